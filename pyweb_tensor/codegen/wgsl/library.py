@@ -10,7 +10,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 
 
 @cache
-def _declarations() -> dict[str, str]:
+def declarations() -> dict[str, str]:
     found = {}
     for path in (files("pyweb_tensor.codegen.wgsl") / "lib").iterdir():
         for match in _DECLARATION.finditer(_COMMENT.sub("", path.read_text("utf-8"))):
@@ -19,11 +19,11 @@ def _declarations() -> dict[str, str]:
 
 
 def link(source: str) -> str:
-    declarations = _declarations()
+    library = declarations()
     parts = [source.strip()]
     included: set[str] = set()
     for part in parts:
-        for name in sorted((set(_NAME.findall(part)) & declarations.keys()) - included):
+        for name in sorted((set(_NAME.findall(part)) & library.keys()) - included):
             included.add(name)
-            parts.append(declarations[name])
+            parts.append(library[name])
     return "\n\n".join(parts) + "\n"
