@@ -67,6 +67,7 @@ def parse_arguments() -> Settings:
     )
     add("--portable", action="store_true", help="run pyweb_tensor at WebGPU's default limits")
     add("--small", action="store_true", help="shrink everything, for a software adapter")
+    add("--batch", type=float, default=100, help="the least milliseconds that a batch lasts")
     add("--timeout", type=float, default=30, help="seconds before a silent worker is killed")
     add("--limit", type=float, default=10, help="seconds that a peer gets for a numeric row")
     add("--out", type=Path, default=Path("build/bench"), help="gets results.md and results.json")
@@ -86,6 +87,7 @@ def parse_arguments() -> Settings:
         tasks=tasks,
         small=arguments.small,
         portable=arguments.portable,
+        batch_ms=arguments.batch,
         patience=arguments.timeout,
         limit=arguments.limit,
         out=arguments.out,

@@ -54,8 +54,8 @@ def read_inputs(path: Path, work: Work) -> list[NDArray[Any]]:
 
 def _converted(array: Floats, dtype: str) -> NDArray[Any]:
     """Values that use all the bits of `dtype`."""
-    if dtype == "float32":
-        return array
+    if dtype in ("float32", "float16"):
+        return array.astype(dtype, copy=False)
     if dtype == "complex64":
         return array.view(np.complex64)[..., 0]
     if dtype == "float64":

@@ -21,6 +21,9 @@ class RowSpec(TypedDict):
     inputs: list[list[int]]
     output: list[int]
     positions: list[int]
+    dtype: str
+    options: dict[str, int]
+    transfer: str | None
 
 
 class Job(TypedDict):

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from benchmarks import rows, targets
 from benchmarks.protocol import Result
-from benchmarks.results import CUDA, NUMPY, OURS, PEERS, TITLES, TRAINING_PEERS, Run, milliseconds
+from benchmarks.results import CUDA, NUMPY, OURS, PEERS, TITLES, Run, milliseconds
 from benchmarks.training import Training
 from benchmarks.work import Work
 
@@ -25,13 +25,13 @@ def as_markdown(run: Run) -> str:
     sections = {
         "Set-up": _setup(run),
         "Against the peers (ms)": _row_table(run, rows.peer_rows(run.small), PEERS),
-        "More shapes (ms)": _row_table(run, rows.tuning_rows(run.small), ()),
+        "More shapes (ms)": _row_table(run, rows.shape_rows(run.small), PEERS),
         "Sorts, scans, transforms, solvers and random numbers (ms)": _row_table(
             run, rows.numeric_rows(run.small), (*PEERS, NUMPY)
         ),
         "Working memory": _memory_table(run),
         "The cost of 64 bits (ms)": _dtype_table(run),
-        "A training step (ms)": _row_table(run, steps, TRAINING_PEERS),
+        "A training step (ms)": _row_table(run, steps, PEERS),
         "Variants of the peers (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],
@@ -75,6 +75,7 @@ def _row_table(run: Run, works: dict[str, Work], peers: Sequence[str]) -> list[s
             continue
         ours = run.fastest(OURS, task)
         figures = ours["figures"] if ours else {}
+        of_cuda = targets.share_of_cuda(run, task)
         table.append(
             {
                 "Row": task,
@@ -82,7 +83,7 @@ def _row_table(run: Run, works: dict[str, Work], peers: Sequence[str]) -> list[s
                 **{TITLES[library]: _time(run, library, task) for library in libraries},
                 "Best peer / ours": _ratio(run.best_peer(task), ours),
                 "NumPy / ours": _ratio(run.fastest(NUMPY, task), ours),
-                "CUDA / ours": _ratio(run.fastest(CUDA, task), ours),
+                "CUDA / ours, GPU times": f"{of_cuda:.2f}" if of_cuda else "",
                 "Our GPU time": _number(figures["gpu_ms"]) if "gpu_ms" in figures else "",
                 "Our rate": _rate(work, milliseconds(ours)) if ours else "",
                 "Dispatches": _number(figures["dispatches"]) if ours else "",

@@ -8,7 +8,6 @@ OURS = "ours"
 CUDA = "cuda"
 NUMPY = "numpy"
 PEERS = ("jax", "tfjs", "ort")
-TRAINING_PEERS = ("jax", "tfjs")
 # How the problem of a peer that ran past its time limit begins. It does not fail the run.
 SLOW = "slow"
 TITLES = {

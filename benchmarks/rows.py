@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from benchmarks import numeric, training, work
+from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
 
@@ -20,8 +21,11 @@ LONG_STEPS = 10_000
 
 # Each emulated dtype, with the native one that its cost is measured against.
 NATIVE = {"float64": "float32", "int64": "int32"}
-# The peers that do a numeric row on the GPU. The others lack it, or take quadratic time.
-NUMERIC_PEERS = {
+DEPTH = 128  # onnx/depthwise.txt has it too.
+# The peers that do a row on the GPU, if not all. The others lack it, or take quadratic time.
+ONLY_PEERS = {
+    **dict.fromkeys(TRAINING_STEPS, ("jax", "tfjs")),
+    "matmul-float16": ("jax", "ort"),
     "sort": ("jax", "tfjs", "ort"),
     "cumsum": ("jax", "tfjs", "ort"),
     "fft": ("jax",),
@@ -30,6 +34,10 @@ NUMERIC_PEERS = {
     "cholesky": ("jax",),
     "normal": ("jax",),
 }
+
+
+def peers_of(task: str) -> tuple[str, ...]:
+    return ONLY_PEERS.get(task, PEERS)
 
 
 def _size(full: int, small: bool) -> int:
@@ -51,8 +59,8 @@ def peer_rows(small: bool) -> dict[str, Work]:
     }
 
 
-def tuning_rows(small: bool) -> dict[str, Work]:
-    """The rows that only pyweb_tensor and CUDA run."""
+def shape_rows(small: bool) -> dict[str, Work]:
+    """The shapes that real work has."""
     n1000, n2048, n4096, n4097 = (_size(n, small) for n in (1000, 2048, 4096, 4097))
     long, batch, channels, side = (_size(n, small) for n in (65536, 1024, 128, 56))
     return {
@@ -63,13 +71,20 @@ def tuning_rows(small: bool) -> dict[str, Work]:
         "matmul-tall": work.matmul(long, 32, 32),
         "matmul-thin": work.matmul(32, long, 32),
         "matmul-batched": work.matmul(32, 32, 32, batch=(batch,)),
+        "matmul-float16": work.in_half(work.matmul(n2048, n2048, n2048)),
         "matrix-vector": work.matrix_vector(n4096),
         "vector-matrix": work.vector_matrix(n4096),
         "sum-axis-0": work.sum_axis(n4096, 0),
         "sum-axis-1": work.sum_axis(n4096, 1),
         "transpose": work.transpose(n4096),
-        "conv-depthwise": work.conv(16, channels, side, window=3, groups=channels),
+        "add": numeric.add(n4096**2),
+        "layer-norm": work.layer_norm(4 * n4096, batch),
+        "attention-512": work.attention(1 if small else 8, _size(512, small)),
+        "attention-4096": work.attention(1, n4096),
         "conv-1x1": work.conv(16, channels, side, window=1),
+        "conv-depthwise": work.conv(16, DEPTH, side, window=3, groups=DEPTH),
+        "upload": work.transferred(n2048**2, "upload"),
+        "readback": work.transferred(n2048**2, "readback"),
     }
 
 
@@ -129,7 +144,7 @@ def training_rows(small: bool) -> dict[str, Training]:
 
 GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "peer": peer_rows,
-    "tuning": tuning_rows,
+    "shapes": shape_rows,
     "numeric": numeric_rows,
     "memory": memory_rows,
     "dtypes": dtype_rows,

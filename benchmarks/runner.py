@@ -12,12 +12,11 @@ from pathlib import Path
 
 from benchmarks import data, report, rows
 from benchmarks.protocol import Job, Result, RowSpec
-from benchmarks.results import CUDA, NUMPY, OURS, PEERS, TRAINING_PEERS, Run
+from benchmarks.results import CUDA, NUMPY, OURS, PEERS, Run
 from benchmarks.supervisor import supervise, worker_command
 from benchmarks.work import Work
 
 BATCHES = 5
-BATCH_MS = 100
 SMALL_BATCH_MS = 5
 # The numeric and dtype rows are many, and a launch of theirs is long, so their batches are short.
 SHORT_BATCH_MS = 25
@@ -34,6 +33,7 @@ class Settings:
     tasks: list[str]
     small: bool
     portable: bool
+    batch_ms: float
     patience: float
     limit: float
     out: Path
@@ -90,25 +90,23 @@ def _save(run: Run, folder: Path) -> None:
 
 def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
     """Each process to start: its library, the tasks that it can do, and its wheel."""
-    groups = (list(group(False)) for group in rows.GROUPS.values())
-    peer, tuning, numeric, memory, dtypes, training = groups
+    groups = {name: list(group(False)) for name, group in rows.GROUPS.items()}
+    dense, numeric = [*groups["peer"], *groups["shapes"]], groups["numeric"]
     yield rows.COPY, [rows.COPY], None
     if OURS in settings.libraries:
         for wheel in settings.wheels:
             yield rows.STARTUP, [rows.STARTUP], wheel
-        yield OURS, [*peer, *tuning, rows.TINY_OP, rows.CHAIN_MEMORY], settings.wheels[0]
-        yield OURS, [*numeric, *dtypes, *memory], settings.wheels[0]
-        yield OURS, training, settings.wheels[0]
+        yield OURS, [*dense, rows.TINY_OP, rows.CHAIN_MEMORY], settings.wheels[0]
+        yield OURS, [*numeric, *groups["dtypes"], *groups["memory"]], settings.wheels[0]
+        yield OURS, groups["training"], settings.wheels[0]
     for library in PEERS:
         if library in settings.libraries:
-            yield library, peer, None
-            yield library, [task for task in numeric if library in rows.NUMERIC_PEERS[task]], None
-            if library in TRAINING_PEERS:
-                yield library, [*rows.TRAINING_STEPS], None
+            for tasks in (dense, numeric, rows.TRAINING_STEPS):
+                yield library, [task for task in tasks if library in rows.peers_of(task)], None
     if NUMPY in settings.libraries:
         yield NUMPY, numeric, None
     if CUDA in settings.libraries:
-        yield CUDA, [*peer, *tuning, *numeric, *rows.TRAINING_STEPS], None
+        yield CUDA, [*dense, *numeric, *rows.TRAINING_STEPS], None
 
 
 def _jobs(settings: Settings, inputs: Path) -> Iterator[Job]:
@@ -117,7 +115,7 @@ def _jobs(settings: Settings, inputs: Path) -> Iterator[Job]:
     for library, possible, wheel in _plan(settings):
         if tasks := [task for task in possible if task in settings.tasks]:
             is_short = tasks[0] in short
-            batch_ms = SHORT_BATCH_MS if is_short else BATCH_MS
+            batch_ms = SHORT_BATCH_MS if is_short else settings.batch_ms
             yield Job(
                 library=library,
                 tasks=tasks,
@@ -140,4 +138,7 @@ def _spec(work: Work, inputs: Path) -> RowSpec:
         inputs=[list(shape) for shape in work.inputs],
         output=list(work.output),
         positions=data.sample_positions(work),
+        dtype=work.dtype,
+        options=work.options,
+        transfer=work.transfer,
     )

@@ -9,23 +9,29 @@ from benchmarks.results import (
     CUDA,
     NUMPY,
     OURS,
-    PEERS,
     SLOW,
     TITLES,
-    TRAINING_PEERS,
     Run,
     milliseconds,
 )
 from benchmarks.work import FLOAT_BYTES
 
-LEAD_OVER_PEERS = {"matmul-4096": 1.25, **dict.fromkeys(rows.TRAINING_STEPS, 1.5)}
+LEAD_OVER_PEERS = 1.5
+# The rows that need that lead, by how their names begin. The others have to be level.
+LEADING = ("matmul", "matrix", "vector", "conv", "attention", "softmax", "layer", "model", "train")
+# A row that memory bounds needs no lead at this share of the copy bandwidth.
+SHARE_OF_COPY = 0.85
+SHARE_OF_CUDA = {
+    "matmul-4096": 0.65,
+    **dict.fromkeys(("add", "chain", "sum", "sum-axis-0", "sum-axis-1", "softmax"), 0.8),
+}
 MEMORY_OVER_TORCH = 1.5
 # Python objects that may come and go in a long run; a leak of one a step is far more.
 OBJECT_ALLOWANCE = 200
 LEAD_OVER_NUMPY = 20
 MEMORY_OVER_DATA = 4
 SUM_SHARE_OF_COPY = 0.5
-TINY_OP_TIMES_NUMPY = 20
+TINY_OP_TIMES_NUMPY = 10
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
 
@@ -41,8 +47,10 @@ class Verdict:
 
 def judge(run: Run) -> list[Verdict]:
     numeric = rows.numeric_rows(run.small)
+    dense = (*rows.peer_rows(run.small), *rows.shape_rows(run.small))
     return [
-        *(_against_peers(run, task) for task in (*rows.peer_rows(run.small), *numeric)),
+        *(_against_peers(run, task) for task in (*dense, *numeric)),
+        *(_against_cuda(run, task, share) for task, share in SHARE_OF_CUDA.items()),
         *(_against_numpy(run, task) for task in numeric),
         *(_against_peers(run, task) for task in rows.TRAINING_STEPS),
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
@@ -78,11 +86,27 @@ def copy_bandwidth(run: Run) -> float | None:
     return 2 * size / milliseconds(copy) / 1e6
 
 
+def share_of_copy(run: Run, task: str, clock: str = "ms") -> float | None:
+    """The rate at which our inputs and output move, over the copy bandwidth."""
+    ours, ceiling = run.fastest(OURS, task), copy_bandwidth(run)
+    if ours is None or ceiling is None or not ours["figures"].get(clock):
+        return None
+    return rows.all_rows(run.small)[task].traffic / ours["figures"][clock] / 1e6 / ceiling
+
+
+def share_of_cuda(run: Run, task: str) -> float | None:
+    """CUDA's time over ours, both by the GPU's own clock."""
+    ours, cuda = run.fastest(OURS, task), run.fastest(CUDA, task)
+    if ours and cuda and ours["figures"].get("gpu_ms") and "gpu_ms" in cuda["figures"]:
+        return cuda["figures"]["gpu_ms"] / ours["figures"]["gpu_ms"]
+    return None
+
+
 def _against_peers(run: Run, task: str) -> Verdict:
-    lead = LEAD_OVER_PEERS.get(task, 1)
+    lead = LEAD_OVER_PEERS if task.startswith(LEADING) else 1
     target = f"{task} at least {lead:g}x as fast as the best peer"
     ours, peer = run.fastest(OURS, task), run.best_peer(task)
-    peers = TRAINING_PEERS if task in rows.TRAINING_STEPS else rows.NUMERIC_PEERS.get(task, PEERS)
+    peers = rows.peers_of(task)
     if ours is None:
         return Verdict(target)
     if peer is None:
@@ -94,7 +118,16 @@ def _against_peers(run: Run, task: str) -> Verdict:
     measured = f"{ratio:.2f}x {TITLES[peer['library']]}"
     if absent := [TITLES[name] for name in peers if not run.valid(name, task)]:
         measured += f" (no figure from {', '.join(absent)})"
+    if ratio < lead and (share := share_of_copy(run, task)) is not None:
+        measured += f"; {share:.0%} of the copy bandwidth"
+        return Verdict(target, share >= SHARE_OF_COPY, measured)
     return Verdict(target, ratio >= lead, measured)
+
+
+def _against_cuda(run: Run, task: str, share: float) -> Verdict:
+    target = f"{task} at {share:.0%} of CUDA's speed or more, by GPU timestamps"
+    ratio = share_of_cuda(run, task)
+    return Verdict(target) if ratio is None else Verdict(target, ratio >= share, f"{ratio:.0%}")
 
 
 def _against_numpy(run: Run, task: str) -> Verdict:
@@ -135,16 +168,13 @@ def _flat_memory(run: Run) -> Verdict:
 
 
 def _sum_bandwidth(run: Run) -> list[Verdict]:
-    ours, ceiling = run.fastest(OURS, "sum"), copy_bandwidth(run)
     verdicts = []
     for clock, figure in [("GPU timestamps", "gpu_ms"), ("wall time", "ms")]:
         target = f"sum at {SUM_SHARE_OF_COPY:.0%} of the copy bandwidth or more, by {clock}"
-        if ours is None or ceiling is None or not ours["figures"].get(figure):
+        if (share := share_of_copy(run, "sum", figure)) is None:
             verdicts.append(Verdict(target))
-            continue
-        rate = rows.all_rows(run.small)["sum"].traffic / ours["figures"][figure] / 1e6
-        measured = f"{rate / ceiling:.0%} ({rate:.4g} of {ceiling:.4g} GB/s)"
-        verdicts.append(Verdict(target, rate >= SUM_SHARE_OF_COPY * ceiling, measured))
+        else:
+            verdicts.append(Verdict(target, share >= SUM_SHARE_OF_COPY, f"{share:.0%}"))
     return verdicts
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ Shape = tuple[int, ...]
 Floats = NDArray[np.float32]
 
 FLOAT_BYTES = 4
+HEADS, HEAD_WIDTH = 8, 64
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Work:
         adjust: Changes the random inputs in place, where not just any will do.
         tolerance: The largest error, over the reference's root mean square.
         is_random: The output is checked against the standard normal distribution.
+        options: What the JavaScript workers have to know besides the shapes.
+        transfer: "upload" or "readback", if a launch includes that copy.
     """
 
     op: str
@@ -40,6 +43,8 @@ class Work:
     adjust: Callable[..., None] | None = None
     tolerance: float = 1e-3
     is_random: bool = False
+    options: dict[str, int] = field(default_factory=dict)
+    transfer: str | None = None
 
     @property
     def is_complex(self) -> bool:
@@ -82,13 +87,19 @@ def matmul(
     shape_a = (k, m) if transpose_a else (m, k)
     shape_b = (n, k) if transpose_b else (k, n)
     return Work(
-        "matmul_transposed" if transpose_a or transpose_b else "matmul",
+        "matmul",
         inputs=(batch + shape_a, batch + shape_b),
         output=(*batch, m, n),
         expected=expected,
         run=run,
         flops=2 * math.prod(batch) * m * k * n,
+        options={"transposeA": transpose_a, "transposeB": transpose_b},
     )
+
+
+def in_half(work: Work) -> Work:
+    """The tolerance lets a peer add up in float16."""
+    return replace(work, dtype="float16", tolerance=0.1)
 
 
 def matrix_vector(n: int) -> Work:
@@ -127,6 +138,57 @@ def chain(n: int) -> Work:
     )
 
 
+def transferred(n: int, transfer: str) -> Work:
+    """An array from or to the host, with one op, since libraries put off and cache bare copies."""
+    return Work(
+        "negate",
+        inputs=((n,),),
+        output=(n,),
+        expected=lambda index, a: -float(a[index]),
+        run=lambda _library, a: -a,
+        transfer=transfer,
+    )
+
+
+def layer_norm(rows: int, width: int) -> Work:
+    def expected(index: Shape, x: Floats, scale: Floats, shift: Floats) -> float:
+        row, column = x[index[0]].astype(np.float64), index[1]
+        standard = (row[column] - row.mean()) / math.sqrt(row.var() + 1e-5)
+        return float(standard * scale[column] + shift[column])
+
+    return Work(
+        "layer_norm",
+        inputs=((rows, width), (width,), (width,)),
+        output=(rows, width),
+        expected=expected,
+        run=lambda library, x, *affine: library.nn.functional.layer_norm(x, (width,), *affine),
+    )
+
+
+def attention(batch: int, tokens: int) -> Work:
+    """The heads lie side by side in each token's row, as a model's projections leave them."""
+    shape = (batch, tokens, HEADS, HEAD_WIDTH)
+
+    def expected(index: Shape, query: Floats, key: Floats, value: Floats) -> float:
+        item, token, head, column = index
+        scores = key[item, :, head].astype(np.float64) @ query[item, token, head]
+        weights = np.exp(scores / math.sqrt(HEAD_WIDTH))
+        return float(weights @ value[item, :, head, column] / weights.sum())
+
+    def run(library: Any, *operands: Any) -> Any:
+        heads = (operand.swapaxes(1, 2) for operand in operands)
+        return library.nn.functional.scaled_dot_product_attention(*heads).swapaxes(1, 2)
+
+    return Work(
+        "attention",
+        inputs=(shape,) * 3,
+        output=shape,
+        expected=expected,
+        run=run,
+        flops=4 * math.prod(shape) * tokens,
+    )
+
+
 def softmax(n: int) -> Work:
     def expected(index: Shape, a: Floats) -> float:
         weights = np.exp(a[index[0]].astype(np.float64))
@@ -161,6 +223,7 @@ def sum_axis(n: int, axis: int) -> Work:
         output=(n,),
         expected=expected,
         run=lambda _library, a: a.sum(axis),
+        options={"axis": axis},
     )
 
 
@@ -188,7 +251,7 @@ def conv(batch: int, channels: int, side: int, *, window: int, groups: int = 1) 
         return _dot(planes[:, row : row + window, column : column + window], w[channel])
 
     return Work(
-        "conv" if groups == 1 else "conv_grouped",
+        "conv" if groups == 1 else "depthwise",
         inputs=(image, (channels, per_group, window, window)),
         output=image,
         expected=expected,

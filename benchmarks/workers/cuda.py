@@ -15,6 +15,9 @@ from benchmarks.protocol import Job, Result, emit
 from benchmarks.workers.tasks import run_tasks
 from benchmarks.workers.timing import measure
 
+STAMPED_LAUNCHES = 20
+HEAD_START_CYCLES = 10_000_000
+
 
 async def wait() -> None:
     torch.cuda.synchronize()
@@ -24,13 +27,17 @@ async def time_row(job: Job, task: str) -> Result:
     work = rows.all_rows(job["small"])[task]
     if isinstance(work, training.Training):
         return await time_training(job, task, work)
-    inputs = [torch.from_numpy(x).cuda() for x in data.read_inputs(Path(job["inputs"]), work)]
+    inputs = [torch.from_numpy(x) for x in data.read_inputs(Path(job["inputs"]), work)]
+    if work.transfer != "upload":
+        inputs = [x.cuda() for x in inputs]
     output: Any = None
 
     def launch() -> None:
         nonlocal output
         output = None
-        output = work.run(torch, *inputs)
+        output = work.run(torch, *((x.cuda() for x in inputs) if work.transfer else inputs))
+        if work.transfer == "readback":
+            output = output.cpu()
 
     timing = await measure(job, launch, wait)
     return Result(
@@ -38,8 +45,20 @@ async def time_row(job: Job, task: str) -> Result:
         variant="",
         samples=data.samples_of(output, work),
         batches_ms=timing.batches_ms,
-        figures={"ms": timing.ms, "first_ms": timing.first_ms},
+        figures={"ms": timing.ms, "first_ms": timing.first_ms, "gpu_ms": gpu_time(launch)},
     )
+
+
+def gpu_time(launch: Callable[[], Any]) -> float:
+    """Milliseconds a launch between two events. A busy card lets Python queue them all first."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+    torch.cuda._sleep(HEAD_START_CYCLES)
+    start.record()
+    for _ in range(STAMPED_LAUNCHES):
+        launch()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / STAMPED_LAUNCHES
 
 
 async def time_training(job: Job, task: str, work: training.Training) -> Result:

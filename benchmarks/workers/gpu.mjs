@@ -8,7 +8,11 @@ export function installWebGpu() {
   const dawn = createRequire(import.meta.url)(kitPath("dawn.node"));
   Object.assign(globalThis, dawn.globals);
   // Dawn would round timestamps to 65 µs, which is longer than some of the kernels.
-  const gpu = dawn.create(["disable-dawn-features=timestamp_quantization"]);
+  // It withholds float16 on NVIDIA's Vulkan driver alone, and the peers have no row without it.
+  const gpu = dawn.create([
+    "disable-dawn-features=timestamp_quantization",
+    "enable-dawn-features=vulkan_enable_f16_on_nvidia",
+  ]);
   Object.defineProperty(navigator, "gpu", { value: gpu });
 }
 
@@ -49,19 +53,22 @@ export function createStorage(device, floats) {
  * @param {GPUDevice} device
  * @param {GPUBuffer} buffer
  * @param {number[]} positions
+ * @param {Float32ArrayConstructor | Float16ArrayConstructor} Floats
  */
-export async function readFloats(device, buffer, positions) {
+export async function readFloats(device, buffer, positions, Floats = Float32Array) {
   const staging = device.createBuffer({
     size: 4 * positions.length,
     usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
   });
+  const perWord = 4 / Floats.BYTES_PER_ELEMENT;
   const encoder = device.createCommandEncoder();
   for (const [slot, position] of positions.entries()) {
-    encoder.copyBufferToBuffer(buffer, 4 * position, staging, 4 * slot, 4);
+    encoder.copyBufferToBuffer(buffer, 4 * Math.floor(position / perWord), staging, 4 * slot, 4);
   }
   device.queue.submit([encoder.finish()]);
   await staging.mapAsync(GPUMapMode.READ);
-  const values = [...new Float32Array(staging.getMappedRange())];
+  const words = new Floats(staging.getMappedRange());
+  const values = positions.map((at, slot) => Number(words[slot * perWord + (at % perWord)]));
   staging.destroy();
   return values;
 }

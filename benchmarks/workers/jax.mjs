@@ -2,7 +2,14 @@
 
 import { prepareTraining } from "./jax_training.mjs";
 import { MODELS } from "./models.mjs";
-import { importFromKit, isComplex, kitVersion, samplesOf, splitParts } from "./protocol.mjs";
+import {
+  importFromKit,
+  inDtype,
+  isComplex,
+  kitVersion,
+  samplesOf,
+  splitParts,
+} from "./protocol.mjs";
 
 /** @typedef {(...arrays: any[]) => any} Formula */
 
@@ -12,8 +19,20 @@ import { importFromKit, isComplex, kitVersion, samplesOf, splitParts } from "./p
  * @returns {Record<string, Record<string, Formula>>} The variants of each op.
  */
 function formulas({ numpy: np, nn, lax, random }, row) {
+  const { axis, transposeA, transposeB } = row.options;
   return {
-    matmul: { "": (a, b) => np.matmul(a, b) },
+    matmul: {
+      "": (a, b) => np.matmul(transposeA ? a.transpose() : a, transposeB ? b.transpose() : b),
+    },
+    add: { "": (a, b) => a.add(b) },
+    negate: { "": (a) => a.neg() },
+    sum_axis: { "": (a) => a.sum(axis) },
+    transpose: { "": (a) => a.transpose().reshape([-1]) },
+    layer_norm: { "": (x, scale, shift) => nn.standardize(x).mul(scale).add(shift) },
+    attention: { "": (query, key, value) => nn.dotProductAttention(query, key, value) },
+    depthwise: {
+      "": (x, w) => lax.convGeneralDilated(x, w, [1, 1], "SAME", { featureGroupCount: w.shape[0] }),
+    },
     chain: { "": (a, b) => np.tanh(nn.relu(a.ref.mul(b).add(a)).mul(0.5)) },
     softmax: { "": (a) => nn.softmax(a) },
     sum: {
@@ -74,9 +93,11 @@ export async function openJax() {
  * @returns {import("./protocol.mjs").Prepared}
  */
 function prepare(jax, formula, row, inputs) {
-  const arrays = (isComplex(row) ? inputs.flatMap(splitParts) : inputs).map(({ values, shape }) =>
-    jax.numpy.array(values, { shape }),
-  );
+  const upload = () =>
+    (isComplex(row) ? inputs.flatMap(splitParts) : inputs).map(({ values, shape }) =>
+      jax.numpy.array(inDtype(row, values), { shape }),
+    );
+  const arrays = upload();
   if (row.op === "normal") arrays.push(jax.random.key(0));
   // `jit` rejects the triangular solves inside `solve`.
   const compiled = row.op === "solve" ? formula : jax.jit(formula);
@@ -85,8 +106,9 @@ function prepare(jax, formula, row, inputs) {
   return {
     launch() {
       for (const output of outputs) output.dispose();
-      const result = compiled(...arrays.map((array) => array.ref));
+      const result = compiled(...(row.transfer === "upload" ? upload() : jax.tree.ref(arrays)));
       outputs = isComplex(row) ? [result.real, result.imag] : [result];
+      if (row.transfer === "readback") return result.ref.data();
       // Arrays are lazy. Asking for the buffer submits the work and, unlike a read, does not wait.
       for (const output of outputs) output.ref.gpuBufferSync();
     },

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { createStorage, readFloats } from "./gpu.mjs";
-import { importFromKit, kitPath, kitVersion } from "./protocol.mjs";
+import { importFromKit, inDtype, kitPath, kitVersion, samplesOf } from "./protocol.mjs";
 
 /**
  * @typedef {object} Setup
@@ -21,6 +21,8 @@ const MORE_SETUPS = {
   },
   // By default it transposes to NHWC and back.
   conv: { "NCHW, graph capture": { model: "conv", capture: true, layout: "NCHW" } },
+  depthwise: { "NCHW, graph capture": { model: "depthwise", capture: true, layout: "NCHW" } },
+  attention: { "fused, graph capture": { model: "attention_fused", capture: true } },
   // Each output of a scan adds up all the elements before it, so only short ones are feasible.
   cumsum: {
     "": { model: "cumsum_staged" },
@@ -40,9 +42,11 @@ export async function openOrt() {
   return {
     version: kitVersion("onnxruntime-web"),
     variants(row, inputs) {
+      const model = modelOf(row);
       const setups = {
-        "": { model: row.op },
-        "graph capture": { model: row.op, capture: true },
+        "": { model },
+        // A captured graph is tied to its buffers, so it cannot take or give an array.
+        ...(row.transfer ? {} : { "graph capture": { model, capture: true } }),
         ...MORE_SETUPS[row.op],
       };
       return Object.fromEntries(
@@ -55,6 +59,16 @@ export async function openOrt() {
   };
 }
 
+/** @param {import("./protocol.mjs").Row} row */
+function modelOf({ op, dtype, inputs, options: { axis, transposeA, transposeB } }) {
+  if (op === "sum_axis") return `sum_axis_${axis}`;
+  if (op !== "matmul") return op;
+  if (transposeA || transposeB) return transposeA ? "matmul_aT_b" : "matmul_a_bT";
+  if (dtype === "float16") return "matmul_half";
+  const ranks = inputs.map((shape) => shape.length).join("_");
+  return ranks === "2_2" ? op : `matmul_${ranks}`;
+}
+
 /**
  * @param {any} ort
  * @param {Setup} setup
@@ -65,7 +79,7 @@ export async function openOrt() {
 async function prepare(ort, { model, capture = false, layout }, row, inputs) {
   const session = await ort.InferenceSession.create(readFileSync(kitPath(`ort/${model}.onnx`)), {
     executionProviders: [{ name: "webgpu", preferredLayout: layout }],
-    preferredOutputLocation: "gpu-buffer",
+    preferredOutputLocation: row.transfer === "readback" ? "cpu" : "gpu-buffer",
     enableGraphCapture: capture,
     freeDimensionOverrides: dimensionsOf(inputs),
   });
@@ -74,10 +88,11 @@ async function prepare(ort, { model, capture = false, layout }, row, inputs) {
 
   const feeds = Object.fromEntries(
     inputs.map(({ values, shape }, index) => {
+      const name = session.inputNames[index];
+      if (row.transfer === "upload") return [name, new ort.Tensor(values, shape)];
       const buffer = createStorage(device, values.length);
-      device.queue.writeBuffer(buffer, 0, values);
-      const tensor = ort.Tensor.fromGpuBuffer(buffer, { dataType: "float32", dims: shape });
-      return [session.inputNames[index], tensor];
+      device.queue.writeBuffer(buffer, 0, inDtype(row, values).buffer);
+      return [name, ort.Tensor.fromGpuBuffer(buffer, { dataType: row.dtype, dims: shape })];
     }),
   );
   /** @type {any} */
@@ -88,10 +103,15 @@ async function prepare(ort, { model, capture = false, layout }, row, inputs) {
       output = (await session.run(feeds)).y;
     },
     wait: () => device.queue.onSubmittedWorkDone(),
-    sample: () => readFloats(device, output.gpuBuffer, row.positions),
+    async sample() {
+      if (row.transfer === "readback") return samplesOf(row, output.data);
+      const Floats = row.dtype === "float16" ? Float16Array : Float32Array;
+      return readFloats(device, output.gpuBuffer, row.positions, Floats);
+    },
     async dispose() {
       output?.dispose();
       await session.release();
+      if (row.transfer === "upload") return;
       for (const tensor of Object.values(feeds)) tensor.gpuBuffer.destroy();
     },
   };

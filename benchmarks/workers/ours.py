@@ -57,13 +57,17 @@ async def upload(job: Job, work: Work) -> list[pw.Tensor]:
 async def time_row(job: Job, task: str) -> Result:
     work = rows.all_rows(job["small"])[task]
     inputs = await upload(job, work)
+    arrays = data.read_inputs(Path(job["inputs"]), work) if work.transfer == "upload" else []
     output: Any = None
 
     def launch() -> None:
         nonlocal output
         output = None  # Frees its buffer for the next result, as every other worker does.
-        output = work.run(pw, *inputs)
-        pw.eval(output)
+        output = work.run(pw, *(map(pw.tensor, arrays) if arrays else inputs))
+        if work.transfer == "readback":
+            output = output.numpy()
+        else:
+            pw.eval(output)
 
     result = await time_launches(job, task, launch)
     result["samples"] = data.samples_of(output, work)

@@ -11,6 +11,9 @@ import { pathToFileURL } from "node:url";
  * @property {number[][]} inputs Their shapes.
  * @property {number[]} output Its shape.
  * @property {number[]} positions Flat positions of the outputs to report.
+ * @property {string} dtype
+ * @property {{ axis?: number, transposeA?: boolean, transposeB?: boolean }} options
+ * @property {"upload" | "readback" | null} transfer A copy that each launch includes.
  *
  * @typedef {object} Job
  * @property {string} library
@@ -75,6 +78,14 @@ export function kitVersion(name) {
 /** @param {number[]} shape */
 export function sizeOf(shape) {
   return shape.reduce((size, length) => size * length, 1);
+}
+
+/**
+ * @param {Row} row
+ * @param {Float32Array<ArrayBuffer>} values
+ */
+export function inDtype(row, values) {
+  return row.dtype === "float16" ? new Float16Array(values) : values;
 }
 
 /** @param {Row} row */

@@ -13,11 +13,53 @@ import { prepareTraining } from "./tfjs_training.mjs";
 
 /**
  * @param {any} tf
+ * @param {import("./protocol.mjs").Row} row
  * @returns {Record<string, Record<string, Formula>>} The variants of each op.
  */
-function formulas(tf) {
+function formulas(tf, row) {
+  const { axis, transposeA, transposeB } = row.options;
+  /** @type {(y: any) => any} */
+  const channelsFirst = (y) => tf.transpose(y, [0, 3, 1, 2]);
+  /** @type {(x: any) => any} */
+  const swapHeads = (x) => tf.transpose(x, [0, 2, 1, 3]);
   return {
-    matmul: { "": { run: (a, b) => tf.matMul(a, b) } },
+    matmul: {
+      "": {
+        before: (a, b) => [
+          a.rank > 1 ? a : tf.expandDims(a, 0),
+          b.rank > 1 ? b : tf.expandDims(b, 1),
+        ],
+        run: (a, b) => tf.matMul(a, b, transposeA, transposeB),
+      },
+    },
+    add: { "": { run: (a, b) => tf.add(a, b) } },
+    negate: { "": { run: (a) => tf.neg(a) } },
+    sum_axis: { "": { run: (a) => tf.sum(a, axis) } },
+    transpose: { "": { run: (a) => tf.transpose(a) } },
+    layer_norm: {
+      "": {
+        run(x, scale, shift) {
+          const { mean, variance } = tf.moments(x, 1, true);
+          const spread = tf.rsqrt(tf.add(variance, 1e-5));
+          return tf.add(tf.mul(tf.mul(tf.sub(x, mean), spread), scale), shift);
+        },
+      },
+    },
+    attention: {
+      "": {
+        before: (query, ...rest) => [tf.mul(query, query.shape[3] ** -0.5), ...rest].map(swapHeads),
+        run: (query, key, value) =>
+          tf.matMul(tf.softmax(tf.matMul(query, key, false, true)), value),
+        after: swapHeads,
+      },
+    },
+    depthwise: {
+      "": {
+        before: (x, w) => [tf.transpose(x, [0, 2, 3, 1]), tf.transpose(w, [2, 3, 0, 1])],
+        run: (x, w) => tf.depthwiseConv2d(x, w, 1, "same"),
+        after: channelsFirst,
+      },
+    },
     chain: {
       "": {
         before: (a, b) => [a, b, tf.scalar(0.5)],
@@ -34,7 +76,7 @@ function formulas(tf) {
       "": {
         before: (x, w) => [tf.transpose(x, [0, 2, 3, 1]), tf.transpose(w, [2, 3, 1, 0])],
         run: (x, w) => tf.conv2d(x, w, 1, "same"),
-        after: (y) => tf.transpose(y, [0, 3, 1, 2]),
+        after: channelsFirst,
       },
     },
     // It sorts only by `topk`, which puts the largest first.
@@ -64,7 +106,7 @@ export async function openTfjs() {
         prepareTraining(tf, row, inputs, isPacked, () => finish(tf));
       if (row.op in MODELS) return { "": train(false), packed: train(true) };
       return Object.fromEntries(
-        Object.entries(formulas(tf)[row.op] ?? {}).map(([name, formula]) => [
+        Object.entries(formulas(tf, row)[row.op] ?? {}).map(([name, formula]) => [
           name,
           async () => prepare(tf, formula, row, inputs),
         ]),
@@ -81,15 +123,15 @@ export async function openTfjs() {
  * @returns {import("./protocol.mjs").Prepared}
  */
 function prepare(tf, { run, before = (...tensors) => tensors, after = (y) => y }, row, inputs) {
-  const tensors = tf.tidy(() =>
-    before(...inputs.map(({ values, shape }) => tf.tensor(values, shape))),
-  );
+  const upload = () => before(...inputs.map(({ values, shape }) => tf.tensor(values, shape)));
+  const tensors = tf.tidy(upload);
   /** @type {any} */
   let output;
   return {
     launch() {
       output?.dispose();
-      output = tf.tidy(() => run(...tensors));
+      output = tf.tidy(() => run(...(row.transfer === "upload" ? upload() : tensors)));
+      if (row.transfer === "readback") return output.data();
     },
     wait: () => finish(tf),
     async sample() {
