@@ -2,6 +2,7 @@
 // The commands are described in pyweb_tensor/backends/webgpu/driver.py.
 {
   const [CREATE, COMPILE, FORGET, UPLOAD, SLOTS, DISPATCH, TIME] = [1, 2, 3, 4, 5, 6, 7];
+  const DEFINE = 8;
   const PARAMS_BYTES = 16384;
   const PARAMS_ALIGNMENT_WORDS = 64;
   const INITIAL_PARAMS_WORDS = 1024 * PARAMS_ALIGNMENT_WORDS;
@@ -11,10 +12,14 @@
   const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
 
   /**
-   * @typedef {{ pipeline: GPUComputePipeline, layout: GPUBindGroupLayout }} Pipeline
-   * @typedef {{ pipeline: number, x: number, y: number, windows: number[], offset: number }} Dispatch
+   * @typedef {{ pipeline: GPUComputePipeline, layout: GPUBindGroupLayout, numbers: number[] }} Pipeline
+   * @typedef {[number, GPUBufferBindingType][]} Bindings
+   * @typedef {{ code: string, entryPoint: string, constants?: Record<string, number>, bindings: Bindings }} Definition
+   * @typedef {{ pipeline: number, x: number, y: number, z: number, windows: number[], offset: number }} Dispatch
    * @typedef {Map<number, { handle: number, count: number }>} Timers By their first dispatch.
    */
+
+  const decode = (/** @type {Uint8Array} */ bytes) => new TextDecoder().decode(bytes);
 
   pywebTensorBridge.Player = class {
     lost = false;
@@ -110,6 +115,25 @@
       }
     }
 
+    /**
+     * Why a pipeline cannot be made, with the line and the column, or "" if it can.
+     * @param {string} json A `Definition`. @returns {Promise<[string, number, number]>}
+     */
+    async check(json) {
+      this.device.pushErrorScope("validation"); // It only keeps the error off the console.
+      const { descriptor } = this.#describe(JSON.parse(json));
+      this.device.popErrorScope().catch(() => null);
+      try {
+        const { messages } = await descriptor.compute.module.getCompilationInfo();
+        const error = messages.find(({ type }) => type === "error");
+        if (error) return [error.message, error.lineNum, error.linePos];
+        await this.device.createComputePipelineAsync(descriptor);
+        return ["", 0, 0];
+      } catch (error) {
+        return [this.lost ? "" : /** @type {Error} */ (error).message.trim(), 0, 0];
+      }
+    }
+
     errorsKnown() {
       return Promise.all(this.pendingScopes);
     }
@@ -148,15 +172,16 @@
       while (at < length) {
         const command = next();
         if (command === DISPATCH) {
-          const [pipeline, x, y] = [next(), next(), next()];
+          const [pipeline, x, y, z] = [next(), next(), next(), next()];
           const windows = [];
           for (let left = next(); left > 0; left--) windows.push(slots[next()], next(), next());
-          dispatches.push({ pipeline, x, y, windows, offset: 4 * used });
+          dispatches.push({ pipeline, x, y, z, windows, offset: 4 * used });
           used = this.#addParams(take(next()), used);
         } else if (command === SLOTS) slots = take(next());
         else if (command === UPLOAD) this.queue.writeBuffer(this.buffer(next()), 0, blob(4));
         else if (command === CREATE) this.#create(next(), next());
         else if (command === COMPILE) this.#compile(next(), next(), next(), blob());
+        else if (command === DEFINE) this.#define(next(), JSON.parse(decode(blob())));
         else if (command === TIME) timers.set(dispatches.length, { handle: next(), count: next() });
         else if (command === FORGET) this.#forget();
         else throw new Error(`unknown command ${command}: js_bridge and the wheel do not match`);
@@ -166,8 +191,8 @@
 
     /** @param {number} handle @param {number} size */
     #create(handle, size) {
-      const { STORAGE, COPY_SRC, COPY_DST, QUERY_RESOLVE } = GPUBufferUsage;
-      const usage = STORAGE | COPY_SRC | COPY_DST | QUERY_RESOLVE;
+      const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, QUERY_RESOLVE } = GPUBufferUsage;
+      const usage = STORAGE | UNIFORM | COPY_SRC | COPY_DST | QUERY_RESOLVE;
       this.buffers.set(handle, this.device.createBuffer({ size, usage }));
     }
 
@@ -176,20 +201,35 @@
      * @param {Uint8Array} text
      */
     #compile(number, writable, bindings, text) {
-      /** @type {GPUBufferBindingLayout[]} */
-      const kinds = [{ type: "uniform", hasDynamicOffset: true }];
+      /** @type {Bindings} */
+      const kinds = [[0, "uniform"]];
       for (let at = 0; at < bindings; at++) {
-        kinds.push({ type: at < writable ? "storage" : "read-only-storage" });
+        kinds.push([at + 1, at < writable ? "storage" : "read-only-storage"]);
       }
-      const visibility = GPUShaderStage.COMPUTE;
-      const entries = kinds.map((buffer, binding) => ({ binding, visibility, buffer }));
+      this.#define(number, { code: decode(text), entryPoint: "main", bindings: kinds });
+    }
+
+    /** @param {number} number @param {Definition} definition */
+    #define(number, definition) {
+      const { layout, descriptor } = this.#describe(definition);
+      const pipeline = this.device.createComputePipeline(descriptor);
+      const numbers = definition.bindings.map(([binding]) => binding);
+      this.pipelines.set(number, { pipeline, layout, numbers });
+    }
+
+    /** @param {Definition} definition */
+    #describe({ code, entryPoint, constants, bindings }) {
+      const entries = bindings.map(([binding, type], at) => ({
+        binding,
+        visibility: GPUShaderStage.COMPUTE,
+        buffer: { type, hasDynamicOffset: at === 0 },
+      }));
       const layout = this.device.createBindGroupLayout({ entries });
-      const module = this.device.createShaderModule({ code: new TextDecoder().decode(text) });
-      const pipeline = this.device.createComputePipeline({
+      const descriptor = {
         layout: this.device.createPipelineLayout({ bindGroupLayouts: [layout] }),
-        compute: { module, entryPoint: "main" },
-      });
-      this.pipelines.set(number, { pipeline, layout });
+        compute: { module: this.device.createShaderModule({ code }), entryPoint, constants },
+      };
+      return { layout, descriptor };
     }
 
     #forget() {
@@ -255,17 +295,17 @@
     /** @param {GPUComputePassEncoder} pass @param {Dispatch[]} dispatches */
     #encode(pass, dispatches) {
       let current = -1; // A call into WebGPU costs microseconds, even one that changes nothing.
-      for (const { pipeline: number, x, y, windows, offset } of dispatches) {
-        const { pipeline, layout } = /** @type {Pipeline} */ (this.pipelines.get(number));
-        if (number !== current) pass.setPipeline(pipeline);
+      for (const { pipeline: number, x, y, z, windows, offset } of dispatches) {
+        const found = /** @type {Pipeline} */ (this.pipelines.get(number));
+        if (number !== current) pass.setPipeline(found.pipeline);
         current = number;
-        pass.setBindGroup(0, this.#bindGroup(number, layout, windows), [offset]);
-        pass.dispatchWorkgroups(x, y);
+        pass.setBindGroup(0, this.#bindGroup(number, found, windows), [offset]);
+        pass.dispatchWorkgroups(x, y, z);
       }
     }
 
-    /** @param {number} number @param {GPUBindGroupLayout} layout @param {number[]} windows */
-    #bindGroup(number, layout, windows) {
+    /** @param {number} number @param {Pipeline} pipeline @param {number[]} windows */
+    #bindGroup(number, { layout, numbers }, windows) {
       const key = `${number}:${windows}`;
       let group = this.bindGroups.get(key);
       if (!group) {
@@ -274,7 +314,7 @@
           const buffer = this.buffer(windows[at]);
           resources.push({ buffer, offset: windows[at + 1], size: windows[at + 2] });
         }
-        const entries = resources.map((resource, binding) => ({ binding, resource }));
+        const entries = resources.map((resource, at) => ({ binding: numbers[at], resource }));
         group = this.device.createBindGroup({ layout, entries });
         if (this.bindGroups.size >= MAX_BIND_GROUPS) this.bindGroups.clear();
         this.bindGroups.set(key, group);

@@ -6,7 +6,7 @@ CHAPTERS = {
     "applying": "apply_along_axis piecewise",
     "basics": """
         DType DTypeError Device DeviceError DeviceLostError FormatError GradientError JitError
-        OutOfMemoryError ShapeError Tensor bfloat16 bool complex64 complex128 e float16
+        KernelError OutOfMemoryError ShapeError Tensor bfloat16 bool complex64 complex128 e float16
         float32 float64 inf int8 int16 int32 int64 nan newaxis pi uint8 uint16 uint32 uint64
     """,
     "bits": "packbits unpackbits",

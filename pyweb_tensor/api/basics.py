@@ -27,6 +27,7 @@ from pyweb_tensor.core.errors import (
     FormatError,
     GradientError,
     JitError,
+    KernelError,
     OutOfMemoryError,
     ShapeError,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "FormatError",
     "GradientError",
     "JitError",
+    "KernelError",
     "OutOfMemoryError",
     "ShapeError",
     "Tensor",

@@ -75,7 +75,7 @@ class CpuBackend(Backend):
         for kernel in executable.kernels:
             start = perf_counter()
             if isinstance(kernel, Call):
-                run_routine(kernel, memory)
+                run_routine(kernel, memory, values)
             else:
                 Interpreter(kernel, memory, values).run()
             if self.timings is not None:

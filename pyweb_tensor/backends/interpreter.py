@@ -24,15 +24,19 @@ from pyweb_tensor.core.encoding import decode, encode, from_bits, rounded
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.movement import GATHER
 from pyweb_tensor.ops.reductions import DOT, Reduction
+from pyweb_tensor.ops.routines import Procedure
 
 
-def run_routine(call: Call, memory: Sequence[Array]) -> None:
+def run_routine(call: Call, memory: Sequence[Array], values: Mapping[int, int]) -> None:
     result, *sources = (
         np.ndarray(shape, dtype.stored, memory[buffer])
         for buffer, shape, dtype in (call.result, *call.sources)
     )
     with np.errstate(all="ignore"):
-        result[...] = call.op.reference(*sources, call.arg)
+        if isinstance(call.op, Procedure):
+            call.op.reference(sources, [values[record] for record in call.scalars], call.arg)
+        else:
+            result[...] = call.op.reference(*sources, call.arg)
 
 
 class Interpreter:

@@ -8,6 +8,7 @@ from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import size_class
 from pyweb_tensor.core.view import dense
 from pyweb_tensor.ops.movement import UPDATE
+from pyweb_tensor.ops.routines import Procedure
 
 
 class Buffers:
@@ -41,17 +42,19 @@ def write_in_place(
         last_use.update({access.buffer: root for access in kernel.loads})
         if records[root].op is UPDATE:
             last_use[records[root].srcs[0]] = root
+        elif isinstance(records[root].op, Procedure):
+            last_use.update(dict.fromkeys(records[root].srcs, root))
 
     for root, kernel in kernels.items():
         record = records[root]
         if isinstance(kernel, Call):
-            if kernel.op.in_place:
-                base, *others = record.srcs
-                if held[base] or last_use[base] != root or base in others:
-                    yield _copy_whole(record, base, root)
-                else:
-                    buffers.home[root] = buffers.home[base]
+            if kernel.op.in_place or isinstance(kernel.op, Procedure):
                 kernel = kernel._replace(sources=(kernel.result, *kernel.sources[1:]))
+                for base, (result, _, _) in zip(record.srcs, kernel.written, strict=False):
+                    if held[base] or last_use[base] != root or record.srcs.count(base) > 1:
+                        yield _copy_whole(records[result], base, result)
+                    else:
+                        buffers.home[result] = buffers.home[base]
             yield kernel
             continue
         if record.op is not UPDATE:

@@ -15,7 +15,7 @@ from pyweb_tensor.core.view import View, compose, dense
 from pyweb_tensor.ops.elementwise import KEPT, Elementwise
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, GATHER, IOTA, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.reductions import DOT, Fold, Reduction
-from pyweb_tensor.ops.routines import Routine
+from pyweb_tensor.ops.routines import RESULT, Procedure, Routine
 
 MAX_COST = 256  # Bounds a shader's length, and so its compile time.
 EMULATION_COST = {"d": 4, "z": 8}
@@ -73,6 +73,11 @@ class Fusion:
             elif self.held[node] and record.srcs:
                 self.held[record.srcs[0]] = True
             return
+        if record.op is RESULT:
+            return
+        if isinstance(record.op, Procedure):
+            self._place_procedure(node)
+            return
         if isinstance(record.op, Routine):
             if uses or self.held[node]:
                 self.groups.append(Group(node, ()))
@@ -86,6 +91,13 @@ class Fusion:
                 return
         if uses or self.held[node]:
             self._start(node)
+
+    def _place_procedure(self, node: int) -> None:
+        record = self.records[node]
+        self.groups.append(Group(node, ()))
+        for src in record.srcs[: record.arg.arrays]:
+            self._needs_stored(src, self.groups[-1])
+            self.held[src] |= record.held  # For a result outside this graph, it will run again.
 
     def _needs_stored(self, node: int, user: Group) -> None:
         self._uses[node].add((user, Ref(node, (), 0, stored=True)))

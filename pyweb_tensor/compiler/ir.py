@@ -129,6 +129,8 @@ class Call(NamedTuple):
     result: Whole
     sources: tuple[Whole, ...]
     scratch: tuple[Whole, ...] = ()
+    writes: int = 1  # A procedure writes this many of its sources, the first of which is `result`.
+    scalars: tuple[int, ...] = ()  # The records of a procedure's run-time values.
 
     @property
     def name(self) -> str:
@@ -140,7 +142,7 @@ class Call(NamedTuple):
 
     @property
     def written(self) -> list[Whole]:
-        return [self.result, *self.scratch]
+        return [self.result, *self.sources[1 : self.writes], *self.scratch]
 
     def rebound(self, buffers: Sequence[int]) -> "Call":
         """The same call on `buffers[b]` wherever it used buffer `b`."""
@@ -149,7 +151,8 @@ class Call(NamedTuple):
             for array in (self.result, *self.sources, *self.scratch)
         )
         count = len(self.sources)
-        return Call(self.op, self.arg, result, tuple(others[:count]), tuple(others[count:]))
+        sources, scratch = tuple(others[:count]), tuple(others[count:])
+        return self._replace(result=result, sources=sources, scratch=scratch)
 
 
 def reductions(code: Sequence[Instr]) -> list[int]:

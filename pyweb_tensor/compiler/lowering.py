@@ -7,12 +7,14 @@ from pyweb_tensor.compiler.refs import Ref
 from pyweb_tensor.core.dtypes import bool_, uint32
 from pyweb_tensor.ops.elementwise import BITWISE_AND, LESS
 from pyweb_tensor.ops.movement import CONST, GATHER, IOTA
-from pyweb_tensor.ops.routines import Routine
+from pyweb_tensor.ops.routines import Procedure, Routine
 
 
 def lower(records: list[Record], group: Group) -> Kernel | Call:
     """The group's kernel. Its buffers are numbered as the records whose values they hold."""
     root = records[group.root]
+    if isinstance(root.op, Procedure):
+        return _lower_procedure(records, group.root, root.op)
     if isinstance(root.op, Routine):
         result, *sources = (
             Whole(node, records[node].shape, records[node].dtype)
@@ -42,6 +44,15 @@ def lower(records: list[Record], group: Group) -> Kernel | Call:
     for destination, source in group.stores:
         builder.store(_access(destination), value(source))
     return builder.finish()
+
+
+def _lower_procedure(records: list[Record], root: int, op: Procedure) -> Call:
+    """The records of its results follow its own, and stand in for the arrays that it writes."""
+    writes, count, setting = records[root].arg
+    srcs = records[root].srcs
+    nodes = (*range(root + 1, root + 1 + writes), *srcs[writes:count])
+    arrays = tuple(Whole(node, records[node].shape, records[node].dtype) for node in nodes)
+    return Call(op, setting, arrays[0], arrays, writes=writes, scalars=srcs[count:])
 
 
 def _access(ref: Ref) -> Access:

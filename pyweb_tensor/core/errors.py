@@ -41,6 +41,25 @@ class JitError(RuntimeError):
     """A jitted function does something that cannot be replayed."""
 
 
+class KernelError(Exception):
+    """A kernel does not compile. `line` and `column` count from 1, and are None if unknown."""
+
+    def __init__(
+        self,
+        message: str,
+        line: int | None = None,
+        column: int | None = None,
+        source_line: str | None = None,
+    ) -> None:
+        if source_line is not None:
+            message += f"\n    {source_line}"
+            if column is not None:
+                indent = "".join(c if c == "\t" else " " for c in source_line[: column - 1])
+                message += f"\n    {indent}^"
+        super().__init__(message)
+        self.line, self.column, self.source_line = line, column, source_line
+
+
 class AxisError(ShapeError, IndexError):
     """An axis is out of range. Like NumPy's, it is both a `ValueError` and an `IndexError`."""
 

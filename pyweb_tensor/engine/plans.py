@@ -12,6 +12,7 @@ from pyweb_tensor.engine.devices import logger
 from pyweb_tensor.engine.trace import Key, trace
 from pyweb_tensor.ops.elementwise import COPY, GUARD, KEPT
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, PAD, UPDATE, VIEW
+from pyweb_tensor.ops.routines import RESULT, Procedure
 
 MAX_PLANS = 256
 LARGE_EMULATED_SIZE = 2**18
@@ -109,6 +110,10 @@ class Program:
     def _add(self, node: Node, held: bool, wanted: bool, is_traced: bool = True) -> int:
         while isinstance(node.op, Composite):
             node, is_traced = self._expand(node), False
+        if node.op is RESULT:
+            record = self._numbers[node.srcs[0]] + 1 + node.arg
+            self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
+            return record
         record, arg, shift = len(self._records), node.arg, NO_SHIFT
         if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in (BUFFER, UPDATE, KEPT)):
             if is_traced and not self._target.needs_windows(node.srcs[0].nbytes):
@@ -122,6 +127,11 @@ class Program:
         self._records.append(
             Record(node.op, node.shape, node.dtype, arg, srcs, held, wanted, shift)
         )
+        if isinstance(node.op, Procedure):  # Each result needs a buffer, even one that is not used.
+            self._records += [
+                Record(RESULT, src.shape, src.dtype, at, (record,), False, False)
+                for at, src in enumerate(node.srcs[: node.arg.writes])
+            ]
         return record
 
     def _expand(self, node: Node) -> Node:

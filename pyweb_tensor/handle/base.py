@@ -90,20 +90,20 @@ def layout_of(handle: Handle) -> View:
     return dense(handle._node.shape) if handle._base is None else handle._view
 
 
-def write(handle: Handle, view: View, values: Node) -> None:
-    """Write through `view` of the handle's owner."""
+def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None:
+    """Write through `view` of the handle's owner. Without `settle`, that never starts a flush."""
     owner = owner_of(handle)
     if isinstance(owner, StandIn):
         whole = Handle()
         whole._base = owner.owner
         whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
-        return write(whole, whole._view, owner.written(view, values))
+        return write(whole, whole._view, owner.written(view, values), settle)
     if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
         node = views.update(owner._node, view, values)
         owner._node = node = node if modes.tracks_gradients else views.untracked(node)
     else:
         owner._node = node = _tracked_update(handle, view, values)
-    if node.depth > backlog.max_depth:
+    if node.depth > backlog.max_depth and settle:
         del values  # It would count as held, and be stored.
         backlog.settle(node)
 

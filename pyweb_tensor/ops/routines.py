@@ -1,7 +1,7 @@
 """Primitives that do not fuse, such as a sort, because their results are not local."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 from pyweb_tensor.core.node import Op
 
@@ -24,3 +24,23 @@ class Routine(Op):
         self.family = family
         self.reference = reference
         self.in_place = in_place
+
+
+class Procedure(Routine):
+    """A routine that changes several arrays in place, such as a user's kernel.
+
+    Its node has an `Invocation` as `arg`, and no value of its own: `RESULT` nodes have those.
+    `reference(arrays, scalars, setting)` changes the arrays on `"cpu"`; the scalars come as bits.
+    """
+
+
+class Invocation(NamedTuple):
+    """A procedure's sources are the arrays that it writes, those it only reads, and scalars."""
+
+    writes: int
+    arrays: int  # Written or not.
+    setting: Hashable
+
+
+# (procedure,). arg: which of the arrays that it writes this is, afterwards.
+RESULT = Op("result")

@@ -48,6 +48,9 @@ class BridgeDriver:
         self._bursts.release()
         return _Read(self._reader, ranges, out)
 
+    def check(self, definition: str) -> "_Check":
+        return _Check(self._player, definition)
+
     def destroy(self, handle: int) -> None:
         self._bursts.release()
         self._player.destroy(handle)
@@ -59,6 +62,20 @@ class BridgeDriver:
     def draw(self, handle: int, width: int, height: int, pitch: int, canvas: Any) -> None:
         self._bursts.release()
         browser.check_canvas(self._player.draw(handle, width, height, pitch, canvas))
+
+
+class _Check:
+    def __init__(self, player: Any, definition: str) -> None:
+        self._player = player
+        self._definition = definition
+
+    def block(self) -> Any:
+        if not browser.can_suspend():
+            raise CannotBlockError("Python cannot wait for the shader compiler here")
+        return tuple(browser.suspend(self._player.check(self._definition)))
+
+    async def wait(self) -> Any:
+        return tuple(await self._player.check(self._definition))
 
 
 class _Read:

@@ -1,5 +1,7 @@
 """The driver for the desktop: it plays command lists on wgpu-py."""
 
+import json
+import re
 import threading
 from array import array
 from collections.abc import Iterator, Sequence
@@ -23,7 +25,7 @@ except ImportError:
     ) from None
 
 Usage = wgpu.BufferUsage
-_STORAGE = Usage.STORAGE | Usage.COPY_SRC | Usage.COPY_DST | Usage.QUERY_RESOLVE
+_STORAGE = Usage.STORAGE | Usage.UNIFORM | Usage.COPY_SRC | Usage.COPY_DST | Usage.QUERY_RESOLVE
 _INITIAL_PARAMS_BYTES = 1024 * driver.PARAMS_ALIGNMENT
 _FEATURES = {
     "timestamp-query": "timestamp-query",
@@ -74,7 +76,7 @@ class DesktopDriver:
             limits,
         )
         self._buffers: dict[int, Any] = {}
-        self._pipelines: dict[int, tuple[Any, Any]] = {}
+        self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
         self._params = self._uniform_buffer(_INITIAL_PARAMS_BYTES)
         self._reserved = self._staging(driver.RESERVED_READ_BYTES + STATUS_BYTES)
         self._error = ""
@@ -108,6 +110,13 @@ class DesktopDriver:
             if self._attempt(self._copy_out, ranges, out):
                 return driver.DONE
         return driver.LOST if self._lost else driver.FAILED
+
+    def check(self, definition: str) -> "_Check":
+        try:
+            self._define(json.loads(definition))
+        except wgpu.GPUError as error:
+            return _Check(_diagnosis(str(error)))
+        return _Check(("", 0, 0))
 
     def destroy(self, handle: int) -> None:
         self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
@@ -144,27 +153,42 @@ class DesktopDriver:
         elif command == driver.COMPILE:
             number, writable, bindings, blob = islice(stream, 4)
             self._pipelines[number] = self._compile(bytes(blobs[blob]).decode(), writable, bindings)
+        elif command == driver.DEFINE:
+            number, blob = islice(stream, 2)
+            self._pipelines[number] = self._define(json.loads(bytes(blobs[blob])))
         else:
             assert command == driver.FORGET
             self._pipelines.clear()
 
-    def _compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any]:
-        kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
-        kinds += [{"type": "storage"}] * writable
-        kinds += [{"type": "read-only-storage"}] * (bindings - writable)
+    def _compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any, list[int]]:
+        kinds = ["uniform"] + ["storage"] * writable + ["read-only-storage"] * (bindings - writable)
+        return self._define(
+            {"code": source, "entryPoint": "main", "constants": {}, "bindings": [*enumerate(kinds)]}
+        )
+
+    def _define(self, definition: dict[str, Any]) -> tuple[Any, Any, list[int]]:
+        source, bindings = definition["code"], definition["bindings"]
         layout = self.device.create_bind_group_layout(
             entries=[
-                {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": kind}
-                for binding, kind in enumerate(kinds)
+                {
+                    "binding": binding,
+                    "visibility": wgpu.ShaderStage.COMPUTE,
+                    "buffer": {"type": kind, "has_dynamic_offset": at == 0},
+                }
+                for at, (binding, kind) in enumerate(bindings)
             ]
         )
         # naga has subgroups, but not yet the directive that enables them.
         module = self.device.create_shader_module(code=source.replace("enable subgroups;", ""))
         pipeline = self.device.create_compute_pipeline(
             layout=self.device.create_pipeline_layout(bind_group_layouts=[layout]),
-            compute={"module": module, "entry_point": "main"},
+            compute={
+                "module": module,
+                "entry_point": definition["entryPoint"],
+                "constants": definition["constants"],
+            },
         )
-        return pipeline, layout
+        return pipeline, layout, [binding for binding, _ in bindings]
 
     def _uniform_buffer(self, size: int) -> Any:
         usage = Usage.UNIFORM | Usage.COPY_DST
@@ -213,17 +237,17 @@ class DesktopDriver:
         encoder.resolve_query_set(queries, 0, 2 * len(timed), out, 0)
 
     def _encode(self, compute: Any, dispatch: "_Dispatch", offset: int) -> None:
-        pipeline, layout = self._pipelines[dispatch.pipeline]
+        pipeline, layout, numbers = self._pipelines[dispatch.pipeline]
         resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
         resources += [
             {"buffer": self._buffers[handle], "offset": start, "size": size}
             for handle, start, size in dispatch.windows
         ]
-        entries = [{"binding": at, "resource": resource} for at, resource in enumerate(resources)]
+        entries = [{"binding": n, "resource": r} for n, r in zip(numbers, resources, strict=True)]
         compute.set_pipeline(pipeline)
         group = self.device.create_bind_group(layout=layout, entries=entries)
         compute.set_bind_group(0, group, [offset])
-        compute.dispatch_workgroups(dispatch.x, dispatch.y)
+        compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
 
     def _copy_out(self, ranges: "array[int]", out: Array) -> None:
         if self._reserved.map_state != "unmapped":  # The last read was interrupted.
@@ -242,9 +266,29 @@ class DesktopDriver:
 
 class _Dispatch:
     def __init__(self, stream: Iterator[int], slots: list[int]) -> None:
-        self.pipeline, self.x, self.y, bindings = islice(stream, 4)
+        self.pipeline, self.x, self.y, self.z, bindings = islice(stream, 5)
         self.windows = [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
         self.params = array("I", islice(stream, next(stream))).tobytes()
+
+
+def _diagnosis(report: str) -> tuple[str, int, int]:
+    """What naga says, without its drawing of the source, and the place that it points at."""
+    text = re.sub(r"(?s)^.*?In wgpu\w+|Shader '' parsing error:", "", report)
+    said = re.sub(r"(?m)^\s*(┌─.*|\d+ │.*|[│·][\s│^╭╰─'-]*|=)", "", text)
+    message = "; ".join(dict.fromkeys(filter(None, map(str.strip, said.splitlines()))))
+    place = re.search(r"┌─ \w*:(\d+):(\d+)", text)
+    return (message, int(place[1]), int(place[2])) if place else (message, 0, 0)
+
+
+class _Check:
+    def __init__(self, outcome: tuple[str, int, int]) -> None:
+        self._outcome = outcome
+
+    def block(self) -> tuple[str, int, int]:
+        return self._outcome
+
+    async def wait(self) -> tuple[str, int, int]:
+        return self._outcome
 
 
 class _Read:

@@ -16,10 +16,13 @@ COMPILE = 2  # pipeline, writable bindings, bindings, blob of UTF-8
 FORGET = 3  # Drops every pipeline.
 UPLOAD = 4  # handle, blob
 SLOTS = 5  # count, the handle of each slot that later dispatches name
-DISPATCH = 6  # pipeline, x, y, count, (slot, start, size) for each binding, count, parameters
+DISPATCH = 6  # pipeline, x, y, z, count, (slot, start, size) for each binding, count, parameters
 TIME = 7  # handle, count. Writes two timestamps for each of the next so many dispatches.
+# pipeline, blob of JSON: {code, entryPoint, constants, bindings: [[number, type], ...]}. The first
+# binding is for the parameters, and the others are in the order of a dispatch's.
+DEFINE = 8
 
-# Binding 0 of every pipeline is this many bytes of parameters; its storage buffers follow.
+# Binding 0 of any other pipeline is this many bytes of parameters; its storage buffers follow.
 PARAMS_BYTES = 16384
 PARAMS_ALIGNMENT = 256
 MAX_TIMED = 2048  # The dispatches that one query set has room for.
@@ -62,6 +65,9 @@ class Driver(Protocol):
 
     def read(self, ranges: "array[int]", out: Array) -> Request:
         """Copy (handle, start, size) triples into `out`. The request gives the outcome."""
+
+    def check(self, definition: str) -> Request:
+        """Try the JSON of a DEFINE. The request gives the error or "", its line and its column."""
 
     def destroy(self, handle: int) -> None:
         """Free a buffer once the work already submitted is done with it."""

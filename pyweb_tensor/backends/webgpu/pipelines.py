@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyweb_tensor.backends.counters import counters
-from pyweb_tensor.backends.webgpu.driver import COMPILE, DISPATCH, FORGET
+from pyweb_tensor.backends.webgpu.driver import COMPILE, DEFINE, DISPATCH, FORGET
 from pyweb_tensor.codegen.wgsl.launch import Launch
 from pyweb_tensor.core.dtypes import Array
 
@@ -49,24 +49,30 @@ class Pipelines:
         self._numbers.clear()
         commands.add(FORGET)
 
-    def number(self, source: str, writable: int, bindings: int, commands: Commands) -> int:
+    def number(
+        self, source: str, writable: int, bindings: int, commands: Commands, interface: str = ""
+    ) -> int:
         """The pipeline for a shader, which `commands` compile if it is new."""
-        if source not in self._numbers:
-            text = np.frombuffer(source.encode(), np.uint8)
-            commands.add(COMPILE, len(self._numbers), writable, bindings, blob=text)
-            self._numbers[source] = len(self._numbers)
-        return self._numbers[source]
+        key = interface or source
+        if key not in self._numbers:
+            text = np.frombuffer(key.encode(), np.uint8)
+            if interface:
+                commands.add(DEFINE, len(self._numbers), blob=text)
+            else:
+                commands.add(COMPILE, len(self._numbers), writable, bindings, blob=text)
+            self._numbers[key] = len(self._numbers)
+        return self._numbers[key]
 
     def link(self, launches: Sequence[Launch], commands: Commands) -> Executable:
         executable = Executable(array("I"), [], [], [], [])
         words = executable.words
         known = len(self)
-        for name, source, windows, writable, grid, params, patches in launches:
-            pipeline = self.number(source, writable, len(windows), commands)
+        for name, source, windows, writable, grid, params, patches, interface in launches:
+            pipeline = self.number(source, writable, len(windows), commands, interface)
             executable.names.append(name)
             executable.starts.append(len(words))
             executable.sources.append(source)
-            words.extend((DISPATCH, pipeline, *grid, len(windows)))
+            words.extend((DISPATCH, pipeline, *(*grid, 1)[:3], len(windows)))
             for window in windows:
                 words.extend(window)
             words.append(len(params))

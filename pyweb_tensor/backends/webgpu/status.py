@@ -40,8 +40,8 @@ MERGED_WORD, NUMBER_WORD = -2, -1
 
 
 def stamp_commands(pipeline: int, handle: int) -> "array[int]":
-    dispatch = [DISPATCH, pipeline, 1, 1, 1, 0, 0, STATUS_BYTES, len(STAMP_PARAMS), *STAMP_PARAMS]
-    return array("I", [SLOTS, 1, handle, *dispatch])
+    dispatch = [DISPATCH, pipeline, 1, 1, 1, 1, 0, 0, STATUS_BYTES, len(STAMP_PARAMS)]
+    return array("I", [SLOTS, 1, handle, *dispatch, *STAMP_PARAMS])
 
 
 STAMP_WORDS = len(stamp_commands(0, 0))

@@ -43,10 +43,11 @@ class Launch(NamedTuple):
     source: str
     windows: tuple[Window, ...]
     writable: int  # The first so many windows are written.
-    grid: tuple[int, int]
+    grid: tuple[int, ...]  # Workgroups along two or three axes.
     params: list[int]
     # (parameter, the record whose run-time value adds to it, the bits to shift that down by)
     patches: list[tuple[int, int, int]]
+    interface: str = ""  # Of a shader with bindings of its own: see the command DEFINE.
 
 
 def grid_for(groups: int) -> tuple[int, int]:

@@ -32,6 +32,9 @@ class Recipe:
         self.arg = call.arg
         self.result = call.result
         self.sources = call.sources  # The first is the result, if the routine works in place.
+        self.writes = call.writes
+        self.scalars = call.scalars
+        self.features = features
         self.has_subgroups = "subgroups" in features
         self.requests: list[tuple[DType, int]] = []
         self.launches: list[Launch] = []

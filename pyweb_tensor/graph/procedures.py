@@ -1,0 +1,37 @@
+"""The nodes of a procedure, which changes several arrays in place."""
+
+from collections.abc import Hashable, Sequence
+
+from pyweb_tensor.core.dtypes import bool_
+from pyweb_tensor.core.node import Node, refuse_tracked
+from pyweb_tensor.engine.devices import common_device
+from pyweb_tensor.ops.routines import RESULT, Invocation, Procedure
+
+
+def apply(
+    op: Procedure,
+    setting: Hashable,
+    written: Sequence[Node],
+    read: Sequence[Node] = (),
+    scalars: Sequence[Node] = (),
+) -> list[Node]:
+    """The new values of `written`. No array is empty, and the scalars are constants.
+
+    The procedure runs once for each flush that needs a result, so flush them together.
+    """
+    device, depth = None, 0
+    arrays = (*written, *read)
+    for array in arrays:
+        if array.tape is not None:
+            refuse_tracked(op.name, array)
+        if array.device is not device:
+            device = common_device(op.name, device, array.device)
+        if array.depth > depth:
+            depth = array.depth
+    invocation = Invocation(len(written), len(arrays), setting)
+    call = Node(op, (), (), bool_, device, depth + 1, invocation)
+    call.srcs = (*arrays, *scalars)  # Set afterwards, so that the tape does not follow them.
+    return [
+        Node(RESULT, (call,), array.shape, array.dtype, device, depth + 2, at)
+        for at, array in enumerate(written)
+    ]
