@@ -10,8 +10,10 @@ from math import prod
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW
 from pyweb_tensor.compiler.program import Record, Target
 from pyweb_tensor.compiler.refs import Ref, broadcast_operand, refer, resolve
+from pyweb_tensor.core.dtypes import HALVES, float32
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View, compose, dense
+from pyweb_tensor.ops.casts import CAST
 from pyweb_tensor.ops.elementwise import KEPT, Elementwise
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, GATHER, IOTA, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.reductions import DOT, Fold, Reduction
@@ -214,9 +216,19 @@ class Fusion:
         roles = BATCH * rank
         if record.op is DOT:
             # Every element of an operand is used many times, so it is computed beforehand.
+            operands = [self._unwidened(o, outer + fold.inner) for o in operands]
             operands = [o._replace(stored=self._takes_a_load(o)) for o in operands]
             roles = "".join(map(_dot_role, views[0].strides[:rank], views[1].strides[:rank]))
         return outer + fold.inner, roles + REDUCED * len(fold.inner), tuple(operands)
+
+    def _unwidened(self, ref: Ref, shape: Shape) -> Ref:
+        """A half type is float32 in a register, so a product can load it as it is."""
+        record = self.records[ref.node]
+        if record.op is not CAST[float32] or ref.bounds or ref.stored:
+            return ref
+        [source] = record.srcs
+        is_half = self.records[source].dtype in HALVES
+        return resolve(self.records, source, ref.view(shape)) if is_half else ref
 
     def _is_row(self, group: Group, rank: int, inner: Shape) -> bool:
         """Whether the kernel can fold its own last dimensions and then use the result."""

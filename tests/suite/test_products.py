@@ -6,10 +6,10 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from support.compare import assert_same, check, conv2d, sample, small_ints
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl import schedule
+from pyweb_tensor.codegen.wgsl import tiling
 from pyweb_tensor.engine.devices import devices
 
-TILES = {name: value for name, value in vars(schedule).items() if name.endswith("_TILES")}
+TILES = {name: value for name, value in vars(tiling).items() if name.endswith("_TILES")}
 
 
 @given(
@@ -43,7 +43,7 @@ def test_sizes(rows, length, columns):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TILES)
 def test_every_tile_shape(name, monkeypatch):
-    monkeypatch.setattr(schedule, "_tiles", lambda _: TILES[name])
+    monkeypatch.setattr(tiling, "default_tiles", lambda _: TILES[name])
     monkeypatch.setattr(devices.default, "plans", {})
     check(lambda _, a, b: a @ b, small_ints((136, 36)), small_ints((36, 140), 1))
     check(lambda _, a, b: a.mT @ b.T, small_ints((2, 19, 131)), small_ints((133, 19), 1))

@@ -1,111 +1,128 @@
 """The shader for matrix products, and so for convolution, whose window is just more dimensions.
 
-A workgroup walks along k. At each step every thread fetches one 4 x 4 block of an operand, in
-whichever direction memory runs, and puts it in workgroup memory with k as the slow axis. The next
-block is fetched while the current tiles are multiplied.
+A workgroup walks along k. At each step its threads fetch 4 x 4 blocks of the operands, in
+whichever direction memory runs, and put them in workgroup memory with k as the slow axis. The next
+blocks are fetched while the current tiles are multiplied.
 
 A small product is bound by the wait at each step. Its threads form slices, each of which takes a
 share of a much deeper step, and whose sums are added at the end.
 """
 
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, lane_of
-from pyweb_tensor.codegen.wgsl.schedule import LANES, Tiles
 from pyweb_tensor.codegen.wgsl.signature import UNIT
+from pyweb_tensor.codegen.wgsl.storage import narrowed, register_type
 from pyweb_tensor.codegen.wgsl.text import Block, fill
+from pyweb_tensor.codegen.wgsl.tiling import LANES, Tiles
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, reductions
 
 _MAIN = """
+alias Quad = vec4<$element>;
+alias Square = array<Quad, 4>;
+
 const ROW_QUADS = ${rows}u / 4u;
 const COLUMN_QUADS = ${columns}u / 4u;
+const WIDTH = ROW_QUADS + COLUMN_QUADS;
 const DEPTH = ${depth}u;
-const A_BLOCKS = ROW_QUADS * DEPTH / 4u;
-const B_BLOCKS = COLUMN_QUADS * DEPTH / 4u;
-const B_START = ROW_QUADS * DEPTH;
+const SLICES = ${slices}u;
+const SHARE = DEPTH / SLICES;
 const THREADS_Y = ${threads_y}u;
 const THREADS_X = ${threads_x}u;
 const SLICE = THREADS_X * THREADS_Y;
+const THREADS = SLICE * SLICES;
 const PATCH_X = min(THREADS_X, max(8u, 32u / THREADS_Y));
 const PATCHES_X = THREADS_X / PATCH_X;
 
-var<workgroup> tiles: array<vec4f, $room>;
+// Browsers clamp every index. With k as an axis of its own, one clamp serves a whole step.
+var<workgroup> tiles: array<array<array<Quad, WIDTH>, SHARE>, SLICES * ${stages}u>;
 
 $fetch_a
 $fetch_b
 
-fn finish(part: u32, batch: u32, m: u32, n: u32, sums: vec4f) {
+// Threads that put blocks along k would all meet in one bank, unless each is moved aside.
+fn aside(k_quad: u32, quads: u32) -> u32 {
+  return k_quad * max(32u / DEPTH, 1u) % min(quads, 8u);
+}
+
+fn put(stage: u32, k_quad: u32, place: u32, block: Square) {
+  let slice = stage + k_quad / (SHARE / 4u);
+  let k = k_quad % (SHARE / 4u) * 4u;
+  tiles[slice][k][place] = block[0];
+  tiles[slice][k + 1u][place] = block[1];
+  tiles[slice][k + 2u][place] = block[2];
+  tiles[slice][k + 3u][place] = block[3];
+}
+
+fn finish(part: u32, batch: u32, m: u32, n: u32, sums: Quad) {
   if (m >= p.size_m || n >= p.size_n) { return; }
   $finish
 }
 
-@compute @workgroup_size($threads)
+@compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let group = id.y * p.grid_x + id.x;
   if (group >= p.groups) { return; }
   let tiles_x = (p.size_n + ${columns}u - 1u) / ${columns}u;
   let tiles_y = (p.size_m + ${rows}u - 1u) / ${rows}u;
-  let batches = p.groups / p.parts / (tiles_x * tiles_y);
   let n0 = group % tiles_x * ${columns}u;
   let m0 = group / tiles_x % tiles_y * ${rows}u;
-  let batch = group / (tiles_x * tiles_y) % batches;
-  let part = group / (tiles_x * tiles_y) / batches;
-  let k_end = min((part + 1u) * p.run, p.size_k);
+  let batch = group / (tiles_x * tiles_y) / p.parts;
+  let part = group / (tiles_x * tiles_y) % p.parts;
+  let k_start = part * p.run;
+  let k_end = min(k_start + p.run, p.size_k);
 
-  // This thread's block: `spot.x` quads along the rows or columns, and `spot.y` quads along k.
-  let fetches_a = thread < A_BLOCKS;
-  let fetches_b = !fetches_a && thread < A_BLOCKS + B_BLOCKS;
-  let spot = select($spot_b, $spot_a, fetches_a);
-  let pitch = select(COLUMN_QUADS, ROW_QUADS, fetches_a);
-  let slot = select(B_START, 0u, fetches_a) + spot.y * 4u * pitch + spot.x;
+  // This thread's blocks: `x` quads along the rows or columns, and `y` quads along k.
+  let fetches_a = thread < ROW_QUADS * DEPTH / 4u;
+  let fetches_b = thread >= THREADS - COLUMN_QUADS * DEPTH / 4u;
+  let a = $spot_a;
+  let b = $spot_b;
 
   // Each run of 32 threads covers a compact patch, so that it loads few distinct quads.
-  let own = $own;
+  let slice = $slice;
+  let own = thread % SLICE;
   let x = own / 32u % PATCHES_X * PATCH_X + own % PATCH_X;
   let y = own / 32u / PATCHES_X * (32u / PATCH_X) + own % 32u / PATCH_X;
   $declare
 
-  var block = mat4x4f();
-  let k_first = part * p.run + spot.y * 4u;
-  if (fetches_a) { block = fetch_a(batch, m0 + spot.x * 4u, k_first, k_end); }
-  if (fetches_b) { block = fetch_b(batch, n0 + spot.x * 4u, k_first, k_end); }
-  for (var k0 = part * p.run; k0 < k_end; k0 += DEPTH) {
-    if (fetches_a || fetches_b) {
-      tiles[slot] = block[0];
-      tiles[slot + pitch] = block[1];
-      tiles[slot + 2u * pitch] = block[2];
-      tiles[slot + 3u * pitch] = block[3];
-    }
+  if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k_start + a.y * 4u, k_end); }
+  if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k_start + b.y * 4u, k_end); }
+  for (var k = k_start; k < k_end; k += DEPTH) {
+    let stage = $stage;
+    if (fetches_a) { put(stage, a.y, $place_a, $block_a); }
+    if (fetches_b) { put(stage, b.y, ROW_QUADS + $place_b, $block_b); }
     workgroupBarrier();
-    let k_next = k0 + DEPTH + spot.y * 4u;
-    if (fetches_a) { block = fetch_a(batch, m0 + spot.x * 4u, k_next, k_end); }
-    if (fetches_b) { block = fetch_b(batch, n0 + spot.x * 4u, k_next, k_end); }
+    if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k + DEPTH + a.y * 4u, k_end); }
+    if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k + DEPTH + b.y * 4u, k_end); }
     $multiply
-    workgroupBarrier();
   }
   $results
 }
 """
 
-# Each of the first four slices finishes one row of the blocks.
+# The slices' sums meet in the tiles' memory, some rows of a block at a time.
 _ADD_SLICES = """
-let slice = thread / SLICE;
-tiles[(slice * 4u) * SLICE + own] = sum0_0;
-tiles[(slice * 4u + 1u) * SLICE + own] = sum1_0;
-tiles[(slice * 4u + 2u) * SLICE + own] = sum2_0;
-tiles[(slice * 4u + 3u) * SLICE + own] = sum3_0;
 workgroupBarrier();
-if (slice < 4u) {
-  var total = tiles[thread];
-  for (var other = 1u; other < ${slices}u; other++) {
-    total += tiles[other * 4u * SLICE + thread];
+$share
+workgroupBarrier();
+for (var row = slice; row < ${rows}u; row += SLICES) {
+  var total = Quad();
+  for (var other = 0u; other < SLICES; other++) {
+    let at = row * THREADS + other * SLICE + own;
+    total += tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH];
   }
-  finish(part, batch, m0 + y * 4u + slice, n0 + x * 4u, total);
+  finish(part, batch, $m + row, $n, total);
 }
 """
 
+_SHARE = """\
+{
+  let at = ${row}u * THREADS + thread;
+  tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH] = $sum;
+}"""
+
 _FETCH = """
-// Column j holds k + j, for the four rows or columns from `first`.
-fn $name(batch: u32, first: u32, k: u32, k_end: u32) -> mat4x4f {
-  if (k >= k_end) { return mat4x4f(); }
+// Quad j holds k + j, for the four rows or columns from `first`.
+fn $name(batch: u32, first: u32, k: u32, k_end: u32) -> Square {
+  if (k >= k_end) { return Square(); }
   $body
 }
 """
@@ -115,58 +132,80 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
     signature = emitter.signature
     [dot] = reductions(signature.code)
     a, b = signature.code[dot].args
-    rows, column_quads = range(tiles.block_rows), range(tiles.block_columns // LANES)
-    blocks = [(row, quad) for row in rows for quad in column_quads]
-    is_sliced, room = tiles.slices > 1, (tiles.rows + tiles.columns) // LANES * tiles.depth
-    results = "\n".join(
-        f"finish(part, batch, m0 + (y + {row // 4}u * THREADS_Y) * 4u + {row % 4}u, "
-        f"n0 + (x + {quad}u * THREADS_X) * 4u, sum{row}_{quad});"
-        for row, quad in blocks
-    )
+    a_along_k, b_along_k = _runs_along_k(emitter, a), _runs_along_k(emitter, b)
+    element = register_type(signature.code[dot].dtype)
+    # Unless some thread fetches for both operands, their blocks can share registers.
+    fetches_both = (tiles.rows + tiles.columns) * tiles.depth > LANES**2 * tiles.threads
+    blocks = ["block_a", "block_b"] if fetches_both else ["block"]
+    declare = [f"var {block} = Square();" for block in blocks] + [
+        f"var sum{row}_{quad} = Quad();"
+        for row in range(tiles.block_rows)
+        for quad in range(tiles.block_columns // LANES)
+    ]
+    a_aside, b_aside = a_along_k and tiles.swizzle, b_along_k and tiles.swizzle
     return fill(
         _MAIN,
-        rows=tiles.rows,
-        columns=tiles.columns,
-        depth=tiles.depth,
-        threads=tiles.threads,
+        **tiles._asdict(),
+        element=element,
         threads_y=tiles.rows // tiles.block_rows,
         threads_x=tiles.columns // tiles.block_columns,
         fetch_a=fill(_FETCH, name="fetch_a", body=_fetch(emitter, a, ROW)),
         fetch_b=fill(_FETCH, name="fetch_b", body=_fetch(emitter, b, COLUMN)),
-        spot_a=_spot("thread", "ROW_QUADS", _runs_along_k(emitter, a)),
-        spot_b=_spot("(thread - A_BLOCKS)", "COLUMN_QUADS", _runs_along_k(emitter, b)),
+        spot_a=_spot("ROW_QUADS", a_along_k),
+        spot_b=_spot("COLUMN_QUADS", b_along_k),
+        place_a=_place("a.x", "a.y", "THREADS_Y", a_aside),
+        place_b=_place("b.x", "b.y", "THREADS_X", b_aside),
+        block_a=blocks[0],
+        block_b=blocks[-1],
+        slice="thread / SLICE" if tiles.slices > 1 else "0u",
+        stage="k / DEPTH % 2u * SLICES" if tiles.stages > 1 else "0u",
         finish=_finish(emitter, dot),
-        declare="\n".join(f"var sum{row}_{quad} = vec4f();" for row, quad in blocks),
-        multiply=_multiply(tiles),
-        own="thread % SLICE" if is_sliced else "thread",
-        room=max(room, LANES * tiles.threads) if is_sliced else room,
-        results=fill(_ADD_SLICES, slices=tiles.slices) if is_sliced else results,
+        declare="\n".join(declare),
+        multiply=_multiply(tiles, element, a_aside, b_aside),
+        results=_results(tiles),
     )
 
 
-def _multiply(tiles: Tiles) -> Block:
+def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> Block:
     """The product of the two tiles, written out: as a loop it is a fifth slower on NVIDIA."""
-    column_quads = range(tiles.block_columns // LANES)
+    form = "fma(Quad({}), {}, {})" if element == "f32" else "{} * {} + {}"
     body = Block()
-    x, y = "x", "y"
-    if tiles.slices > 1:
-        x = body.let("x + thread / SLICE * COLUMN_QUADS")
-        y = body.let("y + thread / SLICE * ROW_QUADS")
-    for k in range(0, tiles.depth, tiles.slices):
+    for k in range(tiles.depth // tiles.slices):
+        k_quad, line = f"slice * SHARE / 4u + {k // LANES}u", f"tiles[stage + slice][{k}]"
+        y = body.let(_place("y", k_quad, "THREADS_Y", a_along_k))
+        x = body.let(_place("x", k_quad, "THREADS_X", b_along_k))
         a = [
-            body.let(f"tiles[{k}u * ROW_QUADS + {y} + {quad}u * THREADS_Y]")
+            body.let(f"{line}[{y} + {quad}u * THREADS_Y]")
             for quad in range(tiles.block_rows // LANES)
         ]
         b = [
-            body.let(f"tiles[B_START + {k}u * COLUMN_QUADS + {x} + {quad}u * THREADS_X]")
-            for quad in column_quads
+            body.let(f"{line}[ROW_QUADS + {x} + {quad}u * THREADS_X]")
+            for quad in range(tiles.block_columns // LANES)
         ]
-        body.lines += [
-            f"sum{row}_{quad} = fma(vec4f({a[row // 4]}[{row % 4}]), {b[quad]}, sum{row}_{quad});"
-            for row in range(tiles.block_rows)
-            for quad in column_quads
-        ]
+        for row in range(tiles.block_rows):
+            for quad, factor in enumerate(b):
+                total = f"sum{row}_{quad}"
+                term = form.format(f"{a[row // LANES]}[{row % LANES}]", factor, total)
+                body.lines.append(f"{total} = {term};")
+    if tiles.stages == 1:
+        body.lines.append("workgroupBarrier();")
     return body
+
+
+def _results(tiles: Tiles) -> str:
+    room = (tiles.rows + tiles.columns) // LANES * tiles.depth * tiles.stages // tiles.threads
+    count = 1 if tiles.slices == 1 else LANES if room >= LANES else 2
+    pieces = []
+    for first in range(0, tiles.block_rows, count):
+        m = f"m0 + (y + {first // LANES}u * THREADS_Y) * 4u + {first % LANES}u"
+        for quad in range(tiles.block_columns // LANES):
+            n = f"n0 + (x + {quad}u * THREADS_X) * 4u"
+            if tiles.slices == 1:
+                pieces.append(f"finish(part, batch, {m}, {n}, sum{first}_{quad});")
+                continue
+            share = [fill(_SHARE, row=row, sum=f"sum{first + row}_{quad}") for row in range(count)]
+            pieces.append(fill(_ADD_SLICES, share="\n".join(share), rows=count, m=m, n=n))
+    return "\n".join(pieces)
 
 
 def _runs_along_k(emitter: Emitter, operand: int) -> bool:
@@ -180,11 +219,15 @@ def _runs_along_k(emitter: Emitter, operand: int) -> bool:
     return signature.roles[-1] == REDUCED and strides[-1] == UNIT and not overlaps
 
 
-def _spot(block: str, quads: str, along_k: bool) -> str:
+def _spot(quads: str, along_k: bool) -> str:
     """Neighbouring threads take neighbouring memory."""
     if along_k:
-        return f"vec2u({block} / (DEPTH / 4u), {block} % (DEPTH / 4u))"
-    return f"vec2u({block} % {quads}, {block} / {quads})"
+        return f"vec2u(thread / (DEPTH / 4u) % {quads}, thread % (DEPTH / 4u))"
+    return f"vec2u(thread % {quads}, thread / {quads} % (DEPTH / 4u))"
+
+
+def _place(quad: str, k_quad: str, threads: str, along_k: bool) -> str:
+    return f"({quad} ^ aside({k_quad}, {threads}))" if along_k else quad
 
 
 def _fetch(emitter: Emitter, operand: int, role: str) -> Block:
@@ -203,21 +246,18 @@ def _fetch(emitter: Emitter, operand: int, role: str) -> Block:
     else:
         along = emitter.ragged(body, reduced, "k", "k_end")
 
-    def vector(point: Point) -> str:
+    def values(point: Point) -> list[str]:
         lanes = emitter.evaluate(body, point.at(batch), [operand], {})[operand]
-        return f"vec4f({', '.join(lane_of(lanes, lane) for lane in range(LANES))})"
+        return [lane_of(lanes, lane) for lane in range(LANES)]
 
     if along_k:
-        rows = [vector(along.at(lane)) for lane in across.lanes]
-        block = body.let(f"transpose(mat4x4f({', '.join(rows)}))")
-        columns = [f"{block}[{k}]" for k in range(LANES)]
+        rows = [values(along.at(lane)) for lane in across.lanes]
+        quads = [f"Quad({', '.join(row[k] for row in rows)})" for k in range(LANES)]
     else:
-        columns = [vector(across.at(lane)) for lane in along.lanes]
+        quads = [f"Quad({', '.join(values(across.at(lane)))})" for lane in along.lanes]
     if along.live:
-        columns = [
-            f"select(vec4f(), {c}, {live})" for c, live in zip(columns, along.live, strict=True)
-        ]
-    body.lines.append(f"return mat4x4f({', '.join(columns)});")
+        quads = [f"select(Quad(), {q}, {live})" for q, live in zip(quads, along.live, strict=True)]
+    body.lines.append(f"return Square({', '.join(quads)});")
     return body
 
 
@@ -233,6 +273,6 @@ def _finish(emitter: Emitter, dot: int) -> Block:
     shared = dict.fromkeys(signature.dims(PART), "part")
     shared |= emitter.locate(body, signature.dims(BATCH), "batch")
     shared |= emitter.locate(body, signature.dims(ROW), "m")
-    sums = [f"sums.{component}" for component in "xyzw"]
+    sums = [body.let(narrowed(f"sums.{lane}", signature.code[dot].dtype)) for lane in "xyzw"]
     emitter.store(body, point.at(shared), list(signature.stores), {dot: sums})
     return body

@@ -10,7 +10,9 @@ from pyweb_tensor.codegen.wgsl.reduce import write_reduce
 from pyweb_tensor.codegen.wgsl.scalar import Emitter
 from pyweb_tensor.codegen.wgsl.schedule import Map, Reduce
 from pyweb_tensor.codegen.wgsl.signature import Signature, param_names
+from pyweb_tensor.codegen.wgsl.stencil import write_stencil
 from pyweb_tensor.codegen.wgsl.text import fill
+from pyweb_tensor.codegen.wgsl.tiling import Stencil
 
 _SHADER = """
 $enable
@@ -55,4 +57,6 @@ def _write_main(emitter: Emitter) -> str:
         return write_map(emitter, schedule)
     if isinstance(schedule, Reduce):
         return write_reduce(emitter, schedule)
+    if isinstance(schedule, Stencil):
+        return write_stencil(emitter, schedule)
     return write_matmul(emitter, schedule)
