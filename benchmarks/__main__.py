@@ -17,7 +17,8 @@ from benchmarks.runner import Settings, run_all
 LIBRARIES = [OURS, *PEERS, NUMPY, CUDA]
 GROUPS = {name: list(group(False)) for name, group in rows.GROUPS.items()}
 TASKS = [*(task for tasks in GROUPS.values() for task in tasks), *rows.OTHER_TASKS]
-HAS_TORCH = importlib.util.find_spec("torch") is not None
+HAS_TORCH = all(importlib.util.find_spec(name) for name in ("torch", "transformers", "onnx"))
+NEED_TORCH = {*GROUPS["training"], *GROUPS["models"]}
 
 
 def existing(text: str) -> Path:
@@ -61,7 +62,7 @@ def parse_arguments() -> Settings:
         "--rows",
         type=matching_tasks,
         nargs="+",
-        default=[[task for task in TASKS if HAS_TORCH or task not in GROUPS["training"]]],
+        default=[[task for task in TASKS if HAS_TORCH or task not in NEED_TORCH]],
         help=f"groups ({', '.join(GROUPS)}), patterns such as 'matmul-*', "
         f"or names ({', '.join(TASKS)})",
     )
@@ -78,8 +79,8 @@ def parse_arguments() -> Settings:
     if OURS in arguments.libraries and not arguments.wheel:
         parser.error("timing pyweb_tensor needs --wheel; or leave 'ours' out of --libraries")
     tasks = [task for tasks in arguments.rows for task in tasks]
-    if not HAS_TORCH and set(tasks) & set(GROUPS["training"]):
-        parser.error("the training rows are checked against PyTorch; install torch")
+    if not HAS_TORCH and set(tasks) & NEED_TORCH:
+        parser.error("the training and model rows need the packages torch, transformers and onnx")
     return Settings(
         kit=arguments.kit,
         wheels=arguments.wheel,

@@ -1,6 +1,7 @@
 """The inputs that every library reads, and the check of what each one computes."""
 
 import math
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import NormalDist
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.inference import Inference
 from benchmarks.training import Training, reference_losses
 from benchmarks.work import FLOAT_BYTES, Floats, Work
 
@@ -18,11 +20,12 @@ RANDOM_SAMPLES = 2048  # Few enough that a result fits in a pipe, which Node doe
 # Over the root of the sample count, the gap between distributions that chance gives once in 10^5.
 KOLMOGOROV_LIMIT = 2.5
 ODD_MULTIPLIER = 0x5851F42D4C957F2D
+ONE_EXPORT = threading.Lock()  # PyTorch's exporter and its seed are global.
 
 
 def input_file(path: Path, work: Work) -> Path:
     """The shared stream at `path`, or the file beside it of a row that adjusts its inputs."""
-    return path.with_name(f"{work.op}-{work.output[0]}.f32") if work.adjust else path
+    return path.with_name(f"{work.op}-{math.prod(work.output)}.f32") if work.adjust else path
 
 
 def write_inputs(path: Path, works: Iterable[Work]) -> None:
@@ -56,6 +59,8 @@ def _converted(array: Floats, dtype: str) -> NDArray[Any]:
     """Values that use all the bits of `dtype`."""
     if dtype in ("float32", "float16"):
         return array.astype(dtype, copy=False)
+    if dtype == "token":
+        return array.astype(np.int32)
     if dtype == "complex64":
         return array.view(np.complex64)[..., 0]
     if dtype == "float64":
@@ -91,6 +96,11 @@ def reference_samples(path: Path, work: Work) -> list[float]:
     inputs = read_inputs(path, work)
     if isinstance(work, Training):
         return reference_losses(work, inputs)
+    if isinstance(work, Inference):
+        with ONE_EXPORT:
+            from benchmarks.exports import write_model
+
+            return samples_of(write_model(work, work.folder(path), *inputs), work)
     if work.expected is None:
         wide = (x if x.dtype.kind == "i" else x.astype(np.result_type(x, float)) for x in inputs)
         return samples_of(work.run(np, *wide), work)

@@ -24,6 +24,7 @@ class RowSpec(TypedDict):
     dtype: str
     options: dict[str, int]
     transfer: str | None
+    graph: str | None
 
 
 class Job(TypedDict):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from benchmarks import rows, targets
+from benchmarks.inference import Inference
 from benchmarks.protocol import Result
 from benchmarks.results import CUDA, NUMPY, OURS, PEERS, TITLES, Run, milliseconds
 from benchmarks.training import Training
@@ -32,7 +33,8 @@ def as_markdown(run: Run) -> str:
         "Working memory": _memory_table(run),
         "The cost of 64 bits (ms)": _dtype_table(run),
         "A training step (ms)": _row_table(run, steps, PEERS),
-        "Variants of the peers (ms)": _variants(run),
+        "Models (ms)": _row_table(run, rows.model_rows(run.small), PEERS),
+        "Variants (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],
     }
@@ -146,7 +148,9 @@ def _ratio(other: Result | None, ours: Result | None) -> str:
 
 
 def _rate(work: Work, ms: float) -> str:
-    if isinstance(work, Training):
+    if work.op == "decode":
+        return f"{_number(work.output[0] / ms * 1000)} tokens/s"
+    if isinstance(work, Training | Inference):
         return f"{_number(work.inputs[0][0] / ms * 1000)} samples/s"
     if work.flops:
         return f"{_number(work.flops / ms / 1e9)} TFLOP/s"
@@ -154,9 +158,9 @@ def _rate(work: Work, ms: float) -> str:
 
 
 def _variants(run: Run) -> list[str]:
-    """Every way in which a peer did a row, where there was more than one."""
+    """Every way in which a library did a row, where there was more than one."""
     lines = []
-    for library in (*PEERS, CUDA):
+    for library in (OURS, *PEERS, CUDA):
         for task in rows.all_rows(run.small):
             if len(results := run.valid(library, task)) > 1:
                 times = (f"{r['variant'] or 'plain'} {_number(milliseconds(r))}" for r in results)

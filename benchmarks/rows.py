@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from benchmarks import numeric, training, work
+from benchmarks import inference, numeric, training, work
 from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
@@ -25,7 +25,8 @@ DEPTH = 128  # onnx/depthwise.txt has it too.
 # The peers that do a row on the GPU, if not all. The others lack it, or take quadratic time.
 ONLY_PEERS = {
     **dict.fromkeys(TRAINING_STEPS, ("jax", "tfjs")),
-    "matmul-float16": ("jax", "ort"),
+    **dict.fromkeys(("matmul-float16", "model-minilm-1", "model-minilm-32"), ("jax", "ort")),
+    **dict.fromkeys(("model-resnet-18", "model-gpt2"), ("ort",)),
     "sort": ("jax", "tfjs", "ort"),
     "cumsum": ("jax", "tfjs", "ort"),
     "fft": ("jax",),
@@ -142,6 +143,16 @@ def training_rows(small: bool) -> dict[str, Training]:
     }
 
 
+def model_rows(small: bool) -> dict[str, Work]:
+    """Inference. Every library gets the same ONNX graph."""
+    return {
+        "model-minilm-1": inference.minilm(1, small),
+        "model-minilm-32": inference.minilm(2 if small else 32, small),
+        "model-resnet-18": inference.resnet(1, small),
+        "model-gpt2": inference.gpt2(small),
+    }
+
+
 GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "peer": peer_rows,
     "shapes": shape_rows,
@@ -149,6 +160,7 @@ GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "memory": memory_rows,
     "dtypes": dtype_rows,
     "training": training_rows,
+    "models": model_rows,
 }
 
 

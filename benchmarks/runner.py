@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import data, report, rows
+from benchmarks.inference import Inference
 from benchmarks.protocol import Job, Result, RowSpec
 from benchmarks.results import CUDA, NUMPY, OURS, PEERS, Run
 from benchmarks.supervisor import supervise, worker_command
@@ -99,14 +100,15 @@ def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
         yield OURS, [*dense, rows.TINY_OP, rows.CHAIN_MEMORY], settings.wheels[0]
         yield OURS, [*numeric, *groups["dtypes"], *groups["memory"]], settings.wheels[0]
         yield OURS, groups["training"], settings.wheels[0]
+        yield OURS, groups["models"], settings.wheels[0]
     for library in PEERS:
         if library in settings.libraries:
-            for tasks in (dense, numeric, rows.TRAINING_STEPS):
+            for tasks in (dense, numeric, rows.TRAINING_STEPS, groups["models"]):
                 yield library, [task for task in tasks if library in rows.peers_of(task)], None
     if NUMPY in settings.libraries:
         yield NUMPY, numeric, None
     if CUDA in settings.libraries:
-        yield CUDA, [*dense, *numeric, *rows.TRAINING_STEPS], None
+        yield CUDA, [*dense, *numeric, *rows.TRAINING_STEPS, *groups["models"]], None
 
 
 def _jobs(settings: Settings, inputs: Path) -> Iterator[Job]:
@@ -141,4 +143,5 @@ def _spec(work: Work, inputs: Path) -> RowSpec:
         dtype=work.dtype,
         options=work.options,
         transfer=work.transfer,
+        graph=str(work.folder(inputs) / "model.onnx") if isinstance(work, Inference) else None,
     )

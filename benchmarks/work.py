@@ -26,6 +26,7 @@ class Work:
             it, the reference is `run` on NumPy, in float64 if the inputs are floats.
         flops: Set where arithmetic is the limit, so that the rate is given in TFLOP/s.
         dtype: That of the inputs and the output. Complex shapes end with an axis for the two parts.
+            "token" is for int32 inputs that `adjust` has made whole numbers.
         adjust: Changes the random inputs in place, where not just any will do.
         tolerance: The largest error, over the reference's root mean square.
         is_random: The output is checked against the standard normal distribution.
@@ -53,7 +54,9 @@ class Work:
     @property
     def traffic(self) -> int:
         """The fewest bytes that must move: each input read once, the output written once."""
-        size = FLOAT_BYTES if self.is_complex else np.dtype(self.dtype).itemsize
+        size = (
+            FLOAT_BYTES if self.dtype in ("complex64", "token") else np.dtype(self.dtype).itemsize
+        )
         return size * sum(math.prod(shape) for shape in (*self.inputs, self.output))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from benchmarks import data, rows, training
+from benchmarks.inference import Inference
 from benchmarks.protocol import Job, Result, emit
 from benchmarks.workers.tasks import run_tasks
 from benchmarks.workers.timing import measure
@@ -30,22 +31,30 @@ async def time_row(job: Job, task: str) -> Result:
     inputs = [torch.from_numpy(x) for x in data.read_inputs(Path(job["inputs"]), work)]
     if work.transfer != "upload":
         inputs = [x.cuda() for x in inputs]
+    library: Any = torch
+    if isinstance(work, Inference):
+        from benchmarks.exports import open_model
+
+        library = open_model(work, work.folder(Path(job["inputs"]))).cuda().requires_grad_(False)
     output: Any = None
 
     def launch() -> None:
         nonlocal output
         output = None
-        output = work.run(torch, *((x.cuda() for x in inputs) if work.transfer else inputs))
+        output = work.run(library, *((x.cuda() for x in inputs) if work.transfer else inputs))
         if work.transfer == "readback":
             output = output.cpu()
 
     timing = await measure(job, launch, wait)
+    figures = {"ms": timing.ms, "first_ms": timing.first_ms}
+    if library is torch:
+        figures["gpu_ms"] = gpu_time(launch)
     return Result(
         task=task,
         variant="",
         samples=data.samples_of(output, work),
         batches_ms=timing.batches_ms,
-        figures={"ms": timing.ms, "first_ms": timing.first_ms, "gpu_ms": gpu_time(launch)},
+        figures=figures,
     )
 
 

@@ -1,5 +1,6 @@
 // jax-js: every row is one `jit` function, which is how its README says to fuse.
 
+import { readFileSync } from "node:fs";
 import { prepareTraining } from "./jax_training.mjs";
 import { MODELS } from "./models.mjs";
 import {
@@ -75,6 +76,7 @@ export async function openJax() {
     version: kitVersion("@jax-js/jax"),
     variants(row, inputs) {
       if (row.op in MODELS) return { "": () => prepareTraining(jax, row, inputs) };
+      if (row.graph) return { "": async () => prepareGraph(jax, row, inputs) };
       return Object.fromEntries(
         Object.entries(formulas(jax, row)[row.op] ?? {}).map(([name, formula]) => [
           name,
@@ -83,6 +85,18 @@ export async function openJax() {
       );
     },
   };
+}
+
+/**
+ * @param {any} jax
+ * @param {import("./protocol.mjs").Row} row
+ * @param {import("./protocol.mjs").Input[]} inputs
+ * @returns {import("./protocol.mjs").Prepared}
+ */
+function prepareGraph(jax, row, inputs) {
+  const model = new jax.ONNXModel(readFileSync(row.graph ?? ""));
+  const prepared = prepare(jax, (x) => model.run({ x }).y, row, inputs);
+  return { ...prepared, dispose: () => [prepared.dispose(), model.dispose()] };
 }
 
 /**

@@ -3,6 +3,7 @@
 import { readFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { createStorage, readFloats } from "./gpu.mjs";
+import { prepareDecoding } from "./ort_decoding.mjs";
 import { importFromKit, inDtype, kitPath, kitVersion, samplesOf } from "./protocol.mjs";
 
 /**
@@ -42,6 +43,7 @@ export async function openOrt() {
   return {
     version: kitVersion("onnxruntime-web"),
     variants(row, inputs) {
+      if (row.op === "decode") return { "": () => prepareDecoding(ort, row, inputs) };
       const model = modelOf(row);
       const setups = {
         "": { model },
@@ -77,7 +79,8 @@ function modelOf({ op, dtype, inputs, options: { axis, transposeA, transposeB } 
  * @returns {Promise<import("./protocol.mjs").Prepared>}
  */
 async function prepare(ort, { model, capture = false, layout }, row, inputs) {
-  const session = await ort.InferenceSession.create(readFileSync(kitPath(`ort/${model}.onnx`)), {
+  const graph = readFileSync(row.graph ?? kitPath(`ort/${model}.onnx`));
+  const session = await ort.InferenceSession.create(graph, {
     executionProviders: [{ name: "webgpu", preferredLayout: layout }],
     preferredOutputLocation: row.transfer === "readback" ? "cpu" : "gpu-buffer",
     enableGraphCapture: capture,
@@ -92,7 +95,8 @@ async function prepare(ort, { model, capture = false, layout }, row, inputs) {
       if (row.transfer === "upload") return [name, new ort.Tensor(values, shape)];
       const buffer = createStorage(device, values.length);
       device.queue.writeBuffer(buffer, 0, inDtype(row, values).buffer);
-      return [name, ort.Tensor.fromGpuBuffer(buffer, { dataType: row.dtype, dims: shape })];
+      const dataType = row.dtype === "token" ? "int32" : row.dtype;
+      return [name, ort.Tensor.fromGpuBuffer(buffer, { dataType, dims: shape })];
     }),
   );
   /** @type {any} */

@@ -12,7 +12,8 @@ import { pathToFileURL } from "node:url";
  * @property {number[]} output Its shape.
  * @property {number[]} positions Flat positions of the outputs to report.
  * @property {string} dtype
- * @property {{ axis?: number, transposeA?: boolean, transposeB?: boolean }} options
+ * @property {Record<string, number | undefined>} options
+ * @property {string | null} graph A model's ONNX file.
  * @property {"upload" | "readback" | null} transfer A copy that each launch includes.
  *
  * @typedef {object} Job
@@ -85,6 +86,7 @@ export function sizeOf(shape) {
  * @param {Float32Array<ArrayBuffer>} values
  */
 export function inDtype(row, values) {
+  if (row.dtype === "token") return new Int32Array(values);
   return row.dtype === "float16" ? new Float16Array(values) : values;
 }
 

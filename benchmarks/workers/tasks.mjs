@@ -20,7 +20,7 @@ export async function runTasks(library) {
     const variants = library.variants(row, readInputs(row));
     for (const [variant, prepare] of Object.entries(variants)) {
       try {
-        emit({ result: { task, variant, ...(await timeVariant(await prepare(), dispatches)) } });
+        emit({ result: { task, variant, ...(await timeVariant(prepare, dispatches)) } });
       } catch (error) {
         console.error(error);
         emit({ result: { task, variant, problem: `failed: ${error}` } });
@@ -42,10 +42,13 @@ function readInputs(row) {
 }
 
 /**
- * @param {import("./protocol.mjs").Prepared} prepared
+ * @param {() => Promise<import("./protocol.mjs").Prepared>} prepare
  * @param {() => number} dispatches
  */
-async function timeVariant(prepared, dispatches) {
+async function timeVariant(prepare, dispatches) {
+  const start = performance.now();
+  const prepared = await prepare();
+  const loadMs = performance.now() - start;
   try {
     const before = dispatches();
     const { ms, firstMs, batchesMs, launches } = await measure(prepared);
@@ -54,7 +57,7 @@ async function timeVariant(prepared, dispatches) {
     return {
       samples: await prepared.sample(),
       batches_ms: batchesMs,
-      figures: { ms, first_ms: firstMs, dispatches: each },
+      figures: { ms, load_ms: loadMs, first_ms: firstMs, dispatches: each },
     };
   } finally {
     await prepared.dispose();

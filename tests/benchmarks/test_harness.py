@@ -33,7 +33,7 @@ def problems(tasks, source=WORKER, patience=60, limit=None):
     return [(e["result"]["task"], e["result"].get("problem")) for e in events if "result" in e]
 
 
-@pytest.mark.parametrize("name", [name for name in WORKS if not name.startswith("train")])
+@pytest.mark.parametrize("name", [name for name in WORKS if not name.startswith(("train", "model"))])
 def test_each_row_computes_what_its_reference_says(name, tmp_path):
     work, path = WORKS[name], tmp_path / "inputs"
     data.write_inputs(path, [work])

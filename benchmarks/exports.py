@@ -1,0 +1,115 @@
+"""The model rows in `transformers`: their files for the other libraries, and their references."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from numpy.typing import NDArray
+
+from benchmarks.inference import Inference
+
+OPSET = 17
+
+
+class Encoder(torch.nn.Module):
+    """A model as a function from one tensor to another."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.model(x)[0]
+
+    def export(self, example: torch.Tensor, path: Path) -> None:
+        _export(self, (example,), path, ["x"], ["y"], {})
+
+
+class DecodingStep(torch.nn.Module):
+    """From a token, its position and each layer's keys and values, to the next of each."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, token: torch.Tensor, position: torch.Tensor, *past: torch.Tensor) -> Any:
+        cache = transformers.DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        sees_all = past[0].new_zeros(1, 1, 1, 1)
+        logits = self.model(
+            token, position_ids=position, past_key_values=cache, attention_mask=sees_all
+        ).logits
+        layers: Any = cache.layers
+        present = (part for layer in layers for part in (layer.keys, layer.values))
+        return logits.argmax(-1).int(), *present
+
+
+class Decoder(torch.nn.Module):
+    """Greedy tokens, each read as it is made."""
+
+    def __init__(self, model: Any, count: int) -> None:
+        super().__init__()
+        self.step, self.count = DecodingStep(model), count
+
+    def forward(self, token: torch.Tensor) -> torch.Tensor:
+        tokens, past = [], self._past(0)
+        for position in range(self.count):
+            token, *past = self.step(token, torch.full_like(token, position), *past)
+            tokens.append(token.item())
+        return torch.tensor(tokens)
+
+    def export(self, example: torch.Tensor, path: Path) -> None:
+        past = self._past(2)
+        inputs, outputs = (
+            [f"{name}_{i}" for i in range(len(past))] for name in ("past", "present")
+        )
+        axes = {name: {2: "before"} for name in inputs} | {name: {2: "after"} for name in outputs}
+        arguments = (example, torch.full_like(example, 2), *past)
+        _export(self.step, arguments, path, ["x", "position", *inputs], ["y", *outputs], axes)
+
+    def _past(self, length: int) -> list[torch.Tensor]:
+        config, like = self.step.model.config, self.step.model.lm_head.weight
+        shape = (1, config.n_head, length, config.n_embd // config.n_head)
+        return [like.new_zeros(shape) for _ in range(2 * config.n_layer)]
+
+
+def open_model(work: Inference, folder: Path) -> Encoder | Decoder:
+    model = getattr(transformers, work.architecture).from_pretrained(folder)
+    return (Decoder(model, work.output[0]) if work.op == "decode" else Encoder(model)).eval()
+
+
+def write_model(work: Inference, folder: Path, example: NDArray[Any]) -> Any:
+    """Write the row's files, and return its output in float64."""
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    torch.manual_seed(0)
+    architecture = getattr(transformers, work.architecture)
+    architecture(architecture.config_class(**work.config)).save_pretrained(folder)
+    model, x = open_model(work, folder), torch.from_numpy(example)
+    with torch.no_grad():
+        model.export(x, folder / "model.onnx")
+        return model.double()(x.double() if x.is_floating_point() else x)
+
+
+def _export(
+    module: torch.nn.Module,
+    arguments: tuple[Any, ...],
+    path: Path,
+    inputs: list[str],
+    outputs: list[str],
+    axes: dict[str, dict[int, str]],
+) -> None:
+    """By tracing, as most published graphs were made."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module,
+            arguments,
+            path,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
