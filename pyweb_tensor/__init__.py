@@ -55,6 +55,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor.api.saving import *
     from pyweb_tensor.api.searching import *
     from pyweb_tensor.api.sets import *
+    from pyweb_tensor.api.shaders import *
     from pyweb_tensor.api.sharing import *
     from pyweb_tensor.api.signals import *
     from pyweb_tensor.api.sorting import *

@@ -83,6 +83,7 @@ CHAPTERS = {
         intersect1d isin setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse
         unique_values
     """,
+    "shaders": "Shader wgsl",
     "sharing": "may_share_memory shares_memory",
     "signals": "convolve correlate",
     "sorting": "argpartition argsort digitize lexsort partition searchsorted sort sort_complex",

@@ -48,9 +48,9 @@ class DesktopProbe:
     def _create_shader_module(self, original, device, *, code):
         return original(device, code=code.replace(*self._edit, 1))
 
-    def _dispatch(self, original, compute, x, y):
+    def _dispatch(self, original, compute, x, y, z):
         fail, self.failNextSubmit = self.failNextSubmit, False
-        original(compute, 2**32 - 1 if fail else x, y)
+        original(compute, 2**32 - 1 if fail else x, y, z)
 
     def _write_buffer(self, original, queue, buffer, offset, data):
         if self.failNextUpload and buffer.usage & wgpu.BufferUsage.STORAGE:

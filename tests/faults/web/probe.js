@@ -131,8 +131,8 @@ if (globalThis.GPU) {
     original({ code: code.replace(...probe.shaderEdit) }),
   );
 
-  wrap(GPUComputePassEncoder.prototype, "dispatchWorkgroups", (original, x, y) => {
-    original(probe.failNextSubmit ? 2 ** 32 - 1 : x, y);
+  wrap(GPUComputePassEncoder.prototype, "dispatchWorkgroups", (original, x, y, z) => {
+    original(probe.failNextSubmit ? 2 ** 32 - 1 : x, y, z);
     probe.failNextSubmit = false;
   });
 
