@@ -77,7 +77,9 @@ CHAPTERS = {
         around ceil copysign fix floor frexp ldexp modf nan_to_num nextafter rint round signbit
         spacing trunc
     """,
-    "saving": "load load_checkpoint save save_async save_checkpoint save_checkpoint_async",
+    "saving": """
+        load load_async load_checkpoint save save_async save_checkpoint save_checkpoint_async
+    """,
     "searching": "argmax argmin argwhere choose count_nonzero flatnonzero nonzero select where",
     "sets": """
         intersect1d isin setdiff1d setxor1d union1d unique unique_all unique_counts unique_inverse

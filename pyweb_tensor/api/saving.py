@@ -1,19 +1,22 @@
 """Saving and loading tensors and checkpoints. Nothing is ever pickled or unpickled."""
 
+import os
 from collections.abc import Coroutine, Mapping
-from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.backends.steps import run_async, run_blocking
-from pyweb_tensor.handle.fallback import on_host
+from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor.engine.contents import Progress
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io import checkpoints, safetensors
-from pyweb_tensor.io.files import name_of, reading
+from pyweb_tensor.io import checkpoints, loading, numpy_files, safetensors, shards
+from pyweb_tensor.io.entries import Loader
+from pyweb_tensor.io.files import name_of
 
 __all__ = [
     "load",
+    "load_async",
     "load_checkpoint",
     "save",
     "save_async",
@@ -23,56 +26,99 @@ __all__ = [
 
 
 def save(
-    tensors: Any = None, path: Any = None, metadata: Mapping[str, str] | None = None, **options: Any
+    tensors: Any = None,
+    path: Any = None,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> None:
     """Write a dict of tensors or arrays as safetensors, with `metadata` of strings.
 
-    The file at `path` is replaced only once the new one is whole. NumPy's `save(file, arr)` works
-    too, and writes a .npy file.
+    Past `max_shard_size`, in bytes or like "2GB", it becomes shards and an index. A path that ends
+    in .npz gets NumPy's format, and so does one tensor, also as NumPy's `save(file, arr)`.
+    A file is replaced only once the new one is whole.
     """
-    if isinstance(tensors, Mapping) and not options:
-        run_blocking(safetensors.write(_checked(tensors, path), path, metadata))
-        return
-    file, array = options.pop("file", tensors), options.pop("arr", path)
-    is_misplaced = isinstance(file, (Mapping, Tensor, np.ndarray)) or isinstance(array, Mapping)
-    if is_misplaced or metadata or name_of(file).endswith(".safetensors"):
-        raise TypeError("save: call it as save({name: tensor}, path), or save('x.npy', array)")
-    on_host("numpy.save", np.save, file, array, **options | {"allow_pickle": False})
+    tensors, path = options.pop("file", tensors), options.pop("arr", path)
+    options.pop("allow_pickle", None)  # It permits a pickle, and none is ever needed.
+    if options:
+        raise TypeError(f"save: got the unexpected arguments {list(options)}")
+    run_blocking(_saving(tensors, path, metadata, max_shard_size, progress))
 
 
 def save_async(
-    tensors: Mapping[str, Any], path: Any, metadata: Mapping[str, str] | None = None
+    tensors: Any,
+    path: Any,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | str | None = None,
+    progress: Progress | None = None,
 ) -> Coroutine[Any, Any, None]:
     """Await `save` of the values as they are at this call. This works on every host."""
-    return run_async(safetensors.write(_checked(tensors, path), path, metadata))
+    return run_async(_saving(tensors, path, metadata, max_shard_size, progress))
 
 
-def _checked(tensors: Any, path: Any) -> Mapping[str, Any]:
-    if not isinstance(tensors, Mapping) or path is None:
-        raise TypeError("save: needs a dict of tensors by name, and then a path")
-    if name_of(path).endswith((".npy", ".npz")):
-        raise ValueError(f"save: a dict is saved as safetensors; for {path}, use pw.savez")
-    return tensors
+def _saving(
+    value: Any, path: Any, metadata: Any, max_shard_size: Any, progress: Progress | None
+) -> Steps[None]:
+    if _is_destination(value) and not isinstance(path, Mapping):
+        value, path = path, value
+    name = name_of(path)
+    is_dict = isinstance(value, Mapping)
+    other_format = ".npy" if is_dict else (".safetensors", ".npz")
+    if value is None or not _is_destination(path) or name.endswith(other_format):
+        raise TypeError("save: call it as save({name: tensor}, path), or save('x.npy', array)")
+    if is_dict and not name.endswith(".npz"):
+        if max_shard_size is None:
+            return safetensors.write(value, path, metadata, progress)
+        nodes = safetensors.snapshots(value)
+        return shards.write(nodes, Path(path).expanduser(), metadata, max_shard_size, progress)
+    if metadata or max_shard_size is not None:
+        raise TypeError("save: NumPy's files have no metadata and no shards; use .safetensors")
+    if is_dict:
+        return numpy_files.write_npz(safetensors.snapshots(value), path, progress)
+    if not hasattr(path, "write") and not name.endswith(".npy"):
+        path = f"{name}.npy"
+    if isinstance(value, Tensor):
+        return numpy_files.write_npy(safetensors.snapshots({name: value})[name], path)
+    return numpy_files.write_npy(np.array(value), path)
 
 
-def load(file: Any, *args: Any, **options: Any) -> Any:
-    """The tensors in a safetensors file, by name. `file` is a path, bytes or an open file.
+def _is_destination(value: Any) -> bool:
+    return isinstance(value, (str, os.PathLike)) or hasattr(value, "write")
 
-    Floats of 8 and 4 bits become float32. A damaged file raises `FormatError`. A .npy or .npz
-    file goes to NumPy's `load`, with the other arguments, but never with pickles allowed.
+
+def load(
+    file: Any,
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
+    *,
+    dtype: Any = None,
+    return_metadata: bool = False,
+    progress: Progress | None = None,
+) -> Any:
+    """The tensors of a safetensors or .npz file by name, or the one of a .npy file.
+
+    `file` is a path, URL, bytes, open file or JS Blob; an index of shards; or a model's folder or
+    Hub name. Floats are cast to `dtype`. `progress(file, done, total)` is told of downloaded bytes.
+    A damaged file raises `FormatError`, and so does a pickle, whatever `allow_pickle` says.
     """
-    with reading(file) as opened:
-        origin, head = opened.tell(), opened.read(1024)
-        opened.seek(origin)
-    # A zip archive starts with 30 bytes and the name of its first member.
-    first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
-    if head.startswith(b"\x93NUMPY") or (head[:4] == b"PK\3\4" and first_member[-4:] == b".npy"):
-        source = opened if isinstance(opened, BytesIO) else file
-        return on_host("numpy.load", np.load, source, *args, **options | {"allow_pickle": False})
-    tensors, _ = safetensors.read(file)
-    if args or options:
-        raise TypeError(f"load: {[*args, *options]} apply only to NumPy's files")
-    return tensors
+    if mmap_mode not in (None, "r", "c"):
+        raise ValueError(f"load: a tensor never writes to its file, so no mmap_mode={mmap_mode!r}")
+    return run_blocking(_loading(file, dtype, return_metadata, progress))
+
+
+async def load_async(
+    file: Any, *, dtype: Any = None, return_metadata: bool = False, progress: Progress | None = None
+) -> Any:
+    """Await `load`. This works on every host."""
+    return await run_async(_loading(file, dtype, return_metadata, progress))
+
+
+def _loading(file: Any, dtype: Any, with_metadata: bool, progress: Progress | None) -> Steps[Any]:
+    found = yield from loading.parse(file, Loader(dtype), progress)
+    return found if with_metadata else found[0]
 
 
 def save_checkpoint(

@@ -14,7 +14,7 @@ from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor.core.errors import FormatError, warn
 from pyweb_tensor.datasets import formats
 from pyweb_tensor.datasets.formats import Array
-from pyweb_tensor.engine.download import Download, is_url
+from pyweb_tensor.engine.download import download_bytes, is_url
 from pyweb_tensor.handle.tensor import Tensor
 
 VARIABLE = "PYWEB_TENSOR_MNIST"
@@ -140,5 +140,5 @@ def _labels_file(images: str) -> str:
 
 
 def _contents(name: str) -> Steps[bytes]:
-    data = (yield Download(name)) if is_url(name) else Path(name).read_bytes()
+    data = (yield from download_bytes(name)) if is_url(name) else Path(name).read_bytes()
     return formats.unzipped(data, name)

@@ -1,23 +1,62 @@
 """Opening what a caller names as a source or a destination."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+
+from pyweb_tensor.backends import browser
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.sizes import MIB
+from pyweb_tensor.engine.contents import (
+    BlobContents,
+    Contents,
+    FileContents,
+    MappedContents,
+    Progress,
+)
+from pyweb_tensor.engine.download import download, is_url
+
+T = TypeVar("T")
+MIN_MAPPED_BYTES = MIB
 
 
-@contextmanager
-def reading(source: Any) -> Iterator[BinaryIO]:
-    """A path, bytes, or a binary file, which is left open."""
+def with_contents(
+    source: Any,
+    use: Callable[[Contents], Steps[T]],
+    progress: Progress | None = None,
+    mapped: bool = True,
+) -> Steps[T]:
+    """What `use` makes of a path, a URL, bytes, a JS Blob, or a binary file, which is left open."""
+    name = name_of(source)
+    if is_url(source):
+        return (yield from download(source, use, progress))
+    if browser.is_js(source):
+        import js
+
+        return (yield from use(BlobContents(name, js.Blob.new(js.Array.of(source)))))
     if isinstance(source, (bytes, bytearray, memoryview)):
-        yield BytesIO(source)
-    elif hasattr(source, "read"):
-        yield source
-    else:
-        with Path(source).open("rb") as file:
-            yield file
+        source = BytesIO(source)
+    if hasattr(source, "read"):
+        return (yield from use(FileContents(name, source)))
+    path = Path(source).expanduser()
+    with path.open("rb") as file:
+        # Pyodide's mmap would copy the whole file into the wasm heap.
+        if mapped and not browser.IN_PYODIDE and path.stat().st_size >= MIN_MAPPED_BYTES:
+            return (yield from use(MappedContents(name, file, str(path))))
+        return (yield from use(FileContents(name, file)))
+
+
+def impostor(head: bytes) -> str | None:
+    """What often arrives in a file's place, if these bytes start one."""
+    if head.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, and not the file itself; run `git lfs pull`"
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|title|h1)", head, re.I):
+        return "an HTML web page, such as a server's error page; check the address it came from"
+    return None
 
 
 @contextmanager
@@ -26,7 +65,7 @@ def replacing(destination: Any) -> Iterator[BinaryIO]:
     if hasattr(destination, "write"):
         yield destination
         return
-    path = Path(destination).resolve()
+    path = Path(destination).expanduser().resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"save: there is no folder {path.parent}; make it first")
     if path.exists() and not path.is_file():

@@ -1,73 +1,110 @@
 """Where a model's files are: in a folder, under a URL, or on the Hugging Face Hub."""
 
-import json
 import os
-import re
-import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeVar
+from urllib.parse import quote, urlsplit
 
+from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.core.dtypes import optional_dtype
-from pyweb_tensor.engine.download import Download, is_url
+from pyweb_tensor.core.errors import FormatError
+from pyweb_tensor.engine.contents import Contents, Progress
+from pyweb_tensor.engine.download import Threaded, file_name, is_url
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io import safetensors
+from pyweb_tensor.io import hub, safetensors, shards
+from pyweb_tensor.io.entries import Loader, Take
+from pyweb_tensor.io.files import impostor, with_contents
 
-Progress = Callable[[str, int, int], object]
+__all__ = ["ModelSource", "Progress"]
+
+T = TypeVar("T")
+WEIGHTS = "model.safetensors"
 
 
 class ModelSource:
-    """The files of one model. `progress(file, done, total)` is told of their bytes."""
+    """The files of one model. `progress(file, done, total)` is told of the bytes downloaded."""
 
     def __init__(
         self, location: Any, *, revision: str | None = None, progress: Progress | None = None
     ) -> None:
-        self.name = os.fspath(location)
+        self.name: str = os.fspath(location)
         self.revision = revision or "main"
         self.progress = progress
-        self.is_hub = not is_url(self.name) and not Path(self.name).is_dir()
-        if self.is_hub and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.name):
-            raise FileNotFoundError(f"{self.name} is no folder, URL or name on the Hub")
+        self.is_hub = not is_url(self.name) and not Path(self.name).expanduser().is_dir()
+        if self.is_hub and not (isinstance(location, str) and hub.is_name(location)):
+            raise FileNotFoundError(f"there is no folder {self.name}")
+        if revision and not self.is_hub:
+            raise ValueError(f"only a model on the Hub has revisions, and {self.name} is not one")
 
     @classmethod
     def beside(cls, file: Any, progress: Progress | None = None) -> tuple["ModelSource", str]:
-        """The folder that a path or URL is in, and its name there."""
-        if is_url(file):
-            folder, _, name = file.rpartition("/")
-            return cls(folder, progress=progress), name
-        return cls(Path(file).absolute().parent, progress=progress), Path(file).name
+        """The folder that a path or URL is in, and its name there. A URL's query is kept."""
+        if not is_url(file):
+            return cls(Path(file).expanduser().parent, progress=progress), Path(file).name
+        parts = urlsplit(file)
+        folder = parts._replace(path=parts.path.rpartition("/")[0], fragment="").geturl()
+        return cls(folder, progress=progress), file_name(file)
+
+    def locate(self, name: str) -> Steps[Path | str]:
+        """A file's path or URL. Its name may come from another file, so it is checked."""
+        relative = PureWindowsPath(name)  # It splits at both kinds of slash.
+        if relative.anchor or ".." in relative.parts or "\0" in name or not relative.parts:
+            raise FormatError(f"cannot load {self.name}: it names {name!r}, outside its folder")
+        if self.is_hub and not browser.IN_PYODIDE:
+            path: Path = yield Threaded(
+                lambda: hub.cached_file(self.name, self.revision, name, self.progress)
+            )
+            return path
+        folder = hub.folder_url(self.name, self.revision) if self.is_hub else self.name
+        if not is_url(folder):
+            return Path(folder, name).expanduser()
+        parts = urlsplit(folder)
+        return parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}").geturl()
+
+    def with_file(self, name: str, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
+        """What `use` makes of a file. Raises `FileNotFoundError` if the model has none."""
+        return (yield from with_contents((yield from self.locate(name)), use, self.progress))
 
     def read(self, name: str) -> Steps[bytes | None]:
         """A file's bytes, or None if the model has no such file."""
-        try:
-            if is_url(self.name):
-                return bytes((yield Download(f"{self.name.rstrip('/')}/{quote(name)}")))
-            if not self.is_hub:
-                return Path(self.name, name).read_bytes()
-            if sys.platform == "emscripten":
-                hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
-                return bytes((yield Download(f"{hub}/{self.name}/resolve/{self.revision}/{name}")))
-        except FileNotFoundError:
-            return None
-        from huggingface_hub import errors, hf_hub_download
-
-        try:
-            return Path(hf_hub_download(self.name, name, revision=self.revision)).read_bytes()
-        except errors.RemoteEntryNotFoundError:
-            return None
+        with suppress(FileNotFoundError):
+            return (yield from self.with_file(name, _whole))
+        return None
 
     def load_weights(self, dtype: Any = None) -> Steps[dict[str, Tensor]]:
         """The tensors of model.safetensors or its shards, with floats cast to `dtype`."""
-        files = ["model.safetensors"]
-        if index := (yield from self.read("model.safetensors.index.json")):
-            files = sorted(set(json.loads(index)["weight_map"].values()))
-        tensors: dict[str, Tensor] = {}
-        for name in files:
-            if (data := (yield from self.read(name))) is None:
-                raise FileNotFoundError(f"{self.name} has no {name}")
-            tensors |= safetensors.read(data)[0]
-        if cast := optional_dtype(dtype):
-            return {n: t.astype(cast) if t.dtype.kind == "f" else t for n, t in tensors.items()}
-        return tensors
+        return (yield from self.parse_weights(Loader(dtype)))[0]
+
+    def parse_weights(self, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
+        with suppress(FileNotFoundError):
+            return (yield from self.with_file(WEIGHTS, lambda file: safetensors.parse(file, take)))
+        return (yield from self.parse_shards(WEIGHTS + shards.INDEX, take))
+
+    def weight_map(self, index: str) -> Steps[dict[str, str]]:
+        if (data := (yield from self.read(index))) is None:
+            single = index.removesuffix(shards.INDEX)
+            raise FileNotFoundError(f"{self.name} has neither {single} nor {index}")
+        return shards.weight_map(data, f"{index} of {self.name}")
+
+    def parse_shards(self, index: str, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
+        homes = yield from self.weight_map(index)
+        found: dict[str, Any] = dict.fromkeys(homes)
+        metadata: dict[str, str] = {}
+        for shard in sorted(set(homes.values())):
+            part, own = yield from self.with_file(shard, lambda file: safetensors.parse(file, take))
+            if lost := [name for name, home in homes.items() if home == shard and name not in part]:
+                raise FormatError(
+                    f"cannot load {self.name}: {index} puts {lost[0]!r} in {shard}, which lacks it"
+                )
+            found |= {name: part[name] for name in part if homes.get(name, shard) == shard}
+            metadata |= own
+        return found, metadata
+
+
+def _whole(contents: Contents) -> Steps[bytes]:
+    data = yield from contents.head(contents.size)
+    if what := impostor(data):
+        raise contents.damaged(f"it is {what}")
+    return data
