@@ -1,0 +1,223 @@
+"""Reading an ONNX file, and the external data beside it."""
+
+import os
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.dtypes import Array
+from pyweb_tensor.core.errors import FormatError
+from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.sources import ModelSource, Progress
+from pyweb_tensor.onnx_graph.model import (
+    DTYPES,
+    INT4,
+    UINT4,
+    Data,
+    Function,
+    Graph,
+    Model,
+    ModelMetadata,
+    Operation,
+    Port,
+    Reference,
+    element_name,
+)
+from pyweb_tensor.onnx_graph.schema import model_class
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+FLOAT, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS = range(1, 9)
+EXTERNAL = 1
+
+
+def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
+    """The model at a path or URL, or in bytes or an open file."""
+    if isinstance(file, (str, os.PathLike)):
+        source, name = ModelSource.beside(file, progress)
+        if (data := (yield from source.read(name))) is None:
+            raise FileNotFoundError(f"there is no file {file}")
+        reader = _Reader(str(file), source)
+    else:
+        data = memoryview(file.read() if hasattr(file, "read") else file)
+        reader = _Reader("the model", None)
+    message = reader.parse(data)
+    del data
+    return (yield from reader.model(message))
+
+
+def read_weights(
+    file: Any, progress: Progress | None = None
+) -> Steps[tuple[dict[str, Tensor], dict[str, str]]]:
+    """A model's initializers and metadata."""
+    model = yield from read_model(file, progress)
+    tensors = {name: data.tensor() for name, data in model.graph.initializers.items()}
+    return tensors, model.metadata.custom_metadata_map
+
+
+class _Reader:
+    def __init__(self, name: str, source: ModelSource | None) -> None:
+        self._name = name
+        self._source = source
+        self._files: dict[str, Any] = {}
+
+    def parse(self, data: Any) -> Any:
+        message = model_class()()
+        from google.protobuf.message import DecodeError
+
+        start = bytes(data[:64]).removeprefix(b"\xef\xbb\xbf").lstrip()
+        if start.startswith(b"version https://git-lfs"):
+            raise FormatError(f"{self._name} is a Git LFS pointer; fetch it with `git lfs pull`")
+        if start.startswith(b"<"):
+            raise FormatError(f"{self._name} is an HTML page; use the address of the file itself")
+        try:
+            message.ParseFromString(data)
+        except (DecodeError, UnicodeDecodeError):
+            message.Clear()
+        if not (message.HasField("graph") and message.opset_import):
+            raise FormatError(f"{self._name} ({len(data)} bytes) is cut off, or is no ONNX model")
+        return message
+
+    def model(self, message: Any) -> Steps[Model]:
+        functions = {}
+        for function in message.functions:
+            inputs, outputs = (
+                [Port(name, "", 0, None) for name in names]
+                for names in (function.input, function.output)
+            )
+            body = Graph(inputs, outputs, {}, (yield from self._operations(function.node)))
+            defaults = yield from self._attributes(function.attribute_proto)
+            functions[_full_name(function, function.name)] = Function(
+                body, defaults, _opset(function)
+            )
+        metadata = ModelMetadata(
+            message.producer_name,
+            message.graph.name,
+            message.domain,
+            message.doc_string,
+            message.graph.doc_string,
+            message.model_version,
+            {entry.key: entry.value for entry in message.metadata_props},
+        )
+        return Model((yield from self._graph(message.graph)), _opset(message), functions, metadata)
+
+    def _graph(self, graph: Any) -> Steps[Graph]:
+        if graph.sparse_initializer:
+            raise NotImplementedError(f"{self._name} has sparse initializers; store them dense")
+        initializers = {}
+        for tensor in graph.initializer:
+            initializers[tensor.name] = yield from self._data(tensor)
+        inputs, outputs = (
+            [Port(value.name, *_type(value.type)) for value in values]
+            for values in (graph.input, graph.output)
+        )
+        return Graph(inputs, outputs, initializers, (yield from self._operations(graph.node)))
+
+    def _operations(self, nodes: Any) -> Steps[list[Operation]]:
+        operations = []
+        for node in nodes:
+            attributes = yield from self._attributes(node.attribute)
+            op = _full_name(node, node.op_type)
+            operations.append(Operation(op, node.name, node.input[:], node.output[:], attributes))
+        return operations
+
+    def _attributes(self, attributes: Any) -> Steps[dict[str, Any]]:
+        found: dict[str, Any] = {}
+        for attribute in attributes:
+            kind = attribute.type
+            if attribute.ref_attr_name:
+                found[attribute.name] = Reference(attribute.ref_attr_name)
+            elif kind == TENSOR:
+                found[attribute.name] = yield from self._data(attribute.t)
+            elif kind == GRAPH:
+                found[attribute.name] = yield from self._graph(attribute.g)
+            else:
+                found[attribute.name] = _plain(attribute)
+        return found
+
+    def _data(self, tensor: Any) -> Steps[Data]:
+        element, shape = tensor.data_type, tuple(tensor.dims)
+        if element in (UINT4, INT4):
+            dtype, count = np.dtype(np.uint8), (prod(shape) + 1) // 2
+        elif element in DTYPES:
+            dtype, count = np.dtype(DTYPES[element].stored), prod(shape)
+        else:
+            return Data(element, shape, None)
+        if tensor.data_location == EXTERNAL:
+            raw = yield from self._external(tensor, count * dtype.itemsize)
+        else:
+            raw = tensor.raw_data or _listed(tensor, dtype).tobytes()
+        if len(raw) != count * dtype.itemsize or min(shape, default=0) < 0:
+            raise FormatError(
+                f"{self._name}: tensor {tensor.name!r} of shape {shape} needs "
+                f"{count * dtype.itemsize} bytes and has {len(raw)}; a file is damaged or cut off"
+            )
+        return Data(element, shape, np.require(np.frombuffer(raw, dtype), requirements="A"))
+
+    def _external(self, tensor: Any, nbytes: int) -> Steps[memoryview]:
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        location, numbers = place.get("location"), (place.get("offset", "0"), place.get("length"))
+        what = f"{self._name} keeps tensor {tensor.name!r} in {location!r}"
+        if not location or not all(text.isdecimal() for text in numbers if text is not None):
+            raise FormatError(f"{what}, at a place that makes no sense: {place}")
+        if self._source is None:
+            raise FormatError(f"{what}; give the model's path or URL, so that it can be found")
+        if location not in self._files:
+            self._files[location] = yield from self._source.read(location)
+        if self._files[location] is None:
+            raise FileNotFoundError(f"{what}, which is not beside it")
+        return memoryview(self._files[location])[int(numbers[0]) :][: int(numbers[1] or nbytes)]
+
+
+def _listed(tensor: Any, dtype: Any) -> Array:
+    """The elements of a tensor that has them as numbers, not as bytes."""
+    if tensor.float_data:
+        return np.array(tensor.float_data[:], np.float32)
+    if tensor.double_data:
+        return np.array(tensor.double_data[:], np.float64)
+    if tensor.uint64_data:
+        return np.array(tensor.uint64_data[:], np.uint64).astype(dtype)
+    numbers = np.array(tensor.int64_data[:] or tensor.int32_data[:], np.int64)
+    return numbers.astype(f"u{min(dtype.itemsize, 8)}")  # Half floats are listed as their bits.
+
+
+def _plain(attribute: Any) -> Any:
+    kind = attribute.type
+    if kind in (FLOAT, INT):
+        return attribute.f if kind == FLOAT else attribute.i
+    if kind in (FLOATS, INTS):
+        return attribute.floats[:] if kind == FLOATS else attribute.ints[:]
+    if kind == STRING:
+        return attribute.s.decode(errors="replace")
+    if kind == STRINGS:
+        return [text.decode(errors="replace") for text in attribute.strings]
+    return NotImplemented
+
+
+def _type(kind: Any) -> tuple[str, int | None, list[int | str | None] | None]:
+    for field, word in (("sequence_type", "seq"), ("optional_type", "optional")):
+        if kind.HasField(field):
+            inner, element, shape = _type(getattr(kind, field).elem_type)
+            return f"{word}({inner})", element, shape
+    for field in ("map_type", "opaque_type", "sparse_tensor_type"):
+        if kind.HasField(field):
+            return field.removesuffix("_type"), None, None
+    tensor, shape = kind.tensor_type, None
+    if tensor.HasField("shape"):
+        shape = [
+            dim.dim_value
+            if dim.HasField("dim_value") and dim.dim_value >= 0
+            else dim.dim_param or None
+            for dim in tensor.shape.dim
+        ]
+    return f"tensor({element_name(tensor.elem_type)})", tensor.elem_type, shape
+
+
+def _full_name(message: Any, name: str) -> str:
+    name = name if message.domain in STANDARD_DOMAINS else f"{message.domain}.{name}"
+    return f"{name}:{message.overload}" if message.overload else name
+
+
+def _opset(message: Any) -> int | None:
+    return next((o.version for o in message.opset_import if o.domain in STANDARD_DOMAINS), None)
