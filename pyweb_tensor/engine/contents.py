@@ -12,7 +12,10 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import CannotBlockError, FormatError
+from pyweb_tensor.core.sizes import MIB
 from pyweb_tensor.engine.storage import Storage
+
+CHUNK_BYTES = 4 * MIB
 
 # Is told a file's name, the bytes done, and the bytes in all, or 0 while that is unknown.
 Progress = Callable[[str, int, int], object]
@@ -28,6 +31,10 @@ class Contents(ABC):
 
     def head(self, count: int) -> Steps[bytes]:
         return (yield from self.read(0, min(count, self.size))).tobytes()
+
+    def copy_to(self, file: IO[bytes]) -> Steps[None]:
+        for start in range(0, self.size, CHUNK_BYTES):
+            file.write((yield from self.read(start, min(CHUNK_BYTES, self.size - start))).data)
 
     def damaged(self, problem: object) -> FormatError:
         return FormatError(f"cannot load {self.name}: {problem}")

@@ -18,7 +18,7 @@ from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.contents import Contents, FileContents, Progress
 from pyweb_tensor.engine.reading import read
-from pyweb_tensor.io.entries import CHUNK_BYTES, Entry, Take
+from pyweb_tensor.io.entries import Entry, Take
 from pyweb_tensor.io.files import name_of, replacing
 
 MAX_HEADER_BYTES = 10_000  # As in NumPy.
@@ -74,8 +74,7 @@ def parse_npz(contents: Contents, take: Take) -> Steps[Archive]:
     if isinstance(contents, FileContents):
         return (yield from _members(contents, contents.file, take))
     with tempfile.TemporaryFile() as file:  # Pyodide keeps files outside the wasm heap.
-        for start in range(0, contents.size, CHUNK_BYTES):
-            file.write((yield from contents.read(start, min(CHUNK_BYTES, contents.size - start))))
+        yield from contents.copy_to(file)
         return (yield from _members(contents, file, take))
 
 
