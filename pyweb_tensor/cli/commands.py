@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from pyweb_tensor.cli import server
+from pyweb_tensor.cli.errors import ToolError, in_one_line
 from pyweb_tensor.cli.export import export_app
 from pyweb_tensor.cli.guest import bench as guest_bench
 from pyweb_tensor.cli.guest import info as guest_info
@@ -35,6 +36,7 @@ adapter_option = click.option(
 desktop_option = click.option(
     "--desktop", is_flag=True, help="Use this Python and wgpu, not the browser."
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -141,11 +143,78 @@ def serve(folder: Path, port: int) -> None:
 
 
 @cli.command()
+@click.argument("name")
+@click.argument("files", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Copy the files here. By default they stay in Hugging Face's cache.",
+)
+@click.option("--revision", help="A branch, tag or commit on the Hub.")
+@json_option
+def download(
+    name: str, files: tuple[str, ...], output: Path | None, revision: str | None, as_json: bool
+) -> None:
+    """Fetch a model by its Hub name or URL, and print its folder.
+
+    Without FILES it gets the weights, the settings and the tokenizer.
+    """
+    from pyweb_tensor.cli import weights
+
+    with in_one_line():
+        weights.download(name, files, output, revision, as_json)
+
+
+@cli.command()
+@click.argument("source", metavar="IN")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    required=True,
+    metavar="OUT",
+    help="A .safetensors or .npz file.",
+)
+@click.option("--dtype", help="Cast the floats: float16, bfloat16, float32 or float64.")
+@click.option("--max-shard-size", metavar="SIZE", help="Write shards of at most this, like 500MB.")
+@json_option
+def convert(
+    source: str, output: Path, dtype: str | None, max_shard_size: str | None, as_json: bool
+) -> None:
+    """Write weights in another format or dtype.
+
+    IN is a safetensors, .npy, .npz or .onnx file or URL, an index of shards, a model's folder,
+    or a Hub name.
+    """
+    from pyweb_tensor.cli import weights
+
+    with in_one_line():
+        weights.convert(source, output, dtype, max_shard_size, as_json)
+
+
+@cli.command()
+@click.argument("file", required=False)
+@json_option
 @adapter_option
 @desktop_option
-def info(adapter: str | None, desktop: bool) -> None:
-    """Show the adapter, its features and limits, and how blocking reads work."""
-    if desktop:
+def info(file: str | None, as_json: bool, adapter: str | None, desktop: bool) -> None:
+    """Show the adapter, or the tensors in a FILE of weights.
+
+    Alone, it shows the adapter's features and limits, and how blocking reads work. FILE is
+    anything that convert reads, and it shows names, dtypes, shapes, sizes and metadata.
+    """
+    if file is not None:
+        from pyweb_tensor.cli import weights
+
+        if adapter or desktop:
+            raise ToolError("--adapter and --desktop are for the device; leave them out with FILE")
+        with in_one_line():
+            weights.describe(file, as_json)
+    elif as_json:
+        raise ToolError("--json is for a file's tensors; name the FILE")
+    elif desktop:
         asyncio.run(guest_info.main())
     else:
         sys.exit(run_in_browser(GUEST / "info.py", adapter=adapter))

@@ -1,6 +1,10 @@
 """Problems that the command line reports as a plain message."""
 
 import importlib.util
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class ToolError(Exception):
@@ -15,3 +19,19 @@ def require_cli_extra() -> None:
             f"this needs the `cli` extra (missing: {', '.join(missing)}). Install pyweb-tensor "
             'again with [cli] after its path, as in: pip install ".[cli]"'
         )
+
+
+@contextmanager
+def in_one_line() -> Iterator[None]:
+    """Reports warnings, and the errors that a bad file, name or option causes, as one line each."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
+        try:
+            yield
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of its output has gone.
+        except (OSError, ValueError, TypeError, ImportError, MemoryError) as error:
+            text = str(error)
+            if isinstance(error, OSError) and error.filename:
+                text = f"{error.filename}: {error.strerror}"
+            raise ToolError(" ".join(text.split())) from error
