@@ -36,6 +36,12 @@ interface PywebTensorBridge {
   Reader: new (player: BridgePlayer) => object;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;
+  openWebGl(heap: BridgeHeap): object | string;
+  prepareCanvas(
+    canvas: BridgeCanvas,
+    width: number,
+    height: number,
+  ): CanvasRenderingContext2D | string;
   imageData(source: unknown): ImageData | string;
   putPixels(
     heap: BridgeHeap,

@@ -125,6 +125,8 @@
     }
   };
 
+  pywebTensorBridge.prepareCanvas = prepare;
+
   pywebTensorBridge.putPixels = (heap, address, width, height, pitch, canvas) => {
     const context = prepare(canvas, width, height);
     if (typeof context === "string") return context;

@@ -6,3 +6,4 @@ import "./canvas.js";
 import "./readback.js";
 import "./player.js";
 import "./adapter.js";
+import "./webgl.js";

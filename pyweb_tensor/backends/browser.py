@@ -22,19 +22,31 @@ def bridge() -> Any:
     if not IN_PYODIDE:
         raise DeviceError("canvases exist only in a browser; here, use pw.imshow(t).save(path)")
     import js
+
+    if not hasattr(js, "pywebTensorBridge"):
+        _run_scripts(*_SCRIPTS)
+    return js.pywebTensorBridge
+
+
+def bridge_extra(script: str, name: str) -> Any:
+    """A member of the bridge whose script is loaded only when it is needed."""
+    if not hasattr(bridge(), name):
+        _run_scripts(script)
+    return getattr(bridge(), name)
+
+
+def _run_scripts(*names: str) -> None:
     from pyodide.code import run_js
     from pyodide.ffi import JsException
 
-    if not hasattr(js, "pywebTensorBridge"):
-        folder = Path(namespace().__path__[0], "js_bridge")
-        try:
-            run_js(";\n".join((folder / f"{name}.js").read_text("utf-8") for name in _SCRIPTS))
-        except JsException as error:
-            raise DeviceError(
-                f"the page did not let the JS bridge load ({error.name}); under a content security "
-                "policy, serve the wheel's js_bridge folder and import its index.js before Pyodide"
-            ) from None
-    return js.pywebTensorBridge
+    folder = Path(namespace().__path__[0], "js_bridge")
+    try:
+        run_js(";\n".join((folder / f"{name}.js").read_text("utf-8") for name in names))
+    except JsException as error:
+        raise DeviceError(
+            f"the page did not let the JS bridge load ({error.name}); under a content security "
+            "policy, serve the wheel's js_bridge folder and import its index.js before Pyodide"
+        ) from None
 
 
 @cache

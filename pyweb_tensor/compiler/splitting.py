@@ -37,7 +37,7 @@ def split(kernel: Kernel, parts: int, buffers: Buffers) -> tuple[Kernel, Kernel]
 
     first = Builder((parts, *kernel.shape), PART + kernel.roles)
     leading = [access._replace(strides=(0, *access.strides)) for access in kernel.accesses]
-    copied = _copy_code(kernel, leading, needed(kernel.code, [folded]), first, {})
+    copied = copy_code(kernel, leading, needed(kernel.code, [folded]), first, {})
     results = [(reduction.dtype, copied[folded])]
     if reduction.op is ARGMAX:
         results.insert(0, (uint32, first.emit(MAX, uint32, (copied[reduction.args[0]],))))
@@ -53,13 +53,13 @@ def split(kernel: Kernel, parts: int, buffers: Buffers) -> tuple[Kernel, Kernel]
     known = {folded: second.emit(op, reduction.dtype, tuple(operands))}
     trimmed = [access._replace(strides=access.strides[:rank]) for access in kernel.accesses]
     epilogue = needed(kernel.code, [store.value for store in kernel.stores], known)
-    copied = _copy_code(kernel, trimmed, epilogue, second, known)
+    copied = copy_code(kernel, trimmed, epilogue, second, known)
     for store in kernel.stores:
         second.store(trimmed[store.access], copied[store.value])
     return first.finish(), second.finish()
 
 
-def _copy_code(
+def copy_code(
     kernel: Kernel, accesses: list[Access], values: list[int], into: Builder, known: dict[int, int]
 ) -> dict[int, int]:
     """Emit `values` of `kernel` into another, and return where each went."""

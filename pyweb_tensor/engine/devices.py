@@ -12,7 +12,7 @@ from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.backends.steps import Request, Steps
 from pyweb_tensor.core.errors import CannotBlockError, DeviceError, DeviceLostError, warn
 
-KINDS = ("webgpu", "cpu")  # In order of choice.
+KINDS = ("webgpu", "webgl", "cpu")  # In order of choice.
 VARIABLE = "PYWEB_TENSOR_DEVICE"
 
 logger = logging.getLogger("pyweb_tensor")
@@ -54,6 +54,10 @@ class Devices:
         portable = self.portable if portable is None else portable
         if check_kind(kind) == "cpu":
             return self._remember(_cpu())
+        if kind == "webgl":
+            from pyweb_tensor.backends.webgl.backend import WebGlBackend
+
+            return self._remember(self._working(kind) or WebGlBackend())
         if portable not in self._gpus or self._gpus[portable].lost:
             request = self._request(portable)
             from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
@@ -111,7 +115,10 @@ class Devices:
         """Name the default device. It is opened when it is first needed."""
         self.wanted = check_kind(kind)
         known = self._remember(_cpu()) if kind == "cpu" else self._gpus.get(self.portable)
-        self.default = known
+        self.default = self._working(kind) if kind == "webgl" else known
+
+    def _working(self, kind: str) -> Backend | None:
+        return next((b for b in self.opened if b.kind == kind and not b.lost), None)
 
     def _request(self, portable: bool) -> Request:
         if portable not in self._requests:

@@ -41,5 +41,5 @@ def test_moving_and_mixing(device):
     assert (moved + 1).device == "cpu"
     assert (moved.to_device(device) + made).tolist() == [0, 4, 8]
     if device.kind != "cpu":
-        with pytest.raises(pw.DeviceError, match=r"add: .*webgpu.*cpu.*to_device"):
+        with pytest.raises(pw.DeviceError, match=rf"add: .*{device.kind}.*cpu.*to_device"):
             made + moved

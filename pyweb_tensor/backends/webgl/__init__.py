@@ -1,0 +1,1 @@
+"""The `"webgl"` device, for browsers that have no WebGPU."""

@@ -1,0 +1,258 @@
+"""Running plans on WebGL2."""
+
+import gc
+import json
+import re
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.backends import browser
+from pyweb_tensor.backends.base import Backend, KernelTime, Range
+from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.backends.pool import Buffer, Pool
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.webgl.fallback import Fallback
+from pyweb_tensor.backends.webgl.programs import Drawing, Programs
+from pyweb_tensor.codegen.glsl.draws import TEXEL_BYTES, Draw, sides
+from pyweb_tensor.codegen.glsl.passes import Passes, Slots
+from pyweb_tensor.codegen.glsl.pictures import show
+from pyweb_tensor.compiler.program import Plan, Target
+from pyweb_tensor.core.dtypes import Array
+from pyweb_tensor.core.errors import DeviceError, DeviceLostError, OutOfMemoryError
+from pyweb_tensor.core.sizes import MIB
+
+MAX_BUFFER_BYTES = 1024 * MIB
+MAX_POOL_BYTES = 256 * MIB
+MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
+MAX_PROGRAMS = 1024
+# With the six reductions that a kernel may hold, that is the 16 textures that every device has.
+MAX_BINDINGS = 12
+CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
+REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
+
+_SOFTWARE = re.compile("swiftshader|llvmpipe|softpipe|software|basic render", re.IGNORECASE)
+
+
+class Executable(NamedTuple):
+    steps: list[Drawing | Fallback]  # One for each kernel.
+    temporaries: list[int]  # The capacities of the slots that follow the plan's.
+
+
+class _Idle(NamedTuple):
+    """Lets other tasks run while the GPU works. A read of WebGL can always block."""
+
+    player: Any
+
+    def block(self) -> None:
+        pass
+
+    async def wait(self) -> None:
+        await self.player.idle()
+
+
+class WebGlBackend(Backend):
+    kind = "webgl"
+
+    def __init__(self) -> None:
+        super().__init__()
+        if not browser.IN_PYODIDE:
+            raise DeviceError("WebGL2 exists only in a browser")
+        self.player = browser.bridge_extra("webgl", "openWebGl")(browser.heap())
+        if isinstance(self.player, str):
+            raise DeviceError(self.player)
+        found = json.loads(self.player.describe())
+        side = 1 << found["side"].bit_length() - 1
+        largest = min(side * side * TEXEL_BYTES, MAX_BUFFER_BYTES)
+        self.name = found["name"]
+        self.is_software = bool(_SOFTWARE.search(self.name))
+        self.features = frozenset()
+        self.limits = {"maxBufferSize": largest, "maxTextureDimension2D": found["side"]}
+        self.target = Target(largest, largest, MAX_BINDINGS, lambda _: 1, lambda _: [])
+        self.pool = Pool(self._create, self.player.destroy, MAX_POOL_BYTES)
+        self._max_operand_bytes = largest // 4 if found["hasFourTargets"] else 0
+        self._play = self.player.play  # Looking a method up costs as much as calling it.
+        self._programs = Programs(self.player)
+        self._last_handle = 0
+        self._submitted = 0
+
+    @property
+    def blocking_reads(self) -> str:
+        return "native"
+
+    def sources(self, plan: Plan) -> list[list[str]]:
+        return [[*{draw.source: None for draw in draws}] for draws in self._draws(plan)[0]]
+
+    def compile(self, plan: Plan) -> Executable:
+        groups, temporaries = self._draws(plan)
+        self._compile(draw for draws in groups for draw in draws)
+        steps = [
+            self._programs.link(kernel.name, draws) if draws else Fallback(kernel, plan.capacities)
+            for kernel, draws in zip(plan.kernels, groups, strict=True)
+        ]
+        return Executable(steps, temporaries)
+
+    def is_ready(self, capacities: tuple[int, ...]) -> bool:
+        if self.lost:
+            raise self._lose()
+        return self._submitted - self.confirmed < MAX_IN_FLIGHT
+
+    def prepare(self, capacities: tuple[int, ...]) -> Steps[list[Buffer]]:
+        yield from self.confirm()
+        return list(map(self.pool.acquire, capacities))
+
+    def run(
+        self,
+        executable: Executable,
+        buffers: Sequence[Buffer],
+        values: Mapping[int, int],
+        uploads: Sequence[tuple[Buffer, Array]],
+    ) -> int:
+        buffers = [*buffers, *map(self.pool.acquire, executable.temporaries)]
+        header = array("I", [len(buffers), *[buffer.handle for buffer in buffers]])
+        words = header[:]
+        self._submitted = number = self._submitted + 1
+        for buffer, data in uploads:
+            self._write(buffer, data)
+        timings, start = self.timings, 0.0
+        for step in executable.steps:
+            if timings is not None:
+                self._finish(number)
+                start = perf_counter()
+            if isinstance(step, Drawing):
+                first = len(words)
+                words += step.words
+                for word, record, shift in step.patches:
+                    total = words[first + word] + (values[record] >> shift)
+                    words[first + word] = total & 0xFFFFFFFF
+                if timings is None:
+                    continue
+            self._send(words)
+            words = header[:]
+            if isinstance(step, Fallback):
+                self._fall_back(step, buffers, values)
+            if timings is not None:
+                self._finish(number)
+                timings.append(KernelTime(step.name, (perf_counter() - start) * 1e3, step.source))
+        self._send(words)
+        counters.dispatches += len(executable.steps)
+        counters.submits += 1
+        return number
+
+    def confirm(self) -> Steps[None]:
+        yield from self.read([])
+
+    def read(self, ranges: Sequence[Range]) -> Steps[Array]:
+        yield _Idle(self.player)
+        data = self._read(ranges)
+        self._finish()
+        for buffer, _, _ in ranges:
+            if error := self.failure_of(buffer):
+                raise self.report(error)
+        return data
+
+    def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
+        yield from ()
+        return timings
+
+    def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
+        draw = show(pixels.capacity, height, pitch)
+        self._compile([draw])
+        program, params = self._programs.numbers[draw.source], json.dumps(draw.params)
+        problem = self.player.show(program, pixels.handle, params, width, height, canvas)
+        self._send(array("I", [0]))  # A lost context is no fault of the canvas.
+        browser.check_canvas(problem)
+
+    def _draws(self, plan: Plan) -> tuple[list[list[Draw]], list[int]]:
+        """The draws of each kernel, if it has any, and the capacities of their temporaries."""
+        slots = Slots(plan.capacities, self.target.max_buffer_bytes)
+        passes = Passes(slots, len(plan.inputs), self._max_operand_bytes)
+        groups = list(map(passes.draws, plan.kernels))
+        return groups, slots.capacities[slots.planned :]
+
+    def _compile(self, draws: Iterable[Draw]) -> None:
+        if len(self._programs.numbers) > MAX_PROGRAMS:
+            self.plans.clear()
+            self._programs.forget()
+        problem = self._programs.compile(draws)
+        if problem == "lost":
+            raise self._lose()
+        if problem:
+            raise DeviceError(f"WebGL2 rejected a shader: {problem}")
+
+    def _create(self, capacity: int, may_retry: bool = True) -> int:
+        is_checked = capacity >= CHECKED_BYTES
+        if is_checked:
+            self._note(self.player.check())
+        self._last_handle = handle = self._last_handle + 1
+        self.player.create(handle, *sides(capacity))
+        if not (is_checked and (problem := self.player.check())):
+            return handle
+        self.player.destroy(handle)
+        if problem == "lost":
+            raise self._lose()
+        if not may_retry:
+            raise OutOfMemoryError(
+                f"the GPU could not allocate {capacity} bytes with {counters.live_bytes} in use; "
+                + REMEDY
+            )
+        gc.collect()
+        self.pool.trim()
+        return self._create(capacity, may_retry=False)
+
+    def _send(self, words: "array[int]") -> None:
+        if not self._play(*words.buffer_info()):
+            raise self._lose()
+
+    def _write(self, buffer: Buffer, data: Array) -> None:
+        self.player.write(buffer.handle, browser.address(data), data.nbytes)
+
+    def _read(self, ranges: Sequence[Range]) -> Array:
+        data = np.empty(sum(size for _, _, size in ranges), np.uint8)
+        address = browser.address(data)
+        for buffer, start, size in ranges:
+            self.player.read(buffer.handle, start, size, address)
+            address += size
+        return data
+
+    def _fall_back(self, step: Fallback, buffers: list[Buffer], values: Mapping[int, int]) -> None:
+        arrays = [self._read([Range(buffers[slot], 0, size)]) for slot, size in step.reads]
+        if error := self._finish(self._submitted):  # A routine must not index by stale data.
+            raise self.report(error)
+        for slot, data in step.run(arrays, values):
+            self._write(buffers[slot], data)
+
+    def _finish(self, unfinished: int = 0) -> Exception | None:
+        """Wait for all draws. Those of an `unfinished` submit are still to be confirmed."""
+        error = self._note(self.player.finish())
+        self.confirmed = self._submitted - bool(unfinished)
+        return error
+
+    def _note(self, problem: str) -> Exception | None:
+        """WebGL does not say which call failed, so every unconfirmed submit is written off."""
+        if problem == "lost":
+            raise self._lose()
+        if not problem:
+            return None
+        error = (
+            OutOfMemoryError(f"the GPU ran out of memory; {REMEDY}")
+            if problem == "memory"
+            else DeviceError(f"the GPU rejected the work that this result depends on: {problem}")
+        )
+        self.failures.append((range(self.confirmed + 1, self._submitted + 1), error))
+        self.unreported.append(error)
+        self.pool.distrust()
+        return error
+
+    def _lose(self) -> DeviceLostError:
+        if not self.lost:
+            self.lost = True
+            self.plans.clear()
+            self.pool.distrust()
+        return DeviceLostError(
+            "the WebGL2 context was lost, and the tensors on it; "
+            "call `await pw.init()` for a new device, and compute them again"
+        )

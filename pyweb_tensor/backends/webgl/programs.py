@@ -1,0 +1,62 @@
+"""Turning draws into command lists, and compiling each distinct shader once."""
+
+import json
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.codegen.glsl.draws import Draw
+from pyweb_tensor.compiler.ir import NO_SHIFT
+from pyweb_tensor.core.sizes import ceil_div
+
+# The commands of js_bridge/webgl.js. Each list in one is its length, and then its items.
+DRAW = 0  # Four lists: the settings, the targets' slots, the inputs' slots and the parameters.
+COMMIT = 1  # Put the staged draws in place.
+
+BAND_WORK = 2**29  # A phone's GPU does this much in well under a second.
+
+
+class Drawing(NamedTuple):
+    """The commands of a kernel, complete but for the run-time values."""
+
+    name: str
+    source: str
+    words: "array[int]"
+    patches: list[tuple[int, int, int]]  # (word, the record whose value adds to it, its shift)
+
+
+class Programs:
+    def __init__(self, player: Any) -> None:
+        self.numbers: dict[str, int] = {}
+        self._player = player
+
+    def forget(self) -> None:
+        self.numbers.clear()
+        self._player.forget()
+
+    def compile(self, draws: Iterable[Draw]) -> str:
+        """Compile what is new, side by side. Gives the problem, if there is one."""
+        new = [*{draw.source: None for draw in draws if draw.source not in self.numbers}]
+        problem: str = self._player.compile(json.dumps(new)) if new else ""
+        if not problem:
+            self.numbers |= {source: len(self.numbers) + at for at, source in enumerate(new)}
+            counters.compiles += len(new)
+        return problem
+
+    def link(self, name: str, draws: Sequence[Draw]) -> Drawing:
+        words, patches = array("I"), []
+        for draw in draws:
+            first, count, per_texel, shift = draw.region
+            settings = [self.numbers[draw.source], draw.is_staged, ceil_div(draw.work, BAND_WORK)]
+            words.extend((DRAW, len(settings) + 3, *settings))
+            if shift != NO_SHIFT:
+                patches.append((len(words), shift, 0))
+            words.extend((first, count, per_texel))
+            for items in (draw.targets, draw.inputs, draw.params):
+                words.extend((len(items), *items))
+            start = len(words) - len(draw.params)
+            patches += [(start + at, record, down) for at, record, down in draw.patches]
+        if any(draw.is_staged for draw in draws):
+            words.append(COMMIT)
+        return Drawing(name, "\n".join({draw.source: None for draw in draws}), words, patches)
