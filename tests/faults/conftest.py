@@ -15,6 +15,7 @@ from desktop_probe import DesktopProbe
 from hatchling.builders.wheel import WheelBuilder
 
 from pyweb_tensor.cli.chromium import find_chromium, launch
+from pyweb_tensor.cli.host_files import HostFilesHandler
 from pyweb_tensor.cli.runtime import fetch_wheels, pyodide_folder
 from pyweb_tensor.cli.server import StaticHandler, serve
 
@@ -37,6 +38,13 @@ class InsecureHandler(StaticHandler):
         return parsed and self.headers["Host"].partition(":")[0] == INSECURE_NAME
 
 
+class FilesHandler(HostFilesHandler):
+    """Scenarios PUT files under /folders/. The download of one named `*.cut` breaks off."""
+
+    def copyfile(self, source, destination):
+        destination.write(source.read(100 if self.path.endswith(".cut") else -1))
+
+
 class Page:
     def __init__(self, browser, origin, archives, *, worker=False, jspi=True, bridge=False):
         self.options = {"archives": archives, "jspi": jspi, "registerBridge": bridge}
@@ -55,6 +63,11 @@ class Page:
     def obey(self, message):
         if message.text == "crash the GPU process":
             self.page.context.browser.new_browser_cdp_session().send("Browser.crashGpuProcess")
+        elif message.text.startswith("set the quota to "):
+            quota = {"origin": self.page.url.removesuffix("/index.html")}
+            quota["quotaSize"] = int(message.text.split()[-1])
+            self.session = self.page.context.new_cdp_session(self.page)
+            self.session.send("Storage.overrideQuotaForOrigin", quota)
 
     def run(self, module, name):
         request = {"options": self.options, "module": module, "name": name}
@@ -92,13 +105,14 @@ def pack_archives(folder):
 def hosts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     mounts = {"/": HERE / "web", "/pyodide/": pyodide_folder(), "/wheel/": folder}
+    mounts["/folders/"] = tmp_path_factory.mktemp("files")
     archives = pack_archives(folder)
     with RUNNING as stack:
         rule = f"--host-resolver-rules=MAP {INSECURE_NAME} 127.0.0.1"
         browser = stack.enter_context(launch(args=[rule, *FLAGS]))
 
         def origin(**options):
-            return stack.enter_context(serve(mounts, **options))
+            return stack.enter_context(serve(mounts, **{"handler": FilesHandler} | options))
 
         def without_gpu():
             path = find_chromium(SimpleNamespace(chromium=browser.browser_type))

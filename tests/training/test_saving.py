@@ -95,6 +95,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
         (pickle.dumps({"a": 1}), "pickle"),
         (b"version https://git-lfs", "LFS"),
         (b"<!DOCTYPE html>", "web page"),
+        ((2**40).to_bytes(8, "little") + GOOD[8:], "header claims .* over the limit"),
         (with_header("{,"), "damaged"),
         (with_header("[]"), "header"),
         (with_header('{"a": 1, "a": 2}'), "twice"),
@@ -110,8 +111,8 @@ def test_a_bad_file_is_named_for_what_it_is(data, message):
         pw.load(data)
 
 
-@pytest.mark.filterwarnings("ignore:numpy.* has no GPU version")
-def test_numpy_files_go_to_numpy_and_pickles_nowhere(tmp_path):
+@pytest.mark.filterwarnings("ignore:numpy.savez has no GPU version")
+def test_numpy_s_own_calls_work_and_open_no_pickle(tmp_path):
     pw.save(tmp_path / "x", pw.arange(3))
     np.save(tmp_path / "y", pw.arange(3))
     pw.savez(tmp_path / "z", a=pw.arange(3))
