@@ -101,7 +101,7 @@ def test_a_loop_of_tiny_reads_warns_once(device, monkeypatch):
         warnings.simplefilter("always")
         for at in range(30):
             float(tensor[at])
-    assert len(caught) == (device.kind == "webgpu")
+    assert len(caught) == (device.kind in ("webgpu", "webgl"))
     assert all(".numpy()" in str(w.message) and w.filename == __file__ for w in caught)
 
 

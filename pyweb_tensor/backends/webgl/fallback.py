@@ -38,10 +38,13 @@ class Fallback:
         buffers = list(map(host.pool.acquire, capacities))
         host.run(executable, buffers, values, list(zip(buffers, arrays, strict=False)))
         counters.dispatches, counters.submits, counters.host_fallbacks = before
-        return [
+        results = [
             (slot, run_blocking(host.read([Range(buffers[order.index(slot)], 0, size)])))
             for slot, size in self.writes
         ]
+        del buffers
+        host.pool.trim()
+        return results
 
     @cached_property
     def _compiled(self) -> tuple[Backend, list[int], list[int], Any]:

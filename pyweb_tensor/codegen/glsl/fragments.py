@@ -58,7 +58,7 @@ out uvec4 result;
 
 void main() {
   uint own = $own;
-  if (own - p_first / ${per_texel}u >= p_texels) discard;
+  if (own - p_first / ${per_texel}u > p_last) discard;
   result = compute(own);
 }
 """
@@ -101,7 +101,7 @@ def describe(kernel: Kernel, capacities: Sequence[int], is_fresh: bool, is_read:
     inputs = Inputs(capacities)
     inputs.param("first", target.offset, target.shift)
     # A draw that keeps nothing must leave alone the rest of the rows that it reaches.
-    inputs.param("texels", count // per_texel if fills_texels and not keeps else 0xFFFFFFFF)
+    inputs.param("last", count // per_texel - 1 if fills_texels and not keeps else 0xFFFFFFFF)
     old = f"{inputs.texture(target.buffer)}(own)" if keeps else "vec4u()"
     writer = _Writer(kernel, inputs)
     compute = fill(_COMPUTE, body=writer.write(), old=old, functions="")

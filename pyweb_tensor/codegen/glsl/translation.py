@@ -7,6 +7,7 @@ from functools import cache
 
 from pyweb_tensor.codegen.portable import tree
 from pyweb_tensor.codegen.portable.parser import declaration
+from pyweb_tensor.codegen.portable.rules import settled
 from pyweb_tensor.codegen.portable.tree import Body, Declaration, Expr, Statement, Type
 
 _SCALARS = {"bool": "bool", "u32": "uint", "i32": "int", "f32": "float"}
@@ -78,7 +79,7 @@ class _Writer:
             fields = "".join(f"  {field};\n" for field in self._typed(found.fields))
             text = f"struct {found.name} {{\n{fields}}};"
         elif isinstance(found, tree.Constant):
-            value = found.value
+            value = settled(found.value)
             text = f"const {self._type(value.type)} {found.name} = {self._value(value)};"
         else:
             result = self._type(found.result) if found.result else "void"
