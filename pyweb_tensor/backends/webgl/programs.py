@@ -52,7 +52,7 @@ class Programs:
             words.extend((DRAW, len(settings) + 3, *settings))
             if shift != NO_SHIFT:
                 patches.append((len(words), shift, 0))
-            words.extend((first, count, per_texel))
+            words.extend((first & 0xFFFFFFFF, count, per_texel))
             for items in (draw.targets, draw.inputs, draw.params):
                 words.extend((len(items), *items))
             start = len(words) - len(draw.params)
