@@ -36,6 +36,7 @@ interface PywebTensorBridge {
   Reader: new (player: BridgePlayer) => object;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;
+  openWasm(heap: BridgeHeap): object | string;
   openWebGl(heap: BridgeHeap): object | string;
   prepareCanvas(
     canvas: BridgeCanvas,

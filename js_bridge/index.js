@@ -6,4 +6,5 @@ import "./canvas.js";
 import "./readback.js";
 import "./player.js";
 import "./adapter.js";
+import "./wasm.js";
 import "./webgl.js";

@@ -16,7 +16,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=["cpu", "webgl", "webgpu", "webgpu-portable"],
+        choices=["cpu", "wasm", "webgl", "webgpu", "webgpu-portable"],
         default="webgpu",
         help="where tests/suite computes; webgpu-portable is WebGPU at its default limits",
     )

@@ -39,6 +39,7 @@ class Backend(ABC):
     name: str
     features: frozenset[str]
     limits: Mapping[str, int]
+    is_gpu = True  # So it emulates 64 bits, and each read is a round trip.
     is_software: bool
     target: Target
     pool: Pool

@@ -27,6 +27,13 @@ from pyweb_tensor.ops.reductions import DOT, Reduction
 from pyweb_tensor.ops.routines import Procedure
 
 
+def interpret(kernel: Kernel | Call, memory: Sequence[Array], values: Mapping[int, int]) -> None:
+    if isinstance(kernel, Call):
+        run_routine(kernel, memory, values)
+    else:
+        Interpreter(kernel, memory, values).run()
+
+
 def run_routine(call: Call, memory: Sequence[Array], values: Mapping[int, int]) -> None:
     result, *sources = (
         np.ndarray(shape, dtype.stored, memory[buffer])

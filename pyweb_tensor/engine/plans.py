@@ -54,7 +54,7 @@ def remember(backend: Backend, key: Any, compiled: Any) -> None:
 
 def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compiled, bool]:
     """The plan, and whether it serves every graph with this key."""
-    if backend.kind != "cpu":
+    if backend.is_gpu:
         _warn_of_emulation(nodes)
     program = Program(nodes, key, backend.target)
     plan = program.plan()

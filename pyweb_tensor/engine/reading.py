@@ -105,7 +105,7 @@ def _download(node: Node, first: int, count: int) -> Steps[Array]:
             part[:] = yield from backend.read([Range(storage.buffer, start + at, part.size)])
     counters.readbacks += 1
     forget_confirmed_uploads()
-    if backend.kind != "cpu":
+    if backend.is_gpu:
         _tiny_reads.note(data.size)
     return data[first * size - start :][: count * size].view(node.dtype.stored)
 

@@ -14,9 +14,9 @@ from pyweb_tensor.core.sizes import round_up, size_class
 
 
 def _host() -> Backend:
-    from pyweb_tensor.backends.cpu import CpuBackend
+    from pyweb_tensor.backends.wasm.backend import shared
 
-    return CpuBackend()
+    return shared()
 
 
 class Fallback:

@@ -1,0 +1,218 @@
+"""Running plans as WebAssembly. A run has finished by the time that it returns."""
+
+import gc
+import os
+from array import array
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.backends import browser
+from pyweb_tensor.backends.base import KernelTime, Range
+from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.backends.host import POOL_BYTES, HostBackend
+from pyweb_tensor.backends.pool import Buffer, Pool
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.wasm.heap import Heap
+from pyweb_tensor.codegen.wasm import launch
+from pyweb_tensor.codegen.wasm.matmul import SCRATCH_BYTES
+from pyweb_tensor.compiler.ir import Call, Kernel
+from pyweb_tensor.compiler.program import Plan, Target
+from pyweb_tensor.core.dtypes import Array
+from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
+from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES
+
+THREADS_VARIABLE = "PYWEB_TENSOR_THREADS"
+MAX_DEFAULT_THREADS, MAX_THREADS = 8, 64
+WORD = 0xFFFFFFFF
+
+
+class Stretch(NamedTuple):
+    """Kernels that one call into JavaScript runs.
+
+    Each is its module's address and length, its tasks, its counts of slots and of all arguments,
+    and those arguments.
+    """
+
+    words: "array[int]"
+    patches: list[tuple[int, int, int]]  # (word, record, bit)
+
+
+class Executable(NamedTuple):
+    steps: list[Stretch | Kernel | Call]  # The last two are for NumPy.
+    each: list[tuple[str, Stretch | Kernel | Call]]  # The same a kernel at a time, with its name.
+
+
+class _Starting(NamedTuple):
+    """The wait for the workers. Without it they join in once they are there."""
+
+    machine: Any
+
+    def block(self) -> None:
+        if browser.can_suspend():
+            browser.suspend(self.machine.started())
+
+    async def wait(self) -> None:
+        await self.machine.started()
+
+
+class WasmBackend(HostBackend):
+    kind = "wasm"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.machine = browser.bridge_extra("wasm", "openWasm")(browser.heap())
+        if isinstance(self.machine, str):
+            raise DeviceError(self.machine)
+        self.features = frozenset(self.machine.features.split())
+        self.target = Target(MAX_TENSOR_BYTES, MAX_TENSOR_BYTES, 32, launch.parts, lambda _: [])
+        self.heap = Heap(self.machine.grow)
+        self.pool = Pool(self._allocate, self.heap.release, POOL_BYTES)
+        self._play, self._write, self._read = (
+            self.machine.play,
+            self.machine.write,
+            self.machine.read,
+        )
+        self._modules: dict[Hashable, tuple[int, int]] = {}  # Where each one's bytes are.
+        self._threads = self._started = 1
+        self._allocate(SCRATCH_BYTES)  # The first block is this thread's scratch memory.
+        self.use_threads(self._default_threads())
+
+    def use_threads(self, count: int) -> None:
+        """Share the work among so many threads, this one included."""
+        if type(count) is not int or not 1 <= count <= MAX_THREADS:
+            raise ValueError(f"threads has to be an int from 1 to {MAX_THREADS}, got {count!r}")
+        count = count if "threads" in self.features else 1
+        if count != self._threads:
+            scratch = [self._allocate(SCRATCH_BYTES) for _ in range(self._started, count)]
+            self.machine.useWorkers(count - 1, *scratch)
+            self._threads, self._started = count, max(count, self._started)
+            self.plans.clear()  # How a product is cut up depends on the count.
+        self.name = f"WebAssembly SIMD, {count} thread{'s' * (count > 1)}"
+        self.limits = {"maxBufferSize": MAX_TENSOR_BYTES, "threads": count}
+
+    def start(self) -> Steps[None]:
+        if self._threads > 1:
+            yield _Starting(self.machine)
+
+    def compile(self, plan: Plan) -> Executable:
+        executable = Executable([], [])
+        steps = executable.steps
+        for kernel in plan.kernels:
+            step = self._compile(kernel)
+            executable.each.append((kernel.name, step))
+            if not isinstance(step, Stretch):
+                steps.append(step)
+                continue
+            if not (steps and isinstance(last := steps[-1], Stretch)):
+                steps.append(last := Stretch(array("I"), []))
+            last.patches.extend((len(last.words) + word, *rest) for word, *rest in step.patches)
+            last.words.extend(step.words)
+        return executable
+
+    def run(
+        self,
+        executable: Executable,
+        buffers: Sequence[Buffer],
+        values: Mapping[int, int],
+        uploads: Sequence[tuple[Buffer, Array]],
+    ) -> int:
+        for buffer, data in uploads:
+            self._write(buffer.handle, browser.address(data), data.nbytes)
+        if self.timings is None:
+            for step in executable.steps:
+                self._run(step, buffers, values)
+        else:
+            for name, step in executable.each:
+                start = perf_counter()
+                self._run(step, buffers, values)
+                self.timings.append(KernelTime(name, (perf_counter() - start) * 1e3, ""))
+        counters.dispatches += len(executable.each)
+        counters.submits += 1
+        return 0
+
+    def copy_out(self, ranges: Sequence[Range]) -> Array:
+        data = np.empty(sum(size for _, _, size in ranges), np.uint8)
+        target = browser.address(data)
+        for buffer, start, size in ranges:
+            self._read(buffer.handle + start, target, size)
+            target += size
+        return data
+
+    def _default_threads(self) -> int:
+        given = os.environ.get(THREADS_VARIABLE)
+        if not given:
+            return min(int(self.machine.cores), MAX_DEFAULT_THREADS)
+        if not given.isdecimal() or not 1 <= int(given) <= MAX_THREADS:
+            raise ValueError(f"{THREADS_VARIABLE} has to be from 1 to {MAX_THREADS}, got {given!r}")
+        return int(given)
+
+    def _allocate(self, nbytes: int) -> int:
+        address = self.heap.allocate(nbytes)
+        if address is None:
+            gc.collect()
+            self.pool.trim()
+            address = self.heap.allocate(nbytes)
+        if address is None:
+            raise OutOfMemoryError(
+                f"WebAssembly could not allocate {nbytes} bytes with {counters.live_bytes} in use; "
+                "delete tensors that you no longer need, or work in smaller pieces"
+            )
+        return address
+
+    def _compile(self, kernel: Kernel | Call) -> Stretch | Kernel | Call:
+        if isinstance(kernel, Call):
+            from pyweb_tensor.codegen.wasm.routines import describe
+
+            found = describe(kernel)
+        else:
+            found = launch.describe(kernel, self._threads)
+        if found is None:
+            return kernel
+        write, key, tasks, slots, arguments, patches = found
+        if (write, key) not in self._modules:
+            code = np.frombuffer(write(key, self.features), np.uint8)
+            address = self._allocate(code.size)
+            self._write(address, browser.address(code), code.size)
+            self._modules[write, key] = address, code.size
+            counters.compiles += 1
+        head = [*self._modules[write, key], tasks, len(slots), len(slots) + len(arguments)]
+        words = array("I", [number & WORD for number in (*head, *slots, *arguments)])
+        return Stretch(words, [(len(head) + at, record, bit) for at, record, bit in patches])
+
+    def _run(
+        self, step: Stretch | Kernel | Call, buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
+        if not isinstance(step, Stretch):
+            self._fall_back(step, buffers, values)
+            return
+        words = step.words[:]
+        for word, record, bit in step.patches:
+            words[word] = (words[word] + (values[record] >> bit)) & WORD
+        words.fromlist([buffer.handle for buffer in buffers])
+        if problem := self._play(words.buffer_info()[0], len(step.words), len(buffers)):
+            raise DeviceError(f"a WebAssembly kernel failed: {problem}")
+
+    def _fall_back(
+        self, kernel: Kernel | Call, buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
+        """Run it with NumPy, on copies of its buffers."""
+        from pyweb_tensor.backends.interpreter import interpret
+
+        memory = [np.empty(0, np.uint8)] * len(buffers)
+        written = {array.buffer for array in kernel.written}
+        for slot in written | {array.buffer for array in kernel.loads}:
+            memory[slot] = self.copy_out([Range(buffers[slot], 0, buffers[slot].capacity)])
+        interpret(kernel, memory, values)
+        for slot in written:
+            self._write(buffers[slot].handle, browser.address(memory[slot]), memory[slot].size)
+        counters.host_fallbacks += 1
+
+
+@cache
+def shared() -> WasmBackend:
+    """The page's one instance."""
+    return WasmBackend()
