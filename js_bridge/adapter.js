@@ -18,13 +18,17 @@
       promise.then(resolve, reject).finally(() => clearInterval(timer));
     });
 
+  /** Known at once, so that Python can turn to another device without having to wait. */
+  const absence = () => {
+    if (globalThis.isSecureContext === false) {
+      return "WebGPU needs a secure page: serve this one over https or from localhost";
+    }
+    return globalThis.navigator?.gpu ? "" : "this browser has no WebGPU (navigator.gpu is missing)";
+  };
+
   /** @param {boolean} portable @param {(keyof GPUSupportedLimits)[]} limitNames */
   const request = async (portable, limitNames) => {
-    if (globalThis.isSecureContext === false) {
-      throw new Error("WebGPU needs a secure page: serve this one over https or from localhost");
-    }
-    const gpu = globalThis.navigator?.gpu;
-    if (!gpu) throw new Error("this browser has no WebGPU (navigator.gpu is missing)");
+    const { gpu } = navigator;
     const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
     if (!adapter) throw new Error("WebGPU found no adapter: the GPU is unsupported or blocked");
 
@@ -48,6 +52,8 @@
 
   /** The outcome is left in fields, so that Python can take it without waiting once it is `done`. */
   pywebTensorBridge.openDevice = (heap, portable, limitNames) => {
+    const problem = absence();
+    if (problem) return { done: true, problem, player: null, settled: async () => {} };
     const opening = {
       done: false,
       problem: "",

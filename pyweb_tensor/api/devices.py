@@ -8,7 +8,7 @@ from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine import reading
 from pyweb_tensor.engine.backlog import backlog
-from pyweb_tensor.engine.devices import KINDS
+from pyweb_tensor.engine.devices import KINDS, rank
 from pyweb_tensor.engine.devices import devices as _devices
 from pyweb_tensor.engine.flush import flush_blocking
 from pyweb_tensor.handle.base import Handle, owner_of
@@ -67,7 +67,7 @@ def is_available(kind: str) -> bool:
 def devices() -> list[Device]:
     """The devices that can be opened, best first."""
     found = [backend_for(kind) for kind in KINDS if is_available(kind)]
-    return [Device(backend) for backend in found if backend]
+    return [Device(backend) for backend in sorted(filter(None, found), key=rank)]
 
 
 def eval(*tensors: Any) -> None:

@@ -12,17 +12,37 @@ from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.backends.steps import Request, Steps
 from pyweb_tensor.core.errors import CannotBlockError, DeviceError, DeviceLostError, warn
 
-KINDS = ("webgpu", "webgl", "cpu")  # In order of choice.
+# In order of choice, except that a software adapter comes after "wasm".
+KINDS = {"webgpu": "WebGPU", "webgl": "WebGL2", "wasm": "WebAssembly", "cpu": "NumPy"}
+GPU_KINDS = ("webgpu", "webgl")
 VARIABLE = "PYWEB_TENSOR_DEVICE"
+THREADS_VARIABLE = "PYWEB_TENSOR_THREADS"
+MAX_THREADS = 64
 
 logger = logging.getLogger("pyweb_tensor")
 
 
 def check_kind(kind: object, origin: str = "") -> str:
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in KINDS:
         choices = ", ".join(map(repr, KINDS))
         raise DeviceError(f"there is no device {kind!r}{origin}; use one of {choices}")
-    return str(kind)
+    return kind
+
+
+def check_threads(count: object, name: str) -> int:
+    if type(count) is not int or not 1 <= count <= MAX_THREADS:
+        raise ValueError(f"{name} has to be an int from 1 to {MAX_THREADS}, got {count!r}")
+    return count
+
+
+def rank(backend: Backend) -> tuple[int, int]:
+    """Lower for a better device."""
+    tier = 2 if backend.kind == "cpu" else int(backend.is_gpu and backend.is_software)
+    return tier, list(KINDS).index(backend.kind)
+
+
+def _slow_adapter(kind: str, name: str) -> str:
+    return f"{KINDS[kind]} has only a software adapter ({name})"
 
 
 @cache
@@ -37,13 +57,14 @@ class Devices:
         self.default: Backend | None = None  # None until a device is open.
         self.wanted = os.environ.get(VARIABLE) or None
         self.portable = False
+        self.threads: int | None = None  # For "wasm".
         self.opened: list[Backend] = []
         self._gpus: dict[bool, Backend] = {}  # By `portable`, as are the requests under way.
         self._requests: dict[bool, Request] = {}
 
     def request_early(self) -> None:
         """Start asking the browser for its GPU, so that it may be there by the first read."""
-        if browser.IN_PYODIDE and self.wanted != "cpu":
+        if browser.IN_PYODIDE and self.wanted in (None, "webgpu"):
             try:
                 self._request(portable=False)
             except DeviceError as error:  # It is raised again when the device is needed.
@@ -54,10 +75,12 @@ class Devices:
         portable = self.portable if portable is None else portable
         if check_kind(kind) == "cpu":
             return self._remember(_cpu())
+        if kind != "webgpu" and not browser.IN_PYODIDE:
+            raise DeviceError(f"{KINDS[kind]} exists only in a browser")
         if kind == "webgl":
-            from pyweb_tensor.backends.webgl.backend import WebGlBackend
-
-            return self._remember(self._working(kind) or WebGlBackend())
+            return self._open_webgl(allow_software=True)
+        if kind == "wasm":
+            return (yield from self._open_wasm())
         if portable not in self._gpus or self._gpus[portable].lost:
             request = self._request(portable)
             from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
@@ -81,18 +104,13 @@ class Devices:
             wanted = self.wanted
             if wanted:
                 check_kind(wanted, f" (from {VARIABLE})")  # Nothing else sets an unchecked one.
-            try:
-                backend = yield from self.open(wanted or KINDS[0])
-            except CannotBlockError:
-                raise
-            except DeviceError as error:
-                if wanted:
-                    raise
-                backend = yield from self.open("cpu")
-                if self.default is None:
-                    warn(f"{error}; computing with NumPy on the CPU instead")
+            backend, warning = (
+                ((yield from self.open(wanted)), "") if wanted else (yield from self._choose())
+            )
             if self.default is None and self.wanted == wanted:
                 self.default = backend
+                if warning:
+                    warn(warning)
         return self.default
 
     def init(self, kind: str | None, portable: bool | None) -> Steps[Backend]:
@@ -114,8 +132,60 @@ class Devices:
     def select(self, kind: str) -> None:
         """Name the default device. It is opened when it is first needed."""
         self.wanted = check_kind(kind)
-        known = self._remember(_cpu()) if kind == "cpu" else self._gpus.get(self.portable)
-        self.default = self._working(kind) if kind == "webgl" else known
+        if kind == "cpu":
+            self._remember(_cpu())
+        self.default = self._gpus.get(self.portable) if kind == "webgpu" else self._working(kind)
+
+    def set_threads(self, count: int) -> Steps[None]:
+        self.threads = check_threads(count, "init: threads")
+        if self._working("wasm"):
+            yield from self._open_wasm()
+
+    def _choose(self) -> Steps[tuple[Backend, str]]:
+        """The best device, and unless that is WebGPU, a warning that says why."""
+        reasons, software = [], None
+        for kind in KINDS if browser.IN_PYODIDE else ("webgpu", "cpu"):
+            try:
+                if kind == "webgl":
+                    backend = self._open_webgl(allow_software=False)
+                elif kind == "cpu" and software:
+                    return software, ""
+                else:
+                    backend = yield from self.open(kind)
+            except CannotBlockError:
+                raise
+            except DeviceError as error:
+                reasons.append(str(error))
+                continue
+            if not (backend.is_gpu and backend.is_software):
+                break
+            software = backend
+            reasons.append(_slow_adapter(kind, backend.name))
+        place = "" if backend.is_gpu else " on the CPU"
+        reasons.append(f"computing with {KINDS[backend.kind]}{place} instead")
+        return backend, "; ".join(reasons) if backend.kind != "webgpu" else ""
+
+    def _open_webgl(self, allow_software: bool) -> Backend:
+        from pyweb_tensor.backends.webgl.opening import open_context
+
+        if known := self._working("webgl"):
+            return known
+        context = open_context()
+        if context.is_software and not allow_software:
+            raise DeviceError(_slow_adapter("webgl", context.description["name"]))
+        from pyweb_tensor.backends.webgl.backend import WebGlBackend
+
+        return self._remember(WebGlBackend(context))
+
+    def _open_wasm(self) -> Steps[Backend]:
+        from pyweb_tensor.backends.wasm.backend import shared
+
+        if self.threads is None and (text := os.environ.get(THREADS_VARIABLE)):
+            self.threads = check_threads(int(text) if text.isdecimal() else text, THREADS_VARIABLE)
+        backend = shared()
+        backend.use_threads(self.threads)
+        yield from backend.start()
+        return self._remember(backend)
 
     def _working(self, kind: str) -> Backend | None:
         return next((b for b in self.opened if b.kind == kind and not b.lost), None)

@@ -18,7 +18,7 @@ class Device:
 
     @property
     def kind(self) -> str:
-        """`"webgpu"` or `"cpu"`."""
+        """`"webgpu"`, `"webgl"`, `"wasm"` or `"cpu"`."""
         return self._backend.kind
 
     @property

@@ -1,7 +1,6 @@
 """Running plans as WebAssembly. A run has finished by the time that it returns."""
 
 import gc
-import os
 from array import array
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cache
@@ -25,8 +24,7 @@ from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
 from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES
 
-THREADS_VARIABLE = "PYWEB_TENSOR_THREADS"
-MAX_DEFAULT_THREADS, MAX_THREADS = 8, 64
+MAX_DEFAULT_THREADS = 8
 WORD = 0xFFFFFFFF
 
 
@@ -79,12 +77,11 @@ class WasmBackend(HostBackend):
         self._modules: dict[Hashable, tuple[int, int]] = {}  # Where each one's bytes are.
         self._threads = self._started = 1
         self._allocate(SCRATCH_BYTES)  # The first block is this thread's scratch memory.
-        self.use_threads(self._default_threads())
+        self.use_threads(1)
 
-    def use_threads(self, count: int) -> None:
-        """Share the work among so many threads, this one included."""
-        if type(count) is not int or not 1 <= count <= MAX_THREADS:
-            raise ValueError(f"threads has to be an int from 1 to {MAX_THREADS}, got {count!r}")
+    def use_threads(self, count: int | None) -> None:
+        """Share the work among so many threads, this one included, if the page may have any."""
+        count = count or min(int(self.machine.cores), MAX_DEFAULT_THREADS)
         count = count if "threads" in self.features else 1
         if count != self._threads:
             scratch = [self._allocate(SCRATCH_BYTES) for _ in range(self._started, count)]
@@ -141,14 +138,6 @@ class WasmBackend(HostBackend):
             self._read(buffer.handle + start, target, size)
             target += size
         return data
-
-    def _default_threads(self) -> int:
-        given = os.environ.get(THREADS_VARIABLE)
-        if not given:
-            return min(int(self.machine.cores), MAX_DEFAULT_THREADS)
-        if not given.isdecimal() or not 1 <= int(given) <= MAX_THREADS:
-            raise ValueError(f"{THREADS_VARIABLE} has to be from 1 to {MAX_THREADS}, got {given!r}")
-        return int(given)
 
     def _allocate(self, nbytes: int) -> int:
         address = self.heap.allocate(nbytes)

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
@@ -16,6 +15,7 @@ from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.backends.webgl.fallback import Fallback
+from pyweb_tensor.backends.webgl.opening import Context
 from pyweb_tensor.backends.webgl.programs import Drawing, Programs
 from pyweb_tensor.codegen.glsl.draws import TEXEL_BYTES, Draw, sides
 from pyweb_tensor.codegen.glsl.passes import Passes, Slots
@@ -33,8 +33,6 @@ MAX_PROGRAMS = 1024
 MAX_BINDINGS = 12
 CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
 REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
-
-_SOFTWARE = re.compile("swiftshader|llvmpipe|softpipe|software|basic render", re.IGNORECASE)
 
 
 class Executable(NamedTuple):
@@ -57,18 +55,12 @@ class _Idle(NamedTuple):
 class WebGlBackend(Backend):
     kind = "webgl"
 
-    def __init__(self) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__()
-        if not browser.IN_PYODIDE:
-            raise DeviceError("WebGL2 exists only in a browser")
-        self.player = browser.bridge_extra("webgl", "openWebGl")(browser.heap())
-        if isinstance(self.player, str):
-            raise DeviceError(self.player)
-        found = json.loads(self.player.describe())
+        self.player, found, self.is_software = context
         side = 1 << found["side"].bit_length() - 1
         largest = min(side * side * TEXEL_BYTES, MAX_BUFFER_BYTES)
         self.name = found["name"]
-        self.is_software = bool(_SOFTWARE.search(self.name))
         self.features = frozenset()
         self.limits = {"maxBufferSize": largest, "maxTextureDimension2D": found["side"]}
         self.target = Target(largest, largest, MAX_BINDINGS, lambda _: 1, lambda _: [])
