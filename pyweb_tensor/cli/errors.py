@@ -6,6 +6,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyweb_tensor.core.errors import DeviceError
+
+EXPECTED = (
+    OSError,
+    ValueError,
+    TypeError,
+    ImportError,
+    MemoryError,
+    DeviceError,
+    NotImplementedError,
+)
+
 
 class ToolError(Exception):
     """A problem that the user can fix. The message says what is wrong and what to do."""
@@ -30,7 +42,7 @@ def in_one_line() -> Iterator[None]:
             yield
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of its output has gone.
-        except (OSError, ValueError, TypeError, ImportError, MemoryError) as error:
+        except EXPECTED as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:
                 text = f"{error.filename}: {error.strerror}"

@@ -27,7 +27,14 @@ from pyweb_tensor.cli.wheel import gather_wheels
 
 WEB = Path(__file__).with_name("web")
 GUEST = Path(__file__).with_name("guest")
-PASSED_VARIABLES = ("CI", "NO_COLOR", "FORCE_COLOR", "PYWEB_TENSOR_DEVICE", "PYTEST_ADDOPTS", "HF_ENDPOINT",)
+PASSED_VARIABLES = (
+    "CI",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "PYWEB_TENSOR_DEVICE",
+    "PYTEST_ADDOPTS",
+    "HF_ENDPOINT",
+)
 # Exit codes, as the `timeout` command and shells have them.
 TIMED_OUT = 124
 INTERRUPTED = 130

@@ -1,6 +1,7 @@
 """The work of `download`, `convert` and `info FILE`."""
 
 import json
+import signal
 from collections import Counter
 from collections.abc import Sequence
 from math import prod
@@ -18,11 +19,14 @@ from pyweb_tensor.core import dtypes
 from pyweb_tensor.core.errors import warn
 from pyweb_tensor.engine.contents import Contents, Progress
 from pyweb_tensor.engine.download import file_name, is_url
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.graph.creation import stored
+from pyweb_tensor.handle.tensor import Tensor, new_array
 from pyweb_tensor.io import loading, shards
 from pyweb_tensor.io.copying import Copier
-from pyweb_tensor.io.entries import Entry, Loader, Take, listed
+from pyweb_tensor.io.entries import Entry, Loader, Take, converted, listed
 from pyweb_tensor.io.sources import ModelSource
+from pyweb_tensor.onnx_graph import model as onnx_model
+from pyweb_tensor.onnx_graph.reader import read_model, read_weights
 
 MAX_SHOWN = 200  # Characters of a name or of metadata, in text.
 
@@ -30,6 +34,7 @@ MAX_SHOWN = 200  # Characters of a name or of metadata, in text.
 def download(
     name: str, files: Sequence[str], folder: Path | None, revision: str | None, as_json: bool
 ) -> None:
+    _clean_up_when_terminated()
     with byte_bars() as progress:
         source = ModelSource(name, revision=revision, progress=progress)
         if is_url(name) and not files and file_name(name).endswith(loading.FILE_SUFFIXES):
@@ -56,6 +61,7 @@ def convert(
         raise ToolError(f"cannot write {output}: its name has to end in .safetensors or .npz")
     targets = [output, *(shards.files_of(output) if max_shard_size else ())]
     _refuse_to_replace(source, targets)
+    _clean_up_when_terminated()
     load, done = Loader(dtype), 0
 
     def take(contents: Contents, entry: Entry) -> Steps[Tensor]:
@@ -66,7 +72,11 @@ def convert(
         return load(contents, entry)
 
     with byte_bars() as progress:
-        tensors, metadata = _parse(source, take, progress)
+        if _is_onnx(source):
+            tensors, metadata = run_blocking(read_weights(source, progress))
+            tensors = {name: _cast(name, x, load.dtype) for name, x in tensors.items()}
+        else:
+            tensors, metadata = _parse(source, take, progress)
         if output.suffix == ".npz":
             if metadata:
                 warn(f"a .npz file has no metadata, so {list(metadata)} is left out")
@@ -84,6 +94,17 @@ def convert(
         click.echo(f"Wrote {_count(len(tensors), 'tensor')}, {decimal(total)}, to {where}")
 
 
+def _cast(name: str, x: Tensor, dtype: dtypes.DType | None) -> Tensor:
+    if dtype is None or x.dtype.kind != "f":
+        return x
+    return new_array(stored(converted(name, x.numpy(), dtype), None, dtype))
+
+
+def _clean_up_when_terminated() -> None:
+    """SIGTERM then unwinds as Ctrl+C does, which removes temporary files."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 def _refuse_to_replace(source: str, targets: list[Path]) -> None:
     for target in filter(Path.exists, targets):
         if not is_url(source) and Path(source).exists() and target.samefile(source):
@@ -92,7 +113,11 @@ def _refuse_to_replace(source: str, targets: list[Path]) -> None:
 
 def describe(source: str, as_json: bool) -> None:
     with byte_bars() as progress:
-        found, metadata = _parse(source, listed, progress)
+        if _is_onnx(source):
+            model = run_blocking(read_model(source, progress))
+            found, metadata = model.graph.initializers, model.metadata.custom_metadata_map
+        else:
+            found, metadata = _parse(source, listed, progress)
     rows = [_row(name, item) for name, item in found.items()]
     elements = sum(prod(row["shape"]) for row in rows)
     total = sum(row["bytes"] for row in rows)
@@ -105,17 +130,27 @@ def describe(source: str, as_json: bool) -> None:
     for line in table:
         click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
     kinds = ", ".join(f"{n} {kind}" for kind, n in Counter(r["dtype"] for r in rows).items())
-    click.echo(f"\n{_count(len(rows), 'tensor')} ({kinds}), {elements:,} values, {decimal(total)}")
+    click.echo(f"\nTensors: {kinds or 'none'}. Values: {elements:,}. Size: {decimal(total)}.")
     for key, value in metadata.items():
         click.echo(f"{_shown(key)}: {_shown(value)}")
 
 
 def _row(name: str, item: Any) -> dict[str, Any]:
-    """`item` is an entry, an array that no tensor can hold, or another member of an archive."""
-    if isinstance(item, bytes):
-        return {"name": name, "dtype": "bytes", "shape": (len(item),), "bytes": len(item)}
-    size = item.end - item.start if isinstance(item, Entry) else item.nbytes
-    return {"name": name, "dtype": str(item.dtype), "shape": item.shape, "bytes": size}
+    dtype: object
+    if isinstance(item, Entry):
+        dtype, shape, size = item.dtype, item.shape, item.end - item.start
+    elif isinstance(item, onnx_model.Data):
+        dtype = onnx_model.DTYPES.get(item.element) or onnx_model.element_name(item.element)
+        shape, size = item.shape, 0 if item.flat is None else item.flat.nbytes
+    elif isinstance(item, bytes):  # A member of an archive that is no array.
+        dtype, shape, size = "bytes", (len(item),), len(item)
+    else:  # An array that no tensor can hold.
+        dtype, shape, size = item.dtype, item.shape, item.nbytes
+    return {"name": name, "dtype": str(dtype), "shape": shape, "bytes": size}
+
+
+def _is_onnx(source: str) -> bool:
+    return (file_name(source) if is_url(source) else source).lower().endswith(".onnx")
 
 
 def _parse(source: str, take: Take, progress: Progress) -> tuple[dict[str, Any], dict[str, str]]:

@@ -82,7 +82,7 @@ class Transfer:
         )
 
     def _print(self, name: str, done: int, total: int) -> None:
-        if time.monotonic() > self._next_print:
+        if time.monotonic() > self._next_print and done != total:
             self._next_print, self._has_printed = time.monotonic() + 1, True
             whole = f" of {total / 1e6:.0f}" if total else ""
             print(f"\r{name}: {done / 1e6:.0f}{whole} MB", end="", file=sys.stderr, flush=True)

@@ -60,16 +60,16 @@ class Loader:
     """
 
     def __init__(self, dtype: Any = None) -> None:
-        self._cast = dtypes.optional_dtype(dtype)
-        if self._cast and self._cast.kind != "f":
-            raise DTypeError(f"load: dtype is for the floats, so it cannot be {self._cast}")
+        self.dtype = dtypes.optional_dtype(dtype)
+        if self.dtype and self.dtype.kind != "f":
+            raise DTypeError(f"load: dtype is for the floats, so it cannot be {self.dtype}")
         self._waiting: list[Node] = []
         self._waiting_bytes = 0
 
     def __call__(self, contents: Contents, entry: Entry) -> Steps[Tensor]:
         dtype = dtypes.float32 if isinstance(entry.dtype, str) else entry.dtype
-        if self._cast and dtype.kind == "f":
-            dtype = self._cast
+        if self.dtype and dtype.kind == "f":
+            dtype = self.dtype
         shape = entry.shape[::-1] if entry.is_column_major else entry.shape
         nbytes = prod(shape) * dtype.itemsize
         is_as_stored = dtype is entry.dtype and dtype.kind != "b" and not entry.is_big_endian

@@ -33,6 +33,7 @@ class ModelSource:
         self.revision = revision or "main"
         self.progress = progress
         self.is_hub = not is_url(self.name) and not Path(self.name).expanduser().is_dir()
+        self._companion: Path | None = None  # The file that this is the folder of.
         if self.is_hub and not (isinstance(location, str) and hub.is_name(location)):
             raise FileNotFoundError(f"there is no folder {self.name}")
         if revision and not self.is_hub:
@@ -42,7 +43,10 @@ class ModelSource:
     def beside(cls, file: Any, progress: Progress | None = None) -> tuple["ModelSource", str]:
         """The folder that a path or URL is in, and its name there. A URL's query is kept."""
         if not is_url(file):
-            return cls(Path(file).expanduser().parent, progress=progress), Path(file).name
+            path = Path(file).expanduser()
+            source = cls(path.parent, progress=progress)
+            source._companion = path
+            return source, path.name
         parts = urlsplit(file)
         folder = parts._replace(path=parts.path.rpartition("/")[0], fragment="").geturl()
         return cls(folder, progress=progress), file_name(file)
@@ -50,7 +54,10 @@ class ModelSource:
     def locate(self, name: str) -> Steps[Path | str]:
         """A file's path or URL. Its name may come from another file, so it is checked."""
         relative = PureWindowsPath(name)  # It splits at both kinds of slash.
-        if relative.anchor or ".." in relative.parts or "\0" in name or not relative.parts:
+        is_plain = relative.parts and not (
+            relative.anchor or ".." in relative.parts or "\0" in name
+        )
+        if not is_plain or self._is_link_out(name):
             raise FormatError(f"cannot load {self.name}: it names {name!r}, outside its folder")
         if self.is_hub and not browser.IN_PYODIDE:
             path: Path = yield Threaded(
@@ -62,6 +69,14 @@ class ModelSource:
             return Path(folder, name).expanduser()
         parts = urlsplit(folder)
         return parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}").geturl()
+
+    def _is_link_out(self, name: str) -> bool:
+        """Hugging Face's cache links a model's files to one other folder, which is allowed."""
+        if self._companion is None:
+            return False
+        folder = self._companion.parent.resolve()
+        target = (folder / name).resolve()
+        return folder not in target.parents and target.parent != self._companion.resolve().parent
 
     def with_file(self, name: str, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
         """What `use` makes of a file. Raises `FileNotFoundError` if the model has none."""

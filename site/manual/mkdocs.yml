@@ -8,6 +8,7 @@ nav:
   - Concepts: concepts.md
   - Differences from NumPy: differences.md
   - Training: training.md
+  - Weights: weights.md
   - API reference: api.md
   - Browser support: browser-support.md
   - Limits: limits.md
