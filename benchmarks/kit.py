@@ -27,6 +27,7 @@ COPIED = {
         "pyodide/pyodide-lock.json",
         "pyodide/python_stdlib.zip",
     ),
+    "tfjs-wasm": ("@tensorflow/tfjs-backend-wasm/dist/tfjs-backend-wasm-simd.wasm",),
     "ort": (
         "onnxruntime-web/dist/ort.jspi.bundle.min.mjs",
         "onnxruntime-web/dist/ort-wasm-simd-threaded.jspi.*",
@@ -39,9 +40,12 @@ BUNDLED = {
         import "@tensorflow/tfjs-core/dist/public/chained_ops/register_all_chained_ops";
         import "@tensorflow/tfjs-core/dist/register_all_gradients";
         import "@tensorflow/tfjs-backend-webgpu";""",
+    "tfjs-wasm/tfjs.mjs": """export * from "@tensorflow/tfjs-core";
+        export * from "@tensorflow/tfjs-backend-wasm";""",
 }
-# TF.js calls require() for Node's own modules, and an ES module has none.
-REQUIRE = 'const require = process.getBuiltinModule("module").createRequire(import.meta.url);'
+# TF.js uses require() and __dirname, and an ES module has neither.
+REQUIRE = """const require = process.getBuiltinModule("module").createRequire(import.meta.url),
+    __dirname = import.meta.dirname;"""
 
 
 def run(*command: str | Path, cwd: Path | None = None, stdin: str | None = None) -> str:

@@ -27,17 +27,24 @@ __all__ = [
 ]
 
 
-async def init(kind: str | None = None, *, portable: bool | None = None) -> Device:
+async def init(
+    kind: str | None = None, *, portable: bool | None = None, threads: int | None = None
+) -> Device:
     """Open a device and make it the default. Needed only where Python cannot block for it.
 
     After a `DeviceLostError`, this opens a new device.
 
     Args:
-        kind: `"webgpu"` or `"cpu"`, which is used or raises `DeviceError`. Without it, the current
-            device stays, or the best one is chosen, with a warning if that is the CPU.
+        kind: `"webgpu"`, `"webgl"`, `"wasm"` or `"cpu"`, which is used or raises `DeviceError`.
+            Without it, the current device stays, or the best one is chosen, with a warning if
+            that is not WebGPU.
         portable: Keep to WebGPU's default limits and use no optional shader features, so as to
             behave as the least capable GPU would.
+        threads: How many threads `"wasm"` uses, on a page that is cross-origin isolated. It starts
+            as `PYWEB_TENSOR_THREADS`, or else as one for each core, up to 8.
     """
+    if threads is not None:
+        await run_async(_devices.set_threads(threads))
     return Device(await run_async(_devices.init(kind, portable)))
 
 
