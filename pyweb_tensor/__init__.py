@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor import lib as lib
     from pyweb_tensor import linalg as linalg
     from pyweb_tensor import nn as nn
+    from pyweb_tensor import onnx as onnx
     from pyweb_tensor import optim as optim
     from pyweb_tensor import random as random
     from pyweb_tensor.api.aliases import *
@@ -67,7 +68,7 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_PACKAGES = ("datasets", "fft", "lib", "linalg", "nn", "optim", "random", "torch")
+_PACKAGES = ("datasets", "fft", "lib", "linalg", "nn", "onnx", "optim", "random", "torch")
 _CHAPTER_OF = {name: chapter for chapter, names in _CHAPTERS.items() for name in names.split()}
 
 if not _typing.TYPE_CHECKING:  # Type checkers get the names from the imports above.

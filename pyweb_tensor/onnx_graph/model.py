@@ -74,6 +74,18 @@ class Operation(NamedTuple):
     outputs: list[str]
     attributes: dict[str, Any]
 
+    def uses(self) -> list[str]:
+        """Its inputs, and what its subgraphs take from outside themselves."""
+        found = self.inputs
+        for graph in self.attributes.values():
+            if isinstance(graph, Graph):
+                used, made = {port.name for port in graph.outputs}, set(graph.initializers)
+                for operation in graph.operations:
+                    used.update(operation.uses())
+                    made.update(operation.outputs)
+                found = [*found, *(used - made - {port.name for port in graph.inputs})]
+        return found
+
 
 class Reference(NamedTuple):
     """In a function, an attribute whose value the caller gives."""

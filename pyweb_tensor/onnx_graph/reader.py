@@ -192,7 +192,7 @@ def _plain(attribute: Any) -> Any:
         return attribute.s.decode(errors="replace")
     if kind == STRINGS:
         return [text.decode(errors="replace") for text in attribute.strings]
-    return NotImplemented
+    return kind  # No operator looks into any other kind, such as a type.
 
 
 def _type(kind: Any) -> tuple[str, int | None, list[int | str | None] | None]:

@@ -120,6 +120,7 @@ _ELU = Pointwise(
     lambda x, a, scale: scale * where(x > 0, x, a * x.apply(ops.EXPM1)),
     lambda g, x, a, scale: g * scale * where(x > 0, 1, a * _exp_below_zero(x)),
 )
+NORMAL = Pointwise("normal", lambda x: _normal(x)[0])
 _GELU = {
     "none": Pointwise("gelu", lambda x: x * _normal(x)[0], _gelu_slope),
     "tanh": Pointwise(

@@ -1,0 +1,123 @@
+"""Attention and rotary embeddings."""
+
+import math
+from typing import Any
+
+import pyweb_tensor as pw
+from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.onnx_graph.operators.activations import softmax
+from pyweb_tensor.onnx_graph.table import OWN, Table
+from pyweb_tensor.onnx_graph.values import converted, widened
+
+table = Table()
+
+
+@table.add(f"{OWN}Attention")
+def recognised(
+    q: Tensor, k: Tensor, v: Tensor, mask: Any = None, *, scale: float, axis: Any = None, opset: int
+) -> Any:
+    """What a graph spells out, with `k` transposed already. Only here are the ranks known."""
+    if min(q.ndim, k.ndim, v.ndim) > 1:
+        scores = (*pw.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-1])
+        is_last = axis in (-1, len(scores) - 1) or (axis is None and opset >= 13)
+        if is_last and (mask is None or pw.broadcast_shapes(mask.shape, scores) == scores):
+            return pw.nn.functional.scaled_dot_product_attention(q, k.mT, v, mask, scale=scale)
+    found = q @ k * scale
+    return softmax(found if mask is None else found + mask, axis=axis, opset=opset) @ v
+
+
+def _by_head(x: Tensor, heads: int) -> Tensor:
+    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, -1).transpose(0, 2, 1, 3)
+
+
+def _joined(x: Tensor) -> Tensor:
+    return x.transpose(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], x.shape[1] * x.shape[3])
+
+
+@table.add("Attention", results=4, qk_matmul_output_mode=range(4))
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    lengths: Any = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int = 0,
+    kv_num_heads: int = 0,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: int = 1,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    qk_matmul_output_mode: int = 0,
+    outputs: int,
+) -> Any:
+    q = _by_head(query, q_num_heads)
+    k, v = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    offset: Any = 0
+    if past_key is not None:
+        offset = past_key.shape[2]
+        k, v = pw.concat([past_key, k], axis=2), pw.concat([past_value, v], axis=2)
+    wide = pw.float64 if softmax_precision == 11 else widened(q).dtype
+    keys, hidden = pw.arange(k.shape[2]), []
+    if lengths is not None:
+        lengths = converted(lengths, pw.int32).reshape(-1, 1, 1, 1)
+        offset = lengths - q.shape[2]
+        hidden.append(keys >= lengths)
+    ahead = keys - (pw.arange(q.shape[2])[:, None] + offset)
+    if is_causal or right_window_size >= 0:
+        hidden.append(ahead > (0 if is_causal else right_window_size))
+    if left_window_size >= 0:
+        hidden.append(ahead < -left_window_size)
+    bias = None if mask is None else _as_bias(mask, k.shape[2], wide)
+    for condition in hidden:
+        bias = pw.where(condition, -math.inf, pw.zeros((), wide) if bias is None else bias)
+
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    a, b, c = (converted(x, wide) for x in (q, k, v))
+    if outputs < 4 and not softcap:
+        result, shown = (
+            pw.nn.functional.scaled_dot_product_attention(
+                a, b, c, bias, scale=scale, enable_gqa=True
+            ),
+            q,
+        )
+    else:
+        b, c = (pw.repeat(x, q.shape[1] // k.shape[1], axis=1) for x in (b, c))
+        scores = a @ b.mT * scale
+        capped = softcap * pw.tanh(scores / softcap) if softcap else scores
+        biased = capped if bias is None else capped + bias
+        weights = pw.where(biased.max(-1, keepdims=True) == -math.inf, 0, pw.softmax(biased, -1))
+        result, shown = weights @ c, (scores, capped, biased, weights)[qk_matmul_output_mode]
+    result = result if query.ndim == 4 else _joined(result)
+    return converted(result, q.dtype), k, v, converted(shown, q.dtype)
+
+
+def _as_bias(mask: Tensor, length: int, dtype: Any) -> Tensor:
+    bias = converted(pw.where(mask, 0.0, -math.inf) if mask.dtype.kind == "b" else mask, dtype)
+    widths = [*[(0, 0)] * (mask.ndim - 1), (0, length - mask.shape[-1])]
+    return pw.pad(bias, widths, constant_values=-math.inf) if widths[-1][1] else bias
+
+
+@table.add("RotaryEmbedding")
+def rotate(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    positions: Any = None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Any:
+    heads = _by_head(x, num_heads)
+    width = rotary_embedding_dim or heads.shape[-1]
+    cos, sin = ((t if positions is None else t[positions])[:, None] for t in (cos, sin))
+    cos, sin, turning = cos[..., : width // 2], sin[..., : width // 2], heads[..., :width]
+    a, b = (turning[..., ::2], turning[..., 1::2]) if interleaved else pw.split(turning, 2, -1)
+    turned = pw.stack([a * cos - b * sin, a * sin + b * cos], axis=-1 if interleaved else -2)
+    result = pw.concat([turned.reshape(turning.shape), heads[..., width:]], axis=-1)
+    return result if x.ndim == 4 else _joined(result)
