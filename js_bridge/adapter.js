@@ -26,29 +26,49 @@
     return globalThis.navigator?.gpu ? "" : "this browser has no WebGPU (navigator.gpu is missing)";
   };
 
+  /** @param {GPUSupportedFeatures} offered @param {boolean} portable */
+  const usable = (offered, portable) => {
+    /** @type {GPUFeatureName[]} */
+    const wanted = ["timestamp-query"];
+    const language = globalThis.navigator?.gpu?.wgslLanguageFeatures;
+    if (!portable) wanted.push("shader-f16");
+    if (!portable && language?.has("subgroup_id")) wanted.push("subgroups");
+    return wanted.filter((feature) => offered.has(feature));
+  };
+
+  /** @param {GPUSupportedLimits} limits @param {(keyof GPUSupportedLimits)[]} names */
+  const pick = (limits, names) =>
+    Object.fromEntries(names.map((name) => [name, Number(limits[name])]));
+
+  /**
+   * @param {GPUDevice} device @param {Partial<GPUAdapterInfo>} info
+   * @param {(keyof GPUSupportedLimits)[]} limitNames
+   */
+  const describe = (device, info, limitNames) => {
+    const { vendor = "", architecture = "", description, isFallbackAdapter } = info;
+    return {
+      name: description || `${vendor} ${architecture}`.trim() || "WebGPU adapter",
+      isSoftware: Boolean(isFallbackAdapter),
+      features: usable(device.features, false),
+      limits: pick(device.limits, limitNames),
+    };
+  };
+
   /** @param {boolean} portable @param {(keyof GPUSupportedLimits)[]} limitNames */
   const request = async (portable, limitNames) => {
     const { gpu } = navigator;
     const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
     if (!adapter) throw new Error("WebGPU found no adapter: the GPU is unsupported or blocked");
 
-    /** @type {GPUFeatureName[]} */
-    const wanted = ["timestamp-query"];
-    if (!portable) wanted.push("shader-f16");
-    if (!portable && gpu.wgslLanguageFeatures?.has("subgroup_id")) wanted.push("subgroups");
-    const features = wanted.filter((feature) => adapter.features.has(feature));
-    const pick = (/** @type {GPUSupportedLimits} */ limits) =>
-      Object.fromEntries(limitNames.map((name) => [name, Number(limits[name])]));
     const device = await adapter.requestDevice({
-      requiredFeatures: features,
-      requiredLimits: portable ? {} : pick(adapter.limits),
+      requiredFeatures: usable(adapter.features, portable),
+      requiredLimits: portable ? {} : pick(adapter.limits, limitNames),
     });
-
-    const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
-    const name = description || `${vendor} ${architecture}`.trim() || "WebGPU adapter";
-    const isSoftware = Boolean(isFallbackAdapter);
-    return { device, description: { name, isSoftware, features, limits: pick(device.limits) } };
+    return { device, description: describe(device, adapter.info, limitNames) };
   };
+
+  pywebTensorBridge.describeDevice = (device, limitNames) =>
+    JSON.stringify(describe(device, device.adapterInfo ?? {}, JSON.parse(limitNames)));
 
   /** The outcome is left in fields, so that Python can take it without waiting once it is `done`. */
   pywebTensorBridge.openDevice = (heap, portable, limitNames) => {

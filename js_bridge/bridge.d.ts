@@ -3,6 +3,7 @@
 interface BridgeHeap {
   bytes(address: number, length: number): Uint8Array<ArrayBuffer>;
   words(address: number, count: number): Uint32Array<ArrayBuffer>;
+  read(address: number, target: ArrayBufferView): void;
   write(address: number, source: ArrayBufferView): void;
 }
 
@@ -43,6 +44,7 @@ interface PywebTensorBridge {
     width: number,
     height: number,
   ): CanvasRenderingContext2D | string;
+  describeDevice(device: GPUDevice, limitNames: string): string;
   imageData(source: unknown): ImageData | string;
   putPixels(
     heap: BridgeHeap,

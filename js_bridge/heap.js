@@ -18,6 +18,12 @@ pywebTensorBridge.Heap = class {
     return new Uint32Array(this.module.HEAPU8.buffer, address, count);
   }
 
+  /** @param {number} address @param {ArrayBufferView} target */
+  read(address, target) {
+    const bytes = new Uint8Array(target.buffer, target.byteOffset, target.byteLength);
+    bytes.set(this.bytes(address, bytes.length));
+  }
+
   /** @param {number} address @param {ArrayBufferView} source */
   write(address, source) {
     const bytes = new Uint8Array(source.buffer, source.byteOffset, source.byteLength);

@@ -49,9 +49,9 @@
         this.lost = true;
         this.#error = [false, message || reason];
       });
-      device.onuncapturederror = (event) => {
+      device.addEventListener("uncapturederror", (event) => {
         this.#uncaptured ||= event.error.message.trim();
-      };
+      });
     }
 
     /**
@@ -83,6 +83,24 @@
       this.buffers.delete(handle);
     }
 
+    /** @param {number} size */
+    createShared(size) {
+      const { STORAGE, UNIFORM, VERTEX, INDEX, INDIRECT, COPY_SRC, COPY_DST } = GPUBufferUsage;
+      const usage = STORAGE | UNIFORM | VERTEX | INDEX | INDIRECT | COPY_SRC | COPY_DST;
+      return this.watch(() => this.device.createBuffer({ size, usage }));
+    }
+
+    /** @param {number} handle @param {GPUBuffer} buffer */
+    adopt(handle, buffer) {
+      this.buffers.set(handle, buffer);
+    }
+
+    /** @param {number} handle */
+    disown(handle) {
+      this.buffers.delete(handle);
+      this.bindGroups.clear(); // They would keep the buffer from being collected.
+    }
+
     /**
      * @param {number} handle @param {number} width @param {number} height
      * @param {number} pitch @param {BridgeCanvas} canvas
@@ -94,14 +112,14 @@
     /**
      * Run `work` and collect the message of any error. Failures are detected without this, so it
      * can be left out once too many scopes wait on an event loop that is not turning.
-     * @param {() => void} work
+     * @template T @param {() => T} work
      */
     watch(work) {
       if (this.pendingScopes.size >= MAX_PENDING_SCOPES) return work();
       const taken = this.#errorsTaken;
       for (const filter of ERROR_FILTERS) this.device.pushErrorScope(filter);
       try {
-        work();
+        return work();
       } finally {
         const popped = ERROR_FILTERS.map(() => this.device.popErrorScope().catch(() => null));
         const scope = Promise.all(popped.reverse()).then((errors) => {
@@ -312,7 +330,9 @@
         const resources = [{ buffer: this.paramsBuffer, offset: 0, size: PARAMS_BYTES }];
         for (let at = 0; at < windows.length; at += 3) {
           const buffer = this.buffer(windows[at]);
-          resources.push({ buffer, offset: windows[at + 1], size: windows[at + 2] });
+          const offset = windows[at + 1];
+          const room = buffer.size - (buffer.size % 4) - offset; // An adopted one may be short.
+          resources.push({ buffer, offset, size: Math.min(windows[at + 2], Math.max(room, 4)) });
         }
         const entries = resources.map((resource, at) => ({ binding: numbers[at], resource }));
         group = this.device.createBindGroup({ layout, entries });

@@ -22,6 +22,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor.api.applying import *
     from pyweb_tensor.api.basics import *
     from pyweb_tensor.api.bits import *
+    from pyweb_tensor.api.buffers import *
     from pyweb_tensor.api.calculus import *
     from pyweb_tensor.api.correlation import *
     from pyweb_tensor.api.creation import *

@@ -10,6 +10,7 @@ CHAPTERS = {
         float32 float64 inf int8 int16 int32 int64 nan newaxis pi uint8 uint16 uint32 uint64
     """,
     "bits": "packbits unpackbits",
+    "buffers": "from_gpu_buffer",
     "calculus": "diff ediff1d gradient trapezoid unwrap",
     "correlation": "average corrcoef cov",
     "creation": """

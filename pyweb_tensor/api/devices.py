@@ -28,7 +28,11 @@ __all__ = [
 
 
 async def init(
-    kind: str | None = None, *, portable: bool | None = None, threads: int | None = None
+    kind: str | None = None,
+    *,
+    portable: bool | None = None,
+    threads: int | None = None,
+    gpu_device: Any = None,
 ) -> Device:
     """Open a device and make it the default. Needed only where Python cannot block for it.
 
@@ -42,9 +46,17 @@ async def init(
             behave as the least capable GPU would.
         threads: How many threads `"wasm"` uses, on a page that is cross-origin isolated. It starts
             as `PYWEB_TENSOR_THREADS`, or else as one for each core, up to 8.
+        gpu_device: The page's own `GPUDevice`, or wgpu's on the desktop, to compute on. Tensors
+            can then share buffers with the code that opened it.
     """
     if threads is not None:
         await run_async(_devices.set_threads(threads))
+    if gpu_device is not None:
+        if kind not in (None, "webgpu") or portable:
+            raise ValueError(
+                f"init: gpu_device settles the kind and the limits, got {kind=} and {portable=}"
+            )
+        return Device(await run_async(_devices.share(gpu_device)))
     return Device(await run_async(_devices.init(kind, portable)))
 
 

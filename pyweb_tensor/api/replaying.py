@@ -58,6 +58,8 @@ class _Jitted:
         else:
             result = self._record(arguments)
         arguments.write_back()
+        if backlog.pinned:
+            backlog.publish()
         backlog.note_flush()
         return result
 

@@ -43,6 +43,7 @@ class Backend(ABC):
     is_software: bool
     target: Target
     pool: Pool
+    gpu_device: Any = None
 
     def __init__(self) -> None:
         self.lost = False

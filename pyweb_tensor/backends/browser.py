@@ -85,13 +85,17 @@ def is_js(value: object) -> bool:
     return ffi is not None and isinstance(value, ffi.JsProxy)
 
 
+def element_type(typed_array: Any) -> str:
+    """NumPy's name for it."""
+    name = str(typed_array.constructor.name)
+    return name.removeprefix("Big").removesuffix("Array").removesuffix("Clamped").lower()
+
+
 def from_js(source: Any) -> Any:
     """A typed array as a NumPy copy, and anything else as the nearest Python object."""
     if not hasattr(source, "BYTES_PER_ELEMENT"):
         return source.to_py()
-    name = str(source.constructor.name)
-    dtype = name.removeprefix("Big").removesuffix("Array").removesuffix("Clamped").lower()
-    array = np.empty(source.length, dtype)
+    array = np.empty(source.length, element_type(source))
     heap().write(address(array), source)
     return array
 

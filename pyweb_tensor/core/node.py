@@ -12,6 +12,9 @@ from pyweb_tensor.core.shapes import Shape
 
 next_serial = count().__next__
 
+# The depth of a node in a buffer that other code may write. It makes each op on it flush at once.
+PINNED_DEPTH = 2**20
+
 # See `autograd/rules`.
 Pull: TypeAlias = tuple[Any, ...]
 Rule: TypeAlias = Callable[["Node", int], Pull]

@@ -2,6 +2,7 @@
 
 import weakref
 from math import prod
+from typing import Any
 
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.steps import run_blocking
@@ -30,6 +31,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.max_depth = MAX_DEPTH
+        self.pinned: dict[int, Any] = {}  # By the owner's id: see `handle/pinning.py`.
         self._summaries: list[weakref.ref[Node]] = []
         self._snapshot_bytes = 0
         self._settled_bytes = 0
@@ -42,6 +44,14 @@ class Backlog:
         for device in {root.device for root in roots}:
             group = [root for root in roots if root.device is device]
             self._flush(group, group[0])
+        if self.pinned:
+            self.publish()
+
+    def publish(self) -> None:
+        """Bring the buffers that other code sees up to date with their tensors."""
+        if not modes.recording:
+            for pinned in list(self.pinned.values()):
+                pinned.publish()
 
     def note_snapshot(self, nbytes: int) -> None:
         self._snapshot_bytes += nbytes

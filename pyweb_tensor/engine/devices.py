@@ -6,6 +6,7 @@ A back end is imported only when it is opened, which keeps `import pyweb_tensor`
 import logging
 import os
 from functools import cache
+from typing import Any
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.base import Backend
@@ -128,6 +129,15 @@ class Devices:
             self.default = None
         self.portable ^= changed
         return (yield from self.open_default())
+
+    def share(self, gpu_device: Any) -> Steps[Backend]:
+        """Make a device that other code has opened the default, and the meaning of "webgpu"."""
+        from pyweb_tensor.backends.webgpu.sharing import backend_on
+
+        backend = yield from backend_on(gpu_device, self.opened)
+        self.default = self._gpus[False] = self._remember(backend)
+        self.wanted, self.portable = "webgpu", False
+        return backend
 
     def select(self, kind: str) -> None:
         """Name the default device. It is opened when it is first needed."""

@@ -48,6 +48,15 @@ def flush_blocking(roots: Sequence[Node]) -> None:
         run_blocking(flush(roots, obstacle))
 
 
+def reserve(backend: Backend, capacity: int) -> Buffer:
+    """A buffer for use outside any plan."""
+    if not backend.is_ready((capacity,)) and (
+        made := run_blocking(_prepare(backend, (capacity,), ()))
+    ):
+        return made[0]
+    return backend.pool.acquire(capacity)
+
+
 def postpone(node: Node) -> None:
     """Flush a node before anything else once the device has started, and hold it until then.
 

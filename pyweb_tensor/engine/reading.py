@@ -11,7 +11,7 @@ from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.encoding import decode
 from pyweb_tensor.core.errors import JitError, warn
 from pyweb_tensor.core.modes import modes
-from pyweb_tensor.core.node import Node
+from pyweb_tensor.core.node import PINNED_DEPTH, Node
 from pyweb_tensor.core.sizes import MIB, round_up
 from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.engine.backlog import backlog
@@ -46,7 +46,8 @@ def read_stored(node: Node) -> Steps[Array]:
     base, view = split_view(node)
     if not _has_host_copy(base):
         is_whole = node.size == base.size or base.nbytes <= SMALL_BYTES
-        if is_whole and base.nbytes <= MAX_KEPT_BYTES:
+        is_pinned = base.op is BUFFER and base.depth >= PINNED_DEPTH  # A copy could go stale.
+        if is_whole and base.nbytes <= MAX_KEPT_BYTES and not is_pinned:
             host = yield from _download(base, 0, base.size)
             base.value.host = host
         else:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.live import is_live
-from pyweb_tensor.core.node import Node, Op
+from pyweb_tensor.core.node import PINNED_DEPTH, Node, Op
 from pyweb_tensor.core.promotion import promote_all
 from pyweb_tensor.core.shapes import Shape, as_axis
 from pyweb_tensor.core.view import View, compose, dense
@@ -56,8 +56,9 @@ def broadcast_to(node: Node, shape: Shape) -> Node:
 
 
 def copy(node: Node) -> Node:
-    """The same value, in a node that a flush will cut loose from any larger base."""
-    return unary(COPY, node) if node.op is VIEW else node
+    """The same value, in a node that a flush will cut loose from a larger or a pinned base."""
+    is_tied = node.op is VIEW or (node.depth >= PINNED_DEPTH and node.op is BUFFER)
+    return unary(COPY, node) if is_tied else node
 
 
 def untracked(node: Node, always_new: bool = False) -> Node:

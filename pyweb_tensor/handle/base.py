@@ -103,7 +103,10 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         owner._node = node = node if modes.tracks_gradients else views.untracked(node)
     else:
         owner._node = node = _tracked_update(handle, view, values)
-    if node.depth > backlog.max_depth and settle:
+    if settle and backlog.pinned and id(owner) in backlog.pinned:
+        del values, node
+        backlog.publish()
+    elif settle and node.depth > backlog.max_depth:
         del values  # It would count as held, and be stored.
         backlog.settle(node)
 

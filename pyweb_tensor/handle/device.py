@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
 
 from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.backends.steps import run_blocking
@@ -45,6 +46,11 @@ class Device:
     def blocking_reads(self) -> str:
         """How a blocking read here would wait: `"native"`, `"jspi"`, `"canvas"` or `"none"`."""
         return self._backend.blocking_reads
+
+    @property
+    def gpu_device(self) -> Any:
+        """The `GPUDevice` behind `"webgpu"`, for other code to use too. None for other kinds."""
+        return self._backend.gpu_device
 
     def __eq__(self, other: object) -> bool:
         return other._backend is self._backend if isinstance(other, Device) else other == self.kind

@@ -16,6 +16,7 @@ from pyweb_tensor.handle.base import layout_of, node, node_of, operand, write
 from pyweb_tensor.handle.readable import Readable
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
+from pyweb_tensor.ops.movement import BUFFER
 
 _REPEATABLE = frozenset((list, tuple, str))  # NumPy's integer scalars repeat these, as ints do.
 
@@ -41,6 +42,8 @@ class Operators(Readable):
         if modes.recording:
             modes.recording.note_made(tensor)
         if value.depth > backlog.max_depth:
+            if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.
+                tensor._node = value = views.copy(value)
             backlog.settle(value)
         return tensor
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor.core.dtypes import Array, DType
 from pyweb_tensor.core.errors import DTypeError, ShapeError
@@ -62,20 +63,37 @@ class Readable(Handle):
         """Where the tensor is, or is going to be."""
         return Device(owner_of(self)._node.device or run_blocking(devices.open_default()))
 
-    def data(self, out: Array | None = None) -> Coroutine[Any, Any, Array]:
+    def data(self, out: Any = None) -> Coroutine[Any, Any, Array]:
         """Await the values as they are at this call, as a NumPy array. This works on every host.
 
         Args:
-            out: An array of the same shape and dtype, to fill and return.
+            out: An array of the same shape and dtype, to fill and return; or a JS typed array of
+                the same size and dtype.
         """
         if out is None:
             return run_async(read(_numbers(node_of(self))))
+        if browser.is_js(out):
+            from pyweb_tensor.handle.raw_reads import read_typed
+
+            return run_async(read_typed(_numbers(node_of(self)), out))
         if not isinstance(out, np.ndarray) or out.dtype != self.dtype.dtype:
             found = getattr(out, "dtype", type(out).__name__)
             raise DTypeError(f"data: out has to be a NumPy array of {self.dtype}, got {found}")
         if out.shape != self.shape:
             raise ShapeError(f"data: out has shape {out.shape}, and the tensor has {self.shape}")
         return run_async(_read_into(_numbers(node_of(self)), out))
+
+    def read_bytes_async(self, out: Any, offset: int = 0) -> Coroutine[Any, Any, Any]:
+        """Await a range of the bytes that the elements have in row-major order. Returns `out`.
+
+        Args:
+            out: What to fill, whose size is that of the range: a JS typed array or `DataView`, or
+                a writable buffer such as a `bytearray` or a contiguous NumPy array.
+            offset: Where the range starts, in bytes.
+        """
+        from pyweb_tensor.handle.raw_reads import read_bytes
+
+        return run_async(read_bytes(_numbers(node_of(self)), out, offset))
 
     def tolist_async(self) -> Coroutine[Any, Any, Any]:
         """Await the values as nested lists."""

@@ -17,14 +17,17 @@ from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor.codegen.wgsl.reflection import UNIFORM, WRITABLE, Binding, Reflection
 from pyweb_tensor.core.dtypes import complex64, float16, float32, int32, uint32
 from pyweb_tensor.core.errors import CannotBlockError, DTypeError, KernelError, ShapeError
+from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.namespace import namespace
-from pyweb_tensor.core.node import Node
+from pyweb_tensor.core.node import PINNED_DEPTH, Node
 from pyweb_tensor.core.sizes import KIB, round_up
 from pyweb_tensor.core.view import View
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.flush import backend_of
+from pyweb_tensor.graph.elementwise import unary
 from pyweb_tensor.handle.base import Handle, node_of, owner_of, root_of, to_node
 from pyweb_tensor.handle.procedures import run_procedure
+from pyweb_tensor.ops.elementwise import KEPT
 from pyweb_tensor.ops.shaders import SHADER, Dispatch, refuse
 
 MAX_UNIFORM_BYTES = 64 * KIB
@@ -199,4 +202,6 @@ def _bound(binding: Binding, x: Any) -> Node:
             f"wgsl: the uniform {name} takes at most {MAX_UNIFORM_BYTES} bytes, got "
             f"{value.nbytes}; declare it var<storage, read>"
         )
+    if binding.kind == UNIFORM and (value.depth >= PINNED_DEPTH or modes.recording):
+        return unary(KEPT, value)  # A foreign buffer may lack the usage.
     return value

@@ -10,6 +10,7 @@ from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.core.dtypes import optional_dtype
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
+from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.reading import read_stored
 from pyweb_tensor.graph import reductions, views
@@ -46,6 +47,8 @@ class Tensor(Interop):
         self._is_array = True
         if modes.recording:
             modes.recording.note_made(self)
+        if self._node.depth > backlog.max_depth:
+            backlog.settle(self._node)
 
     def _result(self, name: str, result: Node, out: Self | None) -> Self:
         if out is None:
@@ -83,6 +86,15 @@ class Tensor(Interop):
         if backend is (owner_of(self)._node.device or devices.default):
             return self
         return self._wrap(_moved(node_of(self), backend))
+
+    def gpu_buffer(self) -> Any:
+        """The `GPUBuffer` that holds the elements from now on, in row-major order.
+
+        Every later in-place write is submitted to it at once. It is never destroyed or reused.
+        """
+        from pyweb_tensor.handle.pinning import export  # Late, to keep the import quick.
+
+        return export(self)
 
     def sum(
         self,

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pyweb_tensor.core.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.view import Detached
+from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.views import copy, untracked
 from pyweb_tensor.handle.base import is_detached, layout_of, node_of, owner_of, root_of
 from pyweb_tensor.handle.methods import Methods
@@ -52,6 +53,8 @@ class Training(Methods):
             modes.recording.note_made(self)
         self._node = as_leaf(value, self) if requires_grad else untracked(value)
         self._base, self._is_array = None, True
+        del value
+        backlog.publish()
         return self
 
     @property

@@ -12,6 +12,7 @@ from pyweb_tensor.core.encoding import to_bits
 from pyweb_tensor.core.errors import DTypeError, JitError
 from pyweb_tensor.core.modes import modes, tracking
 from pyweb_tensor.core.node import Composite, Node
+from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.engine.devices import common_device
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import cast
@@ -69,6 +70,7 @@ class Fused(Optimizer):
                 self._advance(*cohort)
         # The state is held, so the parameters' kernels store it too.
         start([params for _, params, _ in cohorts])
+        backlog.publish()
         return loss
 
     def _cohorts(self, group: Settings) -> list[tuple[Settings, list[Tensor], bool]]:

@@ -36,12 +36,12 @@ class DesktopProbe:
         while self._devices:
             self._devices.pop().destroy()
 
-    def _create_buffer(self, original, device, *, size, usage):
+    def _create_buffer(self, original, device, *, size, usage, **options):
         self._devices.add(device)
         if self.budget < math.inf and self.liveBytes() + size > self.budget:
             self.refusals += 1
             raise wgpu.GPUOutOfMemoryError("Not enough memory left")
-        buffer = original(device, size=size, usage=usage)
+        buffer = original(device, size=size, usage=usage, **options)
         self._buffers.add(buffer)
         return buffer
 

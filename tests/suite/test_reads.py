@@ -119,3 +119,19 @@ def test_imshow(tmp_path):
     assert decode((tmp_path / "grey.png").read_bytes()).ravel().tolist() == [0, 128, 255, 255, 0]
     with pytest.raises(pw.ShapeError, match=r"imshow: got shape \(3, 8, 8\)"):
         pw.imshow(pw.ones((3, 8, 8)))
+
+
+def test_a_range_of_bytes():
+    data = np.arange(24, dtype=np.float32).reshape(4, 6)
+    x = pw.tensor(data) + 0
+    for tensor, expected in [(x, data.tobytes()), (x.T, data.T.tobytes())]:
+        for offset, size in [(0, 96), (8, 16), (3, 6), (96, 0)]:
+            out = asyncio.run(tensor.read_bytes_async(bytearray(size), offset))
+            assert out == expected[offset : offset + size]
+    assert asyncio.run(x.read_bytes_async(np.empty((1, 2), np.float32), 4)).tolist() == [[1, 2]]
+    for offset in (-1, 93):
+        with pytest.raises(IndexError, match="within the tensor's 96"):
+            x.read_bytes_async(bytearray(4), offset)
+    for out in (b"1234", [0], np.empty(4)[::2]):
+        with pytest.raises(TypeError, match="writable contiguous"):
+            x.read_bytes_async(out)

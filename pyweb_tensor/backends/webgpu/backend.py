@@ -53,7 +53,7 @@ class WebGpuBackend(Backend):
 
     def __init__(self, driver: Driver) -> None:
         super().__init__()
-        self.driver = driver
+        self.driver, self.gpu_device = driver, driver.device
         self.name, self.is_software, self.features, limits = driver.adapter
         largest = min(limits["maxBufferSize"], MAX_TENSOR_BYTES)
         largest -= largest % WINDOW_ALIGNMENT
@@ -68,6 +68,7 @@ class WebGpuBackend(Backend):
         )
         self.pool = Pool(self._create, driver.destroy, min(largest, MAX_POOL_BYTES))
         self.pipelines = Pipelines()
+        self.pins = 0  # How many buffers are shared with other code.
         self._last_handle = STATUS
         self._commands = Commands()
         self._commands.add(CREATE, STATUS, status.STATUS_BYTES)
@@ -85,7 +86,9 @@ class WebGpuBackend(Backend):
         return [list({launch.source: 0 for launch in group}) for group in self._launches(plan)]
 
     def compile(self, plan: Plan) -> Executable:
-        launches = [launch for group in self._launches(plan) for launch in group]
+        return self.link([launch for group in self._launches(plan) for launch in group])
+
+    def link(self, launches: Sequence[Launch]) -> Executable:
         with self._writing_commands():
             if len(self.pipelines) > MAX_PIPELINES:
                 self._forget_pipelines()
@@ -125,6 +128,10 @@ class WebGpuBackend(Backend):
         values: Mapping[int, int],
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> int:
+        if self.pins and any(buffer.pool not in (self.pool, None) for buffer in buffers):
+            from pyweb_tensor.backends.webgpu.pins import run_pinned
+
+            return run_pinned(self, executable, buffers, values, uploads)
         dispatches = executable.words[:]
         for word, record, shift in executable.patches:
             dispatches[word] = (dispatches[word] + (values[record] >> shift)) & 0xFFFFFFFF
@@ -182,6 +189,20 @@ class WebGpuBackend(Backend):
 
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
         self.driver.draw(pixels.handle, width, height, pitch, canvas)
+
+    def adopt(self, gpu_buffer: Any) -> int:
+        """A handle for a buffer that the pool did not make."""
+        with lock:
+            self._last_handle += 1
+            self.driver.adopt(self._last_handle, gpu_buffer)
+            return self._last_handle
+
+    def can_read(self, part: Range) -> Steps[bool]:
+        if (yield from self._fetch([part])) is not None:
+            return True
+        yield from self.confirm()
+        self.driver.take_error()
+        return False
 
     def _launches(self, plan: Plan) -> list[list[Launch]]:
         """The dispatches of each kernel."""

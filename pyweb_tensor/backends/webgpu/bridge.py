@@ -17,6 +17,7 @@ GARBLED, SILENT = "garbled", "silent"
 
 class BridgeDriver:
     def __init__(self, player: Any, description: str) -> None:
+        self.device = player.device
         self._player = player
         self._play = player.play  # Looking a method up on a JS object costs as much as calling it.
         self._reader = player.reader
@@ -54,6 +55,24 @@ class BridgeDriver:
     def destroy(self, handle: int) -> None:
         self._bursts.release()
         self._player.destroy(handle)
+
+    def hurry(self) -> None:
+        self._bursts.release()
+
+    def create_shared(self, size: int) -> Any:
+        return self._player.createShared(size)
+
+    def describe(self, gpu_buffer: Any) -> tuple[int, int, bool]:
+        if not (browser.is_js(gpu_buffer) and hasattr(gpu_buffer, "mapState")):
+            raise TypeError(f"from_gpu_buffer: expected a GPUBuffer, got {gpu_buffer!r:.80}")
+        return gpu_buffer.size, gpu_buffer.usage, gpu_buffer.mapState != "unmapped"
+
+    def adopt(self, handle: int, gpu_buffer: Any) -> None:
+        self._player.adopt(handle, gpu_buffer)
+
+    def disown(self, handle: int) -> None:
+        self._bursts.release()
+        self._player.disown(handle)
 
     def take_error(self) -> tuple[bool, str]:
         out_of_memory, message = self._player.takeError()
@@ -115,6 +134,15 @@ class _Read:
             return str(pending.copyTo(browser.address(self._out)))
         finally:
             pending.close()
+
+
+def share(gpu_device: Any) -> BridgeDriver:
+    """A driver on the page's own device."""
+    if not (browser.is_js(gpu_device) and hasattr(gpu_device, "createComputePipeline")):
+        raise TypeError(f"init: gpu_device has to be a GPUDevice, got {gpu_device!r:.80}")
+    bridge = browser.bridge()
+    description = bridge.describeDevice(gpu_device, json.dumps(list(DEFAULT_LIMITS)))
+    return BridgeDriver(bridge.Player.new(gpu_device, browser.heap()), description)
 
 
 class Opening:

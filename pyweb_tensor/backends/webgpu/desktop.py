@@ -5,6 +5,7 @@ import re
 import threading
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.webgpu import driver
 from pyweb_tensor.backends.webgpu.status import STATUS_BYTES
 from pyweb_tensor.core.dtypes import Array
-from pyweb_tensor.core.errors import DeviceError
+from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
 from pyweb_tensor.core.sizes import round_up
 
 try:
@@ -47,7 +48,7 @@ class Opening:
     def block(self) -> "DesktopDriver":
         try:
             adapter: Any = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
-            return DesktopDriver(adapter, self._portable)
+            return DesktopDriver(_request_device(adapter, self._portable))
         except (RuntimeError, wgpu.GPUError) as error:
             raise DeviceError(f"wgpu found no usable GPU adapter ({error})") from None
 
@@ -55,25 +56,34 @@ class Opening:
         return self.block()
 
 
+def _request_device(adapter: Any, portable: bool) -> Any:
+    limits = {
+        _hyphenated(name): default if portable else adapter.limits[_hyphenated(name)]
+        for name, default in driver.DEFAULT_LIMITS.items()
+    }
+    wanted = {"timestamp-query"} if portable else set(_FEATURES)
+    return adapter.request_device_sync(
+        required_features=sorted(wanted & adapter.features), required_limits=limits
+    )
+
+
+def share(gpu_device: Any) -> "DesktopDriver":
+    """A driver on a device that the program has opened."""
+    if not isinstance(gpu_device, wgpu.GPUDevice):
+        raise TypeError(f"init: gpu_device has to be a wgpu GPUDevice, got {gpu_device!r:.80}")
+    return DesktopDriver(gpu_device)
+
+
 class DesktopDriver:
     blocking_reads = "native"
 
-    def __init__(self, adapter: Any, portable: bool) -> None:
-        limits = {
-            name: default if portable else adapter.limits[_hyphenated(name)]
-            for name, default in driver.DEFAULT_LIMITS.items()
-        }
-        wanted = {"timestamp-query"} if portable else set(_FEATURES)
-        features = wanted & adapter.features
-        self.device = adapter.request_device_sync(
-            required_features=sorted(features),
-            required_limits={_hyphenated(name): value for name, value in limits.items()},
-        )
+    def __init__(self, device: Any) -> None:
+        self.device = device
         self.adapter = driver.Adapter(
-            adapter.info["device"],
-            adapter.info["adapter_type"] == "CPU",
-            frozenset(_FEATURES[name] for name in features),
-            limits,
+            device.adapter.info["device"],
+            device.adapter.info["adapter_type"] == "CPU",
+            frozenset(ours for name, ours in _FEATURES.items() if name in device.features),
+            {name: device.limits[_hyphenated(name)] for name in driver.DEFAULT_LIMITS},
         )
         self._buffers: dict[int, Any] = {}
         self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
@@ -120,6 +130,34 @@ class DesktopDriver:
 
     def destroy(self, handle: int) -> None:
         self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
+
+    def hurry(self) -> None:
+        """Nothing is ever held back."""
+
+    def create_shared(self, size: int) -> Any:
+        usage = _STORAGE | Usage.VERTEX | Usage.INDEX | Usage.INDIRECT
+        try:
+            return self.device.create_buffer(size=size, usage=usage)
+        except wgpu.GPUError as error:
+            raise OutOfMemoryError(
+                f"gpu_buffer: the GPU could not allocate {size} bytes"
+            ) from error
+
+    def describe(self, gpu_buffer: Any) -> tuple[int, int, bool]:
+        if not isinstance(gpu_buffer, wgpu.GPUBuffer):
+            raise TypeError(f"from_gpu_buffer: expected a wgpu GPUBuffer, got {gpu_buffer!r:.80}")
+        return gpu_buffer.size, gpu_buffer.usage, gpu_buffer.map_state != "unmapped"
+
+    def adopt(self, handle: int, gpu_buffer: Any) -> None:
+        # wgpu aborts at a submit with a destroyed or a stranger's buffer, but not at binding one.
+        kind = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "storage"}}
+        entry = {"binding": 0, "resource": {"buffer": gpu_buffer, "offset": 0, "size": 4}}
+        with suppress(wgpu.GPUError):  # A handle that stays unknown fails every use.
+            layout = self.device.create_bind_group_layout(entries=[kind])
+            self.device.create_bind_group(layout=layout, entries=[entry])
+            self._buffers[handle] = gpu_buffer
+
+    disown = destroy
 
     def take_error(self) -> tuple[bool, str]:
         message, self._error = self._error, ""
@@ -239,10 +277,10 @@ class DesktopDriver:
     def _encode(self, compute: Any, dispatch: "_Dispatch", offset: int) -> None:
         pipeline, layout, numbers = self._pipelines[dispatch.pipeline]
         resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
-        resources += [
-            {"buffer": self._buffers[handle], "offset": start, "size": size}
-            for handle, start, size in dispatch.windows
-        ]
+        for handle, start, size in dispatch.windows:
+            buffer = self._buffers[handle]
+            size = min(size, buffer.size // 4 * 4 - start)
+            resources.append({"buffer": buffer, "offset": start, "size": size})
         entries = [{"binding": n, "resource": r} for n, r in zip(numbers, resources, strict=True)]
         compute.set_pipeline(pipeline)
         group = self.device.create_bind_group(layout=layout, entries=entries)

@@ -27,6 +27,8 @@ PARAMS_BYTES = 16384
 PARAMS_ALIGNMENT = 256
 MAX_TIMED = 2048  # The dispatches that one query set has room for.
 
+COPY_SRC, STORAGE = 0x4, 0x80  # Flags of a buffer's usage.
+
 RESERVED_READ_BYTES = 60 * 1024  # A read of this much works even when memory is full.
 
 # The outcomes of a read. One that has failed was made on a device that still works.
@@ -51,6 +53,7 @@ class Adapter(NamedTuple):
 
 class Driver(Protocol):
     adapter: Adapter
+    device: Any  # The GPUDevice.
 
     @property
     def blocking_reads(self) -> str:
@@ -71,6 +74,21 @@ class Driver(Protocol):
 
     def destroy(self, handle: int) -> None:
         """Free a buffer once the work already submitted is done with it."""
+
+    def hurry(self) -> None:
+        """Submit any mergeable lists that are being held back."""
+
+    def create_shared(self, size: int) -> Any:
+        """A GPUBuffer that also serves for drawing."""
+
+    def describe(self, gpu_buffer: Any) -> tuple[int, int, bool]:
+        """A GPUBuffer's size, its usage and whether it is mapped. `TypeError` for anything else."""
+
+    def adopt(self, handle: int, gpu_buffer: Any) -> None:
+        """Give a GPUBuffer a handle. Windows that pass its end are cut short."""
+
+    def disown(self, handle: int) -> None:
+        """Forget an adopted buffer, without destroying it."""
 
     def take_error(self) -> tuple[bool, str]:
         """Whether the first error since the last call was a lack of memory, and its message."""

@@ -96,12 +96,13 @@ if (globalThis.GPU) {
     return device;
   });
 
-  wrap(GPUDevice.prototype, "createBuffer", (original, { size, usage }) => {
+  wrap(GPUDevice.prototype, "createBuffer", (original, descriptor) => {
+    const { size } = descriptor;
     if (probe.budget < Infinity && probe.liveBytes() + size > probe.budget) {
       probe.refusals += 1;
       return original({ size, usage: 0 });
     }
-    const buffer = original({ size, usage });
+    const buffer = original(descriptor);
     probe.buffers.set(buffer, size);
     return buffer;
   });
