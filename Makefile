@@ -16,9 +16,9 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
 # Longest first, so that the jobs end at about the same time.
 CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node \
-	suite-wgpu-portable test-benchmarks test-ecosystem test-hosts test-unit lint types
+	suite-wgpu-portable test-pipelines test-benchmarks test-ecosystem test-hosts test-unit lint types
 
-.PHONY: test test-all demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
+.PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
 
 # The runtime is built first, or make would put off every check that needs it until the end.
 test: setup runtime
@@ -107,6 +107,15 @@ test-ecosystem test-unit: test-%: setup
 
 test-benchmarks test-cli test-faults test-hosts test-pages: test-%: setup runtime
 	$(NODE_BIN) $(PYTEST) $(BRIEF) tests/$*
+
+# Tiny random models of every architecture, and MiniLM from the Hub.
+test-pipelines: setup
+	$(PYTEST) -m "not pretrained" tests/models --device webgpu
+
+# The other pretrained models, which are 2 GB to download.
+test-models: setup runtime
+	$(PYTEST) tests/models --device cpu
+	$(NODE_BIN) $(PYTEST) -m pretrained tests/pages
 
 suite-cpu: setup
 	$(PYTEST) tests/suite tests/surface tests/training --device cpu

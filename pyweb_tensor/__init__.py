@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor import nn as nn
     from pyweb_tensor import onnx as onnx
     from pyweb_tensor import optim as optim
+    from pyweb_tensor import pipelines as pipelines
     from pyweb_tensor import random as random
     from pyweb_tensor.api.aliases import *
     from pyweb_tensor.api.applying import *
@@ -49,6 +50,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor.api.neural import *
     from pyweb_tensor.api.padding import *
     from pyweb_tensor.api.polynomials import *
+    from pyweb_tensor.api.pretrained import *
     from pyweb_tensor.api.products import *
     from pyweb_tensor.api.quantiles import *
     from pyweb_tensor.api.ranges import *
@@ -69,7 +71,18 @@ if _typing.TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_PACKAGES = ("datasets", "fft", "lib", "linalg", "nn", "onnx", "optim", "random", "torch")
+_PACKAGES = (
+    "datasets",
+    "fft",
+    "lib",
+    "linalg",
+    "nn",
+    "onnx",
+    "optim",
+    "pipelines",
+    "random",
+    "torch",
+)
 _CHAPTER_OF = {name: chapter for chapter, names in _CHAPTERS.items() for name in names.split()}
 
 if not _typing.TYPE_CHECKING:  # Type checkers get the names from the imports above.

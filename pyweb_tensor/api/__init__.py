@@ -70,6 +70,7 @@ CHAPTERS = {
     "neural": "conv2d softmax",
     "padding": "pad resize roll tile trim_zeros",
     "polynomials": "polyadd polyder polyint polymul polysub polyval",
+    "pretrained": "pipeline",
     "products": "cross dot inner kron matmul matvec outer tensordot trace vdot vecdot vecmat",
     "quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
     "ranges": "bartlett blackman geomspace hamming hanning kaiser linspace logspace",

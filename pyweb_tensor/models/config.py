@@ -1,0 +1,49 @@
+"""A model's JSON settings. One that changes the numbers is either followed or refused."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pyweb_tensor.core.errors import FormatError
+
+
+class Config:
+    """The settings in the file `name`. A null counts as absent."""
+
+    def __init__(self, values: Any, name: str = "config.json") -> None:
+        if not isinstance(values, Mapping):
+            raise FormatError(f"{name} has to hold a JSON object, not a {type(values).__name__}")
+        self.values = {key: value for key, value in values.items() if value is not None}
+        self.nulls = set(values) - set(self.values)
+        self.name = name
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self.values:
+            raise FormatError(f"{self.name} has no {key!r}, which this model needs")
+        return self.values[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.values.get(key, default)
+
+    def choice(self, key: str, supported: Collection[Any], default: Any = None) -> Any:
+        """The value of a setting, which has to be one of those that are implemented."""
+        value = self.get(key, default)
+        if value not in list(supported):
+            listed = ", ".join(map(repr, supported))
+            raise self.refusal(f"{key}={value!r}", f"; the choices are {listed}")
+        return value
+
+    def require(self, **expected: Any) -> None:
+        """Refuse any of these settings that is there with another value."""
+        for key, value in expected.items():
+            if self.get(key, value) != value:
+                raise self.refusal(f"{key}={self[key]!r}")
+
+    def refusal(self, setting: str, advice: str = "") -> NotImplementedError:
+        return NotImplementedError(f"{self.name} has {setting}, which is not supported{advice}")
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each class of a classifier."""
+        names = {int(at): name for at, name in self.get("id2label", {}).items()}
+        count = len(names) or self.get("num_labels", 2)
+        return [names.get(at, f"LABEL_{at}") for at in range(count)]

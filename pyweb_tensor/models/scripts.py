@@ -1,0 +1,63 @@
+"""Hugging Face's JavaScript libraries, which stand in for its Python ones in a browser."""
+
+import os
+from typing import Any, NamedTuple
+
+from pyweb_tensor.backends import browser
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.errors import CannotBlockError
+
+
+class Script(NamedTuple):
+    """One file of an npm package. The environment `variable` can give another address for it."""
+
+    package: str
+    version: str
+    path: str
+    variable: str
+
+    @property
+    def file_name(self) -> str:
+        """What a site that bundles it calls it."""
+        return f"{self.package.rpartition('/')[2]}.js"
+
+    @property
+    def public_url(self) -> str:
+        return f"https://cdn.jsdelivr.net/npm/{self.package}@{self.version}/{self.path}"
+
+    def load(self) -> Steps[Any]:
+        """The module."""
+        from pyodide.code import run_js
+        from pyodide.ffi import JsException
+
+        url = os.environ.get(self.variable, self.public_url)
+        try:
+            start = run_js("(url) => import(new URL(url, globalThis.location?.href).href)")
+            return (yield Promised(start(url)))
+        except JsException as error:
+            raise OSError(
+                f"cannot load {self.package} from {url} ({error.message}); set "
+                f"os.environ[{self.variable!r}] to the address of a copy of its {self.path}"
+            ) from None
+
+
+TOKENIZERS = Script(
+    "@huggingface/tokenizers", "0.2.0", "dist/tokenizers.min.mjs", "PYWEB_TENSOR_TOKENIZERS_URL"
+)
+JINJA = Script("@huggingface/jinja", "0.5.13", "dist/index.js", "PYWEB_TENSOR_JINJA_URL")
+SCRIPTS = (TOKENIZERS, JINJA)
+
+
+class Promised:
+    """A request for the value of a JS promise."""
+
+    def __init__(self, promise: Any) -> None:
+        self._promise = promise
+
+    def block(self) -> Any:
+        if not browser.can_suspend():
+            raise CannotBlockError("Python cannot wait for the browser here; await `run_async`")
+        return browser.suspend(self._promise)
+
+    async def wait(self) -> Any:
+        return await self._promise

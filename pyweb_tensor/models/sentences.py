@@ -1,0 +1,73 @@
+"""One vector for a text, from those of its tokens, as sentence-transformers' files say."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pyweb_tensor as pw
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.errors import FormatError
+from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.sources import ModelSource
+from pyweb_tensor.models.config import Config
+from pyweb_tensor.models.files import read_config, read_json
+from pyweb_tensor.nn import functional as F
+
+# Of hidden states (batch, length, width), and whether each is a token's (batch, length, 1).
+POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "cls": lambda x, _: x[:, 0],
+    "mean": lambda x, is_token: pw.where(is_token, x, 0).sum(1) / is_token.sum(1).clip(1),
+    "max": lambda x, is_token: pw.where(is_token, x, -pw.inf).max(1),
+}
+OLD_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+
+
+class Recipe(NamedTuple):
+    """The defaults are those that sentence-transformers gives a bare encoder."""
+
+    pooling: str = "mean"
+    normalize: bool = False
+    max_length: int | None = None
+    lower_case: bool = False
+    prompts: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    default_prompt: str | None = None
+
+    def pool(self, hidden: Tensor, ids: Tensor) -> Tensor:
+        x = POOLINGS[self.pooling](hidden.astype(pw.float32, copy=False), (ids >= 0)[..., None])
+        return F.normalize(x, dim=-1) if self.normalize else x
+
+
+def load_recipe(source: ModelSource) -> Steps[Recipe]:
+    listed = yield from read_json(source, "modules.json", None)
+    if listed is None:
+        return Recipe()
+    if not isinstance(listed, list):
+        raise FormatError(f"modules.json of {source.name} has to hold a list")
+    modules = [Config(module, "modules.json") for module in listed]
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    is_usual = kinds in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
+    if not is_usual or modules[0].get("path"):
+        raise NotImplementedError(
+            f"modules.json has the modules {', '.join(kinds)}; only a Transformer in the top "
+            "folder, then Pooling, then perhaps Normalize are supported"
+        )
+    pooling = yield from read_config(source, f"{modules[1]['path']}/config.json", required=True)
+    encoder = yield from read_config(source, "sentence_bert_config.json")
+    usage = yield from read_config(source, "config_sentence_transformers.json")
+    pooling.require(include_prompt=True)
+    encoder.require(model_args={}, tokenizer_args={}, config_args={})
+    usage.require(truncate_dim=None)
+    return Recipe(
+        _mode(pooling),
+        "Normalize" in kinds,
+        encoder.get("max_seq_length"),
+        encoder.get("do_lower_case", False),
+        usage.get("prompts", {}),
+        usage.get("default_prompt_name"),
+    )
+
+
+def _mode(config: Config) -> str:
+    """Older files have a flag for each mode, with the mean's on unless it is turned off."""
+    flags = {"pooling_mode_mean_tokens": True} | config.values
+    on = [key.removeprefix("pooling_mode_") for key in flags if "mode_" in key and flags[key]]
+    return str(config.choice("pooling_mode", POOLINGS, "+".join(OLD_MODES.get(x, x) for x in on)))
