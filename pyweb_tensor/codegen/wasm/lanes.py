@@ -4,6 +4,7 @@ A 32-bit type fills one vector and a 64-bit type two. A bool is a mask of 32 bit
 number has the vectors of its real part and then those of its imaginary one.
 """
 
+import math
 import struct
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
@@ -261,8 +262,15 @@ def where(mask: Lanes, chosen: Operand, other: Operand) -> Lanes:
 
 
 def larger(a: Lanes, b: Operand) -> Lanes:
-    return where(a < b, b, a) if a.register in "UI" else a.apply("max" + a.sign, b)
+    return where(a < b, b, a) if a.register in "UI" else _extreme("max", a, a.like(b))
 
 
 def smaller(a: Lanes, b: Operand) -> Lanes:
-    return where(a < b, a, b) if a.register in "UI" else a.apply("min" + a.sign, b)
+    return where(a < b, a, b) if a.register in "UI" else _extreme("min", a, a.like(b))
+
+
+def _extreme(name: str, a: Lanes, b: Lanes) -> Lanes:
+    """The plain instructions for floats take x86 eight steps. `pmax` keeps only a NaN in `a`."""
+    if a.register in "fd":
+        return a.apply("p" + name, b) | (b.apply("ne", b) & math.nan)
+    return a.apply(name + a.sign, b)

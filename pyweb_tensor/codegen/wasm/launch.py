@@ -31,7 +31,7 @@ TASK_ELEMENTS = 2**15
 TASK_PRODUCTS = 2**18  # The least that is worth another thread.
 STRIDED_COST, FOLD_COST, LOOP_COST = 8, 16, 4  # In vector instructions.
 LINE = 16  # Elements in a line of the cache.
-TRANSPOSED_TILE = 64
+TRANSPOSED_TILE = 32
 # A fold down columns reads so many rows side by side, which the prefetcher can still follow.
 COLUMN_ROWS = 32
 LARGE_FOLD = 2**18
@@ -118,7 +118,8 @@ def _vector_dim(kernel: Kernel) -> int:
         step *= round_up(size, LANES) / size
         return step + (LANES * FOLD_COST / length if kernel.roles[dim] == REDUCED else 0)
 
-    return min((dim for dim, role in enumerate(kernel.roles) if role != PART), key=cost)
+    dims = [dim for dim, role in enumerate(kernel.roles) if role != PART]
+    return min(reversed(dims), key=cost)  # On a tie, loads have the stride and stores do not.
 
 
 def _tiles(kernel: Kernel, vector: int) -> tuple[list[int], int]:
@@ -126,14 +127,17 @@ def _tiles(kernel: Kernel, vector: int) -> tuple[list[int], int]:
     tiles, tasks = list(kernel.shape), 1
     length = kernel.size(REDUCED) // kernel.size(PART)
     room = TASK_ELEMENTS // max(length, 1)
-    is_transposed = any(abs(access.strides[vector]) >= LINE for access in kernel.loads)
+    is_transposed = any(
+        abs(access.strides[vector]) >= LINE and 1 in access.strides[:vector]
+        for access in kernel.loads
+    )
     for dim in sorted(range(len(tiles)), key=lambda dim: (dim != vector, -dim)):
         role, size = kernel.roles[dim], kernel.shape[dim]
         if role == REDUCED:
             continue
         most = 1 if role == PART else max(room, 1)
         if dim == vector:
-            most = round_up(min(most, TRANSPOSED_TILE) if is_transposed and dim else most, LINE)
+            most = round_up(min(most, TRANSPOSED_TILE) if is_transposed else most, LINE)
         tiles[dim] = min(size, most)
         room //= tiles[dim]
         tasks *= ceil_div(size, tiles[dim])

@@ -12,8 +12,7 @@ from pyweb_tensor.codegen.wasm.lanes import LANES, Lanes, constant, splat
 from pyweb_tensor.codegen.wasm.scalar import Emitter, Point
 from pyweb_tensor.codegen.wasm.signature import UNIT, ZERO
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
-from pyweb_tensor.core import dtypes
-from pyweb_tensor.core.dtypes import DType
+from pyweb_tensor.core.dtypes import DType, int32
 
 # The innermost loop keeps 4 rows of 32 bytes in 8 of the 16 vector registers that x86 has.
 PANEL_ROWS, PANEL_BYTES = 4, 32
@@ -31,42 +30,48 @@ SCRATCH_BYTES = TABLES + MAX_ACCESSES * len(BLOCK) * TABLE_BYTES
 
 
 class Cell(Point):
-    """Four places in a block along the role `along`, at one position of the role `fixed`."""
+    """Four places in a block along one role. `at` fixes their position in a second one."""
 
-    def __init__(self, product: "Product", along: str, first: Word, fixed: str, at: Word) -> None:
+    fixed: str
+    entry: Word
+
+    def __init__(self, product: "Product", along: str, first: Word) -> None:
         self.product = product
-        self.along, self.fixed = along, fixed
-        self.entries = {along: product.f.scratch + first * 4, fixed: product.f.scratch + at * 4}
+        self.along = along
+        entry = product.f.scratch + first * 4
+        self.vectors = [splat(origin) for origin in product.origins]
+        for access in product.accesses:
+            if product.moves(access, along):
+                steps = memory.load_run(entry, int32, product.table(access, along))
+                self.vectors[access] += steps
+        self.lanes = [[vector.word(lane) for lane in range(LANES)] for vector in self.vectors]
+
+    def at(self, fixed: str, position: Word) -> "Cell":
+        self.fixed, self.entry = fixed, self.product.f.scratch + position * 4
+        return self
 
     def indices(self, access: int) -> Lanes:
-        first = splat(self._first(access))
-        if not self.product.moves(access, self.along):
-            return first
-        table = self.product.table(access, self.along)
-        return first + memory.load_run(self.entries[self.along], dtypes.int32, table)
+        if not self.product.moves(access, self.fixed):
+            return self.vectors[access]
+        table = self.product.table(access, self.fixed)
+        return self.vectors[access] + memory.load_one(self.entry, int32, table)
 
     def load(self, access: int, dtype: DType) -> Lanes:
-        product, buffer = self.product, self.product.buffer(access)
-        if not product.moves(access, self.along):
-            return memory.load_one(buffer + self._first(access) * dtype.itemsize, dtype)
+        product, start = self.product, self.product.buffer(access)
         if product.signature.strides[access][product.signature.dims(self.along)[-1]] == UNIT:
-            return memory.load_likely_run(buffer, self.indices(access), dtype)
-        start = buffer + self._first(access) * dtype.itemsize
-        table, entry = product.table(access, self.along), self.entries[self.along]
-        steps = [entry.load(table + 4 * lane) for lane in range(LANES)]
-        return memory.load_each([start + step * dtype.itemsize for step in steps], dtype)
+            return memory.load_likely_run(start, self.indices(access), dtype)
+        if product.moves(access, self.fixed):
+            start += self.entry.load(product.table(access, self.fixed)) * dtype.itemsize
+        addresses = [start + index * dtype.itemsize for index in self.lanes[access]]
+        if product.moves(access, self.along):
+            return memory.load_each(addresses, dtype)
+        return memory.load_one(addresses[0], dtype)
 
     def store(self, access: int, value: Lanes, dtype: DType) -> None:
         memory.store_likely_run(self.product.buffer(access), self.indices(access), value, dtype)
 
     def live(self) -> Lanes:
         return constant(self.product.f, "b", 1)
-
-    def _first(self, access: int) -> Word:
-        origin = self.product.origins[access]
-        if not self.product.moves(access, self.fixed):
-            return origin
-        return origin + self.entries[self.fixed].load(self.product.table(access, self.fixed))
 
 
 class Product(Emitter):
@@ -106,7 +111,7 @@ class Product(Emitter):
         with f.counting(0, counts[ROW]) as row, f.counting(0, counts[COLUMN], LANES) as column:
             sums = memory.load_run(f.scratch + row * PITCH + column * size, self.dtype, SUMS)
             known = {dot: narrowed(sums, instr.dtype)}
-            self.store(Cell(self, COLUMN, column, ROW, row), list(signature.stores), known)
+            self.store(Cell(self, COLUMN, column).at(ROW, row), list(signature.stores), known)
 
     def moves(self, access: int, role: str) -> bool:
         return any(self.signature.strides[access][dim] != ZERO for dim in self.signature.dims(role))
@@ -143,10 +148,10 @@ class Product(Emitter):
         f, width, size = self.f, self.widths[role], self.dtype.itemsize
         with f.counting(0, count, width) as first:
             panel = self._panel(first, depth)
+            cells = {lane: Cell(self, role, first + lane) for lane in range(0, width, LANES)}
             with f.counting(0, depth) as step:
-                for lane in range(0, width, LANES):
-                    cell = Cell(self, role, first + lane, REDUCED, step)
-                    value = self.evaluate(cell, [operand], {})[operand]
+                for lane, cell in cells.items():
+                    value = self.evaluate(cell.at(REDUCED, step), [operand], {})[operand]
                     place = PANELS[role] + lane * size
                     memory.store_run(panel + step * (width * size), value, self.dtype, place)
 

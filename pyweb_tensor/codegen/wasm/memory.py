@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from pyweb_tensor.codegen.wasm.assembler import ARGUMENTS, V128, Function, Local, Word, place
 from pyweb_tensor.codegen.wasm.forms import HALF_FROM_BITS, HALF_TO_BITS
-from pyweb_tensor.codegen.wasm.lanes import LANES, Lanes, joined, lane_numbers, splat
+from pyweb_tensor.codegen.wasm.lanes import LANES, Lanes, joined, lane_numbers, splat, where
 from pyweb_tensor.core.dtypes import HALVES, DType, float32, int32, real_dtype, uint32
 
 
@@ -89,14 +89,16 @@ def addresses_of(base: Word, indices: Lanes, dtype: DType) -> list[Word]:
     return [base + offsets.word(lane) for lane in range(LANES)]
 
 
-def load_likely_run(base: Word, indices: Lanes, dtype: DType) -> Lanes:
-    """The elements at these indices, which are often consecutive."""
+def load_likely_run(base: Word, indices: Lanes, dtype: DType, mask: Lanes | None = None) -> Lanes:
+    """The elements at these indices, which are often consecutive; zero outside the mask."""
     first, result = indices.word(0), indices.view(dtype.register).like(0).variable()
     with base.f.when(_is_run(first, indices)):
-        result.set(load_run(base + first * dtype.itemsize, dtype))
+        # If one of a run is inside its buffer, then the others are near enough.
+        start = first * mask.any() if mask else first
+        result.set(load_run(base + start * dtype.itemsize, dtype))
         base.f.otherwise()
-        result.set(load_each(addresses_of(base, indices, dtype), dtype))
-    return result
+        result.set(load_each(addresses_of(base, indices & mask if mask else indices, dtype), dtype))
+    return where(mask, result, 0) if mask else result
 
 
 def store_likely_run(base: Word, indices: Lanes, value: Lanes, dtype: DType) -> None:

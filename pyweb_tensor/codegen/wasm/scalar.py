@@ -85,8 +85,7 @@ class Emitter:
             indices = smaller(args[0].to("u"), splat(extent - 1)) + splat(self.offset(ref))
             return memory.load_each(memory.addresses_of(self.buffer(ref), indices, dtype), dtype)
         if op is LOAD and args:
-            inside = point.indices(ref) & args[0]
-            return where(args[0], memory.load_likely_run(self.buffer(ref), inside, dtype), 0)
+            return memory.load_likely_run(self.buffer(ref), point.indices(ref), dtype, args[0])
         if op is LOAD:
             return point.load(ref, dtype)
         if isinstance(op, Vectorized):
