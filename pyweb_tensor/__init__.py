@@ -43,6 +43,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor.api.integers import *
     from pyweb_tensor.api.interpolation import *
     from pyweb_tensor.api.joining import *
+    from pyweb_tensor.api.kernels import *
     from pyweb_tensor.api.logic import *
     from pyweb_tensor.api.manipulation import *
     from pyweb_tensor.api.matrices import *

@@ -52,6 +52,11 @@ CHAPTERS = {
         append array_split block column_stack concat concatenate dsplit dstack hsplit hstack split
         stack unstack vsplit vstack
     """,
+    "kernels": """
+        atomic_add atomic_and atomic_compare_exchange atomic_exchange atomic_max atomic_min
+        atomic_or atomic_xor barrier global_id grid_size kernel local_id mat4 shared_array vec2 vec3
+        vec4 vectorize workgroup_id workgroup_size
+    """,
     "logic": """
         allclose array_equal array_equiv equal greater greater_equal isclose iscomplex isfinite
         isinf isnan isneginf isposinf isreal less less_equal logical_and logical_not logical_or

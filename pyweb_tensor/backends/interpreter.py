@@ -1,6 +1,7 @@
 """Running kernel IR with NumPy: each value is an array over the kernel's whole space."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,8 @@ class Interpreter:
         kernel = self._kernel
         op, dtype, _, ref = instr
         if isinstance(op, Elementwise):
+            if op.function:
+                return import_module("pyweb_tensor.backends.threads").run_vectorized(op, args)
             return op.reference(*args)
         if op is PARAM:
             scalar = from_bits(self._values[kernel.scalars[ref]], dtype)

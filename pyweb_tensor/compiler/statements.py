@@ -73,6 +73,7 @@ class Atomic(NamedTuple):
     position: int
     operand: int
     expected: int | None = None
+    is_read: bool = True  # Whether anything uses `value`.
 
 
 class If(NamedTuple):

@@ -17,7 +17,6 @@ from pyweb_tensor.engine.devices import common_device, devices
 from pyweb_tensor.engine.plans import Compiled, compiled_for
 from pyweb_tensor.engine.storage import Guard, Storage, merge_guards, read_guards
 from pyweb_tensor.engine.trace import release, trace
-from pyweb_tensor.ops.elementwise import GUARD
 from pyweb_tensor.ops.movement import BUFFER
 
 MAX_UNREAD_GUARDS = 64
@@ -225,7 +224,7 @@ def _guards_by_node(nodes: list[Node]) -> dict[Node, tuple[Guard, ...]]:
         if node.op is BUFFER:
             guards[node] = node.value.guards
         else:
-            own = (node.value,) if node.op is GUARD else ()
+            own = (node.value,) if type(node.value) is Guard else ()
             guards[node] = merge_guards([*(guards[src] for src in node.srcs), own])
     return guards
 

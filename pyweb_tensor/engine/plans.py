@@ -9,8 +9,9 @@ from pyweb_tensor.core.errors import warn_once
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.engine.devices import logger
+from pyweb_tensor.engine.storage import Guard
 from pyweb_tensor.engine.trace import Key, trace
-from pyweb_tensor.ops.elementwise import COPY, GUARD, KEPT
+from pyweb_tensor.ops.elementwise import COPY, KEPT
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.routines import RESULT, Procedure
 
@@ -70,7 +71,7 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
         program.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
         [plan.inputs.index(record) for record in plan.overwritten],
-        any(node.op is GUARD for node in nodes),
+        any(type(node.value) is Guard for node in nodes),
         shifted,
         _equal(nodes, shifted),
     )

@@ -11,7 +11,6 @@ from pyweb_tensor.engine.flush import launch
 from pyweb_tensor.engine.plans import compile_graph, remember
 from pyweb_tensor.engine.storage import Guard, Storage
 from pyweb_tensor.engine.trace import release, trace
-from pyweb_tensor.ops.elementwise import GUARD
 from pyweb_tensor.ops.movement import BUFFER
 
 
@@ -34,7 +33,9 @@ class Recorded:
         used = {src for node in trace(outputs)[0] for src in node.srcs}
         roots = [node for node in outputs if node in eager or node not in used]
         nodes, (structure, edges, count) = trace(roots)
-        flags = {node.value.flag: node.value.make_error for node in nodes if node.op is GUARD}
+        flags = {
+            node.value.flag: node.value.make_error for node in nodes if type(node.value) is Guard
+        }
         results = {*outputs, *flags}
         structure = tuple(
             (*entry[:-1], node not in spare if node.op is BUFFER else node in results)

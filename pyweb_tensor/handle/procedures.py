@@ -1,6 +1,6 @@
 """Running a procedure on tensors, which it changes in place."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.backlog import backlog
@@ -15,9 +15,10 @@ def run_procedure(
     written: Sequence[Handle],
     read: Sequence[Node] = (),
     scalars: Sequence[Node] = (),
+    failure: Callable[[int], Exception] | None = None,
 ) -> None:
     """A view among `written` is copied out and back, and an owner is changed where it is."""
-    results = apply(op, setting, list(map(node_of, written)), read, scalars)
+    results = apply(op, setting, list(map(node_of, written)), read, scalars, failure)
     for handle in written:
         write(handle, layout_of(handle), results.pop(0), settle=False)
     roots = [root_of(handle)._node for handle in written]

@@ -20,6 +20,8 @@ class Elementwise(Op):
     Its form is chosen by the last operand. A `floating` op converts integers to the default float.
     """
 
+    function: Any = None  # Only a `compiler.statements.Vectorized` op has one.
+
     def __init__(
         self,
         name: str,

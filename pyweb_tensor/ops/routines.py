@@ -43,4 +43,5 @@ class Invocation(NamedTuple):
 
 
 # (procedure,). arg: which of the arrays that it writes this is, afterwards.
+# If the procedure can fail, its flag is a second source, and the value is a `Guard` on that.
 RESULT = Op("result")

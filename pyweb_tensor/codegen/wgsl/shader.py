@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from importlib import import_module
 
 from pyweb_tensor.codegen.wgsl.library import link
 from pyweb_tensor.codegen.wgsl.map import write_map
@@ -33,6 +34,9 @@ def write_shader(signature: Signature) -> str:
     if emitter.scalar & emitter.vector:
         emitter = Emitter(signature, emitter.scalar)
         main = _write_main(emitter)
+    if called := [i.op for i in signature.code if getattr(i.op, "function", None)]:
+        define = import_module("pyweb_tensor.codegen.wgsl.statements").define
+        main += "".join(dict.fromkeys(map(define, called)))
     features = ["f16"] * any(storage.is_f16 for storage in signature.bindings)
     if isinstance(signature.schedule, Reduce) and signature.schedule.subgroups:
         features.append("subgroups")

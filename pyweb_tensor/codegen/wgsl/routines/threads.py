@@ -1,0 +1,69 @@
+"""The shader of a Python kernel."""
+
+from functools import lru_cache
+
+from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
+from pyweb_tensor.codegen.wgsl.recipe import Recipe
+from pyweb_tensor.codegen.wgsl.shader import assemble
+from pyweb_tensor.codegen.wgsl.statements import Writer
+from pyweb_tensor.codegen.wgsl.storage import from_words
+from pyweb_tensor.codegen.wgsl.text import declare, fill
+from pyweb_tensor.compiler.statements import GROUP, THREAD, Function
+from pyweb_tensor.compiler.threads import THREADS
+from pyweb_tensor.core.encoding import words
+from pyweb_tensor.core.sizes import VECTOR_BYTES, round_up
+
+_MAIN = """
+@compute @workgroup_size($threads)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let group = id.y * p.grid_x + id.x;
+  if (group >= p.groups) { return; }
+  $clear
+  $body
+}
+"""
+# Not every driver clears workgroup memory.
+_CLEAR = "for (var at = thread; at < ${length}u; at += ${threads}u) { $store }"
+
+
+@lru_cache(maxsize=256)
+def _source(function: Function) -> str:
+    inputs, params = {THREAD: "i32(thread)", GROUP: "i32(group)"}, ["zero", "grid_x", "groups"]
+    for number, dtype in enumerate(function.parameters):
+        names = [f"s{number}_{word}" for word in range(words(dtype))]
+        inputs[number] = from_words([f"p.{name}" for name in names], dtype)
+        params += names
+    writer = Writer(function, inputs)
+    declarations, clear = [], []
+    for at, (dtype, is_written, size) in enumerate(function.arrays):
+        element = writer.element(at)
+        if not size:
+            declarations.append(declare(at, f"data{at}", element, is_written))
+            continue
+        length, store = size, f"data{at}[at] = {element}();"
+        if element.startswith("atomic"):
+            length, store = size * words(dtype), f"atomicStore(&data{at}[at], 0);"
+        declarations.append(f"var<workgroup> data{at}: array<{element}, {length}>;")
+        clear.append(fill(_CLEAR, length=length, threads=function.threads, store=store))
+    cleared = "\n".join([*clear, "workgroupBarrier();"]) if clear else ""
+    main = fill(_MAIN, threads=function.threads, clear=cleared, body=writer.body())
+    return assemble((), params, "\n".join(declarations), main)
+
+
+def _launch(recipe: Recipe) -> None:
+    function, groups, fixed = recipe.arg
+    grid = grid_for(groups)
+    params, patches = [0, grid[0], groups, *(number & 0xFFFFFFFF for number in fixed)], []
+    for record, dtype in zip(recipe.scalars, function.parameters[len(fixed) :], strict=True):
+        for word in range(words(dtype)):
+            patches.append((len(params), record, 32 * word))
+            params.append(0)
+    windows = tuple(
+        Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, VECTOR_BYTES))
+        for array in recipe.sources
+    )
+    launch = Launch(function.name, _source(function), windows, recipe.writes, grid, params, patches)
+    recipe.launches.append(launch)
+
+
+RECIPES = {THREADS: _launch}

@@ -1,0 +1,158 @@
+"""Running a procedure at once on tensors that are already stored, with no nodes to trace."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor.backends.base import Backend, lock
+from pyweb_tensor.backends.pool import Buffer
+from pyweb_tensor.compiler.ir import Call, Whole
+from pyweb_tensor.compiler.program import Plan
+from pyweb_tensor.core.dtypes import int32
+from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.node import Node
+from pyweb_tensor.core.sizes import MIB, size_class
+from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS
+from pyweb_tensor.engine.plans import remember
+from pyweb_tensor.engine.storage import Guard, Storage, merge_guards
+from pyweb_tensor.handle.base import Handle, StandIn
+from pyweb_tensor.ops.movement import BUFFER
+from pyweb_tensor.ops.routines import Procedure
+
+# A procedure that fails raises its flag to its last scalar, the stamp, plus less than STAMP_STEP.
+STAMP_STEP = 1 << 16
+FIRST_STAMP = (1 << 31) - STAMP_STEP
+_FLAG_BYTES = size_class(4, MIB)
+_ZERO = np.zeros(1, np.int32)
+
+
+class Stamped(Guard):
+    """A guard whose flag a run of launches shares, each of which builds on the one before.
+
+    Their stamps descend, so the flag tells which failed first, and earlier results stay good.
+    """
+
+    __slots__ = ("is_last", "series", "stamp")
+
+    def __init__(self, flag: Node, series: Any, stamp: int, failure: Any) -> None:
+        self.flag, self.error, self.make_error = flag, None, partial(_error, failure, stamp)
+        self.series, self.stamp, self.is_last = series, stamp, True
+
+
+def _error(failure: Any, stamp: int, word: int) -> Any:
+    return failure(word) if word > stamp else None
+
+
+class Direct:
+    """A procedure with one setting, on arrays of one shape each.
+
+    With a `failure`, it also writes a flag. Only launches of one `series` may share that.
+    """
+
+    def __init__(
+        self,
+        op: Procedure,
+        setting: Hashable,
+        failure: Callable[[int], Exception] | None = None,
+        series: Any = None,
+    ) -> None:
+        self.op = op
+        self.setting: Any = setting
+        self.failure = failure
+        self._series = series
+
+    def run(
+        self, owners: Sequence[Handle], written: list[int], read: list[int], scalars: list[int]
+    ) -> bool:
+        """Change `owners[at]` for each of `written`. False if that takes `run_procedure`."""
+        if modes.recording or not written:
+            return False
+        with lock:
+            backend = owners[written[0]]._node.device
+            buffers, groups = [], []
+            for at in written + read:
+                node = owners[at]._node
+                if node.op is not BUFFER or node.depth or node.tape or node.device is not backend:
+                    return False
+                storage = node.value
+                if storage.buffer is None:
+                    return False
+                buffers.append(storage.buffer)
+                if storage.guards and storage.guards not in groups:
+                    groups.append(storage.guards)
+            del node
+            for at in written:
+                if getrefcount(owners[at]._node) > _UNSHARED or isinstance(owners[at], StandIn):
+                    return False
+            guards = groups[0] if len(groups) == 1 else merge_guards(groups)
+            if backend.failures or len(guards) > MAX_UNREAD_GUARDS or not backend.is_ready(()):
+                return False
+            uploads: Any = ()
+            if self.failure:
+                guard = self._next_guard(guards)
+                if guard is None:
+                    if not backend.is_ready((_FLAG_BYTES,)):
+                        return False
+                    uploads = [(backend.pool.acquire(_FLAG_BYTES), _ZERO)]
+                    flag = Node(
+                        BUFFER, (), (1,), int32, backend, 0, None, Storage(None, uploads[0][0])
+                    )
+                    guard = Stamped(flag, self._series, FIRST_STAMP, self.failure)
+                flag = guard.flag  # type: ignore[assignment]
+                guards = (*[g for g in guards if g.error or g.flag not in (None, flag)], guard)
+                buffers.insert(len(written), flag.value.buffer)
+                scalars.append(guard.stamp)
+            executable = backend.plans.get(self)
+            if executable is None:
+                arrays = [owners[at]._node for at in written + read]
+                executable = self._compile(backend, arrays, len(written), buffers, len(scalars))
+                if executable is None:
+                    return False
+            for at in written:  # Should the run be interrupted, its contents are unknown.
+                owners[at]._node.value.buffer = None
+            number = backend.run(executable, buffers, dict(enumerate(scalars)), uploads)
+            for at, buffer in zip(written, buffers, strict=False):
+                old, buffer.written = owners[at]._node, number
+                storage = Storage(None, buffer, guards)
+                owners[at]._node = Node(BUFFER, (), old.shape, old.dtype, backend, 0, None, storage)
+            if self.failure:
+                buffers[len(written)].written = number
+        return True
+
+    def _next_guard(self, guards: tuple[Guard, ...]) -> Stamped | None:
+        for last in guards:
+            if type(last) is not Stamped or last.series is not self._series:
+                continue
+            if last.is_last and last.flag and last.stamp:
+                last.is_last = False
+                return Stamped(last.flag, last.series, last.stamp - STAMP_STEP, self.failure)
+        return None
+
+    def _compile(
+        self, backend: Backend, nodes: list[Node], writes: int, buffers: list[Buffer], scalars: int
+    ) -> Any:
+        if any(node.nbytes > backend.target.max_window_bytes for node in nodes):
+            return None
+        kinds = [(node.shape, node.dtype) for node in nodes]
+        if self.failure:
+            kinds.insert(writes, ((1,), int32))
+            writes += 1
+        arrays = tuple(Whole(slot, *kind) for slot, kind in enumerate(kinds))
+        call = Call(self.op, self.setting, arrays[0], arrays, (), writes, tuple(range(scalars)))
+        capacities = tuple(buffer.capacity for buffer in buffers)
+        executable = backend.compile(Plan((call,), capacities, tuple(range(len(arrays))), (), ()))
+        remember(backend, self, executable)
+        return executable
+
+
+def _references_of_an_owned_node() -> int:
+    """How many `getrefcount` sees depends on the interpreter, so it is measured."""
+    owners = [Handle()]
+    owners[0]._node = Node(BUFFER, (), (), int32, None, 0)
+    return getrefcount(owners[0]._node)
+
+
+_UNSHARED = _references_of_an_owned_node()

@@ -1,0 +1,76 @@
+"""A call's arguments: the kind of each, which selects the code, and the values that it runs on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, complex_dtype, int32
+from pyweb_tensor.core.errors import DTypeError
+from pyweb_tensor.core.promotion import default_dtype
+from pyweb_tensor.handle.base import Handle
+from pyweb_tensor.kernels.code import current
+from pyweb_tensor.kernels.numbers import Number
+
+
+class Scalar(NamedTuple):
+    dtype: DType | type  # `float` or `complex` if that is up to the other arguments.
+    is_weak: bool
+
+
+class Group(NamedTuple):
+    """A tuple, a vector or a matrix."""
+
+    kind: type
+    items: tuple[Any, ...]
+
+
+class Fixed(NamedTuple):
+    """Something that is compiled in, such as None or a function."""
+
+    value: Any
+
+
+FLOAT, COMPLEX = Scalar(float, True), Scalar(complex, True)
+INT, BOOL = Scalar(int32, True), Scalar(bool_, True)
+
+
+def kind_of(x: Any, numbers: list[Any]) -> Any:
+    """The kind of anything but a tensor. Its numbers are added to `numbers`."""
+    if isinstance(x, np.generic) and x.dtype.name not in ("float64", "int64", "complex128"):
+        numbers.append(x.item())
+        return Scalar(as_dtype(x.dtype), False)
+    if isinstance(x, (int, float, complex, np.generic)):
+        numbers.append(x := x.item() if isinstance(x, np.generic) else x)
+        if isinstance(x, int):
+            return BOOL if isinstance(x, bool) else Scalar(default_dtype(x), True)
+        return FLOAT if isinstance(x, float) else COMPLEX
+    if isinstance(x, (tuple, list)):
+        items = tuple([kind_of(item, numbers) for item in x])
+        return Group(type(x) if isinstance(x, tuple) else tuple, items)
+    if not isinstance(x, Handle) and (x is None or isinstance(x, str) or callable(x)):
+        return Fixed(x)
+    raise DTypeError(
+        f"a kernel cannot take a {type(x).__name__} here; pass each tensor as an argument of its "
+        "own, beside numbers, tuples of them, vectors and matrices"
+    )
+
+
+def dtypes_in(kinds: Any) -> list[DType]:
+    found = []
+    for kind in kinds:
+        if isinstance(kind, Group):
+            found += dtypes_in(kind.items)
+        elif isinstance(dtype := getattr(kind, "dtype", None), DType):
+            found.append(dtype)
+    return found
+
+
+def declare(kind: Any) -> Any:
+    """What the function sees of an argument: a parameter for each of its numbers."""
+    code = current()
+    if isinstance(kind, Fixed):
+        return kind.value
+    if isinstance(kind, Group):
+        return tuple.__new__(kind.kind, map(declare, kind.items))
+    dtype = {float: code.real, complex: complex_dtype(code.real)}.get(kind.dtype, kind.dtype)
+    return Number(code.parameter(dtype), kind.is_weak)

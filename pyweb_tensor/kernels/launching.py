@@ -1,0 +1,206 @@
+"""Calling a kernel."""
+
+from functools import partial, update_wrapper
+from inspect import signature
+from math import prod
+from operator import index
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.compiler.threads import THREADS, Threads
+from pyweb_tensor.core.dtypes import DType, defaults
+from pyweb_tensor.core.encoding import to_bits
+from pyweb_tensor.core.errors import GradientError, KernelError, ShapeError
+from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.shapes import Shape
+from pyweb_tensor.core.sizes import ceil_div
+from pyweb_tensor.core.view import Detached, View, dense
+from pyweb_tensor.engine.backlog import backlog
+from pyweb_tensor.graph.creation import constant
+from pyweb_tensor.handle.base import Handle, is_detached, layout_of, node_of, owner_of, root_of
+from pyweb_tensor.handle.direct import FIRST_STAMP, Direct
+from pyweb_tensor.handle.procedures import run_procedure
+from pyweb_tensor.handle.readonly import ReadOnly
+from pyweb_tensor.handle.tensor import as_tensor
+from pyweb_tensor.kernels.arguments import FLOAT, kind_of
+from pyweb_tensor.kernels.code import Check
+from pyweb_tensor.kernels.compiling import Compiled, Strided, compile_kernel
+from pyweb_tensor.kernels.grid import MAX_GRID, MAX_THREADS
+from pyweb_tensor.kernels.source import definition_of
+
+MAX_TENSORS = 7  # With the flag, what every WebGPU device can bind.
+MAX_KNOWN = 256
+WORKGROUPS = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
+
+
+class Prepared(NamedTuple):
+    """A launch, but for its tensors and scalars."""
+
+    compiled: Compiled
+    scalars: tuple[DType, ...]
+    direct: Direct
+
+
+class Kernel:
+    """What `pw.kernel` returns."""
+
+    def __init__(self, function: FunctionType, workgroup: Any, fastmath: bool) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._name = definition_of(function).name
+        self._signature = signature(function, follow_wrapped=False)
+        if any(p.kind is p.KEYWORD_ONLY for p in self._signature.parameters.values()):
+            raise KernelError(f"{self._name}: a kernel has no keyword-only arguments; drop the *")
+        self._workgroup = workgroup
+        self._fastmath = fastmath
+        self._compiled: dict[Any, Compiled] = {}
+        self._prepared: dict[Any, Prepared] = {}
+
+    def __call__(self, *args: Any, grid: Any, workgroup: Any = None, **named: Any) -> None:
+        if named:
+            bound = self._signature.bind(*args, **named)
+            bound.apply_defaults()
+            args = bound.args
+        owners: list[Handle] = []
+        seen: dict[int, int] = {}
+        numbers: list[Any] = []
+        kinds: list[Any] = []
+        for x in args:
+            if type(x) is float:
+                numbers.append(x)
+                kinds.append(FLOAT)
+            elif isinstance(x, (Handle, np.ndarray)):
+                handle = x if isinstance(x, Handle) else as_tensor(x)
+                owner = owner_of(handle) if modes.recording or handle._base is not None else handle
+                at = seen.setdefault(id(owner), len(owners))
+                if at == len(owners):
+                    owners.append(owner)
+                if owner is handle:
+                    kinds.append((at, owner._node.dtype, owner._node.shape))
+                else:
+                    kinds.append((at, owner._node.dtype, owner._node.shape, *handle._view[:2]))
+                    numbers.append(handle._view.offset)
+            else:
+                kinds.append(kind_of(x, numbers))
+        if type(grid) is list or type(workgroup) is list:
+            grid, workgroup = (tuple(x) if type(x) is list else x for x in (grid, workgroup))
+        key = (grid, workgroup, defaults.real, *kinds)
+        found = self._prepared.get(key)
+        if found is None or not found.compiled.captures.are_current():
+            self._signature.bind(*args)
+            found = _remember(self._prepared, key, self._prepare(kinds, grid, workgroup))
+        compiled, dtypes, direct = found
+        bits = [*map(to_bits, numbers, dtypes)]
+        if not (
+            direct.setting.groups and direct.run(owners, compiled.written, compiled.read, bits)
+        ):
+            self._run_lazily(found, args, owners, numbers)
+
+    def _prepare(self, given: list[Any], grid: Any, workgroup: Any) -> Prepared:
+        sizes, group = self._geometry(grid, self._workgroup if workgroup is None else workgroup)
+        counts = tuple(map(ceil_div, sizes, group))
+        kinds, fixed = [], [*sizes, *counts]
+        for kind in given:
+            if type(kind) is tuple:
+                at, dtype, whole, *view = kind
+                shape, strides = view or dense(whole)[:2]
+                kind = Strided.of(at, dtype, shape, strides, bool(view))
+                pairs = zip((*shape, *strides), (*kind.shape, *kind.strides), strict=True)
+                fixed += [number for number, known in pairs if known is None]
+            kinds.append(kind)
+        key = (group, defaults.real, *kinds)
+        compiled = self._compiled.get(key)
+        if compiled is None or not compiled.captures.are_current():
+            compiled = compile_kernel(self._function, tuple(kinds), group, self._fastmath)
+            _remember(self._compiled, key, compiled)
+        if (count := len(compiled.written) + len(compiled.read)) > MAX_TENSORS:
+            raise KernelError(
+                f"{self._name}: it uses {count} tensors, over the limit of {MAX_TENSORS}; "
+                "pass views of one larger tensor, which count as one"
+            )
+        setting = Threads(compiled.function, prod(counts), tuple(fixed))
+        failure = partial(_failure, compiled.checks) if compiled.checks else None
+        scalars = compiled.function.parameters[len(fixed) :]
+        return Prepared(compiled, scalars, Direct(THREADS, setting, failure, compiled.function))
+
+    def _geometry(self, grid: Any, workgroup: Any) -> tuple[Shape, Shape]:
+        """The grid and the workgroup, with as many axes each."""
+        sizes = self._sizes("grid", grid, 0)
+        group = self._sizes(
+            "workgroup", WORKGROUPS[len(sizes)] if workgroup is None else workgroup, 1
+        )
+        rank = max(len(sizes), len(group))
+        sizes, group = ((*x, 1, 1)[:rank] for x in (sizes, group))
+        if prod(group) > MAX_THREADS:
+            raise ShapeError(
+                f"{self._name}: workgroup {group} has {prod(group)} threads, over the limit of "
+                f"{MAX_THREADS}; use a smaller one"
+            )
+        if prod(map(ceil_div, sizes, group)) * prod(group) > MAX_GRID:
+            raise ShapeError(
+                f"{self._name}: grid {sizes} is over the limit of {MAX_GRID} threads; "
+                "give each thread a loop"
+            )
+        return sizes, group
+
+    def _sizes(self, what: str, given: Any, least: int) -> Shape:
+        items = given if isinstance(given, tuple) else (given,)
+        if 0 < len(items) <= 3 and all(hasattr(n, "__index__") and n >= least for n in items):
+            return tuple(map(index, items))
+        raise ShapeError(
+            f"{self._name}: got {what}={given!r}; give 1 to 3 integers of at least {least}"
+        )
+
+    def _run_lazily(
+        self, found: Prepared, args: tuple[Any, ...], owners: list[Handle], numbers: list[Any]
+    ) -> None:
+        """As nodes of the graph, which can wait for inputs, copy them, and be recorded."""
+        compiled, dtypes, direct = found
+        wholes = self._wholes(compiled, args, owners)
+        if not (direct.setting.groups and compiled.written):
+            return
+        scalars = list(map(constant, [*numbers, FIRST_STAMP], dtypes))
+        written = [wholes[at] for at in compiled.written]
+        read = [node_of(wholes[at]) for at in compiled.read]
+        run_procedure(THREADS, direct.setting, written, read, scalars, direct.failure)
+        del read  # It would count as held.
+        backlog.start([root_of(whole)._node for whole in written])
+
+    def _wholes(self, compiled: Compiled, args: tuple[Any, ...], owners: list[Handle]) -> Any:
+        """For each owner, a handle on all of it. One element stands in for an empty one."""
+        handles = [x for x in args if isinstance(x, Handle)]
+        wholes = []
+        for at, owner in enumerate(owners):
+            views = [x for x in handles if owner_of(x) is owner]
+            if at in compiled.written and (not views or isinstance(owner, ReadOnly)):
+                raise TypeError(
+                    f"{self._name}: it writes to a NumPy array or a read-only view, where the "
+                    "result would be lost; pass pw.tensor(x), and read that afterwards"
+                )
+            whole = Handle()
+            is_untracked = bool(views) and all(map(is_detached, views))
+            if owner._node.tape is not None and modes.tracks_gradients and not is_untracked:
+                raise GradientError(
+                    f"{self._name}: a kernel has no gradient; give the function that launches it "
+                    "one with pw.custom_gradient, or .detach() its arguments"
+                )
+            if owner._node.size:
+                whole._base = owner
+                whole._view = (Detached if is_untracked else View)(*layout_of(owner))
+            else:
+                whole._base, whole._node = None, constant(0, owner._node.dtype, (1,))
+            wholes.append(whole)
+        return wholes
+
+
+def _remember(known: dict[Any, Any], key: Any, value: Any) -> Any:
+    if len(known) >= MAX_KNOWN:
+        del known[next(iter(known))]
+    known[key] = value
+    return value
+
+
+def _failure(checks: list[Check], word: int) -> Exception:
+    return checks[(word & 0xFFFF) - 1].failure()

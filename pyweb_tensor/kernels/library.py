@@ -1,0 +1,201 @@
+"""The built-in functions, `math`, and the elementwise functions of NumPy and this package."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, float64, real_dtype
+from pyweb_tensor.core.namespace import namespace
+from pyweb_tensor.core.node import Node
+from pyweb_tensor.handle.base import node_of
+from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.kernels import numbers
+from pyweb_tensor.kernels.arrays import Array, scalar
+from pyweb_tensor.kernels.code import RefusalError, current
+from pyweb_tensor.kernels.numbers import Number, cast, floating, is_weak, truth, whole
+from pyweb_tensor.kernels.vectors import Vector
+from pyweb_tensor.ops import elementwise as ops
+
+_ALSO_ELEMENTWISE = "angle clip imag real relu round sigmoid sinc".split()
+
+
+class Range(NamedTuple):
+    start: Any
+    stop: Any
+    step: Any
+
+
+class Sequence:
+    """What a for loop walks: so many items, and how to get one."""
+
+    def __init__(self, count: Any, item: Callable[[Any], Any]) -> None:
+        self.count = count
+        self.item = item
+
+
+def numeric(x: Any) -> Any:
+    """A 0-d tensor as a number, and a short row of one as a vector."""
+    x = scalar(x)
+    return Vector(x.items()) if isinstance(x, Array) else x
+
+
+def items_of(x: Any) -> tuple[Any, ...]:
+    x = numeric(x)
+    if not isinstance(x, tuple) or isinstance(x, Range):
+        raise RefusalError(f"this needs a tuple, not {numbers.describe(x)}; write a for loop")
+    return x
+
+
+def elementwise(name: str, *args: Any) -> Any:
+    """The package's function of that name, on numbers or on each element of vectors."""
+    given = [numeric(x) for x in args]
+    if model := next((x for x in given if isinstance(x, Vector)), None):
+        return Vector(map(partial(elementwise, name), *map(model.matching, given)))
+    function = getattr(namespace(), name)
+
+    def build(*nodes: Node) -> Node:
+        return node_of(function(*map(Tensor._wrap, nodes)))
+
+    dtype = numbers.common_dtype(*given)
+    if dtype.kind in "biu":  # An integer's float is the kernel's, not the default one.
+        probe = Node(ops.COPY, (), (), dtype, None, 0)
+        dtype = current().real if build(*[probe] * len(given)).dtype.kind == "f" else dtype
+    operands = [numbers.adapt(x, dtype) for x in given]
+    return Number(numbers.transcribe(build, *operands), all(map(is_weak, given)))
+
+
+def convert(dtype: DType, x: Any = 0) -> Any:
+    x = numeric(x)
+    return Vector(cast(item, dtype) for item in x) if isinstance(x, Vector) else cast(x, dtype)
+
+
+def _float(x: Any = 0.0) -> Any:
+    if not isinstance(x, Number):
+        return float(x)
+    return cast(x, float64 if x.dtype is float64 else current().real, weak=True)
+
+
+def _complex(real: Any = 0, imag: Any = 0) -> Any:
+    dtype = real_dtype(numbers.common_dtype(floating(real), floating(imag), 1j))
+    value = current().compute(ops.COMPLEX, cast(real, dtype).value, cast(imag, dtype).value)
+    return Number(value, is_weak(real) and is_weak(imag))
+
+
+def _range(*args: Any) -> Range:
+    if not 0 < len(args) < 4:
+        raise RefusalError(f"range takes 1 to 3 integers, and got {len(args)}")
+    return Range(*((0, *args, 1) if len(args) == 1 else (*args, 1)[:3]))
+
+
+def _extreme(pick: Callable[..., Any], *args: Any) -> Any:
+    return reduce(partial(numbers.extreme, pick), items_of(args[0]) if len(args) == 1 else args)
+
+
+def _rounded(name: str, x: Any) -> Any:
+    return whole(elementwise(name, x) if numbers.dtype_of(x).kind == "f" else x)
+
+
+def _round(x: Any, ndigits: int | None = None) -> Any:
+    if ndigits is None:
+        return _rounded("rint", x)
+    value = numbers.transcribe(lambda a: node_of(namespace().round(Tensor._wrap(a), ndigits)), x)
+    return Number(value, x.is_weak)
+
+
+def _real_function(name: str, *args: Any) -> Any:
+    return elementwise(name, *(floating(x) if numbers.is_number(x) else x for x in args))
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return _real_function("log", x) if base is None else _log(x) / _log(base)
+
+
+def _every(op: Callable[[Any, Any], Any], start: bool, items: Any) -> Any:
+    return reduce(op, map(truth, items_of(items)), start)
+
+
+def _erf(x: Any) -> Any:
+    """Compiled as a helper. The terms of this series are all positive, so nothing cancels."""
+    size = min(abs(x * 1.0), 6.0)
+    term = total = size
+    odd = 1
+    while term > total * 1e-17:
+        odd += 2
+        term *= 2 * (size * size) / odd
+        total += term
+    return math.copysign(min(total * math.exp(-size * size) * (2 / math.sqrt(math.pi)), 1.0), x)
+
+
+def _gcd(a: Any, b: Any) -> Any:
+    """Compiled as a helper."""
+    while b:
+        a, b = b, a % b
+    return abs(a)
+
+
+HELPERS: dict[Any, Any] = {math.erf: _erf, math.gcd: _gcd}
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    abs: lambda x: abs(numeric(x)),
+    all: partial(_every, operator.and_, True),
+    any: partial(_every, operator.or_, False),
+    bool: truth,
+    complex: _complex,
+    divmod: lambda a, b: (a // b, a % b),
+    float: _float,
+    int: whole,
+    len: lambda x: x.shape[0] if isinstance(x, Array) else len(items_of(x)),
+    max: partial(_extreme, max),
+    min: partial(_extreme, min),
+    pow: operator.pow,
+    range: _range,
+    round: _round,
+    sum: lambda items, start=0: sum(items_of(items), start),
+    tuple: lambda items: tuple(items_of(items)),
+    math.ceil: partial(_rounded, "ceil"),
+    math.floor: partial(_rounded, "floor"),
+    math.trunc: whole,
+    math.hypot: lambda *args: reduce(partial(_real_function, "hypot"), args[1:], abs(args[0])),
+    math.log: _log,
+    math.pow: lambda x, y: floating(x) ** y,
+    math.sqrt: partial(_real_function, "sqrt"),
+}
+_BY_NAME: dict[str, Callable[..., Any]] = {
+    "cross": lambda a, b: Vector(items_of(a)).cross(b),
+    "dot": lambda a, b: Vector(items_of(a)).dot(b),
+    "norm": lambda a: Vector(items_of(a)).length(),
+    "where": lambda condition, a, b: numbers.select(cast(condition, bool_), a, b),
+}
+
+
+def find(function: Any) -> Callable[..., Any] | None:
+    """What stands for a function in a kernel, unless that is its own source."""
+    if getattr(function, "runs_in_kernels", False):
+        traced: Callable[..., Any] = function
+        return traced
+    is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
+    if isinstance(function, DType) or is_scalar_type:
+        return partial(convert, as_dtype(function))
+    if callable(function) and function in FUNCTIONS:
+        return FUNCTIONS[function]
+    name = getattr(function, "__name__", "")
+    package = (getattr(function, "__module__", None) or type(function).__module__).split(".")[0]
+    if package not in ("math", "cmath", "numpy", "pyweb_tensor"):
+        return None
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if isinstance(vars(np).get(name), np.ufunc) or name in _ALSO_ELEMENTWISE:
+        if package == "cmath":
+            return lambda x: elementwise(name, x + 0j)
+        if package != "math":
+            return partial(elementwise, name)
+        if name not in ("remainder", "frexp", "modf", "lcm"):  # NumPy's mean something else.
+            return partial(_real_function, name)
+    raise RefusalError(f"{name} cannot run in a kernel; call it outside, and pass in the result")
+
+
+def conjugate(x: Number) -> Any:
+    return elementwise("conj", x)

@@ -1,0 +1,177 @@
+"""Finding a function's source, wherever it was written, and checking its syntax."""
+
+import ast
+import dis
+import linecache
+import sys
+import warnings
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from textwrap import dedent
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from pyweb_tensor.core.errors import KernelError
+
+MAX_LINES = 1000
+MAX_NESTING = 100
+
+_LOOP = "write a for loop"
+_REMEDIES = {
+    "ListComp SetComp DictComp GeneratorExp": ("a comprehension", _LOOP),
+    "Dict Set": ("a dict or a set", "use a tuple, or separate variables"),
+    "JoinedStr": ("a string", "write numbers to a tensor, and format them outside"),
+    "Try TryStar": ("try", "test with if first"),
+    "Raise Assert": ("raising an exception", "write a flag to a tensor, and check it outside"),
+    "With AsyncWith": ("with", "move it around the call"),
+    "Import ImportFrom": ("import", "import outside the function"),
+    "Global Nonlocal": ("changing an outer variable", "write to a tensor, or return the value"),
+    "Lambda FunctionDef AsyncFunctionDef ClassDef": ("a nested definition", "define it outside"),
+    "Yield YieldFrom Await AsyncFor": ("yield or await", "return the value"),
+    "Delete": ("del", "leave it out"),
+    "Match": ("match", "write if and elif"),
+}
+_UNSUPPORTED = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
+_TELLING = ("CONST", "SMALL_INT", "_OP", "FAST", "GLOBAL", "ATTR", "METHOD", "DEREF", "UNARY")
+
+
+class Definition(NamedTuple):
+    name: str
+    filename: str
+    lines: list[str]
+    body: list[ast.stmt]
+
+    def quote(self, node: Any) -> str:
+        """Where a node is, as a traceback shows it."""
+        line = self.lines[node.lineno - 1].encode()
+        end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
+        before, marked = line[: node.col_offset].decode(), line[node.col_offset : end].decode()
+        return (
+            f'  File "{self.filename}", line {node.lineno}, in {self.name}\n'
+            f"    {line.decode().strip()}\n"
+            f"    {' ' * len(before.lstrip())}{'^' * max(len(marked.rstrip()), 1)}"
+        )
+
+    def error(self, node: Any, message: str) -> KernelError:
+        error = KernelError(f"{self.name}: {message}\n{self.quote(node)}")
+        error.line, error.source_line = node.lineno, self.lines[node.lineno - 1]
+        error.column = len(error.source_line.encode()[: node.col_offset].decode()) + 1
+        return error
+
+
+_found: WeakKeyDictionary[FunctionType, tuple[CodeType, Definition]] = WeakKeyDictionary()
+_texts: deque[str] = deque(maxlen=64)  # Those that had a kernel may have its helpers too.
+
+
+def definition_of(function: FunctionType) -> Definition:
+    """A text counts as the source only if it compiles to what the function really runs."""
+    code = function.__code__
+    if function in _found and _found[function][0] is code:
+        return _found[function][1]
+    for text in _candidates(function):
+        if definition := _definition_in(text, code):
+            _found[function] = code, definition
+            if text not in _texts:
+                _texts.append(text)
+            return definition
+    raise KernelError(
+        f"{code.co_name}: its source is gone, or {code.co_filename} has changed since it ran. "
+        "Run its definition again; decorate a helper with @pw.vectorize, which keeps its source; "
+        "and give exec() a string that a variable holds"
+    )
+
+
+def _candidates(function: FunctionType) -> Iterator[str]:
+    """The file or cell; or else any string that a caller holds, as `exec` and Pyodide's do."""
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    yield "".join(linecache.getlines(code.co_filename, function.__globals__))
+    yield from reversed(list(_texts))
+    mark = "lambda" if code.co_name == "<lambda>" else "def"
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        held = [*frame.f_locals.values(), *frame.f_code.co_consts]
+        held += [frame.f_globals.get(name) for name in frame.f_code.co_names]
+        if frame.f_globals.get("__name__") == "_pyodide._base":
+            held.append(getattr(frame.f_locals.get("self"), "_source", None))
+        for text in held:
+            if type(text) is str and mark in text:
+                yield from (text, dedent(text))
+        frame = frame.f_back
+
+
+def _definition_in(text: str, code: CodeType) -> Definition | None:
+    nodes, codes = _parsed(text)
+    key = code.co_name, code.co_firstlineno
+    if key not in nodes:
+        return None
+    marks = _fingerprint(code)
+    places = [(line, column) for line, column, _ in marks if line and column]
+    node = next((node for node in nodes[key] if _spans(node, places)), None)
+    if node is None:
+        return None
+    body = node.body
+    if isinstance(node, ast.Lambda):
+        body = [ast.copy_location(ast.Return(body), body)]
+    lines = text.replace("\r\n", "\n").split("\n")
+    definition = Definition(code.co_name, code.co_filename, lines, body)
+    _check_syntax(definition, node)
+    return definition if any(_fingerprint(other) == marks for other in codes.get(key, ())) else None
+
+
+def _spans(node: Any, places: list[tuple[int, int]]) -> bool:
+    """Which of the lambdas on a line it is."""
+    start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    return not isinstance(node, ast.Lambda) or all(start <= place <= end for place in places)
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> tuple[dict[Any, list[Any]], dict[Any, list[CodeType]]]:
+    """A text's functions by name and first line, innermost first: as syntax, and compiled."""
+    nodes: dict[Any, list[Any]] = {}
+    codes: dict[Any, list[CodeType]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            pending = [compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)]
+    except (SyntaxError, ValueError, RecursionError):
+        return nodes, codes
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).insert(0, node)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            first = node.decorator_list[0] if node.decorator_list else node
+            nodes[node.name, first.lineno] = [node]
+    for code in pending:
+        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return nodes, codes
+
+
+def _fingerprint(code: CodeType) -> set[tuple[Any, Any, str]]:
+    """Its names, numbers and operators, with their places. The rest depends on the context."""
+    return {
+        (step.positions.lineno, step.positions.col_offset, repr(step.argval))
+        for step in dis.get_instructions(code)
+        if step.positions and step.argval is not None and any(t in step.opname for t in _TELLING)
+    }
+
+
+def _check_syntax(definition: Definition, function: Any) -> None:
+    if isinstance(function, ast.AsyncFunctionDef):
+        raise definition.error(function, "a kernel cannot be async; write a plain def")
+    if function.end_lineno - function.lineno >= MAX_LINES:
+        raise definition.error(function, f"it is over the limit of {MAX_LINES} lines; split it")
+    pending: list[tuple[ast.AST, int]] = [(node, 1) for node in reversed(definition.body)]
+    while pending:
+        node, depth = pending.pop()
+        if type(node).__name__ in _UNSUPPORTED:
+            what, remedy = _UNSUPPORTED[type(node).__name__]
+            raise definition.error(node, f"{what} cannot run in a kernel; {remedy}")
+        if depth > MAX_NESTING and hasattr(node, "lineno"):
+            raise definition.error(
+                node, f"this nests past the limit of {MAX_NESTING} levels; use more variables"
+            )
+        pending += [(child, depth + 1) for child in reversed(list(ast.iter_child_nodes(node)))]

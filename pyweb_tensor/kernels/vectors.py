@@ -1,0 +1,132 @@
+"""Small vectors and matrices: tuples of Python's numbers or, in a kernel, of run-time ones."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor.core.errors import ShapeError
+from pyweb_tensor.kernels.arrays import Array
+from pyweb_tensor.kernels.numbers import is_number
+
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    def forward(self: "Vector", other: Any) -> "Vector":
+        return Vector(map(function, self, self.matching(other)))
+
+    def reflected(self: "Vector", other: Any) -> "Vector":
+        return Vector(map(function, self.matching(other), self))
+
+    return forward, reflected
+
+
+class Vector(tuple[Any, ...]):
+    """Numbers with elementwise arithmetic, named `.x`, `.y`, `.z`, `.w`, or several as `.xy`."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+
+    __add__, __radd__ = _operators(operator.add)
+    __sub__, __rsub__ = _operators(operator.sub)
+    __mul__, __rmul__ = _operators(operator.mul)
+    __truediv__, __rtruediv__ = _operators(operator.truediv)
+    __floordiv__, __rfloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__ = _operators(operator.mod)
+    __pow__, __rpow__ = _operators(operator.pow)
+
+    def __neg__(self) -> "Vector":
+        return Vector(-x for x in self)
+
+    def __abs__(self) -> "Vector":
+        return Vector(map(abs, self))
+
+    def __getattr__(self, name: str) -> Any:
+        names = "xyzw"[: len(self)]
+        if not set(name) <= set(names):
+            raise AttributeError(f"a vector of {len(self)} has no .{name}; use one of {names}")
+        picked = Vector(self[names.index(letter)] for letter in name)
+        return picked if len(name) > 1 else picked[0]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *(self[0].shape if self and isinstance(self[0], Vector) else ()))
+
+    def matching(self, other: Any) -> "Vector":
+        return vector(len(self), [other])
+
+    def dot(self, other: Any) -> Any:
+        return reduce(operator.add, self * other)
+
+    __matmul__ = dot
+
+    def cross(self, other: Any) -> "Vector":
+        a, b = vector(3, [self]), vector(3, [other])
+        crossed: Vector = a.yzx * b.zxy - a.zxy * b.yzx
+        return crossed
+
+    def length(self) -> Any:
+        return self.dot(self) ** 0.5
+
+    def normalize(self) -> "Vector":
+        """The same direction, with length 1."""
+        unit: Vector = self * self.dot(self) ** -0.5
+        return unit
+
+
+class Matrix(tuple[Vector, ...]):
+    """Four rows of four. It multiplies column vectors, so a translation is in the last column."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+    shape = (4, 4)
+    __add__ = __mul__ = __rmul__ = None  # type: ignore[assignment]  # Not those of tuples.
+
+    @property
+    def T(self) -> "Matrix":  # noqa: N802
+        return Matrix(map(Vector, zip(*self, strict=True)))
+
+    def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, Matrix):
+            return Matrix(other.T @ row for row in self)
+        column = vector(4, [other])
+        return Vector(row.dot(column) for row in self)
+
+    def transform_point(self, point: Any) -> Vector:
+        """A point of 3, moved by the whole matrix and divided by the `w` that results."""
+        moved = self @ (*vector(3, [point]), 1)
+        projected: Vector = moved.xyz / moved.w
+        return projected
+
+    def transform_direction(self, direction: Any) -> Vector:
+        """A direction of 3, which the translation does not move."""
+        given = vector(3, [direction])
+        return Vector(row.xyz.dot(given) for row in self[:3])
+
+
+def _items(part: Any, count: int) -> list[Any]:
+    """The elements of a sequence. `count` is for a tensor, whose length a kernel may not know."""
+    if isinstance(part, Array):
+        return part.items(count)
+    return list(part if isinstance(part, tuple) else np.asarray(part).tolist())
+
+
+def vector(size: int, parts: Iterable[Any]) -> Vector:
+    """From numbers and sequences of them, or from one number for every element."""
+    given = [x.item() if isinstance(x, np.generic) else x for x in parts]
+    if len(given) == 1 and is_number(given[0]):
+        return Vector(given * size)
+    room = size - len(given) + 1
+    items = [x for part in given for x in ([part] if is_number(part) else _items(part, room))]
+    items = [x.item() if isinstance(x, np.generic) else x for x in items]
+    if len(items) != size or not all(map(is_number, items)):
+        raise ShapeError(f"a vector of {size} needs {size} numbers, or one; got {len(items)} items")
+    return Vector(items)
+
+
+def matrix(rows: Any) -> Matrix:
+    given = [] if is_number(rows) else _items(rows, 4)
+    if len(given) != 4 or any(map(is_number, given)):
+        raise ShapeError("mat4 needs 4 rows of 4 numbers; pass an array of shape (4, 4)")
+    return Matrix(vector(4, [row]) for row in given)

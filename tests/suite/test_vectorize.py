@@ -1,0 +1,173 @@
+"""A vectorized function gives what the same Python gives on each element."""
+
+import cmath
+import math
+import types
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pyweb_tensor as pw
+
+INTEGERS = np.arange(-9, 14, dtype=np.int32)
+FLOATS = np.linspace(-3, 3, 25, dtype=np.float32)
+
+
+def agrees(function, *arrays, rtol=0):
+    found = pw.vectorize(function)(*map(pw.tensor, arrays))
+    wanted = [function(*row) for row in zip(*(x.tolist() for x in arrays), strict=True)]
+    found = np.stack([x.numpy() for x in found], 1) if isinstance(found, tuple) else found.numpy()
+    assert_allclose(found, wanted, rtol=rtol, atol=rtol)
+
+
+@pw.vectorize
+def clamp01(x):
+    return 0.0 if x < 0.0 else min(x, 1.0)
+
+
+def test_it_broadcasts_and_fuses():
+    blend = pw.vectorize(lambda a, b, t=0.25: a + (b - a) * t)
+    x, y = pw.tensor(FLOATS[:, None]), pw.tensor(FLOATS[:4])
+    pw.eval(x, y)
+    before = pw.stats().dispatches
+    found = (clamp01(blend(x * 2, b=y)) + 1).numpy()
+    assert pw.stats().dispatches == before + 1
+    a = FLOATS[:, None] * 2
+    assert_allclose(found, np.clip(a + (FLOATS[:4] - a) * 0.25, 0, 1) + 1, rtol=1e-6)
+    assert clamp01(pw.zeros((0, 3))).shape == (0, 3)
+    assert clamp01([-1.0, 0.5]).tolist() == [0, 0.5]
+    assert clamp01(x).sum().item() == pytest.approx(np.clip(FLOATS, 0, 1).sum())
+
+
+def first_factor(n):
+    for d in range(2, n):
+        if n % d == 0:
+            return d
+    return n
+
+
+def test_control_flow():
+    def f(n):
+        total, steps = 0, 0
+        while abs(n) > 1:
+            steps += 1
+            if steps > 20:
+                break
+            elif n % 2:
+                n = 3 * n + 1
+                continue
+            n //= 2
+        else:
+            total = 100
+        for k in range(n + 7, -3, -2):
+            if k < n + 7:
+                total += previous * k  # noqa: F821
+            previous = k  # noqa: F841
+        if 0 < steps <= 5 != n:
+            late = first_factor(steps + 20)
+        else:
+            late = -first_factor(steps)
+        a, (b, c) = steps, divmod(total, -7)
+        for at, weight in enumerate((3, 5, 7)):
+            a, b = b, a + at * weight
+        return a, b, c, late, n and steps or -1, (n > 0) + (n in (1, -1)), (4, 5, 6)[n % 3 - 3]
+
+    agrees(f, INTEGERS)
+
+
+def test_a_name_takes_the_type_that_python_gives_it():
+    def f(n):
+        x = 0
+        for _ in range(n):
+            x += 0.5
+        n = n / 4
+        return x, n // 0.75, n % -0.75, int(n), round(n), math.floor(n), 2**-1
+
+    agrees(f, INTEGERS)
+
+
+def test_any_name_works():
+    def größe(fn, var):
+        let, loop, __x, p, main, f32, λ = 1, 2, 3, 4, 5, 6, 7
+        return fn + var * let + loop + __x + p + main + f32 + λ
+
+    agrees(größe, INTEGERS, INTEGERS)
+
+
+def test_math():
+    def f(x):
+        return (
+            math.sin(x) + math.tan(x / 3) * math.pi + math.atan2(x, 2) + np.exp(x),
+            math.erf(x),
+            (x * x + 1) ** -1.5 + (x + 4) ** 0.3 + math.log(x + 4, 3) + math.hypot(x, 1),
+            abs(cmath.sqrt(complex(x, 1)) * 2j) + math.isnan(x) + math.gcd(int(x * 4), 6),
+        )
+
+    agrees(f, FLOATS, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["int8", "uint8", "int16", "uint32", "int64", "uint64", "float16", "float64"]
+)
+def test_dtypes_follow_numpy(dtype):
+    def f(x):
+        total = 0
+        for _ in range(3):
+            total = total * 7 + x
+        return total // 3 if x > 5 else total
+
+    x = (np.arange(12) * (10**10 + 1 if "64" in dtype else 11)).astype(dtype)
+    with np.errstate(over="ignore"):
+        assert_array_equal(pw.vectorize(f)(x).numpy(), np.array([f(item) for item in x]), strict=True)
+
+
+def test_python_numbers_are_as_wide_as_the_tensors():
+    scale = pw.vectorize(lambda x, a, n: (x * a + 0.1, n * n))
+    tenth, square = scale(pw.ones(2, dtype=pw.float64), 0.1, 100_000)
+    assert tenth.tolist() == [0.2, 0.2]
+    assert square.tolist() == [10**10] * 2
+    assert pw.vectorize(lambda x: x > 1, otypes=[np.int8])(INTEGERS).dtype == np.int8
+
+
+GAIN = 2
+
+
+def test_captured_values_are_never_stale(monkeypatch):
+    table, settings, offset = np.array([1, 2], np.int32), types.SimpleNamespace(shift=[0]), 0
+
+    def helper(x):
+        return x + offset
+
+    def f(x):
+        return helper(x * GAIN) + table[x % 2] + settings.shift[0]
+
+    compiled = pw.vectorize(f)
+    for change in range(6):
+        monkeypatch.setitem(globals(), "GAIN", 3 if change >= 1 else 2)
+        table[1] += change == 2
+        settings.shift[0] += change == 3
+        offset += change == 4
+        assert compiled(INTEGERS).tolist() == [f(x) for x in INTEGERS.tolist()]
+
+
+def test_run_time_errors_are_pythons():
+    def unbound(x):
+        if x > 0:
+            y = x
+        return y
+
+    assert pw.vectorize(unbound)([1, 2]).tolist() == [1, 2]
+    with pytest.raises(UnboundLocalError, match="return y"):
+        pw.vectorize(unbound)([1, 0]).numpy()
+    with pytest.raises(IndexError, match="out of bounds"):
+        pw.vectorize(lambda i: (1, 2)[i])([0, 2]).numpy()
+
+
+def test_gradients_are_refused_or_custom():
+    x = pw.tensor([-1.0, 0.5, 2.0])
+    with pytest.raises(pw.GradientError, match="custom_gradient"):
+        pw.grad(lambda x: clamp01(x).sum())(x)
+
+    clamped = pw.custom_gradient(lambda g, _, x: g * ((x > 0) & (x < 1)))(clamp01)
+    assert pw.grad(lambda x: clamped(x).sum())(x).tolist() == [0, 1, 0]
