@@ -138,7 +138,7 @@ suite-node: setup runtime
 
 # Measurements (docs/benchmarks.md). Give options as ARGS="...".
 
-.PHONY: bench soak
+.PHONY: bench bench-webgl soak
 
 bench: runtime build/bench/kit/versions.json
 	$(BIN)/python -m benchmarks --kit build/bench/kit --wheel $(WHEEL) $(ARGS)
@@ -147,6 +147,9 @@ build/bench/kit/versions.json: benchmarks/kit.py benchmarks/package.json \
 		$(wildcard benchmarks/onnx/*) | .venv/build.stamp
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python -m benchmarks.kit build/bench
+
+bench-webgl: .venv/system.stamp build/bench/kit/versions.json
+	$(BIN)/pyweb-tensor run benchmarks/webgl.py build/bench/downloads/node_modules $(ARGS)
 
 soak: .venv/system.stamp
 	$(BIN)/pyweb-tensor run benchmarks/soak.py $(ARGS)

@@ -4,7 +4,6 @@
   const TEXEL_BYTES = 16;
   const MAX_TARGETS = 4;
   const MAX_SPARE_BYTES = 128 * 2 ** 20;
-  const STAMP = 0x600dc0de;
   const COVER = `#version 300 es
     void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }`;
 
@@ -19,6 +18,7 @@
     #staged = [];
     /** @type {{ program: WebGLProgram, params: WebGLUniformLocation | null }[]} */
     #programs = [];
+    #finishes = 0;
 
     /** @param {WebGL2RenderingContext} gl @param {BridgeHeap} heap */
     constructor(gl, heap) {
@@ -27,7 +27,6 @@
       this.cover = this.#shader(gl.VERTEX_SHADER, COVER);
       this.several = gl.createFramebuffer();
       this.stamp = this.#sheet(1, 1);
-      this.#put(0, 1, 1, new Uint32Array(4).fill(STAMP));
       gl.disable(gl.DITHER);
     }
 
@@ -100,8 +99,11 @@
 
     /** Wait for all draws, and check. A read that has silently failed brings no stamp. */
     finish() {
+      const { gl } = this;
+      gl.bindFramebuffer(gl.DRAW_FRAMEBUFFER, this.stamp.frame);
+      gl.clearBufferuiv(gl.COLOR, 0, [++this.#finishes, 0, 0, 0]);
       const [stamp] = this.#rows(this.stamp, 0, 1);
-      return this.check() || (stamp === STAMP ? "" : "lost");
+      return this.check() || (stamp === this.#finishes ? "" : "lost");
     }
 
     /** Settles once `finish` would no longer have to wait for the draws so far. */

@@ -18,7 +18,7 @@ from pyweb_tensor.backends.webgl.fallback import Fallback
 from pyweb_tensor.backends.webgl.opening import Context
 from pyweb_tensor.backends.webgl.programs import Drawing, Programs
 from pyweb_tensor.codegen.glsl.draws import TEXEL_BYTES, Draw, sides
-from pyweb_tensor.codegen.glsl.passes import Passes, Slots
+from pyweb_tensor.codegen.glsl.passes import Adapter, plan_draws
 from pyweb_tensor.codegen.glsl.pictures import show
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
@@ -65,7 +65,7 @@ class WebGlBackend(Backend):
         self.limits = {"maxBufferSize": largest, "maxTextureDimension2D": found["side"]}
         self.target = Target(largest, largest, MAX_BINDINGS, lambda _: 1, lambda _: [])
         self.pool = Pool(self._create, self.player.destroy, MAX_POOL_BYTES)
-        self._max_operand_bytes = largest // 4 if found["hasFourTargets"] else 0
+        self._adapter = Adapter(largest, found["hasFourTargets"], self.is_software)
         self._play = self.player.play  # Looking a method up costs as much as calling it.
         self._programs = Programs(self.player)
         self._last_handle = 0
@@ -76,10 +76,11 @@ class WebGlBackend(Backend):
         return "native"
 
     def sources(self, plan: Plan) -> list[list[str]]:
-        return [[*{draw.source: None for draw in draws}] for draws in self._draws(plan)[0]]
+        groups, _ = plan_draws(plan, self._adapter)
+        return [[*{draw.source: None for draw in draws}] for draws in groups]
 
     def compile(self, plan: Plan) -> Executable:
-        groups, temporaries = self._draws(plan)
+        groups, temporaries = plan_draws(plan, self._adapter)
         self._compile(draw for draws in groups for draw in draws)
         steps = [
             self._programs.link(kernel.name, draws) if draws else Fallback(kernel, plan.capacities)
@@ -157,13 +158,6 @@ class WebGlBackend(Backend):
         problem = self.player.show(program, pixels.handle, params, width, height, canvas)
         self._send(array("I", [0]))  # A lost context is no fault of the canvas.
         browser.check_canvas(problem)
-
-    def _draws(self, plan: Plan) -> tuple[list[list[Draw]], list[int]]:
-        """The draws of each kernel, if it has any, and the capacities of their temporaries."""
-        slots = Slots(plan.capacities, self.target.max_buffer_bytes)
-        passes = Passes(slots, len(plan.inputs), self._max_operand_bytes)
-        groups = list(map(passes.draws, plan.kernels))
-        return groups, slots.capacities[slots.planned :]
 
     def _compile(self, draws: Iterable[Draw]) -> None:
         if len(self._programs.numbers) > MAX_PROGRAMS:

@@ -1,19 +1,19 @@
 """Taking kernels apart into draws. A draw has one store, and no fragment can wait for another."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from pyweb_tensor.codegen.glsl import products
 from pyweb_tensor.codegen.glsl.draws import Draw
 from pyweb_tensor.codegen.glsl.fragments import LANES, describe, stored_dims
+from pyweb_tensor.codegen.glsl.products import OPERANDS, RESULTS
 from pyweb_tensor.compiler.buffers import Buffers
 from pyweb_tensor.compiler.ir import (
     BATCH,
-    COLUMN,
     LOAD,
     NO_SHIFT,
     PART,
     REDUCED,
-    ROW,
     Access,
     Builder,
     Call,
@@ -22,19 +22,25 @@ from pyweb_tensor.compiler.ir import (
     reductions,
 )
 from pyweb_tensor.compiler.layout import tidy
+from pyweb_tensor.compiler.program import Plan
 from pyweb_tensor.compiler.splitting import copy_code, split
 from pyweb_tensor.core.dtypes import DType, float32
 from pyweb_tensor.core.sizes import ceil_div, size_class
 from pyweb_tensor.core.view import dense
 from pyweb_tensor.ops.casts import CAST
 
-RESULTS = PART + BATCH + ROW + COLUMN
 FULL_GPU = 2**16  # Results that give every core of a large GPU something to do.
 SHORT_RUN = 64  # A reduction is cut into runs of between these two lengths.
 LONG_RUN = 4096
 
 
-class Slots(Buffers):
+class Adapter(NamedTuple):
+    max_buffer_bytes: int
+    has_four_targets: bool
+    is_software: bool
+
+
+class _Slots(Buffers):
     """The slots of a plan, and then the temporaries of its draws, which kernels use in turn."""
 
     def __init__(self, capacities: Sequence[int], max_bytes: int) -> None:
@@ -64,17 +70,24 @@ def _can_draw(kernel: Kernel) -> bool:
     return True
 
 
-class Passes:
-    """Turns the kernels of one plan into draws, in order."""
+def plan_draws(plan: Plan, adapter: Adapter) -> tuple[list[list[Draw]], list[int]]:
+    """The draws of each kernel, and the capacities of the slots that they add to the plan's.
 
-    def __init__(self, slots: Slots, inputs: int, max_operand_bytes: int) -> None:
+    What fragments cannot do has no draws.
+    """
+    slots = _Slots(plan.capacities, adapter.max_buffer_bytes)
+    groups = list(map(_Passes(slots, len(plan.inputs), adapter).draws, plan.kernels))
+    return groups, slots.capacities[slots.planned :]
+
+
+class _Passes:
+    def __init__(self, slots: _Slots, inputs: int, adapter: Adapter) -> None:
         self._filled = set(range(inputs))  # The plan's slots that may hold something.
         self._slots = slots
-        self._max_operand_bytes = max_operand_bytes
+        self._adapter = adapter
         self._read: set[int] = set()
 
     def draws(self, kernel: Kernel | Call) -> list[Draw]:
-        """None for what fragments cannot do."""
         self._slots.free = list(range(self._slots.planned, len(self._slots.capacities)))
         self._read = {access.buffer for access in kernel.loads}
         draws = [*self._stores(kernel)] if isinstance(kernel, Kernel) and _can_draw(kernel) else []
@@ -125,22 +138,22 @@ class Passes:
             yield describe(_forwards(kernel), self._slots.capacities, is_fresh, is_read)
 
     def _is_blocked(self, kernel: Kernel, fold: int) -> bool:
-        arrays = (BATCH + REDUCED + ROW, BATCH + REDUCED + COLUMN, RESULTS)
-        largest = max(products.layout(kernel, roles)[1] for roles in arrays) * float32.itemsize
-        return products.suits_blocks(kernel, fold) and largest <= self._max_operand_bytes
+        largest = max(products.layout(kernel, roles)[1] for roles in (*OPERANDS, RESULTS))
+        fits = largest * float32.itemsize <= self._adapter.max_buffer_bytes // 4
+        return fits and self._adapter.has_four_targets and products.suits_blocks(kernel, fold)
 
     def _product(self, kernel: Kernel, fold: int) -> Iterator[Draw]:
         slots, operands = self._slots, []
-        for value, side in zip(kernel.code[fold].args, (ROW, COLUMN), strict=True):
-            operand = products.as_operand(kernel, value, side)
+        for value, roles in zip(kernel.code[fold].args, OPERANDS, strict=True):
+            operand = products.as_operand(kernel, value, roles)
             if operand is None:
-                strides, size = products.layout(kernel, BATCH + REDUCED + side)
+                strides, size = products.layout(kernel, roles)
                 operand = Access(slots.temporary(float32, size), strides, 0)
                 yield from self._single(_extract(kernel, value, operand, {}, widen=True))
             operands.append(operand)
         strides, size = products.layout(kernel, RESULTS)
         rows = [slots.temporary(float32, size // LANES) for _ in range(LANES)]
-        yield products.multiply(kernel, operands, rows, slots.capacities)
+        yield products.multiply(kernel, operands, rows, slots.capacities, self._adapter.is_software)
 
         [target], [(_, value)] = kernel.written, kernel.stores
         is_laid_out = target[1:4] == (strides, 0, NO_SHIFT) and size == kernel.size(RESULTS)

@@ -1,24 +1,31 @@
 """Matrix products and convolutions in blocks of 4 x 4, with eight multiplications to a fetch.
 
-Each operand is laid out with four rows, or four columns, in a texel. A fragment has room for only
-four results, so it writes each row of its block to another target, and a last draw joins them.
+The operands are row-major matrices whose rows start at a texel; others are copied so first. A
+target takes only four results, so each row of a block goes to its own, and a last draw joins them.
 """
 
 from collections.abc import Sequence
 from math import prod
 
-from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region
+from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region, sides
 from pyweb_tensor.codegen.glsl.fragments import LANES, moves_by_vectors, run_length
 from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, Access, Kernel
 from pyweb_tensor.core.dtypes import float32
+from pyweb_tensor.core.encoding import to_bits
 from pyweb_tensor.core.sizes import round_up
 from pyweb_tensor.ops.reductions import DOT
 
+OPERANDS = (BATCH + ROW + REDUCED, BATCH + REDUCED + COLUMN)  # The axes of each.
+RESULTS = PART + BATCH + ROW + COLUMN
 MIN_SIDE = 8
 MIN_WORK = 2**18  # Multiplications, below which the further draws cost more than they save.
 
 _MULTIPLY = """
+$samplers
+#define A(row, k) uintBitsToFloat($fetch_a(a + row * p_a_line + (k) / 4u))
+#define B(row) uintBitsToFloat($fetch_b(b + row * p_b_line))
+
 layout(location = 0) out uvec4 rows[4];
 
 void main() {
@@ -28,19 +35,37 @@ void main() {
   uint matrix = line / p_down;
   uint part = matrix / p_batches;
   uint batch = matrix - part * p_batches;
-  uint first = part * p_run;
-  uint a = (p_a + batch * p_a_batch + first * p_a_k) / 4u + line - matrix * p_down;
-  uint b = (p_b + batch * p_b_batch + first * p_b_k) / 4u + own - line * p_across;
-  mat4 sums = mat4(0.0);
-  for (uint k = first, end = min(first + p_run, p_length); k < end; k++) {
-    sums += outerProduct(uintBitsToFloat($fetch_b(b)), uintBitsToFloat($fetch_a(a)));
-    a += p_a_step;
-    b += p_b_step;
+  uint k = part * p_run;
+  uint end = min(k + p_run, p_length);
+  uint a = (p_a + batch * p_a_batch) / 4u + (line - matrix * p_down) * 4u * p_a_line;
+  uint b = (p_b + batch * p_b_batch) / 4u + k * p_b_line + own - line * p_across;
+  vec4 sum0 = vec4(0.0), sum1 = sum0, sum2 = sum0, sum3 = sum0;
+  for (; k + 8u <= end; k += 8u, b += 8u * p_b_line) {
+    mat4 low = mat4(B(0u), B(1u), B(2u), B(3u)), high = mat4(B(4u), B(5u), B(6u), B(7u));
+    sum0 += low * A(0u, k) + high * A(0u, k + 4u);
+    sum1 += low * A(1u, k) + high * A(1u, k + 4u);
+    sum2 += low * A(2u, k) + high * A(2u, k + 4u);
+    sum3 += low * A(3u, k) + high * A(3u, k + 4u);
   }
-  rows[0] = floatBitsToUint(sums[0]);
-  rows[1] = floatBitsToUint(sums[1]);
-  rows[2] = floatBitsToUint(sums[2]);
-  rows[3] = floatBitsToUint(sums[3]);
+  for (; k < end; k++, b += p_b_line) {
+    vec4 columns = B(0u);
+    sum0 += columns * A(0u, k)[k % 4u];
+    sum1 += columns * A(1u, k)[k % 4u];
+    sum2 += columns * A(2u, k)[k % 4u];
+    sum3 += columns * A(3u, k)[k % 4u];
+  }
+  rows[0] = floatBitsToUint(sum0);
+  rows[1] = floatBitsToUint(sum1);
+  rows[2] = floatBitsToUint(sum2);
+  rows[3] = floatBitsToUint(sum3);
+}
+"""
+
+# SwiftShader runs `texelFetch` for one fragment at a time, and `texture` for four at once, which
+# makes a product 1.5 times as quick. Direct3D, on the other hand, has to emulate this.
+_SAMPLER = """uvec4 sample$n(uint at) {
+  vec2 centre = vec2(ivec2(at & p_mask$n, at >> p_bits$n)) + 0.5;
+  return texture(texture$n, centre * uintBitsToFloat(uvec2(p_texel_x$n, p_texel_y$n)));
 }
 """
 
@@ -72,48 +97,58 @@ def suits_blocks(kernel: Kernel, fold: int) -> bool:
 
 
 def layout(kernel: Kernel, roles: str) -> tuple[tuple[int, ...], int]:
-    """The strides and size of an array with these axes, in which rows and columns come in fours."""
+    """The strides and size of an array with these axes, with ROW and the last in fours."""
     strides, size = [0] * len(kernel.shape), 1
     for role in reversed(roles):
         dims = _dims(kernel, role)
         for at, dim in enumerate(dims):
             strides[dim] = size * prod(kernel.shape[later] for later in dims[at + 1 :])
-        size *= round_up(kernel.size(role), LANES if role in (ROW, COLUMN) else 1)
+        size *= round_up(kernel.size(role), LANES if role in (ROW, roles[-1]) else 1)
     return tuple(strides), size
 
 
-def as_operand(kernel: Kernel, value: int, side: str) -> Access | None:
+def as_operand(kernel: Kernel, value: int, roles: str) -> Access | None:
     """The access of an operand that can be fetched as it lies in memory."""
     op, dtype, args, ref = kernel.code[value]
     if op is not LOAD or args or dtype is not float32:
         return None
-    is_flat = all(len(_dims(kernel, role)) <= 1 for role in (BATCH, side, REDUCED))
+    is_flat = all(len(_dims(kernel, role)) <= 1 for role in roles)
     access = kernel.accesses[ref]
-    return access if is_flat and moves_by_vectors(access, kernel.roles.index(side)) else None
+    return access if is_flat and moves_by_vectors(access, kernel.roles.index(roles[-1])) else None
 
 
 def multiply(
-    kernel: Kernel, operands: Sequence[Access], targets: list[int], capacities: Sequence[int]
+    kernel: Kernel,
+    operands: Sequence[Access],
+    targets: list[int],
+    capacities: Sequence[int],
+    is_software: bool,
 ) -> Draw:
     inputs = Inputs(capacities)
-    blocks = layout(kernel, PART + BATCH + ROW + COLUMN)[1] // LANES**2
+    blocks = layout(kernel, RESULTS)[1] // LANES**2
     inputs.param("blocks", blocks)
     inputs.param("across", layout(kernel, COLUMN)[1] // LANES)
     inputs.param("down", layout(kernel, ROW)[1] // LANES)
     inputs.param("batches", kernel.size(BATCH))
     inputs.param("run", run_length(kernel))
     inputs.param("length", kernel.size(REDUCED))
-    for name, access in zip("ab", operands, strict=True):
-        batch, k = (
+    for name, access, roles in zip("ab", operands, OPERANDS, strict=True):
+        batch, line = (
             access.strides[kernel.roles.rindex(role)] if role in kernel.roles else 0
-            for role in (BATCH, REDUCED)
+            for role in roles[:2]
         )
         inputs.param(name, access.offset, access.shift)
         inputs.param(f"{name}_batch", batch)
-        inputs.param(f"{name}_k", k)
-        inputs.param(f"{name}_step", k // LANES)
+        inputs.param(f"{name}_line", line // LANES)
     a, b = (inputs.texture(access.buffer) for access in operands)
-    main = fill(_MULTIPLY, own=OWN_TEXEL, fetch_a=a, fetch_b=b)
+    samplers = ""
+    if is_software:
+        a, b = a.replace("fetch", "sample"), b.replace("fetch", "sample")
+        for n, slot in enumerate(inputs.slots):
+            samplers += fill(_SAMPLER, n=n)
+            for axis, side in zip("xy", sides(capacities[slot]), strict=True):
+                inputs.param(f"texel_{axis}{n}", to_bits(1 / side, float32))
+    main = fill(_MULTIPLY, samplers=samplers, own=OWN_TEXEL, fetch_a=a, fetch_b=b)
     return inputs.draw(main, targets, Region(0, blocks), 2 * blocks * run_length(kernel))
 
 
@@ -122,7 +157,7 @@ def join(kernel: Kernel, rows: list[int], target: int, capacities: Sequence[int]
     inputs.param("across", layout(kernel, COLUMN)[1] // LANES)
     for slot in rows:
         inputs.texture(slot)
-    texels = layout(kernel, PART + BATCH + ROW + COLUMN)[1] // LANES
+    texels = layout(kernel, RESULTS)[1] // LANES
     inputs.param("texels", texels)
     return inputs.draw(fill(_JOIN, own=OWN_TEXEL), [target], Region(0, texels), texels)
 
