@@ -30,6 +30,15 @@
     return context;
   };
 
+  /** In pixels. Zero for a video that knows its size but has no frame yet. @param {any} source */
+  const sizeOf = (source) => {
+    if (source.readyState < source.HAVE_CURRENT_DATA) return [0, 0];
+    return [
+      source.naturalWidth ?? source.videoWidth ?? source.displayWidth ?? source.width,
+      source.naturalHeight ?? source.videoHeight ?? source.displayHeight ?? source.height,
+    ];
+  };
+
   /** A canvas that shows the bytes of a GPU buffer. */
   class Surface {
     /** @param {GPUDevice} device @param {GPUCanvasAlphaMode} alphaMode */
@@ -107,6 +116,27 @@
     }
 
     /**
+     * A texture with a video's present frame. There is none for other images, which are rarely on
+     * the GPU already, nor where the browser's WebGPU refuses the video.
+     * @param {any} source
+     */
+    capture(source) {
+      const size = sizeOf(source);
+      const fits = size.every((side) => side && side <= this.device.limits.maxTextureDimension2D);
+      if (!fits || !(source.videoWidth ?? source.displayWidth)) return undefined;
+      const { COPY_SRC, COPY_DST, RENDER_ATTACHMENT } = GPUTextureUsage;
+      const usage = COPY_SRC | COPY_DST | RENDER_ATTACHMENT;
+      const texture = this.device.createTexture({ size, usage, format: "rgba8unorm" });
+      try {
+        this.device.queue.copyExternalImageToTexture({ source }, { texture }, size);
+        return texture;
+      } catch {
+        texture.destroy();
+        return undefined;
+      }
+    }
+
+    /**
      * Going through a 2d context leaves the user's canvas free of any one device.
      * @param {GPUBuffer} source @param {number} width @param {number} height
      * @param {number} pitch @param {BridgeCanvas} canvas
@@ -141,9 +171,7 @@
 
   pywebTensorBridge.imageData = (/** @type {any} */ source) => {
     if (source instanceof ImageData) return source;
-    const width = source.naturalWidth ?? source.videoWidth ?? source.displayWidth ?? source.width;
-    const height =
-      source.naturalHeight ?? source.videoHeight ?? source.displayHeight ?? source.height;
+    const [width, height] = sizeOf(source);
     if (!width || !height) {
       return `${source} has no pixels; pass an image that has finished loading, or a canvas`;
     }

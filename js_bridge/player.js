@@ -35,6 +35,8 @@
     #error = null;
     #uncaptured = ""; // Mostly the echo of an earlier error, so only used for want of one.
     #errorsTaken = 0;
+    /** @type {{ texture: GPUTexture, handle: number, bytesPerRow: number }[]} */
+    #textureCopies = [];
     #params = new Uint32Array(INITIAL_PARAMS_WORDS);
 
     /** @param {GPUDevice} device @param {BridgeHeap} heap */
@@ -81,6 +83,14 @@
     destroy(handle) {
       this.buffers.get(handle)?.destroy();
       this.buffers.delete(handle);
+    }
+
+    /**
+     * The copy joins the next submit, whose stamp then vouches for it.
+     * @param {GPUTexture} texture @param {number} handle @param {number} bytesPerRow
+     */
+    copyTexture(texture, handle, bytesPerRow) {
+      this.#textureCopies.push({ texture, handle, bytesPerRow });
     }
 
     /** @param {number} size */
@@ -283,6 +293,11 @@
     #submit(dispatches, timers, paramWords) {
       this.queue.writeBuffer(this.paramsBuffer, 0, this.#params, 0, paramWords);
       const encoder = this.device.createCommandEncoder();
+      const copies = this.#textureCopies.splice(0);
+      for (const { texture, handle, bytesPerRow } of copies) {
+        const target = { buffer: this.buffer(handle), bytesPerRow };
+        encoder.copyTextureToBuffer({ texture }, target, [texture.width, texture.height]);
+      }
       const querySets = [];
       let timed = 0;
       for (const [first, { handle, count }] of timers) {
@@ -294,6 +309,7 @@
       pass.end();
       this.queue.submit([encoder.finish()]);
       for (const querySet of querySets) querySet.destroy();
+      for (const { texture } of copies) texture.destroy();
     }
 
     /** @param {GPUCommandEncoder} encoder @param {Dispatch[]} dispatches @param {number} handle */

@@ -4,7 +4,7 @@ import struct
 import zlib
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -48,10 +48,15 @@ def from_image(source: Any) -> Tensor:
     """The pixels of an image, as a uint8 tensor of shape `(height, width, 4)`.
 
     Args:
-        source: In a browser, an `ImageBitmap`, `ImageData`, `<img>`, `<video>` or canvas.
-            Anywhere, a Pillow image.
+        source: In a browser, an `ImageBitmap`, `ImageData`, `<img>`, `<video>`, `VideoFrame` or
+            canvas. Anywhere, a Pillow image.
     """
     if browser.is_js(source):
+        if devices.default and devices.default.kind == "webgpu":
+            from pyweb_tensor.graph.frames import captured
+
+            if frame := captured(cast("Any", devices.default), source):
+                return wrap(frame)
         return wrap(stored(browser.image_pixels(source), devices.default))
     if not hasattr(source, "convert"):
         raise TypeError(

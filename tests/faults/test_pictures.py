@@ -111,3 +111,31 @@ async def test_wrong_sources_and_canvases_are_refused(pw, gpu):
                 pw.draw(pw.ones((2, 2)), canvas)
     with pytest.raises(TypeError, match="9000 x 1 pixels is past"):
         pw.draw(pw.ones((1, 9000)), js.OffscreenCanvas.new(1, 1))
+
+
+@on("main-jspi")
+async def test_video_frames(pw, gpu):
+    import js
+
+    pixels, canvas = random_pixels(6, 70, 3), js.document.createElement("canvas")
+    await pw.init("cpu")
+    pixels[2:] = pixels[2:, :, :1]  # A stream blurs colours, but not greys.
+    pw.draw(pixels, canvas)
+    video = js.document.createElement("video")
+    video.muted, video.srcObject = True, canvas.captureStream()
+    with pytest.raises(TypeError, match="has no pixels"):
+        pw.from_image(video)
+    playing = video.play()
+    pw.draw(pixels, canvas)
+    await playing
+    for kind in ("cpu", "webgpu"):
+        await pw.init(kind)
+        frame = js.VideoFrame.new(canvas, timestamp=0)
+        submits = pw.stats().submits
+        still, live = pw.from_image(frame), pw.from_image(video)
+        assert pw.stats().submits - submits == (2 if kind == "webgpu" else 0)
+        frame.close()
+        np.testing.assert_array_equal(still.numpy(), as_rgba(pixels))
+        np.testing.assert_allclose(live.numpy()[3:], as_rgba(pixels)[3:].astype(int), atol=3)
+        with pytest.raises(TypeError, match="has no pixels"):
+            pw.from_image(frame)

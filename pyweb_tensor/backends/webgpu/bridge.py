@@ -74,6 +74,13 @@ class BridgeDriver:
         self._bursts.release()
         self._player.disown(handle)
 
+    def capture(self, source: Any) -> Any:
+        return self._player.screen.capture(source)
+
+    def copy_texture(self, texture: Any, handle: int, pitch: int) -> None:
+        self._bursts.release()
+        self._player.copyTexture(texture, handle, pitch)
+
     def take_error(self) -> tuple[bool, str]:
         out_of_memory, message = self._player.takeError()
         return out_of_memory, message

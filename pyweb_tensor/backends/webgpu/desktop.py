@@ -159,6 +159,12 @@ class DesktopDriver:
 
     disown = destroy
 
+    def capture(self, source: Any) -> None:
+        """There are no JS images here."""
+
+    def copy_texture(self, texture: Any, handle: int, pitch: int) -> None:
+        browser.bridge()  # Raises, as for `draw`.
+
     def take_error(self) -> tuple[bool, str]:
         message, self._error = self._error, ""
         return "memory" in message.lower(), message

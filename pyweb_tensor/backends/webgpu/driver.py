@@ -90,6 +90,12 @@ class Driver(Protocol):
     def disown(self, handle: int) -> None:
         """Forget an adopted buffer, without destroying it."""
 
+    def capture(self, source: Any) -> Any:
+        """A GPUTexture with a JS image's pixels, or None if WebGPU does not take that image."""
+
+    def copy_texture(self, texture: Any, handle: int, pitch: int) -> None:
+        """Have the next list's submit start with this copy, and then destroy the texture."""
+
     def take_error(self) -> tuple[bool, str]:
         """Whether the first error since the last call was a lack of memory, and its message."""
 
