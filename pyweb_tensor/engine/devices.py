@@ -116,7 +116,7 @@ class Devices:
 
     def init(self, kind: str | None, portable: bool | None) -> Steps[Backend]:
         """Make a working device the default, replacing one that is lost."""
-        for backend in [gpu for gpu in self._gpus.values() if not gpu.lost]:
+        for backend in [gpu for gpu in self.opened if gpu.is_gpu and not gpu.lost]:
             try:
                 yield from backend.confirm()
             except DeviceLostError as error:

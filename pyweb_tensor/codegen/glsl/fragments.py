@@ -13,6 +13,7 @@ from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region
 from pyweb_tensor.codegen.glsl.translation import translate
 from pyweb_tensor.codegen.portable.parser import parse_module
 from pyweb_tensor.codegen.portable.tree import U32, Function, Type
+from pyweb_tensor.codegen.wgsl.statements import define
 from pyweb_tensor.codegen.wgsl.storage import from_words, narrowed, register_type
 from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.compiler.ir import (
@@ -104,7 +105,10 @@ def describe(kernel: Kernel, capacities: Sequence[int], is_fresh: bool, is_read:
     inputs.param("last", count // per_texel - 1 if fills_texels and not keeps else 0xFFFFFFFF)
     old = f"{inputs.texture(target.buffer)}(own)" if keeps else "vec4u()"
     writer = _Writer(kernel, inputs)
-    compute = fill(_COMPUTE, body=writer.write(), old=old, functions="")
+    functions = [*{i.op: None for i in kernel.code if isinstance(i.op, Vectorized)}]
+    compute = fill(
+        _COMPUTE, body=writer.write(), old=old, functions="".join(map(define, functions))
+    )
     main = _main(compute, per_texel)
     region = Region(target.offset, count, per_texel, target.shift)
     work = kernel.size(kernel.roles) // kernel.size(PART) * len(kernel.code)
