@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyweb_tensor.codegen.wgsl.text import fill
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.compiler.ir import NO_SHIFT
 from pyweb_tensor.core.sizes import ceil_div
 

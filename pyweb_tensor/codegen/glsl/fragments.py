@@ -12,10 +12,10 @@ from pyweb_tensor.codegen.glsl import texels
 from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region
 from pyweb_tensor.codegen.glsl.translation import translate
 from pyweb_tensor.codegen.portable.parser import parse_module
+from pyweb_tensor.codegen.portable.storage import from_words, narrowed, register_type
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.portable.tree import U32, Function, Type
 from pyweb_tensor.codegen.wgsl.statements import define
-from pyweb_tensor.codegen.wgsl.storage import from_words, narrowed, register_type
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.compiler.ir import (
     ACCESSING,
     INDEX,

@@ -9,7 +9,7 @@ from math import prod
 
 from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region, sides
 from pyweb_tensor.codegen.glsl.fragments import LANES, moves_by_vectors, run_length
-from pyweb_tensor.codegen.wgsl.text import fill
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, Access, Kernel
 from pyweb_tensor.core.dtypes import float32
 from pyweb_tensor.core.encoding import to_bits

@@ -1,8 +1,8 @@
 """Where elements lie in a texel: expressions that take them out, and put them in."""
 
 from pyweb_tensor.codegen.glsl.draws import TEXEL_BYTES
-from pyweb_tensor.codegen.wgsl.storage import Storage, from_words
-from pyweb_tensor.codegen.wgsl.text import Block
+from pyweb_tensor.codegen.portable.storage import Storage, from_words
+from pyweb_tensor.codegen.portable.text import Block
 from pyweb_tensor.core.dtypes import DType
 
 ALL_BITS = "0xffffffffu"

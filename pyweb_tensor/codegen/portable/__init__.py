@@ -1,1 +1,1 @@
-"""The subset of WGSL that scalar code is written in, as typed trees for other code generators."""
+"""Scalar code in a subset of WGSL, which every GPU shares: its library, its text and its parser."""

@@ -6,6 +6,7 @@ from functools import cache
 from typing import TypeVar
 
 from pyweb_tensor.codegen.portable import rules, tree
+from pyweb_tensor.codegen.portable.library import declarations
 from pyweb_tensor.codegen.portable.tree import (
     BOOL,
     LITERAL,
@@ -21,7 +22,6 @@ from pyweb_tensor.codegen.portable.tree import (
     Struct,
     Type,
 )
-from pyweb_tensor.codegen.wgsl.library import declarations
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
 """The shader for elementwise work."""
 
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point
 from pyweb_tensor.codegen.wgsl.schedule import Map
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 
 _MAIN = """
 @compute @workgroup_size($threads)

@@ -8,10 +8,10 @@ A small product is bound by the wait at each step. Its threads form slices, each
 share of a much deeper step, and whose sums are added at the end.
 """
 
+from pyweb_tensor.codegen.portable.storage import narrowed, register_type
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, lane_of
 from pyweb_tensor.codegen.wgsl.signature import UNIT
-from pyweb_tensor.codegen.wgsl.storage import narrowed, register_type
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.codegen.wgsl.tiling import LANES, Tiles
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, reductions
 

@@ -5,10 +5,10 @@ from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.wgsl.bindings import declare
 from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
 from pyweb_tensor.codegen.wgsl.shader import assemble
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import declare
 from pyweb_tensor.compiler.ir import Call, Whole
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import VECTOR_BYTES, round_up

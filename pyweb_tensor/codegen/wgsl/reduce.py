@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import product
 
+from pyweb_tensor.codegen.portable.storage import narrowed, register_type
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, Values, lane_of
 from pyweb_tensor.codegen.wgsl.schedule import RESULTS, Reduce
 from pyweb_tensor.codegen.wgsl.signature import ZERO, Signature
-from pyweb_tensor.codegen.wgsl.storage import narrowed, register_type
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.compiler.ir import ACCESSING, PART, REDUCED, Store, needed, reductions
 from pyweb_tensor.ops.forms import NAMES
 from pyweb_tensor.ops.reductions import Reduction

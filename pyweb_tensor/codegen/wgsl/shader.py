@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from importlib import import_module
 
-from pyweb_tensor.codegen.wgsl.library import link
+from pyweb_tensor.codegen.portable.library import link
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.map import write_map
 from pyweb_tensor.codegen.wgsl.matmul import write_matmul
 from pyweb_tensor.codegen.wgsl.reduce import write_reduce
@@ -12,7 +13,6 @@ from pyweb_tensor.codegen.wgsl.scalar import Emitter
 from pyweb_tensor.codegen.wgsl.schedule import Map, Reduce
 from pyweb_tensor.codegen.wgsl.signature import Signature, param_names
 from pyweb_tensor.codegen.wgsl.stencil import write_stencil
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.codegen.wgsl.tiling import Stencil
 
 _SHADER = """

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from pyweb_tensor.codegen.portable.storage import Storage
 from pyweb_tensor.codegen.wgsl.schedule import Schedule
-from pyweb_tensor.codegen.wgsl.storage import Storage
 from pyweb_tensor.compiler.ir import Instr, Store
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.encoding import words

@@ -3,8 +3,8 @@
 from collections import Counter
 from textwrap import indent
 
-from pyweb_tensor.codegen.wgsl.storage import Storage, from_words, narrowed, register_type
-from pyweb_tensor.codegen.wgsl.text import fill
+from pyweb_tensor.codegen.portable.storage import Storage, from_words, narrowed, register_type
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.compiler import statements as ir
 from pyweb_tensor.core.dtypes import DType, float32
 from pyweb_tensor.core.encoding import from_bits, to_bits, words

@@ -6,9 +6,9 @@ a patch overlap, so most elements are loaded once and used many times.
 
 from itertools import product
 
+from pyweb_tensor.codegen.portable.storage import narrowed, register_type
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Coordinates, Emitter, Point
-from pyweb_tensor.codegen.wgsl.storage import narrowed, register_type
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.codegen.wgsl.tiling import LANES, Stencil
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 

@@ -8,9 +8,9 @@ import re
 from functools import cache
 from math import prod
 
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.codegen.wgsl.routines.numbers import arithmetic
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.compiler.ir import Whole
 from pyweb_tensor.core.dtypes import DType, float64, real_dtype
 from pyweb_tensor.core.sizes import ceil_div

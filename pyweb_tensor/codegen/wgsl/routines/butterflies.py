@@ -2,7 +2,7 @@
 
 from math import cos, sin, tau
 
-from pyweb_tensor.codegen.wgsl.text import Block
+from pyweb_tensor.codegen.portable.text import Block
 from pyweb_tensor.core.dtypes import complex64, complex128
 
 # An inverse transform is a forward one between two conjugations, which `fetch` and `put` make.

@@ -8,10 +8,10 @@ result. A large radix is taken in stages of the same form, through workgroup mem
 from functools import lru_cache
 from math import prod
 
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, Typed
 from pyweb_tensor.codegen.wgsl.routines.butterflies import ARITHMETIC, butterfly, twiddles
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import Block, fill
 from pyweb_tensor.compiler.ir import Whole
 from pyweb_tensor.core.dtypes import complex64, complex_dtype, float32
 from pyweb_tensor.core.encoding import to_bits

@@ -8,9 +8,9 @@ is cut into chunks, whose sums meet in a second dispatch.
 from functools import cache
 from math import prod
 
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.codegen.wgsl.routines.rotations import algebra
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import HOUSEHOLDER

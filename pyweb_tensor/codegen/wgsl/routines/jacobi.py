@@ -10,9 +10,9 @@ angles would round to 1 and the vectors would grow.
 from functools import cache, partial
 from math import prod
 
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.codegen.wgsl.routines.rotations import algebra, rotations
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype, uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import DIAGONALIZE

@@ -1,7 +1,7 @@
 """One set of names for arithmetic in float32, float64, complex64 and complex128."""
 
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import fill
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 
 _COMMON = """

@@ -1,7 +1,7 @@
 """The arithmetic of unitary transformations, and the rotations that diagonalize a 2 x 2 block."""
 
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.routines.numbers import arithmetic
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 
 _SINGLE = """

@@ -7,9 +7,9 @@ of a whole piece, and no op needs an identity.
 from functools import cache
 from math import prod
 
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.compiler.ir import Whole
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import ceil_div

@@ -1,9 +1,9 @@
 """Writing and accumulating at computed positions. No thread ever waits for another."""
 
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, Typed
 from pyweb_tensor.codegen.wgsl.routines.scan import THREADS, with_combine
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.core.dtypes import int32, uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import ADD, MAXIMUM, MINIMUM

@@ -7,9 +7,9 @@ bisection, so the work is even whatever the data, and none waits for another.
 
 from functools import cache
 
+from pyweb_tensor.codegen.portable.storage import register_type
+from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.storage import register_type
-from pyweb_tensor.codegen.wgsl.text import fill
 from pyweb_tensor.core.dtypes import DType, int32, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import LESS, ORDER_KEY

@@ -2,12 +2,13 @@
 
 from functools import lru_cache
 
+from pyweb_tensor.codegen.portable.storage import from_words
+from pyweb_tensor.codegen.portable.text import fill
+from pyweb_tensor.codegen.wgsl.bindings import declare
 from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.codegen.wgsl.shader import assemble
 from pyweb_tensor.codegen.wgsl.statements import Writer
-from pyweb_tensor.codegen.wgsl.storage import from_words
-from pyweb_tensor.codegen.wgsl.text import declare, fill
 from pyweb_tensor.compiler.statements import GROUP, THREAD, Function
 from pyweb_tensor.compiler.threads import THREADS
 from pyweb_tensor.core.encoding import words

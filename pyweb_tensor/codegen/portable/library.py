@@ -12,7 +12,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*")
 @cache
 def declarations() -> dict[str, str]:
     found = {}
-    for path in (files("pyweb_tensor.codegen.wgsl") / "lib").iterdir():
+    for path in (files("pyweb_tensor.codegen.portable") / "lib").iterdir():
         for match in _DECLARATION.finditer(_COMMENT.sub("", path.read_text("utf-8"))):
             found[match[1] or match[2]] = match[0]
     return found
