@@ -92,13 +92,6 @@ class _Builder:
             o.outputs[0]: o.attributes.get("value") for o in operations if o.op == "Constant"
         }
         for operation in operations:
-            is_training = operation.attributes.get("training_mode")
-            if (
-                operation.op == "BatchNormalization"
-                and any(operation.outputs[1:])
-                and not is_training
-            ):
-                self.missing.add("BatchNormalization in training mode, before opset 14")
             for name in operation.inputs:
                 element = getattr(graph.initializers.get(name), "element", 1)
                 is_unpacked = element in (UINT4, INT4) and operation.op == "DequantizeLinear"

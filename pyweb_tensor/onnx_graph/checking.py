@@ -40,10 +40,21 @@ def missing_in_operation(
             yield f"the type {element_name(value)} in {op}"
         elif isinstance(value, Data) and value.element not in DTYPES:
             yield f"the type {element_name(value.element)} in {op}"
+    yield from _missing_combinations(operation)
     given = {key for key, name in zip(operator.parameters, operation.inputs, strict=False) if name}
     for name in operator.required:
         if name not in (*given, *operation.attributes, "opset", "outputs"):
             yield f"{op} without its {name}"
+
+
+def _missing_combinations(operation: Operation) -> Iterator[str]:
+    op, get = operation.op, operation.attributes.get
+    if op == "BatchNormalization" and any(operation.outputs[1:]) and not get("training_mode"):
+        yield "BatchNormalization in training mode, before opset 14"
+    # ONNX's own test and onnxruntime disagree on what the last window is divided by.
+    is_disputed = get("ceil_mode") and get("count_include_pad") and max(get("dilations") or [1]) > 1
+    if op == "AveragePool" and is_disputed:
+        yield "AveragePool with all of dilations, ceil_mode and count_include_pad"
 
 
 def _is_among(value: Any, choices: Any) -> bool:

@@ -10,6 +10,7 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.files import impostor
 from pyweb_tensor.io.sources import ModelSource, Progress
 from pyweb_tensor.onnx_graph.model import (
     DTYPES,
@@ -66,11 +67,8 @@ class _Reader:
         message = model_class()()
         from google.protobuf.message import DecodeError
 
-        start = bytes(data[:64]).removeprefix(b"\xef\xbb\xbf").lstrip()
-        if start.startswith(b"version https://git-lfs"):
-            raise FormatError(f"{self._name} is a Git LFS pointer; fetch it with `git lfs pull`")
-        if start.startswith(b"<"):
-            raise FormatError(f"{self._name} is an HTML page; use the address of the file itself")
+        if what := impostor(bytes(data[:256])):
+            raise FormatError(f"{self._name} is {what}")
         try:
             message.ParseFromString(data)
         except (DecodeError, UnicodeDecodeError):

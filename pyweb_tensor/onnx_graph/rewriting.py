@@ -15,10 +15,10 @@ from pyweb_tensor.onnx_graph.table import OWN
 from pyweb_tensor.onnx_graph.values import ints
 
 # A pattern is a variable, a scalar constant, or an op with the patterns of its inputs.
-_CENTRED = ("Sub", "x", ("MeanOfLast", "x"))
+_CENTRED = ("Sub", "x", ("ReduceMean", "x"))
 _SQUARES = ("Pow", _CENTRED, 2.0), ("Mul", _CENTRED, _CENTRED)
 LAYER_NORMS = [
-    ("Div", _CENTRED, ("Sqrt", ("Add", ("MeanOfLast", square), "epsilon"))) for square in _SQUARES
+    ("Div", _CENTRED, ("Sqrt", ("Add", ("ReduceMean", square), "epsilon"))) for square in _SQUARES
 ]
 _GATES = [
     ("Add", ("Erf", scaled), 1.0)
@@ -33,6 +33,8 @@ GELUS = [
         ("Mul", "x", ("Mul", gate, 0.5)),
     )
 ]
+_SHIFTED = ("Sub", "x", ("ReduceMax", "x"))
+LOG_SOFTMAXES = [("Sub", _SHIFTED, ("Log", ("ReduceSum", ("Exp", _SHIFTED))))]
 _SCORES = ("MatMul", "q", "k")
 _SCALED = ("Div", _SCORES, "divisor"), ("Mul", _SCORES, "factor"), _SCORES
 ATTENTIONS = [
@@ -41,7 +43,7 @@ ATTENTIONS = [
     for scores in (("Add", scaled, "mask"), scaled)
 ]
 
-Found = dict[str, str]
+Found = dict[str, Any]  # The name for each variable, and the one "axis" of all the reductions.
 
 
 def in_range(name: str) -> str:
@@ -61,6 +63,7 @@ class Rewriter:
         rules = {
             "Div": self._layer_norm,
             "Mul": self._gelu,
+            "Sub": self._log_softmax,
             "MatMul": self._attention,
             "BatchNormalization": self._folded_batch_norm,
             "NonZero": self._counted,
@@ -83,13 +86,18 @@ class Rewriter:
 
     def _layer_norm(self, last: Operation) -> list[Operation] | None:
         for found in self._matches(LAYER_NORMS, last):
-            if (epsilon := self._scalar(found["epsilon"])) is not None:
+            if (epsilon := self._scalar(found["epsilon"])) is not None and found["axis"] == -1:
                 return [_instead(last, f"{OWN}Standardize", [found["x"]], epsilon=epsilon)]
         return None
 
     def _gelu(self, last: Operation) -> list[Operation] | None:
         for found in self._matches(GELUS, last):
             return [_instead(last, "Gelu", [found["x"]])]
+        return None
+
+    def _log_softmax(self, last: Operation) -> list[Operation] | None:
+        for found in self._matches(LOG_SOFTMAXES, last):
+            return [_instead(last, "LogSoftmax", [found["x"]], axis=found["axis"], opset=13)]
         return None
 
     def _attention(self, last: Operation) -> list[Operation] | None:
@@ -181,18 +189,22 @@ class Rewriter:
             value = self._weight(name)
             if value is not None and not value.ndim and value == value.dtype.type(pattern):
                 yield found
-        elif (maker := self._makers.get(name)) and self._is_op(maker, pattern[0]):
+        elif (maker := self._makers.get(name)) and maker.op == pattern[0]:
+            if maker.op.startswith("Reduce"):
+                axis = self._kept_axis(maker)
+                if axis is None or found.get("axis", axis) != axis:
+                    return
+                found = found | {"axis": axis}
             orders = [maker.inputs, maker.inputs[::-1]][: 2 if maker.op in ("Add", "Mul") else 1]
             for inputs in orders:
                 for first in self._match(pattern[1], inputs[0], found):
                     yield from self._match(pattern[2], inputs[1], first) if pattern[2:] else [first]
 
-    def _is_op(self, operation: Operation, op: str) -> bool:
-        if op != "MeanOfLast" or operation.op != "ReduceMean":
-            return operation.op == op
-        axes = operation.attributes.get("axes", self._constants.get(operation.inputs[-1]))
-        is_last = isinstance(axes, (list, np.ndarray)) and ints(axes) == [-1]
-        return is_last and bool(operation.attributes.get("keepdims", 1))
+    def _kept_axis(self, reduction: Operation) -> int | None:
+        """Its axis, if it has just one, and keeps it."""
+        axes = reduction.attributes.get("axes", self._constants.get(reduction.inputs[-1]))
+        is_known = isinstance(axes, (list, np.ndarray)) and reduction.attributes.get("keepdims", 1)
+        return ints(axes)[0] if is_known and len(ints(axes)) == 1 else None
 
 
 def _instead(last: Operation, op: str, inputs: list[str], **attributes: Any) -> Operation:

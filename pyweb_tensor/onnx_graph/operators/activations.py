@@ -105,7 +105,15 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
 
 @table.add("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
-    return pw.nn.functional.log_softmax(*_rows(x, axis, opset)).reshape(x.shape) if x.size else x
+    """The largest term is left out of the sum, so that a result near zero keeps its digits."""
+    if not x.size:
+        return x
+    rows, axis = _rows(widened(x), axis, opset)
+    shifted = rows - rows.max(axis, keepdims=True)
+    is_top = shifted == 0
+    ties = is_top.astype(rows.dtype).sum(axis, keepdims=True) - 1
+    others = pw.where(is_top, 0, pw.exp(shifted)).sum(axis, keepdims=True)
+    return converted(shifted - pw.log1p(others + ties), x.dtype).reshape(x.shape)
 
 
 @table.add("Hardmax")

@@ -10,10 +10,14 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import as_dtype
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.core.errors import DTypeError
+from pyweb_tensor.graph import elementwise
+from pyweb_tensor.handle.base import node
+from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.model import DTYPES
 from pyweb_tensor.onnx_graph.table import Operator, Table
 from pyweb_tensor.onnx_graph.values import converted, library, number, on_device, widened
+from pyweb_tensor.ops.casts import FROM_BITS, TO_BITS
 
 table = Table()
 
@@ -137,7 +141,14 @@ def cast_like(x: Any, like: Any, *, saturate: int = 1, round_mode: str = "up") -
 
 @table.add("BitCast")
 def reinterpret(x: Tensor, *, to: int) -> Any:
-    return x.copy().view(DTYPES[to])
+    dtype, bits = DTYPES[to], node(x)
+    if dtype.itemsize != x.dtype.itemsize or "c" in (dtype.kind, x.dtype.kind):
+        raise DTypeError(f"cannot take the bits of {x.dtype} as {dtype}")
+    bits = elementwise.unary(TO_BITS[x.dtype], bits) if x.dtype in TO_BITS else bits
+    if dtype in FROM_BITS:
+        unsigned = elementwise.cast(bits, as_dtype(f"uint{8 * dtype.itemsize}"))
+        return wrap(elementwise.unary(FROM_BITS[dtype], unsigned))
+    return wrap(elementwise.cast(bits, dtype))
 
 
 @table.add("Dropout", static="ratio training_mode", since=7, results=2)

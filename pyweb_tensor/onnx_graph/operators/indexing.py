@@ -7,14 +7,13 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.errors import ShapeError
-from pyweb_tensor.core.shapes import as_axis
 from pyweb_tensor.graph.gather import take_unchecked
 from pyweb_tensor.graph.scans import flatnonzero
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.shapes import part
 from pyweb_tensor.onnx_graph.table import OWN, Operator, Table
-from pyweb_tensor.onnx_graph.values import along, converted, library, number, on_device
+from pyweb_tensor.onnx_graph.values import along, converted, number, on_device
 
 table = Table()
 COMBINERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}

@@ -7,6 +7,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import as_dtype
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.onnx_graph.operators.activations import log_softmax
 from pyweb_tensor.onnx_graph.operators.arithmetic import divide
 from pyweb_tensor.onnx_graph.operators.shapes import part
 from pyweb_tensor.onnx_graph.table import Operator, Table
@@ -121,6 +122,6 @@ def cross_entropy(
     ignore_index: int | None = None,
     reduction: str = "mean",
 ) -> Any:
-    logs = pw.nn.functional.log_softmax(widened(x), 1)
+    logs = log_softmax(widened(x), axis=1, opset=13)
     loss = likelihood_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)
     return converted(loss, x.dtype), converted(logs, x.dtype)

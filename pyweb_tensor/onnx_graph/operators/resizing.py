@@ -37,10 +37,10 @@ def _sources(alignment: str, size: int, count: int, scale: float, crop: Any) -> 
     if alignment == "asymmetric":
         return at / scale
     if alignment == "align_corners":
-        return at * (size - 1) / (length - 1) if count > 1 else at
+        return at * (size - 1) / (count - 1) if count > 1 else at
     if alignment == "tf_crop_and_resize":
         start, end = crop
-        share = at / (length - 1) if count > 1 else at + 0.5
+        share = at / (count - 1) if count > 1 else at + 0.5
         found: Array = (start + share * (end - start)) * (size - 1)
         return found
     if alignment == "pytorch_half_pixel" and count == 1:

@@ -168,7 +168,8 @@ def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "
     for axis, before, after in zip(
         ints(axes) or range(x.ndim), pads[:half], pads[half:], strict=True
     ):
-        widths[axis] = max(before, 0), max(after, 0)
+        size = x.shape[axis]  # A cut past the far end takes from what is added there.
+        widths[axis] = max(before + min(size + after, 0), 0), max(after + min(size + before, 0), 0)
         x = part(x, axis, slice(max(-before, 0), after if after < 0 else None))
     if not x.ndim:
         return x

@@ -1,6 +1,5 @@
 """Convolution and pooling, over any number of sides."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.shapes import pad
 from pyweb_tensor.onnx_graph.table import Table
-from pyweb_tensor.onnx_graph.values import along, converted, ints, widened
+from pyweb_tensor.onnx_graph.values import along, converted, widened
 
 table = Table()
 PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
