@@ -29,6 +29,7 @@ class Strided(NamedTuple):
     shape: tuple[int | None, ...]
     strides: tuple[int | None, ...]
     is_view: bool  # Then its offset is one of the scalars.
+    longest: int  # No axis is longer, so the sum of two indices can be known to fit int32.
 
     @classmethod
     def of(cls, owner: int, dtype: DType, shape: Shape, strides: Shape, is_view: bool) -> "Strided":
@@ -40,6 +41,7 @@ class Strided(NamedTuple):
             (*[None] * (len(shape) - 1), row) if shape else (),
             tuple(n if n == known.get(axis) else None for axis, n in enumerate(strides)),
             is_view,
+            MAX_GRID if max(shape, default=0) > MAX_GRID // 2 else MAX_GRID // 2,
         )
 
 
@@ -100,7 +102,7 @@ def _layout(code: Code, kind: Strided) -> Layout:
     def number(known: int | None, span: Any) -> Any:
         return Number(code.parameter(int32), True, span) if known is None else known
 
-    shape = tuple(number(size, (0, MAX_GRID)) for size in kind.shape)
+    shape = tuple(number(size, (0, kind.longest)) for size in kind.shape)
     return Layout(shape, tuple(number(stride, None) for stride in kind.strides))
 
 

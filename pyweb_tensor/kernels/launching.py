@@ -106,6 +106,8 @@ class Kernel:
             if type(kind) is tuple:
                 at, dtype, whole, *view = kind
                 shape, strides = view or dense(whole)[:2]
+                if prod(shape) > MAX_GRID:
+                    raise ShapeError(f"{self._name}: shape {shape} is too large to index; slice it")
                 kind = Strided.of(at, dtype, shape, strides, bool(view))
                 pairs = zip((*shape, *strides), (*kind.shape, *kind.strides), strict=True)
                 fixed += [number for number, known in pairs if known is None]

@@ -162,7 +162,11 @@ def test_vectors_and_matrices():
         out[2, i] = pw.cross(point, shift).normalize() * pw.sqrt(point).zyx
         out[2, i] += point.dot(shift) + point.length()
 
-    points, shift, out = RANDOM.random((5, 3), np.float32), np.array([1, 2, 3.0]), pw.zeros((3, 5, 3))
+    points, shift, out = (
+        RANDOM.random((5, 3), np.float32),
+        np.array([1, 2, 3.0]),
+        pw.zeros((3, 5, 3)),
+    )
     move(out, points, captured, pw.vec3(shift), grid=5)
     moved, crossed = np.c_[points + shift, np.ones(5)] @ array.T, np.cross(points, shift)
     crossed *= np.sqrt(points)[:, ::-1] / np.linalg.norm(crossed, axis=1, keepdims=True)

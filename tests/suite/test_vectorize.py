@@ -119,7 +119,9 @@ def test_dtypes_follow_numpy(dtype):
 
     x = (np.arange(12) * (10**10 + 1 if "64" in dtype else 11)).astype(dtype)
     with np.errstate(over="ignore"):
-        assert_array_equal(pw.vectorize(f)(x).numpy(), np.array([f(item) for item in x]), strict=True)
+        assert_array_equal(
+            pw.vectorize(f)(x).numpy(), np.array([f(item) for item in x]), strict=True
+        )
 
 
 def test_python_numbers_are_as_wide_as_the_tensors():
