@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from benchmarks.inference import Inference
 
 OPSET = 17
+# The default exports checks for NaN, which ONNX Runtime Web would run on the CPU.
+PLAIN_ATTENTION = {"attn_implementation": "eager"}
+
+transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
 
 
 class Encoder(torch.nn.Module):
@@ -77,13 +81,12 @@ class Decoder(torch.nn.Module):
 
 
 def open_model(work: Inference, folder: Path) -> Encoder | Decoder:
-    model = getattr(transformers, work.architecture).from_pretrained(folder)
+    model = getattr(transformers, work.architecture).from_pretrained(folder, **PLAIN_ATTENTION)
     return (Decoder(model, work.output[0]) if work.op == "decode" else Encoder(model)).eval()
 
 
 def write_model(work: Inference, folder: Path, example: NDArray[Any]) -> Any:
     """Write the row's files, and return its output in float64."""
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     torch.manual_seed(0)
     architecture = getattr(transformers, work.architecture)
     architecture(architecture.config_class(**work.config)).save_pretrained(folder)
