@@ -17,7 +17,7 @@ from benchmarks.runner import Settings, run_all
 LIBRARIES = [OURS, *PEERS, NUMPY, CUDA]
 GROUPS = {name: list(group(False)) for name, group in rows.GROUPS.items()}
 TASKS = [*(task for tasks in GROUPS.values() for task in tasks), *rows.OTHER_TASKS]
-HAS_TORCH = all(importlib.util.find_spec(name) for name in ("torch", "transformers", "onnx"))
+HAS_TORCH = all(importlib.util.find_spec(name) for name in ("torch", "transformers", "onnxruntime"))
 NEED_TORCH = {*GROUPS["training"], *GROUPS["models"]}
 
 
@@ -80,7 +80,9 @@ def parse_arguments() -> Settings:
         parser.error("timing pyweb_tensor needs --wheel; or leave 'ours' out of --libraries")
     tasks = [task for tasks in arguments.rows for task in tasks]
     if not HAS_TORCH and set(tasks) & NEED_TORCH:
-        parser.error("the training and model rows need the packages torch, transformers and onnx")
+        parser.error(
+            "the training and model rows need torch, transformers and onnxruntime"
+        )
     return Settings(
         kit=arguments.kit,
         wheels=arguments.wheel,

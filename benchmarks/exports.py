@@ -7,10 +7,13 @@ from typing import Any
 import torch
 import transformers
 from numpy.typing import NDArray
+from onnxruntime.transformers.optimizer import optimize_model
 
 from benchmarks.inference import Inference
 
 OPSET = 17
+# ONNX Runtime's docs advise its transformer optimizer for these, so it gets that graph too.
+OPTIMIZED = {"BertModel": "bert", "GPT2LMHeadModel": "gpt2"}
 # The default exports checks for NaN, which ONNX Runtime Web would run on the CPU.
 PLAIN_ATTENTION = {"attn_implementation": "eager"}
 
@@ -89,10 +92,19 @@ def write_model(work: Inference, folder: Path, example: NDArray[Any]) -> Any:
     """Write the row's files, and return its output in float64."""
     torch.manual_seed(0)
     architecture = getattr(transformers, work.architecture)
-    architecture(architecture.config_class(**work.config)).save_pretrained(folder)
+    fresh = architecture(architecture.config_class(**work.config))
+    for vector in fresh.state_dict().values():
+        if vector.ndim == 1:  # Biases, scales and running statistics start as zeros and ones.
+            vector += (torch.rand_like(vector) - 0.5) / 10
+    fresh.save_pretrained(folder)
     model, x = open_model(work, folder), torch.from_numpy(example)
     with torch.no_grad():
         model.export(x, folder / "model.onnx")
+        if kind := OPTIMIZED.get(work.architecture):
+            config = transformers.AutoConfig.from_pretrained(folder)
+            sizes = config.num_attention_heads, config.hidden_size
+            optimized = optimize_model(str(folder / "model.onnx"), kind, *sizes, opt_level=0)
+            optimized.save_model_to_file(str(folder / "optimized.onnx"))
         return model.double()(x.double() if x.is_floating_point() else x)
 
 

@@ -16,8 +16,8 @@ import onnx
 import onnx.parser
 
 HERE = Path(__file__).parent
-NUMPY = "numpy==2.6.0rc1"
-NUMPY_TARGET = ("--platform", "pyemscripten_2026_0_wasm32", "--python-version", "3.14")
+WHEELS = ("numpy==2.6.0rc1", "protobuf==7.37.1")
+WHEEL_TARGET = ("--platform", "pyemscripten_2026_0_wasm32", "--python-version", "3.14")
 
 # Folder in the kit: patterns under node_modules.
 COPIED = {
@@ -80,11 +80,12 @@ def add_npm_packages(kit: Path, downloads: Path) -> None:
         )
 
 
-def add_numpy(kit: Path, downloads: Path) -> None:
+def add_wheels(kit: Path, downloads: Path) -> None:
     pip_download = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:")
-    run(*pip_download, *NUMPY_TARGET, "--dest", downloads, NUMPY)
-    (wheel,) = downloads.glob(NUMPY.replace("==", "-") + "-*.whl")
-    shutil.copy(wheel, kit / "numpy.whl")
+    run(*pip_download, *WHEEL_TARGET, "--dest", downloads, *WHEELS)
+    for requirement in WHEELS:
+        (wheel,) = downloads.glob(requirement.replace("==", "-") + "-*.whl")
+        shutil.copy(wheel, kit / f"{requirement.partition('==')[0]}.whl")
 
 
 def add_libatomic(kit: Path) -> None:
@@ -104,7 +105,7 @@ def build(folder: Path) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     add_npm_packages(draft, downloads)
-    add_numpy(draft, downloads)
+    add_wheels(draft, downloads)
     add_libatomic(draft)
     add_models(draft)
     shutil.rmtree(kit, ignore_errors=True)

@@ -55,6 +55,8 @@ def judge(run: Run) -> list[Verdict]:
         *(_against_peers(run, task) for task in rows.TRAINING_STEPS),
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
         _flat_memory(run),
+        *(_against_peers(run, task) for task in rows.model_rows(run.small)),
+        *(_first_result(run, task) for task in rows.model_rows(run.small)),
         *_sum_bandwidth(run),
         _tiny_op(run),
         _chain_memory(run),
@@ -155,6 +157,16 @@ def _training_memory(run: Run, task: str) -> Verdict:
         return Verdict(target)
     measured = f"{ours / torch:.2f}x ({ours / 2**20:.1f} MiB against {torch / 2**20:.1f})"
     return Verdict(target, ours <= MEMORY_OVER_TORCH * torch, measured)
+
+
+def _first_result(run: Run, task: str) -> Verdict:
+    """Only a library's first variant counts, as the later ones find their shaders compiled."""
+    target = f"the first result of {task} no later than ONNX Runtime Web's"
+    firsts = [results[0]["figures"] for name in (OURS, "ort") if (results := run.valid(name, task))]
+    if len(firsts) < 2:
+        return Verdict(target)
+    ours, peer = (figures["load_ms"] + figures["first_ms"] for figures in firsts)
+    return Verdict(target, ours <= peer, f"{ours:.0f} ms against {peer:.0f}")
 
 
 def _flat_memory(run: Run) -> Verdict:

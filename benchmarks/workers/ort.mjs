@@ -1,6 +1,7 @@
 // ONNX Runtime Web's WebGPU provider, with inputs and output kept in GPU buffers.
 
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { isAbsolute } from "node:path";
 import { pathToFileURL } from "node:url";
 import { createStorage, readFloats } from "./gpu.mjs";
 import { prepareDecoding } from "./ort_decoding.mjs";
@@ -8,7 +9,7 @@ import { importFromKit, inDtype, kitPath, kitVersion, samplesOf } from "./protoc
 
 /**
  * @typedef {object} Setup
- * @property {string} model A file of ../onnx, without its ending.
+ * @property {string} model A file of ../onnx, without its ending; or a whole path.
  * @property {boolean} [capture] Record the dispatches once, then replay them.
  * @property {"NCHW" | "NHWC"} [layout]
  */
@@ -43,13 +44,22 @@ export async function openOrt() {
   return {
     version: kitVersion("onnxruntime-web"),
     variants(row, inputs) {
-      if (row.op === "decode") return { "": () => prepareDecoding(ort, row, inputs) };
       const model = modelOf(row);
+      const optimized = row.graph?.replace(/model\.onnx$/, "optimized.onnx") ?? "";
+      if (row.op === "decode") {
+        return {
+          "": () => prepareDecoding(ort, model, row, inputs),
+          optimized: () => prepareDecoding(ort, optimized, row, inputs),
+        };
+      }
       const setups = {
         "": { model },
         // A captured graph is tied to its buffers, so it cannot take or give an array.
         ...(row.transfer ? {} : { "graph capture": { model, capture: true } }),
         ...MORE_SETUPS[row.op],
+        ...(existsSync(optimized) && {
+          "optimized, graph capture": { model: optimized, capture: true },
+        }),
       };
       return Object.fromEntries(
         Object.entries(setups).map(([name, setup]) => [
@@ -62,7 +72,8 @@ export async function openOrt() {
 }
 
 /** @param {import("./protocol.mjs").Row} row */
-function modelOf({ op, dtype, inputs, options: { axis, transposeA, transposeB } }) {
+function modelOf({ op, graph, dtype, inputs, options: { axis, transposeA, transposeB } }) {
+  if (graph) return graph;
   if (op === "sum_axis") return `sum_axis_${axis}`;
   if (op !== "matmul") return op;
   if (transposeA || transposeB) return transposeA ? "matmul_aT_b" : "matmul_a_bT";
@@ -79,7 +90,7 @@ function modelOf({ op, dtype, inputs, options: { axis, transposeA, transposeB } 
  * @returns {Promise<import("./protocol.mjs").Prepared>}
  */
 async function prepare(ort, { model, capture = false, layout }, row, inputs) {
-  const graph = readFileSync(row.graph ?? kitPath(`ort/${model}.onnx`));
+  const graph = readFileSync(isAbsolute(model) ? model : kitPath(`ort/${model}.onnx`));
   const session = await ort.InferenceSession.create(graph, {
     executionProviders: [{ name: "webgpu", preferredLayout: layout }],
     preferredOutputLocation: row.transfer === "readback" ? "cpu" : "gpu-buffer",

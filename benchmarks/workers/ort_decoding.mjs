@@ -6,12 +6,13 @@ import { samplesOf } from "./protocol.mjs";
 /**
  * Graph capture needs fixed shapes, which a growing cache does not have.
  * @param {any} ort
+ * @param {string} graph
  * @param {import("./protocol.mjs").Row} row
  * @param {import("./protocol.mjs").Input[]} inputs
  * @returns {Promise<import("./protocol.mjs").Prepared>}
  */
-export async function prepareDecoding(ort, row, [prompt]) {
-  const session = await ort.InferenceSession.create(readFileSync(row.graph ?? ""), {
+export async function prepareDecoding(ort, graph, row, [prompt]) {
+  const session = await ort.InferenceSession.create(readFileSync(graph), {
     executionProviders: ["webgpu"],
     preferredOutputLocation: "gpu-buffer",
   });

@@ -1,11 +1,9 @@
 """pyweb_tensor, through its public API. Runs in Pyodide."""
 
 import gc
-import math
 import sys
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,12 +13,14 @@ import numpy as np
 
 import pyweb_tensor as pw
 from benchmarks import data, rows, training
+from benchmarks.inference import Inference
 from benchmarks.protocol import Job, Result, emit
 from benchmarks.work import Work
+from benchmarks.workers.launches import time_launches
+from benchmarks.workers.our_models import time_model
 from benchmarks.workers.tasks import run_tasks
 from benchmarks.workers.timing import measure
 
-PROFILED_LAUNCHES = 50
 TINY_STEPS = 1000
 OPS_PER_TINY_STEP = 2
 
@@ -44,6 +44,8 @@ async def run_task(job: Job, task: str) -> Result:
         return await long_training(job, task)
     if task in rows.TRAINING_STEPS:
         return await time_training(job, task)
+    if isinstance(work := rows.all_rows(job["small"])[task], Inference):
+        return await time_model(job, task, work)
     return await time_row(job, task)
 
 
@@ -72,45 +74,6 @@ async def time_row(job: Job, task: str) -> Result:
     result = await time_launches(job, task, launch)
     result["samples"] = data.samples_of(output, work)
     return result
-
-
-async def time_launches(job: Job, task: str, launch: Callable[[], object]) -> Result:
-    before = pw.stats().dispatches
-    timing = await measure(job, launch, pw.synchronize_async)
-    timed = pw.stats().dispatches - before
-    launch()
-    each = pw.stats().dispatches - before - timed
-    if each == 0 or timed != each * timing.launches:
-        raise RuntimeError(
-            f"work was cached or dropped: one launch makes {each} dispatches, "
-            f"but {timing.launches} made {timed}"
-        )
-    kernels_ms = await profile(
-        launch, min(PROFILED_LAUNCHES, math.ceil(job["batch_ms"] / timing.ms))
-    )
-    figures = {"ms": timing.ms, "first_ms": timing.first_ms, "dispatches": each}
-    if kernels_ms:
-        figures["gpu_ms"] = sum(kernels_ms.values())
-    return Result(
-        task=task,
-        variant="",
-        batches_ms=timing.batches_ms,
-        figures=figures,
-        kernels_ms=kernels_ms,
-    )
-
-
-async def profile(launch: Callable[[], object], launches: int) -> dict[str, float]:
-    """Mean GPU milliseconds a launch for each kernel; empty on a device with no timestamps."""
-    if "timestamp-query" not in pw.default_device().features:
-        return {}
-    async with pw.profile() as recorded:
-        for _ in range(launches):
-            launch()
-    totals: dict[str, float] = defaultdict(float)
-    for kernel in recorded.kernels:
-        totals[kernel.name] += kernel.milliseconds / launches
-    return dict(totals)
 
 
 def start_training(job: Job, task: str) -> tuple[Callable[[], Any], list[Any]]:

@@ -9,7 +9,11 @@ export async function runInPyodide(worker) {
   const { loadPyodide } = await importFromKit("pyodide/pyodide.mjs");
   const pyodide = await loadPyodide({ env: { PYTHONPATH: "/source" } });
   const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
-  for (const wheel of [kitPath("numpy.whl"), ...(job.wheel ? [job.wheel] : [])]) {
+  for (const wheel of [
+    kitPath("numpy.whl"),
+    kitPath("protobuf.whl"),
+    ...(job.wheel ? [job.wheel] : []),
+  ]) {
     pyodide.unpackArchive(new Uint8Array(readFileSync(wheel)), "wheel", { extractDir });
   }
   pyodide.mountNodeFS("/source/benchmarks", dirname(import.meta.dirname));
