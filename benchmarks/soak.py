@@ -76,8 +76,8 @@ def open_gauges() -> list[Gauge]:
         Gauge("GPUBuffer bytes", lambda: probe.bufferBytes, 256 * KIB),
         Gauge("GPUBuffers", lambda: probe.buffers, 32),
         Gauge("bridge handles", probe.handles, 64),
-        # The bridge empties this cache when it is full, so a sample may lie anywhere below the cap.
-        Gauge("bind groups", probe.bindGroups, 4096),
+        # The bridge halves this cache when it is full, so a sample may lie anywhere below the cap.
+        Gauge("bind groups", probe.bindGroups, 8192),
         Gauge("wasm heap bytes", lambda: runtime.HEAPU8.length, 0),
         Gauge("proxies of JS objects", runtime._hiwire_num_refs, 32),
         Gauge("proxies of Python objects", lambda: runtime.pyproxy_alloc_map.size, 32),

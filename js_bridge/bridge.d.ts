@@ -21,6 +21,12 @@ interface BridgeScreen {
   ): string;
 }
 
+interface BridgeBindGroups {
+  readonly size: number;
+  clear(): void;
+  get(words: Uint32Array, length: number): GPUBindGroup;
+}
+
 interface BridgePlayer {
   readonly device: GPUDevice;
   readonly heap: BridgeHeap;
@@ -35,6 +41,7 @@ interface PywebTensorBridge {
   Heap: new (module: { HEAPU8: Uint8Array<ArrayBuffer> }) => BridgeHeap;
   Screen: new (device: GPUDevice) => BridgeScreen;
   Reader: new (player: BridgePlayer) => object;
+  BindGroups: new (create: (key: Uint32Array) => GPUBindGroup) => BridgeBindGroups;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;
   openWasm(heap: BridgeHeap): object | string;

@@ -4,6 +4,7 @@
 import "./heap.js";
 import "./canvas.js";
 import "./readback.js";
+import "./bindings.js";
 import "./player.js";
 import "./adapter.js";
 import "./wasm.js";

@@ -6,7 +6,7 @@
   const PARAMS_BYTES = 16384;
   const PARAMS_ALIGNMENT_WORDS = 64;
   const INITIAL_PARAMS_WORDS = 1024 * PARAMS_ALIGNMENT_WORDS;
-  const MAX_BIND_GROUPS = 4096;
+  const MAX_BINDINGS = 1000;
   const MAX_PENDING_SCOPES = 64;
   /** @type {GPUErrorFilter[]} */
   const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
@@ -15,7 +15,8 @@
    * @typedef {{ pipeline: GPUComputePipeline, layout: GPUBindGroupLayout, numbers: number[] }} Pipeline
    * @typedef {[number, GPUBufferBindingType][]} Bindings
    * @typedef {{ code: string, entryPoint: string, constants?: Record<string, number>, bindings: Bindings }} Definition
-   * @typedef {{ pipeline: number, x: number, y: number, z: number, windows: number[], offset: number }} Dispatch
+   * @typedef {{ at: number, slots: number, offset: number }} Dispatch
+   *   Where its fields and its slots' handles begin in the list, and where its parameters are.
    * @typedef {Map<number, { handle: number, count: number }>} Timers By their first dispatch.
    */
 
@@ -27,8 +28,7 @@
     buffers = new Map();
     /** @type {Map<number, Pipeline>} */
     pipelines = new Map();
-    /** @type {Map<string, GPUBindGroup>} */
-    bindGroups = new Map();
+    bindGroups = new pywebTensorBridge.BindGroups((key) => this.#createBindGroup(key));
     /** @type {Set<Promise<unknown>>} */
     pendingScopes = new Set();
     /** @type {[boolean, string] | null} */
@@ -38,6 +38,7 @@
     /** @type {{ texture: GPUTexture, handle: number, bytesPerRow: number }[]} */
     #textureCopies = [];
     #params = new Uint32Array(INITIAL_PARAMS_WORDS);
+    #key = new Uint32Array(1 + 3 * MAX_BINDINGS); // A pipeline, then (handle, start, size) triples.
 
     /** @param {GPUDevice} device @param {BridgeHeap} heap */
     constructor(device, heap) {
@@ -183,10 +184,6 @@
     #play(words, length) {
       let at = 0;
       const next = () => words[at++];
-      const take = (/** @type {number} */ count) => {
-        at += count;
-        return words.subarray(at - count, at);
-      };
       const blob = (alignment = 1) => {
         const entry = length + 2 * next();
         return this.heap.bytes(words[entry], Math.ceil(words[entry + 1] / alignment) * alignment);
@@ -195,18 +192,19 @@
       const dispatches = [];
       /** @type {Timers} */
       const timers = new Map();
-      let slots = take(0);
+      let slots = 0;
       let used = 0;
       while (at < length) {
         const command = next();
         if (command === DISPATCH) {
-          const [pipeline, x, y, z] = [next(), next(), next(), next()];
-          const windows = [];
-          for (let left = next(); left > 0; left--) windows.push(slots[next()], next(), next());
-          dispatches.push({ pipeline, x, y, z, windows, offset: 4 * used });
-          used = this.#addParams(take(next()), used);
-        } else if (command === SLOTS) slots = take(next());
-        else if (command === UPLOAD) this.queue.writeBuffer(this.buffer(next()), 0, blob(4));
+          dispatches.push({ at, slots, offset: 4 * used });
+          at += 5 + 3 * words[at + 4];
+          used = this.#addParams(words, at + 1, words[at], used);
+          at += 1 + words[at];
+        } else if (command === SLOTS) {
+          slots = at + 1;
+          at = slots + words[at];
+        } else if (command === UPLOAD) this.queue.writeBuffer(this.buffer(next()), 0, blob(4));
         else if (command === CREATE) this.#create(next(), next());
         else if (command === COMPILE) this.#compile(next(), next(), next(), blob());
         else if (command === DEFINE) this.#define(next(), JSON.parse(decode(blob())));
@@ -214,7 +212,7 @@
         else if (command === FORGET) this.#forget();
         else throw new Error(`unknown command ${command}: js_bridge and the wheel do not match`);
       }
-      if (dispatches.length) this.#submit(dispatches, timers, used);
+      if (dispatches.length) this.#submit(words, dispatches, timers, used);
     }
 
     /** @param {number} handle @param {number} size */
@@ -276,21 +274,26 @@
       return this.device.createBuffer({ size: this.#params.byteLength + PARAMS_BYTES, usage });
     }
 
-    /** @param {Uint32Array} params @param {number} used */
-    #addParams(params, used) {
-      const end = used + Math.ceil(params.length / PARAMS_ALIGNMENT_WORDS) * PARAMS_ALIGNMENT_WORDS;
+    /**
+     * @param {Uint32Array} words @param {number} start @param {number} count @param {number} used
+     */
+    #addParams(words, start, count, used) {
+      const end = used + Math.ceil(count / PARAMS_ALIGNMENT_WORDS) * PARAMS_ALIGNMENT_WORDS;
       if (end > this.#params.length) {
         const before = this.#params;
         this.#params = new Uint32Array(2 * end);
         this.#params.set(before);
         this.#renewParamsBuffer();
       }
-      this.#params.set(params, used);
+      for (let at = 0; at < count; at++) this.#params[used + at] = words[start + at];
       return end;
     }
 
-    /** @param {Dispatch[]} dispatches @param {Timers} timers @param {number} paramWords */
-    #submit(dispatches, timers, paramWords) {
+    /**
+     * @param {Uint32Array} words @param {Dispatch[]} dispatches @param {Timers} timers
+     * @param {number} paramWords
+     */
+    #submit(words, dispatches, timers, paramWords) {
       this.queue.writeBuffer(this.paramsBuffer, 0, this.#params, 0, paramWords);
       const encoder = this.device.createCommandEncoder();
       const copies = this.#textureCopies.splice(0);
@@ -302,60 +305,67 @@
       let timed = 0;
       for (const [first, { handle, count }] of timers) {
         timed = first + count;
-        querySets.push(this.#encodeTimed(encoder, dispatches.slice(first, timed), handle));
+        querySets.push(this.#encodeTimed(encoder, words, dispatches.slice(first, timed), handle));
       }
       const pass = encoder.beginComputePass();
-      this.#encode(pass, dispatches.slice(timed));
+      this.#encode(pass, words, dispatches.slice(timed));
       pass.end();
       this.queue.submit([encoder.finish()]);
       for (const querySet of querySets) querySet.destroy();
       for (const { texture } of copies) texture.destroy();
     }
 
-    /** @param {GPUCommandEncoder} encoder @param {Dispatch[]} dispatches @param {number} handle */
-    #encodeTimed(encoder, dispatches, handle) {
+    /**
+     * @param {GPUCommandEncoder} encoder @param {Uint32Array} words @param {Dispatch[]} dispatches
+     * @param {number} handle
+     */
+    #encodeTimed(encoder, words, dispatches, handle) {
       const count = 2 * dispatches.length;
       const querySet = this.device.createQuerySet({ type: "timestamp", count });
       for (const [at, dispatch] of dispatches.entries()) {
         const indices = { beginningOfPassWriteIndex: 2 * at, endOfPassWriteIndex: 2 * at + 1 };
         const pass = encoder.beginComputePass({ timestampWrites: { querySet, ...indices } });
-        this.#encode(pass, [dispatch]);
+        this.#encode(pass, words, [dispatch]);
         pass.end();
       }
       encoder.resolveQuerySet(querySet, 0, count, this.buffer(handle), 0);
       return querySet;
     }
 
-    /** @param {GPUComputePassEncoder} pass @param {Dispatch[]} dispatches */
-    #encode(pass, dispatches) {
+    /** @param {GPUComputePassEncoder} pass @param {Uint32Array} words @param {Dispatch[]} dispatches */
+    #encode(pass, words, dispatches) {
+      const key = this.#key;
       let current = -1; // A call into WebGPU costs microseconds, even one that changes nothing.
-      for (const { pipeline: number, x, y, z, windows, offset } of dispatches) {
-        const found = /** @type {Pipeline} */ (this.pipelines.get(number));
-        if (number !== current) pass.setPipeline(found.pipeline);
-        current = number;
-        pass.setBindGroup(0, this.#bindGroup(number, found, windows), [offset]);
-        pass.dispatchWorkgroups(x, y, z);
+      for (const { at, slots, offset } of dispatches) {
+        key[0] = words[at];
+        if (key[0] !== current) pass.setPipeline(this.#pipeline(key[0]).pipeline);
+        current = key[0];
+        const length = 1 + 3 * words[at + 4];
+        for (let field = 1; field < length; field++) {
+          const word = words[at + 4 + field];
+          key[field] = field % 3 === 1 ? words[slots + word] : word;
+        }
+        pass.setBindGroup(0, this.bindGroups.get(key, length), [offset]);
+        pass.dispatchWorkgroups(words[at + 1], words[at + 2], words[at + 3]);
       }
     }
 
-    /** @param {number} number @param {Pipeline} pipeline @param {number[]} windows */
-    #bindGroup(number, { layout, numbers }, windows) {
-      const key = `${number}:${windows}`;
-      let group = this.bindGroups.get(key);
-      if (!group) {
-        const resources = [{ buffer: this.paramsBuffer, offset: 0, size: PARAMS_BYTES }];
-        for (let at = 0; at < windows.length; at += 3) {
-          const buffer = this.buffer(windows[at]);
-          const offset = windows[at + 1];
-          const room = buffer.size - (buffer.size % 4) - offset; // An adopted one may be short.
-          resources.push({ buffer, offset, size: Math.min(windows[at + 2], Math.max(room, 4)) });
-        }
-        const entries = resources.map((resource, at) => ({ binding: numbers[at], resource }));
-        group = this.device.createBindGroup({ layout, entries });
-        if (this.bindGroups.size >= MAX_BIND_GROUPS) this.bindGroups.clear();
-        this.bindGroups.set(key, group);
+    /** @param {number} number */
+    #pipeline(number) {
+      return /** @type {Pipeline} */ (this.pipelines.get(number));
+    }
+
+    /** @param {Uint32Array} key */
+    #createBindGroup(key) {
+      const { layout, numbers } = this.#pipeline(key[0]);
+      const resources = [{ buffer: this.paramsBuffer, offset: 0, size: PARAMS_BYTES }];
+      for (let at = 1; at < key.length; at += 3) {
+        const [buffer, offset] = [this.buffer(key[at]), key[at + 1]];
+        const room = buffer.size - (buffer.size % 4) - offset; // An adopted one may be short.
+        resources.push({ buffer, offset, size: Math.min(key[at + 2], Math.max(room, 4)) });
       }
-      return group;
+      const entries = resources.map((resource, at) => ({ binding: numbers[at], resource }));
+      return this.device.createBindGroup({ layout, entries });
     }
   };
 }

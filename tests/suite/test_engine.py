@@ -51,8 +51,8 @@ def test_many_kernels_are_one_submit_and_one_call_to_the_driver(monkeypatch):
     pw.eval((x @ x @ x).sum(0))
     calls = []
     if driver := getattr(devices.default, "driver", None):
-        play = driver.play
-        monkeypatch.setattr(driver, "play", lambda *args: calls.append(args) or play(*args))
+        send = driver.dispatch
+        monkeypatch.setattr(driver, "dispatch", lambda *args: calls.append(args) or send(*args))
     with counting() as work:
         pw.eval((x @ x @ x).sum(0))
     assert (work.dispatches, work.submits, len(calls)) == (3, 1, 1 if driver else 0)

@@ -5,14 +5,10 @@ import pytest
 
 from pyweb_tensor.backends.webgpu import bursts, status
 
-
-def command_list(number):
-    words = array("I", [1000 + number]) + status.stamp_commands(0, 0)
-    words[status.NUMBER_WORD] = number
-    return words
+STAMP = status.stamp_commands(0, 0)
 
 
-@pytest.mark.parametrize("gap, submits", [(0.0001, 16 + 2), (0.01, 36)])
+@pytest.mark.parametrize("gap, submits", [(0.0001, 8 + 3), (0.01, 36)])
 def test_only_flushes_in_quick_succession_share_submits(gap, submits, monkeypatch):
     sent, now = [], [1.0]
     monkeypatch.setattr(bursts, "perf_counter", lambda: now[0])
@@ -21,12 +17,12 @@ def test_only_flushes_in_quick_succession_share_submits(gap, submits, monkeypatc
         queue = bursts.Bursts(lambda words: sent.append(words) or True)
         for number in range(1, 37):
             now[0] += gap
-            queue.add(command_list(number))
+            queue.add(array("I", [1000 + number]), STAMP, number)
         await asyncio.sleep(0)  # The rest goes as soon as the event loop turns.
 
     asyncio.run(main())
     assert len(sent) == submits
-    assert [word for words in sent for word in words[: -status.STAMP_WORDS]] == list(
+    assert [word for words in sent for word in words[: -len(STAMP)]] == list(
         range(1001, 1037)
     )
     stamped = 0

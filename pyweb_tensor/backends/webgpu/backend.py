@@ -132,25 +132,19 @@ class WebGpuBackend(Backend):
             from pyweb_tensor.backends.webgpu.pins import run_pinned
 
             return run_pinned(self, executable, buffers, values, uploads)
-        dispatches = executable.words[:]
+        words = array("I", [SLOTS, len(buffers), *[buffer.handle for buffer in buffers]])
+        start = len(words)
+        words += executable.words
         for word, record, shift in executable.patches:
-            dispatches[word] = (dispatches[word] + (values[record] >> shift)) & 0xFFFFFFFF
-        commands = self._commands
+            words[start + word] = (words[start + word] + (values[record] >> shift)) & 0xFFFFFFFF
         number = self._submitted + 1
-        mergeable = not (commands.words or uploads) and self.timings is None
         try:
-            for buffer, data in uploads:
-                commands.add(UPLOAD, buffer.handle, blob=data)
-            words = commands.words
-            words.fromlist([SLOTS, len(buffers)] + [buffer.handle for buffer in buffers])
-            if self.timings is None:
-                words += dispatches
+            if uploads or self._commands.words or self.timings is not None or self.lost:
+                self._run_alone(executable, words, uploads)
             else:
-                self._time(executable, dispatches, self.timings)
-            self._submitted = number
-            words += self._stamp
-            words[status.NUMBER_WORD] = number
-            self._play(mergeable)
+                self._submitted = number
+                if not self.driver.dispatch(words, self._stamp, number):
+                    raise self._lose()
         except BaseException:
             self._start_afresh(number)
             raise
@@ -272,8 +266,24 @@ class WebGpuBackend(Backend):
         self.pool.distrust()
         self._forget_pipelines()
         self._submitted = number
-        self._commands.words += self._stamp  # Stamping a number twice does no harm.
-        self._commands.words[status.NUMBER_WORD] = number
+        status.stamped(self._commands.words, self._stamp, number)  # Twice does no harm.
+        self._play()
+
+    def _run_alone(
+        self, executable: Executable, words: "array[int]", uploads: Sequence[tuple[Buffer, Array]]
+    ) -> None:
+        """In a submit of its own, along with the commands that set it up."""
+        commands = self._commands
+        for buffer, data in uploads:
+            commands.add(UPLOAD, buffer.handle, blob=data)
+        start = len(words) - len(executable.words)
+        commands.words += words[:start]
+        if self.timings is None:
+            commands.words += words[start:]
+        else:
+            self._time(executable, words[start:], self.timings)
+        self._submitted += 1
+        status.stamped(commands.words, self._stamp, self._submitted)
         self._play()
 
     def _time(self, executable: Executable, dispatches: "array[int]", timings: list[Any]) -> None:
@@ -288,9 +298,9 @@ class WebGpuBackend(Backend):
             self._commands.words += dispatches[starts[first] : starts[last]]
             timings.append((buffer, executable.names[first:last], executable.sources[first:last]))
 
-    def _play(self, mergeable: bool = False) -> None:
+    def _play(self) -> None:
         commands, self._commands = self._commands, Commands()
-        if self.lost or not self.driver.play(commands.words, commands.blobs, mergeable):
+        if self.lost or not self.driver.play(commands.words, commands.blobs):
             raise self._lose()
 
     def _fetch(self, ranges: Sequence[Range]) -> Steps[Array | None]:

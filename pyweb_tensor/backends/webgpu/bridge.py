@@ -22,6 +22,7 @@ class BridgeDriver:
         self._play = player.play  # Looking a method up on a JS object costs as much as calling it.
         self._reader = player.reader
         self._bursts = Bursts(self._send)
+        self.dispatch = self._bursts.add
         found = json.loads(description)
         self.adapter = Adapter(
             found["name"], found["isSoftware"], frozenset(found["features"]), found["limits"]
@@ -33,9 +34,7 @@ class BridgeDriver:
             return "jspi"
         return "canvas" if self._reader.hasCanvas else "none"
 
-    def play(self, words: "array[int]", blobs: Sequence[Array], mergeable: bool) -> bool:
-        if mergeable:
-            return self._bursts.add(words)
+    def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
         return self._bursts.release() and self._send(words, blobs)
 
     def _send(self, words: "array[int]", blobs: Sequence[Array] = ()) -> bool:

@@ -9,46 +9,50 @@ from array import array
 from collections.abc import Callable
 from time import perf_counter
 
-from pyweb_tensor.backends.webgpu.status import MERGED_WORD, STAMP_WORDS
+from pyweb_tensor.backends.webgpu.status import stamped
 
 MAX_GAP_SECONDS = 0.0005  # Flushes further apart than this are not a burst, and are sent at once.
-BURST_FLUSHES = 16  # How many make a burst, and how many share a submit after that.
+BURST_FLUSHES = 8  # How many make a burst.
+MAX_HELD_WORDS = 2048  # About 50 dispatches, beside which a submit costs little.
 
 
 class Bursts:
-    """Takes command lists that have only dispatches and end with their stamp."""
+    """No more flushes are held than half the burst so far, so the GPU has work meanwhile."""
 
     def __init__(self, send: Callable[["array[int]"], bool]) -> None:
         self._send = send
-        self._held: list[array[int]] = []
+        self._words = array("I")
+        self._stamp = array("I")
+        self._numbers: list[int] = []  # Of the flushes that are held.
         self._streak = 0
         self._last = 0.0
         self._is_scheduled = False
 
-    def add(self, words: "array[int]") -> bool:
-        """Send the list now or soon. False if the device turned out to be lost."""
-        self._streak = self._streak + 1 if perf_counter() - self._last < MAX_GAP_SECONDS else 0
-        self._held.append(words)
-        alive = True
-        if self._streak < BURST_FLUSHES or len(self._held) >= BURST_FLUSHES:
+    def add(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
+        """Send the dispatches now or soon. False if the device turned out to be lost."""
+        now = perf_counter()
+        self._streak = streak = self._streak + 1 if now - self._last < MAX_GAP_SECONDS else 0
+        self._last, self._stamp = now, stamp
+        self._words += words
+        self._numbers.append(number)
+        is_full = 2 * len(self._numbers) >= streak or len(self._words) >= MAX_HELD_WORDS
+        if is_full or streak < BURST_FLUSHES:
             alive = self.release()
-        elif not self._is_scheduled:
+            self._last = perf_counter()
+            return alive
+        if not self._is_scheduled:
             self._is_scheduled = True
             asyncio.get_event_loop().call_soon(self._when_idle)
-        self._last = perf_counter()
-        return alive
+        return True
 
     def release(self) -> bool:
-        """Send what is held, under its last stamp. Any other use of the device has to follow."""
-        held, self._held = self._held, []
-        if not held:
+        """Send what is held, under one stamp. Any other use of the device has to follow."""
+        if not self._words:
             return True
-        words = array("I")
-        for earlier in held[:-1]:
-            words += earlier[:-STAMP_WORDS]
-        words += held[-1]
-        words[MERGED_WORD] = len(held) - 1
-        return self._send(words)
+        words, numbers, self._words, self._numbers = self._words, self._numbers, array("I"), []
+        if not numbers:  # Its flush was interrupted.
+            return True
+        return self._send(stamped(words, self._stamp, numbers[-1], len(numbers) - 1))
 
     def _when_idle(self) -> None:
         self._is_scheduled = False

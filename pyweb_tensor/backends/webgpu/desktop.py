@@ -13,7 +13,7 @@ import numpy as np
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.webgpu import driver
-from pyweb_tensor.backends.webgpu.status import STATUS_BYTES
+from pyweb_tensor.backends.webgpu.status import STATUS_BYTES, stamped
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
 from pyweb_tensor.core.sizes import round_up
@@ -93,7 +93,7 @@ class DesktopDriver:
         self._lost = False
         self._reading = threading.Lock()
 
-    def play(self, words: "array[int]", blobs: Sequence[Array], mergeable: bool) -> bool:
+    def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
         stream = iter(words)
         slots: list[int] = []
         dispatches: list[_Dispatch] = []
@@ -111,6 +111,9 @@ class DesktopDriver:
         if dispatches and is_set_up:  # After a failed upload they would compute on stale data.
             self._attempt(self._submit, dispatches, timers)
         return not self._lost
+
+    def dispatch(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
+        return self.play(stamped(words, stamp, number), ())
 
     def read(self, ranges: "array[int]", out: Array) -> "_Read":
         return _Read(self, ranges, out)

@@ -59,12 +59,14 @@ class Driver(Protocol):
     def blocking_reads(self) -> str:
         """How `Request.block` would wait from the calling stack."""
 
-    def play(self, words: "array[int]", blobs: Sequence[Array], mergeable: bool) -> bool:
+    def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
         """Run a command list with at most one submit. False if the device is lost.
 
-        A failure is not reported here: as in WebGPU, the submit just does nothing. A mergeable
-        list has only dispatches and ends with its stamp, and may share a submit with the next.
+        A failure is not reported here: as in WebGPU, the submit just does nothing.
         """
+
+    def dispatch(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
+        """As `play`, for dispatches that still need their stamp, and may share it with the next."""
 
     def read(self, ranges: "array[int]", out: Array) -> Request:
         """Copy (handle, start, size) triples into `out`. The request gives the outcome."""
@@ -76,7 +78,7 @@ class Driver(Protocol):
         """Free a buffer once the work already submitted is done with it."""
 
     def hurry(self) -> None:
-        """Submit any mergeable lists that are being held back."""
+        """Submit any dispatches that are being held back."""
 
     def create_shared(self, size: int) -> Any:
         """A GPUBuffer that also serves for drawing."""

@@ -44,4 +44,8 @@ def stamp_commands(pipeline: int, handle: int) -> "array[int]":
     return array("I", [SLOTS, 1, handle, *dispatch, *STAMP_PARAMS])
 
 
-STAMP_WORDS = len(stamp_commands(0, 0))
+def stamped(words: "array[int]", stamp: "array[int]", number: int, merged: int = 0) -> "array[int]":
+    """End a command list with the stamp of this submit."""
+    words += stamp
+    words[MERGED_WORD], words[NUMBER_WORD] = merged, number
+    return words
