@@ -113,9 +113,8 @@ test-pipelines: setup
 	$(PYTEST) -m "not pretrained" tests/models --device webgpu
 
 # The other pretrained models, which are 2 GB to download.
-test-models: setup runtime
+test-models: setup
 	$(PYTEST) tests/models --device cpu
-	$(NODE_BIN) $(PYTEST) -m pretrained tests/pages
 
 suite-cpu: setup
 	$(PYTEST) tests/suite tests/surface tests/training --device cpu

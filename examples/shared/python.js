@@ -79,6 +79,17 @@ export class Python {
     return this.#request("call", [name, args], moved);
   }
 
+  /**
+   * Call an async function whose last parameter is the `progress` of a download. That reports to
+   * `onProgress`.
+   * @param {string} name
+   * @param {...unknown} args
+   * @returns {Promise<any>}
+   */
+  callWithProgress(name, ...args) {
+    return this.#request("call_with_progress", [name, args]);
+  }
+
   /** End the interpreter, whatever it is doing. */
   stop() {
     this.#worker.onmessage = null;

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from page_output import emit  # type: ignore[import-not-found]
+from page_output import emit, report  # type: ignore[import-not-found]
 from pyodide.code import eval_code_async
 from pyodide.ffi import to_js
 
@@ -54,6 +54,12 @@ def display(value: object) -> None:
         emit("png", base64.b64encode(value._repr_png_()).decode())
     elif value is not None:
         print(repr(value))
+
+
+def show_progress(file: str, done: int, total: int) -> None:
+    """Move the page's progress bar, as the `progress` of a download."""
+    size = f"{done / 1e6:.1f} of {total / 1e6:.1f} MB" if total else f"{done / 1e6:.1f} MB"
+    report(done / total if total else 0, f"{file.rpartition('/')[2]}: {size}")
 
 
 @entry_point
@@ -107,3 +113,9 @@ async def call(name: str, args: Any) -> object:
     """Call a function that the last script defined."""
     result = namespace[name](*args.to_py())
     return await result if inspect.isawaitable(result) else result
+
+
+@entry_point
+async def call_with_progress(name: str, args: Any) -> object:
+    """Await such a function, giving it `show_progress` as a last argument."""
+    return await namespace[name](*args.to_py(), show_progress)

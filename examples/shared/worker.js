@@ -5,6 +5,12 @@
 
 const PYODIDE = new URL("../../runtime/pyodide/", import.meta.url).href;
 
+/** Where `pw.pipeline` finds the site's copies of Hugging Face's libraries. */
+const ENV = {
+  PYWEB_TENSOR_TOKENIZERS_URL: "../../runtime/scripts/tokenizers.js",
+  PYWEB_TENSOR_JINJA_URL: "../../runtime/scripts/jinja.js",
+};
+
 /** Beyond this many pieces a run's output is dropped, so that an endless loop can be stopped. */
 const MAX_OUTPUTS = 2000;
 
@@ -30,6 +36,14 @@ function emit(kind, text) {
   }
 }
 
+/**
+ * @param {number} done From 0 to 1.
+ * @param {string} label
+ */
+function report(done, label) {
+  send({ type: "progress", done, label });
+}
+
 /** @param {"stdout" | "stderr"} kind */
 function stream(kind) {
   const decoder = new TextDecoder();
@@ -45,15 +59,15 @@ function stream(kind) {
 
 /** Load Python, NumPy and pyweb_tensor, and open a device. */
 async function start() {
-  send({ type: "progress", done: 0.05, label: "Loading Python" });
+  report(0.05, "Loading Python");
   const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
   /** @type {PyodideInterface} */
-  const pyodide = await loadPyodide();
+  const pyodide = await loadPyodide({ env: ENV });
   pyodide.setStdout(stream("stdout"));
   pyodide.setStderr(stream("stderr"));
   pyodide.setStdin({ error: true });
 
-  send({ type: "progress", done: 0.5, label: "Loading NumPy and pyweb_tensor" });
+  report(0.5, "Loading NumPy and pyweb_tensor");
   /** @type {string[]} */
   const failures = [];
   await pyodide.loadPackage("pyweb-tensor", {
@@ -62,10 +76,10 @@ async function start() {
   });
   if (failures.length > 0) throw new Error(failures.join("\n"));
 
-  send({ type: "progress", done: 0.8, label: "Opening the GPU" });
+  report(0.8, "Opening the GPU");
   const source = await fetch(new URL("session.py", import.meta.url));
   pyodide.FS.writeFile("page_session.py", await source.text());
-  pyodide.registerJsModule("page_output", { emit });
+  pyodide.registerJsModule("page_output", { emit, report });
   session = await pyodide.runPythonAsync("import page_session; page_session");
   return session.start();
 }

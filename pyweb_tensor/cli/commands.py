@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
@@ -17,6 +18,8 @@ from pyweb_tensor.cli.guest import bench as guest_bench
 from pyweb_tensor.cli.guest import info as guest_info
 from pyweb_tensor.cli.guest.lenet import SCHEDULERS, Settings
 from pyweb_tensor.cli.harness import GUEST, run_in_browser
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 script_argument = click.argument(
     "script", type=click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -284,3 +287,67 @@ def train(checkpoint: Path | None, resume: str | None, no_tui: bool, **settings:
     given = {name: settings[name] for name in settings if source(name) != ParameterSource.DEFAULT}
     checkpoint = checkpoint or Path(resume or "lenet.safetensors")
     run_training(given, checkpoint, None if resume is None else Path(resume or checkpoint), no_tui)
+
+
+def model_options(default: str) -> Callable[[F], F]:
+    options = (
+        click.option(
+            "-m",
+            "--model",
+            default=default,
+            show_default=True,
+            metavar="NAME",
+            help="A Hub name, a folder or a URL.",
+        ),
+        click.option("--revision", help="A branch, tag or commit on the Hub."),
+        click.option("--dtype", type=click.Choice(["float32", "float16", "bfloat16"])),
+    )
+    return lambda command: options[0](options[1](options[2](command)))
+
+
+@cli.command()
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@model_options("sentence-transformers/all-MiniLM-L6-v2")
+@click.option("--tokenizer", metavar="NAME", help="The model to take the tokenizer from.")
+@click.option("--pooling", type=click.Choice(["mean", "cls", "max"]))
+@click.option("--normalize/--no-normalize", default=None, help="Scale to unit length.")
+@click.option("--prompt-name", help="One of the model's own prompts, such as query.")
+@json_option
+def embed(**options: Any) -> None:
+    """Print a vector for each text, one to a line.
+
+    The model may also be an .onnx file. Without TEXT, each line of the input is one. Pooling and
+    normalization are as the model's files say, unless they are given.
+    """
+    from pyweb_tensor.cli import pretrained
+
+    with in_one_line():
+        pretrained.embed(**options)
+
+
+@cli.command()
+@click.argument("prompt", required=False)
+@model_options("HuggingFaceTB/SmolLM2-135M-Instruct")
+@click.option("-n", "--max-new-tokens", type=click.IntRange(min=0), help="By default 256.")
+@click.option("--temperature", type=float, help="0 takes the likeliest token.")
+@click.option("--top-k", type=int, help="Draw from this many of the likeliest tokens.")
+@click.option("--top-p", type=float, help="Draw from this much of the probability.")
+@click.option("--min-p", type=float, help="Draw from tokens with this share of the best one's.")
+@click.option("--repetition-penalty", type=float, help="Above 1, repeats are less likely.")
+@click.option("--seed", type=click.IntRange(min=0))
+@click.option(
+    "--chat/--no-chat",
+    default=None,
+    help="Answer the prompt, or continue it. The default is to answer if the model can.",
+)
+@click.option("--system", metavar="TEXT", help="The chat's system message.")
+@json_option
+def generate(**options: Any) -> None:
+    """Generate text, and print it as it comes.
+
+    Without PROMPT it reads the input. Sampling is as the model's files say, unless it is given.
+    """
+    from pyweb_tensor.cli import pretrained
+
+    with in_one_line():
+        pretrained.generate(**options)

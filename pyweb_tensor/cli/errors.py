@@ -14,6 +14,7 @@ EXPECTED = (
     TypeError,
     ImportError,
     MemoryError,
+    FloatingPointError,
     DeviceError,
     NotImplementedError,
 )

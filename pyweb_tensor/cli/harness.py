@@ -21,7 +21,7 @@ from playwright.sync_api import Page
 from pyweb_tensor.cli.chromium import launch
 from pyweb_tensor.cli.errors import ToolError
 from pyweb_tensor.cli.host_files import FOLDERS_PREFIX, HostFilesHandler
-from pyweb_tensor.cli.runtime import pyodide_folder
+from pyweb_tensor.cli.runtime import pyodide_folder, script_addresses, scripts_folder
 from pyweb_tensor.cli.server import serve
 from pyweb_tensor.cli.wheel import gather_wheels
 
@@ -34,6 +34,8 @@ PASSED_VARIABLES = (
     "PYWEB_TENSOR_DEVICE",
     "PYTEST_ADDOPTS",
     "HF_ENDPOINT",
+    "PYWEB_TENSOR_JINJA_URL",
+    "PYWEB_TENSOR_TOKENIZERS_URL",
 )
 # Exit codes, as the `timeout` command and shells have them.
 TIMED_OUT = 124
@@ -62,6 +64,7 @@ def run_in_browser(
     base = f"/{secrets.token_urlsafe(16)}"
     shared = _outermost([script.parent, Path.cwd(), *folders])
     prefixes = {f"{base}{FOLDERS_PREFIX}{index}/": folder for index, folder in enumerate(shared)}
+    addresses = script_addresses([script], "../scripts/")
     with tempfile.TemporaryDirectory() as scratch:
         wheels = gather_wheels(packages, Path(scratch))
         mounts = {
@@ -69,6 +72,7 @@ def run_in_browser(
             f"{base}/guest/": GUEST,
             f"{base}/pyodide/": pyodide_folder(),
             **{f"{base}/wheels/{name}/": wheel.parent for name, wheel in wheels.items()},
+            **({f"{base}/scripts/": scripts_folder()} if addresses else {}),
             **prefixes,
         }
         job = {
@@ -77,7 +81,7 @@ def run_in_browser(
             "workingFolder": _guest_path(Path.cwd()),
             "folders": [{"url": url, "path": _guest_path(path)} for url, path in prefixes.items()],
             "wheels": [f"../wheels/{name}/{quote(wheel.name)}" for name, wheel in wheels.items()],
-            "env": _environment(),
+            "env": addresses | _environment(),
             "terminal": sys.stdout.isatty(),
             "jspi": jspi,
         }

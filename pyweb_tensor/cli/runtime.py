@@ -1,8 +1,9 @@
-"""Fetches Pyodide, the wheels that run in it and some digits, once, into the user's cache."""
+"""Fetches Pyodide, what runs in it and some digits, once, into the user's cache."""
 
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,13 @@ import tarfile
 import tempfile
 import urllib.request
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
 
 from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.models.scripts import NPM_CDN, SCRIPTS
 
 PYODIDE_VERSION = "314.0.6"
 PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
@@ -65,6 +67,29 @@ def digits_file() -> Path:
     return entry / "mnist_5k.csv.gz"
 
 
+def scripts_folder() -> Path:
+    """The JavaScript libraries that `pw.pipeline` loads in a browser, with their licences."""
+
+    def fetch(folder: Path) -> None:
+        for script in SCRIPTS:
+            package = f"{script.package}@{script.version}"
+            names = {script.path: script.file_name, "LICENSE": f"{script.file_name}.LICENSE.txt"}
+            if npm := shutil.which("npm"):
+                _unpack_from_npm(npm, package, names, folder)
+            else:
+                _download(f"{NPM_CDN}{package}", names, folder, "install npm")
+
+    versions = "-".join(script.version for script in SCRIPTS)
+    return _cached(f"scripts-{versions}", "Hugging Face's JavaScript tokenizer", fetch)
+
+
+def script_addresses(sources: Iterable[Path], folder_url: str) -> dict[str, str]:
+    """The variables that lead to a copy of `scripts_folder`; none if no source needs that."""
+    if not any(re.search(rb"\bpipeline\b", path.read_bytes()) for path in sources):
+        return {}
+    return {script.variable: folder_url + script.file_name for script in SCRIPTS}
+
+
 def _cached(name: str, description: str, fill: Callable[[Path], None]) -> Path:
     """An entry appears whole or not at all, even with an interrupted or a second process."""
     cache = Path(
@@ -89,33 +114,36 @@ def _cached(name: str, description: str, fill: Callable[[Path], None]) -> Path:
 
 def _fetch_pyodide(folder: Path) -> None:
     mirror = os.environ.get("PYWEB_TENSOR_PYODIDE_URL")
+    names = {name: name for name in PYODIDE_FILES}
     if not mirror and (npm := shutil.which("npm")):
-        _unpack_from_npm(npm, folder)
+        _unpack_from_npm(npm, f"pyodide@{PYODIDE_VERSION}", names, folder)
     else:
-        _download(mirror or PYODIDE_CDN, folder)
+        remedy = f"set PYWEB_TENSOR_PYODIDE_URL to a mirror of Pyodide {PYODIDE_VERSION}"
+        _download(mirror or PYODIDE_CDN, names, folder, remedy)
     _pip_download([NUMPY_REQUIREMENT], folder)
     _lock_numpy_alone(folder)
 
 
-def _unpack_from_npm(npm: str, folder: Path) -> None:
-    _call([npm, "pack", f"pyodide@{PYODIDE_VERSION}"], folder.parent, "npm could not fetch Pyodide")
-    with tarfile.open(folder.parent / f"pyodide-{PYODIDE_VERSION}.tgz") as archive:
-        for name in PYODIDE_FILES:
-            member = archive.extractfile(f"package/{name}")
+def _unpack_from_npm(npm: str, package: str, names: Mapping[str, str], folder: Path) -> None:
+    """`names` has what to call each file in `folder`, by its path in the package."""
+    _call([npm, "pack", package], folder.parent, f"npm could not fetch {package}")
+    packed = package.removeprefix("@").replace("/", "-").replace("@", "-")
+    with tarfile.open(folder.parent / f"{packed}.tgz") as archive:
+        for path, name in names.items():
+            member = archive.extractfile(f"package/{path}")
             assert member is not None
             (folder / name).write_bytes(member.read())
 
 
-def _download(base_url: str, folder: Path) -> None:
-    for name in PYODIDE_FILES:
-        url = f"{base_url.rstrip('/')}/{name}"
+def _download(base_url: str, names: Mapping[str, str], folder: Path, remedy: str) -> None:
+    for path, name in names.items():
+        url = f"{base_url.rstrip('/')}/{path}"
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 (folder / name).write_bytes(response.read())
         except (OSError, ValueError) as error:
             raise ToolError(
-                f"cannot download {url}: {error}. Check the connection, or set "
-                f"PYWEB_TENSOR_PYODIDE_URL to a mirror of Pyodide {PYODIDE_VERSION}."
+                f"cannot download {url}: {error}. Check the connection, or {remedy}."
             ) from error
 
 

@@ -10,9 +10,8 @@ from pyweb_tensor.engine.contents import Contents
 from pyweb_tensor.io import safetensors, shards
 from pyweb_tensor.io.entries import listed
 from pyweb_tensor.io.files import impostor, replacing
-from pyweb_tensor.io.sources import WEIGHTS, ModelSource
+from pyweb_tensor.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
 
-ONNX_MODELS = ("onnx/model.onnx", "model.onnx")
 SETTINGS = (
     *("config.json", "generation_config.json", "preprocessor_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"),

@@ -21,6 +21,7 @@ __all__ = ["ModelSource", "Progress"]
 
 T = TypeVar("T")
 WEIGHTS = "model.safetensors"
+ONNX_MODELS = ("onnx/model.onnx", "model.onnx")
 
 
 class ModelSource:

@@ -2,7 +2,6 @@
 
 import io
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,19 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DTypeError, FormatError, ShapeError
-from pyweb_tensor.engine.download import Download, is_url
+from pyweb_tensor.engine.contents import Promised
 from pyweb_tensor.engine.reading import read
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.models.scripts import Promised
+from pyweb_tensor.io.files import with_contents
 
 
 def rgb(picture: Any) -> Steps[Array]:
     """`(height, width, 3)`. Alpha is dropped, as `transformers` does."""
     name = "the data"
-    if is_url(picture):
-        name, picture = picture, (yield Download(picture))
-    elif isinstance(picture, (str, os.PathLike)):
-        name, picture = str(picture), Path(picture).read_bytes()
+    if isinstance(picture, (str, os.PathLike)):
+        name = os.fspath(picture)
+        picture = yield from with_contents(name, lambda file: file.head(file.size), None)
     if browser.is_js(picture):
         is_file = hasattr(picture, "arrayBuffer") or hasattr(picture, "byteLength")
         pixels = (
@@ -92,7 +90,7 @@ def _in_browser(file: Any, name: str) -> Steps[Array]:
 
     blob = js.Blob.new(to_js([file if browser.is_js(file) else bytes(file)]))
     try:
-        bitmap = yield Promised(js.createImageBitmap(blob, colorSpaceConversion="none"))
+        bitmap = yield Promised(lambda: js.createImageBitmap(blob, colorSpaceConversion="none"))
     except JsException as error:
         raise FormatError(f"classify: cannot read {name} as a picture: {error.message}") from None
     try:

@@ -8,7 +8,6 @@ import numpy as np
 from pyweb_tensor.core.dtypes import Array
 
 FRACTION_BITS = 22  # Of the weights, which are in fixed point.
-VERY_TALL = 100  # A picture that is this many times as high as wide has its height cut first.
 
 
 class Filter(NamedTuple):
@@ -30,8 +29,9 @@ FILTERS = {
 
 def resize(pixels: Array, size: tuple[int, int], crop: tuple[int, int], kernel: Filter) -> Array:
     """The middle `crop` of `(height, width, channels)` at another `size`. The rest is not made."""
-    height, width, _ = pixels.shape
-    for axis in (0, 1) if height > VERY_TALL * width and size[0] < height else (1, 0):
+    # Each pass rounds, so their order shows. This is the one that Pillow 13 takes.
+    fewer_rows, fewer_columns = pixels.shape[0] - size[0], pixels.shape[1] - size[1]
+    for axis in (0, 1) if fewer_rows > max(2 * fewer_columns, 0) else (1, 0):
         first = (size[axis] - crop[axis]) // 2
         wanted = np.arange(first, first + crop[axis])
         pixels = _resampled(pixels.swapaxes(0, axis), size[axis], wanted, kernel).swapaxes(0, axis)

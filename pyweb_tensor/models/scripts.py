@@ -3,9 +3,10 @@
 import os
 from typing import Any, NamedTuple
 
-from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.core.errors import CannotBlockError
+from pyweb_tensor.engine.contents import Promised
+
+NPM_CDN = "https://cdn.jsdelivr.net/npm/"
 
 
 class Script(NamedTuple):
@@ -21,19 +22,15 @@ class Script(NamedTuple):
         """What a site that bundles it calls it."""
         return f"{self.package.rpartition('/')[2]}.js"
 
-    @property
-    def public_url(self) -> str:
-        return f"https://cdn.jsdelivr.net/npm/{self.package}@{self.version}/{self.path}"
-
     def load(self) -> Steps[Any]:
         """The module."""
         from pyodide.code import run_js
         from pyodide.ffi import JsException
 
-        url = os.environ.get(self.variable, self.public_url)
+        url = os.environ.get(self.variable, f"{NPM_CDN}{self.package}@{self.version}/{self.path}")
         try:
             start = run_js("(url) => import(new URL(url, globalThis.location?.href).href)")
-            return (yield Promised(start(url)))
+            return (yield Promised(lambda: start(url)))
         except JsException as error:
             raise OSError(
                 f"cannot load {self.package} from {url} ({error.message}); set "
@@ -46,18 +43,3 @@ TOKENIZERS = Script(
 )
 JINJA = Script("@huggingface/jinja", "0.5.13", "dist/index.js", "PYWEB_TENSOR_JINJA_URL")
 SCRIPTS = (TOKENIZERS, JINJA)
-
-
-class Promised:
-    """A request for the value of a JS promise."""
-
-    def __init__(self, promise: Any) -> None:
-        self._promise = promise
-
-    def block(self) -> Any:
-        if not browser.can_suspend():
-            raise CannotBlockError("Python cannot wait for the browser here; await `run_async`")
-        return browser.suspend(self._promise)
-
-    async def wait(self) -> Any:
-        return await self._promise

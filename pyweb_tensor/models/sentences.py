@@ -36,10 +36,11 @@ class Recipe(NamedTuple):
         return F.normalize(x, dim=-1) if self.normalize else x
 
 
-def load_recipe(source: ModelSource) -> Steps[Recipe]:
+def load_recipe(source: ModelSource, mode: str | None) -> Steps[Recipe]:
+    """A `mode` of pooling overrides the files'."""
     listed = yield from read_json(source, "modules.json", None)
     if listed is None:
-        return Recipe()
+        return Recipe(mode or "mean")
     if not isinstance(listed, list):
         raise FormatError(f"modules.json of {source.name} has to hold a list")
     modules = [Config(module, "modules.json") for module in listed]
@@ -57,7 +58,7 @@ def load_recipe(source: ModelSource) -> Steps[Recipe]:
     encoder.require(model_args={}, tokenizer_args={}, config_args={})
     usage.require(truncate_dim=None)
     return Recipe(
-        _mode(pooling),
+        mode or _mode(pooling),
         "Normalize" in kinds,
         encoder.get("max_seq_length"),
         encoder.get("do_lower_case", False),

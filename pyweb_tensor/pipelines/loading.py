@@ -1,70 +1,159 @@
 """Putting a pipeline together. Whatever can be refused is, before the weights are fetched."""
 
-from typing import Any
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.core.dtypes import DType
+from pyweb_tensor.engine.contents import Progress, Promised
 from pyweb_tensor.engine.devices import devices
+from pyweb_tensor.engine.download import is_url
 from pyweb_tensor.engine.reading import synchronize
-from pyweb_tensor.io.sources import ModelSource
-from pyweb_tensor.models import architectures
+from pyweb_tensor.io.sources import ONNX_MODELS, ModelSource
+from pyweb_tensor.models.architectures import (
+    CLASSIFY,
+    EMBED,
+    GENERATE,
+    architecture,
+    build,
+    precision,
+)
 from pyweb_tensor.models.chat import load_chat
 from pyweb_tensor.models.config import Config
+from pyweb_tensor.models.exported import ExportedEncoder
 from pyweb_tensor.models.files import read_config
 from pyweb_tensor.models.preprocessing import Preprocessor
 from pyweb_tensor.models.sampling import UNSUPPORTED
-from pyweb_tensor.models.sentences import load_recipe
+from pyweb_tensor.models.sentences import POOLINGS, Recipe, load_recipe
 from pyweb_tensor.models.tokenizer import load_tokenizer
 from pyweb_tensor.pipelines.classification import ImageClassification
 from pyweb_tensor.pipelines.embedding import FeatureExtraction
 from pyweb_tensor.pipelines.generation import TextGeneration
 
 
-def load(task: str, model: Any, dtype: Any, revision: str | None, progress: Any) -> Steps[Any]:
+class Options(NamedTuple):
+    dtype: Any
+    revision: str | None
+    progress: Progress | None
+    tokenizer: Any
+    pooling: str | None
+    normalize: bool | None
+
+    def tokenizer_source(self, default: ModelSource) -> ModelSource:
+        return ModelSource(self.tokenizer, progress=self.progress) if self.tokenizer else default
+
+    def refuse(self, where: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                raise ValueError(f"pipeline: {name} does not apply to {where}")
+
+
+def load(task: str, model: Any, options: Options) -> Steps[Any]:
     if task not in TASKS:
         raise ValueError(f"pipeline: no task is named {task!r}; the choices are {', '.join(TASKS)}")
-    dtype = architectures.precision(dtype)
+    if options.pooling not in (None, *POOLINGS):
+        raise ValueError(
+            f"pipeline: pooling has to be in {list(POOLINGS)}, got {options.pooling!r}"
+        )
+    if task != EMBED:
+        options.refuse(task, "pooling", "normalize")
+    if options.dtype is not None:
+        precision(options.dtype)
     yield from devices.open_default()
-    source = ModelSource(model, revision=revision, progress=progress)
+    name = os.fspath(model)
+    if (urlsplit(name).path if is_url(name) else name).lower().endswith(".onnx"):
+        if task != EMBED:
+            raise NotImplementedError(f"pipeline: an ONNX file does only {EMBED}; see pw.onnx")
+        return (yield from _onnx_file(name, options))
+    source = ModelSource(model, revision=options.revision, progress=options.progress)
     config = yield from read_config(source, "config.json", required=True)
-    architectures.architecture(config, task)
-    return (yield from TASKS[task](source, config, dtype))
+    architecture(config, task)
+    return (yield from TASKS[task](source, config, options))
 
 
-def _model(source: ModelSource, config: Config, dtype: DType) -> Steps[Any]:
-    model = architectures.build(config, (yield from source.load_weights()), dtype)
+def _model(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    dtype = "float32" if options.dtype is None else options.dtype
+    model = build(config, (yield from source.load_weights()), dtype)
     yield from synchronize()
     pw.empty_cache()  # What the weights were converted from.
     return model
 
 
-def _extraction(source: ModelSource, config: Config, dtype: DType) -> Steps[Any]:
-    recipe = yield from load_recipe(source)
-    tokenizer = yield from load_tokenizer(source)
-    model = yield from _model(source, config, dtype)
+def _recipe(source: ModelSource, options: Options) -> Steps[Recipe]:
+    recipe = yield from load_recipe(source, options.pooling)
+    return recipe if options.normalize is None else recipe._replace(normalize=options.normalize)
+
+
+def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    recipe = yield from _recipe(source, options)
+    tokenizer = yield from load_tokenizer(options.tokenizer_source(source))
+    try:
+        model = yield from _model(source, config, options)
+    except FileNotFoundError:
+        for name in ONNX_MODELS:
+            with suppress(FileNotFoundError):
+                model = yield from _exported(
+                    (yield from source.locate(name)), config, recipe, options
+                )
+                return FeatureExtraction(model, model, tokenizer, recipe)
+        raise
     encode = pw.jit(lambda ids: recipe.pool(model(ids), ids))
     return FeatureExtraction(model, encode, tokenizer, recipe)
 
 
-def _generation(source: ModelSource, config: Config, dtype: DType) -> Steps[Any]:
+def _onnx_file(file: str, options: Options) -> Steps[Any]:
+    """Its settings are beside it, or above it if it is in a folder named onnx, as on the Hub."""
+    options.refuse("an ONNX file", "revision")
+    if not is_url(file) and not Path(file).expanduser().is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    source, _ = ModelSource.beside(
+        file if is_url(file) else Path(file).expanduser().absolute(), options.progress
+    )
+    folder, _, query = source.name.partition("?") if is_url(file) else (source.name, "", "")
+    if Path(folder).name == "onnx" and (yield from source.read("tokenizer.json")) is None:
+        above = folder.removesuffix("onnx") + (query and f"?{query}")
+        source = ModelSource(above, progress=options.progress)
+    source = options.tokenizer_source(source)
+    config = yield from read_config(source, "config.json")
+    recipe = yield from _recipe(source, options)
+    tokenizer = yield from load_tokenizer(source)
+    model = yield from _exported(file, config, recipe, options)
+    return FeatureExtraction(model, model, tokenizer, recipe)
+
+
+def _exported(file: Any, config: Config, recipe: Recipe, options: Options) -> Steps[Any]:
+    session = yield Promised(
+        lambda: pw.onnx.InferenceSession.create(file, progress=options.progress)
+    )
+    options.refuse("an ONNX model, which has its own", "dtype")
+    is_own_recipe = options.pooling is None and options.normalize is None
+    return ExportedEncoder(session, config, recipe, is_own_recipe)
+
+
+def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     settings = yield from read_config(source, "generation_config.json")
     settings = settings if settings.values else config
     settings.require(**UNSUPPORTED)
-    tokenizer = yield from load_tokenizer(source)
-    chat = yield from load_chat(source, tokenizer.config)
-    return TextGeneration((yield from _model(source, config, dtype)), tokenizer, chat, settings)
+    words = options.tokenizer_source(source)
+    tokenizer = yield from load_tokenizer(words)
+    chat = yield from load_chat(words, tokenizer.config)
+    return TextGeneration((yield from _model(source, config, options)), tokenizer, chat, settings)
 
 
-def _classification(source: ModelSource, config: Config, dtype: DType) -> Steps[Any]:
+def _classification(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    options.refuse(CLASSIFY, "tokenizer")
     config.require(num_channels=3)
     settings = yield from read_config(source, "preprocessor_config.json", required=True)
     preprocess = Preprocessor(settings, config["model_type"])
-    return ImageClassification((yield from _model(source, config, dtype)), config, preprocess)
+    return ImageClassification((yield from _model(source, config, options)), config, preprocess)
 
 
-TASKS = {
-    architectures.EMBED: _extraction,
-    architectures.GENERATE: _generation,
-    architectures.CLASSIFY: _classification,
+TASKS: dict[str, Callable[[ModelSource, Config, Options], Steps[Any]]] = {
+    EMBED: _extraction,
+    GENERATE: _generation,
+    CLASSIFY: _classification,
 }

@@ -164,3 +164,34 @@ def test_bad_input_writes_nothing(cli, assert_refused, tmp_path, write_files, so
     before = snapshot(write_files(tmp_path, {"home/app.py": source, "a/x": "a", "b/x": "b"}))
     assert_refused(cli("export", "app.py", *args, cwd=tmp_path / "home"), *words)
     assert snapshot(tmp_path) == before
+
+
+def test_only_a_script_with_a_pipeline_gets_the_tokenizer(cli, site, tmp_path, write_files):
+    write_files(tmp_path, {"app.py": "import pyweb_tensor as pw\nawait pw.pipeline(...)"})
+    assert cli("export", "app.py", cwd=tmp_path).returncode == 0
+    addresses = json.loads((tmp_path / "dist/app.json").read_text())["env"].values()
+    assert [(tmp_path / "dist/web" / url).is_file() for url in addresses] == [True, True]
+    assert not any((site / "web" / url).exists() for url in addresses)
+
+
+@pytest.mark.slow
+def test_an_exported_pipeline_needs_no_other_host(cli, browser, tmp_path, write_files):
+    from tests.models import tiny_models as tiny
+
+    folder = tmp_path / "model"
+    model = tiny.save_model(folder, tiny.transformers.AutoModelForCausalLM, "gpt2", tiny.GPT2)
+    tokenizer = tiny.save_tokenizer(folder, chat_template=tiny.TEMPLATE)
+    chat = [{"role": "user", "content": "Grüße"}]
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    script = f"""\
+import pyweb_tensor as pw
+generate = await pw.pipeline("text-generation", "model")
+stream = generate.stream({chat}, max_new_tokens=6)
+list(stream)
+print(stream.tokens)
+"""
+    write_files(tmp_path, {"app.py": script})
+    assert cli("export", "app.py", "--assets", "model", cwd=tmp_path).returncode == 0
+    with serve({"/app/": tmp_path / "dist"}) as origin, browser.new_context() as context:
+        page = open_app(context, f"{origin}/app/")
+        assert page.inner_text("#output").strip() == str(tiny.reference_tokens(model, ids, 6))

@@ -7,15 +7,11 @@ import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
-from tiny_models import edit, load, picture, save_model
+from tiny_models import LABELS, RESNET, VIT, edit, load, picture, save_model
 
 import pyweb_tensor as pw
 from pyweb_tensor.models.resampling import FILTERS, resize
 
-LABELS = {"id2label": dict(enumerate(["cat", "dog", "eel", "fox"]))}
-RESNET = LABELS | {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 2]}
-VIT = LABELS | {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
-VIT |= {"intermediate_size": 32, "image_size": 32, "patch_size": 8}
 VARIANTS = {
     "basic": ("resnet", RESNET | {"layer_type": "basic"}),
     "bottleneck": ("resnet", RESNET),

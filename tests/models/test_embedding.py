@@ -134,6 +134,6 @@ def test_other_mistakes_are_named(tmp_path):
     add_modules(tmp_path, ["Pooling", "Dense"], {})
     with pytest.raises(NotImplementedError, match="Dense"):
         load("feature-extraction", tmp_path)
-    (tmp_path / "config.json").write_text("<!doctype html>")
-    with pytest.raises(pw.FormatError, match=r"not JSON.*doctype"):
+    (tmp_path / "config.json").write_text("{cut")
+    with pytest.raises(pw.FormatError, match=r"not JSON.*cut"):
         load("feature-extraction", tmp_path)

@@ -8,6 +8,7 @@ import transformers
 from tiny_models import (
     GPT2,
     LLAMA,
+    TEMPLATE,
     edit,
     generated,
     load,
@@ -52,12 +53,6 @@ VARIANTS = {
     "qwen2": ("qwen2", LLAMA),
     "qwen3": ("qwen3", LLAMA),
 }
-TEMPLATE = """{{ bos_token }}
-{% for message in messages %}
-  {% if message.role == 'tool' %}{{ raise_exception('no tools') }}{% endif %}
-{{ message.role }}: {{ message.content | tojson }}{{ eos_token }}
-{% endfor %}
-{% if add_generation_prompt %}assistant:{% endif %}"""
 
 
 def save(folder, variant="gpt2-untied", **changes):

@@ -34,6 +34,13 @@ def test_embeddings(name, count, limit, normalize):
 
 
 @pytest.mark.pretrained
+def test_an_onnx_export_gives_the_same_embeddings():
+    exported = load("feature-extraction", "Xenova/all-MiniLM-L6-v2", normalize=True)
+    original = load("feature-extraction", "sentence-transformers/all-MiniLM-L6-v2")
+    np.testing.assert_allclose(exported(TEXTS[:2]).numpy(), original(TEXTS[:2]).numpy(), atol=1e-4)
+
+
+@pytest.mark.pretrained
 @pytest.mark.parametrize(
     ("name", "prompt"),
     [

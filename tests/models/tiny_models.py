@@ -24,6 +24,16 @@ ENDLESS = {"bos_token_id": 0, "eos_token_id": None}
 GPT2 = {"vocab_size": VOCAB, "n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 400} | ENDLESS
 LLAMA = ENCODER | ENDLESS | {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
 LLAMA["max_position_embeddings"] = 400
+LABELS = {"id2label": dict(enumerate(["cat", "dog", "eel", "fox"]))}
+RESNET = LABELS | {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 2]}
+VIT = LABELS | {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
+VIT |= {"intermediate_size": 32, "image_size": 32, "patch_size": 8}
+TEMPLATE = """{{ bos_token }}
+{% for message in messages %}
+  {% if message.role == 'tool' %}{{ raise_exception('no tools') }}{% endif %}
+{{ message.role }}: {{ message.content | tojson }}{{ eos_token }}
+{% endfor %}
+{% if add_generation_prompt %}assistant:{% endif %}"""
 
 transformers.logging.disable_progress_bar()
 

@@ -37,17 +37,18 @@ def visit(chromium, site_url):
     """Opens a page. Leaving it fails on any outside request, missing file or uncaught error.
 
     `in_worker` is JavaScript that runs in the page's Python worker before anything else.
+    Files may be missing whose addresses contain `optional`.
     """
 
     @contextlib.contextmanager
-    def open_page(path, *, base=site_url, in_worker="", **options):
+    def open_page(path, *, base=site_url, in_worker="", optional=None, **options):
         def prefix_worker(route):
             response = route.fetch()
             route.fulfill(response=response, body=f"{in_worker};\n{response.text()}")
 
         with chromium.new_context(base_url=base, **options) as context:
             context.set_default_timeout(TIMEOUT)
-            problems = watch(context, base)
+            problems = watch(context, base, optional)
             if in_worker:
                 context.route("**/shared/worker.js", prefix_worker)
             page = context.new_page()

@@ -35,7 +35,7 @@ def build_site(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def watch(context, base):
+def watch(context, base, optional=None):
     """A list that gathers whatever a self-contained, working page would not do."""
     problems = []
     heartbeat = urljoin(base, "/api/service-worker-heartbeat")  # JupyterLite's, to its own worker.
@@ -45,7 +45,7 @@ def watch(context, base):
             problems.append(f"request outside the site: {request.url}")
 
     def on_response(response):
-        if response.status >= 400:
+        if response.status >= 400 and not (optional and optional in response.url):
             problems.append(f"status {response.status}: {response.url}")
 
     context.on("request", on_request)

@@ -2,7 +2,13 @@
 
 import { download, startPython } from "./python.js";
 
-/** @typedef {{script: string, versions: Record<string, string>, sizes: Record<string, number>}} Manifest */
+/**
+ * @typedef {object} Manifest
+ * @property {string} script
+ * @property {Record<string, string>} env
+ * @property {Record<string, string>} versions
+ * @property {Record<string, number>} sizes
+ */
 
 const HOME = "/app";
 
@@ -39,7 +45,8 @@ function watchDownloads(total) {
 
 async function main() {
   /** @type {Manifest} */
-  const { script, versions, sizes } = JSON.parse(new TextDecoder().decode(await load("app.json")));
+  const manifest = JSON.parse(new TextDecoder().decode(await load("app.json")));
+  const { script, env, versions, sizes } = manifest;
   const names = Object.keys(sizes);
   // Modules are imported, not fetched, so their bytes are never seen.
   const fetched = names.filter((name) => !/^(web\/|pyodide\/.*\.mjs$)/.test(name));
@@ -51,6 +58,7 @@ async function main() {
     startPython({
       folder: new URL("../pyodide/", import.meta.url),
       wheels: Promise.all(names.filter((name) => name.startsWith("wheels/")).map(load)),
+      env,
       launcher: load("guest/launch.py"),
       write: (type, bytes) => send({ type, text: decoders[type].decode(bytes, { stream: true }) }),
     }),

@@ -1,0 +1,98 @@
+"""`embed` and `generate`, and ONNX encoders."""
+
+import json
+
+import numpy as np
+import pytest
+import transformers
+from click.testing import CliRunner
+from tiny_models import (
+    ENCODER,
+    LLAMA,
+    TEMPLATE,
+    load,
+    reference_tokens,
+    reference_vectors,
+    save_model,
+    save_tokenizer,
+)
+
+from pyweb_tensor.cli.commands import cli
+from pyweb_tensor.cli.errors import ToolError
+
+TEXTS = ["one", "naïve two"]
+
+
+def run(*args, **options):
+    return CliRunner().invoke(cli, [*map(str, args)], catch_exceptions=False, **options).stdout
+
+
+def test_embed_prints_a_line_for_each_text_or_json(tmp_path):
+    model = save_model(tmp_path, transformers.AutoModel, "bert", ENCODER)
+    tokenizer = save_tokenizer(tmp_path, "<s> $A </s>")
+    expected = reference_vectors(model, tokenizer, TEXTS, 50)
+    lines = run("embed", "-m", tmp_path, *TEXTS).splitlines()
+    np.testing.assert_allclose(np.loadtxt(lines), expected, atol=1e-4)
+    for encoding in ("utf-8-sig", "utf-16"):
+        piped = "".join(f"{text}\r\n" for text in TEXTS).encode(encoding)
+        found = json.loads(run("embed", "-m", tmp_path, "--json", input=piped))
+        assert found["texts"] == TEXTS
+        np.testing.assert_allclose(found["embeddings"], expected, atol=1e-4)
+    lines = run("embed", "-m", tmp_path, "--pooling", "cls", "--normalize", *TEXTS).splitlines()
+    expected = reference_vectors(model, tokenizer, TEXTS, 50, "cls", True)
+    np.testing.assert_allclose(np.loadtxt(lines), expected, atol=1e-4)
+
+    with pytest.raises(ToolError, match="give TEXT"):
+        run("embed", "-m", tmp_path)
+    with pytest.raises(ToolError, match="is a model for feature-extraction"):
+        run("generate", "-m", tmp_path, "text")
+    with pytest.raises(ToolError, match="there is no file"):
+        run("embed", "-m", tmp_path / "model.onnx", "text")
+
+
+def test_generate_answers_or_continues(tmp_path):
+    model = save_model(tmp_path, transformers.AutoModelForCausalLM, "llama", LLAMA)
+    tokenizer = save_tokenizer(tmp_path, chat_template=TEMPLATE)
+    ids = tokenizer("Hello, world").input_ids
+    expected = tokenizer.decode(ids + reference_tokens(model, ids, 5), skip_special_tokens=True)
+    assert run("generate", "-m", tmp_path, "-n", 5, "--no-chat", "Hello, world") == expected + "\n"
+
+    chat = [{"role": "system", "content": "Be"}, {"role": "user", "content": "Hi"}]
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    found = run("generate", "-m", tmp_path, "-n", 5, "--system", "Be", "--json", input="Hi\n")
+    assert json.loads(found)["tokens"] == reference_tokens(model, ids, 5)
+    with pytest.raises(ToolError, match="top_p"):
+        run("generate", "-m", tmp_path, "--top-p", 2, "Hi")
+
+
+def save_onnx_encoder(path, table):
+    """One whose hidden states are rows of a table."""
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    inputs = [
+        helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"])
+        for name in ("input_ids", "attention_mask")
+    ]
+    output = helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, None)
+    lookup = helper.make_node("Gather", ["table", "input_ids"], [output.name])
+    weights = [numpy_helper.from_array(table, "table")]
+    graph = helper.make_graph([lookup], "encoder", inputs, [output], weights)
+    path.parent.mkdir(exist_ok=True)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def test_an_onnx_encoder_finds_its_tokenizer(tmp_path):
+    folder, table = tmp_path / "model", np.random.default_rng(0).random((259, 4), np.float32)
+    tokenizer = save_tokenizer(folder, "<s> $A </s>")
+    (folder / "config.json").write_text('{"model_type": "bert"}')
+    expected = [table[tokenizer(text).input_ids].mean(0) for text in TEXTS]
+    inside, apart = folder / "onnx/model.onnx", tmp_path / "apart.onnx"
+    for path in (inside, apart):
+        save_onnx_encoder(path, table)
+    for options in ([inside], [folder], [apart, "--tokenizer", folder]):
+        lines = run("embed", "-m", *options, *TEXTS).splitlines()
+        np.testing.assert_allclose(np.loadtxt(lines), expected, atol=1e-6)
+    with pytest.raises(FileNotFoundError, match=r"tokenizer\.json"):
+        load("feature-extraction", apart)
+    with pytest.raises(ValueError, match="dtype does not apply"):
+        load("feature-extraction", inside, dtype="float16")

@@ -1,0 +1,114 @@
+"""The pages that run a pretrained model, which a server on loopback gives them."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from pyweb_tensor.cli.server import serve
+from tests.pages.driving import NO_JSPI, assert_accessible, settle, started
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+PASSAGES = ["Knead the dough, naïvely 🙂", "<b>Restart</b> the router.", "The train leaves at 11."]
+QUERY = "My internet is down"
+RECORD_PROGRESS = """() => {
+    window.reports = [];
+    new MutationObserver(() => reports.push([bar.value, fetched.textContent]))
+        .observe(fetched, { childList: true });
+}"""
+
+
+@pytest.fixture
+def loaded(visit, site_folder):
+    """Opens a page, and has it load the model in a folder."""
+
+    @contextlib.contextmanager
+    def open_page(path, folder, **options):
+        with (
+            serve({"/": site_folder, "/model/": Path(folder)}) as origin,
+            visit(path, base=f"{origin}/", optional="/model/", **options) as page,
+        ):
+            started(page).evaluate(RECORD_PROGRESS)
+            page.get_by_label("Model: a name").fill(f"{origin}/model")
+            page.get_by_role("button", name="Load").click()
+            expect(page.locator("#fetched")).to_have_text(re.compile("Loaded|No model"))
+            settle(page)
+            assert page.text_content("#problem") == ""
+            yield page
+
+    return open_page
+
+
+def ranked(page):
+    texts = page.locator(".ranking span:first-child").all_inner_texts()
+    scores = [float(x.rstrip("%")) for x in page.locator(".ranking code").all_inner_texts()]
+    return dict(zip(texts, scores, strict=True))
+
+
+def test_semantic_search_with_the_real_model(loaded):
+    from huggingface_hub import snapshot_download
+
+    from tests.models.tiny_models import reference_vectors, transformers
+
+    folder = snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
+    model = transformers.AutoModel.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    query, *vectors = reference_vectors(model, tokenizer, [QUERY, *PASSAGES], 256, normalize=True)
+
+    with loaded("search.html", folder, in_worker=NO_JSPI) as page:
+        reports = page.evaluate("reports")
+        assert any(0 < done < 1 and "safetensors: " in label for done, label in reports), reports
+        page.get_by_label("Your text").fill("\n\n".join(PASSAGES))
+        page.get_by_role("button", name="Search").click()
+        expect(page.locator(".ranking li")).to_have_count(3)
+        scores = ranked(page)
+        assert next(iter(scores)) == PASSAGES[1]
+        assert [scores[text] for text in PASSAGES] == pytest.approx(vectors @ query, abs=1e-3)
+        assert_accessible(page)
+
+
+@pytest.mark.slow
+def test_a_picture_is_named(loaded, tmp_path):
+    from PIL import Image
+
+    from tests.models.tiny_models import VIT, picture, save_model, transformers
+
+    model = save_model(tmp_path, transformers.AutoModelForImageClassification, "vit", VIT)
+    processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 32})
+    processor.save_pretrained(tmp_path)
+    image = Image.fromarray(picture(120, 160))
+    image.save(tmp_path / "mine.png")
+    scores = model(**processor(image, return_tensors="pt")).logits.softmax(1)[0] * 100
+    expected = dict(zip(VIT["id2label"].values(), scores.tolist(), strict=True))
+
+    with loaded("classify.html", tmp_path, in_worker=NO_JSPI) as page:
+        page.get_by_label("Your picture").first.set_input_files(tmp_path / "config.json")
+        expect(page.locator("#problem")).to_contain_text("as a picture")
+        page.locator("#file").set_input_files(tmp_path / "mine.png")
+        expect(page.locator(".ranking li")).to_have_count(4)
+        assert ranked(page) == pytest.approx(expected, abs=0.06)
+        assert_accessible(page)
+
+
+@pytest.mark.slow
+def test_an_answer_is_streamed_and_can_be_stopped(loaded, tmp_path):
+    from tests.models import tiny_models as tiny
+
+    model = tiny.save_model(tmp_path, tiny.transformers.AutoModelForCausalLM, "llama", tiny.LLAMA)
+    tokenizer = tiny.save_tokenizer(tmp_path, chat_template=tiny.TEMPLATE)
+    chat = [{"role": "user", "content": "Why is the sky blue?"}]
+    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    expected = tokenizer.decode(tiny.reference_tokens(model, ids, 256), skip_special_tokens=True)
+
+    with loaded("generate.html", tmp_path, in_worker=NO_JSPI) as page:
+        page.locator("#temperature").fill("0")
+        page.get_by_role("button", name="Generate").click()
+        page.wait_for_function("document.getElementById('text')?.textContent.length > 20")
+        page.get_by_role("button", name="Stop").click()
+        settle(page)
+        text = page.text_content("#text")
+        assert expected.startswith(text)
+        assert len(text) < len(expected)
+        assert_accessible(page)
