@@ -9,6 +9,7 @@ nav:
   - Differences from NumPy: differences.md
   - Training: training.md
   - Weights: weights.md
+  - Pretrained models: models.md
   - WGSL and the page's GPU: interop.md
   - API reference: api.md
   - Browser support: browser-support.md
