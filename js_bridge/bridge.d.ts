@@ -43,6 +43,7 @@ interface PywebTensorBridge {
   Reader: new (player: BridgePlayer) => object;
   BindGroups: new (create: (key: Uint32Array) => GPUBindGroup) => BridgeBindGroups;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
+  Stopwatch: new (device: GPUDevice) => object;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;
   openWasm(heap: BridgeHeap): object | string;
   openWebGl(heap: BridgeHeap): object | string;

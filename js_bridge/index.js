@@ -9,3 +9,4 @@ import "./player.js";
 import "./adapter.js";
 import "./wasm.js";
 import "./webgl.js";
+import "./stopwatch.js";

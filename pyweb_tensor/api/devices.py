@@ -33,6 +33,7 @@ async def init(
     portable: bool | None = None,
     threads: int | None = None,
     gpu_device: Any = None,
+    tune: bool | None = None,
 ) -> Device:
     """Open a device and make it the default. Needed only where Python cannot block for it.
 
@@ -48,7 +49,11 @@ async def init(
             as `PYWEB_TENSOR_THREADS`, or else as one for each core, up to 8.
         gpu_device: The page's own `GPUDevice`, or wgpu's on the desktop, to compute on. Tensors
             can then share buffers with the code that opened it.
+        tune: Whether to time a few kernels for each product that keeps running, and switch to the
+            fastest. It starts as true. Without it, a product rounds the same way on every run.
     """
+    if tune is not None:
+        _devices.set_tuning(bool(tune))
     if threads is not None:
         await run_async(_devices.set_threads(threads))
     if gpu_device is not None:

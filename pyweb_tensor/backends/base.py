@@ -50,6 +50,7 @@ class Backend(ABC):
         self.confirmed = 0  # Every submit up to this number is known to have run or failed.
         self.failures: list[tuple[range, Exception]] = []  # Submits whose results are wrong.
         self.unreported: list[Exception] = []  # The failures' errors that nobody has been given.
+        self.tunes = True  # Whether it may time kernels so as to choose among their variants.
         self.plans: dict[Any, Any] = {}  # The engine's cache of what `compile` returned.
         self.timings: list[Any] | None = None  # While profiling, what `run` has recorded.
 

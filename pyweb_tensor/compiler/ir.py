@@ -9,7 +9,7 @@ from pyweb_tensor.core.node import Op
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
 from pyweb_tensor.ops.movement import GATHER
-from pyweb_tensor.ops.reductions import Reduction
+from pyweb_tensor.ops.reductions import DOT, Reduction
 from pyweb_tensor.ops.routines import Routine
 
 NO_BUFFER = -1
@@ -88,6 +88,10 @@ class Kernel(NamedTuple):
     def is_wide(self) -> bool:
         """Whether some value takes more than 32 bits."""
         return any(instr.dtype.itemsize > 4 for instr in self.code)
+
+    @property
+    def is_product(self) -> bool:
+        return any(instr.op is DOT for instr in self.code)
 
     @property
     def loads(self) -> list[Access]:

@@ -58,6 +58,7 @@ class Devices:
         self.default: Backend | None = None  # None until a device is open.
         self.wanted = os.environ.get(VARIABLE) or None
         self.portable = False
+        self.tunes = True
         self.threads: int | None = None  # For "wasm".
         self.opened: list[Backend] = []
         self._gpus: dict[bool, Backend] = {}  # By `portable`, as are the requests under way.
@@ -139,6 +140,13 @@ class Devices:
         self.wanted, self.portable = "webgpu", False
         return backend
 
+    def set_tuning(self, tunes: bool) -> None:
+        self.tunes = tunes
+        for backend in self.opened:
+            if backend.tunes != tunes:
+                backend.tunes = tunes
+                backend.plans.clear()
+
     def select(self, kind: str) -> None:
         """Name the default device. It is opened when it is first needed."""
         self.wanted = check_kind(kind)
@@ -214,6 +222,7 @@ class Devices:
 
     def _remember(self, backend: Backend) -> Backend:
         if backend not in self.opened:
+            backend.tunes = self.tunes
             self.opened = [*(other for other in self.opened if not other.lost), backend]
             logger.info("opened %s: %s", backend.kind, backend.name)
         return backend

@@ -7,6 +7,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -82,6 +83,7 @@ class Desktop:
     def run(self, module, name):
         # Playwright has this thread's event loop.
         with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as thread:
+            patch.setenv("PYWEB_TENSOR_CACHE", RUNNING.enter_context(TemporaryDirectory()))
             scenario = scenarios.run_by_name(module, name, DesktopProbe(patch))
             return thread.submit(asyncio.run, scenario).result()
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
-from support.compare import assert_same, check, conv2d, sample, small_ints
+from support.compare import assert_equal, assert_same, check, conv2d, sample, small_ints
 
 import pyweb_tensor as pw
 from pyweb_tensor.codegen.wgsl import tiling
@@ -86,6 +86,31 @@ def test_accuracy_and_special_values():
     a[3, -1], b[-1, -1], a[-1, 0] = np.inf, np.nan, -np.inf
     with np.errstate(invalid="ignore"):
         assert_same(pw.matmul(a, b), (a[:, :, None] * b).sum(1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [1, 16])
+def test_float16_weights_are_read_exactly_and_with_no_copy(rows):
+    weights = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(16, -1)[:, ::8].copy()
+    finite = np.where(np.isfinite(weights), weights, 0)
+    picker = np.eye(16, dtype=np.float32)[:rows]
+    x, w = pw.tensor(picker), pw.tensor(finite)
+    pw.eval(x, w)
+    before = pw.stats().dispatches
+    assert_same(x @ w, finite[:rows].astype(np.float32))
+    assert pw.stats().dispatches - before == 1
+    finite[3, :3] = np.inf, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        expected = ((picker + 1)[:, :, None] * finite).sum(1)
+    assert_same(pw.matmul(picker + 1, finite)[:, :3], expected[:, :3])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float16", "int32"])
+def test_tiles_of_other_dtypes(dtype):
+    a, b = small_ints((20, 24)).astype(dtype), small_ints((20, 24), 1).astype(dtype)
+    for product in (lambda a, b: a @ b.T, lambda a, b: a[:19, 1:].T @ b[1:]):
+        assert_equal(product(pw.tensor(a), pw.tensor(b)), product(a, b))
 
 
 def pairs(low, high):

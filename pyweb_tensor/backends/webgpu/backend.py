@@ -3,9 +3,10 @@
 import gc
 import math
 from array import array
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,11 +26,17 @@ from pyweb_tensor.backends.webgpu.driver import (
     UPLOAD,
     Driver,
 )
-from pyweb_tensor.backends.webgpu.pipelines import MAX_PIPELINES, Commands, Executable, Pipelines
+from pyweb_tensor.backends.webgpu.pipelines import (
+    MAX_PIPELINES,
+    Commands,
+    Executable,
+    Pipelines,
+    Watch,
+)
 from pyweb_tensor.codegen.wgsl import schedule
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.compiler.ir import Call
+from pyweb_tensor.compiler.ir import Call, Kernel
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import (
@@ -41,9 +48,14 @@ from pyweb_tensor.core.errors import (
 )
 from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES, MIB, WINDOW_ALIGNMENT, size_class
 
+if TYPE_CHECKING:
+    from pyweb_tensor.backends.webgpu.tuning import Tuner
+
 MAX_IN_FLIGHT = 1024  # Submits that may go by before one is confirmed.
 MAX_POOL_BYTES = 1024 * MIB
 MAX_BINDINGS = 16
+RUNS_BEFORE_TUNING = 8
+MAX_UNTUNED = 64
 STATUS = 0  # The status buffer's handle.
 REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
@@ -69,6 +81,8 @@ class WebGpuBackend(Backend):
         self.pool = Pool(self._create, driver.destroy, min(largest, MAX_POOL_BYTES))
         self.pipelines = Pipelines()
         self.pins = 0  # How many buffers are shared with other code.
+        self.tuner: Tuner | None = None
+        self._untuned: deque[Watch] = deque(maxlen=MAX_UNTUNED)
         self._last_handle = STATUS
         self._commands = Commands()
         self._commands.add(CREATE, STATUS, status.STATUS_BYTES)
@@ -86,13 +100,25 @@ class WebGpuBackend(Backend):
         return [list({launch.source: 0 for launch in group}) for group in self._launches(plan)]
 
     def compile(self, plan: Plan) -> Executable:
-        return self.link([launch for group in self._launches(plan) for launch in group])
+        executable = self.link([launch for group in self._launches(plan) for launch in group])
+        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.is_product]
+        if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
+            watch = Watch(products, list(map(self._choice, products)), plan.capacities)
+            return executable._replace(watch=watch)
+        return executable
 
     def link(self, launches: Sequence[Launch]) -> Executable:
         with self._writing_commands():
             if len(self.pipelines) > MAX_PIPELINES:
                 self._forget_pipelines()
             return self.pipelines.link(launches, self._commands)
+
+    def recompile(self, watch: Watch) -> None:
+        """Have the engine compile a plan again when it next runs."""
+        with lock:
+            for key, cached in list(self.plans.items()):
+                if getattr(getattr(cached, "executable", cached), "watch", None) is watch:
+                    del self.plans[key]
 
     def bake(self, executable: Executable, values: Mapping[int, int]) -> Executable:
         words, left = executable.words[:], []
@@ -150,6 +176,10 @@ class WebGpuBackend(Backend):
             raise
         counters.dispatches += len(executable.starts)
         counters.submits += 1
+        if watch := executable.watch:
+            watch.runs += 1
+            if watch.runs == RUNS_BEFORE_TUNING:
+                self._untuned.append(watch)
         return number
 
     def confirm(self) -> Steps[None]:
@@ -168,6 +198,8 @@ class WebGpuBackend(Backend):
         if data is None:
             self.driver.take_error()
             raise OutOfMemoryError(f"the GPU has no memory left to read through; {REMEDY}")
+        if self._untuned:
+            self._tune()
         return data
 
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
@@ -200,12 +232,26 @@ class WebGpuBackend(Backend):
 
     def _launches(self, plan: Plan) -> list[list[Launch]]:
         """The dispatches of each kernel."""
+        limit = self.target.max_window_bytes
         return [
             Recipe(kernel, self.features).launches
             if isinstance(kernel, Call)
-            else [describe(kernel, plan.capacities, self.target.max_window_bytes, self.features)]
+            else [describe(kernel, plan.capacities, limit, self.features, self._choice(kernel))]
             for kernel in plan.kernels
         ]
+
+    def _choice(self, kernel: Kernel) -> schedule.Schedule | None:
+        return (
+            self.tuner.choice(kernel) if self.tuner and self.tunes and kernel.is_product else None
+        )
+
+    def _tune(self) -> None:
+        from pyweb_tensor.backends.webgpu.tuning import Tuner
+
+        with lock:
+            watches, self._untuned = list(self._untuned), deque(maxlen=MAX_UNTUNED)
+            self.tuner = self.tuner or Tuner(self)
+        self.tuner.take(watches)
 
     def _create(self, capacity: int) -> int:
         self._last_handle = handle = self._last_handle + 1

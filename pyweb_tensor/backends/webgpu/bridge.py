@@ -51,6 +51,9 @@ class BridgeDriver:
     def check(self, definition: str) -> "_Check":
         return _Check(self._player, definition)
 
+    def stopwatch(self) -> Any:
+        return browser.bridge_extra("stopwatch", "Stopwatch").new(self._player.device)
+
     def destroy(self, handle: int) -> None:
         self._bursts.release()
         self._player.destroy(handle)

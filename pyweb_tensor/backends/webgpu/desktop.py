@@ -131,6 +131,11 @@ class DesktopDriver:
             return _Check(_diagnosis(str(error)))
         return _Check(("", 0, 0))
 
+    def stopwatch(self) -> Any:
+        from pyweb_tensor.backends.webgpu.desktop_stopwatch import DesktopStopwatch
+
+        return DesktopStopwatch(self)
+
     def destroy(self, handle: int) -> None:
         self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
 
@@ -199,7 +204,7 @@ class DesktopDriver:
             self.device.queue.write_buffer(self._buffers[handle], 0, data)
         elif command == driver.COMPILE:
             number, writable, bindings, blob = islice(stream, 4)
-            self._pipelines[number] = self._compile(bytes(blobs[blob]).decode(), writable, bindings)
+            self._pipelines[number] = self.compile(bytes(blobs[blob]).decode(), writable, bindings)
         elif command == driver.DEFINE:
             number, blob = islice(stream, 2)
             self._pipelines[number] = self._define(json.loads(bytes(blobs[blob])))
@@ -207,7 +212,7 @@ class DesktopDriver:
             assert command == driver.FORGET
             self._pipelines.clear()
 
-    def _compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any, list[int]]:
+    def compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any, list[int]]:
         kinds = ["uniform"] + ["storage"] * writable + ["read-only-storage"] * (bindings - writable)
         return self._define(
             {"code": source, "entryPoint": "main", "constants": {}, "bindings": [*enumerate(kinds)]}

@@ -74,6 +74,9 @@ class Driver(Protocol):
     def check(self, definition: str) -> Request:
         """Try the JSON of a DEFINE. The request gives the error or "", its line and its column."""
 
+    def stopwatch(self) -> Any:
+        """A new `tuning.Stopwatch`."""
+
     def destroy(self, handle: int) -> None:
         """Free a buffer once the work already submitted is done with it."""
 

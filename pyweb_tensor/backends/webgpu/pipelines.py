@@ -9,6 +9,8 @@ import numpy as np
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.webgpu.driver import COMPILE, DEFINE, DISPATCH, FORGET
 from pyweb_tensor.codegen.wgsl.launch import Launch
+from pyweb_tensor.codegen.wgsl.schedule import Schedule
+from pyweb_tensor.compiler.ir import Kernel
 from pyweb_tensor.core.dtypes import Array
 
 MAX_PIPELINES = 1024
@@ -28,6 +30,18 @@ class Commands:
             self.blobs.append(blob)
 
 
+class Watch:
+    """The products of a plan, which are tuned once it has run often enough."""
+
+    def __init__(
+        self, products: list[Kernel], schedules: list[Schedule | None], capacities: tuple[int, ...]
+    ) -> None:
+        self.products = products
+        self.schedules = schedules  # What each was compiled with, unless that is the default.
+        self.capacities = capacities
+        self.runs = 0
+
+
 class Executable(NamedTuple):
     """A plan's dispatches, complete but for the run-time values."""
 
@@ -36,6 +50,7 @@ class Executable(NamedTuple):
     starts: list[int]  # Where each dispatch begins.
     names: list[str]
     sources: list[str]
+    watch: Watch | None = None
 
 
 class Pipelines:

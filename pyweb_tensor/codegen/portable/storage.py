@@ -40,10 +40,11 @@ class Storage(NamedTuple):
 
     dtype: DType
     is_packed: bool
+    in_product: bool = False  # There, the hardware widens float16: the exact code is too slow.
 
     @classmethod
-    def of(cls, dtype: DType, has_f16: bool) -> "Storage":
-        return cls(dtype, dtype.itemsize < 4 and not (dtype is float16 and has_f16))
+    def of(cls, dtype: DType, has_f16: bool, in_product: bool = False) -> "Storage":
+        return cls(dtype, dtype.itemsize < 4 and not (dtype is float16 and has_f16), in_product)
 
     @property
     def is_f16(self) -> bool:
@@ -83,6 +84,8 @@ class Storage(NamedTuple):
         field = f"({word} >> {shift}) & {self.mask}"
         if self.dtype is bool_:
             return f"({field}) != 0u"
+        if self.dtype is float16 and self.in_product:
+            return f"unpack2x16float({word} >> {shift}).x"
         if self.dtype in HALVES:
             return f"{self.dtype}_from_bits({field})"
         return narrowed(f"i32({field})", self.dtype) if self.dtype.kind == "i" else field
@@ -97,6 +100,8 @@ class Storage(NamedTuple):
         if not self.is_packed:
             return [self.loaded(f"{vector}.{component}") for component in "xyzw"]
         parts = [vector] if self.per_word == 4 else [f"{vector}.x", f"{vector}.y"]
+        if self.dtype is float16 and self.in_product:
+            return [f"unpack2x16float({word}).{half}" for word in parts for half in "xy"]
         return [self.unpack(word, f"{at}u") for word in parts for at in range(0, 32, self.bits)]
 
     def pack_vector(self, fields: list[str]) -> str:

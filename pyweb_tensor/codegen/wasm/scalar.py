@@ -7,7 +7,7 @@ from typing import TypeAlias
 from pyweb_tensor.codegen.wasm import memory
 from pyweb_tensor.codegen.wasm.assembler import Function, Word
 from pyweb_tensor.codegen.wasm.forms import FORMS, narrowed
-from pyweb_tensor.codegen.wasm.lanes import Lanes, smaller, splat, where
+from pyweb_tensor.codegen.wasm.lanes import Lanes, smaller, splat
 from pyweb_tensor.codegen.wasm.signature import UNIT, ZERO, Signature
 from pyweb_tensor.codegen.wasm.statements import run_vectorized
 from pyweb_tensor.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed

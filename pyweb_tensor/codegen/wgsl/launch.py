@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pyweb_tensor.codegen.portable.storage import Storage
-from pyweb_tensor.codegen.wgsl.schedule import LANES, RESULTS, Map, choose, workgroups
+from pyweb_tensor.codegen.wgsl.schedule import LANES, RESULTS, Map, Schedule, choose, workgroups
 from pyweb_tensor.codegen.wgsl.shader import write_shader
 from pyweb_tensor.codegen.wgsl.signature import OTHER, QUAD, UNIT, ZERO, Pattern, Signature
 from pyweb_tensor.compiler.ir import (
@@ -22,7 +22,6 @@ from pyweb_tensor.core.encoding import words
 from pyweb_tensor.core.sizes import VECTOR_BYTES, WINDOW_ALIGNMENT, ceil_div, round_up
 from pyweb_tensor.core.view import dense
 from pyweb_tensor.ops.movement import GATHER
-from pyweb_tensor.ops.reductions import DOT
 
 MAX_GRID = 65535
 # A convolution divides by its window's sides for every element it loads, and a constant divisor
@@ -56,9 +55,13 @@ def grid_for(groups: int) -> tuple[int, int]:
 
 
 def describe(
-    kernel: Kernel, capacities: tuple[int, ...], limit: int, features: frozenset[str]
+    kernel: Kernel,
+    capacities: tuple[int, ...],
+    limit: int,
+    features: frozenset[str],
+    schedule: Schedule | None = None,
 ) -> Launch:
-    schedule = choose(kernel, "subgroups" in features)
+    schedule = schedule or choose(kernel, "subgroups" in features)
     groups = workgroups(kernel, schedule)
     grid = grid_for(groups)
     # A wide kernel moves no vectors, so one slow-to-compile shader serves every alignment.
@@ -104,7 +107,10 @@ def describe(
         kernel.code,
         kernel.stores,
         tuple(patterns),
-        tuple(Storage.of(dtype, "shader-f16" in features) for dtype in bindings.values()),
+        tuple(
+            Storage.of(dtype, "shader-f16" in features, kernel.is_product)
+            for dtype in bindings.values()
+        ),
         len({windows[store.access] for store in kernel.stores}),
         tuple(scalars.values()),
     )
@@ -133,8 +139,7 @@ def _stride_class(stride: int, vectors: bool) -> str:
 
 
 def _exact_sizes(kernel: Kernel) -> tuple[int, ...]:
-    is_product = any(instr.op is DOT for instr in kernel.code)
-    first = kernel.roles.find(REDUCED)
+    is_product, first = kernel.is_product, kernel.roles.find(REDUCED)
     return tuple(
         size if is_product and 0 <= first < dim and size <= MAX_EXACT else 0
         for dim, size in enumerate(kernel.shape)

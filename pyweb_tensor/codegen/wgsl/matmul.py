@@ -10,14 +10,15 @@ share of a much deeper step, and whose sums are added at the end.
 
 from pyweb_tensor.codegen.portable.storage import narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block, fill
-from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, lane_of
-from pyweb_tensor.codegen.wgsl.signature import UNIT
+from pyweb_tensor.codegen.wgsl.operand import write_operand
+from pyweb_tensor.codegen.wgsl.scalar import Emitter
 from pyweb_tensor.codegen.wgsl.tiling import LANES, Tiles
-from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, reductions
+from pyweb_tensor.compiler.ir import BATCH, COLUMN, PART, ROW, reductions
 
 _MAIN = """
 alias Quad = vec4<$element>;
 alias Square = array<Quad, 4>;
+alias Finished = array<Quad, $finished>;
 
 const ROW_QUADS = ${rows}u / 4u;
 const COLUMN_QUADS = ${columns}u / 4u;
@@ -52,7 +53,7 @@ fn put(stage: u32, k_quad: u32, place: u32, block: Square) {
   tiles[slice][k + 3u][place] = block[3];
 }
 
-fn finish(part: u32, batch: u32, m: u32, n: u32, sums: Quad) {
+fn finish(part: u32, batch: u32, m: u32, n: u32, sums: Finished) {
   if (m >= p.size_m || n >= p.size_n) { return; }
   $finish
 }
@@ -87,8 +88,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k_start + b.y * 4u, k_end); }
   for (var k = k_start; k < k_end; k += DEPTH) {
     let stage = $stage;
-    if (fetches_a) { put(stage, a.y, $place_a, $block_a); }
-    if (fetches_b) { put(stage, b.y, ROW_QUADS + $place_b, $block_b); }
+    if (fetches_a) { put(stage, a.y, $place_a, open_a($block_a, k + a.y * 4u, k_end)); }
+    if (fetches_b) { put(stage, b.y, ROW_QUADS + $place_b, open_b($block_b, k + b.y * 4u, k_end)); }
     workgroupBarrier();
     if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k + DEPTH + a.y * 4u, k_end); }
     if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k + DEPTH + b.y * 4u, k_end); }
@@ -109,7 +110,7 @@ for (var row = slice; row < ${rows}u; row += SLICES) {
     let at = row * THREADS + other * SLICE + own;
     total += tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH];
   }
-  finish(part, batch, $m + row, $n, total);
+  finish(part, batch, $m + row, $n, Finished(total));
 }
 """
 
@@ -119,47 +120,43 @@ _SHARE = """\
   tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH] = $sum;
 }"""
 
-_FETCH = """
-// Quad j holds k + j, for the four rows or columns from `first`.
-fn $name(batch: u32, first: u32, k: u32, k_end: u32) -> Square {
-  if (k >= k_end) { return Square(); }
-  $body
-}
-"""
-
 
 def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
     signature = emitter.signature
     [dot] = reductions(signature.code)
-    a, b = signature.code[dot].args
-    a_along_k, b_along_k = _runs_along_k(emitter, a), _runs_along_k(emitter, b)
+    first, second = signature.code[dot].args
+    a, b = write_operand(emitter, first, ROW, "a"), write_operand(emitter, second, COLUMN, "b")
     element = register_type(signature.code[dot].dtype)
     # Unless some thread fetches for both operands, their blocks can share registers.
     fetches_both = (tiles.rows + tiles.columns) * tiles.depth > LANES**2 * tiles.threads
-    blocks = ["block_a", "block_b"] if fetches_both else ["block"]
-    declare = [f"var {block} = Square();" for block in blocks] + [
+    blocks = {"block_a": a.type, "block_b": b.type}
+    if a.type == b.type and not fetches_both:
+        blocks = {"block": a.type}
+    declare = [f"var {name} = {kind}();" for name, kind in blocks.items()] + [
         f"var sum{row}_{quad} = Quad();"
         for row in range(tiles.block_rows)
         for quad in range(tiles.block_columns // LANES)
     ]
-    a_aside, b_aside = a_along_k and tiles.swizzle, b_along_k and tiles.swizzle
+    a_aside, b_aside = a.along_k and tiles.swizzle, b.along_k and tiles.swizzle
+    finished = LANES if tiles.slices == 1 else 1
     return fill(
         _MAIN,
         **tiles._asdict(),
         element=element,
         threads_y=tiles.rows // tiles.block_rows,
         threads_x=tiles.columns // tiles.block_columns,
-        fetch_a=fill(_FETCH, name="fetch_a", body=_fetch(emitter, a, ROW)),
-        fetch_b=fill(_FETCH, name="fetch_b", body=_fetch(emitter, b, COLUMN)),
-        spot_a=_spot("ROW_QUADS", a_along_k),
-        spot_b=_spot("COLUMN_QUADS", b_along_k),
+        fetch_a=a.functions,
+        fetch_b=b.functions,
+        spot_a=_spot("ROW_QUADS", a.along_k),
+        spot_b=_spot("COLUMN_QUADS", b.along_k),
         place_a=_place("a.x", "a.y", "THREADS_Y", a_aside),
         place_b=_place("b.x", "b.y", "THREADS_X", b_aside),
-        block_a=blocks[0],
-        block_b=blocks[-1],
+        block_a=min(blocks),
+        block_b=max(blocks),
         slice="thread / SLICE" if tiles.slices > 1 else "0u",
         stage="k / DEPTH % 2u * SLICES" if tiles.stages > 1 else "0u",
-        finish=_finish(emitter, dot),
+        finished=finished,
+        finish=_finish(emitter, dot, finished),
         declare="\n".join(declare),
         multiply=_multiply(tiles, element, a_aside, b_aside),
         results=_results(tiles),
@@ -192,31 +189,26 @@ def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> B
     return body
 
 
+def _rows_at_once(tiles: Tiles) -> int:
+    """How many rows of every thread's sums the tiles' memory has room for."""
+    quads = (tiles.rows + tiles.columns) // LANES * tiles.depth * tiles.stages
+    return LANES if tiles.slices == 1 or quads >= LANES * tiles.threads else 2
+
+
 def _results(tiles: Tiles) -> str:
-    room = (tiles.rows + tiles.columns) // LANES * tiles.depth * tiles.stages // tiles.threads
-    count = 1 if tiles.slices == 1 else LANES if room >= LANES else 2
+    count = _rows_at_once(tiles)
     pieces = []
     for first in range(0, tiles.block_rows, count):
         m = f"m0 + (y + {first // LANES}u * THREADS_Y) * 4u + {first % LANES}u"
         for quad in range(tiles.block_columns // LANES):
             n = f"n0 + (x + {quad}u * THREADS_X) * 4u"
+            sums = [f"sum{first + row}_{quad}" for row in range(count)]
             if tiles.slices == 1:
-                pieces.append(f"finish(part, batch, {m}, {n}, sum{first}_{quad});")
-                continue
-            share = [fill(_SHARE, row=row, sum=f"sum{first + row}_{quad}") for row in range(count)]
-            pieces.append(fill(_ADD_SLICES, share="\n".join(share), rows=count, m=m, n=n))
+                pieces.append(f"finish(part, batch, {m}, {n}, Finished({', '.join(sums)}));")
+            else:
+                share = [fill(_SHARE, row=row, sum=total) for row, total in enumerate(sums)]
+                pieces.append(fill(_ADD_SLICES, share="\n".join(share), rows=count, m=m, n=n))
     return "\n".join(pieces)
-
-
-def _runs_along_k(emitter: Emitter, operand: int) -> bool:
-    """Whether an operand's memory is consecutive along k, and not just along a short window."""
-    signature = emitter.signature
-    instr = signature.code[operand]
-    if instr.op is not LOAD:
-        return False
-    strides = signature.patterns[instr.ref].strides
-    overlaps = signature.exact[-1] and strides.count(UNIT) > 1
-    return signature.roles[-1] == REDUCED and strides[-1] == UNIT and not overlaps
 
 
 def _spot(quads: str, along_k: bool) -> str:
@@ -230,39 +222,8 @@ def _place(quad: str, k_quad: str, threads: str, along_k: bool) -> str:
     return f"({quad} ^ aside({k_quad}, {threads}))" if along_k else quad
 
 
-def _fetch(emitter: Emitter, operand: int, role: str) -> Block:
-    """Rows and columns past the end repeat earlier ones and are never stored. Such k are zero."""
-    signature = emitter.signature
-    dims, reduced, size = signature.dims(role), signature.dims(REDUCED), f"p.size_{role}"
-    body = Block()
-    batch = emitter.locate(body, signature.dims(BATCH), "batch")
-    along_k = _runs_along_k(emitter, operand)
-    if emitter.has_runs(dims) and not along_k:
-        across = emitter.run(body, dims, body.let(f"min(first, {size} - 4u)"))
-    else:
-        across = emitter.ragged(body, dims, "first", size)
-    if emitter.has_runs(reduced):
-        along = emitter.run(body, reduced, "k")
-    else:
-        along = emitter.ragged(body, reduced, "k", "k_end")
-
-    def values(point: Point) -> list[str]:
-        lanes = emitter.evaluate(body, point.at(batch), [operand], {})[operand]
-        return [lane_of(lanes, lane) for lane in range(LANES)]
-
-    if along_k:
-        rows = [values(along.at(lane)) for lane in across.lanes]
-        quads = [f"Quad({', '.join(row[k] for row in rows)})" for k in range(LANES)]
-    else:
-        quads = [f"Quad({', '.join(values(across.at(lane)))})" for lane in along.lanes]
-    if along.live:
-        quads = [f"select(Quad(), {q}, {live})" for q, live in zip(quads, along.live, strict=True)]
-    body.lines.append(f"return Square({', '.join(quads)});")
-    return body
-
-
-def _finish(emitter: Emitter, dot: int) -> Block:
-    """The epilogue and the stores, for four results along a row."""
+def _finish(emitter: Emitter, dot: int, rows: int) -> Block:
+    """The epilogue and the stores, for four results along each row. All loads come first."""
     signature = emitter.signature
     body = Block()
     columns = signature.dims(COLUMN)
@@ -270,9 +231,16 @@ def _finish(emitter: Emitter, dot: int) -> Block:
         point = emitter.run(body, columns, "n")
     else:
         point = emitter.ragged(body, columns, "n", "p.size_n")
-    shared = dict.fromkeys(signature.dims(PART), "part")
-    shared |= emitter.locate(body, signature.dims(BATCH), "batch")
-    shared |= emitter.locate(body, signature.dims(ROW), "m")
-    sums = [body.let(narrowed(f"sums.{lane}", signature.code[dot].dtype)) for lane in "xyzw"]
-    emitter.store(body, point.at(shared), list(signature.stores), {dot: sums})
+    point = point.at(dict.fromkeys(signature.dims(PART), "part"))
+    point = point.at(emitter.locate(body, signature.dims(BATCH), "batch"))
+    stores, lines = list(signature.stores), []
+    for row in range(rows):
+        m = body.let(f"min(m + {row}u, p.size_m - 1u)")
+        line = point.at(emitter.locate(body, signature.dims(ROW), m))
+        sums = [body.let(narrowed(f"sums[{row}].{c}", signature.code[dot].dtype)) for c in "xyzw"]
+        lines.append((line, emitter.evaluate(body, line, [s.value for s in stores], {dot: sums})))
+    for row, (line, values) in enumerate(lines):
+        guarded = Block(body)
+        emitter.store(guarded, line, stores, values)
+        body.nest(f"if (m + {row}u < p.size_m)", guarded)
     return body

@@ -77,7 +77,7 @@ class Emitter:
         values = dict(known)
         for at in needed(code, targets, known):
             instr = code[at]
-            if instr.op is LOAD and not instr.args and self._is_vector(point, instr.ref):
+            if instr.op is LOAD and not instr.args and self.is_vector(point, instr.ref):
                 values[at] = self._load_vector(block, point, instr)
                 continue
             values[at] = [
@@ -91,7 +91,7 @@ class Emitter:
         values = self.evaluate(block, point, [store.value for store in stores], known)
         for access, value in stores:
             lanes = [lane_of(values[value], lane) for lane in range(len(point.lanes))]
-            if self._is_vector(point, access):
+            if self.is_vector(point, access):
                 self._store_vector(block, point, access, lanes)
             else:
                 self._store_scalars(block, point, access, lanes)
@@ -142,7 +142,7 @@ class Emitter:
             index = block.let(f"{index} + {block.let(' + '.join(terms))}")
         return index
 
-    def _is_vector(self, point: Point, access: int) -> bool:
+    def is_vector(self, point: Point, access: int) -> bool:
         binding, strides, aligned, dense = self.signature.patterns[access]
         if not aligned or binding in self.scalar:
             return False
@@ -158,15 +158,18 @@ class Emitter:
         is_packed = self.signature.bindings[binding].is_packed
         return is_packed and binding < self.signature.writable and binding in self.scalar
 
-    def _vector(self, block: Block, point: Point, access: int) -> str:
+    def vector_at(self, block: Block, point: Point, access: int) -> str:
         pattern = self.signature.patterns[access]
         self.vector.add(pattern.binding)
         if pattern.dense and point.quad:
             return f"data{pattern.binding}[p.a{access} / 4u + {point.quad}]"
         return f"data{pattern.binding}[{self._index(block, access, point.lanes[0])} / 4u]"
 
+    def element_at(self, block: Block, access: int, where: Coordinates) -> str:
+        return self._load(block, access, self._index(block, access, where))
+
     def _load_vector(self, block: Block, point: Point, instr: Instr) -> list[str]:
-        vector = block.let(self._vector(block, point, instr.ref))
+        vector = block.let(self.vector_at(block, point, instr.ref))
         storage = self.signature.bindings[self.signature.patterns[instr.ref].binding]
         return list(map(block.let, storage.unpack_vector(vector)))
 
@@ -182,7 +185,7 @@ class Emitter:
 
     def _store_vector(self, block: Block, point: Point, access: int, lanes: list[str]) -> None:
         storage = self.signature.bindings[self.signature.patterns[access].binding]
-        target = self._vector(block, point, access)
+        target = self.vector_at(block, point, access)
         if storage.is_packed:
             value = block.let(storage.pack_vector(list(map(storage.field, lanes))))
             kept = [f"select(0u, {storage.mask}, {live})" for live in point.live or ()]

@@ -1,0 +1,87 @@
+"""Choosing kernels by timing them. These adapters are software, which the tests have to hide."""
+
+import sys
+
+import numpy as np
+from scenarios import EVERYWHERE, on
+
+A, B = np.random.default_rng(0).integers(-4, 5, (2, 24, 24)).astype(np.float32)
+
+
+async def open_as_hardware(pw):
+    await pw.init("webgpu")
+    backend = sys.modules["pyweb_tensor.engine.devices"].devices.default
+    backend.is_software = False
+    return backend
+
+
+async def shader_after(pw, backend, runs):
+    a, b = pw.tensor(A), pw.tensor(B)
+    for _ in range(runs):
+        np.testing.assert_array_equal(await (a @ b).data(), A @ B)
+    if backend.tuner and backend.tuner.task:
+        await backend.tuner.task
+    async with pw.profile() as profile:
+        np.testing.assert_array_equal(await (a @ b).data(), A @ B)
+    [kernel] = profile.kernels
+    return kernel.source
+
+
+def favour_the_last(races):
+    """Run every race in earnest, and then report that its last variant won."""
+    from pyweb_tensor.backends.webgpu.tuning import Tuner
+
+    race = Tuner._race
+
+    async def rigged(self, launches, repeats):
+        races.append(repeats)
+        times = await race(self, launches, repeats)
+        assert len(times) == len(launches)
+        assert not repeats or min(times) >= 0
+        return [3.0 if one.source == launches[-1].source else 9.0 for one in launches]
+
+    Tuner._race = rigged
+
+
+@on(*EVERYWHERE, start=False)
+async def test_the_winner_is_used_and_remembered(start, gpu):
+    pw, races = start(), []
+    backend = await open_as_hardware(pw)
+    favour_the_last(races)
+    default = await shader_after(pw, backend, 2)
+    assert backend.tuner is None
+    before = pw.stats()
+    winner = await shader_after(pw, backend, 8)
+    assert winner != default
+    assert pw.stats().dispatches - before.dispatches == 9
+
+    await pw.init(tune=False)
+    assert await shader_after(pw, backend, 9) == default
+
+    pw, races = start(), []
+    backend = await open_as_hardware(pw)
+    favour_the_last(races)
+    assert await shader_after(pw, backend, 9) == winner
+    assert races == [0]
+
+
+@on("desktop", start=False)
+async def test_a_damaged_note_is_ignored(start, gpu):
+    pw = start()
+    backend = await open_as_hardware(pw)
+    from pyweb_tensor.backends.webgpu.tuning import Tuner
+
+    tuner = Tuner(backend)
+    for note in ['{"mnk', "[1]", '{"mnk 1 32 32 32 float32/k float32": "Tiles(0)"}']:
+        await backend.driver.stopwatch().keep(tuner._name, note)
+        backend.tuner = None
+        backend.plans.clear()
+        await shader_after(pw, backend, 9)
+
+
+@on("desktop")
+async def test_nothing_is_timed_on_a_software_adapter(pw, gpu):
+    backend = await open_as_hardware(pw)
+    backend.is_software = True
+    await shader_after(pw, backend, 9)
+    assert backend.tuner is None
