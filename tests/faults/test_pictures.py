@@ -29,8 +29,8 @@ def premultiplied(rgba):
 async def test_draw(pw, gpu):
     import js
 
-    canvas = js.OffscreenCanvas.new(3, 3)  # One canvas has to serve both devices.
-    for kind in ("webgpu", "cpu"):
+    canvas = js.OffscreenCanvas.new(3, 3)  # One canvas has to serve every device.
+    for kind in ("webgl", "webgpu", "cpu"):
         await pw.init(kind)
         for shape in [(5, 67), (1, 1, 1), (3, 64, 3), (7, 13, 3), (9, 131, 4)]:
             pixels = random_pixels(*shape)
@@ -104,7 +104,7 @@ async def test_wrong_sources_and_canvases_are_refused(pw, gpu):
         (js.document.body, "a canvas"),
         (None, "imshow"),
     ]
-    for kind in ("cpu", "webgpu"):
+    for kind in ("webgl", "cpu", "webgpu"):
         await pw.init(kind)
         for canvas, message in wrong:
             with pytest.raises(TypeError, match=f"draw: .*{message}"):
@@ -128,7 +128,7 @@ async def test_video_frames(pw, gpu):
     playing = video.play()
     pw.draw(pixels, canvas)
     await playing
-    for kind in ("cpu", "webgpu"):
+    for kind in ("webgl", "cpu", "webgpu"):
         await pw.init(kind)
         frame = js.VideoFrame.new(canvas, timestamp=0)
         submits = pw.stats().submits
