@@ -117,7 +117,7 @@ def test_dtypes_follow_numpy(dtype):
             total = total * 7 + x
         return total // 3 if x > 5 else total
 
-    x = (np.arange(12) * (10**10 + 1 if "64" in dtype else 11)).astype(dtype)
+    x = (np.arange(12, dtype=np.int64) * (10**10 + 1 if "64" in dtype else 11)).astype(dtype)
     with np.errstate(over="ignore"):
         assert_array_equal(
             pw.vectorize(f)(x).numpy(), np.array([f(item) for item in x]), strict=True
