@@ -34,6 +34,9 @@ def as_markdown(run: Run) -> str:
         "The cost of 64 bits (ms)": _dtype_table(run),
         "A training step (ms)": _row_table(run, steps, PEERS),
         "Models (ms)": _row_table(run, rows.model_rows(run.small), PEERS),
+        "Python kernels, and the same in WGSL (ms)": _row_table(
+            run, rows.GROUPS["kernels"](run.small), ()
+        ),
         "Variants (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],

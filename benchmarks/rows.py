@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from benchmarks import inference, numeric, training, work
+from benchmarks import inference, kernels, numeric, training, work
 from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
@@ -161,6 +161,7 @@ GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "dtypes": dtype_rows,
     "training": training_rows,
     "models": model_rows,
+    "kernels": kernels.kernel_rows,
 }
 
 

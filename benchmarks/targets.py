@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks import rows
+from benchmarks import kernels, rows
 from benchmarks.results import (
     CUDA,
     NUMPY,
@@ -32,6 +32,8 @@ LEAD_OVER_NUMPY = 20
 MEMORY_OVER_DATA = 4
 SUM_SHARE_OF_COPY = 0.5
 TINY_OP_TIMES_NUMPY = 10
+PYTHON_OVER_WGSL = 1.2
+LAUNCH_US = 30
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
 
@@ -54,6 +56,7 @@ def judge(run: Run) -> list[Verdict]:
         *(_against_numpy(run, task) for task in numeric),
         *(_against_peers(run, task) for task in rows.TRAINING_STEPS),
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
+        *_python_kernels(run),
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
         *(_first_result(run, task) for task in rows.model_rows(run.small)),
@@ -139,6 +142,23 @@ def _against_numpy(run: Run, task: str) -> Verdict:
         return Verdict(target)
     ratio = milliseconds(numpy) / milliseconds(ours)
     return Verdict(target, ratio >= LEAD_OVER_NUMPY, f"{ratio:.1f}x")
+
+
+def _python_kernels(run: Run) -> Iterator[Verdict]:
+    for name in kernels.KERNELS:
+        target = f"{name} in Python within {PYTHON_OVER_WGSL}x of hand-written WGSL"
+        python, wgsl = (run.fastest(OURS, f"{language}-{name}") for language in ("python", "wgsl"))
+        if python is None or wgsl is None:
+            yield Verdict(target)
+        else:
+            ratio = milliseconds(python) / milliseconds(wgsl)
+            yield Verdict(target, ratio <= PYTHON_OVER_WGSL, f"{ratio:.2f}x")
+    target = f"a cached launch of a Python kernel under {LAUNCH_US} µs"
+    if launch := run.fastest(OURS, kernels.LAUNCH):
+        microseconds = milliseconds(launch) * 1000
+        yield Verdict(target, microseconds < LAUNCH_US, f"{microseconds:.1f} µs")
+    else:
+        yield Verdict(target)
 
 
 def _working_memory(run: Run) -> Verdict:

@@ -61,7 +61,7 @@ class Array:
         return prod(self.shape)
 
     @property
-    def T(self) -> "Array":  # noqa: N802
+    def T(self) -> "Array":
         turned = self.layout._replace(shape=self.shape[::-1], strides=self.layout.strides[::-1])
         return Array(f"{self.name}.T", self.memory, turned)
 

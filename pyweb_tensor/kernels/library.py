@@ -20,7 +20,7 @@ from pyweb_tensor.kernels.numbers import Number, cast, floating, is_weak, truth,
 from pyweb_tensor.kernels.vectors import Vector
 from pyweb_tensor.ops import elementwise as ops
 
-_ALSO_ELEMENTWISE = "angle clip imag real relu round sigmoid sinc".split()
+_ALSO_ELEMENTWISE = ["angle", "clip", "imag", "real", "relu", "round", "sigmoid", "sinc"]
 
 
 class Range(NamedTuple):

@@ -84,7 +84,7 @@ class Matrix(tuple[Vector, ...]):
     __add__ = __mul__ = __rmul__ = None  # type: ignore[assignment]  # Not those of tuples.
 
     @property
-    def T(self) -> "Matrix":  # noqa: N802
+    def T(self) -> "Matrix":
         return Matrix(map(Vector, zip(*self, strict=True)))
 
     def __matmul__(self, other: Any) -> Any:

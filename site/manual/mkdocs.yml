@@ -10,6 +10,7 @@ nav:
   - Training: training.md
   - Weights: weights.md
   - Pretrained models: models.md
+  - Python kernels: kernels.md
   - WGSL and the page's GPU: interop.md
   - API reference: api.md
   - Browser support: browser-support.md

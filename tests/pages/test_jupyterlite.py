@@ -104,3 +104,16 @@ def test_a_training_notebook_learns(visit, site_folder, name, brief, ending):
     first, last = map(float, re.findall(r"loss ([\d.]+)", printed))
     assert printed.startswith("webgpu ")
     assert last < first
+
+
+@pytest.mark.slow
+def test_the_gpu_programming_notebook_gets_to_a_tiled_matmul(visit):
+    with visit("lite/notebooks/index.html?path=gpu-programming.ipynb") as page:
+        failures = run_all(page, height=6400)
+        outputs = page.locator(".jp-OutputArea-output")
+        expect(outputs.filter(has_text="built_in").or_(failures).first).to_be_visible()
+        assert failures.all_inner_texts() == []
+        printed = "\n".join(outputs.all_inner_texts())
+    for text in ("out of bounds", "atomic: [10000, 10000, 10000, 10000]", "sum: 500500.0"):
+        assert text in printed
+    assert printed.count("matches NumPy: True") == 3

@@ -71,7 +71,7 @@ def test_control_flow():
         a, (b, c) = steps, divmod(total, -7)
         for at, weight in enumerate((3, 5, 7)):
             a, b = b, a + at * weight
-        return a, b, c, late, n and steps or -1, (n > 0) + (n in (1, -1)), (4, 5, 6)[n % 3 - 3]
+        return a, b, c, late, (n and steps) or -1, (n > 0) + (n in (1, -1)), (4, 5, 6)[n % 3 - 3]
 
     agrees(f, INTEGERS)
 
