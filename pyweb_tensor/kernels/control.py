@@ -298,10 +298,14 @@ class Translator(Expressions):
         elif isinstance(target, (ast.Tuple, ast.List)):
             count = len(target.elts)
             items = value.items(count) if isinstance(value, Array) else items_of(value)
+            for at, part in enumerate(target.elts):
+                if isinstance(part, ast.Starred) and len(items) >= count - 1:
+                    end = at + len(items) - count + 1
+                    items = (*items[:at], tuple(items[at:end]), *items[end:])
             if len(items) != count:
                 raise RefusalError(f"{len(items)} values go to {count} names; give one for each")
             for part, item in zip(target.elts, items, strict=True):
-                self._assign_to(part, item)
+                self._assign_to(part.value if isinstance(part, ast.Starred) else part, item)
         else:
             raise RefusalError("only names and tensor elements can be assigned; build a new value")
 

@@ -2,11 +2,13 @@
 
 import ast
 import operator
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from types import FunctionType, MethodType
 from typing import Any
 
+from pyweb_tensor.core.errors import KernelError
 from pyweb_tensor.kernels import library, numbers
 from pyweb_tensor.kernels.arrays import Array, checked, scalar
 from pyweb_tensor.kernels.captures import Captures, constant
@@ -78,13 +80,13 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 def operate(op: ast.operator, a: Any, b: Any) -> Any:
     a, b, function = numeric(a), numeric(b), OPERATORS[type(op)]
-    are_sequences = all(type(x) is tuple for x in (a, b))
-    if not (are_sequences or all(is_number(x) or isinstance(x, (Vector, Matrix)) for x in (a, b))):
-        if not any(isinstance(x, (Vector, Matrix)) for x in (a, b)):
+    if not any(isinstance(x, (Vector, Matrix)) for x in (a, b)):
+        is_joining = isinstance(op, ast.Add) and isinstance(a, tuple) and isinstance(b, tuple)
+        if not (is_joining or (is_number(a) and is_number(b))):
             raise RefusalError(f"this cannot take {describe(a)} and {describe(b)}; use pw.vec3")
-    if isinstance(a, int) and isinstance(b, int) and isinstance(op, (ast.Pow, ast.LShift)):
-        if b * max(a.bit_length(), 1) > MAX_FOLDED_BITS:
-            raise RefusalError("this integer is far beyond 64 bits; use a float")
+    grows = isinstance(a, int) and isinstance(b, int) and isinstance(op, (ast.Pow, ast.LShift))
+    if grows and b * max(a.bit_length(), 1) > MAX_FOLDED_BITS:
+        raise RefusalError("this integer is far beyond 64 bits; use a float")
     try:
         return function(a, b)
     except ZeroDivisionError:  # Among constants. It may be on a path that is never taken.
@@ -346,7 +348,14 @@ class Expressions:
                 return function(*args, **options)  # Python's own, on constants.
             return stand_in(*map(scalar, args), **options)
         if not isinstance(function, FunctionType):
-            what = getattr(function, "__name__", describe(function))
-            remedy = "write to a tensor, and print that" if function is print else "use a def"
-            raise RefusalError(f"{what} cannot be called in a kernel; {remedy}")
-        return self.inline(function, args, options)
+            if function is print:
+                raise RefusalError(
+                    "print cannot run in a kernel; write to a tensor, and print that"
+                )
+            raise library.unavailable(getattr(function, "__name__", describe(function)))
+        try:
+            return self.inline(function, args, options)
+        except KernelError:
+            if (function.__module__ or "").split(".")[0] not in sys.stdlib_module_names:
+                raise
+            raise library.unavailable(function.__name__) from None  # Blame the user's own line.

@@ -15,6 +15,7 @@ from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.kernels import numbers
 from pyweb_tensor.kernels.arrays import Array, scalar
+from pyweb_tensor.kernels.captures import MAX_TABLE
 from pyweb_tensor.kernels.code import RefusalError, current
 from pyweb_tensor.kernels.numbers import Number, cast, floating, is_weak, truth, whole
 from pyweb_tensor.kernels.vectors import Vector
@@ -45,7 +46,9 @@ def numeric(x: Any) -> Any:
 
 def items_of(x: Any) -> tuple[Any, ...]:
     x = numeric(x)
-    if not isinstance(x, tuple) or isinstance(x, Range):
+    if isinstance(x, (Range, range)) and len(x := range(x.start, x.stop, x.step)) <= MAX_TABLE:
+        return tuple(x)
+    if not isinstance(x, tuple):
         raise RefusalError(f"this needs a tuple, not {numbers.describe(x)}; write a for loop")
     return x
 
@@ -114,6 +117,12 @@ def _log(x: Any, base: Any = None) -> Any:
     return _real_function("log", x) if base is None else _log(x) / _log(base)
 
 
+def _ldexp(x: Any, exponent: Any) -> Any:
+    dtype = numbers.dtype_of(x := floating(x))
+    value = current().compute(ops.LDEXP, cast(x, dtype).value, cast(exponent, dtype).value)
+    return Number(value, is_weak(x))
+
+
 def _every(op: Callable[[Any, Any], Any], start: bool, items: Any) -> Any:
     return reduce(op, map(truth, items_of(items)), start)
 
@@ -159,6 +168,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.floor: partial(_rounded, "floor"),
     math.trunc: whole,
     math.hypot: lambda *args: reduce(partial(_real_function, "hypot"), args[1:], abs(args[0])),
+    math.ldexp: _ldexp,
     math.log: _log,
     math.pow: lambda x, y: floating(x) ** y,
     math.sqrt: partial(_real_function, "sqrt"),
@@ -194,7 +204,11 @@ def find(function: Any) -> Callable[..., Any] | None:
             return partial(elementwise, name)
         if name not in ("remainder", "frexp", "modf", "lcm"):  # NumPy's mean something else.
             return partial(_real_function, name)
-    raise RefusalError(f"{name} cannot run in a kernel; call it outside, and pass in the result")
+    raise unavailable(name)
+
+
+def unavailable(name: str) -> RefusalError:
+    return RefusalError(f"{name} cannot run in a kernel; call it outside, and pass in the result")
 
 
 def conjugate(x: Number) -> Any:

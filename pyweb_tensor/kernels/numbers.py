@@ -220,6 +220,9 @@ def arithmetic(op: Elementwise, a: Any, b: Any) -> Any:
     if op is ops.DIVIDE and dtype in INT_RANGE:
         dtype = code.real
     elif dtype in INT_RANGE:
+        for x in (a, b):
+            if isinstance(x, int) and not fits((x, x), dtype) and dtype is not uint64:
+                dtype = promote(dtype, dtype_of(x))
         span = _span(op, span_of(a), span_of(b))
         if weak and not (span and fits(span, dtype)) and dtype is not uint64:
             dtype = promote(dtype, code.integer)

@@ -89,6 +89,7 @@ def _candidates(function: FunctionType) -> Iterator[str]:
     linecache.checkcache(code.co_filename)
     yield "".join(linecache.getlines(code.co_filename, function.__globals__))
     yield from reversed(list(_texts))
+    yield from sys.orig_argv  # For `python -c`.
     mark = "lambda" if code.co_name == "<lambda>" else "def"
     frame: FrameType | None = sys._getframe(2)
     while frame:

@@ -64,11 +64,11 @@ def test_control_flow():
             if k < n + 7:
                 total += previous * k  # noqa: F821
             previous = k  # noqa: F841
-        if 0 < steps <= 5 != n:
+        if 0 < steps <= 5 != n:  # noqa: SIM108
             late = first_factor(steps + 20)
         else:
             late = -first_factor(steps)
-        a, (b, c) = steps, divmod(total, -7)
+        a, *_, (b, c) = steps, 0, 0, divmod(total, -7)
         for at, weight in enumerate((3, 5, 7)):
             a, b = b, a + at * weight
         return a, b, c, late, (n and steps) or -1, (n > 0) + (n in (1, -1)), (4, 5, 6)[n % 3 - 3]
@@ -82,9 +82,13 @@ def test_a_name_takes_the_type_that_python_gives_it():
         for _ in range(n):
             x += 0.5
         n = n / 4
-        return x, n // 0.75, n % -0.75, int(n), round(n), math.floor(n), 2**-1
+        return x, n // 0.75, n % -0.75, int(n), round(n), math.floor(n), 2**-1, math.ldexp(n, 2)
 
     agrees(f, INTEGERS)
+
+
+def test_a_large_constant_widens_an_integer():
+    agrees(lambda x: (x * 2654435761 & 0xFFFFFFFF) + (x in range(3)), INTEGERS)
 
 
 def test_any_name_works():

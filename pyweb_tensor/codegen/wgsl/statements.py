@@ -205,7 +205,7 @@ class Writer:
 
     def _store(self, array: int, position: int, source: int) -> str:
         at, value = f"v{position}", f"v{source}"
-        storage, (word, shift) = self._storages[array], self._word(array, at)
+        storage, (word, _) = self._storages[array], self._word(array, at)
         if array not in self._atomic:
             return f"{word} = {value};"
         if storage.bits == 64:
