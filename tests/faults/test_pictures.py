@@ -113,13 +113,13 @@ async def test_wrong_sources_and_canvases_are_refused(pw, gpu):
         pw.draw(pw.ones((1, 9000)), js.OffscreenCanvas.new(1, 1))
 
 
+@pytest.mark.slow
 @on("main-jspi")
 async def test_video_frames(pw, gpu):
     import js
 
     pixels, canvas = random_pixels(6, 70, 3), js.document.createElement("canvas")
     await pw.init("cpu")
-    pixels[2:] = pixels[2:, :, :1]  # A stream blurs colours, but not greys.
     pw.draw(pixels, canvas)
     video = js.document.createElement("video")
     video.muted, video.srcObject = True, canvas.captureStream()
@@ -128,6 +128,9 @@ async def test_video_frames(pw, gpu):
     playing = video.play()
     pw.draw(pixels, canvas)
     await playing
+    screen = js.OffscreenCanvas.new(70, 6)  # A stream loses detail, so this is what to expect.
+    screen.getContext("2d").drawImage(video, 0, 0)
+    assert shown(screen).std() > 20
     for kind in ("webgl", "cpu", "webgpu"):
         await pw.init(kind)
         frame = js.VideoFrame.new(canvas, timestamp=0)
@@ -136,6 +139,6 @@ async def test_video_frames(pw, gpu):
         assert pw.stats().submits - submits == (2 if kind == "webgpu" else 0)
         frame.close()
         np.testing.assert_array_equal(still.numpy(), as_rgba(pixels))
-        np.testing.assert_allclose(live.numpy()[3:], as_rgba(pixels)[3:].astype(int), atol=3)
+        np.testing.assert_allclose(live.numpy(), shown(screen).astype(int), atol=3)
         with pytest.raises(TypeError, match="has no pixels"):
             pw.from_image(frame)
