@@ -22,14 +22,17 @@ from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.node import PINNED_DEPTH, Node
 from pyweb_tensor.core.sizes import KIB, round_up
 from pyweb_tensor.core.view import View
+from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.flush import backend_of
 from pyweb_tensor.graph.elementwise import unary
 from pyweb_tensor.handle.base import Handle, node_of, owner_of, root_of, to_node
+from pyweb_tensor.handle.direct import Direct
 from pyweb_tensor.handle.procedures import run_procedure
 from pyweb_tensor.ops.elementwise import KEPT
 from pyweb_tensor.ops.shaders import SHADER, Dispatch, refuse
 
+MAX_CHECKED = 64
 MAX_UNIFORM_BYTES = 64 * KIB
 DTYPES = {"f32": float32, "f16": float16, "i32": int32, "u32": uint32}
 
@@ -44,6 +47,7 @@ class Program:
         self._read = [at for at in range(len(bindings)) if at not in self._written]
         self._compiled_on: Backend | None = None
         self._interface = ""
+        self._checked: dict[Any, Direct] = {}  # By `_key`, the calls that have passed the checks.
 
     def compile(self, backend: Backend | None) -> Steps[None]:
         backend = backend or (yield from devices.open_default())
@@ -65,6 +69,18 @@ class Program:
         self._compiled_on = backend
 
     def run(self, arguments: Sequence[Any], workgroups: Any) -> None:
+        key = _key(arguments, workgroups)
+        direct = self._checked.get(key)
+        if direct and direct.run(arguments, self._written, self._read, []):
+            return
+        dispatch = self._run_lazily(arguments, workgroups)
+        if key and dispatch:
+            if len(self._checked) >= MAX_CHECKED:
+                self._checked.clear()
+            self._checked[key] = direct or Direct(SHADER, dispatch)
+            backlog.start([arguments[at]._node for at in self._written])
+
+    def _run_lazily(self, arguments: Sequence[Any], workgroups: Any) -> Dispatch | None:
         placed = [owner_of(x)._node for x in arguments if isinstance(x, Handle)]
         backend = backend_of(placed) or run_blocking(devices.open_default())
         del placed  # They would count as held, and be copied.
@@ -81,12 +97,14 @@ class Program:
         written = [_target(self._bindings[at], arguments[at]) for at in self._written]
         if len(written) > 1:
             self._check_overlap(arguments)
-        if 0 not in grid:
-            read = [_bound(self._bindings[at], arguments[at]) for at in self._read]
-            for at, target in zip(self._written, written, strict=True):
-                _bound(self._bindings[at], target)
-            dispatch = Dispatch(self._entry, self._source, self._interface, grid)
-            run_procedure(SHADER, dispatch, written, read)
+        if 0 in grid:
+            return None
+        read = [_bound(self._bindings[at], arguments[at]) for at in self._read]
+        for at, target in zip(self._written, written, strict=True):
+            _bound(self._bindings[at], target)
+        dispatch = Dispatch(self._entry, self._source, self._interface, grid)
+        run_procedure(SHADER, dispatch, written, read)
+        return dispatch
 
     def _describe(self, is_whole: bool) -> str:
         """The shader's interface, or only enough of one to have its text judged."""
@@ -141,6 +159,20 @@ class Program:
                     f"wgsl: {self._bindings[first].name} and {self._bindings[second].name} are "
                     "both read_write, and their tensors overlap; pass a .copy() for one"
                 )
+
+
+def _key(arguments: Sequence[Any], workgroups: Any) -> Any:
+    """All that the checks depend on, for a call on distinct whole tensors. None for any other."""
+    if modes.recording or len(set(map(id, arguments))) < len(arguments):
+        return None
+    key = [*workgroups] if type(workgroups) is tuple else [workgroups]
+    if not all(type(count) is int for count in key):
+        return None
+    for x in arguments:
+        if not isinstance(x, Handle) or x._base is not None:
+            return None
+        key += x._node.shape, x._node.dtype, x._node.device
+    return tuple(key)
 
 
 def _grid(workgroups: Any, limit: int) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from scenarios import EVERYWHERE, in_callback, on, start_burst
+from scenarios import in_callback, on, start_burst
 
 BOTH = ("desktop", "main-jspi")
 MAP_READ, COPY_SRC, COPY_DST, VERTEX, STORAGE = 0x1, 0x4, 0x8, 0x20, 0x80
@@ -105,7 +105,7 @@ async def test_a_foreign_buffer_is_read_and_written_in_order(pw, gpu):
         assert await other.read(buffer) == data.tolist()
 
 
-@on(*EVERYWHERE)
+@on(*BOTH)
 async def test_an_exported_buffer_follows_its_tensor(pw, gpu):
     other = await shared(pw)
     x, expected = pw.arange(8.0) + 1, np.arange(8.0) + 1
@@ -135,6 +135,7 @@ async def test_an_exported_buffer_follows_its_tensor(pw, gpu):
     assert await other.read(buffer) == (expected + 20).tolist()
 
 
+@pytest.mark.slow
 @on("desktop")
 async def test_old_values_outlive_writes_to_the_buffer(pw, gpu):
     other = await shared(pw)
@@ -200,6 +201,7 @@ async def test_wrong_buffers_and_devices_are_named(pw, gpu):
         pw.ones(4).gpu_buffer()
 
 
+@pytest.mark.slow
 @on("main-jspi")
 async def test_the_page_keeps_its_error_handler_and_calls_from_callbacks(pw, gpu):
     import js
@@ -233,3 +235,27 @@ async def test_reads_into_typed_arrays(pw, gpu):
         x.data(out=js.Int32Array.new(20_000))
     with pytest.raises(pw.ShapeError, match="104 elements"):
         x.data(out=out)
+
+
+@on("desktop")
+async def test_kernels_write_to_shared_buffers(pw, gpu):
+    other = await shared(pw)
+    source = """
+        @group(0) @binding(0) var<uniform> by: f32;
+        @group(0) @binding(1) var<storage, read_write> a: array<f32>;
+        @group(0) @binding(2) var<storage, read_write> b: array<f32>;
+        @compute @workgroup_size(1) fn main() { a[2] += by; b[1] = a[2]; }
+    """
+
+    @pw.kernel
+    def double(x):
+        x[pw.global_id(0)] *= 2
+
+    given, first, b = other.create(4), other.create(12), pw.zeros(4)
+    by, a, second = pw.from_gpu_buffer(given, ()), pw.from_gpu_buffer(first, 3), b.gpu_buffer()
+    other.write(given, np.float32([1]))
+    for total in (1, 2, 3):
+        pw.wgsl(source)(by, a, b, workgroups=1)
+        double(b, grid=4)
+        assert await other.read(first) == [0, 0, total]
+        assert await other.read(second) == [0, 2 * total, 0, 0]

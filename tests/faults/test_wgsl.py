@@ -51,6 +51,11 @@ async def test_entries_constants_and_views(pw, gpu):
     pw.wgsl(SCALE)(x, y, workgroups=0)
     assert y.tolist() == (np.where(data < 4, 4, 2) * data[::-1]).tolist()
     assert pw.stats().compiles == compiles
+    for _ in range(3):
+        before = y + 0
+        pw.wgsl(SCALE)(x, y, workgroups=3)
+        pw.wgsl(SCALE)(x, y, workgroups=3)
+        assert (y - before).tolist() == (4 * data[::-1]).tolist()
     assert pw.wgsl(SCALE, constants={"factor": 1}) is pw.wgsl(SCALE, "main", {"factor": 1.0})
 
     y = pw.zeros((2, 5))
@@ -139,6 +144,7 @@ async def test_mistakes_are_named_and_lose_nothing(pw, gpu):
         scale(pw.ones(4), pw.ones(4), workgroups=1)
 
 
+@pytest.mark.slow
 @on("main-jspi")
 async def test_where_python_cannot_block(pw, gpu):
     await pw.init("webgpu")

@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 
 from tests.pages.driving import assert_accessible, started
 
+pytestmark = pytest.mark.slow
+
 # Keeps the buffer that the page draws, and counts the bytes that anything maps to read.
 WATCH = """
 window.mappedBytes = 0;
@@ -66,7 +68,6 @@ def test_the_buffer_that_is_drawn_moves_as_numpy_says(page):
     assert page.evaluate("mappedBytes") < 1000
 
 
-@pytest.mark.slow
 def test_is_accessible(page):
     assert_accessible(page)
 
