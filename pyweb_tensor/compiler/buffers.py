@@ -50,11 +50,11 @@ def write_in_place(
         if isinstance(kernel, Call):
             if kernel.op.in_place or isinstance(kernel.op, Procedure):
                 kernel = kernel._replace(sources=(kernel.result, *kernel.sources[1:]))
-                for base, (result, _, _) in zip(record.srcs, kernel.written, strict=False):
+                for base, (target, _, _) in zip(record.srcs, kernel.written, strict=False):
                     if held[base] or last_use[base] != root or record.srcs.count(base) > 1:
-                        yield _copy_whole(records[result], base, result)
+                        yield _copy_whole(records[target], base, target)
                     else:
-                        buffers.home[result] = buffers.home[base]
+                        buffers.home[target] = buffers.home[base]
             yield kernel
             continue
         if record.op is not UPDATE:

@@ -112,7 +112,7 @@ class Program:
         while isinstance(node.op, Composite):
             node, is_traced = self._expand(node), False
         if node.op is RESULT:
-            record = self._numbers[node.srcs[0]] + 1 + node.arg
+            record: int = self._numbers[node.srcs[0]] + 1 + node.arg
             self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
             return record
         record, arg, shift = len(self._records), node.arg, NO_SHIFT
