@@ -7,6 +7,7 @@ it is first used. A name that NumPy has and this package lacks gives NumPy's obj
 import importlib as _importlib
 import typing as _typing
 
+from pyweb_tensor import _archive
 from pyweb_tensor.api import CHAPTERS as _CHAPTERS
 
 if _typing.TYPE_CHECKING:
@@ -108,5 +109,5 @@ def __dir__() -> list[str]:
     return [*_CHAPTER_OF, *_PACKAGES, "__version__"]
 
 
-__path__.append(f"{__path__[0]}/internal.zip")  # Only a wheel has it: see cli/packing.py.
+_archive.attach(__path__)
 _importlib.import_module("pyweb_tensor.engine.devices").devices.request_early()

@@ -45,8 +45,13 @@ class Pool:
         self._made: dict[int, int] = {}  # By capacity, what `make_ahead` has seen and made.
 
     def acquire(self, capacity: int) -> Buffer:
-        free = self._free.get(capacity)
-        handle = self._take(capacity, free) if free else self._create(capacity)
+        if free := self._free.get(capacity):
+            self._count -= 1
+            self.nbytes -= capacity
+            counters.pooled_bytes -= capacity
+            handle = free.pop()
+        else:
+            handle = self._create(capacity)
         counters.live_bytes = live = counters.live_bytes + capacity
         if live > counters.peak_bytes:
             counters.peak_bytes = live
@@ -54,6 +59,8 @@ class Pool:
 
     def shortfall(self, capacities: tuple[int, ...]) -> int:
         """How many bytes acquiring these would have to create."""
+        if len(capacities) == 1:
+            return 0 if self._free.get(capacities[0]) else capacities[0]
         taken: dict[int, int] = {}
         missing = 0
         for capacity in capacities:
@@ -88,15 +95,12 @@ class Pool:
         self._made.clear()
         for capacity, free in list(self._free.items()):
             while free and (self.nbytes > max_bytes or self._count > MAX_POOLED_BUFFERS):
-                self._destroy(self._take(capacity, free))
+                self._count -= 1
+                self.nbytes -= capacity
+                counters.pooled_bytes -= capacity
+                self._destroy(free.pop())
 
     def distrust(self) -> None:
         """Never hand out again any buffer made so far, because some may not really exist."""
         self.generation += 1
         self.trim()
-
-    def _take(self, capacity: int, free: list[Any]) -> Any:
-        self._count -= 1
-        self.nbytes -= capacity
-        counters.pooled_bytes -= capacity
-        return free.pop()

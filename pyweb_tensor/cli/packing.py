@@ -11,7 +11,7 @@ import re
 import zipfile
 from pathlib import Path
 
-ARCHIVE = "internal.zip"  # The package's `__init__` adds it to `__path__`.
+ARCHIVE = "internal.zip"  # `_archive.py` adds it to the package's path.
 INTERNAL = ("autograd", "backends", "codegen", "compiler", "engine", "graph", "ops", "replay")
 
 

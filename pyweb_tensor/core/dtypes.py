@@ -3,12 +3,11 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.namespace import namespace
 
-Array: TypeAlias = NDArray[Any]
+Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Scalar: TypeAlias = bool | int | float | complex
 
 

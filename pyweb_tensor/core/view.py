@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor.core.shapes import Shape
+
+Dims: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class View(NamedTuple):
@@ -18,18 +20,12 @@ class View(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether the elements are consecutive and in order."""
-        return all(stride == 1 for _, stride in self.merged())
+        dims = _merged(self.shape, self.strides)
+        return not dims or (len(dims) == 1 and dims[0][1] == 1)
 
-    def merged(self) -> list[tuple[int, int]]:
+    def merged(self) -> Dims:
         """The fewest (size, stride) pairs that visit the same elements in the same order."""
-        dims: list[tuple[int, int]] = []
-        for size, stride in zip(self.shape, self.strides, strict=True):
-            if size == 1:
-                continue
-            if dims and dims[-1][1] == size * stride:
-                size *= dims.pop()[0]
-            dims.append((size, stride))
-        return dims
+        return _merged(self.shape, self.strides)
 
     def covers(self, size: int) -> bool:
         """Whether the view visits each of `size` elements exactly once."""
@@ -49,11 +45,8 @@ class View(NamedTuple):
         )
 
     def permute(self, axes: Sequence[int]) -> "View":
-        return View(
-            tuple(self.shape[axis] for axis in axes),
-            tuple(self.strides[axis] for axis in axes),
-            self.offset,
-        )
+        shape, strides, offset = self
+        return View(tuple([shape[at] for at in axes]), tuple([strides[at] for at in axes]), offset)
 
     def broadcast(self, shape: Shape) -> "View":
         kept = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
@@ -74,6 +67,18 @@ class Detached(View):
 def dense(shape: Shape) -> View:
     """The view that a row-major array of `shape` has of itself."""
     return View(shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
+@lru_cache(maxsize=256)
+def _merged(shape: Shape, strides: tuple[int, ...]) -> Dims:
+    dims: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size == 1:
+            continue
+        if dims and dims[-1][1] == size * stride:
+            size *= dims.pop()[0]
+        dims.append((size, stride))
+    return tuple(dims)
 
 
 def compose(outer: View, inner: View) -> View | None:
@@ -105,7 +110,7 @@ def compose(outer: View, inner: View) -> View | None:
     return View(outer.shape, tuple(strides), inner.offset + offset)
 
 
-def _unravel(flat: int, dims: list[tuple[int, int]]) -> list[int]:
+def _unravel(flat: int, dims: Dims) -> list[int]:
     positions = []
     for size, _ in reversed(dims):
         flat, position = divmod(flat, size)

@@ -59,7 +59,8 @@ class Backlog:
 
     def note_flush(self) -> None:
         self._snapshot_bytes = 0
-        self._check_pressure()
+        if not 0 <= counters.live_bytes - self._settled_bytes <= PRESSURE_BYTES:
+            self._check_pressure()
 
     def note_summary(self, node: Node, source: Node) -> Node:
         size = prod(source.shape)

@@ -19,8 +19,8 @@ def trace(roots: Sequence[Node], own: int | None = None) -> tuple[list[Node], Ke
     A node is held if it has more references than its users in the graph and the `own` ones that
     tracing makes. A stray reference only makes the plan keep a result or spare an input needlessly.
     """
-    nodes, index, edges, uses = _walk(roots, _OWN_REFERENCES if own is None else own)
-    structure = [(n.op, n.shape, n.dtype, n.arg, getrefcount(n) > uses[index[n]]) for n in nodes]
+    nodes, edges, uses = _walk(roots, _OWN_REFERENCES if own is None else own)
+    structure = [(n.op, n.shape, n.dtype, n.arg, getrefcount(n) > uses[n]) for n in nodes]
     return nodes, (tuple(structure), tuple(edges), len(roots))
 
 
@@ -31,10 +31,8 @@ def release(nodes: list[Node]) -> None:
         nodes.pop()
 
 
-def _walk(
-    roots: Sequence[Node], own: int
-) -> tuple[list[Node], dict[Node, int], list[int], list[int]]:
-    """The nodes; the position of each; the shared edges; `own` plus each node's users.
+def _walk(roots: Sequence[Node], own: int) -> tuple[list[Node], list[int], dict[Node, int]]:
+    """The nodes; the shared edges; `own` plus each node's users.
 
     An edge to a new node is implied by the order. One to a known node is listed as how many nodes
     had been found by then, and its position.
@@ -42,20 +40,21 @@ def _walk(
     This is a function of its own so that its loop variables are gone when references are counted.
     """
     nodes = [*roots]
-    index = {root: at for at, root in enumerate(nodes)}
-    edges: list[int] = []
-    uses = [own] * len(nodes)
+    uses = dict.fromkeys(nodes, own)
+    shared = []
     used_once = own + 1
     for node in nodes:
         for src in node.srcs:
-            if src in index:
-                uses[index[src]] += 1
-                edges += len(nodes), index[src]
+            if src in uses:
+                uses[src] += 1
+                shared.append((len(nodes), src))
             else:
-                index[src] = len(nodes)
+                uses[src] = used_once
                 nodes.append(src)
-                uses.append(used_once)
-    return nodes, index, edges, uses
+    if not shared:
+        return nodes, [], uses
+    index = {node: at for at, node in enumerate(nodes)}
+    return nodes, [number for found, src in shared for number in (found, index[src])], uses
 
 
 def _own_references() -> int:

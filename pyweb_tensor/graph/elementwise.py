@@ -35,17 +35,20 @@ def as_node(x: Operand) -> Node:
 
 def apply(op: Op, srcs: Sequence[Node], shape: Shape, dtype: DType, arg: Any = None) -> Node:
     """A node of any op, on the device of its sources. Nothing else about them is checked."""
-    device = None
+    device, depth = None, 0
     for src in srcs:
-        device = common_device(op.name, device, src.device)
+        if src.device is not device and src.device is not None:
+            device = common_device(op.name, device, src.device)
+        if src.depth > depth:
+            depth = src.depth
     if 0 in shape:
         return constant(0, dtype, shape, device)
-    return Node(op, tuple(srcs), shape, dtype, device, max(src.depth for src in srcs) + 1, arg)
+    return Node(op, tuple(srcs), shape, dtype, device, depth + 1, arg)
 
 
 def broadcasting(op: Op, srcs: Sequence[Node], dtype: DType, arg: Any = None) -> Node:
     """A node of an elementwise op or composite, whose sources already have their dtypes."""
-    return apply(op, srcs, broadcast_shapes(op.name, *(src.shape for src in srcs)), dtype, arg)
+    return apply(op, srcs, broadcast_shapes(op.name, *[src.shape for src in srcs]), dtype, arg)
 
 
 def cast(x: Operand, dtype: DType) -> Node:

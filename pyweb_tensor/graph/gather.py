@@ -165,7 +165,7 @@ def flat_positions(name: str, view: View, indices: Indices, mode: str = "raise")
     """Where the elements at `indices` of the flattened view are."""
     picked = checked(name, indices, prod(view.shape), f"shape {view.shape}", mode)
     around = inserted(View((), (), view.offset), 0, picked.shape)
-    return positions(around, [Pick(picked, tuple(view.merged()) or ((1, 0),))])
+    return positions(around, [Pick(picked, view.merged() or ((1, 0),))])
 
 
 def positions_along(name: str, view: View, indices: Indices, axis: int) -> Node:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from pyweb_tensor.core.dtypes import DType, bool_, int32, real_dtype, working
+from pyweb_tensor.core.dtypes import DType, bool_, float32, int32, real_dtype, working
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.promotion import promote
@@ -20,6 +20,8 @@ def contract(a: Node, b: Node, arg: Fold, shape: Shape) -> Node:
     dtype = promote(a.dtype, b.dtype)
     if dtype.kind == "c":
         return _contract_complex(a, b, dtype, arg, shape)
+    if dtype is a.dtype is b.dtype is float32:
+        return fold(DOT, (a, b), arg, shape, dtype)
     inside = int32 if dtype is bool_ else dtype
     return cast(fold(DOT, (cast(a, inside), cast(b, inside)), arg, shape, working(inside)), dtype)
 

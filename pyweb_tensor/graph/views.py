@@ -42,6 +42,8 @@ def view_of(node: Node, view: View) -> Node:
 
 
 def reshape(node: Node, shape: Shape) -> Node:
+    if shape == node.shape and node.op is not VIEW and 0 not in shape:
+        return node
     return view_of(node, dense(shape))
 
 

@@ -1,5 +1,6 @@
 """A handle's state, and turning what users pass into nodes."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -159,6 +160,9 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
     if isinstance(data, Handle):
         found = views.copy(node_of(data))
         return cast(found, dtype) if dtype else found
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        dtype = dtype or as_dtype(data.dtype)
+        return stored(encode(data, dtype), device, dtype)
     if is_live(data):
         return constant(data, dtype or default_dtype(data), (), device)
     if isinstance(data, (list, tuple)) and holds_tensors(data):
@@ -173,7 +177,7 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
     is_python &= not isinstance(data, np.generic)
     if is_python and dtype and array.dtype.kind in "fO" and array.size:
         array = _exactly(data, array, dtype)
-    if array.dtype.kind not in "biufc" or isinstance(data, np.ma.MaskedArray):
+    if array.dtype.kind not in "biufc" or _is_masked(data):
         raise DTypeError(
             f"tensor: cannot take a {type(data).__name__} of dtype {array.dtype}; "
             "pass numbers of up to 64 bits, in nested lists or a plain array"
@@ -196,6 +200,11 @@ def _stacked(items: Sequence[Any], dtype: DType | None, device: Backend | None) 
     if dtype is None and is_wide and not all(isinstance(item, Handle) for item in items):
         return _stacked(items, joined.dtype, device)  # So that Python floats keep every digit.
     return joined
+
+
+def _is_masked(data: Any) -> bool:
+    """Importing `np.ma` takes a while, and a masked array can only exist after that."""
+    return "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray)
 
 
 def _first_item(data: Any) -> Any:

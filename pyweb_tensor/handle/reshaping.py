@@ -6,7 +6,7 @@ from pyweb_tensor.core.dtypes import as_dtype
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.shapes import as_axes, resolve_reshape
-from pyweb_tensor.core.view import dense
+from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.graph import views
 from pyweb_tensor.graph.elementwise import cast
 from pyweb_tensor.handle.base import layout_of, node_of
@@ -23,7 +23,8 @@ class Reshaping(Chaining):
     @property
     def T(self) -> Self:
         """A view with the axes reversed."""
-        return self.transpose()
+        shape, strides, offset = layout_of(self)
+        return self._viewed(View(shape[::-1], strides[::-1], offset))
 
     @property
     def mT(self) -> Self:

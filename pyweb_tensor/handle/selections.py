@@ -134,7 +134,7 @@ def positions(selection: Selection) -> Node:
             size = prod(part.shape)
             indices = gather.checked("index", indices, size, f"an axis of size {size}")
         assert isinstance(indices, Node)
-        picks.append(Pick(indices, tuple(part.merged()) or ((1, 0),)))
+        picks.append(Pick(indices, part.merged() or ((1, 0),)))
     return gather.positions(gather.inserted(view.permute(rest), at, shape), picks, len(rest) - at)
 
 

@@ -22,9 +22,7 @@ def test_only_flushes_in_quick_succession_share_submits(gap, submits, monkeypatc
 
     asyncio.run(main())
     assert len(sent) == submits
-    assert [word for words in sent for word in words[: -len(STAMP)]] == list(
-        range(1001, 1037)
-    )
+    assert [word for words in sent for word in words[: -len(STAMP)]] == list(range(1001, 1037))
     stamped = 0
     for words in sent:
         assert stamped + words[status.MERGED_WORD] + 1 == words[status.NUMBER_WORD]
