@@ -107,6 +107,8 @@
 
   class Machine {
     cores = globalThis.navigator?.hardwareConcurrency ?? 1;
+    /** Whether a worker has failed to start. */
+    refused = false;
     /** @type {Worker[]} */
     #workers = [];
     /** @type {Promise<unknown>} */
@@ -134,14 +136,17 @@
       const url = URL.createObjectURL(new Blob([WORKER], { type: "text/javascript" }));
       const starts = added.map(
         (scratch) =>
-          new Promise((resolve) => {
+          new Promise((resolve, reject) => {
             const worker = new Worker(url);
-            worker.onmessage = worker.onerror = resolve;
+            [worker.onmessage, worker.onerror] = [resolve, reject];
             worker.postMessage([this.#memory, scratch, this.#workers.length]);
             this.#workers.push(worker);
           }),
       );
-      const settled = Promise.allSettled(starts).then(() => URL.revokeObjectURL(url));
+      const settled = Promise.allSettled(starts).then((outcomes) => {
+        URL.revokeObjectURL(url);
+        this.refused ||= outcomes.some(({ status }) => status === "rejected");
+      });
       const late = new Promise((resolve) => setTimeout(resolve, PATIENCE_MILLISECONDS));
       this.#started = Promise.race([settled, late]);
     }

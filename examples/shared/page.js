@@ -5,16 +5,15 @@ import { Python } from "./python.js";
 
 /** @import { Device } from "./python.js" */
 
+/** @type {Record<string, string>} */
+const PREFIXES = { webgpu: "WebGPU on ", webgl: "WebGL2 on " };
+
 /** @param {Device} device */
 function describe(device) {
-  if (device.kind !== "webgpu") {
-    return [
-      element("strong", {}, "WebGPU is not available, so this page runs on NumPy."),
-      element("small", {}, `Reason: ${device.reason}`),
-    ];
-  }
-  const lines = [element("span", {}, "WebGPU on ", element("strong", {}, device.name))];
-  if (device.software) {
+  const prefix = PREFIXES[device.kind];
+  const lines = [element("span", {}, prefix ?? "On the CPU: ", element("strong", {}, device.name))];
+  if (device.reason) lines.push(element("small", {}, `Why: ${device.reason}.`));
+  if (prefix && device.software) {
     lines.push(element("small", {}, "A software adapter: right answers, far slower than a GPU."));
   }
   return lines;

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{ kind: string, name: string, software: boolean, reason: string }} Device
- *   `reason` says why there is no WebGPU, if there is none.
+ *   `reason` says why WebGPU was passed over, if it was.
  * @typedef {{ kind: "stdout" | "stderr" | "png", text: string }} Output
  * @typedef {{ name: string, source: string, dispatches: number }} Kernel
  * @typedef {{ id: number, method: string, args: unknown[] }} Request
@@ -41,11 +41,12 @@ export class Python {
   }
 
   /**
-   * Load the interpreter and open a device. Call this once, first.
+   * Load the interpreter and open the best device, or the one that `?device=` names. Call this
+   * once, first.
    * @returns {Promise<Device>}
    */
   start() {
-    return this.#request("start", []);
+    return this.#request("start", [new URLSearchParams(location.search).get("device") ?? ""]);
   }
 
   /**

@@ -9,6 +9,7 @@ import inspect
 import linecache
 import sys
 import traceback
+import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ import pyweb_tensor as pw
 FILENAME = "main.py"
 
 namespace: dict[str, Any] = {}
-device_kind = "webgpu"
+device_kind = ""
 
 
 def entry_point(function: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
@@ -63,20 +64,17 @@ def show_progress(file: str, done: int, total: int) -> None:
 
 
 @entry_point
-async def start() -> dict[str, object]:
-    """Open WebGPU, or else NumPy, and say which it is."""
+async def start(kind: str) -> dict[str, object]:
+    """Open the device of this kind, or without one the best, and say which it is."""
     global device_kind
-    reason = ""
-    try:
-        device = await pw.init(device_kind)
-    except pw.DeviceError as error:
-        reason, device_kind = str(error), "cpu"
-        device = await pw.init(device_kind)
+    with warnings.catch_warnings(record=True) as caught:
+        device = await pw.init(kind or None)
+    device_kind = device.kind
     return {
         "kind": device.kind,
         "name": device.name,
         "software": device.is_software,
-        "reason": reason,
+        "reason": "".join(str(warning.message) for warning in caught),
     }
 
 

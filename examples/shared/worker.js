@@ -57,8 +57,11 @@ function stream(kind) {
   };
 }
 
-/** Load Python, NumPy and pyweb_tensor, and open a device. */
-async function start() {
+/**
+ * Load Python, NumPy and pyweb_tensor, and open a device.
+ * @param {unknown} kind
+ */
+async function start(kind) {
   report(0.05, "Loading Python");
   const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
   /** @type {PyodideInterface} */
@@ -76,19 +79,19 @@ async function start() {
   });
   if (failures.length > 0) throw new Error(failures.join("\n"));
 
-  report(0.8, "Opening the GPU");
+  report(0.8, "Opening a device");
   const source = await fetch(new URL("session.py", import.meta.url));
   pyodide.FS.writeFile("page_session.py", await source.text());
   pyodide.registerJsModule("page_output", { emit, report });
   session = await pyodide.runPythonAsync("import page_session; page_session");
-  return session.start();
+  return session.start(kind);
 }
 
 self.addEventListener("message", async (/** @type {MessageEvent<Request>} */ { data }) => {
   const { id, method, args } = data;
   outputs = 0;
   try {
-    const outcome = method === "start" ? await start() : await session[method](...args);
+    const outcome = method === "start" ? await start(args[0]) : await session[method](...args);
     send({ type: "outcome", id, .../** @type {object} */ (outcome) });
   } catch (error) {
     send({ type: "outcome", id, error: String(error) });

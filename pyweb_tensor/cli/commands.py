@@ -131,13 +131,19 @@ def export(
     show_default=True,
     help="0 picks a free one.",
 )
-def serve(folder: Path, port: int) -> None:
+@click.option(
+    "--isolated",
+    is_flag=True,
+    help="Send the headers of cross-origin isolation, which the wasm device needs for threads.",
+)
+def serve(folder: Path, port: int, isolated: bool) -> None:
     """Serve a folder to this machine's browser.
 
     WebGPU needs a secure page, which a file:// page is not and a loopback address is.
     """
+    headers = server.ISOLATION if isolated else None
     with (
-        server.serve({"/": folder.resolve()}, port=port) as origin,
+        server.serve({"/": folder.resolve()}, port=port, headers=headers) as origin,
         contextlib.suppress(KeyboardInterrupt),
     ):
         click.echo(f"Serving {folder} at {origin}/ (Ctrl+C stops)")

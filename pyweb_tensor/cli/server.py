@@ -13,6 +13,10 @@ from urllib.parse import urlsplit
 from pyweb_tensor.cli.errors import ToolError
 
 LOOPBACK = "127.0.0.1"
+ISOLATION = {
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Embedder-Policy": "require-corp",
+}
 
 
 class StaticHandler(SimpleHTTPRequestHandler):

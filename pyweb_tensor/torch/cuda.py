@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import pyweb_tensor as pw
+from pyweb_tensor.engine.devices import GPU_KINDS
 from pyweb_tensor.handle.device import Device
 from pyweb_tensor.torch.names import missing
 
@@ -33,7 +34,7 @@ class device(Device):
     def __init__(self, type: Any, index: int | None = None) -> None:
         if isinstance(type, Device) and not isinstance(type, device):
             super().__init__(type._backend)
-            self.type, self.index = ("cpu", None) if type.kind == "cpu" else ("cuda", 0)
+            self.type, self.index = ("cuda", 0) if type.kind in GPU_KINDS else ("cpu", None)
             return
         name = f"cuda:{type}" if isinstance(type, int) else str(type)
         self.type, _, number = name.partition(":")
@@ -62,7 +63,7 @@ def checked(place: Any) -> Device | None:
 
 def is_available() -> bool:
     """Whether the default device is a GPU."""
-    return pw.default_device().kind != "cpu"
+    return pw.default_device().kind in GPU_KINDS
 
 
 def device_count() -> int:

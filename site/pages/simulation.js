@@ -31,7 +31,7 @@ function draw(event) {
 
 showControls();
 const { python, device } = await startExample();
-if (device.kind !== "webgpu" || device.software) size.value = "128";
+if (device.software) size.value = "128";
 await python.call("attach", dish.transferControlToOffscreen());
 
 async function frame() {

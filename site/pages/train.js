@@ -39,7 +39,7 @@ function showControls() {
 }
 
 const { python, device } = await startExample();
-const slow = device.kind !== "webgpu" || device.software;
+const slow = device.software && device.kind !== "wasm";
 const [batch, tested] = slow ? [32, 100] : [64, HELD_OUT];
 if (slow) steps.value = "300";
 const asked = Number(new URLSearchParams(location.search).get("steps"));

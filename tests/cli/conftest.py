@@ -4,6 +4,14 @@ import sys
 import pytest
 
 
+@pytest.fixture(scope="module", autouse=True)
+def webgpu_by_name():
+    """Left to choose, a browser would pass over a software adapter."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYWEB_TENSOR_DEVICE", "webgpu")
+        yield
+
+
 @pytest.fixture(scope="session")
 def command():
     return [sys.executable, "-m", "pyweb_tensor.cli"]

@@ -4,6 +4,7 @@ import pytest
 
 from pyweb_tensor.cli.chromium import launch
 from pyweb_tensor.cli.server import serve
+from tests.pages.driving import AS_IF_HARDWARE
 
 TITLE = "<b>Tom & $Jerry</b>"
 PROJECT = {
@@ -63,6 +64,12 @@ def site(cli, tmp_path_factory, write_files):
     return folder / "dist"
 
 
+def as_if_hardware(route):
+    """An app would pass over a software adapter."""
+    response = route.fetch()
+    route.fulfill(response=response, body=f"{AS_IF_HARDWARE};\n{response.text()}")
+
+
 def open_app(context, base):
     """Opens the page with all but its own folder cut off, and waits for the program to end."""
     outside = []
@@ -74,6 +81,7 @@ def open_app(context, base):
     context.route(lambda url: not url.startswith(base), refuse)
     page = context.new_page()
     page.add_init_script(RECORD_STATUS)
+    page.route("**/app-worker.js", as_if_hardware)
     page.goto(base)
     page.wait_for_selector("[data-state=done], [data-state=failed]", timeout=180_000)
     assert outside == []

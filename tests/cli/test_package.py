@@ -81,11 +81,12 @@ def test_installed_from_the_wheel_and_from_git(wheel, repository, tmp_path, asse
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/pyweb-tensor"
     pip_install = [python, "-m", "pip", "install", "--no-compile"]
     (tmp_path / "job.py").write_text(MAIN_JOB)
+    unchosen = os.environ | {"PYWEB_TENSOR_DEVICE": ""}
 
     call(*pip_install, wheel)
     frozen = call(python, "-m", "pip", "freeze").replace("_", "-").splitlines()
     assert [line.split()[0].partition("=")[0] for line in frozen] == ["numpy", "pyweb-tensor"]
-    assert call(python, "job.py", cwd=tmp_path) == f"{ANSWER} cpu False"
+    assert call(python, "job.py", cwd=tmp_path, env=unchosen) == f"{ANSWER} cpu False"
     assert_refused(subprocess.run([command, "info"], capture_output=True, text=True), "[cli]")
 
     for source in (wheel.as_uri(), f"git+file://localhost{repository}"):

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 
@@ -24,13 +25,16 @@ def public(tmp_path, write_files):
 
 
 def test_serves_a_folder_on_loopback_until_ctrl_c(command, public):
-    arguments = [*command, "serve", public, "--port", "0"]
+    arguments = [*command, "serve", public, "--port", "0", "--isolated"]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
             origin = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
             assert request(origin, "/") == (200, "text/html", b"home")
             assert request(origin, "/a.mjs")[1] == "text/javascript"
             assert request(origin, "/a.wasm")[1] == "application/wasm"
+            with urlopen(origin) as response:
+                assert response.headers["Cross-Origin-Opener-Policy"] == "same-origin"
+                assert response.headers["Cross-Origin-Embedder-Policy"] == "require-corp"
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0

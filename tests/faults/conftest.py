@@ -18,7 +18,7 @@ from hatchling.builders.wheel import WheelBuilder
 from pyweb_tensor.cli.chromium import find_chromium, launch
 from pyweb_tensor.cli.host_files import HostFilesHandler
 from pyweb_tensor.cli.runtime import fetch_wheels, pyodide_folder
-from pyweb_tensor.cli.server import StaticHandler, serve
+from pyweb_tensor.cli.server import ISOLATION, StaticHandler, serve
 
 HERE = Path(__file__).parent
 STRICT_POLICY = {
@@ -128,6 +128,13 @@ def hosts(tmp_path_factory):
             "worker-canvas": lambda: Page(browser, origin(), archives, worker=True, jspi=False),
             "strict-canvas": lambda: Page(
                 browser, origin(headers=STRICT_POLICY), archives, jspi=False, bridge=True
+            ),
+            "isolated-main": lambda: Page(browser, origin(headers=ISOLATION), archives, jspi=False),
+            "isolated-worker": lambda: Page(
+                browser, origin(headers=ISOLATION), archives, worker=True
+            ),
+            "isolated-strict": lambda: Page(
+                browser, origin(headers=ISOLATION | STRICT_POLICY), archives, bridge=True
             ),
             "insecure": lambda: Page(
                 browser,

@@ -54,7 +54,7 @@ async def test_arrays_above_two_gibibytes(pw, gpu):
     assert int(pw.tensor(js.Int32Array.new(300_000).fill(3)).sum()) == 900_000
 
     pixels = words.astype(np.uint8).reshape(200, 500, 3)
-    for kind in ("webgpu", "cpu"):
+    for kind in ("webgpu", "wasm", "cpu"):
         canvas = js.OffscreenCanvas.new(1, 1)
         pw.draw(pw.tensor(pixels, device=kind), canvas)
         np.testing.assert_array_equal(pw.from_image(canvas).numpy()[..., :3], pixels)

@@ -12,6 +12,7 @@ def test_host():
     assert sys.platform == "emscripten"
     assert np.__version__.startswith("2.6.")
     assert "site-packages" in pw.__file__
+    pw.set_default_device("webgpu")
     assert (pw.arange(3) + 1).tolist() == [1, 2, 3]
     assert pw.default_device().kind == "webgpu"
 

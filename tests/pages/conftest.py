@@ -1,6 +1,7 @@
 """Builds the site once, serves it from a sub-path, and opens its pages in headless Chromium."""
 
 import contextlib
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -36,12 +37,13 @@ def chromium():
 def visit(chromium, site_url):
     """Opens a page. Leaving it fails on any outside request, missing file or uncaught error.
 
-    `in_worker` is JavaScript that runs in the page's Python worker before anything else.
+    `in_worker` is JavaScript that runs in the page's Python worker before anything else. The
+    page is told to use `device`, since left to choose it would pass over a software adapter.
     Files may be missing whose addresses contain `optional`.
     """
 
     @contextlib.contextmanager
-    def open_page(path, *, base=site_url, in_worker="", optional=None, **options):
+    def open_page(path, *, base=site_url, in_worker="", device="webgpu", optional=None, **options):
         def prefix_worker(route):
             response = route.fetch()
             route.fulfill(response=response, body=f"{in_worker};\n{response.text()}")
@@ -50,9 +52,11 @@ def visit(chromium, site_url):
             context.set_default_timeout(TIMEOUT)
             problems = watch(context, base, optional)
             if in_worker:
-                context.route("**/shared/worker.js", prefix_worker)
+                context.route("**/{shared/worker,comlink.worker*}.js", prefix_worker)
             page = context.new_page()
-            page.goto(path)
+            address = urlsplit(path)
+            query = "&".join(filter(None, [address.query, device and f"device={device}"]))
+            page.goto(address._replace(query=query).geturl())
             yield page
             assert problems == []
 

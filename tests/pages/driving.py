@@ -11,6 +11,9 @@ from playwright.sync_api import expect
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 120_000
 NO_WEBGPU = "delete WorkerNavigator.prototype.gpu"
+AS_IF_HARDWARE = (
+    "Object.defineProperty(GPUAdapterInfo.prototype, 'isFallbackAdapter', {value: false})"
+)
 NO_JSPI = "delete WebAssembly.Suspending"
 
 expect.set_options(timeout=TIMEOUT)

@@ -10,14 +10,14 @@ from tests.pages.driving import NO_WEBGPU, TIMEOUT, started
     ("example", "result"),
     [
         ("vector-add", "1,000,000 of 1,000,000"),
-        pytest.param("matrix-multiply", "Results agree", marks=pytest.mark.slow),
-        pytest.param("image-filter", "edges: 720", marks=pytest.mark.slow),
+        ("matrix-multiply", "Results agree"),
+        ("image-filter", "edges: 720"),
     ],
 )
-def test_without_webgpu_an_example_says_so_and_runs_on_numpy(visit, example, result):
-    with visit(f"examples/{example}.html", in_worker=NO_WEBGPU) as page:
-        started(page, "cpu")
-        assert "WebGPU is not available" in page.inner_text("#status")
+def test_without_webgpu_an_example_says_so_and_runs_on_wasm(visit, example, result):
+    with visit(f"examples/{example}.html", in_worker=NO_WEBGPU, device="") as page:
+        started(page, "wasm")
+        assert "WebAssembly" in page.inner_text("#status")
         assert "navigator.gpu" in page.inner_text("#status small")
         assert result in page.inner_text("#result")
 

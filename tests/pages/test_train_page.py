@@ -1,4 +1,4 @@
-"""The page that trains LeNet-5. It learns on NumPy, which is faster than a software adapter."""
+"""The page that trains LeNet-5. It has no WebGPU here, so it learns on Wasm."""
 
 import numpy as np
 import pytest
@@ -30,8 +30,9 @@ def places(page, points):
 
 @pytest.fixture(scope="module")
 def page(visit):
-    with visit(f"train.html?steps={STEPS}", in_worker=NO_WEBGPU, has_touch=True) as page:
+    with visit(f"train.html?steps={STEPS}", in_worker=NO_WEBGPU, device="", has_touch=True) as page:
         finish(page, STEPS)
+        assert page.get_attribute("#status", "data-state") == "wasm"
         yield page
 
 

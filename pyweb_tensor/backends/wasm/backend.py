@@ -21,7 +21,7 @@ from pyweb_tensor.codegen.wasm.matmul import SCRATCH_BYTES
 from pyweb_tensor.compiler.ir import Call, Kernel
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
-from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
+from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError, warn
 from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES
 
 MAX_DEFAULT_THREADS = 8
@@ -82,7 +82,7 @@ class WasmBackend(HostBackend):
     def use_threads(self, count: int | None) -> None:
         """Share the work among so many threads, this one included, if the page may have any."""
         count = count or min(int(self.machine.cores), MAX_DEFAULT_THREADS)
-        count = count if "threads" in self.features else 1
+        count = count if "threads" in self.features and not self.machine.refused else 1
         if count != self._threads:
             scratch = [self._allocate(SCRATCH_BYTES) for _ in range(self._started, count)]
             self.machine.useWorkers(count - 1, *scratch)
@@ -94,6 +94,12 @@ class WasmBackend(HostBackend):
     def start(self) -> Steps[None]:
         if self._threads > 1:
             yield _Starting(self.machine)
+        if self._threads > 1 and self.machine.refused:
+            self.use_threads(1)
+            warn(
+                "the page did not let workers start, so WebAssembly has one thread; a content "
+                "security policy has to allow `worker-src blob:`"
+            )
 
     def compile(self, plan: Plan) -> Executable:
         executable = Executable([], [])
@@ -192,8 +198,8 @@ class WasmBackend(HostBackend):
         from pyweb_tensor.backends.interpreter import interpret
 
         memory = [np.empty(0, np.uint8)] * len(buffers)
-        written = {array.buffer for array in kernel.written}
-        for slot in written | {array.buffer for array in kernel.loads}:
+        written = {access.buffer for access in kernel.written}
+        for slot in written | {access.buffer for access in kernel.loads}:
             memory[slot] = self.copy_out([Range(buffers[slot], 0, buffers[slot].capacity)])
         interpret(kernel, memory, values)
         for slot in written:

@@ -73,7 +73,7 @@ def time_arrays(case: Case, a: Any, b: Any) -> tuple[Any, float]:
 
 async def main(size: int | None) -> None:
     device = await pw.init()
-    size = size or (256 if device.is_software or device.kind == "cpu" else 1024)
+    size = size or (256 if device.is_software else 1024)
     print(f"{device.name} ({device.kind}), float32 matrices of {size} x {size}\n")
     print(f"{'':<16}{'ms':>10}{'rate':>10}{'':<8}{'NumPy ms':>10}{'speed-up':>10}")
     a, b = np.random.default_rng(0).random((2, size, size), dtype=np.float32)

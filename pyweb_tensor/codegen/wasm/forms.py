@@ -186,7 +186,7 @@ FORMS |= {
 
 
 class Fold(NamedTuple):
-    """`finish(combine(identity, lift(*operands), ...), register)`. The state is what `lift` gives."""
+    """`finish(combine(identity, lift(*operands), ...), register)`, in the type of `lift`."""
 
     identity: Callable[[DType], float]
     combine: Form

@@ -8,7 +8,7 @@ from pyweb_tensor.codegen.wasm import matmul
 from pyweb_tensor.codegen.wasm.forms import FOLDS
 from pyweb_tensor.codegen.wasm.lanes import LANES
 from pyweb_tensor.codegen.wasm.loops import Loops
-from pyweb_tensor.codegen.wasm.signature import OTHER, SCALAR_WORDS, TILED, UNIT, ZERO, Signature
+from pyweb_tensor.codegen.wasm.signature import OTHER, SCALAR_WORDS, UNIT, ZERO, Signature
 from pyweb_tensor.codegen.wasm.statements import has_form
 from pyweb_tensor.compiler.ir import (
     ACCESSING,
@@ -69,13 +69,17 @@ def describe(kernel: Kernel, threads: int) -> Launch | None:
     """None if some op has no form."""
     if not _has_forms(kernel):
         return None
-    vector = TILED if _is_tiled(kernel) else _vector_dim(kernel)
-    tiles, tasks = _blocks(kernel, threads) if vector == TILED else _tiles(kernel, vector)
+    if _is_tiled(kernel):
+        vector, rows = 0, LANES if kernel.size(ROW) in (2, 3, 4, 7, 8, 16) else matmul.PANEL_ROWS
+        tiles, tasks = _blocks(kernel, rows, threads)
+    else:
+        vector, rows = _vector_dim(kernel), 0
+        tiles, tasks = _tiles(kernel, vector)
     classes = tuple(
         "".join({0: ZERO, 1: UNIT}.get(stride, OTHER) for stride in access.strides)
         for access in kernel.accesses
     )
-    signature = Signature(kernel.roles, vector, kernel.code, kernel.stores, classes)
+    signature = Signature(kernel.roles, vector, rows, kernel.code, kernel.stores, classes)
     arguments = [number for pair in zip(kernel.shape, tiles, strict=True) for number in pair]
     patches = []
     for at, access in enumerate(kernel.accesses):
@@ -91,7 +95,7 @@ def describe(kernel: Kernel, threads: int) -> Launch | None:
 
 
 def _write(signature: Signature, features: frozenset[str]) -> bytes:
-    emitter = (matmul.Product if signature.vector == TILED else Loops)(signature, features)
+    emitter = (matmul.Product if signature.panel_rows else Loops)(signature, features)
     emitter.write()
     return emitter.f.module()
 
@@ -147,13 +151,14 @@ def _tiles(kernel: Kernel, vector: int) -> tuple[list[int], int]:
     return tiles, tasks
 
 
-def _blocks(kernel: Kernel, threads: int) -> tuple[list[int], int]:
+def _blocks(kernel: Kernel, rows: int, threads: int) -> tuple[list[int], int]:
     """The same for a product. Blocks shrink until each thread has a few, and no further."""
     sizes = {role: kernel.size(role) for role in (ROW, COLUMN)}
     counts = {role: ceil_div(size, matmul.BLOCK[role]) for role, size in sizes.items()}
     wanted = min(2 * threads if threads > 1 else 1, prod(kernel.shape) // TASK_PRODUCTS)
     while kernel.size(BATCH) * prod(counts.values()) < wanted:
         counts[max(counts, key=lambda role: sizes[role] / counts[role])] *= 2
-    blocks = {role: round_up(ceil_div(sizes[role], counts[role]), 8) for role in sizes}
+    steps = {ROW: rows, COLUMN: LINE}
+    blocks = {role: round_up(ceil_div(sizes[role], counts[role]), steps[role]) for role in sizes}
     tasks = kernel.size(BATCH) * prod(ceil_div(sizes[role], blocks[role]) for role in sizes)
     return [blocks.get(role, 1) for role in kernel.roles], tasks

@@ -14,12 +14,13 @@ from pyweb_tensor.codegen.wasm.signature import UNIT, ZERO
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 from pyweb_tensor.core.dtypes import DType, int32
 
-# The innermost loop keeps 4 rows of 32 bytes in 8 of the 16 vector registers that x86 has.
-PANEL_ROWS, PANEL_BYTES = 4, 32
-BLOCK = {ROW: 256, COLUMN: 512, REDUCED: 256}  # At most.
+# The innermost loop keeps 6 rows of 32 bytes in 12 of the 16 vector registers that x86 has.
+PANEL_ROWS, PANEL_BYTES = 6, 32
+UNROLLED = 4
+BLOCK = {ROW: 264, COLUMN: 512, REDUCED: 256}  # At most.
 SLAB_BYTES = 1024  # Of one row, so that a panel of each operand fits the first-level cache.
 PITCH = 8 * BLOCK[COLUMN] + 64  # Of the sums. A power of two would crowd one set of the cache.
-MAX_ACCESSES = 128
+MAX_ACCESSES = 64
 
 # Where things are in a thread's scratch memory.
 PANELS = {ROW: 0, COLUMN: BLOCK[ROW] * SLAB_BYTES}
@@ -83,7 +84,7 @@ class Product(Emitter):
         instr = signature.code[dot]
         self.dtype = memory.register_dtype(instr.dtype)
         size = self.dtype.itemsize
-        self.widths = {ROW: PANEL_ROWS, COLUMN: PANEL_BYTES // size}
+        self.widths = {ROW: signature.panel_rows, COLUMN: PANEL_BYTES // size}
 
         task, counts = f.task, {}
         for role in (ROW, COLUMN):
@@ -104,7 +105,7 @@ class Product(Emitter):
                 self._pack(role, operand, counts[role], depth)
             with (
                 f.counting(0, counts[COLUMN], self.widths[COLUMN]) as column,
-                f.counting(0, counts[ROW], PANEL_ROWS) as row,
+                f.counting(0, counts[ROW], self.widths[ROW]) as row,
             ):
                 self._multiply(row, column, depth, start)
 
@@ -148,7 +149,8 @@ class Product(Emitter):
         f, width, size = self.f, self.widths[role], self.dtype.itemsize
         with f.counting(0, count, width) as first:
             panel = self._panel(first, depth)
-            cells = {lane: Cell(self, role, first + lane) for lane in range(0, width, LANES)}
+            lanes = {0, width - LANES}  # The two may overlap.
+            cells = {lane: Cell(self, role, first + lane) for lane in lanes}
             with f.counting(0, depth) as step:
                 for lane, cell in cells.items():
                     value = self.evaluate(cell.at(REDUCED, step), [operand], {})[operand]
@@ -160,18 +162,23 @@ class Product(Emitter):
         f, dtype, size = self.f, self.dtype, self.dtype.itemsize
         offsets = range(0, PANEL_BYTES, LANES * size)
         zero = constant(f, dtype.register, 0)
-        sums = {(at, offset): zero.variable() for at in range(PANEL_ROWS) for offset in offsets}
+        height = self.widths[ROW]
+        sums = {(at, offset): zero.variable() for at in range(height) for offset in offsets}
         rows, columns = (self._panel(first, depth).variable() for first in (row, column))
         end = columns + depth * PANEL_BYTES
-        with f.nested("loop") as again:
-            across = [memory.load_run(columns, dtype, PANELS[COLUMN] + at) for at in offsets]
-            for at in range(PANEL_ROWS):
-                factor = memory.load_one(rows, dtype, PANELS[ROW] + at * size)
-                for offset, other in zip(offsets, across, strict=True):
-                    sums[at, offset].set(factor.times_plus(other, sums[at, offset]))
-            rows.set(rows + PANEL_ROWS * size)
-            columns.set(columns + PANEL_BYTES)
-            f.jump(again, columns.apply("ne", end))
+        for steps in (UNROLLED, 1):
+            last = end - steps * PANEL_BYTES
+            with f.when(columns.apply("le_u", last)), f.nested("loop") as again:
+                for step in range(steps):
+                    place = PANELS[COLUMN] + step * PANEL_BYTES
+                    across = [memory.load_run(columns, dtype, place + at) for at in offsets]
+                    for at in range(height):
+                        factor = memory.load_one(rows, dtype, PANELS[ROW] + at * size)
+                        for offset, other in zip(offsets, across, strict=True):
+                            sums[at, offset].set(factor.times_plus(other, sums[at, offset]))
+                    rows.set(rows + height * size)
+                columns.set(columns + steps * PANEL_BYTES)
+                f.jump(again, columns.apply("le_u", last))
         corner = f.scratch + row * PITCH + column * size
         with f.when(start):
             for (at, offset), total in sums.items():

@@ -20,7 +20,7 @@ def load_run(address: Word, dtype: DType, offset: int = 0) -> Lanes:
         return load_each([address + lane * dtype.itemsize for lane in range(LANES)], dtype, offset)
     f, starts = address.f, range(offset, offset + LANES * dtype.itemsize, 16)
     parts = [f.value(V128, "v128.load", address.local, tail=place(start)) for start in starts]
-    return _unpacked(Lanes(f, dtype.register, parts), dtype)
+    return unpacked(Lanes(f, dtype.register, parts), dtype)
 
 
 def load_one(address: Word, dtype: DType, offset: int = 0) -> Lanes:
@@ -29,7 +29,7 @@ def load_one(address: Word, dtype: DType, offset: int = 0) -> Lanes:
     if dtype.kind == "c":
         return joined(*(load_one(address, real_dtype(dtype), offset + at) for at in (0, size // 2)))
     part = f.value(V128, f"v128.load{8 * size}_splat", address.local, tail=place(offset))
-    return _unpacked(Lanes(f, dtype.register, [part] * (2 if size == 8 else 1)), dtype)
+    return unpacked(Lanes(f, dtype.register, [part] * (2 if size == 8 else 1)), dtype)
 
 
 def load_argument(f: Function, number: int, dtype: DType) -> Lanes:
@@ -42,15 +42,15 @@ def load_each(addresses: Sequence[Word], dtype: DType, offset: int = 0) -> Lanes
     if dtype.kind == "c":
         parts = (load_each(addresses, real_dtype(dtype), offset + at) for at in (0, size // 2))
         return joined(*parts)
-    packed: list[Local] = []
+    vectors: list[Local] = []
     for lane, address in enumerate(addresses):
         name, tail = f"v128.load{8 * size}_", place(offset)
         if at := lane % (16 // size):
             tail += bytes([at])
-            packed[-1] = f.value(V128, name + "lane", address.local, packed[-1], tail=tail)
+            vectors[-1] = f.value(V128, name + "lane", address.local, vectors[-1], tail=tail)
         else:
-            packed.append(f.value(V128, name + "splat", address.local, tail=tail))
-    return _unpacked(Lanes(f, dtype.register, packed), dtype)
+            vectors.append(f.value(V128, name + "splat", address.local, tail=tail))
+    return unpacked(Lanes(f, dtype.register, vectors), dtype)
 
 
 def store_run(address: Word, value: Lanes, dtype: DType, offset: int = 0) -> None:
@@ -58,7 +58,7 @@ def store_run(address: Word, value: Lanes, dtype: DType, offset: int = 0) -> Non
     if dtype.kind == "c":
         store_each([address + lane * size for lane in range(LANES)], value, dtype, offset)
         return
-    for at, part in enumerate(_packed(value, dtype)):
+    for at, part in enumerate(packed(value, dtype)):
         name, lane = ("v128.store", b"") if size >= 4 else (f"v128.store{32 * size}_lane", b"\x00")
         f.emit(name, address.local, part, tail=place(offset + 16 * at) + lane)
 
@@ -76,12 +76,12 @@ def store_each(
         store_each(addresses, value.real, real_dtype(dtype), offset, mask)
         store_each(addresses, value.imag, real_dtype(dtype), offset + size // 2, mask)
         return
-    packed = _packed(value, dtype)
+    vectors = packed(value, dtype)
     for lane in reversed(range(len(addresses))):
         part, at = divmod(lane, 16 // size)
         name, tail = f"v128.store{8 * size}_lane", place(offset) + bytes([at])
         with value.f.when(mask.word(lane)) if mask else nullcontext():
-            value.f.emit(name, addresses[lane].local, packed[part], tail=tail)
+            value.f.emit(name, addresses[lane].local, vectors[part], tail=tail)
 
 
 def addresses_of(base: Word, indices: Lanes, dtype: DType) -> list[Word]:
@@ -120,18 +120,18 @@ def _is_run(first: Word, indices: Lanes) -> Word:
     return indices.equals(splat(first) + lane_numbers(first.f)).all()
 
 
-def _unpacked(packed: Lanes, dtype: DType) -> Lanes:
+def unpacked(stored: Lanes, dtype: DType) -> Lanes:
     """A register, from a vector that starts with four elements."""
     if dtype.itemsize >= 4:
-        return packed
+        return stored
     sign = "_s" if dtype.kind == "i" else "_u"
     if dtype.itemsize == 1:
-        packed = packed.apply("i16x8.extend_low_i8x16" + sign)
-    words = packed.apply("i32x4.extend_low_i16x8" + sign).view("u")
+        stored = stored.apply("i16x8.extend_low_i8x16" + sign)
+    words = stored.apply("i32x4.extend_low_i16x8" + sign).view("u")
     return HALF_FROM_BITS[dtype](words) if dtype in HALVES else words.to(dtype.register)
 
 
-def _packed(value: Lanes, dtype: DType) -> list[Local]:
+def packed(value: Lanes, dtype: DType) -> list[Local]:
     if dtype.itemsize >= 4:
         return value.parts
     [words] = (HALF_TO_BITS[dtype](value) if dtype in HALVES else value.to("i")).parts

@@ -13,6 +13,7 @@ from pyweb_tensor.codegen.wasm.forms import FORMS
 from pyweb_tensor.codegen.wasm.lanes import LANES, lane_numbers, splat
 from pyweb_tensor.codegen.wasm.launch import TASK_ELEMENTS, Launch
 from pyweb_tensor.compiler.ir import Call
+from pyweb_tensor.compiler.threads import THREADS
 from pyweb_tensor.core.dtypes import DType, complex64, complex128, float32, float64
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import ADD, Elementwise
@@ -51,6 +52,10 @@ def _scatter(call: Call) -> Launch:
 
 def describe(call: Call) -> Launch | None:
     """None for a routine that is left to NumPy."""
+    if call.op is THREADS:
+        from pyweb_tensor.codegen.wasm import threads
+
+        return threads.describe(call)
     if call.op is SCAN:
         return _scan(call)
     return _scatter(call) if call.op in (SCATTER, ACCUMULATE_ATOMIC, ACCUMULATE_SORTED) else None

@@ -6,7 +6,6 @@ from pyweb_tensor.compiler.ir import Instr, Store
 
 # The classes of a stride.
 ZERO, UNIT, OTHER = "0", "1", "n"
-TILED = -1  # In place of a dimension: the kernel is a blocked matrix product.
 SCALAR_WORDS = 4
 
 
@@ -15,7 +14,8 @@ class Signature(NamedTuple):
     then each access's offset, extent and strides; and then the scalars."""
 
     roles: str
-    vector: int  # The dimension that the lanes run along.
+    vector: int  # The dimension that the lanes run along,
+    panel_rows: int  # or for a blocked matrix product, the rows that it does at once.
     code: tuple[Instr, ...]
     stores: tuple[Store, ...]
     strides: tuple[str, ...]  # The classes of each access.

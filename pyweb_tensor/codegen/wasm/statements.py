@@ -1,8 +1,9 @@
 """Python functions as vector code: four threads run together, and a mask says which are active."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from pyweb_tensor.codegen.wasm.assembler import Function
+from pyweb_tensor.codegen.wasm.assembler import Function, Word
 from pyweb_tensor.codegen.wasm.forms import FORMS, narrowed
 from pyweb_tensor.codegen.wasm.lanes import Lanes, constant, from_bits, where
 from pyweb_tensor.compiler import statements as ir
@@ -36,6 +37,7 @@ class Statements:
             for value in function.variables
         }
         self.loops: list[tuple[Lanes, Lanes]] = []  # For each, who goes on and who has broken out.
+        self.masks: list[Lanes] = []  # Those of the branches and loops around the statement.
 
     def block(self, body: ir.Body) -> None:
         for statement in body:
@@ -69,39 +71,52 @@ class Statements:
         else:
             self.values[value] = result.variable()  # It may be the locals of a variable.
 
+    def enters(self, body: ir.Body) -> Word:
+        return self.active.any()
+
+    def if_entered(self, body: ir.Body) -> None:
+        with self.f.when(self.enters(body)):
+            self.block(body)
+
+    @contextmanager
+    def scope(self, *masks: Lanes) -> Iterator[None]:
+        outside = self.values, self.masks
+        self.values, self.masks = dict(self.values), [*self.masks, *masks]
+        yield
+        self.values, self.masks = outside
+
     def branch(self, statement: ir.If) -> None:
         condition = self.values[statement.condition]
         waiting = (self.active & ~condition).variable()
         self.active.set(self.active & condition)
-        self.if_any(statement.body)
+        with self.scope(waiting):
+            self.if_entered(statement.body)
         if statement.otherwise:
             done = self.active.variable()
             self.active.set(waiting)
             waiting.set(done)
-            self.if_any(statement.otherwise)
+            with self.scope(waiting):
+                self.if_entered(statement.otherwise)
         self.active.set(self.active | waiting)
 
-    def if_any(self, body: ir.Body) -> None:
-        with self.f.when(self.active.any()):
-            self.block(body)
-
     def loop(self, statement: ir.Loop | ir.For) -> None:
-        nobody = self.active.like(0)
+        f, nobody = self.f, self.active.like(0)
         going_on, finished = nobody.variable(), nobody.variable()
         self.loops.append((going_on, finished))
-        if isinstance(statement, ir.For):
-            counter = self.values[statement.value] = self.values[statement.start].variable()
-        with self.f.nested("block") as end, self.f.nested("loop") as again:
+        with self.scope(going_on, finished):
             if isinstance(statement, ir.For):
-                is_inside = counter < self.values[statement.stop]
-                finished.set(finished | (self.active & ~is_inside))
-                self.active.set(self.active & is_inside)
-            self.f.jump(end, self.active.any() < 1)
-            self.block(statement.body)
-            self.active.set(self.active | going_on)
-            going_on.set(nobody)
-            if isinstance(statement, ir.For):
-                counter.set(counter + 1)
-            self.f.jump(again)
+                counter = self.values[statement.value] = self.values[statement.start].variable()
+            with f.nested("block") as end, f.nested("loop") as again:
+                if isinstance(statement, ir.For):
+                    is_inside = counter < self.values[statement.stop]
+                    finished.set(finished | (self.active & ~is_inside))
+                    self.active.set(self.active & is_inside)
+                f.jump(end, self.enters(statement.body) < 1)
+                self.block(statement.body)
+                self.active.set(self.active | going_on)
+                going_on.set(nobody)
+                if isinstance(statement, ir.For):
+                    counter.set(counter + 1)
+                f.jump(again)
         self.active.set(finished)
         self.loops.pop()

@@ -25,6 +25,8 @@ class Probe {
   failNextUpload = false;
   noisyCanvas = false;
   adapterHangs = false;
+  /** Unless this is set, a software adapter passes for a GPU, so that it is the one chosen. */
+  softwareAdapter = false;
   interruptNextRead = false;
   adapterRequests = 0;
   reads = 0;
@@ -84,6 +86,10 @@ wrap(OffscreenCanvasRenderingContext2D.prototype, "getImageData", (original, ...
 });
 
 if (globalThis.GPU) {
+  Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", {
+    get: () => probe.softwareAdapter,
+  });
+
   wrap(GPU.prototype, "requestAdapter", (original, options) => {
     probe.adapterRequests += 1;
     return probe.adapterHangs ? new Promise(() => {}) : original(options);
