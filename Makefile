@@ -16,7 +16,7 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
 # Longest first, so that the jobs end at about the same time.
 CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node \
-	suite-wgpu-portable test-pipelines test-benchmarks test-ecosystem test-hosts test-unit lint types
+	suite-wgpu-portable test-pipelines test-onnx test-benchmarks test-ecosystem test-hosts test-unit lint types
 
 .PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
 
@@ -111,6 +111,9 @@ test-benchmarks test-cli test-faults test-hosts test-pages: test-%: setup runtim
 # Tiny random models of every architecture, and MiniLM from the Hub.
 test-pipelines: setup
 	$(PYTEST) -m "not pretrained" tests/models --device webgpu
+
+test-onnx: setup
+	$(PYTEST) $(BRIEF) tests/onnx_models --device webgpu
 
 # The other pretrained models, which are 2 GB to download.
 test-models: setup

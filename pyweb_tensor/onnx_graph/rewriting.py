@@ -37,10 +37,8 @@ _SHIFTED = ("Sub", "x", ("ReduceMax", "x"))
 LOG_SOFTMAXES = [("Sub", _SHIFTED, ("Log", ("ReduceSum", ("Exp", _SHIFTED))))]
 _SCORES = ("MatMul", "q", "k")
 _SCALED = ("Div", _SCORES, "divisor"), ("Mul", _SCORES, "factor"), _SCORES
-ATTENTIONS = [
-    ("MatMul", ("Softmax", scores), "v")
-    for scaled in _SCALED
-    for scores in (("Add", scaled, "mask"), scaled)
+SOFTMAXES = [
+    ("Softmax", scores) for scaled in _SCALED for scores in (("Add", scaled, "mask"), scaled)
 ]
 
 Found = dict[str, Any]  # The name for each variable, and the one "axis" of all the reductions.
@@ -104,15 +102,15 @@ class Rewriter:
         softmax = self._makers.get(last.inputs[0])
         if not softmax or softmax.op != "Softmax" or self._uses[last.inputs[0]] > 1:
             return None
-        for found in self._matches(ATTENTIONS, last):
-            factor, divisor = (
-                self._scalar(found[key]) if key in found else 1.0 for key in ("factor", "divisor")
-            )
-            if factor and divisor:
-                inputs = [found["q"], found["k"], found["v"], found.get("mask", "")]
-                settings = softmax.attributes | {"scale": factor / divisor}
-                return [_instead(last, f"{OWN}Attention", inputs, **settings)]
+        for found in self._matches(SOFTMAXES, softmax):
+            inputs = [*self._factors(found["q"]), *self._factors(found["k"]), last.inputs[1]]
+            inputs += [found.get(key, "") for key in ("factor", "divisor", "mask")]
+            return [_instead(last, f"{OWN}Attention", inputs, **softmax.attributes)]
         return None
+
+    def _factors(self, name: str) -> list[str]:
+        maker = self._makers.get(name)
+        return maker.inputs if maker and maker.op == "Mul" else [name, ""]
 
     def _folded_batch_norm(self, norm: Operation) -> list[Operation] | None:
         conv = self._makers.get(norm.inputs[0])

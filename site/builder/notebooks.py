@@ -13,7 +13,7 @@ from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_CDN, fetch_wheels
 KERNEL_PACKAGES = ("micropip", "ipython", "jedi")
 """What the kernel takes from Pyodide's distribution as it starts."""
 
-INSTALLABLE = ("comm~=0.2", "ipywidgets~=8.1")
+INSTALLABLE = ("comm~=0.2", "ipywidgets~=8.1", "protobuf>=5")
 """What `%pip install` finds on the site itself. The kernel needs comm."""
 
 

@@ -12,6 +12,7 @@ nav:
   - Pretrained models: models.md
   - Python kernels: kernels.md
   - WGSL and the page's GPU: interop.md
+  - ONNX: onnx.md
   - API reference: api.md
   - Browser support: browser-support.md
   - Limits: limits.md

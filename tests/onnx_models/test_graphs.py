@@ -46,9 +46,9 @@ def test_int64_is_exact():
 
 @pytest.mark.parametrize("axis", [-1, 1])
 def test_spelled_out_norm_gelu_and_attention(axis):
-    text = f"""(float[b, n, 8] x, float[b, 1, n] mask) => (float[b, n, 8] y, float[b, n, 8] d)
-        <float two = {{2}}, float eps = {{0.001}}, float root = {{1.4142135}}, float one = {{1}},
-         float half = {{0.5}}> {{
+    text = f"""(float[b, n, 8] x, float[b, 1, n] mask) => (float[] y, float[] d)
+        <float two = {{2}}, float eps = {{0.001}}, float root = {{1.4142135}},
+         float one = {{1}}, float half = {{0.5}}> {{
         m = ReduceMean<axes = [{axis}]>(x) d = Sub(x, m) s = Pow(d, two)
         v = ReduceMean<axes = [{axis}]>(s) e = Add(v, eps) r = Sqrt(e) h = Div(d, r)
         q0 = MatMul(h, wq) q = Add(bq, q0) k0 = MatMul(h, wk) k = Add(k0, bk)
@@ -62,9 +62,21 @@ def test_spelled_out_norm_gelu_and_attention(axis):
     assert_matches(model(text, 13, **weights), *feeds, tolerance=1e-4)
 
 
+def test_attention_as_pytorch_exports_it():
+    text = """(float[2, n, d] q, float[2, d, n] k, float[n, 1] w) => (float[] y, float[] z) {
+        width = Shape<start = -1>(q) wide = Cast<to = 1>(width) root = Sqrt(wide)
+        s = Reciprocal(root)
+        a = Mul(q, s) b = Mul(k, s) ab = MatMul(a, b) p = Softmax(ab) y = MatMul(p, q)
+        c = Mul(w, q) cb = MatMul(c, b) e = Mul(cb, w) r = Softmax(e) z = MatMul(r, q)
+    }"""
+    feeds = [{"q": normal(2, 3, d), "k": normal(2, d, 3), "w": normal(3, 1)} for d in (4, 9)]
+    assert_matches(model(text), *feeds)
+
+
 def test_batch_norm_after_a_convolution():
     text = """(float[1, 2, 5, 6] x) => (float[] y) {
-        c = Conv<pads = [1, 0, 0, 2], strides = [1, 2]>(x, w, b) y = BatchNormalization(c, s, t, m, v)
+        c = Conv<pads = [1, 0, 0, 2], strides = [1, 2]>(x, w, b)
+        y = BatchNormalization(c, s, t, m, v)
     }"""
     b, s, t, m, v = normal(5, 3)
     assert_matches(model(text, w=normal(3, 2, 3, 3), b=b, s=s, t=t, m=m, v=v * v), {"x": IMAGE})
@@ -94,8 +106,10 @@ def test_four_bit_blocks(zeros):
 
 
 def test_loops_and_branches_follow_the_data():
-    text = """(float[3] x, int64 limit) => (float[3] y, float[n] sums) <bool yes = {1}, float end = {1000}> {
-        y, sums = Loop(limit, yes, x) <body = b (int64 i, bool c, float[3] s) => (bool more, float[3] t, float total) {
+    text = """(float[3] x, int64 limit) => (float[3] y, float[n] sums)
+        <bool yes = {1}, float end = {1000}> {
+        y, sums = Loop(limit, yes, x) <body = b
+            (int64 i, bool c, float[3] s) => (bool more, float[3] t, float total) {
             turn = Cast<to = 1>(i) total = ReduceSum<keepdims = 0>(s) is_low = Less(total, turn)
             t = If(is_low) <then_branch = p () => (float[3] u) { u = Abs(s) },
                             else_branch = q () => (float[3] v) { v = Add(s, x) }>
@@ -109,7 +123,8 @@ def test_loops_and_branches_follow_the_data():
 
 def test_a_long_scan_and_a_function():
     text = """(float[2] s, float[n, 2] x) => (float[2] last, float[n, 2] all) {
-        last, all = Scan<num_scan_inputs = 1, body = b (float[2] a, float[2] row) => (float[2] c, float[2] d) {
+        last, all = Scan<num_scan_inputs = 1, body = b
+            (float[2] a, float[2] row) => (float[2] c, float[2] d) {
             c = own.Leak<slope = 0.3>(a, row) d = Neg(c)
         }>(s, x)
     }

@@ -10,7 +10,15 @@ from onnx.backend.test.case.node import collect_testcases
 
 import pyweb_tensor as pw
 
-SAMPLED = 12  # One case in so many runs on WebGPU in `make test`.
+PASSING = 1845
+SAMPLED = 16  # One case in so many runs on WebGPU in `make test`.
+# Tolerances, for the cases whose own are finer than the rounding in their expected values.
+LOOSER = {
+    "test_attention_4d_causal_fp16_expanded": (2e-3, 0),  # Two steps of float16.
+    "test_dft_inverse": (1e-3, 1e-6),  # It expects 1.9e-7 where the answer is 0.
+    "test_dft_inverse_opset19": (1e-3, 1e-6),
+    "test_bernoulli_double_expanded": (0, 1),  # It expects one draw of unseeded coins.
+}
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +57,7 @@ def passes(case):
     names = [port.name for port in session.get_inputs()]
     for inputs, outputs in case.data_sets:
         found = session.run(None, dict(zip(names, as_arrays(list(inputs)), strict=True)))
-        assert_same(found, as_arrays(list(outputs)), case.rtol, case.atol)
+        assert_same(found, as_arrays(list(outputs)), *LOOSER.get(case.name, (case.rtol, case.atol)))
     return True
 
 
@@ -66,12 +74,15 @@ def count_passes(cases):
     return passed
 
 
-def test_all_on_numpy_or_a_sample_on_the_gpu(cases, device):
-    if device.kind != "cpu":
-        cases = [case for case in cases if zlib.crc32(case.name.encode()) % SAMPLED == 0]
-    assert count_passes(cases) >= 0.75 * len(cases)
+def test_all_on_numpy(cases, on_numpy):
+    assert count_passes(cases) >= PASSING
+
+
+def test_a_sample(cases):
+    sample = [case for case in cases if zlib.crc32(case.name.encode()) % SAMPLED == 0]
+    assert count_passes(sample) >= 0.75 * len(sample)
 
 
 @pytest.mark.slow
 def test_all(cases):
-    assert count_passes(cases) >= 1700
+    assert count_passes(cases) >= PASSING

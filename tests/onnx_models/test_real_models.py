@@ -20,6 +20,12 @@ def tokens(batch, length):
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids % 2}
 
 
+@pytest.fixture(params=["on_numpy", pytest.param("device", marks=pytest.mark.slow)], autouse=True)
+def where(request):
+    """A software adapter takes long to compile these models' products."""
+    request.getfixturevalue(request.param)
+
+
 def test_minilm():
     path = hf_hub_download(MINILM, "onnx/model.onnx")
     ours = assert_matches(path, tokens(2, 8), tokens(1, 12), tolerance=1e-4)
@@ -58,14 +64,13 @@ class Block(nn.Module):
         return (self.body(x) + self.shortcut(x)).relu()
 
 
-@pytest.mark.parametrize("side", [32, pytest.param(224, marks=pytest.mark.slow)])
-def test_resnet18(side):
+def test_resnet18():
     torch.manual_seed(0)
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
     stem = normed(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
     network = nn.Sequential(*stem, *map(Block, widths, widths[1:]), *head).eval()
-    file, x = io.BytesIO(), normal(1, 3, side, side)
+    file, x = io.BytesIO(), normal(1, 3, 64, 64)
     with warnings.catch_warnings(action="ignore"):  # The newer exporter needs more packages.
         torch.onnx.export(network, (torch.tensor(x),), file, input_names=["x"], dynamo=False)
     ours = assert_matches(file.getvalue(), {"x": x}, tolerance=1e-4)

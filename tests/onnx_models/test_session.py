@@ -140,7 +140,8 @@ def test_a_new_value_of_a_shape_is_never_stale(wrap):
 
 
 def test_shapes_that_depend_on_data():
-    text = """(float[n] x) => (float[k] y, int64[m] r) <float zero = {0}, int64 a = {0}, int64 b = {1}> {
+    text = """(float[n] x) => (float[k] y, int64[m] r)
+        <float zero = {0}, int64 a = {0}, int64 b = {1}> {
         on = Greater(x, zero) at = NonZero(on) flat = Gather(at, a) y = Gather(x, flat)
         top = ReduceMax<keepdims = 0>(x) end = Cast<to = 7>(top) r = Range(a, end, b)
     }"""
@@ -152,7 +153,7 @@ def test_shapes_that_depend_on_data():
 
 
 def test_results_share_nothing():
-    text = "(float[20] x) => (float[20] a, float[20] b, float[20] x) { a = Identity(w) b = Identity(x) }"
+    text = "(float[20] x) => (float[] a, float[] b, float[] x) { a = Identity(w) b = Identity(x) }"
     passing, x = session(text, w=normal(20)), pw.tensor(normal(20))
     for _ in range(3):
         for result in passing.run(None, {"x": x}):

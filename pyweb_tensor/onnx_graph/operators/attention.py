@@ -3,27 +3,60 @@
 import math
 from typing import Any
 
+import numpy as np
+
 import pyweb_tensor as pw
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.onnx_graph.operators.activations import softmax
 from pyweb_tensor.onnx_graph.table import OWN, Table
-from pyweb_tensor.onnx_graph.values import converted, widened
+from pyweb_tensor.onnx_graph.values import converted, on_device, widened
 
 table = Table()
 
 
-@table.add(f"{OWN}Attention")
+@table.add(f"{OWN}Attention", measures=True)
 def recognised(
-    q: Tensor, k: Tensor, v: Tensor, mask: Any = None, *, scale: float, axis: Any = None, opset: int
+    q: Any,
+    q_factor: Any,
+    k: Any,
+    k_factor: Any,
+    v: Any,
+    factor: Any = None,
+    divisor: Any = None,
+    mask: Any = None,
+    *,
+    axis: Any = None,
+    opset: int,
 ) -> Any:
-    """What a graph spells out, with `k` transposed already. Only here are the ranks known."""
-    if min(q.ndim, k.ndim, v.ndim) > 1:
+    """What a graph spells out, with `k` transposed already.
+
+    Only here are the ranks known, and those factors that a graph works out from shapes.
+    """
+    (q, q_scale), (k, k_scale) = _scaled(q, q_factor), _scaled(k, k_factor)
+    v, mask, scale = on_device(v), on_device(mask), q_scale * k_scale
+    by, over = _scalar(factor), _scalar(divisor)
+    if min(q.ndim, k.ndim, v.ndim) > 1 and by and over and scale:
         scores = (*pw.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-1])
         is_last = axis in (-1, len(scores) - 1) or (axis is None and opset >= 13)
         if is_last and (mask is None or pw.broadcast_shapes(mask.shape, scores) == scores):
-            return pw.nn.functional.scaled_dot_product_attention(q, k.mT, v, mask, scale=scale)
+            attend = pw.nn.functional.scaled_dot_product_attention
+            return attend(q, k.mT, v, mask, scale=scale * by / over)
     found = q @ k * scale
+    found = found if factor is None else found * on_device(factor)
+    found = found if divisor is None else found / on_device(divisor)
     return softmax(found if mask is None else found + mask, axis=axis, opset=opset) @ v
+
+
+def _scalar(x: Any) -> float | None:
+    """The value of a factor that the host knows, and that changes no shape."""
+    if x is None:
+        return 1.0
+    return float(x.item()) if isinstance(x, np.ndarray) and x.shape in ((), (1,)) else None
+
+
+def _scaled(x: Any, factor: Any) -> tuple[Tensor, float]:
+    scale = _scalar(factor) if x.ndim else None
+    return (on_device(x) * on_device(factor), 1.0) if scale is None else (on_device(x), scale)
 
 
 def _by_head(x: Tensor, heads: int) -> Tensor:

@@ -13,7 +13,7 @@ from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.shapes import part
 from pyweb_tensor.onnx_graph.table import OWN, Operator, Table
-from pyweb_tensor.onnx_graph.values import along, converted, number, on_device
+from pyweb_tensor.onnx_graph.values import along, converted, library, number, on_device
 
 table = Table()
 COMBINERS = {"add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -45,11 +45,11 @@ def _element_key(x: Tensor, indices: Tensor, axis: int) -> tuple[Any, ...]:
     return tuple(key)
 
 
-@table.add("GatherElements")
-def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Any:
+@table.add("GatherElements", folds=True)
+def gather_elements(x: Any, indices: Any, *, axis: int = 0) -> Any:
     key = [slice(size) for size in indices.shape]
     key[axis] = slice(None)
-    return pw.take_along_axis(x[tuple(key)], indices, axis=axis)
+    return library(x).take_along_axis(x[tuple(key)], indices, axis=axis)
 
 
 @table.add("GatherND")

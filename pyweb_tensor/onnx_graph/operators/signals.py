@@ -96,5 +96,5 @@ def uniform(*, shape: Any, dtype: int = 1, low: float = 0.0, high: float = 1.0) 
 
 
 @table.add("RandomUniformLike", **NOISE)
-def uniform_like(x: Tensor, *, dtype: int, low: float = 0.0, high: float = 1.0) -> Any:
-    return converted(pw.random.uniform(low, high, x.shape), DTYPES[dtype])
+def uniform_like(x: Tensor, *, dtype: int = 0, low: float = 0.0, high: float = 1.0) -> Any:
+    return converted(pw.random.uniform(low, high, x.shape), DTYPES.get(dtype, x.dtype))
