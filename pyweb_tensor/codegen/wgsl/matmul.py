@@ -8,18 +8,24 @@ A small product is bound by the wait at each step. Its threads form slices, each
 share of a much deeper step, and whose sums are added at the end.
 """
 
+from itertools import product
+
 from pyweb_tensor.codegen.portable.storage import narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.operand import write_operand
 from pyweb_tensor.codegen.wgsl.scalar import Emitter
+from pyweb_tensor.codegen.wgsl.signature import Signature
 from pyweb_tensor.codegen.wgsl.tiling import LANES, Tiles
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, PART, ROW, reductions
+from pyweb_tensor.ops.elementwise import Elementwise
 
 _MAIN = """
 alias Quad = vec4<$element>;
 alias Square = array<Quad, 4>;
-alias Finished = array<Quad, $finished>;
+alias Turn = array<Quad, TURN_ROWS>;
+alias Finished = $finished;
 
+const TURN_ROWS = ${turn_rows}u;
 const ROW_QUADS = ${rows}u / 4u;
 const COLUMN_QUADS = ${columns}u / 4u;
 const WIDTH = ROW_QUADS + COLUMN_QUADS;
@@ -34,7 +40,7 @@ const PATCH_X = min(THREADS_X, max(8u, 32u / THREADS_Y));
 const PATCHES_X = THREADS_X / PATCH_X;
 
 // Browsers clamp every index. With k as an axis of its own, one clamp serves a whole step.
-var<workgroup> tiles: array<array<array<Quad, WIDTH>, SHARE>, SLICES * ${stages}u>;
+var<workgroup> tiles: array<array<array<Quad, WIDTH>, SHARE>, SLICES>;
 
 $fetch_a
 $fetch_b
@@ -44,8 +50,8 @@ fn aside(k_quad: u32, quads: u32) -> u32 {
   return k_quad * max(32u / DEPTH, 1u) % min(quads, 8u);
 }
 
-fn put(stage: u32, k_quad: u32, place: u32, block: Square) {
-  let slice = stage + k_quad / (SHARE / 4u);
+fn put(k_quad: u32, place: u32, block: Square) {
+  let slice = k_quad / (SHARE / 4u);
   let k = k_quad % (SHARE / 4u) * 4u;
   tiles[slice][k][place] = block[0];
   tiles[slice][k + 1u][place] = block[1];
@@ -87,38 +93,49 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k_start + a.y * 4u, k_end); }
   if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k_start + b.y * 4u, k_end); }
   for (var k = k_start; k < k_end; k += DEPTH) {
-    let stage = $stage;
-    if (fetches_a) { put(stage, a.y, $place_a, open_a($block_a, k + a.y * 4u, k_end)); }
-    if (fetches_b) { put(stage, b.y, ROW_QUADS + $place_b, open_b($block_b, k + b.y * 4u, k_end)); }
+    if (fetches_a) { put(a.y, $place_a, open_a($block_a, k + a.y * 4u, k_end)); }
+    if (fetches_b) { put(b.y, ROW_QUADS + $place_b, open_b($block_b, k + b.y * 4u, k_end)); }
     workgroupBarrier();
     if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k + DEPTH + a.y * 4u, k_end); }
     if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k + DEPTH + b.y * 4u, k_end); }
     $multiply
+    workgroupBarrier();
   }
-  $results
+
+  // As a loop, since a driver takes a second to compile 64 copies of a long epilogue.
+  for (var turn = 0u; turn < ${turns}u; turn++) {
+    var sums = Turn();
+    switch (turn) {
+      $cases
+      default: {}
+    }
+    let row = turn / (${block_columns}u / 4u) * TURN_ROWS;
+    let m = m0 + (y + row / 4u * THREADS_Y) * 4u + row % 4u;
+    let n = n0 + (x + turn % (${block_columns}u / 4u) * THREADS_X) * 4u;
+    $results
+  }
 }
 """
 
-# The slices' sums meet in the tiles' memory, some rows of a block at a time.
-_ADD_SLICES = """
-workgroupBarrier();
+# The slices' sums meet in the tiles' memory.
+_ADD_SLICES = """\
 $share
 workgroupBarrier();
-for (var row = slice; row < ${rows}u; row += SLICES) {
+for (var line = slice; line < TURN_ROWS; line += SLICES) {
   var total = Quad();
   for (var other = 0u; other < SLICES; other++) {
-    let at = row * THREADS + other * SLICE + own;
+    let at = line * THREADS + other * SLICE + own;
     total += tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH];
   }
-  finish(part, batch, $m + row, $n, Finished(total));
+  finish(part, batch, m + line, n, Finished(total));
 }
-"""
+$again"""
 
 _SHARE = """\
-{
-  let at = ${row}u * THREADS + thread;
-  tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH] = $sum;
-}"""
+let at$row = ${row}u * THREADS + thread;
+tiles[at$row / (WIDTH * SHARE)][at$row / WIDTH % SHARE][at$row % WIDTH] = sums[$row];"""
+
+LONG_EPILOGUE = 24
 
 
 def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
@@ -138,7 +155,14 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
         for quad in range(tiles.block_columns // LANES)
     ]
     a_aside, b_aside = a.along_k and tiles.swizzle, b.along_k and tiles.swizzle
-    finished = LANES if tiles.slices == 1 else 1
+    rows = _turn_rows(signature, tiles)
+    cases, finished, results = _cases(tiles, rows), rows, "finish(part, batch, m, n, sums);"
+    if tiles.slices > 1:
+        share = "\n".join(fill(_SHARE, row=row) for row in range(rows))
+        finished, results = (
+            1,
+            fill(_ADD_SLICES, share=share, again="workgroupBarrier();" * (len(cases) > 1)),
+        )
     return fill(
         _MAIN,
         **tiles._asdict(),
@@ -154,12 +178,14 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
         block_a=min(blocks),
         block_b=max(blocks),
         slice="thread / SLICE" if tiles.slices > 1 else "0u",
-        stage="k / DEPTH % 2u * SLICES" if tiles.stages > 1 else "0u",
-        finished=finished,
+        finished="Turn" if tiles.slices == 1 else "array<Quad, 1>",
         finish=_finish(emitter, dot, finished),
         declare="\n".join(declare),
         multiply=_multiply(tiles, element, a_aside, b_aside),
-        results=_results(tiles),
+        turn_rows=rows,
+        turns=len(cases),
+        cases="\n".join(cases),
+        results=results,
     )
 
 
@@ -168,7 +194,7 @@ def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> B
     form = "fma(Quad({}), {}, {})" if element == "f32" else "{} * {} + {}"
     body = Block()
     for k in range(tiles.depth // tiles.slices):
-        k_quad, line = f"slice * SHARE / 4u + {k // LANES}u", f"tiles[stage + slice][{k}]"
+        k_quad, line = f"slice * SHARE / 4u + {k // LANES}u", f"tiles[slice][{k}]"
         y = body.let(_place("y", k_quad, "THREADS_Y", a_along_k))
         x = body.let(_place("x", k_quad, "THREADS_X", b_along_k))
         a = [
@@ -184,31 +210,23 @@ def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> B
                 total = f"sum{row}_{quad}"
                 term = form.format(f"{a[row // LANES]}[{row % LANES}]", factor, total)
                 body.lines.append(f"{total} = {term};")
-    if tiles.stages == 1:
-        body.lines.append("workgroupBarrier();")
     return body
 
 
-def _rows_at_once(tiles: Tiles) -> int:
-    """How many rows of every thread's sums the tiles' memory has room for."""
-    quads = (tiles.rows + tiles.columns) // LANES * tiles.depth * tiles.stages
-    return LANES if tiles.slices == 1 or quads >= LANES * tiles.threads else 2
+def _turn_rows(signature: Signature, tiles: Tiles) -> int:
+    """How many rows of its block a thread finishes at once."""
+    if tiles.slices > 1:
+        room = (tiles.rows + tiles.columns) // LANES * tiles.depth
+        return LANES if room >= LANES * tiles.threads else 2
+    cost = sum(i.op.cost for i in signature.code if isinstance(i.op, Elementwise))
+    is_packed = any(storage.is_packed for storage in signature.bindings[: signature.writable])
+    return 1 if cost > LONG_EPILOGUE or is_packed else LANES
 
 
-def _results(tiles: Tiles) -> str:
-    count = _rows_at_once(tiles)
-    pieces = []
-    for first in range(0, tiles.block_rows, count):
-        m = f"m0 + (y + {first // LANES}u * THREADS_Y) * 4u + {first % LANES}u"
-        for quad in range(tiles.block_columns // LANES):
-            n = f"n0 + (x + {quad}u * THREADS_X) * 4u"
-            sums = [f"sum{first + row}_{quad}" for row in range(count)]
-            if tiles.slices == 1:
-                pieces.append(f"finish(part, batch, {m}, {n}, Finished({', '.join(sums)}));")
-            else:
-                share = [fill(_SHARE, row=row, sum=total) for row, total in enumerate(sums)]
-                pieces.append(fill(_ADD_SLICES, share="\n".join(share), rows=count, m=m, n=n))
-    return "\n".join(pieces)
+def _cases(tiles: Tiles, rows: int) -> list[str]:
+    corners = product(range(0, tiles.block_rows, rows), range(tiles.block_columns // LANES))
+    turns = [[f"sum{first + row}_{quad}" for row in range(rows)] for first, quad in corners]
+    return [f"case {at}u: {{ sums = Turn({', '.join(sums)}); }}" for at, sums in enumerate(turns)]
 
 
 def _spot(quads: str, along_k: bool) -> str:

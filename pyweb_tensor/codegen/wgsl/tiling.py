@@ -30,7 +30,6 @@ class Tiles(NamedTuple):
     block_rows: int
     block_columns: int
     slices: int = 1  # Sets of threads that share each step along k.
-    stages: int = 1  # With two sets of tiles, a step takes one barrier and not two.
     swizzle: bool = True
 
     @property
