@@ -15,7 +15,7 @@ PYTEST := $(BIN)/python -m pytest -q -p no:cacheprovider $(PYTEST_ARGS)
 OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
 # Longest first, so that the jobs end at about the same time.
-CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node \
+CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node suite-wasm \
 	suite-wgpu-portable test-pipelines test-onnx test-benchmarks test-ecosystem test-hosts test-unit lint types
 
 .PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
@@ -134,13 +134,18 @@ suite-chromium: setup runtime
 	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/suite --device webgpu --in-browser \
 		$$(printf -- '--browser-with=%s ' build/runtime/*.whl build/runtime/wheels/*.whl)
 
+suite-wasm: setup runtime
+	NODE_OPTIONS=--import=./tests/hosts/isolation.mjs PYWEB_TENSOR_THREADS=1 \
+		$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider $(PYTEST_ARGS) \
+		$(BRIEF) $(FEW_EXAMPLES) tests/suite tests/wasm --device wasm
+
 suite-node: setup runtime
 	$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider -m "not large" $(PYTEST_ARGS) \
 		$(NODE_TESTS) --device webgpu-portable
 
 # Measurements (docs/benchmarks.md). Give options as ARGS="...".
 
-.PHONY: bench bench-webgl soak
+.PHONY: bench bench-wasm bench-webgl soak
 
 bench: runtime build/bench/kit/versions.json
 	$(BIN)/python -m benchmarks --kit build/bench/kit --wheel $(WHEEL) $(ARGS)
@@ -149,6 +154,9 @@ build/bench/kit/versions.json: benchmarks/kit.py benchmarks/package.json \
 		$(wildcard benchmarks/onnx/*) | .venv/build.stamp
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python -m benchmarks.kit build/bench
+
+bench-wasm: runtime build/bench/kit/versions.json
+	build/bench/kit/node benchmarks/wasm.mjs --kit build/bench/kit --wheel $(WHEEL) $(ARGS)
 
 bench-webgl: .venv/system.stamp build/bench/kit/versions.json
 	$(BIN)/pyweb-tensor run benchmarks/webgl.py build/bench/downloads/node_modules $(ARGS)

@@ -6,6 +6,7 @@ use_directory_urls: false
 nav:
   - Getting started: index.md
   - Concepts: concepts.md
+  - Devices: devices.md
   - Differences from NumPy: differences.md
   - Training: training.md
   - Weights: weights.md
