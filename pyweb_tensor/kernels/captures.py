@@ -1,6 +1,7 @@
 """What a function takes from outside itself. It is compiled in, and checked at every call."""
 
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def _contents(x: Any) -> Any:
     """Equal only for values that compile alike, so 1 differs from 1.0, and 0.0 from -0.0."""
     if isinstance(x, (np.ndarray, np.generic)):
         return x.dtype, x.shape, x.tobytes()
+    if isinstance(x, MethodType):  # A new object at each look.
+        return x.__func__, _contents(x.__self__)
     if isinstance(x, (list, tuple)):
         return type(x), [*map(_contents, x)]
     return repr(fixed(x)) if isinstance(x, (int, float, complex, str, range)) else (id(x), [x])

@@ -13,7 +13,7 @@ from pyweb_tensor.core.dtypes import bool_, int32
 from pyweb_tensor.kernels import merging
 from pyweb_tensor.kernels.arrays import Array, scalar
 from pyweb_tensor.kernels.captures import Captures, constant
-from pyweb_tensor.kernels.code import Block, Place, RefusalError, current
+from pyweb_tensor.kernels.code import Block, Facts, Place, RefusalError, current
 from pyweb_tensor.kernels.expressions import RESULT, Expressions, UnboundError, operate, sequence_of
 from pyweb_tensor.kernels.library import Range, items_of
 from pyweb_tensor.kernels.merging import UNSET, Edge, Names, Perhaps, contents, edge, slots_for
@@ -29,6 +29,14 @@ class Pass(NamedTuple):
     broke: str  # The name that says whether a break ended it.
     breaks: list[Edge]
     repeats: list[Edge]
+
+
+class Arm(NamedTuple):
+    """One side of a branch."""
+
+    block: Block
+    end: Edge | None  # None if every path through it jumps away.
+    computed: dict[Any, int]
 
 
 class Translator(Expressions):
@@ -94,28 +102,33 @@ class Translator(Expressions):
             (then if known else otherwise)()
             return
         before, visible = self.names, len(code.dtypes)
-        blocks: tuple[Block, Block] = [], []
-        edges, computed = [], {}
-        for block, arm, facts in zip(blocks, (then, otherwise), known.implies[::-1], strict=True):
-            self.names, self._is_live = dict(before), True
-            if arm is otherwise and not edges:  # The first has jumped away, so this needs no else.
-                code.block.append(ir.If(known.value, tuple(blocks[0])))
-                code.facts |= facts
-                arm()
-                return
-            with code.inside(block, facts):
-                arm()
-                if self._is_live and len(block) <= MAX_HOISTED and all(map(_is_cheap, block)):
-                    computed |= code.computed  # Moved out, its values can serve again later.
-                    hoisted, block[:] = block[:], []
-                else:
-                    hoisted = []
-                if self._is_live:
-                    edges.append(edge(self.names))
-            code.block += hoisted
-        code.computed |= computed
-        code.block.append(ir.If(known.value, tuple(blocks[0]), tuple(blocks[1])))
-        self.names, self._is_live = merging.merge(edges, visible) or {}, True
+        first = self._arm(then, before, known.implies[True])
+        if first.end is None:  # It has jumped away, so what follows needs no else.
+            code.block.append(ir.If(known.value, tuple(first.block)))
+            code.facts |= known.implies[False]
+            self.names, self._is_live = before, True
+            otherwise()
+            return
+        second = self._arm(otherwise, before, known.implies[False])
+        self._is_live = True
+        if second.end is None:
+            code.block += [ir.If(known.value, (), tuple(second.block)), first.block]
+            self.names, code.facts, code.computed = first.end.names, first.end.facts, first.computed
+            return
+        for arm in (first, second):
+            if len(arm.block) <= MAX_HOISTED and all(map(_is_cheap, arm.block[:-1])):
+                code.block += arm.block[:-1]  # Out here its values can serve again later.
+                code.computed |= arm.computed
+                del arm.block[:-1]
+        code.block.append(ir.If(known.value, tuple(first.block), tuple(second.block)))
+        self.names = merging.merge([first.end, second.end], visible) or {}
+
+    def _arm(self, run: Callable[[], Any], names: Names, facts: Facts) -> Arm:
+        code, block = current(), list[Any]()
+        self.names, self._is_live = dict(names), True
+        with code.inside(block, facts):
+            run()
+            return Arm(block, edge(self.names) if self._is_live else None, code.computed)
 
     def _if(self, node: ast.If) -> None:
         then, otherwise = partial(self._run, node.body), partial(self._run, node.orelse)
@@ -223,9 +236,12 @@ class Translator(Expressions):
             left = [path.names.get(name, UNSET) for path in exits]
             is_set = not any(x is UNSET or isinstance(x, Perhaps) for x in left)
             self.names[name] = contents(slot.value if is_set and type(slot) is Perhaps else slot)
-        if not exits:
-            code.block.append(ir.BREAK if self._has_returned is not None else [])
-        elif node.orelse:
+        if not exits and self._has_returned is not None:  # Only a failed check gets here.
+            code.assign(self._has_returned, code.constant(True, bool_))
+            self._jump(ir.BREAK)
+        elif not exits and code.grid:
+            self._leave(None)
+        elif exits and node.orelse:
             self.branch(negation(self.names[broke]), partial(self._run, node.orelse), lambda: None)
 
     def _stop(self) -> None:

@@ -192,7 +192,7 @@ class Expressions:
 
     def choose(self, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         def arm(make: Callable[[], Any]) -> None:
-            result = make()
+            result = scalar(make())
             self.names[RESULT] = result
 
         self.branch(condition, partial(arm, then), partial(arm, otherwise))

@@ -84,7 +84,8 @@ def slots_for(values: Sequence[Any], visible: int, in_loop: bool = False) -> Any
     if all(map(is_number, values)):
         dtype, span = holding_dtype(*values), None
         if not in_loop and dtype.kind in "iu":
-            span = min(span_of(x)[0] for x in values), max(span_of(x)[1] for x in values)
+            ends = [0, *(end for x in values for end in span_of(x))]  # A variable starts as zero.
+            span = min(ends), max(ends)
         return Slot(dtype, all(map(is_weak, values)), span)
     if isinstance(first, tuple) and all(type(x) is type(first) for x in values):
         if all(len(x) == len(first) for x in values):

@@ -195,7 +195,9 @@ def test_a_store_out_of_bounds_is_reported_and_a_runaway_loop_ends():
     @pw.kernel
     def run_off(x):
         i = 0
-        while x[i] >= 0:
+        while True:
+            if x[i] < 0:
+                return
             x[i] = 1
             i += 1
 
@@ -203,6 +205,8 @@ def test_a_store_out_of_bounds_is_reported_and_a_runaway_loop_ends():
     run_off(x[2:4], grid=1)
     with pytest.raises(IndexError):
         x.numpy()
+    x[...] = 0
+    assert not x.any()
 
 
 def test_launches_replay_under_jit():
