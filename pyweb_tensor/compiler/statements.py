@@ -51,12 +51,14 @@ class Load(NamedTuple):
     value: int
     array: int
     position: int
+    split: tuple[int, ...] = ()  # Values for `divmod(position, row)`, if those are at hand.
 
 
 class Store(NamedTuple):
     array: int
     position: int
     source: int
+    split: tuple[int, ...] = ()
 
 
 class Atomic(NamedTuple):
@@ -131,6 +133,7 @@ class Function:
     arrays: tuple[Memory, ...] = ()  # The buffers come first.
     threads: int = 1  # In a workgroup.
     fastmath: bool = False  # The device's own float32 functions may stand for the accurate ones.
+    rows: tuple[int, ...] = ()  # For each array, the length of its rows if that is known, or 0.
 
 
 class Vectorized(Elementwise):

@@ -1,7 +1,6 @@
 """Running a procedure at once on tensors that are already stored, with no nodes to trace."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from sys import getrefcount
 from typing import Any
 
@@ -35,15 +34,18 @@ class Stamped(Guard):
     Their stamps descend, so the flag tells which failed first, and earlier results stay good.
     """
 
-    __slots__ = ("is_last", "series", "stamp")
+    __slots__ = ("failure", "is_last", "series", "stamp")
 
     def __init__(self, flag: Node, series: Any, stamp: int, failure: Any) -> None:
-        self.flag, self.error, self.make_error = flag, None, partial(_error, failure, stamp)
-        self.series, self.stamp, self.is_last = series, stamp, True
+        self.flag = flag
+        self.error = None
+        self.series = series
+        self.stamp = stamp
+        self.failure = failure
+        self.is_last = True
 
-
-def _error(failure: Any, stamp: int, word: int) -> Any:
-    return failure(word) if word > stamp else None
+    def make_error(self, word: int) -> Any:  # type: ignore[override]
+        return self.failure(word) if word > self.stamp else None
 
 
 class Direct:

@@ -32,6 +32,8 @@ def _exactly(op: Elementwise, a: Any, b: Any) -> Any:
     if isinstance(a, int) and isinstance(b, int):
         return a + b if op is ops.ADD else a * b
     for x, other in ((a, b), (b, a)):
+        if isinstance(x, int) and op is ops.MULTIPLY and not x:
+            return 0
         if isinstance(x, int) and x == neutral:
             return other
     return Number(current().compute(op, cast(a, int32).value, cast(b, int32).value), True)
@@ -44,6 +46,7 @@ class Layout(NamedTuple):
     strides: tuple[Any, ...]
     offset: Any = 0
     is_inside: Any = True  # Whether the indices that led to it were in range.
+    split: tuple[Any, ...] = ()  # In whole rows of a known length: the row so far, then the column.
 
 
 class Array:
@@ -62,7 +65,9 @@ class Array:
 
     @property
     def T(self) -> "Array":
-        turned = self.layout._replace(shape=self.shape[::-1], strides=self.layout.strides[::-1])
+        turned = self.layout._replace(
+            shape=self.shape[::-1], strides=self.layout.strides[::-1], split=()
+        )
         return Array(f"{self.name}.T", self.memory, turned)
 
     def at(self, key: Any) -> "Array":
@@ -72,7 +77,7 @@ class Array:
             raise RefusalError(
                 f"{self.name} has {self.ndim} axes here, and got {len(indices)} indices; use fewer"
             )
-        shape, strides, offset, is_inside = self.layout
+        shape, strides, offset, is_inside, split = self.layout
         for axis, given in enumerate(indices):
             if isinstance(given, slice):
                 raise RefusalError("a kernel cannot slice a tensor; pass it the slice, or loop")
@@ -81,9 +86,13 @@ class Array:
             if is_in_range is not True:
                 is_inside = is_in_range if is_inside is True else is_inside & is_in_range
             offset = _exactly(ops.ADD, offset, _exactly(ops.MULTIPLY, index, strides[axis]))
+            if split and axis == self.ndim - 1:
+                split = (*split, index)
+            elif split:
+                split = (_exactly(ops.ADD, _exactly(ops.MULTIPLY, split[0], shape[axis]), index),)
             if isinstance(index, Number) and isinstance(strides[axis], int) and strides[axis] == 1:
                 current().grid.neighbours.append(index.value)
-        rest = Layout(shape[len(indices) :], strides[len(indices) :], offset, is_inside)
+        rest = Layout(shape[len(indices) :], strides[len(indices) :], offset, is_inside, split)
         return Array(self.name, self.memory, rest, self._first_axis + len(indices))
 
     def get(self, key: Any) -> Any:
@@ -91,8 +100,10 @@ class Array:
         if view.ndim:
             return view
         code = current()
-        position = cast(select(view.layout.is_inside, view.layout.offset, 0), int32).value
-        code.block.append(ir.Load(value := code.value(self.dtype), self.memory, position))
+        _, _, offset, is_inside, split = view.layout
+        position, *parts = (cast(select(is_inside, n, 0), int32).value for n in (offset, *split))
+        value = code.value(self.dtype)
+        code.block.append(ir.Load(value, self.memory, position, tuple(parts)))
         return Number(value)
 
     def items(self, count: int | None = None) -> list[Any]:
@@ -114,7 +125,10 @@ class Array:
         view, value = self.at(key), scalar(value)
         if not view.ndim:
             source = cast(value, self.dtype).value
-            view._write(ir.Store(self.memory, cast(view.layout.offset, int32).value, source))
+            position, *parts = (
+                cast(n, int32).value for n in (view.layout.offset, *view.layout.split)
+            )
+            view._write(ir.Store(self.memory, position, source, tuple(parts)))
             return
         if isinstance(value, Array):
             value = tuple(value.items())

@@ -55,6 +55,7 @@ class Code:
         self.variables: set[int] = set()
         self.parameters: list[DType] = []
         self.memories: list[ir.Memory] = []
+        self.rows: dict[int, int] = {}  # By memory: see `ir.Function.rows`.
         self.prologue: Block = []
         self.block: Block = []
         self.computed: dict[Any, int] = {}  # The values in scope, by how they were made.

@@ -103,7 +103,11 @@ def _layout(code: Code, kind: Strided) -> Layout:
         return Number(code.parameter(int32), True, span) if known is None else known
 
     shape = tuple(number(size, (0, kind.longest)) for size in kind.shape)
-    return Layout(shape, tuple(number(stride, None) for stride in kind.strides))
+    layout = Layout(shape, tuple(number(stride, None) for stride in kind.strides))
+    if kind.is_view or not (kind.shape and kind.shape[-1]):
+        return layout
+    code.rows[kind.owner] = kind.shape[-1]
+    return layout._replace(split=(0,))
 
 
 def _report_faults(code: Code) -> None:

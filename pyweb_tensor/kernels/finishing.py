@@ -30,9 +30,13 @@ def operands(statement: ir.Statement) -> tuple[int, ...]:
     match statement:
         case ir.Compute(args=args):
             return args
-        case ir.Load(position=first) | ir.If(condition=first):
+        case ir.If(condition=first):
             return (first,)
-        case ir.Store(position=first, source=second) | ir.For(start=first, stop=second):
+        case ir.Load(position=first, split=split):
+            return first, *split
+        case ir.Store(position=first, source=second, split=split):
+            return first, second, *split
+        case ir.For(start=first, stop=second):
             return first, second
         case ir.Atomic(position=first, operand=second, expected=third):
             return (first, second) if third is None else (first, second, third)
@@ -86,6 +90,7 @@ def finish(
         tuple(code.memories[array] for array in arrays),
         threads,
         code.fastmath,
+        tuple(code.rows.get(array, 0) for array in arrays),
     )
 
 

@@ -90,7 +90,10 @@ def shared_array(shape: Any, dtype: DType) -> Array:
             f"workgroup memory comes to {total} bytes, over the limit of {MAX_SHARED_BYTES}; "
             "use smaller tiles"
         )
-    return Array("a shared array", len(code.memories) - 1, Layout(shape, dense(shape).strides))
+    memory, layout = len(code.memories) - 1, Layout(shape, dense(shape).strides)
+    if len(shape) > 1:
+        code.rows[memory], layout = shape[-1], layout._replace(split=(0,))
+    return Array("a shared array", memory, layout)
 
 
 def barrier() -> None:

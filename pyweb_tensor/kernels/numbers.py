@@ -311,6 +311,8 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     known = truth(condition)
     if isinstance(known, bool):
         return a if known else b
+    if a is b:
+        return a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return like(a, (select(known, x, y) for x, y in zip(a, b, strict=True)))
     dtype = holding_dtype(a, b)

@@ -91,6 +91,16 @@ def test_a_large_constant_widens_an_integer():
     agrees(lambda x: (x * 2654435761 & 0xFFFFFFFF) + (x in range(3)), INTEGERS)
 
 
+def test_floats_keep_their_order_and_their_nans():
+    def f(x):
+        square = x * x
+        return square - square, x + 1e8 - 1e8, not square < 4, square + square <= 8, x > 2, x >= 2
+
+    x = np.array([np.nan, -np.nan, np.inf, -np.inf, -3, -0.0, 1, 2, 2.0000002], np.float32)
+    with np.errstate(invalid="ignore"):
+        assert_array_equal([y.numpy() for y in pw.vectorize(f)(x)], np.array([*map(f, x)]).T)
+
+
 def test_any_name_works():
     def größe(fn, var):
         let, loop, __x, p, main, f32, λ = 1, 2, 3, 4, 5, 6, 7

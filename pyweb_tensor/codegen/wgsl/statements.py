@@ -5,9 +5,10 @@ from textwrap import indent
 
 from pyweb_tensor.codegen.portable.storage import Storage, from_words, narrowed, register_type
 from pyweb_tensor.codegen.portable.text import fill
+from pyweb_tensor.codegen.wgsl.floats import Floats
 from pyweb_tensor.compiler import statements as ir
-from pyweb_tensor.core.dtypes import DType, float32
-from pyweb_tensor.core.encoding import from_bits, to_bits, words
+from pyweb_tensor.core.dtypes import DType, float32, int32
+from pyweb_tensor.core.encoding import from_bits, words
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 
@@ -25,26 +26,6 @@ _ATOMICS = {
     ops.BITWISE_OR: "Or",
     ops.BITWISE_XOR: "Xor",
     ops.COPY: "Exchange",
-}
-# The device's own float32 operations.
-_FAST = {
-    ops.ADD: "{0} + {1}",
-    ops.SUBTRACT: "{0} - {1}",
-    ops.DIVIDE: "{0} / {1}",
-    ops.NEGATIVE: "-{0}",
-    ops.EQUAL: "{0} == {1}",
-    ops.NOT_EQUAL: "{0} != {1}",
-    ops.LESS: "{0} < {1}",
-    ops.LESS_EQUAL: "{0} <= {1}",
-    ops.MAXIMUM: "max({0}, {1})",
-    ops.MINIMUM: "min({0}, {1})",
-    ops.ABSOLUTE: "abs({0})",
-    ops.FLOOR: "floor({0})",
-    ops.SQRT: "sqrt({0})",
-    ops.EXP: "exp({0})",
-    ops.LOG: "log({0})",
-    ops.SIN: "sin({0})",
-    ops.COS: "cos({0})",
 }
 _RETRY = """var seen$n = atomicLoad(&$word);
 loop {
@@ -90,7 +71,7 @@ class Writer:
     def __init__(self, function: ir.Function, inputs: dict[int, str]) -> None:
         self._function = function
         self._inputs = inputs
-        self._made: dict[int, ir.Statement] = {}
+        self._floats = Floats(function.fastmath)
         uses = [s for s in ir.walk(function.body) if isinstance(s, (ir.Load, ir.Store, ir.Atomic))]
         atomic = {s.array for s in uses if isinstance(s, ir.Atomic)}
         # That is slow, so a barrier does it only where one access could depend on another.
@@ -110,12 +91,23 @@ class Writer:
             for at, memory in enumerate(function.arrays)
             if memory.is_written and self._storages[at].is_packed
         }
+        self.rows = {
+            at: row
+            for at, (row, memory) in enumerate(zip(function.rows, function.arrays, strict=True))
+            if row and at not in self._atomic
+            if memory.size
+            or (row in (2, 4) and memory.dtype.itemsize == 4 and not memory.is_written)
+        }
 
     def element(self, array: int) -> str:
         """The type that an array is declared to hold."""
         storage = self._storages[array]
         if array not in self._atomic:
-            return "u32" if storage.is_packed else register_type(storage.dtype)
+            scalar = "u32" if storage.is_packed else register_type(storage.dtype)
+            if row := self.rows.get(array):
+                is_shared = self._function.arrays[array].size
+                return f"array<{scalar}, {row}>" if is_shared else f"vec{row}<{scalar}>"
+            return scalar
         return "atomic<i32>" if storage.scalar_type == "i32" else "atomic<u32>"
 
     def body(self) -> str:
@@ -138,8 +130,10 @@ class Writer:
             case ir.Loop(body):
                 return f"loop {_braced(self._block(body))}"
             case ir.For(n, start, stop, body):
-                header = f"var v{n} = v{start}; v{n} < v{stop}; v{n}++"
+                header = f"var v{n} = {self._bound(start)}; v{n} < {self._bound(stop)}; v{n}++"
                 return f"for ({header}) {_braced(self._block(body))}"
+            case ir.Store(array, _, source) if array in self.rows:
+                return f"{self._in_rows(statement)} = v{source};"
             case ir.Store(array, position, source):
                 return self._store(array, position, source)
             case ir.Atomic():
@@ -148,31 +142,37 @@ class Writer:
                 expression = _literal(bits, function.dtypes[value])
             case ir.Input(value, number):
                 expression = self._inputs[number]
+            case ir.Load(value, array) if array in self.rows:
+                expression = self._in_rows(statement)
             case ir.Load(value, array, position):
                 expression = self._load(array, f"v{position}")
             case ir.Compute(value, op, args):
                 expression = self._compute(op, args, function.dtypes[value])
         if value in function.variables:
             return f"v{value} = {expression};"
-        self._made[value] = statement
+        self._floats.made[value] = statement
         return f"let v{value} = {expression};"
 
     def _compute(self, op: Elementwise, args: tuple[int, ...], dtype: DType) -> str:
         names, given = [f"v{arg}" for arg in args], self._function.dtypes[args[-1]]
-        form = op.forms[given.register]
-        if given is float32:
-            is_fast = self._function.fastmath
-            first, last = (self._made.get(arg) for arg in (args[0], args[-1]))
-            ops_used = [made.op for made in (first, last) if isinstance(made, ir.Compute)]
-            if op is ops.DIVIDE and isinstance(last, ir.Compute) and last.op is ops.SQRT:
-                if isinstance(first, ir.Constant) and first.bits == to_bits(1, float32):
-                    return f"inverseSqrt(v{last.args[0]})"
-                if is_fast:
-                    return f"{names[0]} * inverseSqrt(v{last.args[0]})"
-            # A product and a sum may contract, as in any fused chain.
-            if is_fast or (op in (ops.ADD, ops.SUBTRACT) and ops.MULTIPLY in ops_used):
-                form = _FAST.get(op, form)
-        return names[0] if op is ops.COPY else narrowed(form.format(*names), dtype)
+        if op is ops.COPY:
+            return names[0]
+        form = self._floats.form(op, args) if given is float32 else op.forms[given.register]
+        return narrowed(form.format(*names), dtype)
+
+    def _bound(self, value: int) -> str:
+        """Compilers unroll a loop, and trust it to end, only if they can see its bounds."""
+        made = self._floats.made.get(value)
+        return _literal(made.bits, int32) if isinstance(made, ir.Constant) else f"v{value}"
+
+    def _in_rows(self, access: ir.Load | ir.Store) -> str:
+        """An element of an array that is declared as rows, which compilers can move whole."""
+        length, position = self.rows[access.array], f"v{access.position}"
+        parts = [f"v{part}" for part in access.split]
+        row, column = parts or (f"{position} / {length}", f"{position} % {length}")
+        if self._function.arrays[access.array].size:
+            return f"data{access.array}[{row}][{column}]"
+        return f"vec{length}(data{access.array}[{row}])[{column}]"
 
     def _word(self, array: int, at: str) -> tuple[str, str]:
         """The word that holds an element, and the element's first bit in it."""

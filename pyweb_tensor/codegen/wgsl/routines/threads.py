@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from pyweb_tensor.codegen.portable.storage import from_words
+from pyweb_tensor.codegen.portable.storage import from_words, register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.bindings import declare
 from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
@@ -42,9 +42,12 @@ def _source(function: Function) -> str:
             declarations.append(declare(at, f"data{at}", element, is_written))
             continue
         length, store = size, f"data{at}[at] = {element}();"
+        row = writer.rows.get(at, 1)
         if element.startswith("atomic"):
             length, store = size * words(dtype), f"atomicStore(&data{at}[at], 0);"
-        declarations.append(f"var<workgroup> data{at}: array<{element}, {length}>;")
+        elif at in writer.rows:
+            store = f"data{at}[at / {row}u][at % {row}u] = {register_type(dtype)}();"
+        declarations.append(f"var<workgroup> data{at}: array<{element}, {length // row}>;")
         clear.append(fill(_CLEAR, length=length, threads=function.threads, store=store))
     cleared = "\n".join([*clear, "workgroupBarrier();"]) if clear else ""
     main = fill(_MAIN, threads=function.threads, clear=cleared, body=writer.body())
