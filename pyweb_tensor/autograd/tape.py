@@ -6,13 +6,12 @@ that rules have saved, which leaves all others free to fuse away.
 
 import weakref
 from collections import deque
+from functools import cache
 from typing import Any, TypeAlias
 
-from pyweb_tensor.autograd.rules import RULES
-from pyweb_tensor.autograd.rules.elementwise import same
 from pyweb_tensor.core.errors import GradientError
 from pyweb_tensor.core.modes import modes
-from pyweb_tensor.core.node import Composite, Node, Pull, next_serial
+from pyweb_tensor.core.node import Composite, Node, Pull, Rule, next_serial
 from pyweb_tensor.graph.views import untracked
 
 # An entry that saved its own node would form a cycle with it, so its users keep that node instead.
@@ -44,7 +43,7 @@ class Entry:
         if not modes.tracks_gradients or node.dtype.kind not in "fc":
             return None
         op = node.op
-        rule = op.rule or RULES.get(op.name) or _default_rule
+        rule = op.rule or _rules().get(op.name) or _default_rule
         edges, needs_result = [], False
         for at, src in enumerate(node.srcs):
             if src.tape is not None:
@@ -70,6 +69,17 @@ class Entry:
                     _orphans.popleft()
             finally:
                 _orphans.clear()
+
+
+@cache
+def _rules() -> dict[str, Rule]:
+    from pyweb_tensor.autograd.rules import RULES  # Late: `jit` and inference need none of them.
+
+    return RULES
+
+
+def same(g: Node) -> Node:
+    return g
 
 
 def _default_rule(node: Node, at: int) -> Pull:

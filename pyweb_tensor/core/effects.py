@@ -34,6 +34,15 @@ def each_time(function: Callable[..., Any], *args: Any) -> Any:
     return None if value is None else result
 
 
+def just_once(function: Callable[[], Any]) -> Any:
+    """Call a function whose effects no replay may repeat, such as the setup of a module."""
+    recording, modes.recording = modes.recording, None
+    try:
+        return function()
+    finally:
+        modes.recording = recording
+
+
 def latest(read: Callable[[], Any]) -> Any:
     """A setting, such as a learning rate, that every replay reads anew.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor.engine.devices import devices
+from pyweb_tensor.graph.gather import known
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, new_array
 from pyweb_tensor.io.sources import Progress
@@ -105,6 +106,8 @@ class InferenceSession:
 
     def _is_in_range(self, name: str, indices: Any) -> bool:
         """Checking on the host what is there anyway spares the device some kernels and a read."""
+        if isinstance(indices, Tensor):
+            indices = known(node_of(indices))
         if not isinstance(indices, np.ndarray) or not indices.size:
             return False
         limit = self._limits[name]

@@ -1,5 +1,6 @@
 """Random tensors, made on the device, with the names of `numpy.random` but not its streams."""
 
+from pyweb_tensor.core.effects import just_once as _just_once
 from pyweb_tensor.random.generator import Generator, default_rng
 from pyweb_tensor.random.legacy import RandomState
 from pyweb_tensor.random.streams import Threefry
@@ -51,7 +52,7 @@ __all__ = [
     "weibull",
 ]
 
-_shared = RandomState()
+_shared: RandomState = _just_once(RandomState)  # The first use may be in a jitted function.
 
 beta = _shared.beta
 binomial = _shared.binomial

@@ -4,7 +4,6 @@ from sys import getrefcount
 from typing import Any, NamedTuple
 from weakref import ref
 
-from pyweb_tensor.autograd.backward import reachable
 from pyweb_tensor.autograd.tape import as_leaf
 from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.compiler.fusion import FREE
@@ -192,4 +191,8 @@ _UNSHARED = _unshared()
 
 def _awaits_backward(node: Node) -> bool:
     """Whether it is tracked, and no backward pass has used up its tape."""
-    return node.tape is not None and all(e.edges is not None for e in reachable([node.tape]))
+    if node.tape is None:
+        return False
+    from pyweb_tensor.autograd.backward import reachable  # Late: inference never gets here.
+
+    return all(e.edges is not None for e in reachable([node.tape]))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from pyweb_tensor.autograd.tape import same
 from pyweb_tensor.core.node import Node, Pull, Rule
 from pyweb_tensor.graph import functions
 from pyweb_tensor.graph.creation import constant
@@ -30,10 +31,6 @@ def rule(*derivatives: Derivative) -> Rule:
 
 def _on_terms(g: Node, function: Callable[..., Term], *saved: Node) -> Node:
     return function(Term(g), *map(Term, saved)).node
-
-
-def same(g: Node) -> Node:
-    return g
 
 
 def _passes(node: Node, at: int) -> Pull:

@@ -1,13 +1,11 @@
 """Activation functions."""
 
-import math
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-import numpy as np
-
-from pyweb_tensor.core.dtypes import as_dtype, float64, working
+from pyweb_tensor.autograd.gates import GELU, SILU, gate_of
+from pyweb_tensor.autograd.pointwise import Pointwise
+from pyweb_tensor.core.dtypes import as_dtype, working
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_axis
@@ -20,7 +18,6 @@ from pyweb_tensor.graph.views import reshape, view_of
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, as_tensor
 from pyweb_tensor.nn.functional.operands import floats, like
-from pyweb_tensor.nn.functional.pointwise import Pointwise
 from pyweb_tensor.ops import elementwise as ops
 
 __all__ = [
@@ -45,54 +42,6 @@ __all__ = [
     "tanh",
 ]
 
-_KNEE = 4.0  # Where `_tail_series` has the middle of its range.
-_CUBIC, _STEEPNESS = 0.044715, math.sqrt(8 / math.pi)
-
-
-@cache
-def _tail_series(is_double: bool) -> list[float]:
-    """The normal tail beyond `a` is `exp(-a * a / 2) * (1 - q)` times this polynomial in `q`.
-
-    `q` is `(a - _KNEE) / (a + _KNEE)`. The highest power comes first.
-    """
-
-    def rest(q: float) -> float:
-        a = _KNEE * (1 + q) / (1 - q)
-        return math.erfc(a / math.sqrt(2)) / 2 * math.exp(a * a / 2) / (1 - q)
-
-    degree, end = (22, 0.8) if is_double else (9, 0.56)  # From there on the tail underflows.
-    fit = np.polynomial.Chebyshev.interpolate(np.vectorize(rest), degree, [-1, end])
-    return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef[::-1]]
-
-
-def _normal(x: Term) -> tuple[Term, Term]:
-    """The standard normal distribution function, accurate in its tail too, and the density."""
-    bell, gap = (x * x * -0.5).apply(ops.EXP), 2 * _KNEE / (abs(x) + _KNEE)
-    first, *others = _tail_series(x.node.dtype is float64)
-    q, total = 1 - gap, x.like(first)
-    for coefficient in others:
-        total = total * q + coefficient
-    tail = total * gap * bell
-    return where(x < 0, tail, 1 - tail), bell * (2 * math.pi) ** -0.5
-
-
-def _gelu_slope(g: Term, x: Term) -> Term:
-    below, density = _normal(x)
-    return g * (below + x * density)
-
-
-def _cubic_gate(x: Term) -> Term:
-    return _gate(x * (x * x * (_CUBIC * _STEEPNESS) + _STEEPNESS))
-
-
-def _gated_slope(g: Term, x: Term, gate: Term, steepness: Term | float = 1) -> Term:
-    """For `x * gate`, where `gate` is the sigmoid of something with this derivative."""
-    return g * gate * (1 + (1 - gate) * x * steepness)
-
-
-def _gate(x: Term) -> Term:
-    return x.apply(ops.SIGMOID)
-
 
 def _softplus(x: Term) -> Term:
     return x.apply(ops.MAXIMUM, 0) + (-abs(x)).apply(ops.EXP).apply(ops.LOG1P)
@@ -100,7 +49,7 @@ def _softplus(x: Term) -> Term:
 
 def _mish_slope(g: Term, x: Term) -> Term:
     gate = (-Term(LOGSIGMOID((-x).node))).apply(ops.TANH)
-    return g * (gate + x * _gate(x) * (1 - gate * gate))
+    return g * (gate + x * gate_of(x) * (1 - gate * gate))
 
 
 def _clamped(x: Term, low: Term | float, high: Term | float) -> Term:
@@ -111,7 +60,7 @@ def _exp_below_zero(x: Term) -> Term:
     return where(x > 0, 0, x).apply(ops.EXP)
 
 
-LOGSIGMOID = Pointwise("logsigmoid", lambda x: -_softplus(-x), lambda g, x: g * _gate(-x))
+LOGSIGMOID = Pointwise("logsigmoid", lambda x: -_softplus(-x), lambda g, x: g * gate_of(-x))
 _LEAKY = Pointwise(
     "leaky_relu", lambda x, a: where(x > 0, x, x * a), lambda g, x, a: where(x > 0, g, g * a)
 )
@@ -120,21 +69,11 @@ _ELU = Pointwise(
     lambda x, a, scale: scale * where(x > 0, x, a * x.apply(ops.EXPM1)),
     lambda g, x, a, scale: g * scale * where(x > 0, 1, a * _exp_below_zero(x)),
 )
-NORMAL = Pointwise("normal", lambda x: _normal(x)[0])
-_GELU = {
-    "none": Pointwise("gelu", lambda x: x * _normal(x)[0], _gelu_slope),
-    "tanh": Pointwise(
-        "gelu",
-        lambda x: x * _cubic_gate(x),
-        lambda g, x: _gated_slope(g, x, _cubic_gate(x), (x * x * (3 * _CUBIC) + 1) * _STEEPNESS),
-    ),
-}
-_SILU = Pointwise("silu", lambda x: x * _gate(x), lambda g, x: _gated_slope(g, x, _gate(x)))
 _MISH = Pointwise("mish", lambda x: x * _softplus(x).apply(ops.TANH), _mish_slope)
 _SOFTPLUS = Pointwise(
     "softplus",
     lambda x, beta, limit: where(x * beta > limit, x, _softplus(x * beta) / beta),
-    lambda g, x, beta, limit: where(x * beta > limit, g, g * _gate(x * beta)),
+    lambda g, x, beta, limit: where(x * beta > limit, g, g * gate_of(x * beta)),
 )
 _HARDTANH = Pointwise(
     "hardtanh", _clamped, lambda g, x, low, high: where((x > low) & (x < high), g, 0)
@@ -147,7 +86,7 @@ _HARDSWISH = Pointwise(
     lambda x: x * _clamped(x + 3, 0, 6) / 6,
     lambda g, x: where(x > -3, where(x < 3, g * (x / 3 + 0.5), g), 0),
 )
-_GLU = Pointwise("glu", lambda x, y: x * _gate(y))
+_GLU = Pointwise("glu", lambda x, y: x * gate_of(y))
 
 
 def _log_softmax(x: Node, axes: Shape) -> Node:
@@ -216,14 +155,14 @@ def selu(input: Any, inplace: bool = False) -> Tensor:
 
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function at `x`, or its `"tanh"` approximation."""
-    if approximate not in _GELU:
+    if approximate not in GELU:
         raise ValueError(f"gelu: approximate has to be 'none' or 'tanh', got {approximate!r}")
-    return _activate(_GELU[approximate], input, False)
+    return _activate(GELU[approximate], input, False)
 
 
 def silu(input: Any, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    return _activate(_SILU, input, inplace)
+    return _activate(SILU, input, inplace)
 
 
 def mish(input: Any, inplace: bool = False) -> Tensor:

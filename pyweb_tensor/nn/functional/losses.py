@@ -3,6 +3,7 @@
 from operator import index
 from typing import Any
 
+from pyweb_tensor.autograd.pointwise import Pointwise
 from pyweb_tensor.core.dtypes import int32, working
 from pyweb_tensor.core.errors import DTypeError, ShapeError, warn
 from pyweb_tensor.core.node import Composite, Node
@@ -18,7 +19,6 @@ from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.nn.functional.activations import LOGSIGMOID, log_shares
 from pyweb_tensor.nn.functional.operands import floats, like
-from pyweb_tensor.nn.functional.pointwise import Pointwise
 from pyweb_tensor.ops import elementwise as ops
 
 __all__ = [

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import pyweb_tensor as pw
+from pyweb_tensor.autograd.gates import GELU, NORMAL
 from pyweb_tensor.core.shapes import as_axis
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
@@ -36,28 +37,28 @@ def erf(x: Tensor) -> Any:
     near_zero: Any = 0
     for coefficient in _ERF_SERIES[0 if x.dtype is pw.float64 else -7 :]:
         near_zero = near_zero * (wide * wide) + coefficient
-    far = 1 - 2 * wrap(pw.nn.functional.activations.NORMAL(node(abs(wide) * -math.sqrt(2))))
+    far = 1 - 2 * wrap(NORMAL(node(abs(wide) * -math.sqrt(2))))
     return converted(pw.where(abs(wide) < 0.5, wide * near_zero, pw.copysign(far, wide)), x.dtype)
 
 
 @table.add("Gelu com.microsoft.Gelu", approximate=APPROXIMATIONS)
 def gelu(x: Tensor, *, approximate: str = "none") -> Any:
-    return pw.nn.functional.gelu(x, approximate)
+    return wrap(GELU[approximate](node(x)))
 
 
 @table.add("com.microsoft.BiasGelu")
 def biased_gelu(x: Tensor, bias: Tensor) -> Any:
-    return pw.nn.functional.gelu(x + bias)
+    return gelu(x + bias)
 
 
 @table.add("com.microsoft.FastGelu")
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Any:
-    return pw.nn.functional.gelu(x if bias is None else x + bias, "tanh")
+    return gelu(x if bias is None else x + bias, approximate="tanh")
 
 
 @table.add("GeGLU", approximate=APPROXIMATIONS)
 def geglu(a: Tensor, b: Tensor, *, approximate: str = "none") -> Any:
-    return converted(pw.nn.functional.gelu(widened(a), approximate) * widened(b), a.dtype)
+    return converted(gelu(widened(a), approximate=approximate) * widened(b), a.dtype)
 
 
 @table.add("Swish")

@@ -8,7 +8,6 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.graph.gather import take_unchecked
-from pyweb_tensor.graph.scans import flatnonzero
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.shapes import part
@@ -111,6 +110,8 @@ def nonzero(x: Any, count: Any = None) -> Any:
         return np.zeros((0, int(x != 0) if count is None else number(count)), np.int64)
     if isinstance(x, np.ndarray):
         return np.array(np.nonzero(x), np.int64)
+    from pyweb_tensor.graph.scans import flatnonzero  # Late, since few models have this op.
+
     flat = wrap(flatnonzero(node(x), number(count)))
     strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
     rows = [flat // step % size for step, size in zip(strides, x.shape, strict=True)]

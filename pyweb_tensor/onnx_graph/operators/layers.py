@@ -4,8 +4,12 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import working
+from pyweb_tensor.core.modes import tracking
 from pyweb_tensor.core.shapes import as_axis
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.graph import standardizing
+from pyweb_tensor.graph.creation import constant
+from pyweb_tensor.handle.base import node
+from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.shapes import pieces
 from pyweb_tensor.onnx_graph.table import OWN, Operator, Table
 from pyweb_tensor.onnx_graph.values import along, converted, widened
@@ -46,8 +50,12 @@ def projections(x: Tensor, weight: Tensor, bias: Tensor, *, sizes: list[int]) ->
 
 
 @table.add(f"{OWN}Standardize")
-def standardize(x: Tensor, *, epsilon: float) -> Any:
-    return pw.nn.functional.layer_norm(x, x.shape[-1:], eps=epsilon)
+def standardize(x: Tensor, *, epsilon: float, axis: int = -1) -> Any:
+    wide, axes = node(widened(x)), tuple(range(as_axis("axis", axis, x.shape), x.ndim))
+    with tracking(False):
+        mean, variance = standardizing.moments(wide, axes, True)
+    found = standardizing.standardize(wide, constant(1, wide.dtype), mean, variance, axes, epsilon)
+    return converted(wrap(found), x.dtype)
 
 
 def _stashed(x: Tensor, stash_type: int) -> Tensor:
@@ -70,7 +78,7 @@ def layer_norm(
     outputs: int,
 ) -> Any:
     wide, axis = _stashed(x, stash_type), as_axis("axis", axis, x.shape)
-    result = pw.nn.functional.layer_norm(wide, x.shape[axis:], eps=epsilon) * scale
+    result = standardize(wide, epsilon=epsilon, axis=axis) * scale
     result = converted(result if bias is None else result + bias, x.dtype)
     if outputs == 1:
         return result
