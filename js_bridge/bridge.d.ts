@@ -34,7 +34,7 @@ interface BridgePlayer {
   lost: boolean;
   buffer(handle: number): GPUBuffer;
   watch(work: () => void): void;
-  errorsKnown(): Promise<unknown>;
+  caughtUp(): Promise<unknown>;
 }
 
 interface PywebTensorBridge {

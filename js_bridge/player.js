@@ -12,7 +12,11 @@
   const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
 
   /**
-   * @typedef {{ pipeline: GPUComputePipeline, layout: GPUBindGroupLayout, numbers: number[] }} Pipeline
+   * @typedef {object} Pipeline
+   * @property {GPUComputePipelineDescriptor} descriptor
+   * @property {GPUBindGroupLayout} layout
+   * @property {number[]} numbers Of its bindings.
+   * @property {GPUComputePipeline} [compiled]
    * @typedef {[number, GPUBufferBindingType][]} Bindings
    * @typedef {{ code: string, entryPoint: string, constants?: Record<string, number>, bindings: Bindings }} Definition
    * @typedef {{ at: number, slots: number, offset: number }} Dispatch
@@ -31,6 +35,8 @@
     bindGroups = new pywebTensorBridge.BindGroups((key) => this.#createBindGroup(key));
     /** @type {Set<Promise<unknown>>} */
     pendingScopes = new Set();
+    /** @type {Set<Promise<unknown>>} */
+    #compiling = new Set();
     /** @type {[boolean, string] | null} */
     #error = null;
     #uncaptured = ""; // Mostly the echo of an earlier error, so only used for want of one.
@@ -163,8 +169,9 @@
       }
     }
 
-    errorsKnown() {
-      return Promise.all(this.pendingScopes);
+    /** Settles once the errors so far are known, and the pipelines under way are compiled. */
+    caughtUp() {
+      return Promise.all([...this.pendingScopes, ...this.#compiling]);
     }
 
     takeError() {
@@ -192,6 +199,8 @@
       const dispatches = [];
       /** @type {Timers} */
       const timers = new Map();
+      /** @type {Pipeline[]} */
+      const added = [];
       let slots = 0;
       let used = 0;
       while (at < length) {
@@ -206,13 +215,14 @@
           at = slots + words[at];
         } else if (command === UPLOAD) this.queue.writeBuffer(this.buffer(next()), 0, blob(4));
         else if (command === CREATE) this.#create(next(), next());
-        else if (command === COMPILE) this.#compile(next(), next(), next(), blob());
-        else if (command === DEFINE) this.#define(next(), JSON.parse(decode(blob())));
+        else if (command === COMPILE) added.push(this.#declare(next(), next(), next(), blob()));
+        else if (command === DEFINE) added.push(this.#define(next(), JSON.parse(decode(blob()))));
         else if (command === TIME) timers.set(dispatches.length, { handle: next(), count: next() });
         else if (command === FORGET) this.#forget();
         else throw new Error(`unknown command ${command}: js_bridge and the wheel do not match`);
       }
       if (dispatches.length) this.#submit(words, dispatches, timers, used);
+      else for (const pipeline of added) this.#compileAhead(pipeline);
     }
 
     /** @param {number} handle @param {number} size */
@@ -226,21 +236,41 @@
      * @param {number} number @param {number} writable @param {number} bindings
      * @param {Uint8Array} text
      */
-    #compile(number, writable, bindings, text) {
+    #declare(number, writable, bindings, text) {
       /** @type {Bindings} */
       const kinds = [[0, "uniform"]];
       for (let at = 0; at < bindings; at++) {
         kinds.push([at + 1, at < writable ? "storage" : "read-only-storage"]);
       }
-      this.#define(number, { code: decode(text), entryPoint: "main", bindings: kinds });
+      return this.#define(number, { code: decode(text), entryPoint: "main", bindings: kinds });
     }
 
     /** @param {number} number @param {Definition} definition */
     #define(number, definition) {
-      const { layout, descriptor } = this.#describe(definition);
-      const pipeline = this.device.createComputePipeline(descriptor);
       const numbers = definition.bindings.map(([binding]) => binding);
-      this.pipelines.set(number, { pipeline, layout, numbers });
+      const pipeline = { ...this.#describe(definition), numbers };
+      this.pipelines.set(number, pipeline);
+      return pipeline;
+    }
+
+    /** On another thread. Should that fail, its first dispatch tells why. @param {Pipeline} pipeline */
+    #compileAhead(pipeline) {
+      const compiling = this.device
+        .createComputePipelineAsync(pipeline.descriptor)
+        .then((compiled) => {
+          pipeline.compiled ??= compiled;
+        })
+        .catch(() => {})
+        .finally(() => this.#compiling.delete(compiling));
+      this.#compiling.add(compiling);
+    }
+
+    /** @param {Pipeline} pipeline */
+    #compiled(pipeline) {
+      pipeline.compiled ??= this.watch(() =>
+        this.device.createComputePipeline(pipeline.descriptor),
+      );
+      return pipeline.compiled;
     }
 
     /** @param {Definition} definition */
@@ -338,7 +368,7 @@
       let current = -1; // A call into WebGPU costs microseconds, even one that changes nothing.
       for (const { at, slots, offset } of dispatches) {
         key[0] = words[at];
-        if (key[0] !== current) pass.setPipeline(this.#pipeline(key[0]).pipeline);
+        if (key[0] !== current) pass.setPipeline(this.#compiled(this.#pipeline(key[0])));
         current = key[0];
         const length = 1 + 3 * words[at + 4];
         for (let field = 1; field < length; field++) {

@@ -35,7 +35,7 @@
         const aborted = /** @type {Error} */ (error).name === "AbortError";
         if (aborted && !this.#closed) this.player.lost = true;
       }
-      await this.player.errorsKnown();
+      await this.player.caughtUp();
     }
 
     /** @param {number} address @returns {BridgeOutcome} */

@@ -2,9 +2,10 @@
 
 import os
 import sys
+from pathlib import Path
 from zipimport import zipimporter
 
-ARCHIVE = f"{os.path.dirname(__file__)}{os.sep}internal.zip"
+ARCHIVE = str(Path(__file__).with_name("internal.zip"))
 
 
 class Importer(zipimporter):
@@ -21,6 +22,6 @@ class Importer(zipimporter):
 
 
 def attach(package_path: list[str]) -> None:
-    if os.path.exists(ARCHIVE):
+    if Path(ARCHIVE).exists():
         sys.path_hooks.insert(0, Importer)
         package_path.append(ARCHIVE)

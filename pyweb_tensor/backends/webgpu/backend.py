@@ -132,6 +132,8 @@ class WebGpuBackend(Backend):
     def is_ready(self, capacities: tuple[int, ...]) -> bool:
         if self.lost:
             raise self._lose()
+        if self._commands.shaders > 1:  # They compile side by side during the wait in `prepare`.
+            return False
         in_flight = self._submitted - self.confirmed
         return in_flight < MAX_IN_FLIGHT and not self.pool.shortfall(capacities)
 

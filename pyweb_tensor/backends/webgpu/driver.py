@@ -62,7 +62,8 @@ class Driver(Protocol):
     def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
         """Run a command list with at most one submit. False if the device is lost.
 
-        A failure is not reported here: as in WebGPU, the submit just does nothing.
+        A failure is not reported here: as in WebGPU, the submit just does nothing. The shaders of
+        a list with no dispatches may compile in the background, until the end of the next read.
         """
 
     def dispatch(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:

@@ -22,6 +22,7 @@ class Commands:
     def __init__(self) -> None:
         self.words = array("I")
         self.blobs: list[Array] = []
+        self.shaders = 0  # How many it compiles.
 
     def add(self, *words: int, blob: Array | None = None) -> None:
         self.words.extend(words)
@@ -75,6 +76,7 @@ class Pipelines:
                 commands.add(DEFINE, len(self._numbers), blob=text)
             else:
                 commands.add(COMPILE, len(self._numbers), writable, bindings, blob=text)
+            commands.shaders += 1
             self._numbers[key] = len(self._numbers)
         return self._numbers[key]
 
