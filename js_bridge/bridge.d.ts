@@ -27,7 +27,18 @@ interface BridgeBindGroups {
   get(words: Uint32Array, length: number): GPUBindGroup;
 }
 
+type BridgeCopy = { chunk: GPUBuffer; target: GPUBuffer; start: number; size: number };
+
+interface BridgeStaging {
+  write(target: GPUBuffer, bytes: Uint8Array<ArrayBuffer>): BridgeCopy[];
+  recycle(): void;
+  takeReadable(size: number): GPUBuffer | undefined;
+  keepReadable(buffer: GPUBuffer): void;
+  clear(): void;
+}
+
 interface BridgePlayer {
+  readonly staging: BridgeStaging;
   readonly device: GPUDevice;
   readonly heap: BridgeHeap;
   readonly screen: BridgeScreen;
@@ -42,6 +53,7 @@ interface PywebTensorBridge {
   Screen: new (device: GPUDevice) => BridgeScreen;
   Reader: new (player: BridgePlayer) => object;
   BindGroups: new (create: (key: Uint32Array) => GPUBindGroup) => BridgeBindGroups;
+  Staging: new (device: GPUDevice, track: (work: Promise<unknown>) => void) => BridgeStaging;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   Stopwatch: new (device: GPUDevice) => object;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;

@@ -5,6 +5,7 @@ import "./heap.js";
 import "./canvas.js";
 import "./readback.js";
 import "./bindings.js";
+import "./staging.js";
 import "./player.js";
 import "./adapter.js";
 import "./wasm.js";

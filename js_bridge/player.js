@@ -36,7 +36,7 @@
     /** @type {Set<Promise<unknown>>} */
     pendingScopes = new Set();
     /** @type {Set<Promise<unknown>>} */
-    #compiling = new Set();
+    #underWay = new Set(); // Pipelines being compiled, and staging being mapped.
     /** @type {[boolean, string] | null} */
     #error = null;
     #uncaptured = ""; // Mostly the echo of an earlier error, so only used for want of one.
@@ -53,6 +53,7 @@
       this.heap = heap;
       this.paramsBuffer = this.#createParamsBuffer();
       this.screen = new pywebTensorBridge.Screen(device);
+      this.staging = new pywebTensorBridge.Staging(device, (work) => this.#track(work));
       this.reader = new pywebTensorBridge.Reader(this);
       device.lost.then(({ reason, message }) => {
         this.lost = true;
@@ -77,6 +78,7 @@
       } catch (error) {
         this.#note(/** @type {Error} */ (error));
       }
+      this.staging.recycle();
       return true;
     }
 
@@ -169,9 +171,9 @@
       }
     }
 
-    /** Settles once the errors so far are known, and the pipelines under way are compiled. */
+    /** Settles once the errors so far are known, and what is under way is done. */
     caughtUp() {
-      return Promise.all([...this.pendingScopes, ...this.#compiling]);
+      return Promise.all([...this.pendingScopes, ...this.#underWay]);
     }
 
     takeError() {
@@ -179,6 +181,7 @@
       this.#error = null;
       this.#uncaptured = "";
       this.#errorsTaken += 1;
+      this.staging.clear(); // Memory may be short.
       return error;
     }
 
@@ -201,6 +204,8 @@
       const timers = new Map();
       /** @type {Pipeline[]} */
       const added = [];
+      /** @type {BridgeCopy[]} */
+      const staged = [];
       let slots = 0;
       let used = 0;
       while (at < length) {
@@ -213,7 +218,8 @@
         } else if (command === SLOTS) {
           slots = at + 1;
           at = slots + words[at];
-        } else if (command === UPLOAD) this.queue.writeBuffer(this.buffer(next()), 0, blob(4));
+        } else if (command === UPLOAD)
+          staged.push(...this.staging.write(this.buffer(next()), blob(4)));
         else if (command === CREATE) this.#create(next(), next());
         else if (command === COMPILE) added.push(this.#declare(next(), next(), next(), blob()));
         else if (command === DEFINE) added.push(this.#define(next(), JSON.parse(decode(blob()))));
@@ -221,7 +227,7 @@
         else if (command === FORGET) this.#forget();
         else throw new Error(`unknown command ${command}: js_bridge and the wheel do not match`);
       }
-      if (dispatches.length) this.#submit(words, dispatches, timers, used);
+      if (dispatches.length) this.#submit(words, staged, dispatches, timers, used);
       else for (const pipeline of added) this.#compileAhead(pipeline);
     }
 
@@ -255,14 +261,14 @@
 
     /** On another thread. Should that fail, its first dispatch tells why. @param {Pipeline} pipeline */
     #compileAhead(pipeline) {
-      const compiling = this.device
-        .createComputePipelineAsync(pipeline.descriptor)
-        .then((compiled) => {
-          pipeline.compiled ??= compiled;
-        })
-        .catch(() => {})
-        .finally(() => this.#compiling.delete(compiling));
-      this.#compiling.add(compiling);
+      const compiling = this.device.createComputePipelineAsync(pipeline.descriptor);
+      this.#track(compiling.then((compiled) => (pipeline.compiled ??= compiled)));
+    }
+
+    /** @param {Promise<unknown>} work */
+    #track(work) {
+      const settled = work.catch(() => {}).then(() => this.#underWay.delete(settled));
+      this.#underWay.add(settled);
     }
 
     /** @param {Pipeline} pipeline */
@@ -320,16 +326,19 @@
     }
 
     /**
-     * @param {Uint32Array} words @param {Dispatch[]} dispatches @param {Timers} timers
-     * @param {number} paramWords
+     * @param {Uint32Array} words @param {BridgeCopy[]} staged @param {Dispatch[]} dispatches
+     * @param {Timers} timers @param {number} paramWords
      */
-    #submit(words, dispatches, timers, paramWords) {
+    #submit(words, staged, dispatches, timers, paramWords) {
       this.queue.writeBuffer(this.paramsBuffer, 0, this.#params, 0, paramWords);
       const encoder = this.device.createCommandEncoder();
       const copies = this.#textureCopies.splice(0);
       for (const { texture, handle, bytesPerRow } of copies) {
         const target = { buffer: this.buffer(handle), bytesPerRow };
         encoder.copyTextureToBuffer({ texture }, target, [texture.width, texture.height]);
+      }
+      for (const { chunk, target, start, size } of staged) {
+        encoder.copyBufferToBuffer(chunk, 0, target, start, size);
       }
       const querySets = [];
       let timed = 0;

@@ -50,12 +50,14 @@
 
     close() {
       this.#closed = true;
-      if (this.#mapped && this.staging.size === SMALL_BYTES && this.spare.length < MAX_SPARE) {
-        this.staging.unmap();
-        this.spare.push(this.staging);
-      } else {
+      const isSmall = this.staging.size === SMALL_BYTES;
+      if (!this.#mapped || (isSmall && this.spare.length >= MAX_SPARE)) {
         this.staging.destroy();
+        return;
       }
+      this.staging.unmap();
+      if (isSmall) this.spare.push(this.staging);
+      else this.player.staging.keepReadable(this.staging);
     }
   }
 
@@ -81,7 +83,8 @@
     begin(address, count) {
       const ranges = this.player.heap.words(address, count);
       const size = totalSize(ranges);
-      let staging = size + 4 <= SMALL_BYTES ? this.#spare.pop() : undefined;
+      let staging =
+        size + 4 <= SMALL_BYTES ? this.#spare.pop() : this.player.staging.takeReadable(size + 4);
       if (!staging) {
         this.player.watch(() => {
           staging = this.#mappable(Math.max(size + 4, SMALL_BYTES));

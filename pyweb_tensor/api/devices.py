@@ -133,4 +133,4 @@ async def synchronize_async() -> None:
 def empty_cache() -> None:
     """Give the memory that is pooled for reuse back to the system."""
     for backend in _devices.opened:
-        backend.pool.trim()
+        backend.empty_cache()

@@ -105,6 +105,9 @@ class Backend(ABC):
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
         """Show premultiplied RGBA bytes, in rows of `pitch` pixels, on a canvas."""
 
+    def empty_cache(self) -> None:
+        self.pool.trim()
+
     def failure_of(self, buffer: Buffer) -> Exception | None:
         """The error that the buffer's contents are lost to, if there is one."""
         for submits, error in self.failures:

@@ -13,7 +13,7 @@ from pyweb_tensor.core.errors import DeviceError
 from pyweb_tensor.core.namespace import namespace
 
 IN_PYODIDE = sys.platform == "emscripten"
-_SCRIPTS = ("heap", "canvas", "readback", "bindings", "player", "adapter")
+_SCRIPTS = ("heap", "canvas", "readback", "bindings", "staging", "player", "adapter")
 
 
 @cache

@@ -1,5 +1,6 @@
 """Device memory, owned by Python's reference counts and recycled through a capped pool."""
 
+from bisect import insort
 from collections.abc import Callable
 from typing import Any
 
@@ -32,14 +33,24 @@ class Buffer:
 
 
 class Pool:
+    """An ordered one hands out the highest handle, and not the last that was released.
+
+    So a loop gets the same buffers at each turn, and what a driver has cached for them holds.
+    """
+
     def __init__(
-        self, create: Callable[[int], Any], destroy: Callable[[Any], None], max_bytes: int
+        self,
+        create: Callable[[int], Any],
+        destroy: Callable[[Any], None],
+        max_bytes: int,
+        is_ordered: bool = False,
     ) -> None:
         self.generation = 0
         self.nbytes = 0
         self._create = create
         self._destroy = destroy
         self._max_bytes = max_bytes
+        self._put: Callable[[list[Any], Any], None] = insort if is_ordered else list.append
         self._count = 0
         self._free: dict[int, list[Any]] = {}  # By capacity, least recently released first.
         self._made: dict[int, int] = {}  # By capacity, what `make_ahead` has seen and made.
@@ -84,7 +95,7 @@ class Pool:
             self._destroy(buffer.handle)
             return
         self._free[capacity] = free = self._free.pop(capacity, [])
-        free.append(buffer.handle)
+        self._put(free, buffer.handle)
         self._count += 1
         self.nbytes += capacity
         counters.pooled_bytes += capacity

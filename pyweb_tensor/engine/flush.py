@@ -101,8 +101,9 @@ def _attempt(
         return _open_device()
     plan = compiled_for(backend, nodes, key)
 
-    values = {record: nodes[at].value for record, at in plan.arguments}
-    values |= plan.constants
+    values = plan.constants.copy()
+    for record, at in plan.arguments:
+        values[record] = nodes[at].value
     started = launch(
         backend, plan, plan.executable, [nodes[at] for at in plan.inputs], values, spare
     )
@@ -143,7 +144,7 @@ def launch(
             buffer = _input_buffer(backend, node)
             if buffer is None:
                 missing.append(len(buffers))
-        if storage.guards:
+        if storage.guards and not (groups and groups[-1] is storage.guards):
             groups.append(storage.guards)
         buffers.append(buffer)
     guards = merge_guards(groups) if groups else ()

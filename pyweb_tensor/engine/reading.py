@@ -20,7 +20,7 @@ from pyweb_tensor.engine.flush import SMALL_BYTES, flush, forget_confirmed_uploa
 from pyweb_tensor.engine.storage import Storage, read_guards
 from pyweb_tensor.ops.movement import BUFFER, CONST, IOTA, VIEW
 
-MAX_KEPT_BYTES = 16 * MIB  # A tensor up to this size keeps a host copy once it has been read.
+MAX_KEPT_BYTES = 4 * MIB  # A tensor up to this size keeps a host copy once it has been read.
 CHUNK_BYTES = 64 * MIB  # A read takes no more device memory than this.
 TINY_BYTES = 256
 TINY_READS = 500

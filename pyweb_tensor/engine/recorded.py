@@ -69,7 +69,9 @@ class Recorded:
         """The outputs, started on these stored inputs with the script's `numbers`."""
         backend, every = self.backend, inputs + self._frozen
         sources = [every[source] for source in self._sources]
-        values = self._fixed | {record: numbers[slot] for record, slot in self._live}
+        values = self._fixed
+        if self._live:
+            values = values | {record: numbers[slot] for record, slot in self._live}
         spare = None
         while True:
             with lock:

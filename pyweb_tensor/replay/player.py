@@ -63,12 +63,9 @@ class Player:
         """Plan the recording, which has to be open still."""
         self._script = recording.script
         inputs = recording.inputs
-        self._captured = [
-            (fetch, original.shape, original.dtype, original.tape is None)
-            for _, original, _, fetch in inputs
-            if fetch is not None
-        ]
-        self._arguments = len(inputs) - len(self._captured)
+        self._fetches = [given.fetch for given in inputs if given.fetch is not None]
+        self._forms = _forms([given.original for given in inputs if given.fetch is not None])
+        self._arguments = len(inputs) - len(self._fetches)
         outputs: dict[Node, Node] = {}
         positions: dict[Node, int] = {}
 
@@ -148,42 +145,38 @@ class Player:
         return map_leaves(made, self._result)
 
     def _owners(self, arguments: Arguments) -> list[Handle] | None:
-        owners = arguments.owners.copy()
-        for fetch, shape, dtype, is_untracked in self._captured:
-            owner = fetch()
-            if owner is None:
-                return None
-            node = owner._node
-            if (node.shape, node.dtype, node.tape is None) != (shape, dtype, is_untracked):
-                return None
-            owners.append(owner)
-        backend = backend_of([owner._node for owner in owners])
+        owners = arguments.owners + [fetch() for fetch in self._fetches]
+        nodes = [owner._node for owner in owners if owner is not None]
+        if _forms(nodes[self._arguments :]) != self._forms:
+            return None
+        backend = backend_of(nodes)
         return owners if backend is self.recorded.backend else None
 
     def _store_inputs(self, owners: list[Handle]) -> None:
         """Compute pending inputs, and copy those to be overwritten that something else can see."""
-        pending = [owners[at]._node for at in self.recorded.reads]
-        pending = [node for node in pending if node.op is not BUFFER]
+        pending = [
+            owners[at]._node for at in self.recorded.reads if owners[at]._node.op is not BUFFER
+        ]
         if pending:
             flush_blocking(pending)
             pending.clear()
         for at in self.recorded.overwrites:
             owner = owners[at]
-            if _references(owner) > _UNSHARED:
+            if getrefcount(owner._node) > _UNSHARED:
                 pending.append(untracked(owner._node, always_new=True))
                 pending[-1].tape, owner._node = owner._node.tape, pending[-1]
         if pending:
             flush_blocking(pending)
 
 
-def _references(owner: Handle) -> int:
-    return getrefcount(owner._node)
+def _forms(nodes: list[Node]) -> list[tuple[Any, ...]]:
+    return [(node.shape, node.dtype, node.tape is None) for node in nodes]
 
 
 def _unshared() -> int:
     owner = Handle()
     owner._node = constant(False, bool_)
-    return _references(owner)
+    return getrefcount(owner._node)
 
 
 _UNSHARED = _unshared()

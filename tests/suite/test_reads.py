@@ -135,3 +135,16 @@ def test_a_range_of_bytes():
     for out in (b"1234", [0], np.empty(4)[::2]):
         with pytest.raises(TypeError, match="writable contiguous"):
             x.read_bytes_async(out)
+
+
+def test_large_transfers_in_a_row_keep_their_own_bytes():
+    """Later ones go through staging that earlier ones have used, whole or in part."""
+    rng = np.random.default_rng(0)
+    for size in (9 << 20, 9 << 20, (5 << 20) + 3, 12 << 20, (1 << 20) + 1):
+        arrays = rng.integers(0, 256, (2, size), np.uint8)
+        first, second = map(pw.tensor, arrays)
+        pw.eval(first, second)
+        for tensor, array in zip((first, second), arrays, strict=True):
+            edges = slice(None, None, 4099)
+            assert np.array_equal((tensor[edges] + 1).numpy(), array[edges] + 1)
+        assert np.array_equal(first.numpy(), arrays[0])

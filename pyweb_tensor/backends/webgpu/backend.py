@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from pyweb_tensor.backends.webgpu.tuning import Tuner
 
 MAX_IN_FLIGHT = 1024  # Submits that may go by before one is confirmed.
+MAX_UPLOADED_BYTES = 32 * MIB  # The same for uploads, whose staging is free again by then.
 MAX_POOL_BYTES = 1024 * MIB
 MAX_BINDINGS = 16
 RUNS_BEFORE_TUNING = 8
@@ -78,7 +79,9 @@ class WebGpuBackend(Backend):
             schedule.parts,
             lambda call: Recipe(call, self.features).requests,
         )
-        self.pool = Pool(self._create, driver.destroy, min(largest, MAX_POOL_BYTES))
+        self.pool = Pool(
+            self._create, driver.destroy, min(largest, MAX_POOL_BYTES), is_ordered=True
+        )
         self.pipelines = Pipelines()
         self.pins = 0  # How many buffers are shared with other code.
         self.tuner: Tuner | None = None
@@ -87,6 +90,7 @@ class WebGpuBackend(Backend):
         self._commands = Commands()
         self._commands.add(CREATE, STATUS, status.STATUS_BYTES)
         self._submitted = 0
+        self._uploaded_bytes = 0  # Since the last read.
         self._self_tested = False
         self._loss = ""
         self._stamp = self._stamp_commands()
@@ -132,10 +136,12 @@ class WebGpuBackend(Backend):
     def is_ready(self, capacities: tuple[int, ...]) -> bool:
         if self.lost:
             raise self._lose()
-        if self._commands.shaders > 1:  # They compile side by side during the wait in `prepare`.
-            return False
-        in_flight = self._submitted - self.confirmed
-        return in_flight < MAX_IN_FLIGHT and not self.pool.shortfall(capacities)
+        return (
+            self._submitted - self.confirmed < MAX_IN_FLIGHT
+            and self._uploaded_bytes < MAX_UPLOADED_BYTES
+            and self._commands.shaders < 2  # They compile side by side while `prepare` waits.
+            and not self.pool.shortfall(capacities)
+        )
 
     def prepare(self, capacities: tuple[int, ...]) -> Steps[list[Buffer]]:
         buffers = yield from self._allocate(capacities)
@@ -217,6 +223,10 @@ class WebGpuBackend(Backend):
 
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
         self.driver.draw(pixels.handle, width, height, pitch, canvas)
+
+    def empty_cache(self) -> None:
+        self.pool.trim()
+        self.driver.empty_cache()
 
     def adopt(self, gpu_buffer: Any) -> int:
         """A handle for a buffer that the pool did not make."""
@@ -324,6 +334,7 @@ class WebGpuBackend(Backend):
         commands = self._commands
         for buffer, data in uploads:
             commands.add(UPLOAD, buffer.handle, blob=data)
+            self._uploaded_bytes += data.nbytes
         start = len(words) - len(executable.words)
         commands.words += words[:start]
         if self.timings is None:
@@ -372,6 +383,7 @@ class WebGpuBackend(Backend):
             if stamp < expected and expected > self.confirmed:
                 self._recover(stamp)
             self.confirmed = max(self.confirmed, expected)
+            self._uploaded_bytes = 0
         if specials and not self._self_tested:
             self._self_tested = True
             if specials != status.KEEPS_SPECIALS:

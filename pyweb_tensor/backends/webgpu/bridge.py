@@ -58,6 +58,9 @@ class BridgeDriver:
         self._bursts.release()
         self._player.destroy(handle)
 
+    def empty_cache(self) -> None:
+        self._player.staging.clear()
+
     def hurry(self) -> None:
         self._bursts.release()
 

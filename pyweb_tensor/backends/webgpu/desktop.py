@@ -139,6 +139,9 @@ class DesktopDriver:
     def destroy(self, handle: int) -> None:
         self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
 
+    def empty_cache(self) -> None:
+        """Nothing is kept."""
+
     def hurry(self) -> None:
         """Nothing is ever held back."""
 

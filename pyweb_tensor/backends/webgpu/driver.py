@@ -81,6 +81,9 @@ class Driver(Protocol):
     def destroy(self, handle: int) -> None:
         """Free a buffer once the work already submitted is done with it."""
 
+    def empty_cache(self) -> None:
+        """Free the memory that is kept for transfers."""
+
     def hurry(self) -> None:
         """Submit any dispatches that are being held back."""
 
