@@ -137,6 +137,7 @@ def test_a_range_of_bytes():
             x.read_bytes_async(out)
 
 
+@pytest.mark.slow
 def test_large_transfers_in_a_row_keep_their_own_bytes():
     """Later ones go through staging that earlier ones have used, whole or in part."""
     rng = np.random.default_rng(0)
