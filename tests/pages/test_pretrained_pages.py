@@ -25,12 +25,12 @@ def loaded(visit, site_folder):
     """Opens a page, and has it load the model in a folder."""
 
     @contextlib.contextmanager
-    def open_page(path, folder, **options):
+    def open_page(path, folder, device="wasm", **options):
         with (
             serve({"/": site_folder, "/model/": Path(folder)}) as origin,
-            visit(path, base=f"{origin}/", optional="/model/", **options) as page,
+            visit(path, base=f"{origin}/", device=device, optional="/model/", **options) as page,
         ):
-            started(page).evaluate(RECORD_PROGRESS)
+            started(page, device).evaluate(RECORD_PROGRESS)
             page.get_by_label("Model: a name").fill(f"{origin}/model")
             page.get_by_role("button", name="Load").click()
             expect(page.locator("#fetched")).to_have_text(re.compile("Loaded|No model"))
@@ -47,7 +47,9 @@ def ranked(page):
     return dict(zip(texts, scores, strict=True))
 
 
-def test_semantic_search_with_the_real_model(loaded):
+# A software adapter takes minutes over it.
+@pytest.mark.parametrize("device", ["wasm", pytest.param("webgpu", marks=pytest.mark.slow)])
+def test_semantic_search_with_the_real_model(loaded, device):
     from huggingface_hub import snapshot_download
 
     from tests.models.tiny_models import reference_vectors, transformers
@@ -57,9 +59,10 @@ def test_semantic_search_with_the_real_model(loaded):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     query, *vectors = reference_vectors(model, tokenizer, [QUERY, *PASSAGES], 256, normalize=True)
 
-    with loaded("search.html", folder, in_worker=NO_JSPI) as page:
+    with loaded("search.html", folder, device, in_worker=NO_JSPI) as page:
         reports = page.evaluate("reports")
         assert any(0 < done < 1 and "safetensors: " in label for done, label in reports), reports
+        assert next(iter(ranked(page))).startswith("Restart the router")
         page.get_by_label("Your text").fill("\n\n".join(PASSAGES))
         page.get_by_role("button", name="Search").click()
         expect(page.locator(".ranking li")).to_have_count(3)
