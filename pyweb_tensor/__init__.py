@@ -11,6 +11,7 @@ from pyweb_tensor import _archive
 from pyweb_tensor.api import CHAPTERS as _CHAPTERS
 
 if _typing.TYPE_CHECKING:
+    from pyweb_tensor import blas as blas
     from pyweb_tensor import datasets as datasets
     from pyweb_tensor import fft as fft
     from pyweb_tensor import lib as lib
@@ -74,6 +75,7 @@ __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 _PACKAGES = (
+    "blas",
     "datasets",
     "fft",
     "lib",

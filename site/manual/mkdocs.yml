@@ -14,6 +14,7 @@ nav:
   - Python kernels: kernels.md
   - WGSL and the page's GPU: interop.md
   - ONNX: onnx.md
+  - BLAS: blas.md
   - API reference: api.md
   - Browser support: browser-support.md
   - Limits: limits.md

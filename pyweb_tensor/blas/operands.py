@@ -1,0 +1,198 @@
+"""One call's arguments: checking them, seeing memory as vectors and matrices, and storing results.
+
+BLAS is column-major, so a matrix is handled as the row-major tensor of its transpose.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from operator import index
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+import pyweb_tensor as pw
+from pyweb_tensor.core.dtypes import DType
+from pyweb_tensor.core.errors import DTypeError, ShapeError
+from pyweb_tensor.core.live import is_live
+from pyweb_tensor.core.view import View
+from pyweb_tensor.handle.base import layout_of
+from pyweb_tensor.handle.tensor import Tensor
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Call:
+    """Nothing is written before `store` or `launch`, so every check comes first."""
+
+    def __init__(self, name: str, dtype: DType) -> None:
+        self.name, self.dtype = name, dtype
+        self._on_host: bool | None = None
+        self._arrays: dict[int, Any] = {}  # The NumPy view behind each uploaded tensor.
+
+    def option(self, label: str, value: Any, letters: str) -> str:
+        if not isinstance(value, str) or not value or value[0].upper() not in letters:
+            raise ValueError(f"{self.name}: {label} is {value!r}; use one of {', '.join(letters)}")
+        return value[0].upper()
+
+    def is_transposed(self, label: str, value: Any) -> bool:
+        return self.option(label, value, "NTC") != "N"
+
+    def check_sizes(self, **sizes: int) -> None:
+        for label, size in sizes.items():
+            if index(size) < 0:
+                raise ValueError(f"{self.name}: {label} is {size}; it cannot be negative")
+
+    def scalar(self, label: str, value: Any) -> Any:
+        """A float, or a 0-d tensor, which stays on its device."""
+        if not isinstance(value, Tensor):
+            return value if is_live(value) else float(value)
+        if value.size != 1:
+            raise ShapeError(f"{self.name}: {label} has shape {value.shape}; pass one number")
+        return value.reshape(()).astype(self.dtype)
+
+    def vector(
+        self, label: str, data: Any, n: int, inc: int, *, may_repeat: bool = False
+    ) -> Tensor:
+        """With a negative increment, it runs backwards from the far end."""
+        n, inc = max(index(n), 0), index(inc)
+        if inc == 0 and not may_repeat:
+            raise ValueError(f"{self.name}: inc{label} is 0; use a positive or negative increment")
+        view = View((n,), (inc,), (1 - n) * inc if inc < 0 and n else 0)
+        return self._seen(label, data, view, f"{n} elements with inc{label}={inc}", (self.dtype,))
+
+    def matrix(
+        self,
+        label: str,
+        data: Any,
+        rows: int,
+        columns: int,
+        ld: int,
+        batch: tuple[int, int] | None = None,
+        also: tuple[DType, ...] = (),
+    ) -> Tensor:
+        """Its transpose. `batch` is a count and a stride, and `also` has more dtypes to accept."""
+        rows, columns, ld = index(rows), index(columns), index(ld)
+        if ld < max(rows, 1):
+            raise ValueError(
+                f"{self.name}: ld{label} is {ld}, and a column of {label} has {rows} elements; "
+                f"use {max(rows, 1)} or more"
+            )
+        view, what = View((columns, rows), (ld, 1)), f"{rows} x {columns} with ld{label}={ld}"
+        if batch:
+            view = View((batch[0], columns, rows), (batch[1], ld, 1))
+            what = f"{batch[0]} of {what}, {batch[1]} apart,"
+        return self._seen(label, data, view, what, (self.dtype, *also))
+
+    def store(self, target: Tensor, value: Tensor) -> None:
+        if self._on_host:
+            self._copy_back([target], value[None])
+        else:
+            target[...] = value
+
+    def launch(self, kernel: Callable[..., None], x: Tensor, y: Tensor, *scalars: Any) -> None:
+        """Run a kernel that changes both vectors."""
+        kernel(x, y, *scalars, grid=x.size)
+        if self._on_host:
+            self._copy_back([x, y], pw.stack([x, y]))
+
+    def result(self, value: Tensor) -> Any:
+        return value.numpy()[()] if self._on_host else value
+
+    def _copy_back(self, targets: list[Tensor], values: Tensor) -> None:
+        arrays = [self._arrays[id(target)] for target in targets]
+        if not all(array.flags.writeable for array in arrays):
+            raise ValueError(f"{self.name}: an array to be written is read-only; pass a .copy()")
+        for array, value in zip(arrays, values.numpy(), strict=True):
+            array[...] = value
+
+    def _seen(
+        self, label: str, data: Any, view: View, what: str, dtypes: tuple[DType, ...]
+    ) -> Tensor:
+        self._check_kind(label, data, dtypes)
+        if 0 in view.shape:
+            view = View(view.shape, (0,) * len(view.shape))
+        elif (needed := view.span()[1] + 1) > data.size:
+            raise ShapeError(
+                f"{self.name}: {label} has {data.size} elements, and {what} take {needed}"
+            )
+        if isinstance(data, Tensor):
+            layout = layout_of(data)
+            step = self._step(label, layout)
+            strides = tuple([step * stride for stride in view.strides])
+            return data._viewed(View(view.shape, strides, layout.offset + step * view.offset))
+        step = self._step(label, View(data.shape, data.strides), data.itemsize)
+        start = data.ravel("K")[view.offset :] if data.ndim != 1 else data[view.offset :]
+        array = as_strided(start, view.shape, [step * stride for stride in view.strides])
+        tensor = pw.tensor(array)
+        self._arrays[id(tensor)] = array
+        return tensor
+
+    def _check_kind(self, label: str, data: Any, dtypes: tuple[DType, ...]) -> None:
+        on_host = type(data) in (np.ndarray, np.memmap)
+        if not on_host and not isinstance(data, Tensor):
+            raise TypeError(
+                f"{self.name}: {label} is a {type(data).__name__}; pass a tensor or a NumPy array"
+            )
+        if self._on_host is (not on_host):
+            kinds = ("a NumPy array", "tensors") if on_host else ("a tensor", "NumPy arrays")
+            raise TypeError(
+                f"{self.name}: {label} is {kinds[0]}, and the arguments before it are {kinds[1]}; "
+                "pass all of one kind"
+            )
+        self._on_host = on_host
+        if data.dtype not in dtypes:
+            wanted = " or ".join(dtype.name for dtype in dtypes)
+            raise DTypeError(f"{self.name}: {label} is {data.dtype}; it has to be {wanted}")
+
+    def _step(self, label: str, layout: View, unit: int = 1) -> int:
+        """From one element of the memory to the next. More axes count in the order of storage."""
+        if len(layout.shape) == 1:
+            return layout.strides[0]
+        turned = View(layout.shape[::-1], layout.strides[::-1])
+        if 0 in layout.shape or any(
+            [stride for _, stride in order.merged()] in ([], [unit]) for order in (layout, turned)
+        ):
+            return unit
+        raise ShapeError(
+            f"{self.name}: {label} of shape {layout.shape} is not contiguous; pass the whole "
+            "array from its first element on, with its leading dimension, or a .copy()"
+        )
+
+
+def form(prefix: str, routine: Callable[Concatenate[Call, P], R]) -> Callable[P, R]:
+    """The single-precision form of a routine for the prefix "s", or the double one for "d"."""
+    base = routine.__name__
+    name = f"i{prefix}amax" if base == "iamax" else prefix + base
+    dtype = pw.float32 if prefix == "s" else pw.float64
+
+    @wraps(routine)
+    def typed(*args: P.args, **kwargs: P.kwargs) -> R:
+        return routine(Call(name, dtype), *args, **kwargs)
+
+    whole = signature(routine)
+    public = whole.replace(parameters=[*whole.parameters.values()][1:])
+    vars(typed)["__signature__"] = public
+    typed.__name__ = typed.__qualname__ = name
+    return typed
+
+
+def is_zero(scalar: Any) -> bool:
+    """Whether it is known here to be zero."""
+    return not isinstance(scalar, Tensor) and scalar == 0
+
+
+def scaled(factor: Any, x: Tensor) -> Tensor:
+    """A factor of zero gives zero, whatever is in `x`."""
+    if isinstance(factor, Tensor):
+        return pw.where(factor == 0, 0, factor * x)
+    return pw.zeros_like(x) if factor == 0 else x if factor == 1 else factor * x
+
+
+def combined(alpha: Any, x: Tensor, beta: Any, y: Tensor) -> Tensor:
+    """`alpha * x + beta * y`, which does not read a term whose factor is zero."""
+    if is_zero(alpha) or is_zero(beta):
+        return scaled(beta, y) if is_zero(alpha) else scaled(alpha, x)
+    return scaled(alpha, x) + scaled(beta, y)
