@@ -80,9 +80,7 @@ def parse_arguments() -> Settings:
         parser.error("timing pyweb_tensor needs --wheel; or leave 'ours' out of --libraries")
     tasks = [task for tasks in arguments.rows for task in tasks]
     if not HAS_TORCH and set(tasks) & NEED_TORCH:
-        parser.error(
-            "the training and model rows need torch, transformers and onnxruntime"
-        )
+        parser.error("the training and model rows need torch, transformers and onnxruntime")
     return Settings(
         kit=arguments.kit,
         wheels=arguments.wheel,

@@ -33,6 +33,7 @@ def as_markdown(run: Run) -> str:
         "Working memory": _memory_table(run),
         "The cost of 64 bits (ms)": _dtype_table(run),
         "A training step (ms)": _row_table(run, steps, PEERS),
+        "BLAS (ms)": _row_table(run, rows.blas_rows(run.small), ()),
         "Models (ms)": _row_table(run, rows.model_rows(run.small), PEERS),
         "Python kernels, and the same in WGSL (ms)": _row_table(
             run, rows.GROUPS["kernels"](run.small), ()

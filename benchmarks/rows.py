@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from benchmarks import inference, kernels, numeric, training, work
+from benchmarks import blas, inference, kernels, numeric, training, work
 from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
@@ -153,6 +153,17 @@ def model_rows(small: bool) -> dict[str, Work]:
     }
 
 
+def blas_rows(small: bool) -> dict[str, Work]:
+    n2048, n8192 = _size(2048, small), _size(8192, small)
+    return {
+        "saxpy": blas.saxpy(n8192**2),
+        "sdot": blas.sdot(n8192**2),
+        "sgemv-N": blas.sgemv(n8192, "N"),
+        "sgemv-T": blas.sgemv(n8192, "T"),
+        "sgemm-2048": blas.sgemm(n2048),
+    }
+
+
 GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "peer": peer_rows,
     "shapes": shape_rows,
@@ -161,6 +172,7 @@ GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "dtypes": dtype_rows,
     "training": training_rows,
     "models": model_rows,
+    "blas": blas_rows,
     "kernels": kernels.kernel_rows,
 }
 

@@ -30,7 +30,8 @@ MEMORY_OVER_TORCH = 1.5
 OBJECT_ALLOWANCE = 200
 LEAD_OVER_NUMPY = 20
 MEMORY_OVER_DATA = 4
-SUM_SHARE_OF_COPY = 0.5
+LEAST_SHARES_OF_COPY = {"sum": 0.5, **dict.fromkeys(("saxpy", "sdot", "sgemv-N", "sgemv-T"), 0.7)}
+LEVEL = 1.03  # Two runs of one kernel differ by this much.
 TINY_OP_TIMES_NUMPY = 10
 PYTHON_OVER_WGSL = 1.2
 LAUNCH_US = 30
@@ -60,7 +61,8 @@ def judge(run: Run) -> list[Verdict]:
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
         *(_first_result(run, task) for task in rows.model_rows(run.small)),
-        *_sum_bandwidth(run),
+        *(_bandwidth(run, task, share) for task, share in LEAST_SHARES_OF_COPY.items()),
+        _sgemm(run),
         _tiny_op(run),
         _chain_memory(run),
         _working_memory(run),
@@ -91,12 +93,12 @@ def copy_bandwidth(run: Run) -> float | None:
     return 2 * size / milliseconds(copy) / 1e6
 
 
-def share_of_copy(run: Run, task: str, clock: str = "ms") -> float | None:
+def share_of_copy(run: Run, task: str) -> float | None:
     """The rate at which our inputs and output move, over the copy bandwidth."""
     ours, ceiling = run.fastest(OURS, task), copy_bandwidth(run)
-    if ours is None or ceiling is None or not ours["figures"].get(clock):
+    if ours is None or ceiling is None:
         return None
-    return rows.all_rows(run.small)[task].traffic / ours["figures"][clock] / 1e6 / ceiling
+    return rows.all_rows(run.small)[task].traffic / milliseconds(ours) / 1e6 / ceiling
 
 
 def share_of_cuda(run: Run, task: str) -> float | None:
@@ -199,15 +201,19 @@ def _flat_memory(run: Run) -> Verdict:
     return Verdict(target, size <= 0 and objects <= OBJECT_ALLOWANCE, measured)
 
 
-def _sum_bandwidth(run: Run) -> list[Verdict]:
-    verdicts = []
-    for clock, figure in [("GPU timestamps", "gpu_ms"), ("wall time", "ms")]:
-        target = f"sum at {SUM_SHARE_OF_COPY:.0%} of the copy bandwidth or more, by {clock}"
-        if (share := share_of_copy(run, "sum", figure)) is None:
-            verdicts.append(Verdict(target))
-        else:
-            verdicts.append(Verdict(target, share >= SUM_SHARE_OF_COPY, f"{share:.0%}"))
-    return verdicts
+def _bandwidth(run: Run, task: str, least: float) -> Verdict:
+    target = f"{task} at {least:.0%} of the copy bandwidth or more"
+    share = share_of_copy(run, task)
+    return Verdict(target) if share is None else Verdict(target, share >= least, f"{share:.0%}")
+
+
+def _sgemm(run: Run) -> Verdict:
+    target = "sgemm level with `@`"
+    sgemm, matmul = run.fastest(OURS, "sgemm-2048"), run.fastest(OURS, "matmul-2048")
+    if sgemm is None or matmul is None:
+        return Verdict(target)
+    ratio = milliseconds(sgemm) / milliseconds(matmul)
+    return Verdict(target, ratio <= LEVEL, f"{ratio:.2f}x its time")
 
 
 def _tiny_op(run: Run) -> Verdict:

@@ -32,6 +32,7 @@ class Work:
         is_random: The output is checked against the standard normal distribution.
         options: What the JavaScript workers have to know besides the shapes.
         transfer: "upload" or "readback", if a launch includes that copy.
+        accumulates: A launch changes its inputs, so the check is of one on fresh inputs.
     """
 
     op: str
@@ -46,6 +47,7 @@ class Work:
     is_random: bool = False
     options: dict[str, int] = field(default_factory=dict)
     transfer: str | None = None
+    accumulates: bool = False
 
     @property
     def is_complex(self) -> bool:

@@ -72,6 +72,8 @@ async def time_row(job: Job, task: str) -> Result:
             pw.eval(output)
 
     result = await time_launches(job, task, launch)
+    if work.accumulates:
+        output = work.run(pw, *await upload(job, work))
     result["samples"] = data.samples_of(output, work)
     return result
 
