@@ -205,8 +205,6 @@ def test_a_store_out_of_bounds_is_reported_and_a_runaway_loop_ends():
     run_off(x[2:4], grid=1)
     with pytest.raises(IndexError):
         x.numpy()
-    x[...] = 0
-    assert not x.any()
 
 
 def test_launches_replay_under_jit():

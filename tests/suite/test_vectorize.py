@@ -101,6 +101,18 @@ def test_floats_keep_their_order_and_their_nans():
         assert_array_equal([y.numpy() for y in pw.vectorize(f)(x)], np.array([*map(f, x)]).T)
 
 
+def test_a_compensated_sum_is_not_simplified():
+    def f(x):
+        total = lost = x * 0
+        for _ in range(1000):
+            term = x - lost
+            after = total + term
+            total, lost = after, (after - total) - term
+        return total
+
+    agrees(f, np.array([0.1, 1 / 3], np.float32), rtol=2e-7)
+
+
 def test_any_name_works():
     def größe(fn, var):
         let, loop, __x, p, main, f32, λ = 1, 2, 3, 4, 5, 6, 7

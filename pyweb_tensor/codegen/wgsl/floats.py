@@ -58,7 +58,10 @@ class Floats:
         self._terms[args] = first | second
         if first.isdisjoint(second):
             return _FAST[op]
-        return op.forms["f"].format("opaque({0})", "opaque({1})")
+        # Only one side is hidden, and never the result, as two layers of hiding cancel.
+        if self._operands(args[0], ops.ADD, ops.SUBTRACT):
+            return _FAST[op].format("opaque({0})", "{1}")
+        return _FAST[op].format("{0}", "opaque({1})")
 
     def _terms_of(self, value: int) -> frozenset[int]:
         if negated := self._operands(value, ops.NEGATIVE):
