@@ -14,7 +14,7 @@ from pyweb_tensor.core.dtypes import int32
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import MIB, size_class
-from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS
+from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS, reserve
 from pyweb_tensor.engine.plans import remember
 from pyweb_tensor.engine.storage import Guard, Storage, merge_guards
 from pyweb_tensor.handle.base import Handle, StandIn
@@ -67,14 +67,26 @@ class Direct:
         self._series = series
 
     def run(
-        self, owners: Sequence[Handle], written: list[int], read: list[int], scalars: list[int]
+        self,
+        owners: Sequence[Handle],
+        written: list[int],
+        read: list[int],
+        scalars: list[int],
+        spare: Buffer | None = None,
     ) -> bool:
-        """Change `owners[at]` for each of `written`. False if that takes `run_procedure`."""
+        """Change `owners[at]` for each of `written`. False if that takes `run_procedure`.
+
+        `spare` is memory for a new flag.
+        """
         if modes.recording or not written:
             return False
         with lock:
             backend = owners[written[0]]._node.device
-            buffers, groups = [], []
+            buffers = []
+            guards: tuple[Guard, ...] = ()
+            for at in written:
+                if getrefcount(owners[at]._node) > _UNSHARED or isinstance(owners[at], StandIn):
+                    return False
             for at in written + read:
                 node = owners[at]._node
                 if node.op is not BUFFER or node.depth or node.tape or node.device is not backend:
@@ -83,55 +95,55 @@ class Direct:
                 if storage.buffer is None:
                     return False
                 buffers.append(storage.buffer)
-                if storage.guards and storage.guards not in groups:
-                    groups.append(storage.guards)
+                if storage.guards and storage.guards is not guards:
+                    guards = merge_guards((guards, storage.guards)) if guards else storage.guards
             del node
-            for at in written:
-                if getrefcount(owners[at]._node) > _UNSHARED or isinstance(owners[at], StandIn):
-                    return False
-            guards = groups[0] if len(groups) == 1 else merge_guards(groups)
             if backend.failures or len(guards) > MAX_UNREAD_GUARDS or not backend.is_ready(()):
                 return False
-            uploads: Any = ()
-            if self.failure:
-                guard = self._next_guard(guards)
-                if guard is None:
-                    if not backend.is_ready((_FLAG_BYTES,)):
-                        return False
-                    uploads = [(backend.pool.acquire(_FLAG_BYTES), _ZERO)]
-                    flag = Node(
-                        BUFFER, (), (1,), int32, backend, 0, None, Storage(None, uploads[0][0])
-                    )
-                    guard = Stamped(flag, self._series, FIRST_STAMP, self.failure)
-                flag = guard.flag  # type: ignore[assignment]
-                guards = (*[g for g in guards if g.error or g.flag not in (None, flag)], guard)
-                buffers.insert(len(written), flag.value.buffer)
-                scalars.append(guard.stamp)
-            executable = backend.plans.get(self)
-            if executable is None:
-                arrays = [owners[at]._node for at in written + read]
-                executable = self._compile(backend, arrays, len(written), buffers, len(scalars))
+            guard = self._next_guard(guards, backend, spare) if self.failure else None
+            if guard or not self.failure:
+                uploads = []
+                if guard and (flag := guard.flag):
+                    if guard.stamp == FIRST_STAMP:
+                        uploads.append((flag.value.buffer, _ZERO))
+                    others = [g for g in guards if g.error or (g.flag and g.flag is not flag)]
+                    guards = (*others, guard)
+                    buffers.insert(len(written), flag.value.buffer)
+                    scalars.append(guard.stamp)
+                executable = backend.plans.get(self)
                 if executable is None:
-                    return False
-            for at in written:  # Should the run be interrupted, its contents are unknown.
-                owners[at]._node.value.buffer = None
-            number = backend.run(executable, buffers, dict(enumerate(scalars)), uploads)
-            for at, buffer in zip(written, buffers, strict=False):
-                old, buffer.written = owners[at]._node, number
-                storage = Storage(None, buffer, guards)
-                owners[at]._node = Node(BUFFER, (), old.shape, old.dtype, backend, 0, None, storage)
-            if self.failure:
-                buffers[len(written)].written = number
-        return True
+                    arrays = [owners[at]._node for at in written + read]
+                    executable = self._compile(backend, arrays, len(written), buffers, len(scalars))
+                    if executable is None:
+                        return False
+                for at in written:  # Should the run be interrupted, its contents are unknown.
+                    owners[at]._node.value.buffer = None
+                number = backend.run(executable, buffers, dict(enumerate(scalars)), uploads)
+                if guard:
+                    buffers[len(written)].written = number
+                for slot, at in enumerate(written):
+                    old, buffers[slot].written = owners[at]._node, number
+                    data = Storage(None, buffers[slot], guards)
+                    owners[at]._node = Node(
+                        BUFFER, (), old.shape, old.dtype, backend, 0, None, data
+                    )
+                return True
+        return self.run(owners, written, read, scalars, reserve(backend, _FLAG_BYTES))
 
-    def _next_guard(self, guards: tuple[Guard, ...]) -> Stamped | None:
+    def _next_guard(
+        self, guards: tuple[Guard, ...], backend: Backend, spare: Buffer | None
+    ) -> Stamped | None:
+        """None if it needs a new flag, and there is no memory for that yet."""
         for last in guards:
             if type(last) is not Stamped or last.series is not self._series:
                 continue
             if last.is_last and last.flag and last.stamp:
                 last.is_last = False
                 return Stamped(last.flag, last.series, last.stamp - STAMP_STEP, self.failure)
-        return None
+        if spare is None:
+            return None
+        flag = Node(BUFFER, (), (1,), int32, backend, 0, None, Storage(None, spare))
+        return Stamped(flag, self._series, FIRST_STAMP, self.failure)
 
     def _compile(
         self, backend: Backend, nodes: list[Node], writes: int, buffers: list[Buffer], scalars: int

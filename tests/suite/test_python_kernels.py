@@ -33,6 +33,7 @@ def test_launches_repeat_without_compiling():
     assert_array_equal(early.numpy(), np.arange(70))
     assert pw.stats().compiles - before.compiles <= 1  # The copy, which `early` needs.
     assert pw.stats().dispatches - before.dispatches < 110
+    assert pw.stats().readbacks - before.readbacks < 10
     saxpy(out, x, x, 1.0, grid=0)
     saxpy(out[:0], x, x, 1.0, grid=3)
     assert out[1].item() == 4951
