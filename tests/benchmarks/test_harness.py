@@ -33,13 +33,17 @@ def problems(tasks, source=WORKER, patience=60, limit=None):
     return [(e["result"]["task"], e["result"].get("problem")) for e in events if "result" in e]
 
 
-@pytest.mark.parametrize("name", [name for name in WORKS if not name.startswith(("train", "model"))])
+@pytest.mark.parametrize(
+    "name", [name for name in WORKS if not name.startswith(("train", "model"))]
+)
 def test_each_row_computes_what_its_reference_says(name, tmp_path):
     work, path = WORKS[name], tmp_path / "inputs"
     data.write_inputs(path, [work])
     inputs = [pw.tensor(array, device="cpu") for array in data.read_inputs(path, work)]
     samples = data.samples_of(work.run(pw, *inputs), work)
-    spoiled = np.multiply(samples, 1.5 if work.is_random else 1.01).tolist()
+    spoiled = np.multiply(
+        samples, 1.5 if work.is_random else 1 + max(10 * work.tolerance, 0.01)
+    ).tolist()
     reference = data.reference_samples(path, work)
 
     assert data.mismatch(samples, reference, work) is None
