@@ -16,7 +16,7 @@ from pyweb_tensor.core.view import View, compose, dense
 from pyweb_tensor.ops.casts import CAST
 from pyweb_tensor.ops.elementwise import KEPT, Elementwise
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, GATHER, IOTA, PAD, UPDATE, VIEW
-from pyweb_tensor.ops.reductions import DOT, Fold, Reduction
+from pyweb_tensor.ops.reductions import ATTEND, DOT, Fold, Reduction
 from pyweb_tensor.ops.routines import RESULT, Procedure, Routine
 
 MAX_COST = 256  # Bounds a shader's length, and so its compile time.
@@ -30,6 +30,7 @@ MAX_ROW = 2**16
 MANY_ROWS = 512
 SPLIT_BINDINGS = 2  # Kept free in a reduction for the partial results of a split.
 
+PRODUCTS = (DOT, ATTEND)
 GENERATED = (CONST, IOTA)
 FREE = (VIEW, PAD, *GENERATED)
 
@@ -201,7 +202,7 @@ class Fusion:
         rank = len(ref.strides)
         outer = group.shape[:rank]
         is_epilogue = rank == len(group.shape) and not group.reductions
-        if not is_epilogue and (record.op is DOT or not self._is_row(group, rank, fold.inner)):
+        if not is_epilogue and (record.op in PRODUCTS or not self._is_row(group, rank, fold.inner)):
             return None
         views = []
         for view in fold.views:
@@ -214,11 +215,12 @@ class Fusion:
             resolve(self.records, src, view) for src, view in zip(record.srcs, views, strict=True)
         ]
         roles = BATCH * rank
-        if record.op is DOT:
+        if record.op in PRODUCTS:
             # Every element of an operand is used many times, so it is computed beforehand.
             operands = [self._unwidened(o, outer + fold.inner) for o in operands]
             operands = [o._replace(stored=self._takes_a_load(o)) for o in operands]
-            roles = "".join(map(_dot_role, views[0].strides[:rank], views[1].strides[:rank]))
+            role, factors = (_dot_role, 2) if record.op is DOT else (_attention_role, 3)
+            roles = "".join(map(role, *(view.strides[:rank] for view in views[:factors])))
         return outer + fold.inner, roles + REDUCED * len(fold.inner), tuple(operands)
 
     def _unwidened(self, ref: Ref, shape: Shape) -> Ref:
@@ -236,7 +238,7 @@ class Fusion:
             self._fuses_rows
             and group.shape[rank:] == inner
             and (not group.reductions or group.roles == BATCH * rank + REDUCED * len(inner))
-            and DOT not in group.reductions
+            and not any(op in PRODUCTS for op in group.reductions)
             and len(group.reductions) < MAX_REDUCTIONS
             and prod(inner) <= MAX_ROW * (MANY_ROWS if prod(group.shape[:rank]) >= MANY_ROWS else 1)
         )
@@ -262,6 +264,10 @@ def _cost(record: Record) -> int:
     if not isinstance(record.op, Elementwise):
         return 1
     return record.op.cost * EMULATION_COST.get(record.dtype.register, 1)
+
+
+def _attention_role(query_stride: int, key_stride: int, value_stride: int) -> str:
+    return BATCH if key_stride else _dot_role(query_stride, value_stride)
 
 
 def _dot_role(first_stride: int, second_stride: int) -> str:

@@ -9,7 +9,7 @@ from pyweb_tensor.core.node import Op
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
 from pyweb_tensor.ops.movement import GATHER
-from pyweb_tensor.ops.reductions import DOT, Reduction
+from pyweb_tensor.ops.reductions import ATTEND, DOT, Reduction
 from pyweb_tensor.ops.routines import Routine
 
 NO_BUFFER = -1
@@ -92,6 +92,10 @@ class Kernel(NamedTuple):
     @property
     def is_product(self) -> bool:
         return any(instr.op is DOT for instr in self.code)
+
+    @property
+    def is_attention(self) -> bool:
+        return any(instr.op is ATTEND for instr in self.code)
 
     @property
     def loads(self) -> list[Access]:

@@ -16,9 +16,11 @@ def tidy(kernel: Kernel) -> Kernel:
     dims = [dim for dim, size in enumerate(kernel.shape) if size > 1]
     stored = kernel.written[0].strides
     results = [dim for dim in dims if kernel.roles[dim] not in (PART, REDUCED)]
-    if results and kernel.roles[min(results, key=lambda dim: abs(stored[dim]))] == ROW:
+    is_attention = kernel.is_attention  # Its two reduced dimensions are not alike.
+    fastest = min(results, key=lambda dim: abs(stored[dim]), default=None)
+    if fastest is not None and kernel.roles[fastest] == ROW and not is_attention:
         kernel = _transposed(kernel)
-    loaded = main_load(kernel).strides
+    loaded = stored if is_attention else main_load(kernel).strides
     roles = kernel.roles
 
     def order(dim: int) -> tuple[int, int]:
@@ -31,6 +33,7 @@ def tidy(kernel: Kernel) -> Kernel:
         if (
             kept
             and roles[kept[-1]] == roles[dim]
+            and not (is_attention and roles[dim] == REDUCED)
             and all(a.strides[kept[-1]] == a.strides[dim] * size for a in kernel.accesses)
         ):
             kept[-1] = dim

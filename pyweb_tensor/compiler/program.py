@@ -40,6 +40,7 @@ class Target(NamedTuple):
     max_bindings: int
     parts: Callable[[Kernel], int]  # How many partial results to split a reduction into.
     scratch: Callable[[Call], list[tuple[DType, int]]]  # The working arrays of a routine.
+    shortcuts: tuple[str, ...] = ()  # The composites that it has a kernel of its own for.
 
     def needs_windows(self, nbytes: int) -> bool:
         """Whether a tensor of this size can be stored, but not bound whole."""

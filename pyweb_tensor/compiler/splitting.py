@@ -21,6 +21,8 @@ from pyweb_tensor.ops.reductions import ARGMAX, DOT, MAX, SUM
 
 def can_split(kernel: Kernel) -> bool:
     """Whether it folds once and stores only what follows from that, unlike a fused row."""
+    if kernel.is_attention:
+        return False
     reduced = [dim for dim, role in enumerate(kernel.roles) if role == REDUCED]
     return len(reductions(kernel.code)) == 1 and not any(
         access.strides[dim] for access in kernel.written for dim in reduced

@@ -37,11 +37,21 @@ class Composite(Op):
     One node costs Python far less than the several that it stands for. The graph may hold other
     composites, but no stored data and no guard, and has to depend on nothing but its arguments.
     Without a rule, its gradient is that of its definition.
+
+    A back end that lists its name in `Target.shortcuts` tries `shortcut(*srcs, arg)` first. That
+    gives the same value through a primitive that only such back ends have, or None.
     """
 
-    def __init__(self, name: str, define: Callable[..., "Node"], rule: Rule | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        define: Callable[..., "Node"],
+        rule: Rule | None = None,
+        shortcut: Callable[..., "Node | None"] | None = None,
+    ) -> None:
         super().__init__(name, rule)
         self.define = define
+        self.shortcut = shortcut
 
 
 class Node:

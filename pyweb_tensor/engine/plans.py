@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.compiler.ir import NO_SHIFT
 from pyweb_tensor.compiler.program import Plan, Record, Target
+from pyweb_tensor.core.dtypes import float32
 from pyweb_tensor.core.errors import warn_once
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.engine.devices import logger
 from pyweb_tensor.engine.storage import Guard
 from pyweb_tensor.engine.trace import Key, trace
+from pyweb_tensor.ops.casts import CAST
 from pyweb_tensor.ops.elementwise import COPY, KEPT
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.routines import RESULT, Procedure
@@ -141,7 +143,10 @@ class Program:
         # The definition sees only stand-ins, so it can depend on nothing that the key lacks.
         stand_ins = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
         self._numbers |= {a: self._numbers[b] for a, b in zip(stand_ins, node.srcs, strict=True)}
-        result = node.op.define(*stand_ins, node.arg)
+        result = None
+        if node.op.shortcut and node.op.name in self._target.shortcuts and self._binds_whole(node):
+            result = node.op.shortcut(*stand_ins, node.arg)
+        result = result or node.op.define(*stand_ins, node.arg)
         assert (result.shape, result.dtype) == (node.shape, node.dtype), node.op
         if result.op is VIEW or result in stand_ins:  # These would not be stored when held.
             result = Node(COPY, (result,), result.shape, result.dtype, None, 0)
@@ -149,6 +154,14 @@ class Program:
             if part not in self._numbers:
                 self._numbers[part] = self._add(part, held=False, wanted=False, is_traced=False)
         return result
+
+    def _binds_whole(self, node: Node) -> bool:
+        """Whether nothing that the node's kernel may load from has to be cut into windows."""
+        reached = [self._records[self._numbers[src]] for src in node.srcs]
+        for record in reached:
+            if record.op in (VIEW, PAD, CAST[float32]):
+                reached.append(self._records[record.srcs[0]])
+        return not any(self._target.needs_windows(record.nbytes) for record in reached)
 
 
 def _warn_of_emulation(nodes: list[Node]) -> None:

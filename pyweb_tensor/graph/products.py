@@ -48,6 +48,11 @@ def matmul(a: Node, b: Node) -> Node:
     return backlog.note_summary(contract(a, b, *_matmul_fold(a.shape, b.shape)), a)
 
 
+def plain_matmul(a: Node, b: Node) -> Node:
+    """One that never starts a flush, for the definition of a composite."""
+    return contract(a, b, *_matmul_fold(a.shape, b.shape))
+
+
 @lru_cache(maxsize=256)
 def _matmul_fold(left: Shape, right: Shape) -> tuple[Fold, Shape]:
     if not left or not right:

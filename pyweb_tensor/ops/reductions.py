@@ -129,3 +129,7 @@ DOT = Reduction(
     subgroup=SUM.subgroup,
     lift={register: f"({form})" for register, form in MULTIPLY.forms.items()},
 )
+# Attention in one pass, on a back end whose `Target.shortcuts` has it. The inner dimensions are the
+# key and the place in a key. The sources are queries, keys, values, the scale, any masks and, if it
+# is causal, each query's position. Only its shader gives it a form: see `graph/attention.py`.
+ATTEND = Reduction("attention", NotImplemented, identity={}, combine={}, subgroup={})

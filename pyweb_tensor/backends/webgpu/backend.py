@@ -78,6 +78,7 @@ class WebGpuBackend(Backend):
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
             lambda call: Recipe(call, self.features).requests,
+            ("attention",),
         )
         self.pool = Pool(
             self._create, driver.destroy, min(largest, MAX_POOL_BYTES), is_ordered=True

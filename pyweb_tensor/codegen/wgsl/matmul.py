@@ -179,7 +179,7 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
         block_b=max(blocks),
         slice="thread / SLICE" if tiles.slices > 1 else "0u",
         finished="Turn" if tiles.slices == 1 else "array<Quad, 1>",
-        finish=_finish(emitter, dot, finished),
+        finish=write_finish(emitter, dot, finished),
         declare="\n".join(declare),
         multiply=_multiply(tiles, element, a_aside, b_aside),
         turn_rows=rows,
@@ -240,7 +240,7 @@ def _place(quad: str, k_quad: str, threads: str, along_k: bool) -> str:
     return f"({quad} ^ aside({k_quad}, {threads}))" if along_k else quad
 
 
-def _finish(emitter: Emitter, dot: int, rows: int) -> Block:
+def write_finish(emitter: Emitter, dot: int, rows: int) -> Block:
     """The epilogue and the stores, for four results along each row. All loads come first."""
     signature = emitter.signature
     body = Block()

@@ -3,6 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor.codegen.wgsl import tiling
+from pyweb_tensor.codegen.wgsl.attending import Lookup, Sweep, default_attention
 from pyweb_tensor.codegen.wgsl.tiling import FULL_GPU, LANES, Stencil, Tiles
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, PART, REDUCED, ROW, Kernel, reductions
 from pyweb_tensor.compiler.layout import main_load
@@ -13,6 +14,7 @@ from pyweb_tensor.ops.reductions import DOT
 RESULTS = BATCH + ROW + COLUMN
 THREADS = 256
 ROW_STEPS = 4
+LARGE_TRANSPOSE = 2**16
 
 
 class Map(NamedTuple):
@@ -20,6 +22,20 @@ class Map(NamedTuple):
 
     lanes: int = LANES
     threads: int = THREADS
+
+
+class Transpose(NamedTuple):
+    """Each thread computes a 4 x 4 block, so that both its loads and its stores are vectors."""
+
+    down: int  # The dimension that a load runs along, while the stores run along the last.
+    threads_x: int = 16
+    threads_y: int = 16
+    patch_x: int = 8  # Each run of 32 threads is this wide.
+
+    def workgroups(self, kernel: Kernel) -> int:
+        height, width = kernel.shape[self.down], kernel.shape[-1]
+        tiles = ceil_div(height, LANES * self.threads_y) * ceil_div(width, LANES * self.threads_x)
+        return kernel.size(RESULTS) // (height * width) * tiles
 
 
 class Reduce(NamedTuple):
@@ -35,10 +51,12 @@ class Reduce(NamedTuple):
     loops: bool = True  # Else those are all the steps, and a row read twice stays in registers.
 
 
-Schedule: TypeAlias = Map | Reduce | Tiles | Stencil
+Schedule: TypeAlias = Map | Transpose | Reduce | Tiles | Stencil | Sweep | Lookup
 
 
 def choose(kernel: Kernel, subgroups: bool) -> Schedule:
+    if kernel.is_attention:
+        return default_attention(kernel)
     folds = [kernel.code[at] for at in reductions(kernel.code)]
     if kernel.is_wide:  # Emulation is long, so each thread has one copy of it.
         if not folds:
@@ -46,7 +64,7 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
         teams = _teams(kernel, subgroups=False)
         return teams._replace(result_lanes=1, reduced_lanes=1, steps=1, loops=True)
     if not folds:
-        return Map()
+        return _transpose(kernel) or Map()
     if folds[0].op is DOT and (stencil := tiling.default_stencil(kernel)):
         return stencil
     if folds[0].op is DOT and tiling.suits_tiles(kernel):
@@ -57,6 +75,19 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
         return teams._replace(steps=ROW_STEPS)
     return teams
+
+
+def _transpose(kernel: Kernel) -> Transpose | None:
+    """The schedule for a large, light kernel that reads memory across the way it writes."""
+    size = kernel.size(RESULTS)
+    if size < LARGE_TRANSPOSE or len(kernel.code) > 32 or kernel.shape[-1] < 16:
+        return None
+    for load in kernel.loads:
+        if 1 in load.strides[:-1] and abs(load.strides[-1]) >= 16:
+            down = load.strides.index(1)
+            if kernel.shape[down] >= 16:
+                return Transpose(down)
+    return None
 
 
 def _teams(kernel: Kernel, subgroups: bool) -> Reduce:

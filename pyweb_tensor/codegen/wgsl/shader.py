@@ -6,11 +6,12 @@ from importlib import import_module
 
 from pyweb_tensor.codegen.portable.library import link
 from pyweb_tensor.codegen.portable.text import fill
-from pyweb_tensor.codegen.wgsl.map import write_map
+from pyweb_tensor.codegen.wgsl.attending import Lookup, Sweep
+from pyweb_tensor.codegen.wgsl.map import write_map, write_transpose
 from pyweb_tensor.codegen.wgsl.matmul import write_matmul
 from pyweb_tensor.codegen.wgsl.reduce import write_reduce
 from pyweb_tensor.codegen.wgsl.scalar import Emitter
-from pyweb_tensor.codegen.wgsl.schedule import Map, Reduce
+from pyweb_tensor.codegen.wgsl.schedule import Map, Reduce, Transpose
 from pyweb_tensor.codegen.wgsl.signature import Signature, param_names
 from pyweb_tensor.codegen.wgsl.stencil import write_stencil
 from pyweb_tensor.codegen.wgsl.tiling import Stencil
@@ -59,8 +60,14 @@ def _write_main(emitter: Emitter) -> str:
     schedule = emitter.signature.schedule
     if isinstance(schedule, Map):
         return write_map(emitter, schedule)
+    if isinstance(schedule, Transpose):
+        return write_transpose(emitter, schedule)
     if isinstance(schedule, Reduce):
         return write_reduce(emitter, schedule)
+    if isinstance(schedule, Sweep | Lookup):
+        from pyweb_tensor.codegen.wgsl.attention import write_attention
+
+        return write_attention(emitter, schedule)
     if isinstance(schedule, Stencil):
         return write_stencil(emitter, schedule)
     return write_matmul(emitter, schedule)

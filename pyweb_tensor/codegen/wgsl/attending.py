@@ -1,0 +1,51 @@
+"""Choosing how threads share single-pass attention."""
+
+from typing import NamedTuple
+
+from pyweb_tensor.codegen.wgsl.tiling import FULL_GPU, LANES
+from pyweb_tensor.compiler.ir import BATCH, COLUMN, ROW, Kernel
+from pyweb_tensor.core.sizes import ceil_div
+
+TEAM = 8  # The threads that share a query in `Sweep`.
+
+
+class Sweep(NamedTuple):
+    """A workgroup takes a tile of queries past the keys. A thread has a few queries' sums."""
+
+    rows: int
+    columns: int
+    keys: int = 64
+    block_rows: int = 4
+    depth: int = 16  # How much of each product's reduced axis is in workgroup memory at once.
+    unrolled: bool = True
+    zigzag: bool = True
+
+    @property
+    def threads(self) -> int:
+        return self.rows // self.block_rows * TEAM
+
+    def workgroups(self, kernel: Kernel) -> int:
+        rows = ceil_div(kernel.size(ROW), self.rows)
+        return kernel.size(BATCH) * rows * ceil_div(kernel.size(COLUMN), self.columns)
+
+
+class Lookup(NamedTuple):
+    """A workgroup has one query, and its threads share the keys."""
+
+    columns: int
+    threads: int = 256
+    steps: int = 4  # Loads that are in flight together.
+
+    def workgroups(self, kernel: Kernel) -> int:
+        return kernel.size(BATCH + ROW) * ceil_div(kernel.size(COLUMN), self.columns)
+
+
+def default_attention(kernel: Kernel) -> Sweep | Lookup:
+    rows, (keys, _) = kernel.size(ROW), kernel.shape[-2:]
+    columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), TEAM * LANES), 128)
+    if rows < 16:
+        return Lookup(columns)
+    sweep = Sweep(64, columns)
+    if sweep.workgroups(kernel) < FULL_GPU // 8 and keys < 512:
+        return Sweep(32, columns, keys=32, unrolled=False)
+    return sweep
