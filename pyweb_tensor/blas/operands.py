@@ -4,7 +4,7 @@ BLAS is column-major, so a matrix is handled as the row-major tensor of its tran
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 from inspect import signature
 from operator import index
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -17,7 +17,7 @@ from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.errors import DTypeError, ShapeError
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.view import View
-from pyweb_tensor.handle.base import layout_of
+from pyweb_tensor.handle.base import layout_of, node_of, write
 from pyweb_tensor.handle.tensor import Tensor
 
 P = ParamSpec("P")
@@ -61,7 +61,7 @@ class Call:
         if inc == 0 and not may_repeat:
             raise ValueError(f"{self.name}: inc{label} is 0; use a positive or negative increment")
         view = View((n,), (inc,), (1 - n) * inc if inc < 0 and n else 0)
-        return self._seen(label, data, view, f"{n} elements with inc{label}={inc}", (self.dtype,))
+        return self._seen(label, data, view, (self.dtype,))
 
     def matrix(
         self,
@@ -80,17 +80,16 @@ class Call:
                 f"{self.name}: ld{label} is {ld}, and a column of {label} has {rows} elements; "
                 f"use {max(rows, 1)} or more"
             )
-        view, what = View((columns, rows), (ld, 1)), f"{rows} x {columns} with ld{label}={ld}"
+        view = View((columns, rows), (ld, 1))
         if batch:
             view = View((batch[0], columns, rows), (batch[1], ld, 1))
-            what = f"{batch[0]} of {what}, {batch[1]} apart,"
-        return self._seen(label, data, view, what, (self.dtype, *also))
+        return self._seen(label, data, view, (self.dtype, *also))
 
     def store(self, target: Tensor, value: Tensor) -> None:
         if self._on_host:
             self._copy_back([target], value[None])
         else:
-            target[...] = value
+            write(target, layout_of(target), node_of(value))
 
     def launch(self, kernel: Callable[..., None], x: Tensor, y: Tensor, *scalars: Any) -> None:
         """Run a kernel that changes both vectors."""
@@ -108,22 +107,17 @@ class Call:
         for array, value in zip(arrays, values.numpy(), strict=True):
             array[...] = value
 
-    def _seen(
-        self, label: str, data: Any, view: View, what: str, dtypes: tuple[DType, ...]
-    ) -> Tensor:
+    def _seen(self, label: str, data: Any, view: View, dtypes: tuple[DType, ...]) -> Tensor:
         self._check_kind(label, data, dtypes)
-        if 0 in view.shape:
-            view = View(view.shape, (0,) * len(view.shape))
-        elif (needed := view.span()[1] + 1) > data.size:
+        view, needed = _reach(view)
+        if needed > data.size:
             raise ShapeError(
-                f"{self.name}: {label} has {data.size} elements, and {what} take {needed}"
+                f"{self.name}: {label} has {data.size} elements, and takes {needed} as "
+                f"{_described(label, view)}"
             )
         if isinstance(data, Tensor):
-            layout = layout_of(data)
-            step = self._step(label, layout)
-            strides = tuple([step * stride for stride in view.strides])
-            return data._viewed(View(view.shape, strides, layout.offset + step * view.offset))
-        step = self._step(label, View(data.shape, data.strides), data.itemsize)
+            return data._viewed(_within(self.name, label, layout_of(data), view))
+        step = _step(self.name, label, View(data.shape, data.strides), data.itemsize)
         start = data.ravel("K")[view.offset :] if data.ndim != 1 else data[view.offset :]
         array = as_strided(start, view.shape, [step * stride for stride in view.strides])
         tensor = pw.tensor(array)
@@ -147,19 +141,44 @@ class Call:
             wanted = " or ".join(dtype.name for dtype in dtypes)
             raise DTypeError(f"{self.name}: {label} is {data.dtype}; it has to be {wanted}")
 
-    def _step(self, label: str, layout: View, unit: int = 1) -> int:
-        """From one element of the memory to the next. More axes count in the order of storage."""
-        if len(layout.shape) == 1:
-            return layout.strides[0]
-        turned = View(layout.shape[::-1], layout.strides[::-1])
-        if 0 in layout.shape or any(
-            [stride for _, stride in order.merged()] in ([], [unit]) for order in (layout, turned)
-        ):
-            return unit
-        raise ShapeError(
-            f"{self.name}: {label} of shape {layout.shape} is not contiguous; pass the whole "
-            "array from its first element on, with its leading dimension, or a .copy()"
-        )
+
+@lru_cache(maxsize=256)
+def _reach(view: View) -> tuple[View, int]:
+    """The view, made harmless if it is empty, and how many elements its memory needs."""
+    if 0 in view.shape:
+        return View(view.shape, (0,) * len(view.shape)), 0
+    return view, view.span()[1] + 1
+
+
+def _described(label: str, view: View) -> str:
+    if len(view.shape) == 1:
+        return f"n={view.shape[0]} with inc{label}={view.strides[0]}"
+    *count, columns, rows = view.shape
+    matrix = f"{rows} x {columns} with ld{label}={view.strides[-2]}"
+    return f"{count[0]} of {matrix} and stride{label}={view.strides[0]}" if count else matrix
+
+
+@lru_cache(maxsize=256)
+def _within(name: str, label: str, layout: View, view: View) -> View:
+    """A view of a tensor's memory, as one of its owner."""
+    step = _step(name, label, layout, 1)
+    strides = tuple(step * stride for stride in view.strides)
+    return View(view.shape, strides, layout.offset + step * view.offset)
+
+
+def _step(name: str, label: str, layout: View, unit: int) -> int:
+    """From one element of the memory to the next. More axes count in the order of storage."""
+    if len(layout.shape) == 1:
+        return layout.strides[0]
+    turned = View(layout.shape[::-1], layout.strides[::-1])
+    if 0 in layout.shape or any(
+        [stride for _, stride in order.merged()] in ([], [unit]) for order in (layout, turned)
+    ):
+        return unit
+    raise ShapeError(
+        f"{name}: {label} of shape {layout.shape} is not contiguous; pass the whole array from "
+        "its first element on, with its leading dimension, or a .copy()"
+    )
 
 
 def form(prefix: str, routine: Callable[Concatenate[Call, P], R]) -> Callable[P, R]:

@@ -12,7 +12,10 @@ import zipfile
 from pathlib import Path
 
 ARCHIVE = "internal.zip"  # `_archive.py` adds it to the package's path.
-INTERNAL = ("autograd", "backends", "codegen", "compiler", "engine", "graph", "ops", "replay")
+INTERNAL = (
+    *("autograd", "backends", "codegen", "compiler", "engine", "graph", "ops", "replay"),
+    *("io", "kernels", "models", "onnx_graph"),
+)
 
 
 def pack_internals(package: Path) -> bytes:

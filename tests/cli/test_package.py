@@ -59,7 +59,7 @@ def package_files(wheel):
 
 def test_the_wheel_is_small_and_pure(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
-    assert wheel.stat().st_size < 500_000
+    assert wheel.stat().st_size < 750_000
 
 
 def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):

@@ -204,7 +204,11 @@ READ_ONLY = np.broadcast_to(X, 4)
 @pytest.mark.parametrize(
     "call, error, words",
     [
-        (lambda y: pw.blas.saxpy(4, 1, X, 2, y, 1), pw.ShapeError, "x has 4 elements.*take 7"),
+        (
+            lambda y: pw.blas.saxpy(4, 1, X, 2, y, 1),
+            pw.ShapeError,
+            "x has 4 elements.*takes 7 as n=4 with incx=2",
+        ),
         (lambda y: pw.blas.sswap(4, y, 1, X[:3], 1), pw.ShapeError, "y has 3"),
         (lambda y: pw.blas.scopy(4, X, 1, y, 0), ValueError, "incy is 0"),
         (lambda y: pw.blas.sswap(4, y, 1, pw.ones(4), 1), TypeError, "all of one kind"),
