@@ -108,6 +108,20 @@ def test_a_tiled_matmul_on_a_ragged_grid():
     assert_allclose(c.numpy(), a @ b, rtol=1e-6)
 
 
+def test_loops_of_every_length():
+    @pw.kernel
+    def tails(out, x):
+        i = pw.global_id(0)
+        total = 0
+        for j in range(i - 2, len(x)):
+            total += x[j].w * j + x[j, 0]
+        out[i] = total
+
+    x, out = RANDOM.integers(99, size=(19, 4), dtype=np.int32), pw.zeros(23, pw.int32)
+    tails(out, x, grid=23)
+    assert out.tolist() == [sum(x[j, 3] * j + x[j, 0] for j in range(i, 19)) for i in range(-2, 21)]
+
+
 def test_a_tree_sum_in_workgroup_memory():
     @pw.kernel
     def total(out, x):

@@ -37,6 +37,18 @@ loop {
   seen$n = attempt.old_value;
 }
 let v$n = $before;"""
+# On an H100, an n-body loop takes twice as long if the compiler cannot unroll it.
+_IN_RUNS = """let runs$n = u32(max(v$start, v$stop) - v$start) / 8u;
+for (var run = 0u; run < runs$n; run++) {
+  for (var at = 0; at < 8; at++) {
+    let v$n = v$start + i32(8u * run) + at;
+    $body
+  }
+}
+for (var v$n = v$start + i32(8u * runs$n); v$n < v$stop; v$n++) {
+  $body
+}"""
+MAX_UNROLLED = 100  # Statements.
 _WIDE_ADD = """let low$n = atomicAdd(&$array[2 * $at], $operand.x);
 atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));"""
 
@@ -129,6 +141,8 @@ class Writer:
                 return f"{text} else {_braced(self._block(otherwise))}" if otherwise else text
             case ir.Loop(body):
                 return f"loop {_braced(self._block(body))}"
+            case ir.For(n, start, stop, body) if self._gains_by_unrolling(statement):
+                return fill(_IN_RUNS, n=n, start=start, stop=stop, body=self._block(body))
             case ir.For(n, start, stop, body):
                 header = f"var v{n} = {self._bound(start)}; v{n} < {self._bound(stop)}; v{n}++"
                 return f"for ({header}) {_braced(self._block(body))}"
@@ -164,6 +178,17 @@ class Writer:
         """Compilers unroll a loop, and trust it to end, only if they can see its bounds."""
         made = self._floats.made.get(value)
         return _literal(made.bits, int32) if isinstance(made, ir.Constant) else f"v{value}"
+
+    def _gains_by_unrolling(self, loop: ir.For) -> bool:
+        """A short loop of unknown length that only loads and computes: its loads can overlap."""
+        kinds = [type(statement) for statement in ir.walk(loop.body)]
+        ends = (self._floats.made.get(end) for end in (loop.start, loop.stop))
+        return (
+            not all(isinstance(end, ir.Constant) for end in ends)
+            and len(kinds) <= MAX_UNROLLED
+            and ir.Load in kinds
+            and set(kinds) <= {ir.Load, ir.Compute, ir.If}
+        )
 
     def _in_rows(self, access: ir.Load | ir.Store) -> str:
         """An element of an array that is declared as rows, which compilers can move whole."""
