@@ -71,7 +71,7 @@ def parse_arguments() -> Settings:
     add("--batch", type=float, default=100, help="the least milliseconds that a batch lasts")
     add("--timeout", type=float, default=30, help="seconds before a silent worker is killed")
     add("--limit", type=float, default=10, help="seconds that a peer gets for a numeric row")
-    add("--out", type=Path, default=Path("build/bench"), help="gets results.md and results.json")
+    add("--out", type=Path, default=Path("build/bench"), help="gets the tables and the chart")
     arguments = parser.parse_args()
 
     if not (arguments.kit / "versions.json").is_file():

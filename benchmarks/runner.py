@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import data, report, rows
+from benchmarks import chart, data, report, rows
 from benchmarks.inference import Inference
 from benchmarks.protocol import Job, Result, RowSpec
 from benchmarks.results import CUDA, NUMPY, OURS, PEERS, Run
@@ -87,6 +87,7 @@ def checked(
 def _save(run: Run, folder: Path) -> None:
     (folder / "results.json").write_text(report.as_json(run), encoding="utf-8")
     (folder / "results.md").write_text(report.as_markdown(run), encoding="utf-8")
+    (folder / "results.svg").write_text(chart.as_svg(run), encoding="utf-8")
 
 
 def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
