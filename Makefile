@@ -8,6 +8,7 @@ JOBS ?= 2
 BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
+WASM_TESTS := tests/suite tests/wasm
 
 BIN := .venv/bin
 NODE_BIN := PATH="$(CURDIR)/node_modules/.bin:$$PATH"
@@ -26,7 +27,8 @@ test: setup runtime
 		--assume-old=runtime $(CHECKS)
 
 test-all:
-	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= NODE_TESTS=tests/suite
+	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= NODE_TESTS=tests/suite \
+		WASM_TESTS="$(WASM_TESTS) tests/surface"
 
 demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
@@ -137,7 +139,7 @@ suite-chromium: setup runtime
 suite-wasm: setup runtime
 	NODE_OPTIONS=--import=./tests/hosts/isolation.mjs PYWEB_TENSOR_THREADS=1 \
 		$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider $(PYTEST_ARGS) \
-		$(BRIEF) $(FEW_EXAMPLES) tests/suite tests/wasm --device wasm
+		$(BRIEF) $(FEW_EXAMPLES) $(WASM_TESTS) --device wasm
 
 suite-node: setup runtime
 	$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider -m "not large" $(PYTEST_ARGS) \

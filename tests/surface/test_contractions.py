@@ -40,7 +40,10 @@ def test_cross():
     for dtype in set(dtypes_or("float32")) - {"bool"}:
         a, b = exact_sample((3, 3), dtype), exact_sample((2, 3, 3), dtype, 1)
         agree(lambda xp, a, b: (xp.cross(a, b), xp.cross(a, b, 0, 1, 0)), a, b)
-        agree(lambda xp, a, b: (xp.cross(a[:, :2], b), xp.cross(a[:2], b[..., 0], axis=0)), a, b)
+        if np.__version__ < "2.5":  # Later ones take no 2-vectors.
+            agree(
+                lambda xp, a, b: (xp.cross(a[:, :2], b), xp.cross(a[:2], b[..., 0], axis=0)), a, b
+            )
 
 
 @given(

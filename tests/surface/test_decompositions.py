@@ -160,7 +160,7 @@ def test_entries_that_are_not_finite_raise(name, bad):
 def test_too_few_sweeps_raise(monkeypatch, device):
     monkeypatch.setattr(jacobi, "MAX_SWEEPS", 1)
     a = matrix((7, 13, 13))
-    if device.kind == "cpu":
+    if device.kind != "webgpu":  # These use NumPy's.
         a[0, 0, 0] = np.nan
     with pytest.raises(linalg.LinAlgError, match="did not converge"):
         linalg.eigvalsh(a)

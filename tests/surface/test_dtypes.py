@@ -211,6 +211,6 @@ def test_only_the_first_large_emulated_op_warns(device, monkeypatch):
         assert not caught
         pw.eval(large + 1)
         pw.eval(large * 2)
-    assert len(caught) == (device.kind != "cpu")
+    assert len(caught) == (device.kind in ("webgpu", "webgl"))
     assert all("add on 262147 float64" in str(warning.message) for warning in caught)
     assert all(warning.filename == __file__ for warning in caught)

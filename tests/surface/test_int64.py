@@ -12,6 +12,12 @@ import pyweb_tensor as pw
 COUNT = 4000
 pytestmark = pytest.mark.parametrize("dtype", ["int64", "uint64"])
 
+
+def counts(xp, b):
+    """Any beyond 63 acts as 64, but NumPy for wasm32 looks at only their low 32 bits."""
+    return np.minimum(b.view(np.uint64), 64).astype(b.dtype) if xp is np else b
+
+
 FORMULAS = {
     "ring": lambda _, a, b: (a + b) * (a - b) + -a,
     "bits": lambda _, a, b: (a & b) + (a | ~b) + (a ^ b),
@@ -21,7 +27,7 @@ FORMULAS = {
     "extremes": lambda xp, a, b: xp.maximum(a, b) * 3 + xp.minimum(abs(a), b),
     "order": lambda _, a, b: (a < b) ^ (a + 1 >= b) ^ (a == b) ^ (a != -b),
     "shifts": lambda _, a, b: (a << (b & 127)) + (a >> (b & 127)),
-    "huge shifts": lambda _, a, b: (a << b) + (a >> b),
+    "huge shifts": lambda xp, a, b: (a << counts(xp, b)) + (a >> counts(xp, b)),
     "power": lambda xp, a, b: a ** xp.maximum(b, 0),
     "scalars": lambda _, a, b: a * 6364136223846793005 + b // 10**10 - 2**62,
 }

@@ -112,7 +112,9 @@ class WasmBackend(HostBackend):
                 continue
             if not (steps and isinstance(last := steps[-1], Stretch)):
                 steps.append(last := Stretch(array("I"), []))
-            last.patches.extend((len(last.words) + word, *rest) for word, *rest in step.patches)
+            last.patches.extend(
+                (len(last.words) + at, record, bit) for at, record, bit in step.patches
+            )
             last.words.extend(step.words)
         return executable
 

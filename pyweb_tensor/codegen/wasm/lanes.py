@@ -51,10 +51,10 @@ def joined(real: "Lanes", imag: "Lanes") -> "Lanes":
     return Lanes(real.f, "c" if real.register == "f" else "z", real.parts + imag.parts)
 
 
-def shuffle(f: Function, a: Local, b: Local, words: Iterable[int]) -> Local:
+def shuffle(f: Function, pair: list[Local], words: Iterable[int]) -> Local:
     """Four of the eight 32-bit words in two vectors."""
     picks = bytes(4 * word + byte for word in words for byte in range(4))
-    return f.value(V128, "v128.shuffle", a, b, tail=picks)
+    return f.value(V128, "v128.shuffle", pair[0], pair[-1], tail=picks)
 
 
 class Lanes:
@@ -151,15 +151,14 @@ class Lanes:
     def low_words(self, register: str) -> "Lanes":
         if self.register not in WIDE:
             return self.view(register)
-        return Lanes(self.f, register, [shuffle(self.f, *self.parts, words=(0, 2, 4, 6))])
+        return Lanes(self.f, register, [shuffle(self.f, self.parts, (0, 2, 4, 6))])
 
     def reordered(self, order: tuple[int, ...]) -> "Lanes":
         if self.register in PART_OF:
             return joined(self.real.reordered(order), self.imag.reordered(order))
         size = len(self.parts)
         words = [size * lane + word for lane in order for word in range(size)]
-        low, high = self.parts[0], self.parts[-1]
-        parts = [shuffle(self.f, low, high, words[4 * at : 4 * at + 4]) for at in range(size)]
+        parts = [shuffle(self.f, self.parts, words[4 * at : 4 * at + 4]) for at in range(size)]
         return Lanes(self.f, self.register, parts)
 
     def any(self) -> Word:
@@ -228,7 +227,7 @@ class Lanes:
         if source == "d":
             name = "demote_f64x2_zero" if register == "f" else f"trunc_sat_f64x2{sign}_zero"
             halves = self.apply(f"{_SHAPES[register]}.{name}").parts
-            return Lanes(self.f, register, [shuffle(self.f, *halves, words=(0, 1, 4, 5))])
+            return Lanes(self.f, register, [shuffle(self.f, halves, (0, 1, 4, 5))])
         if register in WIDE:
             verb = "promote" if source == "f" else "convert" if register == "d" else "extend"
             halves = self.parts + self.reordered((2, 3, 2, 3)).parts
