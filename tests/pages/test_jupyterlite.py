@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU, ROOT, pixels
+from tests.pages.driving import NO_WEBGPU, ROOT, pixels
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 FALLING_BACK = "computing with WebAssembly"
@@ -24,7 +24,7 @@ def run_all(page, height=3200):
 
 @pytest.mark.parametrize("kind", ["webgpu", "wasm"])
 def test_the_notebook_runs_and_its_widget_reads_in_a_callback(visit, kind):
-    prefix = AS_IF_HARDWARE if kind == "webgpu" else NO_WEBGPU
+    prefix = "" if kind == "webgpu" else NO_WEBGPU
     with visit("lite/notebooks/index.html?path=getting-started.ipynb", in_worker=prefix) as page:
         problems = run_all(page)
         failures = problems.filter(has_not_text=FALLING_BACK)
@@ -51,9 +51,7 @@ def test_five_programs_print_what_they_do_with_numpy(visit, capsys):
     cells = json.loads((ROOT / "site/lite/files/numpy-programs.ipynb").read_bytes())["cells"]
     first, *programs = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     assert (first, len(programs)) == ("import pyweb_tensor as np", 5)
-    with visit(
-        "lite/notebooks/index.html?path=numpy-programs.ipynb", in_worker=AS_IF_HARDWARE
-    ) as page:
+    with visit("lite/notebooks/index.html?path=numpy-programs.ipynb") as page:
         failures = run_all(page)
         outputs = page.locator(".jp-OutputArea-output")
         expect(outputs.filter(has_text="typical error").or_(failures).first).to_be_visible()
@@ -69,7 +67,7 @@ def test_five_programs_print_what_they_do_with_numpy(visit, capsys):
 
 def test_pip_installs_the_wheel_from_its_versioned_address(visit, site_url, site_folder):
     (wheel,) = site_folder.glob("wheels/pyweb_tensor-*.whl")
-    with visit("lite/repl/index.html?kernel=python", in_worker=AS_IF_HARDWARE) as page:
+    with visit("lite/repl/index.html?kernel=python") as page:
 
         def enter(source):
             prompt = page.locator(".jp-CodeConsole-promptCell .cm-content")
@@ -104,7 +102,7 @@ def test_a_training_notebook_learns(visit, site_folder, name, brief, ending):
     (sizes,) = [cell for cell in notebook["cells"] if cell["source"][0].startswith("STEPS =")]
     sizes["source"] = [brief]
     (site_folder / f"lite/files/{name}.ipynb").write_text(json.dumps(notebook), encoding="utf-8")
-    with visit(f"lite/notebooks/index.html?path={name}.ipynb", in_worker=AS_IF_HARDWARE) as page:
+    with visit(f"lite/notebooks/index.html?path={name}.ipynb") as page:
         failures = run_all(page, height=4800)
         outputs = page.locator(".jp-OutputArea-output")
         expect(outputs.filter(has_text=ending).or_(failures).first).to_be_visible()

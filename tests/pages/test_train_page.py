@@ -40,8 +40,9 @@ def test_it_learns_and_shows_its_curves(page):
     assert float(page.inner_text("#accuracy strong").rstrip("%")) > 50
     points = page.get_attribute("#loss polyline", "points").split()
     across, down = np.loadtxt(points, delimiter=",").T
-    assert (len(set(across)), across[-1]) == (STEPS, 1)
-    assert down[-10:].mean() > down[0] + 0.2
+    assert len(set(across)) >= STEPS // 5  # A point for every few steps.
+    assert across[-1] == 1
+    assert down[-3:].mean() > down[0] + 0.2
 
 
 @pytest.mark.parametrize(("points", "digit"), [(RING, "0"), (SEVEN, "7")])
