@@ -7,6 +7,7 @@ JOBS ?= 2
 # Software adapters compile shaders slowly, so `make test` leaves these to `make test-all`.
 BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
+FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
 WASM_TESTS := tests/suite tests/wasm
 
@@ -27,7 +28,7 @@ test: setup runtime
 		--assume-old=runtime $(CHECKS)
 
 test-all:
-	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= NODE_TESTS=tests/suite \
+	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= FEW_MODELS= NODE_TESTS=tests/suite \
 		WASM_TESTS="$(WASM_TESTS) tests/surface"
 
 demo: .venv/build.stamp
@@ -112,14 +113,15 @@ test-benchmarks test-cli test-faults test-hosts test-pages: test-%: setup runtim
 
 # Tiny random models of every architecture, and MiniLM from the Hub.
 test-pipelines: setup
-	$(PYTEST) -m "not pretrained" tests/models --device webgpu
+	$(PYTEST) -m "not pretrained" tests/models --device cpu
+	$(PYTEST) -m "not pretrained" tests/models --device webgpu $(FEW_MODELS)
 
 test-onnx: setup
 	$(PYTEST) $(BRIEF) tests/onnx_models --device webgpu
 
 # The other pretrained models, which are 2 GB to download.
 test-models: setup
-	$(PYTEST) tests/models --device cpu
+	$(PYTEST) -m pretrained tests/models --device cpu
 
 suite-cpu: setup
 	$(PYTEST) tests/suite tests/surface tests/training --device cpu

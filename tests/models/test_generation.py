@@ -205,6 +205,8 @@ def test_decoding_compiles_nothing_and_reads_only_tokens(
     list(stream)
     after = pw.stats()
     assert len(stream.tokens) == 150
+    if not options:
+        assert stream.tokens[:40] == reference_tokens(gpt2[1], gpt2[2](PROMPT).input_ids, 40)
     assert (after.compiles, after.host_fallbacks) == (before.compiles, before.host_fallbacks)
     assert after.readbacks - before.readbacks == reads
     assert sizes == [4 * decoding.MAX_AHEAD] * reads

@@ -18,6 +18,11 @@ RECORD_PROGRESS = """() => {
     new MutationObserver(() => reports.push([bar.value, fetched.textContent]))
         .observe(fetched, { childList: true });
 }"""
+STOP_SOON = """() => {
+    new MutationObserver(() => {
+        if (result.textContent.length > 20) document.getElementById("stop").click();
+    }).observe(result, { childList: true, subtree: true });
+}"""
 
 
 @pytest.fixture
@@ -47,9 +52,8 @@ def ranked(page):
     return dict(zip(texts, scores, strict=True))
 
 
-# A software adapter takes minutes over it.
-@pytest.mark.parametrize("device", ["wasm", pytest.param("webgpu", marks=pytest.mark.slow)])
-def test_semantic_search_with_the_real_model(loaded, device):
+def test_semantic_search_with_the_real_model(loaded):
+    """On Wasm, as a browser with no GPU runs it. A software adapter would take minutes."""
     from huggingface_hub import snapshot_download
 
     from tests.models.tiny_models import reference_vectors, transformers
@@ -59,7 +63,7 @@ def test_semantic_search_with_the_real_model(loaded, device):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     query, *vectors = reference_vectors(model, tokenizer, [QUERY, *PASSAGES], 256, normalize=True)
 
-    with loaded("search.html", folder, device, in_worker=NO_JSPI) as page:
+    with loaded("search.html", folder, in_worker=NO_JSPI) as page:
         reports = page.evaluate("reports")
         assert any(0 < done < 1 and "safetensors: " in label for done, label in reports), reports
         assert next(iter(ranked(page))).startswith("Restart the router")
@@ -86,7 +90,7 @@ def test_a_picture_is_named(loaded, tmp_path):
     scores = model(**processor(image, return_tensors="pt")).logits.softmax(1)[0] * 100
     expected = dict(zip(VIT["id2label"].values(), scores.tolist(), strict=True))
 
-    with loaded("classify.html", tmp_path, in_worker=NO_JSPI) as page:
+    with loaded("classify.html", tmp_path, "webgpu", in_worker=NO_JSPI) as page:
         page.get_by_label("Your picture").first.set_input_files(tmp_path / "config.json")
         expect(page.locator("#problem")).to_contain_text("as a picture")
         page.locator("#file").set_input_files(tmp_path / "mine.png")
@@ -107,11 +111,11 @@ def test_an_answer_is_streamed_and_can_be_stopped(loaded, tmp_path):
 
     with loaded("generate.html", tmp_path, in_worker=NO_JSPI) as page:
         page.locator("#temperature").fill("0")
+        page.evaluate(STOP_SOON)
         page.get_by_role("button", name="Generate").click()
-        page.wait_for_function("document.getElementById('text')?.textContent.length > 20")
-        page.get_by_role("button", name="Stop").click()
+        expect(page.locator("#text")).not_to_be_empty()
         settle(page)
         text = page.text_content("#text")
         assert expected.startswith(text)
-        assert len(text) < len(expected)
+        assert 20 < len(text) < len(expected)
         assert_accessible(page)
