@@ -13,7 +13,9 @@ COPY = "copy"
 STARTUP = "startup"
 TINY_OP = "tiny-op"
 CHAIN_MEMORY = "chain-memory"
-OTHER_TASKS = (COPY, STARTUP, TINY_OP, CHAIN_MEMORY)
+SCALING = "scaling"
+SCALING_FACTOR = 10
+OTHER_TASKS = (COPY, STARTUP, TINY_OP, CHAIN_MEMORY, SCALING)
 
 TRAINING_STEPS = ("train-mlp", "train-lenet", "train-gpt")
 LONG_TRAINING = "train-mlp-long"

@@ -100,6 +100,7 @@ def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
             yield rows.STARTUP, [rows.STARTUP], wheel
         yield OURS, [*dense, *groups["blas"], rows.TINY_OP, rows.CHAIN_MEMORY], settings.wheels[0]
         yield OURS, [*numeric, *groups["dtypes"], *groups["memory"]], settings.wheels[0]
+        yield OURS, [rows.SCALING], settings.wheels[0]
         yield OURS, groups["training"], settings.wheels[0]
         yield OURS, groups["models"], settings.wheels[0]
         yield OURS, groups["kernels"], settings.wheels[0]

@@ -35,6 +35,7 @@ LEVEL = 1.03  # Two runs of one kernel differ by this much.
 TINY_OP_TIMES_NUMPY = 10
 PYTHON_OVER_WGSL = 1.2
 LAUNCH_US = 30
+GROWTH_ALLOWANCE = 1.5  # For caches, the garbage collector and the clock.
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
 
@@ -66,6 +67,7 @@ def judge(run: Run) -> list[Verdict]:
         _tiny_op(run),
         _chain_memory(run),
         _working_memory(run),
+        _scaling(run),
         *_startup(run),
     ]
 
@@ -231,6 +233,15 @@ def _chain_memory(run: Run) -> Verdict:
         return Verdict(target)
     peak, needed = (results[0]["figures"][name] for name in ("peak_bytes", "needed_bytes"))
     return Verdict(target, peak <= needed, f"{peak:,} bytes against {needed:,}")
+
+
+def _scaling(run: Run) -> Verdict:
+    most = GROWTH_ALLOWANCE * rows.SCALING_FACTOR
+    target = f"{rows.SCALING_FACTOR}x the work in at most {most:g}x the time and memory"
+    if not (results := run.valid(OURS, rows.SCALING)):
+        return Verdict(target)
+    name, worst = max(results[0]["figures"].items(), key=lambda item: item[1])
+    return Verdict(target, worst <= most, f"at worst {worst:.1f}x ({name})")
 
 
 def _startup(run: Run) -> Iterator[Verdict]:

@@ -18,6 +18,7 @@ from benchmarks.protocol import Job, Result, emit
 from benchmarks.work import Work
 from benchmarks.workers.launches import time_launches
 from benchmarks.workers.our_models import time_model
+from benchmarks.workers.scaling import growth
 from benchmarks.workers.tasks import run_tasks
 from benchmarks.workers.timing import measure
 
@@ -38,6 +39,8 @@ async def run_task(job: Job, task: str) -> Result:
     pw.empty_cache()
     if task == rows.TINY_OP:
         return await tiny_op(job)
+    if task == rows.SCALING:
+        return growth(job)
     if task == rows.CHAIN_MEMORY or task in rows.memory_rows(job["small"]):
         return await memory(job, task)
     if task == rows.LONG_TRAINING:
