@@ -41,6 +41,7 @@
     #error = null;
     #uncaptured = ""; // Mostly the echo of an earlier error, so only used for want of one.
     #errorsTaken = 0;
+    #isWatching = false; // An inner scope would take a later error for the first.
     /** @type {{ texture: GPUTexture, handle: number, bytesPerRow: number }[]} */
     #textureCopies = [];
     #params = new Uint32Array(INITIAL_PARAMS_WORDS);
@@ -134,12 +135,14 @@
      * @template T @param {() => T} work
      */
     watch(work) {
-      if (this.pendingScopes.size >= MAX_PENDING_SCOPES) return work();
+      if (this.#isWatching || this.pendingScopes.size >= MAX_PENDING_SCOPES) return work();
       const taken = this.#errorsTaken;
       for (const filter of ERROR_FILTERS) this.device.pushErrorScope(filter);
+      this.#isWatching = true;
       try {
         return work();
       } finally {
+        this.#isWatching = false;
         const popped = ERROR_FILTERS.map(() => this.device.popErrorScope().catch(() => null));
         const scope = Promise.all(popped.reverse()).then((errors) => {
           this.pendingScopes.delete(scope);

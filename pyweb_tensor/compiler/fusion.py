@@ -9,10 +9,10 @@ from math import prod
 
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW
 from pyweb_tensor.compiler.program import Record, Target
-from pyweb_tensor.compiler.refs import Ref, broadcast_operand, refer, resolve
+from pyweb_tensor.compiler.refs import Ref, broadcast_operand, compose, refer, resolve
 from pyweb_tensor.core.dtypes import HALVES, float32
 from pyweb_tensor.core.shapes import Shape
-from pyweb_tensor.core.view import View, compose, dense
+from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.ops.casts import CAST
 from pyweb_tensor.ops.elementwise import KEPT, Elementwise
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, GATHER, IOTA, PAD, UPDATE, VIEW

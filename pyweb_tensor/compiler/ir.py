@@ -1,6 +1,8 @@
 """The kernel IR: scalar code run at every point of an index space."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import compress
 from math import prod
 from typing import Any, NamedTuple
 
@@ -47,7 +49,7 @@ class Access(NamedTuple):
 
     def footprint(self, shape: Shape) -> int:
         """How many points of the space have an index of their own."""
-        return prod(size for size, stride in zip(shape, self.strides, strict=True) if stride)
+        return prod(compress(shape, self.strides))
 
 
 class Instr(NamedTuple):
@@ -75,7 +77,7 @@ class Kernel(NamedTuple):
     scalars: tuple[int, ...]
 
     def size(self, roles: str) -> int:
-        return prod(n for n, role in zip(self.shape, self.roles, strict=True) if role in roles)
+        return _size(self.shape, self.roles, roles)
 
     @property
     def name(self) -> str:
@@ -107,14 +109,16 @@ class Kernel(NamedTuple):
 
     def rebound(self, buffers: Sequence[int]) -> "Kernel":
         """The same kernel on `buffers[b]` wherever it used buffer `b`."""
-        return self._replace(
-            accesses=tuple(
-                access._replace(buffer=buffers[access.buffer])
-                if access.buffer != NO_BUFFER
-                else access
-                for access in self.accesses
-            )
-        )
+        accesses = [
+            access if access.buffer == NO_BUFFER else Access(buffers[access.buffer], *access[1:])
+            for access in self.accesses
+        ]
+        return self._replace(accesses=tuple(accesses))
+
+
+@lru_cache(maxsize=1024)
+def _size(shape: Shape, roles: str, wanted: str) -> int:
+    return prod(n for n, role in zip(shape, roles, strict=True) if role in wanted)
 
 
 class Whole(NamedTuple):
@@ -212,6 +216,6 @@ class Builder:
         )
 
     def _access(self, access: Access, unique: int) -> int:
-        padding = (0,) * (len(self.shape) - len(access.strides))
-        whole = access._replace(strides=access.strides + padding)
-        return self._accesses.setdefault((whole, unique), len(self._accesses))
+        if padding := (0,) * (len(self.shape) - len(access.strides)):
+            access = Access(access.buffer, access.strides + padding, *access[2:])
+        return self._accesses.setdefault((access, unique), len(self._accesses))

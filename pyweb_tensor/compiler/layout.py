@@ -48,7 +48,7 @@ def tidy(kernel: Kernel) -> Kernel:
         shape=tuple(shape),
         roles="".join(roles[dim] for dim in kept),
         accesses=tuple(
-            access._replace(strides=tuple([access.strides[dim] for dim in kept]))
+            Access(access.buffer, tuple([access.strides[dim] for dim in kept]), *access[2:])
             for access in kernel.accesses
         ),
     )

@@ -1,12 +1,17 @@
 """Following views: which element of which node a kernel wants at each point of its space."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyweb_tensor.compiler.ir import NO_SHIFT
 from pyweb_tensor.compiler.program import Record
+from pyweb_tensor.core import view as views
 from pyweb_tensor.core.shapes import Shape
-from pyweb_tensor.core.view import View, compose, dense
+from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.ops.movement import PAD, VIEW
+
+# A model repeats a few shapes many times. A plan's offsets are plain ints, so they can be keys.
+compose = lru_cache(maxsize=1024)(views.compose)
 
 
 class Ref(NamedTuple):
@@ -28,10 +33,10 @@ class Ref(NamedTuple):
 
 
 def refer(node: int, view: View, shift: int = NO_SHIFT) -> Ref:
-    strides = list(view.strides)
+    strides = view.strides
     while strides and not strides[-1]:
-        strides.pop()
-    return Ref(node, tuple(strides), view.offset, shift)
+        strides = strides[:-1]
+    return Ref(node, strides, view.offset, shift)
 
 
 def resolve(records: list[Record], node: int, view: View) -> Ref:
@@ -72,5 +77,10 @@ def broadcast_operand(records: list[Record], node: int, shape: Shape, view: View
     """The ref to `view` of `node` broadcast to `shape`."""
     if records[node].shape == shape:
         return resolve(records, node, view)
-    inner = compose(view, dense(records[node].shape).broadcast(shape))
+    inner = _broadcast(view, records[node].shape, shape)
     return inner and resolve(records, node, inner)
+
+
+@lru_cache(maxsize=1024)
+def _broadcast(view: View, own: Shape, shape: Shape) -> View | None:
+    return compose(view, dense(own).broadcast(shape))

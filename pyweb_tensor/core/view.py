@@ -29,12 +29,7 @@ class View(NamedTuple):
 
     def covers(self, size: int) -> bool:
         """Whether the view visits each of `size` elements exactly once."""
-        expected = 1
-        for stride, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-            if extent > 1 and stride != expected:
-                return False
-            expected *= extent
-        return expected == size
+        return _covers(self.shape, self.strides, size)
 
     def span(self) -> tuple[int, int]:
         """The lowest and the highest element visited."""
@@ -79,6 +74,16 @@ def _merged(shape: Shape, strides: tuple[int, ...]) -> Dims:
             size *= dims.pop()[0]
         dims.append((size, stride))
     return tuple(dims)
+
+
+@lru_cache(maxsize=256)
+def _covers(shape: Shape, strides: tuple[int, ...], size: int) -> bool:
+    expected = 1
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride != expected:
+            return False
+        expected *= extent
+    return expected == size
 
 
 def compose(outer: View, inner: View) -> View | None:

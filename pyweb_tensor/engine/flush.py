@@ -19,7 +19,7 @@ from pyweb_tensor.engine.storage import Guard, Storage, merge_guards, read_guard
 from pyweb_tensor.engine.trace import release, trace
 from pyweb_tensor.ops.movement import BUFFER
 
-MAX_UNREAD_GUARDS = 64
+MAX_UNREAD_GUARDS = 128
 LARGE_GRAPH = 1000  # Nodes. Only `jit` builds one that is as deep.
 SMALL_BYTES = 64 * KIB  # Uploads up to this size keep their host copy.
 
@@ -256,7 +256,9 @@ def _prepare(
 ) -> Steps[list[Buffer] | None]:
     # A host that cannot wait runs unchecked; a failure then shows at the next read.
     with suppress(CannotBlockError):
-        yield from read_guards(backend, guards)
+        if len(guards) > MAX_UNREAD_GUARDS:
+            yield from read_guards(backend, guards)
+            return None
         buffers = yield from backend.prepare(capacities)
         forget_confirmed_uploads()
         return buffers

@@ -62,6 +62,7 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
     program = Program(nodes, key, backend.target)
     plan = program.plan()
     traced = program.positions
+    slots = {record: slot for slot, record in enumerate(plan.inputs)}
     shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
     compiled = Compiled(
         plan,
@@ -72,7 +73,7 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
         [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
         program.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
-        [plan.inputs.index(record) for record in plan.overwritten],
+        [slots[record] for record in plan.overwritten],
         any(type(node.value) is Guard for node in nodes),
         shifted,
         _equal(nodes, shifted),

@@ -46,17 +46,26 @@ class Geometry(NamedTuple):
     slides: tuple[Slide, ...]
 
     def shape(self, part: int) -> Shape:
-        sizes = [slide[part] for slide in self.slides]
-        if part == WEIGHT:
-            return self.groups * self.filters, self.channels, *sizes
-        return self.batch, self.groups * (self.filters if part else self.channels), *sizes
+        return _shapes(self)[part]
 
 
 IMAGE, WEIGHT, RESULT = range(3)
 
 
+@lru_cache(maxsize=256)
+def _shapes(geometry: Geometry) -> tuple[Shape, Shape, Shape]:
+    batch, groups, channels, filters, slides = geometry
+    return (
+        (batch, groups * channels, *(slide.side for slide in slides)),
+        (groups * filters, channels, *(slide.window for slide in slides)),
+        (batch, groups * filters, *(slide.results for slide in slides)),
+    )
+
+
 def per_axis(name: str, value: Any, count: int, lowest: int) -> Shape:
     """A setting such as a stride, given once or for each of `count` axes."""
+    if type(value) is int and value >= lowest:
+        return (value,) * count
     numbers = as_ints(name, value)
     if len(numbers) not in (1, count) or min(numbers) < lowest:
         raise ShapeError(

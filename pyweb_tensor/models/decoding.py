@@ -21,6 +21,7 @@ MIN_CAPACITY = 64
 # a time that nobody notices. Those after the end of the text are thrown away.
 MAX_AHEAD = 16
 ROUND_SECONDS = 0.04
+RING_STEP = 4  # `jit` records again for an offset that is aligned in another way.
 
 
 class State(NamedTuple):
@@ -38,7 +39,7 @@ class Decoder:
         def emit(hidden: Tensor, slot: int, state: State, *rule: Any) -> None:
             settings, chance = rule
             token = choose(model.logits(hidden)[0], settings, chance, state.seen)
-            state.chosen[slot] = token
+            state.chosen[slot, 0] = token
             if state.seen is not None:
                 state.seen[...] = state.seen | (pw.arange(model.vocab_size) == token)
 
@@ -49,7 +50,7 @@ class Decoder:
             emit(model(ids, start, state.cache)[last : last + 1], 0, state, *rule)
 
         def step(position: int, slot: int, state: State, *rule: Any) -> None:
-            hidden = model(state.chosen[slot : slot + 1], position, state.cache)
+            hidden = model(state.chosen[slot, :1], position, state.cache)
             emit(hidden, (slot + 1) % MAX_AHEAD, state, *rule)
 
         self.absorb, self.begin, self.step = pw.jit(absorb), pw.jit(begin), pw.jit(step)
@@ -98,7 +99,7 @@ class Generation:
             for at in range(done - 1, done - 1 + count):
                 position = len(self._prompt) + at
                 self._decoder.step(position, at % MAX_AHEAD, state, *self._rule())
-        ring = (yield from read(node_of(state.chosen))).tolist()
+        ring = (yield from read(node_of(state.chosen)))[:, 0].tolist()
         for at in range(done, done + count):
             token = ring[at % MAX_AHEAD]
             if token == OVERFLOWED:
@@ -127,7 +128,7 @@ class Generation:
         seen = None
         if self._settings.repetition_penalty != 1:
             seen = pw.asarray(np.isin(np.arange(model.vocab_size), prompt))
-        state = State(model.new_cache(capacity), pw.zeros(MAX_AHEAD, pw.int32), seen)
+        state = State(model.new_cache(capacity), pw.zeros((MAX_AHEAD, RING_STEP), pw.int32), seen)
         *pieces, start = range(0, len(prompt), PROMPT_PIECE)
         for at in pieces:
             decoder.absorb(np.array(prompt[at : at + PROMPT_PIECE], np.int32), at, state.cache)

@@ -64,7 +64,7 @@ class Arguments:
     def _tensor(self, x: Tensor) -> tuple[Any, ...]:
         owner = x if x._base is None else x._base
         whole, view = owner._node, None
-        if x.requires_grad:
+        if (whole.tape is not None or x is not owner) and x.requires_grad:
             if x.is_leaf:
                 return "leaf", Same(x)  # Its `grad` belongs to this very object.
             self.is_tracked = modes.tracks_gradients
@@ -78,7 +78,8 @@ class Arguments:
             self.numbers.append(x._view.offset)
             view = View(x._view.shape, x._view.strides)
         self.owners.append(owner)
-        return "array", type(x), view, x._is_scalar, whole.shape, whole.dtype
+        is_scalar = not whole.shape and x._is_scalar
+        return "array", type(x), view, is_scalar, whole.shape, whole.dtype
 
 
 def _rebuilt(

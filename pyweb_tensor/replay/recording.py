@@ -1,6 +1,7 @@
 """The first call of a jitted function, which builds one graph on stand-ins and runs nothing."""
 
 import gc
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -48,7 +49,8 @@ class Recording:
         self.result: Any = None
         self._arguments = arguments
         self._start = next_serial()
-        self._made: list[ref[Handle]] = []
+        self._made: dict[int, ref[Handle]] = {}  # By id.
+        self._stand_ins: set[Node] = set()
         self._kept_alive: list[Tensor] = []  # So that no id is used twice.
 
     def run(self, function: Callable[..., Any]) -> None:
@@ -63,7 +65,7 @@ class Recording:
                 [given.stand_in for given in self.inputs], numbers
             )
             result = function(*args, **options)
-            self._made, made = [], self._made
+            self._made, made = {}, self._made
             # Handles of our own take the place of the function's, which should now all die.
             self.result = map_leaves(_renewed, result)
             for tensor in self.written_grad_owners():
@@ -80,17 +82,17 @@ class Recording:
             owner._node = self._add(owner, ref(owner))
 
     def note_made(self, tensor: Handle) -> None:
-        self._made.append(ref(tensor))
+        self._made[id(tensor)] = ref(tensor)
 
     def adopt(self, tensor: Tensor) -> None:
         """Treat a tensor that was just made, from no other, as if it had existed before."""
-        self._made = [made for made in self._made if made() is not tensor]
+        self._made.pop(id(tensor), None)
         tensor._node = self._add(tensor, ref(tensor))
 
     def note_grad_read(self, tensor: Tensor) -> None:
         if id(tensor) in self.grads_read or id(tensor) in self.grads_written:
             return
-        if any(made() is tensor for made in self._made):
+        if (made := self._made.get(id(tensor))) and made() is tensor:
             return
         self._kept_alive.append(tensor)
         fetch = partial(_grad_of, ref(tensor))
@@ -113,9 +115,9 @@ class Recording:
 
     def keeps_tensors(self) -> bool:
         """Whether the function stored a new tensor somewhere, which a replay could not do."""
-        if any(made() is not None for made in self._made):
+        if any(made() is not None for made in self._made.values()):
             gc.collect()
-        return any(made() is not None for made in self._made)
+        return any(made() is not None for made in self._made.values())
 
     def check_aliases(self) -> None:
         written = [a is not b.stand_in for a, b in zip(self.finals, self.inputs, strict=True)]
@@ -144,9 +146,8 @@ class Recording:
 
     def _add(self, owner: Handle, fetch: Callable[[], Any] | None) -> Node:
         original = owner._node
-        for given in self.inputs if original.serial >= self._start else ():
-            if given.stand_in is original:
-                return original
+        if original.serial >= self._start and original in self._stand_ins:
+            return original
         if 0 in original.shape:
             stand_in = untracked(original)
         else:
@@ -155,6 +156,7 @@ class Recording:
         if original.tape is not None and fetch is not None:
             stand_in.tape = original.tape if original.tape.is_leaf else dead_end(stand_in)
         self.inputs.append(Input(owner, original, stand_in, fetch))
+        self._stand_ins.add(stand_in)
         return stand_in
 
 
@@ -164,8 +166,8 @@ def dead_end(node: Node) -> Entry:
 
 
 def check_aliases(owners: list[Handle], written: list[bool]) -> None:
-    ids = list(map(id, owners))
-    if any(is_written and ids.count(key) > 1 for key, is_written in zip(ids, written, strict=True)):
+    counts = Counter(map(id, owners))
+    if any(is_written and counts[id(x)] > 1 for x, is_written in zip(owners, written, strict=True)):
         raise JitError(
             "jit: the function writes to a tensor that it also gets in another way, as an argument "
             "or from outside; pass a .copy(), or reach it in one way only"

@@ -6,11 +6,12 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import working
 from pyweb_tensor.core.errors import ShapeError
-from pyweb_tensor.core.modes import tracking
-from pyweb_tensor.core.node import Node
+from pyweb_tensor.core.live import is_live
+from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_ints
 from pyweb_tensor.graph.creation import constant
-from pyweb_tensor.graph.elementwise import binary, cast
+from pyweb_tensor.graph.elementwise import apply, binary, cast
 from pyweb_tensor.graph.standardizing import moments, standardize
 from pyweb_tensor.graph.views import reshape, untracked
 from pyweb_tensor.handle.base import node
@@ -42,6 +43,15 @@ def _moments(x: Node, axes: Shape, is_centred: bool = True) -> tuple[Node, Node]
         return moments(x, axes, is_centred)
 
 
+def _norm(x: Node, *rest: Any) -> Node:
+    *others, (axes, is_centred, has_weight, eps) = rest
+    weight = others.pop(0) if has_weight else None
+    return _scaled(x, weight, next(iter(others), None), *moments(x, axes, is_centred), axes, eps)
+
+
+NORM = Composite("norm", _norm)  # One node for six, where no gradient needs the moments.
+
+
 def _over_last(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Tensor:
     given, *others = floats(name, input, weight, bias)
     x, shape = cast(given, working(given.dtype)), as_ints(name, shape)
@@ -49,7 +59,11 @@ def _over_last(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: f
         raise ShapeError(f"{name}: input {x.shape} has to end with normalized_shape {shape}")
     axes = tuple(range(len(x.shape) - len(shape), len(x.shape)))
     w, b = _laid(name, x, others, shape, shape)
-    result = _scaled(x, w, b, *_moments(x, axes, name == "layer_norm"), axes, eps)
+    srcs, is_centred = [x, *filter(None, (w, b))], name == "layer_norm"
+    if is_live(eps) or (modes.tracks_gradients and any(src.tape for src in srcs)):
+        result = _scaled(x, w, b, *_moments(x, axes, is_centred), axes, eps)
+    else:
+        result = apply(NORM, srcs, x.shape, x.dtype, (axes, is_centred, w is not None, float(eps)))
     return like(input, cast(result, given.dtype))
 
 
