@@ -209,7 +209,7 @@ def test_decoding_compiles_nothing_and_reads_only_tokens(
         assert stream.tokens[:40] == reference_tokens(gpt2[1], gpt2[2](PROMPT).input_ids, 40)
     assert (after.compiles, after.host_fallbacks) == (before.compiles, before.host_fallbacks)
     assert after.readbacks - before.readbacks == reads
-    assert sizes == [4 * decoding.MAX_AHEAD] * reads
+    assert sizes == [4 * decoding.RING_STEP * decoding.MAX_AHEAD] * reads
 
 
 def test_memory_is_the_weights_the_cache_and_little_else(tmp_path):
