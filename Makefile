@@ -9,6 +9,7 @@ BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
+WEBGL_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
 WASM_TESTS := tests/suite tests/wasm
 
 BIN := .venv/bin
@@ -18,7 +19,7 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
 # Longest first, so that the jobs end at about the same time.
 CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node suite-wasm \
-	suite-wgpu-portable test-pipelines test-onnx test-benchmarks test-ecosystem test-hosts test-unit lint types
+	suite-webgl suite-wgpu-portable test-pipelines test-onnx test-benchmarks test-ecosystem test-hosts test-unit lint types
 
 .PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
 
@@ -29,7 +30,7 @@ test: setup runtime
 
 test-all:
 	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= FEW_MODELS= NODE_TESTS=tests/suite \
-		WASM_TESTS="$(WASM_TESTS) tests/surface"
+		WEBGL_TESTS=tests/suite WASM_TESTS="$(WASM_TESTS) tests/surface"
 
 demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
@@ -142,6 +143,10 @@ suite-wasm: setup runtime
 	NODE_OPTIONS=--import=./tests/hosts/isolation.mjs PYWEB_TENSOR_THREADS=1 \
 		$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider $(PYTEST_ARGS) \
 		$(BRIEF) $(FEW_EXAMPLES) $(WASM_TESTS) --device wasm
+
+suite-webgl: setup runtime
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/webgl $(WEBGL_TESTS) --device webgl --in-browser \
+		$$(printf -- '--browser-with=%s ' build/runtime/*.whl build/runtime/wheels/*.whl)
 
 suite-node: setup runtime
 	$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider -m "not large" $(PYTEST_ARGS) \

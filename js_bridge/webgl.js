@@ -118,11 +118,12 @@
     }
 
     /**
-     * Add programs, all of them or none, and give the first one's complaint.
-     * @param {string} sources A JSON list of fragment shaders.
+     * Make programs from number `first` on, all of them or none, and give any complaint.
+     * @param {number} first @param {string} sources A JSON list of fragment shaders.
      */
-    compile(sources) {
+    compile(first, sources) {
       const { gl } = this;
+      this.forget(first);
       const started = /** @type {string[]} */ (JSON.parse(sources)).map((source) => {
         const [program, shader] = [gl.createProgram(), this.#shader(gl.FRAGMENT_SHADER, source)];
         if (gl.isContextLost()) return { program, shader };
@@ -149,8 +150,8 @@
       return "";
     }
 
-    forget() {
-      for (const { program } of this.#programs.splice(0)) this.gl.deleteProgram(program);
+    forget(first = 0) {
+      for (const { program } of this.#programs.splice(first)) this.gl.deleteProgram(program);
     }
 
     /**

@@ -67,6 +67,10 @@ class Backend(ABC):
     def compile(self, plan: Plan) -> Any:
         """The plan in the form that `run` takes."""
 
+    def temporaries(self, executable: Any) -> tuple[int, ...]:
+        """The capacities of the buffers that `run` needs after the plan's own."""
+        return ()
+
     def bake(self, executable: Any, values: Mapping[int, int]) -> Any:
         """An executable that is quicker to run, as long as these values stay as they are."""
         return executable

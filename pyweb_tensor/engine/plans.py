@@ -64,12 +64,13 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
     traced = program.positions
     slots = {record: slot for slot, record in enumerate(plan.inputs)}
     shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
+    executable = backend.compile(plan)
     compiled = Compiled(
         plan,
-        backend.compile(plan),
+        executable,
         [traced[record] for record in plan.inputs],
         plan.capacities[: len(plan.inputs)],
-        plan.capacities[len(plan.inputs) :],
+        plan.capacities[len(plan.inputs) :] + backend.temporaries(executable),
         [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
         program.constants,
         [(traced[record], slot) for record, slot in plan.outputs],

@@ -17,6 +17,7 @@ nav:
   - BLAS: blas.md
   - API reference: api.md
   - Browser support: browser-support.md
+  - WebGL2: webgl.md
   - Limits: limits.md
   - Command line: command-line.md
   - Benchmarks: benchmarks.md

@@ -31,9 +31,8 @@ def test_the_whole_library_is_glsl_to_the_browser():
     names = [name for name in declarations() if not name.startswith("subgroup")]
     head = "#version 300 es\nprecision highp float;\nuniform uint p_zero;\nout vec4 colour;"
     source = f"{head}\n{translate(map(declaration, names))}\nvoid main() {{ colour = vec4(0); }}"
-    assert devices.default.player.compile(json.dumps([source])) == ""
-    devices.default.plans.clear()
-    devices.default._programs.forget()
+    backend = devices.default
+    assert backend.player.compile(len(backend._programs.numbers), json.dumps([source])) == ""
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64", "complex128"])
@@ -153,3 +152,10 @@ def test_a_kernel_that_cannot_be_drawn_runs_on_the_host(monkeypatch):
         x[2:5, ::2] += 3
         assert_same(tensor, x)
     assert work.host_fallbacks == work.dispatches == 1
+
+
+@pytest.mark.slow
+def test_a_large_tensor_is_loaded_in_pieces(tmp_path):
+    array = sample((1501, 1503), "int16")
+    np.save(tmp_path / "large.npy", array)
+    assert_equal(pw.load(tmp_path / "large.npy")[::50] + 1, array[::50] + 1)

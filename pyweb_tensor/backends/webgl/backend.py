@@ -37,7 +37,7 @@ REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
 class Executable(NamedTuple):
     steps: list[Drawing | Fallback]  # One for each kernel.
-    temporaries: list[int]  # The capacities of the slots that follow the plan's.
+    temporaries: tuple[int, ...]
 
 
 class _Idle(NamedTuple):
@@ -86,7 +86,10 @@ class WebGlBackend(Backend):
             self._programs.link(kernel.name, draws) if draws else Fallback(kernel, plan.capacities)
             for kernel, draws in zip(plan.kernels, groups, strict=True)
         ]
-        return Executable(steps, temporaries)
+        return Executable(steps, tuple(temporaries))
+
+    def temporaries(self, executable: Executable) -> tuple[int, ...]:
+        return executable.temporaries
 
     def is_ready(self, capacities: tuple[int, ...]) -> bool:
         if self.lost:
@@ -104,33 +107,19 @@ class WebGlBackend(Backend):
         values: Mapping[int, int],
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> int:
-        buffers = [*buffers, *map(self.pool.acquire, executable.temporaries)]
-        header = array("I", [len(buffers), *[buffer.handle for buffer in buffers]])
-        words = header[:]
         self._submitted = number = self._submitted + 1
         for buffer, data in uploads:
             self._write(buffer, data)
-        timings, start = self.timings, 0.0
-        for step in executable.steps:
-            if timings is not None:
-                self._finish(number)
+        if self.timings is None:
+            self._run(executable.steps, buffers, values)
+        else:  # Few browsers have timer queries, so each kernel is waited for.
+            self._finish(is_running=True)
+            for step in executable.steps:
                 start = perf_counter()
-            if isinstance(step, Drawing):
-                first = len(words)
-                words += step.words
-                for word, record, shift in step.patches:
-                    total = words[first + word] + (values[record] >> shift)
-                    words[first + word] = total & 0xFFFFFFFF
-                if timings is None:
-                    continue
-            self._send(words)
-            words = header[:]
-            if isinstance(step, Fallback):
-                self._fall_back(step, buffers, values)
-            if timings is not None:
-                self._finish(number)
-                timings.append(KernelTime(step.name, (perf_counter() - start) * 1e3, step.source))
-        self._send(words)
+                self._run([step], buffers, values)
+                self._finish(is_running=True)
+                milliseconds = (perf_counter() - start) * 1e3
+                self.timings.append(KernelTime(step.name, milliseconds, step.source))
         counters.dispatches += len(executable.steps)
         counters.submits += 1
         return number
@@ -189,6 +178,23 @@ class WebGlBackend(Backend):
         self.pool.trim()
         return self._create(capacity, may_retry=False)
 
+    def _run(
+        self, steps: list[Drawing | Fallback], buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
+        handles = [len(buffers), *[buffer.handle for buffer in buffers]]
+        words = array("I", handles)
+        for step in steps:
+            if isinstance(step, Fallback):
+                self._send(words)
+                self._fall_back(step, buffers, values)
+                words = array("I", handles)
+                continue
+            first = len(words)
+            words += step.words
+            for word, record, shift in step.patches:
+                words[first + word] = (words[first + word] + (values[record] >> shift)) & 0xFFFFFFFF
+        self._send(words)
+
     def _send(self, words: "array[int]") -> None:
         if not self._play(*words.buffer_info()):
             raise self._lose()
@@ -204,17 +210,19 @@ class WebGlBackend(Backend):
             address += size
         return data
 
-    def _fall_back(self, step: Fallback, buffers: list[Buffer], values: Mapping[int, int]) -> None:
+    def _fall_back(
+        self, step: Fallback, buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
         arrays = [self._read([Range(buffers[slot], 0, size)]) for slot, size in step.reads]
-        if error := self._finish(self._submitted):  # A routine must not index by stale data.
+        if error := self._finish(is_running=True):  # A routine must not index by stale data.
             raise self.report(error)
         for slot, data in step.run(arrays, values):
             self._write(buffers[slot], data)
 
-    def _finish(self, unfinished: int = 0) -> Exception | None:
-        """Wait for all draws. Those of an `unfinished` submit are still to be confirmed."""
+    def _finish(self, is_running: bool = False) -> Exception | None:
+        """Wait for all draws. A submit that is still running cannot be confirmed yet."""
         error = self._note(self.player.finish())
-        self.confirmed = self._submitted - bool(unfinished)
+        self.confirmed = self._submitted - is_running
         return error
 
     def _note(self, problem: str) -> Exception | None:

@@ -38,7 +38,7 @@ class Programs:
     def compile(self, draws: Iterable[Draw]) -> str:
         """Compile what is new, side by side. Gives the problem, if there is one."""
         new = [*{draw.source: None for draw in draws if draw.source not in self.numbers}]
-        problem: str = self._player.compile(json.dumps(new)) if new else ""
+        problem: str = self._player.compile(len(self.numbers), json.dumps(new)) if new else ""
         if not problem:
             self.numbers |= {source: len(self.numbers) + at for at, source in enumerate(new)}
             counters.compiles += len(new)

@@ -46,7 +46,7 @@ class Region(NamedTuple):
     """The elements of its targets that a draw has to reach."""
 
     first: int
-    count: int
+    size: int
     per_texel: int = 1
     shift: int = NO_SHIFT  # The record whose run-time value adds to `first`.
 
