@@ -7,9 +7,10 @@ from support.compare import assert_equal, assert_same, check, conv2d, sample, sm
 
 import pyweb_tensor as pw
 from pyweb_tensor.codegen.wgsl import tiling
+from pyweb_tensor.codegen.wgsl.variants import ALL_TILES
 from pyweb_tensor.engine.devices import devices
 
-TILES = {name: value for name, value in vars(tiling).items() if name.endswith("_TILES")}
+TILES = {"x".join(map(str, tiles)): tiles for tiles in ALL_TILES}
 
 
 @given(

@@ -7,8 +7,9 @@ from support.compare import sample
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.webgpu.driver import DEFAULT_LIMITS
-from pyweb_tensor.codegen.wgsl import schedule, tiling
+from pyweb_tensor.codegen.wgsl import schedule
 from pyweb_tensor.codegen.wgsl.launch import describe
+from pyweb_tensor.codegen.wgsl.variants import ALL_TILES
 from pyweb_tensor.compiler.program import Target
 from pyweb_tensor.core.sizes import MIB, size_class
 from pyweb_tensor.engine.plans import Program
@@ -55,12 +56,16 @@ def test_huge_work_stays_within_the_default_limits(build):
         assert not written & {window.slot for window in launch.windows[launch.writable :]}
 
 
-@pytest.mark.parametrize("name", [name for name in vars(tiling) if name.endswith("_TILES")])
-def test_tiles_fit_the_default_limits(name):
-    tiles = getattr(tiling, name)
+@pytest.mark.parametrize("tiles", ALL_TILES, ids=str)
+def test_tiles_fit_the_default_limits(tiles):
     floats = (tiles.rows + tiles.columns) * tiles.depth
     assert 4 * floats <= DEFAULT_LIMITS["maxComputeWorkgroupStorageSize"]
-    assert floats // 16 <= tiles.threads <= DEFAULT_LIMITS["maxComputeInvocationsPerWorkgroup"]
+    assert tiles.depth % (4 * tiles.slices) == 0
+    assert (
+        max(tiles.rows, tiles.columns) * tiles.depth // 16
+        <= tiles.threads
+        <= DEFAULT_LIMITS["maxComputeInvocationsPerWorkgroup"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import logging
 import zlib
 from collections import deque
 from contextlib import suppress
+from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pyweb_tensor.backends import browser
@@ -18,7 +19,7 @@ from pyweb_tensor.backends.webgpu.pipelines import Watch
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
 from pyweb_tensor.codegen.wgsl.schedule import Schedule
 from pyweb_tensor.codegen.wgsl.variants import kind_of, variants
-from pyweb_tensor.compiler.ir import ROLES, Kernel
+from pyweb_tensor.compiler.ir import REDUCED, ROLES, Kernel
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.sizes import MIB
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 MAX_TIMED = 64  # Kinds of product in one session.
 MAX_KEPT = 1024
-MAX_TERMS = 2**33  # A larger product takes seconds to time on a phone, and suits the default.
+MAX_TERMS = 2**34  # A larger product would take a phone many seconds to time.
 MAX_SCRATCH_BYTES = 128 * MIB
 ENOUGH_MS = 2.0  # Browsers round timestamps to 0.1 ms.
 MAX_REPEATS = 256
@@ -104,16 +105,18 @@ class Tuner:
             return
         self._compiled.add(kind)
 
+        sample = _shortened(kernel)
+
         def launch(schedule: Schedule) -> Launch:
             limit = backend.target.max_window_bytes
-            return describe(kernel, capacities, limit, backend.features, schedule)
+            return describe(sample, capacities, limit, backend.features, schedule)
 
         if kind in self.choices:  # From an earlier session. A race of no repeats only compiles.
             if chosen := self.choice(kernel):
                 await self._race([launch(chosen)], 0)
             return
         schedules = self._variants(kernel)
-        if len(schedules) < 2 or self.timed >= MAX_TIMED or kernel.size(ROLES) > MAX_TERMS:
+        if len(schedules) < 2 or self.timed >= MAX_TIMED or sample.size(ROLES) > MAX_TERMS:
             return
         repeats, default = 1, launch(schedules[0])
         while (times := await self._race([default], repeats)) and times[0] < ENOUGH_MS:
@@ -142,6 +145,14 @@ class Tuner:
         runners = [{"code": one.source, "grid": one.grid, "params": one.params} for one in launches]
         race = {"runners": runners, "written": written, "read": read, "repeats": repeats}
         return list(await self._stopwatch.race(json.dumps(race)))
+
+
+def _shortened(kernel: Kernel) -> Kernel:
+    """A large product with less of k, and still the same shaders."""
+    shape, dim = list(kernel.shape), kernel.roles.index(REDUCED)
+    while prod(shape) > MAX_TERMS and shape[dim] >= 1024:
+        shape[dim] = shape[dim] // 8 * 4 + shape[dim] % 4
+    return kernel._replace(shape=tuple(shape))
 
 
 def _parse(note: str) -> dict[str, str]:

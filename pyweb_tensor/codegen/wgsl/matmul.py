@@ -154,7 +154,6 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
         for row in range(tiles.block_rows)
         for quad in range(tiles.block_columns // LANES)
     ]
-    a_aside, b_aside = a.along_k and tiles.swizzle, b.along_k and tiles.swizzle
     rows = _turn_rows(signature, tiles)
     cases, finished, results = _cases(tiles, rows), rows, "finish(part, batch, m, n, sums);"
     if tiles.slices > 1:
@@ -173,15 +172,15 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
         fetch_b=b.functions,
         spot_a=_spot("ROW_QUADS", a.along_k),
         spot_b=_spot("COLUMN_QUADS", b.along_k),
-        place_a=_place("a.x", "a.y", "THREADS_Y", a_aside),
-        place_b=_place("b.x", "b.y", "THREADS_X", b_aside),
+        place_a=_place("a.x", "a.y", "THREADS_Y", a.along_k),
+        place_b=_place("b.x", "b.y", "THREADS_X", b.along_k),
         block_a=min(blocks),
         block_b=max(blocks),
         slice="thread / SLICE" if tiles.slices > 1 else "0u",
         finished="Turn" if tiles.slices == 1 else "array<Quad, 1>",
         finish=write_finish(emitter, dot, finished),
         declare="\n".join(declare),
-        multiply=_multiply(tiles, element, a_aside, b_aside),
+        multiply=_multiply(tiles, element, a.along_k, b.along_k),
         turn_rows=rows,
         turns=len(cases),
         cases="\n".join(cases),

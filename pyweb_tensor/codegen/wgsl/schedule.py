@@ -70,11 +70,26 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
     if folds[0].op is DOT and tiling.suits_tiles(kernel):
         return tiling.default_tiles(kernel)
     teams = _teams(kernel, subgroups)
+    if folds[0].op is DOT and (vector := _vector_teams(kernel, teams)):
+        return vector
     steps = kernel.size(REDUCED) // (kernel.size(PART) * teams.team * teams.reduced_lanes)
     is_light = len(kernel.code) <= 12 and kernel.roles.count(REDUCED) == 1
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
         return teams._replace(steps=ROW_STEPS)
     return teams
+
+
+def _vector_teams(kernel: Kernel, teams: Reduce) -> Reduce | None:
+    """For a large matrix times a vector: enough loads in flight that one dispatch does it all."""
+    results, length = kernel.size(RESULTS), kernel.size(REDUCED) // kernel.size(PART)
+    if min(results, length) < 512 or kernel.roles.count(REDUCED) > 1:
+        return None
+    if teams.across and teams.result_lanes == LANES:
+        team = 128 if results <= 1024 else 64 if results <= 4096 else 32 if results <= 16384 else 16
+        return teams._replace(team=team, steps=min(8, length // team))
+    if not teams.across and length <= 1024 and results >= 2048:
+        return Reduce(THREADS, 16, False, 1, teams.reduced_lanes, False, ROW_STEPS)
+    return teams._replace(steps=ROW_STEPS)
 
 
 def _transpose(kernel: Kernel) -> Transpose | None:

@@ -1,6 +1,7 @@
 """Choosing the tiles of a matrix product."""
 
-from math import prod
+from functools import lru_cache
+from math import inf, prod
 from typing import NamedTuple
 
 from pyweb_tensor.compiler.ir import (
@@ -14,11 +15,12 @@ from pyweb_tensor.compiler.ir import (
     needed,
     reductions,
 )
-from pyweb_tensor.core.sizes import ceil_div
+from pyweb_tensor.core.sizes import ceil_div, round_up
 
 LANES = 4  # Elements in a vector load.
 MAX_TAPS = 128
 FULL_GPU = 128  # Workgroups that give each core of a large GPU something to do.
+CORES = 132  # Of the GPU that `PACES` are from.
 
 
 class Tiles(NamedTuple):
@@ -30,7 +32,6 @@ class Tiles(NamedTuple):
     block_rows: int
     block_columns: int
     slices: int = 1  # Sets of threads that share each step along k.
-    swizzle: bool = True
 
     @property
     def threads(self) -> int:
@@ -57,15 +58,63 @@ class Stencil(NamedTuple):
         return ceil_div(images * patches, self.threads)
 
 
-LARGE_TILES = Tiles(128, 128, 16, 8, 8)
-MEDIUM_TILES = Tiles(64, 64, 16, 8, 4)
-SMALL_TILES = Tiles(32, 32, 16, 4, 4)
-TALL_TILES = Tiles(128, 16, 8, 4, 4)
-WIDE_TILES = Tiles(16, 128, 8, 4, 4)
-DEEP_TILES = Tiles(32, 32, 64, 4, 4, slices=4)
-TINY_TILES = Tiles(16, 16, 128, 4, 4, slices=16)
-LOW_TILES = Tiles(16, 64, 32, 4, 4, slices=4)
-FLAT_TILES = Tiles(8, 64, 32, 4, 4, slices=8)
+class Pace(NamedTuple):
+    """Nanoseconds that a workgroup takes for each unit of k, as measured on a core of an H100."""
+
+    alone: float
+    together: float  # Its share, when the core has as many as it can use.
+    resident: int = 2  # How many that is.
+
+
+PACES = {
+    Tiles(128, 128, 16, 8, 8): Pace(122, 104),
+    Tiles(64, 64, 16, 8, 8): Pace(60, 27.5),
+    Tiles(64, 64, 32, 8, 8, slices=2): Pace(48, 26.5),
+    Tiles(64, 64, 32, 8, 4, slices=2): Pace(34, 31, 1),
+    Tiles(128, 32, 16, 8, 4): Pace(55, 32),
+    Tiles(32, 32, 16, 4, 4): Pace(29, 12, 3),
+    Tiles(32, 32, 32, 4, 4, slices=2): Pace(18, 11, 3),
+    Tiles(32, 32, 64, 4, 4, slices=4): Pace(12.5, 10.2),
+    Tiles(16, 16, 128, 4, 4, slices=16): Pace(4.8, 4.1),
+    Tiles(128, 16, 8, 4, 4): Pace(45, 24),
+    Tiles(16, 128, 8, 4, 4): Pace(45, 24),
+    Tiles(16, 64, 32, 4, 4, slices=4): Pace(22, 11.5),
+    Tiles(8, 64, 32, 4, 4, slices=8): Pace(24, 12, 4),
+}
+SHALLOW = 64  # A shorter k is not worth slices.
+LONG = 1024  # Nor is a shorter one than this worth a second dispatch.
+DISPATCH_NS = 7000
+PARTIAL_NS = 0.004  # To write and read one partial result.
+
+
+class Sizes(NamedTuple):
+    """Of a product."""
+
+    batch: int
+    rows: int
+    columns: int
+    length: int
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> "Sizes":
+        length = ceil_div(kernel.size(REDUCED), kernel.size(PART))
+        return cls(kernel.size(PART + BATCH), kernel.size(ROW), kernel.size(COLUMN), length)
+
+
+def estimate(tiles: Tiles, pace: Pace, sizes: Sizes, cores: int = CORES) -> float:
+    """Nanoseconds until the busiest core is done."""
+    if tiles.slices > 1 and sizes.length < SHALLOW:
+        return inf
+    groups = sizes.batch * ceil_div(sizes.rows, tiles.rows) * ceil_div(sizes.columns, tiles.columns)
+    rounds, rest = divmod(ceil_div(groups, cores), pace.resident)
+    each = rounds * pace.resident * pace.together + (rest and max(pace.alone, rest * pace.together))
+    start_and_finish = 48 + 8 * tiles.slices  # In units of k.
+    return max(each, pace.alone) * (round_up(sizes.length, tiles.depth) + start_and_finish)
+
+
+@lru_cache(maxsize=1024)
+def quickest(sizes: Sizes) -> tuple[float, Tiles]:
+    return min((estimate(tiles, pace, sizes), tiles) for tiles, pace in PACES.items())
 
 
 def sliding(kernel: Kernel) -> Stencil | None:
@@ -93,7 +142,9 @@ def default_stencil(kernel: Kernel) -> Stencil | None:
     if stencil is None or kernel.size(ROW) >= 8:
         return None
     sides = kernel.shape[: kernel.roles.index(REDUCED)][-len(stencil.window) :]
-    return stencil._replace(patch=tuple(map(min, sides, (2, LANES)[-len(sides) :])))
+    # With a stride, a wide patch has little overlap and spreads neighbouring threads' loads apart.
+    patch = (2, LANES) if stencil.steps[-1] == 1 else (4, 1)
+    return stencil._replace(patch=tuple(map(min, sides, patch[-len(sides) :])))
 
 
 def suits_tiles(kernel: Kernel) -> bool:
@@ -104,28 +155,16 @@ def suits_tiles(kernel: Kernel) -> bool:
 
 
 def default_tiles(kernel: Kernel) -> Tiles:
-    """The largest tiles that are mostly full and still occupy the GPU."""
-    rows, columns = kernel.size(ROW), kernel.size(COLUMN)
-    is_deep = kernel.size(REDUCED) >= 64
-    if rows <= 8 and columns > 16 and is_deep:
-        return FLAT_TILES
-    if is_deep and DEEP_TILES.workgroups(kernel) < FULL_GPU // 2:
-        return TINY_TILES
-    if columns <= 16 and rows >= 256:
-        return TALL_TILES
-    if rows <= 16 and columns >= 256:
-        return LOW_TILES if is_deep else WIDE_TILES
-    for tiles in (LARGE_TILES, MEDIUM_TILES):
-        count = tiles.workgroups(kernel)
-        filled = kernel.size(PART + BATCH + ROW + COLUMN) / (count * tiles.rows * tiles.columns)
-        if count >= FULL_GPU and filled > 0.7:
-            return tiles
-    return DEEP_TILES if is_deep and DEEP_TILES.workgroups(kernel) <= 2 * FULL_GPU else SMALL_TILES
+    return quickest(Sizes.of(kernel))[1]
 
 
 def parts(kernel: Kernel) -> int:
     """How many runs to cut k into, when the tiles alone leave the GPU idle."""
-    groups, length = default_tiles(kernel).workgroups(kernel), kernel.size(REDUCED)
-    if length < 4096 or groups >= 2 * FULL_GPU:
-        return 1
-    return min(8 * FULL_GPU // groups, length // 256)
+    batch, rows, columns, length = whole = Sizes.of(kernel)
+    times = {1: quickest(whole)[0]}
+    if length >= LONG and batch * rows * columns <= 2**20:
+        for count in (2**power for power in range(1, (length // 128).bit_length())):
+            cut = Sizes(batch * count, rows, columns, round_up(ceil_div(length, count), 32))
+            adding = DISPATCH_NS + PARTIAL_NS * cut.batch * rows * columns + 4 * count
+            times[count] = quickest(cut)[0] + adding
+    return min(times, key=times.__getitem__)

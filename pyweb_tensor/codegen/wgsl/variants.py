@@ -1,30 +1,52 @@
 """The schedules that are worth timing for a product. Every one fits WebGPU's default limits."""
 
-from pyweb_tensor.codegen.wgsl import tiling
 from pyweb_tensor.codegen.wgsl.schedule import Schedule, choose
-from pyweb_tensor.codegen.wgsl.tiling import Tiles
-from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, Kernel, reductions
+from pyweb_tensor.codegen.wgsl.tiling import CORES, PACES, Pace, Sizes, Tiles, estimate
+from pyweb_tensor.compiler.ir import LOAD, Kernel, reductions
+from pyweb_tensor.core.sizes import round_up
 
-MAX_VARIANTS = 4
+FEW_CORES = 8  # A laptop's or a phone's.
+# Never a default, as they need more registers than many GPUs have.
+GREEDY = {
+    Tiles(128, 128, 16, 8, 16): Pace(190, 92),
+}
+# For the GPUs that have the fewest.
+FRUGAL = {
+    Tiles(64, 64, 16, 8, 4): Pace(50, 32),
+    Tiles(64, 64, 16, 4, 4): Pace(45, 40, 1),
+}
+ALL_TILES = PACES | GREEDY | FRUGAL
 
 
 def variants(kernel: Kernel, subgroups: bool) -> list[Schedule]:
-    """The default, and then a few others."""
-    default = choose(kernel, subgroups)
-    others: list[Schedule] = []
-    if isinstance(default, Tiles):
-        others += [tiling.LARGE_TILES, tiling.MEDIUM_TILES, tiling.SMALL_TILES]
-    return list(dict.fromkeys([default, *others]))[:MAX_VARIANTS]
+    """The default, and then the tiles that promise most on each of several kinds of GPU.
+
+    A product with few rows or columns is bound by memory, and has no others.
+    """
+    default, sizes = choose(kernel, subgroups), Sizes.of(kernel)
+    found = [default]
+    if not isinstance(default, Tiles) or min(sizes.rows, sizes.columns) <= 16:
+        return found
+    modest = {tiles: pace for tiles, pace in ALL_TILES.items() if tiles.block_columns == 4}
+    least = {tiles: pace for tiles, pace in modest.items() if tiles.block_rows == 4}
+    for paces, cores in [
+        (PACES | GREEDY, CORES),
+        (PACES | GREEDY, CORES),
+        (modest, FEW_CORES),
+        (least, FEW_CORES),
+    ]:
+        others = [tiles for tiles in paces if tiles not in found]
+        found.append(min((estimate(t, paces[t], sizes, cores), t) for t in others)[1])
+    return found
 
 
 def kind_of(kernel: Kernel) -> str:
-    """What products have in common if the same schedule suits them: layout, and sizes to 2x."""
+    """What products have in common if the same schedule suits them: layout, and rough sizes."""
     [dot] = reductions(kernel.code)
-    sizes = [kernel.size(roles) for roles in (PART + BATCH, ROW, COLUMN, REDUCED)]
-    words = [
-        kernel.roles,
-        *(f"{1 << (size - 1).bit_length()}{'+' * (size % 4 > 0)}" for size in sizes),
-    ]
+    words = [kernel.roles]
+    for size in Sizes.of(kernel):
+        unit = 1 << max((size - 1).bit_length() - 2, 0)  # Two classes to an octave.
+        words.append(f"{round_up(size, unit)}{'+' * (size % 4 > 0)}")
     for operand in (kernel.code[at] for at in kernel.code[dot].args):
         is_along_k = operand.op is LOAD and kernel.accesses[operand.ref].strides[-1] == 1
         words.append(f"{operand.dtype}{'/k' * is_along_k}")
