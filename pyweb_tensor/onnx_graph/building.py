@@ -178,7 +178,7 @@ def _trimmed(names: list[str]) -> list[str]:
 
 def _fold(operation: Operation, constants: Values) -> bool:
     """Add the results to the constants, if the host can make them now."""
-    inputs = [constants.get(name) for name in operation.inputs if name]
+    inputs: list[Any] = [constants.get(name) for name in operation.inputs if name]
     if not _operator(operation).folds or not all(type(x) is np.ndarray for x in inputs):
         return False
     if operation.op == "Cast" and np.size(inputs[0]) > SMALL:

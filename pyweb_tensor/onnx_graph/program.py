@@ -57,8 +57,7 @@ class Step(NamedTuple):
             else:
                 results = operator.function(*args, **attributes)
         except (ValueError, IndexError, DTypeError) as error:
-            kind = type(error) if isinstance(error, (ShapeError, DTypeError)) else ShapeError
-            kind = IndexError if type(error) is IndexError else kind
+            kind = type(error) if type(error) in (IndexError, DTypeError) else ShapeError
             raise kind(f"{self.label}: {error}") from error
         results = results if type(results) is tuple else (results,)
         if len(results) < len(self.outputs):
@@ -145,7 +144,8 @@ class Program:
     def _play(self, start: int, given: Values) -> tuple[int, Values]:
         """Run as many steps as one recording holds. Gives the next step, and the new values."""
         fixed: Values = {}
-        names, args, key = [], [], [start]
+        key: list[Hashable] = [start]
+        names, args = [], []
         for name, value in given.items():
             if type(value) is np.ndarray and value.size <= SMALL and name in self.shaping:
                 fixed[name] = value = value.copy()

@@ -35,6 +35,7 @@ EXTERNAL = 1
 
 def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
     """The model at a path or URL, or in bytes or an open file."""
+    data: bytes | memoryview | None
     if isinstance(file, (str, os.PathLike)):
         source, name = ModelSource.beside(file, progress)
         if (data := (yield from source.read(name))) is None:
@@ -142,6 +143,7 @@ class _Reader:
             dtype, count = np.dtype(DTYPES[element].stored), prod(shape)
         else:
             return Data(element, shape, None)
+        raw: bytes | memoryview
         if tensor.data_location == EXTERNAL:
             raw = yield from self._external(tensor, count * dtype.itemsize)
         else:

@@ -13,7 +13,7 @@ from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_CDN, fetch_wheels
 KERNEL_PACKAGES = ("micropip", "ipython", "jedi")
 """What the kernel takes from Pyodide's distribution as it starts."""
 
-INSTALLABLE = ("comm~=0.2", "ipywidgets~=8.1", "protobuf>=5")
+INSTALLABLE = ("comm~=0.2", "ipywidgets~=8.1")
 """What `%pip install` finds on the site itself. The kernel needs comm."""
 
 
@@ -27,9 +27,9 @@ def build(out: Path, wheel: Path) -> None:
 
 
 def add_packages(out: Path, index: Path) -> None:
-    """Host what the kernel needs. Pyodide's other packages load from its CDN, if imported."""
+    """Host what the kernel and `pw.onnx` need. Pyodide's other packages load from its CDN."""
     published = json.loads((NODE_MODULES / "pyodide" / LOCK_FILE).read_bytes())["packages"]
-    needed = sorted(with_dependencies(KERNEL_PACKAGES, published))
+    needed = sorted(with_dependencies([*KERNEL_PACKAGES, "protobuf"], published))
     pins = [f"{name}=={published[name]['version']}" for name in needed]
     packages = {
         name: entry | {"file_name": PYODIDE_CDN + entry["file_name"]}

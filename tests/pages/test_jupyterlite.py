@@ -3,6 +3,7 @@
 import json
 import re
 
+import onnx
 import pytest
 from playwright.sync_api import expect
 
@@ -124,3 +125,16 @@ def test_the_gpu_programming_notebook_gets_to_a_tiled_matmul(visit):
     for text in ("out of bounds", "atomic: [10000, 10000, 10000, 10000]", "sum: 500500.0"):
         assert text in printed
     assert printed.count("matches NumPy: True") == 3
+
+
+@pytest.mark.slow
+def test_pip_installs_protobuf_for_an_onnx_model(visit):
+    text = '<ir_version: 10, opset_import: ["": 18]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
+    data = onnx.parser.parse_model(text).SerializeToString()
+    with visit("lite/repl/index.html?kernel=python") as page:
+        prompt = page.locator(".jp-CodeConsole-promptCell .cm-content")
+        run = f"pw.onnx.InferenceSession({data}).run(None, dict(x=[-1, 2]))[0].tolist()"
+        for source in ("%pip install protobuf", f"import pyweb_tensor as pw; print({run})"):
+            prompt.fill(source)
+            prompt.press("Shift+Enter")
+        expect(page.locator(".jp-OutputArea-output", has_text="[0.0, 2.0]")).to_be_visible()

@@ -124,7 +124,7 @@ def resize(
 def _scales_and_sizes(
     old: Array, scales: Any, sizes: list[int], policy: str
 ) -> tuple[list[float], list[int]]:
-    given = sizes or ([] if scales is None else np.ravel(scales).tolist())
+    given: list[Any] = sizes or ([] if scales is None else np.ravel(scales).tolist())
     if len(given) != len(old) or min(given) <= 0:
         raise ShapeError(
             f"cannot resize sides {old.tolist()} by the scales or to the sizes {given}"

@@ -73,7 +73,8 @@ def _biased(x: Tensor, bias: Any) -> Tensor:
 def convolve(x: Tensor, weight: Tensor, bias: Any = None, *, group: int = 1, **how: Any) -> Any:
     if x.ndim != weight.ndim or x.shape[1] != weight.shape[1] * group or len(weight) % group:
         raise ShapeError(f"input {x.shape} and weight {weight.shape} do not fit group={group}")
-    slides = _slides(x.shape[2:], **how | {"kernel_shape": weight.shape[2:]})[0]
+    how["kernel_shape"] = weight.shape[2:]
+    slides = _slides(x.shape[2:], **how)[0]
     geometry = Geometry(len(x), group, weight.shape[1], len(weight) // group, slides)
     return _biased(wrap(third(node(x), node(weight), geometry, RESULT)), bias)
 
