@@ -7,6 +7,7 @@ of `Tensor` are functions here too.
 import importlib as _importlib
 import typing as _typing
 from functools import partial as _partial
+from types import ModuleType as _ModuleType
 
 import pyweb_tensor as _pw
 from pyweb_tensor.core.dtypes import DType as _DType
@@ -81,4 +82,10 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_PACKAGES, *_SHARED.split(), *_METHODS.split(), *_BORROWED]
+    own = (name for name, found in globals().items() if not isinstance(found, _ModuleType))
+    names = {*own, "autograd", "cuda", *_PACKAGES, *_SHARED.split(), *_METHODS.split(), *_BORROWED}
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
+    __all__ = __dir__()

@@ -8,6 +8,9 @@ from pyweb_tensor.torch.names import missing
 
 _SAME = "cholesky det eigh eigvalsh inv matrix_power multi_dot pinv qr slogdet svd svdvals"
 
+__all__ = ["matrix_norm", "norm", "solve", "vector_norm"]
+__all__ += _SAME.split()
+
 
 @keeps_dialect
 def solve(A: Any, B: Any) -> Any:

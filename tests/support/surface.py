@@ -2,6 +2,8 @@
 
 import importlib
 import inspect
+import pkgutil
+from contextlib import suppress
 from pathlib import Path
 
 import pyweb_tensor as pw
@@ -13,6 +15,11 @@ PACKAGES += ["nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_sc
 PACKAGES += ["torch", "torch.autograd", "torch.cuda", "torch.linalg", "torch.utils.data"]
 PACKAGES += ["torch.nn", "torch.nn.functional", "torch.nn.init", "torch.nn.utils"]
 PACKAGES += ["torch.optim", "torch.optim.lr_scheduler"]
+# Members that the class's own line covers, that only shape a repr, or that are a dtype's storage.
+UNLISTED = ("__init__", "__repr__", "extra_repr", "register", "stored")
+# Classes whose instances come from a function, so that their constructors are not public.
+NOT_CONSTRUCTED = ("Device", "DType", "Picture", "Shader", "ufunc", "TextStream")
+NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration")
 
 
 def modules():
@@ -22,7 +29,7 @@ def modules():
 
 
 def public_objects():
-    """Each public name, and the members of each class that no public base has as they are."""
+    """Each public name, and the members of each class that it does not have from a public base."""
     exported = {
         f"{prefix}.{name}": getattr(module, name)
         for prefix, module in modules()
@@ -35,7 +42,8 @@ def public_objects():
         for name in dir(kind) if is_ours(kind) else ():
             member = inspect.getattr_static(kind, name)
             is_public = not name.startswith("_") or (name.endswith("__") and is_ours(member))
-            if is_public and all(inspect.getattr_static(b, name, None) is not member for b in bases):
+            is_its_own = all(inspect.getattr_static(b, name, None) is not member for b in bases)
+            if is_public and is_its_own and name not in UNLISTED:
                 yield f"{path}.{name}", getattr(kind, name, member)
 
 
@@ -45,7 +53,11 @@ def is_ours(found):
 
 def parameters(found):
     """As they are written in a `def`, with "..." for a default that is no plain constant."""
-    if not callable(found) or not is_ours(found):
+    if (
+        not callable(found)
+        or not is_ours(found)
+        or getattr(found, "__name__", "") in NOT_CONSTRUCTED
+    ):
         return []
     try:
         signature = inspect.signature(found)
@@ -59,7 +71,7 @@ def parameters(found):
 
 
 def _constant(default):
-    is_plain = default in (None, inspect.Parameter.empty) or type(default) in (bool, int, float, str)
+    is_plain = default is inspect.Parameter.empty or isinstance(default, int | float | str | None)
     return default if is_plain and ", " not in repr(default) else ...
 
 
@@ -69,6 +81,12 @@ def current():
         for option in cli.get_command(None, name).params:
             found |= {f"pyweb-tensor:{name}:{flag}": [] for flag in option.opts}
     return found
+
+
+def look_up(path):
+    """The parameters of a name or of an inherited member, or `None` if it is gone."""
+    with suppress(AttributeError, ImportError):
+        return parameters(pkgutil.resolve_name(path.replace("pw.", "pyweb_tensor.", 1)))
 
 
 def released():

@@ -3,17 +3,16 @@
 import inspect
 
 import pytest
-
 from support import surface
 
 
 def test_everything_released_is_still_there():
     now = surface.current()
-    broken = {
-        path: (old, now.get(path))
-        for path, old in surface.released().items()
-        if path not in now or not surface.is_compatible(old, now[path])
-    }
+    broken = {}
+    for path, old in surface.released().items():
+        new = now[path] if path in now else surface.look_up(path) if "pw." in path else None
+        if new is None or not surface.is_compatible(old, new):
+            broken[path] = old, new
     assert not broken
 
 

@@ -12,6 +12,9 @@ from pyweb_tensor.torch.nn.module import Module as Module
 from pyweb_tensor.torch.nn.module import Parameter as Parameter
 from pyweb_tensor.torch.nn.module import counterpart as _counterpart
 
+if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
+    __all__ = [*_nn.__all__, "Transformer"]
+
 
 class Transformer(_nn.Transformer):
     """Only its mask is here: there is no decoder."""

@@ -3,6 +3,7 @@
 from functools import partial as _partial
 
 from pyweb_tensor.optim import *
+from pyweb_tensor.optim import __all__ as __all__
 from pyweb_tensor.torch.names import missing as _missing
 
 __getattr__ = _partial(_missing, "torch.optim")
