@@ -22,9 +22,10 @@ from pyweb_tensor.compiler.ir import Call, Kernel
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError, warn
-from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES
+from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES, MIB
 
 MAX_DEFAULT_THREADS = 8
+MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
 WORD = 0xFFFFFFFF
 
 
@@ -66,7 +67,7 @@ class WasmBackend(HostBackend):
         if isinstance(self.machine, str):
             raise DeviceError(self.machine)
         self.features = frozenset(self.machine.features.split())
-        self.target = Target(MAX_TENSOR_BYTES, MAX_TENSOR_BYTES, 32, launch.parts, lambda _: [])
+        self.target = Target(MAX_BUFFER_BYTES, MAX_BUFFER_BYTES, 32, launch.parts, lambda _: [])
         self.heap = Heap(self.machine.grow)
         self.pool = Pool(self._allocate, self.heap.release, POOL_BYTES)
         self._play, self._write, self._read = (
@@ -89,7 +90,7 @@ class WasmBackend(HostBackend):
             self._threads, self._started = count, max(count, self._started)
             self.plans.clear()  # How a product is cut up depends on the count.
         self.name = f"WebAssembly SIMD, {count} thread{'s' * (count > 1)}"
-        self.limits = {"maxBufferSize": MAX_TENSOR_BYTES, "threads": count}
+        self.limits = {"maxBufferSize": MAX_BUFFER_BYTES, "threads": count}
 
     def start(self) -> Steps[None]:
         if self._threads > 1:
