@@ -206,3 +206,17 @@ def test_errors_leave_the_tensor_as_it_was(call, error, message):
     with pytest.raises(error, match=message):
         call(tensor)
     assert_same(tensor, np.ones((2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((260, 256), "float32"),
+        pytest.param((3, 131, 169), "float32", marks=pytest.mark.slow),
+        pytest.param((2, 132, 257), "uint8", marks=pytest.mark.slow),
+        pytest.param((256, 264), "int16", marks=pytest.mark.slow),
+    ],
+)
+def test_a_large_transpose_with_other_operands(shape, dtype):
+    a, b = sample(shape, dtype), sample(shape, dtype, 1).mT.copy()
+    check(lambda _, x, y: x.mT - y + y[..., :1], a, b)

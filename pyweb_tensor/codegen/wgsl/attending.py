@@ -40,12 +40,15 @@ class Lookup(NamedTuple):
         return kernel.size(BATCH + ROW) * ceil_div(kernel.size(COLUMN), self.columns)
 
 
+LARGE_SWEEPS = {32: Sweep(64, 32), 64: Sweep(64, 64), 128: Sweep(64, 128)}  # By columns.
+
+
 def default_attention(kernel: Kernel) -> Sweep | Lookup:
     rows, (keys, _) = kernel.size(ROW), kernel.shape[-2:]
     columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), TEAM * LANES), 128)
     if rows < 16:
         return Lookup(columns)
-    sweep = Sweep(64, columns)
+    sweep = LARGE_SWEEPS[columns]
     if sweep.workgroups(kernel) < FULL_GPU // 8 and keys < 512:
         return Sweep(32, columns, keys=32, unrolled=False)
     return sweep

@@ -122,7 +122,9 @@ fn hidden(scores: Quad, m: u32, key: u32) -> Quad {
 
 fn team_top(quad: u32) -> Quad {
   var top = Quad(LOWEST);
-  for (var member = 0u; member < TEAM; member++) { top = max(top, tile[member * WEIGHT_LINE + quad]); }
+  for (var member = 0u; member < TEAM; member++) {
+    top = max(top, tile[member * WEIGHT_LINE + quad]);
+  }
   return top;
 }
 

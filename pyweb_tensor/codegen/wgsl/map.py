@@ -28,7 +28,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let tiles_x = ($width + WIDTH - 1u) / WIDTH;
   let tiles_y = ($height + HEIGHT - 1u) / HEIGHT;
   let matrix = group / (tiles_x * tiles_y);
-  // Each run of 32 threads covers a compact patch, so that it moves whole lines of memory both ways.
+  // Each run of 32 threads covers a compact patch, and so moves whole lines of memory both ways.
   let x = thread / 32u % PATCHES_X * PATCH_X + thread % PATCH_X;
   let y = thread / 32u / PATCHES_X * (32u / PATCH_X) + thread % 32u / PATCH_X;
   let column = group % tiles_x * WIDTH + x * 4u;
