@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
-from pyweb_tensor.core.dtypes import bool_, float32
+from pyweb_tensor.core.dtypes import bool_, float32, working
 from pyweb_tensor.core.node import Composite, Node, Pull
 from pyweb_tensor.core.shapes import Shape, broadcast_shapes
 from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.graph.creation import constant, iota
-from pyweb_tensor.graph.elementwise import apply, binary, unary
+from pyweb_tensor.graph.elementwise import apply, binary, cast, unary
 from pyweb_tensor.graph.formulas import Term, where
 from pyweb_tensor.graph.products import plain_matmul
 from pyweb_tensor.graph.ranges import coordinate
 from pyweb_tensor.graph.reductions import fold_axes
-from pyweb_tensor.graph.views import concatenate, view_of
+from pyweb_tensor.graph.views import concatenate, view_of, with_rank
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.reductions import ATTEND, MAX, SUM, Fold
 
@@ -152,8 +152,15 @@ def _in_one_pass(q: Node, k: Node, v: Node, scale: Node, *others: Any) -> Node |
 _ATTENTION = Composite("attention", _define, shortcut=_in_one_pass)
 
 
-def attention(inputs: Sequence[Node], is_causal: bool) -> Node:
-    """From queries, keys, values, the scale and masks, as one node that is not for the tape."""
+def inputs_of(given: Sequence[Node], scale: float) -> list[Node]:
+    """Queries, keys, values and masks in the working dtype, with the scale before the masks."""
+    wide = working(given[0].dtype)
+    q, k, v, *masks = [with_rank(x if x.dtype is bool_ else cast(x, wide), 2) for x in given]
+    return [q, k, v, constant(scale, wide), *masks]
+
+
+def attention_of(inputs: Sequence[Node], is_causal: bool) -> Node:
+    """The result as one node. The caller has checked the shapes."""
     q, k, v, *_ = inputs
     if not k.shape[-2]:
         return constant(0, q.dtype, _result_shape(q, k, v), q.device)

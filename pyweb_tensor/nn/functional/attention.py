@@ -8,7 +8,7 @@ from pyweb_tensor import random
 from pyweb_tensor.autograd.backward import gradients
 from pyweb_tensor.autograd.custom import attach
 from pyweb_tensor.autograd.tape import watched
-from pyweb_tensor.core.dtypes import bool_, float32, working
+from pyweb_tensor.core.dtypes import float32
 from pyweb_tensor.core.errors import DTypeError, ShapeError
 from pyweb_tensor.core.live import derive, is_live
 from pyweb_tensor.core.modes import modes, tracking
@@ -16,14 +16,15 @@ from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import Shape, broadcast_shapes
 from pyweb_tensor.graph.attention import (
     Block,
-    attention,
+    attention_of,
     block,
     block_length,
+    inputs_of,
     joined,
     part,
     weights_of,
 )
-from pyweb_tensor.graph.creation import constant, iota
+from pyweb_tensor.graph.creation import iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, unary
 from pyweb_tensor.graph.formulas import Term, where
 from pyweb_tensor.graph.products import matmul
@@ -56,14 +57,9 @@ class Attention:
             return None
         return partial(_dropped, self._dropout, word_nodes(random._shared.bit_generator))
 
-    def _inputs(self, *given: Node) -> list[Node]:
-        wide = working(given[0].dtype)
-        q, k, v, *masks = [with_rank(x if x.dtype is bool_ else cast(x, wide), 2) for x in given]
-        return [q, k, v, constant(self._scale, wide), *masks]
-
     def with_weights(self, *given: Node) -> tuple[Node, Node]:
         """From queries, keys, values and masks, the result and the weights in the working dtype."""
-        q, k, v, scale, *masks = self._inputs(*given)
+        q, k, v, scale, *masks = inputs_of(given, self._scale)
         weights = weights_of(q, k, scale, masks, 0 if self._is_causal else None)
         if drop := self._draw():
             weights = drop(weights)
@@ -72,7 +68,7 @@ class Attention:
     def __call__(self, *given: Node) -> Node:
         """The result alone. For its gradient, the weights are kept or else computed again."""
         if not (self._drops or (modes.tracks_gradients and any(x.tape for x in given))):
-            return attention(self._inputs(*given), self._is_causal)
+            return attention_of(inputs_of(given, self._scale), self._is_causal)
         step = block_length(given[0].shape, given[1].shape)
         if step is None:
             return self.with_weights(*given)[0]
@@ -80,9 +76,11 @@ class Attention:
             partial(block, start, step, self._is_causal, self._draw())
             for start in range(0, given[0].shape[-2], step)
         ]
-        inputs = self._inputs(*given)
+        inputs = inputs_of(given, self._scale)
         with tracking(False):
-            result = joined(blocks, inputs) if self._drops else attention(inputs, self._is_causal)
+            result = (
+                joined(blocks, inputs) if self._drops else attention_of(inputs, self._is_causal)
+            )
         return attach(inputs, [result], partial(_recomputed, blocks, step))[0]
 
 

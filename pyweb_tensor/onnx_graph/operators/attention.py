@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.graph.attention import attention_of, inputs_of
+from pyweb_tensor.handle.base import node
+from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.onnx_graph.operators.activations import softmax
 from pyweb_tensor.onnx_graph.table import OWN, Table
 from pyweb_tensor.onnx_graph.values import converted, on_device, widened
@@ -38,9 +40,11 @@ def recognised(
     if min(q.ndim, k.ndim, v.ndim) > 1 and by and over and scale:
         scores = (*pw.broadcast_shapes(q.shape[:-2], k.shape[:-2]), q.shape[-2], k.shape[-1])
         is_last = axis in (-1, len(scores) - 1) or (axis is None and opset >= 13)
-        if is_last and (mask is None or pw.broadcast_shapes(mask.shape, scores) == scores):
-            attend = pw.nn.functional.scaled_dot_product_attention
-            return attend(q, k.mT, v, mask, scale=scale * by / over)
+        fits = is_last and k.shape[-2:] == (q.shape[-1], v.shape[-2]) and q.dtype.kind == "f"
+        if fits and (mask is None or pw.broadcast_shapes(mask.shape, scores) == scores):
+            given = [node(x) for x in (q, k.mT, v, mask) if x is not None]
+            mixed = attention_of(inputs_of(given, scale * by / over), is_causal=False)
+            return converted(wrap(mixed), q.dtype)
     found = q @ k * scale
     found = found if factor is None else found * on_device(factor)
     found = found if divisor is None else found / on_device(divisor)
