@@ -165,11 +165,9 @@ def scaled_dot_product_attention(
     attend = Attention(
         max(q.shape[-1], 1) ** -0.5 if scale is None else scale, is_causal, dropout_p
     )
-    if not enable_gqa:
-        result = attend(q, k, v, *masks)
-    elif k.shape[-3] != v.shape[-3]:
-        result = attend(q, _shared(k, q.shape[-3]), _shared(v, q.shape[-3]), *masks)
-    else:
-        result = attend(*(_grouped(x, k.shape[-3]) for x in (q, k, v, *masks)))
-        result = reshape(result, (*result.shape[:-4], *q.shape[-3:-1], v.shape[-1]))
-    return like(query, cast(result, q.dtype))
+    if enable_gqa and k.shape[-3] == v.shape[-3]:
+        result = cast(attend(*(_grouped(x, k.shape[-3]) for x in (q, k, v, *masks))), q.dtype)
+        return like(query, result).reshape((*result.shape[:-4], *q.shape[-3:-1], v.shape[-1]))
+    if enable_gqa:
+        k, v = _shared(k, q.shape[-3]), _shared(v, q.shape[-3])
+    return like(query, cast(attend(q, k, v, *masks), q.dtype))
