@@ -71,8 +71,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = self.mix_norm(x + self.mix(self_attention(self.qkv(x), self.heads, mask)))
-        x = self.down_norm(x + self.down(self.act(self.up(x))))
-        return x
+        result: Tensor = self.down_norm(x + self.down(self.act(self.up(x))))
+        return result
 
 
 class Bert(nn.Module):
@@ -133,4 +133,4 @@ def _distance_buckets(length: int) -> Array:
     side, exact = DISTANCE_BUCKETS // 2, DISTANCE_BUCKETS // 4
     steps = np.log2(np.maximum(abs(ahead), exact) / exact) / np.log2(MAX_DISTANCE / exact)
     far = np.minimum(exact + (steps * (side - exact)).astype(int), side - 1)
-    return (np.where(abs(ahead) < exact, abs(ahead), far) + side * (ahead > 0)).astype(np.int32)
+    return np.asarray(np.where(abs(ahead) < exact, abs(ahead), far) + side * (ahead > 0), np.int32)

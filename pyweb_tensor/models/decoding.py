@@ -8,6 +8,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.engine.reading import read
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
@@ -43,10 +44,10 @@ class Decoder:
             if state.seen is not None:
                 state.seen[...] = state.seen | (pw.arange(model.vocab_size) == token)
 
-        def absorb(ids: Tensor, start: int, cache: list[Tensor]) -> None:
+        def absorb(ids: Array, start: int, cache: list[Tensor]) -> None:
             model(ids, start, cache)
 
-        def begin(ids: Tensor, start: int, last: int, state: State, *rule: Any) -> None:
+        def begin(ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
             emit(model(ids, start, state.cache)[last : last + 1], 0, state, *rule)
 
         def step(position: int, slot: int, state: State, *rule: Any) -> None:

@@ -49,5 +49,5 @@ class ExportedEncoder:
         given = dict(zip(INPUTS, values, strict=True))
         feed = {name: given[name].astype(dtype) for name, dtype in self._dtypes.items()}
         [result] = self.session.run([self._output], feed)
-        pooled: Tensor = result if self._output == POOLED else self._pool(result, ids)
+        pooled: Tensor = result if self._output == POOLED else self._pool(result, pw.asarray(ids))
         return pooled.astype(pw.float32, copy=False)

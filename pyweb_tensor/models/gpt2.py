@@ -33,8 +33,8 @@ class Block(nn.Module):
         qkv = self.qkv(self.attention_norm(x)).reshape(len(x), 3, self.heads, -1)
         cache[start : start + len(x)] = qkv[:, 1:]
         x = x + self.mix(attend(qkv[:, 0], cache, mask, self.scale))
-        x = x + self.down(self.act(self.up(self.mlp_norm(x))))
-        return x
+        result: Tensor = x + self.down(self.act(self.up(self.mlp_norm(x))))
+        return result
 
 
 class GPT2(LanguageModel):

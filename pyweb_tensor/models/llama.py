@@ -49,8 +49,8 @@ class Block(nn.Module):
         q = _rotated(self.q_norm(q), turns).astype(v.dtype, copy=False)
         x = x + self.mix(attend(q.reshape(len(x), self.heads, -1), cache, mask))
         normed = self.mlp_norm(x).astype(v.dtype, copy=False)
-        x = x + self.down(self.act(self.gate(normed)) * self.up(normed))
-        return x
+        result: Tensor = x + self.down(self.act(self.gate(normed)) * self.up(normed))
+        return result
 
 
 class Llama(LanguageModel):

@@ -63,15 +63,13 @@ def _three_channels(pixels: Array) -> Array:
 
 def _open(data: Any, name: str) -> Array:
     try:
-        from PIL import Image
+        from PIL import Image, UnidentifiedImageError
     except ImportError:
         raise ImportError("reading pictures needs the `hub` extra: pyweb-tensor[hub]") from None
     try:
         return _upright(Image.open(io.BytesIO(data)))
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = (
-            "it is of no known format" if type(error) is Image.UnidentifiedImageError else error
-        )
+        reason = "it is of no known format" if type(error) is UnidentifiedImageError else error
         raise FormatError(f"classify: cannot read {name} as a picture: {reason}") from None
 
 
@@ -80,7 +78,7 @@ def _upright(image: Any) -> Array:
 
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):  # Converting these clips them, which leaves only white.
-        return (np.asarray(image) >> 8).astype(np.uint8)
+        return np.asarray(np.asarray(image) >> 8, np.uint8)
     return np.asarray(image.convert("RGB"))
 
 

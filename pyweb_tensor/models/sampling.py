@@ -85,7 +85,7 @@ def choose(logits: Tensor, settings: Sampling, chance: float, seen: Tensor | Non
     else:
         token = pw.argmax(logits)  # A NaN wins.
         is_sound = pw.isfinite(pw.take(logits, token, mode="clip"))
-    return pw.where(is_sound, token, OVERFLOWED).astype(pw.int32)
+    return pw.asarray(pw.where(is_sound, token, OVERFLOWED), pw.int32)
 
 
 def _drawn(ranked: Tensor, settings: Sampling, chance: float) -> Tensor:
@@ -95,4 +95,4 @@ def _drawn(ranked: Tensor, settings: Sampling, chance: float) -> Tensor:
     sums = odds.cumsum()
     is_kept = (sums - odds < sums[-1] * settings.top_p) & (odds >= settings.min_p) & (odds > 0)
     total = pw.where(is_kept, sums, 0).max()
-    return (is_kept & (sums < total * chance)).sum()
+    return pw.sum(is_kept & (sums < total * chance))

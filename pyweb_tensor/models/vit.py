@@ -27,8 +27,8 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.mix(self_attention(self.qkv(self.attention_norm(x)), self.heads))
-        x = x + self.down(self.act(self.up(self.mlp_norm(x))))
-        return x
+        result: Tensor = x + self.down(self.act(self.up(self.mlp_norm(x))))
+        return result
 
 
 class ViT(nn.Module):
