@@ -270,6 +270,7 @@
 
     /** @param {Promise<unknown>} work */
     #track(work) {
+      /** @type {Promise<unknown>} */
       const settled = work.catch(() => {}).then(() => this.#underWay.delete(settled));
       this.#underWay.add(settled);
     }

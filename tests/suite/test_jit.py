@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyweb_tensor as pw
+from pyweb_tensor.engine.devices import devices
 
 TABLE = np.arange(96, dtype=np.float32).reshape(24, 4)
 
@@ -278,3 +279,17 @@ def test_a_number_argument_acts_as_a_python_number(function):
     x, jitted = pw.tensor(TABLE[0]), pw.jit(function)
     for k in (2, 3, 1, 2):
         assert_array_equal(jitted(x, k).numpy(), function(x, k).numpy(), strict=True)
+
+
+def test_a_step_that_checks_an_index_seldom_waits(monkeypatch):
+    total, table, index = pw.zeros(4), pw.tensor(TABLE), pw.arange(1) + 1
+    step = pw.jit(lambda: total.__iadd__(table[index][0]).sum())
+    step()
+    backend, waits = devices.default, []
+    for name in ("read", "prepare"):
+        wait = getattr(backend, name)
+        monkeypatch.setattr(backend, name, lambda x, wait=wait: waits.append(None) or wait(x))
+    for _ in range(199):
+        step()
+    assert len(waits) < 20
+    assert_array_equal(total.numpy(), 200 * TABLE[1])

@@ -62,3 +62,7 @@ def test_span_density_and_coverage(data, shape):
     assert view.is_dense == bool((np.diff(visited) == 1).all())
     size = int(np.prod(shape))
     assert view.covers(size) == (sorted(visited) == list(range(size)))
+
+
+def test_overlapping_windows_are_not_dense():
+    assert not dense((3, 2))._replace(strides=(1, 1)).is_dense

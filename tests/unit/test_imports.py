@@ -1,0 +1,20 @@
+"""What a first result has to load, which in Pyodide is most of the time that it takes."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+import sys, numpy
+before = set(sys.modules)
+import pyweb_tensor as pw
+pw.set_default_device("cpu")
+a = pw.tensor(numpy.ones((2, 2), "float32"))
+(a @ a).numpy()
+print(*set(sys.modules) - before)
+"""
+
+
+def test_a_first_product_loads_no_more_of_numpy_and_no_training_code():
+    done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True)
+    unwanted = ("numpy.", "pyweb_tensor.autograd", "pyweb_tensor.nn", "pyweb_tensor.replay")
+    assert [name for name in done.stdout.decode().split() if name.startswith(unwanted)] == []
