@@ -40,6 +40,7 @@ def test_draws_what_numpy_does_and_follows_the_keys(page):
     assert_view(page, -0.6, 0.1875, 1.5)
 
 
+@pytest.mark.slow
 def test_a_click_zooms_in_there(page):
     page.get_by_label("Place").select_option(label="A small copy")
     page.locator("#plane").click(position={"x": 1, "y": 1})

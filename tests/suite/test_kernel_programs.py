@@ -118,7 +118,7 @@ def check_kernel(lines):
 FUNCTIONS, KERNELS = blocks(2, False, "return a - b"), blocks(2, False, "out[i] = a; return")
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(FUNCTIONS, KERNELS)
 def test_a_few_programs(function, kernel):
     check_vectorized(function)

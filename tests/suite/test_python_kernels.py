@@ -68,7 +68,16 @@ def test_a_tensor_passed_twice_is_one_array():
 
 
 @pytest.mark.parametrize(
-    "dtype", ["bool", "int8", "uint16", "int64", "float16", "bfloat16", "float64", "complex64"]
+    "dtype",
+    [
+        "bool",
+        "float16",
+        "float64",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("int8", "uint16", "int64", "bfloat16", "complex64")
+        ),
+    ],
 )
 def test_every_layout_is_stored_and_shared(dtype):
     @pw.kernel(workgroup=8)

@@ -76,6 +76,7 @@ def test_control_flow():
     agrees(f, INTEGERS)
 
 
+@pytest.mark.slow
 def test_a_name_takes_the_type_that_python_gives_it():
     def f(n):
         x = 0
@@ -121,6 +122,7 @@ def test_any_name_works():
     agrees(größe, INTEGERS, INTEGERS)
 
 
+@pytest.mark.slow
 def test_math():
     def f(x):
         return (
@@ -134,7 +136,16 @@ def test_math():
 
 
 @pytest.mark.parametrize(
-    "dtype", ["int8", "uint8", "int16", "uint32", "int64", "uint64", "float16", "float64"]
+    "dtype",
+    [
+        "uint8",
+        "int64",
+        "float64",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("int8", "int16", "uint32", "uint64", "float16")
+        ),
+    ],
 )
 def test_dtypes_follow_numpy(dtype):
     def f(x):
