@@ -10,7 +10,6 @@ import numpy as np
 
 from pyweb_tensor.core.dtypes import bfloat16
 from pyweb_tensor.core.namespace import namespace
-from pyweb_tensor.handle.fallback import on_host
 from pyweb_tensor.handle.training import Training
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -45,6 +44,8 @@ class Interop(Training):
         is_plain = all(kind is np.ndarray or issubclass(kind, Interop) for kind in types)
         if is_plain and (ours := _counterpart(function, args, options)):
             return ours(*args, **options)
+        from pyweb_tensor.handle.fallback import on_host  # Late, to keep the import quick.
+
         return on_host(f"{function.__module__}.{function.__name__}", function, *args, **options)
 
     def __dlpack__(

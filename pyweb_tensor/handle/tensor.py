@@ -15,7 +15,6 @@ from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.reading import read_stored
 from pyweb_tensor.graph import reductions, views
 from pyweb_tensor.graph.creation import stored
-from pyweb_tensor.handle import ufuncs
 from pyweb_tensor.handle.base import (
     layout_of,
     node,
@@ -76,6 +75,8 @@ class Tensor(Interop):
         return type(self), (self.numpy(), self.dtype), state
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from pyweb_tensor.handle import ufuncs  # Late, to keep the import quick.
+
         return ufuncs.dispatch(ufunc, method, inputs, options)
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:

@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
+
+from pyweb_tensor.codegen.portable import library
 
 PROGRAM = """
 import sys, numpy
@@ -18,3 +21,8 @@ def test_a_first_product_loads_no_more_of_numpy_and_no_training_code():
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True)
     unwanted = ("numpy.", "pyweb_tensor.autograd", "pyweb_tensor.nn", "pyweb_tensor.replay")
     assert [name for name in done.stdout.decode().split() if name.startswith(unwanted)] == []
+
+
+def test_the_shader_library_lists_every_file():
+    folder = Path(library.__file__).with_name("lib")
+    assert library.FILES.split() == sorted(path.stem for path in folder.iterdir())

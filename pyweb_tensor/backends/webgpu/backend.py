@@ -35,7 +35,6 @@ from pyweb_tensor.backends.webgpu.pipelines import (
 )
 from pyweb_tensor.codegen.wgsl import schedule
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
-from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.compiler.ir import Call, Kernel
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
@@ -50,6 +49,7 @@ from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES, MIB, WINDOW_ALIGNMENT, siz
 
 if TYPE_CHECKING:
     from pyweb_tensor.backends.webgpu.tuning import Tuner
+    from pyweb_tensor.codegen.wgsl.recipe import Recipe
 
 MAX_IN_FLIGHT = 1024  # Submits that may go by before one is confirmed.
 MAX_UPLOADED_BYTES = 32 * MIB  # The same for uploads, whose staging is free again by then.
@@ -77,7 +77,7 @@ class WebGpuBackend(Backend):
             window - window % WINDOW_ALIGNMENT,
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
-            lambda call: Recipe(call, self.features).requests,
+            lambda call: self._recipe(call).requests,
             ("attention",),
         )
         self.pool = Pool(
@@ -243,11 +243,16 @@ class WebGpuBackend(Backend):
         self.driver.take_error()
         return False
 
+    def _recipe(self, call: Call) -> "Recipe":
+        from pyweb_tensor.codegen.wgsl.recipe import Recipe  # Late, for a quick first result.
+
+        return Recipe(call, self.features)
+
     def _launches(self, plan: Plan) -> list[list[Launch]]:
         """The dispatches of each kernel."""
         limit = self.target.max_window_bytes
         return [
-            Recipe(kernel, self.features).launches
+            self._recipe(kernel).launches
             if isinstance(kernel, Call)
             else [describe(kernel, plan.capacities, limit, self.features, self._choice(kernel))]
             for kernel in plan.kernels

@@ -7,14 +7,21 @@ from importlib import import_module
 from pyweb_tensor.codegen.portable.library import link
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.attending import Lookup, Sweep
-from pyweb_tensor.codegen.wgsl.map import write_map, write_transpose
-from pyweb_tensor.codegen.wgsl.matmul import write_matmul
-from pyweb_tensor.codegen.wgsl.reduce import write_reduce
 from pyweb_tensor.codegen.wgsl.scalar import Emitter
 from pyweb_tensor.codegen.wgsl.schedule import Map, Reduce, Transpose
 from pyweb_tensor.codegen.wgsl.signature import Signature, param_names
-from pyweb_tensor.codegen.wgsl.stencil import write_stencil
-from pyweb_tensor.codegen.wgsl.tiling import Stencil
+from pyweb_tensor.codegen.wgsl.tiling import Stencil, Tiles
+
+# Each is imported when it is first needed.
+_WRITERS = {
+    Map: ("map", "write_map"),
+    Transpose: ("map", "write_transpose"),
+    Reduce: ("reduce", "write_reduce"),
+    Sweep: ("attention", "write_attention"),
+    Lookup: ("attention", "write_attention"),
+    Stencil: ("stencil", "write_stencil"),
+    Tiles: ("matmul", "write_matmul"),
+}
 
 _SHADER = """
 $enable
@@ -58,16 +65,6 @@ def assemble(features: Iterable[str], params: Iterable[str], bindings: str, main
 
 def _write_main(emitter: Emitter) -> str:
     schedule = emitter.signature.schedule
-    if isinstance(schedule, Map):
-        return write_map(emitter, schedule)
-    if isinstance(schedule, Transpose):
-        return write_transpose(emitter, schedule)
-    if isinstance(schedule, Reduce):
-        return write_reduce(emitter, schedule)
-    if isinstance(schedule, Sweep | Lookup):
-        from pyweb_tensor.codegen.wgsl.attention import write_attention
-
-        return write_attention(emitter, schedule)
-    if isinstance(schedule, Stencil):
-        return write_stencil(emitter, schedule)
-    return write_matmul(emitter, schedule)
+    module, writer = _WRITERS[type(schedule)]
+    main: str = getattr(import_module(f"{__package__}.{module}"), writer)(emitter, schedule)
+    return main
