@@ -16,6 +16,7 @@ nav:
   - ONNX: onnx.md
   - BLAS: blas.md
   - API reference: api.md
+  - Tuning: tuning.md
   - Browser support: browser-support.md
   - WebGL2: webgl.md
   - Limits: limits.md

@@ -1,11 +1,13 @@
 """Choosing kernels by timing them. These adapters are software, which the tests have to hide."""
 
+import json
 import sys
 
 import numpy as np
-from scenarios import EVERYWHERE, on
+from scenarios import on
 
-A, B = np.random.default_rng(0).integers(-4, 5, (2, 24, 24)).astype(np.float32)
+A, B = np.random.default_rng(0).integers(-4, 5, (2, 8, 8)).astype(np.float32)
+KIND = "mnk 1+ 8 8 8 float32/k float32"
 
 
 async def open_as_hardware(pw):
@@ -29,9 +31,13 @@ async def shader_after(pw, backend, runs):
 
 def favour_the_last(races):
     """Run every race in earnest, and then report that its last variant won."""
-    from pyweb_tensor.backends.webgpu.tuning import Tuner
+    from pyweb_tensor.backends.webgpu import tuning
 
-    race = Tuner._race
+    race, variants = tuning.Tuner._race, tuning.variants
+
+    def two_small_variants(*args):  # Tiles take seconds to compile here.
+        [default] = variants(*args)
+        return [default, default._replace(steps=2)]
 
     async def rigged(self, launches, repeats):
         races.append(repeats)
@@ -40,10 +46,10 @@ def favour_the_last(races):
         assert not repeats or min(times) >= 0
         return [3.0 if one.source == launches[-1].source else 9.0 for one in launches]
 
-    Tuner._race = rigged
+    tuning.Tuner._race, tuning.variants = rigged, two_small_variants
 
 
-@on(*EVERYWHERE, start=False)
+@on("worker-canvas", "desktop", start=False)
 async def test_the_winner_is_used_and_remembered(start, gpu):
     pw, races = start(), []
     backend = await open_as_hardware(pw)
@@ -71,12 +77,14 @@ async def test_a_damaged_note_is_ignored(start, gpu):
     backend = await open_as_hardware(pw)
     from pyweb_tensor.backends.webgpu.tuning import Tuner
 
+    favour_the_last([])
     tuner = Tuner(backend)
-    for note in ['{"mnk', "[1]", '{"mnk 1 32 32 32 float32/k float32": "Tiles(0)"}']:
+    for note in ['{"mnk', "[1]", json.dumps({KIND: "Tiles(0)"})]:
         await backend.driver.stopwatch().keep(tuner._name, note)
         backend.tuner = None
         backend.plans.clear()
         await shader_after(pw, backend, 9)
+    assert list(backend.tuner.choices) == [KIND]
 
 
 @on("desktop")

@@ -32,8 +32,10 @@ def test_vectors_batches_and_broadcasting(shapes):
         (1, 700, 260),
         (260, 700, 1),
         (1, 3000, 400),
+        (1, 600, 1028),
+        (2050, 516, 1),
         (3, 80_000, 2),
-        (20, 5000, 24),
+        (20, 9000, 24),
     ],
 )
 def test_sizes(rows, length, columns):
@@ -145,6 +147,16 @@ def test_conv2d_on_tiles_with_a_bias_and_an_activation(side, window):
     same = ((window - 1) // 2, window // 2)
     expected = np.maximum(conv2d(x, weight, padding=(same, same)) + bias[:, None, None], 0)
     assert_same(pw.conv2d(x, weight, bias, padding="same").relu(), expected)
+
+
+@pytest.mark.parametrize(
+    "sides, window, stride", [((7, 12), (3, 3), 1), ((9, 11), (5, 3), 2), ((1, 13), (1, 4), 1)]
+)
+def test_conv2d_with_few_filters(sides, window, stride):
+    x, weight = small_ints((2, 4, *sides)), small_ints((6, 2, *window), 1)
+    x[1, 2, 0, 5] = np.nan
+    expected = conv2d(x, weight, (stride, stride), (window[0] // 2, 1), groups=2)
+    assert_same(pw.conv2d(x, weight, None, stride, (window[0] // 2, 1), groups=2), expected)
 
 
 def test_conv2d_of_an_unbatched_channels_last_image():

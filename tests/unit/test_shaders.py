@@ -7,9 +7,10 @@ from support.compare import sample
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.webgpu.driver import DEFAULT_LIMITS
+from pyweb_tensor.backends.webgpu.tuning import _shortened
 from pyweb_tensor.codegen.wgsl import schedule
 from pyweb_tensor.codegen.wgsl.launch import describe
-from pyweb_tensor.codegen.wgsl.variants import ALL_TILES
+from pyweb_tensor.codegen.wgsl.variants import ALL_TILES, variants
 from pyweb_tensor.compiler.program import Target
 from pyweb_tensor.core.sizes import MIB, size_class
 from pyweb_tensor.engine.plans import Program
@@ -87,3 +88,19 @@ def test_a_shader_has_only_the_library_functions_that_it_reaches():
 def test_size_classes_waste_little():
     for nbytes in [1, 255, 257, 4097, 10**6, 2**24, 2**24 + 1]:
         assert nbytes <= size_class(nbytes, 2**31) <= max(nbytes * 1.125, nbytes + 255)
+
+
+@pytest.mark.parametrize(
+    "sizes", [(4096, 4097, 4096), (128, 384, 1536), (32, 65536, 32), (17, 5, 17)]
+)
+def test_the_variants_of_a_product_bind_the_same_memory(sizes):
+    tensor = stored(*sizes[:2]) @ stored(*sizes[1:])
+    plan = Program(*trace([node_of(tensor)]), TARGET).plan()
+    [kernel] = [kernel for kernel in plan.kernels if kernel.is_product]
+    schedules = variants(kernel, subgroups=False)
+    assert len(set(schedules)) == 5
+    assert set(schedules) <= set(ALL_TILES)
+    found = [describe(kernel, plan.capacities, WINDOW, frozenset(), one) for one in schedules]
+    assert len({(launch.windows, launch.writable) for launch in found}) == 1
+    sample = describe(_shortened(kernel), plan.capacities, WINDOW, frozenset(), schedules[-1])
+    assert sample.source == found[-1].source

@@ -1,14 +1,15 @@
-"""The shader for a convolution with few filters or channels, such as a depthwise one.
+"""The shader for a convolution with few filters, such as a depthwise one.
 
-Each thread computes a patch of results for a few filters, with the window written out. Windows in
+Each thread computes a patch of results, with the window written out. Windows in
 a patch overlap, so most elements are loaded once and used many times.
 """
 
+from collections.abc import Iterable
 from itertools import product
 
 from pyweb_tensor.codegen.portable.storage import narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block, fill
-from pyweb_tensor.codegen.wgsl.scalar import Coordinates, Emitter, Point
+from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point
 from pyweb_tensor.codegen.wgsl.tiling import LANES, Stencil
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 
@@ -26,9 +27,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
 # The last patch along a side moves back to stay inside, and so repeats some results.
 _PLACE = """\
-let count$name = ($size + ${patch}u - 1u) / ${patch}u;
-let at$name = min(rest % count$name * ${patch}u, $size - ${patch}u);
-rest /= count$name;"""
+let count$dim = (p.n$dim + ${patch}u - 1u) / ${patch}u;
+let at$dim = min(rest % count$dim * ${patch}u, p.n$dim - ${patch}u);
+rest /= count$dim;"""
 
 
 def write_stencil(emitter: Emitter, stencil: Stencil) -> str:
@@ -37,50 +38,38 @@ def write_stencil(emitter: Emitter, stencil: Stencil) -> str:
     _, dtype, (weight, image), _ = signature.code[dot]
     rank, columns, reduced = len(stencil.window), signature.dims(COLUMN), signature.dims(REDUCED)
     sides, taps, channels = columns[-rank:], reduced[-rank:], reduced[:-rank]
-    others = [*signature.dims(BATCH), *columns[:-rank]]
-    patches = dict(zip(sides, stencil.patch, strict=True))
-    place = [fill(_PLACE, name=d, size=f"p.n{d}", patch=patches[d]) for d in reversed(sides)]
-    place.append(fill(_PLACE, name="_m", size="p.size_m", patch=stencil.filters))
-    place += [fill(_PLACE, name=dim, size=f"p.n{dim}", patch=1) for dim in others]
-
+    patches = dict(reversed([*zip(sides, stencil.patch, strict=True)]))
+    patches |= dict.fromkeys([*signature.dims(ROW), *signature.dims(BATCH), *columns[:-rank]], 1)
+    corner = {dim: f"at{dim}" for dim in patches}
+    sums = {spot: f"sum{at}" for at, spot in enumerate(product(*map(range, stencil.patch)))}
     body = Block()
-    corner = {dim: f"at{dim}" for dim in others + sides}
-    filters = [
-        emitter.locate(body, signature.dims(ROW), f"(at_m + {m}u)") for m in range(stencil.filters)
-    ]
-    spots = list(product(*map(range, stencil.patch)))
-    sums = {key: f"sum{at}" for at, key in enumerate(product(range(stencil.filters), spots))}
     body.lines += [f"var {total} = {register_type(dtype)}();" for total in sums.values()]
 
     loop = Block(body)
     start = corner | emitter.locate(loop, channels, "channel")
 
-    def load(operand: int, where: Coordinates, tap: tuple[int, ...]) -> str:
-        where = start | where | {dim: f"{at}u" for dim, at in zip(taps, tap, strict=True)}
+    def load(operand: int, tap: Iterable[int]) -> str:
+        where = start | {dim: f"{at}u" for dim, at in zip(taps, tap, strict=True)}
         return emitter.evaluate(loop, Point([where]), [operand], {})[operand][0]
 
     for tap in product(*map(range, stencil.window)):
-        # Each load is named by the first result and a further tap, so that equal ones look equal.
-        pixels = {
-            spot: load(image, {}, tuple(map(_reach, tap, spot, stencil.steps))) for spot in spots
-        }
-        weights = [load(weight, where, tap) for where in filters]
-        loop.lines += [f"{sums[m, spot]} += {weights[m]} * {pixels[spot]};" for m, spot in sums]
+        for spot, total in sums.items():
+            # Taken as a further tap of the first result, so that equal loads are written alike.
+            further = [t + s * step for t, s, step in zip(tap, spot, stencil.steps, strict=True)]
+            term = f"{load(weight, tap)} * {load(image, further)}"
+            loop.lines.append(f"{total} += {term};")
     count = " * ".join(f"p.n{dim}" for dim in channels) or "1u"
     body.nest(f"for (var channel = 0u; channel < {count}; channel++)", loop)
 
     is_run = stencil.patch[-1] == LANES and emitter.has_runs(sides)
-    for m, row in product(range(stencil.filters), product(*map(range, stencil.patch[:-1]))):
+    for row in product(*map(range, stencil.patch[:-1])):
         line = [(*row, column) for column in range(stencil.patch[-1])]
         lanes = [
-            corner | filters[m] | {d: f"(at{d} + {at}u)" for d, at in zip(sides, spot, strict=True)}
+            corner | {dim: f"(at{dim} + {at}u)" for dim, at in zip(sides, spot, strict=True)}
             for spot in line
         ]
-        totals = [body.let(narrowed(sums[m, spot], dtype)) for spot in line]
+        totals = [body.let(narrowed(sums[spot], dtype)) for spot in line]
         point = Point(lanes, run=sides[-1] if is_run else None)
         emitter.store(body, point, list(signature.stores), {dot: totals})
-    return fill(_MAIN, threads=stencil.threads, place="\n".join(place), body=body)
-
-
-def _reach(tap: int, result: int, step: int) -> int:
-    return tap + result * step
+    place = "\n".join(fill(_PLACE, dim=dim, patch=patch) for dim, patch in patches.items())
+    return fill(_MAIN, threads=stencil.threads, place=place, body=body)

@@ -43,19 +43,17 @@ class Tiles(NamedTuple):
 
 
 class Stencil(NamedTuple):
-    """Each thread computes a patch of a convolution's results, for a few filters."""
+    """Each thread computes a patch of a convolution's results."""
 
     window: tuple[int, ...]  # The last one or two reduced dimensions.
     steps: tuple[int, ...]  # The taps that it moves by along each of the last column dimensions.
     patch: tuple[int, ...]
-    filters: int = 1
     threads: int = 128
 
     def workgroups(self, kernel: Kernel) -> int:
         sides = kernel.shape[: kernel.roles.index(REDUCED)][-len(self.patch) :]
-        images = kernel.size(BATCH + COLUMN) // prod(sides)
-        patches = prod(map(ceil_div, sides, self.patch)) * ceil_div(kernel.size(ROW), self.filters)
-        return ceil_div(images * patches, self.threads)
+        images = kernel.size(BATCH + ROW + COLUMN) // prod(sides)
+        return ceil_div(images * prod(map(ceil_div, sides, self.patch)), self.threads)
 
 
 class Pace(NamedTuple):
@@ -117,7 +115,7 @@ def quickest(sizes: Sizes) -> tuple[float, Tiles]:
     return min((estimate(tiles, pace, sizes), tiles) for tiles, pace in PACES.items())
 
 
-def sliding(kernel: Kernel) -> Stencil | None:
+def _sliding(kernel: Kernel) -> Stencil | None:
     """How the second operand's window slides, if it does, as a stencil of single results."""
     [dot] = reductions(kernel.code)
     image = [kernel.code[at] for at in needed(kernel.code, kernel.code[dot].args[1:])]
@@ -138,9 +136,12 @@ def sliding(kernel: Kernel) -> Stencil | None:
 
 
 def default_stencil(kernel: Kernel) -> Stencil | None:
-    stencil = sliding(kernel)
-    if stencil is None or kernel.size(ROW) >= 8:
+    """The schedule for a convolution with too few filters for tiles."""
+    stencil = _sliding(kernel) if kernel.size(ROW) < 8 else None
+    if stencil is None:
         return None
+    if kernel.size(REDUCED) > 2 * MAX_TAPS and kernel.size(BATCH + ROW + COLUMN) < 2**18:
+        return None  # A few threads would each have a long way to go.
     sides = kernel.shape[: kernel.roles.index(REDUCED)][-len(stencil.window) :]
     # With a stride, a wide patch has little overlap and spreads neighbouring threads' loads apart.
     patch = (2, LANES) if stencil.steps[-1] == 1 else (4, 1)
