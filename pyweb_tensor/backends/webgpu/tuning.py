@@ -33,7 +33,7 @@ MAX_SCRATCH_BYTES = 128 * MIB
 ENOUGH_MS = 2.0  # Browsers round timestamps to 0.1 ms.
 MAX_REPEATS = 256
 NEGLIGIBLE_MS = 0.015  # Launching such a kernel takes longer than running it.
-CLEAR_WIN = 0.93
+CLEAR_WIN = 0.96
 
 logger = logging.getLogger("pyweb_tensor")
 

@@ -66,7 +66,7 @@ class Pace(NamedTuple):
 
 PACES = {
     Tiles(128, 128, 16, 8, 8): Pace(122, 104),
-    Tiles(64, 64, 16, 8, 8): Pace(60, 27.5),
+    Tiles(64, 64, 16, 8, 8): Pace(100, 26.3, 1),
     Tiles(64, 64, 32, 8, 8, slices=2): Pace(48, 26.5),
     Tiles(64, 64, 32, 8, 4, slices=2): Pace(34, 31, 1),
     Tiles(128, 32, 16, 8, 4): Pace(55, 32),
