@@ -181,7 +181,7 @@ class Devices:
             reasons.append(_slow_adapter(kind, backend.name))
         place = "" if backend.is_gpu else " on the CPU"
         reasons.append(f"computing with {KINDS[backend.kind]}{place} instead")
-        return backend, "; ".join(reasons) if backend.kind != "webgpu" else ""
+        return backend, "; ".join(dict.fromkeys(reasons)) if backend.kind != "webgpu" else ""
 
     def _open_webgl(self, allow_software: bool) -> Backend:
         from pyweb_tensor.backends.webgl.opening import open_context

@@ -23,7 +23,7 @@ def run_all(page, height=3200):
     return page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
 
 
-@pytest.mark.parametrize("kind", ["webgpu", "wasm"])
+@pytest.mark.parametrize("kind", ["webgpu", pytest.param("wasm", marks=pytest.mark.slow)])
 def test_the_notebook_runs_and_its_widget_reads_in_a_callback(visit, kind):
     prefix = "" if kind == "webgpu" else NO_WEBGPU
     with visit("lite/notebooks/index.html?path=getting-started.ipynb", in_worker=prefix) as page:
