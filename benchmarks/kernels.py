@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.work import Floats, Shape, Work
 
 KERNELS = ("mandelbrot", "nbody", "tiled-matmul")
-LAUNCH = "kernel-launch"
+LAUNCH, LAUNCHES = "kernel-launch", 100  # The row makes so many.
 STEPS, SOFTENING, TILE, THREADS = 256, 0.01, 16, 64
 
 _WGSL = {
@@ -127,7 +127,9 @@ def _in_wgsl(name: str, groups: Shape, pw: Any, out: Any, *inputs: Any) -> Any:
 
 
 def _launch(pw: Any, out: Any, x: Any, y: Any) -> Any:
-    python_kernels(pw)[LAUNCH](out, x, y, 2.0, grid=THREADS)
+    saxpy = python_kernels(pw)[LAUNCH]
+    for _ in range(LAUNCHES):
+        saxpy(out, x, y, 2.0, grid=THREADS)
     return out
 
 

@@ -159,8 +159,12 @@ def _python_kernels(run: Run) -> Iterator[Verdict]:
             yield Verdict(target, ratio <= PYTHON_OVER_WGSL, f"{ratio:.2f}x")
     target = f"a cached launch of a Python kernel under {LAUNCH_US} µs"
     if launch := run.fastest(OURS, kernels.LAUNCH):
-        microseconds = milliseconds(launch) * 1000
-        yield Verdict(target, microseconds < LAUNCH_US, f"{microseconds:.1f} µs")
+        microseconds = milliseconds(launch) * 1000 / kernels.LAUNCHES
+        yield Verdict(
+            target,
+            microseconds < LAUNCH_US,
+            f"{microseconds:.1f} µs, with the JavaScript and the submit",
+        )
     else:
         yield Verdict(target)
 
