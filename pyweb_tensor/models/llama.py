@@ -45,7 +45,7 @@ class Block(nn.Module):
         k = _rotated(self.k_norm(k), turns).astype(v.dtype, copy=False)
         is_key = pw.arange(2).reshape(2, 1, 1, 1) == 0  # So that one kernel writes both.
         entries = pw.where(is_key, k[:, None], v.reshape(k.shape)[:, None])
-        cache[start : start + len(x)] = entries.reshape(len(x), *cache.shape[1:])
+        cache.reshape(-1, *entries.shape[1:])[start : start + len(x)] = entries
         q = _rotated(self.q_norm(q), turns).astype(v.dtype, copy=False)
         x = x + self.mix(attend(q.reshape(len(x), self.heads, -1), cache, mask))
         normed = self.mlp_norm(x).astype(v.dtype, copy=False)
