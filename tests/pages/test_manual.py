@@ -73,7 +73,9 @@ def test_the_reference_lists_the_public_names_and_no_others(site_folder):
     reference = (site_folder / "manual/api.html").read_text(encoding="utf-8")
     listed = set(re.findall(r'<h3 id="pyweb_tensor[\w.]*\.(\w+)"', reference))
     listed |= set(re.findall(r"<code>pw\.(\w+)</code>", reference))
-    assert listed - {"fft", "linalg", "nn", "onnx", "optim", "random"} == set(pw.__all__)
+    assert listed - {"fft", "linalg", "nn", "onnx", "optim", "pipelines", "random"} == set(
+        pw.__all__
+    )
 
 
 def test_search_works_offline(visit):
