@@ -1,0 +1,38 @@
+"""Every elementwise record, found by itself: the device's form against its NumPy reference."""
+
+import pkgutil
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import pyweb_tensor as pw
+from pyweb_tensor import ops
+from pyweb_tensor.graph.elementwise import apply
+from pyweb_tensor.handle.base import node_of
+from pyweb_tensor.handle.tensor import wrap
+from pyweb_tensor.ops.elementwise import GUARD, WHERE, Elementwise
+
+PRIMITIVES = {
+    found.name: found
+    for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}.")
+    if module.name != "pyweb_tensor.ops.random"  # Its operands are keys and counters.
+    for found in vars(import_module(module.name)).values()
+    if type(found) is Elementwise and found not in (WHERE, GUARD)  # These mix dtypes.
+}
+OPERANDS = [[1, 2, 7, 12, 30], [3, 2, 1, 4, 2], [5, 1, 2, 3, 9]]
+
+
+def test_the_records_are_found():
+    assert {"add", "exp", "gcd"} <= PRIMITIVES.keys()
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_a_form_computes_what_its_reference_does(name):
+    op = PRIMITIVES[name]
+    dtype = next(d for d in (pw.float32, pw.uint32, *op.results) if d in op.results)
+    arrays = [np.array(values, dtype.dtype) for values in OPERANDS[: op.arity]]
+    if dtype.kind == "f":
+        arrays[0] /= 32
+    result = apply(op, [node_of(pw.tensor(array)) for array in arrays], (5,), op.results[dtype])
+    np.testing.assert_allclose(wrap(result).numpy(), op.reference(*arrays), 1e-5)
