@@ -23,6 +23,7 @@ nav:
   - Command line: command-line.md
   - Benchmarks: benchmarks.md
   - Architecture: architecture.md
+  - Contributing: contributing.md
   - The site: site.md
 
 theme:
