@@ -85,13 +85,13 @@ def data(n: int) -> float:
 
 
 CASES: dict[str, tuple[Callable[[int], float], int]] = {
-    "graph length, eager": (eager_graph, 1000),
-    "graph length, under jit": (jitted_graph, 60),
-    "graph length, with a gradient": (gradient_graph, 100),
-    "graph length, with indexing": (indexed_graph, 40),
-    "tensor count, evaluated at once": (separate_tensors, 60),
-    "tensor count, stacked": (stacked_tensors, 60),
-    "tensor count, optimized": (optimized_tensors, 12),
+    "graph length, eager": (eager_graph, 500),
+    "graph length, under jit": (jitted_graph, 40),
+    "graph length, with a gradient": (gradient_graph, 40),
+    "graph length, with indexing": (indexed_graph, 10),
+    "tensor count, evaluated at once": (separate_tensors, 30),
+    "tensor count, stacked": (stacked_tensors, 30),
+    "tensor count, optimized": (optimized_tensors, 6),
     "data size": (data, 1024),
 }
 

@@ -12,6 +12,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 def as_ints(name: str, value: Any) -> tuple[int, ...]:
     """An int, or a sequence of them, as a tuple."""
+    if type(value) is int:
+        return (value,)
     try:
         if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0) > 0:
             return tuple(map(index, value))
@@ -65,7 +67,11 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
 
 def resolve_reshape(old: Shape, wanted: Any) -> Shape:
     """The shape that `reshape` was asked for, with its -1 worked out."""
-    sizes = as_ints("reshape", wanted)
+    return _resolved(old, as_ints("reshape", wanted))
+
+
+@lru_cache(maxsize=256)
+def _resolved(old: Shape, sizes: Shape) -> Shape:
     shape = sizes
     known = prod(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known > 0:

@@ -49,7 +49,8 @@ class View(NamedTuple):
 
     def reshape(self, shape: Shape) -> "View | None":
         """The same elements under another shape, or `None` if that takes a copy."""
-        return dense(shape) if prod(shape) == 0 else compose(dense(shape), self)
+        strides = _reshaped(self.shape, self.strides, shape)
+        return None if strides is None else View(shape, strides, self.offset if prod(shape) else 0)
 
 
 class Detached(View):
@@ -84,6 +85,12 @@ def _covers(shape: Shape, strides: tuple[int, ...], size: int) -> bool:
             return False
         expected *= extent
     return expected == size
+
+
+@lru_cache(maxsize=256)
+def _reshaped(old: Shape, strides: tuple[int, ...], new: Shape) -> tuple[int, ...] | None:
+    view = dense(new) if 0 in new else compose(dense(new), View(old, strides))
+    return view and view.strides
 
 
 def compose(outer: View, inner: View) -> View | None:

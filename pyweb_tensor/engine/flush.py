@@ -90,7 +90,9 @@ def _attempt(
     roots: Sequence[Node], spare: list[Buffer] | None
 ) -> Steps[list[Buffer] | None] | None:
     """Run the graph, or return what to wait for first. `spare` is what the last wait reserved."""
-    pending = [*{root: None for root in roots if not _is_resident(root)}]
+    pending = [root for root in roots if not _is_resident(root)]
+    if len(pending) > 1:
+        pending = [*dict.fromkeys(pending)]
     if not pending:
         return None
     if _postponed and pending != [_postponed[0]] and (devices.default or not pending[0].device):
@@ -101,9 +103,9 @@ def _attempt(
         return _open_device()
     plan = compiled_for(backend, nodes, key)
 
-    values = plan.constants.copy()
-    for record, at in plan.arguments:
-        values[record] = nodes[at].value
+    values = plan.constants
+    if plan.arguments:
+        values = values | {record: nodes[at].value for record, at in plan.arguments}
     started = launch(
         backend, plan, plan.executable, [nodes[at] for at in plan.inputs], values, spare
     )
@@ -134,22 +136,16 @@ def launch(
 
     Gives the buffers by slot, the submit's number, and the guards of the inputs.
     """
-    buffers: list[Any] = []
-    missing = []  # The slots of inputs that have to be uploaded.
-    groups = []
-    for node in inputs:
-        storage = node.value
-        buffer = storage.buffer
-        if node.device is not backend or buffer is None or backend.failures:
-            buffer = _input_buffer(backend, node)
-            if buffer is None:
-                missing.append(len(buffers))
-        if storage.guards and not (groups and groups[-1] is storage.guards):
-            groups.append(storage.guards)
-        buffers.append(buffer)
+    is_sound = not backend.failures
+    buffers: list[Any] = [
+        (is_sound and node.device is backend and node.value.buffer) or _input_buffer(backend, node)
+        for node in inputs
+    ]
+    groups = [node.value.guards for node in inputs if node.value.guards]
     guards = merge_guards(groups) if groups else ()
     capacities = plan.capacities
-    if missing:
+    missing = [] if all(buffers) else [slot for slot, found in enumerate(buffers) if not found]
+    if missing:  # These inputs have to be uploaded.
         capacities = (*[plan.input_capacities[slot] for slot in missing], *capacities)
     if spare and not _fits(spare, backend, capacities):
         spare.clear()  # Another task has changed the graph since they were reserved.
@@ -157,12 +153,14 @@ def launch(
     if spare is None and (len(guards) > MAX_UNREAD_GUARDS or not backend.is_ready(capacities)):
         return _prepare(backend, capacities, guards)
 
-    fresh = spare or [backend.pool.acquire(capacity) for capacity in capacities]
+    buffers += spare or [backend.pool.acquire(capacity) for capacity in capacities]
     uploads: list[tuple[Buffer, Array]] = []
-    for slot in missing:
-        buffers[slot] = fresh[len(uploads)]
-        uploads.append((buffers[slot], inputs[slot].value.host))
-    buffers += fresh[len(missing) :]
+    if missing:
+        fresh = slice(len(inputs), len(inputs) + len(missing))
+        for slot, buffer in zip(missing, buffers[fresh], strict=True):
+            buffers[slot] = buffer
+            uploads.append((buffer, inputs[slot].value.host))
+        del buffers[fresh]
     for slot in plan.overwritten:
         inputs[slot].value.buffer = None  # Should the run be interrupted, its contents are unknown.
 

@@ -1,6 +1,7 @@
 """Making a plan for a traced graph, and caching it by the graph's structure."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.compiler.ir import NO_SHIFT
@@ -22,7 +23,8 @@ LARGE_EMULATED_SIZE = 2**18
 MOVES = (VIEW, UPDATE, COPY)
 
 
-class Compiled(NamedTuple):
+@dataclass(slots=True)  # Its fields are read at every flush, and a named tuple's are slower.
+class Compiled:
     """A plan as a flush needs it, with each node given by its position in the trace."""
 
     plan: Plan

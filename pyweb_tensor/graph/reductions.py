@@ -10,6 +10,7 @@ from pyweb_tensor.core.dtypes import (
     DType,
     bool_,
     defaults,
+    float32,
     floating,
     int32,
     uint32,
@@ -49,7 +50,8 @@ def fold(op: Reduction, srcs: Sequence[Node], arg: Fold, shape: Shape, dtype: DT
     if not arg.inner:
         seen = [cast(view_of(x, view), dtype) for x, view in zip(srcs, arg.views, strict=True)]
         return copy(reshape(binary(ops.MULTIPLY, *seen) if op is DOT else seen[-1], shape))
-    return Node(op, tuple(srcs), shape, dtype, device, max(first.depth, last.depth) + 1, arg)
+    depth = first.depth if first.depth > last.depth else last.depth
+    return Node(op, tuple(srcs), shape, dtype, device, depth + 1, arg)
 
 
 def make_fold(outer: Shape, inner: Shape, *views: tuple[Sequence[int], int]) -> Fold:
@@ -74,7 +76,9 @@ def fold_axes(op: Reduction, x: Node, axes: Shape, keepdims: bool = True) -> Nod
 
 
 def _reduce(name: str, op: Reduction, x: Node, axis: Any, keepdims: bool) -> Node:
-    arg, shape = _over_axes(x.shape, as_axes(name, axis, x.shape), bool(keepdims))
+    is_plain = type(axis) is int and 0 <= axis < len(x.shape)
+    axes = (axis,) if is_plain else as_axes(name, axis, x.shape)
+    arg, shape = _over_axes(x.shape, axes, bool(keepdims))
     return backlog.note_summary(fold(op, (x,), arg, shape, x.dtype), x)
 
 
@@ -84,6 +88,8 @@ def _check_not_empty(name: str, x: Node, axis: Any) -> None:
 
 
 def _accumulate(op: Reduction, x: Node, axis: Any, keepdims: bool, dtype: DType | None) -> Node:
+    if dtype is None and x.dtype is float32:
+        return _reduce(op.name, op, x, axis, keepdims)
     dtype = dtype or accumulator(x.dtype)
     return cast(_reduce(op.name, op, cast(cast(x, dtype), working(dtype)), axis, keepdims), dtype)
 

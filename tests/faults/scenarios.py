@@ -104,7 +104,7 @@ def start_burst(pw, total):
     """Adds 1 to `total` in each of 40 flushes, after which further ones are held back."""
     from pyweb_tensor.backends.webgpu import bursts
 
-    bursts.MAX_GAP_SECONDS = math.inf  # However slow the machine is.
+    bursts.MAX_GAP_SECONDS = bursts.MAX_HELD_SECONDS = math.inf  # However slow the machine is.
     for _ in range(40):
         total += 1
         pw.eval(total)

@@ -167,18 +167,19 @@ class WebGpuBackend(Backend):
             from pyweb_tensor.backends.webgpu.pins import run_pinned
 
             return run_pinned(self, executable, buffers, values, uploads)
-        words = array("I", [SLOTS, len(buffers), *[buffer.handle for buffer in buffers]])
-        start = len(words)
-        words += executable.words
-        for word, record, shift in executable.patches:
-            words[start + word] = (words[start + word] + (values[record] >> shift)) & 0xFFFFFFFF
+        slots = [SLOTS, len(buffers)] + [buffer.handle for buffer in buffers]
+        words = executable.words
+        if patches := executable.patches:
+            words = words[:]
+            for word, record, shift in patches:
+                words[word] = (words[word] + (values[record] >> shift)) & 0xFFFFFFFF
         number = self._submitted + 1
         try:
             if uploads or self._commands.words or self.timings is not None or self.lost:
-                self._run_alone(executable, words, uploads)
+                self._run_alone(executable, slots, words, uploads)
             else:
                 self._submitted = number
-                if not self.driver.dispatch(words, self._stamp, number):
+                if not self.driver.dispatch(slots, words, self._stamp, number):
                     raise self._lose()
         except BaseException:
             self._start_afresh(number)
@@ -334,19 +335,22 @@ class WebGpuBackend(Backend):
         self._play()
 
     def _run_alone(
-        self, executable: Executable, words: "array[int]", uploads: Sequence[tuple[Buffer, Array]]
+        self,
+        executable: Executable,
+        slots: list[int],
+        words: "array[int]",
+        uploads: Sequence[tuple[Buffer, Array]],
     ) -> None:
         """In a submit of its own, along with the commands that set it up."""
         commands = self._commands
         for buffer, data in uploads:
             commands.add(UPLOAD, buffer.handle, blob=data)
             self._uploaded_bytes += data.nbytes
-        start = len(words) - len(executable.words)
-        commands.words += words[:start]
+        commands.words.fromlist(slots)
         if self.timings is None:
-            commands.words += words[start:]
+            commands.words += words
         else:
-            self._time(executable, words[start:], self.timings)
+            self._time(executable, words, self.timings)
         self._submitted += 1
         status.stamped(commands.words, self._stamp, self._submitted)
         self._play()

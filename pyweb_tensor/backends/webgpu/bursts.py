@@ -14,6 +14,7 @@ from pyweb_tensor.backends.webgpu.status import stamped
 MAX_GAP_SECONDS = 0.0005  # Flushes further apart than this are not a burst, and are sent at once.
 BURST_FLUSHES = 8  # How many make a burst.
 MAX_HELD_WORDS = 2048  # About 50 dispatches, beside which a submit costs little.
+MAX_HELD_SECONDS = 0.001
 
 
 class Bursts:
@@ -25,20 +26,22 @@ class Bursts:
         self._stamp = array("I")
         self._numbers: list[int] = []  # Of the flushes that are held.
         self._streak = 0
-        self._last = 0.0
+        self._last = self._deadline = 0.0
         self._is_scheduled = False
 
-    def add(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
+    def add(self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int) -> bool:
         """Send the dispatches now or soon. False if the device turned out to be lost."""
         now = perf_counter()
         self._streak = streak = self._streak + 1 if now - self._last < MAX_GAP_SECONDS else 0
         self._last, self._stamp = now, stamp
+        self._words.fromlist(slots)
         self._words += words
         self._numbers.append(number)
         is_full = 2 * len(self._numbers) >= streak or len(self._words) >= MAX_HELD_WORDS
-        if is_full or streak < BURST_FLUSHES:
+        if is_full or streak < BURST_FLUSHES or now > self._deadline:
             alive = self.release()
             self._last = perf_counter()
+            self._deadline = self._last + MAX_HELD_SECONDS
             return alive
         if not self._is_scheduled:
             self._is_scheduled = True

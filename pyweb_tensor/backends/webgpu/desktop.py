@@ -112,8 +112,10 @@ class DesktopDriver:
             self._attempt(self._submit, dispatches, timers)
         return not self._lost
 
-    def dispatch(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
-        return self.play(stamped(words, stamp, number), ())
+    def dispatch(
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int
+    ) -> bool:
+        return self.play(stamped(array("I", slots) + words, stamp, number), ())
 
     def read(self, ranges: "array[int]", out: Array) -> "_Read":
         return _Read(self, ranges, out)

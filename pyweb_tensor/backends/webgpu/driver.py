@@ -66,8 +66,10 @@ class Driver(Protocol):
         a list with no dispatches may compile in the background, until the end of the next read.
         """
 
-    def dispatch(self, words: "array[int]", stamp: "array[int]", number: int) -> bool:
-        """As `play`, for dispatches that still need their stamp, and may share it with the next."""
+    def dispatch(
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int
+    ) -> bool:
+        """As `play`, for a SLOTS command and its dispatches, which may share a later stamp."""
 
     def read(self, ranges: "array[int]", out: Array) -> Request:
         """Copy (handle, start, size) triples into `out`. The request gives the outcome."""
