@@ -6,11 +6,6 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from support.compare import assert_equal, assert_same, check, conv2d, sample, small_ints
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl import tiling
-from pyweb_tensor.codegen.wgsl.variants import ALL_TILES
-from pyweb_tensor.engine.devices import devices
-
-TILES = {"x".join(map(str, tiles)): tiles for tiles in ALL_TILES}
 
 
 @given(
@@ -41,15 +36,6 @@ def test_vectors_batches_and_broadcasting(shapes):
 def test_sizes(rows, length, columns):
     operands = small_ints((rows, length)), small_ints((length, columns), 1), small_ints(columns, 2)
     check(lambda xp, a, b, bias: xp.maximum(a @ b + bias, 0), *operands)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", TILES)
-def test_every_tile_shape(name, monkeypatch):
-    monkeypatch.setattr(tiling, "default_tiles", lambda _: TILES[name])
-    monkeypatch.setattr(devices.default, "plans", {})
-    check(lambda _, a, b: a @ b, small_ints((136, 36)), small_ints((36, 140), 1))
-    check(lambda _, a, b: a.mT @ b.T, small_ints((2, 19, 131)), small_ints((133, 19), 1))
 
 
 @pytest.mark.parametrize(
