@@ -100,6 +100,11 @@ class Kernel(NamedTuple):
         return any(instr.op is ATTEND for instr in self.code)
 
     @property
+    def multiplies(self) -> bool:
+        """Whether it is built on matrix products, and so bound by arithmetic more than memory."""
+        return any(instr.op is DOT or instr.op is ATTEND for instr in self.code)
+
+    @property
     def loads(self) -> list[Access]:
         return [self.accesses[i.ref] for i in self.code if i.op is LOAD or i.op is GATHER]
 

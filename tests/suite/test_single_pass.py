@@ -108,8 +108,9 @@ def test_any_shapes_and_strides(data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [32, 64, 128])
-def test_the_schedules_of_large_work(width, monkeypatch):
-    monkeypatch.setattr(schedule, "default_attention", lambda _: attending.LARGE_SWEEPS[width])
+@pytest.mark.parametrize("variant", range(3))
+def test_the_schedules_of_large_work(width, variant, monkeypatch):
+    monkeypatch.setattr(schedule, "default_attention", lambda _: attending.sweeps(width)[variant])
     monkeypatch.setattr(devices.default, "plans", {})
     agrees(*operands(133, 150, width), is_causal=True)
 

@@ -106,7 +106,7 @@ class WebGpuBackend(Backend):
 
     def compile(self, plan: Plan) -> Executable:
         executable = self.link([launch for group in self._launches(plan) for launch in group])
-        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.is_product]
+        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.multiplies]
         if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
             watch = Watch(products, list(map(self._choice, products)), plan.capacities)
             return executable._replace(watch=watch)
@@ -261,7 +261,7 @@ class WebGpuBackend(Backend):
 
     def _choice(self, kernel: Kernel) -> schedule.Schedule | None:
         return (
-            self.tuner.choice(kernel) if self.tuner and self.tunes and kernel.is_product else None
+            self.tuner.choice(kernel) if self.tuner and self.tunes and kernel.multiplies else None
         )
 
     def _tune(self) -> None:

@@ -19,7 +19,7 @@ from pyweb_tensor.backends.webgpu.pipelines import Watch
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
 from pyweb_tensor.codegen.wgsl.schedule import Schedule
 from pyweb_tensor.codegen.wgsl.variants import kind_of, variants
-from pyweb_tensor.compiler.ir import REDUCED, ROLES, Kernel
+from pyweb_tensor.compiler.ir import REDUCED, Kernel
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.sizes import MIB
 
@@ -116,7 +116,7 @@ class Tuner:
                 await self._race([launch(chosen)], 0)
             return
         schedules = self._variants(kernel)
-        if len(schedules) < 2 or self.timed >= MAX_TIMED or sample.size(ROLES) > MAX_TERMS:
+        if len(schedules) < 2 or self.timed >= MAX_TIMED or _terms(sample) > MAX_TERMS:
             return
         repeats, default = 1, launch(schedules[0])
         while (times := await self._race([default], repeats)) and times[0] < ENOUGH_MS:
@@ -147,10 +147,16 @@ class Tuner:
         return list(await self._stopwatch.race(json.dumps(race)))
 
 
+def _terms(kernel: Kernel) -> int:
+    """Attention is two products, each of which lacks one of its dimensions."""
+    terms = prod(kernel.shape)
+    return 2 * terms // kernel.shape[-1] if kernel.is_attention else terms
+
+
 def _shortened(kernel: Kernel) -> Kernel:
     """A large product with less of k, and still the same shaders."""
     shape, dim = list(kernel.shape), kernel.roles.index(REDUCED)
-    while prod(shape) > MAX_TERMS and shape[dim] >= 1024:
+    while _terms(kernel._replace(shape=tuple(shape))) > MAX_TERMS and shape[dim] >= 1024:
         shape[dim] = shape[dim] // 8 * 4 + shape[dim] % 4
     return kernel._replace(shape=tuple(shape))
 

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from pyweb_tensor.codegen.wgsl.tiling import FULL_GPU, LANES
+from pyweb_tensor.codegen.wgsl.tiling import LANES
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, ROW, Kernel
 from pyweb_tensor.core.sizes import ceil_div
 
-TEAM = 8  # The threads that share a query in `Sweep`.
+TEAM = 8  # The threads that share a query in `Sweep`, or a key in `Lookup`.
+LARGE_WORK = 2**24  # Terms in the second product. With fewer, a short shader is the better buy.
 
 
 class Sweep(NamedTuple):
@@ -40,15 +41,17 @@ class Lookup(NamedTuple):
         return kernel.size(BATCH + ROW) * ceil_div(kernel.size(COLUMN), self.columns)
 
 
-LARGE_SWEEPS = {32: Sweep(64, 32), 64: Sweep(64, 64), 128: Sweep(64, 128)}  # By columns.
+def sweeps(columns: int) -> list[Sweep]:
+    """For large work: the default, and others for GPUs with more registers or fewer."""
+    greedy = Sweep(128, columns, block_rows=8) if columns <= 64 else Sweep(128, columns)
+    return [Sweep(64, columns), greedy, Sweep(64, min(columns, 64), keys=32)]
 
 
 def default_attention(kernel: Kernel) -> Sweep | Lookup:
     rows, (keys, _) = kernel.size(ROW), kernel.shape[-2:]
     columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), TEAM * LANES), 128)
     if rows < 16:
-        return Lookup(columns)
-    sweep = LARGE_SWEEPS[columns]
-    if sweep.workgroups(kernel) < FULL_GPU // 8 and keys < 512:
+        return Lookup(columns, steps=8)
+    if kernel.size(BATCH + ROW + COLUMN) * keys < LARGE_WORK:
         return Sweep(32, columns, keys=32, unrolled=False)
-    return sweep
+    return sweeps(columns)[0]

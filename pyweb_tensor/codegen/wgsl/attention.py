@@ -219,16 +219,14 @@ _LOOKUP = """
 const THREADS = ${threads}u;
 const QUADS = ${columns}u / 4u;
 const SLICES = THREADS / QUADS;
+const TEAM = ${team}u;
+const TEAMS = THREADS / TEAM;
 
-var<workgroup> singles: array<f32, THREADS>;
+var<workgroup> partials: array<array<f32, THREADS + 4u>, TEAM>;
+var<workgroup> scores: array<f32, THREADS>;
 var<workgroup> tops: array<f32, SLICES>;
 var<workgroup> totals: array<f32, SLICES>;
 var<workgroup> sums: array<Quad, THREADS>;
-
-fn term(m: u32, key: u32, d: u32) -> Quad {
-  let inside = min(d, $width - 4u);
-  return select(Quad(), query_at(m, inside) * key_at(key, inside), d == inside);
-}
 
 fn value_or_zero(key: u32, n: u32) -> Quad {
   return select(Quad(), value_at(min(key, $length - 1u), n), key < $length);
@@ -244,6 +242,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let batch = group / tiles_x / p.size_m;
   enter(batch);
   let seen = seen_by(m);
+  let member = thread % TEAM;
+  let team = thread / TEAM;
 
   // Each slice of threads has a softmax of its own, over a share of the keys.
   let slice = thread / QUADS;
@@ -251,16 +251,18 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   var total = Quad();
   var sum = Quad();
   for (var key0 = 0u; key0 < seen; key0 += THREADS) {
-    var score = from_bits(0xff800000u);
-    let key = key0 + thread;
-    if (key < seen) {
-      var terms = Quad();
-      for (var d = 0u; d < $width; d += ${steps}u * 4u) {
-        $terms
-      }
-      score = score_of(dot(terms, Quad(1.0)), m, key);
+    // A team reads along each of its keys together, and so takes whole lines of memory.
+    $clear
+    for (var d = member * 4u; d < $width; d += TEAM * 4u) {
+      let query = query_at(m, d);
+      $terms
     }
-    singles[thread] = score;
+    $tell
+    workgroupBarrier();
+    var product = 0.0;
+    for (var other = 0u; other < TEAM; other++) { product += partials[other][thread]; }
+    let key = key0 + thread;
+    scores[thread] = select(from_bits(0xff800000u), score_of(product, m, key), key < seen);
     workgroupBarrier();
     for (var first = slice; first < min(THREADS, seen - key0); first += ${steps}u * SLICES) {
       $load
@@ -270,7 +272,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
       sum *= fade;
       $mix
     }
-    workgroupBarrier();
   }
 
   sums[thread] = sum;
@@ -521,26 +522,33 @@ class _Sweeper:
         return _lines(lines)
 
 
-def _lookup(lookup: Lookup) -> dict[str, str]:
+def _lookup(lookup: Lookup) -> dict[str, object]:
     """The parts of `_LOOKUP` that are written out, so that their loads are in flight together."""
     steps, quads = range(lookup.steps), range(lookup.steps // LANES)
     load = [f"let value{at} = value_or_zero(key0 + first + {at}u * SLICES, n);" for at in steps]
     mix = []
     for quad in quads:
         four = steps[quad * LANES :][:LANES]
-        scores = ", ".join(f"singles[first + {at}u * SLICES]" for at in four)
-        load.append(f"let scores{quad} = Quad({scores});")
+        scores = ", ".join(f"scores[first + {at}u * SLICES]" for at in four)
+        load.append(f"let four{quad} = Quad({scores});")
         mix += [
-            f"let weights{quad} = weights_of(scores{quad} - top);",
+            f"let weights{quad} = weights_of(four{quad} - top);",
             f"total += weights{quad};",
             f"sum += mat4x4f({', '.join(f'value{at}' for at in four)}) * weights{quad};",
         ]
     load += [
-        f"let best = {_highest([f'scores{quad}' for quad in quads])};",
+        f"let best = {_highest([f'four{quad}' for quad in quads])};",
         f"let highest = {_highest(['top', 'best.x', 'best.y', 'best.z', 'best.w'])};",
     ]
-    terms = _lines(f"terms += term(m, key, d + {at * LANES}u);" for at in steps)
-    return {"terms": terms, "load": _lines(load), "mix": _lines(mix)}
+    keys = {f"terms{at}": f"team + {at}u * TEAMS" for at in range(TEAM)}
+    return {
+        "team": TEAM,
+        "clear": _lines(f"var {terms} = Quad();" for terms in keys),
+        "terms": _lines(f"{t} += query * key_at(key0 + {key}, d);" for t, key in keys.items()),
+        "tell": _lines(f"partials[member][{key}] = dot({t}, Quad(1));" for t, key in keys.items()),
+        "load": _lines(load),
+        "mix": _lines(mix),
+    }
 
 
 def _first_row(quad: int) -> str:

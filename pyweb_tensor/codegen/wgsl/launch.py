@@ -108,7 +108,7 @@ def describe(
         kernel.stores,
         tuple(patterns),
         tuple(
-            Storage.of(dtype, "shader-f16" in features, kernel.is_product or kernel.is_attention)
+            Storage.of(dtype, "shader-f16" in features, kernel.multiplies)
             for dtype in bindings.values()
         ),
         len({windows[store.access] for store in kernel.stores}),

@@ -8,7 +8,7 @@ from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, Values, lane_of
 from pyweb_tensor.codegen.wgsl.schedule import RESULTS, Reduce
 from pyweb_tensor.codegen.wgsl.signature import ZERO, Signature
-from pyweb_tensor.compiler.ir import ACCESSING, PART, REDUCED, Store, needed, reductions
+from pyweb_tensor.compiler.ir import ACCESSING, LOAD, PART, REDUCED, Store, needed, reductions
 from pyweb_tensor.ops.forms import NAMES
 from pyweb_tensor.ops.reductions import Reduction
 
@@ -140,8 +140,9 @@ class _Writer:
                 while len(terms) > 1:
                     terms = [*terms[2:], block.let(op.combine[register].format(*terms[:2]))]
                 state = f"fold{at}_{result}"
-                update = f"{state} = {op.combine[register].format(state, terms[0])};"
-                block.lines.append(f"if ({inside}) {{ {update} }}" if inside else update)
+                folded = op.combine[register].format(state, terms[0])
+                folded = f"select({state}, {folded}, {inside})" if inside else folded
+                block.lines.append(f"{state} = {folded};")
         for at in folds:
             self._known[at] = [self._finish(at, f"fold{at}_{result}") for result in results]
 
@@ -163,7 +164,8 @@ class _Writer:
     def _steps(self, targets: list[int]) -> Iterator[tuple[Block, Point, str]]:
         """Where to write a thread's steps along the row, and the condition, if any, of each.
 
-        What `targets` need that does not change along the row is computed first.
+        What `targets` need that does not change along the row is computed first. Then come the
+        loads of all the steps, so that they are in flight together.
         """
         fixed = [at for at in needed(self.signature.code, targets) if at not in self._varying]
         self._known = self.emitter.evaluate(self.body, self._result, fixed, self._known)
@@ -171,13 +173,20 @@ class _Writer:
         stride = self.schedule.team * lanes
         steps, loops = self.schedule.steps, self.schedule.loops
         block, first = (Block(self.body), "k") if loops else (self.body, "k_first")
+        places = []
         for step in range(steps):
             if loops and step == 0:
-                yield block, self._point(block, first), ""
+                places.append((self._point(block, first), ""))
             else:
                 k = block.let(f"{first} + {step * stride}u")
                 clamped = block.let(f"min({k}, k_end - {lanes}u)")
-                yield block, self._point(block, clamped), f"{k} < k_end"
+                places.append((self._point(block, clamped), f"{k} < k_end"))
+        code = self.signature.code
+        loads = [at for at in needed(code, targets, self._known) if code[at].op is LOAD]
+        for point, _ in places if steps > 1 else ():
+            self.emitter.evaluate(block, point, loads, self._known)
+        for point, inside in places:
+            yield block, point, inside
         if loops:
             self.body.nest(f"for (var k = k_first; k < k_end; k += {steps * stride}u)", block)
 

@@ -74,6 +74,10 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
         return vector
     steps = kernel.size(REDUCED) // (kernel.size(PART) * teams.team * teams.reduced_lanes)
     is_light = len(kernel.code) <= 12 and kernel.roles.count(REDUCED) == 1
+    is_large = kernel.size(RESULTS + REDUCED) > 2**20
+    if is_light and is_large and teams.across and (wide := _vector_teams(kernel, teams)):
+        is_long = wide.result_lanes > 1 and steps * teams.team >= 16 * wide.team
+        return wide._replace(steps=16) if is_long else wide
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
         return teams._replace(steps=ROW_STEPS)
     return teams
@@ -118,6 +122,8 @@ def _teams(kernel: Kernel, subgroups: bool) -> Reduce:
             team = 64 if length <= 1024 else THREADS
         return Reduce(THREADS, team, True, lanes, 1, False)
     lanes = LANES if kernel.shape[-1] % LANES == 0 else 1
+    if lanes > 1 and 256 < length <= 512 and not can_split(kernel):
+        return Reduce(128, 32, False, 1, lanes, False, ceil_div(length, 32 * lanes), loops=False)
     if length <= 512:
         return Reduce(THREADS, 1 if length <= 16 else 16, False, 1, lanes, False)
     if lanes > 1 and length <= THREADS * lanes * ROW_STEPS and not can_split(kernel):

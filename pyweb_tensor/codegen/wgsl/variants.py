@@ -1,5 +1,6 @@
 """The schedules that are worth timing for a product. Every one fits WebGPU's default limits."""
 
+from pyweb_tensor.codegen.wgsl.attending import Sweep, sweeps
 from pyweb_tensor.codegen.wgsl.schedule import Schedule, choose
 from pyweb_tensor.codegen.wgsl.tiling import CORES, PACES, Pace, Sizes, Tiles, estimate
 from pyweb_tensor.compiler.ir import LOAD, Kernel, reductions
@@ -25,6 +26,8 @@ def variants(kernel: Kernel, subgroups: bool) -> list[Schedule]:
     """
     default, sizes = choose(kernel, subgroups), Sizes.of(kernel)
     found = [default]
+    if isinstance(default, Sweep) and default.unrolled:
+        return [*sweeps(default.columns)]
     if not isinstance(default, Tiles) or min(sizes.rows, sizes.columns) <= 16:
         return found
     modest = {tiles: pace for tiles, pace in ALL_TILES.items() if tiles.block_columns == 4}
