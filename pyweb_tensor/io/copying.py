@@ -18,6 +18,7 @@ SETTINGS = (
     *("vocab.txt", "vocab.json", "merges.txt"),
     *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
 )
+EXTERNAL_DATA = ("_data", ".data")  # What Optimum and PyTorch add to an ONNX file's name.
 
 
 class Copier:
@@ -51,7 +52,8 @@ class Copier:
             return
         for name in ONNX_MODELS:
             if (yield from self._copy_if_present(name)):
-                yield from self._copy_if_present(f"{name}_data")
+                for suffix in EXTERNAL_DATA:
+                    yield from self._copy_if_present(name + suffix)
                 return
         raise FileNotFoundError(
             f"{self.source.name} has no {WEIGHTS}, {index} or {ONNX_MODELS[0]}; check its name, "

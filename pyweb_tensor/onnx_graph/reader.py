@@ -2,6 +2,7 @@
 
 import os
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError
+from pyweb_tensor.engine.contents import Contents
+from pyweb_tensor.engine.download import is_url
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io.files import impostor
+from pyweb_tensor.io.files import impostor, name_of, with_contents
 from pyweb_tensor.io.sources import ModelSource, Progress
 from pyweb_tensor.onnx_graph.model import (
     DTYPES,
@@ -35,18 +38,24 @@ EXTERNAL = 1
 
 def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
     """The model at a path or URL, or in bytes or an open file."""
-    data: bytes | memoryview | None
+    source = None
     if isinstance(file, (str, os.PathLike)):
+        if not is_url(file) and not Path(file).expanduser().is_file():
+            raise FileNotFoundError(f"there is no file {file}; give the path or URL of a .onnx file")
         source, name = ModelSource.beside(file, progress)
-        if (data := (yield from source.read(name))) is None:
-            raise FileNotFoundError(f"there is no file {file}")
-        reader = _Reader(str(file), source)
+        data = yield from source.with_file(name, _all_of)
     else:
-        data = memoryview(file.read() if hasattr(file, "read") else file)
-        reader = _Reader("the model", None)
+        data = yield from with_contents(file, _all_of)
+    reader = _Reader(name_of(file), source)
     message = reader.parse(data)
     del data
     return (yield from reader.model(message))
+
+
+def _all_of(contents: Contents) -> Steps[memoryview]:
+    if what := impostor((yield from contents.head(256))):
+        raise contents.damaged(f"it is {what}")
+    return (yield from contents.read(0, contents.size)).data
 
 
 def read_weights(
@@ -62,14 +71,12 @@ class _Reader:
     def __init__(self, name: str, source: ModelSource | None) -> None:
         self._name = name
         self._source = source
-        self._files: dict[str, Any] = {}
+        self._files: dict[str, memoryview] = {}
 
-    def parse(self, data: Any) -> Any:
+    def parse(self, data: memoryview) -> Any:
         message = model_class()()
         from google.protobuf.message import DecodeError
 
-        if what := impostor(bytes(data[:256])):
-            raise FormatError(f"{self._name} is {what}")
         try:
             message.ParseFromString(data)
         except (DecodeError, UnicodeDecodeError):
@@ -164,10 +171,11 @@ class _Reader:
         if self._source is None:
             raise FormatError(f"{what}; give the model's path or URL, so that it can be found")
         if location not in self._files:
-            self._files[location] = yield from self._source.read(location)
-        if self._files[location] is None:
-            raise FileNotFoundError(f"{what}, which is not beside it")
-        return memoryview(self._files[location])[int(numbers[0]) :][: int(numbers[1] or nbytes)]
+            try:
+                self._files[location] = yield from self._source.with_file(location, _all_of)
+            except FileNotFoundError:
+                raise FileNotFoundError(f"{what}, which is not beside it") from None
+        return self._files[location][int(numbers[0]) :][: int(numbers[1] or nbytes)]
 
 
 def _listed(tensor: Any, dtype: Any) -> Array:

@@ -40,6 +40,7 @@ _SCALED = ("Div", _SCORES, "divisor"), ("Mul", _SCORES, "factor"), _SCORES
 SOFTMAXES = [
     ("Softmax", scores) for scaled in _SCALED for scores in (("Add", scaled, "mask"), scaled)
 ]
+DENSE_LAYERS = [("Add", ("MatMul", "x", "w"), "b")]
 
 Found = dict[str, Any]  # The name for each variable, and the one "axis" of all the reductions.
 
@@ -140,9 +141,7 @@ class Rewriter:
         """Dense layers of one input, as for queries, keys and values, become one product."""
         groups = defaultdict(list)
         for add in self._operations:
-            for found in self._matches(
-                [("Add", ("MatMul", "x", "w"), "b")] * (add.op == "Add"), add
-            ):
+            for found in self._matches(DENSE_LAYERS, add) if add.op == "Add" else ():
                 weight, bias = self._weight(found["w"]), self._weight(found["b"])
                 is_dense = weight is not None and bias is not None and weight.ndim == 2
                 if is_dense and bias.shape == weight.shape[1:] and self._uses[found["w"]] == 1:
@@ -200,7 +199,8 @@ class Rewriter:
 
     def _kept_axis(self, reduction: Operation) -> int | None:
         """Its axis, if it has just one, and keeps it."""
-        axes = reduction.attributes.get("axes", self._constants.get(reduction.inputs[-1]))
+        given = self._constants.get(reduction.inputs[1]) if reduction.inputs[1:] else None
+        axes = reduction.attributes.get("axes", given)
         is_known = isinstance(axes, (list, np.ndarray)) and reduction.attributes.get("keepdims", 1)
         return ints(axes)[0] if is_known and len(ints(axes)) == 1 else None
 

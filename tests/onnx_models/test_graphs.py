@@ -9,6 +9,7 @@ import pyweb_tensor as pw
 
 IMAGE = normal(1, 2, 5, 6)
 SCALES = "s = Constant<value = float[4] {1, 1, 1.7, 0.6}>()"
+NEARLY_ONE = "s = Constant<value = float[4] {1, 1, 1.15, 1.15}>()"
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,9 @@ SCALES = "s = Constant<value = float[4] {1, 1, 1.7, 0.6}>()"
         (9, "s = Constant<value = float[4] {1, 1, 1.7, 2.5}>() y = Upsample(x, s)"),
         (10, f"{SCALES} y = Resize(x, s)"),
         (10, f'{SCALES} y = Resize<mode = "linear">(x, s)'),
+        (11, f'{NEARLY_ONE} r = Constant<value = float[0] {{}}>() y = Resize(x, r, s)'),
+        (18, f'{NEARLY_ONE} y = Resize<mode = "linear">(x, , s)'),
+        (18, "a = Constant<value = int64[0] {}>() y = Squeeze(x, a)"),
         (18, "y = AveragePool<kernel_shape = [2, 3], strides = [2, 2], pads = [0, 2, 1, 0]>(x)"),
         (18, 'y = MaxPool<kernel_shape = [2, 2], auto_pad = "SAME_LOWER">(x)'),
         (18, "a = com.microsoft.FastGelu(x) b = com.microsoft.QuickGelu(a) y = Erf(b)"),
@@ -36,6 +40,21 @@ SCALES = "s = Constant<value = float[4] {1, 1, 1.7, 0.6}>()"
 )
 def test_one_op(opset, body):
     assert_matches(model(f"(float[1, 2, 5, 6] x) => (float[] y) {{ {body} }}", opset), {"x": IMAGE})
+
+
+def test_each_run_slices_by_its_own_bounds():
+    text = """(float[4] x, int64[1] a, int64[1] b, int64[1] c) => (float[] y) {
+        y = Slice(x, a, b, , c)
+    }"""
+    bounds = [(0, 2, 1), (1, 2**32 + 2, 2), (-1, -(2**63), -1), (2, 2**63 - 1, -1), (0, 2, 1)]
+    feeds = [dict(zip("abc", np.int64(each)[:, None], strict=True), x=normal(4)) for each in bounds]
+    assert_matches(model(text), *feeds)
+
+
+@pytest.mark.parametrize("body", ["y = Flatten<axis = 4>(x)", "y = Gemm(x, x)"])
+def test_a_rank_that_an_op_does_not_take_is_refused(body):
+    with pytest.raises(pw.ShapeError, match=r"node 'y'.*\(2, 2, 2\)"):
+        session(f"(float[] x) => (float[] y) {{ {body} }}").run(None, {"x": normal(2, 2, 2)})
 
 
 def test_int64_is_exact():

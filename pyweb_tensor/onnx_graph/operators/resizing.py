@@ -91,6 +91,8 @@ def resize(
     axes = [axis % x.ndim for axis in axes or range(x.ndim)]
     old = np.array([x.shape[axis] for axis in axes])
     scales, counts = _scales_and_sizes(old, scales, ints(sizes), keep_aspect_ratio_policy)
+    if counts == old.tolist() and alignment != "tf_crop_and_resize":
+        return x  # As in onnxruntime and PyTorch, even if the scales are not quite 1.
     result = x if mode == "nearest" else widened(x) if x.dtype.kind == "f" else x.astype(pw.float32)
     outside = []
     for at, (axis, size, scale, count) in enumerate(

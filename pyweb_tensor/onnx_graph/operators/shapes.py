@@ -27,6 +27,7 @@ from pyweb_tensor.onnx_graph.values import (
 
 table = Table()
 BLOCK_ORDERS = ("DCR", "CRD")
+OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # To onnxruntime, these end a slice in either direction.
 
 table["Identity"] = Operator(lambda x: x, folds=True)
 table["Size"] = Operator(lambda x: np.array(x.size, np.int64), measures=True)
@@ -89,12 +90,14 @@ def reshape(x: Any, shape: Any, *, allowzero: int = 0) -> Any:
 
 @table.add("Flatten", folds=True)
 def flatten(x: Any, *, axis: int = 1) -> Any:
+    if abs(axis) > x.ndim:
+        raise ShapeError(f"axis {axis} is out of range for shape {x.shape}")
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
 @table.add("Squeeze", static="axes", folds=True)
 def squeeze(x: Any, axes: Any = None) -> Any:
-    return x.squeeze(None if axes is None else tuple(ints(axes)))
+    return x.squeeze(tuple(ints(axes)) or None)
 
 
 @table.add("Unsqueeze", static="axes", folds=True)
@@ -153,6 +156,8 @@ def sliced(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
         ints(steps) or [1] * count,
         strict=True,
     ):
+        if step < 0 and end in OPEN_ENDS:
+            end = -end
         size = x.shape[axis]  # Going back from before the start still takes the first element.
         start, end = min(max(start, -size), size), min(max(end, -size - 1), size)
         key[axis] = slice(start, end, min(max(step, -size - 1), size + 1))
