@@ -1,6 +1,7 @@
 """The work of `embed` and `generate`."""
 
 import asyncio
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -74,7 +75,6 @@ def _piped(name: str) -> str:
     if not data:
         raise ToolError(f"give {name}, or pipe it in")
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         raise ToolError(f"the input is not UTF-8, at byte {error.start}; convert it") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -57,6 +57,7 @@ class Loader:
 
     Those of a mapped file stay in it until they are used. Others go to the GPU as they are read,
     and each chunk is waited for, so that neither the heap nor the browser's staging memory fills.
+    A tensor of up to two chunks goes whole, which takes no kernel.
     """
 
     def __init__(self, dtype: Any = None) -> None:
@@ -77,14 +78,17 @@ class Loader:
             array = contents.bytes[entry.start : entry.end].view(dtype.stored).reshape(shape)
             storage = MappedStorage(array, contents)
             node = Node(BUFFER, (), shape, dtype, devices.default, 0, None, storage)
-        elif nbytes > CHUNK_BYTES and (gpu := (yield from _gpu())):
+        elif nbytes > 2 * CHUNK_BYTES and (gpu := (yield from _gpu())):
             check_size(shape, dtype.itemsize, gpu)
             words = yield from _streamed(contents, entry, dtype, gpu)
             node = Node(BUFFER, (), shape, dtype, gpu, 0, None, words.value)
         else:
-            array = np.empty(prod(shape), dtype.stored)
-            for part in _parts(entry, dtype):
-                array[part] = yield from _elements(contents, entry, part, dtype)
+            if is_as_stored:
+                array = yield from _elements(contents, entry, slice(0, prod(shape)), dtype)
+            else:
+                array = np.empty(prod(shape), dtype.stored)
+                for part in _parts(entry, dtype):
+                    array[part] = yield from _elements(contents, entry, part, dtype)
             node = stored(array.reshape(shape), devices.default, dtype)
             yield from self._send_in_turn(node)
         return new_array(node).T if entry.is_column_major else new_array(node)

@@ -32,6 +32,7 @@ OTHER_FORMATS = {
     b"PK\3\4": f"a zip archive, such as PyTorch's of pickles, {_PICKLE}",
     b"\x80": f"a pickle, {_PICKLE}",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"\x08": "not a safetensors file; if it is an ONNX model, see pw.onnx.InferenceSession",
     b"GGUF": "a GGUF file, which is not supported; get the model's safetensors",
 }
 

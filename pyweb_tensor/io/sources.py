@@ -36,7 +36,8 @@ class ModelSource:
         self.is_hub = not is_url(self.name) and not Path(self.name).expanduser().is_dir()
         self._companion: Path | None = None  # The file that this is the folder of.
         if self.is_hub and not (isinstance(location, str) and hub.is_name(location)):
-            raise FileNotFoundError(f"there is no folder {self.name}")
+            advice = "; name the folder that this file is in" * Path(self.name).is_file()
+            raise FileNotFoundError(f"there is no folder {self.name}{advice}")
         if revision and not self.is_hub:
             raise ValueError(f"only a model on the Hub has revisions, and {self.name} is not one")
 

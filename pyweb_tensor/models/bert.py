@@ -58,7 +58,7 @@ class Layer(nn.Module):
         here = f"{names.layers}.{at}."
         width, inner = config["hidden_size"], config["intermediate_size"]
         eps = config.get("layer_norm_eps", 1e-12)
-        self.heads = config["num_attention_heads"]
+        self.heads = config.divisor("num_attention_heads", width)
         self.act = activation(
             config, "activation" if kind == "distilbert" else "hidden_act", "gelu"
         )

@@ -24,6 +24,13 @@ class Config:
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)
 
+    def divisor(self, key: str, width: int) -> int:
+        """A number of heads, which no weight's shape would show to be wrong."""
+        count = self[key]
+        if not isinstance(count, int) or count < 1 or width % count:
+            raise FormatError(f"{self.name} has {key}={count!r}, which does not divide {width}")
+        return count
+
     def choice(self, key: str, supported: Collection[Any], default: Any = None) -> Any:
         """The value of a setting, which has to be one of those that are implemented."""
         value = self.get(key, default)
@@ -33,9 +40,9 @@ class Config:
         return value
 
     def require(self, **expected: Any) -> None:
-        """Refuse any of these settings that is there with another value."""
+        """Refuse any of these settings that is there with another value, but an empty list."""
         for key, value in expected.items():
-            if self.get(key, value) != value:
+            if self.get(key, value) not in (value, []):
                 raise self.refusal(f"{key}={self[key]!r}")
 
     def refusal(self, setting: str, advice: str = "") -> NotImplementedError:

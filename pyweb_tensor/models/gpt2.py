@@ -4,7 +4,7 @@ from pyweb_tensor import nn
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.models.causal import LanguageModel, attend, visible
 from pyweb_tensor.models.config import Config
-from pyweb_tensor.models.layers import Dense, Norm, Table, activation
+from pyweb_tensor.models.layers import Dense, Norm, Table, activation, words_and_head
 from pyweb_tensor.models.weights import Weights
 
 
@@ -17,7 +17,7 @@ class Block(nn.Module):
         def dense(name: str, inputs: int, outputs: int) -> Dense:
             return Dense(weights, inputs, {f"h.{at}.{name}": outputs}, transposed=True)
 
-        self.heads = config["n_head"]
+        self.heads = config.divisor("n_head", width)
         self.scale = (width / self.heads) ** -0.5 if config.get("scale_attn_weights", True) else 1.0
         if config.get("scale_attn_by_inverse_layer_idx"):
             self.scale /= at + 1
@@ -42,12 +42,11 @@ class GPT2(LanguageModel):
         super().__init__()
         width, heads, count = config["n_embd"], config["n_head"], config["vocab_size"]
         self.max_length, self.cache_row = config["n_positions"], (heads, width // heads)
-        self.words = Table(weights, "wte", count, width)
+        is_tied = config.get("tie_word_embeddings", True)
+        self.words, self.head = words_and_head(weights, "wte", is_tied, count, width)
         self.positions = Table(weights, "wpe", self.max_length, width)
         self.layers = nn.ModuleList(Block(config, weights, at) for at in range(config["n_layer"]))
         self.norm = Norm(weights, "ln_f", width, config.get("layer_norm_epsilon", 1e-5))
-        is_tied = config.get("tie_word_embeddings", True)
-        self.head = self.words if is_tied else Table(weights, "lm_head", count, width)
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids) + self.positions.weight[start : start + len(ids)]

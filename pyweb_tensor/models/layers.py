@@ -90,6 +90,15 @@ class Table(nn.Module):
         return pw.take(self.weight, indices, axis=0, mode="clip").astype(pw.float32, copy=False)
 
 
+def words_and_head(weights: Weights, name: str, is_tied: bool, *shape: int) -> tuple[Table, Table]:
+    """A tied table may be stored under either name. If both are there, both are used."""
+    present = [each for each in (name, "lm_head") if f"{each}.weight" in weights]
+    if is_tied and len(present) < 2:
+        table = Table(weights, present[0] if present else name, *shape)
+        return table, table
+    return Table(weights, name, *shape), Table(weights, "lm_head", *shape)
+
+
 def self_attention(qkv: Tensor, heads: int, mask: Any = None) -> Tensor:
     """From queries, keys and values side by side, `(batch, length, 3 * width)`."""
     batch, length, _ = qkv.shape

@@ -8,7 +8,7 @@ from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.models.causal import LanguageModel, attend, visible
 from pyweb_tensor.models.config import Config
-from pyweb_tensor.models.layers import Dense, Norm, Table, activation
+from pyweb_tensor.models.layers import Dense, Norm, activation, words_and_head
 from pyweb_tensor.models.weights import Weights, stored
 
 Turns = tuple[Tensor, Tensor]  # Cosines and signed sines, for (length, heads, 2, width / 2).
@@ -67,13 +67,12 @@ class Llama(LanguageModel):
             self.window = config.get("sliding_window", 4096)
         rates = _rates(config, depth)
         self.rates = stored(pw.asarray(np.stack([-rates, rates])), pw.float32)
-        self.words = Table(weights, "embed_tokens", count, width)
+        is_tied = config.get("tie_word_embeddings", False)
+        self.words, self.head = words_and_head(weights, "embed_tokens", is_tied, count, width)
         self.layers = nn.ModuleList(
             Block(config, weights, at, self.cache_row) for at in range(config["num_hidden_layers"])
         )
         self.norm = Norm(weights, "norm", width, config.get("rms_norm_eps", 1e-6), centred=False)
-        is_tied = config.get("tie_word_embeddings", False)
-        self.head = self.words if is_tied else Table(weights, "lm_head", count, width)
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)

@@ -13,6 +13,17 @@ from pyweb_tensor.models.files import read_config, read_text
 from pyweb_tensor.models.scripts import TOKENIZERS
 
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # What the first bytes of a character decode to.
+# Settings of tokenizer_config.json that `transformers` puts before those of tokenizer.json: for
+# each part of the tokenizer and its type, the part's own name for the setting.
+OVERRIDES = {
+    ("normalizer", "BertNormalizer"): {
+        "do_lower_case": "lowercase",
+        "strip_accents": "strip_accents",
+        "tokenize_chinese_chars": "handle_chinese_chars",
+    },
+    ("pre_tokenizer", "ByteLevel"): {"add_prefix_space": "add_prefix_space"},
+}
+PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # These override nothing.
 
 
 class Tokenizer:
@@ -41,11 +52,23 @@ class Tokenizer:
         return ids[: limit - after] + ids[len(ids) - after :]
 
 
+def _configured(parts: Any, config: Config) -> Any:
+    """Rust's tokenizer and JavaScript's parsed tokenizer.json have the same attributes."""
+    if config.get("tokenizer_class") not in PLAIN_CLASSES:
+        for (role, kind), names in OVERRIDES.items():
+            part = getattr(parts, role, None)
+            if getattr(part, "type", type(part).__name__) == kind:
+                for key in names.keys() & config.values.keys():
+                    setattr(part, names[key], config[key])
+    return parts
+
+
 class _InRust(Tokenizer):
-    def __init__(self, definition: str) -> None:
+    def __init__(self, definition: str, config: Config) -> None:
         import tokenizers
 
-        self._inner = tokenizers.Tokenizer.from_str(definition)
+        self.config = config
+        self._inner = _configured(tokenizers.Tokenizer.from_str(definition), config)
         self._inner.no_padding()
         self._inner.no_truncation()
 
@@ -57,11 +80,12 @@ class _InRust(Tokenizer):
 
 
 class _InJavaScript(Tokenizer):
-    def __init__(self, definition: str, library: Any) -> None:
+    def __init__(self, definition: str, config: Config, library: Any) -> None:
         import js
 
-        self._parse = js.JSON.parse
-        self._inner = library.Tokenizer.new(self._parse(definition), self._parse("{}"))
+        self.config, self._parse = config, js.JSON.parse
+        parts = _configured(self._parse(definition), config)
+        self._inner = library.Tokenizer.new(parts, self._parse("{}"))
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         ids: list[int] = self._inner.encode(text, add_special_tokens=add_special_tokens).ids.to_py()
@@ -79,9 +103,12 @@ def load_tokenizer(source: ModelSource) -> Steps[Tokenizer]:
             f"{source.name} has no tokenizer.json; transformers writes one with "
             "AutoTokenizer.from_pretrained(model).save_pretrained(folder)"
         )
+    config = yield from read_config(source, "tokenizer_config.json")
     library = (yield from TOKENIZERS.load()) if IN_PYODIDE else None
     try:
-        tokenizer = _InJavaScript(definition, library) if library else _InRust(definition)
+        return (
+            _InJavaScript(definition, config, library) if library else _InRust(definition, config)
+        )
     except ImportError:
         raise ImportError("tokenizing needs the `hub` extra: pyweb-tensor[hub]") from None
     except Exception as error:  # Neither library has a narrower class.
@@ -89,8 +116,6 @@ def load_tokenizer(source: ModelSource) -> Steps[Tokenizer]:
             f"tokenizer.json of {source.name} is no tokenizer ({error}); it starts with "
             f"{definition[:40]!r}"
         ) from None
-    tokenizer.config = yield from read_config(source, "tokenizer_config.json")
-    return tokenizer
 
 
 def check_ids(ids: Sequence[int], vocab_size: int) -> None:

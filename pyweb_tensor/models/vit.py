@@ -16,7 +16,7 @@ class Layer(nn.Module):
         here, width = f"encoder.layer.{at}.", config["hidden_size"]
         inner, eps = config["intermediate_size"], config.get("layer_norm_eps", 1e-12)
         qkv = {f"{here}attention.attention.{part}": width for part in ("query", "key", "value")}
-        self.heads = config["num_attention_heads"]
+        self.heads = config.divisor("num_attention_heads", width)
         self.act = activation(config, "hidden_act", "gelu")
         self.attention_norm = Norm(weights, f"{here}layernorm_before", width, eps)
         self.qkv = Dense(weights, width, qkv, config.get("qkv_bias", True))

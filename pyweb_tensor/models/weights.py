@@ -5,11 +5,15 @@ from collections.abc import MutableMapping
 from typing import Any
 
 import pyweb_tensor as pw
+from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.errors import FormatError
+from pyweb_tensor.engine.reading import read
+from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
 
 OLD_NAMES = {".gamma": ".weight", ".beta": ".bias"}
+EMBEDDINGS = ("wte.weight", "embed_tokens.weight")
 
 
 class Weights:
@@ -23,8 +27,11 @@ class Weights:
         self._tensors = tensors
         self._keys = {_modern(key.removeprefix(f"{prefix}.")): key for key in tensors}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._keys
+
     def take(self, name: str, *shape: int) -> Tensor:
-        if name not in self._keys:
+        if name not in self:
             raise FormatError(f"the weights have no {name!r}, which config.json calls for")
         found = pw.asarray(self._tensors.pop(self._keys.pop(name)))
         if found.shape != shape or found.dtype.kind != "f":
@@ -47,6 +54,16 @@ class RandomWeights(Weights):
         if len(shape) > 1:
             return noise * math.sqrt(12 / math.prod(shape[1:]))
         return noise * 0.1 + name.endswith(("weight", "running_var"))
+
+
+def drop_repeated_head(tensors: MutableMapping[str, Tensor]) -> Steps[None]:
+    """Some files hold a tied embedding twice, and the device needs it once."""
+    head = tensors.get("lm_head.weight")
+    words = next((x for name, x in tensors.items() if name.endswith(EMBEDDINGS)), None)
+    if head is None or words is None or head.shape != words.shape:
+        return
+    if (yield from read(node_of((head == words).all()))):
+        del tensors["lm_head.weight"]
 
 
 def stored(x: Tensor, dtype: DType) -> Tensor:

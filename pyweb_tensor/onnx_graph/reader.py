@@ -41,7 +41,9 @@ def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
     source = None
     if isinstance(file, (str, os.PathLike)):
         if not is_url(file) and not Path(file).expanduser().is_file():
-            raise FileNotFoundError(f"there is no file {file}; give the path or URL of a .onnx file")
+            raise FileNotFoundError(
+                f"there is no file {file}; give the path or URL of a .onnx file"
+            )
         source, name = ModelSource.beside(file, progress)
         data = yield from source.with_file(name, _all_of)
     else:

@@ -1,6 +1,6 @@
 """Texts to vectors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class FeatureExtraction:
         """
         if isinstance(texts, str):
             return self([texts], prompt_name=prompt_name, batch_size=batch_size)[0]
+        if isinstance(texts, (bytes, Mapping)) or not isinstance(texts, Iterable):
+            raise TypeError(f"embed: expected a string or several, got a {type(texts).__name__}")
         prompt = self._prompt(prompt_name)
         rows = [self._ids(prompt, text) for text in texts]
         order = sorted(range(len(rows)), key=lambda at: -len(rows[at]))  # For the least padding.

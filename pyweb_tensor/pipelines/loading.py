@@ -30,6 +30,7 @@ from pyweb_tensor.models.preprocessing import Preprocessor
 from pyweb_tensor.models.sampling import UNSUPPORTED
 from pyweb_tensor.models.sentences import POOLINGS, Recipe, load_recipe
 from pyweb_tensor.models.tokenizer import load_tokenizer
+from pyweb_tensor.models.weights import drop_repeated_head
 from pyweb_tensor.pipelines.classification import ImageClassification
 from pyweb_tensor.pipelines.embedding import FeatureExtraction
 from pyweb_tensor.pipelines.generation import TextGeneration
@@ -77,7 +78,10 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
 
 def _model(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     dtype = "float32" if options.dtype is None else options.dtype
-    model = build(config, (yield from source.load_weights()), dtype)
+    tensors = yield from source.load_weights()
+    if config.get("tie_word_embeddings"):
+        yield from drop_repeated_head(tensors)
+    model = build(config, tensors, dtype)
     yield from synchronize()
     pw.empty_cache()  # What the weights were converted from.
     return model

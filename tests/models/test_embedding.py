@@ -70,6 +70,8 @@ def test_batches_keep_the_order_and_are_one_replay_each(tmp_path):
     assert embed([]).shape == (0, 16)
     with pytest.raises(TypeError, match="strings, got a int"):
         embed([1])
+    with pytest.raises(TypeError, match="several, got a dict"):
+        embed({"text": "a"})
     with pytest.raises(ValueError, match="batch_size"):
         embed(texts, batch_size=0)
 
@@ -106,6 +108,7 @@ def test_files_as_windows_saves_them(tmp_path):
         ("config.json", {"hidden_act": "mish"}, NotImplementedError, "hidden_act='mish'"),
         ("config.json", {"position_embedding_type": "alibi"}, NotImplementedError, "alibi"),
         ("config.json", {"quantization_config": {"bits": 4}}, NotImplementedError, "quantization"),
+        ("config.json", {"num_attention_heads": 3}, pw.FormatError, "heads=3.*divide 16"),
         ("config.json", {"num_hidden_layers": 3}, pw.FormatError, "no 'encoder.layer.2"),
         ("config.json", {"intermediate_size": 8}, pw.FormatError, r"\(32, 16\).*\(8, 16\)"),
         ("1_Pooling/config.json", {"pooling_mode_lasttoken": True}, NotImplementedError, "lastt"),
@@ -137,3 +140,25 @@ def test_other_mistakes_are_named(tmp_path):
     (tmp_path / "config.json").write_text("{cut")
     with pytest.raises(pw.FormatError, match=r"not JSON.*cut"):
         load("feature-extraction", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [
+        ("BertTokenizer", {"do_lower_case": False}),
+        ("BertTokenizer", {"strip_accents": False}),
+        ("BertTokenizer", {"tokenize_chinese_chars": False}),
+        ("PreTrainedTokenizerFast", {"do_lower_case": False}),
+        ("GPT2Tokenizer", {"add_prefix_space": True}),
+        ("PreTrainedTokenizerFast", {"add_prefix_space": True}),
+    ],
+)
+def test_tokenizer_settings_come_before_its_definition(tmp_path, kind, setting):
+    save(tmp_path)
+    if "add_prefix_space" not in setting:
+        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "é", "e", "É", "中", "文", "##文"]
+        vocab = {word: at for at, word in enumerate(words)}
+        transformers.BertTokenizer(vocab=vocab).save_pretrained(tmp_path)
+    edit(tmp_path / "tokenizer_config.json", tokenizer_class=kind, **setting)
+    ours = load("feature-extraction", tmp_path).tokenizer.encode("É 中文")
+    assert ours == getattr(transformers, kind).from_pretrained(tmp_path)("É 中文").input_ids

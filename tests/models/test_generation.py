@@ -3,6 +3,7 @@ import gc
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import transformers
 from tiny_models import (
@@ -259,3 +260,20 @@ def test_what_cannot_be_followed_is_refused_by_name(tmp_path, file, changes, mes
     edit(tmp_path / file, **changes)
     with pytest.raises(NotImplementedError, match=message):
         load("text-generation", tmp_path)
+
+
+@pytest.mark.parametrize("variant", ["gpt2", "llama3"])
+@pytest.mark.parametrize("head", ["alone", "repeated", "different"])
+def test_a_tied_head_is_what_the_file_has(tmp_path, variant, head):
+    model, tokenizer = save(tmp_path, variant)
+    edit(tmp_path / "generation_config.json", suppress_tokens=[])
+    if head == "different":
+        model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+    names = {name: x.clone() for name, x in model.state_dict().items()}
+    if head == "alone":  # As safetensors' own `save_model` leaves it.
+        del names[next(iter(names))]
+    safetensors.torch.save_file(names, tmp_path / "model.safetensors")
+    generate = load("text-generation", tmp_path)
+    expected = reference_tokens(model, tokenizer(PROMPT).input_ids, 5)
+    assert generated(generate, PROMPT, max_new_tokens=5)[1] == expected
+    assert (generate.model.head is generate.model.words) == (head != "different")

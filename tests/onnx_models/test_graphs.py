@@ -30,7 +30,7 @@ NEARLY_ONE = "s = Constant<value = float[4] {1, 1, 1.15, 1.15}>()"
         (9, "s = Constant<value = float[4] {1, 1, 1.7, 2.5}>() y = Upsample(x, s)"),
         (10, f"{SCALES} y = Resize(x, s)"),
         (10, f'{SCALES} y = Resize<mode = "linear">(x, s)'),
-        (11, f'{NEARLY_ONE} r = Constant<value = float[0] {{}}>() y = Resize(x, r, s)'),
+        (11, f"{NEARLY_ONE} r = Constant<value = float[0] {{}}>() y = Resize(x, r, s)"),
         (18, f'{NEARLY_ONE} y = Resize<mode = "linear">(x, , s)'),
         (18, "a = Constant<value = int64[0] {}>() y = Squeeze(x, a)"),
         (18, "y = AveragePool<kernel_shape = [2, 3], strides = [2, 2], pads = [0, 2, 1, 0]>(x)"),
