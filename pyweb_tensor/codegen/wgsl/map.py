@@ -2,8 +2,9 @@
 
 from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.scalar import Emitter, Point, Values
-from pyweb_tensor.codegen.wgsl.schedule import LANES, Map, Transpose
+from pyweb_tensor.codegen.wgsl.schedule import Map, Transpose
 from pyweb_tensor.codegen.wgsl.signature import UNIT
+from pyweb_tensor.codegen.wgsl.tiling import LANES
 from pyweb_tensor.compiler.ir import LOAD
 
 _MAIN = """
