@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
-from support.compare import assert_equal, assert_same, check, conv2d, sample, small_ints
+from support.compare import assert_equal, assert_same, check, conv2d, sample, small_ints, softmax
 
 import pyweb_tensor as pw
 
@@ -177,3 +177,11 @@ X, W = (1, 4, 5, 5), (6, 4, 3, 3)
 def test_errors(call, message):
     with pytest.raises(pw.ShapeError, match=message):
         call()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [2, 35])
+def test_attention(length):
+    q, k, v = sample((2, length, 8)), sample((2, 70, 8), seed=1), sample((2, 70, 8), seed=2)
+    found = pw.nn.functional.scaled_dot_product_attention(q, k, v, scale=1.0)
+    assert_same(found, softmax(q @ k.mT) @ v, atol=1e-5)

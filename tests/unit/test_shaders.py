@@ -104,3 +104,22 @@ def test_the_variants_of_a_product_bind_the_same_memory(sizes):
     assert len({(launch.windows, launch.writable) for launch in found}) == 1
     sample = describe(_shortened(kernel), plan.capacities, WINDOW, frozenset(), schedules[-1])
     assert sample.source == found[-1].source
+
+
+@pytest.mark.parametrize("width", [32, 64, 128])
+def test_attention_fits_the_default_workgroup_memory(width):
+    x = pw.tensor(sample((1024, width)), device="cpu")
+    result = pw.nn.functional.scaled_dot_product_attention(x, x, x)
+    plan = Program(*trace([node_of(result)]), TARGET._replace(shortcuts=("attention",))).plan()
+    [kernel] = plan.kernels
+    for sweep in variants(kernel, subgroups=False):
+        source = describe(kernel, plan.capacities, WINDOW, frozenset(), sweep).source
+        [quads] = re.findall(r"var<workgroup> \w+: array<Quad, (\d+)>", source)
+        assert 16 * int(quads) <= DEFAULT_LIMITS["maxComputeWorkgroupStorageSize"]
+
+
+def test_attention_to_more_than_a_binding_holds_is_cut_into_windows():
+    cache = stored(2**20, 64)
+    result = pw.nn.functional.scaled_dot_product_attention(stored(256, 64), cache[:99], cache[-99:])
+    plan = Program(*trace([node_of(result)]), TARGET._replace(shortcuts=("attention",))).plan()
+    assert not any(kernel.is_attention for kernel in plan.kernels)

@@ -43,8 +43,8 @@ class Lookup(NamedTuple):
 
 def sweeps(columns: int) -> list[Sweep]:
     """For large work: the default, and others for GPUs with more registers or fewer."""
-    greedy = Sweep(128, columns, block_rows=8) if columns <= 64 else Sweep(128, columns)
-    return [Sweep(64, columns), greedy, Sweep(64, min(columns, 64), keys=32)]
+    greedy = [Sweep(128, columns, block_rows=8)] if columns <= 64 else []
+    return [Sweep(64, columns), *greedy, Sweep(64, min(columns, 64), keys=32)]
 
 
 def default_attention(kernel: Kernel) -> Sweep | Lookup:

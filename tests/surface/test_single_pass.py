@@ -13,6 +13,8 @@ from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.graph import attention
 
 attend = pw.nn.functional.scaled_dot_product_attention
+IS_BRIEF = settings().max_examples < 40  # Each shader takes a software adapter a second or so.
+SWEEPS = [sweep for width in (32, 64, 128) for sweep in attending.sweeps(width)]
 BOTH = pytest.mark.parametrize("length", [3, 37], ids=["lookup", "sweep"])
 
 
@@ -42,7 +44,7 @@ def agrees(*arrays, **options):
 
 @BOTH
 def test_heads_side_by_side_take_one_dispatch(length, device):
-    qkv, mask = sample((2, length, 3, 2, 8)), sample((2, 1, 1, length), "bool") | (length == 3)
+    qkv, mask = sample((2, length, 3, 2, 8)), sample((2, 1, 1, length), "bool")
     packed, allowed = resident(qkv), resident(mask)
     with counting() as change:
         mixed = attend(*packed.transpose(2, 0, 3, 1, 4), allowed)
@@ -52,9 +54,8 @@ def test_heads_side_by_side_take_one_dispatch(length, device):
     assert change.dispatches == 1 or device.kind != "webgpu"
 
 
-@pytest.mark.slow
 @BOTH
-@pytest.mark.parametrize("kind", ["none", "bool", "float"])
+@pytest.mark.parametrize("kind", ["float"] if IS_BRIEF else ["none", "bool", "float"])
 def test_special_values(length, kind):
     q, k, v = operands(length, 300, batch=(6,))
     q[0, 1, 2] = k[1, 290, 0] = v[2, 5, 3] = np.nan
@@ -67,7 +68,6 @@ def test_special_values(length, kind):
     np.testing.assert_allclose(found, expected(q, k, v, mask[kind]), atol=1e-4)
 
 
-@pytest.mark.slow
 @BOTH
 def test_a_mask_of_the_lowest_float_leaves_an_even_mix(length):
     q, k, v = operands(length, 300)
@@ -75,9 +75,7 @@ def test_a_mask_of_the_lowest_float_leaves_an_even_mix(length):
     np.testing.assert_allclose(found, v.mean(1, keepdims=True).repeat(length, 1), atol=1e-6)
 
 
-@pytest.mark.slow
-@BOTH
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("length", "dtype"), [(3, "bfloat16"), (37, "float16")])
 def test_half_precision_and_shared_heads(length, dtype, device):
     q, k, v = (pw.tensor(x).astype(dtype) for x in operands(length, 45, batch=(2, 4)))
     pw.eval(q, k, v)
@@ -91,8 +89,7 @@ def test_half_precision_and_shared_heads(length, dtype, device):
     np.testing.assert_allclose(found.numpy(), expected(*wide, is_causal=True), rtol=8e-3, atol=1e-5)
 
 
-@pytest.mark.slow
-@settings(max_examples=12)
+@settings(max_examples=1 if IS_BRIEF else 20)
 @given(st.data())
 def test_any_shapes_and_strides(data):
     length, keys = data.draw(st.integers(1, 70)), data.draw(st.integers(1, 140))
@@ -106,16 +103,13 @@ def test_any_shapes_and_strides(data):
     np.testing.assert_allclose(found.numpy(), expected(q, k, v, mask, is_causal), atol=1e-5)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("width", [32, 64, 128])
-@pytest.mark.parametrize("variant", range(3))
-def test_the_schedules_of_large_work(width, variant, monkeypatch):
-    monkeypatch.setattr(schedule, "default_attention", lambda _: attending.sweeps(width)[variant])
+@pytest.mark.parametrize("sweep", SWEEPS[3:4] if IS_BRIEF else SWEEPS, ids=repr)
+def test_the_schedules_of_large_work(sweep, monkeypatch):
+    monkeypatch.setattr(schedule, "default_attention", lambda _: sweep)
     monkeypatch.setattr(devices.default, "plans", {})
-    agrees(*operands(133, 150, width), is_causal=True)
+    agrees(*operands(133, 150, sweep.columns), is_causal=True)
 
 
-@pytest.mark.slow
 def test_a_replay_follows_the_position_in_a_cache():
     q, k, v = operands(1, 40)
 
