@@ -61,7 +61,7 @@ async def time_row(job: Job, task: str) -> Result:
 def gpu_time(launch: Callable[[], Any]) -> float:
     """Milliseconds a launch between two events. A busy card lets Python queue them all first."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
-    torch.cuda._sleep(HEAD_START_CYCLES)
+    torch.cuda._sleep(HEAD_START_CYCLES)  # type: ignore[no-untyped-call]
     start.record()
     for _ in range(STAMPED_LAUNCHES):
         launch()

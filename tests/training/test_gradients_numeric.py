@@ -34,6 +34,8 @@ EXCUSED = {
     ),
     "draws by rejection, and raises GradientError": "random_gamma",
     "is only in definitions that have a rule": "real_fft",
+    "is a user's kernel, and raises GradientError": "result wgsl",
+    "is tested against PyTorch with the layers": "attention masked_softmax",
     "is under a custom gradient": "eliminate cholesky householder diagonalize",
     "has no float64 result; see the test against PyTorch": "to_float16 to_bfloat16 to_float32",
 }
@@ -276,6 +278,7 @@ NOT_ARRAY_FUNCTIONS = {
     "gradients",
     "images",
     "inspection",
+    "kernels",
     "replaying",
 }
 # Their edges and counts follow the data, but are constants for autograd, as in PyTorch.
