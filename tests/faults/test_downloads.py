@@ -47,7 +47,7 @@ def offline():
 @on(*PAGES)
 async def test_a_large_tensor_passes_through_in_chunks(pw, gpu):
     await pw.init("webgpu")
-    words = random_words(6 * MIB + 3)
+    words = random_words(12 * MIB + 3)
     url = await put("large weights.safetensors", packed(w=words, b=words[:5]))
     await pw.load_async(await put("first.safetensors", packed(b=words[:5])))  # For the imports.
     reports = []
