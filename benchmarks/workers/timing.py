@@ -10,6 +10,7 @@ from benchmarks.protocol import Job
 
 # Aim a little over the minimum, so that jitter does not spoil batches.
 HEADROOM = 1.1
+WARM_UP_BATCHES = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ async def measure(
 ) -> Timing:
     """Time batches of launches, each ended by one wait.
 
-    Batches that are too short only warm up, and so does the first half of the others: V8 takes
+    Batches that are too short only warm up, and so do the first few of the others: V8 takes
     that long to optimise the code that they run.
     """
     launches = 0
@@ -45,10 +46,10 @@ async def measure(
     first_ms = await run_batch(1)
     batches_ms: list[float] = []
     count = 1
-    while len(batches_ms) < 2 * job["batches"]:
+    while len(batches_ms) < WARM_UP_BATCHES + job["batches"]:
         elapsed = await run_batch(count)
         if elapsed >= job["batch_ms"]:
             batches_ms.append(elapsed / count)
         else:
             count = math.ceil(count * HEADROOM * job["batch_ms"] / elapsed)
-    return Timing(first_ms, batches_ms[job["batches"] :], launches)
+    return Timing(first_ms, batches_ms[WARM_UP_BATCHES:], launches)
