@@ -24,7 +24,7 @@ from pyweb_tensor.ops.reductions import ATTEND, MAX, SUM, Fold
 KEPT_WEIGHTS, KEPT_PER_ELEMENT = 2**18, 4
 BLOCK_WEIGHTS, BLOCK_PER_ELEMENT = 2**22, 1
 # In a single pass the keys come in turn, so a few queries with many keys leave a GPU idle.
-FEW_QUERIES, MANY_KEYS = 256, 4096
+FEW_QUERIES, MANY_KEYS = 256, 2048
 
 # From the queries, keys, values, scale and masks, the result for some of the queries.
 Block: TypeAlias = Callable[[Sequence[Node]], Node]

@@ -19,7 +19,6 @@ class Sweep(NamedTuple):
     block_rows: int = 4
     depth: int = 16  # How much of each product's reduced axis is in workgroup memory at once.
     unrolled: bool = True
-    zigzag: bool = True
 
     @property
     def threads(self) -> int:

@@ -149,7 +149,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
   var seen_by_any = $length;
   $causal
 
-  // Member `x` of team `y`. Neighbours share one or the other, and so half of their loads.
+  // Member `x` of team `y`.
   let x = $x;
   let y = $y;
   $declare
@@ -399,6 +399,8 @@ class _Sweeper:
 
     def parts(self) -> dict[str, object]:
         sweep, quads = self.sweep, self.quads
+        # Two teams in turn share more of their loads, which pays if a thread has few queries.
+        interleaves = sweep.block_rows == LANES
         weights = sweep.depth * (sweep.rows // LANES + 1)
         places = [
             (f"s{quad}_{key}", f"m0 + {_first_row(quad)}, key0 + x + {key * TEAM}u")
@@ -408,8 +410,8 @@ class _Sweeper:
             "threads": sweep.threads,
             "team": TEAM,
             "size": max(self.factors + sweep.rows + sweep.keys, weights + self.values),
-            "x": "(thread & 1u) | ((thread >> 1u) & 6u)" if sweep.zigzag else "thread % 8u",
-            "y": "((thread >> 1u) & 1u) | (thread / 16u * 2u)" if sweep.zigzag else "thread / 8u",
+            "x": "(thread & 1u) | ((thread >> 1u) & 6u)" if interleaves else "thread % TEAM",
+            "y": "((thread >> 1u) & 1u) | (thread / 16u * 2u)" if interleaves else "thread / TEAM",
             "declare": self._declare(),
             "clear": _lines(f"var {score} = Quad();" for score, _ in places),
             "fetch_first": self._fetch_factors("0u", "0u"),
