@@ -51,7 +51,8 @@
         for (const { code } of race.runners) await this.#compile(code, layout);
         const stamps = await this.#checked(() => this.#run(race, layout, made));
         await stamps.mapAsync(GPUMapMode.READ);
-        const ticks = new BigInt64Array(stamps.getMappedRange());
+        const ticks = new BigInt64Array(stamps.getMappedRange().slice(0));
+        stamps.unmap();
         return race.runners.map((_, at) => Number(ticks[2 * at + 1] - ticks[2 * at]) / 1e6);
       } catch {
         return [];

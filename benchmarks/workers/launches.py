@@ -19,7 +19,7 @@ async def time_launches(job: Job, task: str, launch: Callable[[], object]) -> Re
     first_ms = (time.perf_counter() - start) * 1000
     # The first launch also prepares weights, and the first batches may try other variants.
     before = pw.stats().dispatches
-    timing = await measure(job, launch, pw.synchronize_async)
+    timing = await measure(job, launch, pw.synchronize_async, lambda: pw.init(tune=True))
     timed = pw.stats().dispatches - before
     launch()
     each = pw.stats().dispatches - before - timed

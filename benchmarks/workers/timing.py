@@ -25,12 +25,15 @@ class Timing:
 
 
 async def measure(
-    job: Job, launch: Callable[[], object], wait: Callable[[], Awaitable[None]]
+    job: Job,
+    launch: Callable[[], object],
+    wait: Callable[[], Awaitable[None]],
+    settle: Callable[[], Awaitable[object]] | None = None,
 ) -> Timing:
     """Time batches of launches, each ended by one wait.
 
     Batches that are too short only warm up, and so do the first few of the others: V8 takes
-    that long to optimise the code that they run.
+    that long to optimise the code that they run. `settle` is awaited after each of those.
     """
     launches = 0
 
@@ -48,6 +51,8 @@ async def measure(
     count = 1
     while len(batches_ms) < WARM_UP_BATCHES + job["batches"]:
         elapsed = await run_batch(count)
+        if settle and len(batches_ms) < WARM_UP_BATCHES:
+            await settle()
         if elapsed >= job["batch_ms"]:
             batches_ms.append(elapsed / count)
         else:

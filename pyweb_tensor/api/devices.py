@@ -51,9 +51,10 @@ async def init(
             can then share buffers with the code that opened it.
         tune: Whether to time a few kernels for each product that keeps running, and switch to the
             fastest. It starts as true. Without it, a product rounds the same way on every run.
+            Either value also waits for the timing that is under way.
     """
     if tune is not None:
-        _devices.set_tuning(bool(tune))
+        await _devices.set_tuning(bool(tune))
     if threads is not None:
         await run_async(_devices.set_threads(threads))
     if gpu_device is not None:

@@ -112,6 +112,9 @@ class Backend(ABC):
     def empty_cache(self) -> None:
         self.pool.trim()
 
+    async def finish_tuning(self) -> None:  # noqa: B027
+        """Wait for any timing of kernels that is going on in the background."""
+
     def failure_of(self, buffer: Buffer) -> Exception | None:
         """The error that the buffer's contents are lost to, if there is one."""
         for submits, error in self.failures:

@@ -140,12 +140,14 @@ class Devices:
         self.wanted, self.portable = "webgpu", False
         return backend
 
-    def set_tuning(self, tunes: bool) -> None:
+    async def set_tuning(self, tunes: bool) -> None:
         self.tunes = tunes
         for backend in self.opened:
             if backend.tunes != tunes:
                 backend.tunes = tunes
                 backend.plans.clear()
+        for backend in self.opened:
+            await backend.finish_tuning()
 
     def select(self, kind: str) -> None:
         """Name the default device. It is opened when it is first needed."""

@@ -21,8 +21,7 @@ async def shader_after(pw, backend, runs):
     a, b = pw.tensor(A), pw.tensor(B)
     for _ in range(runs):
         np.testing.assert_array_equal(await (a @ b).data(), A @ B)
-    if backend.tuner and backend.tuner.task:
-        await backend.tuner.task
+    await pw.init(tune=backend.tunes)
     async with pw.profile() as profile:
         np.testing.assert_array_equal(await (a @ b).data(), A @ B)
     [kernel] = profile.kernels

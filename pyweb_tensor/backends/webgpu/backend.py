@@ -118,6 +118,10 @@ class WebGpuBackend(Backend):
                 self._forget_pipelines()
             return self.pipelines.link(launches, self._commands)
 
+    async def finish_tuning(self) -> None:
+        if self.tuner:
+            await self.tuner.finish()
+
     def recompile(self, watch: Watch) -> None:
         """Have the engine compile a plan again when it next runs."""
         with lock:

@@ -53,7 +53,7 @@ class Tuner:
     def __init__(self, backend: "WebGpuBackend") -> None:
         self.choices: dict[str, str] = {}  # The `repr` of a schedule, by the kind of product.
         self.timed = 0
-        self.task: asyncio.Future[None] | None = None
+        self._task: asyncio.Future[None] | None = None
         self._backend = backend
         self._stopwatch: Stopwatch = backend.driver.stopwatch()
         self._queue: deque[Watch] = deque()
@@ -77,10 +77,14 @@ class Tuner:
                 return
             self._is_working = True
         if browser.IN_PYODIDE:
-            self.task = asyncio.ensure_future(self._work())
+            self._task = asyncio.ensure_future(self._work())
         else:
             with suppress(StopIteration):
                 self._work().send(None)
+
+    async def finish(self) -> None:
+        if self._task:
+            await asyncio.shield(self._task)
 
     async def _work(self) -> None:
         try:
