@@ -1,5 +1,7 @@
 """A call's arguments: the kind of each, which selects the code, and the values that it runs on."""
 
+from inspect import BoundArguments, Signature
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,9 @@ from pyweb_tensor.core.promotion import default_dtype
 from pyweb_tensor.handle.base import Handle
 from pyweb_tensor.kernels.code import current
 from pyweb_tensor.kernels.numbers import Number
+
+MAX_TENSORS = 7  # With a flag or a result, what every WebGPU device can bind.
+MAX_KNOWN = 256
 
 
 class Scalar(NamedTuple):
@@ -25,9 +30,13 @@ class Group(NamedTuple):
 
 
 class Fixed(NamedTuple):
-    """Something that is compiled in, such as None or a function."""
+    """Something that is compiled in, such as None, a function or a method's `self`."""
 
+    identity: int  # 0 if an equal value will do.
     value: Any
+
+    def __hash__(self) -> int:
+        return self.identity or hash(self.value)
 
 
 FLOAT, COMPLEX = Scalar(float, True), Scalar(complex, True)
@@ -47,12 +56,21 @@ def kind_of(x: Any, numbers: list[Any]) -> Any:
     if isinstance(x, (tuple, list)):
         items = tuple([kind_of(item, numbers) for item in x])
         return Group(type(x) if isinstance(x, tuple) else tuple, items)
-    if not isinstance(x, Handle) and (x is None or isinstance(x, str) or callable(x)):
-        return Fixed(x)
+    if x is None or isinstance(x, (str, MethodType)):
+        return Fixed(0, x)
+    if not isinstance(x, Handle) and (callable(x) or hasattr(x, "__dict__")):
+        return Fixed(id(x), x)
     raise DTypeError(
         f"a kernel cannot take a {type(x).__name__} here; pass each tensor as an argument of its "
         "own, beside numbers, tuples of them, vectors and matrices"
     )
+
+
+def bound(name: str, declared: Signature, args: Any, options: dict[str, Any]) -> BoundArguments:
+    try:
+        return declared.bind(*args, **options)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}; it takes {declared}") from None
 
 
 def dtypes_in(kinds: Any) -> list[DType]:
@@ -63,6 +81,14 @@ def dtypes_in(kinds: Any) -> list[DType]:
         elif isinstance(dtype := getattr(kind, "dtype", None), DType):
             found.append(dtype)
     return found
+
+
+def remember(known: dict[Any, Any], key: Any, value: Any) -> Any:
+    """Keep what was made for one kind of arguments, in place of the oldest if there are many."""
+    if len(known) >= MAX_KNOWN:
+        del known[next(iter(known))]
+    known[key] = value
+    return value
 
 
 def declare(kind: Any) -> Any:

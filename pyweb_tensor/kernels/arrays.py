@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 from pyweb_tensor.compiler import statements as ir
 from pyweb_tensor.core.dtypes import DType, bool_, int32, uint32
 from pyweb_tensor.kernels.code import Block, RefusalError, current
-from pyweb_tensor.kernels.numbers import Number, as_index, cast, compare, describe, select, span_of
+from pyweb_tensor.kernels.numbers import (
+    Number,
+    adapt,
+    as_index,
+    cast,
+    compare,
+    describe,
+    select,
+    span_of,
+)
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 
@@ -124,7 +133,8 @@ class Array:
     def set(self, key: Any, value: Any) -> None:
         view, value = self.at(key), scalar(value)
         if not view.ndim:
-            source = cast(value, self.dtype).value
+            convert = adapt if self.dtype.itemsize < 4 else cast  # Python's ints wrap at 32 bits.
+            source = convert(value, self.dtype).value
             position, *parts = (
                 cast(n, int32).value for n in (view.layout.offset, *view.layout.split)
             )
@@ -133,9 +143,9 @@ class Array:
         if isinstance(value, Array):
             value = tuple(value.items())
         size = view.shape[0]
-        if not isinstance(value, tuple) and isinstance(size, int):
+        if _rank(value) < view.ndim and isinstance(size, int):  # It broadcasts.
             value = (value,) * size
-        if not isinstance(value, tuple) or (isinstance(size, int) and size != len(value)):
+        if _rank(value) != view.ndim or (isinstance(size, int) and size != len(value)):
             raise RefusalError(f"{describe(value)} does not fill this; give an index for each axis")
         view.items(len(value))
         for at, item in enumerate(value):
@@ -169,6 +179,12 @@ class Array:
         if self.layout.is_inside is not True:
             body = [ir.If(cast(self.layout.is_inside, bool_).value, statements)]
         code.block += body
+
+
+def _rank(x: Any) -> int:
+    if isinstance(x, tuple):
+        return 1 + max(map(_rank, x), default=0)
+    return x.ndim if isinstance(x, Array) else 0
 
 
 def scalar(x: Any) -> Any:

@@ -11,7 +11,7 @@ from pyweb_tensor.core.live import fixed
 from pyweb_tensor.handle.base import Handle
 from pyweb_tensor.kernels.code import RefusalError
 from pyweb_tensor.kernels.numbers import cast, like
-from pyweb_tensor.kernels.vectors import Matrix, Vector
+from pyweb_tensor.kernels.vectors import array_of
 
 MAX_TABLE = 1024
 _CHANGEABLE = object()
@@ -67,6 +67,6 @@ def constant(x: Any) -> Any:
                 f"this is over the limit of {MAX_TABLE} captured numbers; pass it as a tensor"
             )
         if isinstance(x, np.ndarray):
-            return (Matrix if x.shape == (4, 4) else Vector)(map(constant, x))
+            return array_of(map(constant, x))
         return like(x if isinstance(x, tuple) else (), map(constant, x))
     return next((kind(x) for kind in (bool, int, float) if isinstance(x, kind)), x)

@@ -303,7 +303,7 @@ class Translator(Expressions):
         array = self.visit(target.value)
         if not isinstance(array, Array):
             raise RefusalError("only a tensor's items can be assigned; build a new tuple or vector")
-        return array, self.visit(target.slice)
+        return array, self.key_of(target)
 
     def _assign_to(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):

@@ -4,7 +4,9 @@ import ast
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
+from inspect import signature
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -17,7 +19,7 @@ from pyweb_tensor.kernels.library import Range, Sequence, elementwise, items_of,
 from pyweb_tensor.kernels.merging import UNSET, Conflict, Names, Perhaps
 from pyweb_tensor.kernels.numbers import Number, compare, describe, is_number, negation, truth
 from pyweb_tensor.kernels.source import MAX_NESTING, definition_of
-from pyweb_tensor.kernels.vectors import Matrix, Vector
+from pyweb_tensor.kernels.vectors import Small, array_of
 from pyweb_tensor.ops import elementwise as ops
 
 MAX_FOLDED_BITS = 4096
@@ -50,7 +52,7 @@ class UnboundError(Exception):
 def _equal(a: Any, b: Any) -> Any:
     if isinstance(a, tuple) and isinstance(b, tuple):
         return reduce(operator.and_, map(_equal, a, b), len(a) == len(b))
-    is_numeric = any(is_number(x) or isinstance(x, Vector) for x in (a, b))
+    is_numeric = any(is_number(x) or isinstance(x, Small) for x in (a, b))
     return compare(ops.EQUAL, a, b) if is_numeric and a is not None is not b else a == b
 
 
@@ -80,7 +82,7 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 
 def operate(op: ast.operator, a: Any, b: Any) -> Any:
     a, b, function = numeric(a), numeric(b), OPERATORS[type(op)]
-    if not any(isinstance(x, (Vector, Matrix)) for x in (a, b)):
+    if not any(isinstance(x, Small) for x in (a, b)):
         is_joining = isinstance(op, ast.Add) and isinstance(a, tuple) and isinstance(b, tuple)
         if not (is_joining or (is_number(a) and is_number(b))):
             raise RefusalError(f"this cannot take {describe(a)} and {describe(b)}; use pw.vec3")
@@ -301,7 +303,12 @@ class Expressions:
         return rest(scalar(self.visit(node.left)), 0)
 
     def _subscript(self, node: ast.Subscript) -> Any:
-        return self.index(self.visit(node.value), self.visit(node.slice))
+        return self.index(self.visit(node.value), self.key_of(node))
+
+    def key_of(self, node: ast.Subscript) -> Any:
+        if isinstance(node.slice, ast.List):
+            raise RefusalError("a list of indices cannot be used in a kernel; loop over them")
+        return self.visit(node.slice)
 
     def index(self, x: Any, key: Any) -> Any:
         if isinstance(x, Array):
@@ -310,9 +317,12 @@ class Expressions:
             return constant(self.captures.watch(operator.getitem, x, key))
         if not isinstance(x, tuple) or isinstance(x, Range) or not x:
             raise RefusalError(f"{describe(x)} cannot be indexed here; use a tensor or a tuple")
-        if isinstance(key, slice):
-            return Vector(x[key]) if isinstance(x, Vector) else x[key]
-        return reduce(self.index, key, x) if isinstance(key, tuple) else item_of(x, scalar(key))
+        first, *rest = key if isinstance(key, tuple) else (key,)
+        if not isinstance(first, slice):
+            item = item_of(x, scalar(first))
+            return self.index(item, tuple(rest)) if rest else item
+        items = [self.index(row, tuple(rest)) for row in x[first]] if rest else x[first]
+        return array_of(items) if isinstance(x, Small) else tuple(items)
 
     def _attribute(self, node: ast.Attribute) -> Any:
         x, name = self.visit(node.value), node.attr
@@ -340,12 +350,17 @@ class Expressions:
         function = getattr(function, "as_helper", function)
         if callable(function) and function in library.HELPERS:
             return self.inline(library.HELPERS[function], args, options)
+        if getattr(function, "runs_in_kernels", False):
+            return function(*args, **options)
+        given = [*args, *options.values()]
+        if library.is_pure(function) and all(isinstance(x, (int, float, str)) for x in given):
+            with suppress(ValueError, OverflowError):  # Then it gives what NumPy does.
+                return function(*args, **options)
         if stand_in := library.find(function):
-            if getattr(function, "runs_in_kernels", False):
-                return stand_in(*args, **options)
-            is_plain = all(isinstance(x, (int, float, complex, str)) for x in args)
-            if is_plain and function.__class__ is type(abs) and function is not pow:
-                return function(*args, **options)  # Python's own, on constants.
+            try:
+                signature(stand_in).bind(*args, **options)
+            except TypeError as error:
+                raise RefusalError(f"{error}; give it only its usual arguments") from None
             return stand_in(*map(scalar, args), **options)
         if not isinstance(function, FunctionType):
             if function is print:

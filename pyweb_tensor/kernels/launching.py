@@ -4,7 +4,7 @@ from functools import partial, update_wrapper
 from inspect import signature
 from math import prod
 from operator import index
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +24,12 @@ from pyweb_tensor.handle.direct import FIRST_STAMP, Direct
 from pyweb_tensor.handle.procedures import run_procedure
 from pyweb_tensor.handle.readonly import ReadOnly
 from pyweb_tensor.handle.tensor import as_tensor
-from pyweb_tensor.kernels.arguments import FLOAT, kind_of
+from pyweb_tensor.kernels.arguments import FLOAT, MAX_TENSORS, bound, kind_of, remember
 from pyweb_tensor.kernels.code import Check
 from pyweb_tensor.kernels.compiling import Compiled, Strided, compile_kernel
 from pyweb_tensor.kernels.grid import MAX_GRID, MAX_THREADS
 from pyweb_tensor.kernels.source import definition_of
 
-MAX_TENSORS = 7  # With the flag, what every WebGPU device can bind.
-MAX_KNOWN = 256
 WORKGROUPS = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
 
 
@@ -58,11 +56,14 @@ class Kernel:
         self._compiled: dict[Any, Compiled] = {}
         self._prepared: dict[Any, Prepared] = {}
 
+    def __get__(self, instance: Any, _: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
     def __call__(self, *args: Any, grid: Any, workgroup: Any = None, **named: Any) -> None:
         if named:
-            bound = self._signature.bind(*args, **named)
-            bound.apply_defaults()
-            args = bound.args
+            given = bound(self._name, self._signature, args, named)
+            given.apply_defaults()
+            args = given.args
         owners: list[Handle] = []
         seen: dict[int, int] = {}
         numbers: list[Any] = []
@@ -84,13 +85,13 @@ class Kernel:
                     numbers.append(handle._view.offset)
             else:
                 kinds.append(kind_of(x, numbers))
-        if type(grid) is list or type(workgroup) is list:
-            grid, workgroup = (tuple(x) if type(x) is list else x for x in (grid, workgroup))
+        if grid.__hash__ is None or workgroup.__hash__ is None:
+            grid, workgroup = map(_hashable, (grid, workgroup))
         key = (grid, workgroup, defaults.real, *kinds)
         found = self._prepared.get(key)
         if found is None or not found.compiled.captures.are_current():
-            self._signature.bind(*args)
-            found = _remember(self._prepared, key, self._prepare(kinds, grid, workgroup))
+            bound(self._name, self._signature, args, {})
+            found = remember(self._prepared, key, self._prepare(kinds, grid, workgroup))
         compiled, dtypes, direct = found
         bits = [*map(to_bits, numbers, dtypes)]
         if not (
@@ -116,7 +117,7 @@ class Kernel:
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.captures.are_current():
             compiled = compile_kernel(self._function, tuple(kinds), group, self._fastmath)
-            _remember(self._compiled, key, compiled)
+            remember(self._compiled, key, compiled)
         if (count := len(compiled.written) + len(compiled.read)) > MAX_TENSORS:
             raise KernelError(
                 f"{self._name}: it uses {count} tensors, over the limit of {MAX_TENSORS}; "
@@ -197,11 +198,9 @@ class Kernel:
         return wholes
 
 
-def _remember(known: dict[Any, Any], key: Any, value: Any) -> Any:
-    if len(known) >= MAX_KNOWN:
-        del known[next(iter(known))]
-    known[key] = value
-    return value
+def _hashable(sizes: Any) -> Any:
+    sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
+    return tuple(sizes) if isinstance(sizes, list) else sizes
 
 
 def _failure(checks: list[Check], word: int) -> Exception:

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
+from types import BuiltinFunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,10 @@ from pyweb_tensor.kernels.arrays import Array, scalar
 from pyweb_tensor.kernels.captures import MAX_TABLE
 from pyweb_tensor.kernels.code import RefusalError, current
 from pyweb_tensor.kernels.numbers import Number, cast, floating, is_weak, truth, whole
-from pyweb_tensor.kernels.vectors import Vector
+from pyweb_tensor.kernels.vectors import Vector, array_of
 from pyweb_tensor.ops import elementwise as ops
 
-_ALSO_ELEMENTWISE = ["angle", "clip", "imag", "real", "relu", "round", "sigmoid", "sinc"]
+_ALSO_ELEMENTWISE = ["angle", "imag", "real", "relu", "sigmoid", "sinc"]
 
 
 class Range(NamedTuple):
@@ -105,8 +106,20 @@ def _rounded(name: str, x: Any) -> Any:
 def _round(x: Any, ndigits: int | None = None) -> Any:
     if ndigits is None:
         return _rounded("rint", x)
-    value = numbers.transcribe(lambda a: node_of(namespace().round(Tensor._wrap(a), ndigits)), x)
+    return _round_to(x, ndigits)
+
+
+def _round_to(a: Any, decimals: int = 0) -> Any:
+    if isinstance(a := numeric(a), Vector):
+        return Vector(_round_to(item, decimals) for item in a)
+    x = cast(a, numbers.dtype_of(a), is_weak(a))
+    value = numbers.transcribe(lambda n: node_of(namespace().round(Tensor._wrap(n), decimals)), x)
     return Number(value, x.is_weak)
+
+
+def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
+    x = x if low is None else elementwise("maximum", x, low)
+    return x if high is None else elementwise("minimum", x, high)
 
 
 def _real_function(name: str, *args: Any) -> Any:
@@ -159,7 +172,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     len: lambda x: x.shape[0] if isinstance(x, Array) else len(items_of(x)),
     max: partial(_extreme, max),
     min: partial(_extreme, min),
-    pow: operator.pow,
+    pow: lambda base, exp: base**exp,
     range: _range,
     round: _round,
     sum: lambda items, start=0: sum(items_of(items), start),
@@ -171,21 +184,29 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     math.ldexp: _ldexp,
     math.log: _log,
     math.pow: lambda x, y: floating(x) ** y,
+    math.prod: lambda items, start=1: math.prod(items_of(items), start=start),
     math.sqrt: partial(_real_function, "sqrt"),
 }
 _BY_NAME: dict[str, Callable[..., Any]] = {
+    "clip": _clip,
     "cross": lambda a, b: Vector(items_of(a)).cross(b),
-    "dot": lambda a, b: Vector(items_of(a)).dot(b),
+    "dot": lambda a, b: array_of(items_of(a)).dot(b),
     "norm": lambda a: Vector(items_of(a)).length(),
+    "phase": partial(elementwise, "angle"),
+    "round": _round_to,
     "where": lambda condition, a, b: numbers.select(cast(condition, bool_), a, b),
 }
 
 
+def is_pure(function: Any) -> bool:
+    """Whether it is Python's own, and can be called at once on constants."""
+    if not isinstance(function, BuiltinFunctionType) or function is pow:  # Its size is checked.
+        return False
+    return function in FUNCTIONS or function.__self__ is math
+
+
 def find(function: Any) -> Callable[..., Any] | None:
     """What stands for a function in a kernel, unless that is its own source."""
-    if getattr(function, "runs_in_kernels", False):
-        traced: Callable[..., Any] = function
-        return traced
     is_scalar_type = isinstance(function, type) and issubclass(function, np.generic)
     if isinstance(function, DType) or is_scalar_type:
         return partial(convert, as_dtype(function))

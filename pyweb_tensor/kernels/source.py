@@ -1,13 +1,13 @@
 """Finding a function's source, wherever it was written, and checking its syntax."""
 
 import ast
-import dis
 import linecache
 import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from textwrap import dedent
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -34,7 +34,6 @@ _REMEDIES = {
     "Match": ("match", "write if and elif"),
 }
 _UNSUPPORTED = {kind: remedy for kinds, remedy in _REMEDIES.items() for kind in kinds.split()}
-_TELLING = ("CONST", "SMALL_INT", "_OP", "FAST", "GLOBAL", "ATTR", "METHOD", "DEREF", "UNARY")
 
 
 class Definition(NamedTuple):
@@ -70,16 +69,21 @@ def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     if function in _found and _found[function][0] is code:
         return _found[function][1]
+    suspects = []
     for text in _candidates(function):
-        if definition := _definition_in(text, code):
-            _found[function] = code, definition
+        node = _node_in(text, code)
+        if node and _compiles_to(text, code):
+            _found[function] = code, _checked(text, node, code)
             if text not in _texts:
                 _texts.append(text)
-            return definition
+            return _found[function][1]
+        suspects += [(text, node)] if node else []
+    if suspects:  # It may only have been rewritten, as pytest does with assert.
+        _checked(*suspects[0], code)
     raise KernelError(
         f"{code.co_name}: its source is gone, or {code.co_filename} has changed since it ran. "
-        "Run its definition again; decorate a helper with @pw.vectorize, which keeps its source; "
-        "and give exec() a string that a variable holds"
+        "Run its definition again from a file or a cell, from a string that a variable holds, "
+        'or as runPython(code, {filename: "a_name_of_its_own.py"})'
     )
 
 
@@ -103,23 +107,11 @@ def _candidates(function: FunctionType) -> Iterator[str]:
         frame = frame.f_back
 
 
-def _definition_in(text: str, code: CodeType) -> Definition | None:
-    nodes, codes = _parsed(text)
-    key = code.co_name, code.co_firstlineno
-    if key not in nodes:
-        return None
-    marks = _fingerprint(code)
-    places = [(line, column) for line, column, _ in marks if line and column]
-    node = next((node for node in nodes[key] if _spans(node, places)), None)
-    if node is None:
-        return None
-    body = node.body
-    if isinstance(node, ast.Lambda):
-        body = [ast.copy_location(ast.Return(body), body)]
-    lines = text.replace("\r\n", "\n").split("\n")
-    definition = Definition(code.co_name, code.co_filename, lines, body)
-    _check_syntax(definition, node)
-    return definition if any(_fingerprint(other) == marks for other in codes.get(key, ())) else None
+def _node_in(text: str, code: CodeType) -> Any:
+    """The text's function that has the code's name and place, or None."""
+    places = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
+    nodes = _parsed(text).functions.get((code.co_name, code.co_firstlineno), ())
+    return next((node for node in nodes if _spans(node, places)), None)
 
 
 def _spans(node: Any, places: list[tuple[int, int]]) -> bool:
@@ -128,36 +120,57 @@ def _spans(node: Any, places: list[tuple[int, int]]) -> bool:
     return not isinstance(node, ast.Lambda) or all(start <= place <= end for place in places)
 
 
+def _compiles_to(text: str, code: CodeType) -> bool:
+    """As a whole, or a statement at a time as in a notebook: imports nearby change the bytecode."""
+    _, statements, whole = _parsed(text)
+    alone = (inner for statement in statements for inner in _compiled([statement]))
+    return any(
+        other.co_name == code.co_name and other.replace(co_flags=code.co_flags) == code
+        for other in chain(whole, alone)
+    )
+
+
+class Parsed(NamedTuple):
+    functions: dict[tuple[str, int], list[Any]]  # By name and first line, innermost first.
+    statements: list[ast.stmt]
+    codes: list[CodeType]
+
+
 @lru_cache(maxsize=8)
-def _parsed(text: str) -> tuple[dict[Any, list[Any]], dict[Any, list[CodeType]]]:
-    """A text's functions by name and first line, innermost first: as syntax, and compiled."""
-    nodes: dict[Any, list[Any]] = {}
-    codes: dict[Any, list[CodeType]] = {}
+def _parsed(text: str) -> Parsed:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
-            pending = [compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)]
+        parsed = Parsed({}, tree.body, _compiled(tree.body))
     except (SyntaxError, ValueError, RecursionError):
-        return nodes, codes
+        return Parsed({}, [], [])
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda):
-            nodes.setdefault(("<lambda>", node.lineno), []).insert(0, node)
+            parsed.functions.setdefault(("<lambda>", node.lineno), []).insert(0, node)
         elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
             first = node.decorator_list[0] if node.decorator_list else node
-            nodes[node.name, first.lineno] = [node]
-    for code in pending:
-        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-        codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
-    return nodes, codes
+            parsed.functions[node.name, first.lineno] = [node]
+    return parsed
 
 
-def _fingerprint(code: CodeType) -> set[tuple[Any, Any, str]]:
-    """Its names, numbers and operators, with their places. The rest depends on the context."""
-    return {
-        (step.positions.lineno, step.positions.col_offset, repr(step.argval))
-        for step in dis.get_instructions(code)
-        if step.positions and step.argval is not None and any(t in step.opname for t in _TELLING)
-    }
+def _compiled(statements: list[ast.stmt]) -> list[CodeType]:
+    """Their code, and all the code inside that."""
+    module = ast.Module(statements, [])
+    with warnings.catch_warnings(action="ignore"):
+        codes = [compile(module, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, True)]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return codes
+
+
+def _checked(text: str, node: Any, code: CodeType) -> Definition:
+    body = node.body
+    if isinstance(node, ast.Lambda):
+        body = [ast.copy_location(ast.Return(body), body)]
+    lines = text.replace("\r\n", "\n").split("\n")
+    definition = Definition(code.co_name, code.co_filename, lines, body)
+    _check_syntax(definition, node)
+    return definition
 
 
 def _check_syntax(definition: Definition, function: Any) -> None:

@@ -21,17 +21,22 @@ from pyweb_tensor.graph.views import untracked
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.dialects import in_dialect_of
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.kernels.arguments import Scalar, declare, dtypes_in, kind_of
+from pyweb_tensor.kernels.arguments import (
+    MAX_TENSORS,
+    Scalar,
+    bound,
+    declare,
+    dtypes_in,
+    kind_of,
+    remember,
+)
 from pyweb_tensor.kernels.captures import Captures
 from pyweb_tensor.kernels.code import Check, Code, Place, building, current
 from pyweb_tensor.kernels.control import Translator, bind, blaming
 from pyweb_tensor.kernels.finishing import finish, flatten
 from pyweb_tensor.kernels.numbers import cast, describe, dtype_of, is_number, is_weak
 from pyweb_tensor.kernels.source import definition_of
-from pyweb_tensor.kernels.vectors import Matrix, Vector
-
-MAX_TENSORS = 7  # With the result, what every WebGPU device can bind.
-MAX_VARIANTS = 64
+from pyweb_tensor.kernels.vectors import Small
 
 
 class Ops(NamedTuple):
@@ -58,15 +63,13 @@ class VectorizedFunction:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        self._signature.bind(*args, **options)
         values: list[Any] = []
         kinds = tuple([_kind(x, values) for x in (*args, *options.values())])
         key = kinds, tuple(options), defaults.real
         found = self._known.get(key)
         if found is None or not found.captures.are_current():
-            if len(self._known) >= MAX_VARIANTS:
-                self._known.clear()
-            found = self._known[key] = self._compile(kinds, list(options))
+            bound(self._definition.name, self._signature, args, options)
+            found = remember(self._known, key, self._compile(kinds, list(options)))
         sources = self._sources(found, values or [0])
         results = [broadcasting(op, sources, op.results[int32]) for op in found.results]
         if found.fault:
@@ -120,7 +123,7 @@ class VectorizedFunction:
 
 def _kind(x: Any, values: list[Any]) -> Any:
     is_data = hasattr(type(x), "__array__") and not isinstance(x, (int, float, np.generic))
-    if is_data or (isinstance(x, (list, tuple, range)) and not isinstance(x, (Vector, Matrix))):
+    if is_data or (isinstance(x, (list, tuple, range)) and not isinstance(x, Small)):
         values.append(node(x))
         return Scalar(values[-1].dtype, False)
     return kind_of(x, values)

@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any
+from math import prod
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,17 +14,17 @@ from pyweb_tensor.kernels.numbers import is_number
 
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    def forward(self: "Vector", other: Any) -> "Vector":
-        return Vector(map(function, self, self.matching(other)))
+    def forward(self: "Vector | Matrix", other: Any) -> Any:
+        return type(self)(map(function, self, self.matching(other)))
 
-    def reflected(self: "Vector", other: Any) -> "Vector":
-        return Vector(map(function, self.matching(other), self))
+    def reflected(self: "Vector | Matrix", other: Any) -> Any:
+        return type(self)(map(function, self.matching(other), self))
 
     return forward, reflected
 
 
-class Vector(tuple[Any, ...]):
-    """Numbers with elementwise arithmetic, named `.x`, `.y`, `.z`, `.w`, or several as `.xy`."""
+class Small(tuple[Any, ...]):
+    """A tuple with the arithmetic of an array."""
 
     __slots__ = ()
     __array_ufunc__ = None
@@ -36,11 +37,25 @@ class Vector(tuple[Any, ...]):
     __mod__, __rmod__ = _operators(operator.mod)
     __pow__, __rpow__ = _operators(operator.pow)
 
-    def __neg__(self) -> "Vector":
-        return Vector(-x for x in self)
+    def __neg__(self) -> Self:
+        return type(self)(-x for x in self)
 
-    def __abs__(self) -> "Vector":
-        return Vector(map(abs, self))
+    def __abs__(self) -> Self:
+        return type(self)(map(abs, self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *(self[0].shape if self and isinstance(self[0], Small) else ()))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+
+class Vector(Small):
+    """Numbers named `.x`, `.y`, `.z`, `.w`, or several as `.xy`."""
+
+    __slots__ = ()
 
     def __getattr__(self, name: str) -> Any:
         names = "xyzw"[: len(self)]
@@ -49,14 +64,12 @@ class Vector(tuple[Any, ...]):
         picked = Vector(self[names.index(letter)] for letter in name)
         return picked if len(name) > 1 else picked[0]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *(self[0].shape if self and isinstance(self[0], Vector) else ()))
-
     def matching(self, other: Any) -> "Vector":
         return vector(len(self), [other])
 
     def dot(self, other: Any) -> Any:
+        if isinstance(other, Matrix):
+            return other.T @ self
         return reduce(operator.add, self * other)
 
     __matmul__ = dot
@@ -75,23 +88,34 @@ class Vector(tuple[Any, ...]):
         return unit
 
 
-class Matrix(tuple[Vector, ...]):
-    """Four rows of four. It multiplies column vectors, so a translation is in the last column."""
+class Matrix(Small):
+    """Rows. It multiplies column vectors, so a 4 x 4 one has its translation in the last column."""
 
     __slots__ = ()
-    __array_ufunc__ = None
-    shape = (4, 4)
-    __add__ = __mul__ = __rmul__ = None  # type: ignore[assignment]  # Not those of tuples.
+
+    def matching(self, other: Any) -> tuple[Any, ...]:
+        if not is_number(other):
+            raise TypeError("a matrix's arithmetic is with numbers; use @ for a product, or loop")
+        return (other,) * len(self)
 
     @property
     def T(self) -> "Matrix":
-        return Matrix(map(Vector, zip(*self, strict=True)))
+        return Matrix(vector(len(self), column) for column in zip(*self._rows(), strict=True))
 
-    def __matmul__(self, other: Any) -> Any:
+    def dot(self, other: Any) -> Any:
         if isinstance(other, Matrix):
-            return Matrix(other.T @ row for row in self)
-        column = vector(4, [other])
-        return Vector(row.dot(column) for row in self)
+            return Matrix(row @ other for row in self._rows())
+        if is_number(other):
+            return self * other
+        column = vector(self.shape[1], [other])
+        return Vector(row.dot(column) for row in self._rows())
+
+    __matmul__ = dot
+
+    def _rows(self) -> "Matrix":
+        if len(self.shape) != 2:
+            raise ShapeError(f"this needs a matrix, and got shape {self.shape}; index it first")
+        return self
 
     def transform_point(self, point: Any) -> Vector:
         """A point of 3, moved by the whole matrix and divided by the `w` that results."""
@@ -103,6 +127,11 @@ class Matrix(tuple[Vector, ...]):
         """A direction of 3, which the translation does not move."""
         given = vector(3, [direction])
         return Vector(row.xyz.dot(given) for row in self[:3])
+
+
+def array_of(items: Iterable[Any]) -> Vector | Matrix:
+    found = tuple(items)
+    return Matrix(found) if found and isinstance(found[0], tuple) else Vector(found)
 
 
 def _items(part: Any, count: int) -> list[Any]:
@@ -120,7 +149,9 @@ def vector(size: int, parts: Iterable[Any]) -> Vector:
     room = size - len(given) + 1
     items = [x for part in given for x in ([part] if is_number(part) else _items(part, room))]
     items = [x.item() if isinstance(x, np.generic) else x for x in items]
-    if len(items) != size or not all(map(is_number, items)):
+    if not all(map(is_number, items)):
+        raise ShapeError("a vector holds numbers, and got rows; index them, or multiply with @")
+    if len(items) != size:
         raise ShapeError(f"a vector of {size} needs {size} numbers, or one; got {len(items)} items")
     return Vector(items)
 
