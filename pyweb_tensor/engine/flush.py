@@ -4,6 +4,7 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 from pyweb_tensor.backends.base import Backend, lock
@@ -17,7 +18,7 @@ from pyweb_tensor.engine.devices import common_device, devices
 from pyweb_tensor.engine.plans import Compiled, compiled_for
 from pyweb_tensor.engine.storage import Guard, Storage, merge_guards, read_guards
 from pyweb_tensor.engine.trace import release, trace
-from pyweb_tensor.ops.movement import BUFFER
+from pyweb_tensor.ops.movement import BUFFER, UPDATE
 
 MAX_UNREAD_GUARDS = 128
 LARGE_GRAPH = 1000  # Nodes. Only `jit` builds one that is as deep.
@@ -224,7 +225,9 @@ def _guards_by_node(nodes: list[Node]) -> dict[Node, tuple[Guard, ...]]:
             guards[node] = node.value.guards
         else:
             own = (node.value,) if type(node.value) is Guard else ()
-            guards[node] = merge_guards([*(guards[src] for src in node.srcs), own])
+            is_replaced = node.op is UPDATE and prod(node.arg.shape) == node.size
+            srcs = node.srcs[1:] if is_replaced else node.srcs
+            guards[node] = merge_guards([*(guards[src] for src in srcs), own])
     return guards
 
 

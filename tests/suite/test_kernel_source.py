@@ -1,11 +1,13 @@
 """Kernels work wherever they are written, and Python that cannot compile is pointed out."""
 
+import ast
 import linecache
 import math
 import runpy
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 
 import pyweb_tensor as pw
@@ -54,6 +56,34 @@ def test_a_file_that_has_changed_is_not_trusted(tmp_path):
     assert pw.vectorize(f)([1]).tolist() == [2]
 
 
+def test_a_redefinition_is_never_taken_for_an_earlier_text():
+    template = "def f(x):\n s = 0\n for i in range(5):\n  if i == x: {}\n  s += i\n return {}s"
+    for statement, sign in [("break", "-"), ("continue", "-"), ("continue", "~")]:
+        exec(source := template.format(statement, sign), space := {})
+        assert pw.vectorize(space["f"])(2).item() == space["f"](2), source
+
+
+def test_a_corrected_function_is_not_blamed_for_the_old_one():
+    old = "def f(x): return [x for _ in ()]\ndef g(x): return x"
+    exec(old, space := {})
+    pw.vectorize(space["g"])
+    exec(new := "def f(x): return x + 1", space)
+    assert pw.vectorize(space["f"])(1).item() == 2, new
+
+
+def test_a_cell_that_runs_a_statement_at_a_time():
+    cell = "import math\ndef f(x):\n return (math\n  .floor(x))"
+    space = {}
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), "<statements>", "exec"), space)
+    assert pw.vectorize(space["f"])(2.5).item() == 2
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    one, two, three = (lambda x: 1), (lambda x: 2), (lambda x: 3)
+    assert [pw.vectorize(f)(0).item() for f in (one, two, three)] == [1, 2, 3]
+
+
 def recursive(n):
     return 1 if n < 2 else n * recursive(n - 1)
 
@@ -71,6 +101,9 @@ def recursive(n):
         ("out[i] = out.sum()", "out.sum", "its elements"),
         ("out[i] = TENSOR[i]", "TENSOR", "as an argument"),
         ("out[i] = math.gamma(i)", "math.gamma(i)", "pass in the result"),
+        ("out[i] = (TURN * (1, 2))[0, 1]", "TURN * (1, 2)", "use @"),
+        ("out[i] = TURN[[0, 1]]", "TURN[[0, 1]]", "loop over them"),
+        ("out[i] = min(i, 1, key=abs)", "min(i, 1, key=abs)", "usual arguments"),
         ("y = y + 1", "y", "give it a value"),
         ("return i", "return i", "write to a tensor"),
         ("y = (1, 2) if i else 1", "(1, 2) if i else 1", "same kind"),
@@ -85,6 +118,7 @@ def recursive(n):
 def test_unsupported_python_is_pointed_out(body, blamed, advice):
     source = f"def f(out):\n i = pw.global_id(0)\n {body}\n"
     space = {"pw": pw, "math": math, "recursive": recursive, "TENSOR": pw.zeros(4)}
+    space["TURN"] = np.eye(2)
     exec(source, space)
     with pytest.raises(pw.KernelError, match=advice) as caught:
         pw.kernel(space["f"])(pw.zeros(4), grid=4)

@@ -1,5 +1,7 @@
 """Kernels written in Python, against NumPy."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -279,3 +281,34 @@ def test_a_launch_that_cannot_work_is_named():
         saxpy(weights, weights, weights, 2.0, grid=4)
     saxpy(x, weights.detach(), x, 1.0, grid=4)
     assert (x.tolist(), weights.requires_grad) == ([3] * 4, True)
+
+
+def test_filling_a_tensor_ends_its_error():
+    out, table = pw.zeros(2), pw.arange(5.0)
+    gather(out, table, pw.tensor([0, 5]), grid=2)
+    out[:1] = 0
+    with pytest.raises(IndexError):
+        out.numpy()
+    out.fill(7)
+    gather(out, table, pw.tensor([4, 0]), grid=1)
+    assert out.tolist() == [4, 7]
+
+
+def test_a_method_sees_its_object_as_it_is_now():
+    @dataclasses.dataclass
+    class Brush:
+        colour: tuple
+
+        @pw.kernel
+        def paint(self, image, boost):
+            tile = pw.shared_array((2, 2), pw.int32)
+            tile[()] = self.colour  # Along the last axis, as in NumPy.
+            image[0] = int(tile[0, 1]) + boost
+
+    image, brush = pw.zeros(1, pw.uint8), Brush((1, 2))
+    for brush.colour in [(1, 2), (3, 4)]:
+        brush.paint(image, 10, grid=np.array([1]), workgroup=1)
+        assert image.item() == brush.colour[1] + 10
+    brush.paint(image, 252, grid=1, workgroup=1)
+    with pytest.raises(OverflowError, match="uint8"):
+        image.item()

@@ -210,3 +210,23 @@ def test_gradients_are_refused_or_custom():
 
     clamped = pw.custom_gradient(lambda g, _, x: g * ((x > 0) & (x < 1)))(clamp01)
     assert pw.grad(lambda x: clamped(x).sum())(x).tolist() == [0, 1, 0]
+
+
+def test_captured_matrices_mean_what_they_do_in_numpy():
+    square, wide, v = np.arange(9.0).reshape(3, 3) ** 2, np.arange(6.0).reshape(2, 3), np.ones(3)
+
+    def f(x):
+        products = (square @ (x, 1, 2))[1], (v @ square)[0], np.dot(wide, square * x)[1, 2]
+        return sum(products), square[:, 0][1] + square[1:, 1][0] * (wide.T - x)[2, 1]
+
+    agrees(f, FLOATS, rtol=1e-6)
+
+
+def test_functions_of_constants_and_optional_arguments():
+    def f(x):
+        never = math.sqrt(-1) if x > 10 else math.factorial(4)
+        return (
+            never + np.round(x, 1) + np.clip(x, None, 1) + math.prod((x, 2)) + cmath.phase(x + 1j)
+        )
+
+    agrees(f, FLOATS, rtol=1e-5)
