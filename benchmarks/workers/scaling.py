@@ -116,7 +116,7 @@ def _cost(case: Callable[[int], float], n: int) -> dict[str, float]:
 
 def growth(job: Job) -> Result:
     """For each case and each cost, its figure at ten times the size over that at the usual."""
-    figures = {}
+    figures: dict[str, float] = {}
     for name, (case, usual) in CASES.items():
         n = usual // 10 + 1 if job["small"] else usual
         for size in (n, SCALING_FACTOR * n):  # Compiles the shaders.

@@ -33,9 +33,8 @@ class Recorded:
         used = {src for node in trace(outputs)[0] for src in node.srcs}
         roots = [node for node in outputs if node in eager or node not in used]
         nodes, (structure, edges, count) = trace(roots)
-        flags = {
-            node.value.flag: node.value.make_error for node in nodes if type(node.value) is Guard
-        }
+        guards: list[Any] = [node.value for node in nodes if type(node.value) is Guard]
+        flags = {guard.flag: guard.make_error for guard in guards}
         results = {*outputs, *flags}
         structure = tuple(
             (*entry[:-1], node not in spare if node.op is BUFFER else node in results)
