@@ -1,9 +1,13 @@
 """A model's JSON settings. One that changes the numbers is either followed or refused."""
 
+import math
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from pyweb_tensor.core.errors import FormatError
+
+QUOTED = re.compile(r"true|false|-?\d+(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE)
 
 
 class Config:
@@ -12,17 +16,26 @@ class Config:
     def __init__(self, values: Any, name: str = "config.json") -> None:
         if not isinstance(values, Mapping):
             raise FormatError(f"{name} has to hold a JSON object, not a {type(values).__name__}")
-        self.values = {key: value for key, value in values.items() if value is not None}
+        self.values = {key: _whole(value) for key, value in values.items() if value is not None}
         self.nulls = set(values) - set(self.values)
         self.name = name
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.values:
             raise FormatError(f"{self.name} has no {key!r}, which this model needs")
-        return self.values[key]
+        return self.get(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self.values.get(key, default)
+        """A number or a flag in quotes is refused, since `"false"` would count as true."""
+        value = self.values.get(key, default)
+        if isinstance(value, str) and (isinstance(default, int | float) or QUOTED.fullmatch(value)):
+            raise FormatError(
+                f"{self.name} has the text {value!r} for {key}; write a number, true or false, "
+                "with no quotes"
+            )
+        if isinstance(value, float) and math.isnan(value):
+            raise FormatError(f"{self.name} has NaN for {key}; write a number")
+        return value
 
     def divisor(self, key: str, width: int) -> int:
         """A number of heads, which no weight's shape would show to be wrong."""
@@ -54,3 +67,8 @@ class Config:
         names = {int(at): name for at, name in self.get("id2label", {}).items()}
         count = len(names) or self.get("num_labels", 2)
         return [names.get(at, f"LABEL_{at}") for at in range(count)]
+
+
+def _whole(value: Any) -> Any:
+    """JSON has one kind of number, so 12.0 is as good a count as 12."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -91,6 +91,7 @@ def test_half_precision_is_close(tmp_path):
 
 def test_files_as_windows_saves_them(tmp_path):
     reference = save(tmp_path)
+    edit(tmp_path / "config.json", num_hidden_layers=2.0, num_attention_heads=2.0)
     for path, encoding in zip(
         sorted(tmp_path.glob("*.json")), ["utf-8-sig", "utf-16"], strict=False
     ):
@@ -109,6 +110,9 @@ def test_files_as_windows_saves_them(tmp_path):
         ("config.json", {"position_embedding_type": "alibi"}, NotImplementedError, "alibi"),
         ("config.json", {"quantization_config": {"bits": 4}}, NotImplementedError, "quantization"),
         ("config.json", {"num_attention_heads": 3}, pw.FormatError, "heads=3.*divide 16"),
+        ("config.json", {"hidden_size": "16"}, pw.FormatError, "text '16' for hidden_size"),
+        ("sentence_bert_config.json", {"do_lower_case": "no"}, pw.FormatError, "text 'no'"),
+        ("tokenizer_config.json", {"model_max_length": np.nan}, pw.FormatError, "NaN for model"),
         ("config.json", {"num_hidden_layers": 3}, pw.FormatError, "no 'encoder.layer.2"),
         ("config.json", {"intermediate_size": 8}, pw.FormatError, r"\(32, 16\).*\(8, 16\)"),
         ("1_Pooling/config.json", {"pooling_mode_lasttoken": True}, NotImplementedError, "lastt"),

@@ -51,10 +51,10 @@ def test_each_run_slices_by_its_own_bounds():
     assert_matches(model(text), *feeds)
 
 
-@pytest.mark.parametrize("body", ["y = Flatten<axis = 4>(x)", "y = Gemm(x, x)"])
-def test_a_rank_that_an_op_does_not_take_is_refused(body):
+def test_flattening_at_an_axis_out_of_range_is_refused():
+    text = "(float[] x) => (float[] y) { y = Flatten<axis = 4>(x) }"
     with pytest.raises(pw.ShapeError, match=r"node 'y'.*\(2, 2, 2\)"):
-        session(f"(float[] x) => (float[] y) {{ {body} }}").run(None, {"x": normal(2, 2, 2)})
+        session(text).run(None, {"x": normal(2, 2, 2)})
 
 
 def test_int64_is_exact():

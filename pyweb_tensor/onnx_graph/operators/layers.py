@@ -4,7 +4,6 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import working
-from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.modes import tracking
 from pyweb_tensor.core.shapes import as_axis
 from pyweb_tensor.graph import standardizing
@@ -38,8 +37,6 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    if a.ndim > 2 or b.ndim != 2:
-        raise ShapeError(f"takes two matrices, got shapes {a.shape} and {b.shape}")
     result = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     result = result if alpha == 1 else result * alpha
     if c is not None and beta:
