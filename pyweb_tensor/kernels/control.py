@@ -295,6 +295,11 @@ class Translator(Expressions):
             array, key = self._element(node.target)
             array.set(key, operate(node.op, array.get(key), self.visit(node.value)))
         elif isinstance(old := self.visit(node.target), Array):  # A view changes in place.
+            if not old.ndim:  # It may stand for a number, which each thread would change for all.
+                raise RefusalError(
+                    f"{old.name} is a 0-d tensor; write x = x + y for a new number, "
+                    "or x[()] += y to change the tensor"
+                )
             old.set((), operate(node.op, old, self.visit(node.value)))
         else:
             self._assign_to(node.target, operate(node.op, old, self.visit(node.value)))

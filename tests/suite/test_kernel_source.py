@@ -160,3 +160,13 @@ def test_thread_functions_need_a_kernel():
         pw.global_id(0)
     with pytest.raises(pw.KernelError, match=r"pw\.kernel"):
         pw.vectorize(lambda x: x + pw.global_id(0))(1)
+
+
+def test_a_0d_tensor_that_stands_for_a_number_is_not_changed_by_accident():
+    @pw.kernel
+    def count_on(out, start):
+        start += pw.global_id(0)
+        out[pw.global_id(0)] = start
+
+    with pytest.raises(pw.KernelError, match="0-d tensor"):
+        count_on(pw.zeros(2), pw.ones(3).sum(), grid=2)
