@@ -19,7 +19,8 @@ def stored_part(call: Call, uplo: str, n: int) -> Tensor:
 
 def symmetric(call: Call, uplo: str, a: Any, n: int, lda: int) -> Tensor:
     a = call.matrix("a", a, n, n, lda)
-    return pw.where(stored_part(call, uplo, n), a, a.T)
+    whole: Tensor = pw.where(stored_part(call, uplo, n), a, a.T)
+    return whole
 
 
 def triangular(

@@ -44,7 +44,7 @@ class Stamped(Guard):
         self.failure = failure
         self.is_last = True
 
-    def make_error(self, word: int) -> Any:  # type: ignore[override]
+    def make_error(self, word: int) -> Any:
         return self.failure(word) if word > self.stamp else None
 
 

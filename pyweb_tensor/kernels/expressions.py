@@ -1,6 +1,7 @@
 """Translating Python's expressions."""
 
 import ast
+import builtins
 import operator
 import sys
 from collections.abc import Callable
@@ -232,9 +233,9 @@ class Expressions:
             return constant(watch(getattr, cell, "cell_contents"))
         if watch(dict.get, function.__globals__, name) is not None or name in function.__globals__:
             return constant(function.__globals__[name])
-        if name not in function.__builtins__:
+        if name not in vars(builtins):
             raise RefusalError(f"the name {name} is not defined; define it before the first call")
-        return function.__builtins__[name]
+        return vars(builtins)[name]
 
     def _namedexpr(self, node: ast.NamedExpr) -> Any:
         value = self.visit(node.value)
@@ -346,7 +347,7 @@ class Expressions:
         if isinstance(function, MethodType):
             if function.__func__.__module__.startswith(f"{__package__}."):
                 return function(*args, **options)
-            function, args = function.__func__, [function.__self__, *args]
+            args, function = [function.__self__, *args], function.__func__
         function = getattr(function, "as_helper", function)
         if callable(function) and function in library.HELPERS:
             return self.inline(library.HELPERS[function], args, options)

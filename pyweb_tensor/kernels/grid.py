@@ -8,7 +8,7 @@ from pyweb_tensor.core.dtypes import INT_RANGE, DType, bool_, int32
 from pyweb_tensor.core.sizes import round_up
 from pyweb_tensor.core.view import dense
 from pyweb_tensor.kernels.arrays import Array, Layout
-from pyweb_tensor.kernels.code import Block, Code, RefusalError, current
+from pyweb_tensor.kernels.code import Code, RefusalError, current
 from pyweb_tensor.kernels.numbers import Number, cast, compare, negation
 from pyweb_tensor.ops import elementwise as ops
 
@@ -29,7 +29,7 @@ class Grid:
         self.global_ids = [Number(code.value(int32), True, (0, MAX_GRID - 1)) for _ in workgroup]
         self.neighbours: list[int] = []  # Indices at which the next element is next in memory.
 
-    def start(self, body: Block, is_whole: bool) -> None:
+    def start(self, body: ir.Body, is_whole: bool) -> None:
         """Emit the ids. Unless workgroups have to be whole, threads past the grid's edge return."""
         code = current()
         order = sorted(range(len(self.workgroup)), key=lambda axis: -self._votes(body, axis))
@@ -46,15 +46,15 @@ class Grid:
             code.assign(self.group_ids[axis].value, place.value)
             first = code.compute(ops.MULTIPLY, place.value, code.constant(size, int32))
             code.assign(self.global_ids[axis].value, code.compute(ops.ADD, first, local.value))
-        for position, size in zip(self.global_ids, self.sizes, strict=True):
-            if not is_whole:
-                outside = cast(negation(compare(ops.LESS, position, size)), bool_)
+        if not is_whole:
+            for position, end in zip(self.global_ids, self.sizes, strict=True):
+                outside = cast(negation(compare(ops.LESS, position, end)), bool_)
                 code.block.append(ir.If(outside.value, (ir.RETURN,)))
 
-    def _votes(self, body: Block, axis: int) -> int:
+    def _votes(self, body: ir.Body, axis: int) -> int:
         """Threads run side by side along the axis that most often moves along memory."""
         moved = {self.local_ids[axis].value, self.global_ids[axis].value}
-        for statement in ir.walk(tuple(body)):
+        for statement in ir.walk(body):
             if isinstance(statement, ir.Compute) and moved.intersection(statement.args):
                 moved.add(statement.value)
         return sum(index in moved for index in self.neighbours)

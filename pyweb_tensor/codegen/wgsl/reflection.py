@@ -108,7 +108,8 @@ class Reflection:
 
 def _without_comments(source: str) -> str:
     """Every position stays what it was. Block comments nest."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     while opening := _COMMENT.search(source, done):
         end, depth = opening.end(), int(opening[0] == "/*")
         while depth and (mark := _NESTING.search(source, end)):
