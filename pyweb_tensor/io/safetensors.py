@@ -63,7 +63,7 @@ def _snapshot(name: str, value: Any) -> Node:
         raise TypeError(f"save: a tensor's name has to be a string, not {METADATA}; got {name!r}")
     if not isinstance(value, (Handle, np.ndarray)):
         raise TypeError(f"save: {name!r} is a {type(value).__name__}, not a tensor or an array")
-    if value.dtype.kind not in "biufc":
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
         raise DTypeError(f"save: {name!r} has dtype {value.dtype}, which is not supported")
     with tracking(False):
         return node_of(value) if isinstance(value, Handle) else to_node(value)
