@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
 from benchmarks import rows, targets
@@ -73,7 +73,7 @@ def _setup(run: Run) -> list[str]:
     return lines
 
 
-def _row_table(run: Run, works: dict[str, Work], peers: Sequence[str]) -> list[str]:
+def _row_table(run: Run, works: Mapping[str, Work], peers: Sequence[str]) -> list[str]:
     libraries = [name for name in (OURS, *peers, CUDA) if name in run.libraries]
     table = []
     for task, work in works.items():

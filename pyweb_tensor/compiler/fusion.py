@@ -49,6 +49,7 @@ class Group:
         self.reductions: list[Reduction] = []
         self.cost = 0
         self.repeated_cost = 0
+        self.loops = False
 
 
 class Fusion:
@@ -140,6 +141,9 @@ class Fusion:
         also_stored = is_shared or (self.held[ref.node] and ref.node != group.root)
         if is_shared and group.reductions and rank == len(group.shape):
             return False  # On its own it can be the epilogue of a product, which a row cannot.
+        loops = group.loops or (isinstance(record.op, Elementwise) and record.op.loops)
+        if loops and (group.reductions or isinstance(record.op, Reduction)):
+            return False
 
         shape, roles = group.shape, group.roles
         if isinstance(record.op, Reduction):
@@ -166,7 +170,7 @@ class Fusion:
         ):
             return False
 
-        group.shape, group.roles = shape, roles
+        group.shape, group.roles, group.loops = shape, roles, loops
         group.cost += cost
         group.repeated_cost += cost * repeats
         group.members[ref.node] = operands

@@ -10,6 +10,7 @@ from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.node import Op
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
+from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.movement import GATHER
 from pyweb_tensor.ops.reductions import ATTEND, DOT, Reduction
 from pyweb_tensor.ops.routines import Routine
@@ -103,6 +104,10 @@ class Kernel(NamedTuple):
     def multiplies(self) -> bool:
         """Whether it is built on matrix products, and so bound by arithmetic more than memory."""
         return any(instr.op is DOT or instr.op is ATTEND for instr in self.code)
+
+    @property
+    def loops(self) -> bool:
+        return any(isinstance(instr.op, Elementwise) and instr.op.loops for instr in self.code)
 
     @property
     def loads(self) -> list[Access]:

@@ -153,6 +153,7 @@ class Vectorized(Elementwise):
         self.function = function
         self.result = result
         self.symbol = symbol
+        self.loops = any(isinstance(each, (Loop, For)) for each in walk(function.body))
 
 
 def walk(body: Body) -> Iterator[Statement]:

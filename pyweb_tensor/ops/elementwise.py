@@ -21,6 +21,9 @@ class Elementwise(Op):
     """
 
     function: Any = None  # Only a `compiler.statements.Vectorized` op has one.
+    # Its time depends on its operands. It may never end on other values, such as those of a lane
+    # past the last element, so it runs one element at a time and beside no reduction.
+    loops = False
 
     def __init__(
         self,

@@ -40,6 +40,23 @@ def test_it_broadcasts_and_fuses():
     assert clamp01(x).sum().item() == pytest.approx(np.clip(FLOATS, 0, 1).sum())
 
 
+def test_a_loop_runs_on_no_value_but_those_of_its_operands():
+    """A lane past the last element would hold 0, from which this never ends."""
+
+    def steps(n):
+        count = 0
+        while n != 1:
+            n, count = 3 * n + 1 if n % 2 else n // 2, count + 1
+        return count
+
+    x, counted = np.arange(1, 16, dtype=np.int32).reshape(3, 5), pw.vectorize(steps)
+    wanted = np.vectorize(steps)(x)
+    assert_array_equal(counted(x), wanted)
+    assert_array_equal(counted(x).sum(1), wanted.sum(1))
+    assert_array_equal(pw.pad(counted(x), 1), np.pad(wanted, 1))
+    assert_array_equal(counted(pw.tensor(x) @ x.T), np.vectorize(steps)(x @ x.T))
+
+
 def first_factor(n):
     for d in range(2, n):
         if n % d == 0:

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from pyweb_tensor.codegen.portable.storage import Storage
-from pyweb_tensor.codegen.wgsl.schedule import LANES, RESULTS, Map, Schedule, choose, workgroups
+from pyweb_tensor.codegen.wgsl.schedule import RESULTS, Map, Schedule, choose, workgroups
 from pyweb_tensor.codegen.wgsl.shader import write_shader
 from pyweb_tensor.codegen.wgsl.signature import OTHER, QUAD, UNIT, ZERO, Pattern, Signature
+from pyweb_tensor.codegen.wgsl.tiling import LANES
 from pyweb_tensor.compiler.ir import (
     COLUMN,
     LOAD,

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 from pyweb_tensor.codegen.portable.storage import from_words, narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block
 from pyweb_tensor.codegen.wgsl.bindings import declare
-from pyweb_tensor.codegen.wgsl.schedule import LANES
 from pyweb_tensor.codegen.wgsl.signature import QUAD, UNIT, ZERO, Signature, scalar_names
+from pyweb_tensor.codegen.wgsl.tiling import LANES
 from pyweb_tensor.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.movement import GATHER

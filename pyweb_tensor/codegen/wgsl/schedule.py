@@ -64,7 +64,7 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
         teams = _teams(kernel, subgroups=False)
         return teams._replace(result_lanes=1, reduced_lanes=1, steps=1, loops=True)
     if not folds:
-        return _transpose(kernel) or Map()
+        return Map(lanes=1) if kernel.loops else _transpose(kernel) or Map()
     if folds[0].op is DOT and (stencil := tiling.default_stencil(kernel)):
         return stencil
     if folds[0].op is DOT and tiling.suits_tiles(kernel):
