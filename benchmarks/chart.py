@@ -18,7 +18,7 @@ def as_svg(run: Run) -> str:
         (task, milliseconds(peer) / milliseconds(ours), TITLES[peer["library"]])
         for group in GROUPS
         for task in rows.GROUPS[group](run.small)
-        if (ours := run.fastest(OURS, task)) and (peer := run.best_peer(task))
+        if (peer := run.best_peer(task)) and (ours := run.fastest(OURS, task))
     ]
     bars.sort(key=lambda bar: -bar[1])
     height = TOP + LINE * len(bars) + 12

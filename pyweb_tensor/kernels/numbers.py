@@ -324,7 +324,10 @@ def select(condition: Any, a: Any, b: Any) -> Any:
 
 def extreme(pick: Callable[..., Any], a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which keeps the first unless the second beats it."""
-    result = select(compare(ops.LESS, *((b, a) if pick is min else (a, b))), b, a)
+    if Number in (type(a), type(b)) and dtype_of(a) is dtype_of(b) is int32:
+        result = arithmetic(ops.MINIMUM if pick is min else ops.MAXIMUM, a, b)  # See `opaque_i32`.
+    else:
+        result = select(compare(ops.LESS, *((b, a) if pick is min else (a, b))), b, a)
     if isinstance(result, Number) and result.dtype in INT_RANGE:
         return Number(result.value, result.is_weak, tuple(map(pick, span_of(a), span_of(b))))
     return result

@@ -119,18 +119,16 @@ FMOD = Elementwise(
 )
 POWER = Elementwise("power", 2, _power, {"uifUId": _call("pow", 2)}, cost=2 * LIBRARY_CALL)
 MAXIMUM = Elementwise(
-    "maximum", 2, np.maximum, {"b": "{0} | {1}", "ui": "max({0}, {1})", "fUId": _call("max", 2)}
+    "maximum", 2, np.maximum, {"b": "{0} | {1}", "u": "max({0}, {1})", "ifUId": _call("max", 2)}
 )
 MINIMUM = Elementwise(
-    "minimum", 2, np.minimum, {"b": "{0} & {1}", "ui": "min({0}, {1})", "fUId": _call("min", 2)}
+    "minimum", 2, np.minimum, {"b": "{0} & {1}", "u": "min({0}, {1})", "ifUId": _call("min", 2)}
 )
 
 NEGATIVE = Elementwise(
     "negative", 1, np.negative, {"ui": "{t}(0) - {0}", "fUIdcz": _call("neg", 1)}
 )
-ABSOLUTE = Elementwise(
-    "absolute", 1, np.abs, {"buU": "{0}", "i": "abs({0})", "fId": _call("abs", 1)}
-)
+ABSOLUTE = Elementwise("absolute", 1, np.abs, {"buU": "{0}", "ifId": _call("abs", 1)})
 FLOOR = _rounding("floor", np.floor)
 CEIL = _rounding("ceil", np.ceil)
 TRUNC = _rounding("trunc", np.trunc)

@@ -118,6 +118,21 @@ def check_kernel(lines):
 FUNCTIONS, KERNELS = blocks(2, False, "return a - b"), blocks(2, False, "out[i] = a; return")
 
 
+def test_a_maximum_keeps_the_sign_of_a_negated_operand():
+    """NVIDIA's compiler can lose it: see `opaque_i32`."""
+    check_kernel(
+        [
+            "n = 0",
+            "while (n := n + 1) < 4 and loop:",
+            "    b = max(0, abs(loop), var) % 61 - 30",
+            "    m = 0",
+            "    while (m := m + 1) < 4 and max(-2 ^ ~var, abs(a), loop + b):",
+            "        a, loop = loop, ~a % 61 - 30",
+        ]
+    )
+    check_vectorized(["a, b = max(b, abs(a), b), min(a, -b, -abs(a))"])
+
+
 @settings(max_examples=2)
 @given(FUNCTIONS, KERNELS)
 def test_a_few_programs(function, kernel):

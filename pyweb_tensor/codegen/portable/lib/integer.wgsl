@@ -38,3 +38,21 @@ fn pow_u32(base: u32, exponent: u32) -> u32 {
 fn pow_i32(base: i32, exponent: i32) -> i32 {
   return i32(pow_u32(u32(base), u32(max(exponent, 0))));
 }
+
+// NVIDIA's compiler can merge a negation into a maximum of three, and lose its sign, so that
+// max(a, abs(b)) gives max(a, b). It cannot see through `p.zero`.
+fn opaque_i32(x: i32) -> i32 {
+  return x ^ bitcast<i32>(p.zero);
+}
+
+fn abs_i32(x: i32) -> i32 {
+  return opaque_i32(abs(x));
+}
+
+fn max_i32(a: i32, b: i32) -> i32 {
+  return max(opaque_i32(a), opaque_i32(b));
+}
+
+fn min_i32(a: i32, b: i32) -> i32 {
+  return min(opaque_i32(a), opaque_i32(b));
+}
