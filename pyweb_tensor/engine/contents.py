@@ -15,7 +15,7 @@ from pyweb_tensor.core.errors import CannotBlockError, FormatError
 from pyweb_tensor.core.sizes import MIB
 from pyweb_tensor.engine.storage import Storage
 
-CHUNK_BYTES = 8 * MIB
+CHUNK_BYTES = 4 * MIB
 
 # Is told a file's name, the bytes done, and the bytes in all, or 0 while that is unknown.
 Progress = Callable[[str, int, int], object]

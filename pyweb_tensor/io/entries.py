@@ -78,7 +78,7 @@ class Loader:
             array = contents.bytes[entry.start : entry.end].view(dtype.stored).reshape(shape)
             storage = MappedStorage(array, contents)
             node = Node(BUFFER, (), shape, dtype, devices.default, 0, None, storage)
-        elif nbytes > 2 * CHUNK_BYTES and (gpu := (yield from _gpu())):
+        elif nbytes > 4 * CHUNK_BYTES and (gpu := (yield from _gpu())):
             check_size(shape, dtype.itemsize, gpu)
             words = yield from _streamed(contents, entry, dtype, gpu)
             node = Node(BUFFER, (), shape, dtype, gpu, 0, None, words.value)
@@ -97,7 +97,7 @@ class Loader:
         if node.nbytes > TINY_BYTES:
             self._waiting.append(node)
             self._waiting_bytes += node.nbytes
-        if self._waiting_bytes >= CHUNK_BYTES:
+        if self._waiting_bytes >= 2 * CHUNK_BYTES:
             nodes, self._waiting, self._waiting_bytes = self._waiting, [], 0
             if gpu := (yield from _gpu()):
                 yield from flush(nodes)
