@@ -1,1 +1,1 @@
-"""Files: safetensors, nested structures inside it, and checkpoints."""
+"""Files: safetensors, NumPy's formats, checkpoints and the Hub."""

@@ -14,7 +14,7 @@ from pyweb_tensor.graph.real_functions import LN2, LOG10_E, exponent, sqrt
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.casts import CAST
 
-X, Y, Z, OUT = 0, 1, 2, -1  # What a derivative needs: a source, or the result.
+X, Y, OUT = 0, 1, -1  # What a derivative needs: a source, or the result.
 
 Derivative: TypeAlias = tuple[Any, ...]  # A function of `g` and other terms, then which those are.
 

@@ -1,7 +1,7 @@
 """Reading the portable subset. A name that the text does not declare comes from the library."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TypeVar
 
@@ -43,16 +43,12 @@ _TRUE = Expr(LITERAL, BOOL, True)
 def declaration(name: str) -> Declaration | None:
     """What the library has under this name."""
     text = declarations().get(name)
-    return _Parser(text, {}).declaration() if text else None
-
-
-def parse_expression(text: str, operands: Mapping[str, Type]) -> Expr:
-    return rules.settled(_Parser(text, dict(operands)).expression())
+    return _Parser(text).declaration() if text else None
 
 
 def parse_module(text: str, given: Iterable[Declaration] = ()) -> list[Declaration]:
     """Declarations that use only the library, what is `given`, and those before them."""
-    parser = _Parser(text, {})
+    parser = _Parser(text)
     parser.declared = {known.name: known for known in given}
     found = []
     while parser.tokens[-1]:
@@ -62,11 +58,11 @@ def parse_module(text: str, given: Iterable[Declaration] = ()) -> list[Declarati
 
 
 class _Parser:
-    def __init__(self, text: str, scope: dict[str, Type]) -> None:
+    def __init__(self, text: str) -> None:
         tokens = [token for token in _TOKEN.findall(text) if not token.startswith("//")]
         self.tokens: list[str] = ["", *reversed(tokens)]
         self.declared: dict[str, Declaration] = {}
-        self._scope = scope
+        self._scope: dict[str, Type] = {}
         self._result: Type | None = None
 
     def declaration(self) -> Declaration:

@@ -35,7 +35,6 @@ class Recipe:
         self.writes = call.writes
         self.scalars = call.scalars
         self.features = features
-        self.has_subgroups = "subgroups" in features
         self.requests: list[tuple[DType, int]] = []
         self.launches: list[Launch] = []
         self._scratch = call.scratch
