@@ -7,6 +7,8 @@
   const MAX_SPARE = 8;
   const CANVAS_ALIGNMENT = 4096;
   const TEST_WORDS = SMALL_BYTES / 4;
+  // Odd, so none repeats. Tickets of 1, 2, 3 would be found among a staging buffer's old data.
+  const TICKET_STEP = 0xd1b54a33;
 
   /** A read through a mapped buffer. Python awaits `ready`, calls `copyTo`, and always closes. */
   class PendingRead {
@@ -161,7 +163,7 @@
      * @param {Uint32Array} ranges @param {GPUBuffer} staging
      */
     #gather(ranges, staging) {
-      this.#ticket[0] += 1;
+      this.#ticket[0] += TICKET_STEP;
       this.device.queue.writeBuffer(this.ticketBuffer, 0, this.#ticket);
       const encoder = this.device.createCommandEncoder();
       let done = 0;

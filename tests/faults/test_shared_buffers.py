@@ -201,6 +201,17 @@ async def test_wrong_buffers_and_devices_are_named(pw, gpu):
         pw.ones(4).gpu_buffer()
 
 
+@on("main-jspi")
+async def test_an_earlier_result_never_passes_for_a_destroyed_buffer(pw, gpu):
+    buffer = (await shared(pw)).create(16)
+    tensor = pw.from_gpu_buffer(buffer, 4, "i32")
+    assert pw.full(100, 30, dtype=pw.int32).tolist() == [30] * 100  # A count that reads reach.
+    buffer.destroy()
+    for _ in range(15):
+        with pytest.raises((pw.DeviceError, pw.OutOfMemoryError)):
+            tensor.numpy()
+
+
 @pytest.mark.slow
 @on("main-jspi")
 async def test_the_page_keeps_its_error_handler_and_calls_from_callbacks(pw, gpu):
