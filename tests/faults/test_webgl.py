@@ -93,3 +93,23 @@ async def test_a_texture_that_cannot_be_made_loses_nothing(pw, gpu):
 async def test_it_needs_neither_eval_nor_a_wait(pw, gpu):
     pw.set_default_device("webgl")
     assert in_callback(gpu, lambda: (pw.arange(4) * 2).cumsum().tolist()) == [0, 2, 6, 12]
+
+
+@on("main-jspi")
+async def test_an_adreno_gets_no_shader_with_a_struct(pw, gpu):
+    from pyweb_tensor.backends.webgl import opening
+
+    found = opening.open_context()
+    found.description["name"] = "ANGLE (Qualcomm, Adreno (TM) 630, OpenGL ES 3.2)"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(opening, "open_context", lambda: found)
+        await pw.init("webgl")
+    data, large = np.linspace(1, 2, 12).reshape(3, 4), np.arange(5, dtype=np.int64) + 2**50
+    np.testing.assert_allclose(pw.tensor(data, dtype=pw.float32).exp().numpy(), np.exp(data), 1e-6)
+    assert pw.stats().host_fallbacks == 0
+    wide = pw.tensor(data, dtype=pw.float64)
+    wide[1] = wide[1].exp()
+    data[1] = np.exp(data[1])
+    np.testing.assert_allclose((wide / 3).sum(1).numpy(), (data / 3).sum(1), 1e-14)
+    np.testing.assert_array_equal((pw.tensor(large, dtype=pw.int64) // 7).numpy(), large // 7)
+    assert pw.stats().host_fallbacks == 3

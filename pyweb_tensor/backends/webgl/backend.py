@@ -65,7 +65,8 @@ class WebGlBackend(Backend):
         self.limits = {"maxBufferSize": largest, "maxTextureDimension2D": found["side"]}
         self.target = Target(largest, largest, MAX_BINDINGS, lambda _: 1, lambda _: [])
         self.pool = Pool(self._create, self.player.destroy, MAX_POOL_BYTES)
-        self._adapter = Adapter(largest, found["hasFourTargets"], self.is_software)
+        narrows_structs = "Adreno" in self.name  # https://github.com/KhronosGroup/WebGL/issues/3351
+        self._adapter = Adapter(largest, found["hasFourTargets"], self.is_software, narrows_structs)
         self._play = self.player.play  # Looking a method up costs as much as calling it.
         self._programs = Programs(self.player)
         self._last_handle = 0

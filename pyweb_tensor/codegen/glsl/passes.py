@@ -38,6 +38,7 @@ class Adapter(NamedTuple):
     max_buffer_bytes: int
     has_four_targets: bool
     is_software: bool
+    narrows_structs: bool  # Their members get 16 bits, whatever precision a shader asks for.
 
 
 class _Slots(Buffers):
@@ -92,6 +93,8 @@ class _Passes:
         self._read = {access.buffer for access in kernel.loads}
         draws = [*self._stores(kernel)] if isinstance(kernel, Kernel) and _can_draw(kernel) else []
         self._filled.update(access.buffer for access in kernel.written)
+        if self._adapter.narrows_structs and any("\nstruct " in draw.source for draw in draws):
+            return []
         return draws
 
     def _stores(self, kernel: Kernel) -> Iterator[Draw]:
