@@ -9,7 +9,8 @@ BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
-WEBGL_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
+WEBGL_TESTS := $(NODE_TESTS)
+CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
 WASM_TESTS := tests/suite tests/wasm
 
 BIN := .venv/bin
@@ -18,8 +19,9 @@ PYTEST := $(BIN)/python -m pytest -q -p no:cacheprovider $(PYTEST_ARGS)
 OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
 # Longest first, so that the jobs end at about the same time.
-CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu suite-node suite-wasm \
-	suite-webgl suite-wgpu-portable test-pipelines test-onnx test-benchmarks test-ecosystem test-hosts test-unit lint types
+CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu test-pipelines \
+	suite-wgpu-portable suite-wasm suite-webgl suite-node test-onnx test-benchmarks \
+	test-ecosystem test-hosts test-unit lint types
 
 .PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
 
@@ -30,7 +32,7 @@ test: setup runtime
 
 test-all:
 	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= FEW_MODELS= NODE_TESTS=tests/suite \
-		WEBGL_TESTS=tests/suite WASM_TESTS="$(WASM_TESTS) tests/surface"
+		CHROMIUM_TESTS=tests/suite WEBGL_TESTS=tests/suite WASM_TESTS="$(WASM_TESTS) tests/surface"
 
 demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
@@ -133,10 +135,10 @@ suite-wgpu: setup
 		--ignore tests/training/test_gradients_numeric.py
 
 suite-wgpu-portable: setup
-	$(PYTEST) $(FEW_EXAMPLES) tests/suite --device webgpu-portable
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/suite --device webgpu-portable
 
 suite-chromium: setup runtime
-	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/suite --device webgpu --in-browser \
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) $(CHROMIUM_TESTS) --device webgpu --in-browser \
 		$$(printf -- '--browser-with=%s ' build/runtime/*.whl build/runtime/wheels/*.whl)
 
 suite-wasm: setup runtime

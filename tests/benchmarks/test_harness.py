@@ -39,7 +39,8 @@ def problems(tasks, source=WORKER, patience=60, limit=None):
 def test_each_row_computes_what_its_reference_says(name, tmp_path):
     work, path = WORKS[name], tmp_path / "inputs"
     data.write_inputs(path, [work])
-    inputs = [pw.tensor(array, device="cpu") for array in data.read_inputs(path, work)]
+    device = "webgpu" if name.startswith("wgsl") else "cpu"
+    inputs = [pw.tensor(array, device=device) for array in data.read_inputs(path, work)]
     samples = data.samples_of(work.run(pw, *inputs), work)
     spoiled = np.multiply(
         samples, 1.5 if work.is_random else 1 + max(10 * work.tolerance, 0.01)

@@ -76,6 +76,7 @@ def test_run_and_export_use_the_same_files_as_the_wheel(wheel, tmp_path):
     assert package_files(pack_wheel(tmp_path)) == package_files(wheel)
 
 
+@pytest.mark.slow
 def test_installed_from_the_wheel_and_from_git(wheel, repository, tmp_path, assert_refused):
     call(sys.executable, "-m", "venv", tmp_path / "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/pyweb-tensor"

@@ -141,7 +141,7 @@ def test_a_few_programs(function, kernel):
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
+@settings(max_examples=settings().max_examples // 2)
 @given(FUNCTIONS, KERNELS)
 def test_many_programs(function, kernel):
     check_vectorized(function)

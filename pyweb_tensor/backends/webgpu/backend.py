@@ -251,7 +251,7 @@ class WebGpuBackend(Backend):
     def _recipe(self, call: Call) -> "Recipe":
         from pyweb_tensor.codegen.wgsl.recipe import Recipe  # Late, for a quick first result.
 
-        return Recipe(call, self.features)
+        return Recipe(call)
 
     def _launches(self, plan: Plan) -> list[list[Launch]]:
         """The dispatches of each kernel."""

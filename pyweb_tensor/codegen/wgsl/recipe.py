@@ -28,13 +28,12 @@ class Recipe:
     array holds old data, and may be read or written up to the next multiple of 16 bytes.
     """
 
-    def __init__(self, call: Call, features: frozenset[str]) -> None:
+    def __init__(self, call: Call) -> None:
         self.arg = call.arg
         self.result = call.result
         self.sources = call.sources  # The first is the result, if the routine works in place.
         self.writes = call.writes
         self.scalars = call.scalars
-        self.features = features
         self.requests: list[tuple[DType, int]] = []
         self.launches: list[Launch] = []
         self._scratch = call.scratch
@@ -56,7 +55,6 @@ class Recipe:
         *,
         writes: Mapping[str, Whole | Typed],
         reads: Mapping[str, Whole | Typed] | None = None,
-        subgroups: bool = False,
         **params: int,
     ) -> None:
         """Run `groups` workgroups of the shader `main`, after all earlier dispatches.
@@ -75,7 +73,7 @@ class Recipe:
         grid = grid_for(groups)
         params = {"zero": 0, "grid_x": grid[0], "groups": groups, **params}
         elements = tuple((key, bound.element) for key, bound in arrays.items())
-        source = _source(main, elements, len(writes), tuple(params), subgroups)
+        source = _source(main, elements, len(writes), tuple(params))
         windows = tuple(
             Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, VECTOR_BYTES))
             for array, _ in arrays.values()
@@ -90,7 +88,6 @@ def _source(
     elements: tuple[tuple[str, str], ...],
     writable: int,
     params: tuple[str, ...],
-    subgroups: bool,
 ) -> str:
     bindings = [declare(at, *array, at < writable) for at, array in enumerate(elements)]
-    return assemble(["subgroups"] * subgroups, params, "\n".join(bindings), main)
+    return assemble([], params, "\n".join(bindings), main)

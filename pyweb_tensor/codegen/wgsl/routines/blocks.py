@@ -221,7 +221,7 @@ class Blocks:
     ) -> None:
         writes = {"m": self.recipe.result, **extra}
         params |= {"size": self.size, "pitch": self.pitch, "count": self.count}
-        self.recipe.dispatch(name, main, groups, writes=writes, reads={}, subgroups=False, **params)
+        self.recipe.dispatch(name, main, groups, writes=writes, reads={}, **params)
 
     def run_serially(self, name: str, template: str, jobs: int) -> None:
         """One thread for each of the `jobs` of every matrix."""

@@ -238,7 +238,6 @@ class _Chain:
                 groups,
                 writes={"result": Typed(result, element)},
                 reads={"source": Typed(source, element)} | tables,
-                subgroups=False,
                 inverse=int(recipe.arg.direction.inverse),
                 scale=to_bits(1.0 if left else recipe.arg.direction.scale, float32),
                 order=roots[0].size if roots else 0,

@@ -157,7 +157,6 @@ def _scan_lines(recipe: Recipe, source: Whole, result: Whole, length: int, strid
             ceil_div(lines * pieces * team, THREADS),
             writes={"result": target},
             reads={"source": source, "carries": carries},
-            subgroups=False,
             length=length,
             lines=lines,
             pieces=pieces,
