@@ -54,3 +54,7 @@ def default_attention(kernel: Kernel) -> Sweep | Lookup:
     if kernel.size(BATCH + ROW + COLUMN) * keys < LARGE_WORK:
         return Sweep(32, columns, keys=32, unrolled=False)
     return sweeps(columns)[0]
+
+
+def highest_of(values: list[str]) -> str:
+    return f"max({values[0]}, {highest_of(values[1:])})" if values[1:] else values[0]
