@@ -34,8 +34,8 @@ async function runShownPython(device) {
   const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
   /** @type {import("pyodide").PyodideInterface} */
   const pyodide = await loadPyodide({ packages: ["pyweb-tensor"] });
-  pyodide.globals.set("device", device);
   await pyodide.runPythonAsync(shownSource());
+  await pyodide.globals.get("start")(device);
   return pyodide.globals;
 }
 
