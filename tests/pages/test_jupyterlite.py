@@ -20,6 +20,8 @@ def run_all(page, height=3200):
     assert not page.evaluate("crossOriginIsolated")
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    # The status is idle before Python has loaded, which takes longer than all the cells do.
+    page.locator(".jp-InputPrompt", has_text="[1]:").wait_for()
     return page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
 
 

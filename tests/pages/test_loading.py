@@ -9,9 +9,9 @@ from tests.pages.driving import NO_WEBGPU, TIMEOUT, started
 @pytest.mark.parametrize(
     ("example", "result"),
     [
-        ("vector-add", "1,000,000 of 1,000,000"),
+        pytest.param("vector-add", "1,000,000 of 1,000,000", marks=pytest.mark.slow),
         ("matrix-multiply", "Results agree"),
-        ("image-filter", "edges: 720"),
+        pytest.param("image-filter", "edges: 720", marks=pytest.mark.slow),
     ],
 )
 def test_without_webgpu_an_example_says_so_and_runs_on_wasm(visit, example, result):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import pyweb_tensor as pw
-from tests.pages.driving import NO_JSPI, ROOT, assert_accessible
+from tests.pages.driving import AS_IF_HARDWARE, NO_JSPI, ROOT, assert_accessible
 
 # A ```python block runs. A ```text block straight after it is what it prints. ```py does not run.
 BLOCK = r"\n(.*?)^```\n(?:\s*```text\n(.*?)^```\n)?"
@@ -65,6 +65,7 @@ def test_the_page_to_copy_works_on_the_main_thread(visit):
         page.route(
             "**/own.html", lambda route: route.fulfill(body=source, content_type="text/html")
         )
+        page.add_init_script(AS_IF_HARDWARE)  # The page would pass over a software adapter.
         page.goto("own.html")
         expect(page.locator("#out")).to_have_text(expected.strip())
 
