@@ -4,6 +4,7 @@ PYTHON ?= python3
 PYTHON_314 ?= python3.14
 PORT ?= 8000
 JOBS ?= 2
+WHEEL ?= build/runtime/*.whl
 # Software adapters compile shaders slowly, so `make test` leaves these to `make test-all`.
 BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
