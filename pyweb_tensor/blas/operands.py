@@ -6,6 +6,7 @@ BLAS is column-major, so a matrix is handled as the row-major tensor of its tran
 from collections.abc import Callable
 from functools import lru_cache, wraps
 from inspect import signature
+from math import prod
 from operator import index
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -16,7 +17,7 @@ import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.errors import DTypeError, ShapeError
 from pyweb_tensor.core.live import is_live
-from pyweb_tensor.core.view import View
+from pyweb_tensor.core.view import View, compose
 from pyweb_tensor.handle.base import layout_of, node_of, write
 from pyweb_tensor.handle.tensor import Tensor
 
@@ -161,9 +162,10 @@ def _described(label: str, view: View) -> str:
 @lru_cache(maxsize=256)
 def _within(name: str, label: str, layout: View, view: View) -> View:
     """A view of a tensor's memory, as one of its owner."""
-    step = _step(name, label, layout, 1)
-    strides = tuple(step * stride for stride in view.strides)
-    return View(view.shape, strides, layout.offset + step * view.offset)
+    memory = View((prod(layout.shape),), (_step(name, label, layout, 1),), layout.offset)
+    composed = compose(view, memory)
+    assert composed  # Any view of a single run has strides.
+    return composed
 
 
 def _step(name: str, label: str, layout: View, unit: int) -> int:

@@ -133,9 +133,7 @@ class _Writer:
         self._dims = stored_dims(kernel)
         self._reduced = [dim for dim, role in enumerate(kernel.roles) if role == REDUCED]
         # Emulation is long, and a user's function may not end on what lies past the last element.
-        self._has_lanes = not (
-            kernel.is_wide or any(isinstance(i.op, Vectorized) for i in kernel.code)
-        )
+        self._has_lanes = not (kernel.is_wide or kernel.loops)
 
     def write(self) -> Block:
         kernel = self._kernel
