@@ -151,7 +151,7 @@ def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0
         found = np.frombuffer(buffer, dtype, count, offset)
         return tensor(found.astype(found.dtype.newbyteorder("=")))
     target = as_dtype(dtype)
-    return tensor(decode(np.frombuffer(buffer, target.stored, count, offset), target), target)
+    return tensor(decode(np.frombuffer(buffer, target._stored, count, offset), target), target)
 
 
 def full(

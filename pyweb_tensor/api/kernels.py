@@ -76,7 +76,7 @@ def kernel(
 
 
 def _python(name: str, function: Any) -> FunctionType:
-    function = getattr(function, "as_helper", function)
+    function = getattr(function, "_as_helper", function)
     if not isinstance(function, FunctionType):
         raise KernelError(
             f"{name}: {function!r} has no Python source; wrap it in a def or a lambda"
@@ -86,7 +86,7 @@ def _python(name: str, function: Any) -> FunctionType:
 
 def _in_kernels(function: F) -> F:
     """The compiler calls it as it is, with run-time numbers."""
-    function.runs_in_kernels = True  # type: ignore[attr-defined]
+    function._runs_in_kernels = True  # type: ignore[attr-defined]
     return function
 
 

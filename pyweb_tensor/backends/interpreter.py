@@ -37,7 +37,7 @@ def interpret(kernel: Kernel | Call, memory: Sequence[Array], values: Mapping[in
 
 def run_routine(call: Call, memory: Sequence[Array], values: Mapping[int, int]) -> None:
     result, *sources = (
-        np.ndarray(shape, dtype.stored, memory[buffer])
+        np.ndarray(shape, dtype._stored, memory[buffer])
         for buffer, shape, dtype in (call.result, *call.sources)
     )
     with np.errstate(all="ignore"):
@@ -93,7 +93,7 @@ class Interpreter:
         return decode(np.asarray(self._load(instr, access, args)), dtype)
 
     def _load(self, instr: Instr, access: Access, args: list[Array]) -> Any:
-        elements = self._memory[access.buffer].view(instr.dtype.stored)
+        elements = self._memory[access.buffer].view(instr.dtype._stored)
         if instr.op is GATHER:
             return elements[access.offset :][args[0]]
         assert instr.op is LOAD
@@ -111,7 +111,7 @@ class Interpreter:
     def _strided(self, access: Access, dtype: DType) -> Array:
         return np.ndarray(
             self._shape(access),
-            dtype.stored,
+            dtype._stored,
             self._memory[access.buffer],
             self._offset(access) * dtype.itemsize,
             [stride * dtype.itemsize for stride in access.strides],

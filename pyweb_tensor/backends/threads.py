@@ -36,7 +36,7 @@ def run_threads(arrays: Sequence[Array], scalars: Sequence[int], setting: Thread
         count = min(at_once, groups - first)
         group, thread = np.divmod(np.arange(count * function.threads, dtype="i4"), function.threads)
         inputs |= {ir.THREAD: thread, ir.GROUP: group + first}
-        own = [np.zeros(count * memory.size, memory.dtype.stored) for memory in shared]
+        own = [np.zeros(count * memory.size, memory.dtype._stored) for memory in shared]
         Batch(function, inputs, buffers + own, thread.size)
 
 
@@ -72,7 +72,7 @@ class Batch:
                     result = values[args[0]]
                     if op is not COPY:
                         result = np.asarray(op.reference(*[values[arg] for arg in args]))
-                        if result.dtype != dtypes[value].stored:
+                        if result.dtype != dtypes[value]._stored:
                             result = rounded(result, dtypes[value])
                     if count < mask.size and value in self._variables:
                         result = np.where(mask, result, values[value])
@@ -138,7 +138,7 @@ class Batch:
         wanted = None
         if atomic.expected is not None:
             wanted = encode(_masked(self.values[atomic.expected], mask), dtype)
-        before = np.empty(places.size, dtype.stored)
+        before = np.empty(places.size, dtype._stored)
         for at, place in enumerate(places.tolist()):
             before[at] = elements[place]
             if wanted is None or wanted[at].tobytes() == before[at].tobytes():

@@ -267,7 +267,7 @@ class Fusion:
 def _cost(record: Record) -> int:
     if not isinstance(record.op, Elementwise):
         return 1
-    return record.op.cost * EMULATION_COST.get(record.dtype.register, 1)
+    return record.op.cost * EMULATION_COST.get(record.dtype._register, 1)
 
 
 def _attention_role(query_stride: int, key_stride: int, value_stride: int) -> str:

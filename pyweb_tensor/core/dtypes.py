@@ -17,17 +17,17 @@ class DType:
     Calling it converts, so `pw.float32(3)` is a 0-d tensor.
     """
 
-    __slots__ = ("dtype", "itemsize", "kind", "name", "register", "stored")
+    __slots__ = ("_register", "_stored", "dtype", "itemsize", "kind", "name")
 
     def __init__(self, name: str, register: str) -> None:
         is_brain = name == "bfloat16"
         self.name = name
         # What its values are read as. NumPy accepts any object with this attribute as a dtype.
         self.dtype: np.dtype[Any] = np.dtype("float32" if is_brain else name)
-        self.stored: np.dtype[Any] = np.dtype("uint16" if is_brain else name)
+        self._stored: np.dtype[Any] = np.dtype("uint16" if is_brain else name)
         self.kind: str = self.dtype.kind
-        self.itemsize: int = self.stored.itemsize
-        self.register = register  # How a kernel holds it: see `ops.forms`.
+        self.itemsize: int = self._stored.itemsize
+        self._register = register  # How a kernel holds it: see `ops.forms`.
 
     @property
     def type(self) -> "DType":

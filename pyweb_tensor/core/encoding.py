@@ -37,7 +37,7 @@ def to_bits(value: Any, dtype: DType) -> int:
         return int(bool(value))
     if dtype.kind in "fc":
         exact = np.array(complex(value) if dtype.kind == "c" else float(value))
-        register = rounded(exact, dtype).astype(_REGISTERS[dtype.register])
+        register = rounded(exact, dtype).astype(_REGISTERS[dtype._register])
         return int.from_bytes(register.tobytes(), "little")
     low, high = INT_RANGE[dtype]
     whole = int(value)
@@ -51,7 +51,7 @@ def to_bits(value: Any, dtype: DType) -> int:
 
 def from_bits(bits: int, dtype: DType) -> Array:
     """The 0-d array that `to_bits` packed."""
-    register = np.frombuffer(bits.to_bytes(4 * words(dtype), "little"), _REGISTERS[dtype.register])
+    register = np.frombuffer(bits.to_bytes(4 * words(dtype), "little"), _REGISTERS[dtype._register])
     return register.reshape(()).astype(dtype.dtype)
 
 

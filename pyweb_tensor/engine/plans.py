@@ -170,7 +170,7 @@ class Program:
 
 def _warn_of_emulation(nodes: list[Node]) -> None:
     for node in nodes:
-        if node.srcs and node.op not in MOVES and node.dtype.register in "dz":
+        if node.srcs and node.op not in MOVES and node.dtype._register in "dz":
             size = max(src.size for src in (node, *node.srcs))
             if size >= LARGE_EMULATED_SIZE:
                 warn_once(

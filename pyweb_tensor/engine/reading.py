@@ -42,7 +42,7 @@ def read(node: Node) -> Steps[Array]:
 def read_stored(node: Node) -> Steps[Array]:
     """The same as `read`, but with bfloat16 left as its bits."""
     if 0 in node.shape:
-        return np.empty(node.shape, node.dtype.stored)
+        return np.empty(node.shape, node.dtype._stored)
     base, view = split_view(node)
     if not _has_host_copy(base):
         is_whole = node.size == base.size or base.nbytes <= SMALL_BYTES
@@ -57,7 +57,7 @@ def read_stored(node: Node) -> Steps[Array]:
     size = node.dtype.itemsize
     strides = [stride * size for stride in view.strides]
     return np.ndarray(
-        node.shape, node.dtype.stored, base.value.host, view.offset * size, strides
+        node.shape, node.dtype._stored, base.value.host, view.offset * size, strides
     ).copy()
 
 
@@ -108,7 +108,7 @@ def _download(node: Node, first: int, count: int) -> Steps[Array]:
     forget_confirmed_uploads()
     if backend.is_gpu:
         _tiny_reads.note(data.size)
-    return data[first * size - start :][: count * size].view(node.dtype.stored)
+    return data[first * size - start :][: count * size].view(node.dtype._stored)
 
 
 class _TinyReads:

@@ -44,7 +44,7 @@ def known(x: Indices) -> Array | None:
         return None
     size = x.dtype.itemsize
     strides = [stride * size for stride in view.strides]
-    host = np.ndarray(x.shape, x.dtype.stored, base.value.host, view.offset * size, strides)
+    host = np.ndarray(x.shape, x.dtype._stored, base.value.host, view.offset * size, strides)
     return decode(host, x.dtype)
 
 

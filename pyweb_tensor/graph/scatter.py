@@ -51,7 +51,7 @@ def accumulate_at(
     `combine` is as for `scan`. The result is the same on every run.
     """
     combine, dtype = in_whole_words(combine, base.dtype)
-    is_atomic = dtype.register in "ui" and combine in (ops.ADD, ops.MAXIMUM, ops.MINIMUM)
+    is_atomic = dtype._register in "ui" and combine in (ops.ADD, ops.MAXIMUM, ops.MINIMUM)
 
     def accumulated(part: Node, places: Node, values: Node, width: int) -> Node:
         if is_atomic:

@@ -75,7 +75,7 @@ class Loader:
         nbytes = prod(shape) * dtype.itemsize
         is_as_stored = dtype is entry.dtype and dtype.kind != "b" and not entry.is_big_endian
         if isinstance(contents, MappedContents) and is_as_stored and nbytes > SMALL_BYTES:
-            array = contents.bytes[entry.start : entry.end].view(dtype.stored).reshape(shape)
+            array = contents.bytes[entry.start : entry.end].view(dtype._stored).reshape(shape)
             storage = MappedStorage(array, contents)
             node = Node(BUFFER, (), shape, dtype, devices.default, 0, None, storage)
         elif nbytes > 4 * CHUNK_BYTES and (gpu := (yield from _gpu())):
@@ -86,7 +86,7 @@ class Loader:
             if is_as_stored:
                 array = yield from _elements(contents, entry, slice(0, prod(shape)), dtype)
             else:
-                array = np.empty(prod(shape), dtype.stored)
+                array = np.empty(prod(shape), dtype._stored)
                 for part in _parts(entry, dtype):
                     array[part] = yield from _elements(contents, entry, part, dtype)
             node = stored(array.reshape(shape), devices.default, dtype)
@@ -152,7 +152,7 @@ def _elements(contents: Contents, entry: Entry, part: slice, dtype: DType) -> St
     data = yield from contents.read(entry.start + start, count)
     if isinstance(source, str):
         data, source = widened(data, source).reshape(-1), dtypes.float32
-    array = data != 0 if source is dtypes.bool_ else data.view(source.stored)
+    array = data != 0 if source is dtypes.bool_ else data.view(source._stored)
     if entry.is_big_endian:
         array = array.byteswap()
     return array if source is dtype else converted(entry.name, decode(array, source), dtype)

@@ -158,7 +158,7 @@ class Array:
         code, view, dtype = current(), self.at(key), self.dtype
         if view.ndim:
             raise RefusalError(f"an atomic changes one element; give all {self.ndim} indices")
-        is_wide_sum = op is ops.ADD and dtype.register in "IU"
+        is_wide_sum = op is ops.ADD and dtype._register in "IU"
         if dtype not in op.results or (dtype.itemsize > 4 and not is_wide_sum):
             raise RefusalError(
                 f"GPUs have no such atomic for {dtype}; use a tensor of int32, uint32 or float32"

@@ -47,8 +47,8 @@ class Code:
     place: Place  # What is being compiled.
 
     def __init__(self, inputs: list[DType], fastmath: bool) -> None:
-        self.real = float64 if any(d.register in "dz" for d in inputs) else defaults.real
-        self.integer = int64 if any(d.register in "dzIU" for d in inputs) else int32
+        self.real = float64 if any(d._register in "dz" for d in inputs) else defaults.real
+        self.integer = int64 if any(d._register in "dzIU" for d in inputs) else int32
         self.fastmath = fastmath
         self._steps = 0
         self.dtypes: list[DType] = []

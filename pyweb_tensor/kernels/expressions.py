@@ -348,10 +348,10 @@ class Expressions:
             if function.__func__.__module__.startswith(f"{__package__}."):
                 return function(*args, **options)
             args, function = [function.__self__, *args], function.__func__
-        function = getattr(function, "as_helper", function)
+        function = getattr(function, "_as_helper", function)
         if callable(function) and function in library.HELPERS:
             return self.inline(library.HELPERS[function], args, options)
-        if getattr(function, "runs_in_kernels", False):
+        if getattr(function, "_runs_in_kernels", False):
             return function(*args, **options)
         given = [*args, *options.values()]
         if library.is_pure(function) and all(isinstance(x, (int, float, str)) for x in given):

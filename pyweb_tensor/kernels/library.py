@@ -58,7 +58,7 @@ def elementwise(name: str, *args: Any) -> Any:
     """The package's function of that name, on numbers or on each element of vectors."""
     given = [numeric(x) for x in args]
     if model := next((x for x in given if isinstance(x, Vector)), None):
-        return Vector(map(partial(elementwise, name), *map(model.matching, given)))
+        return Vector(map(partial(elementwise, name), *map(model._matching, given)))
     function = getattr(namespace(), name)
 
     def build(*nodes: Node) -> Node:

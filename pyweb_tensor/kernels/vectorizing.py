@@ -52,7 +52,7 @@ class VectorizedFunction:
 
     def __init__(self, function: FunctionType, otypes: list[DType] | None, fastmath: bool) -> None:
         update_wrapper(self, function)
-        self.as_helper = function
+        self._as_helper = function
         self._definition = definition_of(function)
         self._signature = signature(function, follow_wrapped=False)
         self._otypes = otypes
@@ -95,7 +95,7 @@ class VectorizedFunction:
 
     def _compile(self, kinds: tuple[Any, ...], names: list[str]) -> Ops:
         code, captures = Code(dtypes_in(kinds), self._fastmath), Captures()
-        definition = definition_of(self.as_helper)
+        definition = definition_of(self._as_helper)
         code.place = Place(definition, definition.body[-1])
         with building(code), blaming(code.place):
             given = [declare(kind) for kind in kinds]
@@ -103,8 +103,8 @@ class VectorizedFunction:
                 code.parameter(int32)
             count = len(given) - len(names)
             options = dict(zip(names, given[count:], strict=True))
-            arguments = bind(self.as_helper, given[:count], options, captures)
-            returned = Translator(self.as_helper, captures).run_function(arguments)
+            arguments = bind(self._as_helper, given[:count], options, captures)
+            returned = Translator(self._as_helper, captures).run_function(arguments)
             items = returned if isinstance(returned, tuple) else (returned,)
             if not items or not all(map(is_number, items)):
                 raise TypeError(f"it returns {describe(returned)}; return a number, or several")
@@ -144,6 +144,6 @@ def _op(function: ir.Function, result: int) -> ir.Vectorized:
         s.op.cost if isinstance(s, ir.Compute) else MAX_COST * isinstance(s, (ir.Loop, ir.For))
         for s in ir.walk(function.body)
     )
-    most = MAX_COST // 2 // EMULATION_COST.get(function.dtypes[result].register, 1)
+    most = MAX_COST // 2 // EMULATION_COST.get(function.dtypes[result]._register, 1)
     symbol = f"vectorized_{sha1(repr((function, result)).encode()).hexdigest()[:16]}"
     return ir.Vectorized(function, result, symbol, min(cost, most))

@@ -15,10 +15,10 @@ from pyweb_tensor.kernels.numbers import is_number
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     def forward(self: "Vector | Matrix", other: Any) -> Any:
-        return type(self)(map(function, self, self.matching(other)))
+        return type(self)(map(function, self, self._matching(other)))
 
     def reflected(self: "Vector | Matrix", other: Any) -> Any:
-        return type(self)(map(function, self.matching(other), self))
+        return type(self)(map(function, self._matching(other), self))
 
     return forward, reflected
 
@@ -64,7 +64,7 @@ class Vector(Small):
         picked = Vector(self[names.index(letter)] for letter in name)
         return picked if len(name) > 1 else picked[0]
 
-    def matching(self, other: Any) -> "Vector":
+    def _matching(self, other: Any) -> "Vector":
         return vector(len(self), [other])
 
     def dot(self, other: Any) -> Any:
@@ -93,7 +93,7 @@ class Matrix(Small):
 
     __slots__ = ()
 
-    def matching(self, other: Any) -> tuple[Any, ...]:
+    def _matching(self, other: Any) -> tuple[Any, ...]:
         if not is_number(other):
             raise TypeError("a matrix's arithmetic is with numbers; use @ for a product, or loop")
         return (other,) * len(self)

@@ -149,7 +149,7 @@ class _Reader:
         if element in (UINT4, INT4):
             dtype, count = np.dtype(np.uint8), (prod(shape) + 1) // 2
         elif element in DTYPES:
-            dtype, count = np.dtype(DTYPES[element].stored), prod(shape)
+            dtype, count = np.dtype(DTYPES[element]._stored), prod(shape)
         else:
             return Data(element, shape, None)
         raw: bytes | memoryview

@@ -29,7 +29,7 @@ def _reference(dtype: DType) -> Callable[[Array], Any]:
 
 
 def _forms(dtype: DType) -> dict[str, str]:
-    to = NAMES[dtype.register]
+    to = NAMES[dtype._register]
     if dtype.kind == "b":
         return {
             "bui": "bool({0})",
@@ -37,7 +37,7 @@ def _forms(dtype: DType) -> dict[str, str]:
             "UI": "!u64_is_zero({0})",
             "d": "!f64_is_zero({0})",
         }
-    if dtype.register in "ui":
+    if dtype._register in "ui":
         via = to if dtype.itemsize == 4 else "i32"
         return {
             "bui": f"{to}({{0}})",
@@ -46,7 +46,7 @@ def _forms(dtype: DType) -> dict[str, str]:
             "d": f"{to}({via}_from_f64({{0}}))",
         }
     from_library = f"{to}_from_{{t}}({{0}})"
-    if dtype.register in "UI":
+    if dtype._register in "UI":
         return {
             "bu": "vec2u(u32({0}), 0u)",
             "i": "i64_from_i32({0})",
@@ -71,15 +71,15 @@ def _bits_of(floats: DType, bits: DType, form: str) -> Elementwise:
     def reference(x: Array) -> Any:
         return x.view(np.uint32) >> 16 if floats is dtypes.bfloat16 else x.view(bits.dtype)
 
-    forms = {floats.register: form}
+    forms = {floats._register: form}
     return Elementwise(f"{floats}_bits", 1, reference, forms, returns=lambda _: bits)
 
 
 def _with_bits(floats: DType, bits: DType, form: str) -> Elementwise:
     def reference(x: Array) -> Any:
-        return decode(x.view(floats.stored), floats)
+        return decode(x.view(floats._stored), floats)
 
-    forms = {bits.register: form}
+    forms = {bits._register: form}
     return Elementwise(f"{floats}_from_bits", 1, reference, forms, returns=lambda _: floats)
 
 

@@ -43,7 +43,7 @@ class Elementwise(Op):
         self.floating = floating
         self.cost = cost
         # From each dtype that the operands may have to that of the result.
-        self.results = {d: returns(d) for d in dtypes.ALL if d.register in self.forms}
+        self.results = {d: returns(d) for d in dtypes.ALL if d._register in self.forms}
 
 
 def _call(name: str, arity: int) -> str:

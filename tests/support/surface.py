@@ -15,8 +15,8 @@ PACKAGES += ["nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_sc
 PACKAGES += ["torch", "torch.autograd", "torch.cuda", "torch.linalg", "torch.utils.data"]
 PACKAGES += ["torch.nn", "torch.nn.functional", "torch.nn.init", "torch.nn.utils"]
 PACKAGES += ["torch.optim", "torch.optim.lr_scheduler"]
-# Members that the class's own line covers, that only shape a repr, or that are a dtype's storage.
-UNLISTED = ("__init__", "__repr__", "extra_repr", "register", "stored")
+# Members that the class's own line covers, or that only shape a repr.
+UNLISTED = ("__init__", "__repr__", "extra_repr")
 # Classes whose instances come from a function, so that their constructors are not public.
 NOT_CONSTRUCTED = ("Device", "DType", "Picture", "Shader", "ufunc", "TextStream")
 NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration")

@@ -196,7 +196,7 @@ class _Writer:
         kernel, param = self._kernel, self._inputs.param
         op, dtype, args, _ = kernel.code[at]
         assert isinstance(op, Reduction)
-        identity, combine = op.identity[dtype.register], op.combine[dtype.register].format
+        identity, combine = op.identity[dtype._register], op.combine[dtype._register].format
         known = self._evaluate(outer, result, self._fixed(args), {})
         for ref in range(len(kernel.accesses)):
             self._index(outer, ref, result.where)
@@ -218,7 +218,7 @@ class _Writer:
         states = [f"fold{lane}" for lane in range(1 if point.run is None else LANES)]
         for lane, state in enumerate(states):
             outer.lines.append(f"var {state} = {identity};")
-            term = op.lift[dtype.register].format(*(_lane(values[arg], lane) for arg in args))
+            term = op.lift[dtype._register].format(*(_lane(values[arg], lane) for arg in args))
             update = combine(state, block.let(term))
             if is_along and lane:
                 update = f"select({state}, {update}, k + {lane}u < {end})"
@@ -264,7 +264,7 @@ class _Writer:
             parts = [param(f"c{ref}_{word}", 0, record, 32 * word) for word in range(words(dtype))]
             return [from_words(parts, dtype)]
         if isinstance(op, Elementwise):
-            form = op.forms[kernel.code[args[-1]].dtype.register]
+            form = op.forms[kernel.code[args[-1]].dtype._register]
             return [narrowed(form.format(*lane), dtype) for lane in _by_lane(operands)]
 
         access, indices = kernel.accesses[ref], [self._index(block, ref, point.where)]

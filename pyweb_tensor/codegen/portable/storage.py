@@ -12,7 +12,7 @@ _TYPES = {"b": "bool", "u": "u32", "i": "i32", "f": "f32", "c": "vec2f", "z": "v
 
 
 def register_type(dtype: DType) -> str:
-    return _TYPES.get(dtype.register, "vec2u")
+    return _TYPES.get(dtype._register, "vec2u")
 
 
 def narrowed(expression: str, dtype: DType) -> str:
@@ -32,7 +32,7 @@ def from_words(parts: list[str], dtype: DType) -> str:
     if dtype is bool_:
         return f"{parts[0]} != 0u"
     bits = parts[0] if words(dtype) == 1 else f"vec{len(parts)}u({', '.join(parts)})"
-    return f"bitcast<{register_type(dtype)}>({bits})" if dtype.register in "ifc" else bits
+    return f"bitcast<{register_type(dtype)}>({bits})" if dtype._register in "ifc" else bits
 
 
 class Storage(NamedTuple):

@@ -23,7 +23,7 @@ HALF_FROM_BITS = {float16: floats.float16_from_bits, bfloat16: floats.bfloat16_f
 
 def narrowed(x: Lanes, dtype: DType) -> Lanes:
     """Wrap or round a register's value to one that its dtype has."""
-    x = x.view(dtype.register)
+    x = x.view(dtype._register)
     if dtype in HALVES:
         return HALF_FROM_BITS[dtype](HALF_TO_BITS[dtype](x))
     spare = 32 - 8 * dtype.itemsize
@@ -89,7 +89,7 @@ def _order_key(x: Lanes) -> Lanes:
 def _cast(dtype: DType, x: Lanes) -> Lanes:
     if dtype is float16 and x.register == "d":
         return floats.odd_float32(x)
-    return x.to("i" if dtype.kind == "u" and dtype.itemsize < 4 else dtype.register)
+    return x.to("i" if dtype.kind == "u" and dtype.itemsize < 4 else dtype._register)
 
 
 add = _by_register(operator.add, b=operator.or_, cz=_by_part(operator.add))

@@ -140,7 +140,7 @@ class Loops(Emitter):
         identities, states = {}, {}
         for at in folded:
             fold, zero = FOLDS[code[at].op], lane_numbers(self.f)
-            sample = fold.lift(*(zero.view(code[a].dtype.register).like(0) for a in code[at].args))
+            sample = fold.lift(*(zero.view(code[a].dtype._register).like(0) for a in code[at].args))
             identities[at] = sample.like(fold.identity(code[at].dtype))
             states[at] = identities[at].variable()
 
@@ -161,5 +161,5 @@ class Loops(Emitter):
             if is_across_lanes:
                 for order in ((2, 3, 0, 1), (1, 0, 3, 2)):
                     state = fold.combine(state, state.reordered(order))
-            results[at] = narrowed(fold.finish(state, dtype.register), dtype)
+            results[at] = narrowed(fold.finish(state, dtype._register), dtype)
         return results

@@ -161,7 +161,7 @@ class Product(Emitter):
         """Add the product of two panels to the sums; or in the first slab, store it."""
         f, dtype, size = self.f, self.dtype, self.dtype.itemsize
         offsets = range(0, PANEL_BYTES, LANES * size)
-        zero = constant(f, dtype.register, 0)
+        zero = constant(f, dtype._register, 0)
         height = self.widths[ROW]
         sums = {(at, offset): zero.variable() for at in range(height) for offset in offsets}
         rows, columns = (self._panel(first, depth).variable() for first in (row, column))

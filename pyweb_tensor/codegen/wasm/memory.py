@@ -11,7 +11,7 @@ from pyweb_tensor.core.dtypes import HALVES, DType, float32, int32, real_dtype, 
 
 def register_dtype(dtype: DType) -> DType:
     """The dtype that is stored just as a register of `dtype` is held."""
-    return {"b": uint32, "u": uint32, "i": int32, "f": float32}.get(dtype.register, dtype)
+    return {"b": uint32, "u": uint32, "i": int32, "f": float32}.get(dtype._register, dtype)
 
 
 def load_run(address: Word, dtype: DType, offset: int = 0) -> Lanes:
@@ -20,7 +20,7 @@ def load_run(address: Word, dtype: DType, offset: int = 0) -> Lanes:
         return load_each([address + lane * dtype.itemsize for lane in range(LANES)], dtype, offset)
     f, starts = address.f, range(offset, offset + LANES * dtype.itemsize, 16)
     parts = [f.value(V128, "v128.load", address.local, tail=place(start)) for start in starts]
-    return unpacked(Lanes(f, dtype.register, parts), dtype)
+    return unpacked(Lanes(f, dtype._register, parts), dtype)
 
 
 def load_one(address: Word, dtype: DType, offset: int = 0) -> Lanes:
@@ -29,12 +29,12 @@ def load_one(address: Word, dtype: DType, offset: int = 0) -> Lanes:
     if dtype.kind == "c":
         return joined(*(load_one(address, real_dtype(dtype), offset + at) for at in (0, size // 2)))
     part = f.value(V128, f"v128.load{8 * size}_splat", address.local, tail=place(offset))
-    return unpacked(Lanes(f, dtype.register, [part] * (2 if size == 8 else 1)), dtype)
+    return unpacked(Lanes(f, dtype._register, [part] * (2 if size == 8 else 1)), dtype)
 
 
 def load_argument(f: Function, number: int, dtype: DType) -> Lanes:
     """The run-time scalar that starts at this argument."""
-    return load_one(f.word(ARGUMENTS), register_dtype(dtype), 4 * number).to(dtype.register)
+    return load_one(f.word(ARGUMENTS), register_dtype(dtype), 4 * number).to(dtype._register)
 
 
 def load_each(addresses: Sequence[Word], dtype: DType, offset: int = 0) -> Lanes:
@@ -50,7 +50,7 @@ def load_each(addresses: Sequence[Word], dtype: DType, offset: int = 0) -> Lanes
             vectors[-1] = f.value(V128, name + "lane", address.local, vectors[-1], tail=tail)
         else:
             vectors.append(f.value(V128, name + "splat", address.local, tail=tail))
-    return unpacked(Lanes(f, dtype.register, vectors), dtype)
+    return unpacked(Lanes(f, dtype._register, vectors), dtype)
 
 
 def store_run(address: Word, value: Lanes, dtype: DType, offset: int = 0) -> None:
@@ -91,7 +91,7 @@ def addresses_of(base: Word, indices: Lanes, dtype: DType) -> list[Word]:
 
 def load_likely_run(base: Word, indices: Lanes, dtype: DType, mask: Lanes | None = None) -> Lanes:
     """The elements at these indices, which are often consecutive; zero outside the mask."""
-    first, result = indices.word(0), indices.view(dtype.register).like(0).variable()
+    first, result = indices.word(0), indices.view(dtype._register).like(0).variable()
     with base.f.when(_is_run(first, indices)):
         # If one of a run is inside its buffer, then the others are near enough.
         start = first * mask.any() if mask else first
@@ -128,7 +128,7 @@ def unpacked(stored: Lanes, dtype: DType) -> Lanes:
     if dtype.itemsize == 1:
         stored = stored.apply("i16x8.extend_low_i8x16" + sign)
     words = stored.apply("i32x4.extend_low_i16x8" + sign).view("u")
-    return HALF_FROM_BITS[dtype](words) if dtype in HALVES else words.to(dtype.register)
+    return HALF_FROM_BITS[dtype](words) if dtype in HALVES else words.to(dtype._register)
 
 
 def packed(value: Lanes, dtype: DType) -> list[Local]:

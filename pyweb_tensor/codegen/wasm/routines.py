@@ -109,15 +109,15 @@ def _combine_row(
         value = memory.load_one(source, dtype) if key.is_uniform else load(source + start, dtype)
         if key.combine:
             running = f.scratch + (column - band * BAND) * wide.itemsize
-            total = value.to(wide.register).variable()
+            total = value.to(wide._register).variable()
             with f.when(is_first):
                 if from_target:
-                    before = load(target + start, dtype).to(wide.register)
+                    before = load(target + start, dtype).to(wide._register)
                     total.set(FORMS[key.combine](before, total))
                 f.otherwise()
                 total.set(FORMS[key.combine](load(running, wide), total))
             memory.store_run(running, total, wide)
-            value = total.to(dtype.register)
+            value = total.to(dtype._register)
         if key.is_narrow:
             memory.store_each([target], value, dtype)
         else:

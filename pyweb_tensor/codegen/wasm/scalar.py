@@ -79,7 +79,7 @@ class Emitter:
         if op is PARAM:
             return memory.load_argument(self.f, self.signature.scalar_at(ref), dtype)
         if op is INDEX:
-            return point.indices(ref).to(dtype.register)
+            return point.indices(ref).to(dtype._register)
         if op is GATHER:
             extent = self.f.argument(self.signature.offset_at(ref) + 1)
             indices = smaller(args[0].to("u"), splat(extent - 1)) + splat(self.offset(ref))

@@ -33,7 +33,7 @@ class Statements:
         self.inputs = inputs
         self.active = active.variable()
         self.values = {
-            value: constant(f, function.dtypes[value].register, 0).variable()
+            value: constant(f, function.dtypes[value]._register, 0).variable()
             for value in function.variables
         }
         self.loops: list[tuple[Lanes, Lanes]] = []  # For each, who goes on and who has broken out.
@@ -46,7 +46,7 @@ class Statements:
     def statement(self, statement: ir.Statement) -> None:
         match statement:
             case ir.Constant(value, bits):
-                self.define(value, from_bits(self.f, self.function.dtypes[value].register, bits))
+                self.define(value, from_bits(self.f, self.function.dtypes[value]._register, bits))
             case ir.Input(value, number):
                 self.define(value, self.inputs[number])
             case ir.Compute(value, op, args):

@@ -148,7 +148,7 @@ class Threads(Statements):
 
     def _atomic(self, atomic: ir.Atomic) -> None:
         f, dtype = self.f, self.function.arrays[atomic.array].dtype
-        operand, before = self.values[atomic.operand], constant(f, dtype.register, 0).variable()
+        operand, before = self.values[atomic.operand], constant(f, dtype._register, 0).variable()
         places = memory.addresses_of(self.arrays[atomic.array], self.values[atomic.position], dtype)
         name, aligned = ATOMICS[dtype.itemsize], bytes([dtype.itemsize.bit_length() - 1, 0])
         for lane, place in enumerate(places):
@@ -157,7 +157,7 @@ class Threads(Statements):
                     f.value(I64, name, place.local, operand.scalar(lane), tail=aligned)
                     continue
                 seen = place.load().apply("and", {1: 0xFF, 2: 0xFFFF}.get(dtype.itemsize, -1))
-                old = memory.unpacked(splat(seen).view(dtype.register), dtype).reordered((0,) * 4)
+                old = memory.unpacked(splat(seen).view(dtype._register), dtype).reordered((0,) * 4)
                 new = operand if atomic.op is COPY else FORMS[atomic.op](old, operand)
                 if atomic.expected is not None:
                     new = where(old.view("i").equals(self.values[atomic.expected]), new, old)

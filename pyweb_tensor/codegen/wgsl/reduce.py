@@ -199,7 +199,7 @@ class _Writer:
     def _reduction(self, at: int) -> tuple[Reduction, str]:
         op, dtype, _, _ = self.signature.code[at]
         assert isinstance(op, Reduction)
-        return op, dtype.register
+        return op, dtype._register
 
     def _finish(self, at: int, state: str) -> str:
         """The result of a reduction, in every member of its team."""

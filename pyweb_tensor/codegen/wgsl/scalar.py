@@ -125,7 +125,7 @@ class Emitter:
             element = self._load(block, ref, block.let(f"select(0u, {index}, {args[0]})"))
             return f"select({register_type(dtype)}(), {element}, {args[0]})"
         assert isinstance(op, Elementwise)
-        register = self.signature.code[operands[-1]].dtype.register
+        register = self.signature.code[operands[-1]].dtype._register
         return narrowed(op.forms[register].format(*args), dtype)
 
     def _index(self, block: Block, access: int, where: Coordinates) -> str:

@@ -68,13 +68,13 @@ def _braced(text: str) -> str:
 
 
 def _literal(bits: int, dtype: DType) -> str:
-    if dtype.register == "i":
+    if dtype._register == "i":
         return f"i32({from_bits(bits, dtype)})"
-    if dtype.register == "f" and 0 < bits >> 23 & 0xFF < 0xFF:
+    if dtype._register == "f" and 0 < bits >> 23 & 0xFF < 0xFF:
         return f"{float(from_bits(bits, dtype)).hex()}f"
     parts = [f"{bits >> 32 * word & 0xFFFFFFFF}u" for word in range(words(dtype))]
     # A compiler would fold a zero that it can see, and refuse a NaN.
-    return from_words([f"{x} ^ p.zero" if dtype.register in "fc" else x for x in parts], dtype)
+    return from_words([f"{x} ^ p.zero" if dtype._register in "fc" else x for x in parts], dtype)
 
 
 class Writer:
@@ -171,7 +171,7 @@ class Writer:
         names, given = [f"v{arg}" for arg in args], self._function.dtypes[args[-1]]
         if op is ops.COPY:
             return names[0]
-        form = self._floats.form(op, args) if given is float32 else op.forms[given.register]
+        form = self._floats.form(op, args) if given is float32 else op.forms[given._register]
         return narrowed(form.format(*names), dtype)
 
     def _bound(self, value: int) -> str:
@@ -253,7 +253,7 @@ class Writer:
             return f"let v{n} = atomic{_ATOMICS[op]}(&{word}, v{operand});"
         after, merged, unless = f"v{operand}", self._to_word(array, "after"), ""
         if op is not ops.COPY:
-            form = op.forms[storage.dtype.register]
+            form = op.forms[storage.dtype._register]
             after = narrowed(form.format("before", after), storage.dtype)
         if storage.is_packed:
             merged = f"(seen{n} & ~({storage.mask} << {shift})) | ({merged} << {shift})"

@@ -34,7 +34,7 @@ def arithmetic(dtype: DType) -> str:
     """The type `Number`, whose zero is `Number()`, and functions of it."""
     is_single, is_complex = real_dtype(dtype) is float32, dtype.kind == "c"
     suffix, part = f"{dtype.kind}{8 * dtype.itemsize}", "f32" if is_single else "f64"
-    x, y = _PARTS.get(dtype.register, ("", ""))
+    x, y = _PARTS.get(dtype._register, ("", ""))
     less_product = "c - mul_c64(a, b)" if is_single else f"minus(c, mul_{suffix}(a, b))"
     return fill(
         _COMMON,

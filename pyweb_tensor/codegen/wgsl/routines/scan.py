@@ -130,7 +130,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 @cache
 def with_combine(main: str, combine: Elementwise, dtype: DType) -> str:
     """A shader, with `T` for the dtype's register and `combine` for the op."""
-    form = combine.forms[dtype.register].format("a", "b")
+    form = combine.forms[dtype._register].format("a", "b")
     return fill(_COMBINE + main, type=register_type(dtype), form=form, run=ROW_RUN[dtype.itemsize])
 
 

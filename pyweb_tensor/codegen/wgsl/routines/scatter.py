@@ -158,7 +158,7 @@ def _accumulate_atomic(recipe: Recipe) -> None:
     base, positions, values = recipe.sources
     atomic, reduction = _ATOMICS[recipe.arg]
     element = register_type(base.dtype)
-    identity = reduction.identity[base.dtype.register]
+    identity = reduction.identity[base.dtype._register]
     recipe.dispatch(
         "accumulate",
         fill(_ATOMIC, type=element, atomic=atomic, identity=identity),

@@ -210,9 +210,9 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
 def _less(dtype: DType, a: str, b: str) -> str:
     if dtype.kind == "f":
-        a, b = (ORDER_KEY.forms[dtype.register].format(x) for x in (a, b))
+        a, b = (ORDER_KEY.forms[dtype._register].format(x) for x in (a, b))
         dtype = ORDER_KEY.results[dtype]
-    return LESS.forms[dtype.register].format(a, b)
+    return LESS.forms[dtype._register].format(a, b)
 
 
 def _before(dtype: DType) -> str:
@@ -224,7 +224,7 @@ def _before(dtype: DType) -> str:
         real, imag = ("x", "y") if part.itemsize == 4 else ("xy", "zw")
         body = fill(
             _COMPLEX_BEFORE,
-            is_nan="is_nan" if part.itemsize == 4 else f"is_nan_{NAMES[part.register]}",
+            is_nan="is_nan" if part.itemsize == 4 else f"is_nan_{NAMES[part._register]}",
             real=real,
             imag=imag,
             real_less=_less(part, f"a.{real}", f"b.{real}"),
