@@ -27,7 +27,16 @@ _orphans: deque[Any] = deque()
 class Entry:
     """How to pass a node's gradient on to its tracked sources."""
 
-    __slots__ = ("dtype", "edges", "is_leaf", "needs_result", "owner", "serial", "shape")
+    __slots__ = (
+        "dtype",
+        "edges",
+        "has_tensor",
+        "is_leaf",
+        "needs_result",
+        "owner",
+        "serial",
+        "shape",
+    )
 
     def __init__(self, node: Node, edges: tuple[Edge, ...], needs_result: bool = False) -> None:
         self.edges: tuple[Edge, ...] | None = edges  # None once a backward pass has freed them.
@@ -35,6 +44,7 @@ class Entry:
         self.dtype = node.dtype
         self.needs_result = needs_result
         self.is_leaf = False
+        self.has_tensor = False
         self.owner: weakref.ref[Any] | None = None  # Who wants the gradient here.
         self.serial = next_serial()
 
@@ -55,6 +65,13 @@ class Entry:
                         break
                 edges.append((src if src.tape.needs_result else src.tape, pull))
         return Entry(node, tuple(edges), needs_result)
+
+    def claim(self, node: Node) -> Node:
+        """Its node, for a tensor to own. A copy gets another, to keep their gradients apart."""
+        if self.has_tensor:
+            node = watched(node)
+        node.tape.has_tensor = True
+        return node
 
     def __del__(self) -> None:
         """Free a long tape in a loop. By recursion it would overflow Pyodide's stack."""
@@ -112,7 +129,8 @@ def watched(node: Node) -> Node:
 
 def as_leaf(node: Node, owner: Any) -> Node:
     fresh = with_entry(node, ())
-    fresh.tape.is_leaf, fresh.tape.owner = True, weakref.ref(owner)
+    fresh.tape.is_leaf = fresh.tape.has_tensor = True
+    fresh.tape.owner = weakref.ref(owner)
     return fresh
 
 

@@ -91,6 +91,13 @@ def layout_of(handle: Handle) -> View:
     return dense(handle._node.shape) if handle._base is None else handle._view
 
 
+def owned(value: Node) -> Node:
+    """The node for an owner to hold."""
+    if value.tape is None:
+        return value
+    return value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
+
+
 def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None:
     """Write through `view` of the handle's owner. Without `settle`, that never starts a flush."""
     owner = owner_of(handle)
@@ -100,8 +107,7 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
         return write(whole, whole._view, owner.written(view, values), settle)
     if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
-        node = views.update(owner._node, view, values)
-        owner._node = node = node if modes.tracks_gradients else views.untracked(node)
+        owner._node = node = owned(views.update(owner._node, view, values))
     else:
         owner._node = node = _tracked_update(handle, view, values)
     if settle and backlog.pinned and id(owner) in backlog.pinned:
@@ -122,14 +128,25 @@ def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
             raise GradientError(
                 "cannot write to a leaf that requires a gradient; write inside `with pw.no_grad():`"
             )
-        return views.update(old, view, values)
+        return _succeeding(old, views.update(old, view, values), owner)
     if modes.tracks_gradients and values.tape is not None and old.tape is None:
         raise GradientError(
             "cannot write tracked values to a detached tensor; .copy() it, or .detach() the values"
         )
     with tracking(False):
         new = views.update(old, view, values)
-    return in_place_of(old, new) if old.tape else views.untracked(new)
+    return _succeeding(old, in_place_of(old, new), owner) if old.tape else views.untracked(new)
+
+
+def _succeeding(old: Node, new: Node, owner: Handle) -> Node:
+    """The owner's next value. After `retain_grad`, its `grad` is that of the latest one."""
+    if new.tape is None or new.tape is old.tape:
+        return new
+    with tracking(True):
+        new = owned(new)
+    if old.tape.owner and old.tape.owner() is owner:
+        new.tape.owner, old.tape.owner = old.tape.owner, None
+    return new
 
 
 def operand(x: Any, partner: Any = None) -> Operand:

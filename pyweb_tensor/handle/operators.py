@@ -36,8 +36,8 @@ class Operators(Readable):
         """A new owner of `value`."""
         tensor = object.__new__(cls)
         tensor._base = None
-        if value.tape is not None and not modes.tracks_gradients:
-            value = views.untracked(value)
+        if value.tape is not None:
+            value = value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
         tensor._node = value
         if modes.recording:
             modes.recording.note_made(tensor)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Self
 
+from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.view import Detached, View
 from pyweb_tensor.graph.elementwise import cast
@@ -12,6 +13,7 @@ from pyweb_tensor.handle.base import (
     layout_of,
     node_of,
     owner_of,
+    root_of,
     seen_through,
     to_node,
     write,
@@ -26,7 +28,8 @@ class Subscripts(Operators):
     def _viewed(self, view: View) -> Self:
         tensor = object.__new__(type(self))
         tensor._base = owner_of(self)
-        tensor._view = Detached(*view) if is_detached(self) else view
+        is_cut = is_detached(self) or (not modes.tracks_gradients and root_of(self)._node.tape)
+        tensor._view = Detached(*view) if is_cut else view
         return tensor
 
     def __getitem__(self, key: Any) -> Self:
@@ -51,9 +54,10 @@ class Subscripts(Operators):
                 return
         view, _ = apply_index(layout_of(self), key)
         # `t[key] += x` has already written through the view that it now assigns.
-        if not (
+        is_same = (
             isinstance(value, Handle) and value._base is owner_of(self) and value._view == view
-        ):
+        )
+        if not is_same or (is_detached(value) and modes.tracks_gradients and not is_detached(self)):
             write(self, view, self._assigned(value))
 
     def _assigned(self, value: Any) -> Node:

@@ -19,6 +19,7 @@ from pyweb_tensor.handle.base import (
     layout_of,
     node,
     node_of,
+    owned,
     owner_of,
     to_node,
 )
@@ -42,7 +43,7 @@ class Tensor(Interop):
 
     def __init__(self, data: Any, dtype: Any = None) -> None:
         self._base = None
-        self._node = to_node(data, optional_dtype(dtype), devices.default)
+        self._node = owned(to_node(data, optional_dtype(dtype), devices.default))
         self._is_array = True
         if modes.recording:
             modes.recording.note_made(self)
@@ -205,8 +206,8 @@ def as_tensor(x: Any) -> Tensor:
         return wrap(node(x))
     if x._dialect is None:
         return x
-    plain = x._viewed(layout_of(x))
-    plain.__class__ = Tensor
+    plain = object.__new__(Tensor)
+    plain._base, plain._view = owner_of(x), layout_of(x)
     return plain
 
 

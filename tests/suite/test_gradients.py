@@ -134,8 +134,8 @@ def test_a_leaf_is_written_only_without_tracking(view):
     with pytest.raises(pw.GradientError, match="no_grad"):
         view(z)[0] = 5
     expected = z.numpy()
+    assert view(z).requires_grad
     with pw.no_grad():
-        assert view(z).requires_grad
         view(z)[0] = view(expected)[0] = 5
     view(z).detach()[0] += 1
     view(expected)[0] += 1

@@ -230,3 +230,65 @@ def run(program, xp, a, b):
 def test_programs_of_views_and_writes(program, dtype):
     arrays = sample((3, 4), dtype), sample((2, 3, 2), "float64", 1)
     compare(lambda *inputs: run(program, *inputs), *arrays, device="cpu")
+
+
+def view_made_without_tracking(xp, w):
+    q = w * 2
+    with xp.no_grad():
+        target = q.T[0]
+    (q[1] * target).sum().backward()
+    return w.grad
+
+
+def part_replaced_by_its_detached_self(xp, w):
+    y = w.clone()
+    y[0] = y.detach()[0]
+    y.sum().backward()
+    return w.grad
+
+
+def gradient_by_a_copy(xp, w):
+    y = w.clone()
+    return xp.autograd.grad((w * y).sum(), y)[0]
+
+
+def gradient_by_an_assigned_copy(xp, w):
+    y = xp.zeros(2, 2)
+    y[...] = w
+    return xp.autograd.grad((w * y).sum(), y)[0]
+
+
+def gradient_retained_by_a_copy(xp, w):
+    h = w * 2
+    h += 1
+    y = h.clone()
+    y.retain_grad()
+    (h * y).sum().backward()
+    return y.grad
+
+
+def gradient_retained_through_a_write(xp, w):
+    h = w * 2
+    h.retain_grad()
+    h *= 3
+    (h * h).sum().backward()
+    return h.grad
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        view_made_without_tracking,
+        part_replaced_by_its_detached_self,
+        gradient_by_a_copy,
+        gradient_by_an_assigned_copy,
+        gradient_retained_by_a_copy,
+        gradient_retained_through_a_write,
+    ],
+)
+def test_tensors_with_the_same_values_have_their_own_gradients(program):
+    ours, theirs = (
+        program(xp, xp.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)).tolist()
+        for xp in (pw.torch, torch)
+    )
+    assert ours == theirs
