@@ -25,7 +25,7 @@ def captured(backend: WebGpuBackend, source: Any) -> Node | None:
     pitch = round_up(4 * width, ROW_ALIGNMENT)
     buffer = reserve(backend, size_class(height * pitch, backend.target.max_buffer_bytes))
     with lock:
-        nothing = backend.link([])
+        nothing = backend.submits.link([])
         backend.driver.copy_texture(texture, buffer.handle, pitch)
         buffer.written = backend.run(nothing, [], {}, [])
     rows = Node(BUFFER, (), (height, pitch), uint8, backend, 0, None, Storage(None, buffer))

@@ -10,7 +10,7 @@ from sys import getrefcount
 from typing import Any
 from weakref import ref
 
-from pyweb_tensor.backends.base import Backend, Range, lock
+from pyweb_tensor.backends.base import Backend, lock
 from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor.backends.webgpu.driver import COPY_SRC, STORAGE
@@ -176,5 +176,5 @@ def _node_in(pin: Pin, shape: Shape, dtype: DType, storage: Storage) -> Node:
 def _is_readable(pin: Pin) -> bool:
     """Only a copy tells. Where Python cannot wait for one, a fault shows at the next read."""
     with suppress(CannotBlockError):
-        return run_blocking(pin.backend.can_read(Range(pin.bare, 0, 4)))
+        return run_blocking(pin.is_readable())
     return True

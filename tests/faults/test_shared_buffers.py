@@ -201,15 +201,18 @@ async def test_wrong_buffers_and_devices_are_named(pw, gpu):
         pw.ones(4).gpu_buffer()
 
 
-@on("main-jspi")
+@on(*BOTH)
 async def test_an_earlier_result_never_passes_for_a_destroyed_buffer(pw, gpu):
     buffer = (await shared(pw)).create(16)
     tensor = pw.from_gpu_buffer(buffer, 4, "i32")
     assert pw.full(100, 30, dtype=pw.int32).tolist() == [30] * 100  # A count that reads reach.
     buffer.destroy()
     for _ in range(15):
-        with pytest.raises((pw.DeviceError, pw.OutOfMemoryError)):
+        with pytest.raises(pw.DeviceError, match="shared GPU buffer has been destroyed"):
             tensor.numpy()
+    with pytest.raises(pw.DeviceError, match="destroyed"):
+        (tensor + 1).numpy()
+    assert (pw.arange(2) + 1).tolist() == [1, 2]
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ import re
 import threading
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -86,6 +85,7 @@ class DesktopDriver:
             {name: device.limits[_hyphenated(name)] for name in driver.DEFAULT_LIMITS},
         )
         self._buffers: dict[int, Any] = {}
+        self._adopted: set[int] = set()
         self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
         self._params = self._uniform_buffer(_INITIAL_PARAMS_BYTES)
         self._reserved = self._staging(driver.RESERVED_READ_BYTES + STATUS_BYTES)
@@ -162,15 +162,12 @@ class DesktopDriver:
         return gpu_buffer.size, gpu_buffer.usage, gpu_buffer.map_state != "unmapped"
 
     def adopt(self, handle: int, gpu_buffer: Any) -> None:
-        # wgpu aborts at a submit with a destroyed or a stranger's buffer, but not at binding one.
-        kind = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "storage"}}
-        entry = {"binding": 0, "resource": {"buffer": gpu_buffer, "offset": 0, "size": 4}}
-        with suppress(wgpu.GPUError):  # A handle that stays unknown fails every use.
-            layout = self.device.create_bind_group_layout(entries=[kind])
-            self.device.create_bind_group(layout=layout, entries=[entry])
-            self._buffers[handle] = gpu_buffer
+        self._buffers[handle] = gpu_buffer
+        self._adopted.add(handle)
 
-    disown = destroy
+    def disown(self, handle: int) -> None:
+        self._adopted.discard(handle)
+        self.destroy(handle)
 
     def capture(self, source: Any) -> None:
         """There are no JS images here."""
@@ -306,7 +303,16 @@ class DesktopDriver:
         compute.set_bind_group(0, group, [offset])
         compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
 
+    def _bind(self, gpu_buffer: Any) -> None:
+        """Raises for a destroyed or a stranger's buffer, where a submit would end the process."""
+        kind = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "storage"}}
+        entry = {"binding": 0, "resource": {"buffer": gpu_buffer, "offset": 0, "size": 4}}
+        layout = self.device.create_bind_group_layout(entries=[kind])
+        self.device.create_bind_group(layout=layout, entries=[entry])
+
     def _copy_out(self, ranges: "array[int]", out: Array) -> None:
+        for handle in self._adopted.intersection(ranges[::3]):
+            self._bind(self._buffers[handle])
         if self._reserved.map_state != "unmapped":  # The last read was interrupted.
             self._reserved = self._staging(self._reserved.size)
         staging = self._reserved if out.size <= self._reserved.size else self._staging(out.size)

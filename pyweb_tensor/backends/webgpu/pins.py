@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import ref
 
+from pyweb_tensor.backends.base import Range
 from pyweb_tensor.backends.pool import Buffer
+from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.sizes import VECTOR_BYTES, ceil_div, round_up, size_class
@@ -68,6 +70,12 @@ class Pin:
         """The use of the buffer for what it holds now, if anything still needs that."""
         return self._lease() if self._lease else None
 
+    def is_readable(self) -> Steps[bool]:
+        if (yield from self.backend.reads.can_read([Range(self.bare, 0, 4)])):
+            return True
+        yield from self.backend.reads.dismiss_error()
+        return False
+
     def new_lease(self) -> Lease:
         lease = Lease(self, self.bare.handle, self.capacity)  # type: ignore[arg-type]
         self._lease = ref(lease)
@@ -98,7 +106,7 @@ class Pin:
         if key not in backend.plans:
             step = backend.target.max_window_bytes
             pieces = [(at, min(step, self.nbytes - at)) for at in range(0, self.nbytes, step)]
-            backend.plans[key] = backend.link([_copy_launch(*piece) for piece in pieces])
+            backend.plans[key] = backend.submits.link([_copy_launch(*piece) for piece in pieces])
         number = backend.run(backend.plans[key], [to, source], {}, [])
         backend.driver.hurry()
         return number

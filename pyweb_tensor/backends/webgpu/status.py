@@ -8,6 +8,7 @@ from array import array
 
 from pyweb_tensor.backends.webgpu.driver import DISPATCH, SLOTS
 
+HANDLE = 0  # Of the status buffer.
 STATUS_BYTES = 16
 KEEPS_SPECIALS = 1
 
@@ -39,9 +40,9 @@ STAMP_PARAMS = (0, 0x3F800000, 0x7F000000, 0x7F800000, 0x7F800000, 0x7FC00000, 0
 MERGED_WORD, NUMBER_WORD = -2, -1
 
 
-def stamp_commands(pipeline: int, handle: int) -> "array[int]":
+def stamp_commands(pipeline: int) -> "array[int]":
     dispatch = [DISPATCH, pipeline, 1, 1, 1, 1, 0, 0, STATUS_BYTES, len(STAMP_PARAMS)]
-    return array("I", [SLOTS, 1, handle, *dispatch, *STAMP_PARAMS])
+    return array("I", [SLOTS, 1, HANDLE, *dispatch, *STAMP_PARAMS])
 
 
 def stamped(words: "array[int]", stamp: "array[int]", number: int, merged: int = 0) -> "array[int]":

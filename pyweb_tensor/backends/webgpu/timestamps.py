@@ -1,0 +1,56 @@
+"""The time of each dispatch, for a profile."""
+
+import math
+from array import array
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor.backends.base import KernelTime, Range
+from pyweb_tensor.backends.pool import Buffer
+from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.webgpu.driver import MAX_TIMED, TIME
+from pyweb_tensor.backends.webgpu.pipelines import Executable
+from pyweb_tensor.core.sizes import MIB, size_class
+
+if TYPE_CHECKING:
+    from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
+
+PAIR_BYTES = 16  # The nanoseconds at a dispatch's start and at its end.
+
+
+class Timed(NamedTuple):
+    """A run of dispatches."""
+
+    buffer: Buffer | None  # Of their timestamps, if the device has any.
+    names: list[str]
+    sources: list[str]
+
+
+def add_timed(
+    backend: "WebGpuBackend", executable: Executable, words: "array[int]"
+) -> Iterator[Timed]:
+    """Add the dispatches to the next submit, each run after the command that times it."""
+    commands, starts = backend.submits.commands, [*executable.starts, len(words)]
+    for first in range(0, len(executable.starts), MAX_TIMED):
+        last = min(first + MAX_TIMED, len(executable.starts))
+        buffer = None
+        if "timestamp-query" in backend.features:
+            buffer = backend.pool.acquire(size_class(PAIR_BYTES * (last - first), MIB))
+            buffer.written = backend.submits.count + 1
+            commands.add(TIME, buffer.handle, last - first)
+        commands.words += words[starts[first] : starts[last]]
+        yield Timed(buffer, executable.names[first:last], executable.sources[first:last])
+
+
+def read_times(backend: "WebGpuBackend", timings: list[Timed]) -> Steps[list[KernelTime]]:
+    ranges = [Range(buffer, 0, PAIR_BYTES * len(names)) for buffer, names, _ in timings if buffer]
+    stamps = (yield from backend.read(ranges)).view(np.int64).reshape(-1, 2)
+    # Timestamps are coarsened, so a short kernel can seem to end before it began.
+    times = iter((np.maximum(stamps[:, 1] - stamps[:, 0], 0) / 1e6).tolist())
+    return [
+        KernelTime(name, next(times) if buffer else math.nan, source)
+        for buffer, names, sources in timings
+        for name, source in zip(names, sources, strict=True)
+    ]
