@@ -37,7 +37,12 @@ interface BridgeStaging {
   clear(): void;
 }
 
+interface BridgeReader {
+  checkDevice(): Promise<void>;
+}
+
 interface BridgePlayer {
+  readonly reader: BridgeReader;
   readonly staging: BridgeStaging;
   readonly device: GPUDevice;
   readonly heap: BridgeHeap;
@@ -51,7 +56,7 @@ interface BridgePlayer {
 interface PywebTensorBridge {
   Heap: new (module: { HEAPU8: Uint8Array<ArrayBuffer> }) => BridgeHeap;
   Screen: new (device: GPUDevice) => BridgeScreen;
-  Reader: new (player: BridgePlayer) => object;
+  Reader: new (player: BridgePlayer) => BridgeReader;
   BindGroups: new (create: (key: Uint32Array) => GPUBindGroup) => BridgeBindGroups;
   Staging: new (device: GPUDevice, track: (work: Promise<unknown>) => void) => BridgeStaging;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;

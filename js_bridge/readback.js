@@ -32,10 +32,8 @@
       try {
         await this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
         this.#mapped = true;
-      } catch (error) {
-        // An invalid staging buffer gives another error. `device.lost` may settle only later.
-        const aborted = /** @type {Error} */ (error).name === "AbortError";
-        if (aborted && !this.#closed) this.player.lost = true;
+      } catch {
+        if (!this.#closed) await this.player.reader.checkDevice();
       }
       await this.player.caughtUp();
     }
@@ -70,12 +68,15 @@
     #ticket = new Uint32Array(1);
     /** @type {GPUBuffer[]} */
     #spare = [];
+    /** @type {Promise<void> | undefined} */
+    #checking;
 
     /** @param {BridgePlayer} player */
     constructor(player) {
       this.player = player;
       this.device = player.device;
       this.ticketBuffer = this.#copyable(4);
+      this.witness = this.#mappable(4);
       // Set aside now, so that tensors can still be read when memory is full.
       this.canvasStaging = this.#copyable(SMALL_BYTES);
       this.#spare.push(this.#mappable(SMALL_BYTES));
@@ -94,6 +95,23 @@
       }
       const target = /** @type {GPUBuffer} */ (staging);
       return new PendingRead(this.player, target, size, this.#gather(ranges, target), this.#spare);
+    }
+
+    /**
+     * A lost device and a buffer that could not be made may refuse a mapping in the same way, and
+     * `device.lost` may settle only later. A buffer that is known to exist tells them apart.
+     */
+    checkDevice() {
+      this.#checking ??= this.witness
+        .mapAsync(GPUMapMode.READ)
+        .then(() => this.witness.unmap())
+        .catch((error) => {
+          this.player.lost ||= error.name === "AbortError";
+        })
+        .finally(() => {
+          this.#checking = undefined;
+        });
+      return this.#checking;
     }
 
     /**

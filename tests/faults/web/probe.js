@@ -19,6 +19,8 @@ class Probe {
   /** Past this many bytes, new buffers are invalid, as they are when memory has run out. */
   budget = Infinity;
   refusals = 0;
+  /** @type {WeakSet<GPUBuffer>} */
+  refused = new WeakSet();
   /** A text to replace in every shader, and its replacement. */
   shaderEdit = ["", ""];
   failNextSubmit = false;
@@ -106,7 +108,9 @@ if (globalThis.GPU) {
     const { size } = descriptor;
     if (probe.budget < Infinity && probe.liveBytes() + size > probe.budget) {
       probe.refusals += 1;
-      return original({ size, usage: 0 });
+      const invalid = original({ size, usage: 0 });
+      probe.refused.add(invalid);
+      return invalid;
     }
     const buffer = original(descriptor);
     probe.buffers.set(buffer, size);
@@ -133,6 +137,19 @@ if (globalThis.GPU) {
     if (probe.interruptNextRead) interrupts[0] = SIGINT;
     probe.interruptNextRead = false;
   });
+
+  // The specification's answer for an invalid buffer is that of a lost device. Chromium's differs.
+  wrap(
+    GPUBuffer.prototype,
+    "mapAsync",
+    /** @this {GPUBuffer} */ async function (original, ...args) {
+      try {
+        await original(...args);
+      } catch (error) {
+        throw probe.refused.has(this) ? new DOMException("Invalid buffer", "AbortError") : error;
+      }
+    },
+  );
 
   wrap(GPUDevice.prototype, "createShaderModule", (original, { code }) =>
     original({ code: code.replace(...probe.shaderEdit) }),
