@@ -55,6 +55,11 @@ def _missing_combinations(operation: Operation) -> Iterator[str]:
     is_disputed = get("ceil_mode") and get("count_include_pad") and max(get("dilations") or [1]) > 1
     if op == "AveragePool" and is_disputed:
         yield "AveragePool with all of dilations, ceil_mode and count_include_pad"
+    # The formula then gives a negative padding, which some libraries apply and others drop.
+    if op.endswith("Pool") and get("auto_pad", "").startswith("SAME"):
+        sides = zip(get("strides", ()), get("kernel_shape", ()), strict=False)
+        if any(stride > window + 1 for stride, window in sides):
+            yield f"{op} with auto_pad={get('auto_pad')!r} and a stride over its window plus 1"
 
 
 def _is_among(value: Any, choices: Any) -> bool:

@@ -136,6 +136,11 @@ class _Reader:
             kind = attribute.type
             if attribute.ref_attr_name:
                 found[attribute.name] = Reference(attribute.ref_attr_name)
+            elif not kind:
+                raise FormatError(
+                    f"{self._name}: the attribute {attribute.name!r} has no type; the file is "
+                    "damaged, or of IR version 1 and has to be exported again"
+                )
             elif kind == TENSOR:
                 found[attribute.name] = yield from self._data(attribute.t)
             elif kind == GRAPH:

@@ -4,13 +4,13 @@ One is a NumPy array if the host knows it while recording, as it does constants 
 otherwise a tensor. A sequence is a list, and an optional that is empty is None.
 """
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.core.dtypes import DType, as_dtype, working
+from pyweb_tensor.core.dtypes import Array, DType, as_dtype, working
 from pyweb_tensor.core.errors import JitError
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.engine.reading import read
@@ -18,6 +18,7 @@ from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, wrap
 
+Value = TypeVar("Value", Tensor, Array)
 SMALL = 16  # Elements in an array that may be a shape, and so may select a recording.
 MAX_FOLDED = 2**16  # Elements in an array that the host makes out of smaller ones.
 
@@ -59,9 +60,10 @@ def converted(x: Any, dtype: DType) -> Any:
     return x.astype(dtype.dtype, copy=False)
 
 
-def widened(x: Tensor) -> Tensor:
+def widened(x: Value) -> Value:
     """Half floats as float32, so that a formula is rounded only at its end."""
-    return x.astype(working(x.dtype), copy=False) if x.dtype.kind == "f" else x
+    wide: Value = converted(x, working(as_dtype(x.dtype))) if x.dtype.kind == "f" else x
+    return wide
 
 
 def ints(x: Any) -> list[int]:

@@ -119,6 +119,8 @@ def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
 
 @table.add("Hardmax")
 def hardmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
+    if not x.size:
+        return x
     rows, axis = _rows(x, axis, opset)
     places = pw.arange(rows.shape[axis]).reshape((-1,) + (1,) * (rows.ndim - 1 - axis))
     return (rows.argmax(axis, keepdims=True) == places).astype(x.dtype).reshape(x.shape)

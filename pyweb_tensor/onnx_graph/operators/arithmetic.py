@@ -71,6 +71,9 @@ def modulo(a: Any, b: Any, *, fmod: int = 0) -> Any:
 @table.add("Pow", passes=True)
 def power(x: Any, y: Any) -> Any:
     dtype = as_dtype(x.dtype)
+    if dtype.kind == "f" and isinstance(y, np.ndarray) and y.size == 1 and y.item() == 0.5:
+        # `**` may take a square root, which is NaN for -inf, where C's `pow` gives inf.
+        x = library(x).where(x == -math.inf, math.inf, x)
     if isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         with np.errstate(all="ignore"):
             return converted(np.asarray(x**y), dtype)
@@ -118,6 +121,9 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 
 @table.add("Clip", folds=True)
 def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    if x.dtype.kind == "f":  # A bound that is left out is the largest finite number.
+        largest = float(pw.finfo(x.dtype).max)
+        min, max = -largest if min is None else min, largest if max is None else max
     x = x if min is None else library(x).maximum(x, min)
     return x if max is None else library(x).minimum(x, max)
 

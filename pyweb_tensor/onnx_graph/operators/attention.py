@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.graph.attention import attention_of, inputs_of
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.tensor import Tensor, wrap
@@ -91,6 +92,7 @@ def attention(
     right_window_size: int = -1,
     qk_matmul_output_mode: int = 0,
     outputs: int,
+    opset: int,
 ) -> Any:
     q = _by_head(query, q_num_heads)
     k, v = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
@@ -109,13 +111,15 @@ def attention(
         hidden.append(ahead > (0 if is_causal else right_window_size))
     if left_window_size >= 0:
         hidden.append(ahead < -left_window_size)
-    bias = None if mask is None else _as_bias(mask, k.shape[2], wide)
+    bias = None if mask is None else _as_bias(mask, wide)
+    if bias is not None and opset >= 24:  # Until then, a mask of one column broadcasts.
+        bias = _padded(bias, k.shape[2])
     for condition in hidden:
         bias = pw.where(condition, -math.inf, pw.zeros((), wide) if bias is None else bias)
 
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     a, b, c = (converted(x, wide) for x in (q, k, v))
-    if outputs < 4 and not softcap:
+    if outputs < 4 and softcap <= 0:
         result, shown = (
             pw.nn.functional.scaled_dot_product_attention(
                 a, b, c, bias, scale=scale, enable_gqa=True
@@ -125,7 +129,7 @@ def attention(
     else:
         b, c = (pw.repeat(x, q.shape[1] // k.shape[1], axis=1) for x in (b, c))
         scores = a @ b.mT * scale
-        capped = softcap * pw.tanh(scores / softcap) if softcap else scores
+        capped = softcap * pw.tanh(scores / softcap) if softcap > 0 else scores
         biased = capped if bias is None else capped + bias
         weights = pw.where(biased.max(-1, keepdims=True) == -math.inf, 0, pw.softmax(biased, -1))
         result, shown = weights @ c, (scores, capped, biased, weights)[qk_matmul_output_mode]
@@ -133,9 +137,12 @@ def attention(
     return converted(result, q.dtype), k, v, converted(shown, q.dtype)
 
 
-def _as_bias(mask: Tensor, length: int, dtype: Any) -> Tensor:
-    bias = converted(pw.where(mask, 0.0, -math.inf) if mask.dtype.kind == "b" else mask, dtype)
-    widths = [*[(0, 0)] * (mask.ndim - 1), (0, length - mask.shape[-1])]
+def _as_bias(mask: Tensor, dtype: Any) -> Any:
+    return converted(pw.where(mask, 0.0, -math.inf) if mask.dtype.kind == "b" else mask, dtype)
+
+
+def _padded(bias: Tensor, length: int) -> Tensor:
+    widths = [*[(0, 0)] * (bias.ndim - 1), (0, length - bias.shape[-1])]
     return pw.pad(bias, widths, constant_values=-math.inf) if widths[-1][1] else bias
 
 
@@ -150,6 +157,8 @@ def rotate(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Any:
+    if positions is not None and positions.ndim != 2:
+        raise ShapeError(f"position_ids has to be (batch, sequence), and is {positions.shape}")
     heads = _by_head(x, num_heads)
     width = rotary_embedding_dim or heads.shape[-1]
     cos, sin = ((t if positions is None else t[positions])[:, None] for t in (cos, sin))

@@ -37,6 +37,8 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
+    if a.dtype.kind != "f":  # A factor that is a float would round the integers to float32.
+        alpha, beta = (int(n) if n.is_integer() else n for n in (alpha, beta))
     result = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     result = result if alpha == 1 else result * alpha
     if c is not None and beta:

@@ -62,6 +62,8 @@ def _unrolled(
                 state = [pw.where(is_live, a, b) for a, b in zip(new, state, strict=True)]
                 rows.append(pw.where(is_live, new[0], 0))
         outputs.append(flipped(pw.stack(rows)) if is_back else pw.stack(rows))
+        if lengths is not None:  # As in onnxruntime, an empty sequence ends in zeros.
+            state = [pw.where((lengths > 0)[:, None], each, 0) for each in state]
         finals.append(state)
     y = pw.stack(outputs, axis=1)
     states = [pw.stack(each, axis=layout) for each in zip(*finals, strict=True)]

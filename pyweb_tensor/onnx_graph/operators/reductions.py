@@ -25,7 +25,7 @@ def _sum(x: Any, axes: Axes) -> Any:
 def _mean(x: Any, axes: Axes) -> Any:
     if x.dtype.kind == "f":
         return x.mean(axes, keepdims=True)
-    total = _sum(x, axes)
+    total = _sum(x.astype(pw.uint64 if x.dtype.kind == "u" else pw.int64), axes)
     return divide(total, pw.full((), math.prod(x.shape[axis] for axis in axes), total.dtype))
 
 
@@ -40,8 +40,12 @@ def _extreme(x: Any, axes: Axes, is_largest: bool) -> Any:
     return library(x).full(_sum(x, axes).shape, start, x.dtype)
 
 
+def _real(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "f" else x.astype(pw.float64)
+
+
 def _log_sum_exp(x: Any, axes: Axes) -> Any:
-    x = x if x.dtype.kind == "f" else x.astype(pw.float64)
+    x = _real(x)
     top = _extreme(x, axes, True)
     top = pw.where(pw.isfinite(top), top, 0)
     return pw.log(_sum(pw.exp(x - top), axes)) + top
@@ -52,7 +56,7 @@ def _reduction(fold: Callable[[Any, Axes], Any], folds: bool = False) -> Operato
         x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Any:
         chosen = tuple(ints(axes) or (() if noop_with_empty_axes else range(x.ndim)))
-        result = fold(widened(x) if isinstance(x, Tensor) else x, chosen)
+        result = fold(widened(x), chosen)
         return converted(result if keepdims else result.squeeze(chosen), as_dtype(x.dtype))
 
     return Operator(reduce, static="axes", folds=folds)
@@ -64,9 +68,9 @@ table["ReduceMax"] = _reduction(lambda x, axes: _extreme(x, axes, True), folds=T
 table["ReduceMin"] = _reduction(lambda x, axes: _extreme(x, axes, False), folds=True)
 table["ReduceMean"] = _reduction(_mean)
 table["ReduceL1"] = _reduction(lambda x, axes: _sum(abs(x), axes))
-table["ReduceL2"] = _reduction(lambda x, axes: pw.sqrt(_sum(x * x, axes)))
+table["ReduceL2"] = _reduction(lambda x, axes: pw.sqrt(_sum(_real(x) ** 2, axes)))
 table["ReduceSumSquare"] = _reduction(lambda x, axes: _sum(x * x, axes))
-table["ReduceLogSum"] = _reduction(lambda x, axes: pw.log(_sum(x, axes)))
+table["ReduceLogSum"] = _reduction(lambda x, axes: pw.log(_sum(_real(x), axes)))
 table["ReduceLogSumExp"] = _reduction(_log_sum_exp)
 
 

@@ -14,9 +14,10 @@ from pyweb_tensor.onnx_graph.table import Table
 from pyweb_tensor.onnx_graph.values import along, converted, ints, widened
 
 table = Table()
+TIE = 1e-6  # To onnxruntime, a position this near to half way is half way.
 ROUNDINGS: dict[str, Any] = {
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5 - TIE),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5 + TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
@@ -32,21 +33,31 @@ ALIGNMENTS = (
 
 
 def _sources(alignment: str, size: int, count: int, scale: float, crop: Any) -> Array:
-    """Where in the input each result is."""
-    at, length = np.arange(count, dtype=np.float64), size * scale
+    """Where in the input each result is.
+
+    It is rounded as in onnxruntime, step by step in float32, since that decides between two pixels.
+    """
+    at = np.arange(count, dtype=np.float32)
     if alignment == "asymmetric":
         return at / scale
     if alignment == "align_corners":
         return at * (size - 1) / (count - 1) if count > 1 else at
     if alignment == "tf_crop_and_resize":
         start, end = crop
-        share = at / (count - 1) if count > 1 else at + 0.5
-        found: Array = (start + share * (end - start)) * (size - 1)
+        found: Array = (
+            start * (size - 1) + at * (end - start) * (size - 1) / (count - 1)
+            if count > 1
+            else at + (start + end) / 2 * (size - 1)
+        )
         return found
     if alignment == "pytorch_half_pixel" and count == 1:
         return at
-    shift = size / 2 * (1 - count / length) if alignment == "half_pixel_symmetric" else 0
-    return (at + 0.5) / scale + shift - (0 if alignment == "tf_half_pixel_for_nn" else 0.5)
+    if alignment == "half_pixel_symmetric":  # This one ends in float64.
+        ratio = np.float32(scale)
+        shift = size / 2 * (1 - count / (size * ratio))
+        found = shift + (at.astype(np.float64) + 0.5) / ratio - 0.5
+        return found.astype(np.float32)
+    return (at + 0.5) / scale - (0 if alignment == "tf_half_pixel_for_nn" else 0.5)
 
 
 def _taps(sources: Array, cubic: float | None, squeeze: float) -> tuple[Array, Array]:
@@ -98,15 +109,17 @@ def resize(
     for at, (axis, size, scale, count) in enumerate(
         zip(axes, old.tolist(), scales, counts, strict=True)
     ):
-        crop = roi[at :: len(axes)].tolist() if alignment == "tf_crop_and_resize" else None
+        crop = (
+            roi[at :: len(axes)].astype(np.float32) if alignment == "tf_crop_and_resize" else None
+        )
         sources = _sources(alignment, size, count, scale, crop)
-        if crop:
+        if crop is not None:
             outside.append(along((sources < 0) | (sources > size - 1), axis, x.ndim))
         if np.array_equal(sources, np.arange(size)):
             continue
         if mode == "nearest":
             rounding = nearest_mode if opset >= 11 else "ceil" if scale < 1 else "floor"
-            places = ROUNDINGS[rounding](sources.astype(np.float32)).clip(0, size - 1)
+            places = ROUNDINGS[rounding](sources.astype(np.float64)).clip(0, size - 1)
             result = pw.take(result, places.astype(np.int32), axis=axis)
             continue
         cubic = cubic_coeff_a if mode == "cubic" else None
