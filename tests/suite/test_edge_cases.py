@@ -19,6 +19,12 @@ def u1(xp, data):
     return xp.asarray(data, dtype=xp.uint8)
 
 
+def extremes_of_negations(xp):
+    """NVIDIA's compiler can lose these signs: see `opaque_i32`."""
+    a, b, c = (i4(xp, row) for row in ([-7, 2, 0, 1], [-9, -3, 5, 8], [0, -1, -6, 2]))
+    return 100 * xp.maximum(a, abs(b)) + xp.minimum(xp.minimum(a, -c), b)
+
+
 def squares_by_row(xp):
     x = f4(xp, [[3], [4]])
     return (x * x).sum(1)
@@ -47,6 +53,7 @@ CASES = {
     "argmax of NaN": lambda xp: f4(xp, [2, xp.nan, 9, xp.nan]).argmax(),
     "max of -inf": lambda xp: f4(xp, [-xp.inf] * 3).max(),
     "infinite scalar": lambda xp: f4(xp, [3, -3]) * xp.inf,
+    "extremes of negations": extremes_of_negations,
     "largest scalar": lambda xp: xp.minimum(f4(xp, [1, xp.inf]), 3.4028235e38),
     "exact int sum": lambda xp: i4(xp, [16_777_217, 2, 2]).sum(),
     "mean of ints": lambda xp: i4(xp, [1, 2]).mean(),

@@ -40,9 +40,10 @@ fn pow_i32(base: i32, exponent: i32) -> i32 {
 }
 
 // NVIDIA's compiler can merge a negation into a maximum of three, and lose its sign, so that
-// max(a, abs(b)) gives max(a, b). It cannot see through `p.zero`.
+// max(a, abs(b)) gives max(a, b). It cannot see through `p.zero`. Two of these may follow one
+// another, so `^` would not do: the pair would cancel.
 fn opaque_i32(x: i32) -> i32 {
-  return x ^ bitcast<i32>(p.zero);
+  return x | bitcast<i32>(p.zero);
 }
 
 fn abs_i32(x: i32) -> i32 {
