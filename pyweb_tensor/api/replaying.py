@@ -8,6 +8,7 @@ from pyweb_tensor.core.errors import warn
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.replay.arguments import Arguments
+from pyweb_tensor.replay.bindings import Bindings, Search
 from pyweb_tensor.replay.player import Player
 from pyweb_tensor.replay.recording import Recording
 
@@ -25,8 +26,9 @@ def jit(function: F) -> F:
     offsets included; random state; optimizers' settings and schedules. In-place writes take effect.
     Any other Python value that the function reads is frozen.
 
-    It records again for other shapes, dtypes or training modes, and for a number that Python code
-    branches on or makes a shape of. Reading a tensor's values inside it raises `JitError`.
+    It records again for other shapes, dtypes or training modes, for a number that Python code
+    branches on or makes a shape of, and when a tensor, layer, hook, optimizer or generator that it
+    reaches has been replaced. Reading a tensor's values inside it raises `JitError`.
     """
     jitted = _Jitted(function)
 
@@ -41,7 +43,7 @@ class _Jitted:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._name = getattr(function, "__name__", "the function")
-        self._players: dict[Hashable, list[Player]] = {}  # Most recently recorded first.
+        self._players: dict[Hashable, list[tuple[Bindings, Player]]] = {}  # The newest first.
         self._recordings = 0
         self._unreplayable = 0  # Recordings in a row that kept a tensor.
 
@@ -51,24 +53,26 @@ class _Jitted:
         arguments = Arguments(args, options)
         if arguments.is_tracked:
             return self._function(*args, **options)
-        for player in self._players.get(arguments.key, ()):
-            if fitted := player.fit(arguments):
+        roots = [self._function, *arguments.objects]
+        for bindings, player in self._players.get(arguments.key, ()):
+            if bindings.hold(roots) and (fitted := player.fit(arguments)):
                 result = player.play(*fitted)
                 break
         else:
-            result = self._record(arguments)
+            result = self._record(arguments, roots)
         arguments.write_back()
         if backlog.pinned:
             backlog.publish()
         backlog.note_flush()
         return result
 
-    def _record(self, arguments: Arguments) -> Any:
-        recording, player = Recording(arguments), None
+    def _record(self, arguments: Arguments, roots: list[Any]) -> Any:
+        search, recording, player = Search(roots), Recording(arguments), None
         try:
             recording.run(self._function)
             recording.check_aliases()
-            if not recording.keeps_tensors():
+            bindings = Bindings(search, {id(x.owner) for x in recording.inputs if x.fetch})
+            if bindings.hold(roots) and not recording.keeps_tensors():
                 player = Player(recording)
         finally:
             recording.resolve()
@@ -79,9 +83,9 @@ class _Jitted:
             return recording.result
         owners = [given.owner for given in recording.inputs]
         recording.restore()
-        del recording
+        del recording, search
         player.recorded.forget_graph()
-        self._keep(arguments.key, player)
+        self._keep(arguments.key, bindings, player)
         return player.play_first(owners)
 
     def _note_unreplayable(self) -> None:
@@ -89,14 +93,14 @@ class _Jitted:
         self._unreplayable += 1
         if self._unreplayable > 1:
             warn(
-                f"jit: {self._name} stores a new tensor outside itself at every call, which a "
+                f"jit: {self._name} stores a tensor outside itself at every call, which a "
                 "replay cannot do, so it runs without jit; return that tensor, or write into an "
                 "existing one, as in `state[...] = new`"
             )
 
-    def _keep(self, key: Hashable, player: Player) -> None:
+    def _keep(self, key: Hashable, bindings: Bindings, player: Player) -> None:
         self._unreplayable = 0
-        self._players[key] = [player, *self._players.pop(key, ())][:MAX_RECORDINGS]
+        self._players[key] = [(bindings, player), *self._players.pop(key, ())][:MAX_RECORDINGS]
         if len(self._players) > MAX_RECORDINGS:
             del self._players[next(iter(self._players))]
         self._recordings += 1

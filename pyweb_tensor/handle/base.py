@@ -11,7 +11,7 @@ from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.core.dtypes import Array, DType, as_dtype, bool_, complex128, float64
 from pyweb_tensor.core.encoding import encode
 from pyweb_tensor.core.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor.core.live import Live, is_live
+from pyweb_tensor.core.live import Live, derive, is_live, plain
 from pyweb_tensor.core.modes import modes, tracking
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.promotion import default_dtype, promote
@@ -156,9 +156,11 @@ def operand(x: Any, partner: Any = None) -> Operand:
     """
     if isinstance(x, Handle):
         return x._node if x._base is None and not modes.recording else node_of(x)
-    if type(x) in (float, int, bool, complex, Live):
+    if type(x) in (float, int, bool, complex):
         weak: Operand = x
         return weak
+    if type(x) is Live:
+        return _live_operand(x)
     if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
         return x.item() if _is_weak(x) else constant(x.item(), as_dtype(x.dtype))
     found = to_node(x)
@@ -166,6 +168,15 @@ def operand(x: Any, partner: Any = None) -> Operand:
     if is_list and getattr(partner, "dtype", bool_) in (float64, complex128):
         return to_node(x, promote(found.dtype, float64))
     return found
+
+
+def _live_operand(x: Any) -> Operand:
+    value = plain(x)
+    if not isinstance(value, np.generic):
+        number: Operand = x
+        return number
+    number = derive(np.generic.item, x)
+    return number if _is_weak(value) else constant(number, as_dtype(value.dtype))
 
 
 def node(x: Any, partner: Any = None) -> Node:
@@ -181,7 +192,10 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
         dtype = dtype or as_dtype(data.dtype)
         return stored(encode(data, dtype), device, dtype)
     if is_live(data):
-        return constant(data, dtype or default_dtype(data), (), device)
+        value = _live_operand(data)
+        if isinstance(value, Node):
+            return constant(derive(np.generic.item, data), dtype or value.dtype, (), device)
+        return constant(value, dtype or default_dtype(value), (), device)
     if isinstance(data, (list, tuple)) and holds_tensors(data):
         return _stacked(data, dtype, device)
     if browser.is_js(data):

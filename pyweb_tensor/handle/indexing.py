@@ -1,5 +1,6 @@
 """Basic indexing: ints, slices, `None` and `...`, all of which strides can express."""
 
+from numbers import Integral
 from typing import Any
 
 from pyweb_tensor.core.live import Live, derive, pinned
@@ -65,8 +66,10 @@ def _length_and_step(start: Any, stop: Any, step: Any, size: int) -> tuple[int, 
 
 def _position(position: int, axis: int, view: View) -> int:
     size = view.shape[axis]
-    if not isinstance(position, int):
-        raise IndexError(f"cannot index with the float {position!r}; use an int")
+    if not isinstance(position, int):  # Then it is live.
+        if not isinstance(position, Integral):
+            raise IndexError(f"cannot index with the float {position!r}; use an int")
+        position = derive(int, position)
     if not -size <= position < size:
         raise IndexError(f"index {position} is out of range for axis {axis} of shape {view.shape}")
     return position % size

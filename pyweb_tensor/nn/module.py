@@ -84,6 +84,11 @@ class Module:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return [name for name in names if name.isidentifier()]
 
+    def _parts(self) -> list[Any]:
+        """`jit` records again when any of these is replaced, added or removed."""
+        members = *self._parameters.values(), *self._buffers.values(), *self._modules.values()
+        return [x for x in (*members, *self._pre_hooks, *self._hooks) if x is not None]
+
     def _register(self, table: dict[str, Any], name: str, value: Any, kind: type) -> None:
         if value is not None and not isinstance(value, kind):
             raise TypeError(

@@ -6,7 +6,7 @@ from weakref import ref
 
 import numpy as np
 
-from pyweb_tensor.core.dtypes import defaults
+from pyweb_tensor.core.dtypes import Array, defaults
 from pyweb_tensor.core.live import Live, fixed
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
@@ -22,8 +22,9 @@ class Arguments:
     def __init__(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self.owners: list[Handle] = []
         self.numbers: list[Any] = []
+        self.objects: list[Any] = []  # Those that are passed on as they are, such as a model.
         self.is_tracked = False  # A gradient may have to flow out of the call.
-        self._copies: list[tuple[Tensor, Tensor, int]] = []
+        self._copies: list[tuple[Tensor | Array, Tensor, int]] = []
         self._structure = self._describe((args, options) if options else (args,))
         self.key = self._structure, modes.tracks_gradients, defaults.real, defaults.integer
 
@@ -34,9 +35,13 @@ class Arguments:
         return args, options[0] if options else {}, owners
 
     def write_back(self) -> None:
-        for view, copy, serial in self._copies:
-            if copy._node.serial != serial:
-                write(view, layout_of(view), node_of(copy))
+        for given, copy, serial in self._copies:
+            if copy._node.serial == serial:
+                continue
+            if isinstance(given, Tensor):
+                write(given, layout_of(given), node_of(copy))
+            else:
+                given[...] = copy.numpy()
 
     def _describe(self, x: Any) -> tuple[Any, ...]:
         if isinstance(x, Tensor):
@@ -51,15 +56,23 @@ class Arguments:
         if type(x) is Live:
             return self._describe(fixed(x))
         if isinstance(x, np.ndarray):
-            return self._tensor(Tensor(x))
-        if isinstance(x, (np.integer, np.floating)):
+            return self._stood_for(x, Tensor(x))
+        if isinstance(x, (np.int64, np.float64)):  # These are weak, as Python's numbers are.
             return self._describe(x.item())
+        if isinstance(x, (np.integer, np.floating)):
+            self.numbers.append(x)
+            return "number", type(x)
         if not isinstance(x, Hashable):
             raise TypeError(
                 f"jit: cannot tell when a {type(x).__name__} argument has changed; pass tensors, "
                 "numbers and hashable values, or lists, tuples and dicts of them"
             )
+        self.objects.append(x)
         return "fixed", type(x), x
+
+    def _stood_for(self, given: Tensor | Array, copy: Tensor) -> tuple[Any, ...]:
+        self._copies.append((given, copy, copy._node.serial))
+        return self._tensor(copy)
 
     def _tensor(self, x: Tensor) -> tuple[Any, ...]:
         owner = x if x._base is None else x._base
@@ -72,9 +85,7 @@ class Arguments:
             device = whole.device or devices.default
             # A stand-in has no node to swap, and a plan in windows would depend on the offset.
             if isinstance(owner, StandIn) or (device and device.target.needs_windows(whole.nbytes)):
-                copy = x.detach().copy()
-                self._copies.append((x, copy, copy._node.serial))
-                return self._tensor(copy)
+                return self._stood_for(x, x.detach().copy())
             self.numbers.append(x._view.offset)
             view = View(x._view.shape, x._view.strides)
         self.owners.append(owner)

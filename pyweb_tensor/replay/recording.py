@@ -13,7 +13,7 @@ from pyweb_tensor.core.errors import JitError
 from pyweb_tensor.core.live import Script
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node, next_serial
-from pyweb_tensor.core.trees import map_leaves
+from pyweb_tensor.core.trees import leaves, map_leaves
 from pyweb_tensor.engine.storage import Storage
 from pyweb_tensor.graph.views import untracked
 from pyweb_tensor.handle.base import Handle, layout_of, node_of, write
@@ -64,7 +64,9 @@ class Recording:
             args, options, owners = self._arguments.rebuilt(
                 [given.stand_in for given in self.inputs], numbers
             )
+            given = leaves((args, options))
             result = function(*args, **options)
+            _check_unchanged(given, leaves((args, options)))
             self._made, made = {}, self._made
             # Handles of our own take the place of the function's, which should now all die.
             self.result = map_leaves(_renewed, result)
@@ -171,6 +173,15 @@ def check_aliases(owners: list[Handle], written: list[bool]) -> None:
         raise JitError(
             "jit: the function writes to a tensor that it also gets in another way, as an argument "
             "or from outside; pass a .copy(), or reach it in one way only"
+        )
+
+
+def _check_unchanged(before: list[Any], after: list[Any]) -> None:
+    """The function gets copies of lists and dicts, so the caller would never see a change."""
+    if list(map(id, before)) != list(map(id, after)):
+        raise JitError(
+            "jit: the function changes a list or a dict that it was passed, which a replay cannot "
+            'do; return the new items, or write into a tensor, as in `params["w"][...] = new`'
         )
 
 

@@ -1,6 +1,7 @@
 """A jitted function has to do what it does without `jit`, call after call."""
 
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -231,12 +232,134 @@ def test_a_function_that_rebinds_a_tensor_warns_and_stays_right():
         assert [f()[0].item() for _ in range(4)] == [1, 2, 3, 4]
 
 
+class Holder:
+    __slots__ = ("__weakref__", "tensor")
+
+    def get(self):
+        return self.tensor
+
+
 def test_a_captured_tensor_that_is_replaced_is_not_frozen():
-    state = [pw.zeros(2)]
-    f = pw.jit(lambda: state[0] + 1)
+    rows = pw.tensor(TABLE)
+    items, holder, enclosed = {"list": [rows[0]]}, Holder(), rows[0]
+    holder.tensor = rows[0]
+    f, runs = counted(lambda: sum(items["list"]) + holder.get() + enclosed)
     f()
-    state[0] = pw.ones(2)
-    assert f().tolist() == [2, 2]
+    items["list"][0] = rows[1]
+    assert_array_equal(f().numpy(), TABLE[[1, 0, 0]].sum(0))
+    items["list"].append(rows[2])
+    assert_array_equal(f().numpy(), TABLE[[1, 2, 0, 0]].sum(0))
+    holder.tensor = rows[3]
+    assert_array_equal(f().numpy(), TABLE[[1, 2, 3, 0]].sum(0))
+    enclosed = rows[4]
+    for _ in range(3):
+        assert_array_equal(f().numpy(), TABLE[[1, 2, 3, 4]].sum(0))
+    assert len(runs) == 5
+
+
+def test_two_global_tensors_can_take_turns():
+    scope = {"old": pw.zeros(1), "new": pw.zeros(1)}
+    exec("def step(): new[...] = old + 1", scope)
+    step, runs = counted(scope["step"])
+    for _ in range(6):
+        step()
+        scope["old"], scope["new"] = scope["new"], scope["old"]
+    assert (scope["old"].item(), len(runs)) == (6, 2)
+
+
+def test_a_function_that_swaps_tensors_warns_and_stays_right():
+    pair = [pw.zeros(1), pw.zeros(1)]
+
+    @pw.jit
+    def step():
+        pair[1][...] = pair[0] + 1
+        pair.reverse()
+
+    with pytest.warns(RuntimeWarning, match="runs without jit"):
+        [step() for _ in range(5)]
+    assert pair[0].item() == 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.__setitem__(0, pw.nn.Linear(4, 4)),
+        lambda model: model.__setitem__(1, pw.nn.Tanh()),
+        lambda model: model.append(pw.nn.Sigmoid()),
+        lambda model: model.pop(1),
+        lambda model: setattr(model[0], "weight", pw.nn.Parameter(pw.eye(4))),
+        lambda model: setattr(model[0], "bias", pw.nn.Parameter(pw.ones(4))),
+        lambda model: model[1].register_forward_hook(lambda _, args, y: y + 1),
+    ],
+)
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_change_to_a_model_is_followed(change, is_passed):
+    model = pw.nn.Sequential(pw.nn.Linear(4, 4, bias=False), pw.nn.ReLU())
+    optimizer, x = pw.optim.SGD(model.parameters()), pw.tensor(TABLE[:2] - 4)
+    f, runs = counted(lambda passed: (model if passed is None else passed)(x))
+    f(model if is_passed else None)
+    change(model)
+    for _ in range(2):
+        assert_allclose(f(model if is_passed else None).numpy(), model(x).numpy(), 1e-5, 1e-6)
+    assert (len(runs), len(optimizer.param_groups)) == (2, 1)
+
+
+def test_a_new_optimizer_or_generator_takes_the_place_of_the_old():
+    w = pw.nn.Parameter(pw.zeros(1))
+
+    @pw.jit
+    def step():
+        w.grad = pw.ones(1)
+        optimizer.step()
+        return rng.random(1)
+
+    for rate, seed in [(1, 0), (10, 0), (100, 1)]:
+        optimizer, rng = pw.optim.SGD([w], rate), pw.random.default_rng(seed)
+        assert step().item() == pw.random.default_rng(seed).random(1).item()
+    assert w.item() == -111
+
+
+def test_a_recording_keeps_no_model_alive():
+    models = [pw.nn.Linear(4, 4)]
+    f, weight = pw.jit(lambda x: models[0](x)), weakref.ref(models[0].weight)
+    f(TABLE)
+    models.clear()
+    assert weight() is None
+
+
+def test_a_change_to_a_passed_dict_is_not_lost_silently():
+    @pw.jit
+    def step(params, is_in_place):
+        if is_in_place:
+            params["w"] -= 1
+        else:
+            params["w"] = params["w"] - 1
+
+    params = {"w": pw.zeros(1)}
+    step(params, True)
+    with pytest.raises(pw.JitError, match="changes a list or a dict"):
+        step(params, False)
+    assert params["w"].item() == -1
+
+
+def test_a_write_reaches_a_numpy_argument():
+    array, f = np.zeros(2, np.float32), pw.jit(lambda x: x.__iadd__(1).sum())
+    assert [f(array).item() for _ in range(3)] == [2, 4, 6]
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.uint8, np.float32])
+def test_a_numpy_scalar_keeps_its_dtype_and_is_a_run_time_value(kind):
+    pixels, rows = pw.tensor([200, 100], pw.uint8), pw.tensor(TABLE)
+
+    def body(k):
+        picked = rows[0] if kind is np.float32 else rows[k - 90] + rows[k - 90 : k - 88].sum()
+        return pixels + k, pixels * (k + 1), pw.asarray(k), picked
+
+    f, runs = counted(body)
+    for k in map(kind, (96, 97, 103)):
+        for ours, expected in zip(f(k), body(k), strict=True):
+            assert_array_equal(ours.numpy(), expected.numpy(), strict=True)
+    assert len(runs) == 1
 
 
 def test_a_written_tensor_cannot_come_in_twice():
