@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import as_strided
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.handle.base import Handle, layout_of, owner_of, root_of
 from pyweb_tensor.handle.parts import Part
+from pyweb_tensor.handle.picked import Picked
 from pyweb_tensor.handle.readonly import ReadOnly
 
 __all__ = ["may_share_memory", "shares_memory"]
@@ -21,6 +22,8 @@ def _part(x: Handle) -> tuple[int, int]:
 
 
 def _stand_in(x: Handle, origin: Array) -> Array:
+    if isinstance(owner_of(x), Picked):  # It may be anywhere in its owner.
+        x = root_of(x)
     (shape, strides, offset), (first, count) = layout_of(x), _part(x)
     start = as_strided(origin, (2,), (2 * offset + first,))[1:]
     return as_strided(start, (*shape, count), (*(2 * stride for stride in strides), 1))

@@ -19,7 +19,7 @@ from pyweb_tensor.core.errors import DTypeError, ShapeError
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.view import View, compose
 from pyweb_tensor.handle.base import layout_of, node_of, write
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.handle.tensor import Tensor, as_tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -50,6 +50,7 @@ class Call:
         """A float, or a 0-d tensor, which stays on its device."""
         if not isinstance(value, Tensor):
             return value if is_live(value) else float(value)
+        value = as_tensor(value)
         if value.size != 1:
             raise ShapeError(f"{self.name}: {label} has shape {value.shape}; pass one number")
         return value.reshape(()).astype(self.dtype)
@@ -110,6 +111,7 @@ class Call:
 
     def _seen(self, label: str, data: Any, view: View, dtypes: tuple[DType, ...]) -> Tensor:
         self._check_kind(label, data, dtypes)
+        data = data if self._on_host else as_tensor(data)
         view, needed = _reach(view)
         if needed > data.size:
             raise ShapeError(

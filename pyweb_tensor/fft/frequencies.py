@@ -13,10 +13,12 @@ from pyweb_tensor.graph.creation import iota
 from pyweb_tensor.graph.elementwise import binary, cast, where
 from pyweb_tensor.handle.base import operand
 from pyweb_tensor.handle.device import backend_for
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.ops import elementwise as ops
 
 
+@keeps_dialect
 def fftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) -> Tensor:
     """The frequency of each term of `fft`, for `n` samples that are `d` apart."""
     n = _length("fftfreq", n)
@@ -25,17 +27,20 @@ def fftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) ->
     return _per_unit("fftfreq", cycles, n, d, dtype)
 
 
+@keeps_dialect
 def rfftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) -> Tensor:
     """The frequency of each term of `rfft`, for `n` samples that are `d` apart."""
     n = _length("rfftfreq", n)
     return _per_unit("rfftfreq", iota((n // 2 + 1,), backend_for(device)), n, d, dtype)
 
 
+@keeps_dialect
 def fftshift(x: Any, axes: Any = None) -> Tensor:
     """A spectrum with its zero frequency moved to the middle of `axes`, or of every axis."""
     return _shifted("fftshift", as_tensor(x), axes, 1)
 
 
+@keeps_dialect
 def ifftshift(x: Any, axes: Any = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", as_tensor(x), axes, -1)

@@ -10,6 +10,7 @@ from pyweb_tensor.core.shapes import as_axis, as_ints
 from pyweb_tensor.graph.elementwise import conjugate
 from pyweb_tensor.graph.fourier import Transform, transform
 from pyweb_tensor.handle.base import node
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, deliver
 from pyweb_tensor.ops.fourier import Direction
 
@@ -75,6 +76,7 @@ def _over(
     return x
 
 
+@keeps_dialect
 def fft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -91,6 +93,7 @@ def fft(
     return deliver("fft", _along("fft", node(a), n, axis, norm), out)
 
 
+@keeps_dialect
 def ifft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -98,6 +101,7 @@ def ifft(
     return deliver("ifft", _along("ifft", node(a), n, axis, norm, inverse=True), out)
 
 
+@keeps_dialect
 def rfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -105,6 +109,7 @@ def rfft(
     return deliver("rfft", _along("rfft", node(a), n, axis, norm, real=True), out)
 
 
+@keeps_dialect
 def irfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -112,6 +117,7 @@ def irfft(
     return deliver("irfft", _along("irfft", node(a), n, axis, norm, inverse=True, real=True), out)
 
 
+@keeps_dialect
 def hfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -121,6 +127,7 @@ def hfft(
     )
 
 
+@keeps_dialect
 def ihfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -128,6 +135,7 @@ def ihfft(
     return deliver("ihfft", conjugate(_along("ihfft", node(a), n, axis, norm, real=True)), out)
 
 
+@keeps_dialect
 def fftn(
     a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -135,6 +143,7 @@ def fftn(
     return deliver("fftn", _over("fftn", node(a), s, axes, norm), out)
 
 
+@keeps_dialect
 def ifftn(
     a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -142,6 +151,7 @@ def ifftn(
     return deliver("ifftn", _over("ifftn", node(a), s, axes, norm, inverse=True), out)
 
 
+@keeps_dialect
 def rfftn(
     a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -149,6 +159,7 @@ def rfftn(
     return deliver("rfftn", _over("rfftn", node(a), s, axes, norm, real=True), out)
 
 
+@keeps_dialect
 def irfftn(
     a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -156,6 +167,7 @@ def irfftn(
     return deliver("irfftn", _over("irfftn", node(a), s, axes, norm, inverse=True, real=True), out)
 
 
+@keeps_dialect
 def fft2(
     a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -163,6 +175,7 @@ def fft2(
     return deliver("fft2", _over("fft2", node(a), s, axes, norm), out)
 
 
+@keeps_dialect
 def ifft2(
     a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -170,6 +183,7 @@ def ifft2(
     return deliver("ifft2", _over("ifft2", node(a), s, axes, norm, inverse=True), out)
 
 
+@keeps_dialect
 def rfft2(
     a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
 ) -> Tensor:
@@ -177,6 +191,7 @@ def rfft2(
     return deliver("rfft2", _over("rfft2", node(a), s, axes, norm, real=True), out)
 
 
+@keeps_dialect
 def irfft2(
     a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
 ) -> Tensor:

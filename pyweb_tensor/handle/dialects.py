@@ -6,11 +6,12 @@ The library's code sees plain views of their tensors, and its results go back in
 from collections.abc import Callable
 from functools import wraps
 from inspect import iscoroutinefunction, isfunction
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pyweb_tensor.handle.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 dialects: list[type[Tensor]] = []  # While there are none, no argument is looked at.
 _published: dict[Any, Any] = {}
@@ -39,7 +40,7 @@ def in_dialect_of(result: T, *inputs: Any) -> T:
     return result
 
 
-def keeps_dialect(function: Callable[..., Any]) -> Callable[..., Any]:
+def keeps_dialect(function: F) -> F:
     """A function that is written for plain tensors, made to serve dialects too."""
 
     @wraps(function)
@@ -51,7 +52,7 @@ def keeps_dialect(function: Callable[..., Any]) -> Callable[..., Any]:
         result = function(*(_plain(value, given) for value in args), **plain_options)
         return _restored(result, given, next(x._dialect for _, x in given.values() if x._dialect))
 
-    return call
+    return cast("F", call)
 
 
 def published(member: Any) -> Any:

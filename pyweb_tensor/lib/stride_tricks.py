@@ -6,12 +6,14 @@ from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.shapes import as_axis, as_ints, as_shape
 from pyweb_tensor.core.view import View
 from pyweb_tensor.handle.base import layout_of
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.readonly import read_only
 from pyweb_tensor.handle.tensor import Axes, Tensor, as_tensor
 
 __all__ = ["sliding_window_view"]
 
 
+@keeps_dialect
 def sliding_window_view(x: Any, window_shape: Any, axis: Axes = None) -> Tensor:
     """A read-only view of every window along the given axes, or all. The window's axes are last."""
     name = "sliding_window_view"

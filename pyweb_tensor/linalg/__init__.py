@@ -1,7 +1,6 @@
 """Linear algebra on stacks of matrices, as in `numpy.linalg` and the Array API standard."""
 
-from pyweb_tensor.api.manipulation import matrix_transpose
-from pyweb_tensor.api.products import matmul, tensordot, vecdot
+from pyweb_tensor import matmul, matrix_transpose, tensordot, vecdot
 from pyweb_tensor.linalg.checks import LinAlgError, deferred_errors
 from pyweb_tensor.linalg.determinants import det, slogdet
 from pyweb_tensor.linalg.eigen import eig, eigh, eigvals, eigvalsh

@@ -12,6 +12,7 @@ from pyweb_tensor.graph.elementwise import apply, binary, cast, imag, real, unar
 from pyweb_tensor.graph.reductions import prod_, sum_
 from pyweb_tensor.graph.views import concatenate, reshape
 from pyweb_tensor.handle.base import node_of
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.linalg import gradients
 from pyweb_tensor.linalg.checks import square_matrices
@@ -27,6 +28,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
+@keeps_dialect
 def det(a: Any) -> Tensor:
     """The determinant of each matrix."""
     result: Tensor = _det(wrap(square_matrices("det", a)))
@@ -38,6 +40,7 @@ def _det(a: Tensor) -> Tensor:
     return wrap(_scaled(*_determinant(node_of(a))))
 
 
+@keeps_dialect
 def slogdet(a: Any) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its size: 0 and `-inf` if it is zero."""
     return SlogdetResult(*_slogdet(wrap(square_matrices("slogdet", a))))

@@ -12,6 +12,7 @@ from pyweb_tensor.core.dtypes import complex_dtype
 from pyweb_tensor.core.node import refuse_tracked
 from pyweb_tensor.graph.elementwise import apply
 from pyweb_tensor.handle.base import node_of
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.fallback import note_fallback
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import gradients
@@ -31,6 +32,7 @@ class EigResult(NamedTuple):
     eigenvectors: Tensor
 
 
+@keeps_dialect
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
@@ -46,6 +48,7 @@ def _eigh(a: Tensor, triangle: str) -> tuple[Tensor, Tensor]:
     return x.restore(values), vectors.copy()
 
 
+@keeps_dialect
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a Hermitian matrix, given by its lower or upper triangle."""
     values: Tensor = _eigvalsh(as_tensor(a), UPLO)
@@ -58,6 +61,7 @@ def _eigvalsh(a: Tensor, triangle: str) -> Tensor:
     return x.restore(diagonalize("eigvalsh", x, Problem(True, False))[0])
 
 
+@keeps_dialect
 def eig(a: Any) -> EigResult:
     """The complex eigenvalues and right eigenvectors of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eig", a))
@@ -67,6 +71,7 @@ def eig(a: Any) -> EigResult:
     return EigResult(*(tensor(part, complex_dtype(x.dtype), device=x.device) for part in found))
 
 
+@keeps_dialect
 def eigvals(a: Any) -> Tensor:
     """The complex eigenvalues of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eigvals", a))

@@ -16,6 +16,7 @@ from pyweb_tensor.graph.products import matmul
 from pyweb_tensor.graph.ranges import eye
 from pyweb_tensor.graph.views import broadcast_to, concatenate, copy, reshape, view_of
 from pyweb_tensor.handle.base import node
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.pairing import paired
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import gradients
@@ -26,6 +27,7 @@ from pyweb_tensor.ops.factors import CHOLESKY, SOLVE
 _SINGULAR = "Singular matrix"
 
 
+@keeps_dialect
 def solve(a: Any, b: Any) -> Tensor:
     """The `x` of `a @ x = b`, by LU with partial pivoting. `b` is a vector only if it is 1-D.
 
@@ -80,11 +82,13 @@ def invert(a: Node) -> tuple[Node, Node]:
     return _divide(a, broadcast_to(eye(size, size, 0, a.dtype, a.device), a.shape))
 
 
+@keeps_dialect
 def inv(a: Any) -> Tensor:
     """The inverse of each matrix. A singular one raises `LinAlgError`."""
     return wrap(checked(*invert(square_matrices("inv", a)), _SINGULAR))
 
 
+@keeps_dialect
 def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` of `a = L @ L^H`, or with `upper`, the `U` of `a = U^H @ U`.
 
@@ -109,6 +113,7 @@ def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
     return where(is_kept, _permuted(factor, order), 0), faults
 
 
+@keeps_dialect
 def matrix_power(a: Any, n: int) -> Tensor:
     """Each matrix to an integer power, by repeated squaring. A negative one inverts it first."""
     base, exponent = node(a), index(n)
@@ -125,6 +130,7 @@ def matrix_power(a: Any, n: int) -> Tensor:
     return wrap(copy(result))
 
 
+@keeps_dialect
 def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
     """The `x` of `tensordot(a, x, x.ndim) = b`, once `axes` of `a` have been moved to the end."""
     a, b = paired(a, b)
@@ -140,6 +146,7 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
     return x.reshape(shape)
 
 
+@keeps_dialect
 def tensorinv(a: Any, ind: int = 2) -> Tensor:
     """The inverse of `a` under `tensordot(_, a, ind)`."""
     if ind <= 0:

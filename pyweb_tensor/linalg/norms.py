@@ -16,6 +16,7 @@ from pyweb_tensor.graph.power import power
 from pyweb_tensor.graph.reductions import any_, max_, min_, sum_
 from pyweb_tensor.graph.views import copy, reshape, untracked, view_of
 from pyweb_tensor.handle.base import node, node_of
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Axes, Tensor, wrap
 from pyweb_tensor.linalg.checks import LinAlgError, matrices, square_matrices
 from pyweb_tensor.linalg.equations import invert
@@ -25,6 +26,7 @@ from pyweb_tensor.ops import elementwise as ops
 Order = float | str | None
 
 
+@keeps_dialect
 def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The norm of vectors along one axis, or of matrices along two.
 
@@ -42,17 +44,20 @@ def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -
     return _measure(_vector_norm if len(axes) == 1 else _matrix_norm, found, ord, axes, keepdims)
 
 
+@keeps_dialect
 def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over any axes. Order 0 counts the nonzero elements."""
     found = node(x)
     return _measure(_vector_norm, found, ord, as_axes("vector_norm", axis, found.shape), keepdims)
 
 
+@keeps_dialect
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """The norm of each matrix. `ord` is "fro", "nuc", or plus or minus 1, 2 or `inf`."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
+@keeps_dialect
 def cond(x: Any, p: Order = None) -> Tensor:
     """The condition number of each matrix in the norm `p`, by default 2. Singular gives `inf`."""
     a = matrices("cond", x) if p in (None, 2, -2) else square_matrices("cond", x)

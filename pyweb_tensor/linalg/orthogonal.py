@@ -8,6 +8,7 @@ from pyweb_tensor.graph import ranges, views
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import apply, conjugate
 from pyweb_tensor.handle.base import node_of
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.linalg import gradients
 from pyweb_tensor.linalg.checks import matrices
@@ -23,6 +24,7 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
+@keeps_dialect
 def qr(a: Any, mode: str = "reduced") -> Any:
     """`Q` with orthonormal columns and upper triangular `R`, such that `a = Q @ R`.
 

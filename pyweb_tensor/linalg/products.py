@@ -7,10 +7,12 @@ from typing import Any
 from pyweb_tensor.api import manipulation, products
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.shapes import as_axis
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, as_tensor
 from pyweb_tensor.linalg.checks import LinAlgError
 
 
+@keeps_dialect
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """Cross products of the vectors of 3 elements along an axis."""
     for shape in (as_tensor(x1).shape, as_tensor(x2).shape):
@@ -19,16 +21,19 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     return products.cross(x1, x2, axis=axis)
 
 
+@keeps_dialect
 def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     """A view of each matrix's diagonal, `offset` places above the main one."""
     return manipulation.diagonal(x, offset, -2, -1)
 
 
+@keeps_dialect
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
     """The sum along each matrix's diagonal, `offset` places above the main one."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
+@keeps_dialect
 def outer(x1: Any, x2: Any, /) -> Tensor:
     """The matrix of every product of an element of one vector and an element of another."""
     shapes = as_tensor(x1).shape, as_tensor(x2).shape
@@ -37,6 +42,7 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
     return products.outer(x1, x2)
 
 
+@keeps_dialect
 def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Its ends may be vectors."""
     if len(arrays) < 2:

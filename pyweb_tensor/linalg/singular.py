@@ -10,6 +10,7 @@ from pyweb_tensor.api.joining import concatenate
 from pyweb_tensor.api.searching import where
 from pyweb_tensor.core.dtypes import defaults, float64, real_dtype
 from pyweb_tensor.handle.base import node_of, to_node
+from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.pairing import paired
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import gradients
@@ -30,6 +31,7 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
+@keeps_dialect
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -48,6 +50,7 @@ def _svd(a: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
     return left.copy(), x.restore(values), adjoint(right).copy()
 
 
+@keeps_dialect
 def svdvals(x: Any, /) -> Tensor:
     """The singular values, descending."""
     values: Tensor = _svdvals(_prepared("svdvals", x, False))
@@ -60,6 +63,7 @@ def _svdvals(a: Tensor) -> Tensor:
     return x.restore(_values("svd", x))
 
 
+@keeps_dialect
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Tensor:
     """How many singular values exceed `tol`, or `rtol` (`max(M, N) * eps`) times the largest."""
     if tol is not None and rtol is not None:
@@ -76,6 +80,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     return counts.sum(-1, defaults.integer)
 
 
+@keeps_dialect
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Tensor:
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
@@ -101,6 +106,7 @@ def _pinv(a: Tensor, rcond: Any) -> Tensor:
     return scaled((right * weights[..., None, :]) @ adjoint(left), -x.exponent[..., None])
 
 
+@keeps_dialect
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest `x` that minimizes `|b - a @ x|`; the squared residuals; rank; singular values.
 

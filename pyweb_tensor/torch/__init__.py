@@ -9,6 +9,8 @@ import typing as _typing
 from functools import partial as _partial
 from types import ModuleType as _ModuleType
 
+import numpy as _np
+
 import pyweb_tensor as _pw
 from pyweb_tensor.core.dtypes import DType as _DType
 from pyweb_tensor.torch import cuda as cuda
@@ -42,7 +44,7 @@ _PACKAGES = ("accelerator", "backends", "linalg", "nn", "optim", "utils")
 # Names that mean the same in `pw`.
 _SHARED = """
     bfloat16 bool column_stack complex64 complex128 e einsum finfo float16 float32 float64 hstack
-    iinfo inf int8 int16 int32 int64 is_grad_enabled nan nan_to_num pi set_default_dtype uint8
+    iinfo inf int8 int16 int32 int64 is_grad_enabled nan pi set_default_dtype uint8
     vstack
 """
 # Functions that are a method of their first argument, besides those in `_BORROWED`.
@@ -50,17 +52,18 @@ _METHODS = """
     abs add addcdiv addcmul all amax amin any argmax argmin argsort bincount bmm ceil chunk clamp
     clip clone conj cos cumprod cumsum diag diagonal div dot equal exp flatten flip floor gather
     index_select is_floating_point lerp log log_softmax logsumexp masked_fill matmul max maximum
-    mean median min minimum mm mul mv narrow neg nonzero norm numel permute pow prod ravel relu
-    repeat_interleave reshape roll round rsqrt scatter scatter_add sigmoid sin softmax sort split
-    sqrt squeeze std sub sum swapaxes t take tanh topk trace transpose tril triu unbind unflatten
-    unique unsqueeze var
+    mean median min minimum mm mul mv nan_to_num narrow neg nonzero norm numel permute pow prod
+    ravel reciprocal relu repeat_interleave reshape roll round rsqrt scatter scatter_add sigmoid
+    sign sin softmax sort split sqrt squeeze std sub sum swapaxes t take tanh tile topk trace
+    transpose tril triu unbind unflatten unique unsqueeze var
 """
 
 
 def _as_function(name: str) -> _typing.Any:
     def function(input: _typing.Any, *args: _typing.Any, **options: _typing.Any) -> _typing.Any:
         if not isinstance(input, Tensor):
-            input = as_tensor(input)
+            is_weak = _np.isscalar(input) and args and isinstance(args[0], Tensor)
+            input = as_tensor(input, _pw.result_type(input, args[0]) if is_weak else None)
         return getattr(input, name)(*args, **options)
 
     function.__name__ = function.__qualname__ = name

@@ -82,8 +82,9 @@ def _dtype(options: dict[str, Any], *values: Any) -> pw.DType:
 
 def tensor(data: Any, **options: Any) -> Tensor:
     """A snapshot of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
-    is_numpy_scalar = isinstance(data, np.generic)
-    made = pw.tensor(np.asarray(data) if is_numpy_scalar else data, options.get("dtype"))
+    has_doubles = any(isinstance(x, (np.float64, np.complex128)) for x in leaves(data))
+    is_numpys = has_doubles or isinstance(data, np.generic)  # To `pw`, those scalars are weak.
+    made = pw.tensor(np.asarray(data) if is_numpys else data, options.get("dtype"))
     if made.dtype.kind == "i" and options.get("dtype") is None:
         is_typed = hasattr(data, "dtype") or all(
             getattr(x, "itemsize", 8) < 8 for x in leaves(data)
@@ -135,7 +136,10 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
 
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """`steps` evenly spaced numbers, both ends included."""
-    return _made(pw.linspace(start, end, steps, dtype=_dtype(options)), **options)
+    dtype = _dtype(options)
+    if dtype.kind in "iu":  # They are rounded towards zero, where NumPy rounds down.
+        start, end, dtype = int(start), int(end), pw.float64
+    return _made(pw.linspace(start, end, steps, dtype=dtype), **options)
 
 
 def rand(*sizes: Any, size: Any = None, generator: Any = None, **options: Any) -> Tensor:

@@ -82,8 +82,13 @@ def synchronize(device: Any = None) -> None:
     pw.synchronize()
 
 
+def manual_seed(seed: int) -> None:
+    """The same as `torch.manual_seed`, since all devices share one stream."""
+    pw.random.seed(seed % 2**64)
+
+
 empty_cache = pw.empty_cache
-manual_seed = manual_seed_all = pw.random.seed
+manual_seed_all = manual_seed
 
 
 __getattr__ = partial(missing, "torch.cuda")

@@ -25,14 +25,14 @@ from pyweb_tensor.torch.names import missing
 from pyweb_tensor.torch.reductions import Reductions
 from pyweb_tensor.torch.shapes import Size
 
-# Methods that are a function of `pw`: under the same name, and under another.
-_SAME = """
-    acos acosh allclose asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor
-    broadcast_to cosh deg2rad exp2 expm1 floor_divide fmod hypot isclose isfinite isinf isnan kron
-    log1p log2 log10 logaddexp logical_and logical_not logical_or logical_xor moveaxis outer
-    rad2deg reciprocal remainder sign sinh square tan tile trunc
+# Methods that are the function of `pw` with that name. The first lot also work in place.
+_ELEMENTWISE = """
+    acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor cosh
+    deg2rad exp2 expm1 floor_divide fmod hypot log1p log2 log10 logical_and logical_not logical_or
+    logical_xor rad2deg remainder sinh square tan trunc
 """
-BORROWED = {name: name for name in _SAME.split()} | {
+_OTHERS = "allclose broadcast_to isclose isfinite isinf isnan kron logaddexp moveaxis outer"
+BORROWED = {name: name for name in f"{_ELEMENTWISE} {_OTHERS}".split()} | {
     "eq": "equal",
     "ne": "not_equal",
     "lt": "less",
@@ -54,19 +54,17 @@ _CASTS = {
     "double": pw.float64,
 }
 # Those that also work in place, with `_` after the name.
-_IN_PLACE = (
-    _SAME
-    + """
-    abs add addcdiv addcmul ceil clamp clip cos cumsum div exp floor lerp log masked_fill mul neg
-    pow relu round rsqrt scatter scatter_add sigmoid sin sqrt sub tanh tril triu
-"""
+_IN_PLACE = frozenset(
+    f"""{_ELEMENTWISE} abs add addcdiv addcmul ceil clamp clip cos cumsum div exp floor lerp log
+    masked_fill mul nan_to_num neg pow reciprocal relu round rsqrt scatter scatter_add sigmoid sign
+    sin sqrt sub tanh tril triu""".split()
 )
 # What `data` has given out. Assigning to `data` must leave those with the values that they had.
 _data_views: WeakValueDictionary[int, "Tensor"] = WeakValueDictionary()
 
 
 class Tensor(Reductions):
-    """A `pw.Tensor` with PyTorch's meanings. A method has a docstring only where there is more."""
+    """A `pw.Tensor` with PyTorch's meanings."""
 
     __slots__ = ()
 
@@ -76,7 +74,7 @@ class Tensor(Reductions):
     def __init__(self, *data: Any, dtype: Any = None) -> None:
         if len(data) == 1 and isinstance(data[0], pw.Tensor):
             dtype = dtype or data[0].dtype
-        if len(data) != 1 or isinstance(data[0], (int, Size)):
+        if len(data) != 1 or isinstance(data[0], (int, np.integer, Size)):
             data = (pw.zeros(data[0] if len(data) == 1 else data or 0),)
         super().__init__(data[0], dtype or defaults.real)
 
@@ -87,10 +85,13 @@ class Tensor(Reductions):
             return partial(getattr(pw, BORROWED[name]), self)
         if name in _CASTS:
             return partial(self.to, _CASTS[name])
-        if name.endswith("_") and name[:-1] in _IN_PLACE.split():
+        if name.endswith("_") and name[:-1] in _IN_PLACE:
             method = getattr(self, name[:-1])
             return lambda *args, **options: self._receive(name, node_of(method(*args, **options)))
         missing("torch.Tensor", name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *BORROWED, *_CASTS, *(f"{name}_" for name in _IN_PLACE)]
 
     @property
     def data(self) -> Any:
@@ -125,6 +126,7 @@ class Tensor(Reductions):
 
     @property
     def grad_fn(self) -> Any:
+        """`None` for a leaf, or else an object that stands for the op which made it."""
         return None if self.is_leaf else owner_of(self)._node.tape
 
     @property
@@ -133,9 +135,11 @@ class Tensor(Reductions):
 
     @property
     def is_cuda(self) -> bool:
+        """Whether it is on a GPU."""
         return self.device.type == "cuda"
 
     def is_floating_point(self) -> bool:
+        """Whether the dtype is a real float."""
         return self.dtype.kind == "f"
 
     def to(
@@ -146,6 +150,7 @@ class Tensor(Reductions):
         non_blocking: bool = False,
         copy: bool = False,
     ) -> Any:
+        """The tensor in a dtype, on a device, or with those of another. Itself, if it matches."""
         for target in targets:
             if isinstance(target, pw.Tensor):
                 dtype, device = target.dtype, target.device
@@ -162,50 +167,65 @@ class Tensor(Reductions):
         return self
 
     def cuda(self, device: Any = None, non_blocking: bool = False) -> Any:
+        """The tensor on the GPU."""
         return self.to("cuda" if device is None else device)
 
     def type(self, dtype: Any) -> Any:
+        """The tensor in a dtype, or in that of a constructor such as `FloatTensor`."""
         return self.to(dtype=getattr(dtype, "keywords", {}).get("dtype", dtype))
 
     def type_as(self, other: pw.Tensor) -> Any:
+        """The tensor with the dtype and device of `other`."""
         return self.to(other)
 
     def clone(self) -> Any:
+        """A copy, through which gradients flow."""
         return self.copy()
 
     def new_full(self, size: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
+        """One value throughout, by default with this tensor's dtype and device."""
         place = cuda.checked(device) or self.device
         return self._wrap(node_of(pw.full(size, fill_value, dtype or self.dtype, device=place)))
 
     def new_zeros(self, *size: Any, **options: Any) -> Any:
+        """`new_full` of zeros."""
         return self.new_full(size[0] if len(size) == 1 else size, 0, **options)
 
     def new_ones(self, *size: Any, **options: Any) -> Any:
+        """`new_full` of ones."""
         return self.new_zeros(*size, **options).fill_(1)
 
     def copy_(self, src: Any, non_blocking: bool = False) -> Any:
+        """Write `src`, broadcast and converted, to every element."""
         self[...] = src
         return self
 
     def fill_(self, value: Any) -> Any:
+        """Set every element to `value`."""
         return self.copy_(value)
 
     def zero_(self) -> Any:
+        """Set every element to zero."""
         return self.copy_(0)
 
     def normal_(self, mean: float = 0, std: float = 1, *, generator: Any = None) -> Any:
+        """Fill with normal values."""
         return self.copy_(init.normal_(pw.empty_like(self), mean, std, generator))
 
     def uniform_(self, a: float = 0, b: float = 1, *, generator: Any = None) -> Any:
+        """Fill with uniform values between `a` and `b`."""
         return self.copy_(init.uniform_(pw.empty_like(self), a, b, generator))
 
     def add(self, other: Any, *, alpha: Any = None) -> Any:
+        """`self + alpha * other`."""
         return self + (other if alpha is None else alpha * other)
 
     def sub(self, other: Any, *, alpha: Any = None) -> Any:
+        """`self - alpha * other`."""
         return self - (other if alpha is None else alpha * other)
 
     def div(self, other: Any, *, rounding_mode: str | None = None) -> Any:
+        """`self / other`, which `"floor"` rounds down and `"trunc"` towards zero."""
         if rounding_mode not in (None, "floor", "trunc"):
             raise ValueError(f"div: rounding_mode is {rounding_mode!r}; use 'floor' or 'trunc'")
         if rounding_mode == "floor":
@@ -215,24 +235,43 @@ class Tensor(Reductions):
         return (self / other).trunc() if rounding_mode else self / other
 
     def addcmul(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        """`self + value * tensor1 * tensor2`."""
         return self + value * tensor1 * tensor2
 
     def addcdiv(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        """`self + value * tensor1 / tensor2`."""
         return self + value * tensor1 / tensor2
 
     def lerp(self, end: Any, weight: Any) -> Any:
+        """`self + weight * (end - self)`."""
         return self + weight * (end - self)
 
     def rsqrt(self) -> Any:
+        """`1 / sqrt(self)`."""
         return 1 / self.sqrt()
 
+    def reciprocal(self) -> Any:
+        """`1 / self`, in floats."""
+        return 1 / self
+
+    def sign(self) -> Any:
+        """-1, 0 or 1. That of NaN is 0."""
+        return pw.sign(self.masked_fill(self.isnan(), 0))
+
+    def nan_to_num(self, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+        """The values with NaN and the infinities replaced."""
+        return pw.nan_to_num(self, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
+
     def clamp(self, min: Any = None, max: Any = None) -> Any:
+        """The values limited to a range."""
         return pw.clip(self, min, max)
 
     def where(self, condition: Any, other: Any) -> Any:
+        """This tensor where `condition` holds, and `other` elsewhere."""
         return pw.where(condition, self, other)
 
     def equal(self, other: Any) -> bool:
+        """Whether the shapes and all the values are the same. It waits for the device."""
         return bool(pw.array_equal(self, other))
 
     def _product(self, name: str, other: Any, *ranks: int) -> Any:
@@ -243,18 +282,23 @@ class Tensor(Reductions):
         return self @ other
 
     def dot(self, other: Any) -> Any:
+        """The product of two vectors."""
         return self._product("dot", other, 1, 1)
 
     def mv(self, vec: Any) -> Any:
+        """The product of a matrix and a vector."""
         return self._product("mv", vec, 2, 1)
 
     def mm(self, mat2: Any) -> Any:
+        """The product of two matrices."""
         return self._product("mm", mat2, 2, 2)
 
     def bmm(self, mat2: Any) -> Any:
+        """The products of two batches of matrices."""
         return self._product("bmm", mat2, 3, 3)
 
     def trace(self) -> Any:
+        """The sum along a matrix's diagonal."""
         if self.ndim != 2:
             raise pw.ShapeError(f"trace: needs a matrix, got {self.shape}")
         return self.diagonal().sum()
@@ -263,11 +307,15 @@ class Tensor(Reductions):
         """NumPy's writes in place and PyTorch's does not, so this one raises."""
         missing("torch.Tensor", "put")
 
+    def __copy__(self) -> Any:
+        return self.detach().requires_grad_(self.requires_grad)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return self.detach().copy().requires_grad_(self.requires_grad)
+        return super().__deepcopy__(memo) if self.is_leaf else self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Tensor, dtype=self.dtype), (self.numpy(),)
+        _, (values, dtype), state = super().__reduce__()
+        return partial(Tensor, dtype=dtype), (values,), state
 
     def __format__(self, spec: str) -> str:
         return super().__format__(spec) if self.ndim else format(self.item(), spec)

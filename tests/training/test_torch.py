@@ -23,6 +23,8 @@ SQUARE = np.array([[3, 1, 4], [1, 5, 9], [2, 6, 5]], np.float32)
     pw.transpose(x, (0, 1)); pw.repeat(x, 2); pw.sort(x); pw.median(x, 0); pw.ravel(x.T); pw.cov(x)
     pw.concatenate([x, x]); pw.split(x, 3)[1]; pw.average(SQUARE, weights=x); pw.nonzero(x)[0]
     pw.unique_counts(x).counts; pw.grad(lambda y: (y * y).sum())(x); pw.jit(lambda y: y + 1)(x)
+    pw.linalg.inv(x); np.linalg.svd(x).S; pw.linalg.matmul(x, x); pw.fft.fft(x); pw.linalg.norm(x)
+    pw.lib.stride_tricks.sliding_window_view(x, 2, 0); pw.linalg.lstsq(x, SQUARE)[0]
     pw.nn.Flatten(0)(x); pw.nn.functional.dropout(x, 0); pw.nn.functional.normalize(x)
     """.strip()
     .replace("\n    ", "; ")
@@ -67,11 +69,46 @@ def test_what_is_missing_raises_by_name(module):
 def test_every_listed_name_exists_here_and_in_pytorch():
     x = torch.ones(1)
     modules = {"creation", "functions", "names", "reductions", "serialization", "shapes", "tensors"}
+    modules.add("indexing")
     for name in set(dir(torch)) - modules:
         assert not name[0].isalpha() or (hasattr(torch, name) and hasattr(real, name)), name
     assert all(hasattr(x, name) for name in torch._METHODS.split())
+    assert {name for name in dir(x) if name[0] != "_" and name[-1] == "_"} <= {*dir(real.Tensor)}
     with pytest.raises(AttributeError, match=r"Tensor\.unsqueeze_ is not in"):
         x.unsqueeze_(0)
+
+
+def test_blas_takes_these_tensors():
+    x, y = torch.tensor(SQUARE), torch.ones(9)
+    pw.blas.saxpy(9, torch.tensor(2.0), x, 1, y, 1)
+    assert y.tolist() == (2 * SQUARE.ravel() + 1).tolist()
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, pw.jit])
+def test_a_position_on_the_device_gives_a_view_without_a_read(wrap):
+    def run(lib, wrap):
+        x = lib.tensor(SQUARE)
+        kept = x[x[:, 0].argmin()]
+
+        def bump(row, column):
+            x[row].mul_(-1)
+            x[x[:, 2].argmax(), column].add_(7)
+            kept.sub_(1)
+            return x[row, column] * 1
+
+        step = wrap(bump)
+        return lib.stack([step(x[0].argmax(), at % 3) for at in range(4)]), x
+
+    before = pw.stats().readbacks
+    mine = run(torch, wrap)
+    assert pw.stats().readbacks == before
+    assert [x.tolist() for x in mine] == [x.tolist() for x in run(real, lambda function: function)]
+
+
+@pytest.mark.parametrize("key", [[[0, 1], [1, 2]], [slice(None), 0], [np.arange(2)] * 2])
+def test_a_list_that_pytorch_takes_for_a_tuple_is_refused(key):
+    with pytest.raises(IndexError, match=r"x\[tuple\(items\)\]"):
+        torch.tensor(SQUARE)[key]
 
 
 def test_cuda_is_the_gpu_or_raises(device):

@@ -67,6 +67,18 @@ torch.multinomial(torch.eye(3), 1); torch.multinomial(torch.eye(3)[1], 4, True);
 (m.add_(1).mul_(v).clamp_(min=0), m); (m.T[0].zero_(), m); (m[0, 0].fill_(3), m); (m.data.neg_(), m)
 (z.__iadd__(1), z); (m.copy_(v), m); (m.masked_fill_(m > 0, 0), m); (m.scatter_(1, i, 1), m)
 (m.clone().zero_(), m.flip(0).zero_(), m.diag().zero_(), m.repeat(1, 1).zero_(), m)
+(v[v.argmax()].add_(1), v); (m[1, v.argmax()].zero_(), m); (x[..., v.argmin()].T[0].neg_(), x)
+(v[np.int64(1)].zero_(), v); (v[np.array(1)].zero_(), v); (v[torch.tensor(1)].zero_(), v)
+(x[v.argmin(), :, i[0]].zero_(), x); (x.__setitem__((v.argmin(), ..., [3, 1]), m[:, :2]), x)
+(v[v.argmax()], v.neg_()); x[v.argmin(), m > 0]; x[None, :, v.argmin(), None, [1]]; m[True, 1]
+v[torch.tensor([1, 0, 1, 0], dtype=torch.uint8)]; m[0, np.uint8([0, 1, 1, 0])]; m[[]]; m[range(2)]
+(v[::2].ravel().zero_(), v); (v.expand(1, 4).add_(1), v); (copy.copy(m).zero_(), m); m.tile(2, 1)
+torch.nan_to_num(t, 1.0); t.nan_to_num(); t.sign(); i.reciprocal(); z.cumsum(0); z.sort()
+torch.pow(2, i.int()); torch.mul(0.1, m.double()) - 0.1 * m.double() == 0; torch.add(0.5, i)
+torch.linspace(-3, 3, 5, dtype=torch.long); torch.tensor([np.float64(1)]); torch.tensor([1j])
+torch.linalg.qr(s[:2, :2], "r"); torch.linalg.pinv(m, rtol=0.9); torch.linalg.svd(m, False).S
+torch.linalg.pinv(torch.tensor([1] * 39 + [3e-6]).diag()); torch.Tensor(np.int64(3)).shape
+pickle.loads(pickle.dumps(m.requires_grad_())).requires_grad; copy.copy(m.requires_grad_()).is_leaf
 repr(i); str(z); f"{z:.2f}"; str(v.abs()); str(torch.ones(2).requires_grad_()); str(i.int())
 str(v > 0)
 copy.deepcopy(i); pickle.loads(pickle.dumps(i)); m.nbytes; z.item(); list(v); m.tolist(); z in m
@@ -80,7 +92,7 @@ m.round().add(m - m.detach()).max(1).values; m.topk(2)[0]; m.sort(0)[0]; m.media
 x.std(1); (m * 0).std(); x.logsumexp(1); x.log_softmax(1); m.norm(); m.clamp(min=0)
 m.clone().mul_(2)
 torch.cat([m, m * m]); torch.stack([v, v * v]); torch.einsum("ij,j", m, v); m.double().float()
-m.tril()
+m.tril(); m[v.argmin()]; (m * 1)[1, v.argmax()].mul_(v[0]); (y := m * 1, y[v.argmin()].mul_(v))[0]
 """
 LAYERS = """
 nn.Linear(4, 2); nn.Identity(); nn.Flatten(); nn.Unflatten(2, (2, 2)); nn.Dropout(0)
