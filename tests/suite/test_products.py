@@ -185,3 +185,10 @@ def test_attention(length):
     q, k, v = sample((2, length, 8)), sample((2, 70, 8), seed=1), sample((2, 70, 8), seed=2)
     found = pw.nn.functional.scaled_dot_product_attention(q, k, v, scale=1.0)
     assert_same(found, softmax(q @ k.mT) @ v, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_one_causal_query_in_each_batch_sees_the_first_key():
+    q, k, v = sample((2, 1, 8)), sample((2, 70, 8), seed=1), sample((2, 70, 8), seed=2)
+    found = pw.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    assert_same(found, v[:, :1], atol=1e-6)

@@ -132,9 +132,11 @@ class _Operands:
         return self.batch | {self.key_dim: "key"}
 
     def _seen(self) -> Block:
+        """It bounds a loop with barriers, so it may not read the batch, a `var<private>`."""
         body, seen = Block(), f"p.n{self.key_dim}"
         for at in self.positions:
-            [position] = self.emitter.evaluate(body, Point([self._row(body)]), [at], {})[at]
+            row = self.emitter.locate(body, self.emitter.signature.dims(ROW), "m")
+            [position] = self.emitter.evaluate(body, Point([row]), [at], {})[at]
             seen = f"min({seen}, u32({position}) + 1u)"
         body.lines.append(f"return {seen};")
         return body
