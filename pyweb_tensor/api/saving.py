@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
-from pyweb_tensor.engine.contents import Progress
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.io import checkpoints, loading, numpy_files, safetensors, shards
+from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.entries import Loader
 from pyweb_tensor.io.files import name_of
 

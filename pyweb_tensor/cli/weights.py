@@ -17,12 +17,12 @@ from pyweb_tensor.cli.errors import ToolError
 from pyweb_tensor.cli.progress import byte_bars
 from pyweb_tensor.core import dtypes
 from pyweb_tensor.core.errors import warn
-from pyweb_tensor.engine.contents import Contents, Progress
-from pyweb_tensor.engine.download import file_name, is_url
 from pyweb_tensor.graph.creation import stored
 from pyweb_tensor.handle.tensor import Tensor, new_array
 from pyweb_tensor.io import loading, shards
+from pyweb_tensor.io.contents import Contents, Progress
 from pyweb_tensor.io.copying import Copier
+from pyweb_tensor.io.download import file_name, is_url
 from pyweb_tensor.io.entries import Entry, Loader, Take, converted, listed
 from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.onnx_graph import model as onnx_model

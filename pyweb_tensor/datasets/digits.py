@@ -14,8 +14,8 @@ from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor.core.errors import FormatError, warn
 from pyweb_tensor.datasets import formats
 from pyweb_tensor.datasets.formats import Array
-from pyweb_tensor.engine.download import download_bytes, is_url
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.download import download_bytes, is_url
 
 VARIABLE = "PYWEB_TENSOR_MNIST"
 SAMPLE = "mnist_5k.csv.gz"

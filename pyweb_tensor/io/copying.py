@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.engine.contents import Contents
 from pyweb_tensor.io import safetensors, shards
+from pyweb_tensor.io.contents import Contents
 from pyweb_tensor.io.entries import listed
 from pyweb_tensor.io.files import impostor, replacing
 from pyweb_tensor.io.sources import ONNX_MODELS, WEIGHTS, ModelSource

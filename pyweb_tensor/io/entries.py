@@ -17,13 +17,13 @@ from pyweb_tensor.core.errors import CannotBlockError, DTypeError, warn
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import ceil_div
-from pyweb_tensor.engine.contents import CHUNK_BYTES, Contents, MappedContents, MappedStorage
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.flush import SMALL_BYTES, flush, forget_confirmed_uploads
 from pyweb_tensor.engine.reading import TINY_BYTES
 from pyweb_tensor.graph.creation import check_size, constant, stored
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, new_array
+from pyweb_tensor.io.contents import CHUNK_BYTES, Contents, MappedContents, MappedStorage
 from pyweb_tensor.io.minifloats import MINIFLOATS, widened
 from pyweb_tensor.ops.movement import BUFFER
 

@@ -11,14 +11,14 @@ from typing import Any, BinaryIO, TypeVar
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.sizes import MIB
-from pyweb_tensor.engine.contents import (
+from pyweb_tensor.io.contents import (
     BlobContents,
     Contents,
     FileContents,
     MappedContents,
     Progress,
 )
-from pyweb_tensor.engine.download import download, is_url
+from pyweb_tensor.io.download import download, is_url
 
 T = TypeVar("T")
 MIN_MAPPED_BYTES = MIB

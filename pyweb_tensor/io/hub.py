@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from pyweb_tensor.engine.contents import Progress
+from pyweb_tensor.io.contents import Progress
 
 ENDPOINT = "https://huggingface.co"
 

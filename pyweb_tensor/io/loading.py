@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.engine.contents import Contents, Progress
-from pyweb_tensor.engine.download import is_url
 from pyweb_tensor.io import hub, safetensors, shards
+from pyweb_tensor.io.contents import Contents, Progress
+from pyweb_tensor.io.download import is_url
 from pyweb_tensor.io.entries import Take
 from pyweb_tensor.io.files import with_contents
 from pyweb_tensor.io.sources import ModelSource

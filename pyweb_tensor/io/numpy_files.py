@@ -16,8 +16,8 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import as_dtype
 from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.node import Node
-from pyweb_tensor.engine.contents import Contents, FileContents, Progress
 from pyweb_tensor.engine.reading import read
+from pyweb_tensor.io.contents import Contents, FileContents, Progress
 from pyweb_tensor.io.entries import Entry, Take
 from pyweb_tensor.io.files import name_of, replacing
 

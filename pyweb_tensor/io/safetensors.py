@@ -12,10 +12,10 @@ from pyweb_tensor.core import dtypes
 from pyweb_tensor.core.errors import DTypeError, JitError
 from pyweb_tensor.core.modes import modes, tracking
 from pyweb_tensor.core.node import Node
-from pyweb_tensor.engine.contents import Contents, Progress
 from pyweb_tensor.engine.reading import read_stored
 from pyweb_tensor.handle.base import Handle, node_of, to_node
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.contents import Contents, Progress
 from pyweb_tensor.io.entries import Entry, Loader, Take, bits_of
 from pyweb_tensor.io.files import impostor, name_of, replacing, with_contents
 from pyweb_tensor.io.minifloats import MINIFLOATS

@@ -10,7 +10,7 @@ from typing import Any
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.core.node import Node
-from pyweb_tensor.engine.contents import Progress
+from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.files import replacing
 from pyweb_tensor.io.safetensors import Layout
 

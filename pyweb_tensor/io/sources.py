@@ -10,10 +10,10 @@ from urllib.parse import quote, urlsplit
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
-from pyweb_tensor.engine.contents import Contents, Progress
-from pyweb_tensor.engine.download import Threaded, file_name, is_url
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.io import hub, safetensors, shards
+from pyweb_tensor.io.contents import Contents, Progress
+from pyweb_tensor.io.download import Threaded, file_name, is_url
 from pyweb_tensor.io.entries import Loader, Take
 from pyweb_tensor.io.files import impostor, with_contents
 

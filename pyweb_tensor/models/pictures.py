@@ -10,10 +10,10 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DTypeError, FormatError, ShapeError
-from pyweb_tensor.engine.contents import Promised
 from pyweb_tensor.engine.reading import read
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.contents import Promised
 from pyweb_tensor.io.files import with_contents
 
 

@@ -4,7 +4,7 @@ import os
 from typing import Any, NamedTuple
 
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.engine.contents import Promised
+from pyweb_tensor.io.contents import Promised
 
 NPM_CDN = "https://cdn.jsdelivr.net/npm/"
 

@@ -10,9 +10,9 @@ import numpy as np
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError
-from pyweb_tensor.engine.contents import Contents
-from pyweb_tensor.engine.download import is_url
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.io.contents import Contents
+from pyweb_tensor.io.download import is_url
 from pyweb_tensor.io.files import impostor, name_of, with_contents
 from pyweb_tensor.io.sources import ModelSource, Progress
 from pyweb_tensor.onnx_graph.model import (

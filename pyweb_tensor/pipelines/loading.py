@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import pyweb_tensor as pw
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.engine.contents import Progress, Promised
 from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.engine.download import is_url
 from pyweb_tensor.engine.reading import synchronize
+from pyweb_tensor.io.contents import Progress, Promised
+from pyweb_tensor.io.download import is_url
 from pyweb_tensor.io.sources import ONNX_MODELS, ModelSource
 from pyweb_tensor.models.architectures import (
     CLASSIFY,

@@ -10,8 +10,8 @@ from pyodide.ffi import JsException, to_js
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import CannotBlockError, FormatError, warn
 from pyweb_tensor.core.sizes import MIB
-from pyweb_tensor.engine.contents import BlobContents, Contents, Promised
-from pyweb_tensor.engine.download import Transfer
+from pyweb_tensor.io.contents import BlobContents, Contents, Promised
+from pyweb_tensor.io.download import Transfer
 
 T = TypeVar("T")
 CACHE = "pyweb-tensor"

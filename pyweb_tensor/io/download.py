@@ -11,7 +11,7 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.core.sizes import MIB
-from pyweb_tensor.engine.contents import Contents, FileContents, MappedContents, Progress
+from pyweb_tensor.io.contents import Contents, FileContents, MappedContents, Progress
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 60
@@ -33,7 +33,7 @@ def download(url: str, use: Callable[[Contents], Steps[T]], progress: Progress |
     """
     transfer = Transfer(url, progress)
     if browser.IN_PYODIDE:
-        from pyweb_tensor.engine.fetching import fetch
+        from pyweb_tensor.io.fetching import fetch
 
         return (yield from fetch(transfer, use))
     import tempfile
