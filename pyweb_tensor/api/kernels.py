@@ -10,6 +10,7 @@ from pyweb_tensor.core.errors import KernelError
 from pyweb_tensor.kernels import grid
 from pyweb_tensor.kernels.arrays import atomic
 from pyweb_tensor.kernels.launching import Kernel
+from pyweb_tensor.kernels.library import undecorated
 from pyweb_tensor.kernels.vectorizing import VectorizedFunction
 from pyweb_tensor.kernels.vectors import Matrix, Vector, matrix, vector
 from pyweb_tensor.ops import elementwise as ops
@@ -76,7 +77,8 @@ def kernel(
 
 
 def _python(name: str, function: Any) -> FunctionType:
-    function = getattr(function, "_as_helper", function)
+    if isinstance(function := undecorated(function), VectorizedFunction):
+        return function._function
     if not isinstance(function, FunctionType):
         raise KernelError(
             f"{name}: {function!r} has no Python source; wrap it in a def or a lambda"

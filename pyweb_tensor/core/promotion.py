@@ -6,6 +6,7 @@ import numpy as np
 
 from pyweb_tensor.core.dtypes import (
     INT_RANGE,
+    Array,
     DType,
     Scalar,
     as_dtype,
@@ -21,7 +22,7 @@ from pyweb_tensor.core.dtypes import (
     uint64,
 )
 
-_KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
 def promote(a: DType, b: DType) -> DType:
@@ -57,9 +58,14 @@ def default_dtype(value: Scalar) -> DType:
     return complex_dtype(defaults.real) if isinstance(value, complex) else defaults.real
 
 
+def has_python_dtype(x: np.generic | Array) -> bool:
+    """Whether it has a dtype that NumPy gives to Python's own numbers, here or on a desktop."""
+    return x.dtype.name in ("int64", "float64", "complex128")
+
+
 def promote_weak(dtype: DType, value: Scalar) -> DType:
     """The common dtype of a tensor and a Python scalar, which can only raise the kind."""
     own = default_dtype(value)
-    if _KIND_RANK[own.kind] <= _KIND_RANK[dtype.kind]:
+    if KIND_RANK[own.kind] <= KIND_RANK[dtype.kind]:
         return dtype
     return complex_dtype(dtype) if own.kind == "c" else own

@@ -54,11 +54,14 @@ def read_stored(node: Node) -> Steps[Array]:
             if not view.is_dense or base.op in (CONST, IOTA, VIEW):
                 base, view = node, dense(node.shape)
             return (yield from _download(base, view.offset, node.size)).reshape(node.shape)
-    size = node.dtype.itemsize
+    return host_view(base, view).copy()
+
+
+def host_view(base: Node, view: View) -> Array:
+    """A view of a stored node's host copy, which is not to be changed."""
+    size = base.dtype.itemsize
     strides = [stride * size for stride in view.strides]
-    return np.ndarray(
-        node.shape, node.dtype._stored, base.value.host, view.offset * size, strides
-    ).copy()
+    return np.ndarray(view.shape, base.dtype._stored, base.value.host, view.offset * size, strides)
 
 
 def synchronize() -> Steps[None]:

@@ -15,6 +15,7 @@ from pyweb_tensor.graph.formulas import Term, where
 from pyweb_tensor.graph.products import plain_matmul
 from pyweb_tensor.graph.ranges import coordinate
 from pyweb_tensor.graph.reductions import fold_axes
+from pyweb_tensor.graph.scans import span
 from pyweb_tensor.graph.views import concatenate, view_of, with_rank
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.reductions import ATTEND, MAX, SUM, Fold
@@ -68,11 +69,8 @@ def weights_of(q: Node, k: Node, scale: Node, masks: Sequence[Node], start: int 
 
 def part(x: Node, axis: int, start: int, stop: int) -> Node:
     """A range along an axis, unless that one is broadcast."""
-    shape, strides = list(x.shape), dense(x.shape).strides
-    if shape[axis] == 1:
-        return x
-    shape[axis] = min(stop, shape[axis]) - start
-    return view_of(x, View(tuple(shape), strides, start * strides[axis]))
+    size = x.shape[axis]
+    return x if size == 1 else span(x, axis % len(x.shape), start, min(stop, size))
 
 
 def block_length(q: Shape, k: Shape) -> int | None:

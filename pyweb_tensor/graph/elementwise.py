@@ -43,7 +43,8 @@ def apply(op: Op, srcs: Sequence[Node], shape: Shape, dtype: DType, arg: Any = N
             depth = src.depth
     if 0 in shape:
         return constant(0, dtype, shape, device)
-    return Node(op, tuple(srcs), shape, dtype, device, depth + 1, arg)
+    # A tuple of its own, since references are counted to tell which nodes are still held.
+    return Node(op, (*srcs,), shape, dtype, device, depth + 1, arg)
 
 
 def broadcasting(op: Op, srcs: Sequence[Node], dtype: DType, arg: Any = None) -> Node:

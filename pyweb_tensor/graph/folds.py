@@ -8,7 +8,7 @@ from pyweb_tensor.core.dtypes import INT_RANGE, DType, Scalar
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import Shape
-from pyweb_tensor.core.view import View, dense
+from pyweb_tensor.core.view import dense
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph import reductions, scans, views
 from pyweb_tensor.graph.creation import constant
@@ -69,8 +69,10 @@ class Folder(NamedTuple):
         if self.is_associative:
             for level in range((length - 1).bit_length()):
                 reach = 1 << level
-                tail = self.combine(_slice(rows, 0, length - reach), _slice(rows, reach, length))
-                rows = views.concatenate(self.name, [_slice(rows, 0, reach), tail], 0)
+                tail = self.combine(
+                    scans.span(rows, 0, 0, length - reach), scans.span(rows, 0, reach, length)
+                )
+                rows = views.concatenate(self.name, [scans.span(rows, 0, 0, reach), tail], 0)
         else:
             rows = views.concatenate(self.name, list(self._in_turn(rows, None, None)), 0)
         order = [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))]
@@ -97,17 +99,17 @@ class Folder(NamedTuple):
     def _by_halves(self, rows: Node) -> Node:
         while (length := rows.shape[0]) > 1:
             half = length // 2
-            merged = self.combine(_slice(rows, 0, half), _slice(rows, half, 2 * half))
-            odd = [_slice(rows, 2 * half, length)] if length % 2 else []
+            merged = self.combine(scans.span(rows, 0, 0, half), scans.span(rows, 0, half, 2 * half))
+            odd = [scans.span(rows, 0, 2 * half, length)] if length % 2 else []
             rows = views.concatenate(self.name, [merged, *odd], 0)
         return rows
 
     def _in_turn(self, rows: Node, total: Node | None, mask: Node | None) -> Iterator[Node]:
         """The total after each row."""
         for at in range(rows.shape[0]):
-            row = _slice(rows, at, at + 1)
+            row = scans.span(rows, 0, at, at + 1)
             step = self.combine(total, row) if total else row
-            total = where(_slice(mask, at, at + 1), step, total) if mask and total else step
+            total = where(scans.span(mask, 0, at, at + 1), step, total) if mask and total else step
             if total.depth > backlog.max_depth:
                 backlog.settle(total)
             yield total
@@ -117,8 +119,3 @@ def _rows(x: Node, axes: Shape, kept: list[int]) -> Node:
     """With `axes` merged into one, which comes first."""
     moved = views.view_of(x, dense(x.shape).permute([*axes, *kept]))
     return views.reshape(moved, (prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))
-
-
-def _slice(rows: Node, start: int, stop: int) -> Node:
-    strides = dense(rows.shape).strides
-    return views.view_of(rows, View((stop - start, *rows.shape[1:]), strides, start * strides[0]))

@@ -14,7 +14,7 @@ from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor.core.view import View
-from pyweb_tensor.engine.reading import split_view
+from pyweb_tensor.engine.reading import host_view, split_view
 from pyweb_tensor.graph.creation import constant, iota, stored
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip, compare, where
 from pyweb_tensor.graph.guarded import guard
@@ -42,10 +42,7 @@ def known(x: Indices) -> Array | None:
         return np.broadcast_to(from_bits(base.value, x.dtype), x.shape)
     if base.op is not BUFFER or base.value.host is None:
         return None
-    size = x.dtype.itemsize
-    strides = [stride * size for stride in view.strides]
-    host = np.ndarray(x.shape, x.dtype._stored, base.value.host, view.offset * size, strides)
-    return decode(host, x.dtype)
+    return decode(host_view(base, view), x.dtype)
 
 
 def _faults(indices: Node, bounds: tuple[int, int]) -> Node:

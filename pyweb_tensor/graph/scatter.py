@@ -6,7 +6,6 @@ A position counts elements of the flat base or, given the shape of a `row`, whol
 from collections.abc import Callable
 from math import prod
 
-from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
@@ -14,7 +13,7 @@ from pyweb_tensor.graph.creation import iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip
 from pyweb_tensor.graph.scans import in_whole_words, window_bytes
 from pyweb_tensor.graph.sorting import argsort
-from pyweb_tensor.graph.views import broadcast_to, reshape, update, view_of
+from pyweb_tensor.graph.views import assignable, broadcast_to, reshape, update, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.indexing import ACCUMULATE_ATOMIC, ACCUMULATE_SORTED, SCATTER
@@ -22,14 +21,7 @@ from pyweb_tensor.ops.indexing import ACCUMULATE_ATOMIC, ACCUMULATE_SORTED, SCAT
 
 def fitted(values: Node, shape: Shape) -> Node:
     """The values broadcast to `shape` as an assignment does, which drops leading axes of size 1."""
-    extra = max(len(values.shape) - len(shape), 0)
-    pairs = zip(reversed(values.shape), reversed(shape), strict=False)
-    if prod(values.shape[:extra]) != 1 or any(size not in (1, room) for size, room in pairs):
-        raise ShapeError(
-            f"assignment: values of shape {values.shape} do not broadcast to the selection's "
-            f"shape {shape}"
-        )
-    return broadcast_to(reshape(values, values.shape[extra:]), shape)
+    return broadcast_to(assignable(values, shape), shape)
 
 
 def scatter(

@@ -72,19 +72,25 @@ def untracked(node: Node, always_new: bool = False) -> Node:
     return fresh
 
 
-def update(base: Node, view: View, values: Node) -> Node:
-    """`base` with `values` written through `view`."""
-    extra = max(len(values.shape) - len(view.shape), 0)
-    sizes = zip(reversed(values.shape), reversed(view.shape), strict=False)
+def assignable(values: Node, shape: Shape) -> Node:
+    """The values, if they broadcast to `shape` without their extra leading axes of size 1."""
+    extra = max(len(values.shape) - len(shape), 0)
+    sizes = zip(reversed(values.shape), reversed(shape), strict=False)
     if prod(values.shape[:extra]) != 1 or any(size not in (1, room) for size, room in sizes):
         raise ShapeError(
             f"assignment: values of shape {values.shape} do not broadcast to the target's "
-            f"shape {view.shape}"
+            f"shape {shape}"
         )
+    return reshape(values, values.shape[extra:])
+
+
+def update(base: Node, view: View, values: Node) -> Node:
+    """`base` with `values` written through `view`."""
+    values = assignable(values, view.shape)
     device = common_device("assignment", base.device, values.device)
     if 0 in view.shape:
         return base
-    values = cast(reshape(values, values.shape[extra:]), base.dtype)
+    values = cast(values, base.dtype)
     if prod(view.shape) == base.size and view.is_dense and values.device is device:
         return copy(reshape(broadcast_to(values, view.shape), base.shape))
     depth = max(base.depth, values.depth) + 1

@@ -1,25 +1,25 @@
-"""A handle's state, and turning what users pass into nodes."""
+"""Handles, and the node that a handle or any other operand stands for."""
 
-import sys
 from collections.abc import Sequence
+from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.base import Backend
-from pyweb_tensor.core.dtypes import Array, DType, as_dtype, bool_, complex128, float64
+from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, complex128, float64
 from pyweb_tensor.core.encoding import encode
-from pyweb_tensor.core.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor.core.errors import GradientError
 from pyweb_tensor.core.live import Live, derive, is_live, plain
 from pyweb_tensor.core.modes import modes, tracking
 from pyweb_tensor.core.node import Node
-from pyweb_tensor.core.promotion import default_dtype, promote
+from pyweb_tensor.core.promotion import default_dtype, has_python_dtype, promote
 from pyweb_tensor.core.view import Detached, View, dense
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph import views
 from pyweb_tensor.graph.creation import constant, stored
 from pyweb_tensor.graph.elementwise import Operand, as_node, cast
+from pyweb_tensor.handle.snapshots import snapshot
 
 
 class Handle:
@@ -44,6 +44,17 @@ class StandIn(Handle):
     def written(self, view: View, values: Node) -> Node:
         """The owner's value after a write through one of the views."""
         raise NotImplementedError
+
+
+def _references_of_an_owned_node() -> int:
+    """How many `getrefcount` sees depends on the interpreter, so it is measured."""
+    owner = Handle()
+    owner._node = constant(False, bool_)
+    return getrefcount(owner._node)
+
+
+# `getrefcount(owner._node)`, if nothing but the owner has that node.
+UNSHARED = _references_of_an_owned_node()
 
 
 def root_of(handle: Handle) -> Handle:
@@ -162,7 +173,7 @@ def operand(x: Any, partner: Any = None) -> Operand:
     if type(x) is Live:
         return _live_operand(x)
     if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
-        return x.item() if _is_weak(x) else constant(x.item(), as_dtype(x.dtype))
+        return x.item() if has_python_dtype(x) else constant(x.item(), as_dtype(x.dtype))
     found = to_node(x)
     is_list = isinstance(x, (list, tuple)) and found.dtype.kind in "fc"
     if is_list and getattr(partner, "dtype", bool_) in (float64, complex128):
@@ -176,7 +187,7 @@ def _live_operand(x: Any) -> Operand:
         number: Operand = x
         return number
     number = derive(np.generic.item, x)
-    return number if _is_weak(value) else constant(number, as_dtype(value.dtype))
+    return number if has_python_dtype(value) else constant(number, as_dtype(value.dtype))
 
 
 def node(x: Any, partner: Any = None) -> Node:
@@ -184,7 +195,7 @@ def node(x: Any, partner: Any = None) -> Node:
 
 
 def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None) -> Node:
-    """A snapshot of `data`. Arrays keep their dtype, and Python numbers take the defaults."""
+    """The value that a tensor, an array, a list or a number has now."""
     if isinstance(data, Handle):
         found = views.copy(node_of(data))
         return cast(found, dtype) if dtype else found
@@ -198,31 +209,7 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
         return constant(value, dtype or default_dtype(value), (), device)
     if isinstance(data, (list, tuple)) and holds_tensors(data):
         return _stacked(data, dtype, device)
-    if browser.is_js(data):
-        data = browser.from_js(data)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise ShapeError(f"tensor: the rows of the data differ in length ({error})") from None
-    is_python = isinstance(_first_item(data), (list, tuple, range, int, float, complex, np.generic))
-    is_python &= not isinstance(data, np.generic)
-    if is_python and dtype and array.dtype.kind in "fO" and array.size:
-        array = _exactly(data, array, dtype)
-    if array.dtype.kind not in "biufc" or _is_masked(data):
-        raise DTypeError(
-            f"tensor: cannot take a {type(data).__name__} of dtype {array.dtype}; "
-            "pass numbers of up to 64 bits, in nested lists or a plain array"
-        )
-    is_weak = is_python or (isinstance(data, np.generic) and _is_weak(data))
-    if dtype is None:
-        is_default = is_weak and (_is_weak(array) or array.dtype == np.int_)
-        dtype = default_for(array) if is_default else as_dtype(array.dtype)
-    if array.dtype.kind == "c" and dtype.kind not in "bc":
-        raise DTypeError(f"tensor: cannot store complex data in {dtype}; take its .real first")
-    if is_weak and dtype.kind in "iu" and array.size:
-        for extreme in (array.min(), array.max()):
-            constant(extreme.item(), dtype)  # Raises if it does not fit, as NumPy does.
-    return stored(encode(array, dtype), device, dtype)
+    return snapshot(data, dtype, device)
 
 
 def _stacked(items: Sequence[Any], dtype: DType | None, device: Backend | None) -> Node:
@@ -231,37 +218,6 @@ def _stacked(items: Sequence[Any], dtype: DType | None, device: Backend | None) 
     if dtype is None and is_wide and not all(isinstance(item, Handle) for item in items):
         return _stacked(items, joined.dtype, device)  # So that Python floats keep every digit.
     return joined
-
-
-def _is_masked(data: Any) -> bool:
-    """Importing `np.ma` takes a while, and a masked array can only exist after that."""
-    return "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray)
-
-
-def _first_item(data: Any) -> Any:
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return data
-
-
-def _is_weak(x: np.generic | Array) -> bool:
-    """Whether it has a dtype that NumPy gives to Python's own numbers, here or on a desktop."""
-    return x.dtype.name in ("int64", "float64", "complex128")
-
-
-def default_for(array: Array) -> DType:
-    if array.dtype.kind != "i" or not array.size:
-        return default_dtype(array.dtype.type(0).item())
-    return promote(default_dtype(int(array.min())), default_dtype(int(array.max())))
-
-
-def _exactly(data: Any, guess: Array, dtype: DType) -> Array:
-    """Python numbers again, where NumPy's own choice of dtype may not have held large ints."""
-    if dtype.kind in "iu" and dtype.itemsize == 8:
-        return np.array(data, dtype.dtype)
-    if guess.dtype.kind == "O" and all(isinstance(x, (int, float)) for x in guess.flat):
-        return guess.astype(np.float64)
-    return guess
 
 
 def holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:

@@ -17,7 +17,7 @@ from pyweb_tensor.core.sizes import MIB, size_class
 from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS, reserve
 from pyweb_tensor.engine.plans import remember
 from pyweb_tensor.engine.storage import Guard, Storage, merge_guards
-from pyweb_tensor.handle.base import Handle, StandIn
+from pyweb_tensor.handle.base import UNSHARED, Handle, StandIn
 from pyweb_tensor.ops.movement import BUFFER
 from pyweb_tensor.ops.routines import Procedure
 
@@ -85,7 +85,7 @@ class Direct:
             buffers = []
             guards: tuple[Guard, ...] = ()
             for at in written:
-                if getrefcount(owners[at]._node) > _UNSHARED or isinstance(owners[at], StandIn):
+                if getrefcount(owners[at]._node) > UNSHARED or isinstance(owners[at], StandIn):
                     return False
             for at in written + read:
                 node = owners[at]._node
@@ -160,13 +160,3 @@ class Direct:
         executable = backend.compile(Plan((call,), capacities, tuple(range(len(arrays))), (), ()))
         remember(backend, self, executable)
         return executable
-
-
-def _references_of_an_owned_node() -> int:
-    """How many `getrefcount` sees depends on the interpreter, so it is measured."""
-    owners = [Handle()]
-    owners[0]._node = Node(BUFFER, (), (), int32, None, 0)
-    return getrefcount(owners[0]._node)
-
-
-_UNSHARED = _references_of_an_owned_node()

@@ -12,8 +12,11 @@ from pyweb_tensor.core.dtypes import Array, DType, complex128, float64, int64, r
 from pyweb_tensor.core.errors import warn_once
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.node import refuse_tracked
-from pyweb_tensor.handle.base import default_for, layout_of, node_of, to_node, write
+from pyweb_tensor.core.promotion import has_python_dtype
+from pyweb_tensor.core.trees import map_leaves
+from pyweb_tensor.handle.base import layout_of, node_of, to_node, write
 from pyweb_tensor.handle.readable import Readable
+from pyweb_tensor.handle.snapshots import default_for
 
 
 def note_fallback(name: str) -> None:
@@ -39,8 +42,7 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         return copies[-1][1]
 
     given = (*args, *options.values())
-    args = _map_leaves(to_array, args)
-    options = {key: _map_leaves(to_array, value) for key, value in options.items()}
+    args, options = map_leaves(to_array, (args, options))
     before = [array.tobytes() for _, array in copies]
     result = function(*args, **options)
     for (tensor, array), old in zip(copies, before, strict=True):
@@ -59,10 +61,10 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         passed += [array for array in given if array is value]
         if passed:
             return passed[0]
-        narrows = not keeps_dtype and value.dtype.name in ("int64", "float64", "complex128")
+        narrows = not keeps_dtype and has_python_dtype(value)
         return namespace().tensor(value, default_for(value) if narrows else None)
 
-    result = _map_leaves(to_tensor, result)
+    result = map_leaves(to_tensor, result)
     if copies or arrays:
         note_fallback(name)
     return result
@@ -86,10 +88,3 @@ def _is_wide(value: Any) -> bool:
         return real_dtype(value).itemsize == 8
     is_dtype = isinstance(value, (np.dtype, type, str))
     return is_dtype and any(wide == value for wide in (float64, complex128, int64))
-
-
-def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    if not isinstance(value, (list, tuple)):
-        return function(value)
-    items = [_map_leaves(function, item) for item in value]
-    return getattr(value, "_make", type(value))(items)

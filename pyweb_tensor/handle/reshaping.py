@@ -5,6 +5,7 @@ from typing import Any, Self
 from pyweb_tensor.core.dtypes import as_dtype
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.namespace import namespace
+from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import as_axes, resolve_reshape
 from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.graph import views
@@ -67,11 +68,18 @@ class Reshaping(Chaining):
         """A tensor with the same values, which later writes to either do not reach."""
         if order != "C":
             return self._call("copy", order)
-        return self._wrap(views.copy(node_of(self)))
+        return self._like(views.copy(node_of(self)))
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         """The values in another dtype. With `copy=False`, the tensor itself if it matches."""
         target = as_dtype(dtype)
         if target is self.dtype:
             return self.copy() if copy else self
-        return self._wrap(cast(node_of(self), target))
+        return self._like(cast(node_of(self), target))
+
+    def _like(self, value: Node) -> Self:
+        """A new owner. As in NumPy, that of a 0-d array is one too, and no scalar."""
+        tensor = self._wrap(value)
+        if not (value.shape or self._is_scalar):
+            tensor._is_array = True
+        return tensor

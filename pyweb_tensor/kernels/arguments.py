@@ -8,7 +8,7 @@ import numpy as np
 
 from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, complex_dtype, int32
 from pyweb_tensor.core.errors import DTypeError
-from pyweb_tensor.core.promotion import default_dtype
+from pyweb_tensor.core.promotion import default_dtype, has_python_dtype
 from pyweb_tensor.handle.base import Handle
 from pyweb_tensor.kernels.code import current
 from pyweb_tensor.kernels.numbers import Number
@@ -45,7 +45,7 @@ INT, BOOL = Scalar(int32, True), Scalar(bool_, True)
 
 def kind_of(x: Any, numbers: list[Any]) -> Any:
     """The kind of anything but a tensor. Its numbers are added to `numbers`."""
-    if isinstance(x, np.generic) and x.dtype.name not in ("float64", "int64", "complex128"):
+    if isinstance(x, np.generic) and not has_python_dtype(x):
         numbers.append(x.item())
         return Scalar(as_dtype(x.dtype), False)
     if isinstance(x, (int, float, complex, np.generic)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyweb_tensor.core.dtypes import as_dtype
 from pyweb_tensor.core.live import fixed
+from pyweb_tensor.core.promotion import has_python_dtype
 from pyweb_tensor.handle.base import Handle
 from pyweb_tensor.kernels.code import RefusalError
 from pyweb_tensor.kernels.numbers import cast, like
@@ -59,7 +60,7 @@ def constant(x: Any) -> Any:
     if isinstance(x, Handle):
         raise RefusalError("a tensor cannot be captured; pass it to a pw.kernel as an argument")
     if isinstance(x, (np.ndarray, np.generic)) and not x.ndim:
-        is_weak = x.dtype.name in ("int64", "float64", "complex128", "bool")
+        is_weak = has_python_dtype(x) or x.dtype.kind == "b"
         return x.item() if is_weak else cast(x.item(), as_dtype(x.dtype))
     if isinstance(x, (np.ndarray, list, tuple)):
         if (x.size if isinstance(x, np.ndarray) else len(x)) > MAX_TABLE:

@@ -348,7 +348,10 @@ class Expressions:
             if function.__func__.__module__.startswith(f"{__package__}."):
                 return function(*args, **options)
             args, function = [function.__self__, *args], function.__func__
-        function = getattr(function, "_as_helper", function)
+        if isinstance(function := library.undecorated(function), library.Compilable):
+            return library.converted(
+                self.inline(function._function, args, options), function._otypes
+            )
         if callable(function) and function in library.HELPERS:
             return self.inline(library.HELPERS[function], args, options)
         if getattr(function, "_runs_in_kernels", False):

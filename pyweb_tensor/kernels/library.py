@@ -4,13 +4,14 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from types import BuiltinFunctionType
+from inspect import unwrap
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, float64, real_dtype
-from pyweb_tensor.core.namespace import namespace
+from pyweb_tensor.core.namespace import is_our_function, namespace
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor
@@ -37,6 +38,30 @@ class Sequence:
     def __init__(self, count: Any, item: Callable[[Any], Any]) -> None:
         self.count = count
         self.item = item
+
+
+class Compilable:
+    """What `pw.vectorize` returns, as a kernel that calls it sees it."""
+
+    def __init__(self, function: FunctionType, otypes: list[DType] | None) -> None:
+        self._function = function
+        self._otypes = otypes
+
+
+def undecorated(function: Any) -> Any:
+    """A vectorized function under this package's decorators, which keep its values. Or as given."""
+    inner = unwrap(function, stop=lambda outer: not is_our_function(outer))
+    return inner if isinstance(inner, Compilable) else function
+
+
+def converted(result: Any, otypes: list[DType] | None) -> Any:
+    if not otypes:
+        return result
+    items = result if isinstance(result, tuple) else (result,)
+    if len(otypes) != len(items):
+        raise TypeError(f"it returns {len(items)} numbers; give as many otypes")
+    found = tuple(map(cast, items, otypes))
+    return found if isinstance(result, tuple) else found[0]
 
 
 def numeric(x: Any) -> Any:

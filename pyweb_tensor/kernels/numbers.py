@@ -16,14 +16,13 @@ from pyweb_tensor.core.dtypes import (
     uint64,
 )
 from pyweb_tensor.core.node import Composite, Node
-from pyweb_tensor.core.promotion import default_dtype, promote, promote_all
+from pyweb_tensor.core.promotion import KIND_RANK, default_dtype, promote, promote_all
 from pyweb_tensor.graph import elementwise as graph
 from pyweb_tensor.kernels.code import Facts, RefusalError, current
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.movement import CONST, EMPTY
 
-KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 MAX_MULTIPLIED_POWER = 4
 _GROWING = {ops.ADD: operator.add, ops.SUBTRACT: operator.sub, ops.MULTIPLY: operator.mul}
 _BITWISE = (ops.BITWISE_AND, ops.BITWISE_OR, ops.BITWISE_XOR)
@@ -183,7 +182,7 @@ def common_dtype(*items: Any) -> DType:
         return promote_all(*map(dtype_of, items))
     dtype = promote_all(*strong)
     for own in map(dtype_of, items):
-        if KINDS[own.kind] > KINDS[dtype.kind]:
+        if KIND_RANK[own.kind] > KIND_RANK[dtype.kind]:
             dtype = complex_dtype(dtype) if dtype.kind == "f" else own
     return dtype
 

@@ -34,6 +34,7 @@ from pyweb_tensor.kernels.captures import Captures
 from pyweb_tensor.kernels.code import Check, Code, Place, building, current
 from pyweb_tensor.kernels.control import Translator, bind, blaming
 from pyweb_tensor.kernels.finishing import finish, flatten
+from pyweb_tensor.kernels.library import Compilable, converted
 from pyweb_tensor.kernels.numbers import cast, describe, dtype_of, is_number, is_weak
 from pyweb_tensor.kernels.source import definition_of
 from pyweb_tensor.kernels.vectors import Small
@@ -47,15 +48,14 @@ class Ops(NamedTuple):
     captures: Captures
 
 
-class VectorizedFunction:
+class VectorizedFunction(Compilable):
     """What `pw.vectorize` returns."""
 
     def __init__(self, function: FunctionType, otypes: list[DType] | None, fastmath: bool) -> None:
         update_wrapper(self, function)
-        self._as_helper = function
+        super().__init__(function, otypes)
         self._definition = definition_of(function)
         self._signature = signature(function, follow_wrapped=False)
-        self._otypes = otypes
         self._fastmath = fastmath
         self._known: dict[Any, Ops] = {}
 
@@ -95,7 +95,7 @@ class VectorizedFunction:
 
     def _compile(self, kinds: tuple[Any, ...], names: list[str]) -> Ops:
         code, captures = Code(dtypes_in(kinds), self._fastmath), Captures()
-        definition = definition_of(self._as_helper)
+        definition = definition_of(self._function)
         code.place = Place(definition, definition.body[-1])
         with building(code), blaming(code.place):
             given = [declare(kind) for kind in kinds]
@@ -103,16 +103,14 @@ class VectorizedFunction:
                 code.parameter(int32)
             count = len(given) - len(names)
             options = dict(zip(names, given[count:], strict=True))
-            arguments = bind(self._as_helper, given[:count], options, captures)
-            returned = Translator(self._as_helper, captures).run_function(arguments)
+            arguments = bind(self._function, given[:count], options, captures)
+            returned = Translator(self._function, captures).run_function(arguments)
             items = returned if isinstance(returned, tuple) else (returned,)
             if not items or not all(map(is_number, items)):
                 raise TypeError(f"it returns {describe(returned)}; return a number, or several")
-            if self._otypes and len(self._otypes) != len(items):
-                raise TypeError(f"it returns {len(items)} numbers; give as many otypes")
             variables = []
-            for item, dtype in zip(items, self._otypes or map(_dtype, items), strict=True):
-                variables.append(code.variable(dtype))
+            for item in converted(items, self._otypes):
+                variables.append(code.variable(dtype := _dtype(item)))
                 code.assign(variables[-1], cast(item, dtype).value)
         body = flatten([code.prologue, code.block], [])
         ops = [_op(finish(code, definition.name, body, [n]), n) for n in (*variables, code.fault)]

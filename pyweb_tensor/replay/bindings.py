@@ -15,6 +15,7 @@ from weakref import ref
 
 import numpy as np
 
+from pyweb_tensor.core.namespace import is_our_function
 from pyweb_tensor.handle.base import Handle, root_of
 
 MAX_OBJECTS = 10_000
@@ -81,7 +82,7 @@ class Search:
             yield from self._attributes(x)
 
     def _captures(self, function: FunctionType) -> Iterator[Get]:
-        if function.__globals__.get("__name__", "").startswith("pyweb_tensor."):
+        if is_our_function(function):
             yield attrgetter("__wrapped__")
             return
         names = set(_names_in(function.__code__))

@@ -7,7 +7,6 @@ from weakref import ref
 from pyweb_tensor.autograd.tape import as_leaf
 from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.compiler.fusion import FREE
-from pyweb_tensor.core.dtypes import bool_
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.trees import map_leaves
@@ -16,7 +15,7 @@ from pyweb_tensor.engine.flush import backend_of, flush_blocking
 from pyweb_tensor.engine.recorded import Recorded
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.views import untracked
-from pyweb_tensor.handle.base import Handle
+from pyweb_tensor.handle.base import UNSHARED, Handle
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.ops.movement import BUFFER, EMPTY
 from pyweb_tensor.replay.arguments import Arguments
@@ -162,7 +161,7 @@ class Player:
             pending.clear()
         for at in self.recorded.overwrites:
             owner = owners[at]
-            if getrefcount(owner._node) > _UNSHARED:
+            if getrefcount(owner._node) > UNSHARED:
                 pending.append(untracked(owner._node, always_new=True))
                 pending[-1].tape, owner._node = owner._node.tape, pending[-1]
         if pending:
@@ -171,15 +170,6 @@ class Player:
 
 def _forms(nodes: list[Node]) -> list[tuple[Any, ...]]:
     return [(node.shape, node.dtype, node.tape is None) for node in nodes]
-
-
-def _unshared() -> int:
-    owner = Handle()
-    owner._node = constant(False, bool_)
-    return getrefcount(owner._node)
-
-
-_UNSHARED = _unshared()
 
 
 def _awaits_backward(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """A vectorized function gives what the same Python gives on each element."""
 
 import cmath
+import functools
 import math
 import types
 
@@ -247,3 +248,20 @@ def test_functions_of_constants_and_optional_arguments():
         )
 
     agrees(f, FLOATS, rtol=1e-5)
+
+
+def test_a_vectorized_helper_means_what_it_does_outside():
+    halved = pw.vectorize(lambda x: x / 2, otypes=[pw.int32])
+    with_gradient = pw.custom_gradient(lambda g, y, x: g)(halved)
+
+    @functools.wraps(halved)
+    def shifted(x):
+        return halved(x) + 100
+
+    def every(x):
+        return halved(x) * 1.0, with_gradient(x), shifted(x)
+
+    x = pw.arange(6.0)
+    for ours, expected in zip(pw.vectorize(every)(x), every(x), strict=True):
+        assert ours.tolist() == expected.tolist()
+    assert pw.vectorize(shifted)(x).tolist() == [100, 100, 101, 101, 102, 102]

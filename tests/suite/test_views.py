@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -220,3 +222,14 @@ def test_errors_leave_the_tensor_as_it_was(call, error, message):
 def test_a_large_transpose_with_other_operands(shape, dtype):
     a, b = sample(shape, dtype), sample(shape, dtype, 1).mT.copy()
     check(lambda _, x, y: x.mT - y + y[..., :1], a, b)
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda x: x.astype("int32")])
+def test_the_copy_of_a_0d_array_changes_in_place_and_that_of_a_scalar_does_not(copied):
+    def run(xp):
+        found = [copied(xp.zeros(())), copied(xp.zeros(1).sum())]
+        for x in found:
+            x += 1
+        return [x.item() for x in found]
+
+    assert run(pw) == run(np)
