@@ -33,7 +33,7 @@ def _forms(dtype: DType) -> dict[str, str]:
     if dtype.kind == "b":
         return {
             "bui": "bool({0})",
-            "f": "magnitude({0}) != 0u",
+            "f": "f32_magnitude({0}) != 0u",
             "UI": "!u64_is_zero({0})",
             "d": "!f64_is_zero({0})",
         }

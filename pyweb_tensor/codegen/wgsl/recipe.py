@@ -74,12 +74,14 @@ class Recipe:
         params = {"zero": 0, "grid_x": grid[0], "groups": groups, **params}
         elements = tuple((key, bound.element) for key, bound in arrays.items())
         source = _source(main, elements, len(writes), tuple(params))
-        windows = tuple(
-            Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, VECTOR_BYTES))
-            for array, _ in arrays.values()
-        )
+        windows = tuple(window_of(array) for array, _ in arrays.values())
         words = [param & 0xFFFFFFFF for param in params.values()]
         self.launches.append(Launch(name, source, windows, len(writes), grid, words, []))
+
+
+def window_of(array: Whole, unit: int = VECTOR_BYTES) -> Window:
+    """All of an array, up to a multiple of `unit` bytes."""
+    return Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, unit))
 
 
 @lru_cache(maxsize=256)

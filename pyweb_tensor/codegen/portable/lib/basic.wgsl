@@ -11,28 +11,24 @@ fn opaque(x: f32) -> f32 {
   return from_bits(bitcast<u32>(x));
 }
 
-fn magnitude(x: f32) -> u32 {
-  return bitcast<u32>(x) & 0x7fffffffu;
-}
-
 fn is_nan(x: f32) -> bool {
-  return magnitude(x) > 0x7f800000u;
+  return f32_magnitude(x) > F32_INF;
 }
 
 fn is_inf(x: f32) -> bool {
-  return magnitude(x) == 0x7f800000u;
+  return f32_magnitude(x) == F32_INF;
 }
 
 fn unordered(a: f32, b: f32) -> bool {
-  return max(magnitude(a), magnitude(b)) > 0x7f800000u;
+  return max(f32_magnitude(a), f32_magnitude(b)) > F32_INF;
 }
 
 fn abs_f32(x: f32) -> f32 {
-  return bitcast<f32>(magnitude(x));
+  return bitcast<f32>(f32_magnitude(x));
 }
 
 fn neg_f32(x: f32) -> f32 {
-  return from_bits(bitcast<u32>(x) ^ 0x80000000u);
+  return from_bits(bitcast<u32>(x) ^ F32_SIGN);
 }
 
 // The barriers keep `(x + big) - big` and `inf - inf` from being simplified.
@@ -57,17 +53,17 @@ fn less_equal_f32(a: f32, b: f32) -> bool {
 }
 
 fn max_f32(a: f32, b: f32) -> f32 {
-  return select(max(a, b), from_bits(0x7fc00000u), unordered(a, b));
+  return select(max(a, b), from_bits(F32_NAN), unordered(a, b));
 }
 
 fn min_f32(a: f32, b: f32) -> f32 {
-  return select(min(a, b), from_bits(0x7fc00000u), unordered(a, b));
+  return select(min(a, b), from_bits(F32_NAN), unordered(a, b));
 }
 
 fn order_key_f32(x: f32) -> u32 {
-  let size = magnitude(x);
-  let negative = bitcast<u32>(x) > 0x80000000u;
-  return select(select(size | 0x80000000u, 0x7fffffffu - size, negative), 0xffffffffu, is_nan(x));
+  let size = f32_magnitude(x);
+  let negative = bitcast<u32>(x) > F32_SIGN;
+  return select(select(size | F32_SIGN, 0x7fffffffu - size, negative), 0xffffffffu, is_nan(x));
 }
 
 // WGSL clamps to the largest float below the integer limit, and leaves NaN open.

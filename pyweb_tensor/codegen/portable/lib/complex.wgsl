@@ -18,10 +18,10 @@ fn mul_c64(a: vec2f, b: vec2f) -> vec2f {
 
 // Smith's method, as in NumPy: scaling by the larger part of b keeps its square from overflowing.
 fn div_c64(a: vec2f, b: vec2f) -> vec2f {
-  let turn = magnitude(b.x) < magnitude(b.y);
+  let turn = f32_magnitude(b.x) < f32_magnitude(b.y);
   let top = select(a, vec2f(a.y, neg_f32(a.x)), turn);
   let bottom = select(b, vec2f(b.y, neg_f32(b.x)), turn);
-  let by_zero = magnitude(bottom.x) == 0u;
+  let by_zero = f32_magnitude(bottom.x) == 0u;
   let ratio = div_f32(bottom.y, bottom.x);
   let scale = select(bottom.x + bottom.y * ratio, from_bits(0u), by_zero);
   let sums = select(vec2f(top.x + top.y * ratio, top.y - top.x * ratio), top, by_zero);

@@ -11,156 +11,156 @@ const F64_HALF = vec2u(0u, 0x3fe00000u);
 const F64_FRACTION = vec2u(0xffffffffu, 0x000fffffu);
 
 fn abs_f64(x: vec2u) -> vec2u {
-    return x & ~F64_SIGN;
+  return x & ~F64_SIGN;
 }
 
 fn neg_f64(x: vec2u) -> vec2u {
-    return x ^ F64_SIGN;
+  return x ^ F64_SIGN;
 }
 
 fn signbit_f64(x: vec2u) -> bool {
-    return x.y >= F64_SIGN.y;
+  return x.y >= F64_SIGN.y;
 }
 
 fn copysign_f64(a: vec2u, b: vec2u) -> vec2u {
-    return abs_f64(a) | (b & F64_SIGN);
+  return abs_f64(a) | (b & F64_SIGN);
 }
 
 fn is_nan_f64(x: vec2u) -> bool {
-    return (abs_f64(x).y | u32(x.x != 0u)) > F64_INF.y;
+  return (abs_f64(x).y | u32(x.x != 0u)) > F64_INF.y;
 }
 
 fn is_inf_f64(x: vec2u) -> bool {
-    return all(abs_f64(x) == F64_INF);
+  return all(abs_f64(x) == F64_INF);
 }
 
 fn f64_is_finite(x: vec2u) -> bool {
-    return abs_f64(x).y < F64_INF.y;
+  return abs_f64(x).y < F64_INF.y;
 }
 
 fn f64_is_zero(x: vec2u) -> bool {
-    return u64_is_zero(abs_f64(x));
+  return u64_is_zero(abs_f64(x));
 }
 
 fn f64_unordered(a: vec2u, b: vec2u) -> bool {
-    return is_nan_f64(a) | is_nan_f64(b);
+  return is_nan_f64(a) | is_nan_f64(b);
 }
 
 // An int64 that orders as the values other than NaN do.
 fn f64_rank(x: vec2u) -> vec2u {
-    return u64_negated_if(abs_f64(x), signbit_f64(x));
+  return u64_negated_if(abs_f64(x), signbit_f64(x));
 }
 
 fn equal_f64(a: vec2u, b: vec2u) -> bool {
-    return (all(a == b) & !is_nan_f64(a)) | f64_is_zero(a | b);
+  return (all(a == b) & !is_nan_f64(a)) | f64_is_zero(a | b);
 }
 
 fn less_f64(a: vec2u, b: vec2u) -> bool {
-    return less_i64(f64_rank(a), f64_rank(b)) & !f64_unordered(a, b);
+  return less_i64(f64_rank(a), f64_rank(b)) & !f64_unordered(a, b);
 }
 
 fn less_equal_f64(a: vec2u, b: vec2u) -> bool {
-    return less_equal_i64(f64_rank(a), f64_rank(b)) & !f64_unordered(a, b);
+  return less_equal_i64(f64_rank(a), f64_rank(b)) & !f64_unordered(a, b);
 }
 
 fn max_f64(a: vec2u, b: vec2u) -> vec2u {
-    return select(select(a, b, less_f64(a, b)), F64_NAN, f64_unordered(a, b));
+  return select(select(a, b, less_f64(a, b)), F64_NAN, f64_unordered(a, b));
 }
 
 fn min_f64(a: vec2u, b: vec2u) -> vec2u {
-    return select(select(a, b, less_f64(b, a)), F64_NAN, f64_unordered(a, b));
+  return select(select(a, b, less_f64(b, a)), F64_NAN, f64_unordered(a, b));
 }
 
 fn order_key_f64(x: vec2u) -> vec2u {
-    let key = select(x | F64_SIGN, ~x, less_u64(F64_SIGN, x));
-    return select(key, vec2u(0xffffffffu), is_nan_f64(x));
+  let key = select(x | F64_SIGN, ~x, less_u64(F64_SIGN, x));
+  return select(key, vec2u(0xffffffffu), is_nan_f64(x));
 }
 
 // Subnormals have the scale of field 1.
 fn f64_field(x: vec2u) -> i32 {
-    return max(i32(abs_f64(x).y >> 20u), 1);
+  return max(i32(abs_f64(x).y >> 20u), 1);
 }
 
 // The integer m with |x| = m * 2^(field - 1075).
 fn f64_significand(x: vec2u) -> vec2u {
-    return vec2u(x.x, abs_f64(x).y - (u32(f64_field(x) - 1) << 20u));
+  return vec2u(x.x, abs_f64(x).y - (u32(f64_field(x) - 1) << 20u));
 }
 
 // The size nearest to m * 2^(field - 1086), ties to even. Either m's top bit is set and field >= 1,
 // or field is 1. That bit, and any carry out of the rounding, add themselves to the exponent.
 fn f64_round(field: i32, m: vec2u) -> vec2u {
-    let kept = u64_right(m, 11u);
-    let up = u32((m.x & 0x7ffu) + (kept.x & 1u) > 0x400u);
-    return select(add_u64(kept, vec2u(up, u32(field - 1) << 20u)), F64_INF, field > 2046);
+  let kept = u64_right(m, 11u);
+  let up = u32((m.x & 0x7ffu) + (kept.x & 1u) > 0x400u);
+  return select(add_u64(kept, vec2u(up, u32(field - 1) << 20u)), F64_INF, field > 2046);
 }
 
 fn add_f64(a: vec2u, b: vec2u) -> vec2u {
-    let swap = less_u64(abs_f64(a), abs_f64(b));
-    let large = select(a, b, swap);
-    let small = select(b, a, swap);
-    let opposite = signbit_f64(a ^ b);
+  let swap = less_u64(abs_f64(a), abs_f64(b));
+  let large = select(a, b, swap);
+  let small = select(b, a, swap);
+  let opposite = signbit_f64(a ^ b);
 
-    // One spare bit above for a carry, and ten below for the rounding.
-    let field = f64_field(large);
-    let gap = u32(field - f64_field(small));
-    let aligned = u64_right_sticky(u64_left(f64_significand(small), 10u), gap);
-    let sum = add_u64(u64_left(f64_significand(large), 10u), u64_negated_if(aligned, opposite));
-    let shift = min(u64_leading_zeros(sum), u32(field));
-    let rounded = f64_round(field + 1 - i32(shift), u64_left(sum, shift)) | (large & F64_SIGN);
+  // One spare bit above for a carry, and ten below for the rounding.
+  let field = f64_field(large);
+  let gap = u32(field - f64_field(small));
+  let aligned = u64_right_sticky(u64_left(f64_significand(small), 10u), gap);
+  let sum = add_u64(u64_left(f64_significand(large), 10u), u64_negated_if(aligned, opposite));
+  let shift = min(u64_leading_zeros(sum), u32(field));
+  let rounded = f64_round(field + 1 - i32(shift), u64_left(sum, shift)) | (large & F64_SIGN);
 
-    let finite = select(rounded, a & b & F64_SIGN, u64_is_zero(sum));
-    let special = select(large, F64_NAN, opposite & !f64_is_finite(small));
-    return select(special, finite, f64_is_finite(large));
+  let finite = select(rounded, a & b & F64_SIGN, u64_is_zero(sum));
+  let special = select(large, F64_NAN, opposite & !f64_is_finite(small));
+  return select(special, finite, f64_is_finite(large));
 }
 
 fn sub_f64(a: vec2u, b: vec2u) -> vec2u {
-    return add_f64(a, neg_f64(b));
+  return add_f64(a, neg_f64(b));
 }
 
 fn mul_f64(a: vec2u, b: vec2u) -> vec2u {
-    // Only the smaller factor is normalized: if both are subnormal, the product is zero anyway.
-    let swap = abs_f64(a).y < abs_f64(b).y;
-    let large = abs_f64(select(a, b, swap));
-    let small = abs_f64(select(b, a, swap));
-    let factor = Extended(u64_left(f64_significand(large), 11u), f64_field(large) - 1023, false);
-    let finite = f64_from_extended(extended_mul(factor, extended_from_f64(small)));
+  // Only the smaller factor is normalized: if both are subnormal, the product is zero anyway.
+  let swap = abs_f64(a).y < abs_f64(b).y;
+  let large = abs_f64(select(a, b, swap));
+  let small = abs_f64(select(b, a, swap));
+  let factor = Extended(u64_left(f64_significand(large), 11u), f64_field(large) - 1023, false);
+  let finite = f64_from_extended(extended_mul(factor, extended_from_f64(small)));
 
-    let invalid = f64_unordered(a, b) | u64_is_zero(small);
-    let size = select(select(F64_INF, F64_NAN, invalid), finite, f64_is_finite(large));
-    return size | ((a ^ b) & F64_SIGN);
+  let invalid = f64_unordered(a, b) | u64_is_zero(small);
+  let size = select(select(F64_INF, F64_NAN, invalid), finite, f64_is_finite(large));
+  return size | ((a ^ b) & F64_SIGN);
 }
 
 fn div_f64(a: vec2u, b: vec2u) -> vec2u {
-    // A zero's exponent is so low that the quotient overflows or underflows as it should.
-    var size = abs_f64(f64_from_extended(extended_div(extended_from_f64(a), extended_from_f64(b))));
-    size = select(select(size, F64_INF, is_inf_f64(a)), vec2u(), is_inf_f64(b));
-    let invalid = f64_unordered(a, b) | f64_is_zero(a | b) | (is_inf_f64(a) & is_inf_f64(b));
-    return select(size | ((a ^ b) & F64_SIGN), F64_NAN, invalid);
+  // A zero's exponent is so low that the quotient overflows or underflows as it should.
+  var size = abs_f64(f64_from_extended(extended_div(extended_from_f64(a), extended_from_f64(b))));
+  size = select(select(size, F64_INF, is_inf_f64(a)), vec2u(), is_inf_f64(b));
+  let invalid = f64_unordered(a, b) | f64_is_zero(a | b) | (is_inf_f64(a) & is_inf_f64(b));
+  return select(size | ((a ^ b) & F64_SIGN), F64_NAN, invalid);
 }
 
 // One Newton step, which also appends `bits` bits. `square` is the radicand at the scale of `root`,
 // modulo 2^64, and `slope` is 1 / (2 root).
 fn f64_sqrt_step(root: vec2u, square: vec2u, slope: f32, bits: u32) -> vec2u {
-    let residual = sub_u64(square, mul_u64(root, root));
-    let size = u32(u64_estimate(abs_i64(residual)) * slope * f32(1u << bits) + 0.5);
-    let correction = u64_negated_if(vec2u(size, 0u), i64_is_negative(residual));
-    return add_u64(u64_left(root, bits), correction);
+  let residual = sub_u64(square, mul_u64(root, root));
+  let size = u32(u64_estimate(abs_i64(residual)) * slope * f32(1u << bits) + 0.5);
+  let correction = u64_negated_if(vec2u(size, 0u), i64_is_negative(residual));
+  return add_u64(u64_left(root, bits), correction);
 }
 
 fn sqrt_f64(x: vec2u) -> vec2u {
-    // The root of a radicand in [2^52, 2^54) grows from 27 bits to 41, and then to 54.
-    let parts = extended_from_f64(x);
-    let radicand = u64_right(parts.significand, 11u - u32(parts.exponent & 1));
-    let estimate = u64_estimate(radicand);
-    let inverse = inverseSqrt(estimate);
-    var root = f64_sqrt_step(vec2u(u32(estimate * inverse), 0u), radicand, inverse * 0.5, 14u);
-    root = f64_sqrt_step(root, u64_left(radicand, 28u), inverse * 0x1p-15, 13u);
+  // The root of a radicand in [2^52, 2^54) grows from 27 bits to 41, and then to 54.
+  let parts = extended_from_f64(x);
+  let radicand = u64_right(parts.significand, 11u - u32(parts.exponent & 1));
+  let estimate = u64_estimate(radicand);
+  let inverse = inverseSqrt(estimate);
+  var root = f64_sqrt_step(vec2u(u32(estimate * inverse), 0u), radicand, inverse * 0.5, 14u);
+  root = f64_sqrt_step(root, u64_left(radicand, 28u), inverse * 0x1p-15, 13u);
 
-    // The true root is less than one away, and never a tie, so its side settles the rounding.
-    let above = i64_is_negative(sub_u64(u64_left(radicand, 54u), mul_u64(root, root)));
-    let lower = sub_u64(root, vec2u(u32(above), 0u));
-    let size = f64_round((parts.exponent >> 1u) + 1023, u64_left(lower, 10u) | vec2u(1u, 0u));
+  // The true root is less than one away, and never a tie, so its side settles the rounding.
+  let above = i64_is_negative(sub_u64(u64_left(radicand, 54u), mul_u64(root, root)));
+  let lower = sub_u64(root, vec2u(u32(above), 0u));
+  let size = f64_round((parts.exponent >> 1u) + 1023, u64_left(lower, 10u) | vec2u(1u, 0u));
 
-    let itself = f64_is_zero(x) | all(x == F64_INF);
-    return select(select(F64_NAN, size, x.y < F64_INF.y), x, itself);
+  let itself = f64_is_zero(x) | all(x == F64_INF);
+  return select(select(F64_NAN, size, x.y < F64_INF.y), x, itself);
 }

@@ -11,9 +11,9 @@ fn subgroup_best_pair(pair: vec2u) -> vec2u {
 }
 
 fn subgroup_max_f32(x: f32) -> f32 {
-  return select(subgroupMax(x), from_bits(0x7fc00000u), subgroupAny(is_nan(x)));
+  return select(subgroupMax(x), from_bits(F32_NAN), subgroupAny(is_nan(x)));
 }
 
 fn subgroup_min_f32(x: f32) -> f32 {
-  return select(subgroupMin(x), from_bits(0x7fc00000u), subgroupAny(is_nan(x)));
+  return select(subgroupMin(x), from_bits(F32_NAN), subgroupAny(is_nan(x)));
 }

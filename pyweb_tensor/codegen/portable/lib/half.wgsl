@@ -2,7 +2,7 @@
 // subnormals and leave overflow open, so these work on the bits.
 
 fn float16_bits(x: f32) -> u32 {
-  let size = magnitude(x);
+  let size = f32_magnitude(x);
   let normal = (size - 0x38000000u + 0xfffu + ((size >> 13u) & 1u)) >> 13u;
   let shift = min(126u - min(size >> 23u, 112u), 31u);
   let significand = (size & 0x7fffffu) | 0x800000u;

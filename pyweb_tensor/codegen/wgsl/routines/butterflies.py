@@ -27,10 +27,7 @@ alias Value = vec4u;
 fn plus(a: Value, b: Value) -> Value { return add_c128(a, b); }
 fn minus(a: Value, b: Value) -> Value { return sub_c128(a, b); }
 fn times(a: Value, b: Value) -> Value { return mul_c128(a, b); }
-fn halved(a: Value) -> Value {
-  let half = vec2u(0u, 0x3fe00000u);
-  return Value(mul_f64(a.xy, half), mul_f64(a.zw, half));
-}
+fn halved(a: Value) -> Value { return Value(mul_f64(a.xy, F64_HALF), mul_f64(a.zw, F64_HALF)); }
 fn turned(a: Value) -> Value { return Value(a.zw, neg_f64(a.xy)); }
 fn mirrored(a: Value) -> Value { return Value(a.xy, neg_f64(a.zw)); }
 fn real_only(a: Value) -> Value { return Value(a.xy, 0u, 0u); }

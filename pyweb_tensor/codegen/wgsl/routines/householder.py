@@ -10,7 +10,7 @@ from math import prod
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.routines.rotations import algebra
+from pyweb_tensor.codegen.wgsl.routines.numbers import algebra
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import HOUSEHOLDER
@@ -135,7 +135,7 @@ def _shader(dtype: DType) -> str:
     return fill(
         _SHADER,
         algebra=algebra(dtype),
-        is_faint="magnitude(x) < 0x1c000000u" if is_single else "abs_f64(x).y < 0x08000000u",
+        is_faint="f32_magnitude(x) < 0x1c000000u" if is_single else "abs_f64(x).y < 0x08000000u",
         threads=f"{THREADS}u",
         sum=f"{SUM}u",
     )

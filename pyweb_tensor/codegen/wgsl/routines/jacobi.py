@@ -12,7 +12,8 @@ from math import prod
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.routines.rotations import algebra, rotations
+from pyweb_tensor.codegen.wgsl.routines.numbers import algebra
+from pyweb_tensor.codegen.wgsl.routines.rotations import rotations
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype, uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import DIAGONALIZE
@@ -271,7 +272,7 @@ def _shaders(dtype: DType, side: int, is_hermitian: bool) -> list[str]:
         _FINISH,
         key=value if is_hermitian else f"negated({value})",
         value=value,
-        nan="from_bits(F32_NAN)" if real_dtype(dtype) is float32 else "vec2u(0u, 0x7ff80000u)",
+        nan="from_bits(F32_NAN)" if real_dtype(dtype) is float32 else "F64_NAN",
     )
     turns = rotations(is_hermitian)
     bodies = [_START, turns + tiles + pivot, tiles + _APPLY, turns + finish]

@@ -5,14 +5,13 @@ from functools import lru_cache
 from pyweb_tensor.codegen.portable.storage import from_words, register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.bindings import declare
-from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
-from pyweb_tensor.codegen.wgsl.recipe import Recipe
+from pyweb_tensor.codegen.wgsl.launch import Launch, grid_for
+from pyweb_tensor.codegen.wgsl.recipe import Recipe, window_of
 from pyweb_tensor.codegen.wgsl.shader import assemble
 from pyweb_tensor.codegen.wgsl.statements import Writer
 from pyweb_tensor.compiler.statements import GROUP, THREAD, Function
 from pyweb_tensor.compiler.threads import THREADS
 from pyweb_tensor.core.encoding import words
-from pyweb_tensor.core.sizes import VECTOR_BYTES, round_up
 
 _MAIN = """
 @compute @workgroup_size($threads)
@@ -62,10 +61,7 @@ def _launch(recipe: Recipe) -> None:
         for word in range(words(dtype)):
             patches.append((len(params), record, 32 * word))
             params.append(0)
-    windows = tuple(
-        Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, VECTOR_BYTES))
-        for array in recipe.sources
-    )
+    windows = tuple(map(window_of, recipe.sources))
     launch = Launch(function.name, _source(function), windows, recipe.writes, grid, params, patches)
     recipe.launches.append(launch)
 
