@@ -54,16 +54,22 @@ def find_chromium(playwright: Playwright) -> str:
     )
 
 
+def choose_adapter(given: str | None) -> str:
+    """The one given, else PYWEB_TENSOR_ADAPTER, else "auto"."""
+    adapter = given or os.environ.get("PYWEB_TENSOR_ADAPTER") or "auto"
+    if adapter not in ("auto", "hardware", "software"):
+        raise ToolError(f"the adapter must be auto, hardware or software, not {adapter!r}.")
+    return adapter
+
+
 @contextlib.contextmanager
 def launch(adapter: str | None = None, *, args: Sequence[str] = ()) -> Iterator[Browser]:
     """Gives a Playwright browser that has WebGPU, and closes it afterwards.
 
-    `adapter` is "hardware", "software", or "auto" for hardware where there is some. It defaults
-    to PYWEB_TENSOR_ADAPTER, then to "auto". `args` are further Chromium flags.
+    `adapter` is "hardware", "software", or "auto" for hardware where there is some. `args` are
+    further Chromium flags.
     """
-    adapter = adapter or os.environ.get("PYWEB_TENSOR_ADAPTER") or "auto"
-    if adapter not in ("auto", "hardware", "software"):
-        raise ToolError(f"the adapter must be auto, hardware or software, not {adapter!r}.")
+    adapter = choose_adapter(adapter)
     with sync_playwright() as playwright:
         browser = _start_with_adapter(playwright, adapter, args)
         with contextlib.closing(browser):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ import click
 from click.core import ParameterSource
 
 from pyweb_tensor.cli import server
-from pyweb_tensor.cli.errors import ToolError, in_one_line
+from pyweb_tensor.cli.errors import in_one_line
 from pyweb_tensor.cli.export import export_app
 from pyweb_tensor.cli.guest import bench as guest_bench
 from pyweb_tensor.cli.guest import info as guest_info
@@ -21,8 +22,31 @@ from pyweb_tensor.cli.harness import GUEST, run_in_browser
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+
+class Commands(click.Group):
+    """Every command reports its errors and warnings as one line each."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with in_one_line():
+            return super().invoke(ctx)
+
+
+def refuse_notebook(_context: click.Context, _parameter: click.Parameter, path: Path) -> Path:
+    """A notebook's JSON can be valid Python, which would run and do nothing."""
+    if path.suffix.lower() == ".ipynb":
+        raise click.BadParameter(
+            f"{path} is a notebook. Make a script of it with `jupyter nbconvert --to script`."
+        )
+    return path
+
+
+def refuse_adapter_on_desktop(adapter: str | None, desktop: bool) -> None:
+    if adapter and desktop:
+        raise click.UsageError("--adapter is for the browser, so it does not go with --desktop")
+
+
 script_argument = click.argument(
-    "script", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+    "script", type=click.Path(exists=True, dir_okay=False, path_type=Path), callback=refuse_notebook
 )
 with_option = click.option(
     "--with",
@@ -34,15 +58,18 @@ with_option = click.option(
 adapter_option = click.option(
     "--adapter",
     type=click.Choice(["auto", "hardware", "software"]),
-    help="The browser's WebGPU adapter. The default is hardware if there is any.",
+    help="The browser's WebGPU adapter. auto, the default, takes a GPU or else WebAssembly.",
 )
 desktop_option = click.option(
     "--desktop", is_flag=True, help="Use this Python and wgpu, not the browser."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script.")
+revision_option = click.option(
+    "--revision", metavar="NAME", help="A branch, tag or commit on the Hub."
+)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="pyweb-tensor")
 def cli() -> None:
     """NumPy on the GPU, in the browser: run, measure and publish Python programs."""
@@ -94,6 +121,7 @@ def run(
     type=click.Path(file_okay=False, path_type=Path),
     default="dist",
     show_default=True,
+    metavar="FOLDER",
     help="The folder to write.",
 )
 @click.option("--title", help="The page's title. The default is the script's name.")
@@ -117,7 +145,8 @@ def export(
             "Add its package with --with.",
             err=True,
         )
-    click.echo(f"Wrote {app.nbytes / 1e6:.1f} MB to {output}. Try it: pyweb-tensor serve {output}")
+    command = shlex.join(["pyweb-tensor", "serve", output.as_posix()])
+    click.echo(f"Wrote {app.nbytes / 1e6:.1f} MB to {output}. Try it: {command}")
 
 
 @cli.command()
@@ -129,6 +158,7 @@ def export(
     type=click.IntRange(0, 65535),
     default=8000,
     show_default=True,
+    metavar="N",
     help="0 picks a free one.",
 )
 @click.option(
@@ -161,7 +191,7 @@ def serve(folder: Path, port: int, isolated: bool) -> None:
     metavar="FOLDER",
     help="Copy the files here. By default they stay in Hugging Face's cache.",
 )
-@click.option("--revision", help="A branch, tag or commit on the Hub.")
+@revision_option
 @json_option
 def download(
     name: str, files: tuple[str, ...], output: Path | None, revision: str | None, as_json: bool
@@ -172,8 +202,7 @@ def download(
     """
     from pyweb_tensor.cli import weights
 
-    with in_one_line():
-        weights.download(name, files, output, revision, as_json)
+    weights.download(name, files, output, revision, as_json)
 
 
 @cli.command()
@@ -186,7 +215,11 @@ def download(
     metavar="OUT",
     help="A .safetensors or .npz file.",
 )
-@click.option("--dtype", help="Cast the floats: float16, bfloat16, float32 or float64.")
+@click.option(
+    "--dtype",
+    type=click.Choice(["float32", "float16", "bfloat16", "float64"]),
+    help="Cast the floats.",
+)
 @click.option("--max-shard-size", metavar="SIZE", help="Write shards of at most this, like 500MB.")
 @json_option
 def convert(
@@ -199,8 +232,7 @@ def convert(
     """
     from pyweb_tensor.cli import weights
 
-    with in_one_line():
-        weights.convert(source, output, dtype, max_shard_size, as_json)
+    weights.convert(source, output, dtype, max_shard_size, as_json)
 
 
 @cli.command()
@@ -209,36 +241,36 @@ def convert(
 @adapter_option
 @desktop_option
 def info(file: str | None, as_json: bool, adapter: str | None, desktop: bool) -> None:
-    """Show the adapter, or the tensors in a FILE of weights.
+    """Show the device, or the tensors in a FILE of weights.
 
-    Alone, it shows the adapter's features and limits, and how blocking reads work. FILE is
+    Alone, it shows the device's features and limits, and how blocking reads work. FILE is
     anything that convert reads, and it shows names, dtypes, shapes, sizes and metadata.
     """
+    refuse_adapter_on_desktop(adapter, desktop)
     if file is not None:
         from pyweb_tensor.cli import weights
 
         if adapter or desktop:
-            raise ToolError("--adapter and --desktop are for the device; leave them out with FILE")
-        with in_one_line():
-            weights.describe(file, as_json)
-    elif as_json:
-        raise ToolError("--json is for a file's tensors; name the FILE")
+            raise click.UsageError("--adapter and --desktop are for the device, not for a FILE")
+        weights.describe(file, as_json)
     elif desktop:
-        asyncio.run(guest_info.main())
+        asyncio.run(guest_info.main(as_json))
     else:
-        sys.exit(run_in_browser(GUEST / "info.py", adapter=adapter))
+        sys.exit(run_in_browser(GUEST / "info.py", ["--json"] if as_json else [], adapter=adapter))
 
 
 @cli.command()
 @click.option(
     "--size",
     type=click.IntRange(min=1),
+    metavar="N",
     help="The side of the matrices. The default is 1024 on a GPU, else 256.",
 )
 @adapter_option
 @desktop_option
 def bench(size: int | None, adapter: str | None, desktop: bool) -> None:
     """Time a few operations against NumPy."""
+    refuse_adapter_on_desktop(adapter, desktop)
     if desktop:
         asyncio.run(guest_bench.main(size))
     else:
@@ -252,12 +284,35 @@ def bench(size: int | None, adapter: str | None, desktop: bool) -> None:
     help="IDX or CSV digits: a file, folder or URL. By default 5,000 are fetched with pip.",
 )
 @click.option("--label", type=click.Choice(["first", "last"]), help="A CSV file's label column.")
-@click.option("-e", "--epochs", type=click.IntRange(min=1), default=Settings.epochs)
-@click.option("-b", "--batch-size", type=click.IntRange(min=1), default=Settings.batch_size)
 @click.option(
-    "--lr", type=click.FloatRange(0, min_open=True), default=Settings.lr, help="The peak rate."
+    "-e",
+    "--epochs",
+    type=click.IntRange(min=1),
+    default=Settings.epochs,
+    metavar="N",
+    help="Passes over the digits.",
 )
-@click.option("--scheduler", type=click.Choice(SCHEDULERS), default=Settings.scheduler)
+@click.option(
+    "-b",
+    "--batch-size",
+    type=click.IntRange(min=1),
+    default=Settings.batch_size,
+    metavar="N",
+    help="Digits in each step.",
+)
+@click.option(
+    "--lr",
+    type=click.FloatRange(0, min_open=True),
+    default=Settings.lr,
+    metavar="RATE",
+    help="The peak learning rate.",
+)
+@click.option(
+    "--scheduler",
+    type=click.Choice(SCHEDULERS),
+    default=Settings.scheduler,
+    help="How the rate falls after the warm-up.",
+)
 @click.option(
     "--warmup",
     type=click.FloatRange(min=0),
@@ -271,10 +326,17 @@ def bench(size: int | None, adapter: str | None, desktop: bool) -> None:
     metavar="EPOCHS",
     help="Stop after this long with no lower held-out loss.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=Settings.seed)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=Settings.seed,
+    metavar="N",
+    help="Sets the weights, the batches and the held-out digits.",
+)
 @click.option(
     "--checkpoint",
     type=click.Path(dir_okay=False, path_type=Path),
+    metavar="PATH",
     help="Written after each epoch and on quitting.  [default: lenet.safetensors]",
 )
 @click.option(
@@ -286,7 +348,10 @@ def bench(size: int | None, adapter: str | None, desktop: bool) -> None:
 )
 @click.option("--no-tui", is_flag=True, help="Print a line an epoch, with no dashboard.")
 def train(checkpoint: Path | None, resume: str | None, no_tui: bool, **settings: Any) -> None:
-    """Train LeNet-5 on MNIST. q or Ctrl+C saves a checkpoint and quits."""
+    """Train LeNet-5 on MNIST, with a live dashboard.
+
+    q or Ctrl+C saves a checkpoint and quits.
+    """
     from pyweb_tensor.cli.training import run_training
 
     source = click.get_current_context().get_parameter_source
@@ -305,19 +370,35 @@ def model_options(default: str) -> Callable[[F], F]:
             metavar="NAME",
             help="A Hub name, a folder or a URL.",
         ),
-        click.option("--revision", help="A branch, tag or commit on the Hub."),
-        click.option("--dtype", type=click.Choice(["float32", "float16", "bfloat16"])),
+        revision_option,
+        click.option(
+            "--tokenizer", metavar="NAME", help="Another model to take the tokenizer from."
+        ),
+        click.option(
+            "--dtype",
+            type=click.Choice(["float32", "float16", "bfloat16"]),
+            help="The weights' dtype. The default is float32.",
+        ),
     )
-    return lambda command: options[0](options[1](options[2](command)))
+
+    def add_options(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_options
 
 
 @cli.command()
 @click.argument("texts", metavar="[TEXT]...", nargs=-1)
 @model_options("sentence-transformers/all-MiniLM-L6-v2")
-@click.option("--tokenizer", metavar="NAME", help="The model to take the tokenizer from.")
-@click.option("--pooling", type=click.Choice(["mean", "cls", "max"]))
+@click.option(
+    "--pooling", type=click.Choice(["mean", "cls", "max"]), help="How tokens make one vector."
+)
 @click.option("--normalize/--no-normalize", default=None, help="Scale to unit length.")
-@click.option("--prompt-name", help="One of the model's own prompts, such as query.")
+@click.option(
+    "--prompt-name", metavar="NAME", help="One of the model's own prompts, such as query."
+)
 @json_option
 def embed(**options: Any) -> None:
     """Print a vector for each text, one to a line.
@@ -327,20 +408,25 @@ def embed(**options: Any) -> None:
     """
     from pyweb_tensor.cli import pretrained
 
-    with in_one_line():
-        pretrained.embed(**options)
+    pretrained.embed(**options)
 
 
 @cli.command()
 @click.argument("prompt", required=False)
 @model_options("HuggingFaceTB/SmolLM2-135M-Instruct")
-@click.option("-n", "--max-new-tokens", type=click.IntRange(min=0), help="By default 256.")
+@click.option(
+    "-n",
+    "--max-new-tokens",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="The most tokens to write. By default 256.",
+)
 @click.option("--temperature", type=float, help="0 takes the likeliest token.")
-@click.option("--top-k", type=int, help="Draw from this many of the likeliest tokens.")
+@click.option("--top-k", type=int, metavar="N", help="Draw from this many of the likeliest tokens.")
 @click.option("--top-p", type=float, help="Draw from this much of the probability.")
 @click.option("--min-p", type=float, help="Draw from tokens with this share of the best one's.")
 @click.option("--repetition-penalty", type=float, help="Above 1, repeats are less likely.")
-@click.option("--seed", type=click.IntRange(min=0))
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Makes the draws repeatable.")
 @click.option(
     "--chat/--no-chat",
     default=None,
@@ -355,5 +441,4 @@ def generate(**options: Any) -> None:
     """
     from pyweb_tensor.cli import pretrained
 
-    with in_one_line():
-        pretrained.generate(**options)
+    pretrained.generate(**options)

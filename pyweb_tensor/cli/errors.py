@@ -44,7 +44,10 @@ def in_one_line() -> Iterator[None]:
         except BrokenPipeError:
             raise  # Click ends quietly when the reader of its output has gone.
         except EXPECTED as error:
-            text = str(error)
-            if isinstance(error, OSError) and error.filename:
-                text = f"{error.filename}: {error.strerror}"
-            raise ToolError(" ".join(text.split())) from error
+            raise ToolError(one_line(error)) from error
+
+
+def one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).split())

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli.errors import ToolError, one_line
 from pyweb_tensor.cli.harness import GUEST, WEB
 from pyweb_tensor.cli.imports import trace_imports
 from pyweb_tensor.cli.output_folder import write_folder
@@ -76,7 +76,7 @@ def export_app(
                 missing_imports=sorted(imported - ALWAYS_IMPORTABLE - _modules(wheels.values())),
             )
     except OSError as error:
-        raise ToolError(f"cannot export to {output}: {error}") from error
+        raise ToolError(f"cannot export to {output}: {one_line(error)}") from error
 
 
 def _name_files(home: Path, paths: Iterable[Path], output: Path) -> dict[str, Path]:

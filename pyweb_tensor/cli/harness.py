@@ -18,7 +18,7 @@ from urllib.parse import quote
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
-from pyweb_tensor.cli.chromium import launch
+from pyweb_tensor.cli.chromium import choose_adapter, launch
 from pyweb_tensor.cli.errors import ToolError
 from pyweb_tensor.cli.host_files import FOLDERS_PREFIX, HostFilesHandler
 from pyweb_tensor.cli.runtime import pyodide_folder, script_addresses, scripts_folder
@@ -58,7 +58,7 @@ def run_in_browser(
     The script sees its own folder, the working folder and `folders` at their usual paths. The
     files that it writes there are copied back when it ends.
     """
-    script = script.resolve()
+    script, adapter = script.resolve(), choose_adapter(adapter)
     if script.parent == Path(script.anchor):
         raise ToolError(f"{script} lies in the root of the file system. Move it into a folder.")
     # The secret keeps other users of this machine away from the shared folders.
@@ -82,7 +82,7 @@ def run_in_browser(
             "workingFolder": _guest_path(Path.cwd()),
             "folders": [{"url": url, "path": _guest_path(path)} for url, path in prefixes.items()],
             "wheels": [f"../wheels/{name}/{quote(wheel.name)}" for name, wheel in wheels.items()],
-            "env": addresses | _environment(),
+            "env": addresses | _environment(adapter),
             "terminal": sys.stdout.isatty(),
             "jspi": jspi,
         }
@@ -148,6 +148,8 @@ def _guest_path(path: Path) -> str:
     return str(PurePosixPath("/", *path.parts[1:]))
 
 
-def _environment() -> dict[str, str]:
+def _environment(adapter: str) -> dict[str, str]:
     passed = {name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ}
+    if adapter == "software" and not passed.get("PYWEB_TENSOR_DEVICE"):
+        passed["PYWEB_TENSOR_DEVICE"] = "webgpu"  # Left to choose, it would pass this one over.
     return passed | {"COLUMNS": str(shutil.get_terminal_size().columns)}

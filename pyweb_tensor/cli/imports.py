@@ -33,7 +33,8 @@ def _imported_names(path: Path) -> Iterator[str]:
         tree = ast.parse(path.read_bytes(), str(path))
     except (SyntaxError, ValueError) as error:
         raise ToolError(
-            f"{path} is not valid Python {platform.python_version()} in UTF-8: {error}"
+            f"{path} is not valid Python {platform.python_version()} in UTF-8: {error}. "
+            "If its syntax is newer, export it with a newer Python."
         ) from error
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -42,15 +42,19 @@ def generate(
     system: str | None,
     dtype: str | None,
     revision: str | None,
+    tokenizer: str | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
     if system is not None and chat is False:
         raise ToolError("--system is part of a chat, so it does not go with --no-chat")
     prompt = _piped("PROMPT").removesuffix("\n") if prompt is None else prompt
-    run = _load("text-generation", model, {"dtype": dtype, "revision": revision})
+    options = {"dtype": dtype, "revision": revision, "tokenizer": tokenizer}
+    run = _load("text-generation", model, options)
     if chat is None:
         chat = run.has_chat_template or system is not None
+    if chat and not run.has_chat_template:
+        raise ToolError(f"{model} has no chat template; leave out --chat and --system")
     turns = {"system": system, "user": prompt}
     messages = [{"role": role, "content": text} for role, text in turns.items() if text is not None]
     stream = run.stream(messages if chat else prompt, **settings)

@@ -19,7 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--in-browser",
         action="store_true",
-        help="run the tests in Pyodide in headless Chromium, with WebGPU",
+        help="run the tests in Pyodide in headless Chromium",
     )
     group.addoption(
         "--browser-with",
@@ -31,7 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--browser-adapter",
         choices=["auto", "hardware", "software"],
-        help="which WebGPU adapter to use (default: hardware if there is any)",
+        help="the WebGPU adapter (default: auto, which takes a GPU or else WebAssembly)",
     )
 
 

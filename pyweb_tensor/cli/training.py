@@ -15,7 +15,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor.cli import dashboard
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli.errors import ToolError, one_line
 from pyweb_tensor.cli.guest.lenet import Progress, Run, Settings, lenet
 from pyweb_tensor.cli.runtime import digits_file
 
@@ -25,15 +25,12 @@ CHANGEABLE = ("data", "label", "epochs", "patience")
 
 def run_training(given: dict[str, Any], checkpoint: Path, resume: Path | None, plain: bool) -> None:
     """`given` has the settings that were typed."""
-    try:
-        if not os.access(checkpoint.parent, os.W_OK) or not checkpoint.parent.is_dir():
-            raise ToolError(f"cannot write {checkpoint}: its folder is missing or read-only")
-        run = _open(given, resume)
-        if not resume and checkpoint.exists():
-            print(f"Starting afresh: {checkpoint} will be replaced. --resume goes on from it.")
-        _drive(run, checkpoint, plain or not sys.stdout.isatty())
-    except (OSError, pw.FormatError, pw.DeviceError, pw.OutOfMemoryError) as error:
-        raise ToolError(str(error)) from error
+    if not os.access(checkpoint.parent, os.W_OK) or not checkpoint.parent.is_dir():
+        raise ToolError(f"cannot write {checkpoint}: its folder is missing or read-only")
+    run = _open(given, resume)
+    if not resume and checkpoint.exists():
+        print(f"Starting afresh: {checkpoint} will be replaced. --resume goes on from it.")
+    _drive(run, checkpoint, plain or not sys.stdout.isatty())
 
 
 def _open(given: dict[str, Any], resume: Path | None) -> Run:
@@ -64,7 +61,7 @@ def _position(path: Path) -> dict[str, Any]:
     try:
         position = pw.load_checkpoint(path, lenet())
     except (OSError, RuntimeError, ValueError) as error:
-        raise ToolError(f"cannot resume: {error}") from error
+        raise ToolError(f"cannot resume: {one_line(error)}") from error
     if set(position) != {"settings", "progress", "digits"}:
         raise ToolError(f"cannot resume: {path} was not written by pyweb-tensor train")
     return position

@@ -1,17 +1,30 @@
+import json
+import os
 import re
 
 import pytest
 
 
-@pytest.mark.parametrize(
-    ("flags", "host", "reads"), [([], "Pyodide 314", "jspi"), (["--desktop"], "NumPy 2", "native")]
-)
-def test_info_describes_the_device(cli, flags, host, reads):
-    result = cli("info", *flags)
+def test_the_software_adapter_is_used_when_it_is_asked_for(cli):
+    unchosen = os.environ | {"PYWEB_TENSOR_DEVICE": ""}
+    result = cli("info", "--json", "--adapter", "software", env=unchosen)
+    assert (result.returncode, result.stderr) == (0, "")
+    facts = json.loads(result.stdout)
+    assert (facts["kind"], facts["is_software"], facts["blocking_reads"]) == (
+        "webgpu",
+        True,
+        "jspi",
+    )
+    assert "Pyodide 314" in facts["host"]
+    assert facts["limits"]["maxBufferSize"] >= 2**28
+
+
+def test_info_describes_the_device(cli):
+    result = cli("info", "--desktop")
     assert result.returncode == 0, result.stderr
-    assert host in result.stdout
+    assert "NumPy 2" in result.stdout
     assert re.search(r"^Device +webgpu$", result.stdout, re.MULTILINE)
-    assert re.search(rf"^Blocking reads +{reads} ", result.stdout, re.MULTILINE)
+    assert re.search(r"^Blocking reads +native ", result.stdout, re.MULTILINE)
     assert re.search(r"^  max.?buffer.?size +[\d,]{11,}$", result.stdout, re.M | re.IGNORECASE)
 
 

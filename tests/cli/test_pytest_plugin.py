@@ -37,7 +37,7 @@ def run_pytest(folder, *args):
 def test_a_users_tests_run_in_the_browser(tmp_path, write_files):
     write_files(tmp_path, PROJECT)
     options = ["--scale", "3", "-k", "not deselected", "--junitxml", "report.xml"]
-    result = run_pytest(tmp_path, "--in-browser", *options)
+    result = run_pytest(tmp_path, "--in-browser", "--browser-adapter=software", *options)
     assert result.returncode == 1, result.stderr
     assert "platform emscripten" in result.stdout
     assert "1 failed, 2 passed, 1 deselected" in result.stdout

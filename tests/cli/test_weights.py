@@ -74,7 +74,6 @@ def test_a_refused_conversion_changes_nothing(run, tmp_path):
         ("short -o w.safetensors", "cut off"),
         ("words.npz -o w.safetensors", "not supported"),
         ("w.safetensors -o out.pt", "has to end in"),
-        ("w.safetensors -o out.npz --dtype float7", "not a dtype"),
     ]:
         with pytest.raises(ToolError, match=message):
             run("convert", *args.split())

@@ -64,6 +64,11 @@ def test_generate_answers_or_continues(tmp_path):
     with pytest.raises(ToolError, match="top_p"):
         run("generate", "-m", tmp_path, "--top-p", 2, "Hi")
 
+    (plain := tmp_path / "plain").mkdir()
+    save_tokenizer(plain)
+    with pytest.raises(ToolError, match="no chat template; leave out --chat"):
+        run("generate", "-m", tmp_path, "--tokenizer", plain, "--chat", "Hi")
+
 
 def save_onnx_encoder(path, table):
     """One whose hidden states are rows of a table."""

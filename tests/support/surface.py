@@ -77,10 +77,17 @@ def _constant(default):
 
 def current():
     found = {path: parameters(member) for path, member in public_objects()}
-    for name in cli.list_commands(None):
-        for option in cli.get_command(None, name).params:
-            found |= {f"pyweb-tensor:{name}:{flag}": [] for flag in option.opts}
-    return found
+    return found | {path: [] for path in command_line()}
+
+
+def command_line():
+    """Each command's arguments and flags, and each value that a flag chooses from."""
+    for name, command in {"": cli, **cli.commands}.items():
+        for option in command.params:
+            for flag in [*option.opts, *option.secondary_opts]:
+                yield f"pyweb-tensor:{name}:{flag}"
+                for choice in getattr(option.type, "choices", ()):
+                    yield f"pyweb-tensor:{name}:{flag}={choice}"
 
 
 def look_up(path):

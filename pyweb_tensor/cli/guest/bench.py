@@ -4,6 +4,7 @@ import asyncio
 import math
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -91,4 +92,5 @@ async def main(size: int | None) -> None:
 
 
 if __name__ == "__main__":
+    warnings.formatwarning = lambda text, *_, **__: f"Warning: {text}\n"
     asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else None))

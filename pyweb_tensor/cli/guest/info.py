@@ -1,9 +1,11 @@
 """`pyweb-tensor info`: describes the device that tensors would use."""
 
 import asyncio
+import json
 import platform
 import sys
 import textwrap
+import warnings
 
 import numpy as np
 
@@ -28,8 +30,21 @@ def describe_host() -> str:
     return f"{python}, Pyodide {pyodide.__version__}, {browser}"
 
 
-async def main() -> None:
+async def main(as_json: bool) -> None:
     device = await pw.init()
+    if as_json:
+        facts = {
+            "version": pw.__version__,
+            "host": describe_host(),
+            "kind": device.kind,
+            "name": device.name,
+            "is_software": device.is_software,
+            "blocking_reads": device.blocking_reads,
+            "features": sorted(device.features),
+            "limits": dict(device.limits),
+        }
+        print(json.dumps(facts))
+        return
     rows = {
         "Version": pw.__version__,
         "Host": describe_host(),
@@ -48,4 +63,5 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    warnings.formatwarning = lambda text, *_, **__: f"Warning: {text}\n"
+    asyncio.run(main("--json" in sys.argv))
