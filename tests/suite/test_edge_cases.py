@@ -25,6 +25,12 @@ def extremes_of_negations(xp):
     return 100 * xp.maximum(a, abs(b)) + xp.minimum(xp.minimum(a, -c), b)
 
 
+def sum_less_itself(xp):
+    """A compiler that sees both operands may take this for zero: see `opaque`."""
+    x = f4(xp, [xp.inf, xp.nan, 1]) + 1
+    return x - x
+
+
 def squares_by_row(xp):
     x = f4(xp, [[3], [4]])
     return (x * x).sum(1)
@@ -54,6 +60,7 @@ CASES = {
     "max of -inf": lambda xp: f4(xp, [-xp.inf] * 3).max(),
     "infinite scalar": lambda xp: f4(xp, [3, -3]) * xp.inf,
     "extremes of negations": extremes_of_negations,
+    "sum less itself": sum_less_itself,
     "largest scalar": lambda xp: xp.minimum(f4(xp, [1, xp.inf]), 3.4028235e38),
     "exact int sum": lambda xp: i4(xp, [16_777_217, 2, 2]).sum(),
     "mean of ints": lambda xp: i4(xp, [1, 2]).mean(),

@@ -58,7 +58,7 @@ class Floats:
         self._terms[args] = first | second
         if first.isdisjoint(second):
             return _FAST[op]
-        # Only one side is hidden, and never the result, as two layers of hiding cancel.
+        # Hiding one side is enough: the sum, if the first is one.
         if self._operands(args[0], ops.ADD, ops.SUBTRACT):
             return _FAST[op].format("opaque({0})", "{1}")
         return _FAST[op].format("{0}", "opaque({1})")

@@ -6,9 +6,9 @@ fn from_bits(bits: u32) -> f32 {
   return bitcast<f32>(bits ^ p.zero);
 }
 
-// A barrier against reassociation.
+// A barrier against reassociation. With `^`, it would cancel a barrier just before it.
 fn opaque(x: f32) -> f32 {
-  return from_bits(bitcast<u32>(x));
+  return bitcast<f32>(bitcast<u32>(x) | p.zero);
 }
 
 fn is_nan(x: f32) -> bool {
