@@ -70,6 +70,7 @@ if _typing.TYPE_CHECKING:
     from pyweb_tensor.api.statistical import *
     from pyweb_tensor.api.transcendental import *
     from pyweb_tensor.api.universal import *
+    from pyweb_tensor.api.windows import *
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"

@@ -78,7 +78,7 @@ CHAPTERS = {
     "pretrained": "pipeline",
     "products": "cross dot inner kron matmul matvec outer tensordot trace vdot vecdot vecmat",
     "quantiles": "median nanmedian nanpercentile nanquantile percentile quantile",
-    "ranges": "bartlett blackman geomspace hamming hanning kaiser linspace logspace",
+    "ranges": "geomspace linspace logspace",
     "replaying": "jit",
     "rounding": """
         around ceil copysign fix floor frexp ldexp modf nan_to_num nextafter rint round signbit
@@ -104,4 +104,5 @@ CHAPTERS = {
         rad2deg radians sigmoid sin sinc sinh sqrt tan tanh
     """,
     "universal": "ufunc",
+    "windows": "bartlett blackman hamming hanning kaiser",
 }

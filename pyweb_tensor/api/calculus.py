@@ -36,7 +36,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = as_axis("diff", axis, x.shape)
     if index(n) < 0:
         raise ValueError(f"diff: n has to be 0 or more, got {n}")
-    if prepend is not None or append is not None:
+    if n and (prepend is not None or append is not None):
         edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
         parts = together(part for part in (prepend, x, append) if part is not None)
         x = concatenate([wrap(p if p.shape else views.broadcast_to(p, edge)) for p in parts], axis)

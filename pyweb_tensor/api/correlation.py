@@ -12,7 +12,7 @@ from pyweb_tensor.graph.guarded import guard
 from pyweb_tensor.graph.moments import above_lowest, laid_along
 from pyweb_tensor.graph.views import broadcast_to, concatenate, view_of
 from pyweb_tensor.handle.base import node
-from pyweb_tensor.handle.pairing import beside, paired
+from pyweb_tensor.handle.pairing import beside, paired, taken_as
 from pyweb_tensor.handle.tensor import Axes, Tensor, as_tensor, deliver, wrap
 from pyweb_tensor.ops import elementwise as ops
 
@@ -70,6 +70,7 @@ def _weights(name: str, given: Any, data: Tensor) -> Tensor:
 
 def _observations(x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tensor, DType]:
     """All the variables as rows at working precision, and the dtype that results should have."""
+    x, y = (v if v is None or dtype is None else wrap(taken_as(v, dtype)) for v in (x, y))
     parts = (node(x),) if y is None else paired(x, y)
     result = optional_dtype(dtype) or floating(promote(parts[0].dtype, parts[-1].dtype))
     if result.kind not in "fc":

@@ -25,7 +25,7 @@ __all__ = ["delete", "insert", "repeat"]
 
 def _along(name: str, x: Node, axis: int | None) -> tuple[Node, int]:
     if axis is None:
-        return views.reshape(x, (x.size,)), 0
+        return views.flattened(x), 0
     return x, as_axis(name, axis, x.shape)
 
 
@@ -81,7 +81,7 @@ def _places(name: str, obj: Any, length: int) -> gather.Indices:
 
 
 def _from_front(places: Node, length: int) -> Node:
-    places = cast(views.reshape(places, (places.size,)), int32)
+    places = cast(views.flattened(places), int32)
     return where(binary(ops.LESS, places, 0), binary(ops.ADD, places, length), places)
 
 
@@ -123,7 +123,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
         new = views.reshape(new, (1,) * (len(x.shape) - len(new.shape)) + new.shape)
         if not places.shape:
             order = list(range(1, len(new.shape)))
-            new = views.view_of(new, dense(new.shape).permute([*order[:axis], 0, *order[axis:]]))
+            new = views.permuted(new, [*order[:axis], 0, *order[axis:]])
         count = new.shape[axis]
     new = fitted(new, _resized(x, axis, count))
     if before.size == 1 and (listed := gather.known(before)) is not None:

@@ -245,7 +245,8 @@ def clip(
         raise ValueError("clip: a bound was given twice; pass min and max, or a_min and a_max")
     bounds = (a_min if min is None else min, a_max if max is None else max)
     low, high = (None if bound is None else operand(bound, a) for bound in bounds)
-    clipped: Tensor = store("clip", elementwise.clip(node(a), low, high), out)
+    values = node(a, bounds[0] if isinstance(low, Node) else bounds[1])
+    clipped: Tensor = store("clip", elementwise.clip(values, low, high), out)
     return clipped
 
 

@@ -18,6 +18,7 @@ from pyweb_tensor.core.view import View
 from pyweb_tensor.graph import gather, scans, scatter, views
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import binary, cast, where
+from pyweb_tensor.graph.views import flattened
 from pyweb_tensor.handle import selections
 from pyweb_tensor.handle.base import layout_of, node, node_of, operand, to_node, write
 from pyweb_tensor.handle.selections import as_indices
@@ -46,13 +47,9 @@ __all__ = [
 s_, index_exp = np.s_, np.index_exp
 
 
-def _flat(x: Node) -> Node:
-    return views.reshape(x, (x.size,))
-
-
 def _flat_unless(axis: int | None, x: Any) -> Node:
     found = node(x)
-    return _flat(found) if axis is None or not found.shape else found
+    return flattened(found) if axis is None or not found.shape else found
 
 
 def _integers(indices: Any) -> gather.Indices:
@@ -90,7 +87,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
 
 def extract(condition: Any, arr: Any) -> Tensor:
     """The elements for which the condition holds, with both flattened."""
-    return wrap(gather.take(_flat(node(arr)), scans.flatnonzero(node(condition)), 0))
+    return wrap(gather.take(flattened(node(arr)), scans.flatnonzero(node(condition)), 0))
 
 
 def _target(name: str, x: Any) -> Tensor:
@@ -145,7 +142,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
     """Write the values in turn, repeated as needed, where the mask holds."""
     chosen, source = _mask_for("place", arr, mask), to_node(vals, arr.dtype)
     if source.size:
-        turns = binary(ops.SUBTRACT, scans.scan(ops.ADD, _flat(cast(chosen, int32)), 0), 1)
+        turns = binary(ops.SUBTRACT, scans.scan(ops.ADD, flattened(cast(chosen, int32)), 0), 1)
         values = _cycled(source, views.reshape(turns, arr.shape))
         write(arr, layout_of(arr), where(chosen, values, node_of(arr)))
     elif scans.flatnonzero(chosen).size:
@@ -159,7 +156,7 @@ def copyto(
     where: Any = True,
 ) -> None:
     """Write `src`, broadcast, to the elements of `dst` where `where` holds."""
-    dtype, source = _target("copyto", dst).dtype, operand(src)
+    dtype, source = _target("copyto", dst).dtype, operand(src, dst)
     given = source.dtype if isinstance(source, Node) else promote_weak(dtype, source)
     if not np.can_cast(given.dtype, dtype.dtype, casting):
         raise DTypeError(f"copyto: cannot cast {given} to {dtype} under the rule {casting!r}")

@@ -53,7 +53,7 @@ def concatenate(
     """The tensors joined along an existing axis; with `axis=None`, flattened and joined."""
     parts = _parts("concatenate", arrays, dtype)
     if axis is None:
-        parts = [views.reshape(part, (part.size,)) for part in parts]
+        parts = [views.flattened(part) for part in parts]
     return deliver("concatenate", views.concatenate("concatenate", parts, axis or 0), out)
 
 

@@ -101,11 +101,7 @@ def _permuted(x: Tensor, order: Sequence[int]) -> Tensor:
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Tensor:
     """A view with the axes in the given order, or reversed."""
-    x = as_tensor(a)
-    order = as_axes("transpose", axes, x.shape)
-    if len(order) != x.ndim:
-        raise ShapeError(f"transpose: axes {axes} do not list every axis of shape {x.shape}")
-    return _permuted(x, order[::-1] if axes is None else order)
+    return as_tensor(a).transpose(axes)
 
 
 permute_dims = transpose

@@ -8,7 +8,7 @@ from pyweb_tensor.core.node import Node
 from pyweb_tensor.graph import elementwise, masked, moments, reductions
 from pyweb_tensor.graph.guarded import guard
 from pyweb_tensor.handle.base import node, operand
-from pyweb_tensor.handle.pairing import beside
+from pyweb_tensor.handle.pairing import beside, taken_as
 from pyweb_tensor.handle.reducing import lost_degrees, selection, start
 from pyweb_tensor.handle.tensor import Axes, Tensor, deliver
 from pyweb_tensor.ops.elementwise import INVERT, ISNAN
@@ -76,7 +76,7 @@ def nansum(
     where: Any = True,
 ) -> Tensor:
     """The sum, with NaN as zero."""
-    values = node(a)
+    values = taken_as(a, dtype)
     mask, dtype = _known("nansum", values, where), optional_dtype(dtype)
     total = masked.accumulate("nansum", values, axis, keepdims, dtype, mask, start(initial))
     return deliver("nansum", total, out)
@@ -92,7 +92,7 @@ def nanprod(
     where: Any = True,
 ) -> Tensor:
     """The product, with NaN as one."""
-    values = node(a)
+    values = taken_as(a, dtype)
     mask, dtype = _known("nanprod", values, where), optional_dtype(dtype)
     total = masked.accumulate("nanprod", values, axis, keepdims, dtype, mask, start(initial))
     return deliver("nanprod", total, out)
@@ -108,7 +108,7 @@ def nanmean(
     where: Any = True,
 ) -> Tensor:
     """The mean of the values that are not NaN."""
-    values = node(a)
+    values = taken_as(a, dtype)
     mask = _known("nanmean", values, where)
     return deliver(
         "nanmean", moments.mean(values, axis, keepdims, optional_dtype(dtype), mask), out
@@ -128,7 +128,7 @@ def nanvar(
     correction: float | None = None,
 ) -> Tensor:
     """The variance of the values that are not NaN."""
-    values = node(a)
+    values = taken_as(a, dtype)
     mask, lost = _known("nanvar", values, where), lost_degrees("nanvar", ddof, correction)
     center = None if mean is None else beside(mean, values.dtype)
     found = moments.spread(
@@ -150,7 +150,7 @@ def nanstd(
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation of the values that are not NaN."""
-    values = node(a)
+    values = taken_as(a, dtype)
     mask, lost = _known("nanstd", values, where), lost_degrees("nanstd", ddof, correction)
     center = None if mean is None else beside(mean, values.dtype)
     found = moments.spread(

@@ -26,7 +26,7 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along axes, or along the flattened tensor, in a cycle."""
     x, steps = node(a), as_ints("roll", shift)
     if axis is None:
-        flat = borders.roll(views.reshape(x, (x.size,)), {0: sum(steps)})
+        flat = borders.roll(views.flattened(x), {0: sum(steps)})
         return wrap(views.reshape(flat, x.shape))
     axes = as_ints("roll", axis)
     if len(steps) == 1:
@@ -57,7 +57,7 @@ def resize(a: Any, new_shape: Any) -> Tensor:
     """A new tensor of any shape, filled with the flattened elements over and over."""
     x, shape = node(a), as_shape("resize", new_shape)
     size = prod(shape)
-    flat, widths = views.reshape(x, (x.size,)), [(0, max(size - x.size, 0))]
+    flat, widths = views.flattened(x), [(0, max(size - x.size, 0))]
     longer = borders.extend(flat, widths, "wrap") if x.size else views.pad_with_zeros(flat, widths)
     return wrap(views.copy(views.reshape(longer, shape)))
 

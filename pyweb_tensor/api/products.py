@@ -14,8 +14,9 @@ from pyweb_tensor.graph import products, reductions, views
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.einsum import einsum
 from pyweb_tensor.graph.elementwise import binary, cast, conjugate
+from pyweb_tensor.graph.views import flattened
 from pyweb_tensor.handle.base import node, node_of
-from pyweb_tensor.handle.pairing import together
+from pyweb_tensor.handle.pairing import taken_as, together
 from pyweb_tensor.handle.tensor import Tensor, deliver, wrap
 from pyweb_tensor.ops.elementwise import MULTIPLY
 
@@ -56,18 +57,14 @@ def inner(a: Any, b: Any, /) -> Tensor:
 
 def vdot(a: Any, b: Any, /) -> Tensor:
     """The dot product of the flattened tensors, with the first conjugated."""
-    x, y = map(_flat, together((a, b)))
+    x, y = map(flattened, together((a, b)))
     return wrap(_paired("vdot", conjugate(x), y, 0, 0))
 
 
 def outer(a: Any, b: Any, out: Any = None) -> Tensor:
     """The matrix of every product of an element of `a` and an element of `b`."""
     x, y = together((a, b))
-    return deliver("outer", binary(MULTIPLY, views.reshape(x, (x.size, 1)), _flat(y)), out)
-
-
-def _flat(x: Node) -> Node:
-    return views.reshape(x, (x.size,))
+    return deliver("outer", binary(MULTIPLY, views.reshape(x, (x.size, 1)), flattened(y)), out)
 
 
 def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Tensor:
@@ -176,5 +173,5 @@ def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Tensor:
     """The sum along the diagonal `offset` places above the main one."""
-    values = node_of(diagonal(a, offset, axis1, axis2))
+    values = node_of(diagonal(wrap(taken_as(a, dtype)), offset, axis1, axis2))
     return deliver("trace", reductions.sum_(values, -1, False, optional_dtype(dtype)), out)

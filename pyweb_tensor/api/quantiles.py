@@ -11,14 +11,13 @@ from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.node import Node, refuse_tracked
 from pyweb_tensor.core.shapes import Shape, as_axes
-from pyweb_tensor.core.view import dense
 from pyweb_tensor.graph import reductions, sorting
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import binary, cast, clip, relu, unary, where
 from pyweb_tensor.graph.guarded import guard
 from pyweb_tensor.graph.moments import laid_along
 from pyweb_tensor.graph.scans import scan
-from pyweb_tensor.graph.views import broadcast_to, reshape, view_of
+from pyweb_tensor.graph.views import broadcast_to, permuted, reshape
 from pyweb_tensor.handle.base import node, to_node
 from pyweb_tensor.handle.pairing import beside
 from pyweb_tensor.handle.tensor import Axes, Tensor, deliver, wrap
@@ -63,7 +62,7 @@ def _rows(name: str, x: Node, axis: Axes, keepdims: bool) -> tuple[Node, Shape]:
     shape = full if keepdims else tuple(x.shape[dim] for dim in kept)
     if not x.size:
         return constant(nan, floating(x.dtype), (prod(shape), 1), x.device), shape
-    moved = view_of(x, dense(x.shape).permute([*kept, *axes]))
+    moved = permuted(x, [*kept, *axes])
     return reshape(moved, (prod(shape), x.size // prod(shape))), shape
 
 

@@ -1,4 +1,4 @@
-"""Evenly spaced values, and window functions."""
+"""Values that are evenly spaced, or have an even ratio."""
 
 import math
 from operator import index
@@ -20,7 +20,7 @@ from pyweb_tensor.core.dtypes import (
 )
 from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.namespace import namespace
-from pyweb_tensor.core.node import Node, refuse_tracked
+from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.promotion import promote
 from pyweb_tensor.core.shapes import as_shape, broadcast_shapes
 from pyweb_tensor.graph import ranges, views
@@ -32,16 +32,7 @@ from pyweb_tensor.handle.pairing import together
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.ops import elementwise as ops
 
-__all__ = [
-    "bartlett",
-    "blackman",
-    "geomspace",
-    "hamming",
-    "hanning",
-    "kaiser",
-    "linspace",
-    "logspace",
-]
+__all__ = ["geomspace", "linspace", "logspace"]
 
 
 def linspace(
@@ -137,35 +128,3 @@ def _rounded(table: Any, dtype: Any) -> Tensor:
 
 def _finished(values: Node, dtype: Any, axis: int) -> Tensor:
     return moveaxis(wrap(cast(values, optional_dtype(dtype) or values.dtype)), 0, axis)
-
-
-def bartlett(M: int) -> Tensor:
-    """The triangular window of `M` points."""
-    count = max(int(M), 0)
-    at = wrap(iota((count,), backend_for(None)))
-    if count == 1:
-        return at + 1.0
-    return 2.0 * at.minimum(count - 1 - at) / (count - 1)
-
-
-def hanning(M: int) -> Tensor:
-    """The Hann window of `M` points."""
-    sine = wrap(unary(ops.SIN, node(bartlett(M) * (math.pi / 2))))
-    return sine * sine
-
-
-def hamming(M: int) -> Tensor:
-    """The Hamming window of `M` points."""
-    return 0.08 + 0.92 * hanning(M)
-
-
-def blackman(M: int) -> Tensor:
-    """The Blackman window of `M` points."""
-    hann = hanning(M)
-    return hann * (0.36 + 0.64 * hann)
-
-
-def kaiser(M: int, beta: float) -> Tensor:
-    """The Kaiser window of `M` points. The host computes it, in float64."""
-    refuse_tracked("kaiser, which reads beta,", node(beta))
-    return _rounded(np.kaiser(M, float(beta)), None)

@@ -6,7 +6,7 @@ Where the size of a result depends on the data, the call blocks once to read tha
 from collections.abc import Sequence
 from typing import Any
 
-from pyweb_tensor.core.dtypes import bool_, defaults
+from pyweb_tensor.core.dtypes import bool_, complex128, defaults, float64
 from pyweb_tensor.core.errors import DTypeError, ShapeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.graph import elementwise, gather, reductions, scans, views
@@ -52,7 +52,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: pass both x1 and x2, or neither")
-    return wrap(elementwise.where(operand(condition), operand(x1), operand(x2)))
+    return wrap(elementwise.where(operand(condition), operand(x1, x2), operand(x2, x1)))
 
 
 def _coordinates(x: Node) -> list[Node]:
@@ -88,7 +88,8 @@ def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Te
 
 def _promoted(choices: Sequence[Any]) -> list[Node]:
     """The choices in their common dtype, with Python's numbers weak."""
-    given: list[Operand] = [operand(choice) for choice in choices]
+    wide = next((x for x in choices if getattr(x, "dtype", bool_) in (float64, complex128)), None)
+    given: list[Operand] = [operand(choice, wide) for choice in choices]
     first, *others = sorted(given, key=lambda choice: not isinstance(choice, Node))
     dtype = as_node(first).dtype
     for other in others:

@@ -7,12 +7,12 @@ from pyweb_tensor.core.dtypes import defaults, int32
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.promotion import promote
 from pyweb_tensor.core.shapes import as_axis
-from pyweb_tensor.core.view import View, dense
+from pyweb_tensor.core.view import View
 from pyweb_tensor.graph import gather, reductions, sets, sorting
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import binary, cast, unary
 from pyweb_tensor.graph.scans import flatnonzero
-from pyweb_tensor.graph.views import concatenate, reshape, view_of
+from pyweb_tensor.graph.views import concatenate, flattened, permuted, reshape, view_of
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.pairing import compared, paired
 from pyweb_tensor.handle.tensor import Tensor, deliver
@@ -49,10 +49,6 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Tensor
 
 
-def _flat(x: Node) -> Node:
-    return reshape(x, (x.size,))
-
-
 def _tensor(x: Node) -> Tensor:
     return deliver("unique", x, None)
 
@@ -64,7 +60,7 @@ def _indices(x: Node) -> Tensor:
 def _slice_keys(x: Node, axis: int) -> tuple[Node, Node]:
     """For each slice along an axis: a key that orders it, and whether it has a NaN."""
     others = [dim for dim in range(len(x.shape)) if dim != axis]
-    moved = view_of(x, dense(x.shape).permute([*others, axis]))
+    moved = permuted(x, [*others, axis])
     columns = reshape(moved, (prod(moved.shape[:-1]), moved.shape[-1]))
     return sets.column_keys(columns), reductions.any_(unary(ops.ISNAN, columns), 0, False)
 
@@ -88,7 +84,7 @@ def unique(
     if axis is not None:
         axis = as_axis("unique", axis, values.shape)
     by_slices = axis is not None and len(values.shape) > 1
-    keys, has_nan = _slice_keys(values, axis or 0) if by_slices else (_flat(values), None)
+    keys, has_nan = _slice_keys(values, axis or 0) if by_slices else (flattened(values), None)
     if by_slices or return_index or return_inverse:
         order = sorting.argsort(keys)
         ranked = sorting.pick(keys, order)
@@ -155,7 +151,7 @@ def isin(
 
 
 def _distinct(x: Node, assume_unique: bool = False) -> Node:
-    return _flat(x) if assume_unique else node(unique(_tensor(x)))
+    return flattened(x) if assume_unique else node(unique(_tensor(x)))
 
 
 def _missing(x: Node, among: Node) -> Node:
@@ -164,14 +160,14 @@ def _missing(x: Node, among: Node) -> Node:
 
 def union1d(ar1: Any, ar2: Any) -> Tensor:
     """The distinct values that are in either."""
-    return _tensor(_distinct(concatenate("union1d", [_flat(x) for x in paired(ar1, ar2)], 0)))
+    return _tensor(_distinct(concatenate("union1d", [flattened(x) for x in paired(ar1, ar2)], 0)))
 
 
 def intersect1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """The distinct values that are in both; on request, with where they first occur in each."""
-    first, second = map(_flat, paired(ar1, ar2))
+    first, second = map(flattened, paired(ar1, ar2))
     values, places = map(node, unique(_tensor(first), return_index=True))
     kept = flatnonzero(sets.isin(values, second))
     values = sorting.pick(values, kept)

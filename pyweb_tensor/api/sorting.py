@@ -11,7 +11,7 @@ from pyweb_tensor.core.view import View
 from pyweb_tensor.graph import gather, reductions, sorting
 from pyweb_tensor.graph.elementwise import binary, cast, unary, where
 from pyweb_tensor.graph.guarded import guard
-from pyweb_tensor.graph.views import reshape, view_of
+from pyweb_tensor.graph.views import flattened, reshape, view_of
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.pairing import compared
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, deliver
@@ -35,7 +35,7 @@ def _along(
     name: str, routine: Callable[[Node, bool], Node], x: Node, axis: int | None, descending: bool
 ) -> Node:
     if axis is None:
-        return routine(reshape(x, (x.size,)), descending)
+        return routine(flattened(x), descending)
     axis = as_axis(name, axis, x.shape)
     return sorting.swap_last(routine(sorting.swap_last(x, axis), descending), axis)
 

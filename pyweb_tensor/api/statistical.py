@@ -9,7 +9,7 @@ from typing import Any
 from pyweb_tensor.core.dtypes import optional_dtype
 from pyweb_tensor.graph import elementwise, masked, moments, reductions
 from pyweb_tensor.handle.base import node
-from pyweb_tensor.handle.pairing import beside
+from pyweb_tensor.handle.pairing import beside, taken_as
 from pyweb_tensor.handle.reducing import lost_degrees, selection, start
 from pyweb_tensor.handle.tensor import Axes, Tensor, deliver
 from pyweb_tensor.ops.elementwise import SUBTRACT
@@ -28,7 +28,7 @@ def sum(
     where: Any = True,
 ) -> Tensor:
     """The sum. bool and the small integers sum in 32 bits."""
-    values = node(x)
+    values = taken_as(x, dtype)
     mask, dtype = selection("sum", values, where), optional_dtype(dtype)
     total = masked.accumulate("sum", values, axis, keepdims, dtype, mask, start(initial))
     return deliver("sum", total, out)
@@ -45,7 +45,7 @@ def prod(
     where: Any = True,
 ) -> Tensor:
     """The product. bool and the small integers multiply in 32 bits."""
-    values = node(x)
+    values = taken_as(x, dtype)
     mask, dtype = selection("prod", values, where), optional_dtype(dtype)
     total = masked.accumulate("prod", values, axis, keepdims, dtype, mask, start(initial))
     return deliver("prod", total, out)
@@ -62,7 +62,7 @@ def mean(
     where: Any = True,
 ) -> Tensor:
     """The mean. That of integers has the default float dtype."""
-    values = node(x)
+    values = taken_as(x, dtype)
     mask = selection("mean", values, where)
     return deliver("mean", moments.mean(values, axis, keepdims, optional_dtype(dtype), mask), out)
 
@@ -81,7 +81,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The squared distances from the mean, summed and divided by their number less `ddof`."""
-    values = node(x)
+    values = taken_as(x, dtype)
     mask, lost = selection("var", values, where), lost_degrees("var", ddof, correction)
     center = None if mean is None else beside(mean, values.dtype)
     found = moments.spread("var", values, axis, keepdims, optional_dtype(dtype), mask, lost, center)
@@ -102,7 +102,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation, which is the square root of `var`."""
-    values = node(x)
+    values = taken_as(x, dtype)
     mask, lost = selection("std", values, where), lost_degrees("std", ddof, correction)
     center = None if mean is None else beside(mean, values.dtype)
     found = moments.spread("std", values, axis, keepdims, optional_dtype(dtype), mask, lost, center)

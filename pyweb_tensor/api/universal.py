@@ -19,6 +19,7 @@ from pyweb_tensor.handle import selections
 from pyweb_tensor.handle.base import layout_of, node, operand, write
 from pyweb_tensor.handle.dialects import dialects, in_dialect_of
 from pyweb_tensor.handle.fallback import on_host
+from pyweb_tensor.handle.pairing import taken_as
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
@@ -106,7 +107,8 @@ class Unary(ufunc):
         if out is None and not options:
             result = wrap(self._build(node(x)))
         else:
-            result = self._call([operand(x) if "dtype" in options else node(x)], out, **options)
+            given: list[Operand] = _operands(options, x) if "dtype" in options else [node(x)]
+            result = self._call(given, out, **options)
         return in_dialect_of(result, x) if dialects and out is None else result
 
     def _compute(self, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Node]:
@@ -125,12 +127,12 @@ class Binary(ufunc):
         if out is None and not options:
             result = wrap(self._build(operand(x1, x2), operand(x2, x1)))
         else:
-            result = self._call([operand(x1, x2), operand(x2, x1)], out, **options)
+            result = self._call(_operands(options, x1, x2), out, **options)
         return in_dialect_of(result, x1, x2) if dialects and out is None else result
 
     def outer(self, a: Any, b: Any, /, out: Any = None, **options: Any) -> Any:
         """The function of every pair, with the shape `a.shape + b.shape`."""
-        first, second = operand(a, b), operand(b, a)
+        first, second = _operands(options, a, b)
         if isinstance(first, Node) and isinstance(second, Node):
             first = views.reshape(first, first.shape + (1,) * len(second.shape))
         return self._call([first, second], out, **options)
@@ -184,7 +186,7 @@ class Binary(ufunc):
 
     def _to_fold(self, name: str, array: Any, dtype: Any, out: Any) -> tuple[Node, Any]:
         """The operand in a dtype that the function keeps, and `out` without NumPy's tuple."""
-        x, [out] = node(array), out if type(out) is tuple else (out,)
+        x, [out] = taken_as(array, dtype), out if type(out) is tuple else (out,)
         if dtype is None:
             dtype = folds.widened(self._op, x.dtype) if out is None else out.dtype
         x = cast(x, as_dtype(dtype))
@@ -204,14 +206,14 @@ class UnaryPair(Unary):
     nout = 2
 
     def __call__(self, x: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
-        return self._call([operand(x)], targets or out, **options)
+        return self._call(_operands(options, x), targets or out, **options)
 
 
 class BinaryPair(ufunc):
     nin = nout = 2
 
     def __call__(self, x1: Any, x2: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
-        return self._call([operand(x1, x2), operand(x2, x1)], targets or out, **options)
+        return self._call(_operands(options, x1, x2), targets or out, **options)
 
 
 def associative(
@@ -225,6 +227,13 @@ def associative(
         return made
 
     return make
+
+
+def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
+    """Lists of floats keep their digits beside a 64-bit operand, or for such a `dtype`."""
+    asked = optional_dtype(options.get("dtype"))
+    partners = [asked] * len(given) if asked and asked.kind in "fc" else given[::-1]
+    return list(map(operand, given, partners))
 
 
 def _by_name(name: str) -> Any:

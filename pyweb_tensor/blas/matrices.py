@@ -4,7 +4,8 @@ from operator import index
 from typing import Any
 
 import pyweb_tensor as pw
-from pyweb_tensor.blas.operands import Call, combined, is_zero, scaled
+from pyweb_tensor.blas.operands import Call
+from pyweb_tensor.blas.terms import combined, is_zero, scaled
 from pyweb_tensor.blas.triangles import solved, stored_part, symmetric, triangular
 from pyweb_tensor.handle.tensor import Tensor
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import pyweb_tensor as pw
-from pyweb_tensor.blas.operands import Call, combined
+from pyweb_tensor.blas.operands import Call
+from pyweb_tensor.blas.terms import combined
 from pyweb_tensor.blas.triangles import solved, symmetric, triangular
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor.blas.operands import Call
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.linalg.hermitian import hermitian_from
 
 # Larger systems are halved, so that products do most of the work.
 BLOCK = 256
@@ -18,9 +19,8 @@ def stored_part(call: Call, uplo: str, n: int) -> Tensor:
 
 
 def symmetric(call: Call, uplo: str, a: Any, n: int, lda: int) -> Tensor:
-    a = call.matrix("a", a, n, n, lda)
-    whole: Tensor = pw.where(stored_part(call, uplo, n), a, a.T)
-    return whole
+    stored = call.matrix("a", a, n, n, lda).T
+    return hermitian_from(call.name, stored, call.option("uplo", uplo, "UL"))
 
 
 def triangular(

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.blas.operands import Call, combined, is_zero
+from pyweb_tensor.blas.operands import Call
+from pyweb_tensor.blas.terms import combined, is_zero
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.handle.tensor import Tensor
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from pyweb_tensor.api.creation import tensor
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError, warn
 from pyweb_tensor.datasets import formats
-from pyweb_tensor.datasets.formats import Array
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.io.download import download_bytes, is_url
 

@@ -5,14 +5,12 @@ import json
 import math
 import re
 import zlib
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError
 
-Array = NDArray[Any]
 PIXELS = 28 * 28
 LABEL_NAMES = {"label", "labels", "class", "target", "digit", "y"}
 

@@ -47,6 +47,14 @@ def reshape(node: Node, shape: Shape) -> Node:
     return view_of(node, dense(shape))
 
 
+def flattened(node: Node) -> Node:
+    return reshape(node, (node.size,))
+
+
+def permuted(node: Node, order: Sequence[int]) -> Node:
+    return view_of(node, dense(node.shape).permute(order))
+
+
 def with_rank(node: Node, rank: int) -> Node:
     """The node with axes of size 1 in front, if it has fewer than `rank`."""
     missing = rank - len(node.shape)

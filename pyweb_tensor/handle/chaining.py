@@ -39,11 +39,11 @@ class Chaining(Subscripts):
 
     def maximum(self, other: Any) -> Self:
         """The larger of each pair, or NaN if either is."""
-        return self._wrap(binary(ops.MAXIMUM, node_of(self), operand(other)))
+        return self._wrap(binary(ops.MAXIMUM, node_of(self), operand(other, self)))
 
     def minimum(self, other: Any) -> Self:
         """The smaller of each pair, or NaN if either is."""
-        return self._wrap(binary(ops.MINIMUM, node_of(self), operand(other)))
+        return self._wrap(binary(ops.MINIMUM, node_of(self), operand(other, self)))
 
     def neg(self) -> Self:
         """`-self`."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.core.dtypes import INT_RANGE, DType, complex128, float64
+from pyweb_tensor.core.dtypes import INT_RANGE, DType, complex128, float64, optional_dtype
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.handle.base import Handle, node, to_node
 
@@ -53,3 +53,8 @@ def together(values: Iterable[Any], dtype: DType | None = None) -> list[Node]:
             pairs = zip(given, found, strict=True)
             return [x if x.dtype is met else beside(value, met) for value, x in pairs]
     return found
+
+
+def taken_as(x: Any, dtype: Any) -> Node:
+    """The operand of a function with a `dtype` argument, whose precision Python's floats keep."""
+    return node(x) if dtype is None else together([x], optional_dtype(dtype))[0]

@@ -8,7 +8,7 @@ from pyweb_tensor.core.dtypes import int32
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.graph.creation import constant
-from pyweb_tensor.graph.elementwise import apply, binary, cast, imag, real, unary, where
+from pyweb_tensor.graph.elementwise import apply, binary, cast, real, unary, where
 from pyweb_tensor.graph.reductions import prod_, sum_
 from pyweb_tensor.graph.views import concatenate, reshape
 from pyweb_tensor.handle.base import node_of
@@ -17,6 +17,7 @@ from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.linalg import gradients
 from pyweb_tensor.linalg.checks import square_matrices
 from pyweb_tensor.linalg.equations import diagonal_of
+from pyweb_tensor.linalg.scaling import exponent_of, larger_part, scaled
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.factors import ELIMINATE
 
@@ -37,7 +38,7 @@ def det(a: Any) -> Tensor:
 
 @custom_gradient(gradients.det)
 def _det(a: Tensor) -> Tensor:
-    return wrap(_scaled(*_determinant(node_of(a))))
+    return scaled(*map(wrap, _determinant(node_of(a))))
 
 
 @keeps_dialect
@@ -75,14 +76,5 @@ def _determinant(a: Node) -> tuple[Node, Node]:
 
 def _split(x: Node) -> tuple[Node, Node]:
     """Fractions whose larger part is from 1 up to 2, and their powers of two."""
-    size = unary(ops.ABSOLUTE, real(x))
-    if x.dtype.kind == "c":
-        size = binary(ops.MAXIMUM, size, unary(ops.ABSOLUTE, imag(x)))
-    power = binary(ops.SUBTRACT, unary(ops.EXPONENT, size), 1)
-    return _scaled(x, unary(ops.NEGATIVE, power)), power
-
-
-def _scaled(x: Node, power: Node) -> Node:
-    if x.dtype.kind == "c":
-        return binary(ops.COMPLEX, _scaled(real(x), power), _scaled(imag(x), power))
-    return binary(ops.LDEXP, x, cast(power, x.dtype))
+    power = exponent_of(wrap(larger_part(x))) - 1
+    return node_of(scaled(wrap(x), -power)), node_of(power)

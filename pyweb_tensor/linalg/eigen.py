@@ -7,7 +7,6 @@ import numpy as np
 from pyweb_tensor.api.creation import tensor
 from pyweb_tensor.api.elementwise import real
 from pyweb_tensor.api.gradients import custom_gradient
-from pyweb_tensor.api.searching import where
 from pyweb_tensor.core.dtypes import complex_dtype
 from pyweb_tensor.core.node import refuse_tracked
 from pyweb_tensor.graph.elementwise import apply
@@ -17,7 +16,7 @@ from pyweb_tensor.handle.fallback import note_fallback
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import gradients
 from pyweb_tensor.linalg.checks import checked, square_matrices
-from pyweb_tensor.linalg.orthogonal import adjoint, diagonal_offsets
+from pyweb_tensor.linalg.hermitian import hermitian_from
 from pyweb_tensor.linalg.scaling import Normalized, normalized
 from pyweb_tensor.ops.spectral import DIAGONALIZE, Problem
 
@@ -78,18 +77,6 @@ def eigvals(a: Any) -> Tensor:
     refuse_tracked("linalg.eigvals", node_of(x))
     note_fallback("linalg.eigvals")
     return tensor(np.linalg.eigvals(x.numpy()), complex_dtype(x.dtype), device=x.device)
-
-
-def hermitian_from(name: str, a: Any, triangle: str) -> Tensor:
-    """The Hermitian matrices that one triangle stands for."""
-    x = wrap(square_matrices(name, a))
-    if triangle not in ("L", "U", "l", "u"):
-        raise ValueError(f"{name}: got UPLO={triangle!r}; use 'L' or 'U'")
-    if triangle in "Uu":
-        x = adjoint(x)
-    offset = diagonal_offsets(*x.shape[-2:])
-    whole: Tensor = where(offset == 0, real(x), where(offset < 0, x, adjoint(x)))
-    return whole
 
 
 def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,15 @@ from pyweb_tensor.graph.creation import iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, real, unary, where
 from pyweb_tensor.graph.products import matmul
 from pyweb_tensor.graph.ranges import eye
-from pyweb_tensor.graph.views import broadcast_to, concatenate, copy, reshape, view_of
+from pyweb_tensor.graph.views import (
+    broadcast_to,
+    concatenate,
+    copy,
+    flattened,
+    permuted,
+    reshape,
+    view_of,
+)
 from pyweb_tensor.handle.base import node
 from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.pairing import paired
@@ -53,14 +61,10 @@ def _solve(a: Node, b: Node) -> tuple[Node, Node]:
     distinct = [axis for axis, count in enumerate(sizes) if count != 1]
     order = [*distinct, len(batch)]
     order += [axis for axis in range(len(b.shape)) if axis not in order]
-    b = _permuted(b, order)
+    b = permuted(b, order)
     rows, columns = b.shape[: len(distinct) + 1], b.shape[len(distinct) + 1 :]
     x, faults = _divide(reshape(a, (*rows, size)), reshape(b, (*rows, prod(columns))))
-    return copy(_permuted(reshape(x, b.shape), list(map(order.index, range(len(order)))))), faults
-
-
-def _permuted(x: Node, order: Sequence[int]) -> Node:
-    return view_of(x, dense(x.shape).permute(order))
+    return copy(permuted(reshape(x, b.shape), list(map(order.index, range(len(order)))))), faults
 
 
 def _divide(a: Node, b: Node) -> tuple[Node, Node]:
@@ -106,11 +110,11 @@ def _checked_cholesky(a: Tensor, upper: bool) -> Tensor:
 def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
     *batch, row, column = range(len(a.shape))
     order = [*batch, row, column] if upper else [*batch, column, row]
-    factor = apply(CHOLESKY, (_permuted(a, order),), a.shape, a.dtype)
+    factor = apply(CHOLESKY, (permuted(a, order),), a.shape, a.dtype)
     faults = unary(ops.INVERT, binary(ops.LESS, 0, real(diagonal_of(factor))))
     rows, columns = iota((a.shape[-1], 1)), iota(a.shape[-1:])
     is_kept = binary(ops.LESS_EQUAL, *((rows, columns) if upper else (columns, rows)))
-    return where(is_kept, _permuted(factor, order), 0), faults
+    return where(is_kept, permuted(factor, order), 0), faults
 
 
 @keeps_dialect
@@ -136,13 +140,13 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
     a, b = paired(a, b)
     if axes is not None:
         last = as_axes("tensorsolve", axes, a.shape)
-        a = _permuted(a, [*(axis for axis in range(len(a.shape)) if axis not in last), *last])
+        a = permuted(a, [*(axis for axis in range(len(a.shape)) if axis not in last), *last])
     shape = a.shape[len(b.shape) :]
     if not b.size == prod(shape) == prod(a.shape[: len(b.shape)]):
         raise LinAlgError(
             f"tensorsolve: shapes {a.shape} and {b.shape} do not give one equation for each unknown"
         )
-    x = solve(wrap(reshape(a, (b.size, b.size))), wrap(reshape(b, (b.size,))))
+    x = solve(wrap(reshape(a, (b.size, b.size))), wrap(flattened(b)))
     return x.reshape(shape)
 
 

@@ -11,12 +11,9 @@ from pyweb_tensor.graph.guarded import guard
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import wrap
 from pyweb_tensor.linalg.checks import deferred_errors
+from pyweb_tensor.linalg.hermitian import adjoint as _h
 
 pw = namespace()
-
-
-def _h(x: Any) -> Any:
-    return x.mT.conj() if x.dtype.kind == "c" else x.mT
 
 
 def _eye(x: Any) -> Any:

@@ -9,17 +9,17 @@ from pyweb_tensor.core.dtypes import float32, floating, real_dtype, working
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_axes
-from pyweb_tensor.core.view import dense
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip, imag, real, unary, where
 from pyweb_tensor.graph.power import power
 from pyweb_tensor.graph.reductions import any_, max_, min_, sum_
-from pyweb_tensor.graph.views import copy, reshape, untracked, view_of
+from pyweb_tensor.graph.views import copy, permuted, reshape, untracked
 from pyweb_tensor.handle.base import node, node_of
 from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Axes, Tensor, wrap
 from pyweb_tensor.linalg.checks import LinAlgError, matrices, square_matrices
 from pyweb_tensor.linalg.equations import invert
+from pyweb_tensor.linalg.scaling import larger_part
 from pyweb_tensor.linalg.singular import svdvals
 from pyweb_tensor.ops import elementwise as ops
 
@@ -117,9 +117,8 @@ def _length(x: Node, axes: Shape) -> Node:
     """Scaling by a power of two is exact, and keeps the squares from overflowing or vanishing."""
     parts = [real(x), imag(x)] if x.dtype.kind == "c" else [x]
     dtype = parts[0].dtype
-    sizes = reduce(partial(binary, ops.MAXIMUM), (unary(ops.ABSOLUTE, part) for part in parts))
     limit = 126 if dtype is float32 else 1022
-    shift = cast(clip(unary(ops.EXPONENT, max_(sizes, axes, True)), -limit, limit), dtype)
+    shift = cast(clip(unary(ops.EXPONENT, max_(larger_part(x), axes, True)), -limit, limit), dtype)
     scale = binary(ops.LDEXP, 1, unary(ops.NEGATIVE, shift))
     scaled = [binary(ops.MULTIPLY, part, scale) for part in parts]
     squares = reduce(partial(binary, ops.ADD), (binary(ops.MULTIPLY, y, y) for y in scaled))
@@ -140,7 +139,7 @@ def _matrix_norm(x: Node, ord: Any, axes: Shape) -> Node:
             f"norm: order {ord!r} is not one for matrices; use 'fro', 'nuc', or +-1, 2 or inf"
         )
     order = [*(axis for axis in range(len(x.shape)) if axis not in axes), *axes]
-    values = node_of(svdvals(wrap(view_of(x, dense(x.shape).permute(order)))))
+    values = node_of(svdvals(wrap(permuted(x, order))))
     last = (len(order) - 2,)
     result = sum_(values, last, True) if ord == "nuc" else _extreme(values, ord, last)
     return reshape(result, _collapsed(x.shape, axes))

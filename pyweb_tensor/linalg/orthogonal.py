@@ -3,10 +3,12 @@
 from typing import Any, NamedTuple
 
 from pyweb_tensor.api.gradients import custom_gradient
+from pyweb_tensor.api.matrices import triu
 from pyweb_tensor.api.searching import where
+from pyweb_tensor.core.dtypes import bool_
 from pyweb_tensor.graph import ranges, views
-from pyweb_tensor.graph.creation import constant, iota
-from pyweb_tensor.graph.elementwise import apply, conjugate
+from pyweb_tensor.graph.creation import constant
+from pyweb_tensor.graph.elementwise import apply
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.dialects import keeps_dialect
 from pyweb_tensor.handle.tensor import Tensor, wrap
@@ -60,17 +62,6 @@ def factor(a: Tensor, q_columns: int, r_rows: int) -> QRResult:
     spare = constant(0, dtype, (*stack, 1, rows), device)
     packed = views.concatenate("qr", [node_of(scaled(a.mT, shift.mT)), identity, spare], -2)
     work = wrap(apply(HOUSEHOLDER, [packed], packed.shape, dtype, width))
-    offset = diagonal_offsets(r_rows, width)
-    r = where(offset > 0, work[..., :width, :r_rows].mT, 0)
-    r = where(offset == 0, work[..., -1, :r_rows, None], r)
+    is_diagonal = wrap(ranges.eye(r_rows, width, 0, bool_, None))
+    r = where(is_diagonal, work[..., -1, :r_rows, None], triu(work[..., :width, :r_rows].mT))
     return QRResult(work[..., width:-1, :].mT, scaled(r, -shift))
-
-
-def adjoint(x: Tensor) -> Tensor:
-    """The conjugate transpose."""
-    return wrap(conjugate(node_of(x.mT)))
-
-
-def diagonal_offsets(rows: int, columns: int) -> Tensor:
-    """How far each entry of a matrix is above the diagonal."""
-    return wrap(iota((columns,))) - wrap(iota((rows, 1)))

@@ -8,7 +8,8 @@ from pyweb_tensor.api import manipulation, products
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.shapes import as_axis
 from pyweb_tensor.handle.dialects import keeps_dialect
-from pyweb_tensor.handle.tensor import Tensor, as_tensor
+from pyweb_tensor.handle.pairing import together
+from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg.checks import LinAlgError
 
 
@@ -49,7 +50,7 @@ def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
         raise ValueError(f"multi_dot: needs at least two tensors, got {len(arrays)}")
     if len(arrays) == 2:
         return products.dot(arrays[0], arrays[1], out)
-    chain = list(map(as_tensor, arrays))
+    chain = list(map(wrap, together(arrays)))
     shapes, last = [x.shape for x in chain], len(chain) - 1
     for at, shape in enumerate(shapes):
         if len(shape) != 2 and (len(shape) != 1 or 0 < at < last):

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from pyweb_tensor.core.dtypes import real_dtype
+from pyweb_tensor.core.node import Node
 from pyweb_tensor.graph.elementwise import binary, cast, imag, real, unary
-from pyweb_tensor.graph.reductions import max_
+from pyweb_tensor.graph.reductions import max_, sum_
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, wrap
 from pyweb_tensor.ops import elementwise as ops
@@ -29,15 +30,15 @@ def normalized(x: Tensor) -> Normalized:
     return Normalized(scaled(x, -exponent), exponent[..., 0], ~(largest[..., 0] < math.inf))
 
 
+def larger_part(x: Node) -> Node:
+    """The real or the imaginary magnitude of each element, whichever is larger."""
+    size = unary(ops.ABSOLUTE, real(x))
+    return binary(ops.MAXIMUM, size, unary(ops.ABSOLUTE, imag(x))) if x.dtype.kind == "c" else size
+
+
 def largest_part(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     """The largest real or imaginary magnitude over `axes`, which are kept."""
-    found = node_of(x)
-    sizes = unary(ops.ABSOLUTE, real(found))
-    if not x.size:
-        return wrap(sizes).sum(axes, keepdims=True)
-    if x.dtype.kind == "c":
-        sizes = binary(ops.MAXIMUM, sizes, unary(ops.ABSOLUTE, imag(found)))
-    return wrap(max_(sizes, axes, True))
+    return wrap((max_ if x.size else sum_)(larger_part(node_of(x)), axes, True))
 
 
 def exponent_of(x: Tensor) -> Tensor:

@@ -15,8 +15,9 @@ from pyweb_tensor.handle.pairing import paired
 from pyweb_tensor.handle.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import gradients
 from pyweb_tensor.linalg.checks import LinAlgError, matrices, solver_dtype
-from pyweb_tensor.linalg.eigen import diagonalize, hermitian_from
-from pyweb_tensor.linalg.orthogonal import adjoint, factor
+from pyweb_tensor.linalg.eigen import diagonalize
+from pyweb_tensor.linalg.hermitian import adjoint, hermitian_from
+from pyweb_tensor.linalg.orthogonal import factor
 from pyweb_tensor.linalg.scaling import Normalized, exponent_of, largest_part, normalized, scaled
 from pyweb_tensor.ops.spectral import Problem
 

@@ -16,6 +16,7 @@ from pyweb_tensor.nn.normalization import *
 from pyweb_tensor.nn.parameter import *
 from pyweb_tensor.nn.pooling import *
 from pyweb_tensor.nn.recurrent import *
+from pyweb_tensor.nn.reshaping import *
 from pyweb_tensor.nn.transformer import *
 
 __all__ = [

@@ -134,3 +134,6 @@ class CosineSimilarity(_Loss):
 
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__(dim=dim, eps=eps)
+
+    def forward(self, x1: Any, x2: Any) -> Any:  # type: ignore[override]
+        return super().forward(x1, x2)

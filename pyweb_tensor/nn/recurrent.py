@@ -205,7 +205,7 @@ class _Layers(_Recurrent):
 
 
 class RNN(_Layers, _Elman):
-    """Layers of `RNNCell` over `(length, batch, input_size)`. The other arguments are `GRU`'s."""
+    """Layers of `RNNCell` over `(length, batch, input_size)`, with or without the batch."""
 
     def __init__(
         self,
@@ -213,10 +213,16 @@ class RNN(_Layers, _Elman):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **kwargs: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+        shared = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *shared, device=device, dtype=dtype)
         self._choose(nonlinearity)
 
 

@@ -11,6 +11,7 @@ from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.shapes import as_axis, resolve_reshape
 from pyweb_tensor.handle.base import layout_of
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.nn.reshaping import flatten
 from pyweb_tensor.torch.names import numpy_keywords, unpacked
 
 
@@ -102,11 +103,7 @@ class Shapes(Tensor):
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Any:
         """One dimension for those from `start_dim` to `end_dim`. A view, if strides allow."""
-        shape = self.shape or (1,)
-        start, end = as_axis("flatten", start_dim, shape), as_axis("flatten", end_dim, shape)
-        if start > end:
-            raise ShapeError(f"flatten: start_dim {start} is after end_dim {end} of {shape}")
-        return self.reshape((*shape[:start], prod(shape[start : end + 1]), *shape[end + 1 :]))
+        return flatten("flatten", self, start_dim, end_dim)
 
     def ravel(self) -> Any:
         """The elements along one dimension: a view if they are consecutive, or else a copy."""

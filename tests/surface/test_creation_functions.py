@@ -45,7 +45,7 @@ def test_in_every_dtype(make):
         lambda xp: xp.geomspace(-1, -1000, 4),
         lambda xp: xp.geomspace(1j, 1000j, 3, endpoint=False),
         lambda xp: xp.geomspace([1, -2], [8, -50], 4),
-        lambda xp: [f(n) for f in (xp.hanning, xp.hamming) for n in (-1, 0, 1, 2, 51)],
+        lambda xp: [f(n) for f in (xp.hanning, xp.hamming) for n in (-1, 0, 1, 2, 4.5, 5.75, 51)],
         lambda xp: [xp.blackman(50), xp.bartlett(50)],
         lambda xp: xp.meshgrid([1, 2, 3], [0.5, 1.5], [[True]]),
         lambda xp: xp.meshgrid([1, 2, 3], [], indexing="ij", sparse=True),

@@ -16,6 +16,7 @@ def test_diff(n, axis, dtype):
     x = exact_sample((3, 4), dtype)
     agree(lambda xp, x: xp.diff(x, n, axis), x)
     agree(lambda xp, x: xp.diff(x, n + 1, axis, prepend=x[0, 0], append=x), x)
+    agree(lambda xp, x: xp.diff(x, 0, axis, append=x), x)
 
 
 @pytest.mark.parametrize("edge_order", [1, 2])
