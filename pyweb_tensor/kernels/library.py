@@ -243,7 +243,8 @@ def find(function: Any) -> Callable[..., Any] | None:
         return None
     if name in _BY_NAME:
         return _BY_NAME[name]
-    if isinstance(vars(np).get(name), np.ufunc) or name in _ALSO_ELEMENTWISE:
+    is_our_ufunc = package == "pyweb_tensor" and hasattr(function, "nin")
+    if is_our_ufunc or isinstance(vars(np).get(name), np.ufunc) or name in _ALSO_ELEMENTWISE:
         if package == "cmath":
             return lambda x: elementwise(name, x + 0j)
         if package != "math":

@@ -20,6 +20,9 @@ PRIMITIVES = {
     for found in vars(import_module(module.name)).values()
     if type(found) is Elementwise and found not in (WHERE, GUARD)  # These mix dtypes.
 }
+# A dtype for each kind of register.
+REGISTERS = [pw.float32, pw.uint32, pw.int32, pw.bool, pw.uint64, pw.int64, pw.float64]
+REGISTERS += [pw.complex64, pw.complex128]
 OPERANDS = [[1, 2, 7, 12, 30], [3, 2, 1, 4, 2], [5, 1, 2, 3, 9]]
 
 
@@ -27,12 +30,18 @@ def test_the_records_are_found():
     assert {"add", "exp", "gcd"} <= PRIMITIVES.keys()
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
-def test_a_form_computes_what_its_reference_does(name):
-    op = PRIMITIVES[name]
-    dtype = next(d for d in (pw.float32, pw.uint32, *op.results) if d in op.results)
+def every_form():
+    for name, op in PRIMITIVES.items():
+        taken = [dtype for dtype in REGISTERS if dtype in op.results]
+        for dtype in taken:
+            marks = [] if dtype is taken[0] else [pytest.mark.slow]
+            yield pytest.param(op, dtype, id=f"{name}-{dtype}", marks=marks)
+
+
+@pytest.mark.parametrize(("op", "dtype"), list(every_form()))
+def test_a_form_computes_what_its_reference_does(op, dtype):
     arrays = [np.array(values, dtype.dtype) for values in OPERANDS[: op.arity]]
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         arrays[0] /= 32
     result = apply(op, [node_of(pw.tensor(array)) for array in arrays], (5,), op.results[dtype])
     np.testing.assert_allclose(wrap(result).numpy(), op.reference(*arrays), 1e-5)

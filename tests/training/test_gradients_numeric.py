@@ -66,6 +66,13 @@ def is_differentiable(op):
     return any(d.kind in "fc" and result.kind in "fc" for d, result in op.results.items())
 
 
+def result_of(op, dtype):
+    """An op with a form for float32 alone is checked in float64 too, which its reference takes."""
+    is_widened = dtype is pw.float64 and op.results.get(pw.float32) is pw.float32
+    is_widened &= not op.name.startswith("random")
+    return op.results.get(dtype, dtype if is_widened else None)
+
+
 def pointwise_cases():
     for op, dtype in product(OPS, NUMBERS):
         is_plain = isinstance(op, Elementwise) and op not in (WHERE, GUARD)  # These mix dtypes.
@@ -73,7 +80,7 @@ def pointwise_cases():
             function = op._on_complex if dtype.kind == "c" else op._on_reals
             arity = function.__code__.co_argcount // (2 if dtype.kind == "c" else 1)
             yield pytest.param(op, arity, dtype, id=f"{op.name}-{dtype}")
-        elif is_plain and op.results.get(dtype) in NUMBERS:
+        elif is_plain and result_of(op, dtype) in NUMBERS:
             yield pytest.param(op, op.arity, dtype, id=f"{op.name}-{dtype}")
 
 
@@ -220,7 +227,9 @@ def check(function, inputs):
 
 
 @pytest.mark.parametrize(("op", "arity", "dtype"), list(pointwise_cases()))
-def test_pointwise(op, arity, dtype):
+def test_pointwise(op, arity, dtype, monkeypatch):
+    if isinstance(op, Elementwise):
+        monkeypatch.setitem(op.results, dtype, result_of(op, dtype))
     low, high = -0.9, 0.9
     if dtype.kind == "f" and op.name in ("acosh", "log", "log2", "log10", "sqrt", "power"):
         low, high = 1.1, 3
