@@ -21,6 +21,7 @@ class Info:
     """Every device has the same capabilities and dtypes."""
 
     def capabilities(self) -> dict[str, Any]:
+        """What the standard leaves optional."""
         return {
             "boolean indexing": True,
             "data-dependent shapes": True,
@@ -28,12 +29,15 @@ class Info:
         }
 
     def default_device(self) -> Device:
+        """`pw.default_device()`."""
         return default_device()
 
     def devices(self) -> tuple[Device, ...]:
+        """`pw.devices()`, as a tuple."""
         return tuple(devices())
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
+        """The dtypes that Python's numbers and indices take."""
         return {
             "real floating": defaults.real,
             "complex floating": complex_dtype(defaults.real),
@@ -42,6 +46,7 @@ class Info:
         }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
+        """The standard's dtypes by name: all, or those of a `kind` as for `isdtype`."""
         standard = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
 

@@ -45,10 +45,12 @@ class Small(tuple[Any, ...]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return (len(self), *(self[0].shape if self and isinstance(self[0], Small) else ()))
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return prod(self.shape)
 
 
@@ -68,6 +70,7 @@ class Vector(Small):
         return vector(len(self), [other])
 
     def dot(self, other: Any) -> Any:
+        """The sum of the products, or the product with a matrix."""
         if isinstance(other, Matrix):
             return other.T @ self
         return reduce(operator.add, self * other)
@@ -75,11 +78,13 @@ class Vector(Small):
     __matmul__ = dot
 
     def cross(self, other: Any) -> "Vector":
+        """The cross product of two vectors of 3."""
         a, b = vector(3, [self]), vector(3, [other])
         crossed: Vector = a.yzx * b.zxy - a.zxy * b.yzx
         return crossed
 
     def length(self) -> Any:
+        """The Euclidean length."""
         return self.dot(self) ** 0.5
 
     def normalize(self) -> "Vector":
@@ -100,9 +105,11 @@ class Matrix(Small):
 
     @property
     def T(self) -> "Matrix":
+        """The transpose."""
         return Matrix(vector(len(self), column) for column in zip(*self._rows(), strict=True))
 
     def dot(self, other: Any) -> Any:
+        """The product with a vector or a matrix."""
         if isinstance(other, Matrix):
             return Matrix(row @ other for row in self._rows())
         if is_number(other):

@@ -14,6 +14,7 @@ class RemovableHandle:
         hooks.insert(0 if first else len(hooks), self)
 
     def remove(self) -> None:
+        """Take the hook off its module, if it is still on."""
         if self in self._hooks:
             self._hooks.remove(self)
 

@@ -63,7 +63,7 @@ class Fused(Optimizer):
         """Update each parameter that has a gradient. Returns what `closure`, called first, does."""
         with tracking(True):
             loss = closure() if closure else None
-        depends_on(lambda: self.state.version)
+        depends_on(lambda: self.state._version)
         with tracking(False):
             cohorts = [cohort for group in self.param_groups for cohort in self._cohorts(group)]
             for cohort in cohorts:
@@ -89,7 +89,7 @@ class Fused(Optimizer):
 
     def _form(self, group: Settings, params: list[Tensor]) -> Any:
         """What a recording depends on: the state's tensors, and which step counts are equal."""
-        steps = [state.get("step") for state in self.state.of(params)]
+        steps = [state.get("step") for state in self.state._of(params)]
         return self._slots({**group}), [*map(steps.index, steps)]
 
     def _advance(self, group: Settings, params: list[Tensor], is_new: bool) -> None:
@@ -102,7 +102,7 @@ class Fused(Optimizer):
             settings = {**group}
             fits = self._slots(settings) == slots
             if self._counts_steps:
-                states = self.state.of(params)
+                states = self.state._of(params)
                 count = states[0].get("step", 0) + 1
                 for state in states:
                     fits &= state.get("step", 0) + 1 == count

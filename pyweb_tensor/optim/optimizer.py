@@ -31,9 +31,9 @@ class States(MutableMapping[Tensor, Settings]):
 
     def __init__(self) -> None:
         self._items: dict[int, tuple[Tensor, Settings]] = {}
-        self.version = object()  # Replaced by each change after which `jit` has to record again.
+        self._version = object()  # Replaced by each change that makes `jit` record again.
 
-    def of(self, params: list[Tensor]) -> list[Settings]:
+    def _of(self, params: list[Tensor]) -> list[Settings]:
         """The states of parameters that have one, quickly enough for a replay."""
         return [self._items[id(param)][1] for param in params]
 
@@ -42,11 +42,11 @@ class States(MutableMapping[Tensor, Settings]):
 
     def __setitem__(self, param: Tensor, state: Settings) -> None:
         self._items[id(param)] = param, state
-        self.version = object()
+        self._version = object()
 
     def __delitem__(self, param: Tensor) -> None:
         del self._items[id(param)]
-        self.version = object()
+        self._version = object()
 
     def __contains__(self, param: object) -> bool:
         return id(param) in self._items
@@ -94,7 +94,7 @@ class Optimizer:
             raise ValueError("optimizer: some parameters appear more than once; list each once")
         self._check(group)
         self.param_groups.append(group)
-        self.state.version = object()
+        self.state._version = object()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or else fill them with zeros."""

@@ -22,7 +22,6 @@ class ImageClassification:
     """The `"image-classification"` pipeline. `labels` has the name of each class."""
 
     def __init__(self, model: Any, config: Config, preprocess: Preprocessor) -> None:
-        self.model = model
         self.labels: list[str] = config.labels
         is_multiple = config.get("problem_type") == "multi_label_classification"
         score = pw.sigmoid if is_multiple or len(self.labels) == 1 else pw.softmax

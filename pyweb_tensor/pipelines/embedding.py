@@ -20,8 +20,8 @@ class FeatureExtraction:
     def __init__(
         self, model: Any, encode: Callable[[Any], Tensor], tokenizer: Tokenizer, recipe: Recipe
     ) -> None:
-        self.model = model
-        self.tokenizer = tokenizer
+        self._model = model
+        self._tokenizer = tokenizer
         limit = recipe.max_length or tokenizer.config.get("model_max_length", model.max_length)
         self.max_length: int = int(min(limit, model.max_length))
         self._encode, self._recipe = encode, recipe
@@ -50,7 +50,7 @@ class FeatureExtraction:
         ]
         if len(parts) > 1:
             return pw.concatenate(parts)[np.argsort(order).astype(np.int32)]
-        return parts[0] if parts else pw.zeros((0, self.model.width), pw.float32)
+        return parts[0] if parts else pw.zeros((0, self._model.width), pw.float32)
 
     def _prompt(self, name: str | None) -> str:
         prompts, name = self._recipe.prompts, name or self._recipe.default_prompt
@@ -62,8 +62,8 @@ class FeatureExtraction:
         if not isinstance(text, str):
             raise TypeError(f"embed: expected strings, got a {type(text).__name__}")
         text = (prompt + text).lower() if self._recipe.lower_case else prompt + text
-        ids = self.tokenizer.truncated(text, self.max_length)
-        check_ids(ids, self.model.vocab_size)
+        ids = self._tokenizer.truncated(text, self.max_length)
+        check_ids(ids, self._model.vocab_size)
         return ids
 
     def _run(self, rows: list[list[int]]) -> Tensor:

@@ -67,8 +67,8 @@ class TextGeneration:
     """The `"text-generation"` pipeline."""
 
     def __init__(self, model: Any, tokenizer: Tokenizer, chat: Chat | None, config: Config) -> None:
-        self.model = model
-        self.tokenizer = tokenizer
+        self._model = model
+        self._tokenizer = tokenizer
         self._chat, self._config, self._decoder = chat, config, Decoder(model)
 
     @property
@@ -120,19 +120,19 @@ class TextGeneration:
         filters = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
         settings = sampling_for(config, do_sample, repetition_penalty, filters)
         ids, ends = self._ids(prompt), config.get("eos_token_id", [])
-        check_ids(ids, self.model.vocab_size)
+        check_ids(ids, self._model.vocab_size)
         ends = ends if isinstance(ends, list) else [ends]
         generation = Generation(self._decoder, ids, int(max_new_tokens), settings, ends, seed)
-        return TextStream(generation, Detokenizer(self.tokenizer, ids))
+        return TextStream(generation, Detokenizer(self._tokenizer, ids))
 
     def _ids(self, prompt: str | Messages) -> list[int]:
         if isinstance(prompt, str):
             start = self._config.get("bos_token_id")
-            return self.tokenizer.encode(prompt) or ([] if start is None else [start])
+            return self._tokenizer.encode(prompt) or ([] if start is None else [start])
         if not isinstance(prompt, (list, tuple)) or not prompt or isinstance(prompt[0], str):
             raise TypeError(
                 f"generate: expected one string, or a list of messages, got {repr(prompt)[:60]}"
             )
         if self._chat is None:
             raise ValueError("generate: this model has no chat template; pass a string")
-        return self.tokenizer.encode(self._chat(prompt), add_special_tokens=False)
+        return self._tokenizer.encode(self._chat(prompt), add_special_tokens=False)

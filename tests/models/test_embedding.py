@@ -164,5 +164,5 @@ def test_tokenizer_settings_come_before_its_definition(tmp_path, kind, setting):
         vocab = {word: at for at, word in enumerate(words)}
         transformers.BertTokenizer(vocab=vocab).save_pretrained(tmp_path)
     edit(tmp_path / "tokenizer_config.json", tokenizer_class=kind, **setting)
-    ours = load("feature-extraction", tmp_path).tokenizer.encode("É 中文")
+    ours = load("feature-extraction", tmp_path)._tokenizer.encode("É 中文")
     assert ours == getattr(transformers, kind).from_pretrained(tmp_path)("É 中文").input_ids

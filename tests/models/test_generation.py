@@ -83,7 +83,7 @@ def test_logits_and_greedy_text_match_transformers(tmp_path, variant):
     assert PROMPT + text == tokenizer.decode(ids + tokens, skip_special_tokens=True)
     ids = (ids + tokens)[:16]
     expected = model(torch.tensor([ids])).logits[0].detach()
-    np.testing.assert_allclose(all_logits(generate.model, ids), expected, atol=1e-4)
+    np.testing.assert_allclose(all_logits(generate._model, ids), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_half_precision_is_close_and_halves_the_cache(tmp_path, variant, dtype, 
     tokens = generated(generate, PROMPT, max_new_tokens=10)[1]
     logits = model(torch.tensor([ids + tokens])).logits[0, len(ids) - 1 : -1].detach().numpy()
     assert (logits.max(1) - logits[range(10), tokens]).max() < tolerance
-    assert generate.model.new_cache(8)[0].dtype == dtype
+    assert generate._model.new_cache(8)[0].dtype == dtype
 
 
 def test_a_long_prompt_goes_in_pieces_and_the_last_position_ends_the_text(gpt2):
@@ -224,7 +224,7 @@ def test_memory_is_the_weights_the_cache_and_little_else(tmp_path):
     generate = load("text-generation", tmp_path)
     generate(PROMPT, max_new_tokens=40, top_k=10)
     weights = 4 * model.num_parameters()
-    cache = sum(entries.nbytes for entries in generate.model.new_cache(64))
+    cache = sum(entries.nbytes for entries in generate._model.new_cache(64))
     after = pw.stats()
     assert after.peak_bytes - start < 1.3 * weights + cache
     assert after.live_bytes + after.pooled_bytes - start < 1.3 * weights + cache
@@ -276,4 +276,4 @@ def test_a_tied_head_is_what_the_file_has(tmp_path, variant, head):
     generate = load("text-generation", tmp_path)
     expected = reference_tokens(model, tokenizer(PROMPT).input_ids, 5)
     assert generated(generate, PROMPT, max_new_tokens=5)[1] == expected
-    assert (generate.model.head is generate.model.words) == (head != "different")
+    assert (generate._model.head is generate._model.words) == (head != "different")

@@ -58,7 +58,7 @@ def test_generation(name, prompt):
     expected = [x for x in reference_tokens(model, ids, 24) if x != tokenizer.eos_token_id]
     generate = load("text-generation", name)
     assert generated(generate, prompt, max_new_tokens=24) == (tokenizer.decode(expected), expected)
-    ours = generate.model
+    ours = generate._model
     logits = ours.logits(ours(pw.tensor(ids), 0, ours.new_cache(64))).numpy()
     np.testing.assert_allclose(logits, model(torch.tensor([ids])).logits[0].detach(), atol=1e-3)
     half = load("text-generation", name, dtype="float16")

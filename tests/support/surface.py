@@ -1,50 +1,104 @@
 """The public surface as text. To release what is new: python -m tests.support.surface"""
 
+import dis
 import importlib
 import inspect
-import pkgutil
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pyweb_tensor as pw
+from pyweb_tensor.backends.base import KernelTime
 from pyweb_tensor.cli.commands import cli
 
 RELEASED = Path(__file__).parents[1] / "unit" / "released.txt"
-PACKAGES = ["blas", "datasets", "fft", "lib.stride_tricks", "linalg", "onnx", "pipelines", "random"]
-PACKAGES += ["nn", "nn.functional", "nn.init", "nn.utils", "optim", "optim.lr_scheduler"]
-PACKAGES += ["torch", "torch.autograd", "torch.cuda", "torch.linalg", "torch.utils.data"]
-PACKAGES += ["torch.nn", "torch.nn.functional", "torch.nn.init", "torch.nn.utils"]
-PACKAGES += ["torch.optim", "torch.optim.lr_scheduler"]
-# Members that the class's own line covers, or that only shape a repr.
-UNLISTED = ("__init__", "__repr__", "extra_repr")
+# Members that the class's own line covers, or that only shape a repr or a list of names.
+UNLISTED = ("__init__", "__repr__", "extra_repr", "__dir__")
 # Classes whose instances come from a function, so that their constructors are not public.
-NOT_CONSTRUCTED = ("Device", "DType", "Picture", "Shader", "ufunc", "TextStream")
-NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration")
+NOT_CONSTRUCTED = ("Device", "DType", "Picture", "Profile", "Shader", "Stats", "ufunc")
+NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration", "TextStream")
+NOT_CONSTRUCTED += ("ModelMetadata", "NodeArg")
 
 
 def modules():
-    yield "pw", pw
-    for name in PACKAGES:
-        yield f"pw.{name}", importlib.import_module(f"pyweb_tensor.{name}")
+    """`pw`, its subpackages, and the modules that those list."""
+    found = [pw, *(getattr(pw, name) for name in pw._PACKAGES)]
+    for module in found:
+        yield module.__name__.replace("pyweb_tensor", "pw"), module
+        inner = [name for name in module.__all__ if inspect.ismodule(getattr(module, name))]
+        found += [importlib.import_module(f"{module.__name__}.{name}") for name in inner]
 
 
+def _results():
+    """Objects that users get, but whose classes have no public name or do not list everything."""
+    x = pw.eye(2, device="cpu")
+
+    class Identity(pw.torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            contexts.append(context)
+            return x
+
+    contexts, layer = [], pw.nn.Identity()
+    Identity.apply(x)
+    functions = [pw.unique_all, pw.unique_counts, pw.unique_inverse, pw.finfo]
+    solvers = [pw.linalg.eigh, pw.linalg.qr, pw.linalg.slogdet, pw.linalg.svd]
+    return {
+        **{f"pw.{function.__name__}()": function(x) for function in functions},
+        **{f"pw.linalg.{solver.__name__}()": solver(x) for solver in solvers},
+        "pw.Profile.kernels[]": KernelTime,
+        "pw.Tensor.flat": x.flat,
+        "pw.__array_namespace_info__()": pw.__array_namespace_info__(),
+        "pw.add": pw.add,
+        "pw.iinfo()": pw.iinfo(pw.int8),
+        "pw.kernel()": pw.kernel(lambda: None),
+        "pw.mat4()": pw.mat4([[0.0] * 4] * 4),
+        "pw.nn.Module.load_state_dict()": layer.load_state_dict({}),
+        "pw.nn.Module.register_forward_hook()": layer.register_forward_hook(print),
+        "pw.torch.Tensor": pw.torch.as_tensor(x),
+        "pw.torch.Tensor.max()": pw.torch.as_tensor(x).max(0),
+        "pw.torch.autograd.Function.forward(context)": contexts[0],
+        "pw.vec4()": pw.vec4(0.0),
+        "pw.vectorize()": pw.vectorize(lambda x: x),
+    }
+
+
+@cache
 def public_objects():
-    """Each public name, and the members of each class that it does not have from a public base."""
+    """For each path: the object, and whether it is only inherited from a public base."""
     exported = {
         f"{prefix}.{name}": getattr(module, name)
         for prefix, module in modules()
         for name in module.__all__
     }
     classes = {found: path for path, found in reversed(exported.items()) if inspect.isclass(found)}
-    yield from exported.items()
-    for kind, path in classes.items():
+    owners = {path: kind for kind, path in classes.items() if is_ours(kind)}
+    owners |= _results()
+    found = {path: (member, False) for path, member in exported.items()}
+    for path, owner in owners.items():
+        kind = owner if inspect.isclass(owner) else type(owner)
         bases = [base for base in kind.__mro__[1:] if base in classes or not is_ours(base)]
-        for name in dir(kind) if is_ours(kind) else ():
-            member = inspect.getattr_static(kind, name)
-            is_public = not name.startswith("_") or (name.endswith("__") and is_ours(member))
-            is_its_own = all(inspect.getattr_static(b, name, None) is not member for b in bases)
-            if is_public and is_its_own and name not in UNLISTED:
-                yield f"{path}.{name}", getattr(kind, name, member)
+        for name in {*dir(owner), *_assigned(kind)}.difference(UNLISTED):
+            member = inspect.getattr_static(kind, name, None)
+            if not name.startswith("_") or (name.endswith("__") and is_ours(member)):
+                is_inherited = any(_has(base, name, member) for base in bases)
+                found[f"{path}.{name}"] = getattr(kind, name, None), is_inherited
+    return found
+
+
+def _has(kind, name, member):
+    return inspect.getattr_static(kind, name, ...) is member or name in _assigned(kind)
+
+
+@cache
+def _assigned(kind):
+    """The attributes that its constructors set."""
+    constructors = [inspect.unwrap(base.__init__) for base in kind.__mro__]
+    return {
+        step.argval
+        for constructor in filter(is_ours, constructors)
+        for step in dis.get_instructions(constructor)
+        if step.opname == "STORE_ATTR"
+    }
 
 
 def is_ours(found):
@@ -52,31 +106,39 @@ def is_ours(found):
 
 
 def parameters(found):
-    """As they are written in a `def`, with "..." for a default that is no plain constant."""
-    if (
-        not callable(found)
-        or not is_ours(found)
-        or getattr(found, "__name__", "") in NOT_CONSTRUCTED
-    ):
+    """As they are written in a `def`."""
+    if not callable(found) or not is_ours(found):
+        return []
+    if getattr(found, "__name__", "") in NOT_CONSTRUCTED:
         return []
     try:
         signature = inspect.signature(found)
     except ValueError:  # An exception class, which has the arguments of its built-in base.
         return []
     bare = [
-        each.replace(annotation=each.empty, default=_constant(each.default))
+        each.replace(annotation=each.empty, default=_default(each.default))
         for each in signature.parameters.values()
     ]
     return [part for part in str(inspect.Signature(bare))[1:-1].split(", ") if part]
 
 
-def _constant(default):
-    is_plain = default is inspect.Parameter.empty or isinstance(default, int | float | str | None)
-    return default if is_plain and ", " not in repr(default) else ...
+class _Text(str):
+    __repr__ = str.__str__
 
 
-def current():
-    found = {path: parameters(member) for path, member in public_objects()}
+def _default(value):
+    if value is inspect.Parameter.empty:
+        return value
+    text = "unset" if type(value) is object else getattr(value, "__name__", repr(value))
+    return _Text(text.replace(", ", ","))
+
+
+def current(with_inherited=False):
+    found = {
+        path: parameters(member)
+        for path, (member, is_inherited) in public_objects().items()
+        if with_inherited or not is_inherited
+    }
     return found | {path: [] for path in command_line()}
 
 
@@ -90,12 +152,6 @@ def command_line():
                     yield f"pyweb-tensor:{name}:{flag}={choice}"
 
 
-def look_up(path):
-    """The parameters of a name or of an inherited member, or `None` if it is gone."""
-    with suppress(AttributeError, ImportError):
-        return parameters(pkgutil.resolve_name(path.replace("pw.", "pyweb_tensor.", 1)))
-
-
 def released():
     lines = (line.split("\t") for line in RELEASED.read_text("utf-8").splitlines())
     return {path: rest for path, *rest in lines}
@@ -106,7 +162,9 @@ def is_compatible(old, new):
     (old_places, old_keywords), (new_places, new_keywords) = _split(old), _split(new)
     old_only, new_only = (parts.index("/") if "/" in parts else 0 for parts in (old, new))
     old_places, new_places = ([p for p in parts if p != "/"] for parts in (old_places, new_places))
-    added = [each for each in new if each not in old and each not in "*/"]
+    added = [each for each in (*new_places[len(old_places) :], *new_keywords) if each not in old]
+    for places in (old_places, new_places):  # No call can name these, so only their defaults count.
+        places[:old_only] = [each.partition("=")[1:] for each in places[:old_only]]
     return (
         new_only <= old_only
         and new_places[: len(old_places)] == old_places

@@ -7,12 +7,12 @@ from support import surface
 
 
 def test_everything_released_is_still_there():
-    now = surface.current()
-    broken = {}
-    for path, old in surface.released().items():
-        new = now[path] if path in now else surface.look_up(path) if "pw." in path else None
-        if new is None or not surface.is_compatible(old, new):
-            broken[path] = old, new
+    now = surface.current(with_inherited=True)
+    broken = {
+        path: (old, now.get(path))
+        for path, old in surface.released().items()
+        if path not in now or not surface.is_compatible(old, now[path])
+    }
     assert not broken
 
 
@@ -21,12 +21,14 @@ def test_nothing_is_public_by_accident():
     assert not surface.current().keys() - surface.released().keys()
 
 
-def test_public_functions_and_classes_have_docstrings():
-    bare = [
-        f"{prefix}.{name}"
-        for prefix, module in surface.modules()
-        for name in module.__all__
-        if callable(found := getattr(module, name)) and not inspect.getdoc(found)
+def test_what_is_public_has_a_docstring():
+    """A layer's class describes its `forward`."""
+    bare = [path for path, module in surface.modules() if not module.__doc__]
+    bare += [
+        path
+        for path, (found, _) in surface.public_objects().items()
+        if (callable(found) or isinstance(found, property))
+        and not (path.endswith(("__", ".forward")) or inspect.getdoc(found))
     ]
     assert not bare
 
@@ -37,6 +39,10 @@ def test_public_functions_and_classes_have_docstrings():
         ("x axis=0", "x axis=0 out=None", True),
         ("x / * axis=0", "x axis=0", True),
         ("x * a=0 b=1", "x * b=1 c=2 a=0", True),
+        ("x y=0 /", "a b=0", True),
+        ("x y=0 /", "a b=1", False),
+        ("x /", "x y /", False),
+        ("x axis=0", "x axis", False),
         ("x axis=0", "x", False),
         ("x axis=0", "x axis=1", False),
         ("x axis=0", "x dim=0", False),
