@@ -6,6 +6,24 @@
   const MAX_SPARE_BYTES = 128 * 2 ** 20;
   const COVER = `#version 300 es
     void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }`;
+  // Each word is 1 if arithmetic has kept NaN or infinity. The operands are hidden from the compiler.
+  const SELF_TEST = `#version 300 es
+    precision highp float;
+    precision highp int;
+    uniform uvec4 params[2];
+    out uvec4 result;
+    bool isNan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }
+    bool isInfinity(float x) { return floatBitsToUint(x) == 0x7f800000u; }
+    void main() {
+      vec4 a = uintBitsToFloat(params[0]), b = uintBitsToFloat(params[1]);
+      float zero = a.x, one = a.y, huge = a.z, nan = a.w, infinity = b.x, alsoInfinity = b.y;
+      result = uvec4(
+        isNan(nan + one) && isNan(nan * zero),
+        isNan(infinity * zero) && isNan(infinity - alsoInfinity),
+        isInfinity(infinity + one),
+        isInfinity(huge * huge));
+    }`;
+  const SELF_TEST_OPERANDS = [0, 1, 2 ** 127, Number.NaN, Infinity, Infinity, 0, 0];
 
   /** @typedef {{ texture: WebGLTexture, frame: WebGLFramebuffer, width: number, height: number }} Sheet */
 
@@ -30,6 +48,7 @@
       gl.disable(gl.DITHER);
     }
 
+    /** JSON, or nothing if the context is lost already. */
     describe() {
       const { gl } = this;
       const info = gl.getExtension("WEBGL_debug_renderer_info");
@@ -37,15 +56,27 @@
       this.#attach(probes);
       const status = gl.checkFramebufferStatus(gl.DRAW_FRAMEBUFFER);
       for (const probe of probes) this.#delete(probe);
-      return JSON.stringify({
+      const description = JSON.stringify({
         name: gl.getParameter(info ? info.UNMASKED_RENDERER_WEBGL : gl.RENDERER),
         side: Math.min(
           gl.getParameter(gl.MAX_TEXTURE_SIZE),
-          ...gl.getParameter(gl.MAX_VIEWPORT_DIMS),
+          ...(gl.getParameter(gl.MAX_VIEWPORT_DIMS) ?? []),
         ),
         // Older phones cannot hold four texels for each fragment.
         hasFourTargets: status === gl.FRAMEBUFFER_COMPLETE,
       });
+      return gl.isContextLost() ? "" : description;
+    }
+
+    /** Whether arithmetic is seen to lose NaN or infinity, as GLSL lets it. */
+    losesSpecials() {
+      const number = this.#programs.length;
+      if (this.compile(number, JSON.stringify([SELF_TEST]))) return false;
+      this.#use(number, [], new Uint32Array(new Float32Array(SELF_TEST_OPERANDS).buffer));
+      this.#draw([this.stamp], 0, 1, 1);
+      const words = this.#rows(this.stamp, 0, 1);
+      this.forget(number);
+      return words.includes(0) && !this.gl.isContextLost();
     }
 
     /** @param {number} handle @param {number} width @param {number} height */

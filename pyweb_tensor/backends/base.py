@@ -10,6 +10,7 @@ from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
+from pyweb_tensor.core.errors import warn
 
 # Held while a thread changes a device's queue or the graph, and never while it waits.
 lock = threading.RLock()
@@ -114,6 +115,13 @@ class Backend(ABC):
 
     async def finish_tuning(self) -> None:  # noqa: B027
         """Wait for any timing of kernels that is going on in the background."""
+
+    def warn_of_lost_specials(self) -> None:
+        """For a GPU that fails its self-test. Neither WGSL nor GLSL promises NaN."""
+        warn(
+            f"arithmetic on {self.name} does not keep NaN and infinity, so results that "
+            "involve them may differ from NumPy's; use pw.init('cpu') where they matter"
+        )
 
     def failure_of(self, buffer: Buffer) -> Exception | None:
         """The error that the buffer's contents are lost to, if there is one."""

@@ -1,4 +1,4 @@
-"""Reaching the JS bridge from Pyodide. Nothing else in the core imports `js` or `pyodide`."""
+"""Reaching the JS bridge from Pyodide. Its modules are imported late, since a desktop has none."""
 
 import sys
 from functools import cache
@@ -98,6 +98,15 @@ def from_js(source: Any) -> Any:
     array = np.empty(source.length, element_type(source))
     heap().write(address(array), source)
     return array
+
+
+def js_bytes(data: bytes) -> Any:
+    """A copy, as a `Uint8Array`."""
+    import js
+
+    copy = js.Uint8Array.new(len(data))
+    heap().read(address(np.frombuffer(data, np.uint8)), copy)
+    return copy
 
 
 def image_pixels(source: Any) -> Array:

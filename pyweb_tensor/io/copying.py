@@ -9,7 +9,7 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.io import safetensors, shards
 from pyweb_tensor.io.contents import Contents
 from pyweb_tensor.io.entries import listed
-from pyweb_tensor.io.files import impostor, replacing
+from pyweb_tensor.io.files import refuse_impostor, replacing
 from pyweb_tensor.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
 
 SETTINGS = (
@@ -69,8 +69,8 @@ class Copier:
         def keep(contents: Contents) -> Steps[int]:
             if name.endswith(".safetensors"):
                 yield from safetensors.parse(contents, listed)
-            elif not name.endswith(".html") and (what := impostor((yield from contents.head(99)))):
-                raise contents.damaged(f"it is {what}")
+            elif not name.endswith(".html"):
+                yield from refuse_impostor(contents)
             if self.folder:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with replacing(self.folder / name) as file:

@@ -50,6 +50,16 @@ def with_contents(
         return (yield from use(FileContents(name, file)))
 
 
+def whole(contents: Contents) -> Steps[memoryview]:
+    yield from refuse_impostor(contents)
+    return (yield from contents.read(0, contents.size)).data
+
+
+def refuse_impostor(contents: Contents) -> Steps[None]:
+    if what := impostor((yield from contents.head(1024))):
+        raise contents.damaged(f"it is {what}")
+
+
 def impostor(head: bytes) -> str | None:
     """What often arrives in a file's place, if these bytes start one."""
     if head.startswith(b"version https://git-lfs"):

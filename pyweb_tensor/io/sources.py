@@ -15,9 +15,7 @@ from pyweb_tensor.io import hub, safetensors, shards
 from pyweb_tensor.io.contents import Contents, Progress
 from pyweb_tensor.io.download import Threaded, file_name, is_url
 from pyweb_tensor.io.entries import Loader, Take
-from pyweb_tensor.io.files import impostor, with_contents
-
-__all__ = ["ModelSource", "Progress"]
+from pyweb_tensor.io.files import whole, with_contents
 
 T = TypeVar("T")
 WEIGHTS = "model.safetensors"
@@ -87,7 +85,7 @@ class ModelSource:
     def read(self, name: str) -> Steps[bytes | None]:
         """A file's bytes, or None if the model has no such file."""
         with suppress(FileNotFoundError):
-            return (yield from self.with_file(name, _whole))
+            return bytes((yield from self.with_file(name, whole)))
         return None
 
     def load_weights(self, dtype: Any = None) -> Steps[dict[str, Tensor]]:
@@ -118,10 +116,3 @@ class ModelSource:
             found |= {name: part[name] for name in part if homes.get(name, shard) == shard}
             metadata |= own
         return found, metadata
-
-
-def _whole(contents: Contents) -> Steps[bytes]:
-    data = yield from contents.head(contents.size)
-    if what := impostor(data):
-        raise contents.damaged(f"it is {what}")
-    return data

@@ -84,9 +84,9 @@ def _upright(image: Any) -> Array:
 
 def _in_browser(file: Any, name: str) -> Steps[Array]:
     import js
-    from pyodide.ffi import JsException, to_js
+    from pyodide.ffi import JsException
 
-    blob = js.Blob.new(to_js([file if browser.is_js(file) else bytes(file)]))
+    blob = js.Blob.new(js.Array.of(file if browser.is_js(file) else browser.js_bytes(bytes(file))))
     try:
         bitmap = yield Promised(lambda: js.createImageBitmap(blob, colorSpaceConversion="none"))
     except JsException as error:

@@ -10,7 +10,7 @@ from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.graph.gather import known
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, new_array
-from pyweb_tensor.io.sources import Progress
+from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.onnx_graph.building import build
 from pyweb_tensor.onnx_graph.feeding import accepted, described, index_limits
 from pyweb_tensor.onnx_graph.model import Model, ModelMetadata, Port

@@ -11,10 +11,10 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io.contents import Contents
+from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.download import is_url
-from pyweb_tensor.io.files import impostor, name_of, with_contents
-from pyweb_tensor.io.sources import ModelSource, Progress
+from pyweb_tensor.io.files import name_of, whole, with_contents
+from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.onnx_graph.model import (
     DTYPES,
     INT4,
@@ -45,19 +45,13 @@ def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
                 f"there is no file {file}; give the path or URL of a .onnx file"
             )
         source, name = ModelSource.beside(file, progress)
-        data = yield from source.with_file(name, _all_of)
+        data = yield from source.with_file(name, whole)
     else:
-        data = yield from with_contents(file, _all_of)
+        data = yield from with_contents(file, whole)
     reader = _Reader(name_of(file), source)
     message = reader.parse(data)
     del data
     return (yield from reader.model(message))
-
-
-def _all_of(contents: Contents) -> Steps[memoryview]:
-    if what := impostor((yield from contents.head(256))):
-        raise contents.damaged(f"it is {what}")
-    return (yield from contents.read(0, contents.size)).data
 
 
 def read_weights(
@@ -179,7 +173,7 @@ class _Reader:
             raise FormatError(f"{what}; give the model's path or URL, so that it can be found")
         if location not in self._files:
             try:
-                self._files[location] = yield from self._source.with_file(location, _all_of)
+                self._files[location] = yield from self._source.with_file(location, whole)
             except FileNotFoundError:
                 raise FileNotFoundError(f"{what}, which is not beside it") from None
         return self._files[location][int(numbers[0]) :][: int(numbers[1] or nbytes)]

@@ -113,3 +113,34 @@ async def test_an_adreno_gets_no_shader_with_a_struct(pw, gpu):
     np.testing.assert_allclose((wide / 3).sum(1).numpy(), (data / 3).sum(1), 1e-14)
     np.testing.assert_array_equal((pw.tensor(large, dtype=pw.int64) // 7).numpy(), large // 7)
     assert pw.stats().host_fallbacks == 3
+
+
+@on("main-jspi")
+async def test_a_context_that_is_lost_at_once_is_no_device(pw, gpu):
+    import js
+
+    lose_at_once = js.Function.new("""
+        const { prototype } = WebGL2RenderingContext, { disable } = prototype;
+        prototype.disable = function () {
+          prototype.disable = disable;
+          this.getExtension("WEBGL_lose_context").loseContext();
+        };
+    """)
+    lose_at_once()
+    with pytest.raises(pw.DeviceError, match="as soon as it was made"):
+        await pw.init("webgl")
+    assert await pw.init("webgl") == "webgl"
+
+
+@on("main-jspi")
+async def test_arithmetic_that_drops_nan_warns_once(pw, gpu):
+    import js
+
+    await pw.init("webgl")
+    context().shaderSource = js.Function.new(  # What a compiler with fast math does.
+        "shader, source",
+        "this.__proto__.shaderSource.call(this, shader, source.replace('nan * zero', 'zero'))",
+    )
+    with pytest.warns(RuntimeWarning, match="does not keep NaN") as caught:
+        assert [(pw.arange(2) + k).tolist() for k in range(3)] == [[0, 1], [1, 2], [2, 3]]
+    assert len(caught) == 1

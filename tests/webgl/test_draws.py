@@ -35,6 +35,10 @@ def test_the_whole_library_is_glsl_to_the_browser():
     assert backend.player.compile(len(backend._programs.numbers), json.dumps([source])) == ""
 
 
+def test_this_adapter_passes_the_self_test():
+    assert devices.default.player.losesSpecials() is False
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64", "complex128"])
 @settings(max_examples=settings().max_examples // 2)
 @given(basic_indices((6, 12, 20), allow_ellipsis=False), st.booleans())

@@ -16,7 +16,7 @@ from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.backends.webgl.fallback import Fallback
 from pyweb_tensor.backends.webgl.opening import Context
-from pyweb_tensor.backends.webgl.programs import Drawing, Programs
+from pyweb_tensor.backends.webgl.programs import Drawing, Programs, distinct_sources
 from pyweb_tensor.codegen.glsl.draws import TEXEL_BYTES, Draw, sides
 from pyweb_tensor.codegen.glsl.passes import Adapter, plan_draws
 from pyweb_tensor.codegen.glsl.pictures import show
@@ -29,7 +29,7 @@ MAX_BUFFER_BYTES = 1024 * MIB
 MAX_POOL_BYTES = 256 * MIB
 MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
 MAX_PROGRAMS = 1024
-# With the six reductions that a kernel may hold, that is the 16 textures that every device has.
+# A kernel with reductions leaves two unused, and has at most six: every device has 16 textures.
 MAX_BINDINGS = 12
 CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
 REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
@@ -71,6 +71,7 @@ class WebGlBackend(Backend):
         self._programs = Programs(self.player)
         self._last_handle = 0
         self._submitted = 0
+        self._is_self_tested = False
 
     @property
     def blocking_reads(self) -> str:
@@ -78,7 +79,7 @@ class WebGlBackend(Backend):
 
     def sources(self, plan: Plan) -> list[list[str]]:
         groups, _ = plan_draws(plan, self._adapter)
-        return [[*{draw.source: None for draw in draws}] for draws in groups]
+        return list(map(distinct_sources, groups))
 
     def compile(self, plan: Plan) -> Executable:
         groups, temporaries = plan_draws(plan, self._adapter)
@@ -135,6 +136,10 @@ class WebGlBackend(Backend):
         for buffer, _, _ in ranges:
             if error := self.failure_of(buffer):
                 raise self.report(error)
+        if not self._is_self_tested:
+            self._is_self_tested = True
+            if self.player.losesSpecials():
+                self.warn_of_lost_specials()
         return data
 
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:

@@ -13,12 +13,6 @@ from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.sizes import round_up, size_class
 
 
-def _host() -> Backend:
-    from pyweb_tensor.backends.wasm.backend import shared
-
-    return shared()
-
-
 class Fallback:
     """One kernel or routine of a plan. `reads` and `writes` are (slot, bytes from its start)."""
 
@@ -29,8 +23,8 @@ class Fallback:
         self._kernel = kernel
         self._capacities = capacities
         self.writes = self._sizes(kernel.written)
-        # A kernel leaves part of what it writes as it was.
-        self.reads = self._sizes([*kernel.loads, *kernel.written * isinstance(kernel, Kernel)])
+        kept = kernel.written if isinstance(kernel, Kernel) else []  # It may write only a part.
+        self.reads = self._sizes([*kernel.loads, *kept])
 
     def run(self, arrays: list[Array], values: Mapping[int, int]) -> list[tuple[int, Array]]:
         host, order, capacities, executable = self._compiled
@@ -49,7 +43,9 @@ class Fallback:
     @cached_property
     def _compiled(self) -> tuple[Backend, list[int], list[int], Any]:
         """The host, the slots in its order, the capacities of all its slots, and what it runs."""
-        host, order = _host(), list(dict(self.reads + self.writes))
+        from pyweb_tensor.backends.wasm.backend import shared  # Most programs never need it.
+
+        host, order = shared(), list(dict(self.reads + self.writes))
         capacities = [self._capacities[slot] for slot in order]
         slots = range(len(self._capacities))
         kernel = self._kernel.rebound([order.index(s) if s in order else -1 for s in slots])

@@ -20,5 +20,7 @@ def open_context() -> Context:
     player = browser.bridge_extra("webgl", "openWebGl")(browser.heap())
     if isinstance(player, str):
         raise DeviceError(player)
-    found = json.loads(player.describe())
+    if not (description := player.describe()):
+        raise DeviceError("the browser took the WebGL2 context away as soon as it was made")
+    found = json.loads(description)
     return Context(player, found, bool(_SOFTWARE.search(found["name"])))

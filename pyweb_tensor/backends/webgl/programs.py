@@ -26,6 +26,10 @@ class Drawing(NamedTuple):
     patches: list[tuple[int, int, int]]  # (word, the record whose value adds to it, its shift)
 
 
+def distinct_sources(draws: Iterable[Draw]) -> list[str]:
+    return list(dict.fromkeys(draw.source for draw in draws))
+
+
 class Programs:
     def __init__(self, player: Any) -> None:
         self.numbers: dict[str, int] = {}
@@ -37,7 +41,7 @@ class Programs:
 
     def compile(self, draws: Iterable[Draw]) -> str:
         """Compile what is new, side by side. Gives the problem, if there is one."""
-        new = [*{draw.source: None for draw in draws if draw.source not in self.numbers}]
+        new = [source for source in distinct_sources(draws) if source not in self.numbers]
         problem: str = self._player.compile(len(self.numbers), json.dumps(new)) if new else ""
         if not problem:
             self.numbers |= {source: len(self.numbers) + at for at, source in enumerate(new)}
@@ -59,4 +63,4 @@ class Programs:
             patches += [(start + at, record, down) for at, record, down in draw.patches]
         if any(draw.is_staged for draw in draws):
             words.append(COMMIT)
-        return Drawing(name, "\n".join({draw.source: None for draw in draws}), words, patches)
+        return Drawing(name, "\n".join(distinct_sources(draws)), words, patches)

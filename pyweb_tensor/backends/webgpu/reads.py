@@ -12,7 +12,7 @@ from pyweb_tensor.backends.webgpu import status
 from pyweb_tensor.backends.webgpu.driver import DONE, LOST, RESERVED_READ_BYTES
 from pyweb_tensor.backends.webgpu.submits import REMEDY
 from pyweb_tensor.core.dtypes import Array
-from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError, warn
+from pyweb_tensor.core.errors import DeviceError, OutOfMemoryError
 
 if TYPE_CHECKING:
     from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
@@ -80,10 +80,7 @@ class Reads:
         if specials and not self._is_self_tested:
             self._is_self_tested = True
             if specials != status.KEEPS_SPECIALS:
-                warn(
-                    f"arithmetic on {backend.name} does not keep NaN and infinity, so results that "
-                    "involve them may differ from NumPy's; use pw.init('cpu') where they matter"
-                )
+                backend.warn_of_lost_specials()
         return data[: -status.STATUS_BYTES]
 
     def _fetch_in_pieces(self, ranges: Sequence[Range]) -> Steps[Array | None]:

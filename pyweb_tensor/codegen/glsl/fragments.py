@@ -105,7 +105,7 @@ def describe(kernel: Kernel, capacities: Sequence[int], is_fresh: bool, is_read:
     inputs.param("last", count // per_texel - 1 if fills_texels and not keeps else 0xFFFFFFFF)
     old = f"{inputs.texture(target.buffer)}(own)" if keeps else "vec4u()"
     writer = _Writer(kernel, inputs)
-    functions = [*{i.op: None for i in kernel.code if isinstance(i.op, Vectorized)}]
+    functions = dict.fromkeys(i.op for i in kernel.code if isinstance(i.op, Vectorized))
     compute = fill(
         _COMPUTE, body=writer.write(), old=old, functions="".join(map(define, functions))
     )

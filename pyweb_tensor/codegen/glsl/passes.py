@@ -110,10 +110,8 @@ class _Passes:
             shared = folds.intersection(needed(code, later, [*stored, *[value] * is_visible]))
             own = sorted(folds.intersection(needed(code, [value], stored)))
             if len(own) > 1 or shared.intersection(own) or any(target.strides[rank:]):
+                strides = dense(kernel.shape[:rank]).strides + (0,) * kernel.roles.count(REDUCED)
                 for fold in own:
-                    strides = dense(kernel.shape[:rank]).strides + (0,) * kernel.roles.count(
-                        REDUCED
-                    )
                     slot = self._slots.temporary(code[fold].dtype, kernel.size(RESULTS))
                     temporary = Access(slot, strides, 0)
                     yield from self._single(_extract(kernel, fold, temporary, stored))

@@ -22,7 +22,7 @@ TRAITS: dict[str, Any] = {
 Cell = Callable[..., list[Tensor]]
 
 
-def _activated(name: str, clip: float | None, x: Tensor) -> Any:
+def _activated(name: str, x: Tensor, clip: float | None) -> Any:
     return ACTIVATIONS[name](x if clip is None else pw.clip(x, -clip, clip))
 
 
@@ -48,7 +48,7 @@ def _unrolled(
     outputs, finals = [], []
     for way in range(len(w)):
         names = (activations or usual * len(w))[way * len(usual) :][: len(usual)]
-        functions = [partial(_activated, name, clip) for name in names]
+        functions = [partial(_activated, name, clip=clip) for name in names]
         is_back, (input_bias, state_bias) = way or direction == "reverse", pw.split(bias[way], 2)
         shares = (flipped(x) if is_back else x) @ w[way].T + input_bias
         state, rows = [zeros if given is None else given[way] for given in initials], []
@@ -122,13 +122,13 @@ def long_short(
     def cell(
         way: int, share: Any, weight: Any, bias: Any, functions: Any, h: Any, c: Any
     ) -> list[Tensor]:
-        gate, squash, _ = functions
+        gate, squash, squash_cell = functions
         enter, leave, keep, new = pw.split(share + h @ weight + bias, 4, -1)
         if peepholes is not None:
             to_enter, to_leave, to_keep = pw.split(peepholes[way], 3)
             enter, keep = enter + to_enter * c, keep + to_keep * c
         c = gate(keep) * c + gate(enter) * squash(new)
         leave = leave if peepholes is None else leave + to_leave * c
-        return [gate(leave) * ACTIVATIONS[functions[2].args[0]](c), c]  # The cell is not clipped.
+        return [gate(leave) * squash_cell(c, clip=None), c]
 
     return _unrolled(cell, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, b, lengths), [h, c], **how)
