@@ -4,6 +4,7 @@ A recording holds the objects that the function met, and runs none of the look-u
 them. These are found by a search from the function, through the names that its code mentions.
 """
 
+import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -85,9 +86,10 @@ class Search:
         if is_our_function(function):
             yield attrgetter("__wrapped__")
             return
-        names = set(_names_in(function.__code__))
-        self._names |= names
-        yield from (partial(_global, name) for name in names & function.__globals__.keys())
+        if function.__globals__.get("__name__", "").split(".")[0] not in sys.stdlib_module_names:
+            names = set(_names_in(function.__code__))
+            self._names |= names
+            yield from (partial(_global, name) for name in names & function.__globals__.keys())
         yield from (partial(_enclosed, at) for at in range(len(function.__closure__ or ())))
 
     def _attributes(self, x: Any) -> Iterator[Get]:
@@ -140,7 +142,8 @@ class Bindings:
 
 def _matters(x: Any, captured: Collection[int]) -> bool:
     if isinstance(x, Handle):
-        return id(root_of(x)) in captured
+        owner = root_of(x)
+        return id(owner) in captured or not owner._node.size  # An empty one is never captured.
     kind: Any = type(x)
     return _is_ours(x) and kind.__eq__ is object.__eq__ and hasattr(kind, "__weakref__")
 

@@ -257,6 +257,14 @@ def test_a_captured_tensor_that_is_replaced_is_not_frozen():
     assert len(runs) == 5
 
 
+def test_a_tensor_that_was_empty_can_grow():
+    seen = pw.zeros(0)
+    total = pw.jit(lambda: seen.sum())
+    for n in range(3):
+        assert total().item() == n
+        seen = pw.concat([seen, pw.ones(1)])
+
+
 def test_two_global_tensors_can_take_turns():
     scope = {"old": pw.zeros(1), "new": pw.zeros(1)}
     exec("def step(): new[...] = old + 1", scope)
