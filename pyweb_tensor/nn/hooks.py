@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from pyweb_tensor.core.edits import edits
+
 
 class RemovableHandle:
     """A registered hook. `remove()`, or the end of a `with` block, takes it off its module."""
@@ -12,11 +14,13 @@ class RemovableHandle:
     ) -> None:
         self._hooks, self._hook, self._takes_options = hooks, hook, named
         hooks.insert(0 if first else len(hooks), self)
+        edits.count += 1
 
     def remove(self) -> None:
         """Take the hook off its module, if it is still on."""
         if self in self._hooks:
             self._hooks.remove(self)
+            edits.count += 1
 
     def __enter__(self) -> Self:
         return self

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from pyweb_tensor.core.dtypes import as_dtype, bfloat16, float16, float32, float64, optional_dtype
+from pyweb_tensor.core.edits import Table
 from pyweb_tensor.core.effects import get_flag, set_flag
 from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.handle.device import Device
@@ -30,7 +31,7 @@ class Module:
     _hooks: list[RemovableHandle]
 
     def __init__(self) -> None:
-        vars(self).update({table: {} for table in _TABLES})
+        vars(self).update({table: Table() for table in _TABLES})
         vars(self).update(_unsaved=set(), _pre_hooks=[], _hooks=[], _training=True)
 
     def _no_forward(self, *args: Any, **options: Any) -> Any:

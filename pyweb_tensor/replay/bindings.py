@@ -16,6 +16,7 @@ from weakref import ref
 
 import numpy as np
 
+from pyweb_tensor.core.edits import edits
 from pyweb_tensor.core.namespace import is_our_function
 from pyweb_tensor.handle.base import Handle, root_of
 
@@ -33,6 +34,7 @@ class Search:
     """All that can be reached from the roots, breadth first. Links join positions in `objects`."""
 
     def __init__(self, roots: list[Any]) -> None:
+        self.edits = edits.count
         self._names = {"__call__", "forward"}
         known = 0
         while known < len(self._names):  # Code that is found late may name what was passed over.
@@ -112,6 +114,26 @@ class Bindings:
         ends = [at for at, x in enumerate(search.objects) if _matters(x, captured)]
         parts = [target for _, get, target in search.links if get is _PARTS]  # Even if empty.
         needed = search.leading_to(ends + parts)
+        inside = {*parts}  # What happens to these is counted in `edits`.
+        others = [b for a, _, b in search.links if b in needed and inside.isdisjoint((a, b))]
+        self._all = Paths(search, needed, ends)
+        self._uncounted = Paths(search, search.leading_to(others), ends)
+        self._edits = search.edits
+
+    def hold(self, roots: list[Any]) -> bool:
+        """Whether the paths lead where they did. A model is gone through only after an edit."""
+        count = edits.count
+        if count == self._edits:
+            return self._uncounted.hold(roots)
+        if holds := self._all.hold(roots):
+            self._edits = count
+        return holds
+
+
+class Paths:
+    """The links among the `needed` objects of a search, as steps to take again."""
+
+    def __init__(self, search: Search, needed: set[int], ends: list[int]) -> None:
         self._steps: list[tuple[int, Get]] = []
         self._twins: list[tuple[int, int]] = []  # Steps that have to give the same object.
         places = {0: 0}
@@ -120,11 +142,10 @@ class Bindings:
                 self._steps.append((places[holder], get))
                 if places.setdefault(target, len(self._steps)) != len(self._steps):
                     self._twins.append((places[target], len(self._steps)))
-        self._ends = [(places[at], ref(search.objects[at])) for at in ends]
+        self._ends = [(places[at], ref(search.objects[at])) for at in ends if at in needed]
         self._sizes = [(places[at], size) for at, size in search.sizes.items() if at in needed]
 
     def hold(self, roots: list[Any]) -> bool:
-        """Whether the paths lead where they did."""
         found = [roots]
         try:
             for holder, get in self._steps:

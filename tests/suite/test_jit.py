@@ -312,6 +312,23 @@ def test_a_change_to_a_model_is_followed(change, is_passed):
     assert (len(runs), len(optimizer.param_groups)) == (2, 1)
 
 
+def test_a_change_deep_in_a_model_is_followed():
+    class Masked(pw.nn.Module):
+        def forward(self, x):
+            return x * self.mask
+
+    inner = Masked()
+    inner.mask, hook = (first := pw.ones(4)), inner.register_forward_hook(lambda _, x, y: -y)
+    model = pw.nn.Sequential(pw.nn.Sequential(inner))
+    del inner
+    f, x = pw.jit(model), pw.ones(4)
+    assert f(x).sum().item() == f(x).sum().item() == -4
+    model[0][0].mask = first * 2
+    assert f(x).sum().item() == -8
+    hook.remove()
+    assert f(x).sum().item() == 8
+
+
 def test_a_new_optimizer_or_generator_takes_the_place_of_the_old():
     w = pw.nn.Parameter(pw.zeros(1))
 
