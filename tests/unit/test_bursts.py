@@ -5,7 +5,7 @@ import pytest
 
 from pyweb_tensor.backends.webgpu import bursts, status
 
-STAMP = status.stamp_commands(0, 0)
+STAMP = status.stamp_commands(0)
 
 
 @pytest.mark.parametrize("gap, submits", [(0.00001, 8 + 3), (0.0003, 8 + 7), (0.01, 36)])
