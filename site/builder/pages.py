@@ -1,4 +1,4 @@
-"""The hand-written pages. They work as they are; this adds navigation, colour and fonts."""
+"""The hand-written pages. This adds the parts that they share, colour and fonts."""
 
 import html
 import re
@@ -27,9 +27,16 @@ EXAMPLE_LINKS = {
     "Matrix multiplication": "examples/matrix-multiply.html",
     "Image filter": "examples/image-filter.html",
 }
+MODEL_LINKS = {
+    "Semantic search": "search.html",
+    "Name a picture": "classify.html",
+    "Generate text": "generate.html",
+}
 FONTS = ("instrument-sans", "jetbrains-mono")
 
 PYTHON_LISTING = re.compile(r'(?<=class="language-python">).*?(?=</code>)', re.DOTALL)
+# It gives the default model's size, then the models to suggest, the default first.
+MODEL_LOADER = re.compile(r"<!-- model loader: (.*) -->")
 
 HEADER = """<a class="skip" href="#main">Skip to the content</a>
     <header class="masthead">
@@ -42,6 +49,7 @@ FOOTER = """<footer class="colophon">
       <span>MIT licence. Everything here runs in your browser.</span>
       <a href="{root}wheels/{wheel}">{wheel}</a>
     </footer>"""
+MODEL_TABS = '<nav class="row" aria-label="Pretrained models">{links}</nav>'
 REDIRECT = """<!doctype html>
 <title>pyweb_tensor</title>
 <meta http-equiv="refresh" content="0; url=examples/index.html" />
@@ -90,23 +98,35 @@ def copy(source: Path, target: Path) -> None:
 def finish(
     page: Path, out: Path, wheel: Path, links: dict[str, str], stylesheets: list[str]
 ) -> None:
-    """Fill in a page's header, footer and wheel address, and colour its Python."""
+    """Fill in a page's shared parts and wheel address, and colour its Python."""
     here = page.relative_to(out).as_posix()
     root = "../" * here.count("/")
-    anchors = "".join(
-        f'<a class="tab" href="{root}{target}" '
-        f'aria-current="{"page" if target == here else "false"}">{title}</a>'
-        for title, target in links.items()
-    )
     styles = "".join(f'<link rel="stylesheet" href="{root}{name}" />' for name in stylesheets)
     text = (
         page.read_text(encoding="utf-8")
         .replace("</head>", f"{styles}</head>")
-        .replace("<!-- site header -->", HEADER.format(root=root, links=anchors))
+        .replace("<!-- site header -->", HEADER.format(root=root, links=tabs(links, root, here)))
+        .replace("<!-- model tabs -->", MODEL_TABS.format(links=tabs(MODEL_LINKS, root, here)))
         .replace("<!-- site footer -->", FOOTER.format(root=root, wheel=wheel.name))
         .replace("{wheel}", f"{root}wheels/{wheel.name}")
     )
+    text = MODEL_LOADER.sub(model_loader, text)
     page.write_text(PYTHON_LISTING.sub(colour, text), encoding="utf-8")
+
+
+def tabs(links: dict[str, str], root: str, here: str) -> str:
+    return "".join(
+        f'<a class="tab" href="{root}{target}" '
+        f'aria-current="{"page" if target == here else "false"}">{title}</a>'
+        for title, target in links.items()
+    )
+
+
+def model_loader(comment: re.Match[str]) -> str:
+    size, *models = comment[1].split(", ")
+    options = "".join(f'<option value="{model}"></option>' for model in models)
+    form = Path(__file__).with_name("model-loader.html").read_text(encoding="utf-8")
+    return form.format(size=size, model=models[0], options=options)
 
 
 def colour(listing: re.Match[str]) -> str:

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+import pyweb_tensor as pw
 from pyweb_tensor.cli.server import serve
 from tests.pages.driving import ROOT, assert_accessible, build_site, started
 
@@ -15,6 +16,26 @@ PAGES_WITH_PYTHON = [
     for path in sorted([*ROOT.glob("examples/*.html"), *ROOT.glob("site/pages/*.html")])
     if LISTING.search(path.read_text(encoding="utf-8"))
 ]
+
+# People link to these, so none may go.
+RELEASED_ADDRESSES = {
+    "{}.html": "index simulation train race mandelbrot particles search classify generate",
+    "examples/{}.html": "index vector-add matrix-multiply image-filter",
+    "{}/index.html": "playground lite lite/lab lite/notebooks lite/repl",
+    "lite/files/{}.ipynb": "getting-started gpu-programming numpy-programs mlp tiny-gpt",
+    "manual/{}.html": "index api architecture benchmarks blas browser-support command-line "
+    "concepts contributing devices differences interop kernels limits models onnx site training "
+    "tuning webgl weights",
+    "runtime/pyodide/{}": "pyodide.mjs",
+    "wheels/pyweb_tensor-{}-py3-none-any.whl": pw.__version__,
+}
+
+
+def test_every_released_address_is_still_there(site_folder):
+    addresses = [
+        form.format(name) for form, names in RELEASED_ADDRESSES.items() for name in names.split()
+    ]
+    assert [address for address in addresses if not (site_folder / address).is_file()] == []
 
 
 @pytest.mark.slow
