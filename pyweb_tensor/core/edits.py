@@ -7,13 +7,16 @@ from typing import Any
 class Edits:
     count = 0
 
+    def note(self) -> None:
+        self.count += 1
+
 
 edits = Edits()
 
 
 def _counted(change: Callable[..., Any]) -> Any:
     def method(*args: Any, **options: Any) -> Any:
-        edits.count += 1
+        edits.note()
         return change(*args, **options)
 
     return method

@@ -14,13 +14,13 @@ class RemovableHandle:
     ) -> None:
         self._hooks, self._hook, self._takes_options = hooks, hook, named
         hooks.insert(0 if first else len(hooks), self)
-        edits.count += 1
+        edits.note()
 
     def remove(self) -> None:
         """Take the hook off its module, if it is still on."""
         if self in self._hooks:
             self._hooks.remove(self)
-            edits.count += 1
+            edits.note()
 
     def __enter__(self) -> Self:
         return self
