@@ -47,7 +47,8 @@
       this.canvas = new OffscreenCanvas(1, 1);
       this.context = /** @type {GPUCanvasContext} */ (this.canvas.getContext("webgpu"));
       const usage = GPUTextureUsage.COPY_DST;
-      this.context.configure({ device, format: "rgba8unorm", usage, alphaMode });
+      /** @type {GPUCanvasConfiguration} */
+      this.configuration = { device, format: "rgba8unorm", usage, alphaMode };
     }
 
     /**
@@ -56,6 +57,8 @@
      */
     show(buffer, offset, width, height, pitch) {
       resize(this.canvas, width, height);
+      // Firefox forgets the configuration when an image is taken.
+      if (!this.context.getConfiguration?.()) this.context.configure(this.configuration);
       const encoder = this.device.createCommandEncoder();
       const texture = this.context.getCurrentTexture();
       const source = { buffer, offset, bytesPerRow: 4 * pitch };
@@ -109,7 +112,10 @@
       );
       const image = this.#surface(alphaMode).show(source, offset, width, height, width);
       resize(this.#scratch.canvas, width, height);
-      this.#scratch.clearRect(0, 0, width, height);
+      this.#scratch.globalCompositeOperation = "source-over";
+      this.#scratch.fillRect(0, 0, width, height);
+      // Alpha is put on black, since Firefox lets a colour that is above its alpha spill into that.
+      if (alphaMode !== "opaque") this.#scratch.globalCompositeOperation = "destination-in";
       this.#scratch.drawImage(image, 0, 0);
       image.close();
       return this.#scratch.getImageData(0, 0, width, height).data;

@@ -106,7 +106,7 @@
         .mapAsync(GPUMapMode.READ)
         .then(() => this.witness.unmap())
         .catch((error) => {
-          this.player.lost ||= error.name === "AbortError";
+          this.player.lost ||= error.name !== "RangeError"; // That one is a lack of memory.
         })
         .finally(() => {
           this.#checking = undefined;
