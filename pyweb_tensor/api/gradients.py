@@ -2,9 +2,8 @@
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from functools import wraps
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from pyweb_tensor.autograd.backward import gradients, reachable, seed_for
 from pyweb_tensor.autograd.custom import attach
@@ -27,13 +26,23 @@ __all__ = [
     "value_and_grad",
 ]
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def no_grad() -> AbstractContextManager[None]:
+
+class Switch(Protocol):
+    """A `with` block or a decorator, for type checkers."""
+
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: Any, error: Any, trace: Any, /) -> bool | None: ...
+    def __call__(self, function: F, /) -> F: ...
+
+
+def no_grad() -> Switch:
     """A `with` block, or a decorator, in which ops are not tracked and leaves can be written."""
     return tracking(False)
 
 
-def enable_grad() -> AbstractContextManager[None]:
+def enable_grad() -> Switch:
     """A `with` block, or a decorator, that undoes an enclosing `no_grad`."""
     return tracking(True)
 

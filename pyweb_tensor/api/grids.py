@@ -69,8 +69,7 @@ def _expanded(item: slice, dtype: Any = None) -> Tensor:
     """A slice as a range. An imaginary step is a number of points, with the stop included."""
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
     if isinstance(step, complex):
-        points: Tensor = linspace(start, item.stop, math.trunc(abs(step)), dtype=dtype)
-        return points
+        return linspace(start, item.stop, math.trunc(abs(step)), dtype=dtype)
     return arange(start, item.stop, step, dtype)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from operator import index
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -35,6 +35,16 @@ from pyweb_tensor.ops import elementwise as ops
 __all__ = ["geomspace", "linspace", "logspace"]
 
 
+@overload
+def linspace(
+    start: Any, stop: Any, num: int = ..., endpoint: bool = ..., retstep: Literal[False] = ...,
+    dtype: Any = ..., axis: int = ..., *, device: Place = ...,
+) -> Tensor: ...  # fmt: skip
+@overload
+def linspace(
+    start: Any, stop: Any, num: int = ..., endpoint: bool = ..., retstep: bool = ...,
+    dtype: Any = ..., axis: int = ..., *, device: Place = ...,
+) -> Any: ...  # fmt: skip
 def linspace(
     start: Any,
     stop: Any,

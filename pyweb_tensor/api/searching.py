@@ -4,7 +4,7 @@ Where the size of a result depends on the data, the call blocks once to read tha
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from pyweb_tensor.core.dtypes import bool_, complex128, defaults, float64
 from pyweb_tensor.core.errors import DTypeError, ShapeError
@@ -46,6 +46,10 @@ def argmin(
     return deliver("argmin", cast(found, defaults.integer), out)
 
 
+@overload
+def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+@overload
+def where(condition: Any, x1: Any, x2: Any, /) -> Tensor: ...
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where the condition is nonzero, and `x2` elsewhere. Without them, `nonzero`."""
     if x1 is None and x2 is None:

@@ -14,10 +14,8 @@ def is_zero(scalar: Any) -> bool:
 def scaled(factor: Any, x: Tensor) -> Tensor:
     """A factor of zero gives zero, whatever is in `x`."""
     if isinstance(factor, Tensor):
-        result: Tensor = pw.where(factor == 0, 0, factor * x)
-    else:
-        result = pw.zeros_like(x) if factor == 0 else x if factor == 1 else factor * x
-    return result
+        return pw.where(factor == 0, 0, factor * x)
+    return pw.zeros_like(x) if factor == 0 else x if factor == 1 else x * factor
 
 
 def combined(alpha: Any, x: Tensor, beta: Any, y: Tensor) -> Tensor:

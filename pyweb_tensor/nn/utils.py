@@ -7,6 +7,7 @@ from functools import reduce
 from pyweb_tensor.api.creation import zeros
 from pyweb_tensor.core.dtypes import working
 from pyweb_tensor.core.modes import tracking
+from pyweb_tensor.handle.dialects import in_dialect_of
 from pyweb_tensor.handle.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -37,7 +38,7 @@ def clip_grad_norm_(
         scale = Tensor.clip(max_norm / (total + 1e-6), None, 1.0)
         for grad in grads:
             grad *= scale
-    return total
+    return in_dialect_of(total, *grads)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:

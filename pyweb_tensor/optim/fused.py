@@ -17,6 +17,7 @@ from pyweb_tensor.engine.devices import common_device
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import cast
 from pyweb_tensor.handle.base import layout_of, node_of, write
+from pyweb_tensor.handle.dialects import in_dialect_of
 from pyweb_tensor.handle.tensor import Tensor, lasting, new_array, wrap
 from pyweb_tensor.ops.movement import CONST
 from pyweb_tensor.optim.optimizer import Optimizer, Settings
@@ -116,7 +117,7 @@ class Fused(Optimizer):
             state, old = self.state[param], node_of(param)
             for name in slots:
                 if name not in state:
-                    state[name] = _zeros(old, dtype)
+                    state[name] = in_dialect_of(_zeros(old, dtype), param)
             nodes = {name: node_of(state[name]) for name in slots}
             assert param.grad is not None
             _assign(param, self._update(old, node_of(param.grad), nodes, *numbers))

@@ -7,6 +7,7 @@ from typing import Any
 from pyweb_tensor.core.dtypes import working
 from pyweb_tensor.core.effects import depends_on, each_time, latest
 from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.handle.dialects import in_dialect_of
 from pyweb_tensor.handle.tensor import Tensor
 
 __all__ = ["Optimizer"]
@@ -158,7 +159,7 @@ class Optimizer:
                 with tracking(False):
                     tensor = Tensor(value)
                     dtype = working(param.dtype) if tensor.dtype.kind == "f" else None
-                    copy[key] = Tensor(tensor.to_device(param.device), dtype)
+                    copy[key] = in_dialect_of(Tensor(tensor.to_device(param.device), dtype), param)
         return copy
 
     def _check(self, group: Settings) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.modes import modes, tracking
@@ -20,6 +20,8 @@ __all__ = [
     "set_grad_enabled",
 ]
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 
 class _Switch:
     """A `with` block that can be entered again, or a decorator."""
@@ -35,7 +37,7 @@ class _Switch:
     def __exit__(self, *error: object) -> None:
         modes.tracks_gradients = self._before.pop()
 
-    def __call__(self, function: Callable[..., Any]) -> Any:
+    def __call__(self, function: F) -> F:
         return tracking(self._mode)(function)
 
 
@@ -50,21 +52,33 @@ class set_grad_enabled(_Switch):
         if not self._before:
             super().__enter__()
 
-    def __call__(self, function: Callable[..., Any]) -> Any:
+    def __call__(self, function: F) -> F:
         self.__exit__()
         return super().__call__(function)
 
 
+@overload
+def no_grad() -> _Switch: ...
+@overload
+def no_grad(function: F) -> F: ...
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """A `with` block or a decorator, with or without brackets, in which ops are not tracked."""
     return _Switch(False) if function is None else _Switch(False)(function)
 
 
+@overload
+def enable_grad() -> _Switch: ...
+@overload
+def enable_grad(function: F) -> F: ...
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """The opposite of `no_grad`."""
     return _Switch(True) if function is None else _Switch(True)(function)
 
 
+@overload
+def inference_mode(mode: bool = True) -> _Switch: ...
+@overload
+def inference_mode(mode: F) -> F: ...
 def inference_mode(mode: Any = True) -> Any:
     """The same as `no_grad`, unless `mode` is false."""
     return no_grad(mode) if callable(mode) else _Switch(not mode)

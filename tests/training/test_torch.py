@@ -243,7 +243,9 @@ def test_nested_state_is_saved_and_pickles_are_refused(tmp_path):
     torch.save({"epoch": 2, "model": model.state_dict(), "adam": optimizer.state_dict()}, path)
     saved, other = torch.load(path, map_location="cpu", weights_only=True), nn.Linear(3, 1)
     other.load_state_dict(saved["model"])
+    made = optimizer.state[model.weight]["exp_avg"]
     optimizer.load_state_dict(saved["adam"])
+    assert type(made) is type(optimizer.state[model.weight]["exp_avg"]) is torch.Tensor
     assert (saved["epoch"], saved["model"]["weight"].size(1)) == (2, 3)
     assert other.weight.equal(model.weight)
     with pytest.raises(TypeError, match="state_dict"):

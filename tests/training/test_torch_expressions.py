@@ -79,6 +79,8 @@ torch.linspace(-3, 3, 5, dtype=torch.long); torch.tensor([np.float64(1)]); torch
 torch.linalg.qr(s[:2, :2], "r"); torch.linalg.pinv(m, rtol=0.9); torch.linalg.svd(m, False).S
 torch.linalg.pinv(torch.tensor([1] * 39 + [3e-6]).diag()); torch.Tensor(np.int64(3)).shape
 pickle.loads(pickle.dumps(m.requires_grad_())).requires_grad; copy.copy(m.requires_grad_()).is_leaf
+F.interpolate(x, None, 1.1, "linear"); F.interpolate(x[None], None, (1.2, 2.3), "bilinear")
+(m.requires_grad_().sum().backward(), nn.utils.clip_grad_norm_(m, 0.1), m.grad)
 repr(i); str(z); f"{z:.2f}"; str(v.abs()); str(torch.ones(2).requires_grad_()); str(i.int())
 str(v > 0)
 copy.deepcopy(i); pickle.loads(pickle.dumps(i)); m.nbytes; z.item(); list(v); m.tolist(); z in m

@@ -121,6 +121,8 @@ def interpolate(
     result = cast(x, working(x.dtype))
     precision = np.float32 if mode.startswith("nearest") else np.float64  # As PyTorch rounds.
     for axis, (side, new, scale) in enumerate(zip(sides, sizes, scales, strict=True), 2):
-        places, weights = _taps(mode, side, new, precision(1 / scale), align_corners)
+        is_kept = new == side and mode.endswith("linear")  # Whatever the scale, as in PyTorch.
+        step = precision(1 if is_kept else 1 / scale)
+        places, weights = _taps(mode, side, new, step, align_corners)
         result = resample(result, to_node(places, int32), to_node(weights, result.dtype), axis)
     return like(input, cast(result, x.dtype))
