@@ -23,6 +23,12 @@ class Flat:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self.base.ravel().__array__(dtype, copy)
 
+    def __eq__(self, other: Any) -> Any:
+        return self.base.ravel() == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self.base.ravel() != other
+
     def __getitem__(self, key: Any) -> Any:
         return self.base.ravel()[key].copy()
 

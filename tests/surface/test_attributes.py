@@ -98,3 +98,10 @@ def test_a_list_keeps_its_digits_in_a_float64_product():
 def test_strides_are_those_of_a_read():
     x = pw.tensor(np.arange(24, dtype=np.int16).reshape(4, 6)).T[::2]
     assert x.strides == x.numpy().strides
+
+
+def test_flat_compares_by_element():
+    a = np.array([[1, 2], [1, 3]], np.int32)
+    x = pw.tensor(a).T
+    assert (x.flat == 1).tolist() == (a.T.flat == 1).tolist()
+    assert (x.flat != a.ravel()).tolist() == (a.T.flat != a.ravel()).tolist()
