@@ -89,7 +89,7 @@ class Training(Methods):
         return self._wrap(copy(untracked(node_of(self))))
 
     def retain_grad(self) -> None:
-        """Have `backward` fill in `grad`, although this is not a leaf."""
+        """Have `backward` fill in `grad`, though this is no leaf. A view gets its own elements."""
         from pyweb_tensor.autograd.tape import watched
 
         if not self.requires_grad:

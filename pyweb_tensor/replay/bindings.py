@@ -96,7 +96,11 @@ class Search:
 
     def _attributes(self, x: Any) -> Iterator[Get]:
         """Those that can be read without running any code."""
-        for name in self._names.intersection(object.__dir__(x)):
+        try:
+            names = self._names.intersection(object.__dir__(x))
+        except Exception:  # A proxy may raise anything, as that of a destroyed JS object does.
+            return
+        for name in names:
             found = getattr_static(x, name, None)
             if name in getattr(x, "__dict__", ()) or isinstance(found, MemberDescriptorType):
                 yield attrgetter(name)

@@ -265,6 +265,17 @@ def test_a_tensor_that_was_empty_can_grow():
         seen = pw.concat([seen, pw.ones(1)])
 
 
+def test_an_object_that_cannot_be_looked_into_is_passed_over():
+    class Proxy:
+        __slots__ = ()
+
+        def __getattr__(self, name):
+            raise RuntimeError("destroyed")
+
+    proxy = Proxy()
+    assert pw.jit(lambda x: x + (proxy is not None))(pw.ones(1)).item() == 2
+
+
 def test_two_global_tensors_can_take_turns():
     scope = {"old": pw.zeros(1), "new": pw.zeros(1)}
     exec("def step(): new[...] = old + 1", scope)
