@@ -60,6 +60,11 @@ class Backend(ABC):
     def blocking_reads(self) -> str:
         """How a blocking read would wait if it were made now."""
 
+    @property
+    def is_unused(self) -> bool:
+        """Whether it is known to have been given no work, so that there is nothing to wait for."""
+        return False
+
     @abstractmethod
     def sources(self, plan: Plan) -> list[list[str]]:
         """The source code of each kernel: one shader, or a routine's several."""

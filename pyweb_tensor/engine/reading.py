@@ -67,7 +67,7 @@ def host_view(base: Node, view: View) -> Array:
 def synchronize() -> Steps[None]:
     """Wait for every device, and raise what has gone wrong on one since the last look."""
     for backend in devices.opened:
-        if backend is devices.default or not backend.lost:
+        if backend is devices.default or not (backend.lost or backend.is_unused):
             yield from backend.confirm()
             if backend.unreported:
                 raise backend.report(backend.unreported[0])

@@ -86,6 +86,12 @@ async def test_a_software_adapter_comes_after_wasm_and_before_numpy(start, gpu):
     pw = start()
     with pytest.warns(RuntimeWarning, match="WebGPU has only a software adapter.*WebAssembly"):
         assert await pw.init() == "wasm"
+    reads = gpu.reads
+    await pw.synchronize_async()
+    assert gpu.reads == reads  # The adapter that was passed over is not waited for,
+    pw.eval(pw.arange(2, device="webgpu") + 1)
+    await pw.synchronize_async()
+    assert gpu.reads > reads  # until it has work.
     assert pw.devices() == ["wasm", "webgpu", "webgl", "cpu"]
 
     validate, js.WebAssembly.validate = js.WebAssembly.validate, js.Function.new("return false")

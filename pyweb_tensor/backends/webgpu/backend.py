@@ -67,6 +67,10 @@ class WebGpuBackend(Backend):
     def blocking_reads(self) -> str:
         return self.driver.blocking_reads
 
+    @property
+    def is_unused(self) -> bool:
+        return self.submits.count == 0
+
     def sources(self, plan: Plan) -> list[list[str]]:
         return [list({launch.source: 0 for launch in group}) for group in self._launches(plan)]
 
