@@ -68,7 +68,7 @@
   };
 
   pywebTensorBridge.describeDevice = (device, limitNames) =>
-    JSON.stringify(describe(device, device.adapterInfo ?? {}, JSON.parse(limitNames)));
+    JSON.stringify(describe(device, device.adapterInfo ?? {}, limitNames));
 
   /** The outcome is left in fields, so that Python can take it without waiting once it is `done`. */
   pywebTensorBridge.openDevice = (heap, portable, limitNames) => {
@@ -82,7 +82,7 @@
       // A promise of its own for each caller, since cancelling one must not affect the others.
       settled: () => finished.then(() => {}),
     };
-    const finished = withDeadline(request(portable, JSON.parse(limitNames)))
+    const finished = withDeadline(request(portable, limitNames))
       .then(({ device, description }) => {
         opening.player = new pywebTensorBridge.Player(device, heap);
         opening.description = JSON.stringify(description);

@@ -61,7 +61,7 @@ interface PywebTensorBridge {
   Staging: new (device: GPUDevice, track: (work: Promise<unknown>) => void) => BridgeStaging;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   Stopwatch: new (device: GPUDevice) => object;
-  openDevice(heap: BridgeHeap, portable: boolean, limitNames: string): object;
+  openDevice(heap: BridgeHeap, portable: boolean, limitNames: (keyof GPUSupportedLimits)[]): object;
   openWasm(heap: BridgeHeap): object | string;
   openWebGl(heap: BridgeHeap): object | string;
   prepareCanvas(
@@ -69,7 +69,7 @@ interface PywebTensorBridge {
     width: number,
     height: number,
   ): CanvasRenderingContext2D | string;
-  describeDevice(device: GPUDevice, limitNames: string): string;
+  describeDevice(device: GPUDevice, limitNames: (keyof GPUSupportedLimits)[]): string;
   imageData(source: unknown): ImageData | string;
   putPixels(
     heap: BridgeHeap,

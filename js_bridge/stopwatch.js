@@ -42,11 +42,11 @@
 
     /** Each runner's milliseconds, or none if anything failed. @param {string} json A `Race`. */
     async race(json) {
-      /** @type {Race} */
-      const race = JSON.parse(json);
       /** @type {(GPUBuffer | GPUQuerySet)[]} */
       const made = [];
       try {
+        /** @type {Race} */
+        const race = JSON.parse(json);
         const layout = this.#layout(race);
         for (const { code } of race.runners) await this.#compile(code, layout);
         const stamps = await this.#checked(() => this.#run(race, layout, made));

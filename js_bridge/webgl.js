@@ -71,7 +71,7 @@
     /** Whether arithmetic is seen to lose NaN or infinity, as GLSL lets it. */
     losesSpecials() {
       const number = this.#programs.length;
-      if (this.compile(number, JSON.stringify([SELF_TEST]))) return false;
+      if (this.compile(number, [SELF_TEST])) return false;
       this.#use(number, [], new Uint32Array(new Float32Array(SELF_TEST_OPERANDS).buffer));
       this.#draw([this.stamp], 0, 1, 1);
       const words = this.#rows(this.stamp, 0, 1);
@@ -150,12 +150,12 @@
 
     /**
      * Make programs from number `first` on, all of them or none, and give any complaint.
-     * @param {number} first @param {string} sources A JSON list of fragment shaders.
+     * @param {number} first @param {string[]} sources Fragment shaders.
      */
     compile(first, sources) {
       const { gl } = this;
       this.forget(first);
-      const started = /** @type {string[]} */ (JSON.parse(sources)).map((source) => {
+      const started = sources.map((source) => {
         const [program, shader] = [gl.createProgram(), this.#shader(gl.FRAGMENT_SHADER, source)];
         if (gl.isContextLost()) return { program, shader };
         gl.attachShader(program, this.cover);

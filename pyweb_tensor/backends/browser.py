@@ -1,5 +1,6 @@
 """Reaching the JS bridge from Pyodide. Its modules are imported late, since a desktop has none."""
 
+import json
 import sys
 from functools import cache
 from pathlib import Path
@@ -36,12 +37,13 @@ def bridge_extra(script: str, name: str) -> Any:
 
 
 def _run_scripts(*names: str) -> None:
-    from pyodide.code import run_js
+    import js
     from pyodide.ffi import JsException
 
     folder = Path(namespace().__path__[0], "js_bridge")
+    scripts = [(folder / f"{name}.js").read_text("utf-8") for name in names]
     try:
-        run_js(";\n".join((folder / f"{name}.js").read_text("utf-8") for name in names))
+        call(js, "eval", ";\n".join(scripts))
     except JsException as error:
         raise DeviceError(
             f"the page did not let the JS bridge load ({error.name}); under a content security "
@@ -64,6 +66,23 @@ def heap() -> Any:
 def address(array: Array) -> int:
     pointer: int = array.__array_interface__["data"][0]
     return pointer
+
+
+def js_array(*values: Any) -> Any:
+    """A JS array of these values, which JSON has to be able to hold.
+
+    Pyodide garbles a long string above 2 GiB if it is all ASCII, so this one is made not to be.
+    """
+    import js
+
+    return js.JSON.parse(json.dumps([values, "\N{MIDDLE DOT}"], ensure_ascii=False))[0]
+
+
+def call(owner: Any, method: str, *arguments: Any) -> Any:
+    """Call a JS method that takes long text."""
+    import js
+
+    return js.Reflect.apply(getattr(owner, method), owner, js_array(*arguments))
 
 
 def can_suspend() -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from pyweb_tensor.backends.browser import IN_PYODIDE
+from pyweb_tensor.backends.browser import IN_PYODIDE, call, js_array
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.models.config import Config
@@ -49,7 +49,8 @@ def _in_javascript(library: Any, template: str, names: dict[str, Any]) -> str:
     from pyodide.ffi import JsException
 
     try:
-        return str(library.Template.new(template).render(js.JSON.parse(json.dumps(names))))
+        parsed = js.Reflect.construct(library.Template, js_array(template))
+        return str(call(parsed, "render", names))
     except JsException as error:
         _fail(error.message)
 

@@ -1,10 +1,9 @@
 """Text to token ids and back, by Hugging Face's own library for the host."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from pyweb_tensor.backends.browser import IN_PYODIDE
+from pyweb_tensor.backends.browser import IN_PYODIDE, call
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.io.sources import ModelSource
@@ -83,17 +82,18 @@ class _InJavaScript(Tokenizer):
     def __init__(self, definition: str, config: Config, library: Any) -> None:
         import js
 
-        self.config, self._parse = config, js.JSON.parse
-        parts = _configured(self._parse(definition), config)
-        self._inner = library.Tokenizer.new(parts, self._parse("{}"))
+        self.config = config
+        parts = _configured(call(js.JSON, "parse", definition), config)
+        self._inner = library.Tokenizer.new(parts, js.Object.new())
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        ids: list[int] = self._inner.encode(text, add_special_tokens=add_special_tokens).ids.to_py()
+        options = {"add_special_tokens": add_special_tokens}
+        ids: list[int] = call(self._inner, "encode", text, options).ids.to_py()
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return str(self._inner.decode(self._parse(json.dumps(list(ids))), **options)) if ids else ""
+        return str(call(self._inner, "decode", list(ids), options)) if ids else ""
 
 
 def load_tokenizer(source: ModelSource) -> Steps[Tokenizer]:

@@ -43,7 +43,7 @@ async def run_by_name(module, name, gpu):
             warnings.simplefilter("error")
             await test.scenario(_import_package() if test.start else _import_package, gpu)
     except BaseException:
-        return traceback.format_exc()
+        return f"{traceback.format_exc()}\N{MIDDLE DOT}"  # Above 2 GiB, Pyodide garbles ASCII.
     finally:
         _forget_package()
         sys.modules.update(before)

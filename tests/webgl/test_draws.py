@@ -1,7 +1,5 @@
 """What is particular to fragment shaders: texels, passes and blocks. Run with `--device webgl`."""
 
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -19,6 +17,7 @@ from support.compare import (
 )
 
 import pyweb_tensor as pw
+from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.webgl import programs
 from pyweb_tensor.codegen.glsl import passes, products
 from pyweb_tensor.codegen.glsl.translation import translate
@@ -32,7 +31,7 @@ def test_the_whole_library_is_glsl_to_the_browser():
     head = "#version 300 es\nprecision highp float;\nuniform uint p_zero;\nout vec4 colour;"
     source = f"{head}\n{translate(map(declaration, names))}\nvoid main() {{ colour = vec4(0); }}"
     backend = devices.default
-    assert backend.player.compile(len(backend._programs.numbers), json.dumps([source])) == ""
+    assert browser.call(backend.player, "compile", len(backend._programs.numbers), [source]) == ""
 
 
 def test_this_adapter_passes_the_self_test():

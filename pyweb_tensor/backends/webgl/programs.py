@@ -1,10 +1,10 @@
 """Turning draws into command lists, and compiling each distinct shader once."""
 
-import json
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.codegen.glsl.draws import Draw
 from pyweb_tensor.compiler.ir import NO_SHIFT
@@ -42,7 +42,7 @@ class Programs:
     def compile(self, draws: Iterable[Draw]) -> str:
         """Compile what is new, side by side. Gives the problem, if there is one."""
         new = [source for source in distinct_sources(draws) if source not in self.numbers]
-        problem: str = self._player.compile(len(self.numbers), json.dumps(new)) if new else ""
+        problem: str = browser.call(self._player, "compile", len(self.numbers), new) if new else ""
         if not problem:
             self.numbers |= {source: len(self.numbers) + at for at, source in enumerate(new)}
             counters.compiles += len(new)

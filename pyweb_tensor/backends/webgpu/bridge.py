@@ -103,10 +103,10 @@ class _Check:
     def block(self) -> Any:
         if not browser.can_suspend():
             raise CannotBlockError("Python cannot wait for the shader compiler here")
-        return tuple(browser.suspend(self._player.check(self._definition)))
+        return tuple(browser.suspend(browser.call(self._player, "check", self._definition)))
 
     async def wait(self) -> Any:
-        return tuple(await self._player.check(self._definition))
+        return tuple(await browser.call(self._player, "check", self._definition))
 
 
 class _Read:
@@ -153,7 +153,7 @@ def share(gpu_device: Any) -> BridgeDriver:
     if not (browser.is_js(gpu_device) and hasattr(gpu_device, "createComputePipeline")):
         raise TypeError(f"init: gpu_device has to be a GPUDevice, got {gpu_device!r:.80}")
     bridge = browser.bridge()
-    description = bridge.describeDevice(gpu_device, json.dumps(list(DEFAULT_LIMITS)))
+    description = bridge.describeDevice(gpu_device, browser.js_array(*DEFAULT_LIMITS))
     return BridgeDriver(bridge.Player.new(gpu_device, browser.heap()), description)
 
 
@@ -181,7 +181,7 @@ class Opening:
         return self._driver()
 
     def _start(self) -> Any:
-        names = json.dumps(list(DEFAULT_LIMITS))
+        names = browser.js_array(*DEFAULT_LIMITS)
         return browser.bridge().openDevice(browser.heap(), self._portable, names)
 
     def _renew_if_lost(self) -> None:

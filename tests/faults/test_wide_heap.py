@@ -1,4 +1,7 @@
-"""Python's memory moves when it grows, and its upper half has addresses past the signed range."""
+"""Python's memory moves when it grows, and its upper half has addresses past the signed range.
+
+This file's name sorts last, since pages keep that memory, and Pyodide then garbles long strings.
+"""
 
 import numpy as np
 from scenarios import MIB, PAGES, in_callback, on, on_gpu, random_words
@@ -54,12 +57,14 @@ async def test_arrays_above_two_gibibytes(pw, gpu):
     assert int(pw.tensor(js.Int32Array.new(300_000).fill(3)).sum()) == 900_000
 
     pixels = words.astype(np.uint8).reshape(200, 500, 3)
-    for kind in ("webgpu", "wasm", "cpu"):
+    for kind in ("webgpu", "webgl", "wasm", "cpu"):
         canvas = js.OffscreenCanvas.new(1, 1)
         pw.draw(pw.tensor(pixels, device=kind), canvas)
         np.testing.assert_array_equal(pw.from_image(canvas).numpy()[..., :3], pixels)
 
-    from pyweb_tensor.backends.browser import from_js, js_bytes
+    from pyweb_tensor.backends.browser import call, from_js, js_bytes
 
     data = words.tobytes()  # As the file of a picture goes to the browser's decoder.
     assert (id(data) > 2**31, from_js(js_bytes(data)).tobytes() == data) == (True, True)
+    text = "ab" * MIB  # As a shader or a prompt goes.
+    assert (id(text) > 2**31, call(js, "String", text) == text) == (True, True)
