@@ -4,7 +4,7 @@ import pytest
 
 from pyweb_tensor.cli.chromium import launch
 from pyweb_tensor.cli.server import serve
-from tests.pages.driving import AS_IF_HARDWARE
+from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU
 
 TITLE = "<b>Tom & $Jerry</b>"
 PROJECT = {
@@ -64,15 +64,16 @@ def site(cli, tmp_path_factory, write_files):
     return folder / "dist"
 
 
-def as_if_hardware(route):
-    """An app would pass over a software adapter."""
-    response = route.fetch()
-    route.fulfill(response=response, body=f"{AS_IF_HARDWARE};\n{response.text()}")
+def open_app(context, base, in_worker=AS_IF_HARDWARE):
+    """Opens the page with all but its own folder cut off, and waits for the program to end.
 
-
-def open_app(context, base):
-    """Opens the page with all but its own folder cut off, and waits for the program to end."""
+    Without the default for `in_worker`, an app would pass over a software adapter.
+    """
     outside = []
+
+    def prefix_worker(route):
+        response = route.fetch()
+        route.fulfill(response=response, body=f"{in_worker};\n{response.text()}")
 
     def refuse(route):
         outside.append(route.request.url)
@@ -81,7 +82,7 @@ def open_app(context, base):
     context.route(lambda url: not url.startswith(base), refuse)
     page = context.new_page()
     page.add_init_script(RECORD_STATUS)
-    page.route("**/app-worker.js", as_if_hardware)
+    page.route("**/app-worker.js", prefix_worker)
     page.goto(base)
     page.wait_for_selector("[data-state=done], [data-state=failed]", timeout=180_000)
     assert outside == []
@@ -103,6 +104,14 @@ def test_the_app_runs_offline_from_a_sub_path(browser, site):
         assert any(text and text.endswith(" MB") for text in page.evaluate("statuses"))
         assert page.evaluate("document.getElementById('progress').value") == 1
         assert len(page.workers) == 1
+
+
+@pytest.mark.slow
+def test_without_webgpu_the_reason_is_not_among_the_programs_errors(browser, site):
+    with serve({"/": site}) as origin, browser.new_context() as context:
+        page = open_app(context, f"{origin}/", NO_WEBGPU)
+        assert page.locator(".stderr").all_text_contents() == ["careful\n"]
+        assert "no WebGPU" in page.text_content("#note")
 
 
 @pytest.mark.parametrize("name", ["pyodide/pyodide.asm.wasm", "files/settings.py"])

@@ -9,6 +9,7 @@ import os
 import sys
 import traceback
 import types
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,11 @@ def _shut_down(module: types.ModuleType) -> None:
             stream.flush()
 
 
-async def prepare_page(show_png: Callable[[Any], None]) -> str:
-    """Sends each `pw.imshow` to the page, and starts a device, whose description it returns."""
+async def prepare_page(show_png: Callable[[Any], None], show_note: Callable[[str], None]) -> str:
+    """Sends each `pw.imshow` to the page, and starts a device, whose description it returns.
+
+    Why that is not WebGPU goes to `show_note`, since it is no part of the program's output.
+    """
     import pyweb_tensor as pw
 
     make_picture = pw.imshow
@@ -64,5 +68,8 @@ async def prepare_page(show_png: Callable[[Any], None]) -> str:
 
     pw.imshow = imshow
     # Once the device is up, blocking reads work even in a browser without JSPI.
-    device = await pw.init()
+    with warnings.catch_warnings(record=True) as caught:
+        device = await pw.init()
+    for warning in caught:
+        show_note(str(warning.message))
     return f"{device.name} ({device.kind})"

@@ -72,7 +72,10 @@ async function main() {
     pyodide.FS.writeFile(path, bytes, { canOwn: true });
   }
   pyodide.setStdin({ stdin: () => null });
-  const device = await preparePage((png) => send({ type: "picture", png: png.toJs() }));
+  const device = await preparePage(
+    (png) => send({ type: "picture", png: png.toJs() }),
+    (text) => send({ type: "note", text }),
+  );
   send({ type: "started", device, versions });
   send({ type: "exit", code: await runScript(`${HOME}/${script}`, [], HOME) });
 }

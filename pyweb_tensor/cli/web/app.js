@@ -3,7 +3,7 @@
 /**
  * @typedef {{type: "progress", loaded: number, total: number}
  *   | {type: "started", device: string, versions: Record<string, string>}
- *   | {type: "stdout" | "stderr", text: string}
+ *   | {type: "stdout" | "stderr" | "note", text: string}
  *   | {type: "picture", png: Uint8Array<ArrayBuffer>}
  *   | {type: "exit", code: number}
  *   | {type: "failed", message: string}} AppEvent
@@ -68,6 +68,9 @@ function handle(event) {
     case "stdout":
     case "stderr":
       showText(event.type, event.text);
+      break;
+    case "note":
+      element("note").append(`${event.text}. `);
       break;
     case "picture":
       showPicture(event.png);

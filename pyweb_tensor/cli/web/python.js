@@ -5,7 +5,8 @@
 /**
  * @typedef {object} Launcher The functions of guest/launch.py.
  * @property {(script: string, args: string[], folder: string) => Promise<number>} runScript
- * @property {(showPng: (png: import("pyodide/ffi").PyBuffer) => void) => Promise<string>} preparePage
+ * @property {(showPng: (png: import("pyodide/ffi").PyBuffer) => void,
+ *   showNote: (text: string) => void) => Promise<string>} preparePage
  */
 
 /**
