@@ -32,6 +32,7 @@ export function timingBars({ ours, numpy, error }) {
   const ratio = (longest / Math.min(ours, numpy)).toFixed(1);
   const speed = `${ratio}× ${ours <= numpy ? "faster" : "slower"} than NumPy`;
   const agreement = error <= TOLERANCE ? "Results agree" : "Results differ";
+  const detail = error === 0 ? " exactly" : `: relative error ${error.toExponential(1)}`;
   return element(
     "div",
     { className: "timing" },
@@ -40,7 +41,7 @@ export function timingBars({ ours, numpy, error }) {
       "p",
       { className: "verdict" },
       element("strong", {}, speed),
-      element("small", {}, `${agreement}: relative error ${error.toExponential(1)}`),
+      element("small", {}, agreement + detail),
     ),
   );
 }

@@ -30,7 +30,7 @@ export class Chart {
         "div",
         { className: "plot" },
         plot,
-        element("small", { className: "top" }, format(top)),
+        element("small", { className: "range" }, `0 to ${format(top)}`),
       ),
     );
   }

@@ -53,7 +53,9 @@ function zoom(factor, event) {
 goToPlace();
 showControls();
 const { python, device } = await startExample();
-if (device.kind !== "webgpu" || device.software) size.value = "128";
+// WebGL2 hands a kernel like this one to WebAssembly.
+if (device.kind === "wasm" || device.kind === "webgl") size.value = "256";
+else if (device.kind === "cpu" || device.software) size.value = "128";
 await python.call("attach", plane.transferControlToOffscreen());
 
 async function frame() {

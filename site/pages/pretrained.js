@@ -35,7 +35,10 @@ export async function startModelPage(onLoaded) {
       inputs.disabled = false;
     });
     controls.disabled = false;
-    if (inputs.disabled) return show(0, "No model is loaded.");
+    if (inputs.disabled) {
+      byId("problem", HTMLElement).scrollIntoView({ block: "nearest" });
+      return show(0, "No model is loaded.");
+    }
     show(1, `Loaded ${model}`);
     onLoaded();
   });

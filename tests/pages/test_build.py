@@ -8,7 +8,7 @@ import pytest
 
 import pyweb_tensor as pw
 from pyweb_tensor.cli.server import serve
-from tests.pages.driving import ROOT, assert_accessible, build_site, started
+from tests.pages.driving import AS_IF_HARDWARE, ROOT, assert_accessible, build_site, started
 
 LISTING = re.compile(r'class="language-python">(.*?)</code>', re.S)
 PAGES_WITH_PYTHON = [
@@ -41,7 +41,10 @@ def test_every_released_address_is_still_there(site_folder):
 @pytest.mark.slow
 def test_the_examples_alone_work_from_the_root(visit, tmp_path):
     assert build_site("--examples-only", "--out", tmp_path).returncode == 0
-    with serve({"/": tmp_path}) as origin, visit("", base=f"{origin}/") as page:
+    with (
+        serve({"/": tmp_path}) as origin,
+        visit("", base=f"{origin}/", in_worker=AS_IF_HARDWARE) as page,
+    ):
         link = page.get_by_role("main").get_by_role("link", name="Vector addition")
         link.wait_for()
         assert_accessible(page)

@@ -120,7 +120,7 @@ def test_a_training_notebook_learns(visit, site_folder, name, brief, ending):
 def test_the_gpu_programming_notebook_gets_to_a_tiled_matmul(visit, site_folder):
     # These tests pass the software adapter off as hardware, for which the notebook is too large.
     path = site_folder / "lite/files/gpu-programming.ipynb"
-    path.write_text(path.read_text("utf-8").replace("if device.is_software else 2048", ""), "utf-8")
+    path.write_text(path.read_text("utf-8").replace("2048 if is_fast else 64", "64"), "utf-8")
     with visit("lite/notebooks/index.html?path=gpu-programming.ipynb") as page:
         failures = run_all(page, height=6400)
         outputs = page.locator(".jp-OutputArea-output")

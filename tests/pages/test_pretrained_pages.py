@@ -77,6 +77,15 @@ def test_semantic_search_with_the_real_model(loaded):
 
 
 @pytest.mark.slow
+def test_why_a_model_did_not_load_is_in_view(visit, site_url):
+    with visit("search.html", device="wasm", optional="/absent/") as page:
+        started(page, "wasm").get_by_label("Model: a name").fill(f"{site_url}absent")
+        page.get_by_role("button", name="Load").click()
+        expect(page.locator("#problem")).to_contain_text("has no config.json")
+        expect(page.locator("#problem")).to_be_in_viewport()
+
+
+@pytest.mark.slow
 def test_a_picture_is_named(loaded, tmp_path):
     from PIL import Image
 
