@@ -41,7 +41,10 @@ def _stand_ins(a: Any, b: Any) -> list[Array]:
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:
-    """Whether the two have an element in common, so that a write to one can change the other."""
+    """Whether the two have an element in common, so that a write to one can change the other.
+
+    A view whose position is a tensor on the device counts as all of its base.
+    """
     first, second = _stand_ins(a, b)
     return np.shares_memory(first, second)
 

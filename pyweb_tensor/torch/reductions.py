@@ -26,6 +26,10 @@ def _dims(dim: Any) -> Any:
 class Reductions(Indexing):
     __slots__ = ()
 
+    def _truth(self, found: Any) -> Any:
+        """PyTorch still takes uint8 for a kind of bool."""
+        return found.astype(pw.uint8) if self.dtype == pw.uint8 else found
+
     def _total_dtype(self, dtype: Any) -> Any:
         return pw.int64 if dtype is None and self.dtype.kind in "biu" else dtype
 
@@ -68,12 +72,12 @@ class Reductions(Indexing):
     @numpy_keywords
     def all(self, dim: Any = None, keepdim: bool = False) -> Any:
         """Whether every value is nonzero."""
-        return Tensor.all(self, dim, keepdims=keepdim)
+        return self._truth(Tensor.all(self, dim, keepdims=keepdim))
 
     @numpy_keywords
     def any(self, dim: Any = None, keepdim: bool = False) -> Any:
         """Whether some value is nonzero."""
-        return Tensor.any(self, dim, keepdims=keepdim)
+        return self._truth(Tensor.any(self, dim, keepdims=keepdim))
 
     @numpy_keywords
     def amax(self, dim: Any = None, keepdim: bool = False) -> Any:

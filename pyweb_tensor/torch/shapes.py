@@ -155,6 +155,9 @@ class Shapes(Tensor):
         """A copy with the elements reversed along the given dimensions."""
         return pw.flip(self, unpacked(order) if dims is None else dims).copy()
 
+    def __reversed__(self) -> Any:
+        return self.flip(0) if self.ndim else self
+
     def roll(self, shifts: Any, dims: Any = None) -> Any:
         """The elements moved along dimensions, or along the flattened tensor, in a cycle."""
         return pw.roll(self, shifts, dims)
@@ -197,7 +200,7 @@ class Shapes(Tensor):
         """At most so many views, of one size but for the last."""
         if chunks < 1:
             raise ValueError(f"chunk: chunks has to be at least 1, got {chunks}")
-        return self.split(-(-self.size(dim) // chunks), dim)
+        return self.split(-(-self.size(dim) // chunks) or [0] * chunks, dim)
 
     def unbind(self, dim: int = 0) -> tuple[Any, ...]:
         """A view for each position along a dimension."""

@@ -18,6 +18,7 @@ x.flatten(1); x.flatten(0, 1); torch.flatten(x, start_dim=1); x.unflatten(2, (2,
 x[:1].squeeze(1); x[:1].squeeze(); x[:1, :1].squeeze((0, 2)); x.unsqueeze(-1); x.movedim(0, 2)
 v[:, None].expand(2, -1, 3); v.expand_as(m); m.T.is_contiguous(); m.T.contiguous().view(-1)
 m.repeat(2, 1, 2); v.repeat(2); m.repeat_interleave(2, dim=1); m.tile((2,)); m.roll(1, 0)
+x[:0].chunk(3); reversed(m); (x > 0).byte().any(); (x > 0).byte().all(1)
 x.split(3, dim=2); x.split([1, 2], 1); x.chunk(3, -1); x.unbind(1); x.narrow(2, -3, 2)
 torch.flip(x, [0, 2]); s.diag(); v.diag(1); x.diagonal(dim1=1, dim2=2); s.trace(); m.triu(1)
 m.gather(1, i); m.gather(0, i[:, :1] % 3); m.index_select(1, i[0]); m.take(i); m[i[0] % 3]
