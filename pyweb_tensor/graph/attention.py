@@ -16,7 +16,7 @@ from pyweb_tensor.graph.products import plain_matmul
 from pyweb_tensor.graph.ranges import coordinate
 from pyweb_tensor.graph.reductions import fold_axes
 from pyweb_tensor.graph.scans import span
-from pyweb_tensor.graph.views import concatenate, view_of, with_rank
+from pyweb_tensor.graph.views import concatenate, permuted, with_rank
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.reductions import ATTEND, MAX, SUM, Fold
 
@@ -63,7 +63,7 @@ _MASKED_SOFTMAX = Composite("masked softmax", _masked_softmax, _softmax_rule)
 
 def weights_of(q: Node, k: Node, scale: Node, masks: Sequence[Node], start: int | None) -> Node:
     order = [*range(len(k.shape) - 2), -1, -2]
-    scores = plain_matmul(q, view_of(k, dense(k.shape).permute(order)))
+    scores = plain_matmul(q, permuted(k, order))
     return apply(_MASKED_SOFTMAX, (scores, scale, *masks), scores.shape, q.dtype, start)
 
 

@@ -8,7 +8,6 @@ from pyweb_tensor.core.dtypes import INT_RANGE, DType, Scalar
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import Shape
-from pyweb_tensor.core.view import dense
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph import reductions, scans, views
 from pyweb_tensor.graph.creation import constant
@@ -76,7 +75,7 @@ class Folder(NamedTuple):
         else:
             rows = views.concatenate(self.name, list(self._in_turn(rows, None, None)), 0)
         order = [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))]
-        return views.view_of(rows, dense(rows.shape).permute(order))
+        return views.permuted(rows, order)
 
     def _identity(self, dtype: DType) -> Node:
         if self.identity is None:
@@ -117,5 +116,5 @@ class Folder(NamedTuple):
 
 def _rows(x: Node, axes: Shape, kept: list[int]) -> Node:
     """With `axes` merged into one, which comes first."""
-    moved = views.view_of(x, dense(x.shape).permute([*axes, *kept]))
+    moved = views.permuted(x, [*axes, *kept])
     return views.reshape(moved, (prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))

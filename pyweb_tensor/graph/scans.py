@@ -14,7 +14,7 @@ from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import apply, binary, cast
 from pyweb_tensor.graph.gather import known
 from pyweb_tensor.graph.reductions import max_, min_
-from pyweb_tensor.graph.views import concatenate, reshape, stack, view_of
+from pyweb_tensor.graph.views import concatenate, flattened, stack, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.indexing import COMPACT, SCAN
@@ -94,7 +94,7 @@ def flatnonzero(x: Node, count: int | None = None) -> Node:
     """The flat int32 positions of the nonzero elements. Blocks to read a `count` not given."""
     if not x.size:
         return constant(0, int32, (0,), x.device)
-    x = reshape(x, (x.size,))
+    x = flattened(x)
     if x.size * int32.itemsize > window_bytes("nonzero", x):
         head, tail = map(flatnonzero, _halves(x, 0))
         return concatenate("nonzero", [head, binary(ops.ADD, tail, x.size // 2)], 0)

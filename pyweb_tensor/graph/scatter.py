@@ -13,7 +13,7 @@ from pyweb_tensor.graph.creation import iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip
 from pyweb_tensor.graph.scans import in_whole_words, window_bytes
 from pyweb_tensor.graph.sorting import argsort
-from pyweb_tensor.graph.views import assignable, broadcast_to, reshape, update, view_of
+from pyweb_tensor.graph.views import assignable, broadcast_to, flattened, reshape, update, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.indexing import ACCUMULATE_ATOMIC, ACCUMULATE_SORTED, SCATTER
@@ -49,7 +49,7 @@ def accumulate_at(
         if is_atomic:
             sources = (part, _of_elements(places, (width,), part.size), values)
             return apply(ACCUMULATE_ATOMIC, sources, part.shape, dtype, combine)
-        order = argsort(reshape(places, (places.size,)))
+        order = argsort(flattened(places))
         arg = (combine, width)
         return apply(ACCUMULATE_SORTED, (part, places, values, order), part.shape, dtype, arg)
 

@@ -7,7 +7,7 @@ from pyweb_tensor.graph import sorting
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import binary, cast, compare, imag, real, relu, unary, where
 from pyweb_tensor.graph.scans import scan
-from pyweb_tensor.graph.views import concatenate, reshape, view_of
+from pyweb_tensor.graph.views import concatenate, flattened, reshape, view_of
 from pyweb_tensor.ops import elementwise as ops
 
 
@@ -57,7 +57,7 @@ def column_keys(x: Node) -> Node:
 def isin(x: Node, among: Node) -> Node:
     if not among.size:
         return constant(False, bool_, x.shape, x.device)
-    table = sorting.sort(reshape(among, (among.size,)))
+    table = sorting.sort(flattened(among))
     dtype = sorting.exact_dtype(x.dtype, table.dtype)
     if dtype.kind == "f" and "f" not in (x.dtype.kind, table.dtype.kind):
         # No dtype holds both uint64 and signed values, and the negative ones cannot match.

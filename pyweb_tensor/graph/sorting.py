@@ -11,7 +11,7 @@ from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.engine.devices import common_device
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, unary
-from pyweb_tensor.graph.views import view_of
+from pyweb_tensor.graph.views import permuted, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.movement import GATHER
 from pyweb_tensor.ops.sorting import ARGSORT, SEARCH, SORT
@@ -23,7 +23,7 @@ def swap_last(x: Node, axis: int) -> Node:
     if axis == order[-1]:
         return x
     order[axis], order[-1] = order[-1], axis
-    return view_of(x, dense(x.shape).permute(order))
+    return permuted(x, order)
 
 
 def pick(table: Node, positions: Node) -> Node:

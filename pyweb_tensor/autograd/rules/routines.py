@@ -14,7 +14,7 @@ from pyweb_tensor.graph.products import matmul
 from pyweb_tensor.graph.scans import scan, span
 from pyweb_tensor.graph.scatter import accumulate_at, scatter
 from pyweb_tensor.graph.sorting import argsort, pick_in_rows, swap_last
-from pyweb_tensor.graph.views import concatenate, pad_with_zeros, reshape, view_of
+from pyweb_tensor.graph.views import concatenate, flattened, pad_with_zeros, reshape, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.factors import SOLVE
@@ -75,7 +75,7 @@ def _unsorted(g: Node, x: Node) -> Node:
 
 def _rows_at(x: Node, positions: Node, width: int) -> Term:
     """A matrix with the row of `x` at each position, or zeros for one that is outside."""
-    count, places = x.size // width, reshape(positions, (positions.size,))
+    count, places = x.size // width, flattened(positions)
     inside = clip(places, 0, count - 1)
     rows = take_unchecked(reshape(x, (count, width)), inside, 0)
     return where(Term(reshape(binary(ops.EQUAL, inside, places), (places.size, 1))), Term(rows), 0)
@@ -112,7 +112,7 @@ def _accumulate(node: Node, at: int) -> Pull:
 def _combined(
     g: Node, at: int, combine: Elementwise, width: int, base: Node, positions: Node, values: Node
 ) -> Node:
-    flat = reshape(positions, (positions.size,))
+    flat = flattened(positions)
     old, new = Term(base), Term(reshape(values, (flat.size, width)) if values.shape else values)
 
     def into(op: Elementwise, start: Term, items: Term) -> Term:
