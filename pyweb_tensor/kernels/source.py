@@ -109,15 +109,20 @@ def _candidates(function: FunctionType) -> Iterator[str]:
 
 def _node_in(text: str, code: CodeType) -> Any:
     """The text's function that has the code's name and place, or None."""
-    places = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
     nodes = _parsed(text).functions.get((code.co_name, code.co_firstlineno), ())
-    return next((node for node in nodes if _spans(node, places)), None)
+    return next((node for node in nodes if _spans(node, code)), None)
 
 
-def _spans(node: Any, places: list[tuple[int, int]]) -> bool:
+def _spans(node: Any, code: CodeType) -> bool:
     """Which of the lambdas on a line it is."""
+    if not isinstance(node, ast.Lambda):
+        return True
+    places = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
+    if not places:  # Early releases of Python 3.12 give none to a lambda that returns a constant.
+        own = _compiled([ast.copy_location(ast.Expr(node), node)])[1]
+        return (own.co_code, repr(own.co_consts)) == (code.co_code, repr(code.co_consts))
     start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
-    return not isinstance(node, ast.Lambda) or all(start <= place <= end for place in places)
+    return all(start <= place <= end for place in places)
 
 
 def _compiles_to(text: str, code: CodeType) -> bool:
