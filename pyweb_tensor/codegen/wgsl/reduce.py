@@ -32,35 +32,35 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 """
 
 _TREE = """
-var<workgroup> ${name}_tree: array<$state, $threads>;
+var<workgroup> ${name}_tree: array<$cell, $threads>;
 
 fn $name(own: $state, thread: u32, member: u32) -> $state {
   workgroupBarrier();
-  ${name}_tree[thread] = own;
+  ${name}_tree[thread] = $cell(own);
   for (var half = ${team}u / 2u; half > 0u; half /= 2u) {
     workgroupBarrier();
     if (member < half) {
-      let a = ${name}_tree[thread];
-      let b = ${name}_tree[thread + half * ${spacing}u];
-      ${name}_tree[thread] = $combine;
+      let a = $state(${name}_tree[thread]);
+      let b = $state(${name}_tree[thread + half * ${spacing}u]);
+      ${name}_tree[thread] = $cell($combine);
     }
   }
   workgroupBarrier();
-  return ${name}_tree[thread - member * ${spacing}u];
+  return $state(${name}_tree[thread - member * ${spacing}u]);
 }
 """
 
 _SUBGROUPS = """
-var<workgroup> ${name}_totals: array<$state, $threads / 4>;
+var<workgroup> ${name}_totals: array<$cell, $threads / 4>;
 
 fn $name(own: $state, subgroup: u32, lane: u32, subgroups: u32) -> $state {
   workgroupBarrier();
   let total = $across_subgroup;
-  if (lane == 0u) { ${name}_totals[subgroup] = total; }
+  if (lane == 0u) { ${name}_totals[subgroup] = $cell(total); }
   workgroupBarrier();
-  var a = ${name}_totals[0];
+  var a = $state(${name}_totals[0]);
   for (var other = 1u; other < subgroups; other++) {
-    let b = ${name}_totals[other];
+    let b = $state(${name}_totals[other]);
     a = $combine;
   }
   return a;
@@ -207,10 +207,13 @@ class _Writer:
         schedule, dtype = self.schedule, self.signature.code[at].dtype
         if schedule.team > 1:
             name = f"team_{op.name}_{NAMES[register]}"
+            held = op.state or register_type(dtype)
             self.functions[name] = fill(
                 _SUBGROUPS if schedule.subgroups else _TREE,
                 name=name,
-                state=op.state or register_type(dtype),
+                state=held,
+                # With wgpu on NVIDIA, an array of bool in workgroup memory reads back wrong.
+                cell="u32" if held == "bool" else held,
                 threads=schedule.threads,
                 team=schedule.team,
                 spacing=schedule.threads // schedule.team if schedule.across else 1,

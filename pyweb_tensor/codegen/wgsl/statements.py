@@ -7,7 +7,7 @@ from pyweb_tensor.codegen.portable.storage import Storage, from_words, narrowed,
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.floats import Floats
 from pyweb_tensor.compiler import statements as ir
-from pyweb_tensor.core.dtypes import DType, float32, int32
+from pyweb_tensor.core.dtypes import DType, bool_, float32, int32
 from pyweb_tensor.core.encoding import from_bits, words
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
@@ -93,8 +93,9 @@ class Writer:
             for s in uses
             if not isinstance(s, ir.Atomic) or s.is_read
         )
+        # With wgpu on NVIDIA, an array of bool in workgroup memory reads back wrong.
         self._storages = [
-            Storage(dtype, dtype.itemsize < 4 and (not size or at in atomic))
+            Storage(dtype, dtype.itemsize < 4 and (not size or at in atomic or dtype is bool_))
             for at, (dtype, _, size) in enumerate(function.arrays)
         ]
         # Threads that write single elements of a packed array share its words.

@@ -85,7 +85,7 @@ fn turn_block(at: vec4u, r: u32, c: u32) {
     tile[place.x] = pair[0];
     tile[place.y] = pair[1];
   }
-  if r == c && turns[r].is_needed {
+  if r == c && turns[r].is_needed != 0u {
     tile[at.y] = Number();
     tile[at.z] = Number();
   }

@@ -5,7 +5,8 @@ from pyweb_tensor.codegen.portable.text import fill
 _ROTATIONS = """
 // The unitary matrix [[c, -conj(s)], [s, c]], with c = 1 + shrink.
 struct Turn { shrink: Real, sine: Number }
-struct Turns { left: Turn, right: Turn, is_needed: bool }
+// These are kept in workgroup memory, where a bool is not safe.
+struct Turns { left: Turn, right: Turn, is_needed: u32 }
 alias Pair = array<Number, 2>;
 
 // Whether an entry is more than rounding error, next to the diagonal in its row and column.
@@ -55,7 +56,7 @@ fn diagonalizing(a: Number, b: Number, c: Number, d: Number) -> Turns {
 _HERMITIAN = """\
 let gap = real_times(real_part(minus(a, d)), half);
 let turn = hermitian_turn(gap, stretch(plus(b, conjugate(c)), half));
-return Turns(turn, turn, true);
+return Turns(turn, turn, 1u);
 """
 
 _GENERAL = """\
@@ -77,7 +78,7 @@ for (var i = p.zero; i < 2u; i++) {
 let is_second = real_signbit(real_part(gap));
 let x = select(rows[0][0], conjugate(rows[1][1]), is_second);
 let y = select(rows[1][0], negated(conjugate(rows[0][1])), is_second);
-return Turns(turn_to(x, y), right, true);
+return Turns(turn_to(x, y), right, 1u);
 """
 
 
