@@ -131,6 +131,8 @@ def parse(contents: Contents, take: Take) -> Steps[tuple[dict[str, Any], dict[st
 
 
 def _problem_with_length(head: bytes, size: int) -> str | None:
+    if size == 0:
+        return "it is empty"
     length = int.from_bytes(head[:8], "little")
     if length > MAX_HEADER_BYTES:
         known = [what for magic, what in OTHER_FORMATS.items() if head.startswith(magic)]

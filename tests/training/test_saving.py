@@ -88,7 +88,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"", "cut off"),
+        (b"", "is empty"),
         (GOOD[:20], "cut off"),
         (GOOD[:-1], "cut off"),
         (GOOD + b"\n", "too long"),
