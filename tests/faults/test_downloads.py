@@ -111,7 +111,7 @@ async def test_a_bad_download_is_named_and_not_kept(pw, gpu):
     for name, data, message in [
         ("w.cut", good, "download was cut off"),
         ("short", good[:-1], "cut off"),
-        ("empty", b"", "cut off"),
+        ("empty", b"", "is empty"),
         ("page", b"\n<html>Sign in</html>", "HTML"),
         ("pointer", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ]:
