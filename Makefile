@@ -31,9 +31,11 @@ test: setup runtime
 	$(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC) \
 		--assume-old=runtime $(CHECKS)
 
+# The BLAS tests compare with SciPy, which is not among the wheels for Pyodide.
 test-all:
 	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= FEW_MODELS= NODE_TESTS=tests/suite \
-		CHROMIUM_TESTS=tests/suite WEBGL_TESTS=tests/suite WASM_TESTS="$(WASM_TESTS) tests/surface"
+		CHROMIUM_TESTS=tests/suite WEBGL_TESTS=tests/suite \
+		WASM_TESTS="$(WASM_TESTS) tests/surface --ignore=tests/surface/test_blas.py"
 
 demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
