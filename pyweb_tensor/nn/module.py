@@ -85,7 +85,7 @@ class Module:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return [name for name in names if name.isidentifier()]
 
-    def _parts(self) -> list[Any]:
+    def _parts_for_jit(self) -> list[Any]:
         """`jit` records again when any of these is replaced, added or removed."""
         members = *self._parameters.values(), *self._buffers.values(), *self._modules.values()
         return [x for x in (*members, *self._pre_hooks, *self._hooks) if x is not None]

@@ -7,6 +7,7 @@ them. These are found by a search from the function, through the names that its 
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from dis import get_instructions
 from functools import partial
 from inspect import getattr_static
 from operator import attrgetter, itemgetter, methodcaller
@@ -26,7 +27,7 @@ MAX_ITEMS = 1024  # A longer list or dict is taken for data, and not searched.
 Get: TypeAlias = Callable[[Any], Any]
 
 _GONE = (LookupError, AttributeError, ValueError, ReferenceError)  # An empty cell's is ValueError.
-_PARTS = methodcaller("_parts")
+_PARTS = methodcaller("_parts_for_jit")
 _OPAQUE = (int, float, complex, str, bytes, type(None), type, ModuleType, np.ndarray, np.generic)
 
 
@@ -78,7 +79,7 @@ class Search:
             yield from map(attrgetter, ("func", "args", "keywords"))
         elif isinstance(x, FunctionType):
             yield from self._captures(x)
-        elif hasattr(type(x), "_parts"):  # A module.
+        elif hasattr(type(x), "_parts_for_jit"):  # A module.
             yield _PARTS
             yield from self._attributes(x)
         elif not _is_ours(x):
@@ -89,8 +90,9 @@ class Search:
             yield attrgetter("__wrapped__")
             return
         if function.__globals__.get("__name__", "").split(".")[0] not in sys.stdlib_module_names:
-            names = set(_names_in(function.__code__))
-            self._names |= names
+            codes = [*_codes_in(function.__code__)]
+            self._names.update(name for code in codes for name in code.co_names)
+            names = {name for code in codes for name in _globals_in(code)}
             yield from (partial(_global, name) for name in names & function.__globals__.keys())
         yield from (partial(_enclosed, at) for at in range(len(function.__closure__ or ())))
 
@@ -177,11 +179,17 @@ def _is_ours(x: Any) -> bool:
     return any(kind.__module__.startswith("pyweb_tensor.") for kind in type(x).__mro__)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names_in(inner)
+            yield from _codes_in(inner)
+
+
+def _globals_in(code: CodeType) -> list[str]:
+    """`co_names` has attributes too, and `batch.x` does not reach a global `x`."""
+    uses = ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME")
+    return [step.argval for step in get_instructions(code) if step.opname in uses]
 
 
 def _global(name: str, function: FunctionType) -> Any:

@@ -17,6 +17,7 @@ from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.views import untracked
 from pyweb_tensor.handle.base import UNSHARED, Handle
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.ops.elementwise import COPY
 from pyweb_tensor.ops.movement import BUFFER, EMPTY
 from pyweb_tensor.replay.arguments import Arguments
 from pyweb_tensor.replay.recording import Recording, check_aliases, dead_end
@@ -82,7 +83,7 @@ class Player:
 
         self._writes, spare = [], set()
         for at, (given, final) in enumerate(zip(inputs, recording.finals, strict=True)):
-            if final is not given.stand_in and final.size:
+            if final.size and (final if given.fetch else _uncopied(final)) is not given.stand_in:
                 is_leaf = final.tape is not None and final.tape.is_leaf
                 own = untracked(final, always_new=True) if final in outputs else final
                 self._writes.append(Write(at, output(own), is_leaf if given.fetch else None))
@@ -170,6 +171,13 @@ class Player:
 
 def _forms(nodes: list[Node]) -> list[tuple[Any, ...]]:
     return [(node.shape, node.dtype, node.tape is None) for node in nodes]
+
+
+def _uncopied(node: Node) -> Node:
+    """`requires_grad_` gives an argument another node, and is no write."""
+    while node.op is COPY:
+        node = node.srcs[0]
+    return node
 
 
 def _awaits_backward(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from pathlib import PurePath
 
 import numpy as np
 import pytest
@@ -276,6 +277,25 @@ def test_an_object_that_cannot_be_looked_into_is_passed_over():
     assert pw.jit(lambda x: x + (proxy is not None))(pw.ones(1)).item() == 2
 
 
+def test_a_path_or_any_object_with_parts_is_not_taken_for_a_module():
+    class Robot:
+        _parts = ("arm", "leg")
+
+    robot, path = Robot(), PurePath("a", "b")
+    f = pw.jit(lambda x: x + len(robot._parts) + len(path.parts))
+    assert f(pw.ones(1)).item() == 5
+
+
+def test_a_global_with_the_name_of_an_attribute_is_not_followed():
+    scope = {"data": pw.arange(4.0), "runs": []}
+    exec("def step(i): runs.append(1); return i * data.mean()", scope)
+    step = pw.jit(scope["step"])
+    for i in range(3):
+        scope["mean"] = scope["data"][i:]
+        assert step(i).item() == 1.5 * i
+    assert len(scope["runs"]) == 1
+
+
 def test_two_global_tensors_can_take_turns():
     scope = {"old": pw.zeros(1), "new": pw.zeros(1)}
     exec("def step(): new[...] = old + 1", scope)
@@ -376,6 +396,18 @@ def test_a_change_to_a_passed_dict_is_not_lost_silently():
     with pytest.raises(pw.JitError, match="changes a list or a dict"):
         step(params, False)
     assert params["w"].item() == -1
+
+
+def test_a_gradient_by_a_numpy_argument_does_not_write_to_it():
+    @pw.jit
+    def slope(array):
+        x = pw.asarray(array).requires_grad_()
+        (x * x).sum().backward()
+        return x.grad
+
+    for value in (1, 2, 3):
+        read_only = np.broadcast_to(np.float32(value), (2,))
+        assert slope(read_only).tolist() == [2 * value] * 2
 
 
 def test_a_write_reaches_a_numpy_argument():
