@@ -6,12 +6,11 @@ from pyweb_tensor.core.dtypes import int32
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
-from pyweb_tensor.engine.reading import split_view
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import apply, binary, where
 from pyweb_tensor.graph.gather import gather
 from pyweb_tensor.graph.ranges import coordinate
-from pyweb_tensor.graph.views import Widths, padded_shape, view_of
+from pyweb_tensor.graph.views import Widths, padded_shape, underlying, view_of
 from pyweb_tensor.ops import elementwise as ops
 
 
@@ -48,7 +47,7 @@ SHIFTED = Composite("shifted", _shifted)
 def _shift(x: Node, mode: str, shape: Shape, shifts: dict[int, int]) -> Node:
     if not shifts:
         return x
-    table, view = split_view(x)
+    table, view = underlying(x)
     numbers = [constant(number, int32) for number in (view.offset, *shifts.values())]
     arg = (mode, View(view.shape, view.strides), shape, tuple(shifts))
     return apply(SHIFTED, (table, *numbers), shape, x.dtype, arg)

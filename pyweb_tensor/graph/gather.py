@@ -18,7 +18,7 @@ from pyweb_tensor.engine.reading import host_view, split_view
 from pyweb_tensor.graph.creation import constant, iota, stored
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip, compare, where
 from pyweb_tensor.graph.guarded import guard
-from pyweb_tensor.graph.views import reshape, view_of
+from pyweb_tensor.graph.views import reshape, underlying, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.movement import BUFFER, CONST, GATHER, IOTA
 
@@ -194,7 +194,7 @@ def take(x: Node, indices: Indices, axis: int, mode: str = "raise") -> Node:
 
 def take_unchecked(x: Node, indices: Node, axis: int) -> Node:
     """`take`, for indices that are in range and an axis that counts from the front."""
-    table, view = split_view(x)
+    table, view = underlying(x)
     pick = Pick(indices, ((view.shape[axis], view.strides[axis]),))
     rest = view.permute([other for other in range(len(x.shape)) if other != axis])
     around = inserted(rest, axis, indices.shape)
@@ -202,7 +202,7 @@ def take_unchecked(x: Node, indices: Node, axis: int) -> Node:
 
 
 def take_along_axis(x: Node, indices: Indices, axis: int) -> Node:
-    table, view = split_view(x)
+    table, view = underlying(x)
     return gather(table, positions_along("take_along_axis", view, indices, axis))
 
 

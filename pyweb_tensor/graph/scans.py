@@ -9,12 +9,12 @@ from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.view import View, dense
 from pyweb_tensor.engine.devices import common_device, devices
-from pyweb_tensor.engine.reading import read, split_view
+from pyweb_tensor.engine.reading import read
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import apply, binary, cast
 from pyweb_tensor.graph.gather import known
 from pyweb_tensor.graph.reductions import max_, min_
-from pyweb_tensor.graph.views import concatenate, flattened, stack, view_of
+from pyweb_tensor.graph.views import concatenate, flattened, stack, underlying, view_of
 from pyweb_tensor.ops import elementwise as ops
 from pyweb_tensor.ops.elementwise import Elementwise
 from pyweb_tensor.ops.indexing import COMPACT, SCAN
@@ -44,7 +44,7 @@ def scan(combine: Elementwise, x: Node, axis: int) -> Node:
 
 def _scan(combine: Elementwise, x: Node, axis: int) -> Node:
     if x.nbytes <= window_bytes("scan", x):
-        base, view = split_view(x)
+        base, view = underlying(x)
         source = base if view.is_dense and view.covers(base.size) else x  # Spares a copy.
         return apply(SCAN, (source,), x.shape, x.dtype, (combine, axis, x.shape))
     cut = x.shape.index(max(x.shape))

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.live import is_live
+from pyweb_tensor.core.modes import modes, tracking
 from pyweb_tensor.core.node import PINNED_DEPTH, Node, Op
 from pyweb_tensor.core.promotion import promote_all
 from pyweb_tensor.core.shapes import Shape, as_axis
@@ -30,6 +31,9 @@ def view_of(node: Node, view: View) -> Node:
     if is_live(view.offset) and node.op not in (BUFFER, UPDATE, KEPT):
         node = unary(KEPT, node)
     if node.op is VIEW:
+        if _is_cut_off(node):
+            with tracking(False):
+                return untracked(view_of(node, view))
         base, inner = split_view(node)
         if composed := compose(view, inner):
             node, view = base, composed
@@ -39,6 +43,17 @@ def view_of(node: Node, view: View) -> Node:
     if node.op in (BUFFER, UPDATE, KEPT):
         return _with_run_time_offset(VIEW, (node,), view.shape, view, depth)
     return Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+
+
+def underlying(node: Node) -> tuple[Node, View]:
+    """`split_view`, for building on: no gradient reaches the base unless one reaches the node."""
+    base, view = split_view(node)
+    return untracked(base) if node.op is VIEW and _is_cut_off(node) else base, view
+
+
+def _is_cut_off(view: Node) -> bool:
+    """Whether it is untracked, while an op on its base would be tracked."""
+    return view.tape is None and view.srcs[0].tape is not None and modes.tracks_gradients
 
 
 def reshape(node: Node, shape: Shape) -> Node:
@@ -129,7 +144,7 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
         return constant(0, x.dtype, shape, x.device)
     margins = tuple(map(max, widths))
     whole = tuple(size + 2 * margin for size, margin in zip(x.shape, margins, strict=True))
-    base, view = split_view(x)
+    base, view = underlying(x)
     padded = Node(PAD, (base,), whole, x.dtype, x.device, x.depth + 1, Padding(view, margins))
     strides = dense(whole).strides
     start = sum((max(ends) - ends[0]) * step for ends, step in zip(widths, strides, strict=True))

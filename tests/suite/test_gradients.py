@@ -192,3 +192,26 @@ def test_values_are_read_outside_grad_but_not_inside(read):
 def test_a_gradient_is_never_lost_silently(use):
     with pytest.raises(pw.GradientError):
         use(leaf([0.25, 0.5]))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda v: pw.stack([v, v]),
+        lambda v: v.flatten(),
+        lambda v: v.cumsum(0),
+        lambda v: pw.pad(v, 1),
+        lambda v: pw.pad(v, 1, "edge"),
+        lambda v: pw.roll(v, 1, 0),
+        lambda v: pw.take(v, [0], 0),
+        lambda v: pw.take_along_axis(v, pw.zeros(v.shape, pw.int32), 0),
+    ],
+)
+def test_no_gradient_passes_through_a_view_that_is_cut_off(use):
+    w = pw.ones((2, 2)).requires_grad_()
+    with pw.no_grad():
+        made_untracked = w[1], w.T, w.reshape(4)
+    for view in (w.detach()[1], w.detach().T, *made_untracked):
+        w.grad = None
+        (use(view).sum() + w.sum()).backward()
+        assert w.grad.tolist() == [[1, 1], [1, 1]]
