@@ -67,6 +67,18 @@ async def test_a_suspended_read_and_one_in_a_callback_raise(pw, gpu):
         in_callback(gpu, tensor.numpy)
 
 
+@on("main-jspi", start=False)
+async def test_a_refused_mapping_reveals_a_loss_that_the_browser_has_not_announced(start, gpu):
+    for name in ("AbortError", "OperationError"):  # The specification's, and Firefox's.
+        gpu.quietLossError = name
+        pw = start()
+        tensor = on_gpu(pw, random_words(10))
+        await pw.synchronize_async()
+        gpu.lose()
+        with pytest.raises(pw.DeviceLostError):
+            await tensor.data()
+
+
 @on("main-jspi")
 async def test_a_device_lost_before_its_first_use_is_replaced(pw, gpu):
     while not len(gpu.devices):

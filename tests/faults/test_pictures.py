@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scenarios import PAGES, in_callback, on, random_words
+from scenarios import PAGES, in_callback, on, on_gpu, random_words
 
 
 def random_pixels(*shape):
@@ -64,6 +64,20 @@ async def test_frames_reach_a_canvas_element_without_leaving_the_gpu(pw, gpu):
     in_callback(gpu, lambda: animate(20))
     assert (gpu.reads, pw.stats().readbacks) == (reads, 0)
     np.testing.assert_array_equal(shown(canvas), as_rgba(np.full((20, 33), 25)))
+
+
+@on("worker-canvas")
+async def test_a_canvas_that_forgets_its_configuration_still_draws_and_reads(pw, gpu):
+    import js
+
+    gpu.forgetfulCanvas = True
+    device, canvas = await pw.init(), js.OffscreenCanvas.new(1, 1)
+    for seed in range(3):
+        words = random_words((4, 5), seed)
+        np.testing.assert_array_equal(on_gpu(pw, words).numpy(), words)
+        pw.draw(pw.tensor(words.astype(np.uint8)), canvas)
+        np.testing.assert_array_equal(shown(canvas), as_rgba(words.astype(np.uint8)))
+    assert device.blocking_reads == "canvas"
 
 
 @on("main-jspi")

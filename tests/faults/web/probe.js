@@ -26,6 +26,10 @@ class Probe {
   failNextSubmit = false;
   failNextUpload = false;
   noisyCanvas = false;
+  /** As in Firefox, a canvas loses its configuration when its image is taken. */
+  forgetfulCanvas = false;
+  /** If set, a lost device's mappings fail with an error of this name, and `lost` stays pending. */
+  quietLossError = "";
   adapterHangs = false;
   /** Unless this is set, a software adapter passes for a GPU, so that it is the one chosen. */
   softwareAdapter = false;
@@ -101,8 +105,20 @@ if (globalThis.GPU) {
     const { devices } = probe;
     const device = await original(descriptor);
     devices.push(device);
+    if (probe.quietLossError)
+      Object.defineProperty(device, "lost", { value: new Promise(() => {}) });
     return device;
   });
+
+  wrap(
+    OffscreenCanvas.prototype,
+    "transferToImageBitmap",
+    /** @this {OffscreenCanvas} */ function (original) {
+      const image = original();
+      if (probe.forgetfulCanvas) this.getContext("webgpu")?.unconfigure();
+      return image;
+    },
+  );
 
   wrap(GPUDevice.prototype, "createBuffer", (original, descriptor) => {
     const { size } = descriptor;
@@ -146,6 +162,7 @@ if (globalThis.GPU) {
       try {
         await original(...args);
       } catch (error) {
+        if (probe.quietLossError) throw new DOMException("Lost device", probe.quietLossError);
         throw probe.refused.has(this) ? new DOMException("Invalid buffer", "AbortError") : error;
       }
     },
