@@ -24,9 +24,15 @@ def public(tmp_path, write_files):
     return write_files(tmp_path, files) / "public"
 
 
+def allow_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would the server that it starts."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_serves_a_folder_on_loopback_until_ctrl_c(command, public):
     arguments = [*command, "serve", public, "--port", "0", "--isolated"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+    options = {"stdout": subprocess.PIPE, "text": True, "preexec_fn": allow_ctrl_c}
+    with subprocess.Popen(arguments, **options) as process:
         try:
             origin = re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0]
             assert request(origin, "/") == (200, "text/html", b"home")
@@ -35,9 +41,10 @@ def test_serves_a_folder_on_loopback_until_ctrl_c(command, public):
             with urlopen(origin) as response:
                 assert response.headers["Cross-Origin-Opener-Policy"] == "same-origin"
                 assert response.headers["Cross-Origin-Embedder-Policy"] == "require-corp"
-        finally:
             process.send_signal(signal.SIGINT)
-    assert process.returncode == 0
+            assert process.wait(timeout=30) == 0
+        finally:
+            process.kill()
 
 
 def test_a_busy_port_is_named(cli, assert_refused, public):
