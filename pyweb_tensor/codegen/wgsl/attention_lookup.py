@@ -78,7 +78,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     total += totals[other] * fade;
     sum += sums[other * QUADS + thread] * fade;
   }
-  finish(batch, m, n, Finished(sum * share_of(total)));
+  finish(batch, m, n, array<Quad, 1>(sum * share_of(total)));
 }
 """
 

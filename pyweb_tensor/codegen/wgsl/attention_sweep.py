@@ -297,7 +297,7 @@ class _Sweeper:
         for column in self.columns:
             sums = (f"sum{quad * LANES + r}_{column} * share{quad}[{r}]" for r in range(LANES))
             place = f"m0 + {_first_row(quad)}, n0 + (x + {column * TEAM}u) * 4u"
-            lines.append(f"finish(batch, {place}, Finished({', '.join(sums)}));")
+            lines.append(f"finish(batch, {place}, array<Quad, 4>({', '.join(sums)}));")
         return "\n".join(lines)
 
 

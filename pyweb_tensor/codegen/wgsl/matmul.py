@@ -104,7 +104,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
   // As a loop, since a driver takes a second to compile 64 copies of a long epilogue.
   for (var turn = 0u; turn < ${turns}u; turn++) {
-    var sums = Turn();
+    var sums = array<Quad, TURN_ROWS>();
     switch (turn) {
       $cases
       default: {}
@@ -127,7 +127,7 @@ for (var line = slice; line < TURN_ROWS; line += SLICES) {
     let at = line * THREADS + other * SLICE + own;
     total += tiles[at / (WIDTH * SHARE)][at / WIDTH % SHARE][at % WIDTH];
   }
-  finish(part, batch, m + line, n, Finished(total));
+  finish(part, batch, m + line, n, array<Quad, 1>(total));
 }
 $again"""
 
@@ -225,7 +225,10 @@ def _turn_rows(signature: Signature, tiles: Tiles) -> int:
 def _cases(tiles: Tiles, rows: int) -> list[str]:
     corners = product(range(0, tiles.block_rows, rows), range(tiles.block_columns // LANES))
     turns = [[f"sum{first + row}_{quad}" for row in range(rows)] for first, quad in corners]
-    return [f"case {at}u: {{ sums = Turn({', '.join(sums)}); }}" for at, sums in enumerate(turns)]
+    return [
+        f"case {at}u: {{ sums = array<Quad, TURN_ROWS>({', '.join(sums)}); }}"
+        for at, sums in enumerate(turns)
+    ]
 
 
 def _spot(quads: str, along_k: bool) -> str:

@@ -21,7 +21,7 @@ fn fetch_$name(batch: u32, first: u32, k: u32, k_end: u32) -> $type {
 
 // Quad j holds k + j.
 fn open_$name(block: $type, k: u32, k_end: u32) -> Square {
-  var square = Square($quads);
+  var square = array<Quad, 4>($quads);
   $trim
   return square;
 }
@@ -69,7 +69,7 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
         fetched = [f"Quad({', '.join(_scalars(emitter, body, at, operand))})" for at in points]
         values = [[f"block[{at}].{lane}" for lane in "xyzw"] for at in range(LANES)]
     quads = [f"Quad({', '.join(q)})" for q in (zip(*values, strict=True) if along_k else values)]
-    block = "Square" if kind in ("Quad", "vec4<f32>") else f"array<{kind}, 4>"
+    block = f"array<{kind}, 4>"
     body.lines.append(f"return {block}({', '.join(fetched)});")
     trim = _TRIM if along.live else ""
     functions = fill(

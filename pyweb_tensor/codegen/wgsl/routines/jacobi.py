@@ -78,9 +78,9 @@ fn turn_block(at: vec4u, r: u32, c: u32) {
     if is_column { turn = Turn(turns[r].left.shrink, conjugate(turns[r].left.sine)); }
     var pair = turned(tile[place.x], tile[place.y], turn);
     if r == c && layer > 0u {
-      var own = Pair(lift(turn.shrink), negated(conjugate(turn.sine)));
-      if step % 2u == 1u { own = Pair(turn.sine, lift(turn.shrink)); }
-      pair = Pair(plus(pair[0], own[0]), plus(pair[1], own[1]));
+      var own = array<Number, 2>(lift(turn.shrink), negated(conjugate(turn.sine)));
+      if step % 2u == 1u { own = array<Number, 2>(turn.sine, lift(turn.shrink)); }
+      pair = array<Number, 2>(plus(pair[0], own[0]), plus(pair[1], own[1]));
     }
     tile[place.x] = pair[0];
     tile[place.y] = pair[1];

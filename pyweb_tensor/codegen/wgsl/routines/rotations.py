@@ -16,7 +16,7 @@ fn matters(entry: Number, first: Number, second: Number) -> bool {
 
 // The row (x, y) times the rotation.
 fn turned(x: Number, y: Number, turn: Turn) -> Pair {
-  return Pair(
+  return array<Number, 2>(
     plus(x, plus(stretch(x, turn.shrink), times(y, turn.sine))),
     plus(y, plus(stretch(y, turn.shrink), times(x, negated(conjugate(turn.sine))))),
   );
@@ -62,11 +62,11 @@ return Turns(turn, turn, 1u);
 _GENERAL = """\
 // The right one makes the columns orthogonal, and the left one puts the longer on its axis.
 let unit = unit_for(max(max(estimate(a), estimate(b)), max(estimate(c), estimate(d))));
-var rows = array(Pair(a, b), Pair(c, d));
+var rows = array(array<Number, 2>(a, b), array<Number, 2>(c, d));
 var gap = Number();
 var inner = Number();
 for (var i = p.zero; i < 2u; i++) {
-  let row = Pair(stretch(rows[i][0], unit), stretch(rows[i][1], unit));
+  let row = array<Number, 2>(stretch(rows[i][0], unit), stretch(rows[i][1], unit));
   gap = plus(gap, minus(lift(abs2(row[0])), lift(abs2(row[1]))));
   inner = plus(inner, times(conjugate(row[0]), row[1]));
   rows[i] = row;
