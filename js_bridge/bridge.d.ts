@@ -9,9 +9,10 @@ interface BridgeHeap {
 
 type BridgeCanvas = HTMLCanvasElement | OffscreenCanvas;
 type BridgeOutcome = "done" | "failed" | "lost" | "garbled" | "silent";
+type BridgeImageOutcome = "done" | "blank" | "stuck";
 
 interface BridgeScreen {
-  read(source: GPUBuffer, out: Uint8Array, size: number): void;
+  read(source: GPUBuffer, out: Uint8Array, size: number): BridgeImageOutcome;
   draw(
     source: GPUBuffer,
     width: number,

@@ -3,6 +3,11 @@
   const TILE_WIDTH = 1024;
   const TILE_BYTES = 4 * TILE_WIDTH * 1024;
   const ROW_ALIGNMENT = 64; // Pixels: the rows of a texture copy are multiples of 256 bytes.
+  // Safari waits 500 ms for a busy GPU and then gives a blank image. A lost device gives one at once.
+  const BUSY_MS = 400;
+  const DEADLINE_MS = 600_000;
+  const ATTEMPTS = 4; // At one image, since another page may keep the GPU busy again.
+  const MARK = 0x80; // In each channel of a pixel that tells an image from a blank.
 
   /** @param {{ width: number, height: number }} canvas @param {number} width @param {number} height */
   const resize = (canvas, width, height) => {
@@ -54,15 +59,18 @@
     /**
      * @param {GPUBuffer} buffer @param {number} offset
      * @param {number} width @param {number} height @param {number} pitch
+     * @param {GPUBuffer} [mark] Its first pixel starts one more row.
      */
-    show(buffer, offset, width, height, pitch) {
-      resize(this.canvas, width, height);
+    show(buffer, offset, width, height, pitch, mark) {
+      resize(this.canvas, width, mark ? height + 1 : height);
       // Firefox forgets the configuration when an image is taken.
       if (!this.context.getConfiguration?.()) this.context.configure(this.configuration);
       const encoder = this.device.createCommandEncoder();
       const texture = this.context.getCurrentTexture();
       const source = { buffer, offset, bytesPerRow: 4 * pitch };
       encoder.copyBufferToTexture(source, { texture }, [width, height]);
+      if (mark)
+        encoder.copyBufferToTexture({ buffer: mark }, { texture, origin: [0, height] }, [1]);
       this.device.queue.submit([encoder.finish()]);
       // Taking the image also ends the frame, so the next call starts from a cleared texture.
       return this.canvas.transferToImageBitmap();
@@ -78,6 +86,9 @@
     /** @param {GPUDevice} device */
     constructor(device) {
       this.device = device;
+      const usage = GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+      this.mark = device.createBuffer({ size: 4 * ROW_ALIGNMENT, usage });
+      device.queue.writeBuffer(this.mark, 0, new Uint8Array(4).fill(MARK));
     }
 
     /** @param {GPUCanvasAlphaMode} alphaMode */
@@ -90,35 +101,79 @@
      * Copy a buffer's first `size` bytes at once. The buffer has room for them rounded up to 4 KiB.
      * An opaque canvas gives exact colours and a premultiplied one exact alpha; none gives both.
      * @param {GPUBuffer} source @param {Uint8Array} out @param {number} size
+     * @returns {BridgeImageOutcome}
      */
     read(source, out, size) {
       for (let start = 0; start < size; start += TILE_BYTES) {
         const length = Math.min(TILE_BYTES, size - start);
         const width = Math.min(TILE_WIDTH, Math.ceil(length / 4 / ROW_ALIGNMENT) * ROW_ALIGNMENT);
         const height = Math.ceil(length / 4 / width);
-        out.set(this.#pixels("opaque", source, start, width, height).subarray(0, length), start);
+        const colours = this.#pixels("opaque", source, start, width, height);
+        if (typeof colours === "string") return colours;
+        out.set(colours.subarray(0, length), start);
         const alpha = this.#pixels("premultiplied", source, start, width, height);
+        if (typeof alpha === "string") return alpha;
         for (let at = 3; at < length; at += 4) out[start + at] = alpha[at];
       }
+      return "done";
     }
 
     /**
+     * An image's pixels once the GPU has time for it, or why there are none.
+     * @param {[GPUCanvasAlphaMode, GPUBuffer, number, number, number]} image As for `#snapshot`.
+     */
+    #pixels(...image) {
+      for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const pixels = this.#snapshot(...image);
+        if (pixels) return pixels;
+        const outcome = this.#waitForGpu();
+        if (outcome !== "done") return outcome;
+      }
+      return "blank";
+    }
+
+    /** @returns {BridgeImageOutcome} */
+    #waitForGpu() {
+      const deadline = performance.now() + DEADLINE_MS;
+      while (performance.now() < deadline) {
+        const start = performance.now();
+        if (this.#snapshot("opaque", this.mark, 0, ROW_ALIGNMENT, 1)) return "done";
+        if (performance.now() - start < BUSY_MS) return "blank";
+      }
+      return "stuck";
+    }
+
+    /**
+     * An image's pixels, or null if the browser gave a blank or no image.
      * @param {GPUCanvasAlphaMode} alphaMode @param {GPUBuffer} source @param {number} offset
      * @param {number} width @param {number} height
      */
-    #pixels(alphaMode, source, offset, width, height) {
-      this.#scratch ??= /** @type {OffscreenCanvasRenderingContext2D} */ (
-        new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true })
-      );
-      const image = this.#surface(alphaMode).show(source, offset, width, height, width);
-      resize(this.#scratch.canvas, width, height);
-      this.#scratch.globalCompositeOperation = "source-over";
-      this.#scratch.fillRect(0, 0, width, height);
-      // Alpha is put on black, since Firefox lets a colour that is above its alpha spill into that.
-      if (alphaMode !== "opaque") this.#scratch.globalCompositeOperation = "destination-in";
-      this.#scratch.drawImage(image, 0, 0);
-      image.close();
-      return this.#scratch.getImageData(0, 0, width, height).data;
+    #snapshot(alphaMode, source, offset, width, height) {
+      const isOpaque = alphaMode === "opaque";
+      try {
+        this.#scratch ??= /** @type {OffscreenCanvasRenderingContext2D} */ (
+          new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true })
+        );
+        const image = this.#surface(alphaMode).show(
+          source,
+          offset,
+          width,
+          height,
+          width,
+          this.mark,
+        );
+        resize(this.#scratch.canvas, width, height + 1);
+        this.#scratch.globalCompositeOperation = "source-over";
+        this.#scratch.fillRect(0, 0, width, height + 1);
+        // Alpha is put on black, since Firefox lets a colour that is above its alpha spill into that.
+        if (!isOpaque) this.#scratch.globalCompositeOperation = "destination-in";
+        this.#scratch.drawImage(image, 0, 0);
+        image.close();
+        const pixels = this.#scratch.getImageData(0, 0, width, height + 1).data;
+        return pixels[4 * width * height + (isOpaque ? 0 : 3)] === MARK ? pixels : null;
+      } catch {
+        return null;
+      }
     }
 
     /**
@@ -154,7 +209,13 @@
       }
       const context = prepare(canvas, width, height);
       if (typeof context === "string") return context;
-      const image = this.#surface("premultiplied").show(source, 0, width, height, pitch);
+      const show = () => this.#surface("premultiplied").show(source, 0, width, height, pitch);
+      const start = performance.now();
+      let image = show();
+      if (performance.now() - start >= BUSY_MS && this.#waitForGpu() === "done") {
+        image.close();
+        image = show();
+      }
       context.drawImage(image, 0, 0);
       image.close();
       return "";

@@ -63,8 +63,7 @@
 
   pywebTensorBridge.Reader = class {
     hasCanvas = typeof OffscreenCanvas !== "undefined";
-    /** @type {boolean | undefined} */
-    #canvasIsExact;
+    #canvasIsExact = false;
     #ticket = new Uint32Array(1);
     /** @type {GPUBuffer[]} */
     #spare = [];
@@ -121,18 +120,18 @@
      */
     now(address, count, outAddress) {
       if (this.player.lost) return "lost";
-      this.#canvasIsExact ??= this.#testCanvas();
-      if (!this.#canvasIsExact) {
-        this.hasCanvas = false;
-        return "garbled";
-      }
+      const verdict = this.#canvasIsExact ? "done" : this.#testCanvas();
+      if (verdict !== "done") return verdict;
       const bytes = this.#throughCanvas(this.player.heap.words(address, count));
-      if (!bytes) return this.#throughCanvas(new Uint32Array()) ? "failed" : "silent";
+      if (bytes === "stuck") return "silent";
+      if (bytes === "blank") {
+        return typeof this.#throughCanvas(new Uint32Array()) === "string" ? "silent" : "failed";
+      }
       this.player.heap.write(outAddress, bytes);
       return "done";
     }
 
-    /** The bytes in these ranges, or null if they did not arrive. @param {Uint32Array} ranges */
+    /** The bytes in these ranges, or why they did not arrive. @param {Uint32Array} ranges */
     #throughCanvas(ranges) {
       const size = totalSize(ranges);
       const room = Math.ceil((size + 4) / CANVAS_ALIGNMENT) * CANVAS_ALIGNMENT;
@@ -140,28 +139,31 @@
       try {
         const ticket = this.#gather(ranges, staging);
         const bytes = new Uint8Array(size + 4);
-        this.player.screen.read(staging, bytes, bytes.length);
-        return new Uint32Array(bytes.buffer, size, 1)[0] === ticket
-          ? bytes.subarray(0, size)
-          : null;
+        const outcome = this.player.screen.read(staging, bytes, bytes.length);
+        if (outcome !== "done") return outcome;
+        const arrived = new Uint32Array(bytes.buffer, size, 1)[0] === ticket;
+        return arrived ? bytes.subarray(0, size) : "blank";
       } catch {
-        return null; // The canvas gave no image.
+        return "blank"; // A buffer to read from is gone, or there is no room for the bytes.
       } finally {
         if (staging !== this.canvasStaging) staging.destroy();
       }
     }
 
-    /** Some browsers add noise to what a canvas returns, to defeat fingerprinting. */
+    /**
+     * Some browsers add noise to what a canvas returns, to defeat fingerprinting.
+     * @returns {BridgeOutcome}
+     */
     #testCanvas() {
       const sent = Uint32Array.from({ length: TEST_WORDS }, (_, at) => Math.imul(at, 0x9e3779b1));
       const received = new Uint32Array(TEST_WORDS);
       this.device.queue.writeBuffer(this.canvasStaging, 0, sent);
-      try {
-        this.player.screen.read(this.canvasStaging, new Uint8Array(received.buffer), SMALL_BYTES);
-      } catch {
-        return false;
+      const bytes = new Uint8Array(received.buffer);
+      if (this.player.screen.read(this.canvasStaging, bytes, SMALL_BYTES) === "stuck") {
+        return "silent";
       }
-      return sent.every((word, at) => word === received[at]);
+      this.hasCanvas = this.#canvasIsExact = sent.every((word, at) => word === received[at]);
+      return this.hasCanvas ? "done" : "garbled";
     }
 
     /** @param {number} size */

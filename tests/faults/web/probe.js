@@ -28,6 +28,10 @@ class Probe {
   noisyCanvas = false;
   /** As in Firefox, a canvas loses its configuration when its image is taken. */
   forgetfulCanvas = false;
+  /** As in Safari on a busy GPU, this many images come blank, each after 500 ms by the clock. */
+  busyImages = 0;
+  /** So many images come as usual first. */
+  imagesBeforeBusy = 0;
   /** If set, a lost device's mappings fail with an error of this name, and `lost` stays pending. */
   quietLossError = "";
   adapterHangs = false;
@@ -79,6 +83,18 @@ export function resetProbe() {
   return probe;
 }
 
+let waited = 0; // Milliseconds that have passed only on the clock.
+wrap(performance, "now", (original) => original() + waited);
+
+/** @param {ImageBitmap} like */
+function blankImage(like) {
+  const canvas = new OffscreenCanvas(like.width, like.height);
+  canvas.getContext("2d");
+  like.close();
+  return transferToImageBitmap.call(canvas);
+}
+const { transferToImageBitmap } = OffscreenCanvas.prototype;
+
 wrap(globalThis, "setInterval", (original, callback, delay) =>
   original(callback, probe.adapterHangs ? 1 : delay),
 );
@@ -114,7 +130,12 @@ if (globalThis.GPU) {
     OffscreenCanvas.prototype,
     "transferToImageBitmap",
     /** @this {OffscreenCanvas} */ function (original) {
-      const image = original();
+      let image = original();
+      if (probe.busyImages > 0 && probe.imagesBeforeBusy-- <= 0) {
+        probe.busyImages -= 1;
+        waited += 500;
+        image = blankImage(image);
+      }
       if (probe.forgetfulCanvas) this.getContext("webgpu")?.unconfigure();
       return image;
     },
