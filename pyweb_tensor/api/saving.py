@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Coroutine, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def save(
 
     Past `max_shard_size`, in bytes or like "2GB", it becomes shards and an index. A path that ends
     in .npz gets NumPy's format, and so does one tensor, also as NumPy's `save(file, arr)`.
-    A file is replaced only once the new one is whole.
+    A file or its shards are replaced only once the new ones are whole, and keep their permissions.
     """
     tensors, path = options.pop("file", tensors), options.pop("arr", path)
     options.pop("allow_pickle", None)  # It permits a pickle, and none is ever needed.
@@ -70,10 +69,7 @@ def _saving(
     if value is None or not _is_destination(path) or name.endswith(other_format):
         raise TypeError("save: call it as save({name: tensor}, path), or save('x.npy', array)")
     if is_dict and not name.endswith(".npz"):
-        if max_shard_size is None:
-            return safetensors.write(value, path, metadata, progress)
-        nodes = safetensors.snapshots(value)
-        return shards.write(nodes, Path(path).expanduser(), metadata, max_shard_size, progress)
+        return shards.write(value, path, metadata, max_shard_size, progress)
     if metadata or max_shard_size is not None:
         raise TypeError("save: NumPy's files have no metadata and no shards; use .safetensors")
     if is_dict:

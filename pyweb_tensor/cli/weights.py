@@ -59,7 +59,7 @@ def convert(
 ) -> None:
     if output.suffix not in (".safetensors", ".npz"):
         raise ToolError(f"cannot write {output}: its name has to end in .safetensors or .npz")
-    targets = [output, *(shards.files_of(output) if max_shard_size else ())]
+    targets = shards.files_of(output, max_shard_size is not None)
     _refuse_to_replace(source, targets)
     _clean_up_when_terminated()
     load, done = Loader(dtype), 0

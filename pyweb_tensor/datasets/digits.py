@@ -15,7 +15,9 @@ from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import FormatError, warn
 from pyweb_tensor.datasets import formats
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io.download import download_bytes, is_url
+from pyweb_tensor.io.download import is_url
+from pyweb_tensor.io.files import whole, with_contents
+from pyweb_tensor.io.hosts import Host
 
 VARIABLE = "PYWEB_TENSOR_MNIST"
 SAMPLE = "mnist_5k.csv.gz"
@@ -140,5 +142,5 @@ def _labels_file(images: str) -> str:
 
 
 def _contents(name: str) -> Steps[bytes]:
-    data = (yield from download_bytes(name)) if is_url(name) else Path(name).read_bytes()
-    return formats.unzipped(data, name)
+    data = yield from Host().with_file(name, whole) if is_url(name) else with_contents(name, whole)
+    return formats.unzipped(bytes(data), name)

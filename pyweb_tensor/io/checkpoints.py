@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.steps import Steps, run_blocking
 from pyweb_tensor.core.errors import DeviceError, FormatError, JitError
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.io import safetensors
-from pyweb_tensor.io.files import name_of
+from pyweb_tensor.io.contents import Contents
+from pyweb_tensor.io.entries import Loader
+from pyweb_tensor.io.files import name_of, with_contents
 from pyweb_tensor.io.nested import rebuilt, write_nested
 
 VERSION_KEY = "pyweb_tensor.checkpoint"
-VERSION = "1"
+VERSION = "2"
+UNCHECKED_VERSION = "1"  # The same, but with no checksum.
 
 
 def write(path: Any, model: Any, optimizer: Any, scheduler: Any, position: Any) -> Steps[None]:
@@ -28,16 +31,8 @@ def restore(source: Any, model: Any, optimizer: Any, scheduler: Any) -> dict[str
     if modes.recording:
         raise JitError("load_checkpoint: a replay runs no Python; load outside the jitted function")
     parts = _parts(model, optimizer, scheduler)
-    tensors, metadata = safetensors.read(source)
     heading = f"cannot resume from {name_of(source)}"
-    if VERSION_KEY not in metadata:
-        raise FormatError(f"{heading}: it is no checkpoint; for weights alone, use pw.load")
-    if metadata[VERSION_KEY] != VERSION:
-        raise FormatError(
-            f"{heading}: it has format version {metadata[VERSION_KEY]}, and this release reads "
-            f"{VERSION}; upgrade pyweb-tensor"
-        )
-    tree = rebuilt(tensors, metadata)
+    tree = run_blocking(with_contents(source, lambda file: _read(file, heading), mapped=False))
     try:
         position = dict(tree["position"])
         _apply(tree, parts)
@@ -46,6 +41,25 @@ def restore(source: Any, model: Any, optimizer: Any, scheduler: Any) -> dict[str
     except (ValueError, RuntimeError, LookupError, TypeError, AttributeError) as error:
         raise FormatError(f"{heading}, so nothing has changed: {error}") from error
     return position
+
+
+def _read(contents: Contents, heading: str) -> Steps[Any]:
+    header = yield from safetensors.read_header(contents)
+    version = header.metadata.get(VERSION_KEY)
+    if version is None:
+        raise FormatError(f"{heading}: it is no checkpoint; for weights alone, use pw.load")
+    if version not in (UNCHECKED_VERSION, VERSION):
+        raise FormatError(
+            f"{heading}: it has format version {version:.40}, and this release reads "
+            f"{UNCHECKED_VERSION} and {VERSION}; upgrade pyweb-tensor"
+        )
+    if version == VERSION and not header.checksum:
+        raise FormatError(
+            f"{heading}: it lacks the checksum of format version {VERSION}, so it is damaged or "
+            "another program has rewritten it; pw.load still gives its tensors"
+        )
+    tensors = yield from safetensors.read_tensors(contents, header, Loader())
+    return rebuilt(tensors, header.metadata)
 
 
 def _parts(model: Any, optimizer: Any, scheduler: Any) -> dict[str, Any]:

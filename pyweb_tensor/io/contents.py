@@ -4,6 +4,8 @@ import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,6 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import CannotBlockError, FormatError
 from pyweb_tensor.core.sizes import MIB
-from pyweb_tensor.engine.storage import Storage
 
 CHUNK_BYTES = 4 * MIB
 
@@ -24,6 +25,12 @@ Progress = Callable[[str, int, int], object]
 class Contents(ABC):
     name: str
     size: int
+    is_stream = False  # The caller's own open file, which may go on with anything.
+
+    @property
+    def mapped(self) -> Array | None:
+        """All of the bytes, if they can be had with no memory and can never change."""
+        return None
 
     @abstractmethod
     def read(self, start: int, count: int) -> Steps[Array]:
@@ -43,11 +50,12 @@ class Contents(ABC):
 class FileContents(Contents):
     """What is left of an open binary file."""
 
-    def __init__(self, name: str, file: IO[bytes], size: int | None = None) -> None:
+    def __init__(self, name: str, file: IO[bytes], is_stream: bool = False) -> None:
         self.name = name
         self.file = file
+        self.is_stream = is_stream
         self.origin = file.tell()
-        self.size = file.seek(0, os.SEEK_END) - self.origin if size is None else size
+        self.size = file.seek(0, os.SEEK_END) - self.origin
 
     def read(self, start: int, count: int) -> Steps[Array]:
         yield from ()
@@ -59,45 +67,34 @@ class FileContents(Contents):
 
 
 class MappedContents(FileContents):
-    """A whole file on disk. Its map lasts as long as any array on it."""
+    """A whole file on disk, whose tensors need no memory until they are used.
 
-    def __init__(self, name: str, file: IO[bytes], path: str | None = None) -> None:
+    A map changes with its file, so unless the file `is_private`, it is a map of a nameless copy.
+    """
+
+    def __init__(self, name: str, file: IO[bytes], is_private: bool = False) -> None:
         super().__init__(name, file)
-        self.bytes = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-        self._path = path and os.path.realpath(path)
-        self._status = os.fstat(file.fileno())
+        self._is_private = is_private
 
-    def is_overwritten(self) -> bool:
-        """A file that has been deleted, or replaced by another, stays mapped as it was."""
-        try:
-            now, then = os.stat(self._path or ""), self._status  # noqa: PTH116
-        except OSError:
-            return False
-        changed = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
-        return changed and os.path.samestat(now, then)
+    @cached_property
+    def mapped(self) -> Array | None:
+        """It lasts as long as any array on it. None if the temporary folder has no room."""
+        import shutil
+        import tempfile
 
+        if self._is_private:
+            return self._map(self.file)
+        with suppress(OSError), tempfile.TemporaryFile() as copy:
+            self.file.seek(0)
+            shutil.copyfileobj(self.file, copy)
+            if copy.tell() != self.size:
+                raise self.damaged("it changed while it was read; load it again")
+            copy.flush()
+            return self._map(copy)
+        return None
 
-class MappedStorage(Storage):
-    """A tensor whose host copy is a part of a mapped file, and so could change under it."""
-
-    __slots__ = ("_array", "_file")
-
-    def __init__(self, array: Array, file: MappedContents) -> None:
-        super().__init__(None, None)
-        self._array: Array | None = array
-        self._file: MappedContents | None = file
-
-    @property
-    def host(self) -> Array | None:
-        if self._file and self._file.is_overwritten():
-            if self.buffer is None:
-                raise self._file.damaged("it was overwritten while it was mapped; load it again")
-            self.host = None
-        return self._array
-
-    @host.setter
-    def host(self, array: Array | None) -> None:
-        self._array, self._file = array, None
+    def _map(self, file: IO[bytes]) -> Array:
+        return np.frombuffer(mmap.mmap(file.fileno(), self.size, access=mmap.ACCESS_READ), np.uint8)
 
 
 class BlobContents(Contents):

@@ -8,8 +8,9 @@ from pathlib import Path
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.io import safetensors, shards
 from pyweb_tensor.io.contents import Contents
+from pyweb_tensor.io.drafts import replacing
 from pyweb_tensor.io.entries import listed
-from pyweb_tensor.io.files import refuse_impostor, replacing
+from pyweb_tensor.io.files import refuse_impostor
 from pyweb_tensor.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
 
 SETTINGS = (
@@ -35,6 +36,10 @@ class Copier:
 
     def copy_model(self) -> Steps[None]:
         yield from self._copy_weights()
+        has_weights = self.sizes.keys() & {WEIGHTS, WEIGHTS + shards.INDEX}
+        origin = Path(self.source.name).expanduser().resolve()
+        if self.folder and has_weights and self.folder.resolve() != origin:
+            shards.remove_stale(self.folder / WEIGHTS, self.sizes)
         for name in SETTINGS:
             yield from self._copy_if_present(name)
         if "modules.json" in self.sizes:
@@ -55,10 +60,8 @@ class Copier:
                 for suffix in EXTERNAL_DATA:
                     yield from self._copy_if_present(name + suffix)
                 return
-        raise FileNotFoundError(
-            f"{self.source.name} has no {WEIGHTS}, {index} or {ONNX_MODELS[0]}; check its name, "
-            "or list the files to get after it"
-        )
+        error = self.source.lacks(f"no {WEIGHTS}, {index} or {ONNX_MODELS[0]}")
+        raise FileNotFoundError(f"{error}; check its name, or list the files to get after it")
 
     def _copy_if_present(self, name: str) -> Steps[bool]:
         with suppress(FileNotFoundError):

@@ -1,6 +1,6 @@
 """A tensor's place in a file, and the way from there to a device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
@@ -20,10 +20,11 @@ from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.flush import SMALL_BYTES, flush, forget_confirmed_uploads
 from pyweb_tensor.engine.reading import TINY_BYTES
+from pyweb_tensor.engine.storage import Storage
 from pyweb_tensor.graph.creation import check_size, constant, stored
 from pyweb_tensor.handle.base import node_of
 from pyweb_tensor.handle.tensor import Tensor, new_array
-from pyweb_tensor.io.contents import CHUNK_BYTES, Contents, MappedContents, MappedStorage
+from pyweb_tensor.io.contents import CHUNK_BYTES, Contents
 from pyweb_tensor.io.minifloats import MINIFLOATS, widened
 from pyweb_tensor.ops.movement import BUFFER
 
@@ -44,6 +45,12 @@ Take = Callable[[Contents, Entry], Steps[Any]]
 
 def bits_of(dtype: DType | str) -> int:
     return MINIFLOATS[dtype][0] if isinstance(dtype, str) else 8 * dtype.itemsize
+
+
+def is_possible(shape: Sequence[int]) -> bool:
+    """Whether it is within NumPy's own limits."""
+    are_sizes = all(type(n) is int and n >= 0 for n in shape)
+    return are_sizes and len(shape) <= 64 and prod(filter(None, shape)) < 2**59
 
 
 def listed(contents: Contents, entry: Entry) -> Steps[Entry]:
@@ -74,10 +81,9 @@ class Loader:
         shape = entry.shape[::-1] if entry.is_column_major else entry.shape
         nbytes = prod(shape) * dtype.itemsize
         is_as_stored = dtype is entry.dtype and dtype.kind != "b" and not entry.is_big_endian
-        if isinstance(contents, MappedContents) and is_as_stored and nbytes > SMALL_BYTES:
-            array = contents.bytes[entry.start : entry.end].view(dtype._stored).reshape(shape)
-            storage = MappedStorage(array, contents)
-            node = Node(BUFFER, (), shape, dtype, devices.default, 0, None, storage)
+        if is_as_stored and nbytes > SMALL_BYTES and (mapped := contents.mapped) is not None:
+            array = mapped[entry.start : entry.end].view(dtype._stored).reshape(shape)
+            node = Node(BUFFER, (), shape, dtype, devices.default, 0, None, Storage(array, None))
         elif nbytes > 4 * CHUNK_BYTES and (gpu := (yield from _gpu())):
             check_size(shape, dtype.itemsize, gpu)
             words = yield from _streamed(contents, entry, dtype, gpu)

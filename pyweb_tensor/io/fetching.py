@@ -12,11 +12,13 @@ from pyweb_tensor.core.errors import CannotBlockError, FormatError, warn
 from pyweb_tensor.core.sizes import MIB
 from pyweb_tensor.io.contents import BlobContents, Contents, Promised
 from pyweb_tensor.io.download import Transfer
+from pyweb_tensor.io.statuses import UnclearError, is_transient
 
 T = TypeVar("T")
 CACHE = "pyweb-tensor"
 VERSION = "x-pyweb-tensor-version"  # The header that holds a cached file's `_version`.
 PART_BYTES = 4 * MIB  # At most so much of a download waits in JS memory to join the Blob.
+CAUSES = "no connection, or no CORS header"
 CHECK_MILLISECONDS = 10_000  # A server that is silent for so long counts as out of reach.
 
 
@@ -24,10 +26,10 @@ def fetch(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
     url = transfer.url
     cache = None
     try:
-        cache = yield from _open_cache(url)
-        blob = (yield from _cached(cache, transfer)) or (yield from _fresh(cache, transfer))
+        cache = None if transfer.is_sample else (yield from _open_cache(url))
+        blob = yield from _cached_or_fresh(cache, transfer)
     except CannotBlockError:
-        blob = _through_xhr(transfer)
+        blob = yield from _through_xhr(transfer)
     transfer.finish(blob.size)
     try:
         return (yield from use(BlobContents(url, blob)))
@@ -35,6 +37,27 @@ def fetch(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
         if cache:
             yield Promised(lambda: cache.delete(url))
         raise
+
+
+def keep_absence(url: str) -> Steps[None]:
+    """A model that lacks an optional file then loads offline too."""
+    with suppress(CannotBlockError):
+        yield from _keep((yield from _open_cache(url)), url, js.Response.new("", status=404))
+
+
+def _request(url: str, **options: Any) -> Promised:
+    """The Hub refuses some sites by their Referer, and no host needs the page's address."""
+    return Promised(
+        lambda: js.fetch(url, cache="no-store", referrerPolicy="no-referrer", **options)
+    )
+
+
+def _ask_for_headers(url: str) -> Steps[Any]:
+    """The response, or None if there is none that the page may see."""
+    with suppress(JsException):
+        limit = js.AbortSignal.timeout(CHECK_MILLISECONDS)
+        return (yield _request(url, method="HEAD", signal=limit))
+    return None
 
 
 def _open_cache(url: str) -> Steps[Any]:
@@ -45,26 +68,21 @@ def _open_cache(url: str) -> Steps[Any]:
     return None
 
 
-def _cached(cache: Any, transfer: Transfer) -> Steps[Any]:
-    """The cached Blob, if the server still has that version or is out of reach."""
+def _cached_or_fresh(cache: Any, transfer: Transfer) -> Steps[Any]:
+    """The cached Blob serves if the server still has that version, or is unwell or out of reach."""
+    url, kept = transfer.url, None
     with suppress(JsException):
-        if not cache or not (kept := (yield Promised(lambda: cache.match(transfer.url)))):
-            return None
-        try:
-            limit = js.AbortSignal.timeout(CHECK_MILLISECONDS)
-            check = yield Promised(
-                lambda: js.fetch(transfer.url, method="HEAD", cache="no-store", signal=limit)
-            )
-        except JsException:
-            check = None
-        if check and check.status < 500:
-            version = check.ok and _version(check.headers)
-            if not version or version != kept.headers.get(VERSION):
-                return None
-        if not kept.ok:
-            raise transfer.failure(kept.status)
-        return (yield Promised(kept.blob))
-    return None
+        kept = cache and (yield Promised(lambda: cache.match(url)))
+    if kept:
+        check = yield from _ask_for_headers(url)
+        is_unwell = not check or is_transient(check.status)
+        version = not is_unwell and check.ok and _version(check.headers)
+        if is_unwell or (version and version == kept.headers.get(VERSION)):
+            if not kept.ok:
+                raise FileNotFoundError(f"cannot fetch {url}: it was missing when last asked for")
+            with suppress(JsException):
+                return (yield Promised(kept.blob))
+    return (yield from _fresh(cache, transfer))
 
 
 def _version(headers: Any) -> str:
@@ -77,15 +95,44 @@ def _version(headers: Any) -> str:
     return f"{modified}, {headers.get('content-length')}"
 
 
+def _respond(transfer: Transfer) -> Steps[Any]:
+    while True:
+        try:
+            response = yield _request(transfer.url)
+        except JsException as error:
+            if not (yield from _may_have_answered(transfer.url)):
+                raise transfer.failure(f"{error.message} ({CAUSES})") from None
+            raise _unreadable(transfer, error) from None
+        if response.ok:
+            return response
+        yield from transfer.wait_to_retry(response.status, response.headers)
+
+
+def _may_have_answered(url: str) -> Steps[bool]:
+    """Without CORS a page can learn only that there was an answer, and an isolated one not that."""
+    if getattr(js, "crossOriginIsolated", False):
+        return True
+    stop = js.AbortController.new()
+    try:
+        yield _request(url, mode="no-cors", signal=stop.signal)
+    except JsException:
+        return False
+    stop.abort()
+    return True
+
+
+def _unreadable(transfer: Transfer, error: Any) -> UnclearError:
+    message = f"cannot fetch {transfer.url}: {error.message} ({CAUSES})"
+    return UnclearError(message, "no answer that the page may read")
+
+
 def _fresh(cache: Any, transfer: Transfer) -> Steps[Any]:
     try:
-        response = yield Promised(lambda: js.fetch(transfer.url, cache="no-store"))
-    except JsException as error:
-        raise transfer.failure(f"{error.message} (no connection, or no CORS header)") from None
-    if response.status == 404:  # A model that lacks an optional file then loads offline too.
-        yield from _keep(cache, transfer.url, js.Response.new("", status=404))
-    if not response.ok:
-        raise transfer.failure(response.status)
+        response = yield from _respond(transfer)
+    except FileNotFoundError:
+        if cache:
+            yield from keep_absence(transfer.url)
+        raise
     transfer.total = int(response.headers.get("content-length") or 0)
     blob = yield from _body(response, transfer)
     headers = to_js([[VERSION, _version(response.headers)]])
@@ -102,6 +149,9 @@ def _body(response: Any, transfer: Transfer) -> Steps[Any]:
         while not (piece := (yield Promised(reader.read))).done:
             pieces.push(piece.value)
             transfer.advance(piece.value.length)
+            if transfer.has_enough:
+                reader.cancel()
+                break
             if transfer.done - joined >= PART_BYTES:
                 parts.push(js.Blob.new(pieces.splice(0)))
                 joined = transfer.done
@@ -126,17 +176,20 @@ def _keep(cache: Any, url: str, response: Any) -> Steps[None]:
         )
 
 
-def _through_xhr(transfer: Transfer) -> Any:
+def _through_xhr(transfer: Transfer) -> Steps[Any]:
     """A worker can block without JSPI, but cannot reach the cache or see progress meanwhile."""
     if hasattr(js, "document") or not hasattr(js, "XMLHttpRequest"):
         raise CannotBlockError(f"only a worker can wait for {transfer.url}; await the _async form")
-    request = js.XMLHttpRequest.new()
-    try:
-        request.open("GET", transfer.url, False)
-        request.responseType = "blob"
-        request.send()
-    except JsException as error:
-        raise transfer.failure(error) from None
-    if request.status != 200:
-        raise transfer.failure(request.status)
-    return request.response
+    while True:
+        request = js.XMLHttpRequest.new()
+        try:
+            request.open("GET", transfer.url, False)
+            request.responseType = "blob"
+            request.send()
+        except JsException as error:
+            raise _unreadable(transfer, error) from None
+        if request.status == 200:
+            return request.response
+        lines = request.getAllResponseHeaders().splitlines()
+        headers = dict(line.partition(": ")[::2] for line in lines)
+        yield from transfer.wait_to_retry(request.status, headers)

@@ -1,15 +1,15 @@
-"""Opening what a caller names as a source or a destination."""
+"""Opening what a caller names as a source."""
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.core.sizes import MIB
 from pyweb_tensor.io.contents import (
     BlobContents,
@@ -22,6 +22,11 @@ from pyweb_tensor.io.download import download, is_url
 
 T = TypeVar("T")
 MIN_MAPPED_BYTES = MIB
+WEB_PAGE = "an HTML web page, such as a server's error page; check the address it came from"
+
+
+class MissingPartError(FormatError, FileNotFoundError):
+    """A file is missing, and what stands for it or names it is not as it should be."""
 
 
 def with_contents(
@@ -39,14 +44,14 @@ def with_contents(
 
         return (yield from use(BlobContents(name, js.Blob.new(js.Array.of(source)))))
     if isinstance(source, (bytes, bytearray, memoryview)):
-        source = BytesIO(source)
+        return (yield from use(FileContents(name, BytesIO(source))))
     if hasattr(source, "read"):
-        return (yield from use(FileContents(name, source)))
+        return (yield from use(FileContents(name, source, is_stream=True)))
     path = Path(source).expanduser()
     with path.open("rb") as file:
         # Pyodide's mmap would copy the whole file into the wasm heap.
         if mapped and not browser.IN_PYODIDE and path.stat().st_size >= MIN_MAPPED_BYTES:
-            return (yield from use(MappedContents(name, file, str(path))))
+            return (yield from use(MappedContents(name, file)))
         return (yield from use(FileContents(name, file)))
 
 
@@ -64,32 +69,14 @@ def impostor(head: bytes) -> str | None:
     """What often arrives in a file's place, if these bytes start one."""
     if head.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, and not the file itself; run `git lfs pull`"
-    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body|title|h1)", head, re.I):
-        return "an HTML web page, such as a server's error page; check the address it came from"
+    if is_web_page(head):
+        return WEB_PAGE
     return None
 
 
-@contextmanager
-def replacing(destination: Any) -> Iterator[BinaryIO]:
-    """A file that takes a path's place only once it is whole. An open file is used as it is."""
-    if hasattr(destination, "write"):
-        yield destination
-        return
-    path = Path(destination).expanduser().resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"save: there is no folder {path.parent}; make it first")
-    if path.exists() and not path.is_file():
-        raise FileExistsError(f"save: {path} is not a plain file; name one")
-    temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+def is_web_page(head: bytes) -> bool:
+    starts = rb"!doctype|!--|\?xml|html|head|body|title|h1|meta|link|script|style|div"
+    return bool(re.match(rb"(\xef\xbb\xbf)?\s*<(%b)" % starts, head, re.I))
 
 
 def name_of(source: Any) -> str:

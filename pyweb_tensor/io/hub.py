@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from pyweb_tensor.io.contents import Progress
+from pyweb_tensor.io.statuses import HUB_ERRORS
 
 ENDPOINT = "https://huggingface.co"
 
@@ -29,11 +30,24 @@ def folder_url(model: str, revision: str) -> str:
 def cached_file(model: str, revision: str, name: str, progress: Progress | None) -> Path:
     """The file in `huggingface_hub`'s cache, downloaded if need be."""
     with _client(model, name) as client:
+        if _is_still_missing(client, model, revision, name):
+            raise FileNotFoundError(f"{model} has no {name} on the Hub")
         bar = progress and _bar(name, progress)
         path = Path(client.hf_hub_download(model, name, revision=revision, tqdm_class=bar))
     if progress:
         progress(name, path.stat().st_size, path.stat().st_size)
     return path
+
+
+def _is_still_missing(client: Any, model: str, revision: str, name: str) -> bool:
+    """The cache notes a missing file, but a download ignores that even when the Hub is unwell."""
+    if client.try_to_load_from_cache(model, name, revision=revision) is not client._CACHED_NO_EXIST:
+        return False
+    try:
+        client.get_hf_file_metadata(client.hf_hub_url(model, name, revision=revision))
+    except Exception:  # Its HTTP library, whose errors these are, differs between versions.
+        return True
+    return False
 
 
 @contextmanager
@@ -54,11 +68,16 @@ def _client(model: str, name: str) -> Iterator[Any]:
         cause = error if hasattr(error, "response") else error.__cause__
         status = getattr(getattr(cause, "response", None), "status_code", None)
         if isinstance(cause, errors.RevisionNotFoundError):
-            raise OSError(f"{model} has no such revision on the Hub") from None
-        if status in (401, 403) or isinstance(cause, errors.RepositoryNotFoundError):
+            raise OSError(f"cannot load {model}: {HUB_ERRORS['RevisionNotFound']}") from None
+        if isinstance(cause, errors.GatedRepoError):
             raise OSError(
-                f"{model} is no folder, and the Hub has no public model of that name; check the "
-                "spelling, or for a private or gated one run `hf auth login`"
+                f"cannot load {model}: {HUB_ERRORS['GatedRepo']}; ask for access on its page, and "
+                "run `hf auth login`"
+            ) from None
+        if status == 401 or isinstance(cause, errors.RepositoryNotFoundError):
+            raise OSError(
+                f"{model} is no folder, and {HUB_ERRORS['RepoNotFound']}, or for a private one "
+                "run `hf auth login`"
             ) from None
         if status == 404:
             raise FileNotFoundError(f"{model} has no {name} on the Hub") from None

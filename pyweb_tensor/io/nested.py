@@ -15,7 +15,7 @@ from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.core.live import plain
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io import safetensors
+from pyweb_tensor.io import shards
 
 STRUCTURE = "pyweb_tensor.structure"
 
@@ -24,7 +24,7 @@ def write_nested(tree: Any, destination: Any, metadata: Mapping[str, str] = {}) 
     """The steps that write the tree as it is at this call."""
     tensors: dict[str, Any] = {}
     structure = json.dumps(_encoded(tree, (), tensors), separators=(",", ":"))
-    return safetensors.write(tensors, destination, {**metadata, STRUCTURE: structure})
+    return shards.write(tensors, destination, {**metadata, STRUCTURE: structure})
 
 
 def rebuilt(

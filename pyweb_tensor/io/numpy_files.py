@@ -2,26 +2,29 @@
 
 import tempfile
 import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from io import BytesIO
-from math import prod
-from tokenize import TokenError
+from math import inf, prod
 from typing import IO, Any, Self
 
 import numpy as np
 from numpy.lib import format as npy
 
 from pyweb_tensor.backends.steps import Steps
-from pyweb_tensor.core.dtypes import as_dtype
-from pyweb_tensor.core.errors import DTypeError
+from pyweb_tensor.core.dtypes import Array, as_dtype
+from pyweb_tensor.core.errors import DTypeError, OutOfMemoryError
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.reading import read
-from pyweb_tensor.io.contents import Contents, FileContents, Progress
-from pyweb_tensor.io.entries import Entry, Take
-from pyweb_tensor.io.files import name_of, replacing
+from pyweb_tensor.io.contents import CHUNK_BYTES, Contents, FileContents, Progress
+from pyweb_tensor.io.drafts import replacing
+from pyweb_tensor.io.entries import Entry, Take, is_possible
+from pyweb_tensor.io.files import name_of
 
 MAX_HEADER_BYTES = 10_000  # As in NumPy.
+HEAD_BYTES = 12 + MAX_HEADER_BYTES
+END_BYTES = 22 + 0xFFFF  # A zip archive's last record, with the longest comment.
+MAX_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 
 
 class Archive(dict[str, Any]):
@@ -43,31 +46,50 @@ class Archive(dict[str, Any]):
 
 def parse_npy(contents: Contents, take: Take, name: str) -> Steps[Any]:
     """What `take` makes of the array; but strings, dates and records stay NumPy's."""
-    head = BytesIO((yield from contents.head(12 + MAX_HEADER_BYTES)))
-    try:
-        is_first = npy.read_magic(head) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
-        shape, is_column_major, dtype = read_header(head)
-    except (ValueError, TypeError, SyntaxError, TokenError) as error:
-        raise contents.damaged(f"its header is cut off or damaged ({error!s:.200})") from None
+    head = yield from contents.head(HEAD_BYTES)
+    file = BytesIO(head)
+    with _decoding(contents, "its header is"):
+        version = npy.read_magic(file)
+        if version not in ((1, 0), (2, 0), (3, 0)):
+            raise ValueError(f"there is no version {version}")
+        read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+        shape, is_column_major, dtype = read_header(file)
+    start = file.tell()
     if dtype.hasobject:
         raise contents.damaged("it holds objects as a pickle, which can run code and is not opened")
-    if any(n < 0 for n in shape):
+    if not is_possible(shape):
         raise contents.damaged(f"its header is damaged: it gives the shape {shape}")
-    start = head.tell()
     end = start + prod(shape) * dtype.itemsize
     if contents.size < end:
         raise contents.damaged(
             f"it is cut off: it has {contents.size} bytes, and its header says {end}"
         )
     try:
-        ours = as_dtype(dtype)
+        entry = Entry(start, end, name, as_dtype(dtype), shape, dtype.byteorder == ">")
     except DTypeError:
-        return npy.read_array(BytesIO((yield from contents.head(end))), allow_pickle=False)
-    entry = Entry(start, end, name, ours, shape, dtype.byteorder == ">", is_column_major)
-    found = yield from take(contents, entry)
-    yield from contents.read(end, 0)  # An open file may have another array after this one.
+        data = yield from contents.head(end)
+        with _decoding(contents, "it is"):
+            found = npy.read_array(BytesIO(data), allow_pickle=False)
+    else:
+        found = yield from take(contents, entry._replace(is_column_major=is_column_major))
+    # A file may have another array after this one. An open one is left where that would start.
+    count = 0 if contents.is_stream else min(len(npy.MAGIC_PREFIX), contents.size - end)
+    if (yield from contents.read(end, count)).tobytes() not in (b"", npy.MAGIC_PREFIX):
+        raise contents.damaged(
+            f"it is too long: it has {contents.size} bytes, and its header says {end}"
+        )
     return found
+
+
+@contextmanager
+def _decoding(contents: Contents, subject: str) -> Iterator[None]:
+    """Around calls of NumPy's parser and of `zipfile`, which raise many kinds for bad bytes."""
+    try:
+        yield
+    except MemoryError:
+        raise contents.damaged(f"{subject} too large for memory, unpacked") from None
+    except Exception as error:
+        raise contents.damaged(f"{subject} cut off or damaged ({error!s:.200})") from None
 
 
 def parse_npz(contents: Contents, take: Take) -> Steps[Archive]:
@@ -79,19 +101,78 @@ def parse_npz(contents: Contents, take: Take) -> Steps[Archive]:
 
 
 def _members(contents: Contents, file: IO[bytes], take: Take) -> Steps[Archive]:
+    with _decoding(contents, "it is"):
+        archive = zipfile.ZipFile(file)
     found = Archive()
+    with archive:
+        yield from _check_directory(contents, archive)
+        for info in archive.infolist():
+            name = info.filename.removesuffix(".npy")
+            with _decoding(contents, "it is"):
+                opened = archive.open(info)
+            with opened:
+                member = _Member(f"{name!r} in {contents.name}", opened, info.file_size)
+                found[name] = yield from _parse_member(member, take, name, name != info.filename)
+    return found
+
+
+def _check_directory(contents: Contents, archive: zipfile.ZipFile) -> Steps[None]:
+    """`zipfile` trusts the sizes, and does not notice when damage hides some of the members."""
+    members = archive.infolist()
+    for info in members:
+        most = info.compress_size * MAX_EXPANSION.get(info.compress_type, inf)
+        if info.compress_size > contents.size or info.file_size > most:
+            raise contents.damaged(
+                f"it is damaged: it has {contents.size:,} bytes, and claims {info.file_size:,} "
+                f"packed into {info.compress_size:,} for {info.filename!r}"
+            )
+    count = min(contents.size, END_BYTES)
+    tail = (yield from contents.read(contents.size - count, count)).tobytes()
+    listed = int.from_bytes(tail.rpartition(b"PK\5\6")[2][6:8], "little")
+    if listed != min(len(members), 0xFFFF):
+        raise contents.damaged(f"it is damaged: it claims {listed} members, and has {len(members)}")
+
+
+class _Member(Contents):
+    """A file in an archive. `zipfile` checks its CRC only if it is read to its end with no seek."""
+
+    def __init__(self, name: str, file: IO[bytes], size: int) -> None:
+        self.name, self.size = name, size
+        self._file = file
+        self._position = 0
+        self._head = self._next(min(HEAD_BYTES, size))
+
+    def read(self, start: int, count: int) -> Steps[Array]:
+        """Past the head, each read has to start at or after the end of the last."""
+        yield from ()
+        data = self._head[start : start + count]
+        if len(data) < count:
+            self.skip_to(start)
+            assert self._position == start + len(data)
+            data += self._next(count - len(data))
+        return np.frombuffer(data, np.uint8)
+
+    def skip_to(self, position: int) -> None:
+        while self._position < position:
+            self._next(min(CHUNK_BYTES, position - self._position))
+
+    def _next(self, count: int) -> bytes:
+        with _decoding(self, "it is"):
+            data = self._file.read(count)
+        self._position += len(data)
+        if len(data) < count:
+            raise self.damaged(f"it is cut off after {self._position} bytes")
+        return data
+
+
+def _parse_member(member: _Member, take: Take, name: str, is_array: bool) -> Steps[Any]:
     try:
-        with zipfile.ZipFile(file) as archive:
-            for member in archive.infolist():
-                name = member.filename.removesuffix(".npy")
-                with archive.open(member) as opened:
-                    if name == member.filename:
-                        found[name] = opened.read()
-                        continue
-                    part = FileContents(f"{name!r} in {contents.name}", opened, member.file_size)
-                    found[name] = yield from parse_npy(part, take, name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise contents.damaged(f"it is cut off or damaged ({error})") from None
+        found = yield from parse_npy(member, take, name) if is_array else member.head(member.size)
+    except OutOfMemoryError:
+        raise
+    except MemoryError:
+        raise member.damaged(f"it unpacks to {member.size:,} bytes, more than fit memory") from None
+    member.skip_to(member.size)
     return found
 
 

@@ -1,9 +1,16 @@
-"""The safetensors format: a length, a JSON header of that length, and the tensors' bytes."""
+"""The safetensors format: a length, a JSON header of that length, and the tensors' bytes.
+
+A file that we write has the CRC-32 of all its other bytes, in a field of its first tensor's entry.
+Other readers skip that field, and other writers drop it. In the metadata, which they copy, it would
+outlive the bytes that it describes; it is there only if the file has no tensor.
+"""
 
 import json
+import re
+import zlib
 from collections.abc import Mapping
 from math import prod
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +22,13 @@ from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.reading import read_stored
 from pyweb_tensor.handle.base import Handle, node_of, to_node
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.io.contents import Contents, Progress
-from pyweb_tensor.io.entries import Entry, Loader, Take, bits_of
-from pyweb_tensor.io.files import impostor, name_of, replacing, with_contents
+from pyweb_tensor.io.contents import CHUNK_BYTES, Contents, Progress
+from pyweb_tensor.io.entries import Entry, Loader, Take, bits_of, is_possible
+from pyweb_tensor.io.files import impostor, with_contents
 from pyweb_tensor.io.minifloats import MINIFLOATS
 
 METADATA = "__metadata__"
+CHECKSUM = "pyweb_tensor.crc32"
 MAX_HEADER_BYTES = 100_000_000
 CODES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
 CODES |= {dtypes.bool_: "BOOL", dtypes.bfloat16: "BF16"}
@@ -35,21 +43,6 @@ OTHER_FORMATS = {
     b"\x08": "not a safetensors file; if it is an ONNX model, see pw.onnx.InferenceSession",
     b"GGUF": "a GGUF file, which is not supported; get the model's safetensors",
 }
-
-
-def write(
-    tensors: Mapping[str, Any],
-    destination: Any,
-    metadata: Any = None,
-    progress: Progress | None = None,
-) -> Steps[None]:
-    """The steps that write the values as they are at this call."""
-    return _write(destination, Layout(snapshots(tensors), metadata), progress)
-
-
-def _write(destination: Any, layout: "Layout", progress: Progress | None) -> Steps[None]:
-    with replacing(destination) as file:
-        yield from layout.write(file, name_of(destination), progress)
 
 
 def snapshots(tensors: Mapping[str, Any]) -> dict[str, Node]:
@@ -77,7 +70,8 @@ class Layout:
             raise TypeError(f"save: metadata has to be a dict of strings, got {metadata!r}")
         # The widest come first, so that each is aligned.
         order = sorted(nodes, key=lambda name: -nodes[name].dtype.itemsize)
-        entries, end = {}, 0
+        entries: dict[str, dict[str, Any]] = {}
+        end = 0
         for name in order:
             node = nodes[name]
             if node.dtype not in CODES:
@@ -87,7 +81,9 @@ class Layout:
             start, end = end, end + node.nbytes
             entries[name] = {"dtype": CODES[node.dtype], "shape": node.shape}
             entries[name]["data_offsets"] = start, end
-        header = ({METADATA: dict(metadata)} if metadata else {}) | {n: entries[n] for n in nodes}
+        metadata = {key: text for key, text in (metadata or {}).items() if key != CHECKSUM}
+        (entries[next(iter(nodes))] if nodes else metadata)[CHECKSUM] = "0" * 8
+        header = ({METADATA: metadata} if metadata else {}) | {n: entries[n] for n in nodes}
         text = json.dumps(header, separators=(",", ":")).encode()
         text += b" " * (-len(text) % 8)
         if len(text) > MAX_HEADER_BYTES:
@@ -97,37 +93,79 @@ class Layout:
         self._last_first = [nodes[name] for name in order[::-1]]
 
     def write(self, file: IO[bytes], name: str, progress: Progress | None) -> Steps[None]:
+        """`file` has to be new, and able to seek."""
+        digits = _find_checksum(self._header)
+        assert digits
         file.write(self._header)
-        done = len(self._header)
+        done, checksum = len(self._header), _crc_around(digits)
         while self._last_first:
             array = yield from read_stored(self._last_first.pop())
-            file.write(array.reshape(-1).view(np.uint8).data)
-            done += array.nbytes
+            data = array.reshape(-1).view(np.uint8).data
+            file.write(data)
+            done, checksum = done + array.nbytes, zlib.crc32(data, checksum)
             if progress:
                 progress(name, done, self._size)
-        file.flush()
+        file.seek(digits.start(1))
+        file.write(b"%08x" % checksum)
+
+
+def _find_checksum(header: bytes) -> re.Match[bytes] | None:
+    return re.search(rb'[{,]"%b":"([^"]*)"' % re.escape(CHECKSUM.encode()), header)
+
+
+def _crc_around(digits: re.Match[bytes]) -> int:
+    return zlib.crc32(digits.string[: digits.start(1)] + digits.string[digits.end(1) :])
+
+
+class Header(NamedTuple):
+    entries: list[Entry]
+    metadata: dict[str, str]
+    checksum: re.Match[bytes] | None  # Its digits, within the file's bytes up to the first tensor.
 
 
 def read(source: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """One file's tensors and metadata. It is not mapped, so it may be written again at once."""
+    """One file's tensors and metadata."""
     return run_blocking(with_contents(source, lambda found: parse(found, Loader()), mapped=False))
 
 
 def parse(contents: Contents, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
     """What `take` makes of each entry, in the header's order, and the metadata."""
+    header = yield from read_header(contents)
+    return (yield from read_tensors(contents, header, take)), header.metadata
+
+
+def read_header(contents: Contents) -> Steps[Header]:
     head = yield from contents.head(1024)
     if problem := _problem_with_length(head, contents.size):
         raise contents.damaged(problem)
-    length = int.from_bytes(head[:8], "little")
-    text = (yield from contents.read(8, length)).tobytes()
+    data = yield from contents.head(8 + int.from_bytes(head[:8], "little"))
     try:
-        entries, metadata = _header(text, contents.size)
+        entries, metadata = _header(data[8:], contents.size)
     except (ValueError, RecursionError) as error:
         raise contents.damaged(error) from None
-    found = dict.fromkeys(entry.name for entry in entries)
-    for entry in sorted(entries):
+    metadata.pop(CHECKSUM, None)
+    return Header(entries, metadata, _find_checksum(data))
+
+
+def read_tensors(contents: Contents, header: Header, take: Take) -> Steps[dict[str, Any]]:
+    if header.checksum:
+        yield from _verify(contents, header.checksum)
+    found = dict.fromkeys(entry.name for entry in header.entries)
+    for entry in sorted(header.entries):
         found[entry.name] = yield from take(contents, entry)
-    return found, metadata
+    return found
+
+
+def _verify(contents: Contents, digits: re.Match[bytes]) -> Steps[None]:
+    checksum = _crc_around(digits)
+    for start in range(len(digits.string), contents.size, CHUNK_BYTES):
+        data = yield from contents.read(start, min(CHUNK_BYTES, contents.size - start))
+        checksum = zlib.crc32(data.data, checksum)
+    if b"%08x" % checksum != digits[1]:
+        raise contents.damaged(
+            "it is damaged: its bytes do not match the checksum that it was saved with; "
+            "use another copy"
+        )
 
 
 def _problem_with_length(head: bytes, size: int) -> str | None:
@@ -182,7 +220,7 @@ def _entry(name: str, fields: Any, origin: int) -> Entry:
                     f"its header is damaged: it gives {name!r} {end - start} bytes, "
                     f"which is wrong for {code} of shape {shape!s:.200}"
                 )
-            if len(shape) <= 64 and prod(filter(None, shape)) < 2**59:  # NumPy's own limits.
+            if is_possible(shape):
                 return Entry(origin + start, origin + end, name, dtype, tuple(shape))
     raise ValueError(f"the header's entry for {name!r} is damaged: {fields!s:.200}")
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
@@ -15,7 +16,8 @@ from pyweb_tensor.io import hub, safetensors, shards
 from pyweb_tensor.io.contents import Contents, Progress
 from pyweb_tensor.io.download import Threaded, file_name, is_url
 from pyweb_tensor.io.entries import Loader, Take
-from pyweb_tensor.io.files import whole, with_contents
+from pyweb_tensor.io.files import MissingPartError, whole, with_contents
+from pyweb_tensor.io.hosts import Host
 
 T = TypeVar("T")
 WEIGHTS = "model.safetensors"
@@ -32,6 +34,7 @@ class ModelSource:
         self.revision = revision or "main"
         self.progress = progress
         self.is_hub = not is_url(self.name) and not Path(self.name).expanduser().is_dir()
+        self._host = Host()
         self._companion: Path | None = None  # The file that this is the folder of.
         if self.is_hub and not (isinstance(location, str) and hub.is_name(location)):
             advice = "; name the folder that this file is in" * Path(self.name).is_file()
@@ -80,7 +83,14 @@ class ModelSource:
 
     def with_file(self, name: str, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
         """What `use` makes of a file. Raises `FileNotFoundError` if the model has none."""
-        return (yield from with_contents((yield from self.locate(name)), use, self.progress))
+        place = yield from self.locate(name)
+        if is_url(place) and not self.is_hub:  # The Hub says plainly what is missing.
+            return (yield from self._host.with_file(str(place), use, self.progress))
+        return (yield from with_contents(place, use, self.progress))
+
+    def lacks(self, what: str) -> FileNotFoundError:
+        """The error for a file that is needed, such as `lacks("no config.json")`."""
+        return FileNotFoundError(f"{self.name} has {what}{self._host.doubt}")
 
     def read(self, name: str) -> Steps[bytes | None]:
         """A file's bytes, or None if the model has no such file."""
@@ -100,7 +110,7 @@ class ModelSource:
     def weight_map(self, index: str) -> Steps[dict[str, str]]:
         if (data := (yield from self.read(index))) is None:
             single = index.removesuffix(shards.INDEX)
-            raise FileNotFoundError(f"{self.name} has neither {single} nor {index}")
+            raise self.lacks(f"neither {single} nor {index}")
         return shards.weight_map(data, f"{index} of {self.name}")
 
     def parse_shards(self, index: str, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
@@ -108,7 +118,12 @@ class ModelSource:
         found: dict[str, Any] = dict.fromkeys(homes)
         metadata: dict[str, str] = {}
         for shard in sorted(set(homes.values())):
-            part, own = yield from self.with_file(shard, lambda file: safetensors.parse(file, take))
+            try:
+                part, own = yield from self.with_file(shard, partial(safetensors.parse, take=take))
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+                raise MissingPartError(
+                    f"cannot load {self.name}: {index} names {shard!r}, which is missing ({error})"
+                ) from None
             if lost := [name for name, home in homes.items() if home == shard and name not in part]:
                 raise FormatError(
                     f"cannot load {self.name}: {index} puts {lost[0]!r} in {shard}, which lacks it"

@@ -21,7 +21,7 @@ def read_json(source: ModelSource, name: str, absent: Any) -> Steps[Any]:
     text = yield from read_text(source, name)
     try:
         return absent if text is None else json.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise FormatError(
             f"{name} of {source.name} is not JSON ({error}); it starts with {str(text)[:40]!r}"
         ) from None
@@ -30,5 +30,5 @@ def read_json(source: ModelSource, name: str, absent: Any) -> Steps[Any]:
 def read_config(source: ModelSource, name: str, required: bool = False) -> Steps[Config]:
     values = yield from read_json(source, name, None if required else {})
     if values is None:
-        raise FileNotFoundError(f"{source.name} has no {name}")
+        raise source.lacks(f"no {name}")
     return Config(values, name)

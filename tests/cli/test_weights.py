@@ -71,6 +71,7 @@ def test_a_refused_conversion_changes_nothing(run, tmp_path):
         ("w.safetensors -o link.safetensors", "replace the input"),
         (". -o model-00002-of-00002.safetensors", "replace the input"),
         (". -o model.safetensors --max-shard-size 1GB", "replace the input"),
+        (". -o model.safetensors", "replace the input"),
         ("short -o w.safetensors", "cut off"),
         ("words.npz -o w.safetensors", "not supported"),
         ("w.safetensors -o out.pt", "has to end in"),
@@ -100,6 +101,16 @@ def test_download_copies_a_model_from_a_url(run, tmp_path, write_files):
     assert report["files"] == {name: len(data) for name, data in files.items()}
     copies = [path for path in (tmp_path / "copy").rglob("*") if path.is_file()]
     assert {p.relative_to(tmp_path / "copy").as_posix(): p.read_bytes() for p in copies} == files
+
+
+def test_download_removes_the_weights_that_it_replaces(run, tmp_path):
+    for folder, sharding in (("one", ()), ("many", ("--max-shard-size", "100"))):
+        (tmp_path / folder).mkdir()
+        run("convert", "w.safetensors", "-o", f"{folder}/model.safetensors", *sharding)
+    for folder in ("one", "many", "one"):
+        run("download", folder, "-o", "copy")
+        names = [{path.name for path in (tmp_path / x).iterdir()} for x in (folder, "copy")]
+        assert names[0] == names[1]
 
 
 def test_an_error_is_one_line(cli, tmp_path):

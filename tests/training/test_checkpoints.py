@@ -4,13 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
+from support.damage import each_byte_changed
 
 import pyweb_tensor as pw
-from pyweb_tensor import nn
+from pyweb_tensor import nn, torch
 from pyweb_tensor.optim import lr_scheduler
 
 # Written by release 0.1.0 after three steps of `Run()`. Never write it again.
 STORED = Path(__file__).with_name("checkpoint_v1.safetensors")
+STORED_BY_TORCH = STORED.with_name("torch_save_v1.pt")  # By `torch.save` of 0.1.0, likewise.
 
 
 class Run:
@@ -66,7 +69,8 @@ def test_the_stored_checkpoint_resumes():
     ("settings", "spoil", "message"),
     [
         ({}, lambda data: data[:-9], "cut off"),
-        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"2'), "version 2"),
+        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"2'), "lacks the checksum"),
+        ({}, lambda data: data.replace(b'checkpoint":"1', b'checkpoint":"3'), "version 3"),
         ({}, lambda data: data.replace(b".checkpoint", b".checkpaint"), "no checkpoint"),
         ({}, lambda data: data.replace(b"2.bias", b"3.bias"), "3.bias"),
         ({}, lambda data: data.replace(b"total_steps", b"total_stops"), "total_steps"),
@@ -84,6 +88,29 @@ def test_a_bad_checkpoint_changes_nothing(settings, spoil, message):
     with pytest.raises(pw.FormatError, match=message):
         pw.load_checkpoint(spoil(STORED.read_bytes()), *run.parts)
     assert run.saved() == before
+
+
+def test_every_damaged_byte_is_noticed_before_anything_changes():
+    first, second = Run(), Run(seed=1)
+    first.train(1)
+    data, before = first.saved(), second.saved()
+    for damaged in each_byte_changed(data):
+        with pytest.raises(pw.FormatError):
+            pw.load_checkpoint(damaged, *second.parts)
+    assert second.saved() == before
+
+
+def test_a_checkpoint_is_a_safetensors_file(tmp_path):
+    run = Run()
+    pw.save_checkpoint(path := tmp_path / "run", *run.parts)
+    assert load_file(path)["model.0.weight"].tolist() == run.model[0].weight.tolist()
+
+
+def test_the_stored_torch_file_opens():
+    found = torch.load(STORED_BY_TORCH)
+    assert (found["half"].dtype, found["nest"][0][0].dtype) == (torch.bfloat16, torch.int64)
+    assert [found.pop(key).tolist() for key in ("w", "half")] == [[[1.5, -2], [3, 4]], [0.5, 8]]
+    assert found == {"nest": [(2**40, None), {3: "é", "low": -np.inf}], "epoch": 7}
 
 
 def test_parts_may_be_left_out_but_not_made_up(tmp_path):

@@ -3,6 +3,8 @@
 import asyncio
 import io
 import json
+import os
+import tempfile
 import tracemalloc
 
 import numpy as np
@@ -64,15 +66,34 @@ def test_a_file_is_mapped_and_never_written_to(tmp_path):
     assert_same(untouched, {"w": LARGE})
 
 
-def test_overwriting_a_mapped_file_in_place_is_noticed(tmp_path):
-    safetensors.numpy.save_file({"used": LARGE, "unused": LARGE}, path := tmp_path / "w")
+@pytest.mark.parametrize("rows", [1, len(LARGE)])
+@pytest.mark.parametrize("name", ["w.safetensors", "w.npz", "w.npy"])
+@pytest.mark.parametrize("fate", ["emptied", "zeroed", "deleted", "replaced"])
+def test_a_tensor_outlives_its_file(tmp_path, name, rows, fate):
+    path, array = tmp_path / name, LARGE[:rows]
+    is_one = name.endswith(".npy")
+    pw.save(array if is_one else {"w": array}, path)
+    w = pw.load(path) if is_one else pw.load(path)["w"]
+    negated, status = -w, path.stat()
+    if fate == "zeroed":  # In a way that neither its size nor its time shows.
+        with path.open("r+b") as file:
+            file.write(bytes(status.st_size))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    elif fate == "emptied":
+        path.write_bytes(b"")
+    elif fate == "deleted":
+        path.unlink()
+    else:
+        pw.save(np.ones(1) if is_one else {}, path)
+    assert_same({"w": w, "negated": negated}, {"w": array, "negated": -array})
+
+
+def test_a_large_file_loads_with_no_room_for_a_copy(tmp_path, monkeypatch):
+    pw.save({"w": LARGE}, path := tmp_path / "w")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     tensors = pw.load(path)
-    pw.eval(tensors["used"])
     path.write_bytes(b"")
-    np.testing.assert_array_equal(tensors["used"].numpy(), LARGE)
-    for use in (tensors["unused"], -tensors["unused"]):
-        with pytest.raises(pw.FormatError, match="overwritten"):
-            use.numpy()
+    assert_same(tensors, {"w": LARGE})
 
 
 @pytest.mark.parametrize("cast", [None, "float16", "bfloat16", "float64"])
