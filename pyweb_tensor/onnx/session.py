@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.graph.gather import known
 from pyweb_tensor.handle.base import node_of
@@ -14,6 +15,7 @@ from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.onnx_graph.building import build
 from pyweb_tensor.onnx_graph.feeding import accepted, described, index_limits
 from pyweb_tensor.onnx_graph.model import Model, ModelMetadata, Port
+from pyweb_tensor.onnx_graph.program import MISFITS
 from pyweb_tensor.onnx_graph.reader import read_model
 from pyweb_tensor.onnx_graph.rewriting import in_range
 from pyweb_tensor.onnx_graph.values import SMALL, on_host
@@ -76,8 +78,16 @@ class InferenceSession:
         self._metadata = model.metadata
         self._inputs = {p.name: p for p in graph.inputs if p.name not in graph.initializers}
         self._outputs = {port.name: port for port in graph.outputs}
-        self._limits = index_limits(graph)
-        self._program = build(model, self._limits)
+        try:
+            self._limits = index_limits(graph)
+            self._program = build(model, self._limits)
+        except FormatError:
+            raise
+        except (ValueError, *MISFITS) as error:
+            raise FormatError(
+                f"the ONNX model is damaged: a node's inputs or attributes do not fit its op "
+                f"({error!r})"
+            ) from error
 
     def _run(self, names: Sequence[str] | None, feed: Mapping[str, Any]) -> Steps[list[Any]]:
         if names and (isinstance(names, str) or not self._outputs.keys() >= set(names)):

@@ -13,7 +13,7 @@ import numpy as np
 from pyweb_tensor.api.creation import zeros
 from pyweb_tensor.api.replaying import MAX_RECORDINGS, jit
 from pyweb_tensor.backends.steps import Steps, run_blocking
-from pyweb_tensor.core.errors import DTypeError, ShapeError
+from pyweb_tensor.core.errors import DTypeError, FormatError, ShapeError
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.onnx_graph.model import DTYPES, Port
@@ -21,6 +21,8 @@ from pyweb_tensor.onnx_graph.table import Operator
 from pyweb_tensor.onnx_graph.values import MAX_FOLDED, SMALL, CannotRecordError, on_device, on_host
 
 Values = dict[str, Any]
+# What Python raises when a node gives its op a number for a list, a stride of 0, and the like.
+MISFITS = (TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 class Step(NamedTuple):
@@ -57,8 +59,14 @@ class Step(NamedTuple):
             else:
                 results = operator.function(*args, **attributes)
         except (ValueError, IndexError, DTypeError) as error:
-            kind = type(error) if type(error) in (IndexError, DTypeError) else ShapeError
+            is_kept = type(error) in (IndexError, DTypeError, FormatError)
+            kind = type(error) if is_kept else ShapeError
             raise kind(f"{self.label}: {error}") from error
+        except MISFITS as error:
+            raise FormatError(
+                f"the ONNX model is damaged: the inputs or attributes of its {self.label} do not "
+                f"fit that op ({error!r})"
+            ) from error
         results = results if type(results) is tuple else (results,)
         if len(results) < len(self.outputs):
             raise ShapeError(f"{self.label}: has {len(results)} results for {self.outputs}")
@@ -97,6 +105,36 @@ def _bound(attribute: Any, outer: Values) -> Any:
     return Body(attribute, outer) if isinstance(attribute, Program) else attribute
 
 
+class _Script:
+    """A program without its recordings. They refer to this, so there is no cycle to collect."""
+
+    def __init__(self, constants: Values, steps: list[Step], outputs: list[str]) -> None:
+        self.constants, self.steps = constants, steps
+        self.last_use = {
+            name: at for at, step in enumerate(steps) for name in (*step.inputs, *step.captured)
+        }
+        self.last_use |= dict.fromkeys(outputs, len(steps))
+
+    def still_needed(self, values: Values, at: int, old: Values) -> Values:
+        last_use = self.last_use
+        return {
+            name: value
+            for name, value in values.items()
+            if last_use.get(name, -1) >= at and (name not in old or old[name] is not value)
+        }
+
+    def record(self, start: int, fixed: Values, names: list[str], *args: Any) -> tuple[int, Values]:
+        old = self.constants | fixed | dict(zip(names, args, strict=True))
+        values, at = old.copy(), start
+        try:
+            for step in self.steps[start:]:
+                run_blocking(step.run(values))
+                at += 1
+        except CannotRecordError:
+            pass
+        return at, self.still_needed(values, at, old)
+
+
 class Program:
     """`ports` are the outputs, and `shaping` the values that may decide a shape or a path."""
 
@@ -109,37 +147,26 @@ class Program:
         shaping: set[str],
     ) -> None:
         self.inputs, self.ports, self.shaping = inputs, ports, shaping
-        self.outputs = outputs = [port.name for port in ports]
-        self._constants, self._steps = constants, steps
-        self._last_use = {
-            name: at for at, step in enumerate(steps) for name in (*step.inputs, *step.captured)
-        }
-        self._last_use |= dict.fromkeys(outputs, len(steps))
+        self.outputs = [port.name for port in ports]
+        self._script = _Script(constants, steps, self.outputs)
         made = {*inputs, *constants, "", *(name for step in steps for name in step.outputs)}
-        self.captured = [name for name in self._last_use if name not in made]
+        self.captured = [name for name in self._script.last_use if name not in made]
         self._stages: dict[Hashable, Callable[..., tuple[int, Values]]] = {}
 
     def run(self, given: Values) -> Steps[list[Any]]:
-        at, count = 0, len(self._steps)
+        constants, steps = self._script.constants, self._script.steps
+        at, count = 0, len(steps)
         while at < count:
             if not modes.recording:
                 at, made = self._play(at, given)
                 given |= made
             if at < count:
-                values = self._constants | given
-                for step in self._steps[at : count if modes.recording else at + 1]:
+                values = constants | given
+                for step in steps[at : count if modes.recording else at + 1]:
                     yield from step.run(values)
                     at += 1
-                given = self._still_needed(values, at, self._constants)
-        return [given[name] if name in given else self._constants[name] for name in self.outputs]
-
-    def _still_needed(self, values: Values, at: int, old: Values) -> Values:
-        last_use = self._last_use
-        return {
-            name: value
-            for name, value in values.items()
-            if last_use.get(name, -1) >= at and (name not in old or old[name] is not value)
-        }
+                given = self._script.still_needed(values, at, constants)
+        return [given[name] if name in given else constants[name] for name in self.outputs]
 
     def _play(self, start: int, given: Values) -> tuple[int, Values]:
         """Run as many steps as one recording holds. Gives the next step, and the new values."""
@@ -155,23 +182,11 @@ class Program:
                 args.append(value)
                 key += name, _outline(value)
         stage = self._stages.pop(signature := tuple(key), None)
-        self._stages[signature] = stage = stage or jit(partial(self._record, start, fixed, names))
+        stage = stage or jit(partial(self._script.record, start, fixed, names))
+        self._stages[signature] = stage
         if len(self._stages) > MAX_RECORDINGS:
             del self._stages[next(iter(self._stages))]
         return stage(*args)
-
-    def _record(
-        self, start: int, fixed: Values, names: list[str], *args: Any
-    ) -> tuple[int, Values]:
-        old = self._constants | fixed | dict(zip(names, args, strict=True))
-        values, at = old.copy(), start
-        try:
-            for step in self._steps[start:]:
-                run_blocking(step.run(values))
-                at += 1
-        except CannotRecordError:
-            pass
-        return at, self._still_needed(values, at, old)
 
 
 def _outline(value: Any) -> Hashable:

@@ -13,7 +13,8 @@ from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.handle.tensor import Tensor
 from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.download import is_url
-from pyweb_tensor.io.files import name_of, whole, with_contents
+from pyweb_tensor.io.entries import is_possible
+from pyweb_tensor.io.files import MissingPartError, name_of, whole, with_contents
 from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.onnx_graph.model import (
     DTYPES,
@@ -33,6 +34,7 @@ from pyweb_tensor.onnx_graph.schema import model_class
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 FLOAT, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS = range(1, 9)
+VALUE_FIELDS = dict(enumerate(("f", "i", "s", "t", "g", "floats", "ints", "strings"), FLOAT))
 EXTERNAL = 1
 
 
@@ -78,7 +80,9 @@ class _Reader:
         except (DecodeError, UnicodeDecodeError):
             message.Clear()
         if not (message.HasField("graph") and message.opset_import):
-            raise FormatError(f"{self._name} ({len(data)} bytes) is cut off, or is no ONNX model")
+            raise FormatError(
+                f"{self._name} ({len(data)} bytes) is cut off or damaged, or is no ONNX model"
+            )
         return message
 
     def model(self, message: Any) -> Steps[Model]:
@@ -94,13 +98,13 @@ class _Reader:
                 body, defaults, _opset(function)
             )
         metadata = ModelMetadata(
-            message.producer_name,
+            _prose(message.producer_name),
             message.graph.name,
             message.domain,
-            message.doc_string,
-            message.graph.doc_string,
+            _prose(message.doc_string),
+            _prose(message.graph.doc_string),
             message.model_version,
-            {entry.key: entry.value for entry in message.metadata_props},
+            {note.key: _prose(note.value) for note in message.metadata_props},
         )
         return Model((yield from self._graph(message.graph)), _opset(message), functions, metadata)
 
@@ -114,6 +118,8 @@ class _Reader:
             [Port(value.name, *_type(value.type)) for value in values]
             for values in (graph.input, graph.output)
         )
+        if not all(port.name for port in (*inputs, *outputs)):
+            raise FormatError(f"{self._name} is damaged: a graph's input or output has no name")
         return Graph(inputs, outputs, initializers, (yield from self._operations(graph.node)))
 
     def _operations(self, nodes: Any) -> Steps[list[Operation]]:
@@ -121,6 +127,8 @@ class _Reader:
         for node in nodes:
             attributes = yield from self._attributes(node.attribute)
             op = _full_name(node, node.op_type)
+            if not (node.op_type and node.output):
+                raise FormatError(f"{self._name} is damaged: a node {op!r} lacks its op or outputs")
             operations.append(Operation(op, node.name, node.input[:], node.output[:], attributes))
         return operations
 
@@ -134,6 +142,11 @@ class _Reader:
                 raise FormatError(
                     f"{self._name}: the attribute {attribute.name!r} has no type; the file is "
                     "damaged, or of IR version 1 and has to be exported again"
+                )
+            elif not _is_as_declared(attribute):
+                raise FormatError(
+                    f"{self._name} is damaged: the attribute {attribute.name!r} has a value that "
+                    "is not of its type"
                 )
             elif kind == TENSOR:
                 found[attribute.name] = yield from self._data(attribute.t)
@@ -156,7 +169,7 @@ class _Reader:
             raw = yield from self._external(tensor, count * dtype.itemsize)
         else:
             raw = tensor.raw_data or _listed(tensor, dtype).tobytes()
-        if len(raw) != count * dtype.itemsize or min(shape, default=0) < 0:
+        if len(raw) != count * dtype.itemsize or not is_possible(shape):
             raise FormatError(
                 f"{self._name}: tensor {tensor.name!r} of shape {shape} needs "
                 f"{count * dtype.itemsize} bytes and has {len(raw)}; a file is damaged or cut off"
@@ -174,8 +187,8 @@ class _Reader:
         if location not in self._files:
             try:
                 self._files[location] = yield from self._source.with_file(location, whole)
-            except FileNotFoundError:
-                raise FileNotFoundError(f"{what}, which is not beside it") from None
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+                raise MissingPartError(f"{what}, which is not beside it ({error})") from None
         return self._files[location][int(numbers[0]) :][: int(numbers[1] or nbytes)]
 
 
@@ -198,10 +211,20 @@ def _plain(attribute: Any) -> Any:
     if kind in (FLOATS, INTS):
         return attribute.floats[:] if kind == FLOATS else attribute.ints[:]
     if kind == STRING:
-        return attribute.s.decode(errors="replace")
+        return _prose(attribute.s)
     if kind == STRINGS:
-        return [text.decode(errors="replace") for text in attribute.strings]
+        return [_prose(text) for text in attribute.strings]
     return kind  # No operator looks into any other kind, such as a type.
+
+
+def _prose(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def _is_as_declared(attribute: Any) -> bool:
+    """Whether it has no value but of the type that it gives."""
+    fields = {field.name for field, _ in attribute.ListFields()} - {"name", "type"}
+    return fields <= {VALUE_FIELDS.get(attribute.type)}
 
 
 def _type(kind: Any) -> tuple[str, int | None, list[int | str | None] | None]:

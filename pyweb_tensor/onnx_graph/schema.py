@@ -4,16 +4,18 @@ from functools import cache
 from typing import Any
 
 # Each field is `name:number:type`, with a `*` if it is repeated. The parser skips all others.
+# It refuses a string that is not UTF-8, so prose, which need not be, is bytes.
 MESSAGES = {
     "Model": """
-        ir_version:1:int64 producer_name:2:string domain:4:string model_version:5:int64
-        doc_string:6:string graph:7:Graph opset_import:8:Opset* metadata_props:14:Entry*
+        ir_version:1:int64 producer_name:2:bytes domain:4:string model_version:5:int64
+        doc_string:6:bytes graph:7:Graph opset_import:8:Opset* metadata_props:14:Note*
         functions:25:Function*
     """,
     "Opset": "domain:1:string version:2:int64",
     "Entry": "key:1:string value:2:string",
+    "Note": "key:1:string value:2:bytes",
     "Graph": """
-        node:1:Node* name:2:string initializer:5:Tensor* doc_string:10:string input:11:Value*
+        node:1:Node* name:2:string initializer:5:Tensor* doc_string:10:bytes input:11:Value*
         output:12:Value* sparse_initializer:15:bytes*
     """,
     "Function": """
@@ -43,6 +45,7 @@ MESSAGES = {
     "Shape": "dim:1:Dimension*",
     "Dimension": "dim_value:1:int64 dim_param:2:string",
 }
+UNIONS = ("Type", "Dimension")  # These have one of their fields.
 
 
 @cache
@@ -56,14 +59,18 @@ def model_class() -> Any:
             name=error.name,
         ) from None
 
-    file = descriptor_pb2.FileDescriptorProto(name="onnx.proto")
+    file = descriptor_pb2.FileDescriptorProto(name="onnx.proto", syntax="proto3")
     kinds = descriptor_pb2.FieldDescriptorProto
     for message_name, fields in MESSAGES.items():
         message = file.message_type.add(name=message_name)
+        if message_name in UNIONS:
+            message.oneof_decl.add(name="value")
         for description in fields.split():
             name, number, kind = description.rstrip("*").split(":")
             label = kinds.LABEL_REPEATED if description.endswith("*") else kinds.LABEL_OPTIONAL
             field = message.field.add(name=name, number=int(number), label=label)
+            if message_name in UNIONS:
+                field.oneof_index = 0
             if kind in MESSAGES:
                 field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
             else:

@@ -1,11 +1,14 @@
 import asyncio
+import gc
 import io
+from contextlib import suppress
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from graphs import assert_matches, model, normal, session
+from support.damage import each_byte_changed
 
 import pyweb_tensor as pw
 
@@ -103,6 +106,50 @@ def test_damaged_files_say_so(dense):
         session("(float[2] x) => (float[2] y) { y = Add(x, ghost) }")
     with pytest.raises(pw.FormatError, match="cycle"):
         session("(float[2] x) => (float[2] y) { y = Add(x, z) z = Relu(y) }")
+
+
+BRANCHING = """(float[1, 2, 4, 4] x, bool c) => (float[] y) <float half = {0.5}> {
+    a = Conv<strides = [1, 1], auto_pad = "SAME_UPPER">(x, w)
+    b = MaxPool<kernel_shape = [2, 2]>(a) d = Mul(b, half) e = Concat<axis = 1>(d, b)
+    y = If(c) <then_branch = t () => (float[] r) { r = Relu(e) },
+               else_branch = f () => (float[] s) { s = Neg(e) }>
+}"""
+BRANCHING_FEED = {"x": normal(1, 2, 4, 4), "c": np.array(True)}
+
+
+def test_no_damaged_byte_gives_a_stray_error(on_numpy):
+    data = model(BRANCHING, w=normal(2, 2, 1, 1)).SerializeToString()
+    for damaged in each_byte_changed(data, times=6):
+        with suppress(pw.FormatError, NotImplementedError):  # A damaged name is an unknown op.
+            loaded = pw.onnx.InferenceSession(damaged)
+            with suppress(ValueError, pw.DTypeError), np.errstate(all="ignore"):
+                loaded.run(None, BRANCHING_FEED)
+
+
+def test_an_attribute_of_the_wrong_type_is_damage():
+    proto = model("(float[2] x) => (float[2] y) { y = LeakyRelu<alpha = 0.5>(x) }")
+    proto.graph.node[0].attribute[0].type = onnx.AttributeProto.INT  # It would be read as 0.
+    with pytest.raises(pw.FormatError, match="alpha"):
+        pw.onnx.InferenceSession(proto.SerializeToString())
+    pool = session("(float[1, 1, 4] x) => (float[] y) { y = MaxPool<kernel_shape = 2>(x) }")
+    with pytest.raises(pw.FormatError, match="MaxPool node 'y'"):
+        pool.run(None, {"x": normal(1, 1, 4)})
+
+
+def test_a_dropped_session_frees_its_memory_at_once():
+    weight = normal(300, 2, 1, 1)
+    gc.collect()
+    gc.disable()
+    try:
+        before = pw.stats().live_bytes
+        loaded = session(BRANCHING, w=weight)
+        for _ in range(2):
+            loaded.run(None, BRANCHING_FEED)[0].numpy()
+        assert pw.stats().live_bytes >= before + weight.nbytes
+        del loaded
+        assert pw.stats().live_bytes <= before
+    finally:
+        gc.enable()
 
 
 def test_external_data_comes_only_from_the_models_folder(dense, tmp_path):
