@@ -1,4 +1,8 @@
+import sys
+
+import pytest
 from hypothesis import HealthCheck, settings
+from support.safari import faults_in
 
 settings.register_profile(
     "quick",
@@ -20,3 +24,29 @@ def pytest_addoption(parser):
         default="webgpu",
         help="where tests/suite computes; webgpu-portable is WebGPU at its default limits",
     )
+
+
+@pytest.fixture(scope="session")
+def safari_faults():
+    """The faults in the shaders that reach wgpu, which are the ones that a browser would get."""
+    found = []
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform != "emscripten":
+            from wgpu.backends.wgpu_native import GPUDevice
+
+            create = GPUDevice.create_shader_module
+
+            def checked(device, *, code, **options):
+                found.extend(faults_in(code))
+                return create(device, code=code, **options)
+
+            patch.setattr(GPUDevice, "create_shader_module", checked)
+        yield found
+
+
+@pytest.fixture(autouse=True)
+def every_shader_is_valid_for_safari(safari_faults):
+    yield
+    faults = set(safari_faults)
+    safari_faults.clear()
+    assert not faults

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 from pyweb_tensor.core.dtypes import bool_, float32, working
@@ -14,6 +15,7 @@ from pyweb_tensor.graph.elementwise import apply, binary, cast, unary
 from pyweb_tensor.graph.formulas import Term, where
 from pyweb_tensor.graph.products import plain_matmul
 from pyweb_tensor.graph.ranges import coordinate
+from pyweb_tensor.graph.real_functions import is_finite
 from pyweb_tensor.graph.reductions import fold_axes
 from pyweb_tensor.graph.scans import span
 from pyweb_tensor.graph.views import concatenate, permuted, with_rank
@@ -35,11 +37,18 @@ def _along_keys(op: Any, x: Node) -> Term:
     return Term(fold_axes(op, x, (len(x.shape) - 1,)))
 
 
+def _hides(mask: Node) -> Term:
+    return ~Term(mask) if mask.dtype is bool_ else Term(mask).equals(-math.inf)
+
+
 def _masked_softmax(scores: Node, scale: Node, *others: Any) -> Node:
     *masks, start = others  # `start` is the first query's position, if the attention is causal.
-    x = Term(scores) * Term(scale)
+    x = scaled = Term(scores) * Term(scale)
     for mask in masks:
         x = where(Term(mask), x, -math.inf) if mask.dtype is bool_ else x + Term(mask)
+    # Under fast math a sum with -inf may be anything, so it is chosen and not computed.
+    if any(mask.dtype is not bool_ for mask in masks):
+        x = where(reduce(or_, map(_hides, masks)) & is_finite(scaled), -math.inf, x)
     if start is not None:
         query, key = (Term(coordinate(scores.shape[-2:], axis)) for axis in (0, 1))
         x = where(key > query + start, -math.inf, x)

@@ -126,7 +126,7 @@ def cbrt(x: Term) -> Term:
     reduced = abs(x).apply(ops.LDEXP, -3 * third)
     guess = (reduced.apply(ops.LOG) * (1 / 3)).apply(ops.EXP)
     root = guess - (guess - reduced / (guess * guess)) * (1 / 3)
-    return where(is_finite(root), root.apply(ops.LDEXP, third).with_sign_of(x), x)
+    return where(is_finite(x) & (reduced > 0), root.apply(ops.LDEXP, third).with_sign_of(x), x)
 
 
 def balanced(x: Term, y: Term) -> tuple[Term, Term, Term]:

@@ -18,7 +18,11 @@ _OPERANDS = """
 alias Quad = vec4f;
 alias Finished = array<Quad, $finished>;
 
-const LOWEST = -0x1.fffffep127f;
+// A compiler may assume that there is no infinity. So scores are kept at an eighth of their size,
+// which leaves room below the lowest of them for those that are hidden, even by two masks.
+const SHRINK = 0.125f;
+const LOWEST = -0x1.fffffep127f * SHRINK;
+const HIDDEN = -0x1.4p126f;
 
 $coordinates
 
@@ -47,6 +51,10 @@ fn seen_by(row: u32) -> u32 {
   $seen
 }
 
+fn bias_of(mask: f32) -> f32 {
+  return select(mask * SHRINK, HIDDEN, bitcast<u32>(mask) == (F32_SIGN | F32_INF));
+}
+
 fn score_of(product: f32, row: u32, wanted: u32) -> f32 {
   let m = min(row, p.size_m - 1u);
   let key = min(wanted, $keys - 1u);
@@ -56,7 +64,8 @@ fn score_of(product: f32, row: u32, wanted: u32) -> f32 {
 // The built-in errs only on weights that are too small to matter, but it may lose a NaN.
 fn weights_of(below_top: Quad) -> Quad {
   let is_number = (bitcast<vec4u>(below_top) << vec4(1u)) <= vec4(0xff000000u);
-  return select(below_top, exp(below_top), is_number);
+  let weights = exp2(max(below_top, Quad(-32.0)) * (EXP_LOG2_E / SHRINK));
+  return select(below_top, weights, is_number);
 }
 
 fn share_of(total: Quad) -> Quad {
@@ -145,11 +154,11 @@ class _Operands:
         body = Block()
         point = Point([self._row(body) | self._key()])
         values = self.emitter.evaluate(body, point, [self.scale, *self.masks], {})
-        score = f"product * {values[self.scale][0]}"
+        score = f"product * ({values[self.scale][0]} * SHRINK)"
         for at in self.masks:
             if self.emitter.signature.code[at].dtype is bool_:
-                score = f"select(from_bits(0xff800000u), {score}, {values[at][0]})"
+                score = f"select(HIDDEN, {score}, {values[at][0]})"
             else:
-                score = f"{score} + {values[at][0]}"
+                score = f"opaque({score} + bias_of({values[at][0]}))"
         body.lines.append(f"return {score};")
         return body

@@ -51,7 +51,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     var product = 0.0;
     for (var other = 0u; other < TEAM; other++) { product += partials[other][thread]; }
     let key = key0 + thread;
-    scores[thread] = select(from_bits(0xff800000u), score_of(product, m, key), key < seen);
+    scores[thread] = select(HIDDEN, score_of(product, m, key), key < seen);
     workgroupBarrier();
     for (var first = slice; first < min(THREADS, seen - key0); first += ${steps}u * SLICES) {
       $load

@@ -53,7 +53,7 @@ fn scores_of(products: Quad, m: u32, key: u32) -> Quad {
 
 fn hidden(scores: Quad, m: u32, key: u32) -> Quad {
   let seen = vec4(seen_by(m), seen_by(m + 1u), seen_by(m + 2u), seen_by(m + 3u));
-  return select(Quad(from_bits(0xff800000u)), scores, vec4(key) < seen);
+  return select(Quad(HIDDEN), scores, vec4(key) < seen);
 }
 
 fn team_top(quad: u32) -> Quad {

@@ -41,7 +41,8 @@ class Floats:
     def form(self, op: Elementwise, args: tuple[int, ...]) -> str:
         if op is ops.DIVIDE and (root := self._operands(args[1], ops.SQRT)):
             if self._bits(args[0]) == ONE:
-                return f"inverseSqrt(v{root[0]})"
+                is_safe = self._fastmath or self._is_sum_of_squares(root[0], 5)
+                return f"{'inverseSqrt' if is_safe else 'inverse_sqrt_f32'}(v{root[0]})"
             if self._fastmath:
                 return f"{{0}} * inverseSqrt(v{root[0]})"
         if self._fastmath and op in _FAST:
@@ -81,6 +82,8 @@ class Floats:
         return op.forms["f"]
 
     def _is_sum_of_squares(self, value: int, depth: int) -> bool:
+        if (bits := self._bits(value)) is not None:
+            return bits < INFINITY
         if terms := self._operands(value, ops.ADD):
             return depth > 0 and all(self._is_sum_of_squares(term, depth - 1) for term in terms)
         return len(set(self._operands(value, ops.MULTIPLY))) == 1

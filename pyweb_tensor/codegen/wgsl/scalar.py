@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
+from pyweb_tensor.codegen.portable.softmax import join_exponentials
 from pyweb_tensor.codegen.portable.storage import from_words, narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block
 from pyweb_tensor.codegen.wgsl.bindings import declare
@@ -38,7 +39,7 @@ class Emitter:
     """
 
     def __init__(self, signature: Signature, scalar: Iterable[int] = ()) -> None:
-        self.signature = signature
+        self.signature = signature._replace(code=join_exponentials(signature.code))
         self.scalar = set(scalar)
         self.vector: set[int] = set()
 

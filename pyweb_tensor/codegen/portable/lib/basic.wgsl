@@ -40,24 +40,50 @@ fn sub_f32(a: f32, b: f32) -> f32 {
   return opaque(opaque(a) + neg_f32(b));
 }
 
+// Comparisons and extremes use no float operation, so that infinity is safe as a bound or a filler.
 fn equal_f32(a: f32, b: f32) -> bool {
-  return (a == b) & !unordered(a, b);
+  let larger = max(f32_magnitude(a), f32_magnitude(b));
+  return ((bitcast<u32>(a) == bitcast<u32>(b)) & (larger <= F32_INF)) | (larger == 0u);
+}
+
+// Bits order as positive numbers do, and in reverse if either number is negative. -0 is below 0.
+fn f32_precedes(a: f32, b: f32) -> bool {
+  let reverse = bitcast<u32>((bitcast<i32>(a) | bitcast<i32>(b)) >> 31u);
+  return (bitcast<u32>(a) ^ reverse) < (bitcast<u32>(b) ^ reverse);
 }
 
 fn less_f32(a: f32, b: f32) -> bool {
-  return (a < b) & !unordered(a, b);
+  let larger = max(f32_magnitude(a), f32_magnitude(b));
+  return f32_precedes(a, b) & (larger - 1u < F32_INF);
 }
 
 fn less_equal_f32(a: f32, b: f32) -> bool {
-  return (a <= b) & !unordered(a, b);
+  let larger = max(f32_magnitude(a), f32_magnitude(b));
+  return (!f32_precedes(b, a) & (larger <= F32_INF)) | (larger == 0u);
+}
+
+// Of several floats, from their highest and lowest bits. The highest win unless they are a
+// negative number's, and either way a NaN wins.
+fn f32_highest(high: u32, low: u32) -> f32 {
+  return bitcast<f32>(select(high, low, bitcast<i32>(high) <= -0x800000));
+}
+
+// As signed integers, the highest bits win unless they are a positive number's.
+fn f32_lowest(high: i32, low: i32) -> f32 {
+  return bitcast<f32>(select(high, low, bitcast<u32>(high) <= F32_INF));
 }
 
 fn max_f32(a: f32, b: f32) -> f32 {
-  return select(max(a, b), from_bits(F32_NAN), unordered(a, b));
+  return f32_highest(max(bitcast<u32>(a), bitcast<u32>(b)), min(bitcast<u32>(a), bitcast<u32>(b)));
 }
 
 fn min_f32(a: f32, b: f32) -> f32 {
-  return select(min(a, b), from_bits(F32_NAN), unordered(a, b));
+  return f32_lowest(max(bitcast<i32>(a), bitcast<i32>(b)), min(bitcast<i32>(a), bitcast<i32>(b)));
+}
+
+// WebKit's built-in takes a negative argument for zero.
+fn inverse_sqrt_f32(x: f32) -> f32 {
+  return from_bits(select(bitcast<u32>(inverseSqrt(x)), F32_NAN, bitcast<u32>(x) > F32_SIGN));
 }
 
 fn order_key_f32(x: f32) -> u32 {

@@ -16,11 +16,17 @@ fn mul_c64(a: vec2f, b: vec2f) -> vec2f {
   return vec2f(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
+fn opaque_c64(a: vec2f) -> vec2f {
+  return vec2f(opaque(a.x), opaque(a.y));
+}
+
 // Smith's method, as in NumPy: scaling by the larger part of b keeps its square from overflowing.
 fn div_c64(a: vec2f, b: vec2f) -> vec2f {
   let turn = f32_magnitude(b.x) < f32_magnitude(b.y);
-  let top = select(a, vec2f(a.y, neg_f32(a.x)), turn);
-  let bottom = select(b, vec2f(b.y, neg_f32(b.x)), turn);
+  // From 2^127 on, the sum of b's parts could overflow.
+  let shrink = select(1.0, 0.5, max(f32_magnitude(b.x), f32_magnitude(b.y)) >= 0x7f000000u);
+  let top = opaque_c64(select(a, vec2f(a.y, neg_f32(a.x)), turn) * shrink);
+  let bottom = opaque_c64(select(b, vec2f(b.y, neg_f32(b.x)), turn) * shrink);
   let by_zero = f32_magnitude(bottom.x) == 0u;
   let ratio = div_f32(bottom.y, bottom.x);
   let scale = select(bottom.x + bottom.y * ratio, from_bits(0u), by_zero);

@@ -17,17 +17,34 @@ fn exp_reduced(r: f32) -> f32 {
 }
 
 // e^x = 2^k * e^r with r = x - k ln 2. The built-in may be 180 ULP off at the ends of the range.
-fn exp_f32(x: f32) -> f32 {
-  // The barriers keep the exact subtraction apart from the caller's terms and from the low part.
-  let argument = opaque(x);
-  let k = round(argument * EXP_LOG2_E);
-  let r = opaque(argument - k * EXP_LN2_HIGH) - k * EXP_LN2_LOW;
+fn exp_normal_bits(x: f32) -> u32 {
+  // The barrier keeps the exact subtraction apart from the low part.
+  let k = round(x * EXP_LOG2_E);
+  let r = opaque(x - k * EXP_LN2_HIGH) - k * EXP_LN2_LOW;
 
   // Adding 1.5 * 2^23 leaves k in the low bits, and is quicker than a conversion.
-  var bits = bitcast<u32>(exp_reduced(r)) + (bitcast<u32>(k + 0x1.8p23) << 23u);
-  bits = select(bits, F32_INF, bitcast<i32>(argument) > EXP_HIGHEST_BITS);
-  bits = select(bits, 0u, bitcast<u32>(argument) > EXP_LOWEST_BITS);
-  return from_bits(select(bits, F32_NAN, is_nan(argument)));
+  return bitcast<u32>(exp_reduced(r)) + (bitcast<u32>(k + 0x1.8p23) << 23u);
+}
+
+// The bits of e^x, whether or not it is normal. `scaled` is x with `shift` taken from its bits.
+fn exp_bits(x: f32, scaled: f32, shift: u32) -> u32 {
+  let is_high = bitcast<i32>(scaled) > EXP_HIGHEST_BITS - i32(shift);
+  let is_low = bitcast<u32>(scaled) > EXP_LOWEST_BITS - shift;
+  let bits = select(select(exp_normal_bits(x), F32_INF, is_high), 0u, is_low);
+  return select(bits, F32_NAN, is_nan(scaled));
+}
+
+fn exp_f32(x: f32) -> f32 {
+  let argument = opaque(x); // Apart from the caller's terms.
+  return from_bits(exp_bits(argument, argument, 0u));
+}
+
+// e^(a - b), as in a softmax. The result depends on no arithmetic with an infinity, although the
+// difference may overflow, and `a` may be the -inf of a mask.
+fn exp_difference_f32(a: f32, b: f32) -> f32 {
+  let half = opaque(0.5 * a - opaque(0.5 * b));
+  let is_masked = (bitcast<u32>(a) == (F32_SIGN | F32_INF)) & (f32_magnitude(b) < F32_INF);
+  return from_bits(select(exp_bits(half + half, half, F32_MIN_NORMAL), 0u, is_masked));
 }
 
 // 2^-25. Below it, expm1(x) and log1p(x) round to x.

@@ -11,9 +11,9 @@ fn subgroup_best_pair(pair: vec2u) -> vec2u {
 }
 
 fn subgroup_max_f32(x: f32) -> f32 {
-  return select(subgroupMax(x), from_bits(F32_NAN), subgroupAny(is_nan(x)));
+  return f32_highest(subgroupMax(bitcast<u32>(x)), subgroupMin(bitcast<u32>(x)));
 }
 
 fn subgroup_min_f32(x: f32) -> f32 {
-  return select(subgroupMin(x), from_bits(F32_NAN), subgroupAny(is_nan(x)));
+  return f32_lowest(subgroupMax(bitcast<i32>(x)), subgroupMin(bitcast<i32>(x)));
 }
