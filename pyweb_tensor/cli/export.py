@@ -22,6 +22,7 @@ from pyweb_tensor.cli.runtime import (
     script_addresses,
     scripts_folder,
 )
+from pyweb_tensor.cli.server import is_hidden, leads_into
 from pyweb_tensor.cli.wheel import gather_wheels
 
 PAGE_FILES = ("app.css", "app.js", "app-worker.js", "python.js")
@@ -81,28 +82,40 @@ def export_app(
 
 def _name_files(home: Path, paths: Iterable[Path], output: Path) -> dict[str, Path]:
     """Names each file as the script opens it: by its path from `home`, else by its last part."""
+    absolute = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
+    chosen = [path.parent.resolve() / path.name for path in absolute]  # A link keeps its own name.
     named: dict[str, Path] = {}
-    for given in paths:
-        path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
-        path = path.parent.resolve() / path.name
+    for path in chosen:
         base = home if path.is_relative_to(home) else path.parent
-        for file in _walk(path, output):
+        for file in _walk(path, chosen, (output,)):
             name = file.relative_to(base).as_posix()
             if named.setdefault(name, file) != file:
                 raise ToolError(f"{named[name]} and {file} would both be {name}. Rename one.")
     return dict(sorted(named.items()))
 
 
-def _walk(path: Path, output: Path) -> Iterator[Path]:
-    """The files under `path`. Hidden ones, which often hold secrets, stay unpublished."""
-    if path.resolve() == output:
+def _walk(path: Path, chosen: Sequence[Path], skipped: tuple[Path, ...]) -> Iterator[Path]:
+    """The files under `path`. Hidden ones, which often hold secrets, stay unpublished.
+
+    So does whatever a link leads to, unless that is among the `chosen` paths. `skipped` has the
+    output folder and the folders above `path`, to which a link may lead back.
+    """
+    target = Path(os.path.realpath(path))
+    if target in skipped:
         return
-    if not path.is_dir():
+    if path.is_symlink() and not any(leads_into(path, each) for each in chosen):
+        raise ToolError(
+            f"{path} is a link to {target}, which is hidden or outside the assets. "
+            f"To publish that too, add --assets {path}"
+        )
+    if path.is_file():
         yield path
         return
+    if not path.is_dir():
+        raise ToolError(f"{path} is neither a file nor a folder. Move it out of the assets.")
     for child in path.iterdir():
-        if not child.name.startswith(".") and child.name != "__pycache__":
-            yield from _walk(child, output)
+        if not is_hidden(Path(child.name)) and child.name != "__pycache__":
+            yield from _walk(child, chosen, (*skipped, target))
 
 
 def _modules(wheels: Iterable[Path]) -> set[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli.server import is_hidden
 
 
 def trace_imports(script: Path) -> tuple[set[Path], set[str]]:
@@ -24,7 +25,9 @@ def trace_imports(script: Path) -> tuple[set[Path], set[str]]:
 
 def _local_sources(folder: Path, name: str) -> set[Path]:
     module = folder / f"{name}.py"
-    return set((folder / name).rglob("*.py")) | ({module} if module.is_file() else set())
+    package = (folder / name).rglob("*.py")
+    visible = {path for path in package if not is_hidden(path.relative_to(folder))}
+    return visible | ({module} if module.is_file() else set())
 
 
 def _imported_names(path: Path) -> Iterator[str]:

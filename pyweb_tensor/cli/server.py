@@ -1,14 +1,17 @@
 """A static file server on loopback, which browsers treat as a secure context."""
 
 import contextlib
+import html
+import io
+import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pyweb_tensor.cli.errors import ToolError
 
@@ -19,8 +22,19 @@ ISOLATION = {
 }
 
 
+def is_hidden(relative: Path) -> bool:
+    """Whether a path has a part that starts with a dot. Such files often hold secrets."""
+    return any(part.startswith(".") for part in relative.parts)
+
+
+def leads_into(path: Path, folder: Path) -> bool:
+    """Whether `path`, with every link followed, is `folder` or lies in it and is not hidden."""
+    target, root = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
+    return target.is_relative_to(root) and not is_hidden(target.relative_to(root))
+
+
 class StaticHandler(SimpleHTTPRequestHandler):
-    """Serves each mounted folder under its URL prefix."""
+    """Serves each mounted folder under its URL prefix, less hidden files and links out of it."""
 
     # Browsers refuse modules and streamed Wasm of another type, and system tables are unreliable.
     extensions_map = {  # noqa: RUF012
@@ -49,10 +63,38 @@ class StaticHandler(SimpleHTTPRequestHandler):
         return True
 
     def send_head(self) -> BinaryIO | None:
-        if self.find_prefix(self.path) is None or "%00" in self.path:
+        if self.find_prefix(self.path) is None or "%00" in self.path or not self.is_public_page():
             self.send_error(HTTPStatus.NOT_FOUND)
             return None
         return super().send_head()
+
+    def is_public_page(self) -> bool:
+        """Whether the requested path, and the index page that would stand for it, may be sent."""
+        path = Path(self.translate_path(self.path))
+        pages = list(filter(os.path.isfile, [path / "index.html", path / "index.htm"]))
+        return all(map(self.is_public, [path, *pages[:1]]))
+
+    def is_public(self, path: Path) -> bool:
+        folder = Path(self.directory)
+        return leads_into(path, folder) and not is_hidden(path.relative_to(folder))
+
+    def list_directory(self, path: str | os.PathLike[str]) -> io.BytesIO | None:
+        try:
+            entries = sorted(Path(path).iterdir())
+        except OSError:
+            self.send_error(HTTPStatus.NOT_FOUND)
+            return None
+        lines = ['<!doctype html><meta charset="utf-8"><title>Files</title><ul>']
+        for entry in entries:
+            if self.is_public(entry) and entry.exists():
+                name = entry.name + ("/" if entry.is_dir() else "")
+                lines.append(f'<li><a href="{quote(os.fsencode(name))}">{html.escape(name)}</a>')
+        page = "\n".join([*lines, "</ul>"]).encode(errors="replace")
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(page)))
+        self.end_headers()
+        return io.BytesIO(page)
 
     def find_prefix(self, url: str) -> str | None:
         path = urlsplit(url).path + "/"
@@ -79,12 +121,12 @@ def serve(
     *,
     port: int = 0,
     headers: Mapping[str, str] | None = None,
-    handler: type[StaticHandler] = StaticHandler,
+    handler: Callable[..., StaticHandler] = StaticHandler,
 ) -> Iterator[str]:
     """Serves folders in the background, and gives the origin, such as `http://127.0.0.1:8000`.
 
-    `mounts` maps URL prefixes, with a slash at both ends, to folders; the longest match wins.
-    Port 0 picks a free one. `headers` go out with every response.
+    `mounts` maps URL prefixes, with a slash at both ends, to folders or single files. The longest
+    match wins. Port 0 picks a free one. `headers` go out with every response.
     """
     try:
         server = ThreadingHTTPServer(

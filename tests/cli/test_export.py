@@ -3,6 +3,8 @@ import json
 import pytest
 
 from pyweb_tensor.cli.chromium import launch
+from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli.export import export_app
 from pyweb_tensor.cli.server import serve
 from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU
 
@@ -30,6 +32,7 @@ def make(height, width):
 """,
     "settings.py": "TOP = 1.0",
     "unrelated.py": "",
+    "shapes/.ipynb_checkpoints/ramp.py": "",
     "model/deep/é #1.txt": "<img src=x> stays text",
     "model/.env": "",
 }
@@ -123,7 +126,28 @@ def test_a_file_missing_from_the_host_is_named(browser, site, tmp_path, name):
 
 
 def test_only_imported_modules_and_visible_assets_are_published(site):
-    assert set(snapshot(site / "files")) == set(PROJECT) - {"unrelated.py", "model/.env"}
+    left_out = {"unrelated.py", "model/.env", "shapes/.ipynb_checkpoints/ramp.py"}
+    assert set(snapshot(site / "files")) == set(PROJECT) - left_out
+
+
+@pytest.mark.parametrize("target", ["../private/key", "../private", ".env", "absent"])
+def test_a_link_does_not_publish_what_was_not_named(tmp_path, write_files, target):
+    write_files(tmp_path, {"app.py": "", "data/.env": "", "private/key": ""})
+    (tmp_path / "data/link").symlink_to(target)
+    with pytest.raises(ToolError, match="data/link"):
+        export_app(
+            tmp_path / "app.py", tmp_path / "out", assets=[tmp_path / "data"], packages=[], title=""
+        )
+    assert not (tmp_path / "out").exists()
+
+
+def test_links_within_the_assets_or_named_as_one_are_followed(cli, tmp_path, write_files):
+    write_files(tmp_path, {"app.py": "", "data/a": "a", "elsewhere/b": "b"})
+    for name, target in {"same": "a", "loop": ".", "more": "../elsewhere"}.items():
+        (tmp_path / "data" / name).symlink_to(target)
+    result = cli("export", "app.py", "--assets", "data", "--assets", "data/more", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert snapshot(tmp_path / "dist/files/data") == {"a": b"a", "same": b"a", "more/b": b"b"}
 
 
 def test_versions_are_pinned_to_the_wheels_in_the_folder(site):

@@ -7,7 +7,6 @@ from urllib.request import urlopen
 
 import pytest
 
-from pyweb_tensor.cli.host_files import HostFilesHandler
 from pyweb_tensor.cli.server import serve
 
 
@@ -68,10 +67,60 @@ def test_a_request_under_another_name_is_refused(public):
         assert request(origin, "/", headers={"Host": "rebound.invalid"})[0] == 403
 
 
-def test_a_script_can_write_only_within_a_shared_folder(public):
-    mounts = {"/key/folders/0/": public, "/key/web/": public.parent}
-    with serve(mounts, handler=HostFilesHandler) as origin:
-        for path in ["/key/web/private", "/guess/folders/0/private"]:
-            assert request(origin, path, "PUT", body=b"")[0] == 405
-        request(origin, "/key/folders/0/../private", "PUT", body=b"yes")
-    assert (public.parent / "private").read_text() == "no"
+@pytest.fixture
+def with_secrets(public, write_files):
+    write_files(
+        public, {".env": "no", ".git/config": "no", "list/<b>&.txt": "yes", "list/.x": "no"}
+    )
+    (public / "borrowed").mkdir()
+    links = {
+        "out": "../private",
+        "list/up": "../..",
+        "list/env": "../.env",
+        "list/loop": "loop",
+        "list/home": "../index.html",
+        "borrowed/index.html": "../../private",
+        ".alias": "index.html",
+    }
+    for name, target in links.items():
+        (public / name).symlink_to(target)
+    with serve({"/": public}) as origin:
+        yield origin
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/.env",
+        "/%2eenv",
+        "/.git/",
+        "/.git/config",
+        "/list/.x",
+        "/.alias",
+        "/list/../.env",
+        "/out",
+        "/list/up/",
+        "/list/up/private",
+        "/list/env",
+        "/list/loop",
+        "/borrowed/",
+        "/borrowed/index.html",
+    ],
+)
+def test_hidden_files_and_links_out_of_the_folder_are_not_served(with_secrets, path):
+    assert request(with_secrets, path)[0] == request(with_secrets, path, "HEAD")[0] == 404
+
+
+def test_a_listing_has_only_what_is_served(with_secrets):
+    page = request(with_secrets, "/list/")[2].decode()
+    assert "<b>" not in page
+    served = [
+        request(with_secrets, f"/list/{name}")[2] for name in re.findall('href="(.*?)"', page)
+    ]
+    assert served == [b"yes", b"home"]
+
+
+def test_a_mounted_file_brings_none_of_its_neighbours(public):
+    with serve({"/one/": public / "index.html"}) as origin:
+        assert request(origin, "/one")[2] == b"home"
+        assert request(origin, "/one/a.mjs")[0] == request(origin, "/one/../a.mjs")[0] == 404

@@ -31,8 +31,11 @@ def loaded(visit, site_folder):
 
     @contextlib.contextmanager
     def open_page(path, folder, device="wasm", **options):
+        # One by one, since those in the Hub's cache are links out of their folder.
+        paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+        files = {f"/model/{path.relative_to(folder).as_posix()}/": path for path in paths}
         with (
-            serve({"/": site_folder, "/model/": Path(folder)}) as origin,
+            serve({"/": site_folder, **files}) as origin,
             visit(path, base=f"{origin}/", device=device, optional="/model/", **options) as page,
         ):
             started(page, device).evaluate(RECORD_PROGRESS)
