@@ -10,19 +10,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import Any
-from urllib.parse import quote
 
 from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import Page
 
 from pyweb_tensor.cli.chromium import choose_adapter, launch
 from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.host_files import FOLDERS_PREFIX, HostFilesHandler
 from pyweb_tensor.cli.runtime import pyodide_folder, script_addresses, scripts_folder
 from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli.shared_files import SharedFiles, SharedFilesHandler, guest_path
 from pyweb_tensor.cli.wheel import gather_wheels
 
 WEB = Path(__file__).with_name("web")
@@ -55,16 +55,15 @@ def run_in_browser(
 ) -> int:
     """Runs `script`, streams its output, and returns its exit code.
 
-    The script sees its own folder, the working folder and `folders` at their usual paths. The
-    files that it writes there are copied back when it ends.
+    The script sees its own folder, the working folder and `folders` at their usual paths, and
+    works on the real files there.
     """
     script, adapter = script.resolve(), choose_adapter(adapter)
-    if script.parent == Path(script.anchor):
+    if guest_path(script.parent) == "/":
         raise ToolError(f"{script} lies in the root of the file system. Move it into a folder.")
-    # The secret keeps other users of this machine away from the shared folders.
+    # The secret keeps other pages, and other users of this machine, away from the shared folders.
     base = f"/{secrets.token_urlsafe(16)}"
-    shared = _outermost([script.parent, Path.cwd(), *folders])
-    prefixes = {f"{base}{FOLDERS_PREFIX}{index}/": folder for index, folder in enumerate(shared)}
+    files = SharedFiles([script.parent, Path.cwd(), *folders])
     addresses = script_addresses([script], "../scripts/")
     with tempfile.TemporaryDirectory() as scratch:
         wheels = gather_wheels(packages, Path(scratch))
@@ -72,23 +71,24 @@ def run_in_browser(
             f"{base}/web/": WEB,
             f"{base}/guest/": GUEST,
             f"{base}/pyodide/": pyodide_folder(),
-            **{f"{base}/wheels/{name}/": wheel.parent for name, wheel in wheels.items()},
+            **{f"{base}/wheels/{name}/": wheel for name, wheel in wheels.items()},
             **({f"{base}/scripts/": scripts_folder()} if addresses else {}),
-            **prefixes,
         }
         job = {
-            "script": _guest_path(script),
+            "script": guest_path(script),
             "args": list(args),
-            "workingFolder": _guest_path(Path.cwd()),
-            "folders": [{"url": url, "path": _guest_path(path)} for url, path in prefixes.items()],
-            "wheels": [f"../wheels/{name}/{quote(wheel.name)}" for name, wheel in wheels.items()],
+            "workingFolder": guest_path(Path.cwd()),
+            "folders": files.guest_folders(),
+            "wheels": [f"../wheels/{name}" for name in wheels],
             "env": addresses | _environment(adapter),
             "terminal": sys.stdout.isatty(),
             "jspi": jspi,
         }
+        handler = partial(SharedFilesHandler, files=files, address=f"{base}/files")
         with (
             _deferred_interrupt() as interrupted,
-            serve(mounts, handler=HostFilesHandler) as origin,
+            contextlib.closing(files),
+            serve(mounts, handler=handler) as origin,
             launch(adapter) as browser,
         ):
             if sys.platform != "win32":
@@ -135,17 +135,6 @@ def _deferred_interrupt() -> Iterator[Event]:
         yield interrupted
     finally:
         signal.signal(signal.SIGINT, previous)
-
-
-def _outermost(folders: Sequence[Path]) -> list[Path]:
-    """The folders that lie in no other. The root is never shared: Pyodide keeps its files there."""
-    unique = {folder for folder in folders if folder != Path(folder.anchor)}
-    return sorted(folder for folder in unique if unique.isdisjoint(folder.parents))
-
-
-def _guest_path(path: Path) -> str:
-    """The same path inside Pyodide, less any drive letter."""
-    return str(PurePosixPath("/", *path.parts[1:]))
 
 
 def _environment(adapter: str) -> dict[str, str]:

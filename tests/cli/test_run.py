@@ -7,6 +7,13 @@ import subprocess
 
 import pytest
 
+SAVE = """\
+import os
+with open("closed.txt", "w") as file:
+    file.write("closed")
+log = open("flushed.txt", "w")
+print("flushed", end="", file=log, flush=True)
+"""
 ARGUMENTS = ["--help", "-x", "two words", "'\"); $(quotes)", "é"]
 SCRIPT = """\
 import asyncio, atexit, json, os, pathlib, sys
@@ -35,10 +42,13 @@ with open("patched.txt", "r+") as file:
 open("emptied.txt", "w").close()
 pathlib.Path("draft.txt").write_text("new")
 os.replace("draft.txt", "replaced.txt")
-try:
-    open("../outside.txt", "w")
-except PermissionError:
-    print("cannot write outside", file=sys.stderr)
+for outside in (lambda: open("../outside.txt", "w"), lambda: os.makedirs("/results/run")):
+    try:
+        outside()
+    except PermissionError:
+        print("cannot write outside", file=sys.stderr)
+helper.log = open("made.log", "w")
+helper.log.write("never closed")
 os.makedirs("made/here")
 never_closed = open("made/here/bytes.bin", "wb")
 never_closed.write(bytes(range(256)))
@@ -104,10 +114,11 @@ def test_written_files_reach_the_host(seen, project):
         "replaced.txt": "new",
     }
     assert (project / "made/here/bytes.bin").read_bytes() == bytes(range(256))
+    assert (project / "made.log").read_text() == "never closed"
 
 
 def test_a_write_that_could_not_reach_the_host_fails(result):
-    assert "cannot write outside" in result.stderr
+    assert result.stderr.count("cannot write outside") == 2
 
 
 def test_a_file_that_was_only_read_is_left_alone(seen, project):
@@ -128,19 +139,27 @@ def test_without_jspi_reads_still_block_and_an_exception_shows_the_script(cli, t
     assert result.stderr.endswith("ZeroDivisionError: division by zero\n")
 
 
+def assert_saved(folder):
+    assert [(folder / f"{name}.txt").read_text() for name in ("closed", "flushed")] == [
+        "closed",
+        "flushed",
+    ]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "code", "message"), [("os._exit(3)", 3, ""), ("os.abort()", 1, "Python crashed")]
 )
 def test_a_sudden_end_does_not_hang(cli, tmp_path, ending, code, message):
-    (tmp_path / "end.py").write_text(f"import os\n{ending}")
+    (tmp_path / "end.py").write_text(SAVE + ending)
     result = cli("run", "--timeout", "60", "end.py", cwd=tmp_path)
     assert result.returncode == code
     assert message in result.stderr
+    assert_saved(tmp_path)
 
 
 def test_output_streams_while_the_script_runs_and_ctrl_c_stops_it(command, tmp_path):
-    (tmp_path / "spin.py").write_text("print('spinning')\nwhile True: pass")
+    (tmp_path / "spin.py").write_text(SAVE + "print('spinning')\nwhile True: pass")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     arguments = [*command, "run", "--timeout", "120", "spin.py"]
     with subprocess.Popen(arguments, cwd=tmp_path, start_new_session=True, **pipes) as process:
@@ -149,14 +168,16 @@ def test_output_streams_while_the_script_runs_and_ctrl_c_stops_it(command, tmp_p
         _, errors = process.communicate(timeout=60)
     assert process.returncode == 130
     assert "Traceback" not in errors
+    assert_saved(tmp_path)
 
 
 @pytest.mark.slow
 def test_timeout_stops_a_script_that_never_ends(cli, tmp_path):
-    (tmp_path / "spin.py").write_text("while True: pass")
-    result = cli("run", "--timeout", "0.5", "spin.py", cwd=tmp_path)
+    (tmp_path / "spin.py").write_text(SAVE + "while True: pass")
+    result = cli("run", "--timeout", "2.5", "spin.py", cwd=tmp_path)
     assert result.returncode == 124
-    assert "0.5 s" in result.stderr
+    assert "2.5 s" in result.stderr
+    assert_saved(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import gc
 import inspect
+import io
 import os
 import sys
 import traceback
@@ -44,11 +45,19 @@ async def run_script(script: str, args: Iterable[str], folder: str) -> int:
 def _shut_down(module: types.ModuleType) -> None:
     """The interpreter never exits, so this does what an exit would: no output stays buffered."""
     atexit._run_exitfuncs()
+    _flush_files()  # The collector may close a file before the buffer that wraps it.
     vars(module).clear()
     gc.collect()
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(ValueError):  # The script closed it.
-            stream.flush()
+    _flush_files()
+
+
+def _flush_files() -> None:
+    """Flushes the standard streams, and every file that any module has left open."""
+    kinds = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    files = [each for each in gc.get_objects() if issubclass(type(each), kinds)]
+    for file in [sys.stdout, sys.stderr, *files]:
+        with contextlib.suppress(ValueError):  # It is closed.
+            file.flush()
 
 
 async def prepare_page(show_png: Callable[[Any], None], show_note: Callable[[str], None]) -> str:

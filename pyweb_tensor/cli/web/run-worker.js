@@ -1,6 +1,7 @@
 // The worker of `run`: one script, with the host's folders and standard streams.
 
-import { readStdin, shareFolders } from "./host-files.js";
+import { HostDisk } from "./host-disk.js";
+import { shareFolders } from "./host-files.js";
 import { download, startPython } from "./python.js";
 
 /** @param {import("./run.js").Job} job */
@@ -14,12 +15,12 @@ async function run(job) {
     env: job.env,
     terminal: job.terminal,
   });
-  pyodide.setStdin({ stdin: () => readStdin(job.folders[0]), autoEOF: false });
-  const saveChanges = shareFolders(pyodide.FS, job.folders);
+  const disk = new HostDisk(pyodide);
+  pyodide.setStdin({ stdin: () => disk.readStdin(), autoEOF: false });
+  shareFolders(disk, job.folders);
 
   postMessage({ type: "started" });
   const code = await runScript(job.script, job.args, job.workingFolder);
-  saveChanges();
   postMessage({ type: "exit", code });
 }
 

@@ -5,7 +5,7 @@
  * @property {string} script
  * @property {string[]} args
  * @property {string} workingFolder
- * @property {import("./host-files.js").SharedFolder[]} folders
+ * @property {string[]} folders The shared ones.
  * @property {string[]} wheels
  * @property {Record<string, string>} env
  * @property {boolean} terminal
