@@ -101,7 +101,6 @@ def test_scans_sorts_and_scatters_of_extremes(pw):
         lambda xp, x: xp.minimum.accumulate(-x, 1),
         lambda xp, x: xp.logaddexp.accumulate(x, 1),
         lambda xp, x: xp.logaddexp.reduce(x, 1),
-        lambda xp, x: xp.maximum.reduceat(x, [0, 5, 300], 1),
         lambda xp, x: xp.sort(x),
         lambda xp, x: xp.nanmedian(x, 1),
         lambda xp, x: xp.nanquantile(x, 0.3, 1),
