@@ -3,13 +3,13 @@
 import weakref
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from pyweb_tensor.autograd.backward import gradients, reachable, seed_for
 from pyweb_tensor.autograd.custom import attach
 from pyweb_tensor.autograd.tape import Entry, watched
 from pyweb_tensor.core.errors import DTypeError, ShapeError
-from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.core.modes import GradientMode, modes, tracking
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.trees import leaves, map_leaves
 from pyweb_tensor.graph.creation import constant
@@ -29,22 +29,14 @@ __all__ = [
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Switch(Protocol):
-    """A `with` block or a decorator, for type checkers."""
-
-    def __enter__(self) -> None: ...
-    def __exit__(self, kind: Any, error: Any, trace: Any, /) -> bool | None: ...
-    def __call__(self, function: F, /) -> F: ...
-
-
-def no_grad() -> Switch:
+def no_grad() -> GradientMode:
     """A `with` block, or a decorator, in which ops are not tracked and leaves can be written."""
-    return tracking(False)
+    return GradientMode(False)
 
 
-def enable_grad() -> Switch:
+def enable_grad() -> GradientMode:
     """A `with` block, or a decorator, that undoes an enclosing `no_grad`."""
-    return tracking(True)
+    return GradientMode(True)
 
 
 def is_grad_enabled() -> bool:
@@ -86,13 +78,9 @@ def value_and_grad(
         for at in {at % len(args) for at in positions}:
             given[at] = map_leaves(call.watch, args[at])
         entries = [map_leaves(lambda x: node_of(x).tape, given[at]) for at in positions]
-        modes.open_grads += 1
-        try:
-            with tracking(True):
-                value = function(*given, **options)
-                result = _number(value, has_aux)
-        finally:
-            modes.open_grads -= 1
+        with tracking(True, is_in_grad=True):
+            value = function(*given, **options)
+            result = _number(value, has_aux)
         is_nested = call.differentiate(result)
         found = map_leaves(call.gradient_at, entries)
         value = value if is_nested else map_leaves(_released, value)

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 from pyweb_tensor.api.devices import roots_of
 from pyweb_tensor.backends.base import Backend, KernelTime
 from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.backends.interrupts import lock
+from pyweb_tensor.backends.pool import reclaim
 from pyweb_tensor.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor.compiler.printing import format_plan
 from pyweb_tensor.engine.devices import devices
@@ -42,12 +44,14 @@ class Stats(NamedTuple):
 
 def stats() -> Stats:
     """The counters as they are now."""
-    return Stats(**vars(counters))
+    with lock:
+        reclaim()
+        return Stats(**vars(counters))
 
 
 def reset_peak_bytes() -> None:
     """Start measuring `peak_bytes` afresh."""
-    counters.peak_bytes = counters.live_bytes
+    counters.peak_bytes = stats().live_bytes
 
 
 def explain(*tensors: Any) -> str:

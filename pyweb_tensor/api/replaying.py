@@ -4,9 +4,13 @@ from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from pyweb_tensor.backends.interrupts import lock
+from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.core.errors import warn
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.engine.backlog import backlog
+from pyweb_tensor.engine.devices import devices
+from pyweb_tensor.engine.flush import backend_of
 from pyweb_tensor.replay.arguments import Arguments
 from pyweb_tensor.replay.bindings import Bindings, Search
 from pyweb_tensor.replay.player import Player
@@ -48,7 +52,7 @@ class _Jitted:
         self._unreplayable = 0  # Recordings in a row that kept a tensor.
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if modes.recording or modes.open_grads or self._unreplayable > 1:
+        if modes.recording or modes.is_in_grad or self._unreplayable > 1:
             return self._function(*args, **options)
         arguments = Arguments(args, options)
         if arguments.is_tracked:
@@ -73,16 +77,15 @@ class _Jitted:
             recording.check_aliases()
             bindings = Bindings(search, {id(x.owner) for x in recording.inputs if x.fetch})
             if bindings.hold(roots) and not recording.keeps_tensors():
-                player = Player(recording)
-        finally:
-            recording.resolve()
-            if player is None:
-                recording.keep_effects()
+                player = _planned(recording)
+            _close(recording, is_replayed=player is not None)
+        except BaseException:  # Not `finally`: an interrupt can come just as that begins.
+            _close(recording, is_replayed=False)
+            raise
         if player is None:
             self._note_unreplayable()
             return recording.result
         owners = [given.owner for given in recording.inputs]
-        recording.restore()
         del recording, search
         player.recorded.forget_graph()
         self._keep(arguments.key, bindings, player)
@@ -110,3 +113,19 @@ class _Jitted:
                 "shapes the same, pass changing tensors as arguments, and use changing numbers "
                 "only in arithmetic and as slice offsets"
             )
+
+
+def _planned(recording: Recording) -> Player | None:
+    """None if another thread has needed the value of one of its tensors."""
+    if backend_of([given.original for given in recording.inputs]) is None:
+        run_blocking(devices.open_default())
+    with lock:
+        return None if recording.is_resolved else Player(recording)
+
+
+def _close(recording: Recording, is_replayed: bool) -> None:
+    with lock:
+        if recording.caller is not None:
+            recording.close()
+            if not is_replayed:
+                recording.keep_effects()

@@ -1,19 +1,16 @@
 """What the engine asks of a device."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
+from pyweb_tensor.backends.interrupts import lock as lock
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.compiler.program import Plan, Target
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import warn
-
-# Held while a thread changes a device's queue or the graph, and never while it waits.
-lock = threading.RLock()
 
 
 class Range(NamedTuple):
@@ -48,6 +45,7 @@ class Backend(ABC):
 
     def __init__(self) -> None:
         self.lost = False
+        self.is_inherited = False  # By a forked child, which cannot use its parent's GPU.
         self.confirmed = 0  # Every submit up to this number is known to have run or failed.
         self.failures: list[tuple[range, Exception]] = []  # Submits whose results are wrong.
         self.unreported: list[Exception] = []  # The failures' errors that nobody has been given.
@@ -98,6 +96,10 @@ class Backend(ABC):
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> int:
         """Upload, start the kernels on `buffers` by slot, and return the submit's number."""
+
+    def can_undo(self, executable: Any) -> bool:
+        """Whether a `run` that raises leaves the buffers of its inputs as they were."""
+        return False
 
     @abstractmethod
     def confirm(self) -> Steps[None]:

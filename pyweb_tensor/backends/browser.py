@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.backends.interrupts import held_interrupts
+from pyweb_tensor.backends.interrupts import waiting
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import DeviceError
 from pyweb_tensor.core.namespace import namespace
@@ -95,7 +95,7 @@ def can_suspend() -> bool:
 def suspend(promise: Any) -> Any:
     from pyodide.ffi import run_sync
 
-    with held_interrupts:
+    with waiting:
         return run_sync(promise)
 
 

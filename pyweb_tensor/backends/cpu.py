@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,27 @@ from pyweb_tensor.backends.base import KernelTime, Range
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.host import POOL_BYTES, HostBackend
 from pyweb_tensor.backends.interpreter import interpret
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer, Pool
+from pyweb_tensor.compiler.ir import Call, Kernel
 from pyweb_tensor.compiler.program import Plan, Target
+from pyweb_tensor.compiler.threads import THREADS
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import OutOfMemoryError
 from pyweb_tensor.core.sizes import MAX_TENSOR_BYTES
+
+
+class Executable(NamedTuple):
+    kernels: tuple[Kernel | Call, ...]
+    overwritten: list[int]  # The slots of the inputs that it writes to.
+    has_loops: bool
+
+
+def _has_loops(kernel: Kernel | Call) -> bool:
+    """Whether it runs a loop that a user wrote."""
+    if isinstance(kernel, Kernel):
+        return kernel.loops
+    return kernel.op is THREADS and kernel.arg.function.has_loops
 
 
 class CpuBackend(HostBackend):
@@ -39,12 +56,18 @@ class CpuBackend(HostBackend):
         self.pool.trim()
         return self._create(capacity)
 
-    def compile(self, plan: Plan) -> Plan:
-        return plan
+    def compile(self, plan: Plan) -> Executable:
+        written = {access.buffer for kernel in plan.kernels for access in kernel.written}
+        overwritten = [slot for slot in written if slot < len(plan.inputs)]
+        return Executable(plan.kernels, overwritten, any(map(_has_loops, plan.kernels)))
+
+    def can_undo(self, executable: Executable) -> bool:
+        """Only then does Ctrl+C stop a run. A user's loop may never end, so it gets a backup."""
+        return executable.has_loops or not executable.overwritten
 
     def run(
         self,
-        executable: Plan,
+        executable: Executable,
         buffers: Sequence[Buffer],
         values: Mapping[int, int],
         uploads: Sequence[tuple[Buffer, Array]],
@@ -52,11 +75,16 @@ class CpuBackend(HostBackend):
         for buffer, array in uploads:
             buffer.handle[: array.nbytes] = array.reshape(-1).view(np.uint8)
         memory = [buffer.handle for buffer in buffers]
-        for kernel in executable.kernels:
-            start = perf_counter()
-            interpret(kernel, memory, values)
-            if self.timings is not None:
-                self.timings.append(KernelTime(kernel.name, (perf_counter() - start) * 1e3, ""))
+        if self.can_undo(executable):
+            backups = {slot: memory[slot].copy() for slot in executable.overwritten}
+            try:
+                lock.interruptible(self._interpret, executable, memory, values)
+            except BaseException:
+                for slot, backup in backups.items():
+                    memory[slot][:] = backup
+                raise
+        else:
+            self._interpret(executable, memory, values)
         counters.dispatches += len(executable.kernels)
         counters.submits += 1
         return 0
@@ -64,3 +92,12 @@ class CpuBackend(HostBackend):
     def copy_out(self, ranges: Sequence[Range]) -> Array:
         parts = [buffer.handle[start : start + size] for buffer, start, size in ranges]
         return np.concatenate([np.empty(0, np.uint8), *parts])
+
+    def _interpret(
+        self, executable: Executable, memory: list[Array], values: Mapping[int, int]
+    ) -> None:
+        for kernel in executable.kernels:
+            start = perf_counter()
+            interpret(kernel, memory, values)
+            if self.timings is not None:
+                self.timings.append(KernelTime(kernel.name, (perf_counter() - start) * 1e3, ""))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.base import Backend, KernelTime, Range
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.compiler.program import Plan
@@ -35,7 +36,8 @@ class HostBackend(Backend):
 
     def prepare(self, capacities: tuple[int, ...]) -> Steps[list[Buffer]]:
         yield from ()
-        return list(map(self.pool.acquire, capacities))
+        with lock:
+            return list(map(self.pool.acquire, capacities))
 
     def confirm(self) -> Steps[None]:
         yield from ()

@@ -1,44 +1,150 @@
-"""Holding back Ctrl-C while JSPI has a Python stack suspended.
+"""Keeping other threads, and Ctrl+C, out of code that must not be left half done.
 
-Pyodide resumes the stack from callbacks on its event loop. A `KeyboardInterrupt` raised in one of
-those goes to no caller, and the stack then stays suspended for good.
+A signal's handler runs between any two lines of the main thread, and may raise. So it is swapped
+for one that only notes the signal, and is called once that code has finished.
 """
 
-import signal
+import _signal  # type: ignore[import-not-found]  # `signal` adds microseconds to each call.
+import os
+import sys
+import threading
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Ctrl+C, and the signals by which time limits and job schedulers stop a program.
+_NAMES = ("SIGINT", "SIGBREAK", "SIGTERM", "SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+SIGNALS = (
+    [_signal.SIGINT]
+    if sys.platform == "emscripten"
+    else [getattr(_signal, name) for name in _NAMES if hasattr(_signal, name)]
+)
+SECONDS_BETWEEN_LOOKS = 0.1  # For a signal, while another thread has the lock.
 
 
-class HeldInterrupts:
-    """A context that several stacks may be in. The first to leave it gets the interrupt."""
+class _HeldSignals:
+    """Outside a hold its handler passes each signal on, so one left in place is harmless."""
 
     def __init__(self) -> None:
-        self._waiting = 0
-        self._is_pending = False
-        self._handler: Any = None
+        self._depth = 0
+        self._open_depth = 0  # At which signals get through.
+        self._handlers: dict[int, Any] = {}
+        self._pending: list[int] = []
+        self._own_handler = self._on_signal
+
+    def _swap_handlers(self) -> None:
+        for number in SIGNALS:
+            handler = _signal.getsignal(number)
+            if callable(handler) and handler is not self._own_handler:
+                self._handlers[number] = handler
+                try:
+                    _signal.signal(number, self._own_handler)
+                except ValueError:  # No signal reaches an interpreter other than the main one.
+                    del self._handlers[number]
+
+    def _restore_handlers(self) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        self._handlers = {}
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._depth == self._open_depth:
+            self._handlers[number](number, frame)
+        elif number not in self._pending:
+            self._pending.append(number)
+
+    def _deliver(self, handlers: dict[int, Any]) -> None:
+        while self._pending:
+            number = self._pending.pop(0)
+            handlers[number](number, sys._getframe())
+
+
+class Lock(_HeldSignals):
+    """A re-entrant lock that also holds signals back. Never wait for a device while holding it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.RLock()
+        self._main_thread = threading.main_thread().ident
+        if hasattr(os, "register_at_fork"):  # A child must not start from a half-done change.
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._start_in_child,
+            )
 
     def __enter__(self) -> None:
-        if not self._waiting:
-            self._handler = signal.signal(signal.SIGINT, self._hold)
-        self._waiting += 1
+        if threading.get_ident() != self._main_thread:
+            self._lock.acquire()
+            return
+        while True:
+            if not self._depth:
+                self._swap_handlers()
+            self._depth += 1
+            if self._lock.acquire(True, SECONDS_BETWEEN_LOOKS):
+                return
+            self._let_signals_in()
 
     def __exit__(self, *_: object) -> None:
-        self._waiting -= 1
-        if not self._waiting:
-            signal.signal(signal.SIGINT, self._handler)
-        if self._is_pending:
-            self._deliver(None)
+        self._lock.release()
+        if threading.get_ident() == self._main_thread:
+            self._let_signals_in()
 
-    def _hold(self, _: int, frame: FrameType | None) -> None:
-        if self._is_pending:  # A second one goes through: another task may be stuck in a loop.
-            self._deliver(frame)
+    def interruptible(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that may take long, and that can be abandoned at any point."""
+        if threading.get_ident() != self._main_thread:
+            return function(*args)
+        outer = self._open_depth
+        try:
+            self._open_depth = self._depth
+            self._deliver(self._handlers)
+            return function(*args)
+        finally:
+            self._open_depth = outer
+
+    def _let_signals_in(self) -> None:
+        self._depth -= 1
+        handlers = self._handlers
+        if not self._depth:
+            self._restore_handlers()
+        if self._pending and self._depth == self._open_depth:
+            self._deliver(handlers)
+
+    def _start_in_child(self) -> None:
+        self._main_thread = threading.get_ident()
+        self._lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+class Waiting(_HeldSignals):
+    """A wait for the GPU, which a second Ctrl+C breaks off. Several stacks may be in one.
+
+    Pyodide resumes a suspended stack from its event loop, where an interrupt would go to no caller
+    and leave the stack suspended for good. One inside wgpu can leave its own locks held.
+    """
+
+    def __enter__(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            if not self._depth:
+                self._swap_handlers()
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        if threading.current_thread() is threading.main_thread():
+            handlers = self._handlers
+            self._depth -= 1
+            if not self._depth:
+                self._restore_handlers()
+            self._deliver(handlers)  # The first stack to leave gets it.
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if number in self._pending:  # The GPU, or another task, may be stuck in a loop.
+            self._deliver(self._handlers)
         else:
-            self._is_pending = True
-
-    def _deliver(self, frame: FrameType | None) -> None:
-        self._is_pending = False
-        if callable(self._handler):
-            self._handler(signal.SIGINT, frame)
+            super()._on_signal(number, frame)
 
 
-held_interrupts = HeldInterrupts()
+# Held while a thread changes a device's queue, its memory or the graph.
+lock = Lock()
+waiting = Waiting()

@@ -135,6 +135,10 @@ class Function:
     fastmath: bool = False  # The device's own float32 functions may stand for the accurate ones.
     rows: tuple[int, ...] = ()  # For each array, the length of its rows if that is known, or 0.
 
+    @property
+    def has_loops(self) -> bool:
+        return any(isinstance(each, (Loop, For)) for each in walk(self.body))
+
 
 class Vectorized(Elementwise):
     """An op that runs a function without arrays on its operands, which may differ in dtype.
@@ -153,7 +157,7 @@ class Vectorized(Elementwise):
         self.function = function
         self.result = result
         self.symbol = symbol
-        self.loops = any(isinstance(each, (Loop, For)) for each in walk(function.body))
+        self.loops = function.has_loops
 
 
 def walk(body: Body) -> Iterator[Statement]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from pyweb_tensor.core.live import Script, derive, is_live, plain
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import modes, recording_into
 
 
 def _script() -> Script | None:
@@ -36,11 +36,8 @@ def each_time(function: Callable[..., Any], *args: Any) -> Any:
 
 def just_once(function: Callable[[], Any]) -> Any:
     """Call a function whose effects no replay may repeat, such as the setup of a module."""
-    recording, modes.recording = modes.recording, None
-    try:
+    with recording_into(None):
         return function()
-    finally:
-        modes.recording = recording
 
 
 def latest(read: Callable[[], Any]) -> Any:

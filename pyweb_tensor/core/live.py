@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyweb_tensor.core.errors import JitError
+from pyweb_tensor.core.modes import caller
 
 
 class Step(NamedTuple):
@@ -27,7 +28,7 @@ class Script:
         self.values: list[Any] = []
         self.checks: list[Step] = []
         self.effects: list[Step] = []
-        self.is_open = True
+        self.caller: Any = caller()  # None once the recording has ended.
         self.is_in_effect = False
         self.assigned: dict[tuple[int, str], Any] = {}
         self._known: dict[Hashable, int] = {}
@@ -103,7 +104,7 @@ class Live:
     """A number in a `Script`. Arithmetic on it is recorded; any other use pins what it learns.
 
     It passes `isinstance` as its value does. It is no subclass of `int` or `float`, since C code
-    would then read it unnoticed. Once the recording has ended it acts as a plain number.
+    would then read it unnoticed. Outside its recording it acts as a plain number.
     """
 
     __slots__ = ("is_pure", "script", "slot")
@@ -209,7 +210,7 @@ def plain(x: Any) -> Any:
 
 
 def is_live(x: Any) -> bool:
-    return type(x) is Live and x.script.is_open
+    return type(x) is Live and x.script.caller == caller()
 
 
 def derive(function: Callable[..., Any], *args: Any) -> Any:

@@ -1,24 +1,127 @@
-"""What the current thread is in the middle of, which changes what an op does."""
+"""What the calling thread or task is in the middle of, which changes what an op does."""
 
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Modes(threading.local):
-    tracks_gradients = True
-    open_grads = 0  # How many functions `pw.grad` is calling.
-    recording: Any = None  # The `replay.recording.Recording` of a jitted function's first call.
+class _Scope:
+    """A `with` block that sets the gradient mode. It lasts while `is_open` is locked.
+
+    A lock is left without running any Python, so no interrupt can keep the block from ending.
+    """
+
+    __slots__ = ("is_in_grad", "is_open", "outer", "thread", "tracks_gradients")
+
+    def __init__(self, outer: "_Scope | None", tracks_gradients: bool, is_in_grad: bool) -> None:
+        self.outer = outer
+        self.tracks_gradients = tracks_gradients
+        self.is_in_grad = is_in_grad
+        self.thread = threading.get_ident()
+        self.is_open = threading.Lock()
+
+
+class _PerThread(threading.local):
+    """The mode outside every block. Each cell of a notebook is a task, and they all share it."""
+
+    def __init__(self) -> None:
+        self.scope = _Scope(None, tracks_gradients=True, is_in_grad=False)
+
+
+_outermost = _PerThread()
+_innermost: ContextVar[_Scope | None] = ContextVar("gradient_scope", default=None)
+_recording: ContextVar[Any] = ContextVar("recording", default=None)
+
+# The recordings of all threads and tasks. Every op looks here first, which is quicker than `modes`.
+open_recordings: list[Any] = []
+
+
+def _scope() -> _Scope:
+    """A task inherits the blocks that it was started in, until they end. A thread inherits none."""
+    scope = _innermost.get()
+    while scope is not None:
+        if scope.is_open.locked() and scope.thread == threading.get_ident():
+            return scope
+        scope = scope.outer
+    return _outermost.scope
+
+
+def caller() -> tuple[int, Any]:
+    """The running thread and task."""
+    asyncio = sys.modules.get("asyncio")  # Importing it would slow the package's own import.
+    loop = asyncio and asyncio.events._get_running_loop()
+    return threading.get_ident(), asyncio and loop and asyncio.current_task(loop)
+
+
+class Modes:
+    @property
+    def tracks_gradients(self) -> bool:
+        return _scope().tracks_gradients
+
+    @tracks_gradients.setter
+    def tracks_gradients(self, enabled: bool) -> None:
+        _scope().tracks_gradients = enabled
+
+    @property
+    def is_in_grad(self) -> bool:
+        """Whether `pw.grad` is calling a function."""
+        return _scope().is_in_grad
+
+    @property
+    def recording(self) -> Any:
+        """The `replay.recording.Recording` of a jitted function's first call, or None."""
+        recording = _recording.get() if open_recordings else None
+        return recording if recording is not None and recording.caller == caller() else None
 
 
 modes = Modes()
 
 
+def tracking(enabled: bool, is_in_grad: bool = False) -> AbstractContextManager[Any]:
+    """A block in which gradients are tracked or not. Enter it at once, and only once."""
+    outer = _scope()
+    scope = _Scope(outer, enabled, is_in_grad or outer.is_in_grad)
+    _innermost.set(scope)
+    return scope.is_open
+
+
 @contextmanager
-def tracking(enabled: bool) -> Iterator[None]:
-    before, modes.tracks_gradients = modes.tracks_gradients, enabled
+def recording_into(recording: Any) -> Iterator[None]:
+    token = _recording.set(recording)
     try:
         yield
     finally:
-        modes.tracks_gradients = before
+        _recording.reset(token)
+
+
+class GradientMode:
+    """A `with` block that can be entered again, by any thread or task, or a decorator."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._blocks: list[tuple[Any, AbstractContextManager[Any]]] = []
+
+    def __enter__(self) -> None:
+        block = tracking(self._enabled)
+        self._blocks.append((caller(), block))
+        block.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        """A generator may leave the block in another task than the one that entered it."""
+        entered = [entry for entry in self._blocks if entry[0] == caller()] or self._blocks
+        self._blocks.remove(entry := entered[-1])
+        entry[1].__exit__(None, None, None)
+
+    def __call__(self, function: F) -> F:
+        @wraps(function)
+        def call(*args: Any, **options: Any) -> Any:
+            with tracking(self._enabled):
+                return function(*args, **options)
+
+        return cast("F", call)

@@ -64,7 +64,7 @@ class Backlog:
 
     def note_summary(self, node: Node, source: Node) -> Node:
         size = prod(source.shape)
-        if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape):
+        if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not modes.recording:
             self._summaries.append(weakref.ref(node))
             if len(self._summaries) > self.max_depth:
                 self._flush([], node)

@@ -10,6 +10,7 @@ from typing import Any
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.base import Backend
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.steps import Request, Steps
 from pyweb_tensor.core.errors import CannotBlockError, DeviceError, DeviceLostError, warn
 
@@ -19,6 +20,10 @@ GPU_KINDS = ("webgpu", "webgl")
 VARIABLE = "PYWEB_TENSOR_DEVICE"
 THREADS_VARIABLE = "PYWEB_TENSOR_THREADS"
 MAX_THREADS = 64
+NO_GPU_AFTER_FORK = (
+    "a forked process cannot use the GPU once its parent has; start it with multiprocessing's "
+    '"spawn" method, or hand it NumPy arrays'
+)
 
 logger = logging.getLogger("pyweb_tensor")
 
@@ -63,6 +68,7 @@ class Devices:
         self.opened: list[Backend] = []
         self._gpus: dict[bool, Backend] = {}  # By `portable`, as are the requests under way.
         self._requests: dict[bool, Request] = {}
+        self._inherited: list[Any] = []  # What the parent of a forked process had open.
 
     def request_early(self) -> None:
         """Start asking the browser for its GPU, so that it may be there by the first read."""
@@ -76,13 +82,16 @@ class Devices:
         """The device of this kind, or `DeviceError`."""
         portable = self.portable if portable is None else portable
         if check_kind(kind) == "cpu":
-            return self._remember(_cpu())
+            with lock:
+                return self._remember(_cpu())
         if kind != "webgpu" and not browser.IN_PYODIDE:
             raise DeviceError(f"{KINDS[kind]} exists only in a browser")
         if kind == "webgl":
             return self._open_webgl(allow_software=True)
         if kind == "wasm":
             return (yield from self._open_wasm())
+        if self._inherited:
+            raise DeviceError(NO_GPU_AFTER_FORK)
         if portable not in self._gpus or self._gpus[portable].lost:
             request = self._request(portable)
             from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
@@ -95,10 +104,11 @@ class Devices:
                 if self._requests.get(portable) is request:
                     del self._requests[portable]
                 raise
-            if self._requests.get(portable) is not request:  # Another task got here first.
-                return (yield from self.open(kind, portable))
-            del self._requests[portable]
-            self._gpus[portable] = self._remember(WebGpuBackend(driver))
+            with lock:
+                if self._requests.get(portable) is request:  # Or else another task got here first.
+                    del self._requests[portable]
+                    self._gpus[portable] = self._remember(WebGpuBackend(driver))
+            return (yield from self.open(kind, portable))
         return self._gpus[portable]
 
     def open_default(self) -> Steps[Backend]:
@@ -160,6 +170,17 @@ class Devices:
         self.threads = check_threads(count, "init: threads")
         if self._working("wasm"):
             yield from self._open_wasm()
+
+    def after_fork(self) -> None:
+        """Give up the parent's GPUs. The driver's threads are gone, so any call to it may hang."""
+        gpus = [backend for backend in self.opened if backend.is_gpu]
+        self._inherited += [*gpus, *self._requests.values()]  # Freeing them would be such a call.
+        for backend in gpus:
+            backend.lost = backend.is_inherited = True
+            backend.pool.abandon()
+        self._gpus.clear()
+        if self.default in gpus:
+            self.default = None
 
     def _choose(self) -> Steps[tuple[Backend, str]]:
         """The best device, and unless that is WebGPU, a warning that says why."""
@@ -231,6 +252,8 @@ class Devices:
 
 
 devices = Devices()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=devices.after_fork)
 
 
 def common_device(name: str, a: Backend | None, b: Backend | None) -> Backend | None:

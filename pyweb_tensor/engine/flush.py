@@ -7,17 +7,20 @@ from contextlib import suppress
 from math import prod
 from typing import Any
 
-from pyweb_tensor.backends.base import Backend, lock
+from pyweb_tensor.backends.base import Backend
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer
 from pyweb_tensor.backends.steps import Steps, run_blocking
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.errors import CannotBlockError, DeviceError, DeviceLostError
+from pyweb_tensor.core.modes import open_recordings
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import KIB
-from pyweb_tensor.engine.devices import common_device, devices
+from pyweb_tensor.engine.devices import NO_GPU_AFTER_FORK, common_device, devices
 from pyweb_tensor.engine.plans import Compiled, compiled_for
-from pyweb_tensor.engine.storage import Guard, Storage, merge_guards, read_guards
+from pyweb_tensor.engine.storage import Guard, Placeholder, Storage, merge_guards, read_guards
 from pyweb_tensor.engine.trace import release, trace
+from pyweb_tensor.ops.elementwise import KEPT
 from pyweb_tensor.ops.movement import BUFFER, UPDATE
 
 MAX_UNREAD_GUARDS = 128
@@ -35,7 +38,7 @@ def flush(roots: Sequence[Node], obstacle: Steps[list[Buffer] | None] | None = N
         # Other tasks may evaluate any part of the graph during a wait, so the attempt starts over.
         spare = (yield from obstacle) if obstacle else None
         with lock:
-            obstacle = _attempt(roots, spare)
+            obstacle = try_flush(roots, spare)
         if obstacle is None:
             return
 
@@ -43,7 +46,7 @@ def flush(roots: Sequence[Node], obstacle: Steps[list[Buffer] | None] | None = N
 def flush_blocking(roots: Sequence[Node]) -> None:
     """`run_blocking(flush(roots))`, without the cost of a generator unless it has to wait."""
     with lock:
-        obstacle = _attempt(roots, None)
+        obstacle = try_flush(roots, None)
     if obstacle:
         run_blocking(flush(roots, obstacle))
 
@@ -54,7 +57,8 @@ def reserve(backend: Backend, capacity: int) -> Buffer:
         made := run_blocking(_prepare(backend, (capacity,), ()))
     ):
         return made[0]
-    return backend.pool.acquire(capacity)
+    with lock:
+        return backend.pool.acquire(capacity)
 
 
 def postpone(node: Node) -> None:
@@ -77,20 +81,26 @@ def backend_of(nodes: Sequence[Node]) -> Backend | None:
 
 
 def forget_confirmed_uploads() -> None:
-    while _unconfirmed:
-        node = _unconfirmed[0]()
-        if node and (buffer := node.value.buffer) and not node.device.lost:
-            if buffer.written > node.device.confirmed:
-                return
-            if not node.device.failure_of(buffer):
-                node.value.host = None
-        _unconfirmed.popleft()
+    if not _unconfirmed:
+        return
+    with lock:
+        while _unconfirmed:
+            node = _unconfirmed[0]()
+            if node and (buffer := node.value.buffer) and not node.device.lost:
+                if buffer.written > node.device.confirmed:
+                    return
+                if not node.device.failure_of(buffer):
+                    node.value.host = None
+            _unconfirmed.popleft()
 
 
-def _attempt(
+def try_flush(
     roots: Sequence[Node], spare: list[Buffer] | None
 ) -> Steps[list[Buffer] | None] | None:
-    """Run the graph, or return what to wait for first. `spare` is what the last wait reserved."""
+    """Run the graph, or return what to wait for first. The caller holds the lock.
+
+    `spare` is what the last wait reserved.
+    """
     pending = [root for root in roots if not _is_resident(root)]
     if len(pending) > 1:
         pending = [*dict.fromkeys(pending)]
@@ -99,6 +109,9 @@ def _attempt(
     if _postponed and pending != [_postponed[0]] and (devices.default or not pending[0].device):
         return _catch_up()
     nodes, key = trace(pending)
+    if open_recordings and _resolve_placeholders(nodes):
+        del nodes  # They would count as held.
+        return try_flush(roots, spare)
     backend = backend_of(nodes)
     if backend is None:
         return _open_device()
@@ -162,15 +175,46 @@ def launch(
             buffers[slot] = buffer
             uploads.append((buffer, inputs[slot].value.host))
         del buffers[fresh]
-    for slot in plan.overwritten:
-        inputs[slot].value.buffer = None  # Should the run be interrupted, its contents are unknown.
-
-    number = backend.run(executable, buffers, values, uploads)
-
+    overwritten = [inputs[slot] for slot in plan.overwritten] if plan.overwritten else ()
+    number = run(backend, executable, buffers, values, uploads, overwritten)
     if missing:
         kept = set(missing).difference(plan.overwritten)
         _adopt_uploads([(inputs[slot], buffers[slot]) for slot in kept], backend, number)
     return buffers, number, guards
+
+
+def run(
+    backend: Backend,
+    executable: Any,
+    buffers: list[Buffer],
+    values: dict[int, int],
+    uploads: list[tuple[Buffer, Array]],
+    overwritten: Sequence[Node],
+) -> int:
+    """`backend.run`, after which the `overwritten` nodes no longer have their buffers."""
+    try:
+        return backend.run(executable, buffers, values, uploads)
+    except BaseException:
+        if backend.can_undo(executable):
+            overwritten = ()
+        raise
+    finally:
+        for node in overwritten:
+            node.value.buffer = None
+
+
+def supersede(old: Node, new: Node) -> None:
+    """Give the new value to any thread that took a tensor's node just as it was overwritten."""
+    new.serial = old.serial - 1  # A source comes before its user.
+    old.op, old.srcs, old.depth = KEPT, (new,), 1
+
+
+def _resolve_placeholders(nodes: list[Node]) -> bool:
+    """Whether there were any, as there are in a tensor that a recording has handed to a thread."""
+    found = [node.value for node in nodes if type(node.value) is Placeholder]
+    for placeholder in found:
+        placeholder.resolve()
+    return bool(found)
 
 
 def _fits(buffers: list[Buffer], backend: Backend, capacities: tuple[int, ...]) -> bool:
@@ -198,6 +242,8 @@ def _input_buffer(backend: Backend, node: Node) -> Buffer | None:
 
 def unavailable(node: Node) -> Exception:
     """Why a stored node's data cannot be had."""
+    if node.device.is_inherited:
+        return DeviceLostError(f"this tensor is on the parent process's GPU: {NO_GPU_AFTER_FORK}")
     if node.device.lost:
         return DeviceLostError(
             "this tensor was on a GPU device that has been lost; "
@@ -206,7 +252,7 @@ def unavailable(node: Node) -> Exception:
     if node.value.buffer and (error := node.device.failure_of(node.value.buffer)):
         failure: Exception = node.device.report(error)
         return failure
-    return DeviceError("an input of this tensor was lost to an interrupted computation; redo it")
+    return DeviceError("an input of this tensor was lost to a computation that failed; redo it")
 
 
 def _adopt_uploads(uploaded: list[tuple[Node, Buffer]], backend: Backend, number: int) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pyweb_tensor.backends.base import Backend, lock
-from pyweb_tensor.backends.steps import run_blocking
+from pyweb_tensor.backends.base import Backend
+from pyweb_tensor.backends.pool import Buffer
+from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.flush import launch
@@ -64,20 +65,21 @@ class Recorded:
         """Free the recorded nodes, once nothing else refers to the newest."""
         release(self._graph)
 
-    def run(self, inputs: list[Node], numbers: list[Any]) -> list[Node]:
-        """The outputs, started on these stored inputs with the script's `numbers`."""
+    def launch(
+        self, inputs: list[Node], numbers: list[Any], spare: list[Buffer] | None
+    ) -> list[Node] | Steps[list[Buffer] | None]:
+        """The outputs, started on these stored inputs with the script's `numbers`.
+
+        Or what to wait for first, which gives the next try's `spare`. The caller holds the lock.
+        """
         backend, every = self.backend, inputs + self._frozen
         sources = [every[source] for source in self._sources]
         values = self._fixed
         if self._live:
             values = values | {record: numbers[slot] for record, slot in self._live}
-        spare = None
-        while True:
-            with lock:
-                started = launch(backend, self._plan, self._executable(), sources, values, spare)
-            if isinstance(started, tuple):
-                break
-            spare = run_blocking(started)
+        started = launch(backend, self._plan, self._executable(), sources, values, spare)
+        if not isinstance(started, tuple):
+            return started
         buffers, number, guards = started
         for slot, dtype, make_error in self._guards:
             buffers[slot].written = number

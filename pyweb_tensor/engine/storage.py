@@ -23,7 +23,7 @@ class Guard:
 
 
 class Storage:
-    """Data on the host, on a device, or both. With neither, an interrupted flush consumed it."""
+    """Data on the host, on a device, or both. With neither, a plan has overwritten it."""
 
     __slots__ = ("buffer", "guards", "host")
 
@@ -33,6 +33,16 @@ class Storage:
         self.host = host  # Row-major, and never changed.
         self.buffer = buffer
         self.guards = guards
+
+
+class Placeholder(Storage):
+    """An input of a recording. For other threads, `resolve` makes it stand for the real value."""
+
+    __slots__ = ("resolve",)
+
+    def __init__(self, resolve: Callable[[], None]) -> None:
+        super().__init__(None, None)
+        self.resolve = resolve
 
 
 def merge_guards(groups: Iterable[tuple[Guard, ...]]) -> tuple[Guard, ...]:
@@ -54,5 +64,4 @@ def read_guards(backend: Backend, guards: Iterable[Guard]) -> Steps[None]:
     if flags:
         data = yield from backend.read([Range(f.value.buffer, 0, 4) for f in flags.values()])
         for guard, word in zip(flags, data.view(np.int32).tolist(), strict=True):
-            guard.flag = None
-            guard.error = guard.make_error(word) if word else None
+            guard.error, guard.flag = guard.make_error(word) if word else None, None

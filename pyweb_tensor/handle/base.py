@@ -11,7 +11,7 @@ from pyweb_tensor.core.dtypes import DType, as_dtype, bool_, complex128, float64
 from pyweb_tensor.core.encoding import encode
 from pyweb_tensor.core.errors import GradientError
 from pyweb_tensor.core.live import Live, derive, is_live, plain
-from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.core.modes import modes, open_recordings, tracking
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.promotion import default_dtype, has_python_dtype, promote
 from pyweb_tensor.core.view import Detached, View, dense
@@ -59,15 +59,21 @@ UNSHARED = _references_of_an_owned_node()
 
 def root_of(handle: Handle) -> Handle:
     """The handle's owner, behind any stand-ins."""
-    owner = handle if handle._base is None else handle._base
+    owner = base_of(handle)
     return root_of(owner.owner) if isinstance(owner, StandIn) else owner
 
 
 def node_of(handle: Handle) -> Node:
     """The handle's value as it is now."""
-    if modes.recording:
-        owner_of(handle)
-    return handle._node if handle._base is None else seen_through(handle, handle._view)
+    if handle._base is not None:
+        return seen_through(handle, handle._view)
+    return owner_of(handle)._node if open_recordings else handle._node
+
+
+def tape_of(handle: Handle) -> Any:
+    """The tape entry of the handle's owner, behind any stand-ins."""
+    owner = handle if handle._base is None else root_of(handle)
+    return (owner_of(owner) if open_recordings else owner)._node.tape
 
 
 def is_detached(handle: Handle) -> bool:
@@ -89,11 +95,19 @@ def seen_through(handle: Handle, view: View) -> Node:
         return views.untracked(views.view_of(whole, view))
 
 
+def base_of(handle: Handle) -> Handle:
+    """The handle's owner, for a view or a tape entry to refer to. `owner_of` has its node."""
+    return handle if handle._base is None else handle._base
+
+
 def owner_of(handle: Handle) -> Handle:
-    """The handle that has the node. Every use of one goes through here while `jit` records."""
+    """The handle whose node to read and write.
+
+    A recording keeps a private one for each older tensor, so that no other thread sees its work.
+    """
     owner = handle if handle._base is None else handle._base
-    if modes.recording:
-        modes.recording.capture(owner)
+    if open_recordings and (recording := modes.recording):
+        owner = recording.capture(owner)
     return owner
 
 
@@ -132,8 +146,7 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
 def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
     from pyweb_tensor.autograd.tape import in_place_of  # Late, to keep the package's import quick.
 
-    owner = owner_of(handle)
-    old = owner._node
+    owner, old = base_of(handle), owner_of(handle)._node
     if modes.tracks_gradients and not is_detached(handle):
         if old.tape.is_leaf and old.tape.owner() is owner:
             raise GradientError(
@@ -166,7 +179,7 @@ def operand(x: Any, partner: Any = None) -> Operand:
     A list of floats keeps all its digits if the `partner` that it will meet has 64-bit floats.
     """
     if isinstance(x, Handle):
-        return x._node if x._base is None and not modes.recording else node_of(x)
+        return x._node if x._base is None and not open_recordings else node_of(x)
     if type(x) in (float, int, bool, complex):
         weak: Operand = x
         return weak

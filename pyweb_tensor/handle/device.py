@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
 
 from pyweb_tensor.backends.base import Backend
 from pyweb_tensor.backends.steps import run_blocking
+from pyweb_tensor.core.errors import DeviceError
 from pyweb_tensor.engine.devices import devices
 
 
@@ -58,6 +59,15 @@ class Device:
     def __hash__(self) -> int:
         return hash(self.kind)
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return unpickled_device, (self.kind,)
+
     def __repr__(self) -> str:
         return f"Device({self.kind!r}, name={self.name!r})"
 
@@ -71,3 +81,12 @@ def backend_for(device: Device | str | None) -> Backend | None:
     if devices.default and devices.default.kind == device:
         return devices.default
     return run_blocking(devices.open(device))
+
+
+def unpickled_device(kind: str) -> Device:
+    """A device of this kind, or where there is none, the default one."""
+    try:
+        backend = backend_for(kind)
+    except DeviceError:
+        backend = None
+    return Device(backend or run_blocking(devices.open_default()))

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.backends.base import Backend, lock
+from pyweb_tensor.backends.base import Backend
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer
 from pyweb_tensor.compiler.ir import Call, Whole
 from pyweb_tensor.compiler.program import Plan
 from pyweb_tensor.core.dtypes import int32
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import modes, open_recordings
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import MIB, size_class
-from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS, reserve
+from pyweb_tensor.engine.flush import MAX_UNREAD_GUARDS, reserve, run, supersede
 from pyweb_tensor.engine.plans import remember
 from pyweb_tensor.engine.storage import Guard, Storage, merge_guards
 from pyweb_tensor.handle.base import UNSHARED, Handle, StandIn
@@ -78,7 +79,7 @@ class Direct:
 
         `spare` is memory for a new flag.
         """
-        if modes.recording or not written:
+        if (open_recordings and modes.recording) or not written:
             return False
         with lock:
             backend = owners[written[0]]._node.device
@@ -116,17 +117,16 @@ class Direct:
                     executable = self._compile(backend, arrays, len(written), buffers, len(scalars))
                     if executable is None:
                         return False
-                for at in written:  # Should the run be interrupted, its contents are unknown.
-                    owners[at]._node.value.buffer = None
-                number = backend.run(executable, buffers, dict(enumerate(scalars)), uploads)
+                olds = [owners[at]._node for at in written]
+                number = run(backend, executable, buffers, dict(enumerate(scalars)), uploads, olds)
                 if guard:
                     buffers[len(written)].written = number
                 for slot, at in enumerate(written):
-                    old, buffers[slot].written = owners[at]._node, number
+                    old, buffers[slot].written = olds[slot], number
                     data = Storage(None, buffers[slot], guards)
-                    owners[at]._node = Node(
-                        BUFFER, (), old.shape, old.dtype, backend, 0, None, data
-                    )
+                    new = Node(BUFFER, (), old.shape, old.dtype, backend, 0, None, data)
+                    owners[at]._node = new
+                    supersede(old, new)
                 return True
         return self.run(owners, written, read, scalars, reserve(backend, _FLAG_BYTES))
 

@@ -7,7 +7,7 @@ from pyweb_tensor.core.encoding import encode
 from pyweb_tensor.core.errors import DTypeError
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.graph import elementwise
-from pyweb_tensor.handle.base import layout_of, node_of, owner_of
+from pyweb_tensor.handle.base import base_of, layout_of, node_of
 from pyweb_tensor.handle.flat import Flat
 from pyweb_tensor.handle.parts import Part
 from pyweb_tensor.handle.reshaping import Reshaping
@@ -22,7 +22,7 @@ class Methods(Reshaping):
         if self.dtype.kind != "c" or self._is_scalar:
             return self._wrap((elementwise.real if is_real else elementwise.imag)(node_of(self)))
         part = self._viewed(layout_of(self))
-        part._base = Part(owner_of(self), is_real)
+        part._base = Part(base_of(self), is_real)
         return part
 
     @property

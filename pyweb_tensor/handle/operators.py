@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from pyweb_tensor.core.errors import DTypeError, ShapeError
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import modes, open_recordings
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph import views
@@ -39,7 +39,7 @@ class Operators(Readable):
         if value.tape is not None:
             value = value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
         tensor._node = value
-        if modes.recording:
+        if open_recordings and modes.recording:
             modes.recording.note_made(tensor)
         if value.depth > backlog.max_depth:
             if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.

@@ -9,7 +9,7 @@ from pyweb_tensor.graph.gather import gather
 from pyweb_tensor.graph.scatter import scatter
 from pyweb_tensor.graph.views import update
 from pyweb_tensor.handle import selections
-from pyweb_tensor.handle.base import Handle, StandIn, layout_of, node, node_of, owner_of
+from pyweb_tensor.handle.base import Handle, StandIn, base_of, layout_of, node, node_of
 from pyweb_tensor.handle.tensor import Tensor, wrap
 
 T = TypeVar("T", bound=Tensor)
@@ -38,5 +38,5 @@ def picked(x: T, items: tuple[Any, ...]) -> T:
     items = tuple(node(item) if isinstance(item, (Handle, Live)) else item for item in items)
     places = selections.positions(selections.select(layout_of(x), items))
     result = x._viewed(dense(places.shape))
-    result._base = Picked(owner_of(x), places)
+    result._base = Picked(base_of(x), places)
     return result

@@ -173,7 +173,7 @@ class Readable(Handle):
 
 def _numbers(node: Node) -> Node:
     """A node whose values go to code that may compute with them."""
-    if modes.open_grads:
+    if modes.is_in_grad:
         refuse_tracked("inside pw.grad, reading values", node)
     return node
 

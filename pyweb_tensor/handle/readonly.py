@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.view import View
-from pyweb_tensor.handle.base import StandIn, node_of, owner_of
+from pyweb_tensor.handle.base import StandIn, base_of, node_of
 from pyweb_tensor.handle.tensor import Tensor
 
 
@@ -25,6 +25,6 @@ class ReadOnly(StandIn):
 
 def read_only(x: Tensor, view: View) -> Tensor:
     """A view of the owner of `x` that sees later writes, but takes none."""
-    result, owner = x._viewed(view), owner_of(x)
+    result, owner = x._viewed(view), base_of(x)
     result._base = owner if isinstance(owner, ReadOnly) else ReadOnly(owner)
     return result

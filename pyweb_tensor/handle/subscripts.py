@@ -9,12 +9,12 @@ from pyweb_tensor.core.view import Detached, View
 from pyweb_tensor.graph.elementwise import cast
 from pyweb_tensor.handle.base import (
     Handle,
+    base_of,
     is_detached,
     layout_of,
     node_of,
-    owner_of,
-    root_of,
     seen_through,
+    tape_of,
     to_node,
     write,
 )
@@ -27,8 +27,8 @@ class Subscripts(Operators):
 
     def _viewed(self, view: View) -> Self:
         tensor = object.__new__(type(self))
-        tensor._base = owner_of(self)
-        is_cut = is_detached(self) or (not modes.tracks_gradients and root_of(self)._node.tape)
+        tensor._base = base_of(self)
+        is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
         tensor._view = Detached(*view) if is_cut else view
         return tensor
 
@@ -54,9 +54,7 @@ class Subscripts(Operators):
                 return
         view, _ = apply_index(layout_of(self), key)
         # `t[key] += x` has already written through the view that it now assigns.
-        is_same = (
-            isinstance(value, Handle) and value._base is owner_of(self) and value._view == view
-        )
+        is_same = isinstance(value, Handle) and value._base is base_of(self) and value._view == view
         if not is_same or (is_detached(value) and modes.tracks_gradients and not is_detached(self)):
             write(self, view, self._assigned(value))
 

@@ -16,6 +16,7 @@ from pyweb_tensor.engine.reading import read_stored
 from pyweb_tensor.graph import reductions, views
 from pyweb_tensor.graph.creation import stored
 from pyweb_tensor.handle.base import (
+    base_of,
     layout_of,
     node,
     node_of,
@@ -207,7 +208,7 @@ def as_tensor(x: Any) -> Tensor:
     if x._dialect is None:
         return x
     plain = object.__new__(Tensor)
-    plain._base, plain._view = owner_of(x), layout_of(x)
+    plain._base, plain._view = base_of(x), layout_of(x)
     return plain
 
 

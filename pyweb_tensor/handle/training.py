@@ -4,11 +4,12 @@ import weakref
 from typing import Any, Self
 
 from pyweb_tensor.core.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import modes, open_recordings
+from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.view import Detached
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.views import copy, untracked
-from pyweb_tensor.handle.base import is_detached, layout_of, node_of, owner_of, root_of
+from pyweb_tensor.handle.base import is_detached, layout_of, node_of, owner_of, tape_of
 from pyweb_tensor.handle.methods import Methods
 
 
@@ -20,9 +21,9 @@ class Training(Methods):
     @property
     def requires_grad(self) -> bool:
         """Whether gradients flow through this tensor."""
-        if self._base is None:
+        if self._base is None and not open_recordings:
             return self._node.tape is not None
-        return root_of(self)._node.tape is not None and not is_detached(self)
+        return tape_of(self) is not None and not is_detached(self)
 
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
@@ -33,7 +34,7 @@ class Training(Methods):
         """Whether it is not the tracked result of an op. Only leaves get a `grad`."""
         if not self.requires_grad:
             return True
-        entry = self._node.tape if self._base is None else None
+        entry = tape_of(self) if self._base is None else None
         return entry is not None and entry.is_leaf and entry.owner() is self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -49,10 +50,8 @@ class Training(Methods):
                 f"requires_grad: {self.dtype} has no gradients; convert with .astype(pw.float32)"
             )
         value = node_of(self)
-        if modes.recording and self._base is not None:
-            modes.recording.note_made(self)
-        self._node = as_leaf(value, self) if requires_grad else untracked(value)
-        self._base, self._is_array = None, True
+        self._own(as_leaf(value, self) if requires_grad else untracked(value))
+        self._is_array = True
         del value
         backlog.publish()
         return self
@@ -60,8 +59,9 @@ class Training(Methods):
     @property
     def grad(self) -> Self | None:
         """The sum of the gradients that `backward` has left here since this was set to `None`."""
-        if modes.recording:
-            modes.recording.note_grad_read(self)
+        if open_recordings and modes.recording:
+            grad: Self | None = modes.recording.grad_of(self)
+            return grad
         return getattr(self, "_grad", None)
 
     @grad.setter
@@ -74,16 +74,17 @@ class Training(Methods):
                 raise ShapeError(f"grad: has to have shape {self.shape}, got {value.shape}")
             value = value if value._base is None else value.copy()
             value._is_array = True
-        if modes.recording:
-            modes.recording.note_grad_write(self)
-        self._grad = value
+        if open_recordings and modes.recording:
+            modes.recording.set_grad(self, value)
+        else:
+            self._grad = value
 
     def detach(self) -> Self:
         """The same values, through which no gradient flows.
 
         Of a leaf it is a view, so a write to it reaches the leaf. Of any other it is a snapshot.
         """
-        entry = owner_of(root_of(self))._node.tape
+        entry = tape_of(self)
         if (entry is None and not self._is_scalar) or (entry is not None and entry.is_leaf):
             return self._viewed(Detached(*layout_of(self)))
         return self._wrap(copy(untracked(node_of(self))))
@@ -99,7 +100,17 @@ class Training(Methods):
         value = node_of(self)
         if self._base is not None or value.tape.owner:
             value = watched(value)
-        self._base, self._node, value.tape.owner = None, value, weakref.ref(self)
+        value.tape.owner = weakref.ref(self)
+        self._own(value)
+
+    def _own(self, value: Node) -> None:
+        """Become the owner of another node."""
+        if self._base is None:
+            owner_of(self)._node = value
+            return
+        if modes.recording:
+            modes.recording.note_made(self)
+        self._node, self._base = value, None
 
     def backward(
         self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False

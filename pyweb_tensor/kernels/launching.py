@@ -19,7 +19,16 @@ from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.core.view import Detached, View, dense
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.creation import constant
-from pyweb_tensor.handle.base import Handle, is_detached, layout_of, node_of, owner_of, root_of
+from pyweb_tensor.handle.base import (
+    Handle,
+    base_of,
+    is_detached,
+    layout_of,
+    node_of,
+    owner_of,
+    root_of,
+    tape_of,
+)
 from pyweb_tensor.handle.direct import FIRST_STAMP, Direct
 from pyweb_tensor.handle.procedures import run_procedure
 from pyweb_tensor.handle.readonly import ReadOnly
@@ -74,7 +83,7 @@ class Kernel:
                 kinds.append(FLOAT)
             elif isinstance(x, (Handle, np.ndarray)):
                 handle = x if isinstance(x, Handle) else as_tensor(x)
-                owner = owner_of(handle) if modes.recording or handle._base is not None else handle
+                owner = handle if handle._base is None else handle._base
                 at = seen.setdefault(id(owner), len(owners))
                 if at == len(owners):
                     owners.append(owner)
@@ -169,14 +178,14 @@ class Kernel:
         read = [node_of(wholes[at]) for at in compiled.read]
         run_procedure(THREADS, direct.setting, written, read, scalars, direct.failure)
         del read  # It would count as held.
-        backlog.start([root_of(whole)._node for whole in written])
+        backlog.start([owner_of(root_of(whole))._node for whole in written])
 
     def _wholes(self, compiled: Compiled, args: tuple[Any, ...], owners: list[Handle]) -> Any:
         """For each owner, a handle on all of it. One element stands in for an empty one."""
         handles = [x for x in args if isinstance(x, Handle)]
         wholes = []
         for at, owner in enumerate(owners):
-            views = [x for x in handles if owner_of(x) is owner]
+            views = [x for x in handles if base_of(x) is owner]
             if at in compiled.written and (not views or isinstance(owner, ReadOnly)):
                 raise TypeError(
                     f"{self._name}: it writes to a NumPy array or a read-only view, where the "
@@ -184,7 +193,7 @@ class Kernel:
                 )
             whole = Handle()
             is_untracked = bool(views) and all(map(is_detached, views))
-            if owner._node.tape is not None and modes.tracks_gradients and not is_untracked:
+            if tape_of(owner) is not None and modes.tracks_gradients and not is_untracked:
                 raise GradientError(
                     f"{self._name}: a kernel has no gradient; give the function that launches it "
                     "one with pw.custom_gradient, or .detach() its arguments"

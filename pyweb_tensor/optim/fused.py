@@ -10,13 +10,13 @@ from pyweb_tensor.core.dtypes import DType, working
 from pyweb_tensor.core.effects import depends_on, each_time
 from pyweb_tensor.core.encoding import to_bits
 from pyweb_tensor.core.errors import DTypeError, JitError
-from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.core.modes import modes, open_recordings, tracking
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.engine.devices import common_device
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import cast
-from pyweb_tensor.handle.base import layout_of, node_of, write
+from pyweb_tensor.handle.base import layout_of, node_of, owner_of, write
 from pyweb_tensor.handle.dialects import in_dialect_of
 from pyweb_tensor.handle.tensor import Tensor, lasting, new_array, wrap
 from pyweb_tensor.ops.movement import CONST
@@ -149,6 +149,7 @@ def _zeros(like: Node, dtype: DType) -> Tensor:
 def _assign(tensor: Tensor, value: Node) -> None:
     """`tensor[...] = value` for a node that nothing else has, without a further node."""
     if tensor._base is None:
-        value.tape, tensor._node = tensor._node.tape, value
+        owner = owner_of(tensor) if open_recordings else tensor
+        value.tape, owner._node = owner._node.tape, value
     else:
         write(tensor, layout_of(tensor), value)

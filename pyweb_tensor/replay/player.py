@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from pyweb_tensor.autograd.tape import as_leaf
-from pyweb_tensor.backends.steps import run_blocking
+from pyweb_tensor.backends.interrupts import lock
+from pyweb_tensor.backends.steps import Steps, run_blocking
 from pyweb_tensor.compiler.fusion import FREE
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.trees import map_leaves
-from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.engine.flush import backend_of, flush_blocking
+from pyweb_tensor.engine.flush import backend_of, flush, supersede, try_flush
 from pyweb_tensor.engine.recorded import Recorded
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.views import untracked
@@ -60,7 +60,7 @@ class Write(NamedTuple):
 
 class Player:
     def __init__(self, recording: Recording) -> None:
-        """Plan the recording, which has to be open still."""
+        """Plan the recording, which has to be open still, as does a device."""
         self._script = recording.script
         inputs = recording.inputs
         self._fetches = [given.fetch for given in inputs if given.fetch is not None]
@@ -89,16 +89,18 @@ class Player:
                 self._writes.append(Write(at, output(own), is_leaf if given.fetch else None))
                 spare.add(given.stand_in)
         self._result = map_leaves(result, recording.result)
-        owners = recording.written_grad_owners()
-        self._grads = [(ref(owner), result(owner._grad)) for owner in owners]
-        self._stale_grads = [ref(x) for x in owners if id(x) not in recording.grads_read]
+        grads = recording.written_grads()
+        self._grads = [(ref(owner), result(grad)) for owner, grad in grads]
+        self._stale_grads = [ref(x) for x, _ in grads if id(x) not in recording.grads_read]
         # A gradient that waited for the optimizer's kernel would keep its activations until then.
-        eager = {outputs[x._grad._node] for x in owners if x._grad is not None and x.size}
+        eager = {outputs[grad._node] for _, grad in grads if grad is not None and grad.size}
 
         originals = [given.original for given in inputs]
-        backend = backend_of([*originals, *outputs]) or run_blocking(devices.open_default())
+        backend = backend_of([*originals, *outputs])
+        assert backend is not None
         stand_ins = [given.stand_in for given in inputs]
         self.recorded = Recorded(backend, stand_ins, spare, list(outputs.values()), eager)
+        self._overwrites = frozenset(self.recorded.overwrites)
 
     def fit(self, arguments: Arguments) -> tuple[list[Handle], list[Any]] | None:
         """The tensors and the numbers for a call, or None if it needs another recording."""
@@ -111,31 +113,29 @@ class Player:
         if self._arguments and self._writes and len(set(map(id, owners))) < len(owners):
             written = {write.input for write in self._writes}
             check_aliases(owners, [at in written for at in range(len(owners))])
-        self._store_inputs(owners)
-        self._script.finish(numbers)
         return owners, numbers
 
     def play_first(self, owners: list[Handle]) -> Any:
         """Run the call that was recorded, whose work on the host has been done."""
-        self._store_inputs(owners)
-        return self.play(owners, self._script.values)
+        return self.play(owners, self._script.values, has_effects=False)
 
-    def play(self, owners: list[Handle], numbers: list[Any]) -> Any:
-        for weak in self._stale_grads:
-            if (owner := weak()) is not None:
-                owner._grad = None
-        outputs = self.recorded.run([owner._node for owner in owners], numbers)
-        for at, output, is_leaf in self._writes:
-            target, node = owners[at], outputs[output]
-            tape = target._node.tape
-            if is_leaf is None or (is_leaf and tape is not None):
-                node.tape = tape if tape is not None and tape.is_leaf else None
-            elif is_leaf:
-                node = as_leaf(node, target)
-            target._node = node
-        for weak, grad in self._grads:
-            if (owner := weak()) is not None:
-                owner._grad = grad and grad.make(outputs)
+    def play(self, owners: list[Handle], numbers: list[Any], has_effects: bool = True) -> Any:
+        """The tensors that it overwrites get their new nodes before the lock is let go."""
+        spare = None
+        while True:
+            with lock:
+                wait: Steps[Any] | None = self._store_inputs(owners)
+                if wait is None:
+                    if has_effects:
+                        has_effects = False
+                        self._script.finish(numbers)
+                    self._drop_stale_grads()
+                    outputs = self.recorded.launch([x._node for x in owners], numbers, spare)
+                    if isinstance(outputs, list):
+                        self._store_outputs(owners, outputs)
+                        break
+                    wait = outputs
+            spare = run_blocking(wait)
 
         def made(x: Any) -> Any:
             if isinstance(x, Result):
@@ -143,6 +143,26 @@ class Player:
             return numbers[x.slot] if isinstance(x, Number) else x
 
         return map_leaves(made, self._result)
+
+    def _drop_stale_grads(self) -> None:
+        for weak in self._stale_grads:
+            if (owner := weak()) is not None:
+                owner._grad = None
+
+    def _store_outputs(self, owners: list[Handle], outputs: list[Node]) -> None:
+        for at, output, is_leaf in self._writes:
+            target, node = owners[at], outputs[output]
+            old = target._node
+            if is_leaf is None or (is_leaf and old.tape is not None):
+                node.tape = old.tape if old.tape is not None and old.tape.is_leaf else None
+            elif is_leaf:
+                node = as_leaf(node, target)
+            target._node = node
+            if at in self._overwrites:
+                supersede(old, outputs[output])
+        for weak, grad in self._grads:
+            if (owner := weak()) is not None:
+                owner._grad = grad and grad.make(outputs)
 
     def _owners(self, arguments: Arguments) -> list[Handle] | None:
         owners = arguments.owners + [fetch() for fetch in self._fetches]
@@ -152,21 +172,25 @@ class Player:
         backend = backend_of(nodes)
         return owners if backend is self.recorded.backend else None
 
-    def _store_inputs(self, owners: list[Handle]) -> None:
-        """Compute pending inputs, and copy those to be overwritten that something else can see."""
+    def _store_inputs(self, owners: list[Handle]) -> Steps[None] | None:
+        """Compute pending inputs, and copy those to be overwritten that something else can see.
+
+        If that has to wait, gives the rest of it.
+        """
         pending = [
             owners[at]._node for at in self.recorded.reads if owners[at]._node.op is not BUFFER
         ]
-        if pending:
-            flush_blocking(pending)
-            pending.clear()
-        for at in self.recorded.overwrites:
+        if pending and (obstacle := try_flush(pending, None)):
+            return flush(pending, obstacle)
+        pending.clear()
+        for at in self._overwrites:
             owner = owners[at]
             if getrefcount(owner._node) > UNSHARED:
                 pending.append(untracked(owner._node, always_new=True))
                 pending[-1].tape, owner._node = owner._node.tape, pending[-1]
-        if pending:
-            flush_blocking(pending)
+        if pending and (obstacle := try_flush(pending, None)):
+            return flush(pending, obstacle)
+        return None
 
 
 def _forms(nodes: list[Node]) -> list[tuple[Any, ...]]:

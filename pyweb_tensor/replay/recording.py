@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from weakref import ref
 
 from pyweb_tensor.autograd.tape import Entry, refuse
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.core.effects import depends_on
 from pyweb_tensor.core.errors import JitError
 from pyweb_tensor.core.live import Script
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import caller, open_recordings, recording_into
 from pyweb_tensor.core.node import Node, next_serial
 from pyweb_tensor.core.trees import leaves, map_leaves
-from pyweb_tensor.engine.storage import Storage
+from pyweb_tensor.engine.storage import Placeholder
 from pyweb_tensor.graph.views import untracked
 from pyweb_tensor.handle.base import Handle, layout_of, node_of, write
 from pyweb_tensor.handle.tensor import Tensor
@@ -38,50 +39,58 @@ class Input(NamedTuple):
 
 
 class Recording:
-    """While `modes.recording` is set to it, tensors report here."""
+    """While it is `modes.recording`, tensors report here.
+
+    It changes no tensor that existed before, since other threads and tasks can see those. Their
+    nodes and gradients are kept here instead, until `keep_effects` or a replay hands them over.
+    """
 
     def __init__(self, arguments: Arguments) -> None:
+        self.caller: Any = caller()  # None once it is closed.
         self.script = Script()
         self.inputs: list[Input] = []
-        self.finals: list[Node] = []  # What each input's owner had when the function returned.
-        self.grads_written: dict[int, ref[Tensor]] = {}
         self.grads_read: dict[int, Tensor | None] = {}  # By owner, those from before the call.
         self.result: Any = None
+        self.is_resolved = False
         self._arguments = arguments
         self._start = next_serial()
+        self._holders: list[Handle] = []  # For each input, what has its node in the function.
+        self._captured: dict[int, Handle] = {}  # Those holders, by their owners' ids.
+        self._grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # (owner, grad), by the id.
         self._made: dict[int, ref[Handle]] = {}  # By id.
-        self._stand_ins: set[Node] = set()
-        self._kept_alive: list[Tensor] = []  # So that no id is used twice.
+        self._renewed: list[Tensor] = []
+
+    @property
+    def finals(self) -> list[Node]:
+        """What each input had when the function returned."""
+        return [holder._node for holder in self._holders]
 
     def run(self, function: Callable[..., Any]) -> None:
         """Call the function. Its tensors are left lazy, whether it returns or raises."""
-        modes.recording = self
-        owners: list[Tensor] = []
-        try:
-            for owner in self._arguments.owners:
-                self._add(owner, None)
+        open_recordings.append(self)
+        with recording_into(self):
+            holders = [self._add(owner, None) for owner in self._arguments.owners]
             numbers = [self.script.argument(number) for number in self._arguments.numbers]
-            args, options, owners = self._arguments.rebuilt(
-                [given.stand_in for given in self.inputs], numbers
-            )
+            args, options, owners = self._arguments.rebuilt([x._node for x in holders], numbers)
+            self._holders[: len(owners)] = owners
             given = leaves((args, options))
             result = function(*args, **options)
             _check_unchanged(given, leaves((args, options)))
-            self._made, made = {}, self._made
             # Handles of our own take the place of the function's, which should now all die.
-            self.result = map_leaves(_renewed, result)
-            for tensor in self.written_grad_owners():
-                tensor._grad = _renewed(tensor._grad)
-            self._made = made
-        finally:
-            modes.recording = None
-            self.finals = [owner._node for owner in owners]
-            self.finals += [given.owner._node for given in self.inputs[len(owners) :]]
-            self._kept_alive = []
+            self.result = map_leaves(self._renew, result)
+            for owner, grad in self.written_grads():
+                self._grads[id(owner)] = owner, self._renew(grad)
+            self._holders[: len(owners)] = [_holder_of(node_of(owner)) for owner in owners]
 
-    def capture(self, owner: Handle) -> None:
-        if owner._node.serial < self._start and 0 not in owner._node.shape:
-            owner._node = self._add(owner, ref(owner))
+    def capture(self, owner: Handle) -> Handle:
+        """What has the owner's node while the function runs."""
+        if (holder := self._captured.get(id(owner))) is not None:
+            return holder
+        if not isinstance(owner, Tensor) or 0 in owner._node.shape:
+            return owner
+        if self._has_made(owner) and owner._node.serial > self._start:
+            return owner
+        return self._add(owner, ref(owner))
 
     def note_made(self, tensor: Handle) -> None:
         self._made[id(tensor)] = ref(tensor)
@@ -89,77 +98,104 @@ class Recording:
     def adopt(self, tensor: Tensor) -> None:
         """Treat a tensor that was just made, from no other, as if it had existed before."""
         self._made.pop(id(tensor), None)
-        tensor._node = self._add(tensor, ref(tensor))
+        self._add(tensor, ref(tensor))
 
-    def note_grad_read(self, tensor: Tensor) -> None:
-        if id(tensor) in self.grads_read or id(tensor) in self.grads_written:
-            return
-        if (made := self._made.get(id(tensor))) and made() is tensor:
-            return
-        self._kept_alive.append(tensor)
+    def grad_of(self, tensor: Tensor) -> Tensor | None:
+        if id(tensor) in self._grads:
+            return self._grads[id(tensor)][1]
         fetch = partial(_grad_of, ref(tensor))
-        self.grads_read[id(tensor)] = grad = fetch()
-        if grad is None:
-            depends_on(lambda: fetch() is None)
+        grad = fetch()
+        if not self._has_made(tensor):
+            self._grads[id(tensor)], self.grads_read[id(tensor)] = (tensor, grad), grad
+            if grad is None:
+                depends_on(lambda: fetch() is None)
+            elif id(grad) not in self._captured:
+                self._add(grad, fetch)
+        return grad
+
+    def set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
+        if self._has_made(tensor):
+            tensor._grad = grad
         else:
-            grad._node = self._add(grad, fetch)
+            self._grads[id(tensor)] = tensor, grad
 
-    def note_grad_write(self, tensor: Tensor) -> None:
-        self.grads_written[id(tensor)] = ref(tensor)
-
-    def written_grad_owners(self) -> list[Tensor]:
-        """The tensors that no longer have the `grad` that they had before the call."""
+    def written_grads(self) -> list[tuple[Tensor, Tensor | None]]:
+        """Each older tensor that no longer has the `grad` that it had, and its new one."""
         return [
-            tensor
-            for key, weak in self.grads_written.items()
-            if (tensor := weak()) is not None and tensor._grad is not self.grads_read.get(key, ...)
+            (owner, grad)
+            for owner, grad in self._grads.values()
+            if grad is not self.grads_read.get(id(owner), ...)
         ]
 
     def keeps_tensors(self) -> bool:
         """Whether the function stored a new tensor somewhere, which a replay could not do."""
-        if any(made() is not None for made in self._made.values()):
+        others = [self._made[key] for key in self._made.keys() - set(map(id, self._renewed))]
+        if any(made() is not None for made in others):
             gc.collect()
-        return any(made() is not None for made in self._made.values())
+        return any(made() is not None for made in others)
 
     def check_aliases(self) -> None:
         written = [a is not b.stand_in for a, b in zip(self.finals, self.inputs, strict=True)]
         check_aliases([given.owner for given in self.inputs], written)
 
-    def resolve(self) -> None:
-        """End the recording, and let each stand-in stand for its tensor's real value."""
-        self.script.is_open = False
-        for _, original, stand_in, _ in self.inputs:
-            stand_in.op, stand_in.srcs, stand_in.value = KEPT, (original,), None
-
-    def restore(self) -> None:
-        """Give each tensor back the value that it had before the call."""
-        for tensor in self.written_grad_owners():
-            tensor._grad = self.grads_read.get(id(tensor))
-        for given in reversed(self.inputs):
-            given.owner._node = given.original
+    def close(self) -> None:
+        self.caller = self.script.caller = None
+        self._resolve()
+        if self in open_recordings:
+            open_recordings.remove(self)
 
     def keep_effects(self) -> None:
         """Leave the tensors as a call without `jit` would have."""
-        for (owner, original, stand_in, fetch), final in zip(self.inputs, self.finals, strict=True):
+        for tensor, grad in self.written_grads():
+            tensor._grad = grad
+        for (owner, _, stand_in, fetch), final in zip(self.inputs, self.finals, strict=True):
             if final is not stand_in and fetch is None:
-                write(owner, layout_of(owner), untracked(final))
-            elif final is stand_in and owner._node is stand_in:
-                owner._node = original
+                write(owner, layout_of(owner), untracked(final), settle=False)
+            elif final is not stand_in:
+                owner._node = final
 
-    def _add(self, owner: Handle, fetch: Callable[[], Any] | None) -> Node:
-        original = owner._node
-        if original.serial >= self._start and original in self._stand_ins:
-            return original
-        if 0 in original.shape:
-            stand_in = untracked(original)
-        else:
-            stand_in = Node(BUFFER, (), original.shape, original.dtype, original.device, 0)
-            stand_in.value = Storage(None, None)
-        if original.tape is not None and fetch is not None:
-            stand_in.tape = original.tape if original.tape.is_leaf else dead_end(stand_in)
-        self.inputs.append(Input(owner, original, stand_in, fetch))
-        self._stand_ins.add(stand_in)
-        return stand_in
+    def _resolve(self) -> None:
+        """Let each stand-in stand for its tensor's real value. No plan can be made after that."""
+        self.is_resolved = True
+        for _, original, stand_in, _ in self.inputs:
+            if type(stand_in.value) is Placeholder:
+                stand_in.op, stand_in.srcs, stand_in.value = KEPT, (original,), None
+
+    def _has_made(self, tensor: Handle) -> bool:
+        made = self._made.get(id(tensor))
+        return made is not None and made() is tensor
+
+    def _add(self, owner: Handle, fetch: Callable[[], Any] | None) -> Handle:
+        with lock:  # So that no replay in another thread is overwriting the node.
+            original = owner._node
+            if 0 in original.shape:
+                stand_in = untracked(original)
+            else:
+                stand_in = Node(BUFFER, (), original.shape, original.dtype, original.device, 0)
+                stand_in.value = Placeholder(self._resolve)
+            if original.tape is not None and fetch is not None:
+                stand_in.tape = original.tape if original.tape.is_leaf else dead_end(stand_in)
+            holder = _holder_of(stand_in)
+            self.inputs.append(Input(owner, original, stand_in, fetch))
+            self._holders.append(holder)
+            if fetch is not None:
+                self._captured[id(owner)] = holder
+        return holder
+
+    def _renew(self, x: Any) -> Any:
+        if not isinstance(x, Tensor):
+            return x
+        fresh = x._wrap(node_of(x))
+        if not x._is_scalar:
+            fresh._is_array = True
+        self._renewed.append(fresh)
+        return fresh
+
+
+def _holder_of(node: Node) -> Handle:
+    holder = Handle()
+    holder._base, holder._node = None, node
+    return holder
 
 
 def dead_end(node: Node) -> Entry:
@@ -187,12 +223,3 @@ def _check_unchanged(before: list[Any], after: list[Any]) -> None:
 
 def _grad_of(weak: "ref[Tensor]") -> Tensor | None:
     return getattr(weak(), "_grad", None)
-
-
-def _renewed(x: Any) -> Any:
-    if not isinstance(x, Tensor):
-        return x
-    fresh = x._wrap(node_of(x))
-    if not x._is_scalar:
-        fresh._is_array = True
-    return fresh

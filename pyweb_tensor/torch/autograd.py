@@ -5,7 +5,7 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
 import pyweb_tensor as pw
-from pyweb_tensor.core.modes import modes, tracking
+from pyweb_tensor.core.modes import GradientMode, modes, tracking
 from pyweb_tensor.core.trees import leaves
 from pyweb_tensor.handle import differentiation
 from pyweb_tensor.torch.names import missing
@@ -23,65 +23,52 @@ __all__ = [
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Switch:
-    """A `with` block that can be entered again, or a decorator."""
-
-    def __init__(self, mode: bool) -> None:
-        self._mode = mode
-        self._before: list[bool] = []
-
-    def __enter__(self) -> None:
-        self._before.append(modes.tracks_gradients)
-        modes.tracks_gradients = self._mode
-
-    def __exit__(self, *error: object) -> None:
-        modes.tracks_gradients = self._before.pop()
-
-    def __call__(self, function: F) -> F:
-        return tracking(self._mode)(function)
-
-
-class set_grad_enabled(_Switch):
+class set_grad_enabled(GradientMode):
     """Switch tracking at once. As a `with` block or a decorator, only inside that."""
 
     def __init__(self, mode: bool) -> None:
         super().__init__(bool(mode))
-        super().__enter__()
+        self._before: bool | None = modes.tracks_gradients
+        modes.tracks_gradients = bool(mode)
 
     def __enter__(self) -> None:
-        if not self._before:
-            super().__enter__()
+        self._switch_back()
+        super().__enter__()
 
     def __call__(self, function: F) -> F:
-        self.__exit__()
+        self._switch_back()
         return super().__call__(function)
+
+    def _switch_back(self) -> None:
+        if self._before is not None:
+            modes.tracks_gradients, self._before = self._before, None
 
 
 @overload
-def no_grad() -> _Switch: ...
+def no_grad() -> GradientMode: ...
 @overload
 def no_grad(function: F) -> F: ...
 def no_grad(function: Callable[..., Any] | None = None) -> Any:
     """A `with` block or a decorator, with or without brackets, in which ops are not tracked."""
-    return _Switch(False) if function is None else _Switch(False)(function)
+    return GradientMode(False) if function is None else GradientMode(False)(function)
 
 
 @overload
-def enable_grad() -> _Switch: ...
+def enable_grad() -> GradientMode: ...
 @overload
 def enable_grad(function: F) -> F: ...
 def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     """The opposite of `no_grad`."""
-    return _Switch(True) if function is None else _Switch(True)(function)
+    return GradientMode(True) if function is None else GradientMode(True)(function)
 
 
 @overload
-def inference_mode(mode: bool = True) -> _Switch: ...
+def inference_mode(mode: bool = True) -> GradientMode: ...
 @overload
 def inference_mode(mode: F) -> F: ...
 def inference_mode(mode: Any = True) -> Any:
     """The same as `no_grad`, unless `mode` is false."""
-    return no_grad(mode) if callable(mode) else _Switch(not mode)
+    return no_grad(mode) if callable(mode) else GradientMode(not mode)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -48,12 +48,19 @@ class device(Device):
             )
         super().__init__(pw.default_device()._backend)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_device, (str(self),)
+
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
         index = "" if self.index is None else f", index={self.index}"
         return f"device(type={self.type!r}{index})"
+
+
+def _unpickled_device(name: str) -> device:
+    return device(name if is_available() else "cpu")
 
 
 def checked(place: Any) -> Device | None:

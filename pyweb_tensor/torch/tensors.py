@@ -16,7 +16,7 @@ from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.view import Detached
 from pyweb_tensor.graph.views import copy, untracked
 from pyweb_tensor.handle import printing
-from pyweb_tensor.handle.base import layout_of, node_of, owner_of
+from pyweb_tensor.handle.base import base_of, layout_of, node_of, owner_of
 from pyweb_tensor.handle.device import Device
 from pyweb_tensor.handle.dialects import add_dialect
 from pyweb_tensor.nn import init
@@ -104,7 +104,7 @@ class Tensor(Reductions):
     def data(self, value: "Tensor") -> None:
         if not isinstance(value, pw.Tensor):
             raise TypeError(f"data: has to be a tensor, got a {type(value).__name__}")
-        if value._base is owner_of(self) and layout_of(value) == layout_of(self):
+        if value._base is base_of(self) and layout_of(value) == layout_of(self):
             return  # `x.data -= y` has already written.
         fits = (value.shape, value.dtype) == (self.shape, self.dtype)
         if not fits and (modes.recording or not self.is_leaf):

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -107,14 +108,15 @@ async def test_interrupted_reads_leave_nothing_behind(pw, gpu):
 
 
 def interrupted(function, at):
-    """Raises KeyboardInterrupt at the function's `at`th call into the engine, if it gets there."""
+    """Handles Ctrl+C at the function's `at`th call into the engine, if it gets there."""
     calls = count()
 
     def trace(frame, event, _):
         is_engine = frame.f_globals["__name__"].startswith(ENGINE)
         if is_engine and not in_finalizer(frame) and next(calls) == at:
-            raise KeyboardInterrupt
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.settrace(trace)
     try:
         function()
@@ -122,6 +124,7 @@ def interrupted(function, at):
         return True
     finally:
         sys.settrace(None)
+        signal.signal(signal.SIGINT, before)
     return False
 
 

@@ -9,6 +9,7 @@ from array import array
 from collections.abc import Callable
 from time import perf_counter
 
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.webgpu.status import stamped
 
 MAX_GAP_SECONDS = 0.0005  # Flushes further apart than this are not a burst, and are sent at once.
@@ -52,10 +53,9 @@ class Bursts:
         """Send what is held, under one stamp. Any other use of the device has to follow."""
         if not self._words:
             return True
-        words, numbers, self._words, self._numbers = self._words, self._numbers, array("I"), []
-        if not numbers:  # Its flush was interrupted.
-            return True
-        return self._send(stamped(words, self._stamp, numbers[-1], len(numbers) - 1))
+        with lock:
+            words, numbers, self._words, self._numbers = self._words, self._numbers, array("I"), []
+            return self._send(stamped(words, self._stamp, numbers[-1], len(numbers) - 1))
 
     def _when_idle(self) -> None:
         self._is_scheduled = False

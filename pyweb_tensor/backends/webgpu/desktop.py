@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor.backends import browser
+from pyweb_tensor.backends.interrupts import waiting
 from pyweb_tensor.backends.webgpu import driver
 from pyweb_tensor.backends.webgpu.status import STATUS_BYTES, stamped
 from pyweb_tensor.core.dtypes import Array
@@ -46,8 +47,9 @@ class Opening:
 
     def block(self) -> "DesktopDriver":
         try:
-            adapter: Any = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
-            return DesktopDriver(_request_device(adapter, self._portable))
+            with waiting:
+                adapter: Any = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+                return DesktopDriver(_request_device(adapter, self._portable))
         except (RuntimeError, wgpu.GPUError) as error:
             raise DeviceError(f"wgpu found no usable GPU adapter ({error})") from None
 
@@ -121,7 +123,7 @@ class DesktopDriver:
         return _Read(self, ranges, out)
 
     def copy_out(self, ranges: "array[int]", out: Array) -> str:
-        with self._reading:
+        with waiting, self._reading:
             if self._attempt(self._copy_out, ranges, out):
                 return driver.DONE
         return driver.LOST if self._lost else driver.FAILED

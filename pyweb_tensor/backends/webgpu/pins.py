@@ -34,7 +34,9 @@ BYTES_PER_GROUP = 4096
 class Lease(Buffer):
     """A pinned buffer, for as long as it holds one value."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("spare",)
+
+    spare: Buffer  # The pool's buffer that the value has moved to, once it is evicted.
 
 
 class Bare(NamedTuple):
@@ -46,8 +48,6 @@ class Bare(NamedTuple):
 
 class Pin:
     """The first `nbytes` of a shared buffer. It is the `pool` of its leases."""
-
-    generation = 0
 
     def __init__(self, backend: "WebGpuBackend", gpu_buffer: Any, nbytes: int, room: int) -> None:
         """`room` is how many bytes kernels may write."""
@@ -81,17 +81,13 @@ class Pin:
         self._lease = ref(lease)
         return lease
 
-    def release(self, buffer: Buffer) -> None:
-        """The end of a lease frees nothing."""
-
     def evict(self, spare: Buffer) -> None:
         """Move the present value to `spare`, whose memory the lease takes over."""
         if lease := self.lease:
             number = self.copy(self.bare, spare)
             if not self.backend.failure_of(lease):
                 lease.written = number
-            lease.handle, lease.generation = spare.handle, spare.generation
-            lease.pool, spare.pool = spare.pool, lease.pool
+            lease.spare, lease.handle, lease.pool = spare, spare.handle, spare.pool
             self._lease = None
 
     def fill(self, source: Buffer) -> Lease:
