@@ -33,6 +33,10 @@ ARCHITECTURES = {
     "resnet": Architecture(CLASSIFY, "ResNet", "resnet"),
     "vit": Architecture(CLASSIFY, "ViT", "vit"),
 }
+UNSUPPORTED = (
+    *("auto_map", "quantization_config", "pruned_heads", "add_cross_attention"),
+    *("per_layer_config", "attention_chunk_size", "kv_sharing_modes", "prefix"),
+)
 
 
 def architecture(config: Config, task: str | None = None) -> Architecture:
@@ -46,9 +50,11 @@ def architecture(config: Config, task: str | None = None) -> Architecture:
             advice = f"it is a model for {ARCHITECTURES[kind].task}"
         named = " / ".join(str(name) for name in names if name) or "that config.json does not name"
         raise NotImplementedError(f"the architecture {named} is not supported; {advice}")
-    for key in ("auto_map", "quantization_config", "pruned_heads", "add_cross_attention"):
+    for key in UNSUPPORTED:
         if config.get(key):
             raise config.refusal(key)
+    config.require(is_causal=ARCHITECTURES[kind].task == GENERATE)
+    config.require(transformers_weights="model.safetensors")
     return ARCHITECTURES[kind]
 
 
@@ -64,11 +70,16 @@ def build(
     tensors: MutableMapping[str, Any] | None = None,
     dtype: Any = "float32",
     seed: int = 0,
+    drops_head: bool = False,
 ) -> Any:
-    """A model from the weights in `tensors`, which it takes out, or else from random ones."""
+    """A model from the weights in `tensors`, which it takes out, or else from random ones.
+
+    With `drops_head`, an encoder may leave the head of another task unused.
+    """
     config = config if isinstance(config, Config) else Config(config)
-    _, name, prefix = architecture(config)
+    task, name, prefix = architecture(config)
     dtype = precision(dtype)
     weights = RandomWeights(seed, dtype) if tensors is None else Weights(tensors, prefix, dtype)
     model = getattr(import_module(f"{__package__}.{name.lower()}"), name)(config, weights)
+    weights.refuse_rest(task == EMBED, drops_head)
     return model.eval()

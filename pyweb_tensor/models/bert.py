@@ -43,7 +43,6 @@ NAMES = {
 }
 DISTILBERT_KEYS = {
     "dim": "hidden_size",
-    "hidden_dim": "intermediate_size",
     "n_heads": "num_attention_heads",
     "n_layers": "num_hidden_layers",
 }
@@ -83,8 +82,10 @@ class Bert(nn.Module):
         config.require(position_embedding_type="absolute", is_decoder=False)
         kind = config["model_type"]
         if kind == "distilbert":
-            renamed = {new: config[old] for old, new in DISTILBERT_KEYS.items()}
-            config = Config(config.values | renamed | {"layer_norm_eps": 1e-12})
+            # Where a file has both names, BERT's counts, but for the inner width.
+            own = {new: config[old] for old, new in DISTILBERT_KEYS.items() if old in config.values}
+            fixed = {"intermediate_size": config["hidden_dim"], "layer_norm_eps": 1e-12}
+            config = Config(own | config.values | fixed)
         width, positions = config["hidden_size"], config["max_position_embeddings"]
         self.width, self.vocab_size = width, config["vocab_size"]
         # RoBERTa and its heirs count positions from just after the padding token's id.

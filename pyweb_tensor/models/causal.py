@@ -3,6 +3,7 @@
 import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor.models.config import Config
 from pyweb_tensor.models.layers import Norm, Table
 from pyweb_tensor.nn import functional as F
 
@@ -33,6 +34,14 @@ class LanguageModel(nn.Module):
         matrix = self.head.weight
         found = F.linear(self.norm(hidden).astype(matrix.dtype, copy=False), matrix)
         return found.astype(pw.float32, copy=False)
+
+
+def refuse_windows(config: Config, max_length: int) -> None:
+    """For an architecture with no window, of which `transformers` would still cut the cache."""
+    if 0 < config.get("sliding_window", 0) < max_length:
+        raise config.refusal(f"sliding_window={config['sliding_window']}")
+    if set(config.get("layer_types", [])) - {"full_attention"}:
+        raise config.refusal(f"layer_types={config['layer_types']}")
 
 
 def visible(start: int, length: int, capacity: int, window: int | None = None) -> Tensor:

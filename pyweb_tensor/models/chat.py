@@ -1,36 +1,49 @@
-"""Writing a conversation out as a model's own chat template says."""
+"""Writing a conversation out as a model's own chat template says, as `transformers` does."""
 
 import json
-import time
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import cache
 from typing import Any, NoReturn
 
-from pyweb_tensor.backends.browser import IN_PYODIDE, call, js_array
+import numpy as np
+
+from pyweb_tensor.backends.browser import IN_PYODIDE
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.models.config import Config
-from pyweb_tensor.models.files import read_config, read_text
-from pyweb_tensor.models.scripts import JINJA
+from pyweb_tensor.models.files import read_text
+from pyweb_tensor.models.jinja.statements import compile_template
+from pyweb_tensor.models.tokenizer_settings import special_tokens
 
 Messages = Sequence[Mapping[str, Any]]
 Chat = Callable[[Messages], str]
 
+REASONING = ("reasoning_content", "thinking", "reasoning")  # Templates differ in which they read.
+
 
 def load_chat(source: ModelSource, config: Config) -> Steps[Chat | None]:
     """A function that gives the prompt for the next answer, if the model has a template."""
-    template = (yield from read_text(source, "chat_template.jinja")) or config.get("chat_template")
-    if isinstance(template, list):
-        template = {item["name"]: item["template"] for item in template}.get("default")
-    if not template:
+    found = (yield from read_text(source, "chat_template.jinja")) or config.get("chat_template")
+    if not found:
         return None
-    template = template.replace("\r\n", "\n")
-    library = (yield from JINJA.load()) if IN_PYODIDE else None
-    named = (yield from read_config(source, "special_tokens_map.json")).values | config.values
-    tokens = {
-        key: token["content"] if isinstance(token, dict) else token
-        for key, token in named.items()
-        if key.endswith("_token") and isinstance(token, (str, dict))
+    if isinstance(found, list):
+        found = {item["name"]: item["template"] for item in found}
+    templates = found if isinstance(found, dict) else {"default": found}
+    variables = special_tokens(config) | {
+        "tools": None,
+        "documents": None,
+        "add_generation_prompt": True,
+        "raise_exception": _raise_exception,
+        "strftime_now": lambda format: datetime.now().strftime(format),
     }
+
+    @cache
+    def compiled() -> Callable[[Mapping[str, Any]], str]:
+        if "default" not in templates:
+            raise ValueError(f"of {', '.join(templates)}, none is named default")
+        compile = compile_template if IN_PYODIDE else _compile_with_jinja2
+        return compile(templates["default"], {"tojson": _to_json})
 
     def prompt(messages: Messages) -> str:
         if not all(isinstance(message, Mapping) and "role" in message for message in messages):
@@ -38,39 +51,74 @@ def load_chat(source: ModelSource, config: Config) -> Steps[Chat | None]:
                 "generate: expected a string, or a list of messages such as "
                 f'{{"role": "user", "content": "Hello"}}, got {str(messages)[:60]}'
             )
-        names = {**tokens, "messages": [*map(dict, messages)], "add_generation_prompt": True}
-        return _in_javascript(library, template, names) if library else _in_python(template, names)
+        conversation = [_message(message) for message in messages]
+        try:
+            return compiled()(variables | {"messages": conversation})
+        except NotImplementedError as error:
+            raise NotImplementedError(
+                f"generate: the model's chat template uses {error}, which is not supported in a "
+                "browser; pass the prompt as a string"
+            ) from None
+        except Exception as error:  # A template can fail in any way that Python can.
+            raise ValueError(f"generate: the model's chat template failed: {error}") from None
 
     return prompt
 
 
-def _in_javascript(library: Any, template: str, names: dict[str, Any]) -> str:
-    import js
-    from pyodide.ffi import JsException
-
-    try:
-        parsed = js.Reflect.construct(library.Template, js_array(template))
-        return str(call(parsed, "render", names))
-    except JsException as error:
-        _fail(error.message)
+def _message(message: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {key: _plain(value) for key, value in message.items() if value is not None}
+    for key in REASONING:
+        if key in fields:
+            return {"thinking": fields[key], **fields, "reasoning_content": fields[key]}
+    return fields
 
 
-def _in_python(template: str, names: dict[str, Any]) -> str:
-    from jinja2 import TemplateError
+def _plain(value: Any) -> Any:
+    """A template gets data, and no object whose methods it could call."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return str.__str__(value) if isinstance(value, str) else value
+    raise TypeError(
+        f"generate: a message has a {type(value).__name__}; use strings, numbers, lists and dicts"
+    )
+
+
+def _compile_with_jinja2(source: str, filters: Any) -> Callable[[Mapping[str, Any]], str]:
+    from jinja2 import ext, nodes
     from jinja2.sandbox import ImmutableSandboxedEnvironment  # A template is a stranger's code.
 
+    class Generation(ext.Extension):
+        """It marks the assistant's words for training, and adds nothing to them."""
+
+        tags = {"generation"}  # noqa: RUF012 (as Jinja declares it)
+
+        def parse(self, parser: Any) -> nodes.Node:
+            next(parser.stream)
+            return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
     jinja = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, ext.loopcontrols]
     )
-    jinja.globals.update(raise_exception=_fail, strftime_now=time.strftime)
-    jinja.filters["tojson"] = lambda x, **options: json.dumps(
-        x, **{"ensure_ascii": False} | options
-    )
-    try:
-        return jinja.from_string(template).render(names)
-    except TemplateError as error:
-        _fail(str(error))
+    jinja.filters.update(filters)
+    return jinja.from_string(source).render
 
 
-def _fail(message: str) -> NoReturn:
-    raise ValueError(f"generate: the model's chat template failed: {message}") from None
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: Any = None,
+    separators: Any = None,
+    sort_keys: bool = False,
+) -> str:
+    return json.dumps(
+        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
+    )
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise ValueError(message)

@@ -37,6 +37,10 @@ class Config:
             raise FormatError(f"{self.name} has NaN for {key}; write a number")
         return value
 
+    def is_on(self, key: str) -> bool:
+        """A flag that is on when it is absent, and off when it is null."""
+        return key not in self.nulls and bool(self.get(key, True))
+
     def divisor(self, key: str, width: int) -> int:
         """A number of heads, which no weight's shape would show to be wrong."""
         count = self[key]
@@ -57,6 +61,11 @@ class Config:
         for key, value in expected.items():
             if self.get(key, value) not in (value, []):
                 raise self.refusal(f"{key}={self[key]!r}")
+
+    def renamed(self, names: Mapping[str, str]) -> "Config":
+        """Each setting that `names` has as a key takes the place of the one that it leads to."""
+        moved = {new: self[old] for old, new in names.items() if old in self.values}
+        return Config(dict.fromkeys(self.nulls) | self.values | moved, self.name)
 
     def refusal(self, setting: str, advice: str = "") -> NotImplementedError:
         return NotImplementedError(f"{self.name} has {setting}, which is not supported{advice}")

@@ -2,10 +2,17 @@
 
 from pyweb_tensor import nn
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.models.causal import LanguageModel, attend, visible
+from pyweb_tensor.models.causal import LanguageModel, attend, refuse_windows, visible
 from pyweb_tensor.models.config import Config
 from pyweb_tensor.models.layers import Dense, Norm, Table, activation, words_and_head
 from pyweb_tensor.models.weights import Weights
+
+ALIASES = {
+    "hidden_size": "n_embd",
+    "max_position_embeddings": "n_positions",
+    "num_attention_heads": "n_head",
+    "num_hidden_layers": "n_layer",
+}
 
 
 class Block(nn.Module):
@@ -40,8 +47,10 @@ class Block(nn.Module):
 class GPT2(LanguageModel):
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
+        config = config.renamed(ALIASES)
         width, heads, count = config["n_embd"], config["n_head"], config["vocab_size"]
         self.max_length, self.cache_row = config["n_positions"], (heads, width // heads)
+        refuse_windows(config, self.max_length)
         is_tied = config.get("tie_word_embeddings", True)
         self.words, self.head = words_and_head(weights, "wte", is_tied, count, width)
         self.positions = Table(weights, "wpe", self.max_length, width)

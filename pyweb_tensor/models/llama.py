@@ -5,8 +5,9 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor.core.dtypes import Array
+from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.models.causal import LanguageModel, attend, visible
+from pyweb_tensor.models.causal import LanguageModel, attend, refuse_windows, visible
 from pyweb_tensor.models.config import Config
 from pyweb_tensor.models.layers import Dense, Norm, activation, words_and_head
 from pyweb_tensor.models.weights import Weights, stored
@@ -56,15 +57,13 @@ class Block(nn.Module):
 class Llama(LanguageModel):
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__()
-        config.require(use_sliding_window=False, rope_interleaved=False, partial_rotary_factor=1)
+        config.require(rope_interleaved=False, partial_rotary_factor=1)
         kind, width, count = config["model_type"], config["hidden_size"], config["vocab_size"]
         heads = config["num_attention_heads"]
         depth = config.get("head_dim", 128 if kind == "qwen3" else width // heads)
         self.cache_row = config.get("num_key_value_heads", heads), depth
         self.max_length = config["max_position_embeddings"]
-        self.window = None
-        if kind == "mistral" and "sliding_window" not in config.nulls:
-            self.window = config.get("sliding_window", 4096)
+        self.windows = _windows(config)
         rates = _rates(config, depth)
         self.rates = stored(pw.asarray(np.stack([-rates, rates])), pw.float32)
         is_tied = config.get("tie_word_embeddings", False)
@@ -76,12 +75,33 @@ class Llama(LanguageModel):
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)
-        mask = visible(start, len(ids), len(cache[0]), self.window)
+        masks = {x: visible(start, len(ids), len(cache[0]), x) for x in dict.fromkeys(self.windows)}
         angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.rates
         turns = pw.cos(angles), pw.sin(angles)
-        for block, entries in zip(self.layers, cache, strict=True):
-            x = block(x, start, entries, mask, turns)
+        for block, entries, window in zip(self.layers, cache, self.windows, strict=True):
+            x = block(x, start, entries, masks[window], turns)
         return x
+
+
+def _windows(config: Config) -> list[int | None]:
+    """How many positions each layer sees, or None for all."""
+    kind, count = config["model_type"], config["num_hidden_layers"]
+    if kind == "llama":
+        refuse_windows(config, config["max_position_embeddings"])
+        return [None] * count
+    is_on = kind == "mistral" or config.get("use_sliding_window", False)
+    has_window = is_on and "sliding_window" not in config.nulls
+    window = config.get("sliding_window", 4096) if has_window else None
+    if "layer_types" not in config.values:
+        first = 0 if kind == "mistral" else config.get("max_window_layers", 28)
+        return [window if at >= first else None for at in range(count)]
+    types = config["layer_types"]
+    windows = {"full_attention": None} | ({"sliding_attention": window} if window else {})
+    if len(types) != count:
+        raise FormatError(f"{config.name} has {len(types)} layer_types for {count} layers")
+    if unknown := set(types) - set(windows):
+        raise config.refusal(f"{min(unknown)!r} in layer_types, with sliding_window={window}")
+    return [windows[each] for each in types]
 
 
 def _rotated(x: Tensor, turns: Turns) -> Tensor:
@@ -94,11 +114,15 @@ def _rates(config: Config, depth: int) -> Array:
     """The angle that each pair turns through from one position to the next."""
     rope = Config(config.get("rope_scaling") or config.get("rope_parameters", {}), config.name)
     rope.require(partial_rotary_factor=1)
+    if any(isinstance(value, dict) for value in rope.values.values()):
+        raise config.refusal("rope_parameters for each type of layer")
     kind = rope.choice("rope_type", ("default", "linear", "llama3"), rope.get("type", "default"))
     base = rope.get("rope_theta", config.get("rope_theta", 10000.0))
     rates = 1 / float(base) ** (np.arange(0, depth, 2) / depth)
     if kind == "llama3":  # Slow pairs are slowed further, quick ones are not, and the rest blend.
-        cycles = rates * rope["original_max_position_embeddings"] / (2 * np.pi)
+        key = "original_max_position_embeddings"
+        trained = config.get(key, rope.get(key, config["max_position_embeddings"]))
+        cycles = rates * trained / (2 * np.pi)
         kept = np.interp(cycles, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
         rates *= kept + (1 - kept) / rope["factor"]
     elif kind == "linear":

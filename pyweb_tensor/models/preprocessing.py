@@ -20,8 +20,9 @@ class Preprocessor:
             raise config.refusal(f"the processor {name}")
         config.require(do_pad=False, do_center_crop=False)
         is_vit = kind == "ViT"
+        config.require(default_to_square=is_vit)
         self._filter = FILTERS[config.choice("resample", FILTERS, 2 if is_vit else 3)]
-        self._resizes = config.get("do_resize", True)
+        self._resizes = config.is_on("do_resize")
         self._crop_share = config.get("crop_pct", 224 / 256)
         if not 0 < self._crop_share <= 1:
             raise config.refusal(f"crop_pct={self._crop_share}")
@@ -38,9 +39,9 @@ class Preprocessor:
 
         # What each of a byte's values becomes, in each channel.
         levels = np.arange(256.0)[:, None].repeat(3, 1)
-        if config.get("do_rescale", True):
+        if config.is_on("do_rescale"):
             levels *= config.get("rescale_factor", 1 / 255)
-        if config.get("do_normalize", True):
+        if config.is_on("do_normalize"):
             levels = (levels - config.get("image_mean", 0.5)) / config.get("image_std", 0.5)
         self._levels = levels.T.astype(np.float32)
 

@@ -1,5 +1,6 @@
 """One vector for a text, from those of its tokens, as sentence-transformers' files say."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,23 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "max": lambda x, is_token: pw.where(is_token, x, -pw.inf).max(1),
 }
 OLD_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
+FAMILIES = (
+    "bert",
+    "roberta",
+    "distilbert",
+    "camembert",
+    "xlm-roberta",
+)  # Once part of a file name.
+# The settings of the Transformer module that are not implemented, each with the value that is off.
+PLAIN_ENCODER = {
+    **{f"{part}_args": {} for part in ("model", "tokenizer", "config")},
+    **{f"{part}_kwargs": {} for part in ("model", "processor", "config", "processing")},
+    **dict.fromkeys(["query_length", "document_length", "query_expansion"]),
+    "tokenizer_name_or_path": None,
+    "transformer_task": "feature-extraction",
+    "module_output_name": "token_embeddings",
+    "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+}
 
 
 class Recipe(NamedTuple):
@@ -30,6 +48,7 @@ class Recipe(NamedTuple):
     lower_case: bool = False
     prompts: dict[str, str] = {}  # noqa: RUF012 (never changed)
     default_prompt: str | None = None
+    is_stated: bool = False  # Whether the files or the caller asked for this pooling.
 
     def pool(self, hidden: Tensor, ids: Tensor) -> Tensor:
         x = POOLINGS[self.pooling](hidden.astype(pw.float32, copy=False), (ids >= 0)[..., None])
@@ -40,11 +59,11 @@ def load_recipe(source: ModelSource, mode: str | None) -> Steps[Recipe]:
     """A `mode` of pooling overrides the files'."""
     listed = yield from read_json(source, "modules.json", None)
     if listed is None:
-        return Recipe(mode or "mean")
+        return Recipe(mode or "mean", is_stated=mode is not None)
     if not isinstance(listed, list):
         raise FormatError(f"modules.json of {source.name} has to hold a list")
     modules = [Config(module, "modules.json") for module in listed]
-    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    kinds = [re.sub(r"^sentence_transformers\.(\w+\.)*", "", module["type"]) for module in modules]
     is_usual = kinds in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
     if not is_usual or modules[0].get("path"):
         raise NotImplementedError(
@@ -52,11 +71,14 @@ def load_recipe(source: ModelSource, mode: str | None) -> Steps[Recipe]:
             "folder, then Pooling, then perhaps Normalize are supported"
         )
     pooling = yield from read_config(source, f"{modules[1]['path']}/config.json", required=True)
-    encoder = yield from read_config(source, "sentence_bert_config.json")
+    for family in FAMILIES:
+        encoder = yield from read_config(source, f"sentence_{family}_config.json")
+        if encoder.values:
+            break
     usage = yield from read_config(source, "config_sentence_transformers.json")
     pooling.require(include_prompt=True)
-    encoder.require(model_args={}, tokenizer_args={}, config_args={})
-    usage.require(truncate_dim=None)
+    encoder.require(**PLAIN_ENCODER)
+    usage.require(truncate_dim=None, model_type="SentenceTransformer")
     return Recipe(
         mode or _mode(pooling),
         "Normalize" in kinds,
@@ -64,11 +86,14 @@ def load_recipe(source: ModelSource, mode: str | None) -> Steps[Recipe]:
         encoder.get("do_lower_case", False),
         usage.get("prompts", {}),
         usage.get("default_prompt_name"),
+        is_stated=True,
     )
 
 
 def _mode(config: Config) -> str:
-    """Older files have a flag for each mode, with the mean's on unless it is turned off."""
-    flags = {"pooling_mode_mean_tokens": True} | config.values
-    on = [key.removeprefix("pooling_mode_") for key in flags if "mode_" in key and flags[key]]
-    return str(config.choice("pooling_mode", POOLINGS, "+".join(OLD_MODES.get(x, x) for x in on)))
+    """Older files have a flag for each mode. Several modes at once are not implemented."""
+    flags = [key for key in config.values if key.startswith("pooling_mode_") and config[key]]
+    on = [key.removeprefix("pooling_mode_") for key in flags]
+    modes = config.get("pooling_mode", [OLD_MODES.get(x, x) for x in on] or "mean")
+    mode = modes if isinstance(modes, str) else "+".join(modes)
+    return str(Config({"pooling_mode": mode}, config.name).choice("pooling_mode", POOLINGS))

@@ -1,42 +1,61 @@
-"""Text to token ids and back, by Hugging Face's own library for the host."""
+"""Text to token ids and back: by `tokenizers` on the desktop, and in Python in a browser."""
 
+import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from pyweb_tensor.backends.browser import IN_PYODIDE, call
+from pyweb_tensor.backends.browser import IN_PYODIDE
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.core.errors import FormatError
 from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.models.config import Config
-from pyweb_tensor.models.files import read_config, read_text
-from pyweb_tensor.models.scripts import TOKENIZERS
+from pyweb_tensor.models.files import read_json
+from pyweb_tensor.models.tokenizer_settings import configured, read_settings
+from pyweb_tensor.models.tokenizing.decoders import cleaned_up
+from pyweb_tensor.models.tokenizing.pipeline import Pipeline
+from pyweb_tensor.models.tokenizing.subwords import model_kind
 
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # What the first bytes of a character decode to.
-# Settings of tokenizer_config.json that `transformers` puts before those of tokenizer.json: for
-# each part of the tokenizer and its type, the part's own name for the setting.
-OVERRIDES = {
-    ("normalizer", "BertNormalizer"): {
-        "do_lower_case": "lowercase",
-        "strip_accents": "strip_accents",
-        "tokenize_chinese_chars": "handle_chinese_chars",
-    },
-    ("pre_tokenizer", "ByteLevel"): {"add_prefix_space": "add_prefix_space"},
-}
-PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")  # These override nothing.
+LOOSE_SPACE = re.compile(r" (n'?|'[vr]?)?\Z")  # The next token may yet have it cleaned up.
+SURROGATE = re.compile(r"[\ud800-\udfff]")
+FORCED_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+
+
+class InRust:
+    def __init__(self, definition: Any, splits_special: bool = False) -> None:
+        import tokenizers
+
+        self._inner = tokenizers.Tokenizer.from_str(json.dumps(definition))
+        self._inner.encode_special_tokens = splits_special
+
+    def encode(self, text: str, add_special_tokens: bool) -> list[int]:
+        return list(self._inner.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._inner.decode(list(ids), skip_special_tokens=True))
 
 
 class Tokenizer:
     """`config` is the model's tokenizer_config.json."""
 
-    config: Config
+    def __init__(self, definition: Any, config: Config) -> None:
+        self.config = config
+        self.cleans_up = config.get("clean_up_tokenization_spaces", False) and (
+            model_kind(definition["model"]) != "BPE" or config.get(FORCED_CLEAN_UP, False)
+        )
+        engine = Pipeline if IN_PYODIDE else InRust
+        self._engine = engine(definition, config.get("split_special_tokens", False))
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The ids of a text, neither truncated nor padded."""
-        raise NotImplementedError
+        if half := SURROGATE.search(text):
+            raise ValueError(f"cannot tokenize the lone surrogate {half[0]!a} at {half.start()}")
+        return self._engine.encode(text, add_special_tokens)
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some ids, without the special tokens."""
-        raise NotImplementedError
+        return self._engine.decode(ids)
 
     def truncated(self, text: str, limit: int) -> list[int]:
         """At most `limit` ids, with the special tokens still at both ends."""
@@ -51,70 +70,30 @@ class Tokenizer:
         return ids[: limit - after] + ids[len(ids) - after :]
 
 
-def _configured(parts: Any, config: Config) -> Any:
-    """Rust's tokenizer and JavaScript's parsed tokenizer.json have the same attributes."""
-    if config.get("tokenizer_class") not in PLAIN_CLASSES:
-        for (role, kind), names in OVERRIDES.items():
-            part = getattr(parts, role, None)
-            if getattr(part, "type", type(part).__name__) == kind:
-                for key in names.keys() & config.values.keys():
-                    setattr(part, names[key], config[key])
-    return parts
-
-
-class _InRust(Tokenizer):
-    def __init__(self, definition: str, config: Config) -> None:
-        import tokenizers
-
-        self.config = config
-        self._inner = _configured(tokenizers.Tokenizer.from_str(definition), config)
-        self._inner.no_padding()
-        self._inner.no_truncation()
-
-    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        return list(self._inner.encode(text, add_special_tokens=add_special_tokens).ids)
-
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self._inner.decode(list(ids), skip_special_tokens=True))
-
-
-class _InJavaScript(Tokenizer):
-    def __init__(self, definition: str, config: Config, library: Any) -> None:
-        import js
-
-        self.config = config
-        parts = _configured(call(js.JSON, "parse", definition), config)
-        self._inner = library.Tokenizer.new(parts, js.Object.new())
-
-    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        options = {"add_special_tokens": add_special_tokens}
-        ids: list[int] = call(self._inner, "encode", text, options).ids.to_py()
-        return ids
-
-    def decode(self, ids: Sequence[int]) -> str:
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return str(call(self._inner, "decode", list(ids), options)) if ids else ""
-
-
-def load_tokenizer(source: ModelSource) -> Steps[Tokenizer]:
-    definition = yield from read_text(source, "tokenizer.json")
-    if definition is None:
+def load_tokenizer(
+    source: ModelSource, model: Config, lower_case: bool = False
+) -> Steps[Tokenizer]:
+    """`model` is the config.json beside it."""
+    file = yield from read_json(source, "tokenizer.json", None)
+    if file is None:
         raise FileNotFoundError(
-            f"{source.name} has no tokenizer.json; transformers writes one with "
+            f"{source.lacks('no tokenizer.json')}; transformers writes one with "
             "AutoTokenizer.from_pretrained(model).save_pretrained(folder)"
         )
-    config = yield from read_config(source, "tokenizer_config.json")
-    library = (yield from TOKENIZERS.load()) if IN_PYODIDE else None
+    settings = yield from read_settings(source)
     try:
-        return (
-            _InJavaScript(definition, config, library) if library else _InRust(definition, config)
-        )
+        definition, settings = configured(file, settings, model)
+        if lower_case:
+            steps = [{"type": "Lowercase"}, definition.get("normalizer")]
+            definition["normalizer"] = {"type": "Sequence", "normalizers": [*filter(None, steps)]}
+        return Tokenizer(definition, settings)
     except ImportError:
         raise ImportError("tokenizing needs the `hub` extra: pyweb-tensor[hub]") from None
-    except Exception as error:  # Neither library has a narrower class.
+    except (FormatError, NotImplementedError, MemoryError):
+        raise
+    except Exception as error:  # `tokenizers` has no narrower class.
         raise FormatError(
-            f"tokenizer.json of {source.name} is no tokenizer ({error}); it starts with "
-            f"{definition[:40]!r}"
+            f"tokenizer.json of {source.name}, with its settings, is no tokenizer ({error!r})"
         ) from None
 
 
@@ -131,6 +110,7 @@ class Detokenizer:
 
     def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int]) -> None:
         self._decode = tokenizer.decode
+        self._cleans_up = tokenizer.cleans_up
         self._context = list(prompt)
         self._known = len(self._decode(prompt))
         self._pending: list[int] = []
@@ -139,11 +119,18 @@ class Detokenizer:
         """The text that it completes, which is none in the middle of a character."""
         self._pending.append(token)
         text = self.rest()
-        if not text or text.endswith(UNFINISHED):
+        if (
+            not text
+            or text.endswith(UNFINISHED)
+            or (self._cleans_up and LOOSE_SPACE.search(self._raw()))
+        ):
             return ""
         self._context, self._pending = self._pending, []
         self._known = len(self._decode(self._context))
         return text
 
     def rest(self) -> str:
+        return cleaned_up(self._raw()) if self._cleans_up else self._raw()
+
+    def _raw(self) -> str:
         return self._decode(self._context + self._pending)[self._known :]

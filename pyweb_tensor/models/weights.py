@@ -1,6 +1,7 @@
 """Where a layer gets its tensors: a checkpoint with `transformers`' names, or seeded noise."""
 
 import math
+import re
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -15,6 +16,14 @@ from pyweb_tensor.handle.tensor import Tensor
 OLD_NAMES = {".gamma": ".weight", ".beta": ".bias"}
 EMBEDDINGS = ("wte.weight", "embed_tokens.weight")
 
+# What `transformers` computes for itself or only trains with, so that no answer depends on it.
+UNUSED = re.compile(
+    r"(.*\.)?(position_ids|token_type_ids|inv_freq|num_batches_tracked|mask_token)"
+    r"|h\.\d+\.attn\.(masked_)?bias|(pooler|multiple_choice_head|v_head)\..*"
+)
+PRETRAINING_HEAD = re.compile(r"(cls|lm_head|vocab_(transform|layer_norm|projector))\..*")
+TASK_HEAD = re.compile(r"(classifier|pre_classifier|qa_outputs)\..*")
+
 
 class Weights:
     """Takes each tensor out of `tensors`, so that its memory goes once a layer has converted it.
@@ -25,7 +34,8 @@ class Weights:
     def __init__(self, tensors: MutableMapping[str, Any], prefix: str, dtype: DType) -> None:
         self.dtype = dtype
         self._tensors = tensors
-        self._keys = {_modern(key.removeprefix(f"{prefix}.")): key for key in tensors}
+        self._names = {key: _modern(key.removeprefix(f"{prefix}.")) for key in tensors}
+        self._keys = {name: key for key, name in self._names.items()}
 
     def __contains__(self, name: str) -> bool:
         return name in self._keys
@@ -40,6 +50,23 @@ class Weights:
                 f"calls for floats of shape {shape}"
             )
         return found
+
+    def refuse_rest(self, is_encoder: bool, drops_head: bool) -> None:
+        """A weight that no layer took is a part of the model that would be missing."""
+        spare = [UNUSED, *[PRETRAINING_HEAD] * is_encoder, *[TASK_HEAD] * drops_head]
+        rest = [
+            key for key in self._tensors if not any(x.fullmatch(self._names[key]) for x in spare)
+        ]
+        if not rest:
+            return
+        listed = ", ".join(map(repr, rest[:3])) + f" and {len(rest) - 3} more" * (len(rest) > 3)
+        advice = "the architecture in config.json has no place for that, so answers would be wrong"
+        if is_encoder and all(TASK_HEAD.fullmatch(self._names[key]) for key in rest):
+            advice = (
+                "a head that scores or labels texts is not supported; to embed with the encoder "
+                'alone, pass pooling="mean" or "cls"'
+            )
+        raise NotImplementedError(f"the weights have {listed}: {advice}")
 
 
 class RandomWeights(Weights):

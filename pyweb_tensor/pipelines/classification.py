@@ -23,9 +23,11 @@ class ImageClassification:
 
     def __init__(self, model: Any, config: Config, preprocess: Preprocessor) -> None:
         self.labels: list[str] = config.labels
-        is_multiple = config.get("problem_type") == "multi_label_classification"
+        problem = config.get("problem_type")
+        is_multiple = problem == "multi_label_classification"
         score = pw.sigmoid if is_multiple or len(self.labels) == 1 else pw.softmax
-        self._scores = pw.jit(lambda pixels: score(model(pixels)))
+        is_raw = problem == "regression"
+        self._scores = pw.jit(lambda pixels: model(pixels) if is_raw else score(model(pixels)))
         self._preprocess = preprocess
 
     def __call__(self, images: Any, *, top_k: int = 5, batch_size: int = 8) -> list[Any]:

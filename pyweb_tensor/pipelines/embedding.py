@@ -61,8 +61,7 @@ class FeatureExtraction:
     def _ids(self, prompt: str, text: str) -> list[int]:
         if not isinstance(text, str):
             raise TypeError(f"embed: expected strings, got a {type(text).__name__}")
-        text = (prompt + text).lower() if self._recipe.lower_case else prompt + text
-        ids = self._tokenizer.truncated(text, self.max_length)
+        ids = self._tokenizer.truncated(prompt + text, self.max_length)
         check_ids(ids, self._model.vocab_size)
         return ids
 

@@ -29,7 +29,7 @@ from pyweb_tensor.models.files import read_config
 from pyweb_tensor.models.preprocessing import Preprocessor
 from pyweb_tensor.models.sampling import UNSUPPORTED
 from pyweb_tensor.models.sentences import POOLINGS, Recipe, load_recipe
-from pyweb_tensor.models.tokenizer import load_tokenizer
+from pyweb_tensor.models.tokenizer import Tokenizer, load_tokenizer
 from pyweb_tensor.models.weights import drop_repeated_head
 from pyweb_tensor.pipelines.classification import ImageClassification
 from pyweb_tensor.pipelines.embedding import FeatureExtraction
@@ -73,15 +73,22 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
     source = ModelSource(model, revision=options.revision, progress=options.progress)
     config = yield from read_config(source, "config.json", required=True)
     architecture(config, task)
+    if (yield from read_config(source, "adapter_config.json")).values:
+        raise NotImplementedError(
+            f"{source.name} has an adapter (adapter_config.json), which is not supported; merge "
+            "it into the weights with PEFT's merge_and_unload()"
+        )
     return (yield from TASKS[task](source, config, options))
 
 
-def _model(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+def _model(
+    source: ModelSource, config: Config, options: Options, drops_head: bool = False
+) -> Steps[Any]:
     dtype = "float32" if options.dtype is None else options.dtype
     tensors = yield from source.load_weights()
     if config.get("tie_word_embeddings"):
         yield from drop_repeated_head(tensors)
-    model = build(config, tensors, dtype)
+    model = build(config, tensors, dtype, drops_head=drops_head)
     yield from synchronize()
     pw.empty_cache()  # What the weights were converted from.
     return model
@@ -92,11 +99,20 @@ def _recipe(source: ModelSource, options: Options) -> Steps[Recipe]:
     return recipe if options.normalize is None else recipe._replace(normalize=options.normalize)
 
 
+def _tokenizer(
+    source: ModelSource, config: Config, options: Options, lower_case: bool = False
+) -> Steps[Tokenizer]:
+    if options.tokenizer:
+        source = options.tokenizer_source(source)
+        config = yield from read_config(source, "config.json")
+    return (yield from load_tokenizer(source, config, lower_case))
+
+
 def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     recipe = yield from _recipe(source, options)
-    tokenizer = yield from load_tokenizer(options.tokenizer_source(source))
+    tokenizer = yield from _tokenizer(source, config, options, recipe.lower_case)
     try:
-        model = yield from _model(source, config, options)
+        model = yield from _model(source, config, options, drops_head=recipe.is_stated)
     except FileNotFoundError:
         for name in ONNX_MODELS:
             with suppress(FileNotFoundError):
@@ -124,7 +140,7 @@ def _onnx_file(file: str, options: Options) -> Steps[Any]:
     source = options.tokenizer_source(source)
     config = yield from read_config(source, "config.json")
     recipe = yield from _recipe(source, options)
-    tokenizer = yield from load_tokenizer(source)
+    tokenizer = yield from load_tokenizer(source, config, recipe.lower_case)
     model = yield from _exported(file, config, recipe, options)
     return FeatureExtraction(model, model, tokenizer, recipe)
 
@@ -141,17 +157,21 @@ def _exported(file: Any, config: Config, recipe: Recipe, options: Options) -> St
 def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     settings = yield from read_config(source, "generation_config.json")
     settings = settings if settings.values else config
-    settings.require(**UNSUPPORTED)
-    words = options.tokenizer_source(source)
-    tokenizer = yield from load_tokenizer(words)
-    chat = yield from load_chat(words, tokenizer.config)
+    settings.require(**UNSUPPORTED, max_time=None, constraints=None)
+    if settings.get("cache_implementation") == "quantized":
+        raise settings.refusal("cache_implementation='quantized'")
+    tokenizer = yield from _tokenizer(source, config, options)
+    chat = yield from load_chat(options.tokenizer_source(source), tokenizer.config)
     return TextGeneration((yield from _model(source, config, options)), tokenizer, chat, settings)
 
 
 def _classification(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     options.refuse(CLASSIFY, "tokenizer")
     config.require(num_channels=3)
-    settings = yield from read_config(source, "preprocessor_config.json", required=True)
+    processor = yield from read_config(source, "processor_config.json")
+    settings = Config(processor.get("image_processor", {}), processor.name)
+    if not settings.values:
+        settings = yield from read_config(source, "preprocessor_config.json", required=True)
     preprocess = Preprocessor(settings, config["model_type"])
     return ImageClassification((yield from _model(source, config, options)), config, preprocess)
 

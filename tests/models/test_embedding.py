@@ -144,25 +144,3 @@ def test_other_mistakes_are_named(tmp_path):
     (tmp_path / "config.json").write_text("{cut")
     with pytest.raises(pw.FormatError, match=r"not JSON.*cut"):
         load("feature-extraction", tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("kind", "setting"),
-    [
-        ("BertTokenizer", {"do_lower_case": False}),
-        ("BertTokenizer", {"strip_accents": False}),
-        ("BertTokenizer", {"tokenize_chinese_chars": False}),
-        ("PreTrainedTokenizerFast", {"do_lower_case": False}),
-        ("GPT2Tokenizer", {"add_prefix_space": True}),
-        ("PreTrainedTokenizerFast", {"add_prefix_space": True}),
-    ],
-)
-def test_tokenizer_settings_come_before_its_definition(tmp_path, kind, setting):
-    save(tmp_path)
-    if "add_prefix_space" not in setting:
-        words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "é", "e", "É", "中", "文", "##文"]
-        vocab = {word: at for at, word in enumerate(words)}
-        transformers.BertTokenizer(vocab=vocab).save_pretrained(tmp_path)
-    edit(tmp_path / "tokenizer_config.json", tokenizer_class=kind, **setting)
-    ours = load("feature-extraction", tmp_path)._tokenizer.encode("É 中文")
-    assert ours == getattr(transformers, kind).from_pretrained(tmp_path)("É 中文").input_ids

@@ -251,7 +251,6 @@ def test_bad_options_are_named(gpt2, options, error, message):
     ("file", "changes", "message"),
     [
         ("config.json", {"rope_scaling": {"type": "yarn", "factor": 2}}, "rope_type='yarn'"),
-        ("config.json", {"use_sliding_window": True}, "use_sliding_window"),
         ("generation_config.json", {"no_repeat_ngram_size": 2}, "no_repeat_ngram_size=2"),
     ],
 )

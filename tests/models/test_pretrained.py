@@ -34,6 +34,12 @@ def test_embeddings(name, count, limit, normalize):
 
 
 @pytest.mark.pretrained
+def test_a_cross_encoder_is_refused():
+    with pytest.raises(NotImplementedError, match=r"classifier\.weight"):
+        load("feature-extraction", "cross-encoder/ms-marco-MiniLM-L6-v2")
+
+
+@pytest.mark.pretrained
 def test_an_onnx_export_gives_the_same_embeddings():
     exported = load("feature-extraction", "Xenova/all-MiniLM-L6-v2", normalize=True)
     original = load("feature-extraction", "sentence-transformers/all-MiniLM-L6-v2")
