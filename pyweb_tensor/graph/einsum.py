@@ -1,8 +1,10 @@
 """Sums of products over labelled axes, as a sequence of matrix products over views."""
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
-from itertools import combinations
+from heapq import heappop, heappush
+from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +25,8 @@ from pyweb_tensor.ops.reductions import MAX, SUM
 
 Labels: TypeAlias = tuple[Hashable, ...]
 Sizes: TypeAlias = dict[Hashable, int]
+
+MAX_PARTNERS = 8  # Among more operands than this, not every pair is considered.
 
 
 class _Term(NamedTuple):
@@ -80,12 +84,7 @@ def _define(*arguments: Any) -> Node:
         )
         for x, labels in zip(operands, inputs, strict=True)
     ]
-    terms = [_summed(term, _kept(terms, (at,), output), sizes) for at, term in enumerate(terms)]
-    while len(terms) > 1:
-        pair = min(combinations(range(len(terms)), 2), key=lambda p: _cost(terms, p, output, sizes))
-        product = _product(terms[pair[0]], terms[pair[1]], _kept(terms, pair, output), sizes)
-        terms = [term for at, term in enumerate(terms) if at not in pair] + [product]
-    [last] = terms
+    last = _Network(terms, output, sizes).contract()
     return cast(view_of(last.value, View(_shape(output, sizes), last.along(output))), dtype)
 
 
@@ -96,17 +95,68 @@ def _shape(labels: Labels, sizes: Sizes) -> Shape:
     return tuple(sizes[label] for label in labels)
 
 
-def _kept(terms: list[_Term], chosen: tuple[int, ...], output: Labels) -> Labels:
-    """The labels of the chosen terms that the output or another term needs, in output order."""
-    others = [label for at, term in enumerate(terms) if at not in chosen for label in term.strides]
-    own = {label for at in chosen for label in terms[at].strides}
-    return tuple(label for label in dict.fromkeys((*output, *others)) if label in own)
+class _Network:
+    """Terms by number, which are multiplied in pairs, each time the cheapest.
 
+    A product leaves the cost of every pair of other terms as it is, so each is worked out once.
+    """
 
-def _cost(terms: list[_Term], pair: tuple[int, int], output: Labels, sizes: Sizes) -> Shape:
-    """Pairs are ranked by the size of their product, and then by the work that it takes."""
-    every = tuple(terms[pair[0]].strides | terms[pair[1]].strides)
-    return prod(_shape(_kept(terms, pair, output), sizes)), prod(_shape(every, sizes))
+    def __init__(self, terms: list[_Term], output: Labels, sizes: Sizes) -> None:
+        self._output, self._sizes = output, sizes
+        self._terms: dict[int, _Term] = {}
+        self._holders: dict[Hashable, dict[int, None]] = defaultdict(dict)  # By label, in order.
+        self._pairs: list[tuple[int, int, int, int]] = []  # A heap: size, work, the two numbers.
+        for number, term in enumerate(terms):
+            self._add(number, term)
+        for number, term in enumerate(terms):
+            self._terms[number] = _summed(term, self._kept(number), sizes)
+        for number in range(len(terms)):
+            self._offer(number, range(max(number - MAX_PARTNERS, 0), number))
+
+    def contract(self) -> _Term:
+        for number in range(len(self._terms), 2 * len(self._terms) - 1):
+            _, _, first, second = heappop(self._pairs)
+            while first not in self._terms or second not in self._terms:
+                _, _, first, second = heappop(self._pairs)
+            kept = self._kept(first, second)
+            product = _product(self._remove(first), self._remove(second), kept, self._sizes)
+            latest = [*islice(reversed(self._terms), MAX_PARTNERS)]
+            self._add(number, product)
+            self._offer(number, latest)
+        [last] = self._terms.values()
+        return last
+
+    def _add(self, number: int, term: _Term) -> None:
+        self._terms[number] = term
+        for label in term.strides:
+            self._holders[label][number] = None
+
+    def _remove(self, number: int) -> _Term:
+        term = self._terms.pop(number)
+        for label in term.strides:
+            del self._holders[label][number]
+        return term
+
+    def _offer(self, number: int, latest: Iterable[int]) -> None:
+        """Consider a term's products with the `latest`, and with others that have its labels."""
+        term, partners = self._terms[number], set(latest)
+        for label in term.strides:
+            partners.update(islice(reversed(self._holders[label]), MAX_PARTNERS))
+        for other in partners - {number}:
+            size = prod(_shape(self._kept(other, number), self._sizes))
+            work = prod(_shape(tuple(self._terms[other].strides | term.strides), self._sizes))
+            heappush(self._pairs, (size, work, min(other, number), max(other, number)))
+
+    def _kept(self, *chosen: int) -> Labels:
+        """The labels of the chosen terms that the output or another term needs, in their order."""
+        places = {}
+        for label in {label for number in chosen for label in self._terms[number].strides}:
+            other = next((number for number in self._holders[label] if number not in chosen), None)
+            if label in self._output:
+                places[label] = -1, self._output.index(label)
+            elif other is not None:
+                places[label] = other, [*self._terms[other].strides].index(label)
+        return tuple(sorted(places, key=places.__getitem__))
 
 
 def _dense_term(value: Node, labels: Labels) -> _Term:
