@@ -31,11 +31,16 @@ class Buffers:
 
 
 def write_in_place(
-    kernels: dict[int, Kernel | Call], records: list[Record], held: list[bool], buffers: Buffers
+    kernels: dict[int, Kernel | Call],
+    early: dict[int, list[Kernel]],
+    records: list[Record],
+    held: list[bool],
+    buffers: Buffers,
 ) -> Iterator[Kernel | Call]:
     """Let each result of a kernel overwrite an input that nothing else can see, setting `home`.
 
     An update, or a routine that works in place, copies its base first if that can still be seen.
+    Its `early` kernels run before it.
     """
     last_use = {}
     for root, kernel in kernels.items():
@@ -47,6 +52,7 @@ def write_in_place(
 
     for root, kernel in kernels.items():
         record = records[root]
+        yield from early.get(root, ())
         if isinstance(kernel, Call):
             if kernel.op.in_place or isinstance(kernel.op, Procedure):
                 kernel = kernel._replace(sources=(kernel.result, *kernel.sources[1:]))
@@ -59,7 +65,9 @@ def write_in_place(
             continue
         if record.op is not UPDATE:
             spares = dict.fromkeys(
-                a.buffer for a in kernel.loads if last_use[a.buffer] == root and not held[a.buffer]
+                buffer
+                for buffer, *_ in kernel.loads
+                if buffer < len(records) and last_use[buffer] == root and not held[buffer]
             )
             for destination in kernel.written:
                 result = records[destination.buffer]

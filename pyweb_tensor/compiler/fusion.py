@@ -17,7 +17,7 @@ from pyweb_tensor.ops.casts import CAST
 from pyweb_tensor.ops.elementwise import KEPT, Elementwise
 from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, GATHER, IOTA, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.reductions import ATTEND, DOT, Fold, Reduction
-from pyweb_tensor.ops.routines import RESULT, Procedure, Routine
+from pyweb_tensor.ops.routines import RESULT, Procedure, Routine, in_place_writes
 
 MAX_COST = 256  # Bounds a shader's length, and so its compile time.
 EMULATION_COST = {"d": 4, "z": 8}
@@ -29,6 +29,7 @@ LARGE_SPACE = 2**16
 MAX_ROW = 2**16
 MANY_ROWS = 512
 SPLIT_BINDINGS = 2  # Kept free in a reduction for the partial results of a split.
+SMALL_ARRAY = 2**12  # Up to this size, a copy of it costs about as much as any other kernel.
 
 PRODUCTS = (DOT, ATTEND)
 GENERATED = (CONST, IOTA)
@@ -63,6 +64,9 @@ class Fusion:
         self._uses: list[set[tuple[Group, Ref]]] = [set() for _ in records]
         # A fused row cannot be cut into windows.
         self._fuses_rows = not any(target.needs_windows(record.nbytes) for record in records)
+        # For each node that others change in place, the last of those.
+        self.writers: dict[int, int] = {base: at for at, base in in_place_writes(records)}
+        self._deadlines = _deadlines(records, self.writers)
         for node in range(len(records) - 1, -1, -1):
             self._place(node)
         self.groups.reverse()
@@ -91,7 +95,8 @@ class Fusion:
         if uses and not record.wanted and record.op not in (UPDATE, KEPT):
             first = min((group for group, _ in uses), key=lambda group: group.root)
             ref, *others = (ref for group, ref in uses if group is first)
-            if not (others or ref.stored) and self._join(first, ref, is_shared=len(uses) > 1):
+            can_join = not (others or ref.stored) and first.root <= self._deadlines[node]
+            if can_join and self._join(first, ref, is_shared=len(uses) > 1):
                 return
         if uses or self.held[node]:
             self._start(node)
@@ -262,6 +267,26 @@ class Fusion:
             return len({ref.node for ref in loads})
         windowed = self.target.needs_windows
         return len({ref if windowed(self.records[ref.node].nbytes) else ref.node for ref in loads})
+
+
+def _deadlines(records: list[Record], writers: dict[int, int]) -> list[int]:
+    """The last kernel that each node may join, by its root.
+
+    A reduction or a gather that ran after a write to a large array that it reads, directly or
+    through elementwise ops, would make that write copy the array.
+    """
+    deadlines = [len(records)] * len(records)
+    written = {base: at for base, at in writers.items() if records[base].size > SMALL_ARRAY}
+    for node, record in enumerate(records if written else ()):
+        for src in record.srcs:
+            if src in written and written[src] > node:
+                if record.op is GATHER or isinstance(record.op, Reduction):
+                    deadlines[node] = min(deadlines[node], written[src])
+                elif node not in writers and (
+                    record.op in FREE or isinstance(record.op, Elementwise)
+                ):
+                    written[node] = min(written.get(node, written[src]), written[src])
+    return deadlines
 
 
 def _cost(record: Record) -> int:

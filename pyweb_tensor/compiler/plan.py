@@ -1,6 +1,7 @@
 """The compiler's passes in order."""
 
 from pyweb_tensor.compiler.buffers import Buffers, assign_slots, write_in_place
+from pyweb_tensor.compiler.early_reads import read_early
 from pyweb_tensor.compiler.fusion import Fusion
 from pyweb_tensor.compiler.ir import Call, Kernel, Whole
 from pyweb_tensor.compiler.layout import tidy
@@ -18,8 +19,9 @@ def make_plan(records: list[Record], target: Target) -> Plan:
     fused = {group.root: lower(records, group) for group in fusion.groups}
     results = [a.buffer for k in fused.values() for a in k.written if fusion.held[a.buffer]]
 
+    early = read_early(fused, fusion, buffers)
     kernels: list[Kernel | Call] = []
-    for whole in write_in_place(fused, records, fusion.held, buffers):
+    for whole in write_in_place(fused, early, records, fusion.held, buffers):
         if isinstance(whole, Call):
             kernels.append(_with_scratch(whole.rebound(buffers.home), target, buffers))
             continue

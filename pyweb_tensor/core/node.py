@@ -71,12 +71,15 @@ class Node:
         "device",
         "dtype",
         "op",
+        "readers",
         "serial",
         "shape",
         "srcs",
         "tape",
         "value",
     )
+
+    readers: set[Any]  # Unset until it has one: see `engine/readers.py`.
 
     def __init__(
         self,

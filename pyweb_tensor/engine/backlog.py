@@ -12,8 +12,8 @@ from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.sizes import MIB
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.flush import flush_blocking, postpone
+from pyweb_tensor.engine.readers import still_pending, summaries
 from pyweb_tensor.engine.trace import trace
-from pyweb_tensor.ops.movement import BUFFER
 
 MAX_DEPTH = 200
 # Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
@@ -32,7 +32,6 @@ class Backlog:
     def __init__(self) -> None:
         self.max_depth = MAX_DEPTH
         self.pinned: dict[int, Any] = {}  # By the owner's id: see `handle/pinning.py`.
-        self._summaries: list[weakref.ref[Node]] = []
         self._snapshot_bytes = 0
         self._settled_bytes = 0
 
@@ -65,8 +64,8 @@ class Backlog:
     def note_summary(self, node: Node, source: Node) -> Node:
         size = prod(source.shape)
         if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not modes.recording:
-            self._summaries.append(weakref.ref(node))
-            if len(self._summaries) > self.max_depth:
+            summaries.append(weakref.ref(node))
+            if len(summaries) > self.max_depth:
                 self._flush([], node)
         return node
 
@@ -88,18 +87,16 @@ class Backlog:
                 if roots:
                     postpone(latest)
                 return
-        if self._summaries:
-            summaries = [
-                node for ref in self._summaries if (node := ref()) and node.op is not BUFFER
-            ]
-            self._summaries = []
-            if summaries:
+        if summaries:
+            waiting = still_pending(summaries)
+            summaries.clear()
+            if waiting:
                 building = set(trace([latest])[0])
-                roots += [n for n in summaries if n not in building and n.device is latest.device]
-                if latest in summaries and latest not in roots:
-                    self._summaries.append(weakref.ref(latest))
+                roots += [n for n in waiting if n not in building and n.device is latest.device]
+                if latest in waiting and latest not in roots:
+                    summaries.append(weakref.ref(latest))
                 del building
-            del summaries  # These references would make the nodes count as held.
+            del waiting  # These references would make the nodes count as held.
         flush_blocking(roots)
         if roots:
             self.max_depth = MAX_DEPTH

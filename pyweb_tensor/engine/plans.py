@@ -11,11 +11,13 @@ from pyweb_tensor.core.errors import warn_once
 from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.engine.devices import logger
+from pyweb_tensor.engine.readers import readers_beside, shared_arrays
 from pyweb_tensor.engine.storage import Guard
 from pyweb_tensor.engine.trace import Key, trace
 from pyweb_tensor.ops.casts import CAST
-from pyweb_tensor.ops.elementwise import COPY, KEPT
-from pyweb_tensor.ops.movement import BUFFER, CONST, EMPTY, PAD, UPDATE, VIEW
+from pyweb_tensor.ops.elementwise import COPY
+from pyweb_tensor.ops.indexing import ALWAYS_STORED
+from pyweb_tensor.ops.movement import CONST, EMPTY, PAD, UPDATE, VIEW
 from pyweb_tensor.ops.routines import RESULT, Procedure
 
 MAX_PLANS = 256
@@ -39,10 +41,19 @@ class Compiled:
     has_guards: bool
     shifted: list[int]  # Views and updates with run-time offsets.
     equal_offsets: list[int]  # Which of those are equal decides what may run in place.
+    shared: list[int]  # The arrays that it copies to write to them, because they are held.
 
 
 def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
-    known: Compiled | None = backend.plans.get(key)
+    """The plan for a trace. `nodes` gains the pending readers of the arrays that it writes to."""
+    while True:
+        known: Compiled | None = backend.plans.get(key)
+        shared = known.shared if known else shared_arrays(nodes, key)
+        if not (shared and (readers := readers_beside(nodes, key, shared))):
+            break
+        roots = [*dict.fromkeys(nodes[: key[2]] + readers)]
+        nodes.clear()  # These references would make every node count as held.
+        nodes[:], key = trace(roots)
     if known and (not known.shifted or known.equal_offsets == _equal(nodes, known.shifted)):
         return known
     compiled, is_reusable = compile_graph(backend, nodes, key)
@@ -80,6 +91,7 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
         any(type(node.value) is Guard for node in nodes),
         shifted,
         _equal(nodes, shifted),
+        shared_arrays(nodes, key),
     )
     return compiled, program.is_reusable
 
@@ -122,7 +134,7 @@ class Program:
             self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
             return record
         record, arg, shift = len(self._records), node.arg, NO_SHIFT
-        if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in (BUFFER, UPDATE, KEPT)):
+        if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in ALWAYS_STORED):
             if is_traced and not self._target.needs_windows(node.srcs[0].nbytes):
                 shift = self._shifts.setdefault(_offset_key(node), record)
             else:

@@ -14,6 +14,7 @@ from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor.core.view import View
+from pyweb_tensor.engine.readers import note_reader
 from pyweb_tensor.engine.reading import host_view, split_view
 from pyweb_tensor.graph.creation import constant, iota, stored
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip, compare, where
@@ -216,6 +217,7 @@ def gather(table: Node, positions: Node) -> Node:
         if count < table.size:
             local = clip(binary(ops.SUBTRACT, positions, start), 0, count - 1)
         part = apply(GATHER, (table, local), positions.shape, table.dtype, (start, count))
+        note_reader(part, table)
         result = where(binary(ops.LESS, positions, start), result, part) if result else part
     assert result
     return result

@@ -13,10 +13,12 @@ from pyweb_tensor.core.promotion import promote_all
 from pyweb_tensor.core.shapes import Shape, as_axis
 from pyweb_tensor.core.view import View, compose, dense
 from pyweb_tensor.engine.devices import common_device
+from pyweb_tensor.engine.readers import note_reader
 from pyweb_tensor.engine.reading import split_view
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.elementwise import cast, unary
 from pyweb_tensor.ops.elementwise import COPY, KEPT
+from pyweb_tensor.ops.indexing import ALWAYS_STORED
 from pyweb_tensor.ops.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 
 # For each axis, how many elements are added before it and after it.
@@ -28,7 +30,7 @@ CONCATENATE = Op("concatenate")  # Only on the tape.
 def view_of(node: Node, view: View) -> Node:
     if 0 in view.shape:
         return constant(0, node.dtype, view.shape, node.device)
-    if is_live(view.offset) and node.op not in (BUFFER, UPDATE, KEPT):
+    if is_live(view.offset) and node.op not in ALWAYS_STORED:
         node = unary(KEPT, node)
     if node.op is VIEW:
         if _is_cut_off(node):
@@ -40,9 +42,10 @@ def view_of(node: Node, view: View) -> Node:
     if view.shape == node.shape and view.is_dense:
         return node
     depth = node.depth + (node.op is VIEW)
-    if node.op in (BUFFER, UPDATE, KEPT):
-        return _with_run_time_offset(VIEW, (node,), view.shape, view, depth)
-    return Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+    if node.op in ALWAYS_STORED:
+        return note_reader(_with_run_time_offset(VIEW, (node,), view.shape, view, depth), node)
+    seen = Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+    return note_reader(seen, node)
 
 
 def underlying(node: Node) -> tuple[Node, View]:
@@ -148,7 +151,7 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
     padded = Node(PAD, (base,), whole, x.dtype, x.device, x.depth + 1, Padding(view, margins))
     strides = dense(whole).strides
     start = sum((max(ends) - ends[0]) * step for ends, step in zip(widths, strides, strict=True))
-    return view_of(padded, View(shape, strides, start))
+    return view_of(note_reader(padded, base), View(shape, strides, start))
 
 
 def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor.core.dtypes import Array
-from pyweb_tensor.ops.elementwise import ADD, Elementwise
+from pyweb_tensor.ops.elementwise import ADD, KEPT, Elementwise
+from pyweb_tensor.ops.movement import BUFFER, UPDATE
 from pyweb_tensor.ops.routines import Routine
+
+SORTING_COST = 32  # Of one position, in elements copied.
 
 
 def _widened(x: Array, combine: Elementwise) -> Array:
@@ -33,19 +36,24 @@ def _inside(rows: Array, positions: Array, values: Array) -> tuple[Array, Array]
 
 
 def _scatter(base: Array, positions: Array, values: Array, arg: tuple[bool, int]) -> Array:
-    rows = base.copy().reshape(-1, arg[1])
+    rows = base.reshape(-1, arg[1])
     positions, values = _inside(rows, positions, values)
     rows[positions] = values
-    return rows.reshape(base.shape)
+    return base
 
 
 def _accumulate(
     base: Array, positions: Array, values: Array, combine: Any, width: int = 1
 ) -> Array:
-    rows = _widened(base, combine).reshape(-1, width)
+    rows = base.reshape(-1, width)
     positions, values = _inside(rows, positions, values)
-    combine.reference.at(rows, positions, values.astype(rows.dtype))
-    return rows.reshape(base.shape)
+    changed: Any = slice(None)
+    if positions.size * SORTING_COST < base.size:
+        changed, positions = np.unique(positions, return_inverse=True)
+    totals = _widened(rows[changed], combine)
+    combine.reference.at(totals, positions, values.astype(totals.dtype))
+    rows[changed] = totals
+    return base
 
 
 def _accumulate_sorted(
@@ -65,3 +73,6 @@ SCATTER = Routine("scatter", "scatter", _scatter, in_place=True)
 ACCUMULATE_ATOMIC = Routine("accumulate_atomic", "scatter", _accumulate, in_place=True)
 # (base, positions, values, order), where `order` sorts the positions. arg: (combine, width).
 ACCUMULATE_SORTED = Routine("accumulate_sorted", "scatter", _accumulate_sorted, in_place=True)
+
+# The ops whose results never fuse away, so that a view of one can have a run-time offset.
+ALWAYS_STORED = frozenset((BUFFER, UPDATE, KEPT, SCATTER, ACCUMULATE_ATOMIC, ACCUMULATE_SORTED))

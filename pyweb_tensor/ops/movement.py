@@ -3,10 +3,13 @@
 Each comment gives the sources, `arg` and `value` of a node with that op.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyweb_tensor.core.node import Op
 from pyweb_tensor.core.view import View
+
+KERNEL_COST = 1024  # What one more kernel counts as, in elements copied.
 
 # Stored data. value: its `Storage`.
 BUFFER = Op("buffer")
@@ -17,7 +20,7 @@ CONST = Op("const")
 # Each element's own flat index, as int32.
 IOTA = Op("iota")
 # (source,). arg: a `View`. value: a further offset, a multiple of 4, that plans do not depend on.
-# It is zero unless the source is always stored: a BUFFER, an UPDATE or KEPT.
+# It is zero unless the source is always stored: see `ALWAYS_STORED` in `indexing.py`.
 VIEW = Op("view")
 # (source,). arg: a `Padding`.
 PAD = Op("pad")
@@ -33,3 +36,8 @@ class Padding(NamedTuple):
 
     view: View
     widths: tuple[int, ...]
+
+
+def parts_are_cheaper(sizes: Sequence[int], whole: int) -> bool:
+    """Whether to copy parts of an array, each with a kernel of its own, rather than all of it."""
+    return 2 * (sum(sizes) + KERNEL_COST * (len(sizes) - 1)) <= whole

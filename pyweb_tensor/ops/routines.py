@@ -1,9 +1,10 @@
 """Primitives that do not fuse, such as a sort, because their results are not local."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pyweb_tensor.core.node import Op
+from pyweb_tensor.ops.movement import UPDATE
 
 
 class Routine(Op):
@@ -14,7 +15,7 @@ class Routine(Op):
     generator has a module for each `family` of routines.
 
     One that works `in_place` starts with its first source in the result's buffer. The plan copies
-    that source only if something else can still see it.
+    that source only if something else can still see it. Its reference may change that one.
     """
 
     def __init__(
@@ -45,3 +46,15 @@ class Invocation(NamedTuple):
 # (procedure,). arg: which of the arrays that it writes this is, afterwards.
 # If the procedure can fail, its flag is a second source, and the value is a `Guard` on that.
 RESULT = Op("result")
+
+
+def in_place_writes(graph: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    """For nodes or records, each source that one changes in place, after that one's position."""
+    ops = {node.op for node in graph}
+    writing = {UPDATE, *(op for op in ops if isinstance(op, Routine) and op.in_place)}
+    procedures = {op for op in ops if isinstance(op, Procedure)}
+    for at, node in enumerate(graph):
+        if node.op in procedures:
+            yield from ((at, src) for src in node.srcs[: node.arg.writes])
+        elif node.op in writing:
+            yield at, node.srcs[0]

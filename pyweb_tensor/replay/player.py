@@ -12,6 +12,7 @@ from pyweb_tensor.core.live import is_live
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.trees import map_leaves
 from pyweb_tensor.engine.flush import backend_of, flush, supersede, try_flush
+from pyweb_tensor.engine.readers import readers_of
 from pyweb_tensor.engine.recorded import Recorded
 from pyweb_tensor.graph.creation import constant
 from pyweb_tensor.graph.views import untracked
@@ -185,6 +186,9 @@ class Player:
         pending.clear()
         for at in self._overwrites:
             owner = owners[at]
+            while getrefcount(owner._node) > UNSHARED and (readers := readers_of([owner._node])):
+                if obstacle := try_flush(readers, None):
+                    return flush(readers, obstacle)
             if getrefcount(owner._node) > UNSHARED:
                 pending.append(untracked(owner._node, always_new=True))
                 pending[-1].tape, owner._node = owner._node.tape, pending[-1]
