@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from pyweb_tensor.autograd.strides import Patches
+from pyweb_tensor.autograd.sums import Scattered, SparseSum
 from pyweb_tensor.autograd.tape import BY_DEFINITION, RESULT, Edge, Entry, watched
 from pyweb_tensor.core.dtypes import working
 from pyweb_tensor.core.errors import GradientError
@@ -43,21 +43,34 @@ class _Pass:
         self._retain = retain
         self._queue: list[tuple[int, Entry, Node | None]] = []  # Newest first.
         self._totals: dict[Entry, Any] = {}
+        self._unsettled: list[Entry] = []
 
     def run(self, seeded: Sequence[tuple[Node, Node]]) -> dict[Entry, Node]:
         for node, g in seeded:
             self._add(node.tape, node, g)
         found = {}
         while self._queue:
+            if self._unsettled:
+                self._settle()
             _, entry, result = heappop(self._queue)
             g = self._totals.pop(entry)
-            if isinstance(g, Patches):
+            if type(g) is SparseSum:
                 g = g.total()
             if entry.owner if self._targets is None else entry in self._targets:
                 found[entry] = g
             if entry.serial > self._oldest:
                 self._pass_on(entry, result, g)
+            del g
         return found
+
+    def _settle(self) -> None:
+        """Between entries, so that no gradient that has been passed on counts as held."""
+        while self._unsettled:
+            total = self._totals[self._unsettled.pop()]
+            if type(total) is SparseSum:
+                total.catch_up()
+            elif total.depth > backlog.max_depth:
+                backlog.settle(total)
 
     def _pass_on(self, entry: Entry, result: Node | None, g: Any) -> None:
         edges = entry.edges
@@ -85,21 +98,23 @@ class _Pass:
         if isinstance(g, dict):  # The gradients of a function's several results, by position.
             self._totals[entry] = (total or {}) | g
             return
-        if isinstance(g, list):
-            if not isinstance(total, Patches):
-                total = self._totals[entry] = Patches(total, entry.shape, entry.dtype)
+        if isinstance(g, (list, Scattered)):
+            if type(total) is not SparseSum:
+                total = self._totals[entry] = SparseSum(total, entry.shape, entry.dtype)
             total.add(g)
+            self._unsettled.append(entry)
             return
         if g.shape != entry.shape or g.dtype is not entry.dtype:
             g = _fitted(g, entry)
-        if isinstance(total, Patches):
-            total = total.total()
+        if type(total) is SparseSum:
+            total.add_dense(g)
+            self._unsettled.append(entry)
+            return
         total = g if total is None else binary(ADD, total, g)
-        del g
         # Kernels run in the order of their results, so a later copy would keep what this needs.
         self._totals[entry] = total = copy(total) if entry.is_leaf else total
         if total.depth > backlog.max_depth:
-            backlog.settle(total)
+            self._unsettled.append(entry)
 
 
 def _keeps_nodes(edge: Edge) -> bool:

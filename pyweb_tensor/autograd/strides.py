@@ -1,31 +1,19 @@
 """The gradient of reading through strides: adding back through the same strides."""
 
-from itertools import pairwise
 from math import prod
-from typing import NamedTuple
 
-from pyweb_tensor.core.dtypes import DType
+from pyweb_tensor.autograd.sums import Patch
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View, dense
-from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.creation import constant
-from pyweb_tensor.graph.elementwise import binary, cast
 from pyweb_tensor.graph.gather import positions
 from pyweb_tensor.graph.reductions import sum_
 from pyweb_tensor.graph.scatter import accumulate_at
-from pyweb_tensor.graph.views import reshape, update, view_of
+from pyweb_tensor.graph.views import reshape, view_of
 from pyweb_tensor.ops.elementwise import ADD
-from pyweb_tensor.ops.movement import EMPTY
 
 MAX_PATCHES = 32  # Windows that overlap more are summed by position.
-
-
-class Patch(NamedTuple):
-    """A gradient that is zero outside `view`, which visits no element twice."""
-
-    view: View
-    values: Node
 
 
 def unview(g: Node, view: View, shape: Shape) -> Node | list[Patch]:
@@ -81,58 +69,3 @@ def _overlapping_axis(view: View) -> int | None:
 def _at(view: View, axis: int, position: int) -> View:
     rest = view.permute([other for other in range(len(view.shape)) if other != axis])
     return rest._replace(offset=view.offset + position * view.strides[axis])
-
-
-class Patches:
-    """A sum of patches. The first ones wait: if they tile the array, they need no zeros or sums."""
-
-    def __init__(self, total: Node | None, shape: Shape, dtype: DType) -> None:
-        self._total, self._shape, self._dtype = total, shape, dtype
-        self._waiting: list[Patch] = []
-        self._missing = 0 if total else prod(shape)
-
-    def add(self, patches: list[Patch]) -> None:
-        self._waiting += patches
-        self._missing -= sum(prod(patch.view.shape) for patch in patches)
-        if self._missing <= 0:
-            self.total()
-
-    def total(self) -> Node:
-        is_tiled = not self._total and not self._missing and _tile(self._waiting, self._shape)
-        self._waiting.reverse()
-        while self._waiting:
-            view, values = self._waiting.pop()
-            if self._total and not is_tiled:
-                values = binary(ADD, view_of(self._total, view), cast(values, self._dtype))
-            self._total = update(self._total or self._blank(is_tiled, values), view, values)
-            del values  # It would count as held, and be stored.
-            if self._total.depth > backlog.max_depth:
-                backlog.settle(self._total)
-        self._missing = 0
-        assert self._total
-        return self._total
-
-    def _blank(self, is_tiled: bool, values: Node) -> Node:
-        if is_tiled:
-            return Node(EMPTY, (), self._shape, self._dtype, None, 0)
-        return constant(0, self._dtype, self._shape, values.device)
-
-
-def _tile(patches: list[Patch], shape: Shape) -> bool:
-    """Whether they are alike, evenly spaced, and visit each element once."""
-    first, *others = views = [patch.view for patch in patches]
-    if not others or any(v[:2] != first[:2] or type(v.offset) is not int for v in views):
-        return False
-    step, *uneven = {b - a for a, b in pairwise(sorted(view.offset for view in views))}
-    return not uneven and View((len(views), *first.shape), (step, *first.strides)).covers(
-        prod(shape)
-    )
-
-
-def whole(g: Node | list[Patch], shape: Shape) -> Node:
-    """What `unview` gives, as one node."""
-    if isinstance(g, Node):
-        return g
-    patches = Patches(None, shape, g[0].values.dtype)
-    patches.add(g)
-    return patches.total()

@@ -13,6 +13,7 @@ from pyweb_tensor.core.errors import GradientError
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Composite, Node, Pull, Rule, next_serial
 from pyweb_tensor.graph.views import untracked
+from pyweb_tensor.ops.indexing import SCATTER
 
 # An entry that saved its own node would form a cycle with it, so its users keep that node instead.
 Link: TypeAlias = "Entry | Node"
@@ -64,6 +65,8 @@ class Entry:
                         needs_result = True
                         break
                 edges.append((src if src.tape.needs_result else src.tape, pull))
+        if op is SCATTER:  # The values read their gradient first, so that it is erased in place.
+            edges.reverse()
         return Entry(node, tuple(edges), needs_result)
 
     def claim(self, node: Node) -> Node:

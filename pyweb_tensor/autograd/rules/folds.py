@@ -3,7 +3,8 @@
 from math import prod
 
 from pyweb_tensor.autograd.rules.routines import flipped, is_at, products_before
-from pyweb_tensor.autograd.strides import Patch, unview
+from pyweb_tensor.autograd.strides import unview
+from pyweb_tensor.autograd.sums import Patch
 from pyweb_tensor.core.node import Node, Pull, Rule
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View, dense

@@ -1,6 +1,7 @@
 """Gradients of ops that move elements."""
 
-from pyweb_tensor.autograd.strides import Patch, unview
+from pyweb_tensor.autograd.strides import unview
+from pyweb_tensor.autograd.sums import Patch, Scattered
 from pyweb_tensor.core.node import Node, Pull, Rule
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View, dense
@@ -44,13 +45,15 @@ def _unpadded(g: Node, padding: Padding, shape: Shape) -> Node | list[Patch]:
 
 
 def _gather(node: Node, at: int) -> Pull:
-    table, positions = node.srcs
-    return _scattered, positions, node.arg[0], table.shape
+    return _scattered, node.srcs[1], node.arg[0]
 
 
-def _scattered(g: Node, positions: Node, start: int, shape: Shape) -> Node:
-    places = binary(ADD, positions, start) if start else positions
-    return accumulate_at(ADD, constant(0, g.dtype, shape, g.device), places, g)
+def _scattered(g: Node, positions: Node, start: int) -> Scattered:
+    return Scattered(_add_at, binary(ADD, positions, start) if start else positions, g)
+
+
+def _add_at(total: Node | None, positions: Node, g: Node, shape: Shape) -> Node:
+    return accumulate_at(ADD, total or constant(0, g.dtype, shape, g.device), positions, g)
 
 
 RULES: dict[str, Rule] = {

@@ -11,6 +11,7 @@ from pyweb_tensor.graph.elementwise import apply, binary, cast, clip
 from pyweb_tensor.graph.formulas import Term, where
 from pyweb_tensor.graph.gather import take_unchecked
 from pyweb_tensor.graph.products import matmul
+from pyweb_tensor.graph.reductions import max_
 from pyweb_tensor.graph.scans import scan, span
 from pyweb_tensor.graph.scatter import accumulate_at, scatter
 from pyweb_tensor.graph.sorting import argsort, pick_in_rows, swap_last
@@ -97,9 +98,19 @@ def _erased(g: Node, positions: Node, are_distinct: bool, width: int) -> Node:
 def _written(g: Node, positions: Node, are_distinct: bool, width: int, shape: Shape) -> Node:
     rows = _rows_at(g, positions, width)
     if not are_distinct:
-        last = scatter(constant(0, int32, (g.size // width,)), positions, iota(positions.shape))
-        rows = where(_rows_at(last, positions, 1).equals(Term(iota((positions.size, 1)))), rows, 0)
+        last = _last_with_same(positions, g.size // width)
+        rows = where(last.equals(Term(iota((positions.size, 1)))), rows, 0)
     return _as_values(rows, shape)
+
+
+def _last_with_same(positions: Node, limit: int) -> Term:
+    """For each of some positions below `limit`, the index of the last that equals it."""
+    count = positions.size
+    if count * count <= limit:
+        same = binary(ops.EQUAL, reshape(positions, (count, 1)), flattened(positions))
+        return Term(max_(where(Term(same), Term(iota((count,))), 0).node, 1, True))
+    last = scatter(constant(0, int32, (limit,)), positions, iota(positions.shape))
+    return _rows_at(last, positions, 1)
 
 
 def _accumulate(node: Node, at: int) -> Pull:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from pyweb_tensor.autograd.sums import Scattered
 from pyweb_tensor.core.dtypes import defaults, int32
 from pyweb_tensor.core.errors import ShapeError
 from pyweb_tensor.core.node import Composite, Node, Pull
 from pyweb_tensor.core.shapes import Shape
+from pyweb_tensor.engine.readers import note_reader
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import apply, binary, cast, where
 from pyweb_tensor.graph.gather import take_unchecked, within
@@ -24,16 +26,22 @@ MAX_COMPARISONS = 2**25
 
 
 def _rule(result: Node, at: int) -> Pull:
-    return _into_rows, result.srcs[1], result.arg, result.srcs[0].shape
+    return _into_rows, result.srcs[1], result.arg
 
 
-def _into_rows(g: Node, indices: Node, skipped: int | None, shape: Shape) -> Node:
+def _into_rows(g: Node, indices: Node, skipped: int | None) -> Scattered:
     rows = cast(indices, int32)
     rows = rows if skipped is None else where(binary(EQUAL, rows, skipped), -1, rows)
+    return Scattered(_add_rows, rows, g)
+
+
+def _add_rows(total: Node | None, rows: Node, g: Node, shape: Shape) -> Node:
     if shape[0] * g.size <= MAX_COMPARISONS:
         hits = binary(EQUAL, iota((shape[0], 1, 1)), reshape(rows, (rows.size, 1)))
-        return sum_(where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
-    return accumulate_at(ADD, constant(0, g.dtype, shape, g.device), rows, g, shape[1:])
+        sums = sum_(where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
+        return binary(ADD, total, sums) if total else sums
+    total = total or constant(0, g.dtype, shape, g.device)
+    return accumulate_at(ADD, total, rows, reshape(g, rows.shape + shape[1:]), shape[1:])
 
 
 EMBEDDING = Composite("embedding", lambda table, at, _: take_unchecked(table, at, 0), _rule)
@@ -53,7 +61,8 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     count, width = table.shape
     indices = within("embedding", node(input), count, IndexError)
     shape, skipped = (*indices.shape, width), padding_row(padding_idx, count)
-    return like(input, apply(EMBEDDING, (table, indices), shape, table.dtype, skipped))
+    rows = apply(EMBEDDING, (table, indices), shape, table.dtype, skipped)
+    return like(input, note_reader(rows, table))
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
