@@ -3,6 +3,7 @@
 import random
 import signal
 import sys
+from inspect import CO_GENERATOR
 from itertools import count
 
 import numpy as np
@@ -32,7 +33,8 @@ def run_until(function, interrupt_at=None, presses=1):
 
     def look(frame, event, _):
         nonlocal is_sent
-        if event not in ("call", "c_return") or in_finalizer(frame):
+        is_start = event == "call" and not frame.f_code.co_flags & CO_GENERATOR
+        if not (is_start or event == "c_return") or in_finalizer(frame):
             return
         if next(points) == interrupt_at:
             is_sent = True
