@@ -54,7 +54,9 @@ def concatenate(
     parts = _parts("concatenate", arrays, dtype)
     if axis is None:
         parts = [views.flattened(part) for part in parts]
-    return deliver("concatenate", views.concatenate("concatenate", parts, axis or 0), out)
+    return deliver(
+        "concatenate", views.concatenate("concatenate", parts, axis or 0, settle=True), out
+    )
 
 
 concat = concatenate
@@ -68,12 +70,13 @@ def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any =
 def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """The tensors joined side by side: along axis 1, or end to end if they are vectors."""
     parts = _parts("hstack", tup, dtype, 1)
-    return wrap(views.concatenate("hstack", parts, 1 if parts and len(parts[0].shape) > 1 else 0))
+    axis = 1 if parts and len(parts[0].shape) > 1 else 0
+    return wrap(views.concatenate("hstack", parts, axis, settle=True))
 
 
 def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """The tensors joined along axis 0, with vectors as rows."""
-    return wrap(views.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0))
+    return wrap(views.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0, settle=True))
 
 
 def dstack(tup: Iterable[Any]) -> Tensor:
@@ -84,7 +87,7 @@ def dstack(tup: Iterable[Any]) -> Tensor:
 def column_stack(tup: Iterable[Any]) -> Tensor:
     """The tensors joined along axis 1, with vectors as columns."""
     parts = [x if len(x.shape) > 1 else views.reshape(x, (x.size, 1)) for x in together(tup)]
-    return wrap(views.concatenate("column_stack", parts, 1))
+    return wrap(views.concatenate("column_stack", parts, 1, settle=True))
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:

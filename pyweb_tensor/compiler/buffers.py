@@ -7,6 +7,8 @@ from pyweb_tensor.compiler.program import Record
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import size_class
 from pyweb_tensor.core.view import dense
+from pyweb_tensor.ops.elementwise import COPY
+from pyweb_tensor.ops.indexing import SCATTER
 from pyweb_tensor.ops.movement import UPDATE
 from pyweb_tensor.ops.routines import Procedure
 
@@ -79,7 +81,8 @@ def write_in_place(
                         buffers.home[destination.buffer] = buffers.home[spare]
                         del spares[spare]
                         break
-            yield kernel
+            if not _copies_onto_itself(kernel, records, buffers):
+                yield kernel
             continue
         base = record.srcs[0]
         if held[base] or last_use[base] != root:
@@ -100,6 +103,18 @@ def _reads_only_what_it_writes(kernel: Kernel, destination: Access, buffer: int)
         access == destination and REDUCED not in kernel.roles
         for access in kernel.loads
         if access.buffer == buffer
+    )
+
+
+def _copies_onto_itself(kernel: Kernel, records: list[Record], buffers: Buffers) -> bool:
+    """As for a write that is not tracked. A plan's input is only taken over by writing to it."""
+    if any(instr.op is not LOAD and instr.op is not COPY for instr in kernel.code):
+        return False
+    source = kernel.loads[0].buffer
+    return (
+        source < len(records)
+        and records[source].op in (UPDATE, SCATTER)
+        and all(buffers.home[a.buffer] == buffers.home[source] for a in kernel.written)
     )
 
 

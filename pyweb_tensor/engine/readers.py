@@ -10,7 +10,7 @@ from weakref import ref
 
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine.trace import Key
-from pyweb_tensor.ops.elementwise import COPY
+from pyweb_tensor.ops.elementwise import COPY, IMAG, REAL
 from pyweb_tensor.ops.movement import BUFFER, CONST, IOTA, PAD, VIEW, parts_are_cheaper
 from pyweb_tensor.ops.routines import in_place_writes
 
@@ -18,17 +18,24 @@ from pyweb_tensor.ops.routines import in_place_writes
 SUMMARIES_PER_ARRAY = 8
 MAX_SUMMARY_NODES = 16
 
+# To read a part of one of these is to read a part of its source.
+PASSED_THROUGH = frozenset((COPY, VIEW, REAL, IMAG))
+
 # Small pending results of large inputs, such as means that are appended to a list. Oldest first.
 summaries: list[ref[Node]] = []
 
 
 def note_reader(node: Node, source: Node) -> Node:
     """`node`, which only moves elements of `source`."""
-    if 2 * prod(node.shape) <= prod(source.shape):
+    while 2 * prod(node.shape) <= prod(source.shape):
         readers = getattr(source, "readers", None)
         if readers is None:
             readers = source.readers = set()
         readers.add(ref(node, readers.discard))
+        srcs = source.srcs  # First, since another thread's flush may empty them.
+        if source.op not in PASSED_THROUGH or not srcs:
+            break
+        source = srcs[0]
     return node
 
 
@@ -52,10 +59,16 @@ def readers_beside(nodes: list[Node], key: Key, shared: list[int]) -> list[Node]
 
 def readers_of(arrays: list[Node], computed: Collection[Node] = ()) -> list[Node]:
     """The readers that are cheaper to compute now than their arrays are to copy."""
-    if found := _summaries_of(set(arrays), computed):
+    # After a failure, a reader with other sources too might fail a flush that does not need them.
+    is_sound = not any(array.device and array.device.failures for array in arrays)
+    if found := _summaries_of(set(arrays), computed) if is_sound else []:
         return found
     for array in arrays:
-        readers = [n for n in still_pending(getattr(array, "readers", ())) if n not in computed]
+        readers = [
+            node
+            for node in still_pending(getattr(array, "readers", ()))
+            if node not in computed and (is_sound or len(node.srcs) == 1)
+        ]
         if parts_are_cheaper([reader.size for reader in readers], array.size):
             found += readers
     return sorted(found, key=lambda node: node.serial)

@@ -6,6 +6,7 @@ from pyweb_tensor.core.dtypes import int32
 from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape
 from pyweb_tensor.core.view import View
+from pyweb_tensor.engine.readers import note_reader
 from pyweb_tensor.graph.creation import constant, iota
 from pyweb_tensor.graph.elementwise import apply, binary, where
 from pyweb_tensor.graph.gather import gather
@@ -50,7 +51,7 @@ def _shift(x: Node, mode: str, shape: Shape, shifts: dict[int, int]) -> Node:
     table, view = underlying(x)
     numbers = [constant(number, int32) for number in (view.offset, *shifts.values())]
     arg = (mode, View(view.shape, view.strides), shape, tuple(shifts))
-    return apply(SHIFTED, (table, *numbers), shape, x.dtype, arg)
+    return note_reader(apply(SHIFTED, (table, *numbers), shape, x.dtype, arg), table)
 
 
 def roll(x: Node, shifts: dict[int, int]) -> Node:

@@ -12,6 +12,7 @@ from pyweb_tensor.core.node import PINNED_DEPTH, Node, Op
 from pyweb_tensor.core.promotion import promote_all
 from pyweb_tensor.core.shapes import Shape, as_axis
 from pyweb_tensor.core.view import View, compose, dense
+from pyweb_tensor.engine.backlog import MAX_DEPTH, backlog
 from pyweb_tensor.engine.devices import common_device
 from pyweb_tensor.engine.readers import note_reader
 from pyweb_tensor.engine.reading import split_view
@@ -154,7 +155,8 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
     return view_of(note_reader(padded, base), View(shape, strides, start))
 
 
-def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:
+def concatenate(name: str, parts: Sequence[Node], axis: int, settle: bool = False) -> Node:
+    """With `settle`, which is not for a composite's definition, many parts flush in batches."""
     if not parts:
         raise ShapeError(f"{name}: need at least one tensor")
     first = parts[0].shape
@@ -173,7 +175,9 @@ def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:
     result = Node(EMPTY, (), shape, dtype, None, 0)
     strides = dense(shape).strides
     start, places = 0, []
-    for part in parts:
+    for at, part in enumerate(parts):
+        if settle and at and not at % MAX_DEPTH and result.op is UPDATE and part.size:
+            backlog.settle(result)
         places.append(View(part.shape, strides, start * strides[axis]))
         result = update(result, places[-1], part)
         start += part.shape[axis]
@@ -194,7 +198,7 @@ def stack(parts: Sequence[Node], axis: int) -> Node:
         shape = parts[0].shape
         axis = as_axis("stack", axis, (*shape, 1))
         parts = [reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
-    return concatenate("stack", parts, axis)
+    return concatenate("stack", parts, axis, settle=True)
 
 
 def _without(shape: Shape, axis: int) -> Shape:

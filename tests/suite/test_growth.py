@@ -3,6 +3,7 @@
 import gc
 import random
 import sys
+import tracemalloc
 from math import prod
 
 import numpy as np
@@ -108,6 +109,8 @@ LOOPS = {
     "differences": (next_row, lambda xp, u, i: u[i, 4:] - u[i, :-4]),
     "gathers": (next_row, lambda xp, u, i: u[i, [3, 1]]),
     "padded rows": (next_row, lambda xp, u, i: xp.pad(u[i], 2)),
+    "rolled rows": (next_row, lambda xp, u, i: xp.roll(u[i], 1)),
+    "flat columns": (next_row, lambda xp, u, i: u.T.flat[i]),
 }
 
 
@@ -179,6 +182,51 @@ def test_reading_the_log_one_number_at_a_time(order, meter):
     meter.assert_within(memory=5, work=8)
 
 
+@pytest.mark.parametrize("is_read", [False, True])
+def test_untracked_writes_to_a_parameter(is_read, meter):
+    start, log = small_ints((ROWS, WIDTH)), []
+    weight = torch.tensor(start, requires_grad=True)
+    for i in range(1, ROWS):
+        next_row(weight.data, i)
+        total = weight.data[i, [3, 1]].sum()
+        log.append(total.item() if is_read else total)
+    assert [*map(float, log[::-1])] == fill(np, start, read=lambda _, u, i: u[i, [3, 1]].sum())[
+        ::-1
+    ]
+    meter.assert_within(memory=4, work=8)
+
+
+def test_the_parts_of_complex_rows(meter):
+    def run(xp):
+        u, log = xp.asarray(small_ints((ROWS, WIDTH // 2))).astype(xp.complex64), []
+        for i in range(1, ROWS):
+            u.imag[i] = u.real[i - 1]
+            log.append(u.imag[i].sum())
+        return xp.stack(log)
+
+    assert_same(run(pw), run(np))
+    meter.assert_within(memory=5, work=8)
+
+
+@pytest.mark.parametrize("write", [np.ndarray.__setitem__, np.add.at], ids=["set", "add.at"])
+def test_numpy_allocates_little_for_an_indexed_write(write):
+    expected = np.ones((4096, 256), np.float32)
+    u = pw.tensor(expected).to_device("cpu") + 0
+
+    def step():
+        (pw.add.at if write == np.add.at else pw.Tensor.__setitem__)(u, [7, 3, 7], 2.0)
+        write(expected, [7, 3, 7], 2.0)
+        pw.eval(u)
+
+    step()
+    tracemalloc.start()
+    step()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < expected.nbytes // 8
+    assert_same(u, expected)
+
+
 def test_a_jitted_step_with_a_log_outside(meter):
     start, step = small_ints((ROWS, WIDTH)), pw.jit(next_row)
     assert_same(pw.stack(fill(pw, pw.tensor(start), step)), np.stack(fill(np, start)))
@@ -245,6 +293,17 @@ def test_einsum_plans_many_operands_in_linear_time():
 
     chain(3)
     assert python_calls(lambda: chain(48)) < 8 * python_calls(lambda: chain(12))
+
+
+def test_a_long_stack_is_planned_once_for_its_batches():
+    def calls(count):
+        parts = [resident(np.float32([i] * 4)) for i in range(7)] * count
+        devices.default.plans.clear()
+        return python_calls(lambda: pw.eval(pw.stack(parts))), pw.stack(parts)[:, 0].tolist()
+
+    (few, _), (many, values) = calls(28), calls(280)
+    assert values == [*range(7)] * 280
+    assert many < 7 * few
 
 
 def random_loop(xp, start, seed, pause=lambda *_: None):
