@@ -5,12 +5,6 @@
 
 const PYODIDE = new URL("../../runtime/pyodide/", import.meta.url).href;
 
-/** Where `pw.pipeline` finds the site's copies of Hugging Face's libraries. */
-const ENV = {
-  PYWEB_TENSOR_TOKENIZERS_URL: "../../runtime/scripts/tokenizers.js",
-  PYWEB_TENSOR_JINJA_URL: "../../runtime/scripts/jinja.js",
-};
-
 /** Beyond this many pieces a run's output is dropped, so that an endless loop can be stopped. */
 const MAX_OUTPUTS = 2000;
 
@@ -65,7 +59,7 @@ async function start(kind) {
   report(0.05, "Loading Python");
   const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
   /** @type {PyodideInterface} */
-  const pyodide = await loadPyodide({ env: ENV });
+  const pyodide = await loadPyodide();
   pyodide.setStdout(stream("stdout"));
   pyodide.setStderr(stream("stderr"));
   pyodide.setStdin({ error: true });

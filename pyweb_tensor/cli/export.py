@@ -15,13 +15,7 @@ from pyweb_tensor.cli.errors import ToolError, one_line
 from pyweb_tensor.cli.harness import GUEST, WEB
 from pyweb_tensor.cli.imports import trace_imports
 from pyweb_tensor.cli.output_folder import write_folder
-from pyweb_tensor.cli.runtime import (
-    PYODIDE_FILES,
-    PYODIDE_VERSION,
-    pyodide_folder,
-    script_addresses,
-    scripts_folder,
-)
+from pyweb_tensor.cli.runtime import PYODIDE_FILES, PYODIDE_VERSION, pyodide_folder
 from pyweb_tensor.cli.server import is_hidden, leads_into
 from pyweb_tensor.cli.wheel import gather_wheels
 
@@ -43,8 +37,6 @@ def export_app(
     sources, imported = trace_imports(script)
     program = _name_files(script.parent, [*sources, *assets], output.resolve())
     try:
-        env = script_addresses(sources, "./")  # The worker is in web/ too.
-        scripts = sorted(scripts_folder().iterdir()) if env else []
         with tempfile.TemporaryDirectory() as scratch:
             wheels = gather_wheels(packages, Path(scratch))
             files = {
@@ -52,13 +44,11 @@ def export_app(
                 **{f"wheels/{wheel.name}": wheel for wheel in wheels.values()},
                 **{f"pyodide/{name}": pyodide_folder() / name for name in PYODIDE_FILES},
                 **{f"web/{name}": WEB / name for name in PAGE_FILES},
-                **{f"web/{path.name}": path for path in scripts},
                 "guest/launch.py": GUEST / "launch.py",
             }
             versions = {name: wheel.name.split("-")[1] for name, wheel in sorted(wheels.items())}
             manifest = {
                 "script": script.name,
-                "env": env,
                 "versions": {"pyodide": PYODIDE_VERSION, **versions},
                 "sizes": {name: path.stat().st_size for name, path in files.items()},
             }

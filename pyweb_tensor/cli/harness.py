@@ -20,7 +20,7 @@ from playwright.sync_api import Page
 
 from pyweb_tensor.cli.chromium import choose_adapter, launch
 from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.runtime import pyodide_folder, script_addresses, scripts_folder
+from pyweb_tensor.cli.runtime import pyodide_folder
 from pyweb_tensor.cli.server import serve
 from pyweb_tensor.cli.shared_files import SharedFiles, SharedFilesHandler, guest_path
 from pyweb_tensor.cli.wheel import gather_wheels
@@ -35,8 +35,6 @@ PASSED_VARIABLES = (
     "PYWEB_TENSOR_THREADS",
     "PYTEST_ADDOPTS",
     "HF_ENDPOINT",
-    "PYWEB_TENSOR_JINJA_URL",
-    "PYWEB_TENSOR_TOKENIZERS_URL",
 )
 # Exit codes, as the `timeout` command and shells have them.
 TIMED_OUT = 124
@@ -64,7 +62,6 @@ def run_in_browser(
     # The secret keeps other pages, and other users of this machine, away from the shared folders.
     base = f"/{secrets.token_urlsafe(16)}"
     files = SharedFiles([script.parent, Path.cwd(), *folders])
-    addresses = script_addresses([script], "../scripts/")
     with tempfile.TemporaryDirectory() as scratch:
         wheels = gather_wheels(packages, Path(scratch))
         mounts = {
@@ -72,7 +69,6 @@ def run_in_browser(
             f"{base}/guest/": GUEST,
             f"{base}/pyodide/": pyodide_folder(),
             **{f"{base}/wheels/{name}/": wheel for name, wheel in wheels.items()},
-            **({f"{base}/scripts/": scripts_folder()} if addresses else {}),
         }
         job = {
             "script": guest_path(script),
@@ -80,7 +76,7 @@ def run_in_browser(
             "workingFolder": guest_path(Path.cwd()),
             "folders": files.guest_folders(),
             "wheels": [f"../wheels/{name}" for name in wheels],
-            "env": addresses | _environment(adapter),
+            "env": _environment(adapter),
             "terminal": sys.stdout.isatty(),
             "jspi": jspi,
         }

@@ -16,7 +16,9 @@ from pyweb_tensor.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
 SETTINGS = (
     *("config.json", "generation_config.json", "preprocessor_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"),
-    *("vocab.txt", "vocab.json", "merges.txt"),
+    *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"),
+    *("adapter_config.json", "processor_config.json"),
+    *(f"sentence_{x}_config.json" for x in ("roberta", "distilbert", "camembert", "xlm-roberta")),
     *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
 )
 EXTERNAL_DATA = ("_data", ".data")  # What Optimum and PyTorch add to an ONNX file's name.

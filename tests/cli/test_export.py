@@ -207,14 +207,6 @@ def test_bad_input_writes_nothing(cli, assert_refused, tmp_path, write_files, so
     assert snapshot(tmp_path) == before
 
 
-def test_only_a_script_with_a_pipeline_gets_the_tokenizer(cli, site, tmp_path, write_files):
-    write_files(tmp_path, {"app.py": "import pyweb_tensor as pw\nawait pw.pipeline(...)"})
-    assert cli("export", "app.py", cwd=tmp_path).returncode == 0
-    addresses = json.loads((tmp_path / "dist/app.json").read_text())["env"].values()
-    assert [(tmp_path / "dist/web" / url).is_file() for url in addresses] == [True, True]
-    assert not any((site / "web" / url).exists() for url in addresses)
-
-
 @pytest.mark.slow
 def test_an_exported_pipeline_needs_no_other_host(cli, browser, tmp_path, write_files):
     from tests.models import tiny_models as tiny

@@ -5,7 +5,6 @@ import { download, startPython } from "./python.js";
 /**
  * @typedef {object} Manifest
  * @property {string} script
- * @property {Record<string, string>} env
  * @property {Record<string, string>} versions
  * @property {Record<string, number>} sizes
  */
@@ -46,7 +45,7 @@ function watchDownloads(total) {
 async function main() {
   /** @type {Manifest} */
   const manifest = JSON.parse(new TextDecoder().decode(await load("app.json")));
-  const { script, env, versions, sizes } = manifest;
+  const { script, versions, sizes } = manifest;
   const names = Object.keys(sizes);
   // Modules are imported, not fetched, so their bytes are never seen.
   const fetched = names.filter((name) => !/^(web\/|pyodide\/.*\.mjs$)/.test(name));
@@ -58,7 +57,6 @@ async function main() {
     startPython({
       folder: new URL("../pyodide/", import.meta.url),
       wheels: Promise.all(names.filter((name) => name.startsWith("wheels/")).map(load)),
-      env,
       launcher: load("guest/launch.py"),
       write: (type, bytes) => send({ type, text: decoders[type].decode(bytes, { stream: true }) }),
     }),
