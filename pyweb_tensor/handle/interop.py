@@ -61,8 +61,9 @@ class Interop(Training):
             raise BufferError("__dlpack__: a tensor is exported as a host copy, but copy=False")
         if self.dtype is bfloat16:
             raise BufferError("__dlpack__: cannot export bfloat16; convert it to float32 first")
-        host: Any = self.numpy()
-        return host.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+        host: Any = self.numpy()  # NumPy 2.0 takes only `stream`.
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return host.__dlpack__(**{key: x for key, x in options.items() if x is not None})
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST

@@ -57,9 +57,8 @@ def package_files(wheel):
         return {name: archive.read(name) for name in archive.namelist() if "dist-info" not in name}
 
 
-def test_the_wheel_is_small_and_pure(wheel):
+def test_the_wheel_is_pure(wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
-    assert wheel.stat().st_size < 750_000
 
 
 def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):

@@ -66,6 +66,20 @@ def test_dlpack_goes_both_ways(dtype):
     assert_equal(pw.from_dlpack(a), a)
 
 
+def test_dlpack_with_the_signature_of_numpy_2_0(monkeypatch):
+    class Older(np.ndarray):
+        def __dlpack__(self, *, stream=None):
+            return super().__dlpack__(stream=stream)
+
+    class Consumer:
+        def __dlpack__(self, **_):
+            return tensor.__dlpack__()
+
+    tensor, read = pw.arange(3), pw.Tensor.numpy
+    monkeypatch.setattr(pw.Tensor, "numpy", lambda self: read(self).view(Older))
+    assert np.from_dlpack(Consumer()).tolist() == [0, 1, 2]
+
+
 def test_dtypes_are_callable_and_python_float_is_float64():
     assert_equal(pw.float16(1.5), np.float16(1.5))
     assert pw.zeros(1, dtype=float).dtype == np.float64
