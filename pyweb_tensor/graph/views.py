@@ -130,9 +130,11 @@ def _with_run_time_offset(
     op: Op, srcs: tuple[Node, ...], shape: Shape, view: View, depth: int
 ) -> Node:
     """Only the offset's alignment shapes a plan, so a loop over slices plans once."""
+    base = srcs[0]
+    if type(view.offset) is int and not view.offset and type(view) is View:
+        return Node(op, srcs, shape, base.dtype, base.device, depth, view, 0)
     misalignment = index(view.offset % 4)
     static = View(view.shape, view.strides, misalignment)
-    base = srcs[0]
     return Node(op, srcs, shape, base.dtype, base.device, depth, static, view.offset - misalignment)
 
 

@@ -18,8 +18,12 @@ def is_plain(key: Any) -> bool:
 def apply_index(view: View, key: Any) -> tuple[View, bool]:
     """The part of `view` that `key` selects, and whether NumPy would give a scalar for it."""
     items = key if isinstance(key, tuple) else (key,)
-    ellipses = sum(item is ... for item in items)
-    consumed = sum(item is not None for item in items) - ellipses
+    ellipses = consumed = 0
+    for item in items:
+        if item is ...:
+            ellipses += 1
+        elif item is not None:
+            consumed += 1
     rank = len(view.shape)
     if ellipses > 1:
         raise IndexError("an index can have only one ellipsis (...)")
