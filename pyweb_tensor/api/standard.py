@@ -10,6 +10,7 @@ from pyweb_tensor.core import dtypes
 from pyweb_tensor.core.dtypes import DType, complex_dtype, defaults
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.handle.device import Device
+from pyweb_tensor.handle.interop import DLPACK_HOST
 from pyweb_tensor.handle.tensor import Tensor
 
 __all__ = ["__array_namespace_info__", "from_dlpack"]
@@ -63,6 +64,7 @@ def from_dlpack(
     if not isinstance(x, Tensor):
         if copy is False:
             raise BufferError("from_dlpack: the data has to be copied to a device, but copy=False")
-        x = np.from_dlpack(x, device="cpu")
+        is_on_host = x.__dlpack_device__() == DLPACK_HOST  # NumPy 2.0 takes no `device`.
+        x = np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu")
     result: Tensor = namespace().asarray(x, device=device, copy=copy)
     return result
