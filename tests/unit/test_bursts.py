@@ -4,6 +4,7 @@ from array import array
 import pytest
 
 from pyweb_tensor.backends.webgpu import bursts, status
+from pyweb_tensor.compiler.work import MAX_WORK
 
 STAMP = status.stamp_commands(0)
 
@@ -17,7 +18,7 @@ def test_only_flushes_in_quick_succession_share_submits(gap, submits, monkeypatc
         queue = bursts.Bursts(lambda words: sent.append(words) or True)
         for number in range(1, 37):
             now[0] += gap
-            queue.add([], array("I", [1000 + number]), STAMP, number)
+            queue.add([], array("I", [1000 + number]), STAMP, number, 1.0)
         await asyncio.sleep(0)  # The rest goes as soon as the event loop turns.
 
     asyncio.run(main())
@@ -27,3 +28,21 @@ def test_only_flushes_in_quick_succession_share_submits(gap, submits, monkeypatc
     for words in sent:
         assert stamped + words[status.MERGED_WORD] + 1 == words[status.NUMBER_WORD]
         stamped = words[status.NUMBER_WORD]
+
+
+def test_a_shared_submit_stays_within_the_limit_of_work(monkeypatch):
+    sent = []
+    monkeypatch.setattr(bursts, "perf_counter", lambda: 1.0)
+    percents = [1] * 40 + [30, 30, 30, 30, 100, 5, 60, 60] * 3
+
+    async def main():
+        queue = bursts.Bursts(lambda words: sent.append(words) or True)
+        for number, percent in enumerate(percents, 1):
+            queue.add([], array("I", [percent]), STAMP, number, MAX_WORK * percent / 100)
+        queue.release()
+
+    asyncio.run(main())
+    shares = [list(words[: -len(STAMP)]) for words in sent]
+    assert [percent for share in shares for percent in share] == percents
+    assert max(map(sum, shares)) == 100
+    assert [5, 60] in shares

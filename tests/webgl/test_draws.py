@@ -162,3 +162,35 @@ def test_a_large_tensor_is_loaded_in_pieces(tmp_path):
     array = sample((1501, 1503), "int16")
     np.save(tmp_path / "large.npy", array)
     assert_equal(pw.load(tmp_path / "large.npy")[::50] + 1, array[::50] + 1)
+
+
+@pw.vectorize
+def halve(x, count):
+    for _ in range(count):
+        x = 0.5 * x + 1.0
+    return x
+
+
+def test_long_work_goes_in_bands_and_in_several_lists(monkeypatch):
+    backend, lists = devices.default, []
+    send = backend._send
+    monkeypatch.setattr(programs, "BAND_WORK", 10**6)
+    monkeypatch.setattr(backend, "plans", {})
+    monkeypatch.setattr(backend, "_send", lambda words: lists.append(words[:]) or send(words))
+
+    def bands(tensor):
+        pw.eval(tensor)
+        words = lists.pop()
+        return words[words[0] + 5]  # After the slots come DRAW, a length, the program and a flag.
+
+    x = resident(np.zeros(4096, np.float32))
+    wide = x.astype("float64")
+    pw.eval(wide)
+    assert bands(pw.exp(x)) == 1 < bands(pw.exp(wide))
+    slow = halve(x, 300)
+    assert bands(halve(x, 2)) == 1 and bands(slow) > 4
+    assert_same(slow, np.full(4096, 2.0))
+
+    lists.clear()
+    assert_same(x.reshape(64, 64).sum(0).sum() + x, np.zeros(4096))
+    assert len(lists) == 3

@@ -4,6 +4,7 @@ import gc
 import json
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from pyweb_tensor.backends.base import Backend, KernelTime, Range
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.versions import Versions
+from pyweb_tensor.backends.webgl import programs
 from pyweb_tensor.backends.webgl.fallback import Fallback
 from pyweb_tensor.backends.webgl.opening import Context
 from pyweb_tensor.backends.webgl.programs import Drawing, Programs, distinct_sources
@@ -38,6 +41,7 @@ REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 class Executable(NamedTuple):
     steps: list[Drawing | Fallback]  # One for each kernel.
     temporaries: tuple[int, ...]
+    versions: "Versions[Executable] | None"
 
 
 class _Idle(NamedTuple):
@@ -78,17 +82,22 @@ class WebGlBackend(Backend):
         return "native"
 
     def sources(self, plan: Plan) -> list[list[str]]:
-        groups, _ = plan_draws(plan, self._adapter)
+        groups, _ = plan_draws(plan, self._adapter, {})
         return list(map(distinct_sources, groups))
 
     def compile(self, plan: Plan) -> Executable:
-        groups, temporaries = plan_draws(plan, self._adapter)
+        return self._link(plan, {})
+
+    def _link(self, plan: Plan, values: Mapping[int, int]) -> Executable:
+        groups, temporaries = plan_draws(plan, self._adapter, values)
         self._compile(draw for draws in groups for draw in draws)
         steps = [
             self._programs.link(kernel.name, draws) if draws else Fallback(kernel, plan.capacities)
             for kernel, draws in zip(plan.kernels, groups, strict=True)
         ]
-        return Executable(steps, tuple(temporaries))
+        works = (draw.work for draws in groups for draw in draws)
+        versions = Versions(works, partial(self._link, plan))
+        return Executable(steps, tuple(temporaries), versions if versions.bounds else None)
 
     def temporaries(self, executable: Executable) -> tuple[int, ...]:
         return executable.temporaries
@@ -109,6 +118,8 @@ class WebGlBackend(Backend):
         values: Mapping[int, int],
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> int:
+        if executable.versions:
+            executable = executable.versions.choose(values)
         self._submitted = number = self._submitted + 1
         for buffer, data in uploads:
             self._write(buffer, data)
@@ -188,13 +199,17 @@ class WebGlBackend(Backend):
         self, steps: list[Drawing | Fallback], buffers: Sequence[Buffer], values: Mapping[int, int]
     ) -> None:
         handles = [len(buffers), *[buffer.handle for buffer in buffers]]
-        words = array("I", handles)
+        words, work = array("I", handles), 0.0
         for step in steps:
             if isinstance(step, Fallback):
                 self._send(words)
                 self._fall_back(step, buffers, values)
-                words = array("I", handles)
+                words, work = array("I", handles), 0.0
                 continue
+            if work and work + step.work > programs.BAND_WORK:  # Each list ends with a flush.
+                self._send(words)
+                words, work = array("I", handles), 0.0
+            work += step.work
             first = len(words)
             words += step.words
             for word, record, shift in step.patches:

@@ -2,19 +2,23 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from math import ceil
 from typing import Any, NamedTuple
 
 from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.codegen.glsl.draws import Draw
 from pyweb_tensor.compiler.ir import NO_SHIFT
-from pyweb_tensor.core.sizes import ceil_div
+from pyweb_tensor.compiler.work import MAX_WORK
 
 # The commands of js_bridge/webgl.js. Each list in one is its length, and then its items.
 DRAW = 0  # Four lists: the settings, the targets' slots, the inputs' slots and the parameters.
 COMMIT = 1  # Put the staged draws in place.
 
-BAND_WORK = 2**29  # A phone's GPU does this much in well under a second.
+# Of a band of one draw, and of the kernels between two flushes. Fragment shaders can be far slower
+# than the compute shaders that work is measured by, so it is a small share of `MAX_WORK`.
+BAND_WORK = MAX_WORK // 20
+DRAW_WORK = BAND_WORK // 200  # Of one that does nothing.
 
 
 class Drawing(NamedTuple):
@@ -24,6 +28,7 @@ class Drawing(NamedTuple):
     source: str
     words: "array[int]"
     patches: list[tuple[int, int, int]]  # (word, the record whose value adds to it, its shift)
+    work: float
 
 
 def distinct_sources(draws: Iterable[Draw]) -> list[str]:
@@ -52,7 +57,8 @@ class Programs:
         words, patches = array("I"), []
         for draw in draws:
             first, count, per_texel, shift = draw.region
-            settings = [self.numbers[draw.source], draw.is_staged, ceil_div(draw.work, BAND_WORK)]
+            bands = min(ceil(draw.work.amount / BAND_WORK), count) or 1
+            settings = [self.numbers[draw.source], draw.is_staged, bands]
             words.extend((DRAW, len(settings) + 3, *settings))
             if shift != NO_SHIFT:
                 patches.append((len(words), shift, 0))
@@ -63,4 +69,5 @@ class Programs:
             patches += [(start + at, record, down) for at, record, down in draw.patches]
         if any(draw.is_staged for draw in draws):
             words.append(COMMIT)
-        return Drawing(name, "\n".join(distinct_sources(draws)), words, patches)
+        work = sum(DRAW_WORK + draw.work.amount for draw in draws)
+        return Drawing(name, "\n".join(distinct_sources(draws)), words, patches, work)

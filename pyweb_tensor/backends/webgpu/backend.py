@@ -3,12 +3,14 @@
 import gc
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pyweb_tensor.backends.base import Backend, KernelTime, Range, lock
 from pyweb_tensor.backends.counters import counters
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
+from pyweb_tensor.backends.versions import Versions
 from pyweb_tensor.backends.webgpu import status
 from pyweb_tensor.backends.webgpu.driver import CREATE, Driver
 from pyweb_tensor.backends.webgpu.pipelines import Executable, Watch
@@ -50,7 +52,7 @@ class WebGpuBackend(Backend):
             window - window % WINDOW_ALIGNMENT,
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
-            lambda call: self._recipe(call).requests,
+            lambda call: self._recipe(call, {}).requests,
             ("attention",),
         )
         self.pool = Pool(
@@ -72,10 +74,14 @@ class WebGpuBackend(Backend):
         return self.submits.count == 0
 
     def sources(self, plan: Plan) -> list[list[str]]:
-        return [list({launch.source: 0 for launch in group}) for group in self._launches(plan)]
+        return [list({launch.source: 0 for launch in group}) for group in self._launches(plan, {})]
 
     def compile(self, plan: Plan) -> Executable:
-        executable = self.submits.link([one for group in self._launches(plan) for one in group])
+        launches = [one for group in self._launches(plan, {}) for one in group]
+        executable = self.submits.link(launches)
+        versions = Versions((one.work for one in launches), partial(self._link, plan))
+        if versions.bounds:
+            executable = executable._replace(versions=versions)
         products = [k for k in plan.kernels if isinstance(k, Kernel) and k.multiplies]
         if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
             watch = Watch(products, list(map(self._choice, products)), plan.capacities)
@@ -135,6 +141,9 @@ class WebGpuBackend(Backend):
             from pyweb_tensor.backends.webgpu.pins import run_pinned
 
             return run_pinned(self, executable, buffers, values, uploads)
+        watch = executable.watch
+        if executable.versions:
+            executable = executable.versions.choose(values)
         words = executable.words
         if patches := executable.patches:
             words = words[:]
@@ -142,8 +151,8 @@ class WebGpuBackend(Backend):
                 words[word] = (words[word] + (values[record] >> shift)) & 0xFFFFFFFF
         number = self.submits.send(executable, words, buffers, uploads)
         counters.dispatches += len(executable.starts)
-        counters.submits += 1
-        if watch := executable.watch:
+        counters.submits += len(executable.sections)
+        if watch:
             watch.runs += 1
             if watch.runs == RUNS_BEFORE_TUNING:
                 self._untuned.append(watch)
@@ -177,18 +186,25 @@ class WebGpuBackend(Backend):
             self.driver.adopt(self._last_handle, gpu_buffer)
             return self._last_handle
 
-    def _recipe(self, call: Call) -> "Recipe":
+    def _recipe(self, call: Call, values: Mapping[int, int]) -> "Recipe":
         from pyweb_tensor.codegen.wgsl.recipe import Recipe  # Late, for a quick first result.
 
-        return Recipe(call)
+        return Recipe(call, values)
 
-    def _launches(self, plan: Plan) -> list[list[Launch]]:
+    def _link(self, plan: Plan, values: Mapping[int, int]) -> Executable:
+        return self.submits.link([one for group in self._launches(plan, values) for one in group])
+
+    def _launches(self, plan: Plan, values: Mapping[int, int]) -> list[list[Launch]]:
         """The dispatches of each kernel."""
         limit = self.target.max_window_bytes
         return [
-            self._recipe(kernel).launches
+            self._recipe(kernel, values).launches
             if isinstance(kernel, Call)
-            else [describe(kernel, plan.capacities, limit, self.features, self._choice(kernel))]
+            else [
+                describe(
+                    kernel, plan.capacities, limit, self.features, self._choice(kernel), values
+                )
+            ]
             for kernel in plan.kernels
         ]
 

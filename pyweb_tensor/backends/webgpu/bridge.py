@@ -16,6 +16,8 @@ GARBLED, SILENT = "garbled", "silent"
 
 
 class BridgeDriver:
+    tick_nanoseconds = 1.0
+
     def __init__(self, player: Any, description: str) -> None:
         self.device = player.device
         self._player = player

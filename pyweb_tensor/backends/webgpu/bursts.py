@@ -11,6 +11,7 @@ from time import perf_counter
 
 from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.webgpu.status import stamped
+from pyweb_tensor.compiler import work
 
 MAX_GAP_SECONDS = 0.0005  # Flushes further apart than this are not a burst, and are sent at once.
 BURST_FLUSHES = 8  # How many make a burst.
@@ -26,12 +27,18 @@ class Bursts:
         self._words = array("I")
         self._stamp = array("I")
         self._numbers: list[int] = []  # Of the flushes that are held.
+        self._work = 0.0  # Theirs together.
         self._streak = 0
         self._last = self._deadline = 0.0
         self._is_scheduled = False
 
-    def add(self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int) -> bool:
+    def add(
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
+    ) -> bool:
         """Send the dispatches now or soon. False if the device turned out to be lost."""
+        if self._work + amount > work.MAX_WORK and not self.release():
+            return False
+        self._work += amount
         now = perf_counter()
         self._streak = streak = self._streak + 1 if now - self._last < MAX_GAP_SECONDS else 0
         self._last, self._stamp = now, stamp
@@ -55,6 +62,7 @@ class Bursts:
             return True
         with lock:
             words, numbers, self._words, self._numbers = self._words, self._numbers, array("I"), []
+            self._work = 0.0
             return self._send(stamped(words, self._stamp, numbers[-1], len(numbers) - 1))
 
     def _when_idle(self) -> None:

@@ -20,6 +20,7 @@ from pyweb_tensor.core.sizes import round_up
 
 try:
     import wgpu
+    from wgpu.backends import wgpu_native
 except ImportError:
     raise DeviceError(
         "WebGPU on the desktop needs wgpu; install this package with its `desktop` extra"
@@ -86,6 +87,9 @@ class DesktopDriver:
             frozenset(ours for name, ours in _FEATURES.items() if name in device.features),
             {name: device.limits[_hyphenated(name)] for name in driver.DEFAULT_LIMITS},
         )
+        # Unlike a browser, wgpu gives the GPU's own ticks. Only its C interface has their length.
+        queue = device.queue._internal
+        self.tick_nanoseconds: float = wgpu_native.lib.wgpuQueueGetTimestampPeriod(queue)
         self._buffers: dict[int, Any] = {}
         self._adopted: set[int] = set()
         self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
@@ -115,7 +119,7 @@ class DesktopDriver:
         return not self._lost
 
     def dispatch(
-        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
     ) -> bool:
         return self.play(stamped(array("I", slots) + words, stamp, number), ())
 

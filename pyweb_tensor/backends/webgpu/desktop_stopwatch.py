@@ -70,5 +70,5 @@ class DesktopStopwatch:
             encoder.resolve_query_set(queries, 0, 2, stamps, 0)
             device.queue.submit([encoder.finish()])
             start, end = np.frombuffer(device.queue.read_buffer(stamps), np.int64).tolist()
-            times.append((end - start) / 1e6)
+            times.append((end - start) * self._driver.tick_nanoseconds / 1e6)
         return times

@@ -55,6 +55,7 @@ class Adapter(NamedTuple):
 class Driver(Protocol):
     adapter: Adapter
     device: Any  # The GPUDevice.
+    tick_nanoseconds: float  # The unit of its timestamps.
 
     @property
     def blocking_reads(self) -> str:
@@ -68,9 +69,12 @@ class Driver(Protocol):
         """
 
     def dispatch(
-        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
     ) -> bool:
-        """As `play`, for a SLOTS command and its dispatches, which may share a later stamp."""
+        """As `play`, for a SLOTS command and its dispatches, which may share a later stamp.
+
+        Lists share a submit only while their `amount`s of work together are within the limit.
+        """
 
     def read(self, ranges: "array[int]", out: Array) -> Request:
         """Copy (handle, start, size) triples into `out`. The request gives the outcome."""

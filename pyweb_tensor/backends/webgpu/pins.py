@@ -8,6 +8,7 @@ from pyweb_tensor.backends.base import Range
 from pyweb_tensor.backends.pool import Buffer
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
+from pyweb_tensor.compiler.work import BYTE, Work
 from pyweb_tensor.core.dtypes import Array
 from pyweb_tensor.core.sizes import VECTOR_BYTES, ceil_div, round_up, size_class
 
@@ -138,4 +139,5 @@ def run_pinned(
 def _copy_launch(start: int, size: int) -> Launch:
     grid = grid_for(ceil_div(size, BYTES_PER_GROUP))
     windows = Window(0, start, size), Window(1, start, size)
-    return Launch("copy", COPY_SHADER, windows, 1, grid, [grid[0], size // 4], [])
+    params, work = [grid[0], size // 4], Work(2 * BYTE * size)
+    return Launch("copy", COPY_SHADER, windows, 1, grid, params, [], work, is_divisible=False)

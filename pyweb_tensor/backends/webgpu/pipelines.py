@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.backends.versions import Versions
 from pyweb_tensor.backends.webgpu.driver import COMPILE, DEFINE, DISPATCH, FORGET
 from pyweb_tensor.codegen.wgsl.launch import Launch
+from pyweb_tensor.codegen.wgsl.pieces import Section, cut, sections
 from pyweb_tensor.codegen.wgsl.schedule import Schedule
 from pyweb_tensor.compiler.ir import Kernel
 from pyweb_tensor.core.dtypes import Array
@@ -51,7 +53,17 @@ class Executable(NamedTuple):
     starts: list[int]  # Where each dispatch begins.
     names: list[str]
     sources: list[str]
+    sections: list[Section]
     watch: Watch | None = None
+    versions: "Versions[Executable] | None" = None
+
+    def span(self, dispatches: range) -> slice:
+        """Where these dispatches are in `words`."""
+        start, stop = (
+            self.starts[at] if at < len(self.starts) else len(self.words)
+            for at in (dispatches.start, dispatches.stop)
+        )
+        return slice(start, stop)
 
 
 class Pipelines:
@@ -81,10 +93,11 @@ class Pipelines:
         return self._numbers[key]
 
     def link(self, launches: Sequence[Launch], commands: Commands) -> Executable:
-        executable = Executable(array("I"), [], [], [], [])
+        pieces = [piece for launch in launches for piece in cut(launch)]
+        executable = Executable(array("I"), [], [], [], [], sections(pieces))
         words = executable.words
         known = len(self)
-        for name, source, windows, writable, grid, params, patches, interface in launches:
+        for name, source, windows, writable, grid, params, patches, _, interface, _ in pieces:
             pipeline = self.number(source, writable, len(windows), commands, interface)
             executable.names.append(name)
             executable.starts.append(len(words))

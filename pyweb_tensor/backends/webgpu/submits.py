@@ -47,15 +47,22 @@ class Submits:
         buffers: Sequence[Buffer],
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> int:
-        """Submit an executable, as its patched `words`, and return the submit's number."""
-        backend, number = self._backend, self.count + 1
+        """Submit an executable, as its patched `words`, and return the last submit's number.
+
+        Each section has a stamp of its own, so one that fails stops those of all the later ones.
+        """
+        backend, number, sections = self._backend, self.count, executable.sections
         slots = [SLOTS, len(buffers)] + [buffer.handle for buffer in buffers]
         try:
-            if uploads or self.commands.words or backend.timings is not None or backend.lost:
-                self._send_alone(executable, words, slots, uploads)
-            else:
+            for dispatches, work in sections:
+                number += 1
+                if uploads or self.commands.words or backend.timings is not None or backend.lost:
+                    self._send_alone(executable, words, dispatches, slots, uploads)
+                    uploads = ()
+                    continue
+                own = words if len(sections) == 1 else words[executable.span(dispatches)]
                 self.count = number
-                if not self._driver.dispatch(slots, words, self._stamp, number):
+                if not self._driver.dispatch(slots, own, self._stamp, number, work):
                     raise self.lose()
         except BaseException:
             self._start_afresh(number)
@@ -105,6 +112,7 @@ class Submits:
         self,
         executable: Executable,
         words: "array[int]",
+        dispatches: range,
         slots: list[int],
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> None:
@@ -115,11 +123,11 @@ class Submits:
             self.uploaded_bytes += data.nbytes
         commands.words.fromlist(slots)
         if timings is None:
-            commands.words += words
+            commands.words += words[executable.span(dispatches)]
         else:
             from pyweb_tensor.backends.webgpu.timestamps import add_timed
 
-            timings += add_timed(self._backend, executable, words)
+            timings += add_timed(self._backend, executable, words, dispatches)
         self.count += 1
         status.stamped(commands.words, self._stamp, self.count)
         self.play()

@@ -17,7 +17,7 @@ from pyweb_tensor.core.sizes import MIB, size_class
 if TYPE_CHECKING:
     from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
 
-PAIR_BYTES = 16  # The nanoseconds at a dispatch's start and at its end.
+PAIR_BYTES = 16  # The ticks at a dispatch's start and at its end.
 
 
 class Timed(NamedTuple):
@@ -29,18 +29,18 @@ class Timed(NamedTuple):
 
 
 def add_timed(
-    backend: "WebGpuBackend", executable: Executable, words: "array[int]"
+    backend: "WebGpuBackend", executable: Executable, words: "array[int]", dispatches: range
 ) -> Iterator[Timed]:
     """Add the dispatches to the next submit, each run after the command that times it."""
-    commands, starts = backend.submits.commands, [*executable.starts, len(words)]
-    for first in range(0, len(executable.starts), MAX_TIMED):
-        last = min(first + MAX_TIMED, len(executable.starts))
+    commands = backend.submits.commands
+    for first in dispatches[::MAX_TIMED]:
+        last = min(first + MAX_TIMED, dispatches.stop)
         buffer = None
         if "timestamp-query" in backend.features:
             buffer = backend.pool.acquire(size_class(PAIR_BYTES * (last - first), MIB))
             buffer.written = backend.submits.count + 1
             commands.add(TIME, buffer.handle, last - first)
-        commands.words += words[starts[first] : starts[last]]
+        commands.words += words[executable.span(range(first, last))]
         yield Timed(buffer, executable.names[first:last], executable.sources[first:last])
 
 
@@ -48,7 +48,8 @@ def read_times(backend: "WebGpuBackend", timings: list[Timed]) -> Steps[list[Ker
     ranges = [Range(buffer, 0, PAIR_BYTES * len(names)) for buffer, names, _ in timings if buffer]
     stamps = (yield from backend.read(ranges)).view(np.int64).reshape(-1, 2)
     # Timestamps are coarsened, so a short kernel can seem to end before it began.
-    times = iter((np.maximum(stamps[:, 1] - stamps[:, 0], 0) / 1e6).tolist())
+    ticks = np.maximum(stamps[:, 1] - stamps[:, 0], 0)
+    times = iter((ticks * backend.driver.tick_nanoseconds / 1e6).tolist())
     return [
         KernelTime(name, next(times) if buffer else math.nan, source)
         for buffer, names, sources in timings

@@ -17,8 +17,10 @@ from pyweb_tensor.backends import browser
 from pyweb_tensor.backends.base import lock
 from pyweb_tensor.backends.webgpu.pipelines import Watch
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
+from pyweb_tensor.codegen.wgsl.pieces import work_of
 from pyweb_tensor.codegen.wgsl.schedule import Schedule
 from pyweb_tensor.codegen.wgsl.variants import kind_of, variants
+from pyweb_tensor.compiler import work
 from pyweb_tensor.compiler.ir import REDUCED, Kernel
 from pyweb_tensor.core.namespace import namespace
 from pyweb_tensor.core.sizes import MIB
@@ -123,8 +125,12 @@ class Tuner:
         if len(schedules) < 2 or self.timed >= MAX_TIMED or _terms(sample) > MAX_TERMS:
             return
         repeats, default = 1, launch(schedules[0])
+        # A runner's repeats are one submit, which has to stay short even if timestamps are wrong.
+        most = min(work.MAX_WORK / max(work_of(launch(one)) for one in schedules), MAX_REPEATS)
+        if most < 1:
+            return
         while (times := await self._race([default], repeats)) and times[0] < ENOUGH_MS:
-            if repeats == MAX_REPEATS:
+            if 4 * repeats > most:
                 break
             repeats *= 4
         if times and times[0] / repeats >= NEGLIGIBLE_MS:

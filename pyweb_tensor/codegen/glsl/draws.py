@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.compiler.ir import NO_SHIFT
+from pyweb_tensor.compiler.work import BYTE, Work
 from pyweb_tensor.core.sizes import ceil_div
 
 TEXEL_BYTES = 16
+TEXEL_WORK = 2 * BYTE * TEXEL_BYTES  # To copy one.
 
 _SHADER = """#version 300 es
 precision highp float;
@@ -58,7 +60,7 @@ class Draw(NamedTuple):
     region: Region
     # It draws whole rows aside, which replace the target's once the kernel's draws are all done.
     is_staged: bool
-    work: int  # Roughly how many loads it takes.
+    work: Work
     params: list[int]
     # (parameter, the record whose run-time value adds to it, the bits to shift that down by)
     patches: list[tuple[int, int, int]]
@@ -90,7 +92,7 @@ class Inputs:
         return f"fetch{self.slots.index(slot)}"
 
     def draw(
-        self, main: str, targets: list[int], region: Region, work: int, is_staged: bool = False
+        self, main: str, targets: list[int], region: Region, work: Work, is_staged: bool = False
     ) -> Draw:
         if targets:
             self.param("width", sides(self._capacities[targets[0]])[0])

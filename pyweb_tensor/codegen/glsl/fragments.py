@@ -4,7 +4,7 @@ A fragment cannot choose where it writes, so it works back from its texel to the
 kernel that store there. The scalar code is written in the portable subset, and then translated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -32,6 +32,7 @@ from pyweb_tensor.compiler.ir import (
 )
 from pyweb_tensor.compiler.layout import main_load
 from pyweb_tensor.compiler.statements import Vectorized
+from pyweb_tensor.compiler.work import kernel_work
 from pyweb_tensor.core.encoding import words
 from pyweb_tensor.core.sizes import ceil_div, round_up
 from pyweb_tensor.ops.elementwise import Elementwise
@@ -84,7 +85,13 @@ def run_length(kernel: Kernel) -> int:
     return round_up(ceil_div(kernel.size(REDUCED), kernel.size(PART)), LANES)
 
 
-def describe(kernel: Kernel, capacities: Sequence[int], is_fresh: bool, is_read: bool) -> Draw:
+def describe(
+    kernel: Kernel,
+    capacities: Sequence[int],
+    is_fresh: bool,
+    is_read: bool,
+    values: Mapping[int, int],
+) -> Draw:
     """The kernel's store must run forwards.
 
     Its buffer `is_fresh` if it holds nothing yet, and `is_read` if a draw still needs it as it is.
@@ -111,8 +118,7 @@ def describe(kernel: Kernel, capacities: Sequence[int], is_fresh: bool, is_read:
     )
     main = _main(compute, per_texel)
     region = Region(target.offset, count, per_texel, target.shift)
-    work = kernel.size(kernel.roles) // kernel.size(PART) * len(kernel.code)
-    return inputs.draw(main, [target.buffer], region, work, keeps)
+    return inputs.draw(main, [target.buffer], region, kernel_work(kernel, values), keeps)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """Taking kernels apart into draws. A draw has one store, and no fragment can wait for another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyweb_tensor.codegen.glsl import products
@@ -71,21 +71,26 @@ def _can_draw(kernel: Kernel) -> bool:
     return True
 
 
-def plan_draws(plan: Plan, adapter: Adapter) -> tuple[list[list[Draw]], list[int]]:
+def plan_draws(
+    plan: Plan, adapter: Adapter, values: Mapping[int, int]
+) -> tuple[list[list[Draw]], list[int]]:
     """The draws of each kernel, and the capacities of the slots that they add to the plan's.
 
-    What fragments cannot do has no draws.
+    What fragments cannot do has no draws. The run-time `values` only affect each draw's `work`.
     """
     slots = _Slots(plan.capacities, adapter.max_buffer_bytes)
-    groups = list(map(_Passes(slots, len(plan.inputs), adapter).draws, plan.kernels))
+    groups = list(map(_Passes(slots, len(plan.inputs), adapter, values).draws, plan.kernels))
     return groups, slots.capacities[slots.planned :]
 
 
 class _Passes:
-    def __init__(self, slots: _Slots, inputs: int, adapter: Adapter) -> None:
+    def __init__(
+        self, slots: _Slots, inputs: int, adapter: Adapter, values: Mapping[int, int]
+    ) -> None:
         self._filled = set(range(inputs))  # The plan's slots that may hold something.
         self._slots = slots
         self._adapter = adapter
+        self._values = values
         self._read: set[int] = set()
 
     def draws(self, kernel: Kernel | Call) -> list[Draw]:
@@ -136,7 +141,9 @@ class _Passes:
         else:
             slot = kernel.written[0].buffer
             is_fresh, is_read = not self._holds_data(slot), slot in self._read
-            yield describe(_forwards(kernel), self._slots.capacities, is_fresh, is_read)
+            yield describe(
+                _forwards(kernel), self._slots.capacities, is_fresh, is_read, self._values
+            )
 
     def _is_blocked(self, kernel: Kernel, fold: int) -> bool:
         largest = max(products.layout(kernel, roles)[1] for roles in (*OPERANDS, RESULTS))

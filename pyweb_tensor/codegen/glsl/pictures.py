@@ -1,6 +1,7 @@
 """The draw that shows a buffer of pixels on the canvas."""
 
-from pyweb_tensor.codegen.glsl.draws import Draw, Inputs, Region
+from pyweb_tensor.codegen.glsl.draws import TEXEL_WORK, Draw, Inputs, Region
+from pyweb_tensor.compiler.work import Work
 
 _MAIN = """
 out vec4 colour;
@@ -19,4 +20,4 @@ def show(capacity: int, height: int, pitch: int) -> Draw:
     inputs.texture(0)
     inputs.param("height", height)
     inputs.param("pitch", pitch)
-    return inputs.draw(_MAIN, [], Region(0, height * pitch), height * pitch)
+    return inputs.draw(_MAIN, [], Region(0, height * pitch), Work(height * pitch * TEXEL_WORK))

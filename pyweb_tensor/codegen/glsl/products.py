@@ -7,10 +7,11 @@ target takes only four results, so each row of a block goes to its own, and a la
 from collections.abc import Sequence
 from math import prod
 
-from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region, sides
+from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, TEXEL_WORK, Draw, Inputs, Region, sides
 from pyweb_tensor.codegen.glsl.fragments import LANES, moves_by_vectors, run_length
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, Access, Kernel
+from pyweb_tensor.compiler.work import Work
 from pyweb_tensor.core.dtypes import float32
 from pyweb_tensor.core.encoding import to_bits
 from pyweb_tensor.core.sizes import round_up
@@ -19,6 +20,7 @@ from pyweb_tensor.ops.reductions import DOT
 OPERANDS = (BATCH + ROW + REDUCED, BATCH + REDUCED + COLUMN)  # The axes of each.
 RESULTS = PART + BATCH + ROW + COLUMN
 MIN_SIDE = 8
+STEP_WORK = 32  # A block's, for each element along k.
 MIN_WORK = 2**18  # Multiplications, below which the further draws cost more than they save.
 
 _MULTIPLY = """
@@ -149,7 +151,8 @@ def multiply(
             for axis, side in zip("xy", sides(capacities[slot]), strict=True):
                 inputs.param(f"texel_{axis}{n}", to_bits(1 / side, float32))
     main = fill(_MULTIPLY, samplers=samplers, own=OWN_TEXEL, fetch_a=a, fetch_b=b)
-    return inputs.draw(main, targets, Region(0, blocks), 2 * blocks * run_length(kernel))
+    work = Work(blocks * run_length(kernel) * STEP_WORK)
+    return inputs.draw(main, targets, Region(0, blocks), work)
 
 
 def join(kernel: Kernel, rows: list[int], target: int, capacities: Sequence[int]) -> Draw:
@@ -159,7 +162,9 @@ def join(kernel: Kernel, rows: list[int], target: int, capacities: Sequence[int]
         inputs.texture(slot)
     texels = layout(kernel, RESULTS)[1] // LANES
     inputs.param("texels", texels)
-    return inputs.draw(fill(_JOIN, own=OWN_TEXEL), [target], Region(0, texels), texels)
+    return inputs.draw(
+        fill(_JOIN, own=OWN_TEXEL), [target], Region(0, texels), Work(texels * TEXEL_WORK)
+    )
 
 
 def _dims(kernel: Kernel, role: str) -> list[int]:

@@ -23,7 +23,7 @@ fn value_or_zero(key: u32, n: u32) -> Quad {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let tiles_x = (p.size_n + QUADS * 4u - 1u) / (QUADS * 4u);
   let n = (group % tiles_x * QUADS + thread % QUADS) * 4u;

@@ -72,7 +72,7 @@ fn team_total(quad: u32) -> Quad {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let thread = index % THREADS;
   let tiles_x = (p.size_n + COLUMNS - 1u) / COLUMNS;

@@ -1,11 +1,21 @@
 """Describing a kernel as a shader plus the numbers that one dispatch passes to it."""
 
+from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple
 
 from pyweb_tensor.codegen.portable.storage import Storage
-from pyweb_tensor.codegen.wgsl.schedule import RESULTS, Map, Schedule, choose, workgroups
+from pyweb_tensor.codegen.wgsl.schedule import RESULTS, Map, Schedule, choose, estimate, workgroups
 from pyweb_tensor.codegen.wgsl.shader import write_shader
-from pyweb_tensor.codegen.wgsl.signature import OTHER, QUAD, UNIT, ZERO, Pattern, Signature
+from pyweb_tensor.codegen.wgsl.signature import (
+    GRID_PARAMS,
+    OTHER,
+    QUAD,
+    UNIT,
+    ZERO,
+    Pattern,
+    Signature,
+)
 from pyweb_tensor.codegen.wgsl.tiling import LANES
 from pyweb_tensor.compiler.ir import (
     COLUMN,
@@ -18,6 +28,7 @@ from pyweb_tensor.compiler.ir import (
     Access,
     Kernel,
 )
+from pyweb_tensor.compiler.work import Work
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.encoding import words
 from pyweb_tensor.core.sizes import VECTOR_BYTES, WINDOW_ALIGNMENT, ceil_div, round_up
@@ -25,6 +36,7 @@ from pyweb_tensor.core.view import dense
 from pyweb_tensor.ops.movement import GATHER
 
 MAX_GRID = 65535
+GRID_X, FIRST_GROUP, GROUPS = map(GRID_PARAMS.index, ("grid_x", "first_group", "groups"))
 # A convolution divides by its window's sides for every element it loads, and a constant divisor
 # costs a fraction of a variable one.
 MAX_EXACT = 11
@@ -47,12 +59,23 @@ class Launch(NamedTuple):
     params: list[int]
     # (parameter, the record whose run-time value adds to it, the bits to shift that down by)
     patches: list[tuple[int, int, int]]
+    work: Work
     interface: str = ""  # Of a shader with bindings of its own: see the command DEFINE.
+    is_divisible: bool = True  # Its parameters begin with `GRID_PARAMS`.
+
+    @property
+    def groups(self) -> int:
+        return max(prod(self.grid), 1)
 
 
 def grid_for(groups: int) -> tuple[int, int]:
     rows = ceil_div(groups, MAX_GRID)
     return ceil_div(groups, rows), rows
+
+
+def grid_params(groups: int) -> list[int]:
+    """The values of `GRID_PARAMS`."""
+    return [0, grid_for(groups)[0], 0, groups]
 
 
 def describe(
@@ -61,7 +84,9 @@ def describe(
     limit: int,
     features: frozenset[str],
     schedule: Schedule | None = None,
+    values: Mapping[int, int] | None = None,
 ) -> Launch:
+    """`values` are the run-time values that are known, by record. They only affect its `work`."""
     schedule = schedule or choose(kernel, "subgroups" in features)
     groups = workgroups(kernel, schedule)
     grid = grid_for(groups)
@@ -79,7 +104,7 @@ def describe(
 
     parts, length = kernel.size(PART), kernel.size(REDUCED)
     run = round_up(ceil_div(length, parts), 32)
-    params = [0, grid[0], groups, parts, run, kernel.size(RESULTS)]
+    params = [*grid_params(groups), parts, run, kernel.size(RESULTS)]
     params += [kernel.size(ROW), kernel.size(COLUMN), length, *kernel.shape]
     patches, patterns = [], []
     in_order = dense(kernel.shape).strides if vectors and isinstance(schedule, Map) else None
@@ -116,7 +141,10 @@ def describe(
         tuple(scalars.values()),
     )
     source, params = write_shader(signature), [param & 0xFFFFFFFF for param in params]
-    return Launch(kernel.name, source, tuple(order), signature.writable, grid, params, patches)
+    work = estimate(kernel, schedule, values or {})
+    return Launch(
+        kernel.name, source, tuple(order), signature.writable, grid, params, patches, work
+    )
 
 
 def _window(

@@ -10,7 +10,7 @@ from pyweb_tensor.compiler.ir import LOAD
 _MAIN = """
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let item = (id.y * p.grid_x + id.x) * ${threads}u + thread;
+  let item = group_number(id) * ${threads}u + thread;
   let first = item * ${lanes}u;
   if (first >= p.results) { return; }
   $body
@@ -25,7 +25,7 @@ const PATCHES_X = ${threads_x}u / PATCH_X;
 
 @compute @workgroup_size($threads_x * $threads_y)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   let tiles_x = ($width + WIDTH - 1u) / WIDTH;
   let tiles_y = ($height + HEIGHT - 1u) / HEIGHT;
   let matrix = group / (tiles_x * tiles_y);

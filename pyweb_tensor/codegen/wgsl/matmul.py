@@ -66,7 +66,7 @@ fn finish(part: u32, batch: u32, m: u32, n: u32, sums: Finished) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let tiles_x = (p.size_n + ${columns}u - 1u) / ${columns}u;
   let tiles_y = (p.size_m + ${rows}u - 1u) / ${rows}u;

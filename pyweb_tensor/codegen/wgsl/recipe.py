@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.wgsl.bindings import declare
-from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for
+from pyweb_tensor.codegen.wgsl.launch import Launch, Window, grid_for, grid_params
 from pyweb_tensor.codegen.wgsl.shader import assemble
+from pyweb_tensor.codegen.wgsl.signature import GRID_PARAMS
 from pyweb_tensor.compiler.ir import Call, Whole
+from pyweb_tensor.compiler.work import Work
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import VECTOR_BYTES, round_up
 
@@ -28,12 +30,13 @@ class Recipe:
     array holds old data, and may be read or written up to the next multiple of 16 bytes.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, values: Mapping[int, int]) -> None:
         self.arg = call.arg
         self.result = call.result
         self.sources = call.sources  # The first is the result, if the routine works in place.
         self.writes = call.writes
         self.scalars = call.scalars
+        self.values = values  # Of those records, as far as they are known yet.
         self.requests: list[tuple[DType, int]] = []
         self.launches: list[Launch] = []
         self._scratch = call.scratch
@@ -53,15 +56,17 @@ class Recipe:
         main: str,
         groups: int,
         *,
+        work: float,
         writes: Mapping[str, Whole | Typed],
         reads: Mapping[str, Whole | Typed] | None = None,
         **params: int,
     ) -> None:
         """Run `groups` workgroups of the shader `main`, after all earlier dispatches.
 
+        `work` is that of one workgroup, in the unit of `compiler/work.py`.
         The shader gets each array under its key, and each parameter as the `u32` `p.<name>`. The
         grid has two dimensions and may be a little too large, so a workgroup's number is
-        `id.y * p.grid_x + id.x`, and it returns unless that is below `p.groups`.
+        `group_number(id)`, and it returns unless that is below `p.groups`.
         An array that is written cannot also be in `reads`.
         """
         if not groups:
@@ -71,12 +76,13 @@ class Recipe:
             for key, bound in {**writes, **(reads or {})}.items()
         }
         grid = grid_for(groups)
-        params = {"zero": 0, "grid_x": grid[0], "groups": groups, **params}
+        params = dict(zip(GRID_PARAMS, grid_params(groups), strict=True)) | params
         elements = tuple((key, bound.element) for key, bound in arrays.items())
         source = _source(main, elements, len(writes), tuple(params))
         windows = tuple(window_of(array) for array, _ in arrays.values())
         words = [param & 0xFFFFFFFF for param in params.values()]
-        self.launches.append(Launch(name, source, windows, len(writes), grid, words, []))
+        total = Work(groups * work)
+        self.launches.append(Launch(name, source, windows, len(writes), grid, words, [], total))
 
 
 def window_of(array: Whole, unit: int = VECTOR_BYTES) -> Window:

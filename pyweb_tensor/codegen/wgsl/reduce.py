@@ -17,7 +17,7 @@ $functions
 
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32$builtins) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let part = group / (p.groups / p.parts);
   let member = $member;

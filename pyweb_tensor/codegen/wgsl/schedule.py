@@ -1,10 +1,12 @@
 """Choosing how threads share a kernel's work. Every choice fits WebGPU's default limits."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor.codegen.wgsl import tiling
 from pyweb_tensor.codegen.wgsl.attending import Lookup, Sweep, default_attention
-from pyweb_tensor.codegen.wgsl.tiling import FULL_GPU, LANES, Stencil, Tiles
+from pyweb_tensor.codegen.wgsl.tiling import CORES, FULL_GPU, LANES, Stencil, Tiles
+from pyweb_tensor.compiler import work
 from pyweb_tensor.compiler.ir import BATCH, COLUMN, PART, REDUCED, ROW, Kernel, reductions
 from pyweb_tensor.compiler.layout import main_load
 from pyweb_tensor.compiler.splitting import can_split
@@ -15,6 +17,7 @@ RESULTS = BATCH + ROW + COLUMN
 THREADS = 256
 ROW_STEPS = 4
 LARGE_TRANSPOSE = 2**16
+MAX_PARTIAL_BYTES = 2**26  # Half of what a binding is sure to reach.
 
 
 class Map(NamedTuple):
@@ -149,13 +152,49 @@ def workgroups(kernel: Kernel, schedule: Schedule) -> int:
     return schedule.workgroups(kernel)
 
 
+def estimate(kernel: Kernel, schedule: Schedule, values: Mapping[int, int]) -> work.Work:
+    """The work of all the kernel's workgroups."""
+    if isinstance(schedule, (Map, Transpose, Reduce)):
+        return work.kernel_work(kernel, values)
+    length = ceil_div(kernel.size(REDUCED), kernel.size(PART))
+    groups, results = workgroups(kernel, schedule), kernel.size(PART + RESULTS)
+    if isinstance(schedule, Tiles):
+        terms = 0.8 * schedule.rows * schedule.columns
+        terms *= 1 if kernel.code[reductions(kernel.code)[0]].dtype.kind == "f" else 2
+        fetches = 4 * len(kernel.shape) * (schedule.rows + schedule.columns)
+        products = groups * length * (terms + fetches)
+    elif isinstance(schedule, Stencil):
+        products = results * length * 12
+    else:  # Each key takes two products and an exponential, and one query shares no loads.
+        keys, depth = kernel.shape[-2:]
+        queries = 1.25 * schedule.rows if isinstance(schedule, Sweep) else 4 * work.BYTE
+        products = groups * keys * queries * (depth + schedule.columns + 32)
+    return work.Work(products + results * work.point_work(kernel, range(len(kernel.code)), {})[0])
+
+
 def parts(kernel: Kernel) -> int:
-    """How many runs to cut a long reduction into, when its results alone leave the GPU idle."""
+    """How many runs to cut a long reduction into.
+
+    That is for when its results alone leave the GPU idle, or when one workgroup would take so long
+    that a short dispatch could not fill the GPU.
+    """
     schedule = choose(kernel, subgroups=False)
+    if not isinstance(schedule, (Reduce, Tiles)):
+        return 1
+    each = estimate(kernel, schedule, {}).amount / workgroups(kernel, schedule)
+    to_shorten = min(
+        int(each * 4 * CORES / work.MAX_WORK) + 1,
+        kernel.size(REDUCED) // tiling.LONG,
+        MAX_PARTIAL_BYTES // (kernel.size(RESULTS) * (16 if kernel.is_wide else 4)),
+    )
+    return max(to_shorten, _parts_to_fill(kernel, schedule))
+
+
+def _parts_to_fill(kernel: Kernel, schedule: Reduce | Tiles) -> int:
     groups, length = workgroups(kernel, schedule), kernel.size(REDUCED)
     if isinstance(schedule, Reduce):
         steps = length // (schedule.team * schedule.reduced_lanes)
         if steps <= 64 or groups >= 2 * FULL_GPU:
             return 1
         return min(8 * FULL_GPU // groups, steps // 8)
-    return tiling.parts(kernel) if isinstance(schedule, Tiles) else 1
+    return tiling.parts(kernel)

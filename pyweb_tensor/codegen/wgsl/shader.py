@@ -31,6 +31,9 @@ struct Params {
 
 @group(0) @binding(0) var<uniform> p: Params;
 $bindings
+
+// A long dispatch is cut into several, whose workgroups are numbered on from each other.
+fn group_number(id: vec3u) -> u32 { return p.first_group + id.y * p.grid_x + id.x; }
 $main
 """
 

@@ -37,11 +37,11 @@ class Signature(NamedTuple):
         return [dim for dim, role in enumerate(self.roles) if role in roles]
 
 
-# The parameters that every shader has. The others follow in the order that `param_names` gives.
+# The first parameters of every generated shader.
+GRID_PARAMS = ("zero", "grid_x", "first_group", "groups")
+# The parameters that every kernel has. The others follow in the order that `param_names` gives.
 COMMON_PARAMS = (
-    "zero",
-    "grid_x",
-    "groups",
+    *GRID_PARAMS,
     "parts",
     "run",
     "results",

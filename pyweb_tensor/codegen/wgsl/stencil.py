@@ -16,7 +16,7 @@ from pyweb_tensor.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 _MAIN = """
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   var rest = group * ${threads}u + thread;
   $place

@@ -10,8 +10,9 @@ from math import prod
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.routines.numbers import arithmetic
+from pyweb_tensor.codegen.wgsl.routines.numbers import arithmetic, entry_work, term_work
 from pyweb_tensor.compiler.ir import Whole
+from pyweb_tensor.compiler.work import LINE
 from pyweb_tensor.core.dtypes import DType, float64, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 
@@ -28,7 +29,7 @@ fn at(row: u32, column: u32) -> u32 { return origin + row * p.pitch + column; }
 
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group < p.groups) { work(group, thread); }
 }
 """
@@ -212,21 +213,32 @@ class Blocks:
         self.count = prod(batch)
         self.is_emulated = real_dtype(self.dtype) is float64
         self.block = 16 if self.is_emulated else 32
+        self.term_work = term_work(self.dtype)
 
     def spans(self, width: int) -> list[range]:
         return [range(at, min(at + width, self.size)) for at in range(0, self.size, width)]
 
     def run(
-        self, name: str, main: str, groups: int, extra: dict[str, Whole], /, **params: int
+        self,
+        name: str,
+        main: str,
+        groups: int,
+        work: float,
+        extra: dict[str, Whole],
+        /,
+        **params: int,
     ) -> None:
         writes = {"m": self.recipe.result, **extra}
         params |= {"size": self.size, "pitch": self.pitch, "count": self.count}
-        self.recipe.dispatch(name, main, groups, writes=writes, reads={}, **params)
+        self.recipe.dispatch(name, main, groups, work=work, writes=writes, reads={}, **params)
 
     def run_serially(self, name: str, template: str, jobs: int) -> None:
         """One thread for each of the `jobs` of every matrix."""
         main = shader(template, self.dtype, threads=64)
-        self.run(name, main, ceil_div(self.count * jobs, 64), {})
+        terms = 2 * self.size**2 * self.pitch / jobs
+        self.run(
+            name, main, ceil_div(self.count * jobs, 64), 64 * terms * (self.term_work + LINE), {}
+        )
 
     def update(
         self,
@@ -257,8 +269,17 @@ class Blocks:
         across, down = ceil_div(self.pitch - side, 16 * each), ceil_div(len(rows), 16 * each)
         place = {"top": rows.start, "bottom": rows.stop, "side": side, "across": across}
         groups = self.count * across * down
+        work = (16 * each) ** 2 * (len(span) * self.term_work + 2 * entry_work(self.dtype))
         self.run(
-            "update", main, groups, extra, first=span.start, width=len(span), down=down, **place
+            "update",
+            main,
+            groups,
+            work,
+            extra,
+            first=span.start,
+            width=len(span),
+            down=down,
+            **place,
         )
 
     def substitute(self, span: range, side: int, pivots: Whole | None = None) -> None:
@@ -277,7 +298,8 @@ class Blocks:
         across = ceil_div(self.pitch - side, THREADS // block)
         place = {"first": span.start, "width": len(span), "side": side, "across": across}
         extra = {"pivots": pivots} if pivots else {}
-        self.run("substitute", main, self.count * across, extra, upward=not pivots, **place)
+        work = THREADS * (4 * block * self.term_work + LINE)
+        self.run("substitute", main, self.count * across, work, extra, upward=not pivots, **place)
 
     def substitute_back(self) -> None:
         """Divide the columns after the square part by its upper triangle."""

@@ -6,6 +6,7 @@ Tiny matrices take a thread each.
 
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.codegen.wgsl.routines.blocks import MAX_SERIAL, PANEL, THREADS, Blocks, shader
+from pyweb_tensor.compiler.work import LINE
 from pyweb_tensor.core.dtypes import uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.factors import CHOLESKY, ELIMINATE, SOLVE
@@ -235,7 +236,8 @@ def _eliminate(recipe: Recipe) -> None:
         )
         span = range(first, min(first + width, size))
         extra = {"pivots": pivots, "multipliers": multipliers}
-        blocks.run("panel", main, count, extra, first=first, width=len(span), held=needed)
+        work = threads * held * width * (2 * width * blocks.term_work + LINE)
+        blocks.run("panel", main, count, work, extra, first=first, width=len(span), held=needed)
         blocks.substitute(span, span.stop, pivots)
         blocks.update(range(span.stop, size), span.stop, span, multipliers=multipliers)
 
@@ -255,8 +257,8 @@ def _cholesky(recipe: Recipe) -> None:
     )
 
     def finish(first: int, across: int, is_last: bool) -> None:
-        groups = blocks.count * across
-        blocks.run("cholesky", main, groups, {}, first=first, across=across, is_last=is_last)
+        groups, work = blocks.count * across, 8 * blocks.block**3 * blocks.term_work
+        blocks.run("cholesky", main, groups, work, {}, first=first, across=across, is_last=is_last)
 
     spans = blocks.spans(blocks.block)
     for done, span in enumerate(spans, 1):

@@ -12,6 +12,7 @@ from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, Typed
 from pyweb_tensor.codegen.wgsl.routines.butterflies import ARITHMETIC, butterfly, twiddles
+from pyweb_tensor.codegen.wgsl.routines.numbers import entry_work, term_work
 from pyweb_tensor.compiler.ir import Whole
 from pyweb_tensor.core.dtypes import complex64, complex_dtype, float32
 from pyweb_tensor.core.encoding import to_bits
@@ -39,7 +40,7 @@ fn start(column: u32, step: u32) -> u32 {
 
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   var x: array<Value, $held>;
   $stages
@@ -75,7 +76,7 @@ _STAGE = """
 _ONE_EACH = f"""
 @compute @workgroup_size({THREADS})
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {{
-  let at = (id.y * p.grid_x + id.x) * {THREADS}u + thread;
+  let at = group_number(id) * {THREADS}u + thread;
   if (at < p.size) {{ put(at, element(at)); }}
 }}
 """
@@ -232,10 +233,13 @@ class _Chain:
             arrays.append(recipe.scratch(self._dtype, self._size))
         for left, (name, main, groups, params) in reversed(list(enumerate(self._steps[::-1]))):
             result = arrays[left % 2]
+            terms = 4 * params.get("radix", 2)  # Only a pass of sums is given its radix.
+            each = 2 * entry_work(self._dtype) + terms * term_work(self._dtype)
             recipe.dispatch(
                 name,
                 ARITHMETIC[self._dtype] + main,
                 groups,
+                work=each * self._size / groups,
                 writes={"result": Typed(result, element)},
                 reads={"source": Typed(source, element)} | tables,
                 inverse=int(recipe.arg.direction.inverse),

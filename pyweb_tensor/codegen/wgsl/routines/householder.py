@@ -10,7 +10,7 @@ from math import prod
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.routines.numbers import algebra
+from pyweb_tensor.codegen.wgsl.routines.numbers import algebra, entry_work, term_work
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import HOUSEHOLDER
@@ -55,7 +55,7 @@ fn team_sums(own: Sums, thread: u32) -> Sums {
 
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if group >= p.groups { return; }
   let team = (group * $threads + thread) / p.lanes;
   let lane = thread % p.lanes;
@@ -152,11 +152,15 @@ def _householder(recipe: Recipe) -> None:
     def reflect(pivot: int, steps: int, first: int, end: int) -> None:
         """Apply `steps` reflections, from `pivot` down, to a range of columns."""
         teams = batch * (end - first) * chunks
+        # The scalars of a reflection take about as long as 32 entries.
+        terms = 3 * (ceil_div(rows, chunks * lanes) + 32)
+        each_thread = steps * terms * (term_work(work.dtype) + entry_work(work.dtype) / 2)
         for phases in (SUM, UPDATE) if chunks > 1 else (SUM | UPDATE,):
             recipe.dispatch(
                 "householder",
                 _shader(work.dtype),
                 ceil_div(teams * lanes, THREADS),
+                work=THREADS * each_thread,
                 writes={"work": work, "partial": partial},
                 rows=rows,
                 columns=columns,

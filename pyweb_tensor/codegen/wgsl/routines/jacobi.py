@@ -12,20 +12,22 @@ from math import prod
 
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
-from pyweb_tensor.codegen.wgsl.routines.numbers import algebra
+from pyweb_tensor.codegen.wgsl.routines.numbers import algebra, entry_work, term_work
 from pyweb_tensor.codegen.wgsl.routines.rotations import rotations
+from pyweb_tensor.compiler.work import LINE
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype, uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.spectral import DIAGONALIZE
 
 MAX_SWEEPS = 40
+USUAL_SWEEPS = 12  # A matrix that is one tile needs no more.
 SMALL_SIDE = 8
 
 # `work` has `p.planes` matrices for each problem: A, then R, then L.
 _START = """
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let at = (id.y * p.grid_x + id.x) * 256u + thread;
+  let at = group_number(id) * 256u + thread;
   let area = p.n * p.n;
   if at >= p.batch * area { return; }
   let entry = at % area;
@@ -93,7 +95,7 @@ fn turn_block(at: vec4u, r: u32, c: u32) {
 
 @compute @workgroup_size(HALF * HALF)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if group >= p.groups { return; }
   let pair = group % p.pairs;
   let origin = group / p.pairs * p.planes * p.n * p.n;
@@ -190,7 +192,7 @@ fn skewed(row: u32, column: u32) -> u32 {
 
 @compute @workgroup_size(HALF * HALF)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if group >= p.groups { return; }
   let across = group % p.pairs;
   let down = group / p.pairs % p.pairs;
@@ -231,7 +233,7 @@ fn key(entry: Number) -> Real {
 
 @compute @workgroup_size(64)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let at = (id.y * p.grid_x + id.x) * 64u + thread;
+  let at = group_number(id) * 64u + thread;
   if at >= p.batch * p.n { return; }
   let j = at % p.n;
   let origin = (at - j) * p.planes * p.n;
@@ -292,17 +294,43 @@ def _diagonalize(recipe: Recipe) -> None:
     }
     dispatch = partial(recipe.dispatch, n=n, batch=batch, planes=planes, pairs=pairs)
 
+    term, entry = term_work(source.dtype), entry_work(source.dtype)
+
     groups = ceil_div(source.size, 256)
-    dispatch("jacobi start", start, groups, writes=work, reads={"source": source})
+    dispatch(
+        "jacobi start",
+        start,
+        groups,
+        work=256 * planes * entry,
+        writes=work,
+        reads={"source": source},
+    )
     # A matrix that is one tile converges within its first round.
     inner, outer = (MAX_SWEEPS, 1) if pairs == 1 else (1, MAX_SWEEPS)
+    pivot_work = 24 * min(inner, USUAL_SWEEPS) * side**3 * term
+    apply_work = side**2 * (2 * side * term + 2 * entry)
     for at in range(2 * pairs - 1):
-        dispatch("jacobi pivot", pivot, batch * pairs, writes=work | found, round=at, sweeps=inner)
+        dispatch(
+            "jacobi pivot",
+            pivot,
+            batch * pairs,
+            work=pivot_work,
+            writes=work | found,
+            round=at,
+            sweeps=inner,
+        )
         groups = batch * planes * pairs * pairs
-        dispatch("jacobi apply", apply, groups, writes=work, reads=found, round=at)
+        dispatch("jacobi apply", apply, groups, work=apply_work, writes=work, reads=found, round=at)
     recipe.launches += recipe.launches[1:] * (outer - 1)
-    groups = ceil_div(batch * n, 64)
-    dispatch("jacobi finish", finish, groups, writes={"result": recipe.result}, reads=work)
+    groups, finish_work = ceil_div(batch * n, 64), 64 * planes * (n + 8) * (4 * term + LINE)
+    dispatch(
+        "jacobi finish",
+        finish,
+        groups,
+        work=finish_work,
+        writes={"result": recipe.result},
+        reads=work,
+    )
 
 
 RECIPES = {DIAGONALIZE: _diagonalize}

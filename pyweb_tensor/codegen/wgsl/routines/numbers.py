@@ -2,8 +2,10 @@
 
 from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.portable.text import fill
+from pyweb_tensor.compiler import work
 from pyweb_tensor.core.dtypes import DType, float32, real_dtype
 from pyweb_tensor.ops.forms import NAMES
+from pyweb_tensor.ops.reductions import DOT
 
 _COMMON = """
 alias Number = $number;
@@ -120,6 +122,16 @@ def algebra(dtype: DType) -> str:
     real = _SINGLE if real_dtype(dtype) is float32 else _DOUBLE
     number = _COMPLEX if dtype.kind == "c" else _REAL
     return arithmetic(dtype) + fill(real + number + _SHARED, **_names(dtype))
+
+
+def term_work(dtype: DType) -> float:
+    """Of a product and a sum, on operands from workgroup memory."""
+    return work.arithmetic(DOT, dtype) + dtype.itemsize
+
+
+def entry_work(dtype: DType) -> float:
+    """Of loading an entry and storing it."""
+    return 2 * work.BYTE * dtype.itemsize
 
 
 def _names(dtype: DType) -> dict[str, str]:

@@ -11,6 +11,7 @@ from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
 from pyweb_tensor.compiler.ir import Whole
+from pyweb_tensor.compiler.work import BYTE, LINE, arithmetic
 from pyweb_tensor.core.dtypes import DType
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import Elementwise
@@ -39,7 +40,7 @@ var<workgroup> totals: array<T, 256>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let teams = 256u / p.team;
   let row = group / p.pieces * teams;
@@ -97,7 +98,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 _COLUMNS = """
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let job = (id.y * p.grid_x + id.x) * 256u + thread;
+  let job = group_number(id) * 256u + thread;
   if (job >= p.lines * p.pieces) { return; }
   let column = job % p.stride;
   let piece = job / p.stride % p.pieces;
@@ -119,7 +120,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 _COMPACT = """
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let at = (id.y * p.grid_x + id.x) * 256u + thread;
+  let at = group_number(id) * 256u + thread;
   if (at >= p.size) { return; }
   let before = select(counts[max(at, 1u) - 1u], 0, at == 0u);
   if (counts[at] != before && u32(before) < p.found) { result[before] = i32(at); }
@@ -150,11 +151,14 @@ def _scan_lines(recipe: Recipe, source: Whole, result: Whole, length: int, strid
         run = length if lines >= MANY_COLUMNS or length <= 2 * COLUMN_RUN else COLUMN_RUN
         main, team, layout = _COLUMNS, 1, {"run": run, "stride": stride}
 
+    each = 4 * BYTE * dtype.itemsize + 3 * arithmetic(recipe.arg[0], dtype)
+
     def dispatch(target: Whole, carries: Whole, pieces: int, totals_only: bool) -> None:
         recipe.dispatch(
             "scan totals" if totals_only else "scan",
             with_combine(main, recipe.arg[0], dtype),
             ceil_div(lines * pieces * team, THREADS),
+            work=each * run * (1 if stride == 1 else THREADS),
             writes={"result": target},
             reads={"source": source, "carries": carries},
             length=length,
@@ -178,6 +182,7 @@ def _compact(recipe: Recipe) -> None:
         "compact",
         _COMPACT,
         ceil_div(counts.size, THREADS),
+        work=THREADS * LINE,
         writes={"result": recipe.result},
         reads={"counts": counts},
         size=counts.size,

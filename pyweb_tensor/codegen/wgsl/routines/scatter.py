@@ -4,6 +4,7 @@ from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, Typed
 from pyweb_tensor.codegen.wgsl.routines.scan import THREADS, with_combine
+from pyweb_tensor.compiler.work import SCATTERED, arithmetic
 from pyweb_tensor.core.dtypes import int32, uint32
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import ADD, MAXIMUM, MINIMUM
@@ -18,7 +19,7 @@ _WORDS = {4: "u32", 8: "vec2u", 16: "vec4u"}
 _EACH_POSITION = """
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let at = (id.y * p.grid_x + id.x) * 256u + thread;
+  let at = group_number(id) * 256u + thread;
   if (at >= p.count) { return; }
   let entry = at / p.width;
   let row = u32(positions[entry]);
@@ -51,7 +52,7 @@ var<workgroup> partials: array<atomic<$type>, SLOTS>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   let first = group * p.run + thread;
   let end = min((group + 1u) * p.run, p.count);
@@ -93,7 +94,7 @@ fn entry_at(at: u32) -> u32 {
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let job = (id.y * p.grid_x + id.x) * 256u + thread;
+  let job = group_number(id) * 256u + thread;
   let column = job % p.width;
   let first = job / p.width * p.run;
   if (first >= p.count) { return; }
@@ -128,6 +129,7 @@ def _scatter(recipe: Recipe) -> None:
             "scatter election",
             fill(_EACH_POSITION, body=_ELECT),
             ceil_div(positions.size, THREADS),
+            work=THREADS * SCATTERED * 3,
             writes={"winners": Typed(winners, "atomic<u32>")},
             reads={"positions": positions},
             count=positions.size,
@@ -139,6 +141,7 @@ def _scatter(recipe: Recipe) -> None:
         "scatter",
         fill(_EACH_POSITION, body=_LOSERS_LEAVE + (_WRITE if itemsize >= 4 else _WRITE_PACKED)),
         ceil_div(positions.size * width, THREADS),
+        work=THREADS * SCATTERED * (3 if itemsize >= 4 else 5),
         writes={"result": Typed(base, _WORDS.get(itemsize, "atomic<u32>"))},
         reads={
             "positions": positions,
@@ -163,6 +166,7 @@ def _accumulate_atomic(recipe: Recipe) -> None:
         "accumulate",
         fill(_ATOMIC, type=element, atomic=atomic, identity=identity),
         ceil_div(positions.size, THREADS * ATOMIC_RUN),
+        work=THREADS * ATOMIC_RUN * SCATTERED,
         writes={"result": Typed(base, f"atomic<{element}>")},
         reads={"positions": positions, "values": values},
         count=positions.size,
@@ -184,6 +188,7 @@ def _accumulate_sorted(recipe: Recipe) -> None:
             "accumulate",
             with_combine(_SORTED, combine, base.dtype),
             ceil_div(runs * width, THREADS),
+            work=THREADS * SORTED_RUN * (2 * SCATTERED + arithmetic(combine, base.dtype)),
             writes={"result": base, "next_positions": next_positions, "next_values": next_values},
             reads={"positions": positions, "values": values, "order": order},
             count=positions.size,

@@ -1,16 +1,33 @@
 """The dispatch of a user's WGSL."""
 
+from math import prod
+
 from pyweb_tensor.codegen.wgsl.launch import Launch
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, window_of
+from pyweb_tensor.compiler.work import Work
 from pyweb_tensor.ops.shaders import SHADER
+
+GROUP_WORK = 2**18  # A guess, which only decides how much else shares its submit.
 
 
 def _shader(recipe: Recipe) -> None:
     entry, source, interface, workgroups = recipe.arg
     # Each binding ends where its tensor does, so that `arrayLength` is right.
     windows = tuple(window_of(array, 4) for array in recipe.sources)
+    work = Work(prod(workgroups) * GROUP_WORK)
     recipe.launches.append(
-        Launch(entry, source, windows, recipe.writes, workgroups, [0], [], interface)
+        Launch(
+            entry,
+            source,
+            windows,
+            recipe.writes,
+            workgroups,
+            [0],
+            [],
+            work,
+            interface,
+            is_divisible=False,
+        )
     )
 
 

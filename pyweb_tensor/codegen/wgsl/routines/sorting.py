@@ -10,6 +10,7 @@ from functools import cache
 from pyweb_tensor.codegen.portable.storage import register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.recipe import Recipe
+from pyweb_tensor.compiler.work import BYTE, LINE
 from pyweb_tensor.core.dtypes import DType, int32, real_dtype
 from pyweb_tensor.core.sizes import ceil_div
 from pyweb_tensor.ops.elementwise import LESS, ORDER_KEY
@@ -106,7 +107,7 @@ fn store_tile(origin: u32, count: u32, thread: u32) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if group >= p.groups {
     return;
   }
@@ -187,7 +188,7 @@ store_tile(origin, count, thread);
 _SEARCH = """
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let at = (id.y * p.grid_x + id.x) * ${threads}u + thread;
+  let at = group_number(id) * ${threads}u + thread;
   if at >= p.size {
     return;
   }
@@ -262,6 +263,7 @@ def _sort(recipe: Recipe, has_places: bool) -> None:
         if has_places:
             sides[1]["places"] = recipe.scratch(int32, size)
 
+    merge_work = THREADS * items * 12 * BYTE * (dtype.itemsize + 4 * has_places)
     old = {"keys": source}
     for step in range(passes + 1):
         new = sides[(passes - step) % 2]
@@ -269,6 +271,7 @@ def _sort(recipe: Recipe, has_places: bool) -> None:
             "merge_runs" if step else "sort_tiles",
             _tile_shader(_MERGE_RUNS if step else _SORT_TILES, dtype, items, has_places),
             groups,
+            work=merge_work if step else 4 * merge_work,
             writes={f"new_{name}": array for name, array in new.items()},
             reads={f"old_{name}": array for name, array in old.items()},
             size=size,
@@ -286,6 +289,7 @@ def _search(recipe: Recipe) -> None:
         "searchsorted",
         _before(table.dtype) + fill(_SEARCH, threads=THREADS),
         ceil_div(values.size, THREADS),
+        work=THREADS * LINE * table.size.bit_length(),
         writes={"found": recipe.result},
         reads={"table": table, "values": values},
         size=values.size,

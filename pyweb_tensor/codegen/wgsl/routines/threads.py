@@ -5,18 +5,21 @@ from functools import lru_cache
 from pyweb_tensor.codegen.portable.storage import from_words, register_type
 from pyweb_tensor.codegen.portable.text import fill
 from pyweb_tensor.codegen.wgsl.bindings import declare
-from pyweb_tensor.codegen.wgsl.launch import Launch, grid_for
+from pyweb_tensor.codegen.wgsl.launch import Launch, grid_for, grid_params
 from pyweb_tensor.codegen.wgsl.recipe import Recipe, window_of
 from pyweb_tensor.codegen.wgsl.shader import assemble
+from pyweb_tensor.codegen.wgsl.signature import GRID_PARAMS
 from pyweb_tensor.codegen.wgsl.statements import Writer
 from pyweb_tensor.compiler.statements import GROUP, THREAD, Function
+from pyweb_tensor.compiler.thread_work import thread_work
 from pyweb_tensor.compiler.threads import THREADS
+from pyweb_tensor.compiler.work import BYTE, Work
 from pyweb_tensor.core.encoding import words
 
 _MAIN = """
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
-  let group = id.y * p.grid_x + id.x;
+  let group = group_number(id);
   if (group >= p.groups) { return; }
   $clear
   $body
@@ -28,7 +31,7 @@ _CLEAR = "for (var at = thread; at < ${length}u; at += ${threads}u) { $store }"
 
 @lru_cache(maxsize=256)
 def _source(function: Function) -> str:
-    inputs, params = {THREAD: "i32(thread)", GROUP: "i32(group)"}, ["zero", "grid_x", "groups"]
+    inputs, params = {THREAD: "i32(thread)", GROUP: "i32(group)"}, list(GRID_PARAMS)
     for number, dtype in enumerate(function.parameters):
         names = [f"s{number}_{word}" for word in range(words(dtype))]
         inputs[number] = from_words([f"p.{name}" for name in names], dtype)
@@ -56,14 +59,21 @@ def _source(function: Function) -> str:
 def _launch(recipe: Recipe) -> None:
     function, groups, fixed = recipe.arg
     grid = grid_for(groups)
-    params, patches = [0, grid[0], groups, *(number & 0xFFFFFFFF for number in fixed)], []
+    params, patches = [*grid_params(groups), *(number & 0xFFFFFFFF for number in fixed)], []
     for record, dtype in zip(recipe.scalars, function.parameters[len(fixed) :], strict=True):
         for word in range(words(dtype)):
             patches.append((len(params), record, 32 * word))
             params.append(0)
     windows = tuple(map(window_of, recipe.sources))
-    launch = Launch(function.name, _source(function), windows, recipe.writes, grid, params, patches)
-    recipe.launches.append(launch)
+    records = dict(enumerate(recipe.scalars, len(fixed)))
+    each = thread_work(function, dict(enumerate(fixed)), records, recipe.values, groups)
+    amount = each.amount * groups * function.threads
+    # Loads are taken to come from a cache, which first has to get what they can reach.
+    amount += min(BYTE * sum(window.size for window in windows), BYTE * amount)
+    source, work = _source(function), Work(amount, each.bounds)
+    recipe.launches.append(
+        Launch(function.name, source, windows, recipe.writes, grid, params, patches, work)
+    )
 
 
 RECIPES = {THREADS: _launch}
