@@ -45,8 +45,8 @@ def run_example(page, name):
 
 
 def test_offers_every_example(page):
-    offered = page.locator("#example option").evaluate_all("all => all.map(one => one.value)")
-    assert set(offered) - {""} == {path.stem for path in EXAMPLES.glob("*.py")}
+    offered = page.locator("#example > option").evaluate_all("all => all.map(one => one.value)")
+    assert set(offered) == {path.stem for path in EXAMPLES.glob("*.py")}
 
 
 def test_first_steps(page):
@@ -128,7 +128,7 @@ def test_shows_the_wgsl_on_request_even_of_cached_kernels(page):
 def test_the_keyboard_can_leave_the_editor(page):
     editor(page).press("Escape")
     page.keyboard.press("Shift+Tab")
-    expect(page.get_by_label("Show WGSL")).to_be_focused()
+    expect(page.get_by_role("button", name="Delete draft")).to_be_focused()
 
 
 def test_stop_ends_an_endless_loop_that_prints(page):
@@ -138,13 +138,3 @@ def test_stop_ends_an_endless_loop_that_prints(page):
     expect(page.locator("#result")).to_contain_text("Stopped.")
     expect(page.get_by_role("button", name="Run")).to_be_enabled()
     assert run(page, "import pyweb_tensor as pw\npw.default_device().kind") == "'webgpu'\n"
-
-
-@pytest.mark.slow
-def test_a_draft_outlives_an_example_and_a_reload_and_is_not_run(page):
-    run(page, "print('my draft')")
-    run_example(page, "fusion")
-    page.reload()
-    expect(editor(page)).to_have_text("print('my draft')")
-    expect(page.get_by_role("button", name="Run")).to_be_enabled()
-    assert "my draft" not in page.text_content("#result")

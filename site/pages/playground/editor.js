@@ -36,34 +36,33 @@ const colours = HighlightStyle.define([
  *   `onEdit` hears of the visitor's own changes only.
  */
 export function createEditor(parent, { onRun, onEdit }) {
-  let loading = false;
   const run = () => {
     onRun();
     return true;
   };
-  const view = new EditorView({
-    parent,
-    extensions: [
-      keymap.of([{ key: "Mod-Enter", run }]),
-      basicSetup,
-      keymap.of([indentWithTab]),
-      python(),
-      indentUnit.of("    "),
-      theme,
-      syntaxHighlighting(colours),
-      EditorView.contentAttributes.of({ "aria-label": "Python source", tabindex: "0" }),
-      EditorView.updateListener.of(({ docChanged, state }) => {
-        if (docChanged && !loading) onEdit(state.doc.toString());
-      }),
-    ],
-  });
+  const extensions = [
+    keymap.of([{ key: "Mod-Enter", run }]),
+    basicSetup,
+    keymap.of([indentWithTab]),
+    python(),
+    indentUnit.of("    "),
+    theme,
+    syntaxHighlighting(colours),
+    EditorView.contentAttributes.of({ "aria-label": "Python source", tabindex: "0" }),
+    EditorView.updateListener.of(({ docChanged, state }) => {
+      if (docChanged) onEdit(state.doc.toString());
+    }),
+  ];
+  let view = new EditorView({ parent, extensions });
   return {
     text: () => view.state.doc.toString(),
-    /** @param {string} text */
-    load(text) {
-      loading = true;
-      view.dispatch({ changes: { from: 0, to: view.state.doc.length, insert: text } });
-      loading = false;
+    /**
+     * Start on another text, with a history of its own: Undo never brings back the one before.
+     * @param {string} doc
+     */
+    load(doc) {
+      view.destroy();
+      view = new EditorView({ parent, doc, extensions });
     },
   };
 }

@@ -2,14 +2,26 @@ import { byId, element } from "../examples/shared/dom.js";
 import { attempt, startPython } from "../examples/shared/page.js";
 import { PythonError } from "../examples/shared/python.js";
 import { appendOutput } from "../output.js";
+import {
+  deleteDraft,
+  draftKeys,
+  hasUnsavedDrafts,
+  isDraft,
+  lastDraft,
+  readDraft,
+  saveEdit,
+} from "./drafts.js";
 import { createEditor } from "./editor.js";
 
 /** @import { Kernel, Python } from "../examples/shared/python.js" */
 
-const DRAFT_KEY = "pyweb_tensor.playground.draft";
+const LABEL_LENGTH = 24;
 
 const picker = byId("example", HTMLSelectElement);
-const draft = byId("draft", HTMLOptionElement);
+const firstExample = picker.options[0].value;
+const drafts = byId("drafts", HTMLOptGroupElement);
+const deleteButton = byId("delete", HTMLButtonElement);
+const unsavedNote = byId("unsaved", HTMLElement);
 const runButton = byId("run", HTMLButtonElement);
 const stopButton = byId("stop", HTMLButtonElement);
 const showWgsl = byId("wgsl", HTMLInputElement);
@@ -20,6 +32,12 @@ const kernels = byId("kernels", HTMLElement);
 let python;
 /** @type {"loading" | "idle" | "running"} */
 let state = "loading";
+/** What the editor holds. The key is an example's name or a draft's key, as in the picker. */
+let shown = { key: firstExample, text: "" };
+/** The key that was asked for last. An example that arrives after it has changed is dropped. */
+let wanted = shown.key;
+/** @type {string | undefined} */
+let lastRun;
 
 /** @param {typeof state} next */
 function enter(next) {
@@ -52,6 +70,7 @@ function listKernels(dispatched) {
 async function run() {
   if (state !== "idle") return;
   enter("running");
+  lastRun = editor.text();
   result.replaceChildren();
   kernels.replaceChildren();
   await attempt(async () => {
@@ -72,35 +91,74 @@ async function stop() {
   await boot();
 }
 
-async function loadChoice() {
-  if (draft.selected) {
-    editor.load(localStorage.getItem(DRAFT_KEY) ?? "");
-    return;
-  }
-  const response = await fetch(`examples/${picker.value}.py`);
-  if (!response.ok) throw new Error(`${response.url} did not load (status ${response.status}).`);
-  editor.load(await response.text());
+/**
+ * @param {string} key
+ * @param {number} index
+ */
+function draftOption(key, index) {
+  const start = (readDraft(key) ?? "").trim().split("\n")[0].slice(0, LABEL_LENGTH);
+  return element("option", { value: key }, `Draft ${index + 1}: ${start || "empty"}`);
 }
 
-function selectDraft() {
-  draft.hidden = false;
-  draft.selected = true;
+function updatePicker() {
+  drafts.replaceChildren(...draftKeys().map(draftOption));
+  drafts.hidden = drafts.children.length === 0;
+  picker.value = wanted;
+  deleteButton.hidden = !isDraft(shown.key);
+  unsavedNote.hidden = !hasUnsavedDrafts();
+}
+
+/** @param {string} name */
+async function fetchExample(name) {
+  const response = await fetch(`examples/${name}.py`);
+  if (!response.ok) throw new Error(`${response.url} did not load (status ${response.status}).`);
+  return response.text();
+}
+
+/** @param {string} key */
+async function show(key) {
+  wanted = key;
+  try {
+    const text = isDraft(key) ? (readDraft(key) ?? "") : await fetchExample(key);
+    if (wanted !== key) return;
+    shown = { key, text };
+    editor.load(text);
+  } finally {
+    if (wanted === key) wanted = shown.key;
+    updatePicker();
+  }
+}
+
+async function deleteShown() {
+  const { key } = shown;
+  if (!confirm("Delete this draft for good?")) return;
+  deleteDraft(key);
+  await attempt(() => show(lastDraft() ?? firstExample));
 }
 
 const editor = createEditor(byId("editor", HTMLElement), {
   onRun: run,
   onEdit(text) {
-    localStorage.setItem(DRAFT_KEY, text);
-    selectDraft();
+    shown = { key: saveEdit(shown, text), text };
+    wanted = shown.key;
+    updatePicker();
   },
 });
 
 runButton.addEventListener("click", run);
 stopButton.addEventListener("click", stop);
-showWgsl.addEventListener("change", () => (showWgsl.checked ? run() : kernels.replaceChildren()));
-picker.addEventListener("change", () => attempt(loadChoice));
+deleteButton.addEventListener("click", deleteShown);
+showWgsl.addEventListener("change", () => {
+  if (!showWgsl.checked) kernels.replaceChildren();
+  else if (editor.text() === lastRun) run();
+});
+picker.addEventListener("change", () => attempt(() => show(picker.value)));
+addEventListener("storage", updatePicker);
+addEventListener("pageshow", updatePicker);
+addEventListener("beforeunload", (event) => {
+  if (hasUnsavedDrafts()) event.preventDefault();
+});
 
-if (localStorage.getItem(DRAFT_KEY) !== null) selectDraft();
-await Promise.all([attempt(loadChoice), boot()]);
+await Promise.all([attempt(() => show(lastDraft() ?? firstExample)), boot()]);
 // A draft waits for the Run button: it may be the endless loop that made its author reload.
-if (!draft.selected) await run();
+if (!isDraft(shown.key)) await run();
