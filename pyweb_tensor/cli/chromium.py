@@ -13,7 +13,19 @@ from playwright.sync_api import Error as PlaywrightError
 from pyweb_tensor.cli.errors import ToolError
 from pyweb_tensor.cli.server import serve
 
-BROWSER_NAMES = ("chromium", "google-chrome", "google-chrome-stable", "chromium-browser")
+BROWSER_NAMES = (
+    "chromium",
+    "google-chrome",
+    "google-chrome-stable",
+    "chromium-browser",
+    "microsoft-edge",
+)
+MAC_APPS = ("Google Chrome", "Chromium", "Microsoft Edge")
+WINDOWS_PROGRAMS = (
+    "Google/Chrome/Application/chrome.exe",
+    "Chromium/Application/chrome.exe",
+    "Microsoft/Edge/Application/msedge.exe",
+)
 
 HARDWARE_FLAGS = ["--enable-unsafe-webgpu", "--enable-gpu"]
 if sys.platform == "linux":
@@ -37,14 +49,29 @@ HAS_HARDWARE_ADAPTER = """async () => {
 }"""
 
 
+def installed_browsers(platform: str) -> list[str]:
+    """Where installers put the browsers on macOS and Windows, which is not on PATH."""
+    if platform == "darwin":
+        folders = [Path("/Applications"), Path.home() / "Applications"]
+        programs = [f"{app}.app/Contents/MacOS/{app}" for app in MAC_APPS]
+    elif platform == "win32":
+        variables = ("LOCALAPPDATA", "PROGRAMFILES", "PROGRAMFILES(X86)")
+        folders = [Path(os.environ[name]) for name in variables if name in os.environ]
+        programs = list(WINDOWS_PROGRAMS)
+    else:
+        return []
+    return [str(folder / program) for program in programs for folder in folders]
+
+
 def find_chromium(playwright: Playwright) -> str:
-    """The browser named by PYWEB_TENSOR_BROWSER, else Playwright's own, else one on PATH."""
+    """The browser named by PYWEB_TENSOR_BROWSER, else Playwright's own, else an installed one."""
     if chosen := os.environ.get("PYWEB_TENSOR_BROWSER"):
         candidates = [chosen]
         problem = f"PYWEB_TENSOR_BROWSER is {chosen!r}, which is not a program"
     else:
         candidates = [playwright.chromium.executable_path, *BROWSER_NAMES]
-        problem = "no Chromium or Chrome was found"
+        candidates += installed_browsers(sys.platform)
+        problem = "no Chromium, Chrome or Edge was found"
     for candidate in candidates:
         if path := shutil.which(candidate):
             return path

@@ -20,7 +20,9 @@ def embed(
     model: str, texts: Sequence[str], prompt_name: str | None, as_json: bool, **options: Any
 ) -> None:
     if not texts:
-        texts = _piped("TEXT").removesuffix("\n").split("\n")
+        texts = _piped("TEXT").split("\n")
+        while not texts[-1].strip():  # Other blank lines keep each vector on its text's line.
+            texts.pop()
     run = _load("feature-extraction", model, options)
     vectors: list[list[float]] = []
     is_brief = len(texts) <= TEXTS_AT_ONCE
@@ -76,9 +78,10 @@ def _load(task: str, model: str, options: dict[str, Any]) -> Any:
 
 def _piped(name: str) -> str:
     data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
-    if not data:
-        raise ToolError(f"give {name}, or pipe it in")
     try:
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         raise ToolError(f"the input is not UTF-8, at byte {error.start}; convert it") from None
+    if not text.strip():
+        raise ToolError(f"give {name}, or pipe it in")
+    return text
