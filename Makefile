@@ -1,4 +1,5 @@
-# `make test` and `make demo` set up everything they need, given Python 3.11 or newer.
+# `make test` and `make demo` set up everything they need, given Python 3.11 or newer and a POSIX
+# shell. `make test` may call sudo for system packages. docs/contributing.md has both, and Windows.
 
 PYTHON ?= python3
 PYTHON_314 ?= python3.14
@@ -41,10 +42,10 @@ demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
 	$(BIN)/pyweb-tensor serve build/demo --port $(PORT)
 
-site: .venv/dev.stamp node_modules/.stamp
+site: .venv/site.stamp node_modules/.stamp
 	$(NODE_BIN) $(BIN)/python site/build.py
 
-compiled-site: compiled-wheel .venv/dev.stamp node_modules/.stamp
+compiled-site: compiled-wheel .venv/site.stamp node_modules/.stamp
 	$(NODE_BIN) $(BIN)/python site/build.py --compiled-wheel dist/pyweb_tensor-*-cp314-none-any.whl
 
 # Set-up
@@ -55,6 +56,10 @@ setup: .venv/dev.stamp .venv/system.stamp node_modules/.stamp
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --group build --editable ".[cli]"
+	touch $@
+
+.venv/site.stamp: .venv/build.stamp
+	$(BIN)/python -m pip install --quiet --group site
 	touch $@
 
 .venv/dev.stamp: .venv/build.stamp
