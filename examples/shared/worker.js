@@ -57,7 +57,7 @@ function stream(kind) {
  */
 async function start(kind) {
   report(0.05, "Loading Python");
-  const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
+  const { fetchFile, loadPyodide } = await import(`${PYODIDE}pyodide-loader.js`);
   /** @type {PyodideInterface} */
   const pyodide = await loadPyodide();
   pyodide.setStdout(stream("stdout"));
@@ -74,8 +74,8 @@ async function start(kind) {
   if (failures.length > 0) throw new Error(failures.join("\n"));
 
   report(0.8, "Opening a device");
-  const source = await fetch(new URL("session.py", import.meta.url));
-  pyodide.FS.writeFile("page_session.py", await source.text());
+  const source = await fetchFile(new URL("session.py", import.meta.url));
+  pyodide.FS.writeFile("page_session.py", source);
   pyodide.registerJsModule("page_output", { emit, report });
   session = await pyodide.runPythonAsync("import page_session; page_session");
   return session.start(kind);

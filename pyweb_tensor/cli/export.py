@@ -15,11 +15,11 @@ from pyweb_tensor.cli.errors import ToolError, one_line
 from pyweb_tensor.cli.harness import GUEST, WEB
 from pyweb_tensor.cli.imports import trace_imports
 from pyweb_tensor.cli.output_folder import write_folder
-from pyweb_tensor.cli.runtime import PYODIDE_FILES, PYODIDE_VERSION, pyodide_folder
+from pyweb_tensor.cli.runtime import PYODIDE_VERSION, hosted_pyodide_files
 from pyweb_tensor.cli.server import is_hidden, leads_into
 from pyweb_tensor.cli.wheel import gather_wheels
 
-PAGE_FILES = ("app.css", "app.js", "app-worker.js", "python.js")
+PAGE_FILES = ("app.css", "app.js", "app-worker.js", "pyodide-loader.js", "python.js")
 ALWAYS_IMPORTABLE = sys.stdlib_module_names | {"js", "pyodide", "pyodide_js"}
 
 
@@ -42,7 +42,7 @@ def export_app(
             files = {
                 **{f"files/{name}": path for name, path in program.items()},
                 **{f"wheels/{wheel.name}": wheel for wheel in wheels.values()},
-                **{f"pyodide/{name}": pyodide_folder() / name for name in PYODIDE_FILES},
+                **{f"pyodide/{name}": path for name, path in hosted_pyodide_files().items()},
                 **{f"web/{name}": WEB / name for name in PAGE_FILES},
                 "guest/launch.py": GUEST / "launch.py",
             }

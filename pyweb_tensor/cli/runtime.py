@@ -21,7 +21,23 @@ PYODIDE_VERSION = "314.0.6"
 PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
 PYTHON_VERSION = "3.14"
 WHEEL_PLATFORM = "pyemscripten_2026_0_wasm32"
-NUMPY_REQUIREMENT = "numpy>=2.6.0rc1,<2.7"
+# The package index has no wheel of the NumPy in Pyodide's own distribution, which is 2.4.6.
+NUMPY_VERSION = "2.6.0"
+NUMPY_REQUIREMENT = f"numpy=={NUMPY_VERSION}"
+# What dependency markers are evaluated against, as Pyodide reports them.
+MARKERS = {
+    "implementation_name": "cpython",
+    "implementation_version": "3.14.2",
+    "os_name": "posix",
+    "platform_machine": "wasm32",
+    "platform_python_implementation": "CPython",
+    "platform_release": "5.0.3",
+    "platform_system": "Emscripten",
+    "platform_version": "#1",
+    "python_full_version": "3.14.2",
+    "python_version": PYTHON_VERSION,
+    "sys_platform": "emscripten",
+}
 MLXTEND_VERSION = "0.25.0"
 LOCK_FILE = "pyodide-lock.json"
 PYODIDE_FILES = (
@@ -35,7 +51,13 @@ PYODIDE_FILES = (
 
 def pyodide_folder() -> Path:
     """A folder with Pyodide and NumPy, from which `loadPackage("numpy")` works offline."""
-    return _cached(f"pyodide-{PYODIDE_VERSION}", f"Pyodide {PYODIDE_VERSION}", _fetch_pyodide)
+    name = f"pyodide-{PYODIDE_VERSION}-numpy-{NUMPY_VERSION}"
+    return _cached(name, f"Pyodide {PYODIDE_VERSION}", _fetch_pyodide)
+
+
+def hosted_pyodide_files() -> dict[str, Path]:
+    """Pyodide's files, by the names under which `web/pyodide-loader.js` finds them on a host."""
+    return {name.replace(".mjs", ".js"): pyodide_folder() / name for name in PYODIDE_FILES}
 
 
 def fetch_wheels(requirements: Sequence[str]) -> list[Path]:
@@ -47,7 +69,8 @@ def fetch_wheels(requirements: Sequence[str]) -> list[Path]:
         _pip_download([*requirements, NUMPY_REQUIREMENT], folder)
         next(folder.glob("numpy-*.whl")).unlink()
 
-    key = hashlib.sha256(repr([WHEEL_PLATFORM, *sorted(requirements)]).encode()).hexdigest()
+    question = [WHEEL_PLATFORM, MARKERS, NUMPY_REQUIREMENT, *sorted(requirements)]
+    key = hashlib.sha256(repr(question).encode()).hexdigest()
     return sorted(_cached(f"wheels-{key[:16]}", ", ".join(requirements), fetch).glob("*.whl"))
 
 
@@ -123,7 +146,9 @@ def _download(base_url: str, names: Mapping[str, str], folder: Path, remedy: str
 
 
 def _pip_download(requirements: Sequence[str], folder: Path, *options: str) -> None:
-    command = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", *options]
+    pip = Path(__file__).with_name("pip_for_pyodide.py")
+    command = [sys.executable, "-P", str(pip), json.dumps(MARKERS)]
+    command += ["download", "--quiet", "--only-binary=:all:", *options]
     command += ["--platform", WHEEL_PLATFORM, "--python-version", PYTHON_VERSION]
     _call(
         [*command, "--dest", str(folder), "--", *requirements],

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from builder import run
-from pyweb_tensor.cli.runtime import LOCK_FILE, pyodide_folder
+from pyweb_tensor.cli.harness import WEB
+from pyweb_tensor.cli.runtime import LOCK_FILE, hosted_pyodide_files, pyodide_folder
 
 Packages = dict[str, dict[str, Any]]
 """Entries of Pyodide's lock file, by package name."""
@@ -19,7 +20,10 @@ def build(out: Path, compiled: Path | None) -> Path:
 
     The site's own Pyodide loads the `compiled` wheel in its place, if there is one.
     """
-    shutil.copytree(pyodide_folder(), out / "runtime/pyodide")
+    folder = shutil.copytree(pyodide_folder(), out / "runtime/pyodide")
+    for name, path in hosted_pyodide_files().items():
+        shutil.copy(path, folder / name)
+    shutil.copy(WEB / "pyodide-loader.js", folder)
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", out / "wheels")
     (wheel,) = (out / "wheels").iterdir()
     # Being in the lock file is what lets a notebook import it with no installation.

@@ -31,7 +31,7 @@ async function openDevice() {
 
 /** Run the Python that the page shows, and return its names. @param {GPUDevice} device */
 async function runShownPython(device) {
-  const { loadPyodide } = await import(`${PYODIDE}pyodide.mjs`);
+  const { loadPyodide } = await import(`${PYODIDE}pyodide-loader.js`);
   /** @type {import("pyodide").PyodideInterface} */
   const pyodide = await loadPyodide({ packages: ["pyweb-tensor"] });
   await pyodide.runPythonAsync(shownSource());

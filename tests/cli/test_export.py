@@ -6,6 +6,7 @@ from pyweb_tensor.cli.chromium import launch
 from pyweb_tensor.cli.errors import ToolError
 from pyweb_tensor.cli.export import export_app
 from pyweb_tensor.cli.server import serve
+from tests.hosts.awkward_host import serve_awkwardly
 from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU
 
 TITLE = "<b>Tom & $Jerry</b>"
@@ -92,8 +93,9 @@ def open_app(context, base, in_worker=AS_IF_HARDWARE):
     return page
 
 
-def test_the_app_runs_offline_from_a_sub_path(browser, site):
-    with serve({"/some/where/": site}) as origin, browser.new_context() as context:
+@pytest.mark.parametrize("host", [pytest.param(serve, marks=pytest.mark.slow), serve_awkwardly])
+def test_the_app_runs_offline_from_a_sub_path(browser, site, host):
+    with host({"/some/where/": site}) as origin, browser.new_context() as context:
         page = open_app(context, f"{origin}/some/where/")
         assert page.locator(".stdout").all_text_contents() == [
             "<img src=x> stays text\n",
@@ -118,11 +120,14 @@ def test_without_webgpu_the_reason_is_not_among_the_programs_errors(browser, sit
 
 
 @pytest.mark.parametrize("name", ["pyodide/pyodide.asm.wasm", "files/settings.py"])
-def test_a_file_missing_from_the_host_is_named(browser, site, tmp_path, name):
+@pytest.mark.parametrize(
+    ("status", "words"), [(403, "status 403"), (200, "the host sent a web page")]
+)
+def test_a_file_missing_from_the_host_is_named(browser, site, tmp_path, name, status, words):
     mounts = {"/": site, f"/{name}/": tmp_path / "absent"}
-    with serve(mounts) as origin, browser.new_context() as context:
+    with serve_awkwardly(mounts, status) as origin, browser.new_context() as context:
         page = open_app(context, f"{origin}/")
-        assert f"{name}: status 404" in page.text_content("#status")
+        assert f"{name}: {words}" in page.text_content("#status")
 
 
 def test_only_imported_modules_and_visible_assets_are_published(site):

@@ -1,11 +1,12 @@
-"""Fetching Pyodide from a mirror, which is the same code as fetching it without npm."""
+"""Fetching wheels, and Pyodide from a mirror, which is the same code as fetching it without npm."""
 
 import json
+import zipfile
 
 import pytest
 
 from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_FILES, pyodide_folder
+from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_FILES, fetch_wheels, pyodide_folder
 from pyweb_tensor.cli.server import serve
 
 
@@ -30,3 +31,28 @@ def test_a_failed_fetch_leaves_nothing_and_a_good_one_is_kept(tmp_path, monkeypa
     assert [package["file_name"] for package in packages.values()] == [
         wheel.name for wheel in fetched.glob("*.whl")
     ]
+
+
+def write_wheel(folder, name, requirements=()):
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1"]
+    lines += [f"Requires-Dist: {requirement}" for requirement in requirements]
+    with zipfile.ZipFile(folder / f"{name}-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}-1.dist-info/METADATA", "\n".join(lines))
+        wheel.writestr(f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any")
+
+
+def test_dependency_markers_are_evaluated_for_pyodide(tmp_path, monkeypatch):
+    markers = {
+        "browser": "sys_platform == 'emscripten' and platform_machine == 'wasm32'",
+        "recent": "python_version >= '3.14'",
+        "desktop": "platform_system != 'Emscripten'",
+        "backport": "python_full_version < '3.14'",
+    }
+    write_wheel(tmp_path, "top", [f"{name}; {marker}" for name, marker in markers.items()])
+    for name in markers:
+        write_wheel(tmp_path, name)
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{tmp_path} {pyodide_folder()}")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PYWEB_TENSOR_CACHE", str(tmp_path / "cache"))
+    names = [wheel.name.split("-")[0] for wheel in fetch_wheels(["top"])]
+    assert names == ["browser", "recent", "top"]

@@ -10,7 +10,7 @@ import pyweb_tensor as pw
 
 def test_host():
     assert sys.platform == "emscripten"
-    assert np.__version__.startswith("2.6.")
+    assert np.__version__ == "2.6.0"
     assert "site-packages" in pw.__file__
     pw.set_default_device("webgpu")
     assert (pw.arange(3) + 1).tolist() == [1, 2, 3]

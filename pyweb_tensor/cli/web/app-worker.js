@@ -1,6 +1,7 @@
 // The worker of an exported app: downloads what app.json lists, then runs the script.
 
-import { download, startPython } from "./python.js";
+import { fetchFile, loadPyodide } from "./pyodide-loader.js";
+import { startPython } from "./python.js";
 
 /**
  * @typedef {object} Manifest
@@ -14,7 +15,8 @@ const HOME = "/app";
 /** @param {import("./app.js").AppEvent} event */
 const send = (event) => postMessage(event);
 /** @param {string} name A path within the exported folder. */
-const load = (name) => download(`../${name.split("/").map(encodeURIComponent).join("/")}`);
+const load = (name) =>
+  fetchFile(new URL(`../${name.split("/").map(encodeURIComponent).join("/")}`, import.meta.url));
 /** @param {unknown} error */
 const fail = (error) => send({ type: "failed", message: String(error) });
 
@@ -32,8 +34,6 @@ function watchDownloads(total) {
   }
   self.fetch = async (...args) => {
     const response = await plainFetch(...args);
-    // Pyodide would only log a missing file, and then wait for ever.
-    if (!response.ok) fail(`Cannot load ${response.url}: status ${response.status}`);
     response.clone().body?.pipeTo(new WritableStream({ write })).catch(fail);
     return response;
   };
@@ -48,7 +48,7 @@ async function main() {
   const { script, versions, sizes } = manifest;
   const names = Object.keys(sizes);
   // Modules are imported, not fetched, so their bytes are never seen.
-  const fetched = names.filter((name) => !/^(web\/|pyodide\/.*\.mjs$)/.test(name));
+  const fetched = names.filter((name) => !/^(web\/|pyodide\/.*\.js$)/.test(name));
   const stopWatching = watchDownloads(fetched.reduce((sum, name) => sum + sizes[name], 0));
 
   const files = names.filter((name) => name.startsWith("files/"));
@@ -56,6 +56,7 @@ async function main() {
   const [{ pyodide, preparePage, runScript }, contents] = await Promise.all([
     startPython({
       folder: new URL("../pyodide/", import.meta.url),
+      loadPyodide,
       wheels: Promise.all(names.filter((name) => name.startsWith("wheels/")).map(load)),
       launcher: load("guest/launch.py"),
       write: (type, bytes) => send({ type, text: decoders[type].decode(bytes, { stream: true }) }),

@@ -12,6 +12,7 @@
 /**
  * @param {object} options
  * @param {URL} options.folder Pyodide's own files.
+ * @param {typeof import("pyodide").loadPyodide} [options.loadPyodide] In place of Pyodide's own.
  * @param {Promise<Uint8Array[]>} options.wheels
  * @param {Promise<Uint8Array>} options.launcher The source of guest/launch.py.
  * @param {(stream: "stdout" | "stderr", bytes: Uint8Array<ArrayBuffer>) => void} options.write
@@ -19,14 +20,21 @@
  * @param {boolean} [options.terminal] Whether the output goes to a terminal.
  * @returns {Promise<Launcher & {pyodide: Pyodide}>}
  */
-export async function startPython({ folder, wheels, launcher, write, env, terminal = false }) {
-  /** @type {Promise<typeof import("pyodide")>} */
-  const loader = import(new URL("pyodide.mjs", folder).href);
-  const [pyodide, archives, source] = await Promise.all([
-    loader.then(({ loadPyodide }) => loadPyodide({ env: { ...env } })),
-    wheels,
-    launcher,
-  ]);
+export async function startPython({
+  folder,
+  loadPyodide,
+  wheels,
+  launcher,
+  write,
+  env,
+  terminal = false,
+}) {
+  const options = { env: { ...env } };
+  /** @type {Promise<Pyodide>} */
+  const loading = loadPyodide
+    ? loadPyodide({ ...options, indexURL: folder.href })
+    : import(new URL("pyodide.mjs", folder).href).then((own) => own.loadPyodide(options));
+  const [pyodide, archives, source] = await Promise.all([loading, wheels, launcher]);
 
   /** @param {"stdout" | "stderr"} stream */
   const writer = (stream) => ({
@@ -67,14 +75,4 @@ function suddenEnd(pyodide) {
       else resolve(error.status);
     };
   });
-}
-
-/**
- * @param {string} url
- * @returns {Promise<Uint8Array>}
- */
-export async function download(url) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`Cannot load ${response.url}: status ${response.status}`);
-  return new Uint8Array(await response.arrayBuffer());
 }

@@ -2,7 +2,11 @@
 
 import { HostDisk } from "./host-disk.js";
 import { shareFolders } from "./host-files.js";
-import { download, startPython } from "./python.js";
+import { fetchFile } from "./pyodide-loader.js";
+import { startPython } from "./python.js";
+
+/** @param {string} url */
+const download = (url) => fetchFile(new URL(url, import.meta.url));
 
 /** @param {import("./run.js").Job} job */
 async function run(job) {
