@@ -128,7 +128,7 @@ def test_shows_the_wgsl_on_request_even_of_cached_kernels(page):
 def test_the_keyboard_can_leave_the_editor(page):
     editor(page).press("Escape")
     page.keyboard.press("Shift+Tab")
-    expect(page.get_by_role("button", name="Delete draft")).to_be_focused()
+    expect(page.get_by_label("Show WGSL")).to_be_focused()
 
 
 def test_stop_ends_an_endless_loop_that_prints(page):

@@ -15,7 +15,7 @@ import { createEditor } from "./editor.js";
 
 /** @import { Kernel, Python } from "../examples/shared/python.js" */
 
-const LABEL_LENGTH = 24;
+const LABEL_LENGTH = 40;
 
 const picker = byId("example", HTMLSelectElement);
 const firstExample = picker.options[0].value;
