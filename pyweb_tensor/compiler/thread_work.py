@@ -18,7 +18,7 @@ from pyweb_tensor.ops.elementwise import COPY, LESS, LESS_EQUAL
 UNKNOWN_TURNS = 256  # Supposed of a loop whose end depends on the data.
 # A loop that the data can end early may have a bound that it is never meant to reach.
 MAX_BREAKABLE_TURNS = 2**16
-TURN = 6  # The work of a loop itself. wgpu adds a counter to each.
+TURN = 9  # The least for one turn, as wgpu adds a counter to each loop. Other work hides it.
 CACHED = 4  # The work of a load or a store that a cache serves, or workgroup memory.
 
 
@@ -131,7 +131,7 @@ class _Walk:
             self.bounds |= records
             self._known[loop.value] = Known(start.samples + counts // 2, records)
             turns = int(counts.max())
-        work = TURN + self.block(loop.body)
+        work = max(self.block(loop.body), TURN)
         return work * self._finish(loop.body, turns)
 
     def _while(self, body: ir.Body) -> float:
@@ -141,7 +141,7 @@ class _Walk:
         tests = self._tests(body)
         gaps: list[list[Known | None]] = []
         for _ in range(3):
-            work = TURN + self.block(body)
+            work = max(self.block(body), TURN)
             gaps.append(list(map(self._gap, tests)))
         counts = []
         for first, second, third in zip(*gaps, strict=True):
