@@ -15,6 +15,7 @@ LOG10_2_HIGH = 1233 / 4096
 LOG10_2_LOW = 4.605038981195214e-6
 HUGE = 2.0**60  # Adding 1 to it changes nothing in float64, and its square fits float32.
 STEEP = 80.0  # exp is finite here in float32, and at half of it loses a 1 in float64.
+FAR = 4096.0  # 2 to the minus this, or to half of that, is zero in float64.
 
 
 def sqrt(x: Term) -> Term:
@@ -25,9 +26,14 @@ def is_finite(x: Term) -> Term:
     return abs(x) < math.inf
 
 
+def sealed(x: Term) -> Term:
+    """The same value. No compiler regroups a product across an addition."""
+    return x + -0.0
+
+
 def product(first: Term, second: Term, last: Term) -> Term:
-    """In this order, which keeps it in range. No compiler reorders across an addition."""
-    return (first * second + -0.0) * last
+    """In this order, which keeps it in range."""
+    return sealed(first * second) * last
 
 
 def tan(x: Term) -> Term:
@@ -136,7 +142,7 @@ def balanced(x: Term, y: Term) -> tuple[Term, Term, Term]:
     larger = a.apply(ops.MAXIMUM, b)
     high, low = larger > step, larger < 1 / step
     shrink = where(high, step**-2, where(low, step**2, x.like(1)))
-    a, b = a * shrink, b * shrink
+    a, b = sealed(a * shrink), sealed(b * shrink)
     squares = where(x.apply(ops.ISINF) | y.apply(ops.ISINF), math.inf, a * a + b * b)
     return squares, a, where(high, step, where(low, 1 / step, x.like(1)))
 
@@ -146,13 +152,19 @@ def hypot(x: Term, y: Term) -> Term:
     return sqrt(squares) * (scale * scale)
 
 
+def _gap(x: Term, y: Term) -> Term:
+    """-|x - y|, but no lower than it takes, since the difference may be infinite."""
+    is_far = x.apply(ops.MINIMUM, y) < x.apply(ops.MAXIMUM, y) - FAR
+    return where(x.equals(y), 0, where(is_far, -FAR, -abs(x - y)))
+
+
 def logaddexp(x: Term, y: Term) -> Term:
-    gap = where(x.equals(y), 0, -abs(x - y))
+    gap = _gap(x, y)
     return x.apply(ops.MAXIMUM, y) + gap.apply(ops.EXP).apply(ops.LOG1P)
 
 
 def logaddexp2(x: Term, y: Term) -> Term:
-    gap = where(x.equals(y), 0, -abs(x - y))
+    gap = _gap(x, y)
     return x.apply(ops.MAXIMUM, y) + where(gap.equals(0), 1, exp2(gap).apply(ops.LOG1P) * LOG2_E)
 
 

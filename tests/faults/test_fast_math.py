@@ -11,7 +11,7 @@ from other_compilers import rewriting_shaders
 from support.fast_math import with_fast_math
 
 INFO = np.finfo(np.float32)
-SIZES = [0, 1e-37, 1e-30, 1e-20, 1e-7, 0.3, 0.5, 1, 1.5, 2, 3, 20, 88, 100, 1e4, 1e10, 1e20, 1e30]
+SIZES = [0, 1e-37, 1e-30, 1e-18, 1e-7, 0.3, 0.5, 1, 1.5, 2, 3, 20, 89, 100, 1e4, 6e14, 1e20, 1e30]
 FINITE = np.array([*SIZES, 3e38, *(-size for size in SIZES[1:]), -3e38], np.float32)
 
 

@@ -30,7 +30,7 @@ _LOOSE = """
 fn loose{n}(x: {f}) -> {f} {{
   let bits = bitcast<{u}>(x);
   let size = bits & {u}(0x7fffffffu);
-  let finite = select(bits, {u}(0x42f60000u), size >= {u}(0x7f800000u));
+  let finite = select(bits, {u}(0x3fc00000u), size >= {u}(0x7f800000u));
   return bitcast<{f}>(select(finite, {u}(0u), size == {u}(0u)));
 }}
 """
