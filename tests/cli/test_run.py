@@ -16,7 +16,7 @@ print("flushed", end="", file=log, flush=True)
 """
 ARGUMENTS = ["--help", "-x", "two words", "'\"); $(quotes)", "é"]
 SCRIPT = """\
-import asyncio, atexit, json, os, pathlib, sys
+import asyncio, atexit, json, os, pathlib, shutil, sys
 import helper
 import pyweb_tensor as pw
 
@@ -47,6 +47,11 @@ for outside in (lambda: open("../outside.txt", "w"), lambda: os.makedirs("/resul
         outside()
     except PermissionError:
         print("cannot write outside", file=sys.stderr)
+for name in ("data/index.html", "data/"):
+    try:
+        shutil.move(name, f"/tmp/moved{len(name)}")
+    except OSError:
+        print("cannot move into memory", file=sys.stderr)
 helper.log = open("made.log", "w")
 helper.log.write("never closed")
 os.makedirs("made/here")
@@ -119,6 +124,11 @@ def test_written_files_reach_the_host(seen, project):
 
 def test_a_write_that_could_not_reach_the_host_fails(result):
     assert result.stderr.count("cannot write outside") == 2
+
+
+def test_a_move_into_memory_fails_and_keeps_the_files(result, project):
+    assert result.stderr.count("cannot move into memory") == 2
+    assert len(list((project / "data").iterdir())) == 2
 
 
 def test_a_file_that_was_only_read_is_left_alone(seen, project):

@@ -34,6 +34,8 @@ export function shareFolders(disk, shared) {
   const isWindows = shared.some((folder) => /^\/([A-Z]|UNC):/.test(folder));
   /** @type {Set<string>} */
   const folders = new Set();
+  /** @type {string | undefined} The path that the script last tried to move into memory. */
+  let leavingDisk;
 
   /**
    * Makes the folders above a shared one. A file written to one of those would never reach the
@@ -129,8 +131,16 @@ export function shareFolders(disk, shared) {
   );
   FS.close = (/** @type {Emscripten} */ stream) => disk.keepsOpen(stream) || memory.close(stream);
   route("mkdir", false, (path, mode = 0o777) => disk.call("mkdir", path, mode));
-  route("rmdir", false, (path) => disk.call("rmdir", path));
-  route("unlink", false, (path) => disk.call("unlink", path));
+  for (const name of ["rmdir", "unlink"]) {
+    route(name, false, (path) => {
+      // `shutil.move` follows a refused rename with a copy and a delete, which has to fail too:
+      // the only copy would end with the run.
+      const endsMove = leavingDisk !== undefined && `${path}/`.startsWith(`${leavingDisk}/`);
+      leavingDisk = undefined;
+      if (endsMove) throw disk.error("EXDEV");
+      disk.call(name, path);
+    });
+  }
   route("readlink", false, (path) => resolve("readlink", path));
   route("mknod", false, () => {
     throw disk.error("EPERM");
@@ -161,9 +171,12 @@ export function shareFolders(disk, shared) {
   FS.rename = (/** @type {string} */ source, /** @type {string} */ target) => {
     const [from, to] = [locate(source, false), locate(target, false)];
     if (from && to) followMove(...disk.call("rename", from, to));
-    else if (from) throw disk.error("EXDEV");
     else if (to) moveToHost(FS, source, to, disk.error("EXDEV"));
-    else memory.rename(source, target);
+    else if (!from) memory.rename(source, target);
+    else {
+      leavingDisk = from.replace(/\/+$/, "");
+      throw disk.error("EXDEV");
+    }
   };
 
   /**
