@@ -16,7 +16,6 @@ from desktop_probe import DesktopProbe
 from hatchling.builders.wheel import WheelBuilder
 
 from pyweb_tensor.cli.chromium import find_chromium, launch
-from pyweb_tensor.cli.host_files import HostFilesHandler
 from pyweb_tensor.cli.runtime import fetch_wheels, pyodide_folder
 from pyweb_tensor.cli.server import ISOLATION, StaticHandler, serve
 
@@ -39,8 +38,15 @@ class InsecureHandler(StaticHandler):
         return parsed and self.headers["Host"].partition(":")[0] == INSECURE_NAME
 
 
-class FilesHandler(HostFilesHandler):
+class FilesHandler(StaticHandler):
     """Scenarios PUT files under /folders/. The download of one named `*.cut` breaks off."""
+
+    def do_PUT(self):
+        path = Path(self.translate_path(self.path))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+        self.send_response(200)
+        self.end_headers()
 
     def copyfile(self, source, destination):
         destination.write(source.read(100 if self.path.endswith(".cut") else -1))
