@@ -14,6 +14,11 @@ from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.statuses import HUB_ERRORS
 
 ENDPOINT = "https://huggingface.co"
+# Most models lack one or more of these, and a copy of a whole model has no note that it does.
+SIDE_FILES = (
+    *("adapter_config.json", "processor_config.json"),
+    *("special_tokens_map.json", "added_tokens.json"),
+)
 
 
 def is_name(text: str) -> bool:
@@ -41,7 +46,10 @@ def cached_file(model: str, revision: str, name: str, progress: Progress | None)
 
 def _is_still_missing(client: Any, model: str, revision: str, name: str) -> bool:
     """The cache notes a missing file, but a download ignores that even when the Hub is unwell."""
-    if client.try_to_load_from_cache(model, name, revision=revision) is not client._CACHED_NO_EXIST:
+    cached = client.try_to_load_from_cache(model, name, revision=revision)
+    if cached is None:  # Told to stay offline, `transformers` does without these too.
+        return name in SIDE_FILES and bool(client.constants.HF_HUB_OFFLINE)
+    if cached is not client._CACHED_NO_EXIST:
         return False
     try:
         client.get_hf_file_metadata(client.hf_hub_url(model, name, revision=revision))

@@ -14,6 +14,7 @@ import json
 import threading
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 PAGE = b"<!doctype html><title>An app</title>"
@@ -79,3 +80,22 @@ def mock_host(files):
             yield server
         finally:
             server.shutdown()
+
+
+@contextlib.contextmanager
+def mock_hub(files, cache):
+    """A host that `huggingface_hub` takes for the Hub, with its cache in the folder `cache`."""
+    with (
+        mock_host(files) as server,
+        patch.multiple(
+            "huggingface_hub.constants",
+            ENDPOINT=server.origin,
+            HUGGINGFACE_CO_URL_TEMPLATE=server.origin + "/{repo_id}/resolve/{revision}/{filename}",
+            HF_HUB_CACHE=str(cache),
+            HF_HUB_OFFLINE=False,
+            HF_HUB_DISABLE_TELEMETRY=True,
+            HF_HUB_DISABLE_IMPLICIT_TOKEN=True,
+        ),
+    ):
+        server.rules = {"missing": [404, {"X-Error-Code": "EntryNotFound"}]}
+        yield server

@@ -4,28 +4,16 @@ import time
 
 import pytest
 from huggingface_hub import constants
-from support.mock_host import mock_host
+from support.mock_host import mock_hub
 
 from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.io.sources import ModelSource
 
-MISSING = {"missing": [404, {"X-Error-Code": "EntryNotFound"}]}
-
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    with mock_host({"config.json": b"{}"}) as server:
-        for name, value in {
-            "ENDPOINT": server.origin,
-            "HUGGINGFACE_CO_URL_TEMPLATE": server.origin
-            + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        server.rules, server.pauses = MISSING, []
+    with mock_hub({"config.json": b"{}"}, tmp_path) as server:
+        server.pauses = []
         monkeypatch.setattr(time, "sleep", server.pauses.append)
         yield server
 
@@ -42,6 +30,18 @@ def test_the_cache_stands_in_for_files_and_for_missing_ones(hub, fault):
     assert not hub.pauses
     with pytest.raises(OSError, match=r"cannot fetch unknown\.json"):
         read("unknown.json")
+
+
+def test_offline_a_copy_needs_no_note_of_the_side_files_that_it_lacks(hub, monkeypatch):
+    hub.files["added_tokens.json"] = b"[]"
+    assert read("config.json", "added_tokens.json") == [b"{}", b"[]"]
+    hub.rules = {"faults": {"*": [503] * 20}}
+    with pytest.raises(OSError, match=r"cannot fetch adapter_config\.json"):
+        read("adapter_config.json")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read("adapter_config.json", "added_tokens.json") == [None, b"[]"]
+    with pytest.raises(OSError, match=r"cannot fetch modules\.json"):
+        read("modules.json")
 
 
 def test_a_file_that_was_missing_may_arrive(hub):
