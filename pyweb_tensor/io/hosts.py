@@ -34,13 +34,7 @@ class Host:
     def __init__(self) -> None:
         self._known: tuple[int, str] | None = None  # The size and URL of its smallest file so far.
         self._doubted: dict[str, UnclearError | _WebPageError] = {}  # Missed before any was known.
-
-    @property
-    def doubt(self) -> str:
-        """To follow a message that a file is missing, while nothing at all has been got."""
-        return "".join(
-            f", or does not give it ({error})" for error in [*self._doubted.values()][:1]
-        )
+        self.doubt = ""  # To follow a message that the last file asked for is missing.
 
     def with_file(
         self, url: str, use: Callable[[Contents], Steps[T]], progress: Progress | None = None
@@ -53,6 +47,7 @@ class Host:
                 raise _WebPageError(*contents.damaged(f"it is {WEB_PAGE}").args)
             return contents.size, (yield from use(contents))
 
+        self.doubt = ""
         try:
             size, result = yield from download(url, unless_page, progress)
         except (UnclearError, _WebPageError) as error:
@@ -62,6 +57,7 @@ class Host:
                 yield from self._confirm(url, error)
             else:
                 self._doubted[url] = error
+            self.doubt = f", or does not give it ({error})"
             kind = MissingPartError if error.answer == PAGE else FileNotFoundError
             raise kind(str(error)) from None
         self._known = min(self._known or (size, url), (size, url))

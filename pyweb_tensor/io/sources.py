@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
@@ -35,6 +36,7 @@ class ModelSource:
         self.progress = progress
         self.is_hub = not is_url(self.name) and not Path(self.name).expanduser().is_dir()
         self._host = Host()
+        self._subfolder = ""  # Goes before the name of each file.
         self._companion: Path | None = None  # The file that this is the folder of.
         if self.is_hub and not (isinstance(location, str) and hub.is_name(location)):
             advice = "; name the folder that this file is in" * Path(self.name).is_file()
@@ -54,6 +56,14 @@ class ModelSource:
         folder = parts._replace(path=parts.path.rpartition("/")[0], fragment="").geturl()
         return cls(folder, progress=progress), file_name(file)
 
+    def folder_of(self, name: str) -> "ModelSource":
+        """The folder that one of the model's files is in."""
+        folder = copy(self)
+        folder._subfolder += name[: name.rfind("/") + 1]
+        if not self.is_hub and not is_url(self.name):
+            folder._companion = Path(self.name, self._subfolder + name).expanduser()
+        return folder
+
     def locate(self, name: str) -> Steps[Path | str]:
         """A file's path or URL. Its name may come from another file, so it is checked."""
         relative = PureWindowsPath(name)  # It splits at both kinds of slash.
@@ -62,6 +72,7 @@ class ModelSource:
         )
         if not is_plain or self._is_link_out(name):
             raise FormatError(f"cannot load {self.name}: it names {name!r}, outside its folder")
+        name = self._subfolder + name
         if self.is_hub and not browser.IN_PYODIDE:
             path: Path = yield Threaded(
                 lambda: hub.cached_file(self.name, self.revision, name, self.progress)

@@ -15,7 +15,7 @@ from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.download import is_url
 from pyweb_tensor.io.entries import is_possible
 from pyweb_tensor.io.files import MissingPartError, name_of, whole, with_contents
-from pyweb_tensor.io.sources import ModelSource
+from pyweb_tensor.io.sources import ONNX_MODELS, ModelSource
 from pyweb_tensor.onnx_graph.model import (
     DTYPES,
     INT4,
@@ -39,7 +39,9 @@ EXTERNAL = 1
 
 
 def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
-    """The model at a path or URL, or in bytes or an open file."""
+    """The model at a path or URL, or in bytes or an open file, unless it has been read already."""
+    if isinstance(file, Model):
+        return file
     source = None
     if isinstance(file, (str, os.PathLike)):
         if not is_url(file) and not Path(file).expanduser().is_file():
@@ -54,6 +56,18 @@ def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
     message = reader.parse(data)
     del data
     return (yield from reader.model(message))
+
+
+def find_model(source: ModelSource) -> Steps[Model | None]:
+    """The ONNX model among a pretrained model's files, if it has one."""
+    for name in ONNX_MODELS:
+        reader = _Reader(f"{name} of {source.name}", source.folder_of(name))
+        try:
+            message = reader.parse((yield from source.with_file(name, whole)))
+        except FileNotFoundError:
+            continue
+        return (yield from reader.model(message))
+    return None
 
 
 def read_weights(

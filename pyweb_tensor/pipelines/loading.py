@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -11,9 +10,9 @@ import pyweb_tensor as pw
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.engine.devices import devices
 from pyweb_tensor.engine.reading import synchronize
-from pyweb_tensor.io.contents import Progress, Promised
+from pyweb_tensor.io.contents import Progress
 from pyweb_tensor.io.download import is_url
-from pyweb_tensor.io.sources import ONNX_MODELS, ModelSource
+from pyweb_tensor.io.sources import ModelSource
 from pyweb_tensor.models.architectures import (
     CLASSIFY,
     EMBED,
@@ -31,6 +30,8 @@ from pyweb_tensor.models.sampling import UNSUPPORTED
 from pyweb_tensor.models.sentences import POOLINGS, Recipe, load_recipe
 from pyweb_tensor.models.tokenizer import Tokenizer, load_tokenizer
 from pyweb_tensor.models.weights import drop_repeated_head
+from pyweb_tensor.onnx_graph.model import Model
+from pyweb_tensor.onnx_graph.reader import find_model, read_model
 from pyweb_tensor.pipelines.classification import ImageClassification
 from pyweb_tensor.pipelines.embedding import FeatureExtraction
 from pyweb_tensor.pipelines.generation import TextGeneration
@@ -114,13 +115,9 @@ def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[
     try:
         model = yield from _model(source, config, options, drops_head=recipe.is_stated)
     except FileNotFoundError:
-        for name in ONNX_MODELS:
-            with suppress(FileNotFoundError):
-                model = yield from _exported(
-                    (yield from source.locate(name)), config, recipe, options
-                )
-                return FeatureExtraction(model, model, tokenizer, recipe)
-        raise
+        if (exported := (yield from find_model(source))) is None:
+            raise
+        return _exported(exported, config, tokenizer, recipe, options)
     encode = pw.jit(lambda ids: recipe.pool(model(ids), ids))
     return FeatureExtraction(model, encode, tokenizer, recipe)
 
@@ -141,17 +138,17 @@ def _onnx_file(file: str, options: Options) -> Steps[Any]:
     config = yield from read_config(source, "config.json")
     recipe = yield from _recipe(source, options)
     tokenizer = yield from load_tokenizer(source, config, recipe.lower_case)
-    model = yield from _exported(file, config, recipe, options)
-    return FeatureExtraction(model, model, tokenizer, recipe)
+    model = yield from read_model(file, options.progress)
+    return _exported(model, config, tokenizer, recipe, options)
 
 
-def _exported(file: Any, config: Config, recipe: Recipe, options: Options) -> Steps[Any]:
-    session = yield Promised(
-        lambda: pw.onnx.InferenceSession.create(file, progress=options.progress)
-    )
+def _exported(
+    model: Model, config: Config, tokenizer: Tokenizer, recipe: Recipe, options: Options
+) -> FeatureExtraction:
     options.refuse("an ONNX model, which has its own", "dtype")
     is_own_recipe = options.pooling is None and options.normalize is None
-    return ExportedEncoder(session, config, recipe, is_own_recipe)
+    encoder = ExportedEncoder(pw.onnx.InferenceSession(model), config, recipe, is_own_recipe)
+    return FeatureExtraction(encoder, encoder, tokenizer, recipe)
 
 
 def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import transformers
 from click.testing import CliRunner
+from support.mock_host import mock_host, mock_hub
 from tiny_models import (
     ENCODER,
     LLAMA,
@@ -17,6 +18,7 @@ from tiny_models import (
     save_tokenizer,
 )
 
+import pyweb_tensor as pw
 from pyweb_tensor.cli.commands import cli
 from pyweb_tensor.cli.errors import ToolError
 
@@ -70,7 +72,7 @@ def test_generate_answers_or_continues(tmp_path):
         run("generate", "-m", tmp_path, "--tokenizer", plain, "--chat", "Hi")
 
 
-def save_onnx_encoder(path, table):
+def save_onnx_encoder(path, table, **options):
     """One whose hidden states are rows of a table."""
     from onnx import TensorProto, helper, numpy_helper, save
 
@@ -83,7 +85,7 @@ def save_onnx_encoder(path, table):
     weights = [numpy_helper.from_array(table, "table")]
     graph = helper.make_graph([lookup], "encoder", inputs, [output], weights)
     path.parent.mkdir(exist_ok=True)
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path, **options)
 
 
 def test_an_onnx_encoder_finds_its_tokenizer(tmp_path):
@@ -101,3 +103,41 @@ def test_an_onnx_encoder_finds_its_tokenizer(tmp_path):
         load("feature-extraction", apart)
     with pytest.raises(ValueError, match="dtype does not apply"):
         load("feature-extraction", inside, dtype="float16")
+
+
+@pytest.fixture
+def external(tmp_path):
+    """A model whose ONNX file keeps its weights in another: its folder, files and vectors."""
+    folder, table = tmp_path / "model", np.random.default_rng(0).random((259, 4), np.float32)
+    tokenizer = save_tokenizer(folder, "<s> $A </s>")
+    (folder / "config.json").write_text('{"model_type": "bert"}')
+    path = folder / "onnx/model.onnx"
+    save_onnx_encoder(path, table, save_as_external_data=True, location="table.bin")
+    files = {file.name: file.read_bytes() for file in folder.rglob("*.*")}
+    return folder, files, [table[tokenizer(text).input_ids].mean(0) for text in TEXTS]
+
+
+def test_external_data_comes_along_from_the_hub_a_host_or_a_folder(external, tmp_path):
+    folder, files, expected = external
+    with mock_hub(files, tmp_path / "cache") as server:
+        for model in ("me/model", server.origin, folder):
+            got = load("feature-extraction", model)(TEXTS).numpy()
+            np.testing.assert_allclose(got, expected, atol=1e-6)
+    assert list(tmp_path.glob("cache/*/snapshots/*/onnx/table.bin"))
+
+
+def test_external_data_that_is_missing_or_elsewhere_is_named(external, tmp_path):
+    folder, *_ = external
+    moved = (folder / "onnx/table.bin").rename(tmp_path / "table.bin")
+    with pytest.raises(pw.FormatError, match=r"table\.bin', which is not beside it"):
+        load("feature-extraction", folder)
+    (folder / "onnx/table.bin").symlink_to(moved)
+    with pytest.raises(pw.FormatError, match="outside its folder"):
+        load("feature-extraction", folder)
+
+
+def test_a_host_s_refusal_of_the_tokenizer_is_named(external):
+    with mock_host(external[1]) as server:
+        server.rules = {"missing": 403, "faults": {"tokenizer.json": [403] * 9}}
+        with pytest.raises(FileNotFoundError, match=r"no tokenizer\.json.*json: status 403"):
+            load("feature-extraction", server.origin)
