@@ -5,7 +5,6 @@ that rules have saved, which leaves all others free to fuse away.
 """
 
 import weakref
-from collections import deque
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -22,7 +21,10 @@ Edge: TypeAlias = tuple[Link, Pull]
 RESULT = object()  # In a pull, stands for the entry's own node.
 BY_DEFINITION = object()  # In place of a pull's function: differentiate a composite's definition.
 
-_orphans: deque[Any] = deque()
+MAX_HEIGHT = 100  # The most entries that are freed by recursion, one inside another.
+
+_orphans: list[Any] = []
+_is_freeing = False
 
 
 class Entry:
@@ -32,6 +34,7 @@ class Entry:
         "dtype",
         "edges",
         "has_tensor",
+        "height",
         "is_leaf",
         "needs_result",
         "owner",
@@ -48,6 +51,14 @@ class Entry:
         self.has_tensor = False
         self.owner: weakref.ref[Any] | None = None  # Who wants the gradient here.
         self.serial = next_serial()
+        height = 0
+        for link, _ in edges:
+            below = (link.tape if isinstance(link, Node) else link).height
+            if below >= height:
+                height = below + 1
+        if height == MAX_HEIGHT:
+            self.__class__, height = _DeepEntry, 0
+        self.height: int = height  # Of the longest chain from here that has no deep entry.
 
     def follow(self, node: Node) -> "Entry | None":
         """The entry for a new node, one of whose sources has this one."""
@@ -76,19 +87,26 @@ class Entry:
         node.tape.has_tensor = True
         return node
 
+
+class _DeepEntry(Entry):
+    """Frees a long tape in a loop. By recursion it would overflow Pyodide's stack.
+
+    Other entries have no finalizer, since Python drops a Ctrl+C that arrives during one.
+    """
+
+    __slots__ = ()
+
     def __del__(self) -> None:
-        """Free a long tape in a loop. By recursion it would overflow Pyodide's stack."""
-        if not getattr(self, "edges", None):
-            return
+        global _is_freeing
         _orphans.append(self.edges)
         self.edges = None
-        if len(_orphans) == 1:
+        if not _is_freeing:
             try:
+                _is_freeing = True
                 while _orphans:
-                    _orphans[0] = None
-                    _orphans.popleft()
+                    del _orphans[-1:]
             finally:
-                _orphans.clear()
+                _is_freeing = False
 
 
 @cache

@@ -2,8 +2,9 @@
 
 import sys
 import threading
+from _thread import LockType
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -19,19 +20,21 @@ class _Scope:
 
     __slots__ = ("is_in_grad", "is_open", "outer", "thread", "tracks_gradients")
 
-    def __init__(self, outer: "_Scope | None", tracks_gradients: bool, is_in_grad: bool) -> None:
+    def __init__(
+        self, outer: "_Scope | None", tracks_gradients: bool, is_in_grad: bool, is_open: LockType
+    ) -> None:
         self.outer = outer
         self.tracks_gradients = tracks_gradients
         self.is_in_grad = is_in_grad
         self.thread = threading.get_ident()
-        self.is_open = threading.Lock()
+        self.is_open = is_open
 
 
 class _PerThread(threading.local):
     """The mode outside every block. Each cell of a notebook is a task, and they all share it."""
 
     def __init__(self) -> None:
-        self.scope = _Scope(None, tracks_gradients=True, is_in_grad=False)
+        self.scope = _Scope(None, tracks_gradients=True, is_in_grad=False, is_open=threading.Lock())
 
 
 _outermost = _PerThread()
@@ -83,10 +86,10 @@ class Modes:
 modes = Modes()
 
 
-def tracking(enabled: bool, is_in_grad: bool = False) -> AbstractContextManager[Any]:
+def tracking(enabled: bool, is_in_grad: bool = False, lock: LockType | None = None) -> LockType:
     """A block in which gradients are tracked or not. Enter it at once, and only once."""
     outer = _scope()
-    scope = _Scope(outer, enabled, is_in_grad or outer.is_in_grad)
+    scope = _Scope(outer, enabled, is_in_grad or outer.is_in_grad, lock or threading.Lock())
     _innermost.set(scope)
     return scope.is_open
 
@@ -100,23 +103,51 @@ def recording_into(recording: Any) -> Iterator[None]:
         _recording.reset(token)
 
 
+class _Exit:
+    """`with` looks up `__exit__` before it enters, so it can have that of the next block's lock."""
+
+    def __get__(
+        self, mode: "GradientMode | None", kind: type["GradientMode"]
+    ) -> Callable[..., None]:
+        if mode is None:
+            return kind._leave
+        if mode._open_blocks():  # This may be a call by hand, to end one of them.
+            return mode._leave
+        lock = mode._next_locks[caller()] = threading.Lock()
+        return lock.__exit__
+
+
 class GradientMode:
     """A `with` block that can be entered again, by any thread or task, or a decorator."""
 
+    __exit__ = _Exit()
+
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
-        self._blocks: list[tuple[Any, AbstractContextManager[Any]]] = []
+        self._blocks: dict[LockType, Any] = {}  # Who entered each, oldest first.
+        self._next_locks: dict[Any, LockType] = {}  # By caller.
 
     def __enter__(self) -> None:
-        block = tracking(self._enabled)
-        self._blocks.append((caller(), block))
-        block.__enter__()
+        who = caller()
+        block = tracking(self._enabled, lock=self._next_locks.pop(who, None))
+        try:
+            block.acquire()
+            self._blocks[block] = who
+        except BaseException:
+            block.release()
+            raise
 
-    def __exit__(self, *error: object) -> None:
+    def _open_blocks(self) -> list[LockType]:
+        for block in [*self._blocks]:
+            if not block.locked():
+                self._blocks.pop(block, None)
+        return [*self._blocks]
+
+    def _leave(self, *error: object) -> None:
         """A generator may leave the block in another task than the one that entered it."""
-        entered = [entry for entry in self._blocks if entry[0] == caller()] or self._blocks
-        self._blocks.remove(entry := entered[-1])
-        entry[1].__exit__(None, None, None)
+        blocks, who = self._open_blocks(), caller()
+        own = [block for block in blocks if self._blocks.get(block) == who]
+        (own or blocks)[-1].release()
 
     def __call__(self, function: F) -> F:
         @wraps(function)

@@ -97,7 +97,7 @@ def test_backward_frees_the_activations():
 
 def test_a_long_tape_is_freed_without_recursion():
     def entries():
-        return sum(type(item) is Entry for item in gc.get_objects())
+        return sum(issubclass(type(item), Entry) for item in gc.get_objects())
 
     gc.collect()
     before = entries()

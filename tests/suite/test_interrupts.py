@@ -34,7 +34,7 @@ def run_until(function, interrupt_at=None, presses=1):
     def look(frame, event, _):
         nonlocal is_sent
         is_start = event == "call" and not frame.f_code.co_flags & CO_GENERATOR
-        if not (is_start or event == "c_return") or in_finalizer(frame):
+        if not (is_start or event == "c_return"):
             return
         if next(points) == interrupt_at:
             is_sent = True
@@ -52,13 +52,6 @@ def run_until(function, interrupt_at=None, presses=1):
     finally:
         sys.setprofile(None)
     return next(points)
-
-
-def in_finalizer(frame):
-    """Python drops an exception that is raised in one."""
-    while frame.f_code.co_name not in ("__del__", "run_until"):
-        frame = frame.f_back
-    return frame.f_code.co_name == "__del__"
 
 
 def moments(function):
@@ -185,3 +178,28 @@ def test_no_memory_is_lost():
     for at in moments(work):
         run_until(work, at)
     assert pw.stats().live_bytes <= before
+
+
+def test_dropping_a_tape_swallows_no_interrupt():
+    x = pw.ones(4).requires_grad_()
+
+    def work():
+        ((x * x).exp() + x).sum()
+
+    work()
+    for at in range(run_until(work)):
+        run_until(work, at)
+
+
+@pytest.mark.parametrize("is_reused", [False, True])
+def test_no_grad_always_ends(is_reused):
+    mode = pw.no_grad()
+
+    def work():
+        with mode if is_reused else pw.no_grad():
+            assert not pw.is_grad_enabled()
+
+    work()
+    for at in range(run_until(work)):
+        run_until(work, at)
+        assert pw.is_grad_enabled(), at
