@@ -71,7 +71,8 @@ class _Jitted:
         return result
 
     def _record(self, arguments: Arguments, roots: list[Any]) -> Any:
-        search, recording, player = Search(roots), Recording(arguments), None
+        search = Search(roots)
+        recording, player = Recording(arguments, search.owner_ids()), None
         try:
             recording.run(self._function)
             recording.check_aliases()
@@ -81,6 +82,8 @@ class _Jitted:
             _close(recording, is_replayed=player is not None)
         except BaseException:  # Not `finally`: an interrupt can come just as that begins.
             _close(recording, is_replayed=False)
+            arguments.write_back()
+            backlog.publish()
             raise
         if player is None:
             self._note_unreplayable()

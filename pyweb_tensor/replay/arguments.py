@@ -12,7 +12,7 @@ from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.core.view import View
 from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.handle.base import Handle, StandIn, layout_of, node_of, write
+from pyweb_tensor.handle.base import Handle, StandIn, layout_of, node_of, root_of, write
 from pyweb_tensor.handle.tensor import Tensor
 
 
@@ -24,7 +24,7 @@ class Arguments:
         self.numbers: list[Any] = []
         self.objects: list[Any] = []  # Those that are passed on as they are, such as a model.
         self.is_tracked = False  # A gradient may have to flow out of the call.
-        self._copies: list[tuple[Tensor | Array, Tensor, int]] = []
+        self.copies: list[tuple[Tensor | Array, Tensor, int]] = []  # (given, copy, serial)
         self._structure = self._describe((args, options) if options else (args,))
         self.key = self._structure, modes.tracks_gradients, defaults.real, defaults.integer
 
@@ -34,8 +34,15 @@ class Arguments:
         args, *options = _rebuilt(self._structure, iter(stand_ins), iter(numbers), owners)
         return args, options[0] if options else {}, owners
 
+    def uncopied(self, owners: list[Handle]) -> list[Handle]:
+        """`owners`, in which a copy of part of another of them is replaced by that one."""
+        for given, copy, _ in self.copies:
+            if isinstance(given, Tensor) and id(root := root_of(given)) in map(id, owners):
+                owners = [root if owner is copy else owner for owner in owners]
+        return owners
+
     def write_back(self) -> None:
-        for given, copy, serial in self._copies:
+        for given, copy, serial in self.copies:
             if copy._node.serial == serial:
                 continue
             if isinstance(given, Tensor):
@@ -71,7 +78,7 @@ class Arguments:
         return "fixed", type(x), x
 
     def _stood_for(self, given: Tensor | Array, copy: Tensor) -> tuple[Any, ...]:
-        self._copies.append((given, copy, copy._node.serial))
+        self.copies.append((given, copy, copy._node.serial))
         return self._tensor(copy)
 
     def _tensor(self, x: Tensor) -> tuple[Any, ...]:

@@ -57,6 +57,9 @@ class Search:
                             self.objects.append(found)
                         self.links.append((at, get, positions[id(found)]))
 
+    def owner_ids(self) -> set[int]:
+        return {id(root_of(x)) for x in self.objects if isinstance(x, Handle)}
+
     def leading_to(self, ends: list[int]) -> set[int]:
         """The objects on any path to one of these."""
         holders: dict[int, list[int]] = {}

@@ -111,9 +111,11 @@ class Player:
         numbers = self._script.check(arguments.numbers)
         if numbers is None:
             return None
-        if self._arguments and self._writes and len(set(map(id, owners))) < len(owners):
-            written = {write.input for write in self._writes}
-            check_aliases(owners, [at in written for at in range(len(owners))])
+        if self._arguments and self._writes:
+            reached = arguments.uncopied(owners) if arguments.copies else owners
+            if len(set(map(id, reached))) < len(reached):
+                written = {write.input for write in self._writes}
+                check_aliases(reached, [at in written for at in range(len(reached))])
         return owners, numbers
 
     def play_first(self, owners: list[Handle]) -> Any:

@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import ref
@@ -45,7 +45,8 @@ class Recording:
     nodes and gradients are kept here instead, until `keep_effects` or a replay hands them over.
     """
 
-    def __init__(self, arguments: Arguments) -> None:
+    def __init__(self, arguments: Arguments, named: Collection[int]) -> None:
+        """`named` has the ids of the owners that the function can reach other than as a `grad`."""
         self.caller: Any = caller()  # None once it is closed.
         self.script = Script()
         self.inputs: list[Input] = []
@@ -53,6 +54,7 @@ class Recording:
         self.result: Any = None
         self.is_resolved = False
         self._arguments = arguments
+        self._named = named
         self._start = next_serial()
         self._holders: list[Handle] = []  # For each input, what has its node in the function.
         self._captured: dict[int, Handle] = {}  # Those holders, by their owners' ids.
@@ -109,7 +111,11 @@ class Recording:
             self._grads[id(tensor)], self.grads_read[id(tensor)] = (tensor, grad), grad
             if grad is None:
                 depends_on(lambda: fetch() is None)
-            elif id(grad) not in self._captured:
+                return None
+            if id(grad) in self._captured or id(grad) in self._named:  # One input serves both ways.
+                weak = ref(grad)
+                depends_on(lambda: fetch() is weak())
+            if id(grad) not in self._captured:
                 self._add(grad, fetch)
         return grad
 
@@ -136,7 +142,7 @@ class Recording:
 
     def check_aliases(self) -> None:
         written = [a is not b.stand_in for a, b in zip(self.finals, self.inputs, strict=True)]
-        check_aliases([given.owner for given in self.inputs], written)
+        check_aliases(self._arguments.uncopied([given.owner for given in self.inputs]), written)
 
     def close(self) -> None:
         self.caller = self.script.caller = None

@@ -6,12 +6,13 @@ import re
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.core.dtypes import Array, as_dtype, defaults
+from pyweb_tensor.core.effects import depends_on
 from pyweb_tensor.core.modes import modes
 from pyweb_tensor.core.view import Detached
 from pyweb_tensor.graph.views import copy, untracked
@@ -63,6 +64,10 @@ _IN_PLACE = frozenset(
 _data_views: WeakValueDictionary[int, "Tensor"] = WeakValueDictionary()
 
 
+def _data_views_of(owner: Any) -> list[Any]:
+    return [view for view in _data_views.values() if view._base is owner]
+
+
 class Tensor(Reductions):
     """A `pw.Tensor` with PyTorch's meanings."""
 
@@ -109,7 +114,10 @@ class Tensor(Reductions):
         fits = (value.shape, value.dtype) == (self.shape, self.dtype)
         if not fits and (modes.recording or not self.is_leaf):
             raise RuntimeError("data: only a leaf, outside jit, can get another shape or dtype")
-        if earlier := [view for view in _data_views.values() if view._base is self]:
+        if modes.recording:  # A replay could not part the tensor from a view taken before the call.
+            weak = ref(self)
+            depends_on(lambda: not modes.recording and bool(_data_views_of(weak())))
+        if earlier := _data_views_of(self):
             before = self.detach().copy()
             for view in earlier:
                 view._base = before

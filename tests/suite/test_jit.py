@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import pyweb_tensor as pw
+from pyweb_tensor import torch
 from pyweb_tensor.engine.devices import devices
 
 TABLE = np.arange(96, dtype=np.float32).reshape(24, 4)
@@ -484,3 +485,67 @@ def test_a_step_that_checks_an_index_seldom_waits(monkeypatch):
         step()
     assert len(waits) < 20
     assert_array_equal(total.numpy(), 200 * TABLE[1])
+
+
+@pytest.mark.parametrize("is_name_first", [False, True])
+def test_a_kept_gradient_is_not_taken_for_the_next_one(is_name_first):
+    w = pw.ones(3).requires_grad_()
+    w.sum().backward()
+    first = w.grad
+    change = pw.jit(lambda: -first + w.grad if is_name_first else w.grad - first)
+    assert_array_equal(change().numpy(), 0)
+    for scale in (5, 7):
+        w.grad = None
+        (w * scale).sum().backward()
+        assert_array_equal(change().numpy(), scale - 1)
+
+
+def test_two_tensors_that_shared_a_gradient_get_their_own():
+    a, b = pw.ones(3).requires_grad_(), pw.ones(3).requires_grad_()
+    a.grad = b.grad = pw.ones(3)
+    total = pw.jit(lambda: a.grad + b.grad)
+    assert_array_equal(total().numpy(), 2)
+    b.grad = pw.full(3, 5.0)
+    assert_array_equal(total().numpy(), 6)
+
+
+def test_data_taken_before_a_replay_keeps_its_values():
+    w = torch.ones(3, requires_grad=True)
+
+    def double():
+        w.data = w.data * 2
+
+    step, runs = counted(double)
+    step(), step()
+    assert len(runs) == 1
+    before = w.data
+    step()
+    assert (before.tolist(), w.tolist()) == ([4] * 3, [8] * 3)
+
+
+@pytest.mark.parametrize("make", [lambda: np.zeros(3, "f"), lambda: pw.zeros(3, pw.complex64).real])
+def test_writes_before_an_error_reach_every_kind_of_argument(make):
+    @pw.jit
+    def fail(x):
+        x += 1
+        raise KeyError
+
+    x = make()
+    with pytest.raises(KeyError):
+        fail(x)
+    assert x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("is_part_written", [False, True])
+def test_a_part_of_a_tensor_that_is_also_reached_whole_is_refused(is_part_written):
+    def f(part, whole):
+        (part if is_part_written else whole)[...] = 1
+        return part + whole.real
+
+    z, other = pw.zeros(3, pw.complex64), pw.zeros(3, pw.complex64)
+    with pytest.raises(pw.JitError, match="another way"):
+        pw.jit(f)(z.real, z)
+    replayed = pw.jit(f)
+    replayed(z.real, other)
+    with pytest.raises(pw.JitError, match="another way"):
+        replayed(z.real, z)
