@@ -138,12 +138,13 @@ def cosh(x: Term, y: Term) -> Pair:
 
 
 def tanh(x: Term, y: Term) -> Pair:
-    odd, even, factor = real.hyperbolic(x)
+    odd, even, _ = real.hyperbolic(x)
     cosine, sine = _direction(x, y)
     divisor = odd * odd + cosine * cosine
     flat = (abs(x) > FLAT) & is_finite(cosine)
     along = where(flat, x.like(1).with_sign_of(x), odd * even / divisor)
-    across = sine * cosine / product(divisor, factor, factor)
+    decay = (-abs(x)).apply(ops.EXP)  # Where it is flat, the divisor may overflow.
+    across = where(flat, product(4 * sine * cosine, decay, decay), sine * cosine / divisor)
     vanishes = y.equals(0) | x.apply(ops.ISINF)
     return where(x.equals(0), x, along), where(vanishes, y.like(0).with_sign_of(y), across)
 
@@ -198,9 +199,10 @@ def atanh(x: Term, y: Term) -> Pair:
     along = where(at_pole, 0.5 * (logarithm + LN2), 0.25 * logarithm)
     across = 0.5 * (2 * b).apply(ops.ATAN2, gap * (1 + a) - b * b)
 
-    size = real.hypot(x, y)
-    huge = size > HUGE
-    along = where(size.apply(ops.ISINF) | x.equals(0), 0, where(huge, a / size / size, along))
+    half = real.hypot(0.5 * x, 0.5 * y)  # The whole may overflow.
+    huge = half > HUGE / 2
+    along = where(huge, 0.25 * a / half / half, along)
+    along = where(half.apply(ops.ISINF) | x.equals(0), 0, along)
     across = where(huge & ~y.apply(ops.ISNAN), math.pi / 2, across)
     return along.with_sign_of(x), across.with_sign_of(y)
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from pyweb_tensor.core.dtypes import (
     INT_RANGE,
     UNSIGNED,
@@ -176,7 +178,8 @@ def _round_floats(x: Node, decimals: int) -> Node:
         whole = (value / scale).apply(ops.RINT)
         result = where(whole.equals(0), whole, whole * scale)
     else:
-        result = (value * scale).apply(ops.RINT) / scale
+        fits = abs(value) < value.like(float(np.finfo(value.node.dtype.dtype).max)) / scale
+        result = where(fits, (value * scale).apply(ops.RINT) / scale, value)
     return cast(where(reals.is_finite(result), result, value).node, x.dtype)
 
 

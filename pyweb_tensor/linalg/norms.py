@@ -11,7 +11,9 @@ from pyweb_tensor.core.node import Composite, Node
 from pyweb_tensor.core.shapes import Shape, as_axes
 from pyweb_tensor.engine.backlog import backlog
 from pyweb_tensor.graph.elementwise import apply, binary, cast, clip, imag, real, unary, where
+from pyweb_tensor.graph.formulas import Term
 from pyweb_tensor.graph.power import power
+from pyweb_tensor.graph.real_functions import sealed
 from pyweb_tensor.graph.reductions import any_, max_, min_, sum_
 from pyweb_tensor.graph.views import copy, permuted, reshape, untracked
 from pyweb_tensor.handle.base import node, node_of
@@ -105,11 +107,14 @@ def _vector_norm(x: Node, ord: Order, axes: Shape) -> Node:
         return power(sum_(sizes, axes, True), 1 / order)
     # Relative to the term that counts most, no power overflows.
     unit = _extreme(untracked(sizes), order, axes)
-    unit = where(binary(ops.EQUAL, unit, 0), 1, where(unary(ops.ISINF, unit), 1, unit))
+    has_no_unit = binary(ops.EQUAL, unit, 0)
+    unit = where(has_no_unit, 1, where(unary(ops.ISINF, unit), 1, unit))
     total = sum_(power(binary(ops.DIVIDE, sizes, unit), order), axes, True)
     if order > 0:  # The gradient at the origin is zero.
         is_zero = binary(ops.EQUAL, total, 0)
         total, unit = where(is_zero, 1, total), where(is_zero, 0, unit)
+    else:  # A zero makes the total infinite, which fast math may lose.
+        total = where(has_no_unit, math.inf, total)
     return binary(ops.MULTIPLY, power(total, 1 / order), unit)
 
 
@@ -120,7 +125,7 @@ def _length(x: Node, axes: Shape) -> Node:
     limit = 126 if dtype is float32 else 1022
     shift = cast(clip(unary(ops.EXPONENT, max_(larger_part(x), axes, True)), -limit, limit), dtype)
     scale = binary(ops.LDEXP, 1, unary(ops.NEGATIVE, shift))
-    scaled = [binary(ops.MULTIPLY, part, scale) for part in parts]
+    scaled = [sealed(Term(part) * Term(scale)).node for part in parts]
     squares = reduce(partial(binary, ops.ADD), (binary(ops.MULTIPLY, y, y) for y in scaled))
     return binary(ops.LDEXP, unary(ops.SQRT, sum_(squares, axes, True)), shift)
 

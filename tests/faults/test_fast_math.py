@@ -57,7 +57,7 @@ BINARY = """
     maximum minimum nextafter power remainder subtract
 """
 COMPLEX = """
-    absolute angle arcsin cosh exp log log1p reciprocal sign sinh sqrt
+    absolute angle arcsin arctanh cosh exp log log1p reciprocal sign sinh sqrt tanh
 """
 
 
@@ -109,6 +109,20 @@ def test_scans_sorts_and_scatters_of_extremes(pw):
         lambda xp, x: xp.clip(x, -200, np.inf),
     ):
         np.testing.assert_allclose(compute(pw, x).numpy(), compute(np, values), 1e-5)
+
+
+def test_rounding_to_more_places_than_a_number_has(pw):
+    values = np.float32([3e38, -1e36, 1.5])
+    for decimals in (5, 50):
+        np.testing.assert_array_equal(pw.round(pw.tensor(values), decimals).numpy(), values)
+
+
+@pytest.mark.parametrize("order", [2, 3, -1])
+def test_norms(pw, order):
+    rows = np.float32([[0, 2, 3], [1e38, 1e37, 1e36], [1e-30, 1e-31, 1e-32]])
+    with np.errstate(divide="ignore"):
+        expected = np.linalg.norm(rows.astype(float), order, 1)
+    np.testing.assert_allclose(pw.linalg.norm(pw.tensor(rows), order, 1).numpy(), expected, 1e-5)
 
 
 def both(pw, compute, *arrays):

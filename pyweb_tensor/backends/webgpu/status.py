@@ -30,8 +30,7 @@ fn main() {
   if (status[0] + p.merged + 1u == p.number) { status[0] = p.number; }
   let nans = is_nan(p.nan + p.one) && is_nan(p.nan * p.zero) && is_nan(p.infinity * p.zero)
     && is_nan(p.infinity - p.also_infinity) && is_nan(fma(p.zero, p.infinity, p.one));
-  let infinities = is_infinity(p.infinity + p.one) && is_infinity(p.huge * p.huge)
-    && exp(-p.infinity) == 0.0; // Attention weighs a masked key so.
+  let infinities = is_infinity(p.infinity + p.one) && is_infinity(p.huge * p.huge);
   status[1] = select(2u, 1u, nans && infinities);
 }
 """

@@ -12,6 +12,7 @@ from pyweb_tensor.codegen.glsl import texels
 from pyweb_tensor.codegen.glsl.draws import OWN_TEXEL, Draw, Inputs, Region
 from pyweb_tensor.codegen.glsl.translation import translate
 from pyweb_tensor.codegen.portable.parser import parse_module
+from pyweb_tensor.codegen.portable.softmax import join_exponentials
 from pyweb_tensor.codegen.portable.storage import from_words, narrowed, register_type
 from pyweb_tensor.codegen.portable.text import Block, fill
 from pyweb_tensor.codegen.portable.tree import U32, Function, Type
@@ -134,7 +135,7 @@ def moves_by_vectors(access: Access, run: int) -> bool:
 
 class _Writer:
     def __init__(self, kernel: Kernel, inputs: Inputs) -> None:
-        self._kernel = kernel
+        self._kernel = kernel._replace(code=join_exponentials(kernel.code))
         self._inputs = inputs
         self._dims = stored_dims(kernel)
         self._reduced = [dim for dim, role in enumerate(kernel.roles) if role == REDUCED]
