@@ -10,7 +10,7 @@ WHEEL ?= build/runtime/*.whl
 BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
-NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases reads)
+NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases interrupts reads tasks)
 WEBGL_TESTS := $(NODE_TESTS)
 CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
 WASM_TESTS := tests/suite tests/wasm
@@ -135,11 +135,11 @@ test-models: setup
 	$(PYTEST) -m pretrained tests/models --device cpu
 
 suite-cpu: setup
-	$(PYTEST) tests/suite tests/surface tests/training --device cpu
+	$(PYTEST) tests/suite tests/surface tests/training tests/desktop --device cpu
 
 # The finite differences always run on NumPy, so suite-cpu has them.
 suite-wgpu: setup
-	$(PYTEST) $(FEW_EXAMPLES) tests/suite tests/surface tests/training --device webgpu \
+	$(PYTEST) $(FEW_EXAMPLES) tests/suite tests/surface tests/training tests/desktop --device webgpu \
 		--ignore tests/training/test_gradients_numeric.py
 
 suite-wgpu-portable: setup

@@ -16,7 +16,7 @@ import onnx
 import onnx.parser
 
 HERE = Path(__file__).parent
-WHEELS = ("numpy==2.6.0rc1", "protobuf==7.37.1")
+WHEELS = ("numpy==2.6.0", "protobuf==7.37.1")
 WHEEL_TARGET = ("--platform", "pyemscripten_2026_0_wasm32", "--python-version", "3.14")
 
 # Folder in the kit: patterns under node_modules.

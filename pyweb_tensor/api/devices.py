@@ -4,7 +4,7 @@ from typing import Any
 
 from pyweb_tensor.backends.steps import run_async, run_blocking
 from pyweb_tensor.core.errors import CannotBlockError, DeviceError
-from pyweb_tensor.core.modes import modes
+from pyweb_tensor.core.modes import modes, open_recordings
 from pyweb_tensor.core.node import Node
 from pyweb_tensor.engine import reading
 from pyweb_tensor.engine.backlog import backlog
@@ -98,7 +98,7 @@ def devices() -> list[Device]:
 def eval(*tensors: Any) -> None:
     """Start computing tensors without waiting. They may be in lists, tuples and dicts."""
     roots = roots_of("eval", tensors)
-    if modes.recording:
+    if open_recordings and modes.recording:
         return
     if len(roots) == 1:
         flush_blocking(roots)

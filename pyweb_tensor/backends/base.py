@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
-from pyweb_tensor.backends.interrupts import lock as lock
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.compiler.program import Plan, Target

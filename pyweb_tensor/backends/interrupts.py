@@ -24,8 +24,11 @@ SIGNALS = (
 SECONDS_BETWEEN_LOOKS = 0.1  # For a signal, while another thread has the lock.
 
 
-class _HeldSignals:
-    """Outside a hold its handler passes each signal on, so one left in place is harmless."""
+class HeldSignals:
+    """A re-entrant block of the main thread, at whose end the signals that came are handled.
+
+    Outside a block its handler passes each signal on, so one that is left in place is harmless.
+    """
 
     def __init__(self) -> None:
         self._depth = 0
@@ -34,8 +37,8 @@ class _HeldSignals:
         self._pending: list[int] = []
         self._own_handler = self._on_signal
 
-    def _swap_handlers(self) -> None:
-        for number in SIGNALS:
+    def __enter__(self) -> None:
+        for number in () if self._depth else SIGNALS:
             handler = _signal.getsignal(number)
             if callable(handler) and handler is not self._own_handler:
                 self._handlers[number] = handler
@@ -43,11 +46,32 @@ class _HeldSignals:
                     _signal.signal(number, self._own_handler)
                 except ValueError:  # No signal reaches an interpreter other than the main one.
                     del self._handlers[number]
+        self._depth += 1
 
-    def _restore_handlers(self) -> None:
-        for number, handler in self._handlers.items():
-            _signal.signal(number, handler)
-        self._handlers = {}
+    def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
+        self._depth -= 1
+        handlers = self._handlers
+        if not self._depth:
+            for number in handlers:
+                _signal.signal(number, handlers[number])
+            self._handlers = {}
+        if self._pending and self._is_due():
+            self._deliver(handlers)
+
+    def interruptible(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that may take long, and that can be abandoned at any point."""
+        if threading.current_thread() is not threading.main_thread():
+            return function(*args)
+        outer = self._open_depth
+        try:
+            self._open_depth = self._depth
+            self._deliver(self._handlers)
+            return function(*args)
+        finally:
+            self._open_depth = outer
+
+    def _is_due(self) -> bool:
+        return self._depth == self._open_depth
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self._depth == self._open_depth:
@@ -61,8 +85,8 @@ class _HeldSignals:
             handlers[number](number, sys._getframe())
 
 
-class Lock(_HeldSignals):
-    """A re-entrant lock that also holds signals back. Never wait for a device while holding it."""
+class Lock(HeldSignals):
+    """A re-entrant lock that also holds signals back."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,45 +103,22 @@ class Lock(_HeldSignals):
         if threading.get_ident() != self._main_thread:
             self._lock.acquire()
             return
-        while True:
-            if not self._depth:
-                self._swap_handlers()
-            self._depth += 1
-            if self._lock.acquire(True, SECONDS_BETWEEN_LOOKS):
-                return
-            self._let_signals_in()
+        super().__enter__()
+        while not self._lock.acquire(True, SECONDS_BETWEEN_LOOKS):
+            super().__exit__()
+            super().__enter__()
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
         self._lock.release()
         if threading.get_ident() == self._main_thread:
-            self._let_signals_in()
-
-    def interruptible(self, function: Callable[..., T], *args: Any) -> T:
-        """Call a function that may take long, and that can be abandoned at any point."""
-        if threading.get_ident() != self._main_thread:
-            return function(*args)
-        outer = self._open_depth
-        try:
-            self._open_depth = self._depth
-            self._deliver(self._handlers)
-            return function(*args)
-        finally:
-            self._open_depth = outer
-
-    def _let_signals_in(self) -> None:
-        self._depth -= 1
-        handlers = self._handlers
-        if not self._depth:
-            self._restore_handlers()
-        if self._pending and self._depth == self._open_depth:
-            self._deliver(handlers)
+            super().__exit__()
 
     def _start_in_child(self) -> None:
         self._main_thread = threading.get_ident()
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
-class Waiting(_HeldSignals):
+class Waiting(HeldSignals):
     """A wait for the GPU, which a second Ctrl+C breaks off. Several stacks may be in one.
 
     Pyodide resumes a suspended stack from its event loop, where an interrupt would go to no caller
@@ -126,17 +127,14 @@ class Waiting(_HeldSignals):
 
     def __enter__(self) -> None:
         if threading.current_thread() is threading.main_thread():
-            if not self._depth:
-                self._swap_handlers()
-            self._depth += 1
+            super().__enter__()
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
         if threading.current_thread() is threading.main_thread():
-            handlers = self._handlers
-            self._depth -= 1
-            if not self._depth:
-                self._restore_handlers()
-            self._deliver(handlers)  # The first stack to leave gets it.
+            super().__exit__()
+
+    def _is_due(self) -> bool:
+        return True  # The first stack to leave gets the signal.
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if number in self._pending:  # The GPU, or another task, may be stuck in a loop.
@@ -145,6 +143,6 @@ class Waiting(_HeldSignals):
             super()._on_signal(number, frame)
 
 
-# Held while a thread changes a device's queue, its memory or the graph.
-lock = Lock()
+# Held while a thread changes a device's queue, its memory or the graph, and never while it waits.
+lock = HeldSignals() if sys.platform == "emscripten" else Lock()  # Pyodide has no threads.
 waiting = Waiting()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyweb_tensor.backends.base import lock
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor.core.dtypes import uint8
 from pyweb_tensor.core.node import Node

@@ -10,7 +10,8 @@ from sys import getrefcount
 from typing import Any
 from weakref import ref
 
-from pyweb_tensor.backends.base import Backend, lock
+from pyweb_tensor.backends.base import Backend
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.steps import run_blocking
 from pyweb_tensor.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor.backends.webgpu.driver import COPY_SRC, STORAGE

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pyweb_tensor.backends.base import Backend, KernelTime, Range, lock
+from pyweb_tensor.backends.base import Backend, KernelTime, Range
 from pyweb_tensor.backends.counters import counters
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer, Pool
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.backends.versions import Versions

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyweb_tensor.backends.base import Range, lock
+from pyweb_tensor.backends.base import Range
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.steps import Steps
 from pyweb_tensor.backends.webgpu import status
 from pyweb_tensor.backends.webgpu.driver import DONE, LOST, RESERVED_READ_BYTES

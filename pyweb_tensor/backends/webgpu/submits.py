@@ -1,4 +1,4 @@
-"""Numbering and stamping submits, and starting again after one that failed or was interrupted."""
+"""Numbering and stamping submits, and starting again after one that failed."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyweb_tensor.backends.base import lock
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.pool import Buffer
 from pyweb_tensor.backends.webgpu import status
 from pyweb_tensor.backends.webgpu.driver import CREATE, SLOTS, UPLOAD
@@ -133,7 +133,7 @@ class Submits:
         self.play()
 
     def _start_afresh(self, number: int) -> None:
-        """After an interruption, when the device may have had all, part or none of the commands."""
+        """After an error, when the device may have had all, part or none of the commands."""
         if self._backend.lost:
             return
         self.commands = Commands()

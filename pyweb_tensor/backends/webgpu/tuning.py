@@ -14,7 +14,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pyweb_tensor.backends import browser
-from pyweb_tensor.backends.base import lock
+from pyweb_tensor.backends.interrupts import lock
 from pyweb_tensor.backends.webgpu.pipelines import Watch
 from pyweb_tensor.codegen.wgsl.launch import Launch, describe
 from pyweb_tensor.codegen.wgsl.pieces import work_of
