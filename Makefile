@@ -1,5 +1,5 @@
 # `make test` and `make demo` set up everything they need, given Python 3.11 or newer and a POSIX
-# shell. `make test` may call sudo for system packages. docs/contributing.md has both, and Windows.
+# shell. `make test` may call sudo for system packages. docs/maintainers/contributing.md has both, and Windows.
 
 PYTHON ?= python3
 PYTHON_314 ?= python3.14
@@ -186,4 +186,4 @@ soak: .venv/system.stamp
 # Not part of `make test`, which needs no second Python.
 test-compiled-wheel: compiled-wheel .venv/system.stamp
 	$(BIN)/pyweb-tensor run --with dist/pyweb_tensor-*-cp314-none-any.whl \
-		pyweb_tensor/cli/guest/bench.py 64
+		pyweb_tensor/cli/_guest/bench.py 64

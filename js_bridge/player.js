@@ -1,5 +1,5 @@
 // Holds a device's buffers and pipelines by number, and plays command lists on them.
-// The commands are described in pyweb_tensor/backends/webgpu/driver.py.
+// The commands are described in pyweb_tensor/_src/backends/webgpu/driver.py.
 {
   const [CREATE, COMPILE, FORGET, UPLOAD, SLOTS, DISPATCH, TIME] = [1, 2, 3, 4, 5, 6, 7];
   const DEFINE = 8;

@@ -1,5 +1,5 @@
 // Running WebAssembly kernels, on one thread or on several that share their memory.
-// The commands are described in pyweb_tensor/backends/wasm/backend.py.
+// The commands are described in pyweb_tensor/_src/backends/wasm/backend.py.
 {
   const ARGUMENTS = 64; // In words. Before them is the job that the threads share.
   const PAGE_BYTES = 65536; // After the first page comes this thread's scratch memory.

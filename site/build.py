@@ -7,7 +7,7 @@ from pathlib import Path
 
 from builder import ROOT, manual, notebooks, pages, runtime
 
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli._errors import ToolError
 
 MARKER = ".pyweb-tensor-site"
 

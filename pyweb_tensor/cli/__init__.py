@@ -3,7 +3,7 @@
 import io
 import sys
 
-from pyweb_tensor.cli.errors import ToolError, require_cli_extra
+from pyweb_tensor.cli._errors import ToolError, require_cli_extra
 
 
 def main() -> None:
@@ -13,7 +13,7 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         require_cli_extra()
-        from pyweb_tensor.cli.commands import cli
+        from pyweb_tensor.cli._commands import cli
 
         cli(prog_name="pyweb-tensor")
     except ToolError as error:

@@ -1,5 +1,5 @@
 """Data to train on."""
 
-from pyweb_tensor.datasets.digits import Digits, mnist, mnist_async
+from pyweb_tensor.datasets._mnist import Digits, mnist, mnist_async
 
 __all__ = ["Digits", "mnist", "mnist_async"]

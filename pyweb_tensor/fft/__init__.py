@@ -1,20 +1,23 @@
 """Discrete Fourier transforms, as in `numpy.fft` and the Array API standard."""
 
-from pyweb_tensor.fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
-from pyweb_tensor.fft.transforms import (
+from pyweb_tensor.fft._transforms import (
     fft,
     fft2,
+    fftfreq,
     fftn,
+    fftshift,
     hfft,
     ifft,
     ifft2,
     ifftn,
+    ifftshift,
     ihfft,
     irfft,
     irfft2,
     irfftn,
     rfft,
     rfft2,
+    rfftfreq,
     rfftn,
 )
 

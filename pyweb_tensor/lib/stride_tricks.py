@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from pyweb_tensor.core.errors import ShapeError
-from pyweb_tensor.core.shapes import as_axis, as_ints, as_shape
-from pyweb_tensor.core.view import View
-from pyweb_tensor.handle.base import layout_of
-from pyweb_tensor.handle.dialects import keeps_dialect
-from pyweb_tensor.handle.readonly import read_only
-from pyweb_tensor.handle.tensor import Axes, Tensor, as_tensor
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.shapes import as_axis, as_ints, as_shape
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.tensor.dialects import keeps_dialect
+from pyweb_tensor._src.tensor.handle import layout_of
+from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor
+from pyweb_tensor._src.tensor.virtual_views import read_only
 
 __all__ = ["sliding_window_view"]
 

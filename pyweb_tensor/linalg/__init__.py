@@ -1,14 +1,40 @@
 """Linear algebra on stacks of matrices, as in `numpy.linalg` and the Array API standard."""
 
 from pyweb_tensor import matmul, matrix_transpose, tensordot, vecdot
-from pyweb_tensor.linalg.checks import LinAlgError, deferred_errors
-from pyweb_tensor.linalg.determinants import det, slogdet
-from pyweb_tensor.linalg.eigen import eig, eigh, eigvals, eigvalsh
-from pyweb_tensor.linalg.equations import cholesky, inv, matrix_power, solve, tensorinv, tensorsolve
-from pyweb_tensor.linalg.norms import cond, matrix_norm, norm, vector_norm
-from pyweb_tensor.linalg.orthogonal import qr
-from pyweb_tensor.linalg.products import cross, diagonal, multi_dot, outer, trace
-from pyweb_tensor.linalg.singular import lstsq, matrix_rank, pinv, svd, svdvals
+from pyweb_tensor.linalg._decompositions import (
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    lstsq,
+    matrix_rank,
+    pinv,
+    qr,
+    svd,
+    svdvals,
+)
+from pyweb_tensor.linalg._equations import (
+    cholesky,
+    det,
+    inv,
+    matrix_power,
+    slogdet,
+    solve,
+    tensorinv,
+    tensorsolve,
+)
+from pyweb_tensor.linalg._norms import (
+    cond,
+    cross,
+    diagonal,
+    matrix_norm,
+    multi_dot,
+    norm,
+    outer,
+    trace,
+    vector_norm,
+)
+from pyweb_tensor.linalg._operands import LinAlgError, deferred_errors
 
 __all__ = [
     "LinAlgError",

@@ -1,23 +1,16 @@
 """Layers and losses, with PyTorch's names, arguments, defaults and `state_dict` keys."""
 
-from pyweb_tensor.nn import functional as functional
-from pyweb_tensor.nn import init as init
-from pyweb_tensor.nn import utils as utils
-from pyweb_tensor.nn.activations import *
-from pyweb_tensor.nn.attention import *
-from pyweb_tensor.nn.containers import *
-from pyweb_tensor.nn.conv import *
-from pyweb_tensor.nn.dropout import *
-from pyweb_tensor.nn.embedding import *
-from pyweb_tensor.nn.linear import *
-from pyweb_tensor.nn.losses import *
-from pyweb_tensor.nn.module import *
-from pyweb_tensor.nn.normalization import *
-from pyweb_tensor.nn.parameter import *
-from pyweb_tensor.nn.pooling import *
-from pyweb_tensor.nn.recurrent import *
-from pyweb_tensor.nn.reshaping import *
-from pyweb_tensor.nn.transformer import *
+from pyweb_tensor.nn import functional as functional, init as init, utils as utils
+from pyweb_tensor.nn._activations import *
+from pyweb_tensor.nn._containers import *
+from pyweb_tensor.nn._layers import *
+from pyweb_tensor.nn._losses import *
+from pyweb_tensor.nn._module import *
+from pyweb_tensor.nn._normalization import *
+from pyweb_tensor.nn._parameter import *
+from pyweb_tensor.nn._pooling import *
+from pyweb_tensor.nn._recurrent import *
+from pyweb_tensor.nn._transformer import *
 
 __all__ = [
     "ELU", "GELU", "GLU", "GRU", "LSTM", "RNN", "SELU", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",

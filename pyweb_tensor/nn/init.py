@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.core.dtypes import working
-from pyweb_tensor.core.errors import ShapeError
-from pyweb_tensor.core.modes import tracking
-from pyweb_tensor.handle.tensor import Tensor
-from pyweb_tensor.nn.functional.operands import draw_like
+from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.modes import tracking
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.nn.functional._operands import draw_like
 
 __all__ = [
     "calculate_gain",

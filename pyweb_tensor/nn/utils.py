@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from functools import reduce
 
-from pyweb_tensor.api.creation import zeros
-from pyweb_tensor.core.dtypes import working
-from pyweb_tensor.core.modes import tracking
-from pyweb_tensor.handle.dialects import in_dialect_of
-from pyweb_tensor.handle.tensor import Tensor
+from pyweb_tensor._src.api.creation import zeros
+from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.modes import tracking
+from pyweb_tensor._src.tensor.dialects import in_dialect_of
+from pyweb_tensor._src.tensor.tensor import Tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

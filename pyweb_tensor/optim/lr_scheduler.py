@@ -8,9 +8,9 @@ from copy import deepcopy
 from itertools import pairwise
 from typing import Any
 
-from pyweb_tensor.core.effects import each_time
-from pyweb_tensor.core.live import is_live
-from pyweb_tensor.optim.optimizer import Optimizer, Settings
+from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.transforms.effects import each_time
+from pyweb_tensor.optim._optimizer import Optimizer, Settings
 
 __all__ = [
     "ConstantLR",
@@ -387,7 +387,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         """Take the latest value of the metric. A tensor is read, which `jit` does not allow."""
-        each_time(self._observe, metrics if is_live(metrics) else float(metrics))
+        each_time(self._observe, metrics if is_symbolic(metrics) else float(metrics))
 
     def _observe(self, metric: float) -> None:
         self.last_epoch += 1

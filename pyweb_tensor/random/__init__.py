@@ -1,9 +1,8 @@
 """Random tensors, made on the device, with the names of `numpy.random` but not its streams."""
 
-from pyweb_tensor.core.effects import just_once as _just_once
-from pyweb_tensor.random.generator import Generator, default_rng
-from pyweb_tensor.random.legacy import RandomState
-from pyweb_tensor.random.streams import Threefry
+from pyweb_tensor._src.transforms.effects import just_once as _just_once
+from pyweb_tensor.random._generator import Generator, RandomState, default_rng
+from pyweb_tensor.random._streams import Threefry
 
 __all__ = [
     "Generator",

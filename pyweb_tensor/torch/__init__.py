@@ -12,21 +12,22 @@ from types import ModuleType as _ModuleType
 import numpy as _np
 
 import pyweb_tensor as _pw
-from pyweb_tensor.core.dtypes import DType as _DType
+from pyweb_tensor._src.graph.dtypes import DType as _DType
 from pyweb_tensor.torch import cuda as cuda
-from pyweb_tensor.torch.autograd import enable_grad as enable_grad
-from pyweb_tensor.torch.autograd import inference_mode as inference_mode
-from pyweb_tensor.torch.autograd import no_grad as no_grad
-from pyweb_tensor.torch.autograd import set_grad_enabled as set_grad_enabled
-from pyweb_tensor.torch.creation import *
-from pyweb_tensor.torch.creation import as_tensor as as_tensor
+from pyweb_tensor.torch._creation import *
+from pyweb_tensor.torch._creation import as_tensor as as_tensor
+from pyweb_tensor.torch._functions import *
+from pyweb_tensor.torch._names import missing as _missing
+from pyweb_tensor.torch._serialization import *
+from pyweb_tensor.torch._shapes import Size as Size
+from pyweb_tensor.torch._tensors import BORROWED as _BORROWED, Tensor as Tensor
+from pyweb_tensor.torch.autograd import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
 from pyweb_tensor.torch.cuda import device as device
-from pyweb_tensor.torch.functions import *
-from pyweb_tensor.torch.names import missing as _missing
-from pyweb_tensor.torch.serialization import *
-from pyweb_tensor.torch.shapes import Size as Size
-from pyweb_tensor.torch.tensors import BORROWED as _BORROWED
-from pyweb_tensor.torch.tensors import Tensor as Tensor
 
 __version__ = _pw.__version__
 

@@ -5,10 +5,10 @@ from functools import partial, wraps
 from typing import Any, TypeVar, overload
 
 import pyweb_tensor as pw
-from pyweb_tensor.core.modes import GradientMode, modes, tracking
-from pyweb_tensor.core.trees import leaves
-from pyweb_tensor.handle import differentiation
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
+from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.tensor import differentiation
+from pyweb_tensor.torch._names import missing
 
 __all__ = [
     "Function",

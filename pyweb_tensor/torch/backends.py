@@ -3,7 +3,7 @@
 from functools import partial
 from types import SimpleNamespace
 
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor.torch._names import missing
 
 __all__ = ["mps"]
 

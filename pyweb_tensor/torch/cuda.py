@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 import pyweb_tensor as pw
-from pyweb_tensor.engine.devices import GPU_KINDS
-from pyweb_tensor.handle.device import Device
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor._src.runtime.devices import GPU_KINDS
+from pyweb_tensor._src.tensor.device import Device
+from pyweb_tensor.torch._names import missing
 
 __all__ = [
     "device_count",

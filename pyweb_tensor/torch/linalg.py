@@ -16,8 +16,8 @@ from pyweb_tensor.linalg import (
     slogdet,
     svdvals,
 )
-from pyweb_tensor.linalg.orthogonal import QRResult
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor.linalg._decompositions import QRResult
+from pyweb_tensor.torch._names import missing
 
 __all__ = [
     "cholesky", "det", "eigh", "eigvalsh", "inv", "matrix_norm", "matrix_power", "multi_dot",

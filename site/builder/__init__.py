@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli._errors import ToolError
 
 ROOT = Path(__file__).resolve().parents[2]
 SITE = ROOT / "site"

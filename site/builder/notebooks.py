@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from builder import NODE_MODULES, SITE, run, runtime
-from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_CDN, fetch_wheels
+from pyweb_tensor.cli._runtime import LOCK_FILE, PYODIDE_CDN, fetch_wheels
 
 KERNEL_PACKAGES = ("micropip", "ipython", "jedi")
 """What the kernel takes from Pyodide's distribution as it starts."""

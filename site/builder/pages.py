@@ -10,7 +10,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from builder import NODE_MODULES, ROOT, SITE, run
-from pyweb_tensor.cli.runtime import digits_file
+from pyweb_tensor.cli._runtime import digits_file
 
 SITE_LINKS = {
     "Playground": "playground/index.html",

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from builder import run
-from pyweb_tensor.cli.harness import WEB
-from pyweb_tensor.cli.runtime import LOCK_FILE, hosted_pyodide_files, pyodide_folder
+from pyweb_tensor.cli._harness import WEB
+from pyweb_tensor.cli._runtime import LOCK_FILE, hosted_pyodide_files, pyodide_folder
 
 Packages = dict[str, dict[str, Any]]
 """Entries of Pyodide's lock file, by package name."""

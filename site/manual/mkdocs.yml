@@ -22,9 +22,9 @@ nav:
   - Limits: limits.md
   - Command line: command-line.md
   - Benchmarks: benchmarks.md
-  - Architecture: architecture.md
-  - Contributing: contributing.md
-  - The site: site.md
+  - Architecture: maintainers/architecture.md
+  - Contributing: maintainers/contributing.md
+  - The site: maintainers/site.md
 
 theme:
   name: material

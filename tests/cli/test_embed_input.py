@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli import commands, pretrained
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli import _commands as commands, _pretrained as pretrained
+from pyweb_tensor.cli._errors import ToolError
 
 
 @pytest.fixture

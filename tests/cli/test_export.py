@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from pyweb_tensor.cli.chromium import launch
-from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.export import export_app
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._chromium import launch
+from pyweb_tensor.cli._errors import ToolError
+from pyweb_tensor.cli._export import export_app
+from pyweb_tensor.cli._server import serve
 from tests.hosts.awkward_host import serve_awkwardly
 from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU
 

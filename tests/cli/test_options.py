@@ -7,8 +7,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from pyweb_tensor.cli import commands
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli import _commands as commands
+from pyweb_tensor.cli._errors import ToolError
 
 MANUAL = "".join(
     (Path(__file__).parents[2] / f"docs/{name}.md").read_text("utf-8")

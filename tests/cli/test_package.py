@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pyweb_tensor.cli.wheel import pack_wheel
+from pyweb_tensor.cli._wheel import pack_wheel
 
 ROOT = Path(__file__).resolve().parents[2]
 MAIN_JOB = """\
@@ -68,7 +68,7 @@ def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):
     files = package_files(wheel)
     with zipfile.ZipFile(io.BytesIO(files["pyweb_tensor/internal.zip"])) as archive:
         assert set(shaders) <= {f"pyweb_tensor/{name}" for name in archive.namelist()}
-    assert {*bridge, "pyweb_tensor/py.typed", "pyweb_tensor/api/creation.py"} <= set(files)
+    assert {*bridge, "pyweb_tensor/py.typed", "pyweb_tensor/_src/api/creation.py"} <= set(files)
 
 
 def test_run_and_export_use_the_same_files_as_the_wheel(wheel, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli import chromium
+from pyweb_tensor.cli import _chromium as chromium
 
 
 @pytest.mark.parametrize(

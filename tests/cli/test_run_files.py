@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 import pytest
 
-from pyweb_tensor.cli.harness import WEB
-from pyweb_tensor.cli.server import serve
-from pyweb_tensor.cli.shared_files import SharedFiles, SharedFilesHandler, guest_path, host_path
+from pyweb_tensor.cli._harness import WEB
+from pyweb_tensor.cli._server import serve
+from pyweb_tensor.cli._shared_files import SharedFiles, SharedFilesHandler, guest_path, host_path
 from tests.cli.test_serve import request
 
 SCRIPT = Path(__file__).with_name("file_operations.py")

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.runtime import LOCK_FILE, PYODIDE_FILES, fetch_wheels, pyodide_folder
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._errors import ToolError
+from pyweb_tensor.cli._runtime import LOCK_FILE, PYODIDE_FILES, fetch_wheels, pyodide_folder
+from pyweb_tensor.cli._server import serve
 
 
 def test_a_failed_fetch_leaves_nothing_and_a_good_one_is_kept(tmp_path, monkeypatch):

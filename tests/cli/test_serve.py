@@ -7,7 +7,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._server import serve
 
 
 def request(origin, path, method="GET", **options):

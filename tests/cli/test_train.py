@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli.guest.lenet import Progress, Run, Settings, lenet
-from pyweb_tensor.cli.runtime import digits_file
+from pyweb_tensor.cli._guest.lenet import Progress, Run, Settings, lenet
+from pyweb_tensor.cli._runtime import digits_file
 
 CHECKPOINT = "lenet.safetensors"
 ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

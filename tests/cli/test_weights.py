@@ -9,9 +9,9 @@ import pytest
 import safetensors.numpy
 from click.testing import CliRunner
 
-from pyweb_tensor.cli import commands
-from pyweb_tensor.cli.errors import ToolError
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli import _commands as commands
+from pyweb_tensor.cli._errors import ToolError
+from pyweb_tensor.cli._server import serve
 
 ARRAYS = {"w": np.linspace(0, 1, 600, dtype="f4").reshape(2, 300), "ids": np.arange(3, dtype="i8")}
 WEIGHTS = safetensors.numpy.save(ARRAYS, metadata={"note": "a\x1b[2J"})

@@ -15,9 +15,9 @@ import scenarios
 from desktop_probe import DesktopProbe
 from hatchling.builders.wheel import WheelBuilder
 
-from pyweb_tensor.cli.chromium import find_chromium, launch
-from pyweb_tensor.cli.runtime import fetch_wheels, pyodide_folder
-from pyweb_tensor.cli.server import ISOLATION, StaticHandler, serve
+from pyweb_tensor.cli._chromium import find_chromium, launch
+from pyweb_tensor.cli._runtime import fetch_wheels, pyodide_folder
+from pyweb_tensor.cli._server import ISOLATION, StaticHandler, serve
 
 HERE = Path(__file__).parent
 STRICT_POLICY = {

@@ -102,7 +102,7 @@ def on_gpu(pw, words):
 
 def start_burst(pw, total):
     """Adds 1 to `total` in each of 40 flushes, after which further ones are held back."""
-    from pyweb_tensor.backends.webgpu import bursts
+    from pyweb_tensor._src.backends.webgpu import bridge as bursts
 
     bursts.MAX_GAP_SECONDS = bursts.MAX_HELD_SECONDS = math.inf  # However slow the machine is.
     for _ in range(40):

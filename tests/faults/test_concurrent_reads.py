@@ -12,7 +12,7 @@ import pytest
 from scenarios import MIB, PAGES, on, on_gpu, random_words
 
 SPARE_STAGING_BYTES = 8 * 2**16
-ENGINE = ("pyweb_tensor.engine", "pyweb_tensor.backends")
+ENGINE = ("pyweb_tensor._src.runtime", "pyweb_tensor._src.backends")
 
 
 async def check_nothing_is_left(pw, gpu, empty):

@@ -69,7 +69,7 @@ async def test_hardware_webgl_comes_before_wasm(start, gpu):
 
     with hidden(js.Navigator.prototype, "gpu"):
         pw = start()
-        from pyweb_tensor.backends.webgl import opening
+        from pyweb_tensor._src.backends.webgl import opening
 
         opening._SOFTWARE = re.compile("no such adapter")
         with pytest.warns(RuntimeWarning, match="no WebGPU.*with WebGL2 instead"):

@@ -9,7 +9,7 @@ from scenarios import EVERYWHERE, PAGES, on, on_gpu, random_words, start_burst
 
 def shorten():
     """Each dispatch is then eight workgroups, in a submit of its own."""
-    importlib.import_module("pyweb_tensor.compiler.work").MAX_WORK = 1
+    importlib.import_module("pyweb_tensor._src.compiler.work").MAX_WORK = 1
 
 
 @on(*EVERYWHERE)
@@ -18,7 +18,7 @@ async def test_a_failure_in_any_one_submit_reaches_the_result(pw, gpu):
     words = random_words(24 * 1024)
     x = on_gpu(pw, words)
     shorten()
-    driver = importlib.import_module("pyweb_tensor.engine.devices").devices.default.driver
+    driver = importlib.import_module("pyweb_tensor._src.runtime.devices").devices.default.driver
     dispatch, calls = driver.dispatch, []
 
     def failing(*arguments):

@@ -112,7 +112,7 @@ async def test_a_canvas_that_adds_noise_is_not_used(pw, gpu):
 
 @on(*PAGES)
 async def test_a_loop_that_never_reads_or_yields_stays_bounded(pw, gpu):
-    from pyweb_tensor.backends.webgpu import backend
+    from pyweb_tensor._src.backends.webgpu import backend
 
     backend.MAX_IN_FLIGHT = 100  # Well below what the loops submit.
     await pw.init()

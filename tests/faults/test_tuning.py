@@ -12,7 +12,7 @@ KIND = "mnk 1+ 8 8 8 float32/k float32"
 
 async def open_as_hardware(pw):
     await pw.init("webgpu")
-    backend = sys.modules["pyweb_tensor.engine.devices"].devices.default
+    backend = sys.modules["pyweb_tensor._src.runtime.devices"].devices.default
     backend.is_software = False
     return backend
 
@@ -30,7 +30,7 @@ async def shader_after(pw, backend, runs):
 
 def favour_the_last(races):
     """Run every race in earnest, and then report that its last variant won."""
-    from pyweb_tensor.backends.webgpu import tuning
+    from pyweb_tensor._src.backends.webgpu import tuning
 
     race, variants = tuning.Tuner._race, tuning.variants
 
@@ -74,7 +74,7 @@ async def test_the_winner_is_used_and_remembered(start, gpu):
 async def test_a_damaged_note_is_ignored(start, gpu):
     pw = start()
     backend = await open_as_hardware(pw)
-    from pyweb_tensor.backends.webgpu.tuning import Tuner
+    from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 
     favour_the_last([])
     tuner = Tuner(backend)

@@ -21,7 +21,7 @@ def check_work(pw):
 
 def a_worker_helps(pw):
     """Whether products leave a mark in the first worker's scratch memory."""
-    from pyweb_tensor.codegen.wasm.matmul import SCRATCH_BYTES
+    from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
 
     backend, ones = pw.default_device()._backend, pw.ones((512, 512)).copy()
     word = np.zeros(1, np.float32)

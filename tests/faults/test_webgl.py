@@ -8,7 +8,7 @@ from scenarios import MIB, PAGES, in_callback, on, on_gpu, random_words
 
 
 def context():
-    from pyweb_tensor.engine.devices import devices
+    from pyweb_tensor._src.runtime.devices import devices
 
     return devices.default.player.gl
 
@@ -97,7 +97,7 @@ async def test_it_needs_neither_eval_nor_a_wait(pw, gpu):
 
 @on("main-jspi")
 async def test_an_adreno_gets_no_shader_with_a_struct(pw, gpu):
-    from pyweb_tensor.backends.webgl import opening
+    from pyweb_tensor._src.backends.webgl import opening
 
     found = opening.open_context()
     found.description["name"] = "ANGLE (Qualcomm, Adreno (TM) 630, OpenGL ES 3.2)"

@@ -62,7 +62,7 @@ async def test_arrays_above_two_gibibytes(pw, gpu):
         pw.draw(pw.tensor(pixels, device=kind), canvas)
         np.testing.assert_array_equal(pw.from_image(canvas).numpy()[..., :3], pixels)
 
-    from pyweb_tensor.backends.browser import call, from_js, js_bytes
+    from pyweb_tensor._src.backends.browser import call, from_js, js_bytes
 
     data = words.tobytes()  # As the file of a picture goes to the browser's decoder.
     assert (id(data) > 2**31, from_js(js_bytes(data)).tobytes() == data) == (True, True)

@@ -4,7 +4,7 @@ import gzip
 from functools import partial
 from pathlib import Path
 
-from pyweb_tensor.cli.server import StaticHandler, serve
+from pyweb_tensor.cli._server import StaticHandler, serve
 
 KNOWN_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 FRONT_PAGE = b"<!doctype html><title>Home</title>"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
-from pyweb_tensor.cli.runtime import fetch_wheels, pyodide_folder
+from pyweb_tensor.cli._runtime import fetch_wheels, pyodide_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 TEST_REQUIREMENTS = ["pytest~=9.2", "hypothesis~=6.177"]

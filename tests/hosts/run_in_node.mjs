@@ -14,7 +14,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { startPython } from "../../pyweb_tensor/cli/web/python.js";
 
-const GUEST = fileURLToPath(new URL("../../pyweb_tensor/cli/guest/", import.meta.url));
+const GUEST = fileURLToPath(new URL("../../pyweb_tensor/cli/_guest/", import.meta.url));
 
 const { values: options, positionals: args } = parseArgs({
   allowPositionals: true,

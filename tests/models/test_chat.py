@@ -7,16 +7,15 @@ import pytest
 import transformers
 from chat_cases import CHAT, FAILING, TEMPLATES
 from huggingface_hub import hf_hub_download
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from tiny_models import edit, save_tokenizer
 from tokenizer_cases import HUB
 
-from pyweb_tensor.backends.steps import run_blocking
-from pyweb_tensor.io.sources import ModelSource
-from pyweb_tensor.models import chat
-from pyweb_tensor.models.config import Config
-from pyweb_tensor.models.tokenizer import load_tokenizer
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor.pipelines import _chat as chat
+from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._tokenizer.tokenizer import load_tokenizer
 
 SPACE = st.text(" \t\na", max_size=3)
 SIGN = st.sampled_from(["", "-", "+"])

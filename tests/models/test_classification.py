@@ -4,13 +4,12 @@ import io
 import numpy as np
 import pytest
 import transformers
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 from PIL import Image
 from tiny_models import LABELS, RESNET, VIT, edit, load, picture, save_model
 
 import pyweb_tensor as pw
-from pyweb_tensor.models.resampling import FILTERS, resize
+from pyweb_tensor.pipelines._pictures import FILTERS, resize
 
 VARIANTS = {
     "basic": ("resnet", RESNET | {"layer_type": "basic"}),

@@ -19,8 +19,8 @@ from tiny_models import (
 )
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli.commands import cli
-from pyweb_tensor.cli.errors import ToolError
+from pyweb_tensor.cli._commands import cli
+from pyweb_tensor.cli._errors import ToolError
 
 TEXTS = ["one", "naïve two"]
 

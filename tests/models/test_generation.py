@@ -19,10 +19,10 @@ from tiny_models import (
 )
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.steps import run_blocking
-from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.models import decoding
-from pyweb_tensor.models.sampling import OVERFLOWED, Sampling, choose
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor.pipelines import _decoding as decoding
+from pyweb_tensor.pipelines._decoding import OVERFLOWED, Sampling, choose
 
 PROMPT = "Hello, wörld"
 LLAMA3 = {

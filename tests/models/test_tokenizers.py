@@ -7,11 +7,11 @@ import transformers
 from tiny_models import edit
 from tokenizer_cases import HUB, KINDS, PHRASES, definition, split, step, sweep, texts
 
-from pyweb_tensor.backends.steps import run_blocking
-from pyweb_tensor.io.sources import ModelSource
-from pyweb_tensor.models import tokenizer
-from pyweb_tensor.models.files import read_config
-from pyweb_tensor.models.tokenizing.pipeline import Pipeline
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor.pipelines._models.config import read_config
+from pyweb_tensor.pipelines._tokenizer import tokenizer
+from pyweb_tensor.pipelines._tokenizer.pipeline import Pipeline
 
 TEXTS = [*PHRASES, "", " a", "a<s>b <mask> c<new> <NEW>d", "a <|endoftext|>[SEP]<extra> <pad>"]
 NEW = {"content": "<new>", "lstrip": True, "normalized": False, "special": False}

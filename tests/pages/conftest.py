@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from pyweb_tensor.cli.chromium import launch
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._chromium import launch
+from pyweb_tensor.cli._server import serve
 from tests.pages.driving import AS_IF_HARDWARE, TIMEOUT, build_site, watch
 
 SUB_PATH = "/some/sub-path/"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._server import serve
 from tests.pages.driving import AS_IF_HARDWARE, ROOT, assert_accessible, build_site, started
 
 LISTING = re.compile(r'class="language-python">(.*?)</code>', re.S)

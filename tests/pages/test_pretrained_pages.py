@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from pyweb_tensor.cli.server import serve
+from pyweb_tensor.cli._server import serve
 from tests.pages.driving import NO_JSPI, assert_accessible, settle, started
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

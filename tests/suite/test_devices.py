@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.webgpu.driver import DEFAULT_LIMITS
+from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
 
 
 def test_the_device_is_the_one_asked_for(device, request):

@@ -8,9 +8,9 @@ import pytest
 from support.compare import assert_same, counting, resident, sample, small_ints, softmax
 
 import pyweb_tensor as pw
-from pyweb_tensor.core.node import Node
-from pyweb_tensor.engine import backlog
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.runtime import backlog
+from pyweb_tensor._src.runtime.devices import devices
 
 
 def layer_norm(x):

@@ -9,9 +9,9 @@ import pytest
 from support.compare import assert_same, counting, resident, sample, small_ints
 
 import pyweb_tensor as pw
-from pyweb_tensor.autograd.tape import Entry
-from pyweb_tensor.graph.elementwise import bitcast
-from pyweb_tensor.handle.base import node_of
+from pyweb_tensor._src.autograd.tape import TapeNode
+from pyweb_tensor._src.graph.functions.elementwise import bitcast
+from pyweb_tensor._src.tensor.handle import node_of
 
 
 def leaf(values):
@@ -97,7 +97,7 @@ def test_backward_frees_the_activations():
 
 def test_a_long_tape_is_freed_without_recursion():
     def entries():
-        return sum(issubclass(type(item), Entry) for item in gc.get_objects())
+        return sum(issubclass(type(item), TapeNode) for item in gc.get_objects())
 
     gc.collect()
     before = entries()

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import pyweb_tensor as pw
 from pyweb_tensor import torch
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.runtime.devices import devices
 
 TABLE = np.arange(96, dtype=np.float32).reshape(24, 4)
 

@@ -7,16 +7,17 @@ import numpy as np
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor import ops
-from pyweb_tensor.graph.elementwise import apply
-from pyweb_tensor.handle.base import node_of
-from pyweb_tensor.handle.tensor import wrap
-from pyweb_tensor.ops.elementwise import GUARD, WHERE, Elementwise
+from pyweb_tensor._src.graph import primitives
+from pyweb_tensor._src.graph.functions.elementwise import apply
+from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Elementwise
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import wrap
 
 PRIMITIVES = {
     found.name: found
-    for module in pkgutil.iter_modules(ops.__path__, f"{ops.__name__}.")
-    if module.name != "pyweb_tensor.ops.random"  # Its operands are keys and counters.
+    for module in pkgutil.iter_modules(primitives.__path__, f"{primitives.__name__}.")
+    if module.name
+    != "pyweb_tensor._src.graph.primitives.random"  # Its operands are keys and counters.
     for found in vars(import_module(module.name)).values()
     if type(found) is Elementwise and found not in (WHERE, GUARD)  # These mix dtypes.
 }

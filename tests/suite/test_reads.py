@@ -10,7 +10,7 @@ import pytest
 from support.compare import DTYPES, assert_same, counting, resident, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor.engine import reading
+from pyweb_tensor._src.runtime import reading
 
 
 def test_asynchronous_reads():

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import array_shapes, valid_tuple_axes
 from support.compare import DTYPES, assert_same, check, sample, small_ints, softmax
 

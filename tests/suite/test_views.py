@@ -2,8 +2,7 @@ import copy
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 from support.compare import DTYPES, assert_same, check, counting, resident, sample
 

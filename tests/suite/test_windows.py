@@ -5,8 +5,7 @@ Most tests shrink the limits, so that small tensors take the same paths quickly.
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import (
     assert_same,
     check,
@@ -20,9 +19,9 @@ from support.compare import (
 from support.programs import Program
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl import launch
-from pyweb_tensor.core import sizes
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.backends.webgpu.codegen import launch
+from pyweb_tensor._src.graph import sizes
+from pyweb_tensor._src.runtime.devices import devices
 
 WINDOW = 4096
 

@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.base import KernelTime
-from pyweb_tensor.cli.commands import cli
+from pyweb_tensor._src.backends.base import KernelTime
+from pyweb_tensor.cli._commands import cli
 
 RELEASED = Path(__file__).parents[1] / "unit" / "released.txt"
 # Members that the class's own line covers, or that only shape a repr or a list of names.

@@ -6,10 +6,8 @@ import inspect
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from scipy.linalg import blas as scipy_blas
-from scipy.linalg import cython_blas
+from hypothesis import given, settings, strategies as st
+from scipy.linalg import blas as scipy_blas, cython_blas
 
 import pyweb_tensor as pw
 
@@ -158,7 +156,7 @@ def test_a_batch_is_a_gemm_for_each_stride(dtype):
 
 
 def test_a_large_system_is_solved_in_halves(monkeypatch):
-    monkeypatch.setattr("pyweb_tensor.blas.triangles.BLOCK", 2)
+    monkeypatch.setattr("pyweb_tensor.blas._operands.BLOCK", 2)
     rng = np.random.default_rng(1)
     a, x = (rng.uniform(1, 2, size).astype(np.float32) for size in (25, 5))
     check("strsv", dict(enumerate(("L", "N", "N", 5, a, 5, x, 1))), pw.tensor)

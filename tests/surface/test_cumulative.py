@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 from support.compare import (
     ALL_DTYPES,
@@ -16,11 +15,11 @@ from support.compare import (
 )
 
 import pyweb_tensor as pw
-from pyweb_tensor.graph import scans, scatter
-from pyweb_tensor.handle import selections
-from pyweb_tensor.handle.base import node
-from pyweb_tensor.handle.tensor import wrap
-from pyweb_tensor.ops import elementwise as ops
+from pyweb_tensor._src.graph.functions import scans, scatter
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.tensor import advanced_indexing
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import wrap
 
 UFUNCS = {ops.ADD: np.add, ops.MULTIPLY: np.multiply, ops.MAXIMUM: np.maximum}
 UFUNCS |= {ops.MINIMUM: np.minimum}
@@ -106,7 +105,7 @@ def test_small_types_widen_and_long_sums_keep_their_accuracy():
 
 def check_at(combine, x, key, values):
     tensor = pw.tensor(x)
-    selections.accumulate(combine, tensor, key, node(values))
+    advanced_indexing.accumulate(combine, tensor, key, node(values))
     with np.errstate(all="ignore"):
         UFUNCS[combine].at(x, key, values)
     assert_equal(tensor, x)

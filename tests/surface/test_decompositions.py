@@ -7,13 +7,12 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.exceptions import RankWarning
 from support.compare import assert_equal, assert_same, counting, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl.routines import householder, jacobi
+from pyweb_tensor._src.backends.webgpu.codegen.routines import householder, jacobi
 
 linalg = pw.linalg
 KINDS = ["full", "low rank", "graded", "whole", "ones", "zeros", "identity", "huge", "tiny"]

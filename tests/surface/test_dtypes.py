@@ -10,7 +10,7 @@ from support.compare import ALL_DTYPES, INTEGERS, assert_equal, resident, sample
 from support.wide import FLOAT64_EDGES, assert_bits, floats, integer_edges, integers
 
 import pyweb_tensor as pw
-from pyweb_tensor.core import errors
+from pyweb_tensor._src.graph import errors
 
 EVERY_DTYPE = [*ALL_DTYPES, "bfloat16"]
 PACKED = ["bool", "int8", "uint8", "int16", "uint16", "float16", "bfloat16"]

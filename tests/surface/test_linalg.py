@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import ALL_DTYPES, assert_equal, assert_same, counting, sample, small_ints
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl.routines import factors
-from pyweb_tensor.core.errors import CannotBlockError
-from pyweb_tensor.linalg import checks
+from pyweb_tensor._src.backends.webgpu.codegen.routines import factors
+from pyweb_tensor._src.graph.errors import CannotBlockError
+from pyweb_tensor.linalg import _operands
 
 linalg = pw.linalg
 FLOATS = ["float32", "float64", "complex64", "complex128"]
@@ -182,7 +181,7 @@ def test_errors_raise_at_a_read_where_python_cannot_wait(monkeypatch):
     def refuse(backend, guards):
         raise CannotBlockError
 
-    monkeypatch.setattr(checks, "read_guards", refuse)
+    monkeypatch.setattr(_operands, "read_guards", refuse)
     bad = linalg.inv(pw.ones((2, 2)))
     with pytest.raises(linalg.LinAlgError):
         bad.numpy()

@@ -1,7 +1,5 @@
 """The package's names, NumPy's protocols, and what falls back to NumPy."""
 
-import importlib
-import pkgutil
 import warnings
 
 import numpy as np
@@ -9,17 +7,6 @@ import pytest
 from support.compare import assert_equal, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor import api
-
-
-def test_the_table_of_chapters_lists_every_public_name():
-    modules = {
-        found.name: importlib.import_module(f"{api.__name__}.{found.name}")
-        for found in pkgutil.iter_modules(api.__path__)
-    }
-    expected = {name: set(module.__all__) for name, module in modules.items()}
-    assert {name: set(names.split()) for name, names in api.CHAPTERS.items()} == expected
-    assert len(pw.__all__) == sum(map(len, expected.values()))
 
 
 def test_an_unknown_name_raises():

@@ -7,13 +7,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import INTEGERS, assert_equal, counting, resident
 from support.host import cpu_only, using_cpu
 
 import pyweb_tensor as pw
-from pyweb_tensor.ops.random import threefry
+from pyweb_tensor._src.graph.primitives.random import threefry
 from pyweb_tensor.random import default_rng
 
 N = 20_000

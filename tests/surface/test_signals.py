@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.calls import agree, any_dtype, dtypes_or, exact_sample
 from support.compare import sample, small_ints
 

@@ -2,19 +2,18 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import counting, resident, sample
 from support.host import cpu_only
 
 import pyweb_tensor as pw
-from pyweb_tensor.codegen.wgsl import attending, schedule
-from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.graph import attention
+from pyweb_tensor._src.backends.webgpu.codegen import attention_schedule, schedule
+from pyweb_tensor._src.graph.functions import attention
+from pyweb_tensor._src.runtime.devices import devices
 
 attend = pw.nn.functional.scaled_dot_product_attention
 IS_BRIEF = settings().max_examples < 40  # Each shader takes a software adapter a second or so.
-SWEEPS = [sweep for width in (32, 64, 128) for sweep in attending.sweeps(width)]
+SWEEPS = [sweep for width in (32, 64, 128) for sweep in attention_schedule.sweeps(width)]
 BOTH = pytest.mark.parametrize("length", [3, 37], ids=["lookup", "sweep"])
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support.compare import ALL_DTYPES, assert_equal, assert_same, counting, sample
 from support.draws import REAL_DTYPES, agree, draw_array, draw_axis, is_cpu, seeds, some, tied
 

@@ -3,9 +3,9 @@
 import pytest
 from support.compare import check, small_ints
 
-from pyweb_tensor.codegen.wgsl import tiling
-from pyweb_tensor.codegen.wgsl.variants import ALL_TILES
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.backends.webgpu.codegen import tiling
+from pyweb_tensor._src.backends.webgpu.codegen.variants import ALL_TILES
+from pyweb_tensor._src.runtime.devices import devices
 
 
 @pytest.mark.parametrize("tiles", ALL_TILES, ids=lambda tiles: "x".join(map(str, tiles)))

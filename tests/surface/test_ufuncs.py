@@ -4,8 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import assert_equal, assert_same, check, counting, sample, small_ints
 
 import pyweb_tensor as pw

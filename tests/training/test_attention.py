@@ -7,7 +7,7 @@ from support.host import cpu_only
 from twins import agree, normal
 
 import pyweb_tensor as pw
-from pyweb_tensor.graph import attention
+from pyweb_tensor._src.graph.functions import attention
 
 attend = pw.nn.functional.scaled_dot_product_attention
 Q, K, V = normal(2, 4, 10, 4), normal(2, 4, 7, 4), normal(2, 4, 7, 3)

@@ -13,7 +13,7 @@ from support.damage import each_byte_changed
 
 import pyweb_tensor as pw
 from pyweb_tensor import torch
-from pyweb_tensor.io.entries import Loader
+from pyweb_tensor._src.io.entries import Loader
 
 ARRAYS = {"w": np.arange(6, dtype="f4").reshape(2, 3), "ids": np.arange(3, dtype="i2")}
 

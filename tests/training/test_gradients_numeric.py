@@ -13,16 +13,16 @@ import pytest
 
 import pyweb_tensor as pw
 from pyweb_tensor import linalg
-from pyweb_tensor.api import CHAPTERS
-from pyweb_tensor.autograd.tape import Entry
-from pyweb_tensor.core.node import Op
-from pyweb_tensor.core.trees import leaves
-from pyweb_tensor.graph import elementwise
-from pyweb_tensor.graph.formulas import Formula
-from pyweb_tensor.handle.base import node_of
-from pyweb_tensor.handle.tensor import wrap
+from pyweb_tensor._src.api import CHAPTERS
+from pyweb_tensor._src.autograd.tape import TapeNode
+from pyweb_tensor._src.graph.functions import elementwise
+from pyweb_tensor._src.graph.functions.formulas import Formula
+from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Elementwise
+from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor.nn import functional as F
-from pyweb_tensor.ops.elementwise import GUARD, WHERE, Elementwise
 
 STEP = 1e-6
 
@@ -261,14 +261,14 @@ def test_smooth_points_that_a_formula_treats_specially(function, values):
 
 
 def test_every_op_is_checked_or_excused(monkeypatch):
-    seen, follow = {case.values[0].name for case in pointwise_cases()}, Entry.follow
+    seen, follow = {case.values[0].name for case in pointwise_cases()}, TapeNode.follow
 
     def noting(entry, node):
         found = follow(entry, node)
         seen.update([node.op.name] if found else [])
         return found
 
-    monkeypatch.setattr(Entry, "follow", noting)
+    monkeypatch.setattr(TapeNode, "follow", noting)
     for function, shapes, dtype in (case.values for case in CASES):
         if dtype is pw.float64:
             rng = np.random.default_rng(0)

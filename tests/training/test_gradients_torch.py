@@ -5,8 +5,7 @@ from operator import attrgetter
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from support.compare import sample
 
 import pyweb_tensor as pw

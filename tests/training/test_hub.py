@@ -6,8 +6,8 @@ import pytest
 from huggingface_hub import constants
 from support.mock_host import mock_hub
 
-from pyweb_tensor.backends.steps import run_blocking
-from pyweb_tensor.io.sources import ModelSource
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.io.sources import ModelSource
 
 
 @pytest.fixture

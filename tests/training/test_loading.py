@@ -15,10 +15,10 @@ import torch
 from huggingface_hub import load_torch_model, save_torch_state_dict
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.steps import run_blocking
-from pyweb_tensor.cli.server import StaticHandler, serve
-from pyweb_tensor.io import entries
-from pyweb_tensor.io.sources import ModelSource
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.io import entries
+from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor.cli._server import StaticHandler, serve
 
 RANDOM = np.random.default_rng(0)
 ARRAYS = {f"layer.{n}": RANDOM.standard_normal((n + 1, 50), "f4") for n in range(4)}

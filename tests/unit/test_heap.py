@@ -1,7 +1,6 @@
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
-from pyweb_tensor.backends.wasm.heap import PAGE_BYTES, SLACK, Heap
+from pyweb_tensor._src.backends.wasm.backend import PAGE_BYTES, SLACK, Heap
 
 
 @given(st.lists(st.integers(-20, 100_000), max_size=60))

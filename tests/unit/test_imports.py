@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pyweb_tensor.codegen.portable import library
+from pyweb_tensor._src.backends.shader_lib import text
 
 PROGRAM = """
 import sys, numpy
@@ -19,10 +19,15 @@ print(*set(sys.modules) - before)
 
 def test_a_first_product_loads_no_more_of_numpy_and_no_training_code():
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True)
-    unwanted = ("numpy.", "pyweb_tensor.autograd", "pyweb_tensor.nn", "pyweb_tensor.replay")
+    unwanted = (
+        "numpy.",
+        "pyweb_tensor._src.autograd",
+        "pyweb_tensor.nn",
+        "pyweb_tensor._src.transforms",
+    )
     assert [name for name in done.stdout.decode().split() if name.startswith(unwanted)] == []
 
 
 def test_the_shader_library_lists_every_file():
-    folder = Path(library.__file__).with_name("lib")
-    assert library.FILES.split() == sorted(path.stem for path in folder.iterdir())
+    folder = Path(text.__file__).with_name("lib")
+    assert text.FILES.split() == sorted(path.stem for path in folder.iterdir())

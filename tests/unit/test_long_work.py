@@ -6,19 +6,18 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.webgpu.desktop_stopwatch import DesktopStopwatch
-from pyweb_tensor.backends.webgpu.tuning import Tuner
-from pyweb_tensor.codegen.wgsl import launch, pieces
-from pyweb_tensor.compiler import work
-from pyweb_tensor.engine.devices import devices
-from pyweb_tensor.engine.plans import Program
-from pyweb_tensor.engine.trace import trace
-from pyweb_tensor.handle.base import node_of
+from pyweb_tensor._src.backends.webgpu.codegen import launch, pieces
+from pyweb_tensor._src.backends.webgpu.desktop import DesktopStopwatch
+from pyweb_tensor._src.backends.webgpu.tuning import Tuner
+from pyweb_tensor._src.compiler import work
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.plans import TracedGraph
+from pyweb_tensor._src.runtime.trace import trace
+from pyweb_tensor._src.tensor.handle import node_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*emulate")
 LONGEST_MS = 15  # On an H100. A hundred times that is still within Windows' two seconds.
@@ -48,7 +47,7 @@ def zeros(*shape, dtype="float32"):
 
 
 def plan_of(backend, tensor):
-    return Program(*trace([node_of(tensor)]), backend.target).plan()
+    return TracedGraph(*trace([node_of(tensor)]), backend.target).plan()
 
 
 def dispatches(backend, tensor):

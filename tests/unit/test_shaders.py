@@ -6,16 +6,16 @@ import pytest
 from support.compare import sample
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends.webgpu.driver import DEFAULT_LIMITS
-from pyweb_tensor.backends.webgpu.tuning import _shortened
-from pyweb_tensor.codegen.wgsl import schedule
-from pyweb_tensor.codegen.wgsl.launch import describe
-from pyweb_tensor.codegen.wgsl.variants import ALL_TILES, variants
-from pyweb_tensor.compiler.program import Target
-from pyweb_tensor.core.sizes import MIB, size_class
-from pyweb_tensor.engine.plans import Program
-from pyweb_tensor.engine.trace import trace
-from pyweb_tensor.handle.base import node_of
+from pyweb_tensor._src.backends.webgpu.codegen import schedule
+from pyweb_tensor._src.backends.webgpu.codegen.launch import describe
+from pyweb_tensor._src.backends.webgpu.codegen.variants import ALL_TILES, variants
+from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
+from pyweb_tensor._src.backends.webgpu.tuning import _shortened
+from pyweb_tensor._src.compiler.program import Target
+from pyweb_tensor._src.graph.sizes import MIB, size_class
+from pyweb_tensor._src.runtime.plans import TracedGraph
+from pyweb_tensor._src.runtime.trace import trace
+from pyweb_tensor._src.tensor.handle import node_of
 
 WINDOW = DEFAULT_LIMITS["maxStorageBufferBindingSize"]
 BINDINGS = DEFAULT_LIMITS["maxStorageBuffersPerShaderStage"]
@@ -23,7 +23,7 @@ TARGET = Target(2048 * MIB, WINDOW, BINDINGS, schedule.parts, lambda _: [])
 
 
 def launches(tensor):
-    plan = Program(*trace([node_of(tensor)]), TARGET).plan()
+    plan = TracedGraph(*trace([node_of(tensor)]), TARGET).plan()
     return [describe(kernel, plan.capacities, WINDOW, frozenset()) for kernel in plan.kernels]
 
 
@@ -95,7 +95,7 @@ def test_size_classes_waste_little():
 )
 def test_the_variants_of_a_product_bind_the_same_memory(sizes):
     tensor = stored(*sizes[:2]) @ stored(*sizes[1:])
-    plan = Program(*trace([node_of(tensor)]), TARGET).plan()
+    plan = TracedGraph(*trace([node_of(tensor)]), TARGET).plan()
     [kernel] = [kernel for kernel in plan.kernels if kernel.is_product]
     schedules = variants(kernel, subgroups=False)
     assert len(set(schedules)) == 5
@@ -110,7 +110,9 @@ def test_the_variants_of_a_product_bind_the_same_memory(sizes):
 def test_attention_fits_the_default_workgroup_memory(width):
     x = pw.tensor(sample((1024, width)), device="cpu")
     result = pw.nn.functional.scaled_dot_product_attention(x, x, x)
-    plan = Program(*trace([node_of(result)]), TARGET._replace(shortcuts=("attention",))).plan()
+    plan = TracedGraph(
+        *trace([node_of(result)]), TARGET._replace(fused_lowerings=("attention",))
+    ).plan()
     [kernel] = plan.kernels
     for sweep in variants(kernel, subgroups=False):
         source = describe(kernel, plan.capacities, WINDOW, frozenset(), sweep).source
@@ -121,5 +123,7 @@ def test_attention_fits_the_default_workgroup_memory(width):
 def test_attention_to_more_than_a_binding_holds_is_cut_into_windows():
     cache = stored(2**20, 64)
     result = pw.nn.functional.scaled_dot_product_attention(stored(256, 64), cache[:99], cache[-99:])
-    plan = Program(*trace([node_of(result)]), TARGET._replace(shortcuts=("attention",))).plan()
+    plan = TracedGraph(
+        *trace([node_of(result)]), TARGET._replace(fused_lowerings=("attention",))
+    ).plan()
     assert not any(kernel.is_attention for kernel in plan.kernels)

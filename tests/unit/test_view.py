@@ -1,12 +1,11 @@
 """Stride algebra against NumPy's own."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 
-from pyweb_tensor.core.view import compose, dense
-from pyweb_tensor.handle.indexing import apply_index
+from pyweb_tensor._src.graph.view import compose, dense
+from pyweb_tensor._src.tensor.indexing import apply_index
 
 shapes = array_shapes(max_dims=4, max_side=6)
 many = settings(max_examples=300)

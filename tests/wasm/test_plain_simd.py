@@ -5,7 +5,7 @@ import pytest
 from support.compare import assert_equal, small_ints
 
 import pyweb_tensor as pw
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.runtime.devices import devices
 
 
 @pytest.fixture(autouse=True)

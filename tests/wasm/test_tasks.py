@@ -4,8 +4,7 @@ import asyncio
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from support.compare import ALL_DTYPES, assert_equal, conv2d, counting, sample, small_ints
 
 import pyweb_tensor as pw

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from hypothesis.extra.numpy import basic_indices
 from support.compare import (
     assert_equal,
@@ -17,13 +16,13 @@ from support.compare import (
 )
 
 import pyweb_tensor as pw
-from pyweb_tensor.backends import browser
-from pyweb_tensor.backends.webgl import programs
-from pyweb_tensor.codegen.glsl import passes, products
-from pyweb_tensor.codegen.glsl.translation import translate
-from pyweb_tensor.codegen.portable.library import declarations
-from pyweb_tensor.codegen.portable.parser import declaration
-from pyweb_tensor.engine.devices import devices
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.shader_lib.parser import declaration
+from pyweb_tensor._src.backends.shader_lib.text import declarations
+from pyweb_tensor._src.backends.webgl import backend as webgl_backend
+from pyweb_tensor._src.backends.webgl.codegen import passes, products
+from pyweb_tensor._src.backends.webgl.codegen.translation import translate
+from pyweb_tensor._src.runtime.devices import devices
 
 
 def test_the_whole_library_is_glsl_to_the_browser():
@@ -73,7 +72,7 @@ def blocks(request, monkeypatch):
     """Small products in blocks and in bands, as a GPU and as a software adapter would have them."""
     backend = devices.default
     monkeypatch.setattr(products, "MIN_WORK", 0)
-    monkeypatch.setattr(programs, "BAND_WORK", 500)
+    monkeypatch.setattr(webgl_backend, "BAND_WORK", 500)
     monkeypatch.setattr(backend, "plans", {})
     monkeypatch.setattr(backend, "_adapter", backend._adapter._replace(is_software=request.param))
 
@@ -174,7 +173,7 @@ def halve(x, count):
 def test_long_work_goes_in_bands_and_in_several_lists(monkeypatch):
     backend, lists = devices.default, []
     send = backend._send
-    monkeypatch.setattr(programs, "BAND_WORK", 10**6)
+    monkeypatch.setattr(webgl_backend, "BAND_WORK", 10**6)
     monkeypatch.setattr(backend, "plans", {})
     monkeypatch.setattr(backend, "_send", lambda words: lists.append(words[:]) or send(words))
 

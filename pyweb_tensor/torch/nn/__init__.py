@@ -3,14 +3,14 @@
 import typing as _typing
 
 from pyweb_tensor import nn as _nn
-from pyweb_tensor.torch.creation import full as _full
-from pyweb_tensor.torch.names import missing as _missing
-from pyweb_tensor.torch.nn import functional as functional
-from pyweb_tensor.torch.nn import init as init
-from pyweb_tensor.torch.nn import utils as utils
-from pyweb_tensor.torch.nn.module import Module as Module
-from pyweb_tensor.torch.nn.module import Parameter as Parameter
-from pyweb_tensor.torch.nn.module import counterpart as _counterpart
+from pyweb_tensor.torch._creation import full as _full
+from pyweb_tensor.torch._names import missing as _missing
+from pyweb_tensor.torch.nn import functional as functional, init as init, utils as utils
+from pyweb_tensor.torch.nn._module import (
+    Module as Module,
+    Parameter as Parameter,
+    counterpart as _counterpart,
+)
 
 if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
     __all__ = [*_nn.__all__, "Transformer"]

@@ -6,7 +6,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor.nn.functional import *  # noqa: F403
 from pyweb_tensor.nn.functional import __all__ as __all__
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor.torch._names import missing
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Any:  # type: ignore[no-redef]

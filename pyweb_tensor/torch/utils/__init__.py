@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch.utils import data
 
 __all__ = ["data"]

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.torch.creation import as_tensor, default_generator, tensor
-from pyweb_tensor.torch.functions import stack
-from pyweb_tensor.torch.names import missing
+from pyweb_tensor.torch._creation import as_tensor, default_generator, tensor
+from pyweb_tensor.torch._functions import stack
+from pyweb_tensor.torch._names import missing
 
 __all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]
 

@@ -1,0 +1,1 @@
+"""The NumPy-style functions, one module a topic."""

@@ -1,0 +1,265 @@
+"""Making tensors. Python floats default to float32, ints to int32, and arrays keep their dtype."""
+
+import math
+from collections.abc import Iterable
+from operator import index
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    as_dtype,
+    decode,
+    default_dtype,
+    defaults,
+    float64,
+    real_dtype,
+)
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions import creation, ranges, views
+from pyweb_tensor._src.graph.functions.elementwise import cast
+from pyweb_tensor._src.graph.node import refuse_tracked
+from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes, resolve_reshape
+from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.tensor.device import Device, backend_for
+from pyweb_tensor._src.tensor.handle import layout_of, node_of, operand, owner_of, to_node
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array, wrap
+
+Place: TypeAlias = Device | str | None
+
+
+def _or_default(dtype: Any, default: DType) -> DType:
+    return default if dtype is None else as_dtype(dtype)
+
+
+def tensor(
+    data: Any,
+    dtype: Any = None,
+    *,
+    shape: Any = None,
+    device: Place = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new tensor with a snapshot of `data`.
+
+    Args:
+        data: A number, nested lists, a NumPy array, a JS typed array or a tensor.
+        dtype: `pw.float32`, `np.float32`, `"float32"` or `"f32"`, for example.
+        shape: A shape to give the elements.
+        device: Where to put it, if not on the default device.
+        requires_grad: Make it a leaf, in whose `grad` `backward` leaves a gradient.
+    """
+    if isinstance(data, Tensor) and device is not None:
+        data = data.to_device(device)
+    made = to_node(data, None if dtype is None else as_dtype(dtype), backend_for(device))
+    if shape is not None:
+        made = views.reshape(made, resolve_reshape(made.shape, shape))
+    return new_array(views.untracked(made)).requires_grad_() if requires_grad else new_array(made)
+
+
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: Place = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`a` itself if it is already such a tensor, or else a new one as from `pw.tensor`.
+
+    `order` asks for consecutive elements, by row (`"C"`) or by column (`"F"`). `copy=True` always
+    copies, and `copy=False` raises instead of copying.
+    """
+    if isinstance(a, Tensor) and not copy:
+        same_dtype = dtype is None or as_dtype(dtype) is a.dtype
+        if same_dtype and (device is None or a.device == device) and _has_order(a, order):
+            return a
+    if copy is False:
+        raise ValueError("asarray: making this tensor takes a copy, but copy=False")
+    return _in_order(tensor(a, dtype, device=device), order)
+
+
+asanyarray = asarray
+
+
+def _has_order(x: Tensor, order: str | None) -> bool:
+    if order not in (None, "K", "A", "C", "F"):
+        raise ValueError(f"order has to be 'C', 'F', 'A' or 'K', got {order!r}")
+    return order not in ("C", "F") or layout_of(x.T if order == "F" else x).is_dense
+
+
+def _in_order(x: Tensor, order: str | None) -> Tensor:
+    """A new row-major tensor, or its values stored by column if that is the order."""
+    return x if order == "C" or _has_order(x, order) else tensor(x.T).T
+
+
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+) -> Tensor:
+    """`pw.asarray`, but a copy by default, and with at least `ndmin` axes."""
+    x = asarray(object, dtype, order, copy=copy)
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+    """A tensor with at least one axis and consecutive rows: `a` itself, if it is one."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: Any, dtype: Any = None) -> Tensor:
+    """A tensor with at least one axis and consecutive columns: `a` itself, if it is one."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def copy(a: Any, order: str = "K") -> Tensor:
+    """A tensor with the same values, which later writes to either do not reach."""
+    return array(a, order=order)
+
+
+def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Tensor:
+    """A vector of the first `count` numbers that an iterable gives, or of all."""
+    target = as_dtype(dtype)
+    return tensor(np.fromiter(iter, target.dtype, count), target)
+
+
+def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector with a snapshot of `count` elements, or all, from `offset` bytes into a buffer."""
+    if isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith((">", "<"))):
+        found = np.frombuffer(buffer, dtype, count, offset)
+        return tensor(found.astype(found.dtype.newbyteorder("=")))
+    target = as_dtype(dtype)
+    return tensor(decode(np.frombuffer(buffer, target._stored, count, offset), target), target)
+
+
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Place = None
+) -> Tensor:
+    """A tensor with `fill_value` in every element."""
+    sizes, backend = as_shape("full", shape), backend_for(device)
+    if dtype is not None and not isinstance(fill_value, (Tensor, int, float, complex)):
+        fill_value = tensor(fill_value, dtype, device=device)
+    value = operand(fill_value)
+    if isinstance(value, (int, float, complex)):
+        made = creation.constant(value, _or_default(dtype, default_dtype(value)), sizes, backend)
+    elif broadcast_shapes("full", value.shape, sizes) == sizes:
+        blank = creation.constant(0, _or_default(dtype, value.dtype), sizes, backend)
+        made = views.update(blank, dense(sizes), value)
+    else:
+        raise ShapeError(f"full: a fill value of shape {value.shape} does not broadcast to {sizes}")
+    creation.check_size(sizes, made.dtype.itemsize, backend)
+    return _in_order(new_array(made), order)
+
+
+def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+    """A tensor of zeros, float32 by default."""
+    return full(
+        as_shape("zeros", shape), 0, _or_default(dtype, defaults.real), order, device=device
+    )
+
+
+def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+    """A tensor of ones, float32 by default."""
+    return full(as_shape("ones", shape), 1, _or_default(dtype, defaults.real), order, device=device)
+
+
+def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+    """A tensor to be filled in, float32 by default. It holds zeros, which cost nothing."""
+    return full(
+        as_shape("empty", shape), 0, _or_default(dtype, defaults.real), order, device=device
+    )
+
+
+def full_like(
+    a: Any,
+    /,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    *,
+    shape: Any = None,
+    device: Place = None,
+) -> Tensor:
+    """`pw.full` with, by default, the shape, dtype and device of `a`."""
+    like = a if isinstance(a, np.ndarray) else as_tensor(a)
+    if device is None and isinstance(like, Tensor) and (backend := owner_of(like)._node.device):
+        device = Device(backend)
+    sizes = like.shape if shape is None else shape
+    return full(sizes, fill_value, like.dtype if dtype is None else dtype, order, device=device)
+
+
+def zeros_like(
+    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+) -> Tensor:
+    """Zeros with, by default, the shape, dtype and device of `a`."""
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
+
+
+def ones_like(
+    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+) -> Tensor:
+    """Ones with, by default, the shape, dtype and device of `a`."""
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
+
+
+def empty_like(
+    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+) -> Tensor:
+    """`pw.empty` with, by default, the shape, dtype and device of `a`."""
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
+
+
+def arange(
+    start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Place = None
+) -> Tensor:
+    """Values from `start`, `step` apart, up to but not including `stop`; or from 0 to `start`."""
+    step = 1 if step is None else step
+    bounds = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
+    first, end, stride = (_number("arange", bound) for bound in bounds)
+    if stride == 0 or not all(map(math.isfinite, (first, end, stride))):
+        raise ValueError(
+            f"arange: got {first}, {end} and step {stride}; use finite values and a nonzero step"
+        )
+    exact = all(isinstance(bound, int) for bound in (first, end, stride))
+    count = max(-((first - end) // stride) if exact else math.ceil((end - first) / stride), 0)
+    count, backend = int(count), backend_for(device)
+    target = _or_default(dtype, defaults.integer if exact else defaults.real)
+    creation.check_size((count,), target.itemsize, backend)
+    if target.kind in "fc":
+        if real_dtype(target) is float64:
+            stride = (float(first) + stride) - first  # The step that NumPy takes.
+        at = creation.iota((count,), backend)
+        return wrap(cast(ranges.floats(float(first), float(stride), at, count - 1, target), target))
+    whole_step = int(first + stride) - int(first)  # As NumPy does when it truncates.
+    return wrap(ranges.integers(int(first), whole_step, count, target, backend))
+
+
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Place = None
+) -> Tensor:
+    """A matrix with ones on the diagonal `k` places above the main one, float32 by default."""
+    rows, columns = as_shape("eye", (N, N if M is None else M))
+    target, backend = _or_default(dtype, defaults.real), backend_for(device)
+    creation.check_size((rows, columns), target.itemsize, backend)
+    return wrap(ranges.eye(rows, columns, index(k), target, backend))
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Place = None) -> Tensor:
+    """The values in another dtype. Floats become integers by truncation, clamped, with NaN as 0."""
+    if not isinstance(x, Tensor):
+        return tensor(x, dtype, device=device)
+    return (x if device is None else x.to_device(device)).astype(dtype, copy=copy)
+
+
+def _number(name: str, value: Any) -> float:
+    if isinstance(value, Tensor):
+        refuse_tracked(f"{name}, which reads its bounds,", node_of(value))
+    number = value.item() if hasattr(value, "item") else value
+    if not isinstance(number, (int, float)):
+        raise TypeError(f"{name}: expected a number, got {value!r}")
+    return number

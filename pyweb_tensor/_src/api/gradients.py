@@ -1,0 +1,210 @@
+"""Gradients of functions, and switching their tracking on and off."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar
+
+from pyweb_tensor._src.autograd.backward import attach, gradients, reachable, seed_for
+from pyweb_tensor._src.autograd.tape import TapeNode, watched
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.views import copy, untracked
+from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.tensor.handle import node, node_of
+from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def no_grad() -> GradientMode:
+    """A `with` block, or a decorator, in which ops are not tracked and leaves can be written."""
+    return GradientMode(False)
+
+
+def enable_grad() -> GradientMode:
+    """A `with` block, or a decorator, that undoes an enclosing `no_grad`."""
+    return GradientMode(True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether ops are being tracked."""
+    return modes.tracks_gradients
+
+
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The gradient of a function that returns one real number. Nest it for higher orders.
+
+    Args:
+        function: Takes tensors, or dicts, lists and tuples of them.
+        argnums: The argument to differentiate by, or several, for a tuple of gradients.
+        has_aux: `function` returns `(number, other)`, and the result is `(gradient, other)`.
+    """
+    both = value_and_grad(function, argnums, has_aux)
+
+    @wraps(function)
+    def gradient(*args: Any, **options: Any) -> Any:
+        value, found = both(*args, **options)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """The same as `grad`, but the new function returns `(what function returned, gradient)`."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    @wraps(function)
+    def both(*args: Any, **options: Any) -> tuple[Any, Any]:
+        if not all(-len(args) <= at < len(args) for at in positions):
+            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} arguments were given")
+        call, given = _Differentiation(), list(args)
+        for at in {at % len(args) for at in positions}:
+            given[at] = map_leaves(call.watch, args[at])
+        entries = [map_leaves(lambda x: node_of(x).tape, given[at]) for at in positions]
+        with tracking(True, is_in_grad=True):
+            value = function(*given, **options)
+            result = _number(value, has_aux)
+        is_nested = call.differentiate(result)
+        found = map_leaves(call.gradient_at, entries)
+        value = value if is_nested else map_leaves(_released, value)
+        return value, found[0] if isinstance(argnums, int) else tuple(found)
+
+    return both
+
+
+class _Differentiation:
+    """One call of a gradient function. While it exists, it owns its arguments' entries."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[TapeNode, Tensor] = {}
+        self._found: dict[TapeNode, Node] = {}
+
+    def watch(self, given: Any) -> Tensor:
+        x = as_any_tensor(given)
+        if x.dtype.kind not in "fc":
+            raise DTypeError(
+                f"grad: cannot differentiate by an argument of {x.dtype}; pass floats, such as 3.0"
+            )
+        value = watched(node_of(x))
+        value.tape.owner = weakref.ref(self)
+        self._inputs[value.tape] = x
+        with tracking(True):
+            return x._wrap(value)
+
+    def differentiate(self, result: Node) -> bool:
+        """Find the gradients, and tell whether something else may want theirs in turn."""
+        if result.tape is None:
+            return False
+        owners = (entry.owner() for entry in reachable([result.tape]) if entry.owner)
+        is_nested = modes.tracks_gradients and any(
+            owner is not None and owner is not self for owner in owners
+        )
+        self._found = gradients([(result, seed_for(result))], self._inputs, is_nested, is_nested)
+        return is_nested
+
+    def gradient_at(self, entry: TapeNode) -> Tensor:
+        x = self._inputs[entry]
+        return x._wrap(copy(self._found.get(entry) or constant(0, x.dtype, x.shape)))
+
+    requires_grad = False  # So that `backward` leaves no `grad` here.
+
+
+def _number(value: Any, has_aux: bool) -> Node:
+    if has_aux and not (isinstance(value, tuple) and len(value) == 2):
+        raise TypeError("grad: with has_aux=True the function has to return (number, other)")
+    number = value[0] if has_aux else value
+    if number is None or isinstance(number, (tuple, list, dict)):
+        raise TypeError(
+            f"grad: the function returned a {type(number).__name__}; return one number, "
+            "or (number, other) with has_aux=True"
+        )
+    result = node(number)
+    if result.size != 1:
+        raise ShapeError(
+            f"grad: the function returned shape {result.shape}; reduce it to one number with "
+            ".sum() or .mean()"
+        )
+    if result.dtype.kind != "f":
+        raise DTypeError(f"grad: the function returned {result.dtype}, not a real float")
+    return result
+
+
+def _released(x: Any) -> Any:
+    return x._wrap(untracked(node_of(x))) if isinstance(x, Tensor) and x.requires_grad else x
+
+
+def custom_gradient(
+    backward: Callable[..., Any],
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that makes `backward` the gradient of a function, whatever its body does.
+
+    `backward(g, result, *args, **options)` gets the result's gradient, the result and the
+    arguments. It returns a gradient, or `None`, for each positional argument that is a tensor: in
+    a tuple if there are several. Where the result is a tuple, so is `g`.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def call(*args: Any, **options: Any) -> Any:
+            hidden = [x for x in args if not isinstance(x, Tensor)]
+            if any(isinstance(x, Tensor) and x.requires_grad for x in leaves([hidden, options])):
+                raise TypeError(
+                    f"{function.__name__}: a tensor that requires a gradient has to be a "
+                    "positional argument of its own"
+                )
+            if not any(isinstance(x, Tensor) and x.requires_grad for x in args):
+                return function(*args, **options)
+            return _with_gradient(function, backward, args, options)
+
+        return call
+
+    return decorate
+
+
+def _with_gradient(
+    function: Callable[..., Any], backward: Callable[..., Any], args: Any, options: Any
+) -> Any:
+    kinds = [type(x) if isinstance(x, Tensor) else None for x in args]
+    inputs = [node_of(x) for x in args if isinstance(x, Tensor)]
+    others = [None if kind else x for x, kind in zip(args, kinds, strict=True)]
+    with tracking(False):
+        returned = function(*args, **options)
+        results = [untracked(node(y)) for y in leaves(returned)]
+    structure = map_leaves(lambda y: type(y) if isinstance(y, Tensor) else Tensor, returned)
+
+    def shaped(nodes: list[Node]) -> Any:
+        remaining = iter(nodes)
+        return map_leaves(lambda kind: kind._wrap(next(remaining)), structure)
+
+    def vjp(grads: list[Node], results: list[Node], inputs: list[Node]) -> list[Node | None]:
+        remaining = iter(inputs)
+        given = [k._wrap(next(remaining)) if k else x for x, k in zip(others, kinds, strict=True)]
+        found = backward(shaped(grads), shaped(results), *given, **options)
+        found = list(found) if isinstance(found, (tuple, list)) else [found]
+        if len(found) != len(inputs):
+            raise TypeError(
+                f"{function.__name__}: its gradient function returned {len(found)} values "
+                f"for {len(inputs)} tensor arguments"
+            )
+        nodes = [None if g is None else node(g) for g in found]
+        for at, (g, x) in enumerate(zip(nodes, inputs, strict=True)):
+            if g is not None and not _broadcasts(x.shape, g.shape):
+                raise ShapeError(
+                    f"{function.__name__}: the gradient for tensor {at} has shape {g.shape}, "
+                    f"and the tensor has {x.shape}"
+                )
+        return nodes
+
+    return shaped(attach(inputs, results, vjp))
+
+
+def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
+    sizes = zip(reversed(shape), reversed(to), strict=False)
+    return len(shape) <= len(to) and all(size in (1, room) for size, room in sizes)

@@ -1,0 +1,439 @@
+"""New tensors from the parts of others: joining, splitting, padding and editing."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.api.manipulation import atleast_3d, moveaxis
+from pyweb_tensor._src.graph.dtypes import bool_, int32, optional_dtype
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import gather, padding, reductions, sorting, views
+from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import binary, cast, clip, unary, where
+from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.scans import extremes, flatnonzero, scan, span
+from pyweb_tensor._src.graph.functions.scatter import fitted, scatter
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape
+from pyweb_tensor._src.graph.symbolic import fixed
+from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.tensor.advanced_indexing import as_indices
+from pyweb_tensor._src.tensor.handle import node, to_node
+from pyweb_tensor._src.tensor.pairing import together
+from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+
+# Joining tensors into new ones, and splitting them into views.
+
+
+def _parts(name: str, arrays: Iterable[Any], dtype: Any = None, rank: int = 0) -> list[Node]:
+    """The nodes to join, each with at least `rank` axes, and in `dtype` if one is given."""
+    target = optional_dtype(dtype)
+    parts = [views.with_rank(part, rank) for part in together(arrays, target)]
+    if target is None:
+        return parts
+    for part in parts:
+        if not np.can_cast(part.dtype.dtype, target.dtype, "same_kind"):
+            raise DTypeError(f"{name}: cannot join {part.dtype} as {target}; use .astype() first")
+    return [cast(part, target) for part in parts]
+
+
+def concatenate(
+    arrays: Iterable[Any], /, axis: int | None = 0, out: Any = None, *, dtype: Any = None
+) -> Tensor:
+    """The tensors joined along an existing axis; with `axis=None`, flattened and joined."""
+    parts = _parts("concatenate", arrays, dtype)
+    if axis is None:
+        parts = [views.flattened(part) for part in parts]
+    return deliver(
+        "concatenate", views.concatenate("concatenate", parts, axis or 0, settle=True), out
+    )
+
+
+concat = concatenate
+
+
+def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None) -> Tensor:
+    """Tensors of one shape, joined along a new axis."""
+    return deliver("stack", views.stack(_parts("stack", arrays, dtype), axis), out)
+
+
+def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+    """The tensors joined side by side: along axis 1, or end to end if they are vectors."""
+    parts = _parts("hstack", tup, dtype, 1)
+    axis = 1 if parts and len(parts[0].shape) > 1 else 0
+    return wrap(views.concatenate("hstack", parts, axis, settle=True))
+
+
+def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+    """The tensors joined along axis 0, with vectors as rows."""
+    return wrap(views.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0, settle=True))
+
+
+def dstack(tup: Iterable[Any]) -> Tensor:
+    """The tensors joined along axis 2, after `atleast_3d`."""
+    return concatenate([atleast_3d(wrap(part)) for part in together(tup)], 2)
+
+
+def column_stack(tup: Iterable[Any]) -> Tensor:
+    """The tensors joined along axis 1, with vectors as columns."""
+    parts = [x if len(x.shape) > 1 else views.reshape(x, (x.size, 1)) for x in together(tup)]
+    return wrap(views.concatenate("column_stack", parts, 1, settle=True))
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+    """A new tensor with `values` after `arr`. Without an axis, both are flattened."""
+    return concatenate((arr, values), axis)
+
+
+def block(arrays: Any) -> Tensor:
+    """Nested lists of blocks as one tensor. The innermost lists are joined along the last axis."""
+    leaves: list[Any] = []
+
+    def depth_of(item: Any) -> int:
+        if isinstance(item, tuple):
+            raise TypeError("block: arrange the blocks in lists, not tuples")
+        if not isinstance(item, list):
+            leaves.append(item)
+            return 0
+        depths = set(map(depth_of, item))
+        if len(depths) != 1:
+            raise ShapeError("block: the lists have to be nested equally deep, and not be empty")
+        return depths.pop() + 1
+
+    depth = depth_of(arrays)
+    blocks = together(leaves)
+    rank = max(depth, *(len(part.shape) for part in blocks))
+    remaining = iter(blocks)
+
+    def assemble(item: Any, axis: int) -> Node:
+        if axis == 0:
+            return views.with_rank(next(remaining), rank)
+        return views.concatenate("block", [assemble(part, axis + 1) for part in item], axis)
+
+    return deliver("block", assemble(arrays, -depth), None)
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+    """A view for each position along an axis, without that axis."""
+    x = as_tensor(x)
+    return tuple(moveaxis(x, as_axis("unstack", axis, x.shape), 0))
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Views that are cut at the given indices, or into so many parts of nearly equal size."""
+    x = as_tensor(ary)
+    axis = as_axis("split", axis, x.shape)
+    cuts = _on_host(indices_or_sections)
+    if np.ndim(cuts):
+        edges = [0, *as_ints("split", cuts), x.shape[axis]]
+    elif int(cuts) < 1:
+        raise ValueError(f"split: needs at least one section, got {cuts}")
+    else:
+        each, extra = divmod(x.shape[axis], int(cuts))
+        edges = [each * part + min(part, extra) for part in range(int(cuts) + 1)]
+    return [x[(*[slice(None)] * axis, slice(*ends))] for ends in pairwise(edges)]
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+    """Views that are cut at the given indices, or into so many parts of equal size."""
+    x, cuts = as_tensor(ary), _on_host(indices_or_sections)
+    parts = array_split(x, cuts, axis)
+    if not np.ndim(cuts) and x.shape[axis] % cuts:
+        raise ShapeError(
+            f"split: axis {axis} of shape {x.shape} has no equal division into {cuts} parts; "
+            "use array_split"
+        )
+    return parts
+
+
+def _on_host(cuts: Any) -> Any:
+    return cuts.tolist() if isinstance(cuts, Tensor) else cuts
+
+
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 1, or along the only axis of a vector."""
+    x = as_tensor(ary)
+    return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
+
+
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 0 of a tensor with at least two axes."""
+    x = as_tensor(ary)
+    if x.ndim < 2:
+        raise ShapeError(f"vsplit: needs at least two axes, but the shape is {x.shape}")
+    return split(x, indices_or_sections, 0)
+
+
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+    """`split` along axis 2."""
+    return split(ary, indices_or_sections, 2)
+
+
+# Rolling, padding, trimming and tiling.
+
+_EXTENSIONS = ("edge", "reflect", "symmetric", "wrap")
+_STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": reductions.mean}
+
+
+def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
+    """The elements moved `shift` places along axes, or along the flattened tensor, in a cycle."""
+    x, steps = node(a), as_ints("roll", shift)
+    if axis is None:
+        flat = padding.roll(views.flattened(x), {0: sum(steps)})
+        return wrap(views.reshape(flat, x.shape))
+    axes = as_ints("roll", axis)
+    if len(steps) == 1:
+        steps *= len(axes)
+    elif len(axes) == 1:
+        axes *= len(steps)
+    if len(steps) != len(axes):
+        raise ShapeError(f"roll: cannot pair shifts {shift} with axes {axis}")
+    shifts: dict[int, int] = {}
+    for given, step in zip(axes, steps, strict=True):
+        at = as_axis("roll", given, x.shape)
+        shifts[at] = shifts.get(at, 0) + step
+    return wrap(padding.roll(x, shifts))
+
+
+def tile(A: Any, reps: Any) -> Tensor:
+    """The whole tensor repeated so many times along each axis."""
+    counts = as_shape("tile", reps)
+    x = views.with_rank(node(A), len(counts))
+    pairs = list(zip((1,) * (len(x.shape) - len(counts)) + counts, x.shape, strict=True))
+    spaced = views.reshape(x, tuple(size for _, own in pairs for size in (1, own)))
+    repeated = views.broadcast_to(spaced, tuple(size for pair in pairs for size in pair))
+    check_size(repeated.shape, x.dtype.itemsize, x.device)
+    return wrap(views.reshape(views.copy(repeated), tuple(count * own for count, own in pairs)))
+
+
+def resize(a: Any, new_shape: Any) -> Tensor:
+    """A new tensor of any shape, filled with the flattened elements over and over."""
+    x, shape = node(a), as_shape("resize", new_shape)
+    size = prod(shape)
+    flat, widths = views.flattened(x), [(0, max(size - x.size, 0))]
+    longer = padding.extend(flat, widths, "wrap") if x.size else views.pad_with_zeros(flat, widths)
+    return wrap(views.copy(views.reshape(longer, shape)))
+
+
+def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Tensor:
+    """A view without the zeros at the front (`"f"`) and back (`"b"`). It takes a blocking read."""
+    x, ends = as_tensor(filt), trim.lower()
+    if ends not in ("fb", "bf", "f", "b"):
+        raise ValueError(f"trim_zeros: trim has to be 'f', 'b' or 'fb', got {trim!r}")
+    key = [slice(None)] * x.ndim
+    for at in as_axes("trim_zeros", axis, x.shape):
+        used = x.any(tuple(other for other in range(x.ndim) if other != at))
+        if not used.any():
+            key[at] = slice(0)
+            continue
+        start = int(used.argmax()) if "f" in ends else 0
+        key[at] = slice(start, len(used) - int(used[::-1].argmax()) if "b" in ends else None)
+    return x[tuple(key)]
+
+
+def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+    """The tensor with elements added at the ends of its axes.
+
+    Args:
+        array: What to pad.
+        pad_width: One width, a `(before, after)` pair, a pair for each axis, or a dict by axis.
+        mode: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"`, `"wrap"`, `"maximum"`,
+            `"minimum"`, `"mean"` or `"empty"`.
+        constant_values: For `"constant"`: one value, a pair, or a pair for each axis.
+    """
+    x = node(array)
+    widths = _widths(pad_width, x)
+    shape = views.padded_shape(x.shape, widths)
+    check_size(shape, x.dtype.itemsize, x.device)
+    is_zero = type(constant_values) is int and constant_values == 0
+    if mode == "constant" and not is_zero:
+        return wrap(_with_constants(x, widths, constant_values))
+    modes = ("constant", "empty", *_EXTENSIONS, *_STATISTICS)
+    if mode not in modes:
+        raise ValueError(f"pad: mode {mode!r} is not supported; use one of {', '.join(modes)}")
+    if not is_zero:
+        raise ValueError(f"pad: constant_values has no meaning with mode {mode!r}")
+    if mode in ("constant", "empty"):
+        return wrap(views.pad_with_zeros(x, widths))
+    if any(new and not old for old, new in zip(x.shape, shape, strict=True)):
+        raise ShapeError(f"pad: mode {mode!r} cannot extend an empty axis of shape {x.shape}")
+    if mode in _EXTENSIONS or not x.size:
+        return wrap(padding.extend(x, widths, mode))
+    for axis, ends in enumerate(widths):
+        value = _STATISTICS[mode](x, axis, True)
+        if value.dtype is not x.dtype:
+            value = cast(value if x.dtype.kind == "b" else unary(ops.RINT, value), x.dtype)
+        before, after = (
+            views.broadcast_to(value, (*x.shape[:axis], end, *x.shape[axis + 1 :])) for end in ends
+        )
+        x = views.concatenate("pad", [before, x, after], axis)
+    return wrap(x)
+
+
+def _widths(pad_width: Any, x: Node) -> views.Widths:
+    if isinstance(pad_width, dict):
+        by_axis = {as_axis("pad", axis, x.shape): ends for axis, ends in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(len(x.shape))]
+    given = np.asarray(pad_width)
+    if given.dtype.kind not in "iu" and given.size:
+        raise TypeError(f"pad: the widths have to be ints, got {pad_width!r}")
+    _check_pairs("pad_width", given.shape, x)
+    if (given < 0).any():
+        raise ValueError(f"pad: the widths {pad_width} include a negative one")
+    return np.broadcast_to(given, (len(x.shape), 2)).tolist()  # type: ignore[no-any-return]
+
+
+def _check_pairs(name: str, given: tuple[int, ...], x: Node) -> None:
+    rows, columns = (1, 1, *given)[-2:]
+    if len(given) > 2 or rows not in (1, len(x.shape)) or columns not in (1, 2):
+        raise ShapeError(
+            f"pad: {name} has shape {given}; give one value, a pair, or a pair for each axis "
+            f"of shape {x.shape}"
+        )
+
+
+def _with_constants(x: Node, widths: views.Widths, constants: Any) -> Node:
+    is_number = isinstance(constants, (int, float, complex))
+    values = cast(constants, x.dtype) if is_number else to_node(constants, x.dtype)
+    _check_pairs("constant_values", values.shape, x)
+    pairs = wrap(views.broadcast_to(values, (len(x.shape), 2)))
+    result = views.pad_with_zeros(x, widths)
+    for axis, (before, after) in enumerate(widths):
+        at = coordinate(result.shape, axis)
+        if before:
+            result = where(binary(ops.LESS, at, before), node(pairs[axis, 0]), result)
+        if after:
+            end = before + x.shape[axis]
+            result = where(binary(ops.LESS, at, end), result, node(pairs[axis, 1]))
+    return result
+
+
+# Repeating, deleting and inserting slices along an axis. Each gives a copy.
+
+
+def _along(name: str, x: Node, axis: int | None) -> tuple[Node, int]:
+    if axis is None:
+        return views.flattened(x), 0
+    return x, as_axis(name, axis, x.shape)
+
+
+def _resized(x: Node, axis: int, size: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], size, *x.shape[axis + 1 :])
+
+
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each slice along an axis, or each element, repeated: all as often, or each by its own count.
+
+    Blocks to read counts that were computed on the device.
+    """
+    values = node(x)
+    values, axis = _along("repeat", values, axis if values.shape else None)
+    counts, length = node(fixed(repeats)), values.shape[axis]
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise DTypeError(f"repeat: the counts have to be integers, got {counts.dtype}")
+    if counts.shape not in ((), (1,), (length,)):
+        raise ShapeError(f"repeat: pass one count or {length}, got shape {counts.shape}")
+    least, most = map(int, extremes(counts)) if counts.size else (0, 0)
+    if least < 0:
+        raise ValueError(f"repeat: a count cannot be negative, got {least}")
+    itemsize = values.dtype.itemsize
+    if least == most:
+        shape = _resized(values, axis, length * most)
+        check_size(shape, itemsize, values.device)
+        spread = views.view_of(values, gather.inserted(dense(values.shape), axis + 1, (most,)))
+        return wrap(views.copy(views.reshape(spread, shape)))
+    check_size((most,), 1, values.device)
+    ends = scan(ops.ADD, cast(counts, int32), 0)
+    total = _total(counts, ends)
+    check_size(_resized(values, axis, total), itemsize, values.device)
+    return wrap(gather.take_unchecked(values, sorting.search(ends, iota((total,)), "right"), axis))
+
+
+def _total(counts: Node, ends: Node) -> int:
+    if (found := gather.known(counts)) is not None:
+        return int(found.sum(dtype=np.int64))
+    # Each count fits in int32, so a total that does not makes some running total negative.
+    least, most = map(int, extremes(ends))
+    if least < 0:
+        raise ValueError("repeat: the counts add up to more than 2**31, which no tensor can hold")
+    return most
+
+
+def _places(name: str, obj: Any, length: int) -> gather.Indices:
+    if isinstance(obj, slice):
+        return np.arange(*obj.indices(length))
+    found = as_indices(obj)
+    if found.dtype.kind not in "biu" and found.size:
+        raise IndexError(f"{name}: cannot index with {found.dtype}; use ints, a slice or a mask")
+    return found
+
+
+def _from_front(places: Node, length: int) -> Node:
+    places = cast(views.flattened(places), int32)
+    return where(binary(ops.LESS, places, 0), binary(ops.ADD, places, length), places)
+
+
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
+    """The tensor without the slices, or elements, at an index, a slice, indices or a mask.
+
+    Blocks to count indices or a mask that were computed on the device.
+    """
+    x, axis = _along("delete", node(arr), axis)
+    length = x.shape[axis]
+    places = _places("delete", obj, length)
+    listed = gather.known(places)
+    if places.dtype.kind == "b":
+        if places.shape != (length,):
+            raise ShapeError(f"delete: a mask needs shape ({length},), got {places.shape}")
+        mask = places if isinstance(places, Node) else to_node(places)
+        kept = binary(ops.EQUAL, mask, False)
+        count = None if listed is None else length - int(np.count_nonzero(listed))
+    else:
+        gone = gather.checked("delete", places, length, f"axis {axis} of shape {x.shape}")
+        kept = constant(True, bool_, (length,), x.device)
+        kept = scatter(kept, _from_front(gone, length), constant(False, bool_))
+        count = None if listed is None else length - len({int(n) % length for n in listed.flat})
+    return wrap(gather.take_unchecked(x, flatnonzero(kept, count), axis))
+
+
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+    """The tensor with values put in before an index, or before each of a slice, indices or mask."""
+    x, axis = _along("insert", node(arr), axis)
+    length, new = x.shape[axis], to_node(values, x.dtype)
+    places = _places("insert", obj, length)
+    if len(places.shape) > 1 or (places.dtype.kind == "b" and not places.shape):
+        raise ShapeError(f"insert: needs an int, or 1-D indices or mask, got shape {places.shape}")
+    if places.dtype.kind == "b":
+        places = flatnonzero(places) if isinstance(places, Node) else np.flatnonzero(places)
+    before = gather.boundaries("insert", places, length, f"axis {axis} of shape {x.shape}")
+    count = before.size
+    if count == 1:  # Any number of slices go in there.
+        new = views.reshape(new, (1,) * (len(x.shape) - len(new.shape)) + new.shape)
+        if not places.shape:
+            order = list(range(1, len(new.shape)))
+            new = views.permuted(new, [*order[:axis], 0, *order[axis:]])
+        count = new.shape[axis]
+    new = fitted(new, _resized(x, axis, count))
+    if before.size == 1 and (listed := gather.known(before)) is not None:
+        at = slice(listed.item()).indices(length)[1]
+        parts = [span(x, axis, 0, at), new, span(x, axis, at, length)]
+        return wrap(views.concatenate("insert", parts, axis))
+    before = views.broadcast_to(clip(_from_front(before, length), 0, length), (count,))
+    joined = views.concatenate("insert", [x, new], axis)
+    return wrap(gather.take_unchecked(joined, _interleaved(before, length), axis))
+
+
+def _interleaved(before: Node, length: int) -> Node:
+    """The order of `length` old slices and, numbered after them, new ones that go `before` some."""
+    slots = iota((length + before.size,), before.device)
+    if not before.size:
+        return slots
+    order = sorting.argsort(before)
+    targets = binary(ops.ADD, gather.gather(before, order), iota(order.shape))
+    new = scatter(constant(-1, int32, slots.shape), targets, binary(ops.ADD, order, length), True)
+    is_new = binary(ops.LESS, -1, new)
+    return where(is_new, new, binary(ops.SUBTRACT, slots, scan(ops.ADD, cast(is_new, int32), 0)))

@@ -1,0 +1,472 @@
+"""Numerical methods: differences, integrals, convolution, interpolation and polynomials."""
+
+import warnings
+from math import tau
+from operator import index
+from typing import Any
+
+import numpy as np
+from numpy.exceptions import RankWarning
+
+from pyweb_tensor._src.api.creation import arange
+from pyweb_tensor._src.api.joining import concatenate, trim_zeros
+from pyweb_tensor._src.api.manipulation import flip, ravel
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    bool_,
+    float64,
+    floating,
+    int32,
+    int64,
+    promote,
+    promote_all,
+    real_dtype,
+    uint32,
+    uint64,
+    working,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import convolution, reductions, sorting, views
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import (
+    binary,
+    cast,
+    clip,
+    common_dtype,
+    conjugate,
+    imag,
+    real,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.namespace import namespace
+from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import as_axes, as_axis
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.tensor.handle import node, operand
+from pyweb_tensor._src.tensor.pairing import beside, paired, together
+from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+
+# Differences and integrals.
+
+
+def _cut(x: Tensor, axis: int, start: int | None, stop: int | None = None) -> Tensor:
+    return x[(*[slice(None)] * axis, slice(start, stop))]
+
+
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The differences of neighbours along an axis, taken `n` times; of booleans, `!=`.
+
+    `prepend` and `append` are joined to the ends first.
+    """
+    x = as_tensor(a)
+    axis = as_axis("diff", axis, x.shape)
+    if index(n) < 0:
+        raise ValueError(f"diff: n has to be 0 or more, got {n}")
+    if n and (prepend is not None or append is not None):
+        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = together(part for part in (prepend, x, append) if part is not None)
+        x = concatenate([wrap(p if p.shape else views.broadcast_to(p, edge)) for p in parts], axis)
+    for _ in range(n):
+        later, earlier = _cut(x, axis, 1), _cut(x, axis, 0, -1)
+        x = later != earlier if x.dtype is bool_ else later - earlier
+    return x
+
+
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+    """The differences of the flattened elements, between `to_begin` and `to_end`."""
+    x = ravel(ary)
+
+    def edge(values: Any) -> list[Tensor]:
+        if values is None:
+            return []
+        found = beside(values, x.dtype)
+        if not np.can_cast(found.dtype.dtype, x.dtype.dtype, "same_kind"):
+            raise DTypeError(f"ediff1d: cannot join {found.dtype} to differences in {x.dtype}")
+        return [wrap(cast(found, x.dtype))]
+
+    return concatenate([*edge(to_begin), x[1:] - x[:-1], *edge(to_end)], None)
+
+
+def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: float = tau) -> Tensor:
+    """Phases with whole periods added, so that no step is above `discont` or half a period."""
+    given, pw = node(p), namespace()
+    axis = as_axis("unwrap", axis, given.shape)
+    dtype = common_dtype(given, operand(period))
+    x = wrap(cast(given, working(dtype)))
+    steps = diff(x, axis=axis)
+    limit = period / 2 if discont is None else discont
+    # Turns are counted and not added up, so rounding errors do not grow along the axis.
+    if dtype.kind == "f":
+        turns = pw.ceil(abs(steps) / period - 0.5)
+    else:
+        turns = abs(steps) // period + (abs(steps) % period > period // 2)
+    turns = pw.where(abs(steps) < limit, 0, pw.sign(steps) * turns)
+    rest = _cut(x, axis, 1) - period * pw.cumsum(turns, axis)
+    return concatenate([_cut(x, axis, 0, 1), rest], axis).astype(dtype, copy=False)
+
+
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    """Derivatives by central differences: a tuple with one for each axis, or the only one.
+
+    Args:
+        f: The samples.
+        varargs: One spacing for every axis, or for each a spacing or a vector of coordinates.
+        axis: The axes to differentiate along, if not all.
+        edge_order: The order of accuracy, 1 or 2, of the one-sided differences at the ends.
+    """
+    samples = node(f)
+    axes = as_axes("gradient", axis, samples.shape)
+    spacings = varargs or (1.0,)
+    if len(spacings) == 1 and not node(spacings[0]).shape:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient: got {len(spacings)} spacings for {len(axes)} axes")
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: edge_order has to be 1 or 2, got {edge_order}")
+    dtype = floating(samples.dtype)
+    results = []
+    for along, spacing in zip(axes, spacings, strict=True):
+        if samples.shape[along] <= edge_order:
+            raise ShapeError(
+                f"gradient: axis {along} of shape {samples.shape} needs more than "
+                f"edge_order={edge_order} elements"
+            )
+        y = wrap(cast(samples, working(dtype)))
+        gaps = _gaps(spacing, y, along)
+        parts = (_uneven if getattr(gaps, "ndim", 0) else _even)(y, gaps, along, edge_order)
+        results.append(concatenate([wrap(cast(node(part), dtype)) for part in parts], along))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _gaps(spacing: Any, y: Tensor, axis: int) -> Any:
+    """One spacing, or the differences of coordinates in a shape that broadcasts against `y`."""
+    given = operand(spacing)
+    if not isinstance(given, Node):
+        return given
+    if not given.shape:
+        return wrap(given)
+    if given.shape != (y.shape[axis],):
+        raise ShapeError(
+            f"gradient: coordinates of shape {given.shape} do not fit axis {axis} of {y.shape}"
+        )
+    _, given = together((y, spacing))
+    if given.dtype.kind != "f":  # Differences of large integers are exact before they are rounded.
+        given = cast(given, int64 if given.dtype.kind == "u" else promote(given.dtype, int32))
+    gaps = cast(node(diff(wrap(given))), real_dtype(y.dtype))
+    return wrap(views.reshape(gaps, gaps.shape + (1,) * (y.ndim - axis - 1)))
+
+
+def _even(y: Tensor, step: Any, axis: int, edge_order: int) -> list[Tensor]:
+    """The derivatives at the first element, inside, and at the last."""
+
+    def inwards(x: Tensor) -> Tensor:
+        first = _cut(x, axis, 1, 2) - _cut(x, axis, 0, 1)
+        if edge_order == 1:
+            return first
+        return 1.5 * first - 0.5 * (_cut(x, axis, 2, 3) - _cut(x, axis, 1, 2))
+
+    inside = (_cut(y, axis, 2) - _cut(y, axis, 0, -2)) / (2.0 * step)
+    return [inwards(y) / step, inside, inwards(flip(y, axis)) / (-1.0 * step)]
+
+
+def _uneven(y: Tensor, gaps: Tensor, axis: int, edge_order: int) -> list[Tensor]:
+    """The same from the slopes between samples: each is that of a parabola through three."""
+    slopes = diff(y, axis=axis) / gaps
+
+    def at_start(slope: Tensor, gap: Tensor) -> Tensor:
+        first = _cut(slope, axis, 0, 1)
+        if edge_order == 1:
+            return first
+        return first + (first - _cut(slope, axis, 1, 2)) * (gap[:1] / (gap[:1] + gap[1:2]))
+
+    before, after = gaps[:-1], gaps[1:]
+    inside = (after * _cut(slopes, axis, 0, -1) + before * _cut(slopes, axis, 1)) / (before + after)
+    return [at_start(slopes, gaps), inside, at_start(flip(slopes, axis), gaps[::-1])]
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """The integral along an axis by the trapezoidal rule, at coordinates `x` or `dx` apart."""
+    samples, points = together((y, dx if x is None else x))
+    along = as_axis("trapezoid", axis, samples.shape)
+    if x is None:
+        widths = wrap(points) if isinstance(operand(dx), Node) else dx
+    elif len(points.shape) == 1:
+        widths = diff(wrap(points))[(..., *[None] * (len(samples.shape) - along - 1))]
+    else:
+        widths = diff(wrap(points), axis=axis)
+    dtype = floating(common_dtype(samples, operand(widths)))
+    heights = wrap(cast(samples, working(dtype)))
+    areas = widths * (_cut(heights, along, 1) + _cut(heights, along, 0, -1)) * 0.5
+    return wrap(cast(reductions.sum_(node(areas), axis, False), dtype))
+
+
+# Convolution and correlation of vectors.
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+    """The convolution of two vectors, by direct sums.
+
+    `"full"` gives every overlap, `"same"` as many as the longer vector has elements, and `"valid"`
+    only the complete ones.
+    """
+    signal, taps = _vectors("convolve", a, v)
+    if taps.size > signal.size:
+        signal, taps = taps, signal
+    return wrap(_slide("convolve", signal, _reversed(taps), mode))
+
+
+def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+    """The sums of `a[n + k] * conj(v[n])` for each shift `k`, with the modes of `convolve`."""
+    signal, taps = _vectors("correlate", a, v)
+    if taps.size > signal.size:
+        return wrap(_reversed(_slide("correlate", conjugate(taps), signal, mode)))
+    return wrap(_slide("correlate", signal, conjugate(taps), mode))
+
+
+def _vectors(name: str, a: Any, v: Any) -> tuple[Node, Node]:
+    first, second = (views.with_rank(x, 1) for x in together((a, v)))
+    if any(len(x.shape) > 1 or not x.size for x in (first, second)):
+        raise ShapeError(
+            f"{name}: needs two vectors that are not empty, got {first.shape} and {second.shape}"
+        )
+    return first, second
+
+
+def _reversed(x: Node) -> Node:
+    return views.view_of(x, View(x.shape, (-1,), x.size - 1))
+
+
+def _slide(name: str, signal: Node, taps: Node, mode: str) -> Node:
+    reach = taps.size - 1
+    extents = {
+        "full": (reach, signal.size + reach),
+        "same": (taps.size // 2, signal.size),
+        "valid": (0, signal.size - reach),
+    }
+    if mode not in extents:
+        raise ValueError(f"{name}: mode has to be 'full', 'same' or 'valid', got {mode!r}")
+    return convolution.correlate(signal, taps, *extents[mode])
+
+
+# Linear interpolation in a table.
+
+
+def _distance(low: Node, high: Node, dtype: DType) -> Node:
+    """`high - low`. Integers are subtracted before they are rounded, which suits timestamps."""
+    step = binary(ops.SUBTRACT, high, low)
+    if step.dtype.kind == "i":
+        step = cast(step, uint32 if step.dtype.itemsize == 4 else uint64)
+    return cast(step, dtype)
+
+
+def _on_segments(x: Node, x0: Node, x1: Node, y0: Node, y1: Node) -> Node:
+    if y0.dtype.kind == "c":
+        parts = [_on_segments(x, x0, x1, part(y0), part(y1)) for part in (real, imag)]
+        return binary(ops.COMPLEX, *parts)
+    width = where(binary(ops.EQUAL, x0, x1), 1, _distance(x0, x1, y0.dtype))  # Beyond the ends.
+    slope = binary(ops.DIVIDE, binary(ops.SUBTRACT, y1, y0), width)
+    forward = binary(ops.ADD, y0, binary(ops.MULTIPLY, slope, _distance(x0, x, y0.dtype)))
+    backward = binary(ops.SUBTRACT, y1, binary(ops.MULTIPLY, slope, _distance(x, x1, y0.dtype)))
+    is_at_start = binary(ops.BITWISE_OR, binary(ops.EQUAL, x, x0), binary(ops.EQUAL, y0, y1))
+    return where(unary(ops.ISNAN, forward), where(is_at_start, y0, backward), forward)
+
+
+def _one_period(knots: Node, heights: Node, period: Any) -> tuple[Node, Node]:
+    """The table folded into one period, with one more entry beyond each end."""
+    knots = binary(ops.REMAINDER, knots, period)
+    order = sorting.argsort(knots)
+    xs, ys = (wrap(sorting.pick(column, order)) for column in (knots, heights))
+    return (
+        views.concatenate("interp", [node(xs[-1:] - period), node(xs), node(xs[:1] + period)], 0),
+        views.concatenate("interp", [node(ys[-1:]), node(ys), node(ys[:1])], 0),
+    )
+
+
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: float | None = None
+) -> Tensor:
+    """The line through the points `(xp, fp)`, at `x`. `xp` has to rise, unless it has a `period`.
+
+    Beyond the ends the result is `left` or `right`, which default to the end values.
+    """
+    heights = node(fp)
+    points, knots = paired(x, xp)
+    if real_dtype(heights.dtype) is float64:
+        points, knots = beside(x, float64), beside(xp, float64)
+    common = promote(points.dtype, knots.dtype)
+    if common.kind == "c":
+        raise DTypeError("interp: x and xp have to be real; take .real first")
+    if len(knots.shape) != 1 or heights.shape != knots.shape or not knots.size:
+        raise ShapeError(
+            f"interp: xp and fp have shapes {knots.shape} and {heights.shape}; "
+            "they must be 1-D, of one length, and not empty"
+        )
+    heights = beside(fp, floating(common))
+    dtype = promote(floating(common), floating(heights.dtype))
+    if common.kind == "f" or common.itemsize < 4 or period is not None:
+        common = working(real_dtype(dtype))
+    points, knots, heights = (
+        cast(points, common),
+        cast(knots, common),
+        cast(heights, working(dtype)),
+    )
+    if period is not None:
+        if period == 0:
+            raise ValueError("interp: period cannot be zero")
+        refuse_tracked("interp, which reads period,", node(period))
+        period, left, right = abs(float(period)), None, None
+        points = binary(ops.REMAINDER, points, period)
+        knots, heights = _one_period(knots, heights, period)
+
+    after = sorting.search(knots, points, "right")
+    ends = clip(binary(ops.SUBTRACT, after, 1), 0, None), clip(after, None, knots.size - 1)
+    x0, x1, y0, y1 = (sorting.pick(column, at) for column in (knots, heights) for at in ends)
+    found = _on_segments(points, x0, x1, y0, y1)
+    for outside, given in (
+        (binary(ops.LESS, points, x0), left),
+        (binary(ops.LESS, x1, points), right),
+    ):
+        found = where(outside, y0 if given is None else cast(operand(given), found.dtype), found)
+    found = where(unary(ops.ISNAN, points), cast(points, found.dtype), found)
+    return deliver("interp", cast(found, dtype), None)
+
+
+# Polynomials, as vectors of coefficients with the highest power first.
+
+
+def polyval(p: Any, x: Any) -> Tensor:
+    """The polynomial with coefficients `p`, the highest power first, at each element of `x`."""
+    coefficients, points = together((p, x))
+    if not coefficients.shape:
+        raise ShapeError("polyval: the coefficients have to be a vector, not a single number")
+    dtype = promote(coefficients.dtype, points.dtype)
+    at = wrap(cast(points, working(dtype)))
+    result = wrap(constant(0, at.dtype, points.shape, points.device))
+    for coefficient in wrap(coefficients):
+        result = result * at + coefficient
+    return wrap(cast(node(result), dtype))
+
+
+def _coefficients(name: str, *polynomials: Any) -> list[Tensor]:
+    found = [wrap(views.with_rank(p, 1)) for p in together(polynomials)]
+    for p in found:
+        if p.ndim > 1:
+            raise ShapeError(f"{name}: the coefficients have to be a vector, got shape {p.shape}")
+    return found
+
+
+def _aligned(name: str, a1: Any, a2: Any) -> list[Tensor]:
+    pair = _coefficients(name, a1, a2)
+    length = max(map(len, pair))
+    return [wrap(views.pad_with_zeros(node(p), [(length - len(p), 0)])) for p in pair]
+
+
+def polyadd(a1: Any, a2: Any) -> Tensor:
+    """The sum of two polynomials."""
+    first, second = _aligned("polyadd", a1, a2)
+    return first + second
+
+
+def polysub(a1: Any, a2: Any) -> Tensor:
+    """The difference of two polynomials."""
+    first, second = _aligned("polysub", a1, a2)
+    return first - second
+
+
+def polymul(a1: Any, a2: Any) -> Tensor:
+    """The product of two polynomials. Dropping their leading zeros takes a blocking read."""
+    trimmed = [trim_zeros(p, "f") for p in _coefficients("polymul", a1, a2)]
+    first, second = (p if p.size else wrap(constant(0, p.dtype, (1,))) for p in trimmed)
+    return convolve(first, second)
+
+
+def _order(name: str, m: int) -> int:
+    if index(m) < 0:
+        raise ValueError(f"{name}: m has to be 0 or more, got {m}")
+    return m
+
+
+def polyder(p: Any, m: int = 1) -> Tensor:
+    """The derivative of order `m`."""
+    [result] = _coefficients("polyder", p)
+    for _ in range(_order("polyder", m)):
+        result = result[:-1] * arange(len(result) - 1, 0, -1)
+    return result
+
+
+def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
+    """The antiderivative of order `m`. `k` is one constant of integration, or one for each."""
+    result, constants = _coefficients("polyint", p, 0 if k is None else k)
+    if 1 != len(constants) < _order("polyint", m):
+        raise ValueError(f"polyint: k needs one constant or at least m={m}, got {len(constants)}")
+    for step in range(_order("polyint", m)):
+        last = constants[step % len(constants), None]
+        result = concatenate([result / arange(len(result), 0, -1), last])
+    return result
+
+
+# Fitting polynomials to data.
+
+
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any:
+    """The least-squares polynomial through `(x, y)`, with weights `w`; the highest power is first.
+
+    `full` adds the residuals, rank, singular values and `rcond`, and `cov` the covariance of the
+    coefficients. Powers of `x` are too much alike for float32, so the work is done in float64.
+    """
+    pw, order = namespace(), int(deg) + 1
+    given = [as_tensor(data) for data in (x, y, w) if data is not None]
+    _check(order, *given)
+    dtype = working(floating(promote_all(*(data.dtype for data in given))))
+    wide = promote(dtype, float64)
+    x, y = Tensor(x, wide), Tensor(y, wide)
+    powers = [pw.ones_like(x)]
+    for _ in range(order - 1):
+        powers.append(powers[-1] * x)
+    design = pw.stack(powers[::-1])
+    if w is not None:
+        weights = Tensor(w, wide)
+        design, y = design * weights, (y.T * weights).T
+    scale = pw.sqrt((abs(design) ** 2).sum(1))
+    design = design.T / scale
+    rcond = len(x) * 2.0**-52 if rcond is None else rcond
+    solution, residuals, rank, values = pw.linalg.lstsq(design, y, rcond)
+    coefficients = (solution.T / scale).T.astype(dtype)
+    if full:
+        real = real_dtype(dtype)
+        return coefficients, residuals.astype(real), rank, values.astype(real), rcond
+    if int(rank) != order:
+        warnings.warn("polyfit: the fit is poorly conditioned; lower deg", RankWarning, 2)
+    if not cov:
+        return coefficients
+    inverse = pw.linalg.pinv(design, 0) / scale[:, None]
+    spread = inverse @ inverse.T
+    if y.ndim == 2:
+        spread = spread[..., None]
+    if cov != "unscaled":
+        if len(x) <= order:
+            raise ValueError(f"polyfit: cov needs more than {order} points, got {len(x)}")
+        spread = spread * residuals / (len(x) - order)
+    return coefficients, spread.astype(dtype)
+
+
+def _check(order: int, x: Tensor, y: Tensor, w: Tensor | None = None) -> None:
+    if order < 1:
+        raise ValueError(f"polyfit: deg cannot be negative, got {order - 1}")
+    if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
+        raise TypeError(
+            f"polyfit: got shapes {x.shape} and {y.shape}; expected (M,), and (M,) or (M, K), "
+            "with M above 0"
+        )
+    if w is not None and w.shape != x.shape:
+        raise TypeError(f"polyfit: w has shape {w.shape}, but x has shape {x.shape}")

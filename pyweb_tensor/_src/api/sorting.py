@@ -1,0 +1,415 @@
+"""Sorting, searching and sets."""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any, NamedTuple
+
+from pyweb_tensor._src.graph.dtypes import (
+    bool_,
+    complex_dtype,
+    defaults,
+    int32,
+    promote,
+    uint32,
+    uint64,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import gather, reductions, sorting
+from pyweb_tensor._src.graph.functions.creation import constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import (
+    binary,
+    cast,
+    compare,
+    imag,
+    real,
+    relu,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.functions.scans import flatnonzero, scan
+from pyweb_tensor._src.graph.functions.views import (
+    concatenate,
+    flattened,
+    permuted,
+    reshape,
+    view_of,
+)
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import as_axis, as_ints
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.pairing import compared, paired
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver
+
+# Sorting, and searching in sorted values. Every sort is stable, and puts NaN last.
+
+_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+
+
+def _along(
+    name: str, routine: Callable[[Node, bool], Node], x: Node, axis: int | None, descending: bool
+) -> Node:
+    if axis is None:
+        return routine(flattened(x), descending)
+    axis = as_axis(name, axis, x.shape)
+    return sorting.swap_last(routine(sorting.swap_last(x, axis), descending), axis)
+
+
+def _check_options(name: str, kind: Any, kinds: tuple[str | None, ...], order: Any) -> None:
+    if kind not in kinds:
+        raise ValueError(f"{name}: kind has to be one of {kinds}, got {kind!r}")
+    if order is not None:
+        raise ValueError(f"{name}: tensors have no fields to order by, got {order!r}; use lexsort")
+
+
+def _indices(name: str, positions: Node) -> Tensor:
+    return deliver(name, cast(positions, defaults.integer), None)
+
+
+def sort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """A sorted copy, along an axis or flattened. NaN is last in both directions.
+
+    Complex values go by their real parts, and then their imaginary ones. Every `kind` is stable.
+    """
+    _check_options("sort", kind, _KINDS, order)
+    return deliver("sort", _along("sort", sorting.sort, node(x), axis, descending), None)
+
+
+def argsort(
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    descending: bool = False,
+    stable: bool | None = True,
+) -> Tensor:
+    """The indices that sort along an axis. Equal values keep their order, in both directions."""
+    _check_options("argsort", kind, _KINDS, order)
+    values = node(x)
+    values = reshape(values, values.shape or (1,))
+    return _indices("argsort", _along("argsort", sorting.argsort, values, axis, descending))
+
+
+def sort_complex(a: Any) -> Tensor:
+    """The values as complex numbers, sorted along the last axis."""
+    values = as_tensor(a)
+    return sort(values).astype(complex_dtype(values.dtype))
+
+
+def _check_partition(name: str, x: Node, kth: Any, axis: int | None) -> None:
+    length = x.size if axis is None else x.shape[as_axis(name, axis, x.shape)]
+    for k in as_ints(name, kth):
+        if x.size and not -length <= k < length:
+            raise ValueError(f"{name}: kth {k} is out of range for {length} elements")
+
+
+def partition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
+    """A copy with element `kth` in its sorted place, the smaller ones before it. It is sorted."""
+    values = node(a)
+    _check_options("partition", kind, ("introselect",), order)
+    _check_partition("partition", values, kth, axis)
+    return deliver("partition", _along("partition", sorting.sort, values, axis, False), None)
+
+
+def argpartition(
+    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> Tensor:
+    """The indices that `partition` the values, which here are those that sort them."""
+    values = node(a)
+    _check_options("argpartition", kind, ("introselect",), order)
+    _check_partition("argpartition", values, kth, axis)
+    return _indices("argpartition", _along("argpartition", sorting.argsort, values, axis, False))
+
+
+def lexsort(keys: Any, axis: int = -1) -> Tensor:
+    """The indices that sort by the last key, with ties broken by the one before it, and so on."""
+    columns = [node(key) for key in keys]
+    if not columns:
+        raise TypeError("lexsort: needs at least one key")
+    shape = columns[0].shape
+    if any(column.shape != shape for column in columns):
+        shapes = [column.shape for column in columns]
+        raise ShapeError(f"lexsort: the keys have shapes {shapes}; all must be the same")
+    axis = as_axis("lexsort", axis, shape or (1,))
+    order = sorting.lexsort([sorting.swap_last(reshape(c, shape or (1,)), axis) for c in columns])
+    return _indices("lexsort", reshape(sorting.swap_last(order, axis), shape))
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
+    """Where each of `x2` would go in the sorted 1-D `x1`: before equal values, or to their right.
+
+    `sorter` has the indices that sort `x1`, if it is not sorted itself.
+    """
+    table, values = compared(x1, x2)
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side has to be 'left' or 'right', got {side!r}")
+    if len(table.shape) != 1:
+        raise ShapeError(f"searchsorted: the sorted values have to be 1-D, got {table.shape}")
+    if sorter is not None:
+        order = node(sorter)
+        if order.shape != table.shape:
+            raise ShapeError(f"searchsorted: sorter has shape {order.shape}, not {table.shape}")
+        table = gather.take(table, order, 0)
+    return _indices("searchsorted", sorting.search(table, values, side))
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
+    """The number of each value's bin. The edges rise or fall; `right` closes bins on the right."""
+    values, edges = compared(x, bins)
+    if "c" in (values.dtype.kind, edges.dtype.kind):
+        raise DTypeError("digitize is not defined for complex values; use abs() or .real first")
+    if len(edges.shape) != 1:
+        raise ShapeError(f"digitize: bins has to be 1-D, got shape {edges.shape}")
+    side, count = "left" if right else "right", edges.size
+    if count < 2:
+        return _indices("digitize", sorting.search(edges, values, side))
+    keys = unary(ops.ORDER_KEY, edges)
+    earlier, later = (view_of(keys, View((count - 1,), (1,), start)) for start in (0, 1))
+    rises = reductions.any_(binary(ops.LESS, earlier, later), None, False)
+    falls = reductions.any_(binary(ops.LESS, later, earlier), None, False)
+    rising = where(falls, view_of(edges, View((count,), (-1,), count - 1)), edges)
+    found = sorting.search(rising, values, side)
+    found = guard(
+        where(falls, binary(ops.SUBTRACT, count, found), found),
+        binary(ops.BITWISE_AND, rises, falls),
+        lambda _: ValueError("digitize: bins must be monotonically increasing or decreasing"),
+    )
+    return _indices("digitize", found)
+
+
+# Finding equal values by sorting them.
+
+
+def _differ(a: Node, b: Node) -> Node:
+    """Like `a != b`, but NaNs are equal, and no subnormal passes for zero."""
+    if a.dtype.kind != "c":
+        return binary(ops.NOT_EQUAL, unary(ops.ORDER_KEY, a), unary(ops.ORDER_KEY, b))
+    either = binary(ops.BITWISE_OR, _differ(real(a), real(b)), _differ(imag(a), imag(b)))
+    return where(binary(ops.BITWISE_AND, unary(ops.ISNAN, a), unary(ops.ISNAN, b)), False, either)
+
+
+def run_starts(rows: Node) -> Node:
+    """Whether each element of sorted rows is the first of its value."""
+    column = iota(rows.shape[-1:], rows.device)
+    previous = sorting.pick_in_rows(rows, relu(binary(ops.SUBTRACT, column, 1)))
+    return binary(ops.BITWISE_OR, binary(ops.EQUAL, column, 0), _differ(rows, previous))
+
+
+def run_numbers(starts: Node, order: Node) -> Node:
+    """The run that each element is in, counting from 0, at its place before `order` sorted it."""
+    counted = scan(ops.ADD, cast(starts, int32), len(starts.shape) - 1)
+    return binary(ops.SUBTRACT, sorting.pick_in_rows(counted, sorting.argsort(order)), 1)
+
+
+def column_keys(x: Node) -> Node:
+    """One number for each column of a matrix, which orders as the column does from the top down.
+
+    Each round ranks every row and packs pairs of ranks, so a tall matrix takes few sorts.
+    """
+    count, length = x.shape
+    wide = uint32 if length <= 2**16 else uint64
+    if not x.size:
+        return constant(0, uint32, (length,), x.device)
+    while count > 1:
+        order = sorting.argsort(x)
+        ranks = cast(run_numbers(run_starts(sorting.pick_in_rows(x, order)), order), wide)
+        if count % 2:
+            ranks = concatenate("unique", [ranks, constant(0, wide, (1, length))], 0)
+        count = (count + 1) // 2
+        major, minor = (
+            view_of(ranks, View((count, length), (2 * length, 1), start)) for start in (0, length)
+        )
+        x = binary(ops.ADD, binary(ops.MULTIPLY, major, length), minor)
+    return reshape(x, (length,))
+
+
+def _membership(x: Node, among: Node) -> Node:
+    if not among.size:
+        return constant(False, bool_, x.shape, x.device)
+    table = sorting.sort(flattened(among))
+    dtype = sorting.exact_dtype(x.dtype, table.dtype)
+    if dtype.kind == "f" and "f" not in (x.dtype.kind, table.dtype.kind):
+        # No dtype holds both uint64 and signed values, and the negative ones cannot match.
+        after = sorting.search(cast(relu(table), uint64), cast(relu(x), uint64), "right")
+    else:
+        x, table = cast(x, dtype), cast(table, dtype)
+        after = sorting.search(table, x, "right")
+    return compare(ops.EQUAL, x, sorting.pick(table, relu(binary(ops.SUBTRACT, after, 1))))
+
+
+# Distinct values and sets. Results are sorted, and finding their size takes a blocking read.
+
+
+class UniqueAllResult(NamedTuple):
+    values: Tensor
+    indices: Tensor
+    inverse_indices: Tensor
+    counts: Tensor
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Tensor
+    counts: Tensor
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Tensor
+    inverse_indices: Tensor
+
+
+def _tensor(x: Node) -> Tensor:
+    return deliver("unique", x, None)
+
+
+def _positions(x: Node) -> Tensor:
+    return _tensor(cast(x, defaults.integer))
+
+
+def _slice_keys(x: Node, axis: int) -> tuple[Node, Node]:
+    """For each slice along an axis: a key that orders it, and whether it has a NaN."""
+    others = [dim for dim in range(len(x.shape)) if dim != axis]
+    moved = permuted(x, [*others, axis])
+    columns = reshape(moved, (prod(moved.shape[:-1]), moved.shape[-1]))
+    return column_keys(columns), reductions.any_(unary(ops.ISNAN, columns), 0, False)
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The distinct values, or the distinct slices along an axis, always sorted.
+
+    On request they come in a tuple with where each first occurs, the indices that rebuild `ar`
+    from them, and how often each occurs. Slices that have a NaN are all distinct.
+    """
+    values = node(ar)
+    if axis is not None:
+        axis = as_axis("unique", axis, values.shape)
+    by_slices = axis is not None and len(values.shape) > 1
+    keys, has_nan = _slice_keys(values, axis or 0) if by_slices else (flattened(values), None)
+    if by_slices or return_index or return_inverse:
+        order = sorting.argsort(keys)
+        ranked = sorting.pick(keys, order)
+    else:
+        ranked = sorting.sort(keys)
+    is_first = run_starts(ranked)
+    if has_nan:
+        is_first = binary(ops.BITWISE_OR, is_first, sorting.pick(has_nan, order))
+    elif not equal_nan:
+        is_first = binary(ops.BITWISE_OR, is_first, unary(ops.ISNAN, ranked))
+    starts = flatnonzero(is_first)
+
+    if by_slices:
+        results = [_tensor(gather.take(values, sorting.pick(order, starts), axis or 0))]
+    else:
+        results = [_tensor(sorting.pick(ranked, starts))]
+    if return_index:
+        results.append(_positions(sorting.pick(order, starts)))
+    if return_inverse:
+        inverse = run_numbers(is_first, order)
+        results.append(_positions(inverse if by_slices else reshape(inverse, values.shape)))
+    if return_counts:
+        edges = concatenate("unique", [starts, constant(keys.size, int32, (1,))], 0)
+        ends = view_of(edges, View(starts.shape, (1,), 1))
+        results.append(_positions(binary(ops.SUBTRACT, ends, starts)))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_all(x: Any, /) -> UniqueAllResult:
+    """`values`, `indices`, `inverse_indices` and `counts`, as in `unique`. NaNs are distinct."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """The distinct `values` and their `counts`. NaNs are distinct."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """The distinct `values`, and the `inverse_indices` that rebuild `x`. NaNs are distinct."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_values(x: Any, /) -> Tensor:
+    """The distinct values. NaNs are distinct."""
+    values: Tensor = unique(x, equal_nan=False)
+    return values
+
+
+def isin(
+    x1: Any,
+    x2: Any,
+    /,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Tensor:
+    """Whether each of `x1` occurs in `x2`. It needs no read, and always works by sorting."""
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"isin: kind has to be None, 'sort' or 'table', got {kind!r}")
+    found = _membership(*compared(x1, x2))
+    return _tensor(unary(ops.INVERT, found) if invert else found)
+
+
+def _distinct(x: Node, assume_unique: bool = False) -> Node:
+    return flattened(x) if assume_unique else node(unique(_tensor(x)))
+
+
+def _missing(x: Node, among: Node) -> Node:
+    return sorting.pick(x, flatnonzero(unary(ops.INVERT, _membership(x, among))))
+
+
+def union1d(ar1: Any, ar2: Any) -> Tensor:
+    """The distinct values that are in either."""
+    return _tensor(_distinct(concatenate("union1d", [flattened(x) for x in paired(ar1, ar2)], 0)))
+
+
+def intersect1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    """The distinct values that are in both; on request, with where they first occur in each."""
+    first, second = map(flattened, paired(ar1, ar2))
+    values, places = map(node, unique(_tensor(first), return_index=True))
+    kept = flatnonzero(_membership(values, second))
+    values = sorting.pick(values, kept)
+    common = _tensor(cast(values, promote(first.dtype, second.dtype)))
+    if not return_indices:
+        return common
+    order = sorting.argsort(second)
+    in_second = sorting.pick(order, sorting.search(sorting.pick(second, order), values, "left"))
+    return common, _positions(sorting.pick(places, kept)), _positions(in_second)
+
+
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
+    """The distinct values of `ar1` that are not in `ar2`. With `assume_unique`, in their order."""
+    first, second = paired(ar1, ar2)
+    return _tensor(_missing(_distinct(first, assume_unique), second))
+
+
+def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
+    """The distinct values that are in just one of the two."""
+    first, second = (_distinct(x, assume_unique) for x in paired(ar1, ar2))
+    both = concatenate("setxor1d", [_missing(first, second), _missing(second, first)], 0)
+    return _tensor(sorting.sort(both))

@@ -1,0 +1,613 @@
+"""Quantiles, correlation and histograms."""
+
+import math
+from collections.abc import Callable
+from math import inf, nan, prod
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.api import reductions as api_reductions
+from pyweb_tensor._src.graph.dtypes import (
+    Array,
+    DType,
+    defaults,
+    float64,
+    floating,
+    int32,
+    optional_dtype,
+    promote,
+    real_dtype,
+    working,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import reductions, sorting, views
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import (
+    binary,
+    cast,
+    clip,
+    conjugate,
+    imag,
+    real,
+    relu,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.functions.scans import extremes, fetch, scan
+from pyweb_tensor._src.graph.functions.statistics import (
+    above_lowest,
+    bins_of,
+    cells_of,
+    laid_along,
+    totals,
+)
+from pyweb_tensor._src.graph.functions.views import (
+    broadcast_to,
+    concatenate,
+    permuted,
+    reshape,
+    view_of,
+)
+from pyweb_tensor._src.graph.namespace import namespace
+from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import Shape, as_axes
+from pyweb_tensor._src.graph.symbolic import fixed
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.tensor.handle import Handle, node, to_node
+from pyweb_tensor._src.tensor.pairing import beside, paired, taken_as
+from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+
+# Medians and quantiles, found by sorting. `overwrite_input` is allowed, and never needed.
+
+# Where quantile `q` of `n` sorted values lies. `xp` is NumPy, or this library where only the
+# device knows `n`.
+_Position = Callable[[Any, Any, Any], Any]
+
+
+def _plotting_position(alpha: float, beta: float) -> _Position:
+    return lambda xp, n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
+
+
+_DISCRETE: dict[str, _Position] = {
+    "lower": lambda xp, n, q: xp.floor((n - 1) * q),
+    "higher": lambda xp, n, q: xp.ceil((n - 1) * q),
+    "nearest": lambda xp, n, q: xp.rint((n - 1) * q),
+    "inverted_cdf": lambda xp, n, q: xp.ceil(n * q - 1),
+    "closest_observation": lambda xp, n, q: xp.rint(n * q) - 1,
+}
+_METHODS: dict[str, _Position] = {
+    "linear": lambda xp, n, q: (n - 1) * q,
+    "midpoint": lambda xp, n, q: (xp.floor((n - 1) * q) + xp.ceil((n - 1) * q)) * 0.5,
+    "averaged_inverted_cdf": lambda xp, n, q: (xp.floor(n * q) + xp.ceil(n * q - 1)) * 0.5,
+    "interpolated_inverted_cdf": _plotting_position(0, 1),
+    "hazen": _plotting_position(1 / 2, 1 / 2),
+    "weibull": _plotting_position(0, 0),
+    "median_unbiased": _plotting_position(1 / 3, 1 / 3),
+    "normal_unbiased": _plotting_position(3 / 8, 3 / 8),
+    **_DISCRETE,
+}
+
+
+def _rows(name: str, x: Node, axis: Axes, keepdims: bool) -> tuple[Node, Shape]:
+    """A matrix with the values of each result in a row, and the shape of the results."""
+    axes = as_axes(name, axis, x.shape)
+    kept = [dim for dim in range(len(x.shape)) if dim not in axes]
+    full = tuple(1 if dim in axes else size for dim, size in enumerate(x.shape))
+    shape = full if keepdims else tuple(x.shape[dim] for dim in kept)
+    if not x.size:
+        return constant(nan, floating(x.dtype), (prod(shape), 1), x.device), shape
+    moved = permuted(x, [*kept, *axes])
+    return reshape(moved, (prod(shape), x.size // prod(shape))), shape
+
+
+def _known_counts(name: str, rows: Node) -> Node | None:
+    """How many values of each row are not NaN, for a function that leaves out the others."""
+    if not name.startswith("nan") or rows.dtype.kind not in "fc":
+        return None
+    return reductions.sum_(unary(ops.INVERT, unary(ops.ISNAN, rows)), -1, True, int32)
+
+
+def _spoiled_by_nan(rows: Node, found: Node) -> Node:
+    if rows.dtype.kind not in "fc":
+        return found
+    last = sorting.pick_in_rows(rows, constant(rows.shape[1] - 1, int32))
+    return where(unary(ops.ISNAN, last), cast(last, found.dtype), found)
+
+
+def _median(name: str, x: Any, axis: Axes, out: Any, keepdims: bool) -> Tensor:
+    rows, shape = _rows(name, node(x), axis, keepdims)
+    rows = sorting.sort(rows)
+    dtype = floating(rows.dtype)
+    counts = _known_counts(name, rows)
+    count = counts or constant(rows.shape[1], int32)
+    lower = binary(ops.RIGHT_SHIFT, relu(binary(ops.SUBTRACT, count, 1)), 1)
+    upper = binary(ops.RIGHT_SHIFT, count, 1)
+    low, high = (cast(sorting.pick_in_rows(rows, at), working(dtype)) for at in (lower, upper))
+    halfway = binary(ops.MULTIPLY, binary(ops.ADD, low, high), 0.5)
+    found = cast(where(binary(ops.EQUAL, lower, upper), low, halfway), dtype)
+    return deliver(name, reshape(found if counts else _spoiled_by_nan(rows, found), shape), out)
+
+
+def _interpolated(rows: Node, lower: Any, upper: Any, weight: Any) -> Node:
+    """From the nearer end, which keeps the results in order."""
+    dtype = working(floating(rows.dtype))
+    low, high = (
+        wrap(cast(sorting.pick_in_rows(rows, to_node(at, int32)), dtype)) for at in (lower, upper)
+    )
+    share, step = wrap(to_node(weight, dtype)), high - low
+    found = where(node(share < 0.5), node(low + step * share), node(high - step * (1 - share)))
+    return cast(found, floating(rows.dtype))
+
+
+def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
+    """Positions are float64, since float32 would pick the wrong element of a long row."""
+    rows = sorting.sort(rows)
+    counts = _known_counts(name, rows)
+    xp, n = (namespace(), wrap(cast(counts, float64))) if counts else (np, rows.shape[1])
+    position = xp.maximum(xp.minimum(_METHODS[method](xp, n, fractions), n - 1), 0)
+    lower = xp.floor(position)
+    if method in _DISCRETE:
+        found = sorting.pick_in_rows(rows, to_node(lower, int32))
+    else:
+        upper = xp.maximum(xp.minimum(lower + 1, n - 1), 0)
+        found = _interpolated(rows, lower, upper, position - lower)
+    return found if counts else _spoiled_by_nan(rows, found)
+
+
+def _by_weight(name: str, rows: Node, weights: Node, fractions: Any) -> Node:
+    """The first value of each row at which the weights so far reach a fraction of them all."""
+    order = sorting.argsort(rows)
+    rows, shares = (sorting.pick_in_rows(x, order) for x in (rows, cast(weights, float64)))
+    counts = _known_counts(name, rows)
+    if counts:
+        shares = where(unary(ops.ISNAN, rows), 0, shares)
+    reached = wrap(scan(ops.ADD, shares, 1))
+    total = reached[:, -1:]
+    is_short = (reached / total < wrap(to_node(fractions, float64))) | (reached == 0)
+    position = clip(reductions.sum_(node(is_short), -1, True, int32), None, rows.shape[1] - 1)
+    found = sorting.pick_in_rows(rows, position)
+    is_usable = (total > 0) & (total < inf) & (wrap(weights) >= 0).all(1, keepdims=True)
+    if counts:
+        is_usable = is_usable | (wrap(counts) == 0)
+    return guard(
+        found if counts else _spoiled_by_nan(rows, found),
+        node(~is_usable),
+        lambda _: ValueError(f"{name}: weights have to be finite, not negative, and not all zero"),
+    )
+
+
+def _quantile(
+    name: str, x: Any, q: Any, axis: Axes, out: Any, method: str, keepdims: bool, weights: Any
+) -> Tensor:
+    values, whole = node(x), 100 if name.endswith("percentile") else 1
+    if values.dtype.kind == "c":
+        raise DTypeError(f"{name} is not defined for {values.dtype}; use abs() or .real first")
+    if method not in _METHODS:
+        raise ValueError(f"{name}: method has to be one of {', '.join(_METHODS)}, got {method!r}")
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(f"{name}: weights need method='inverted_cdf', got {method!r}")
+    if isinstance(q, Tensor):
+        refuse_tracked(f"{name}, which reads q,", node(q))
+    wanted = np.asarray(q)
+    if not np.all((wanted >= 0) & (wanted <= whole)):
+        raise ValueError(f"{name}: q has to be in the range [0, {whole}], got {wanted}")
+    if method == "linear" and whole == 1 and wanted.dtype.kind != "f":
+        method = "lower"  # As in NumPy, the integers 0 and 1 give the ends themselves.
+    fractions = wanted.astype(np.float64).reshape(-1, 1, 1) / whole
+    rows, shape = _rows(name, values, axis, keepdims)
+    if weights is None or not values.size:
+        found = _at_fractions(name, rows, fractions, method)
+    else:
+        shares = broadcast_to(
+            laid_along(name, beside(weights, float64), axis, values.shape), values.shape
+        )
+        found = _by_weight(name, rows, _rows(name, shares, axis, keepdims)[0], fractions)
+    return deliver(name, reshape(found, wanted.shape + shape), out)
+
+
+def median(
+    a: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Tensor:
+    """The middle value, or the mean of the middle two; NaN if any is."""
+    return _median("median", a, axis, out, keepdims)
+
+
+def nanmedian(
+    a: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    keepdims: bool = False,
+) -> Tensor:
+    """The median of the values that are not NaN."""
+    return _median("nanmedian", a, axis, out, keepdims)
+
+
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Tensor:
+    """The value that a fraction `q` of the values lie below, by any of NumPy's methods.
+
+    The axes of `q` come first in the result. A `q` that is a tensor is read to the host.
+    `weights` need the method "inverted_cdf".
+    """
+    return _quantile("quantile", a, q, axis, out, method, keepdims, weights)
+
+
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Tensor:
+    """`quantile`, with `q` from 0 to 100."""
+    return _quantile("percentile", a, q, axis, out, method, keepdims, weights)
+
+
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Tensor:
+    """`quantile` of the values that are not NaN."""
+    return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights)
+
+
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Axes = None,
+    out: Any = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Tensor:
+    """`percentile` of the values that are not NaN."""
+    return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights)
+
+
+# Weighted means, covariance and correlation.
+
+
+def average(
+    a: Any,
+    axis: Axes = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean; if `returned`, with the sum of the weights.
+
+    If they sum to zero, reading the mean raises `ZeroDivisionError`.
+    """
+    if weights is None:
+        values = as_tensor(a)
+        mean = api_reductions.mean(values, axis, keepdims=keepdims)
+        total = as_tensor(mean.dtype(values.size / max(mean.size, 1))) if returned else mean
+    else:
+        values, shares = map(wrap, paired(a, weights))
+        dtype = floating(promote(values.dtype, shares.dtype))
+        shares = wrap(laid_along("average", node(shares), axis, values.shape))
+        shares = shares.astype(working(dtype))
+        total = api_reductions.sum(shares, axis, keepdims=keepdims)
+        ratio = api_reductions.sum(values * shares, axis, keepdims=keepdims) / total
+        error = ZeroDivisionError("average: the weights sum to zero")
+        mean = wrap(guard(node(ratio.astype(dtype)), node(total == 0), lambda _: error))
+        total = total.astype(dtype)
+    if not returned:
+        return mean
+    return mean, deliver("average", broadcast_to(node(total), mean.shape), None)
+
+
+def _variables(x: Tensor, rowvar: bool) -> Tensor:
+    """A matrix with a variable in each row."""
+    if x.ndim > 2:
+        raise ShapeError(f"cov: needs one or two axes, but the shape is {x.shape}")
+    return x.reshape(1, x.size) if x.ndim < 2 else x if rowvar else x.T
+
+
+def _weights(name: str, given: Any, data: Tensor) -> Tensor:
+    weights = wrap(beside(given, data.dtype))
+    if weights.shape != data.shape[1:]:
+        raise ShapeError(f"cov: {name} has shape {weights.shape}, for {data.shape[1]} observations")
+    faults, wanted = weights < 0, "numbers"
+    if name == "fweights":
+        faults, wanted = faults | (weights != weights.floor()), "whole numbers"
+    error = ValueError(f"cov: {name} have to be {wanted} that are not negative")
+    return wrap(guard(node(weights), node(faults), lambda _: error)).astype(real_dtype(data.dtype))
+
+
+def _observations(x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tensor, DType]:
+    """All the variables as rows at working precision, and the dtype that results should have."""
+    x, y = (v if v is None or dtype is None else wrap(taken_as(v, dtype)) for v in (x, y))
+    parts = (node(x),) if y is None else paired(x, y)
+    result = optional_dtype(dtype) or floating(promote(parts[0].dtype, parts[-1].dtype))
+    if result.kind not in "fc":
+        raise DTypeError(f"cov: dtype has to be a float, got {result}; convert the result")
+    rows = [
+        cast(above_lowest(node(_variables(wrap(part), rowvar)), 1), working(result))
+        for part in parts
+    ]
+    return wrap(rows[0] if y is None else concatenate("cov", rows, 0)), result
+
+
+def _covariance(data: Tensor, ddof: float, fweights: Any, aweights: Any) -> Tensor:
+    if fweights is None and aweights is None:
+        weighted = centered = data - api_reductions.mean(data, 1, keepdims=True)
+        freedom: float | Tensor = max(data.shape[1] - ddof, 0)
+    else:
+        repeats = 1 if fweights is None else _weights("fweights", fweights, data)
+        trust = 1 if aweights is None else _weights("aweights", aweights, data)
+        weights = repeats * trust
+        mean = average(data, 1, weights, keepdims=True)
+        centered = data - mean
+        weighted, total = centered * weights, api_reductions.sum(weights)
+        freedom = (total - ddof * api_reductions.sum(weights * trust) / total).maximum(0)
+    products: Tensor = centered @ wrap(conjugate(node(weighted))).T
+    return products / freedom
+
+
+def _squeezed(matrix: Tensor, dtype: DType) -> Tensor:
+    return (matrix.reshape(()) if matrix.size == 1 else matrix).astype(dtype)
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Tensor:
+    """The covariance matrix of the rows of `m` and `y`, or of their columns unless `rowvar`."""
+    lost = int(not bias) if ddof is None else ddof
+    data, dtype = _observations(m, y, rowvar, dtype)
+    return _squeezed(_covariance(data, lost, fweights, aweights), dtype)
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
+    """Pearson's correlation coefficients, of the variables that `cov` would take."""
+    data, dtype = _observations(x, y, rowvar, dtype)
+    # Scale does not change the result, and squares of very large or small values leave the range.
+    data = data - api_reductions.mean(data, 1, keepdims=True)
+    data = data / api_reductions.max(abs(data), 1, keepdims=True, initial=0)
+    matrix = data @ wrap(conjugate(node(data))).T
+    count = len(matrix)
+    spread = wrap(unary(ops.SQRT, real(view_of(node(matrix), View((count,), (count + 1,))))))
+    ratio = node(matrix / spread.reshape(count, 1) / spread)
+    limited = clip(real(ratio), -1, 1)
+    if ratio.dtype.kind == "c":
+        limited = binary(ops.COMPLEX, limited, clip(imag(ratio), -1, 1))
+    return _squeezed(wrap(limited), dtype)
+
+
+# Counting values in bins.
+# Edges are laid out on the host. So a call blocks to read the least and the largest value, unless
+# `range` or the edges are given, and to read edges that were computed on the device.
+
+_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "sturges")
+
+
+def _bin_weights(name: str, weights: Any, x: Node) -> Node | None:
+    if weights is None:
+        return None
+    found = node(weights)
+    if found.shape != x.shape:
+        raise ShapeError(f"{name}: the weights have shape {found.shape}, and the values {x.shape}")
+    return found
+
+
+def _as_floats(x: Node) -> Node:
+    return cast(x, working(floating(x.dtype)))
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
+    """How often each integer from 0 to the largest occurs, or the sum of its weights."""
+    values = node(x)
+    if len(values.shape) != 1:
+        raise ShapeError(f"bincount: the values have to be 1-D, got shape {values.shape}")
+    if values.dtype.kind not in "biu" and values.size:
+        raise DTypeError(f"bincount: the values have to be integers, got {values.dtype}")
+    amounts, ends = _bin_weights("bincount", weights, values), extremes(values).tolist()
+    if (least := min([*ends, index(minlength)])) < 0:
+        raise ValueError(f"bincount: neither a value nor minlength can be negative, got {least}")
+    count = max(max(ends, default=-1) + 1, index(minlength))
+    found = totals(cast(values, int32), count, _as_floats(amounts) if amounts else None)
+    return wrap(found if amounts else cast(found, defaults.integer))
+
+
+def _on_host(x: Any) -> Any:
+    if isinstance(x, Handle):
+        refuse_tracked("a histogram, which reads its bins and range,", node(x))
+        return fetch(node(x))[()]
+    return [_on_host(item) for item in x] if isinstance(x, (list, tuple)) else fixed(x)
+
+
+def _real(name: str, a: Any) -> Node:
+    x = node(a)
+    if x.dtype.kind == "c":
+        raise DTypeError(f"{name} is not defined for {x.dtype}; use abs() or .real first")
+    return cast(x, int32) if x.dtype.kind == "b" else x
+
+
+def _outline(x: Node, bins: Any, limits: Any) -> Array:
+    """As much of the values as NumPy needs to lay out edges: their extremes, or only the dtype."""
+    is_needed = limits is None and not np.ndim(bins)
+    return extremes(x if is_needed else constant(0, x.dtype, (0,)))
+
+
+def _edges(name: str, x: Node, bins: Any, limits: Any, is_weighted: bool) -> Array:
+    bins, limits = _on_host(bins), _on_host(limits)
+    outline = _outline(x, bins, limits)
+    if isinstance(bins, str):
+        if bins not in _RULES:
+            raise ValueError(f"{name}: bins has to be a number, edges or in {_RULES}, got {bins!r}")
+        if is_weighted:
+            raise TypeError(f"{name}: bins={bins!r} cannot take weights; pass a number of bins")
+        low, high = np.histogram_bin_edges(outline, 1, limits).tolist()
+        values = wrap(x).reshape(-1)
+        if limits is not None:
+            values = values[(values >= low) & (values <= high)]
+        width = _width(bins, wrap(_as_floats(node(values)))) if values.size else 0
+        width = max(width, 1) if width and x.dtype.kind != "f" else width
+        bins = math.ceil((high - low) / width * (1 - 2**-50)) if width else 1
+    return _checked(name, np.histogram_bin_edges(outline, bins, limits))
+
+
+def _checked(name: str, edges: Array) -> Array:
+    if not edges.size or edges.dtype.kind not in "biuf" or np.isnan(edges).any():
+        raise ValueError(f"{name}: the edges have to be real numbers that rise, got {edges}")
+    return edges
+
+
+def _width(rule: str, x: Tensor) -> float:
+    """The width of a bin by one of NumPy's rules, or zero if the values give none."""
+    least, most = extremes(node(x)).tolist()
+    spread: float = most - least
+    count = x.size
+    if rule == "auto":
+        return min(max(_width("fd", x), _width("sqrt", x) / 2), _width("sturges", x))
+    if rule == "fd":
+        lower, upper = namespace().percentile(x, [25, 75]).tolist()
+        return float(2 * (upper - lower) / math.cbrt(count))
+    if rule == "scott":
+        return math.cbrt(24 * math.sqrt(math.pi) / count) * float(x.std())
+    if rule == "doane":
+        if count <= 2 or not spread:
+            return 0
+        skew = float((((x - x.mean()) / x.std()) ** 3).mean())
+        error = math.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))
+        return spread / (1 + math.log2(count) + math.log2(1 + abs(skew) / error))
+    bins = {"rice": 2 * math.cbrt(count), "sqrt": math.sqrt(count), "sturges": math.log2(count) + 1}
+    return spread / bins[rule]
+
+
+def _edge_tensor(edges: Array, bins: Any, x: Node) -> Tensor:
+    """Edges keep the dtype of an array that gave them, and are otherwise no wider than needed."""
+    if isinstance(bins, (Tensor, np.ndarray)) and bins.shape:
+        return wrap(to_node(bins))
+    if edges.dtype.kind != "f":
+        return wrap(to_node(edges.tolist(), None, x.device))
+    return wrap(to_node(edges, floating(x.dtype), x.device))
+
+
+def _density(counts: Node, all_edges: list[Array], dtype: DType) -> Node:
+    result = cast(counts, working(floating(counts.dtype)) if dtype is not float64 else dtype)
+    result = binary(ops.DIVIDE, result, reductions.sum_(result, None, False))
+    for later, edges in enumerate(reversed(all_edges)):
+        widths = np.diff(edges.astype(np.float64)).reshape(-1, *(1,) * later)
+        result = binary(ops.DIVIDE, result, to_node(widths, result.dtype))
+    return result
+
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
+    """The edges that `histogram` would use."""
+    name = "histogram_bin_edges"
+    x = _real(name, a)
+    edges = _edges(name, x, bins, range, _bin_weights(name, weights, x) is not None)
+    return _edge_tensor(edges, bins, x)
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+) -> tuple[Tensor, Tensor]:
+    """How many values are in each bin, and the bins' edges. Only the last bin has its right edge.
+
+    `bins` is a number of equal bins, their edges, or the name of a rule such as `"auto"`.
+    """
+    x = _real("histogram", a)
+    amounts = _bin_weights("histogram", weights, x)
+    edges = _edges("histogram", x, bins, range, amounts is not None)
+    counts = totals(bins_of(x, edges), len(edges) - 1, amounts)
+    if density:
+        counts = _density(counts, [edges], x.dtype)
+    elif not amounts:
+        counts = cast(counts, defaults.integer)
+    return wrap(counts), _edge_tensor(edges, bins, x)
+
+
+def _is_sequence(x: Any) -> bool:
+    return isinstance(x, (list, tuple, range)) or bool(getattr(x, "shape", ()))
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+) -> tuple[Tensor, list[Tensor]]:
+    """`histogram` of points, given as the rows of a matrix or as a list of coordinates.
+
+    `bins` and `range` have an entry for each coordinate, or `bins` is one number for all.
+    """
+    name = "histogramdd"
+    if isinstance(sample, (list, tuple)) and sample and _is_sequence(sample[0]):
+        columns = [_real(name, column) for column in sample]
+    else:
+        points = as_tensor(sample)
+        columns = [_real(name, column) for column in (points.T if points.ndim > 1 else [points])]
+    shapes = [column.shape for column in columns]
+    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
+        raise ShapeError(f"{name}: coordinates have to be 1-D and of one length, got {shapes}")
+    all_bins = list(bins) if _is_sequence(bins) else [bins] * len(columns)
+    all_limits: Any = [None] * len(columns) if range is None else _on_host(range)
+    if not len(all_bins) == len(all_limits) == len(columns):
+        raise ValueError(f"{name}: bins and range need {len(columns)} entries, one a coordinate")
+    amounts = _bin_weights(name, weights, columns[0])
+
+    all_edges = []
+    for x, given, limits in zip(columns, map(_on_host, all_bins), all_limits, strict=True):
+        [edges] = np.histogramdd(_outline(x, given, limits)[:, None], [given], [limits])[1]
+        all_edges.append(_checked(name, edges))
+    shape = tuple(len(edges) - 1 for edges in all_edges)
+    counts = totals(cells_of(columns, all_edges), math.prod(shape), amounts and _as_floats(amounts))
+    counts = views.reshape(counts, shape)
+    counts = _density(counts, all_edges, columns[0].dtype) if density else _as_floats(counts)
+    return wrap(views.copy(counts)), list(map(_edge_tensor, all_edges, all_bins, columns))
+
+
+def histogram2d(
+    x: Any,
+    y: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`histogram` of points in a plane, with `x` along the first axis, and the edges of each."""
+    if _is_sequence(bins) and len(bins) > 2:
+        bins = [bins, bins]
+    counts, (x_edges, y_edges) = histogramdd(
+        [as_tensor(x), as_tensor(y)], bins, range, density, weights
+    )
+    return counts, x_edges, y_edges

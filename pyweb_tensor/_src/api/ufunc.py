@@ -1,0 +1,303 @@
+"""What the elementwise functions share: `out`, `where`, `dtype`, and the methods of a ufunc."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    Scalar,
+    as_dtype,
+    bool_,
+    optional_dtype,
+    promote_weak,
+    real_dtype,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import elementwise, ufunc_reductions, views
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast
+from pyweb_tensor._src.graph.namespace import namespace
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.shapes import as_axes, as_axis, broadcast_shapes
+from pyweb_tensor._src.tensor import advanced_indexing
+from pyweb_tensor._src.tensor.dialects import dialects, in_dialect_of
+from pyweb_tensor._src.tensor.fallback import on_host
+from pyweb_tensor._src.tensor.handle import layout_of, node, operand, write
+from pyweb_tensor._src.tensor.pairing import taken_as
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+
+Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
+
+
+class ufunc:
+    """An elementwise function, with NumPy's keywords and methods.
+
+    - `out`: A tensor or an array that takes the result, and is returned.
+    - `where`: Which elements of `out` to set. Without `out`, the others are zero.
+    - `dtype`: The dtype to compute in.
+    - `casting`: NumPy's rule for converting to `dtype` and to `out`.
+    """
+
+    nin: int
+    nout = 1
+    identity: Scalar | None = None
+    _converted = slice(None)  # The operands that `dtype` applies to.
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self.__name__ = build.__name__
+        self.__doc__ = build.__doc__
+
+    def __repr__(self) -> str:
+        return f"<ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _by_name, (self.__name__,)
+
+    def at(self, a: Any, indices: Any, /, *b: Any) -> None:
+        """Apply the function in place at `indices`, once for each time that one occurs."""
+        self._on_host("at", a, indices, *b)
+
+    def _on_host(self, method: str, *args: Any, **options: Any) -> Any:
+        if not hasattr(np, self.__name__):
+            raise TypeError(f"{self.__name__} has no method {method}")
+        function = getattr(getattr(np, self.__name__), method)
+        return on_host(f"numpy.{self.__name__}.{method}", function, *args, **options)
+
+    def _call(
+        self,
+        operands: list[Operand],
+        out: Any,
+        *,
+        where: Any = True,
+        dtype: Any = None,
+        casting: Any = "same_kind",
+    ) -> Any:
+        name = self.__name__
+        results = self._compute(operands, optional_dtype(dtype), casting)
+        mask = None if where is True else _mask(name, where)
+        targets = (None,) * self.nout if out is None else out if type(out) is tuple else (out,)
+        if len(targets) != self.nout:
+            raise ValueError(f"{name}: out has {len(targets)} items for {self.nout} results")
+        pairs = zip(results, targets, strict=True)
+        stored = tuple(store(name, result, target, mask, casting) for result, target in pairs)
+        return stored if self.nout > 1 else stored[0]
+
+    def _compute(self, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Node]:
+        # For a comparison, or the size of a complex number, `dtype` describes only the result.
+        if dtype and dtype is not bool_:
+            given = as_node(operands[0]).dtype
+            if not (given.kind == "c" and dtype is real_dtype(given)):
+                convert = partial(_converted, self.__name__, dtype, casting)
+                operands[self._converted] = map(convert, operands[self._converted])
+        built = self._build(*operands)
+        results = list(built) if self.nout > 1 else [built]
+        if dtype and results[0].dtype is not dtype:
+            raise DTypeError(
+                f"{self.__name__}: gives {results[0].dtype} here, and cannot give {dtype}; "
+                "convert the result with .astype()"
+            )
+        return results
+
+
+class Unary(ufunc):
+    nin = 1
+
+    def __call__(self, x: Any, /, out: Any = None, **options: Any) -> Tensor:
+        if out is None and not options:
+            result = wrap(self._build(node(x)))
+        else:
+            given: list[Operand] = _operands(options, x) if "dtype" in options else [node(x)]
+            result = self._call(given, out, **options)
+        return in_dialect_of(result, x) if dialects and out is None else result
+
+    def _compute(self, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Node]:
+        [x] = operands
+        if dtype and dtype is not bool_ and not isinstance(x, (Node, complex)):
+            x = _converted(self.__name__, dtype, casting, x)
+        return super()._compute([as_node(x)], dtype, casting)
+
+
+class Binary(ufunc):
+    nin = 2
+    _is_associative = False
+    _op: Elementwise | None = None  # The primitive that folds as this function does.
+
+    def __call__(self, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tensor:
+        if out is None and not options:
+            result = wrap(self._build(operand(x1, x2), operand(x2, x1)))
+        else:
+            result = self._call(_operands(options, x1, x2), out, **options)
+        return in_dialect_of(result, x1, x2) if dialects and out is None else result
+
+    def outer(self, a: Any, b: Any, /, out: Any = None, **options: Any) -> Any:
+        """The function of every pair, with the shape `a.shape + b.shape`."""
+        first, second = _operands(options, a, b)
+        if isinstance(first, Node) and isinstance(second, Node):
+            first = views.reshape(first, first.shape + (1,) * len(second.shape))
+        return self._call([first, second], out, **options)
+
+    def reduce(
+        self,
+        array: Any,
+        /,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        """Fold the given axes, or all for `None`, with the function."""
+        name = f"{self.__name__}.reduce"
+        x, out = self._to_fold(name, array, dtype, out)
+        axes = () if not x.shape and axis in (0, -1) else as_axes(name, axis, x.shape)
+        start = None if initial is None else cast(operand(initial), x.dtype)
+        mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
+        fold = ufunc_reductions.Folder(
+            name, self._build, self._op, self._is_associative, self.identity
+        )
+        return _exactly(name, fold.reduce(x, axes, keepdims, start, mask), out)
+
+    def accumulate(self, array: Any, /, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        """Each element folded with all those before it along an axis."""
+        name = f"{self.__name__}.accumulate"
+        x, out = self._to_fold(name, array, dtype, out)
+        fold = ufunc_reductions.Folder(
+            name, self._build, self._op, self._is_associative, self.identity
+        )
+        return _exactly(name, fold.accumulate(x, as_axis(name, axis, x.shape)), out)
+
+    def reduceat(self, array: Any, /, indices: Any, *args: Any, **options: Any) -> Any:
+        """Fold the stretches that start at `indices`. This runs on the host."""
+        return self._on_host("reduceat", array, indices, *args, **options)
+
+    def at(self, a: Any, indices: Any, /, *b: Any) -> None:
+        """Apply the function in place at `indices`, once for each time that one occurs."""
+        subtracts = self.__name__ == "subtract"
+        op = ops.ADD if subtracts else self._op
+        if not (op and isinstance(a, Tensor) and len(b) == 1 and a.dtype in op.results):
+            return super().at(a, indices, *b)
+        values = operand(b[0], a)
+        wider = self._build(constant(0, a.dtype), values).dtype
+        wraps = op in (ops.ADD, ops.MULTIPLY) and {wider.kind, a.dtype.kind} <= {"i", "u"}
+        # Otherwise converting the values first would not give what converting each result does.
+        if not (wider is a.dtype or wraps or wider.kind == a.dtype.kind in "fc"):
+            return super().at(a, indices, *b)
+        values = cast(values, a.dtype)
+        signed = elementwise.unary(ops.NEGATIVE, values) if subtracts else values
+        return advanced_indexing.accumulate(op, a, indices, signed)
+
+    def _to_fold(self, name: str, array: Any, dtype: Any, out: Any) -> tuple[Node, Any]:
+        """The operand in a dtype that the function keeps, and `out` without NumPy's tuple."""
+        x, [out] = taken_as(array, dtype), out if type(out) is tuple else (out,)
+        if dtype is None:
+            dtype = ufunc_reductions.widened(self._op, x.dtype) if out is None else out.dtype
+        x = cast(x, as_dtype(dtype))
+        kept = self._build(x, x).dtype
+        if kept is bool_ and x.dtype is not bool_ and not self._is_associative:
+            raise DTypeError(f"{name} is not defined for {x.dtype}, only for bool")
+        return cast(x, kept), out
+
+
+class Scaling(Binary):
+    """Its second operand is an exponent, which stays an integer."""
+
+    _converted = slice(1)
+
+
+class UnaryPair(Unary):
+    nout = 2
+
+    def __call__(self, x: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
+        return self._call(_operands(options, x), targets or out, **options)
+
+
+class BinaryPair(ufunc):
+    nin = nout = 2
+
+    def __call__(self, x1: Any, x2: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
+        return self._call(_operands(options, x1, x2), targets or out, **options)
+
+
+def associative(
+    identity: Scalar | None = None, op: Elementwise | None = None
+) -> Callable[[Build], Binary]:
+    """A binary function whose operands can be folded in any order."""
+
+    def make(build: Build) -> Binary:
+        made = Binary(build)
+        made.identity, made._op, made._is_associative = identity, op, True
+        return made
+
+    return make
+
+
+def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
+    """Lists of floats keep their digits beside a 64-bit operand, or for such a `dtype`."""
+    asked = optional_dtype(options.get("dtype"))
+    partners = [asked] * len(given) if asked and asked.kind in "fc" else given[::-1]
+    return list(map(operand, given, partners))
+
+
+def _by_name(name: str) -> Any:
+    return getattr(namespace(), name)
+
+
+def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if source is not target and not np.can_cast(source.dtype, target.dtype, casting):
+        raise DTypeError(
+            f"{name}: cannot convert {source} to {target} under the rule {casting!r}; "
+            "pass casting='unsafe', or convert with .astype()"
+        )
+
+
+def _converted(name: str, dtype: DType, casting: Any, x: Operand) -> Node:
+    _check_cast(name, x.dtype if isinstance(x, Node) else promote_weak(dtype, x), dtype, casting)
+    return cast(x, dtype)
+
+
+def _mask(name: str, where: Any) -> Node:
+    mask = node(where)
+    if mask.dtype is not bool_ and hasattr(where, "dtype"):
+        raise DTypeError(f"{name}: where has to be bool, got {mask.dtype}")
+    return cast(mask, bool_)
+
+
+def _fitted(name: str, x: Node, shape: tuple[int, ...]) -> Node:
+    if x.shape != shape and broadcast_shapes(name, x.shape, shape) != shape:
+        raise ShapeError(f"{name}: shape {x.shape} does not broadcast to the target's {shape}")
+    return views.broadcast_to(x, shape)
+
+
+def store(
+    name: str, result: Node, out: Any, mask: Node | None = None, casting: Any = "same_kind"
+) -> Any:
+    """The result in `out`, a tensor or an array, wherever `mask` holds; or in a new tensor."""
+    if out is None:
+        return wrap(elementwise.where(mask, result, False) if mask else views.copy(result))
+    if not isinstance(out, (Tensor, np.ndarray)):
+        raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
+    dtype = as_dtype(out.dtype)
+    _check_cast(name, result.dtype, dtype, casting)
+    result = cast(result, dtype)
+    if mask:
+        result = elementwise.where(mask, result, node(out))
+    result = _fitted(name, result, out.shape)
+    if isinstance(out, Tensor):
+        write(out, layout_of(out), result)
+    else:
+        out[...] = wrap(result).numpy()
+    return out
+
+
+def _exactly(name: str, result: Node, out: Any) -> Any:
+    """A fold's result, which unlike others does not broadcast to `out`."""
+    if out is not None and out.shape != result.shape:
+        raise ShapeError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
+    return store(name, result, out, None, "unsafe")

@@ -1,0 +1,208 @@
+"""The backward pass. It only builds nodes, so gradients fuse like any other graph.
+
+Between the seeds and the results, a complex gradient is the conjugate of PyTorch's. That lets
+one rule serve an analytic function of both real and complex values.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Any, TypeAlias
+
+from pyweb_tensor._src.autograd.cotangents import Scattered, SparseSum
+from pyweb_tensor._src.autograd.tape import (
+    BY_DEFINITION,
+    RESULT,
+    Edge,
+    TapeNode,
+    link_to,
+    watched,
+    with_entry,
+)
+from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.errors import GradientError
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate, real
+from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.functions.views import broadcast_to, copy, reshape
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.primitives.elementwise import ADD
+from pyweb_tensor._src.graph.primitives.movement import CONST
+from pyweb_tensor._src.graph.primitives.reductions import SUM
+from pyweb_tensor._src.runtime.backlog import backlog
+
+
+def gradients(
+    seeded: Sequence[tuple[Node, Node]],
+    targets: Collection[TapeNode] | None,
+    retain: bool,
+    create_graph: bool,
+) -> dict[TapeNode, Node]:
+    """From tracked nodes with their gradients, those at `targets`, or at all owned entries."""
+    with tracking(create_graph):
+        found = _Pass(targets, retain).run([(node, conjugate(g)) for node, g in seeded])
+        return {entry: conjugate(g) for entry, g in found.items()}
+
+
+class _Pass:
+    def __init__(self, targets: Collection[TapeNode] | None, retain: bool) -> None:
+        self._targets = targets
+        self._oldest = min((entry.serial for entry in targets or ()), default=0)
+        self._retain = retain
+        self._queue: list[tuple[int, TapeNode, Node | None]] = []  # Newest first.
+        self._totals: dict[TapeNode, Any] = {}
+        self._unsettled: list[TapeNode] = []
+
+    def run(self, seeded: Sequence[tuple[Node, Node]]) -> dict[TapeNode, Node]:
+        for node, g in seeded:
+            self._add(node.tape, node, g)
+        found = {}
+        while self._queue:
+            if self._unsettled:
+                self._settle()
+            _, entry, result = heappop(self._queue)
+            g = self._totals.pop(entry)
+            if type(g) is SparseSum:
+                g = g.total()
+            if entry.owner if self._targets is None else entry in self._targets:
+                found[entry] = g
+            if entry.serial > self._oldest:
+                self._pass_on(entry, result, g)
+            del g
+        return found
+
+    def _settle(self) -> None:
+        """Between entries, so that no gradient that has been passed on counts as held."""
+        while self._unsettled:
+            total = self._totals[self._unsettled.pop()]
+            if type(total) is SparseSum:
+                total.catch_up()
+            elif total.depth > backlog.max_depth:
+                backlog.settle(total)
+
+    def _pass_on(self, entry: TapeNode, result: Node | None, g: Any) -> None:
+        edges = entry.edges
+        if edges is None:
+            raise GradientError(
+                "backward: an earlier backward pass has freed this part of the graph; "
+                "give that one retain_graph=True, or .detach() values that outlive a step"
+            )
+        if not self._retain and any(map(_keeps_nodes, edges)):
+            entry.edges = None
+        for link, (function, *saved) in edges:
+            parent, node = (link.tape, link) if isinstance(link, Node) else (link, None)
+            if parent.serial >= self._oldest:
+                if entry.needs_result:
+                    saved = [result if item is RESULT else item for item in saved]
+                vjp = _by_definition if function is BY_DEFINITION else function
+                self._add(parent, node, vjp(g, *saved))
+
+    def _add(self, entry: TapeNode, node: Node | None, g: Any) -> None:
+        if g is None:
+            return
+        total = self._totals.get(entry)
+        if total is None:
+            heappush(self._queue, (-entry.serial, entry, node))
+        if isinstance(g, dict):  # The gradients of a function's several results, by position.
+            self._totals[entry] = (total or {}) | g
+            return
+        if isinstance(g, (list, Scattered)):
+            if type(total) is not SparseSum:
+                total = self._totals[entry] = SparseSum(total, entry.shape, entry.dtype)
+            total.add(g)
+            self._unsettled.append(entry)
+            return
+        if g.shape != entry.shape or g.dtype is not entry.dtype:
+            g = _fitted(g, entry)
+        if type(total) is SparseSum:
+            total.add_dense(g)
+            self._unsettled.append(entry)
+            return
+        total = g if total is None else binary(ADD, total, g)
+        # Kernels run in the order of their results, so a later copy would keep what this needs.
+        self._totals[entry] = total = copy(total) if entry.is_leaf else total
+        if total.depth > backlog.max_depth:
+            self._unsettled.append(entry)
+
+
+def _keeps_nodes(edge: Edge) -> bool:
+    link, vjp = edge
+    for item in (link, *vjp):
+        if item is RESULT or type(item) is list or (type(item) is Node and item.op is not CONST):
+            return True
+    return False
+
+
+def _fitted(g: Node, entry: TapeNode) -> Node:
+    """Undo broadcasting and promotion."""
+    if entry.dtype.kind != "c":
+        g = real(g)
+    padded = (1,) * (len(g.shape) - len(entry.shape)) + entry.shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
+    if axes:
+        g = fold_axes(SUM, cast(g, working(g.dtype)), axes)
+    return cast(reshape(g, entry.shape), entry.dtype)
+
+
+def _by_definition(g: Node, op: Composite, arg: Any, at: int, *srcs: Node) -> Node:
+    creates_graph = modes.tracks_gradients
+    source = watched(srcs[at])
+    with tracking(True):
+        result = op.define(*srcs[:at], source, *srcs[at + 1 :], arg)
+    seeded = [(result, g)] if result.tape else []
+    found = _Pass([source.tape], creates_graph).run(seeded)
+    return found.get(source.tape) or constant(0, source.dtype, source.shape, source.device)
+
+
+def seed_for(node: Node) -> Node:
+    return broadcast_to(constant(1, node.dtype, (), node.device), node.shape)
+
+
+def reachable(entries: Sequence[TapeNode]) -> Iterator[TapeNode]:
+    """These entries, and all that their gradients would flow to."""
+    seen, stack = set(entries), list(entries)
+    while stack:
+        entry = stack.pop()
+        yield entry
+        for link, _ in entry.edges or ():
+            parent = link.tape if isinstance(link, Node) else link
+            if parent not in seen:
+                seen.add(parent)
+                stack.append(parent)
+
+
+# Giving a whole function, with any number of results, a gradient of its own.
+
+# From the results' gradients, the results and the inputs, a gradient or None for each input.
+Backward: TypeAlias = Callable[[list[Node], list[Node], list[Node]], Sequence[Node | None]]
+
+
+def attach(inputs: list[Node], results: list[Node], backward: Backward) -> list[Node]:
+    """The results, which were computed without tracking, with `backward` as their gradient.
+
+    Its complex gradients are as in PyTorch.
+    """
+    edges = [(link_to(x), (dict.get, at)) for at, x in enumerate(inputs) if x.tape is not None]
+    if not edges or not results or not modes.tracks_gradients:
+        return results
+    split = TapeNode(results[0], tuple(edges))
+    joint = TapeNode(results[0], ((split, (_run, backward, inputs, results)),))
+    return [
+        with_entry(y, ((joint, (_labelled, at)),)) if y.dtype.kind in "fc" else y
+        for at, y in enumerate(results)
+    ]
+
+
+def _labelled(g: Node, at: int) -> dict[int, Node]:
+    return {at: g}
+
+
+def _run(
+    known: dict[int, Node], backward: Backward, inputs: list[Node], results: list[Node]
+) -> dict[int, Node]:
+    grads = [
+        conjugate(known[at]) if at in known else constant(0, y.dtype, y.shape, y.device)
+        for at, y in enumerate(results)
+    ]
+    found = backward(grads, attach(inputs, results, backward), inputs)
+    return {at: conjugate(g) for at, g in enumerate(found) if g is not None}

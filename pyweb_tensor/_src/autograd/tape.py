@@ -1,0 +1,166 @@
+"""The tape: for each tracked node, an entry with what its gradient will need.
+
+A flush drops a node's sources, so the tape is a graph of its own. It refers only to the nodes
+that rules have saved, which leaves all others free to fuse away.
+"""
+
+import weakref
+from functools import cache
+from typing import Any, TypeAlias
+
+from pyweb_tensor._src.graph.errors import GradientError
+from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import VJP, Composite, Node, Rule, next_serial
+from pyweb_tensor._src.graph.primitives.routines import SCATTER
+
+# An entry that saved its own node would form a cycle with it, so its users keep that node instead.
+Link: TypeAlias = "TapeNode | Node"
+Edge: TypeAlias = tuple[Link, VJP]
+
+RESULT = object()  # In a vjp, stands for the entry's own node.
+BY_DEFINITION = object()  # In place of a vjp's function: differentiate a composite's definition.
+
+MAX_HEIGHT = 100  # The most entries that are freed by recursion, one inside another.
+
+_orphans: list[Any] = []
+_is_freeing = False
+
+
+class TapeNode:
+    """How to pass a node's gradient on to its tracked sources."""
+
+    __slots__ = (
+        "dtype",
+        "edges",
+        "has_tensor",
+        "height",
+        "is_leaf",
+        "needs_result",
+        "owner",
+        "serial",
+        "shape",
+    )
+
+    def __init__(self, node: Node, edges: tuple[Edge, ...], needs_result: bool = False) -> None:
+        self.edges: tuple[Edge, ...] | None = edges  # None once a backward pass has freed them.
+        self.shape = node.shape
+        self.dtype = node.dtype
+        self.needs_result = needs_result
+        self.is_leaf = False
+        self.has_tensor = False
+        self.owner: weakref.ref[Any] | None = None  # Who wants the gradient here.
+        self.serial = next_serial()
+        height = 0
+        for link, _ in edges:
+            below = (link.tape if isinstance(link, Node) else link).height
+            if below >= height:
+                height = below + 1
+        if height == MAX_HEIGHT:
+            self.__class__, height = _DeepEntry, 0
+        self.height: int = height  # Of the longest chain from here that has no deep entry.
+
+    def follow(self, node: Node) -> "TapeNode | None":
+        """The entry for a new node, one of whose sources has this one."""
+        if not modes.tracks_gradients or node.dtype.kind not in "fc":
+            return None
+        op = node.op
+        rule = op.rule or _rules().get(op.name) or _default_rule
+        edges, needs_result = [], False
+        for at, src in enumerate(node.srcs):
+            if src.tape is not None:
+                vjp = rule(node, at)
+                for item in vjp:
+                    if item is node:
+                        vjp = tuple([RESULT if saved is node else saved for saved in vjp])
+                        needs_result = True
+                        break
+                edges.append((src if src.tape.needs_result else src.tape, vjp))
+        if op is SCATTER:  # The values read their gradient first, so that it is erased in place.
+            edges.reverse()
+        return TapeNode(node, tuple(edges), needs_result)
+
+    def claim(self, node: Node) -> Node:
+        """Its node, for a tensor to own. A copy gets another, to keep their gradients apart."""
+        if self.has_tensor:
+            node = watched(node)
+        node.tape.has_tensor = True
+        return node
+
+
+class _DeepEntry(TapeNode):
+    """Frees a long tape in a loop. By recursion it would overflow Pyodide's stack.
+
+    Other entries have no finalizer, since Python drops a Ctrl+C that arrives during one.
+    """
+
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        global _is_freeing
+        _orphans.append(self.edges)
+        self.edges = None
+        if not _is_freeing:
+            try:
+                _is_freeing = True
+                while _orphans:
+                    del _orphans[-1:]
+            finally:
+                _is_freeing = False
+
+
+@cache
+def _rules() -> dict[str, Rule]:
+    from pyweb_tensor._src.autograd.rules import (
+        RULES,
+    )  # Late: `jit` and inference need none of them.
+
+    return RULES
+
+
+def same(g: Node) -> Node:
+    return g
+
+
+def _default_rule(node: Node, at: int) -> VJP:
+    if isinstance(node.op, Composite):
+        return BY_DEFINITION, node.op, node.arg, at, *node.srcs
+    return refuse, f"{node.op.name} has no gradient; use .detach() on its input"
+
+
+def refuse(_: Any, message: str) -> Node:
+    raise GradientError(message)
+
+
+def link_to(node: Node) -> Link:
+    link: Link = node if node.tape.needs_result else node.tape
+    return link
+
+
+def with_entry(node: Node, edges: tuple[Edge, ...]) -> Node:
+    """The same value in a new node, which has a new entry."""
+    fresh = untracked(node, always_new=True)
+    fresh.tape = TapeNode(fresh, edges)
+    return fresh
+
+
+def watched(node: Node) -> Node:
+    """The same value, with an entry that only what is built on it can reach."""
+    is_tracked = node.tape is not None and modes.tracks_gradients
+    return with_entry(node, ((link_to(node), (same,)),) if is_tracked else ())
+
+
+def as_leaf(node: Node, owner: Any) -> Node:
+    fresh = with_entry(node, ())
+    fresh.tape.is_leaf = fresh.tape.has_tensor = True
+    fresh.tape.owner = weakref.ref(owner)
+    return fresh
+
+
+def in_place_of(old: Node, new: Node) -> Node:
+    """`new`, with `old`'s place on the tape: the result of a write that is not tracked."""
+    if not old.tape.is_leaf:
+        return with_entry(new, ((link_to(old), (same,)),))
+    fresh = untracked(new, always_new=True)
+    fresh.tape = old.tape
+    return fresh

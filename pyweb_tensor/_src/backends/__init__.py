@@ -1,0 +1,1 @@
+"""The devices that run plans, each with its own code generator."""

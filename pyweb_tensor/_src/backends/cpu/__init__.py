@@ -1,0 +1,1 @@
+"""The `"cpu"` device: the same plans, run by NumPy."""

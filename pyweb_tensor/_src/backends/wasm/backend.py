@@ -1,0 +1,268 @@
+"""Running plans as WebAssembly. A run has finished by the time that it returns."""
+
+import gc
+from array import array
+from bisect import bisect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.base import KernelTime, Range
+from pyweb_tensor._src.backends.host import POOL_BYTES, HostBackend
+from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
+from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.backends.wasm.codegen import launch
+from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
+from pyweb_tensor._src.compiler.ir import Call, Kernel
+from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError, warn
+from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up
+
+# Handing out the WebAssembly memory, which can grow but never shrink.
+
+PAGE_BYTES = 64 * KIB
+ALIGNMENT = 64
+SLACK = 64  # A kernel may read a whole vector where only part of it exists.
+
+
+class Heap:
+    """First fit, with free neighbours joined. The first page is not its to give."""
+
+    def __init__(self, grow: Callable[[int], bool]) -> None:
+        self.size = PAGE_BYTES
+        self._grow = grow
+        self._top = PAGE_BYTES  # All from here on is free.
+        self._holes: list[tuple[int, int]] = []  # (start, end), in order.
+        self._ends: dict[int, int] = {}  # Of the blocks in use, by their start.
+        self._released: list[int] = []
+
+    def allocate(self, nbytes: int) -> int | None:
+        while self._released:
+            self._join(self._released.pop())
+        nbytes = round_up(nbytes, ALIGNMENT)
+        for at, (start, end) in enumerate(self._holes):
+            if end - start >= nbytes:
+                self._holes[at : at + 1] = [(start + nbytes, end)] if end - start > nbytes else []
+                break
+        else:
+            start = self._top
+            size = round_up(start + nbytes + SLACK, PAGE_BYTES)
+            if size > self.size and not self._grow(size // PAGE_BYTES):
+                return None
+            self._top, self.size = start + nbytes, max(size, self.size)
+        self._ends[start] = start + nbytes
+        return start
+
+    def release(self, start: int) -> None:
+        """Only notes it, since the garbage collector may call this in the middle of `allocate`."""
+        self._released.append(start)
+
+    def _join(self, start: int) -> None:
+        holes, end = self._holes, self._ends.pop(start)
+        at = bisect(holes, (start, end))
+        if at < len(holes) and holes[at][0] == end:
+            end = holes.pop(at)[1]
+        if at and holes[at - 1][1] == start:
+            at -= 1
+            start = holes.pop(at)[0]
+        if end == self._top:
+            self._top = start
+        else:
+            holes.insert(at, (start, end))
+
+
+MAX_DEFAULT_THREADS = 8
+MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
+WORD = 0xFFFFFFFF
+
+
+class Stretch(NamedTuple):
+    """Kernels that one call into JavaScript runs.
+
+    Each is its module's address and length, its tasks, its counts of slots and of all arguments,
+    and those arguments.
+    """
+
+    words: "array[int]"
+    patches: list[tuple[int, int, int]]  # (word, record, bit)
+
+
+class Executable(NamedTuple):
+    steps: list[Stretch | Kernel | Call]  # The last two are for NumPy.
+    each: list[tuple[str, Stretch | Kernel | Call]]  # The same a kernel at a time, with its name.
+
+
+class _Starting(NamedTuple):
+    """The wait for the workers. Without it they join in once they are there."""
+
+    machine: Any
+
+    def block(self) -> None:
+        if browser.can_suspend():
+            browser.suspend(self.machine.started())
+
+    async def wait(self) -> None:
+        await self.machine.started()
+
+
+class WasmBackend(HostBackend):
+    kind = "wasm"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.machine = browser.bridge_extra("wasm", "openWasm")(browser.heap())
+        if isinstance(self.machine, str):
+            raise DeviceError(self.machine)
+        self.features = frozenset(self.machine.features.split())
+        self.target = Target(MAX_BUFFER_BYTES, MAX_BUFFER_BYTES, 32, launch.parts, lambda _: [])
+        self.heap = Heap(self.machine.grow)
+        self.pool = Pool(self._allocate, self.heap.release, POOL_BYTES)
+        self._play, self._write, self._read = (
+            self.machine.play,
+            self.machine.write,
+            self.machine.read,
+        )
+        self._modules: dict[Hashable, tuple[int, int]] = {}  # Where each one's bytes are.
+        self._threads = self._started = 1
+        self._allocate(SCRATCH_BYTES)  # The first block is this thread's scratch memory.
+        self.use_threads(1)
+
+    def use_threads(self, count: int | None) -> None:
+        """Share the work among so many threads, this one included, if the page may have any."""
+        count = count or min(int(self.machine.cores), MAX_DEFAULT_THREADS)
+        count = count if "threads" in self.features and not self.machine.refused else 1
+        if count != self._threads:
+            scratch = [self._allocate(SCRATCH_BYTES) for _ in range(self._started, count)]
+            self.machine.useWorkers(count - 1, *scratch)
+            self._threads, self._started = count, max(count, self._started)
+            self.plans.clear()  # How a product is cut up depends on the count.
+        self.name = f"WebAssembly SIMD, {count} thread{'s' * (count > 1)}"
+        self.limits = {"maxBufferSize": MAX_BUFFER_BYTES, "threads": count}
+
+    def start(self) -> Steps[None]:
+        if self._threads > 1:
+            yield _Starting(self.machine)
+        if self._threads > 1 and self.machine.refused:
+            self.use_threads(1)
+            warn(
+                "the page did not let workers start, so WebAssembly has one thread; a content "
+                "security policy has to allow `worker-src blob:`"
+            )
+
+    def compile(self, plan: Plan) -> Executable:
+        executable = Executable([], [])
+        steps = executable.steps
+        for kernel in plan.kernels:
+            step = self._compile(kernel)
+            executable.each.append((kernel.name, step))
+            if not isinstance(step, Stretch):
+                steps.append(step)
+                continue
+            if not (steps and isinstance(last := steps[-1], Stretch)):
+                steps.append(last := Stretch(array("I"), []))
+            last.patches.extend(
+                (len(last.words) + at, record, bit) for at, record, bit in step.patches
+            )
+            last.words.extend(step.words)
+        return executable
+
+    def run(
+        self,
+        executable: Executable,
+        buffers: Sequence[Buffer],
+        values: Mapping[int, int],
+        uploads: Sequence[tuple[Buffer, Array]],
+    ) -> int:
+        for buffer, data in uploads:
+            self._write(buffer.handle, browser.address(data), data.nbytes)
+        if self.timings is None:
+            for step in executable.steps:
+                self._run(step, buffers, values)
+        else:
+            for name, step in executable.each:
+                start = perf_counter()
+                self._run(step, buffers, values)
+                self.timings.append(KernelTime(name, (perf_counter() - start) * 1e3, ""))
+        counters.dispatches += len(executable.each)
+        counters.submits += 1
+        return 0
+
+    def copy_out(self, ranges: Sequence[Range]) -> Array:
+        data = np.empty(sum(size for _, _, size in ranges), np.uint8)
+        target = browser.address(data)
+        for buffer, start, size in ranges:
+            self._read(buffer.handle + start, target, size)
+            target += size
+        return data
+
+    def _allocate(self, nbytes: int) -> int:
+        address = self.heap.allocate(nbytes)
+        if address is None:
+            gc.collect()
+            self.pool.trim()
+            address = self.heap.allocate(nbytes)
+        if address is None:
+            raise OutOfMemoryError(
+                f"WebAssembly could not allocate {nbytes} bytes with {counters.live_bytes} in use; "
+                "delete tensors that you no longer need, or work in smaller pieces"
+            )
+        return address
+
+    def _compile(self, kernel: Kernel | Call) -> Stretch | Kernel | Call:
+        if isinstance(kernel, Call):
+            from pyweb_tensor._src.backends.wasm.codegen.routines import describe
+
+            found = describe(kernel)
+        else:
+            found = launch.describe(kernel, self._threads)
+        if found is None:
+            return kernel
+        write, key, tasks, slots, arguments, patches = found
+        if (write, key) not in self._modules:
+            code = np.frombuffer(write(key, self.features), np.uint8)
+            address = self._allocate(code.size)
+            self._write(address, browser.address(code), code.size)
+            self._modules[write, key] = address, code.size
+            counters.compiles += 1
+        head = [*self._modules[write, key], tasks, len(slots), len(slots) + len(arguments)]
+        words = array("I", [number & WORD for number in (*head, *slots, *arguments)])
+        return Stretch(words, [(len(head) + at, record, bit) for at, record, bit in patches])
+
+    def _run(
+        self, step: Stretch | Kernel | Call, buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
+        if not isinstance(step, Stretch):
+            self._fall_back(step, buffers, values)
+            return
+        words = step.words[:]
+        for word, record, bit in step.patches:
+            words[word] = (words[word] + (values[record] >> bit)) & WORD
+        words.fromlist([buffer.handle for buffer in buffers])
+        if problem := self._play(words.buffer_info()[0], len(step.words), len(buffers)):
+            raise DeviceError(f"a WebAssembly kernel failed: {problem}")
+
+    def _fall_back(
+        self, kernel: Kernel | Call, buffers: Sequence[Buffer], values: Mapping[int, int]
+    ) -> None:
+        """Run it with NumPy, on copies of its buffers."""
+        from pyweb_tensor._src.backends.cpu.interpreter import interpret
+
+        memory = [np.empty(0, np.uint8)] * len(buffers)
+        written = {access.buffer for access in kernel.written}
+        for slot in written | {access.buffer for access in kernel.loads}:
+            memory[slot] = self.copy_out([Range(buffers[slot], 0, buffers[slot].capacity)])
+        interpret(kernel, memory, values)
+        for slot in written:
+            self._write(buffers[slot].handle, browser.address(memory[slot]), memory[slot].size)
+        counters.host_fallbacks += 1
+
+
+@cache
+def shared() -> WasmBackend:
+    """The page's one instance."""
+    return WasmBackend()

@@ -1,0 +1,250 @@
+"""Writing a kernel's loads, scalar code and stores, for up to four elements at a time."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.backends.shader_lib.storage import from_words, narrowed, register_type
+from pyweb_tensor._src.backends.shader_lib.text import Block
+from pyweb_tensor._src.backends.webgpu.codegen.signature import (
+    QUAD,
+    UNIT,
+    ZERO,
+    Signature,
+    declare,
+    scalar_names,
+)
+from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
+from pyweb_tensor._src.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed
+from pyweb_tensor._src.graph.dtypes import float32
+from pyweb_tensor._src.graph.primitives.elementwise import EXP, SUBTRACT, Elementwise
+from pyweb_tensor._src.graph.primitives.movement import GATHER
+
+# `exp(a - b)` as one step of a shader, which keeps a softmax right under fast math.
+
+_EXP_DIFFERENCE = Elementwise(
+    "exp_difference", 2, lambda a, b: np.exp(a - b), {"f": "exp_difference_f32({0}, {1})"}
+)
+
+
+def join_exponentials(code: tuple[Instr, ...]) -> tuple[Instr, ...]:
+    """The same values in the same places. A difference that nothing else needs is left unused."""
+
+    def joined(instr: Instr) -> Instr:
+        if instr.op is EXP and instr.dtype is float32 and code[instr.args[0]].op is SUBTRACT:
+            return Instr(_EXP_DIFFERENCE, float32, code[instr.args[0]].args)
+        return instr
+
+    return tuple(map(joined, code))
+
+
+Coordinates: TypeAlias = dict[int, str]  # By dimension.
+Values: TypeAlias = dict[int, list[str]]  # By instruction: one expression for each lane, or one.
+
+
+class Point(NamedTuple):
+    """The elements that a thread handles together, one in each lane."""
+
+    lanes: list[Coordinates]
+    run: int | None = None  # The lanes are consecutive on this dimension, from a multiple of 4.
+    quad: str | None = None  # The lanes are this vector of the whole space, taken flat.
+    live: list[str] | None = None  # For each lane, whether it is inside the space.
+
+    def at(self, shared: Coordinates) -> "Point":
+        """The same lanes with further coordinates."""
+        return self._replace(lanes=[lane | shared for lane in self.lanes])
+
+
+class Emitter:
+    """Writes the scalar code of one signature, and notes how it reached each binding.
+
+    A binding is declared as an array of vectors only if every access to it takes whole vectors.
+    That is known only afterwards, so a shader that mixes both is written again with `scalar` set.
+    """
+
+    def __init__(self, signature: Signature, scalar: Iterable[int] = ()) -> None:
+        self.signature = signature._replace(code=join_exponentials(signature.code))
+        self.scalar = set(scalar)
+        self.vector: set[int] = set()
+
+    def locate(self, block: Block, dims: list[int], position: str) -> Coordinates:
+        """The coordinates of a flat position within `dims`."""
+        coordinates = {}
+        for dim in reversed(dims[1:]):
+            exact = self.signature.exact[dim]
+            size = f"{exact}u" if exact else f"p.n{dim}"
+            quotient = block.let(f"{position} / {size}")
+            coordinates[dim] = block.let(f"{position} - {quotient} * {size}")
+            position = quotient
+        return coordinates | dict.fromkeys(dims[:1], position)
+
+    def has_runs(self, dims: list[int]) -> bool:
+        return bool(dims) and self.signature.quads[dims[-1]]
+
+    def run(self, block: Block, dims: list[int], position: str) -> Point:
+        """Four lanes from `position`, which like the last of `dims` is a multiple of 4."""
+        first = self.locate(block, dims, position)
+        last = dims[-1]
+        others = [first | {last: f"({first[last]} + {lane}u)"} for lane in range(1, LANES)]
+        return Point([first, *others], run=last)
+
+    def ragged(self, block: Block, dims: list[int], position: str, end: str) -> Point:
+        """Four lanes from `position`. Those at or past `end` repeat the element before it."""
+        lanes = [f"{position} + {lane}u" for lane in range(LANES)]
+        return Point(
+            [self.locate(block, dims, f"min({lane}, {end} - 1u)") for lane in lanes],
+            live=[f"{lane} < {end}" for lane in lanes],
+        )
+
+    def evaluate(self, block: Block, point: Point, targets: list[int], known: Values) -> Values:
+        """Compute `targets`, and return them along with everything else now at hand."""
+        code = self.signature.code
+        values = dict(known)
+        for at in needed(code, targets, known):
+            instr = code[at]
+            if instr.op is LOAD and not instr.args and self.is_vector(point, instr.ref):
+                values[at] = self._load_vector(block, point, instr)
+                continue
+            values[at] = [
+                block.let(self._expression(block, instr, coordinates, args))
+                for lane, coordinates in enumerate(point.lanes)
+                for args in [[lane_of(values[arg], lane) for arg in instr.args]]
+            ]
+        return values
+
+    def store(self, block: Block, point: Point, stores: list[Store], known: Values) -> None:
+        values = self.evaluate(block, point, [store.value for store in stores], known)
+        for access, value in stores:
+            lanes = [lane_of(values[value], lane) for lane in range(len(point.lanes))]
+            if self.is_vector(point, access):
+                self._store_vector(block, point, access, lanes)
+            else:
+                self._store_scalars(block, point, access, lanes)
+
+    def declarations(self) -> str:
+        lines = []
+        for binding, storage in enumerate(self.signature.bindings):
+            element = storage.vector_type if binding in self.vector else storage.scalar_type
+            if self._is_atomic(binding):
+                element = "atomic<u32>"
+            writable = binding < self.signature.writable
+            lines.append(declare(binding, f"data{binding}", element, writable))
+        return "\n".join(lines)
+
+    def _expression(self, block: Block, instr: Instr, where: Coordinates, args: list[str]) -> str:
+        op, dtype, operands, ref = instr
+        if op is PARAM:
+            return from_words([f"p.{name}" for name in scalar_names(ref, dtype)], dtype)
+        if op is INDEX:
+            index = self._index(block, ref, where)
+            if where and all(kind == ZERO for kind in self.signature.patterns[ref].strides):
+                # Mesa can take minutes to compile a random draw whose inputs are all uniform.
+                index += f" + ({next(iter(where.values()))}) * p.zero"
+            return from_words([index], dtype)
+        if op is GATHER:
+            return self._load(block, ref, block.let(f"p.a{ref} + u32({args[0]})"))
+        if op is LOAD:
+            index = self._index(block, ref, where)
+            if not args:
+                return self._load(block, ref, index)
+            element = self._load(block, ref, block.let(f"select(0u, {index}, {args[0]})"))
+            return f"select({register_type(dtype)}(), {element}, {args[0]})"
+        assert isinstance(op, Elementwise)
+        register = self.signature.code[operands[-1]].dtype._compute_type
+        return narrowed(op.expressions[register].format(*args), dtype)
+
+    def _index(self, block: Block, access: int, where: Coordinates) -> str:
+        """Summed role by role, so that the parts which a loop leaves alone can move out of it."""
+        signature = self.signature
+        strides = signature.patterns[access].strides
+        index = f"p.a{access}"
+        moving = [dim for dim, kind in enumerate(strides) if kind != ZERO]
+        for _, dims in groupby(moving, signature.roles.__getitem__):
+            terms = [
+                where[dim] if strides[dim] == UNIT else f"{where[dim]} * p.a{access}_{dim}"
+                for dim in dims
+            ]
+            index = block.let(f"{index} + {block.let(' + '.join(terms))}")
+        return index
+
+    def is_vector(self, point: Point, access: int) -> bool:
+        binding, strides, aligned, dense = self.signature.patterns[access]
+        if not aligned or binding in self.scalar:
+            return False
+        if dense and point.quad:
+            return True
+        return point.run is not None and all(
+            kind == UNIT if dim == point.run else kind in (ZERO, QUAD)
+            for dim, kind in enumerate(strides)
+        )
+
+    def _is_atomic(self, binding: int) -> bool:
+        """Threads that write single elements of a packed buffer share its words."""
+        is_packed = self.signature.bindings[binding].is_packed
+        return is_packed and binding < self.signature.writable and binding in self.scalar
+
+    def vector_at(self, block: Block, point: Point, access: int) -> str:
+        pattern = self.signature.patterns[access]
+        self.vector.add(pattern.binding)
+        if pattern.dense and point.quad:
+            return f"data{pattern.binding}[p.a{access} / 4u + {point.quad}]"
+        return f"data{pattern.binding}[{self._index(block, access, point.lanes[0])} / 4u]"
+
+    def element_at(self, block: Block, access: int, where: Coordinates) -> str:
+        return self._load(block, access, self._index(block, access, where))
+
+    def _load_vector(self, block: Block, point: Point, instr: Instr) -> list[str]:
+        vector = block.let(self.vector_at(block, point, instr.ref))
+        storage = self.signature.bindings[self.signature.patterns[instr.ref].binding]
+        return list(map(block.let, storage.unpack_vector(vector)))
+
+    def _load(self, block: Block, access: int, index: str) -> str:
+        binding = self.signature.patterns[access].binding
+        storage = self.signature.bindings[binding]
+        self.scalar.add(binding)
+        if not storage.is_packed:
+            return storage.loaded(f"data{binding}[{index}]")
+        word = f"data{binding}[{index} / {storage.per_word}u]"
+        word = block.let(f"atomicLoad(&{word})" if self._is_atomic(binding) else word)
+        return storage.unpack(word, f"({index} % {storage.per_word}u * {storage.bits}u)")
+
+    def _store_vector(self, block: Block, point: Point, access: int, lanes: list[str]) -> None:
+        storage = self.signature.bindings[self.signature.patterns[access].binding]
+        target = self.vector_at(block, point, access)
+        if storage.is_packed:
+            value = block.let(storage.pack_vector(list(map(storage.field, lanes))))
+            kept = [f"select(0u, {storage.mask}, {live})" for live in point.live or ()]
+            merged = f"{target} ^ (({target} ^ {value}) & ({storage.pack_vector(kept)}))"
+        else:
+            value = block.let(f"vec4({', '.join(map(storage.stored, lanes))})")
+            merged = f"select({target}, {value}, vec4({', '.join(point.live or ())}))"
+        if point.live:
+            block.lines.append(f"if ({point.live[-1]}) {{ {target} = {value}; }}")
+            block.lines.append(f"else {{ {target} = {merged}; }}")
+        else:
+            block.lines.append(f"{target} = {value};")
+
+    def _store_scalars(self, block: Block, point: Point, access: int, lanes: list[str]) -> None:
+        binding = self.signature.patterns[access].binding
+        storage = self.signature.bindings[binding]
+        self.scalar.add(binding)
+        for lane, value in enumerate(lanes):
+            index = self._index(block, access, point.lanes[lane])
+            if storage.is_packed:
+                word = f"&data{binding}[{index} / {storage.per_word}u]"
+                shift = block.let(f"{index} % {storage.per_word}u * {storage.bits}u")
+                statement = (
+                    f"atomicAnd({word}, ~({storage.mask} << {shift})); "
+                    f"atomicOr({word}, {storage.field(value)} << {shift});"
+                )
+            else:
+                statement = f"data{binding}[{index}] = {storage.stored(value)};"
+            block.lines.append(
+                f"if ({point.live[lane]}) {{ {statement} }}" if point.live else statement
+            )
+
+
+def lane_of(value: list[str], lane: int) -> str:
+    return value[lane % len(value)]

@@ -1,0 +1,440 @@
+"""The driver for the desktop: it plays command lists on wgpu-py."""
+
+import json
+import os
+import re
+import threading
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import wgpu
+
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.locking import waiting
+from pyweb_tensor._src.backends.webgpu import driver
+from pyweb_tensor._src.backends.webgpu.driver import PARAMS_BYTES, STATUS_BYTES, stamped
+from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError
+from pyweb_tensor._src.graph.sizes import round_up
+
+try:
+    import wgpu
+    from wgpu.backends import wgpu_native
+except ImportError:
+    raise DeviceError(
+        "WebGPU on the desktop needs wgpu; install this package with its `desktop` extra"
+    ) from None
+
+Usage = wgpu.BufferUsage
+_STORAGE = Usage.STORAGE | Usage.UNIFORM | Usage.COPY_SRC | Usage.COPY_DST | Usage.QUERY_RESOLVE
+_INITIAL_PARAMS_BYTES = 1024 * driver.PARAMS_ALIGNMENT
+_FEATURES = {
+    "timestamp-query": "timestamp-query",
+    "subgroup": "subgroups",
+    "shader-f16": "shader-f16",
+}
+
+
+def _hyphenated(name: str) -> str:
+    return "".join(f"-{letter.lower()}" if letter.isupper() else letter for letter in name)
+
+
+class Opening:
+    """A request for a device."""
+
+    def __init__(self, portable: bool) -> None:
+        self._portable = portable
+
+    def block(self) -> "DesktopDriver":
+        try:
+            with waiting:
+                adapter: Any = wgpu.gpu.request_adapter_sync(power_preference="high-performance")
+                return DesktopDriver(_request_device(adapter, self._portable))
+        except (RuntimeError, wgpu.GPUError) as error:
+            raise DeviceError(f"wgpu found no usable GPU adapter ({error})") from None
+
+    async def wait(self) -> "DesktopDriver":
+        return self.block()
+
+
+def _request_device(adapter: Any, portable: bool) -> Any:
+    limits = {
+        _hyphenated(name): default if portable else adapter.limits[_hyphenated(name)]
+        for name, default in driver.DEFAULT_LIMITS.items()
+    }
+    wanted = {"timestamp-query"} if portable else set(_FEATURES)
+    return adapter.request_device_sync(
+        required_features=sorted(wanted & adapter.features), required_limits=limits
+    )
+
+
+def share(gpu_device: Any) -> "DesktopDriver":
+    """A driver on a device that the program has opened."""
+    if not isinstance(gpu_device, wgpu.GPUDevice):
+        raise TypeError(f"init: gpu_device has to be a wgpu GPUDevice, got {gpu_device!r:.80}")
+    return DesktopDriver(gpu_device)
+
+
+class DesktopDriver:
+    blocking_reads = "native"
+
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.adapter = driver.Adapter(
+            device.adapter.info["device"],
+            device.adapter.info["adapter_type"] == "CPU",
+            frozenset(ours for name, ours in _FEATURES.items() if name in device.features),
+            {name: device.limits[_hyphenated(name)] for name in driver.DEFAULT_LIMITS},
+        )
+        # Unlike a browser, wgpu gives the GPU's own ticks. Only its C interface has their length.
+        queue = device.queue._internal
+        self.tick_nanoseconds: float = wgpu_native.lib.wgpuQueueGetTimestampPeriod(queue)
+        self._buffers: dict[int, Any] = {}
+        self._adopted: set[int] = set()
+        self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
+        self._params = self._uniform_buffer(_INITIAL_PARAMS_BYTES)
+        self._reserved = self._staging(driver.RESERVED_READ_BYTES + STATUS_BYTES)
+        self._error = ""
+        self._lost = False
+        self._reading = threading.Lock()
+
+    def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
+        stream = iter(words)
+        slots: list[int] = []
+        dispatches: list[_Dispatch] = []
+        timers: dict[int, tuple[int, int]] = {}
+        is_set_up = True
+        for command in stream:
+            if command == driver.SLOTS:
+                slots = list(islice(stream, next(stream)))
+            elif command == driver.DISPATCH:
+                dispatches.append(_Dispatch(stream, slots))
+            elif command == driver.TIME:
+                timers[len(dispatches)] = next(stream), next(stream)
+            else:
+                is_set_up &= self._attempt(self._set_up, command, stream, blobs)
+        if dispatches and is_set_up:  # After a failed upload they would compute on stale data.
+            self._attempt(self._submit, dispatches, timers)
+        return not self._lost
+
+    def dispatch(
+        self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
+    ) -> bool:
+        return self.play(stamped(array("I", slots) + words, stamp, number), ())
+
+    def read(self, ranges: "array[int]", out: Array) -> "_Read":
+        return _Read(self, ranges, out)
+
+    def copy_out(self, ranges: "array[int]", out: Array) -> str:
+        with waiting, self._reading:
+            if self._attempt(self._copy_out, ranges, out):
+                return driver.DONE
+        return driver.LOST if self._lost else driver.FAILED
+
+    def check(self, definition: str) -> "_Check":
+        try:
+            self._define(json.loads(definition))
+        except wgpu.GPUError as error:
+            return _Check(_diagnosis(str(error)))
+        return _Check(("", 0, 0))
+
+    def stopwatch(self) -> Any:
+
+        return DesktopStopwatch(self)
+
+    def destroy(self, handle: int) -> None:
+        self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
+
+    def empty_cache(self) -> None:
+        """Nothing is kept."""
+
+    def hurry(self) -> None:
+        """Nothing is ever held back."""
+
+    def create_shared(self, size: int) -> Any:
+        usage = _STORAGE | Usage.VERTEX | Usage.INDEX | Usage.INDIRECT
+        try:
+            return self.device.create_buffer(size=size, usage=usage)
+        except wgpu.GPUError as error:
+            raise OutOfMemoryError(
+                f"gpu_buffer: the GPU could not allocate {size} bytes"
+            ) from error
+
+    def describe(self, gpu_buffer: Any) -> tuple[int, int, bool]:
+        if not isinstance(gpu_buffer, wgpu.GPUBuffer):
+            raise TypeError(f"from_gpu_buffer: expected a wgpu GPUBuffer, got {gpu_buffer!r:.80}")
+        return gpu_buffer.size, gpu_buffer.usage, gpu_buffer.map_state != "unmapped"
+
+    def adopt(self, handle: int, gpu_buffer: Any) -> None:
+        self._buffers[handle] = gpu_buffer
+        self._adopted.add(handle)
+
+    def disown(self, handle: int) -> None:
+        self._adopted.discard(handle)
+        self.destroy(handle)
+
+    def capture(self, source: Any) -> None:
+        """There are no JS images here."""
+
+    def copy_texture(self, texture: Any, handle: int, pitch: int) -> None:
+        browser.bridge()  # Raises, as for `draw`.
+
+    def take_error(self) -> tuple[bool, str]:
+        message, self._error = self._error, ""
+        return "memory" in message.lower(), message
+
+    def draw(self, handle: int, width: int, height: int, pitch: int, canvas: Any) -> None:
+        browser.bridge()  # Raises, saying that there is no canvas here.
+
+    def _attempt(self, action: Any, *args: Any) -> bool:
+        """Defer an error as WebGPU does. What it left unmade then fails whatever uses it."""
+        try:
+            action(*args)
+        except (wgpu.GPUError, KeyError) as error:
+            message = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            if "device is lost" in message:  # wgpu-py has no other way to tell.
+                self._lost, self._error = True, message
+            self._error = self._error or message
+            return False
+        return True
+
+    def _set_up(self, command: int, stream: Iterator[int], blobs: Sequence[Array]) -> None:
+        if command == driver.CREATE:
+            handle, size = islice(stream, 2)
+            self._buffers[handle] = self.device.create_buffer(size=size, usage=_STORAGE)
+        elif command == driver.UPLOAD:
+            handle, blob = islice(stream, 2)
+            data = blobs[blob].reshape(-1).view(np.uint8)
+            if data.size % 4:
+                data = np.pad(data, (0, -data.size % 4))
+            self.device.queue.write_buffer(self._buffers[handle], 0, data)
+        elif command == driver.COMPILE:
+            number, writable, bindings, blob = islice(stream, 4)
+            self._pipelines[number] = self.compile(bytes(blobs[blob]).decode(), writable, bindings)
+        elif command == driver.DEFINE:
+            number, blob = islice(stream, 2)
+            self._pipelines[number] = self._define(json.loads(bytes(blobs[blob])))
+        else:
+            assert command == driver.FORGET
+            self._pipelines.clear()
+
+    def compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any, list[int]]:
+        kinds = ["uniform"] + ["storage"] * writable + ["read-only-storage"] * (bindings - writable)
+        return self._define(
+            {"code": source, "entryPoint": "main", "constants": {}, "bindings": [*enumerate(kinds)]}
+        )
+
+    def _define(self, definition: dict[str, Any]) -> tuple[Any, Any, list[int]]:
+        source, bindings = definition["code"], definition["bindings"]
+        layout = self.device.create_bind_group_layout(
+            entries=[
+                {
+                    "binding": binding,
+                    "visibility": wgpu.ShaderStage.COMPUTE,
+                    "buffer": {"type": kind, "has_dynamic_offset": at == 0},
+                }
+                for at, (binding, kind) in enumerate(bindings)
+            ]
+        )
+        # naga has subgroups, but not yet the directive that enables them.
+        module = self.device.create_shader_module(code=source.replace("enable subgroups;", ""))
+        pipeline = self.device.create_compute_pipeline(
+            layout=self.device.create_pipeline_layout(bind_group_layouts=[layout]),
+            compute={
+                "module": module,
+                "entry_point": definition["entryPoint"],
+                "constants": definition["constants"],
+            },
+        )
+        return pipeline, layout, [binding for binding, _ in bindings]
+
+    def _uniform_buffer(self, size: int) -> Any:
+        usage = Usage.UNIFORM | Usage.COPY_DST
+        return self.device.create_buffer(size=size + driver.PARAMS_BYTES, usage=usage)
+
+    def _staging(self, size: int) -> Any:
+        return self.device.create_buffer(size=size, usage=Usage.MAP_READ | Usage.COPY_DST)
+
+    def _submit(self, dispatches: list["_Dispatch"], timers: dict[int, tuple[int, int]]) -> None:
+        params = bytearray()
+        offsets = []
+        for dispatch in dispatches:
+            offsets.append(len(params))
+            params += dispatch.params.ljust(round_up(len(dispatch.params), driver.PARAMS_ALIGNMENT))
+        if len(params) + driver.PARAMS_BYTES > self._params.size:
+            self._params = self._uniform_buffer(2 * len(params))
+        self.device.queue.write_buffer(self._params, 0, params)
+
+        encoder = self.device.create_command_encoder()
+        work = iter(enumerate(zip(dispatches, offsets, strict=True)))
+        compute = None
+        for at, (dispatch, offset) in work:
+            if at not in timers:
+                compute = compute or encoder.begin_compute_pass()
+                self._encode(compute, dispatch, offset)
+                continue
+            handle, count = timers[at]
+            timed = [(dispatch, offset), *(item for _, item in islice(work, count - 1))]
+            self._encode_timed(encoder, timed, self._buffers[handle])
+        if compute:
+            compute.end()
+        self.device.queue.submit([encoder.finish()])
+
+    def _encode_timed(self, encoder: Any, timed: list[tuple["_Dispatch", int]], out: Any) -> None:
+        queries = self.device.create_query_set(type="timestamp", count=2 * len(timed))
+        for at, (dispatch, offset) in enumerate(timed):
+            compute = encoder.begin_compute_pass(
+                timestamp_writes={
+                    "query_set": queries,
+                    "beginning_of_pass_write_index": 2 * at,
+                    "end_of_pass_write_index": 2 * at + 1,
+                }
+            )
+            self._encode(compute, dispatch, offset)
+            compute.end()
+        encoder.resolve_query_set(queries, 0, 2 * len(timed), out, 0)
+
+    def _encode(self, compute: Any, dispatch: "_Dispatch", offset: int) -> None:
+        pipeline, layout, numbers = self._pipelines[dispatch.pipeline]
+        resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
+        for handle, start, size in dispatch.windows:
+            buffer = self._buffers[handle]
+            size = min(size, buffer.size // 4 * 4 - start)
+            resources.append({"buffer": buffer, "offset": start, "size": size})
+        entries = [{"binding": n, "resource": r} for n, r in zip(numbers, resources, strict=True)]
+        compute.set_pipeline(pipeline)
+        group = self.device.create_bind_group(layout=layout, entries=entries)
+        compute.set_bind_group(0, group, [offset])
+        compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
+
+    def _bind(self, gpu_buffer: Any) -> None:
+        """Raises for a destroyed or a stranger's buffer, where a submit would end the process."""
+        kind = {"binding": 0, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": "storage"}}
+        entry = {"binding": 0, "resource": {"buffer": gpu_buffer, "offset": 0, "size": 4}}
+        layout = self.device.create_bind_group_layout(entries=[kind])
+        self.device.create_bind_group(layout=layout, entries=[entry])
+
+    def _copy_out(self, ranges: "array[int]", out: Array) -> None:
+        for handle in self._adopted.intersection(ranges[::3]):
+            self._bind(self._buffers[handle])
+        if self._reserved.map_state != "unmapped":  # The last read was interrupted.
+            self._reserved = self._staging(self._reserved.size)
+        staging = self._reserved if out.size <= self._reserved.size else self._staging(out.size)
+        encoder = self.device.create_command_encoder()
+        done = 0
+        for handle, start, size in zip(ranges[::3], ranges[1::3], ranges[2::3], strict=True):
+            encoder.copy_buffer_to_buffer(self._buffers[handle], start, staging, done, size)
+            done += size
+        self.device.queue.submit([encoder.finish()])
+        staging.map_sync("READ", 0, out.size)
+        out[:] = np.frombuffer(staging.read_mapped(0, out.size, copy=False), np.uint8)
+        staging.unmap()
+
+
+class _Dispatch:
+    def __init__(self, stream: Iterator[int], slots: list[int]) -> None:
+        self.pipeline, self.x, self.y, self.z, bindings = islice(stream, 5)
+        self.windows = [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
+        self.params = array("I", islice(stream, next(stream))).tobytes()
+
+
+def _diagnosis(report: str) -> tuple[str, int, int]:
+    """What naga says, without its drawing of the source, and the place that it points at."""
+    text = re.sub(r"(?s)^.*?In wgpu\w+|Shader '' parsing error:", "", report)
+    said = re.sub(r"(?m)^\s*(┌─.*|\d+ │.*|[│·][\s│^╭╰─'-]*|=)", "", text)
+    message = "; ".join(dict.fromkeys(filter(None, map(str.strip, said.splitlines()))))
+    place = re.search(r"┌─ \w*:(\d+):(\d+)", text)
+    return (message, int(place[1]), int(place[2])) if place else (message, 0, 0)
+
+
+class _Check:
+    def __init__(self, outcome: tuple[str, int, int]) -> None:
+        self._outcome = outcome
+
+    def block(self) -> tuple[str, int, int]:
+        return self._outcome
+
+    async def wait(self) -> tuple[str, int, int]:
+        return self._outcome
+
+
+class _Read:
+    def __init__(self, owner: DesktopDriver, ranges: "array[int]", out: Array) -> None:
+        self._owner = owner
+        self._ranges = ranges
+        self._out = out
+
+    def block(self) -> str:
+        return self._owner.copy_out(self._ranges, self._out)
+
+    async def wait(self) -> str:
+        return self.block()
+
+
+# Timing shaders on wgpu-py, and keeping a note in the user's cache folder.
+
+
+class DesktopStopwatch:
+    """It never waits for an event loop: each of its coroutines runs to the end at once."""
+
+    def __init__(self, driver: DesktopDriver) -> None:
+        self._driver = driver
+        self._pipelines: dict[str, Any] = {}
+        cache = os.environ.get("PYWEB_TENSOR_CACHE") or platformdirs.user_cache_dir("pyweb-tensor")
+        self._folder = Path(cache, "tuning")
+
+    async def recall(self, name: str) -> str:
+        with suppress(OSError):
+            return (self._folder / name).read_text("utf-8", "replace")
+        return ""
+
+    async def keep(self, name: str, note: str) -> None:
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_text(note, "utf-8")
+
+    async def race(self, race: str) -> list[float]:
+        with suppress(wgpu.GPUError):
+            return self._race(**json.loads(race))
+        return []
+
+    def _race(
+        self, runners: list[dict[str, Any]], written: list[int], read: list[int], repeats: int
+    ) -> list[float]:
+        device = self._driver.device
+        params = device.create_buffer(size=PARAMS_BYTES, usage=Usage.UNIFORM | Usage.COPY_DST)
+        zeros, *results = (
+            device.create_buffer(size=size, usage=Usage.STORAGE)
+            for size in (max([16, *read]), *written)
+        )
+        resources = [{"buffer": buffer, "size": buffer.size} for buffer in (params, *results)]
+        resources += [{"buffer": zeros, "size": size} for size in read]
+        entries = [{"binding": at, "resource": {"offset": 0} | r} for at, r in enumerate(resources)]
+        queries = device.create_query_set(type="timestamp", count=2)
+        stamps = device.create_buffer(size=16, usage=Usage.QUERY_RESOLVE | Usage.COPY_SRC)
+        ends = {"beginning_of_pass_write_index": 0, "end_of_pass_write_index": 1}
+        times = []
+        for runner in runners:
+            code = runner["code"]
+            if code not in self._pipelines:
+                self._pipelines[code] = self._driver.compile(code, len(written), len(entries) - 1)
+            pipeline, layout, _ = self._pipelines[code]
+            device.queue.write_buffer(params, 0, np.array(runner["params"], np.uint32))
+            encoder = device.create_command_encoder()
+            compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **ends})
+            compute.set_pipeline(pipeline)
+            compute.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries), [0])
+            for _ in range(repeats):
+                compute.dispatch_workgroups(*runner["grid"], 1)
+            compute.end()
+            encoder.resolve_query_set(queries, 0, 2, stamps, 0)
+            device.queue.submit([encoder.finish()])
+            start, end = np.frombuffer(device.queue.read_buffer(stamps), np.int64).tolist()
+            times.append((end - start) * self._driver.tick_nanoseconds / 1e6)
+        return times

@@ -1,0 +1,129 @@
+"""The compiler's passes in order."""
+
+from pyweb_tensor._src.compiler.chunking import cut
+from pyweb_tensor._src.compiler.early_reads import read_early
+from pyweb_tensor._src.compiler.fusion import Fusion, Group, Ref
+from pyweb_tensor._src.compiler.ir import (
+    INDEX,
+    LOAD,
+    NO_BUFFER,
+    Access,
+    Builder,
+    Call,
+    Kernel,
+    Whole,
+)
+from pyweb_tensor._src.compiler.layout import can_split, split, tidy
+from pyweb_tensor._src.compiler.memory import Buffers, assign_slots, write_in_place
+from pyweb_tensor._src.compiler.program import Plan, Record, Target
+from pyweb_tensor._src.graph.dtypes import bool_, uint32
+from pyweb_tensor._src.graph.errors import OutOfMemoryError
+from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
+from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine
+
+# Writing a group of fused nodes as kernel IR.
+
+
+def lower(records: list[Record], group: Group) -> Kernel | Call:
+    """The group's kernel. Its buffers are numbered as the records whose values they hold."""
+    root = records[group.root]
+    if isinstance(root.op, CustomCall):
+        return _lower_procedure(records, group.root, root.op)
+    if isinstance(root.op, Routine):
+        result, *sources = (
+            Whole(node, records[node].shape, records[node].dtype)
+            for node in (group.root, *root.srcs)
+        )
+        return Call(root.op, root.arg, result, tuple(sources))
+    builder = Builder(group.shape, group.roles)
+    computed: dict[int, int] = {}
+
+    def value(ref: Ref) -> int:
+        record = records[ref.node]
+        if ref.node in computed:
+            return computed[ref.node]
+        if record.op is CONST and not ref.stored:
+            return builder.param(record.dtype, ref.node)
+        if record.op is IOTA and not ref.stored:
+            return builder.fetch(INDEX, record.dtype, Access(NO_BUFFER, ref.strides, ref.offset))
+        return builder.fetch(LOAD, record.dtype, _access(ref), _mask(builder, ref))
+
+    for node, operands in reversed(group.members.items()):
+        record = records[node]
+        if record.op is GATHER:
+            table, position = operands
+            computed[node] = builder.fetch(GATHER, record.dtype, _access(table), (value(position),))
+        else:
+            computed[node] = builder.emit(record.op, record.dtype, tuple(map(value, operands)))
+    for destination, source in group.stores:
+        builder.store(_access(destination), value(source))
+    return builder.finish()
+
+
+def _lower_procedure(records: list[Record], root: int, op: CustomCall) -> Call:
+    """The records of its results follow its own, and stand in for the arrays that it writes."""
+    writes, count, setting = records[root].arg
+    srcs = records[root].srcs
+    nodes = (*range(root + 1, root + 1 + writes), *srcs[writes:count])
+    arrays = tuple(Whole(node, records[node].shape, records[node].dtype) for node in nodes)
+    return Call(op, setting, arrays[0], arrays, writes=writes, scalars=srcs[count:])
+
+
+def _access(ref: Ref) -> Access:
+    return Access(ref.node, ref.strides, ref.offset, ref.shift, ref.extent)
+
+
+def _mask(builder: Builder, ref: Ref) -> tuple[int, ...]:
+    """The condition of a padded load, if it has one. Negative coordinates wrap to large ones."""
+    mask: tuple[int, ...] = ()
+    for coordinate, limit in ref.bounds:
+        at = builder.fetch(INDEX, uint32, Access(NO_BUFFER, coordinate.strides, coordinate.offset))
+        end = builder.fetch(INDEX, uint32, Access(NO_BUFFER, (), limit))
+        inside = builder.emit(LESS, bool_, (at, end))
+        mask = (builder.emit(BITWISE_AND, bool_, (*mask, inside)) if mask else inside,)
+    return mask
+
+
+def make_plan(records: list[Record], target: Target) -> Plan:
+    fusion = Fusion(records, target)
+    buffers = Buffers(records, target.max_buffer_bytes)
+    fused = {group.root: lower(records, group) for group in fusion.groups}
+    results = [a.buffer for k in fused.values() for a in k.written if fusion.held[a.buffer]]
+
+    early = read_early(fused, fusion, buffers)
+    kernels: list[Kernel | Call] = []
+    for whole in write_in_place(fused, early, records, fusion.held, buffers):
+        if isinstance(whole, Call):
+            kernels.append(_with_scratch(whole.rebound(buffers.home), target, buffers))
+            continue
+        for piece in cut(whole.rebound(buffers.home), target.max_window_bytes, buffers):
+            kernel = tidy(piece)
+            parts = target.parts(kernel) if can_split(kernel) else 1
+            kernels += map(tidy, split(kernel, parts, buffers)) if parts > 1 else [kernel]
+
+    inputs = [at for at, record in enumerate(records) if record.op is BUFFER]
+    kept = {buffers.home[result] for result in results}
+    slots, capacities = assign_slots(kernels, inputs, kept, buffers)
+    written = {access.buffer for kernel in kernels for access in kernel.written}
+    return Plan(
+        tuple(kernel.rebound(slots) for kernel in kernels),
+        tuple(capacities),
+        tuple(inputs),
+        tuple((result, slots[buffers.home[result]]) for result in results),
+        tuple(record for record in inputs if record in written),
+    )
+
+
+def _with_scratch(call: Call, target: Target, buffers: Buffers) -> Call:
+    scratch = tuple(
+        Whole(buffers.temporary(dtype, size), (size,), dtype)
+        for dtype, size in target.scratch(call)
+    )
+    largest = max(a.size * a.dtype.itemsize for a in (call.result, *call.sources, *scratch))
+    if largest > target.max_window_bytes:
+        raise OutOfMemoryError(
+            f"{call.name}: needs {largest} bytes at once, and the device's "
+            f"maxStorageBufferBindingSize is {target.max_window_bytes}; work in smaller pieces"
+        )
+    return call._replace(scratch=scratch)

@@ -1,0 +1,1 @@
+"""The ground floor: dtypes, views, nodes, primitives, and functions of nodes."""

@@ -1,0 +1,268 @@
+"""Element types: what they are, how they promote, and how their values are stored."""
+
+import math
+import struct
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.graph.errors import DTypeError
+from pyweb_tensor._src.graph.namespace import namespace
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
+
+# Element types.
+
+Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
+Scalar: TypeAlias = bool | int | float | complex
+
+
+class DType:
+    """The type of a tensor's elements. It equals the NumPy dtype of the same name.
+
+    Calling it converts, so `pw.float32(3)` is a 0-d tensor.
+    """
+
+    __slots__ = ("_compute_type", "_stored", "dtype", "itemsize", "kind", "name")
+
+    def __init__(self, name: str, register: str) -> None:
+        is_brain = name == "bfloat16"
+        self.name = name
+        # What its values are read as. NumPy accepts any object with this attribute as a dtype.
+        self.dtype: np.dtype[Any] = np.dtype("float32" if is_brain else name)
+        self._stored: np.dtype[Any] = np.dtype("uint16" if is_brain else name)
+        self.kind: str = self.dtype.kind
+        self.itemsize: int = self._stored.itemsize
+        self._compute_type = register  # How a kernel holds it: see `ops.expressions`.
+
+    @property
+    def type(self) -> "DType":
+        """The dtype itself, since NumPy's `dtype.type(3)` makes a scalar."""
+        return self
+
+    def __call__(self, value: Any = 0, /) -> Any:
+        return +namespace().tensor(value, self)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self is as_dtype(other)
+        except DTypeError:
+            return False
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+
+bool_ = DType("bool", "b")
+int8 = DType("int8", "i")
+int16 = DType("int16", "i")
+int32 = DType("int32", "i")
+int64 = DType("int64", "I")
+uint8 = DType("uint8", "u")
+uint16 = DType("uint16", "u")
+uint32 = DType("uint32", "u")
+uint64 = DType("uint64", "U")
+float16 = DType("float16", "f")
+bfloat16 = DType("bfloat16", "f")
+float32 = DType("float32", "f")
+float64 = DType("float64", "d")
+complex64 = DType("complex64", "c")
+complex128 = DType("complex128", "z")
+
+SIGNED = (int8, int16, int32, int64)
+UNSIGNED = (uint8, uint16, uint32, uint64)
+HALVES = (float16, bfloat16)
+ALL = (bool_, *SIGNED, *UNSIGNED, *HALVES, float32, float64, complex64, complex128)
+
+INT_RANGE = {d: (-(1 << 8 * d.itemsize - 1), (1 << 8 * d.itemsize - 1) - 1) for d in SIGNED}
+INT_RANGE |= {d: (0, (1 << 8 * d.itemsize) - 1) for d in UNSIGNED}
+
+_BY_NUMPY_CODE = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
+_BY_NAME = {dtype.name: dtype for dtype in ALL}
+_BY_NAME |= {"f16": float16, "bf16": bfloat16, "f32": float32, "f64": float64}
+_BY_NAME |= {"i32": int32, "i64": int64, "u32": uint32, "u64": uint64}
+
+
+class Defaults:
+    """The dtypes of Python's numbers. `pw.set_default_dtype` changes them."""
+
+    def __init__(self) -> None:
+        self.integer = int32
+        self.real = float32
+
+
+defaults = Defaults()
+
+
+def as_dtype(spec: Any) -> DType:
+    """The dtype that a NumPy dtype, a scalar type or a name stands for."""
+    if isinstance(spec, DType):
+        return spec
+    if spec is int:
+        return defaults.integer
+    if isinstance(spec, str) and spec in _BY_NAME:
+        return _BY_NAME[spec]
+    try:
+        named = None if spec is None else np.dtype(spec)
+    except (TypeError, ValueError):
+        named = None
+    found = None if named is None else _BY_NUMPY_CODE.get((named.kind, named.itemsize))
+    if found is None:
+        problem = f"{spec!r} is not a dtype" if named is None else f"{named} is not supported"
+        raise DTypeError(f"{problem}; use one of {', '.join(dtype.name for dtype in ALL)}")
+    return found
+
+
+def optional_dtype(spec: Any) -> DType | None:
+    return None if spec is None else as_dtype(spec)
+
+
+def real_dtype(dtype: DType) -> DType:
+    """The dtype of the real part."""
+    return float32 if dtype is complex64 else float64 if dtype is complex128 else dtype
+
+
+def complex_dtype(dtype: DType) -> DType:
+    """The complex dtype whose parts are as precise as `floating(dtype)`."""
+    return complex128 if real_dtype(floating(dtype)) is float64 else complex64
+
+
+def floating(dtype: DType) -> DType:
+    """The dtype itself if it is real or complex floating, or else the default float."""
+    return dtype if dtype.kind in "fc" else defaults.real
+
+
+def working(dtype: DType) -> DType:
+    """The dtype of intermediate results: float32 for the half types."""
+    return float32 if dtype is float16 or dtype is bfloat16 else dtype
+
+
+# The rules that find a common dtype.
+
+KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+def promote(a: DType, b: DType) -> DType:
+    """NumPy 2's common dtype, but with no 64-bit float unless one is given or is the default."""
+    return a if a is b else _promote(a, b, defaults.real is float64)
+
+
+@cache
+def _promote(a: DType, b: DType, allows_float64: bool) -> DType:
+    if bfloat16 in (a, b):
+        other = b if a is bfloat16 else a
+        return bfloat16 if other.itemsize == 1 else _promote(float32, other, allows_float64)
+    common = as_dtype(np.promote_types(a.dtype, b.dtype))
+    is_given = real_dtype(a) is float64 or real_dtype(b) is float64
+    if real_dtype(common) is not float64 or is_given or allows_float64:
+        return common
+    return complex64 if common.kind == "c" else float32
+
+
+def promote_all(first: DType, *others: DType) -> DType:
+    for other in others:
+        first = promote(first, other)
+    return first
+
+
+def default_dtype(value: Scalar) -> DType:
+    """The dtype that a Python scalar has on its own. An int takes 64 bits if it needs them."""
+    if isinstance(value, bool):
+        return bool_
+    if isinstance(value, int):
+        low, high = INT_RANGE[defaults.integer]
+        return defaults.integer if low <= value <= high else int64 if value < 2**63 else uint64
+    return complex_dtype(defaults.real) if isinstance(value, complex) else defaults.real
+
+
+def has_python_dtype(x: np.generic | Array) -> bool:
+    """Whether it has a dtype that NumPy gives to Python's own numbers, here or on a desktop."""
+    return x.dtype.name in ("int64", "float64", "complex128")
+
+
+def promote_weak(dtype: DType, value: Scalar) -> DType:
+    """The common dtype of a tensor and a Python scalar, which can only raise the kind."""
+    own = default_dtype(value)
+    if KIND_RANK[own.kind] <= KIND_RANK[dtype.kind]:
+        return dtype
+    return complex_dtype(dtype) if own.kind == "c" else own
+
+
+# Values as bits: scalars on their way to a kernel, and arrays on their way to memory.
+
+_pack_float = struct.Struct("<f").pack
+# The NumPy dtype whose bits are those of each kind of register.
+_REGISTERS = {"b": "u4", "u": "u4", "i": "i4", "f": "f4", "U": "u8", "I": "i8", "d": "f8"}
+_REGISTERS |= {"c": "c8", "z": "c16"}
+
+
+def words(dtype: DType) -> int:
+    """How many 32-bit words a register of this dtype has."""
+    return max(dtype.itemsize // 4, 1)
+
+
+def to_bits(value: Any, dtype: DType) -> int:
+    """The bits of the register that carries a Python scalar to a kernel."""
+    if type(value) is SymbolicScalar:
+        bits: int = derive(to_bits, value, dtype)
+        return bits
+    if isinstance(value, complex) and dtype.kind not in "bc":
+        raise DTypeError(f"cannot store {value} in {dtype}; take its .real, or use a complex dtype")
+    if dtype is float32:
+        try:
+            return int.from_bytes(_pack_float(value), "little")
+        except (OverflowError, struct.error):
+            return to_bits(math.inf if value > 0 else -math.inf, dtype)
+    if dtype is bool_:
+        return int(bool(value))
+    if dtype.kind in "fc":
+        exact = np.array(complex(value) if dtype.kind == "c" else float(value))
+        register = rounded(exact, dtype).astype(_REGISTERS[dtype._compute_type])
+        return int.from_bytes(register.tobytes(), "little")
+    low, high = INT_RANGE[dtype]
+    whole = int(value)
+    if not low <= whole <= high:
+        raise OverflowError(
+            f"{value} is out of bounds for {dtype} ({low} to {high}); "
+            "convert the tensor with .astype() first"
+        )
+    return whole & ((1 << 32 * words(dtype)) - 1)
+
+
+def from_bits(bits: int, dtype: DType) -> Array:
+    """The 0-d array that `to_bits` packed."""
+    register = np.frombuffer(
+        bits.to_bytes(4 * words(dtype), "little"), _REGISTERS[dtype._compute_type]
+    )
+    return register.reshape(()).astype(dtype.dtype)
+
+
+def rounded(values: Array, dtype: DType) -> Array:
+    """The nearest values that `dtype` has, as they would be read back."""
+    if dtype is bfloat16:
+        return decode(encode(values, dtype), dtype)
+    with np.errstate(over="ignore"):
+        return values.astype(dtype.dtype, copy=False)
+
+
+def encode(values: Array, dtype: DType) -> Array:
+    """A new row-major array with the bytes that a tensor of `dtype` stores."""
+    with np.errstate(over="ignore"):
+        copy = values.astype(dtype.dtype, order="C")
+    if dtype is not bfloat16:
+        return copy
+    bits = copy.reshape(-1).view(np.uint32)
+    nearest = (bits + (0x7FFF + (bits >> 16 & 1))) >> 16
+    return np.where(np.isnan(copy), 0x7FC0, nearest.reshape(copy.shape)).astype(np.uint16)
+
+
+def decode(stored: Array, dtype: DType) -> Array:
+    """The values of stored elements: the same array, but for bfloat16."""
+    if dtype is not bfloat16:
+        return stored
+    return np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)

@@ -1,0 +1,174 @@
+"""Attention, in memory that is linear in the length. A boolean mask is true where it may attend."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
+from typing import Any, TypeAlias
+
+from pyweb_tensor._src.graph.dtypes import bool_, float32, working
+from pyweb_tensor._src.graph.functions.creation import constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
+from pyweb_tensor._src.graph.functions.formulas import Term, where
+from pyweb_tensor._src.graph.functions.products import plain_matmul
+from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.real_functions import is_finite
+from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.functions.scans import span
+from pyweb_tensor._src.graph.functions.views import concatenate, permuted, with_rank
+from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.reductions import ATTEND, MAX, SUM, ReductionSpace
+from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
+from pyweb_tensor._src.graph.view import View, dense
+
+# The weights are computed all at once if there are this few, or this few for each of the query's
+# elements. Otherwise they come in blocks of queries.
+KEPT_WEIGHTS, KEPT_PER_ELEMENT = 2**18, 4
+BLOCK_WEIGHTS, BLOCK_PER_ELEMENT = 2**22, 1
+# In a single pass the keys come in turn, so a few queries with many keys leave a GPU idle.
+FEW_QUERIES, MANY_KEYS = 256, 2048
+
+# From the queries, keys, values, scale and masks, the result for some of the queries.
+Block: TypeAlias = Callable[[Sequence[Node]], Node]
+
+
+def _along_keys(op: Any, x: Node) -> Term:
+    return Term(fold_axes(op, x, (len(x.shape) - 1,)))
+
+
+def _hides(mask: Node) -> Term:
+    return ~Term(mask) if mask.dtype is bool_ else Term(mask).equals(-math.inf)
+
+
+def _masked_softmax(scores: Node, scale: Node, *others: Any) -> Node:
+    *masks, start = others  # `start` is the first query's position, if the attention is causal.
+    x = scaled = Term(scores) * Term(scale)
+    for mask in masks:
+        x = where(Term(mask), x, -math.inf) if mask.dtype is bool_ else x + Term(mask)
+    # Under fast math a sum with -inf may be anything, so it is chosen and not computed.
+    if any(mask.dtype is not bool_ for mask in masks):
+        x = where(reduce(or_, map(_hides, masks)) & is_finite(scaled), -math.inf, x)
+    if start is not None:
+        query, key = (Term(coordinate(scores.shape[-2:], axis)) for axis in (0, 1))
+        x = where(key > query + start, -math.inf, x)
+    top = _along_keys(MAX, x.node)
+    weights = (x - (where(top.equals(-math.inf), 0, top) if masks else top)).apply(ops.EXP)
+    total = _along_keys(SUM, weights.node)
+    return (weights * (1 / (total.apply(ops.MAXIMUM, 1) if masks else total))).node
+
+
+def _through_softmax(g: Node, y: Node, scale: Node | None) -> Node:
+    pulled = Term(y) * (Term(g) - _along_keys(SUM, binary(ops.MULTIPLY, g, y)))
+    return (pulled * Term(scale) if scale else pulled).node
+
+
+def _softmax_rule(y: Node, at: int) -> VJP:
+    return _through_softmax, y, None if at else y.srcs[1]
+
+
+_MASKED_SOFTMAX = Composite("masked softmax", _masked_softmax, _softmax_rule)
+
+
+def weights_of(q: Node, k: Node, scale: Node, masks: Sequence[Node], start: int | None) -> Node:
+    order = [*range(len(k.shape) - 2), -1, -2]
+    scores = plain_matmul(q, permuted(k, order))
+    return apply(_MASKED_SOFTMAX, (scores, scale, *masks), scores.shape, q.dtype, start)
+
+
+def part(x: Node, axis: int, start: int, stop: int) -> Node:
+    """A range along an axis, unless that one is broadcast."""
+    size = x.shape[axis]
+    return x if size == 1 else span(x, axis % len(x.shape), start, min(stop, size))
+
+
+def block_length(q: Shape, k: Shape) -> int | None:
+    """How many queries to take at a time, unless all their weights can be kept."""
+    length, width = q[-2:]
+    per_query = math.prod(broadcast_shapes("attention", q[:-2], k[:-2])) * k[-2]
+    if per_query * length <= KEPT_WEIGHTS or k[-2] <= KEPT_PER_ELEMENT * width:
+        return None
+    step = max(BLOCK_WEIGHTS // per_query, BLOCK_PER_ELEMENT * width, 1)
+    return 1 << step.bit_length() - 1
+
+
+def block(
+    start: int,
+    step: int,
+    is_causal: bool,
+    drop: Callable[[Node], Node] | None,
+    inputs: Sequence[Node],
+) -> Node:
+    q, k, v, scale, *masks = inputs
+    stop = min(start + step, q.shape[-2])
+    # Blocks of few sizes can reuse each other's buffers.
+    seen = 1 << (stop - 1).bit_length() if is_causal else k.shape[-2]
+    masks = [part(part(mask, -2, start, stop), -1, 0, seen) for mask in masks]
+    q, k, v = part(q, -2, start, stop), part(k, -2, 0, seen), part(v, -2, 0, seen)
+    weights = weights_of(q, k, scale, masks, start if is_causal else None)
+    return plain_matmul(drop(weights) if drop else weights, v)
+
+
+def joined(blocks: Sequence[Block], inputs: Sequence[Node]) -> Node:
+    # Keeping each block's result stops its last product from waiting for later blocks.
+    return concatenate("attention", [unary(ops.KEPT, one(inputs)) for one in blocks], -2)
+
+
+def _define(*arguments: Any) -> Node:
+    *inputs, is_causal = arguments
+    q, k, v, scale, *masks = inputs
+    step = block_length(q.shape, k.shape)
+    if step is None:
+        return plain_matmul(weights_of(q, k, scale, masks, 0 if is_causal else None), v)
+    starts = range(0, q.shape[-2], step)
+    return joined([partial(block, start, step, is_causal, None) for start in starts], inputs)
+
+
+def _result_shape(q: Node, k: Node, v: Node) -> Shape:
+    batch = broadcast_shapes("attention", q.shape[:-2], k.shape[:-2], v.shape[:-2])
+    return (*batch, q.shape[-2], v.shape[-1])
+
+
+def _in_one_pass(q: Node, k: Node, v: Node, scale: Node, *others: Any) -> Node | None:
+    *masks, is_causal = others
+    outer, inner = _result_shape(q, k, v), k.shape[-2:]
+    (length, _), (keys, width) = outer[-2:], inner
+    is_idle = math.prod(outer[:-1]) < FEW_QUERIES and keys > MANY_KEYS
+    fits = keys > 1 and width > 0 and width % 4 == 0 and keys * width <= 2**30 and len(masks) <= 2
+    if q.dtype is not float32 or is_idle or not fits:
+        return None
+    space = outer + inner
+    query, column, key, place = range(len(space) - 4, len(space))
+
+    def seen(x: Node, *axes: int) -> View:
+        """`x` with its last two axes along `axes` of the space."""
+        *batch, down, across = (
+            dense(x.shape).broadcast(outer[:-2] + tuple(space[axis] for axis in axes)).strides
+        )
+        strides = [*batch, 0, 0, 0, 0]
+        strides[axes[0]], strides[axes[1]] = down, across
+        return View(space, tuple(strides))
+
+    srcs = [(q, query, place), (k, key, place), (v, key, column)]
+    srcs += [(x, query, key) for x in (scale, *masks)]
+    srcs += [(iota((length, 1)), query, key)] if is_causal else []
+    arg = ReductionSpace(outer, inner, tuple(seen(*src) for src in srcs))
+    return apply(ATTEND, [x for x, _, _ in srcs], outer, float32, arg)
+
+
+_ATTENTION = Composite("attention", _define, fused_lowering=_in_one_pass)
+
+
+def inputs_of(given: Sequence[Node], scale: float) -> list[Node]:
+    """Queries, keys, values and masks in the working dtype, with the scale before the masks."""
+    wide = working(given[0].dtype)
+    q, k, v, *masks = [with_rank(x if x.dtype is bool_ else cast(x, wide), 2) for x in given]
+    return [q, k, v, constant(scale, wide), *masks]
+
+
+def attention_of(inputs: Sequence[Node], is_causal: bool) -> Node:
+    """The result as one node. The caller has checked the shapes."""
+    q, k, v, *_ = inputs
+    if not k.shape[-2]:
+        return constant(0, q.dtype, _result_shape(q, k, v), q.device)
+    return apply(_ATTENTION, inputs, _result_shape(q, k, v), q.dtype, is_causal)

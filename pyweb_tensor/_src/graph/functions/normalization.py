@@ -1,0 +1,82 @@
+"""What the norm layers share. The gradient keeps only the input, its mean and its variance."""
+
+from math import prod
+
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import apply
+from pyweb_tensor._src.graph.functions.formulas import Term
+from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.primitives.elementwise import SQRT
+from pyweb_tensor._src.graph.primitives.reductions import SUM
+from pyweb_tensor._src.graph.shapes import Shape
+
+
+def _average(x: Term, axes: Shape) -> Term:
+    return Term(fold_axes(SUM, x.node, axes)) / prod(x.node.shape[axis] for axis in axes)
+
+
+def _variance(x: Node, mean: Node, axes: Shape) -> Node:
+    """It ends with the sum, which a row kernel can store while it goes on to use it."""
+    deviation, share = Term(x) - Term(mean), 1 / prod(x.shape[axis] or 1 for axis in axes)
+    return fold_axes(SUM, (deviation * deviation * share).node, axes)
+
+
+MEAN = Composite("mean", lambda x, axes: _average(Term(x), axes).node)
+VARIANCE = Composite("variance", _variance)
+
+
+def moments(x: Node, axes: Shape, is_centred: bool) -> tuple[Node, Node]:
+    """The mean, or else zero, and the mean square of the distance from it."""
+    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    mean = apply(MEAN, (x,), shape, x.dtype, axes) if is_centred else constant(0, x.dtype)
+    return mean, apply(VARIANCE, (x, mean), shape, x.dtype, axes)
+
+
+def _standard(x: Node, mean: Node, variance: Node, eps: Node) -> tuple[Term, Term]:
+    """The standardized values, and the factor that made them so."""
+    scale = 1 / (Term(variance) + Term(eps)).apply(SQRT)
+    return (Term(x) - Term(mean)) * scale, scale
+
+
+def _define(x: Node, weight: Node, mean: Node, variance: Node, eps: Node, _: Shape) -> Node:
+    return (_standard(x, mean, variance, eps)[0] * Term(weight)).node
+
+
+def _by_input(
+    g: Node, x: Node, weight: Node, mean: Node, variance: Node, eps: Node, axes: Shape
+) -> Node:
+    weighted, (standard, scale) = Term(g) * Term(weight), _standard(x, mean, variance, eps)
+    if axes:
+        along = standard * _average(weighted * standard, axes)
+        weighted -= along + _average(weighted, axes) if mean.shape else along
+    return (weighted * scale).node
+
+
+def _by_weight(g: Node, x: Node, _: Node, mean: Node, variance: Node, eps: Node, __: Shape) -> Node:
+    return (Term(g) * _standard(x, mean, variance, eps)[0]).node
+
+
+def _rule(node: Node, at: int) -> VJP:
+    return _gradient, GRADIENTS[at], node.arg, *node.srcs
+
+
+def _gradient(g: Node, op: Composite, axes: Shape, *srcs: Node) -> Node:
+    x, weight, mean, variance, eps = srcs
+    if modes.tracks_gradients and axes:  # A higher order has to see how these depend on `x`.
+        mean, variance = moments(x, axes, bool(mean.shape))
+    return apply(op, (g, x, weight, mean, variance, eps), x.shape, x.dtype, axes)
+
+
+STANDARDIZE = Composite("standardize", _define, _rule)
+GRADIENTS = Composite("standardize by input", _by_input), Composite("by weight", _by_weight)
+
+
+def standardize(x: Node, weight: Node, mean: Node, variance: Node, axes: Shape, eps: float) -> Node:
+    """`(x - mean) / sqrt(variance + eps) * weight`.
+
+    The moments are untracked. They are those of `x` over `axes`, or fixed if there are no axes.
+    """
+    srcs = x, weight, mean, variance, constant(eps, x.dtype)
+    return apply(STANDARDIZE, srcs, x.shape, x.dtype, axes)

@@ -1,0 +1,102 @@
+"""Evenly spaced values, computed on the device from each element's index."""
+
+import math
+
+from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    float32,
+    float64,
+    int32,
+    real_dtype,
+    to_bits,
+    uint32,
+    uint64,
+)
+from pyweb_tensor._src.graph.functions.creation import constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import Operand, binary, cast, where
+from pyweb_tensor._src.graph.functions.views import view_of
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.view import View
+
+
+def coordinate(shape: Shape, axis: int, device: Backend | None = None) -> Node:
+    """Each element's position along one axis."""
+    strides = tuple(int(at == axis) for at in range(len(shape)))
+    return view_of(iota((shape[axis],), device), View(shape, strides))
+
+
+def integers(start: int, step: int, count: int, dtype: DType, device: Backend | None) -> Node:
+    if count:
+        for end in (start, start + step * (count - 1)):
+            to_bits(end, dtype)  # Raises if the dtype cannot hold it.
+    index = iota((count,), device)
+    if (start, step) != (0, 1):
+        word = uint64 if dtype.itemsize == 8 else uint32
+        modulus = 1 << 8 * word.itemsize
+        scaled = binary(ops.MULTIPLY, cast(index, word), constant(step % modulus, word))
+        index = binary(ops.ADD, scaled, constant(start % modulus, word))
+    return cast(index, dtype)
+
+
+def floats(start: float, step: float, index: Node, last: int, dtype: DType) -> Node:
+    """`start + step * index`: in float64 if `dtype` is that precise, and else in float32.
+
+    `last` is the index of the range's end, which may be left out without changing other values.
+    """
+    if real_dtype(dtype) is float64:
+        values = binary(ops.ADD, binary(ops.MULTIPLY, cast(index, float64), step), start)
+    else:
+        values = _nearly_rounded(start, step, index, last)
+    return pin(values, index, 0, start)
+
+
+def _nearly_rounded(start: float, step: float, index: Node, last: int) -> Node:
+    """Nearly what rounding the float64 values would give, although it is computed in float32.
+
+    Counting from the element nearest zero avoids cancellation, and a step in two parts, the first
+    short enough to multiply exactly, keeps the step's rounding error from growing.
+    """
+    crossing = -start / step if step else 0.0
+    anchor = round(min(max(crossing, 0), max(last, 0))) if math.isfinite(crossing) else 0
+    coarse = step
+    if math.isfinite(step):
+        fraction, exponent = math.frexp(step)
+        coarse = math.ldexp(math.trunc(fraction * 2**12), exponent - 12)
+    steps = cast(binary(ops.SUBTRACT, index, anchor), float32)
+    fine = binary(ops.ADD, binary(ops.MULTIPLY, steps, step - coarse), start + anchor * step)
+    return binary(ops.ADD, binary(ops.MULTIPLY, steps, coarse), fine)
+
+
+def pin(values: Node, index: Node, position: int, exact: Operand) -> Node:
+    """`values`, with `exact` where `index` is `position`."""
+    return where(binary(ops.EQUAL, index, position), exact, values)
+
+
+def linspace(
+    start: float, stop: float, count: int, endpoint: bool, dtype: DType, device: Backend | None
+) -> Node:
+    intervals = count - 1 if endpoint else count
+    step = (stop - start) / intervals if intervals > 0 else 0.0
+    index = iota((count,), device)
+    values = floats(start, step, index, intervals, dtype)
+    return pin(values, index, intervals, stop) if intervals > 0 else values
+
+
+def _above_diagonal(rows: int, columns: int, device: Backend | None) -> Node:
+    """How many places above the main diagonal each element of a matrix is."""
+    shape = (rows, columns)
+    return binary(ops.SUBTRACT, coordinate(shape, 1, device), coordinate(shape, 0, device))
+
+
+def eye(rows: int, columns: int, diagonal: int, dtype: DType, device: Backend | None) -> Node:
+    limited = constant(min(max(diagonal, -rows), columns), int32)
+    return cast(binary(ops.EQUAL, _above_diagonal(rows, columns, device), limited), dtype)
+
+
+def lower_triangle(rows: int, columns: int, diagonal: int, device: Backend | None) -> Node:
+    """Whether each element of a matrix is on or below a diagonal."""
+    limited = constant(min(max(diagonal, -rows), columns), int32)
+    return binary(ops.LESS_EQUAL, _above_diagonal(rows, columns, device), limited)

@@ -1,0 +1,230 @@
+"""Reductions over axes, and the composites that are built on them."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import inf, nan, prod
+from typing import Any
+
+from pyweb_tensor._src.graph.dtypes import (
+    INT_RANGE,
+    DType,
+    bool_,
+    defaults,
+    float32,
+    floating,
+    int32,
+    uint32,
+    uint64,
+    working,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions.creation import constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import (
+    binary,
+    cast,
+    clip,
+    imag,
+    real,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
+from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.reductions import (
+    ARGMAX,
+    DOT,
+    MAX,
+    MIN,
+    PROD,
+    SUM,
+    Reduction,
+    ReductionSpace,
+)
+from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
+from pyweb_tensor._src.graph.storage import Guard
+from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.devices import common_device
+
+
+def accumulator(dtype: DType) -> DType:
+    """The dtype of a sum or a product: small integers widen to the size of the default one."""
+    if dtype.kind in "fc" or dtype.itemsize >= defaults.integer.itemsize:
+        return dtype
+    if dtype.kind == "u":
+        return uint32 if defaults.integer is int32 else uint64
+    return defaults.integer
+
+
+def reduce_views(
+    op: Reduction, srcs: Sequence[Node], arg: ReductionSpace, shape: Shape, dtype: DType
+) -> Node:
+    """A reduction node. `shape` has the elements of `arg.outer`, in the same order."""
+    first, last = srcs[0], srcs[-1]
+    device = first.device
+    if last.device is not device:
+        device = common_device(op.name, device, last.device)
+    if 0 in shape or 0 in arg.inner:
+        return constant(op is PROD, dtype, shape, device)
+    if not arg.inner:
+        seen = [cast(view_of(x, view), dtype) for x, view in zip(srcs, arg.views, strict=True)]
+        return copy(reshape(binary(ops.MULTIPLY, *seen) if op is DOT else seen[-1], shape))
+    depth = first.depth if first.depth > last.depth else last.depth
+    return Node(op, tuple(srcs), shape, dtype, device, depth + 1, arg)
+
+
+def make_fold(outer: Shape, inner: Shape, *views: tuple[Sequence[int], int]) -> ReductionSpace:
+    """A `Fold` from each source's strides and offset, less the inner dimensions of size 1."""
+    kept = [dim for dim, size in enumerate(outer + inner) if dim < len(outer) or size != 1]
+    whole = [View(outer + inner, tuple(strides), offset).permute(kept) for strides, offset in views]
+    return ReductionSpace(outer, whole[0].shape[len(outer) :], tuple(whole))
+
+
+@lru_cache(maxsize=256)
+def _over_axes(shape: Shape, axes: Shape, keepdims: bool) -> tuple[ReductionSpace, Shape]:
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    view = dense(shape).permute([*kept, *sorted(axes)])
+    outer, inner = view.shape[: len(kept)], view.shape[len(kept) :]
+    full = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return make_fold(outer, inner, (view.strides, 0)), full if keepdims else outer
+
+
+def fold_axes(op: Reduction, x: Node, axes: Shape, keepdims: bool = True) -> Node:
+    """A reduction with no checks or conversions, for the definition of a composite."""
+    return reduce_views(op, (x,), *_over_axes(x.shape, axes, keepdims), x.dtype)
+
+
+def _reduce(name: str, op: Reduction, x: Node, axis: Any, keepdims: bool) -> Node:
+    is_plain = type(axis) is int and 0 <= axis < len(x.shape)
+    axes = (axis,) if is_plain else as_axes(name, axis, x.shape)
+    arg, shape = _over_axes(x.shape, axes, bool(keepdims))
+    return backlog.note_summary(reduce_views(op, (x,), arg, shape, x.dtype), x)
+
+
+def _check_not_empty(name: str, x: Node, axis: Any) -> None:
+    if 0 in x.shape and any(x.shape[dim] == 0 for dim in as_axes(name, axis, x.shape)):
+        raise ShapeError(f"{name}: shape {x.shape} has no elements along axis {axis}")
+
+
+def _accumulate(op: Reduction, x: Node, axis: Any, keepdims: bool, dtype: DType | None) -> Node:
+    if dtype is None and x.dtype is float32:
+        return _reduce(op.name, op, x, axis, keepdims)
+    dtype = dtype or accumulator(x.dtype)
+    return cast(_reduce(op.name, op, cast(cast(x, dtype), working(dtype)), axis, keepdims), dtype)
+
+
+def sum_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
+    return any_(x, axis, keepdims) if dtype is bool_ else _accumulate(SUM, x, axis, keepdims, dtype)
+
+
+def prod_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
+    if dtype is bool_:
+        return all_(x, axis, keepdims)
+    return _accumulate(PROD, x, axis, keepdims, dtype)
+
+
+def mean(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
+    count = prod(x.shape[dim] for dim in as_axes("mean", axis, x.shape))
+    dtype = dtype or floating(x.dtype)
+    if dtype.kind not in "fc":
+        raise DTypeError(f"mean: dtype has to be a float, got {dtype}; convert the result instead")
+    return cast(binary(ops.DIVIDE, sum_(x, axis, keepdims, working(dtype)), count), dtype)
+
+
+def max_(x: Node, axis: Any, keepdims: bool) -> Node:
+    _check_not_empty("max", x, axis)
+    return (_extreme_complex if x.dtype.kind == "c" else _reduce)("max", MAX, x, axis, keepdims)
+
+
+def min_(x: Node, axis: Any, keepdims: bool) -> Node:
+    _check_not_empty("min", x, axis)
+    return (_extreme_complex if x.dtype.kind == "c" else _reduce)("min", MIN, x, axis, keepdims)
+
+
+def _extreme_complex(name: str, op: Reduction, x: Node, axis: Any, keepdims: bool) -> Node:
+    """By the real parts, and among equal ones by the imaginary parts."""
+    first = where(unary(ops.ISNAN, x), nan, real(x))
+    best = _reduce(name, op, first, axis, True)
+    loser = where(unary(ops.ISNAN, best), nan, constant(-inf if op is MAX else inf, best.dtype))
+    tied = where(binary(ops.EQUAL, first, best), imag(x), loser)
+    second = _reduce(name, op, tied, axis, keepdims)
+    return binary(ops.COMPLEX, reshape(best, second.shape), second)
+
+
+def any_(x: Node, axis: Any, keepdims: bool) -> Node:
+    return _reduce("any", MAX, cast(x, bool_), axis, keepdims)
+
+
+def all_(x: Node, axis: Any, keepdims: bool) -> Node:
+    return unary(ops.INVERT, _reduce("all", MAX, unary(ops.INVERT, cast(x, bool_)), axis, keepdims))
+
+
+def argmax(x: Node, axis: int | None, keepdims: bool) -> Node:
+    if x.dtype.kind == "c":
+        x = _is_at(x, max_(x, axis if x.shape else None, True))
+    return _position_of_highest("argmax", unary(ops.ORDER_KEY, x), axis, keepdims)
+
+
+def argmin(x: Node, axis: int | None, keepdims: bool) -> Node:
+    if x.dtype.kind == "c":
+        x = unary(ops.INVERT, _is_at(x, min_(x, axis if x.shape else None, True)))
+    key = unary(ops.INVERT, unary(ops.ORDER_KEY, x))
+    if x.dtype.kind == "f":
+        key = where(unary(ops.ISNAN, x), INT_RANGE[key.dtype][1], key)
+    return _position_of_highest("argmin", key, axis, keepdims)
+
+
+def _is_at(x: Node, extreme: Node) -> Node:
+    return binary(ops.BITWISE_OR, binary(ops.EQUAL, x, extreme), unary(ops.ISNAN, x))
+
+
+def _position_of_highest(name: str, key: Node, axis: int | None, keepdims: bool) -> Node:
+    if axis is not None:
+        axis = as_axis(name, axis, key.shape) if key.shape else None
+    _check_not_empty(name, key, axis)
+    if key.dtype is uint64:
+        key = cast(binary(ops.EQUAL, key, max_(key, axis, True)), uint32)
+    arg, shape = _over_axes(key.shape, as_axes(name, axis, key.shape), bool(keepdims))
+    positions = dense(arg.inner).broadcast(arg.outer + arg.inner)
+    arg = arg._replace(views=(*arg.views, positions))
+    found = reduce_views(ARGMAX, (key, iota(arg.inner, key.device)), arg, shape, int32)
+    return cast(backlog.note_summary(found, key), defaults.integer)
+
+
+def _softmax(x: Node, axes: Shape) -> Node:
+    arg, shape = _over_axes(x.shape, axes, True)
+    dtype, x = x.dtype, cast(x, working(x.dtype))
+    weights = unary(ops.EXP, binary(ops.SUBTRACT, x, reduce_views(MAX, (x,), arg, shape, x.dtype)))
+    total = reduce_views(SUM, (weights,), arg, shape, x.dtype)
+    return cast(binary(ops.MULTIPLY, weights, binary(ops.DIVIDE, 1.0, total)), dtype)
+
+
+SOFTMAX = Composite("softmax", _softmax)
+
+
+def softmax(x: Node, axis: Any) -> Node:
+    axes = as_axes("softmax", axis, x.shape) if x.shape else ()
+    if x.dtype.kind == "c":
+        raise DTypeError(f"softmax is not defined for {x.dtype}; use abs() or .real first")
+    x = cast(x, floating(x.dtype))
+    return Node(SOFTMAX, (x,), x.shape, x.dtype, x.device, x.depth + 1, axes)
+
+
+# Ops whose operands can be invalid in ways that only the device can see.
+
+
+def guard(x: Node, faults: Node, make_error: Callable[[int], Exception]) -> Node:
+    """`x`, to raise when anything that depends on it is read, unless all `faults` are zero.
+
+    `make_error` gets one of the nonzero integers or bools, clamped to int32.
+    """
+    if 0 in x.shape or 0 in faults.shape:
+        return x
+    if faults.dtype.itemsize == 8:
+        faults = clip(faults, *INT_RANGE[int32])
+    flag = unary(ops.COPY, max_(cast(faults, uint32), None, False))
+    check = Guard(flag, make_error)
+    return Node(
+        ops.GUARD, (x, flag), x.shape, x.dtype, x.device, max(x.depth, flag.depth) + 1, None, check
+    )

@@ -1,0 +1,114 @@
+"""Writing and accumulating at computed positions: int32, and skipped if outside the base.
+
+A position counts elements of the flat base or, given the shape of a `row`, whole rows of it.
+"""
+
+from collections.abc import Callable
+from math import prod
+
+from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip
+from pyweb_tensor._src.graph.functions.scans import in_whole_words, window_bytes
+from pyweb_tensor._src.graph.functions.sorting import argsort
+from pyweb_tensor._src.graph.functions.views import (
+    assignable,
+    broadcast_to,
+    flattened,
+    reshape,
+    update,
+    view_of,
+)
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.routines import (
+    ACCUMULATE_ATOMIC,
+    ACCUMULATE_SORTED,
+    SCATTER,
+)
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.view import View
+
+
+def fitted(values: Node, shape: Shape) -> Node:
+    """The values broadcast to `shape` as an assignment does, which drops leading axes of size 1."""
+    return broadcast_to(assignable(values, shape), shape)
+
+
+def scatter(
+    base: Node, positions: Node, values: Node, are_distinct: bool = False, row: Shape = ()
+) -> Node:
+    """`base` with the values written at the positions. Where one repeats, the last value stays."""
+
+    def written(part: Node, places: Node, values: Node, width: int) -> Node:
+        return apply(SCATTER, (part, places, values), part.shape, part.dtype, (are_distinct, width))
+
+    return _in_pieces(written, base, positions, cast(values, base.dtype), row)
+
+
+def accumulate_at(
+    combine: Elementwise, base: Node, positions: Node, values: Node, row: Shape = ()
+) -> Node:
+    """`base` with each value, in its dtype, combined into the element at its position.
+
+    `combine` is as for `scan`. The result is the same on every run.
+    """
+    combine, dtype = in_whole_words(combine, base.dtype)
+    is_atomic = dtype._compute_type in "ui" and combine in (ops.ADD, ops.MAXIMUM, ops.MINIMUM)
+
+    def accumulated(part: Node, places: Node, values: Node, width: int) -> Node:
+        if is_atomic:
+            sources = (part, _of_elements(places, (width,), part.size), values)
+            return apply(ACCUMULATE_ATOMIC, sources, part.shape, dtype, combine)
+        order = argsort(flattened(places))
+        arg = (combine, width)
+        return apply(ACCUMULATE_SORTED, (part, places, values, order), part.shape, dtype, arg)
+
+    values = cast(cast(values, base.dtype), dtype)
+    return cast(_in_pieces(accumulated, cast(base, dtype), positions, values, row), base.dtype)
+
+
+def _of_elements(positions: Node, row: Shape, size: int) -> Node:
+    """The positions of each row's elements, in a base of `size` elements."""
+    if row == (1,):
+        return positions
+    rows = reshape(clip(positions, -1, size // prod(row)), positions.shape + (1,) * len(row))
+    return binary(ops.ADD, binary(ops.MULTIPLY, rows, prod(row)), iota(row))
+
+
+def _in_pieces(
+    change: Callable[[Node, Node, Node, int], Node],
+    base: Node,
+    positions: Node,
+    values: Node,
+    row: Shape,
+) -> Node:
+    """`change(base, positions, values, width)`, on as much at a time as the device can bind.
+
+    It gets either a 0-d value, or a row for each position.
+    """
+    every, width = fitted(values, positions.shape + row), prod(row)
+    if not every.size:
+        return base
+    values = reshape(values, ()) if values.size == 1 else every
+    step = window_bytes("assignment", base, positions, values) // max(base.dtype.itemsize, 4)
+    if width > step:
+        positions, width = _of_elements(positions, row, base.size), 1
+    step -= step % width
+
+    def piece(x: Node, start: int, count: int = step) -> View:
+        return View((min(count, x.size - start),), (1,), start)
+
+    for first in range(0, every.size, step):
+        places, some = positions, values
+        if every.size > step:
+            places = view_of(positions, piece(positions, first // width, step // width))
+            some = view_of(values, piece(values, first)) if values.shape else values
+        if 0 < base.size <= step:
+            base = change(base, places, some, width)
+            continue
+        for start in range(0, base.size, step):
+            part = view_of(base, piece(base, start))
+            part = change(part, binary(ops.SUBTRACT, places, start // width), some, width)
+            base = update(base, piece(base, start), part)
+    return base

@@ -1,0 +1,207 @@
+"""Reading and writing through strides."""
+
+from collections.abc import Sequence
+from math import prod
+from operator import index
+from typing import TypeAlias
+
+from pyweb_tensor._src.graph.dtypes import promote_all
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import cast, unary
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node, Op
+from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
+from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED
+from pyweb_tensor._src.graph.shapes import Shape, as_axis
+from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.graph.view import View, compose, dense
+from pyweb_tensor._src.runtime.backlog import MAX_DEPTH, backlog
+from pyweb_tensor._src.runtime.devices import common_device
+from pyweb_tensor._src.runtime.readers import note_reader
+from pyweb_tensor._src.runtime.reading import split_view
+
+# For each axis, how many elements are added before it and after it.
+Widths: TypeAlias = Sequence[tuple[int, int]]
+
+CONCATENATE = Op("concatenate")  # Only on the tape.
+
+
+def view_of(node: Node, view: View) -> Node:
+    if 0 in view.shape:
+        return constant(0, node.dtype, view.shape, node.device)
+    if is_symbolic(view.offset) and node.op not in ALWAYS_STORED:
+        node = unary(KEPT, node)
+    if node.op is VIEW:
+        if _is_cut_off(node):
+            with tracking(False):
+                return untracked(view_of(node, view))
+        base, inner = split_view(node)
+        if composed := compose(view, inner):
+            node, view = base, composed
+    if view.shape == node.shape and view.is_dense:
+        return node
+    depth = node.depth + (node.op is VIEW)
+    if node.op in ALWAYS_STORED:
+        return note_reader(_with_run_time_offset(VIEW, (node,), view.shape, view, depth), node)
+    seen = Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+    return note_reader(seen, node)
+
+
+def underlying(node: Node) -> tuple[Node, View]:
+    """`split_view`, for building on: no gradient reaches the base unless one reaches the node."""
+    base, view = split_view(node)
+    return untracked(base) if node.op is VIEW and _is_cut_off(node) else base, view
+
+
+def _is_cut_off(view: Node) -> bool:
+    """Whether it is untracked, while an op on its base would be tracked."""
+    return view.tape is None and view.srcs[0].tape is not None and modes.tracks_gradients
+
+
+def reshape(node: Node, shape: Shape) -> Node:
+    if shape == node.shape and node.op is not VIEW and 0 not in shape:
+        return node
+    return view_of(node, dense(shape))
+
+
+def flattened(node: Node) -> Node:
+    return reshape(node, (node.size,))
+
+
+def permuted(node: Node, order: Sequence[int]) -> Node:
+    return view_of(node, dense(node.shape).permute(order))
+
+
+def with_rank(node: Node, rank: int) -> Node:
+    """The node with axes of size 1 in front, if it has fewer than `rank`."""
+    missing = rank - len(node.shape)
+    return reshape(node, (1,) * missing + node.shape) if missing > 0 else node
+
+
+def broadcast_to(node: Node, shape: Shape) -> Node:
+    return node if node.shape == shape else view_of(node, dense(node.shape).broadcast(shape))
+
+
+def copy(node: Node) -> Node:
+    """The same value, in a node that a flush will cut loose from a larger or a pinned base."""
+    is_tied = node.op is VIEW or (node.depth >= PINNED_DEPTH and node.op is BUFFER)
+    return unary(COPY, node) if is_tied else node
+
+
+def untracked(node: Node, always_new: bool = False) -> Node:
+    """The same value, in a node that no gradient flows through."""
+    if node.tape is None and not always_new:
+        return node
+    fresh = Node(COPY, (), node.shape, node.dtype, node.device, node.depth + 1)
+    fresh.srcs = (node,)
+    return fresh
+
+
+def assignable(values: Node, shape: Shape) -> Node:
+    """The values, if they broadcast to `shape` without their extra leading axes of size 1."""
+    extra = max(len(values.shape) - len(shape), 0)
+    sizes = zip(reversed(values.shape), reversed(shape), strict=False)
+    if prod(values.shape[:extra]) != 1 or any(size not in (1, room) for size, room in sizes):
+        raise ShapeError(
+            f"assignment: values of shape {values.shape} do not broadcast to the target's "
+            f"shape {shape}"
+        )
+    return reshape(values, values.shape[extra:])
+
+
+def update(base: Node, view: View, values: Node) -> Node:
+    """`base` with `values` written through `view`."""
+    values = assignable(values, view.shape)
+    device = common_device("assignment", base.device, values.device)
+    if 0 in view.shape:
+        return base
+    values = cast(values, base.dtype)
+    if prod(view.shape) == base.size and view.is_dense and values.device is device:
+        return copy(reshape(broadcast_to(values, view.shape), base.shape))
+    depth = max(base.depth, values.depth) + 1
+    node = _with_run_time_offset(UPDATE, (base, values), base.shape, view, depth)
+    node.device = device
+    return node
+
+
+def _with_run_time_offset(
+    op: Op, srcs: tuple[Node, ...], shape: Shape, view: View, depth: int
+) -> Node:
+    """Only the offset's alignment shapes a plan, so a loop over slices plans once."""
+    base = srcs[0]
+    if type(view.offset) is int and not view.offset and type(view) is View:
+        return Node(op, srcs, shape, base.dtype, base.device, depth, view, 0)
+    misalignment = index(view.offset % 4)
+    static = View(view.shape, view.strides, misalignment)
+    return Node(op, srcs, shape, base.dtype, base.device, depth, static, view.offset - misalignment)
+
+
+def padded_shape(shape: Shape, widths: Widths) -> Shape:
+    return tuple(size + sum(ends) for size, ends in zip(shape, widths, strict=True))
+
+
+def pad_with_zeros(x: Node, widths: Widths) -> Node:
+    shape = padded_shape(x.shape, widths)
+    if shape == x.shape:
+        return x
+    if 0 in x.shape:
+        return constant(0, x.dtype, shape, x.device)
+    margins = tuple(map(max, widths))
+    whole = tuple(size + 2 * margin for size, margin in zip(x.shape, margins, strict=True))
+    base, view = underlying(x)
+    padded = Node(PAD, (base,), whole, x.dtype, x.device, x.depth + 1, Padding(view, margins))
+    strides = dense(whole).strides
+    start = sum((max(ends) - ends[0]) * step for ends, step in zip(widths, strides, strict=True))
+    return view_of(note_reader(padded, base), View(shape, strides, start))
+
+
+def concatenate(name: str, parts: Sequence[Node], axis: int, settle: bool = False) -> Node:
+    """With `settle`, which is not for a composite's definition, many parts flush in batches."""
+    if not parts:
+        raise ShapeError(f"{name}: need at least one tensor")
+    first = parts[0].shape
+    axis = as_axis(name, axis, first)
+    for at, part in enumerate(parts):
+        shape = part.shape
+        if len(shape) != len(first) or _without(shape, axis) != _without(first, axis):
+            raise ShapeError(
+                f"{name}: tensor 0 has shape {first} and tensor {at} has shape {shape}; "
+                f"they must agree on every axis but {axis}"
+            )
+    dtype = promote_all(*(part.dtype for part in parts))
+    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+    if 0 in shape:
+        return constant(0, dtype, shape, parts[0].device)
+    result = Node(EMPTY, (), shape, dtype, None, 0)
+    strides = dense(shape).strides
+    start, places = 0, []
+    for at, part in enumerate(parts):
+        if settle and at and not at % MAX_DEPTH and result.op is UPDATE and part.size:
+            backlog.settle(result)
+        places.append(View(part.shape, strides, start * strides[axis]))
+        result = update(result, places[-1], part)
+        start += part.shape[axis]
+    if result.tape and result.op is UPDATE:
+        # The parts do not overlap, which the gradients of single updates cannot know.
+        result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
+    return result
+
+
+def stack(parts: Sequence[Node], axis: int) -> Node:
+    for at, part in enumerate(parts):
+        if part.shape != parts[0].shape:
+            raise ShapeError(
+                f"stack: tensor 0 has shape {parts[0].shape} and tensor {at} has shape "
+                f"{part.shape}; all must be the same"
+            )
+    if parts:
+        shape = parts[0].shape
+        axis = as_axis("stack", axis, (*shape, 1))
+        parts = [reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
+    return concatenate("stack", parts, axis, settle=True)
+
+
+def _without(shape: Shape, axis: int) -> Shape:
+    return shape[:axis] + shape[axis + 1 :]

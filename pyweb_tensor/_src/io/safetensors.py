@@ -1,0 +1,236 @@
+"""The safetensors format: a length, a JSON header of that length, and the tensors' bytes.
+
+A file that we write has the CRC-32 of all its other bytes, in a field of its first tensor's entry.
+Other readers skip that field, and other writers drop it. In the metadata, which they copy, it would
+outlive the bytes that it describes; it is there only if the file has no tensor.
+"""
+
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from math import prod
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor._src.backends.steps import Steps, run_blocking
+from pyweb_tensor._src.graph import dtypes
+from pyweb_tensor._src.graph.errors import DTypeError, JitError
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, Progress
+from pyweb_tensor._src.io.entries import MINIFLOATS, Entry, Loader, Take, bits_of, is_possible
+from pyweb_tensor._src.io.files import impostor, with_contents
+from pyweb_tensor._src.runtime.reading import read_stored
+from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
+from pyweb_tensor._src.tensor.tensor import Tensor
+
+METADATA = "__metadata__"
+CHECKSUM = "pyweb_tensor.crc32"
+MAX_HEADER_BYTES = 100_000_000
+CODES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in dtypes.ALL}
+CODES |= {dtypes.bool_: "BOOL", dtypes.bfloat16: "BF16"}
+del CODES[dtypes.complex128]
+DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+_PICKLE = "which can run code and is never opened; convert it to safetensors where it was made"
+OTHER_FORMATS = {
+    b"PK\3\4": f"a zip archive, such as PyTorch's of pickles, {_PICKLE}",
+    b"\x80": f"a pickle, {_PICKLE}",
+    b"\x1f\x8b": "compressed with gzip; unpack it first",
+    b"\x08": "not a safetensors file; if it is an ONNX model, see pw.onnx.InferenceSession",
+    b"GGUF": "a GGUF file, which is not supported; get the model's safetensors",
+}
+
+
+def snapshots(tensors: Mapping[str, Any]) -> dict[str, Node]:
+    if modes.recording:
+        raise JitError("save: a replay runs no Python; save outside the jitted function")
+    return {name: _snapshot(name, value) for name, value in tensors.items()}
+
+
+def _snapshot(name: str, value: Any) -> Node:
+    if not isinstance(name, str) or name == METADATA:
+        raise TypeError(f"save: a tensor's name has to be a string, not {METADATA}; got {name!r}")
+    if not isinstance(value, (Handle, np.ndarray)):
+        raise TypeError(f"save: {name!r} is a {type(value).__name__}, not a tensor or an array")
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
+        raise DTypeError(f"save: {name!r} has dtype {value.dtype}, which is not supported")
+    with tracking(False):
+        return node_of(value) if isinstance(value, Handle) else to_node(value)
+
+
+class Layout:
+    """One file, checked and ready to be written once."""
+
+    def __init__(self, nodes: Mapping[str, Node], metadata: Any) -> None:
+        if metadata is not None and not _is_text(metadata):
+            raise TypeError(f"save: metadata has to be a dict of strings, got {metadata!r}")
+        # The widest come first, so that each is aligned.
+        order = sorted(nodes, key=lambda name: -nodes[name].dtype.itemsize)
+        entries: dict[str, dict[str, Any]] = {}
+        end = 0
+        for name in order:
+            node = nodes[name]
+            if node.dtype not in CODES:
+                raise DTypeError(
+                    f"save: safetensors lacks {node.dtype}; split {name!r} into .real, .imag"
+                )
+            start, end = end, end + node.nbytes
+            entries[name] = {"dtype": CODES[node.dtype], "shape": node.shape}
+            entries[name]["data_offsets"] = start, end
+        metadata = {key: text for key, text in (metadata or {}).items() if key != CHECKSUM}
+        (entries[next(iter(nodes))] if nodes else metadata)[CHECKSUM] = "0" * 8
+        header = ({METADATA: metadata} if metadata else {}) | {n: entries[n] for n in nodes}
+        text = json.dumps(header, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 8)
+        if len(text) > MAX_HEADER_BYTES:
+            raise ValueError(f"save: the header has {len(text):,} bytes, over {MAX_HEADER_BYTES:,}")
+        self._header = len(text).to_bytes(8, "little") + text
+        self._size = len(self._header) + end
+        self._last_first = [nodes[name] for name in order[::-1]]
+
+    def write(self, file: IO[bytes], name: str, progress: Progress | None) -> Steps[None]:
+        """`file` has to be new, and able to seek."""
+        digits = _find_checksum(self._header)
+        assert digits
+        file.write(self._header)
+        done, checksum = len(self._header), _crc_around(digits)
+        while self._last_first:
+            array = yield from read_stored(self._last_first.pop())
+            data = array.reshape(-1).view(np.uint8).data
+            file.write(data)
+            done, checksum = done + array.nbytes, zlib.crc32(data, checksum)
+            if progress:
+                progress(name, done, self._size)
+        file.seek(digits.start(1))
+        file.write(b"%08x" % checksum)
+
+
+def _find_checksum(header: bytes) -> re.Match[bytes] | None:
+    return re.search(rb'[{,]"%b":"([^"]*)"' % re.escape(CHECKSUM.encode()), header)
+
+
+def _crc_around(digits: re.Match[bytes]) -> int:
+    return zlib.crc32(digits.string[: digits.start(1)] + digits.string[digits.end(1) :])
+
+
+class Header(NamedTuple):
+    entries: list[Entry]
+    metadata: dict[str, str]
+    checksum: re.Match[bytes] | None  # Its digits, within the file's bytes up to the first tensor.
+
+
+def read(source: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """One file's tensors and metadata."""
+    return run_blocking(with_contents(source, lambda found: parse(found, Loader()), mapped=False))
+
+
+def parse(contents: Contents, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
+    """What `take` makes of each entry, in the header's order, and the metadata."""
+    header = yield from read_header(contents)
+    return (yield from read_tensors(contents, header, take)), header.metadata
+
+
+def read_header(contents: Contents) -> Steps[Header]:
+    head = yield from contents.head(1024)
+    if problem := _problem_with_length(head, contents.size):
+        raise contents.damaged(problem)
+    data = yield from contents.head(8 + int.from_bytes(head[:8], "little"))
+    try:
+        entries, metadata = _header(data[8:], contents.size)
+    except (ValueError, RecursionError) as error:
+        raise contents.damaged(error) from None
+    metadata.pop(CHECKSUM, None)
+    return Header(entries, metadata, _find_checksum(data))
+
+
+def read_tensors(contents: Contents, header: Header, take: Take) -> Steps[dict[str, Any]]:
+    if header.checksum:
+        yield from _verify(contents, header.checksum)
+    found = dict.fromkeys(entry.name for entry in header.entries)
+    for entry in sorted(header.entries):
+        found[entry.name] = yield from take(contents, entry)
+    return found
+
+
+def _verify(contents: Contents, digits: re.Match[bytes]) -> Steps[None]:
+    checksum = _crc_around(digits)
+    for start in range(len(digits.string), contents.size, CHUNK_BYTES):
+        data = yield from contents.read(start, min(CHUNK_BYTES, contents.size - start))
+        checksum = zlib.crc32(data.data, checksum)
+    if b"%08x" % checksum != digits[1]:
+        raise contents.damaged(
+            "it is damaged: its bytes do not match the checksum that it was saved with; "
+            "use another copy"
+        )
+
+
+def _problem_with_length(head: bytes, size: int) -> str | None:
+    if size == 0:
+        return "it is empty"
+    length = int.from_bytes(head[:8], "little")
+    if length > MAX_HEADER_BYTES:
+        known = [what for magic, what in OTHER_FORMATS.items() if head.startswith(magic)]
+        if head[8:10] == b'{"':
+            return f"its header claims {length:,} bytes, over the limit of {MAX_HEADER_BYTES:,}"
+        return f"it is {impostor(head) or (known[0] if known else 'not a safetensors file')}"
+    if size < 8 + length:
+        return f"it is cut off after {size} bytes, inside a header that claims {length}"
+    return None
+
+
+def _header(text: bytes, size: int) -> tuple[list[Entry], dict[str, str]]:
+    """Check all that the header claims, before any memory is taken on its word."""
+    try:
+        header = json.loads(text.decode(), object_pairs_hook=_unique)
+    except ValueError as error:
+        raise ValueError(f"its header is damaged ({error})") from None
+    metadata = (header.pop(METADATA, None) or {}) if isinstance(header, dict) else None
+    if not _is_text(metadata):
+        raise ValueError("its header is not that of a safetensors file")
+    assert metadata is not None
+    origin = end = 8 + len(text)
+    entries = [_entry(name, fields, origin) for name, fields in header.items()]
+    for entry in sorted(entries):
+        if entry.start != end:
+            raise ValueError(
+                f"its header is damaged: {entry.name!r} starts at byte {entry.start - origin}, "
+                f"and not at {end - origin}"
+            )
+        end = entry.end
+    if size != end:
+        fault = "cut off" if size < end else "too long"
+        raise ValueError(f"it is {fault}: it has {size} bytes, and its header says {end}")
+    return entries, metadata
+
+
+def _entry(name: str, fields: Any, origin: int) -> Entry:
+    match fields:
+        case {"dtype": str(code), "shape": [*shape], "data_offsets": [start, end]} if all(
+            type(n) is int and 0 <= n < 2**63 for n in (*shape, start, end)
+        ):
+            if code not in DTYPES and code not in MINIFLOATS:
+                raise ValueError(f"{name!r} has dtype {code:.40}, which is not supported")
+            dtype = DTYPES.get(code, code)
+            if prod(shape) * bits_of(dtype) != 8 * (end - start):
+                raise ValueError(
+                    f"its header is damaged: it gives {name!r} {end - start} bytes, "
+                    f"which is wrong for {code} of shape {shape!s:.200}"
+                )
+            if is_possible(shape):
+                return Entry(origin + start, origin + end, name, dtype, tuple(shape))
+    raise ValueError(f"the header's entry for {name!r} is damaged: {fields!s:.200}")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a name appears twice")
+    return found
+
+
+def _is_text(metadata: Any) -> bool:
+    return isinstance(metadata, Mapping) and all(
+        isinstance(text, str) for pair in metadata.items() for text in pair
+    )

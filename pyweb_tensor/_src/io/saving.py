@@ -1,0 +1,142 @@
+"""Saving and loading tensors and checkpoints. Nothing is ever pickled or unpickled."""
+
+import os
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor._src.io import checkpoints, loading, numpy_files, safetensors, shards
+from pyweb_tensor._src.io.contents import Progress
+from pyweb_tensor._src.io.entries import Loader
+from pyweb_tensor._src.io.files import name_of
+from pyweb_tensor._src.tensor.tensor import Tensor
+
+
+def save(
+    tensors: Any = None,
+    path: Any = None,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | str | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> None:
+    """Write a dict of tensors or arrays as safetensors, with `metadata` of strings.
+
+    Past `max_shard_size`, in bytes or like "2GB", it becomes shards and an index. A path that ends
+    in .npz gets NumPy's format, and so does one tensor, also as NumPy's `save(file, arr)`.
+    A file or its shards are replaced only once the new ones are whole, and keep their permissions.
+    """
+    tensors, path = options.pop("file", tensors), options.pop("arr", path)
+    options.pop("allow_pickle", None)  # It permits a pickle, and none is ever needed.
+    if options:
+        raise TypeError(f"save: got the unexpected arguments {list(options)}")
+    run_blocking(_saving(tensors, path, metadata, max_shard_size, progress))
+
+
+def save_async(
+    tensors: Any,
+    path: Any,
+    metadata: Mapping[str, str] | None = None,
+    *,
+    max_shard_size: int | str | None = None,
+    progress: Progress | None = None,
+) -> Coroutine[Any, Any, None]:
+    """Await `save` of the values as they are at this call. This works on every host."""
+    return run_async(_saving(tensors, path, metadata, max_shard_size, progress))
+
+
+def _saving(
+    value: Any, path: Any, metadata: Any, max_shard_size: Any, progress: Progress | None
+) -> Steps[None]:
+    if _is_destination(value) and not isinstance(path, Mapping):
+        value, path = path, value
+    name = name_of(path)
+    is_dict = isinstance(value, Mapping)
+    other_format = ".npy" if is_dict else (".safetensors", ".npz")
+    if value is None or not _is_destination(path) or name.endswith(other_format):
+        raise TypeError("save: call it as save({name: tensor}, path), or save('x.npy', array)")
+    if is_dict and not name.endswith(".npz"):
+        return shards.write(value, path, metadata, max_shard_size, progress)
+    if metadata or max_shard_size is not None:
+        raise TypeError("save: NumPy's files have no metadata and no shards; use .safetensors")
+    if is_dict:
+        return numpy_files.write_npz(safetensors.snapshots(value), path, progress)
+    if not hasattr(path, "write") and not name.endswith(".npy"):
+        path = f"{name}.npy"
+    if isinstance(value, Tensor):
+        return numpy_files.write_npy(safetensors.snapshots({name: value})[name], path)
+    return numpy_files.write_npy(np.array(value), path)
+
+
+def _is_destination(value: Any) -> bool:
+    return isinstance(value, (str, os.PathLike)) or hasattr(value, "write")
+
+
+def load(
+    file: Any,
+    mmap_mode: str | None = None,
+    allow_pickle: bool = False,
+    *,
+    dtype: Any = None,
+    return_metadata: bool = False,
+    progress: Progress | None = None,
+) -> Any:
+    """The tensors of a safetensors or .npz file by name, or the one of a .npy file.
+
+    `file` is a path, URL, bytes, open file or JS Blob; an index of shards; or a model's folder or
+    Hub name. Floats are cast to `dtype`. `progress(file, done, total)` is told of downloaded bytes.
+    A damaged file raises `FormatError`, and so does a pickle, whatever `allow_pickle` says.
+    """
+    if mmap_mode not in (None, "r", "c"):
+        raise ValueError(f"load: a tensor never writes to its file, so no mmap_mode={mmap_mode!r}")
+    return run_blocking(_loading(file, dtype, return_metadata, progress))
+
+
+async def load_async(
+    file: Any, *, dtype: Any = None, return_metadata: bool = False, progress: Progress | None = None
+) -> Any:
+    """Await `load`. This works on every host."""
+    return await run_async(_loading(file, dtype, return_metadata, progress))
+
+
+def _loading(file: Any, dtype: Any, with_metadata: bool, progress: Progress | None) -> Steps[Any]:
+    found = yield from loading.parse(file, Loader(dtype), progress)
+    return found if with_metadata else found[0]
+
+
+def save_checkpoint(
+    path: Any,
+    model: Any,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    position: Mapping[str, Any] | None = None,
+) -> None:
+    """Write all that a run needs to resume, with the state of `pw.random`, as one safetensors file.
+
+    `position` is yours, such as `{"epoch": 3}`. A run that is killed leaves the last file whole.
+    """
+    run_blocking(checkpoints.write(path, model, optimizer, scheduler, position))
+
+
+def save_checkpoint_async(
+    path: Any,
+    model: Any,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    position: Mapping[str, Any] | None = None,
+) -> Coroutine[Any, Any, None]:
+    """Await `save_checkpoint` of the state as it is at this call. This works on every host."""
+    return run_async(checkpoints.write(path, model, optimizer, scheduler, position))
+
+
+def load_checkpoint(
+    path: Any, model: Any, optimizer: Any = None, scheduler: Any = None
+) -> dict[str, Any]:
+    """Restore these and `pw.random` from a checkpoint's path or bytes, and return its position.
+
+    A file that is damaged, newer or does not fit raises `FormatError`, and changes nothing.
+    """
+    return checkpoints.restore(path, model, optimizer, scheduler)

@@ -1,0 +1,300 @@
+"""Collecting the statements of one function."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from pyweb_tensor._src.compiler import statements as ir
+from pyweb_tensor._src.graph.dtypes import DType, Scalar, defaults, float64, int32, int64, to_bits
+from pyweb_tensor._src.graph.errors import KernelError
+from pyweb_tensor._src.graph.primitives.elementwise import COPY, WHERE, Elementwise
+from pyweb_tensor._src.kernel_lang.source import Definition
+
+MAX_STEPS = 50_000
+MAX_BLOCKS = 40  # WGSL compilers refuse much deeper braces.
+
+# Statements, and lists of them that are filled in later. So are the bodies inside them.
+Block: TypeAlias = list[Any]
+Facts: TypeAlias = frozenset[tuple[int, int]]  # Pairs of integers, the first known to be less.
+
+
+class RefusalError(Exception):
+    """Why some Python cannot be compiled. It becomes a `KernelError` that shows the place."""
+
+
+class Place(NamedTuple):
+    definition: Definition
+    node: Any
+
+
+class Check(NamedTuple):
+    """Something that can go wrong at run time."""
+
+    error: type[Exception]
+    message: str
+    place: Place
+
+    def failure(self) -> Exception:
+        definition, node = self.place
+        return self.error(f"{definition.name}: {self.message}\n{definition.quote(node)}")
+
+
+class Code:
+    """Python's own floats and ints have the dtypes `real` and `integer`, as wide as any input."""
+
+    place: Place  # What is being compiled.
+
+    def __init__(self, inputs: list[DType], fastmath: bool) -> None:
+        self.real = float64 if any(d._compute_type in "dz" for d in inputs) else defaults.real
+        self.integer = int64 if any(d._compute_type in "dzIU" for d in inputs) else int32
+        self.fastmath = fastmath
+        self._steps = 0
+        self.dtypes: list[DType] = []
+        self.variables: set[int] = set()
+        self.parameters: list[DType] = []
+        self.memories: list[ir.Memory] = []
+        self.rows: dict[int, int] = {}  # By memory: see `ir.Function.rows`.
+        self.prologue: Block = []
+        self.block: Block = []
+        self.computed: dict[Any, int] = {}  # The values in scope, by how they were made.
+        self.facts: Facts = frozenset()
+        self.checks: list[Check] = []
+        self.fault = self.variable(int32)  # The number of a check that failed, counting from 1.
+        self.barriers = 0  # In a block, a barrier is its `Place`.
+        self.exits: list[Block] = []  # Where a thread ends, and reports its fault.
+        self.loops = 0
+        self.grid: Any = None  # The `grid.Grid` of a kernel.
+        self._constants: dict[tuple[DType, int], int] = {}
+        self._depth = 0
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise RefusalError(
+                f"with its helpers written out, this is over the limit of {MAX_STEPS} operations; "
+                "use a loop for what repeats, or split the kernel"
+            )
+
+    def value(self, dtype: DType) -> int:
+        self.step()
+        self.dtypes.append(dtype)
+        return len(self.dtypes) - 1
+
+    def variable(self, dtype: DType) -> int:
+        self.variables.add(variable := self.value(dtype))
+        return variable
+
+    def constant(self, number: Scalar, dtype: DType) -> int:
+        return self.with_bits(to_bits(number, dtype), dtype)
+
+    def with_bits(self, bits: int, dtype: DType) -> int:
+        if (dtype, bits) not in self._constants:
+            self._constants[dtype, bits] = self.value(dtype)
+            self.prologue.append(ir.Constant(self._constants[dtype, bits], bits))
+        return self._constants[dtype, bits]
+
+    def parameter(self, dtype: DType) -> int:
+        self.prologue.append(ir.Input(value := self.value(dtype), len(self.parameters)))
+        self.parameters.append(dtype)
+        return value
+
+    def compute(self, op: Elementwise, *args: int) -> int:
+        """None of the arguments may be a variable."""
+        if (op, args) not in self.computed:
+            self.computed[op, args] = value = self.value(op.results[self.dtypes[args[-1]]])
+            self.block.append(ir.Compute(value, op, args))
+        return self.computed[op, args]
+
+    def read(self, variable: int) -> int:
+        self.assign(value := self.value(self.dtypes[variable]), variable)
+        return value
+
+    def assign(self, variable: int, value: int) -> None:
+        self.block.append(ir.Compute(variable, COPY, (value,)))
+
+    def require(self, condition: int, error: type[Exception], message: str) -> None:
+        """Have the next read of a result raise, unless the condition holds."""
+        if ("required", condition) not in self.computed:
+            self.computed["required", condition] = condition
+            self.checks.append(Check(error, message, self.place))
+            number = self.constant(len(self.checks), int32)
+            self.block.append(ir.Compute(self.fault, WHERE, (condition, self.fault, number)))
+
+    @contextmanager
+    def inside(self, block: Block, facts: Facts = frozenset()) -> Iterator[None]:
+        """Emit into a nested block."""
+        if self._depth == MAX_BLOCKS:
+            raise RefusalError(
+                f"branches and loops nest past the limit of {MAX_BLOCKS} here, counting each elif; "
+                "flatten them, or look the value up in a tensor"
+            )
+        outer = self.block, self.computed, self.facts
+        self.block, self.computed, self.facts = block, dict(self.computed), self.facts | facts
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+            self.block, self.computed, self.facts = outer
+
+
+class _Building(threading.local):
+    code: Code | None = None
+
+
+_building = _Building()
+
+
+@contextmanager
+def building(code: Code) -> Iterator[None]:
+    outer, _building.code = _building.code, code
+    try:
+        yield
+    finally:
+        _building.code = outer
+
+
+def current() -> Code:
+    if _building.code is None:
+        raise KernelError("this only works in a kernel; decorate its caller with @pw.kernel")
+    return _building.code
+
+
+# From collected statements to a function: without dead code, and with its barriers checked.
+
+
+def flatten(block: Sequence[Any], barriers: list[Place]) -> ir.Body:
+    """The statements themselves. The barriers' places are added to `barriers`, in order."""
+    flat: Block = []
+    for item in block:
+        if isinstance(item, list):
+            flat += flatten(item, barriers)
+        elif isinstance(item, Place):
+            barriers.append(item)
+            flat.append(ir.BARRIER)
+        elif isinstance(item, ir.If):
+            flat.append(ir.If(item.condition, *(flatten(arm, barriers) for arm in item[1:])))
+        elif isinstance(item, (ir.Loop, ir.For)):
+            flat.append(item._replace(body=flatten(item.body, barriers)))
+        else:
+            flat.append(item)
+    return tuple(flat)
+
+
+def operands(statement: ir.Statement) -> tuple[int, ...]:
+    match statement:
+        case ir.Compute(args=args):
+            return args
+        case ir.If(condition=first):
+            return (first,)
+        case ir.Load(position=first, split=split):
+            return first, *split
+        case ir.Store(position=first, source=second, split=split):
+            return first, second, *split
+        case ir.For(start=first, stop=second):
+            return first, second
+        case ir.Atomic(position=first, operand=second, expected=third):
+            return (first, second) if third is None else (first, second, third)
+    return ()
+
+
+def _is_pure(statement: Any) -> bool:
+    return isinstance(statement, (ir.Constant, ir.Input, ir.Compute, ir.Load))
+
+
+def finish(
+    code: Code,
+    name: str,
+    body: ir.Body,
+    kept: list[int],
+    arrays: Sequence[int] = (),
+    threads: int = 1,
+) -> ir.Function:
+    """`kept` are the values that are read afterwards, and `arrays` the memories in use."""
+    sources: dict[int, list[int]] = {}
+    needed = list(kept)
+    statement: Any
+    for statement in ir.walk(body):
+        users = sources.setdefault(statement.value, []) if _is_pure(statement) else needed
+        users += operands(statement)
+    live: set[int] = set()
+    while needed:
+        if (value := needed.pop()) not in live:
+            live.add(value)
+            needed += sources.get(value, ())
+
+    def pruned(block: Any) -> Iterator[ir.Statement]:
+        for item in block:
+            if isinstance(item, ir.If):
+                arms = tuple(pruned(item.body)), tuple(pruned(item.otherwise))
+                yield from [ir.If(item.condition, *arms)] * any(arms)
+            elif isinstance(item, (ir.Loop, ir.For)):
+                yield item._replace(body=tuple(pruned(item.body)))
+            elif not _is_pure(item) or item.value in live:
+                if isinstance(item, ir.Atomic):
+                    item = item._replace(is_read=item.value in live)
+                is_access = isinstance(item, (ir.Load, ir.Store, ir.Atomic))
+                yield item._replace(array=arrays.index(item.array)) if is_access else item
+
+    return ir.Function(
+        re.sub(r"\W", "", name, flags=re.ASCII) or "function",
+        tuple(code.dtypes),
+        tuple(sorted(code.variables & live)),
+        tuple(code.parameters),
+        tuple(pruned(body)),
+        tuple(code.memories[array] for array in arrays),
+        threads,
+        code.fastmath,
+        tuple(code.rows.get(array, 0) for array in arrays),
+    )
+
+
+def check_barriers(body: ir.Body, memories: Sequence[ir.Memory], places: list[Place]) -> None:
+    """Every thread of a workgroup has to reach a barrier, and WGSL has to be able to tell."""
+    varying: set[int] = set()  # The values that may differ within a workgroup.
+    split_loops: set[int] = set()  # The loops that threads may leave at different times.
+    verdicts: list[bool] = []
+
+    def follow(block: ir.Body, is_split: bool) -> set[ir.Control]:
+        """The jumps that only some threads may take."""
+        jumps: set[ir.Control] = set()
+        statement: Any
+        for statement in block:
+            differs = is_split or bool(jumps) or not varying.isdisjoint(operands(statement))
+            if statement is ir.BARRIER:
+                verdicts.append(differs)
+            elif isinstance(statement, ir.Control):
+                jumps |= {statement} if differs else set()
+            elif isinstance(statement, ir.If):
+                jumps |= follow(statement.body, differs) | follow(statement.otherwise, differs)
+            elif isinstance(statement, (ir.Loop, ir.For)):
+                differs |= id(statement) in split_loops
+                if differs and isinstance(statement, ir.For):
+                    varying.add(statement.value)
+                if inner := follow(statement.body, differs):
+                    split_loops.add(id(statement))
+                    jumps |= inner & {ir.RETURN}
+            elif not isinstance(statement, ir.Store) and (differs or is_own(statement)):
+                varying.add(statement.value)
+        return jumps
+
+    def is_own(statement: ir.Statement) -> bool:
+        if isinstance(statement, ir.Input):
+            return statement.number == ir.THREAD
+        return isinstance(statement, (ir.Load, ir.Atomic)) and memories[statement.array].is_written
+
+    known = -1
+    while known < len(varying) + len(split_loops):
+        known = len(varying) + len(split_loops)
+        verdicts.clear()
+        follow(body, False)
+    for (definition, node), differs in zip(places, verdicts, strict=True):
+        if differs:
+            raise definition.error(
+                node,
+                "only some threads of a workgroup may reach this barrier, because of an early "
+                "return, a break, an if or a loop that depends on the thread or on written memory; "
+                "let every thread reach it, and put the if around the loads and stores",
+            )

@@ -1,0 +1,102 @@
+"""A thread's place in the grid, and what the threads of a workgroup share."""
+
+from math import prod
+from typing import Any
+
+from pyweb_tensor._src.compiler import statements as ir
+from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, bool_, int32
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.sizes import round_up
+from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.kernel_lang.arrays import Array, Layout
+from pyweb_tensor._src.kernel_lang.code import Code, RefusalError, current
+from pyweb_tensor._src.kernel_lang.numbers import Number, cast, compare, negation
+
+MAX_THREADS = 256  # In a workgroup. This and the next are what every WebGPU device has.
+MAX_SHARED_BYTES = 16384
+MAX_GRID = INT_RANGE[int32][1]
+
+
+class Grid:
+    """Its parameters are the threads on each axis, and then the workgroups on each."""
+
+    def __init__(self, code: Code, workgroup: tuple[int, ...]) -> None:
+        self.workgroup = workgroup
+        self.sizes = [Number(code.parameter(int32), True, (1, MAX_GRID)) for _ in workgroup]
+        self._counts = [Number(code.parameter(int32), True, (1, MAX_GRID)) for _ in workgroup]
+        self.local_ids = [Number(code.value(int32), True, (0, n - 1)) for n in workgroup]
+        self.group_ids = [Number(code.value(int32), True, (0, MAX_GRID // n)) for n in workgroup]
+        self.global_ids = [Number(code.value(int32), True, (0, MAX_GRID - 1)) for _ in workgroup]
+        self.neighbours: list[int] = []  # Indices at which the next element is next in memory.
+
+    def start(self, body: ir.Body, is_whole: bool) -> None:
+        """Emit the ids. Unless workgroups have to be whole, threads past the grid's edge return."""
+        code = current()
+        order = sorted(range(len(self.workgroup)), key=lambda axis: -self._votes(body, axis))
+        thread, group = (Number(code.value(int32), True, (0, MAX_GRID)) for _ in range(2))
+        code.block += [ir.Input(thread.value, ir.THREAD), ir.Input(group.value, ir.GROUP)]
+        for axis in order:
+            size, count = self.workgroup[axis], self._counts[axis]
+            if axis == order[-1]:
+                local, place = thread, group
+            else:
+                local, place = thread % size, group % count
+                thread, group = thread // size, group // count
+            code.assign(self.local_ids[axis].value, local.value)
+            code.assign(self.group_ids[axis].value, place.value)
+            first = code.compute(ops.MULTIPLY, place.value, code.constant(size, int32))
+            code.assign(self.global_ids[axis].value, code.compute(ops.ADD, first, local.value))
+        if not is_whole:
+            for position, end in zip(self.global_ids, self.sizes, strict=True):
+                outside = cast(negation(compare(ops.LESS, position, end)), bool_)
+                code.block.append(ir.If(outside.value, (ir.RETURN,)))
+
+    def _votes(self, body: ir.Body, axis: int) -> int:
+        """Threads run side by side along the axis that most often moves along memory."""
+        moved = {self.local_ids[axis].value, self.global_ids[axis].value}
+        for statement in ir.walk(body):
+            if isinstance(statement, ir.Compute) and moved.intersection(statement.args):
+                moved.add(statement.value)
+        return sum(index in moved for index in self.neighbours)
+
+
+def grid() -> Grid:
+    found: Grid | None = current().grid
+    if found is None:
+        raise RefusalError("a vectorized function has no threads; decorate it with @pw.kernel")
+    return found
+
+
+def along(values: Any, axis: Any, beyond: int) -> Any:
+    """One axis's value; `beyond` if the grid lacks the axis, or all of them for None."""
+    if axis is None:
+        return tuple(values)
+    if type(axis) is not int or not 0 <= axis < 3:
+        raise RefusalError("the axis has to be a constant; write 0, 1 or 2")
+    return values[axis] if axis < len(values) else beyond
+
+
+def shared_array(shape: Any, dtype: DType) -> Array:
+    code, _ = current(), grid()
+    shape = shape if isinstance(shape, tuple) else (shape,)
+    if not all(type(size) is int and size > 0 for size in shape):
+        raise RefusalError("the shape has to be positive constants; set them outside the kernel")
+    if code.loops:
+        raise RefusalError("workgroup memory cannot be made in a loop; make it before")
+    code.memories.append(ir.Memory(dtype, True, prod(shape)))
+    total = sum(round_up(m.size * max(m.dtype.itemsize, 4), 16) for m in code.memories)
+    if total > MAX_SHARED_BYTES:
+        raise RefusalError(
+            f"workgroup memory comes to {total} bytes, over the limit of {MAX_SHARED_BYTES}; "
+            "use smaller tiles"
+        )
+    memory, layout = len(code.memories) - 1, Layout(shape, dense(shape).strides)
+    if len(shape) > 1:
+        code.rows[memory], layout = shape[-1], layout._replace(split=(0,))
+    return Array("a shared array", memory, layout)
+
+
+def barrier() -> None:
+    code, _ = current(), grid()
+    code.barriers += 1
+    code.block.append(code.place)

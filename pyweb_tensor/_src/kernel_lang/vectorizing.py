@@ -1,0 +1,154 @@
+"""A scalar function as an elementwise op."""
+
+from functools import partial, update_wrapper
+from hashlib import sha1
+from inspect import signature
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor._src.compiler import statements as ir
+from pyweb_tensor._src.compiler.fusion import EMULATION_COST, MAX_COST
+from pyweb_tensor._src.graph.dtypes import DType, defaults, int32
+from pyweb_tensor._src.graph.errors import GradientError, KernelError
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import broadcasting
+from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.kernel_lang.arguments import (
+    MAX_TENSORS,
+    Captures,
+    Scalar,
+    bound,
+    declare,
+    dtypes_in,
+    kind_of,
+    remember,
+)
+from pyweb_tensor._src.kernel_lang.code import (
+    Check,
+    Code,
+    Place,
+    building,
+    current,
+    finish,
+    flatten,
+)
+from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
+from pyweb_tensor._src.kernel_lang.library import Compilable, converted
+from pyweb_tensor._src.kernel_lang.numbers import cast, describe, dtype_of, is_number, is_weak
+from pyweb_tensor._src.kernel_lang.source import definition_of
+from pyweb_tensor._src.kernel_lang.vectors import Small
+from pyweb_tensor._src.tensor.dialects import in_dialect_of
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import Tensor
+
+
+class Ops(NamedTuple):
+    results: list[ir.Vectorized]
+    is_tuple: bool
+    fault: ir.Vectorized | None
+    checks: list[Check]
+    captures: Captures
+
+
+class VectorizedFunction(Compilable):
+    """What `pw.vectorize` returns."""
+
+    def __init__(self, function: FunctionType, otypes: list[DType] | None, fastmath: bool) -> None:
+        update_wrapper(self, function)
+        super().__init__(function, otypes)
+        self._definition = definition_of(function)
+        self._signature = signature(function, follow_wrapped=False)
+        self._fastmath = fastmath
+        self._known: dict[Any, Ops] = {}
+
+    def __get__(self, instance: Any, _: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        values: list[Any] = []
+        kinds = tuple([_kind(x, values) for x in (*args, *options.values())])
+        key = kinds, tuple(options), defaults.real
+        found = self._known.get(key)
+        if found is None or not found.captures.are_current():
+            bound(self._definition.name, self._signature, args, options)
+            found = remember(self._known, key, self._compile(kinds, list(options)))
+        sources = self._sources(found, values or [0])
+        results = [broadcasting(op, sources, op.results[int32]) for op in found.results]
+        if found.fault:
+            faults = broadcasting(found.fault, sources, int32)
+            results = [guard(x, faults, partial(_failure, found.checks)) for x in results]
+        tensors = in_dialect_of(tuple(map(Tensor._wrap, results)), *args, *options.values())
+        return tensors if found.is_tuple else tensors[0]
+
+    def _sources(self, found: Ops, values: list[Any]) -> list[Node]:
+        name, tensors = self._definition.name, [x for x in values if isinstance(x, Node)]
+        if len(tensors) > MAX_TENSORS:
+            raise KernelError(f"{name}: got {len(tensors)} tensors; pass at most {MAX_TENSORS}")
+        is_float = any(op.results[int32].kind in "fc" for op in found.results)
+        if is_float and modes.tracks_gradients and any(x.tape is not None for x in tensors):
+            raise GradientError(
+                f"{name}: a vectorized function has no gradient; give it one with "
+                "pw.custom_gradient, or .detach() its arguments"
+            )
+        return [
+            untracked(x) if isinstance(x, Node) else constant(x, dtype)
+            for x, dtype in zip(values, found.results[0].function.parameters, strict=True)
+        ]
+
+    def _compile(self, kinds: tuple[Any, ...], names: list[str]) -> Ops:
+        code, captures = Code(dtypes_in(kinds), self._fastmath), Captures()
+        definition = definition_of(self._function)
+        code.place = Place(definition, definition.body[-1])
+        with building(code), blaming(code.place):
+            given = [declare(kind) for kind in kinds]
+            if not code.parameters:
+                code.parameter(int32)
+            count = len(given) - len(names)
+            options = dict(zip(names, given[count:], strict=True))
+            arguments = bind(self._function, given[:count], options, captures)
+            returned = Translator(self._function, captures).run_function(arguments)
+            items = returned if isinstance(returned, tuple) else (returned,)
+            if not items or not all(map(is_number, items)):
+                raise TypeError(f"it returns {describe(returned)}; return a number, or several")
+            variables = []
+            for item in converted(items, self._otypes):
+                variables.append(code.variable(dtype := _dtype(item)))
+                code.assign(variables[-1], cast(item, dtype).value)
+        body = flatten([code.prologue, code.block], [])
+        ops = [_op(finish(code, definition.name, body, [n]), n) for n in (*variables, code.fault)]
+        can_fail = any(getattr(s, "value", None) == code.fault for s in ir.walk(body))
+        fault = ops[-1] if can_fail else None
+        return Ops(ops[:-1], isinstance(returned, tuple), fault, code.checks, captures)
+
+
+def _kind(x: Any, values: list[Any]) -> Any:
+    is_data = hasattr(type(x), "__array__") and not isinstance(x, (int, float, np.generic))
+    if is_data or (isinstance(x, (list, tuple, range)) and not isinstance(x, Small)):
+        values.append(node(x))
+        return Scalar(values[-1].dtype, False)
+    return kind_of(x, values)
+
+
+def _dtype(result: Any) -> DType:
+    dtype = dtype_of(result)
+    return current().integer if dtype is int32 and is_weak(result) else dtype
+
+
+def _failure(checks: list[Check], number: int) -> Exception:
+    return checks[number - 1].failure()
+
+
+def _op(function: ir.Function, result: int) -> ir.Vectorized:
+    """A loop counts as half of what a kernel may hold, so fusion never repeats it."""
+    cost = sum(
+        s.op.cost if isinstance(s, ir.Compute) else MAX_COST * isinstance(s, (ir.Loop, ir.For))
+        for s in ir.walk(function.body)
+    )
+    most = MAX_COST // 2 // EMULATION_COST.get(function.dtypes[result]._compute_type, 1)
+    symbol = f"vectorized_{sha1(repr((function, result)).encode()).hexdigest()[:16]}"
+    return ir.Vectorized(function, result, symbol, min(cost, most))

@@ -1,0 +1,107 @@
+"""Keeping laziness bounded: flushing work that nobody has read before it piles up."""
+
+import weakref
+from math import prod
+from typing import Any
+
+from pyweb_tensor._src.backends.pool import counters
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.graph.errors import CannotBlockError
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.sizes import MIB
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.flush import flush_blocking, postpone
+from pyweb_tensor._src.runtime.readers import still_pending, summaries
+from pyweb_tensor._src.runtime.trace import trace
+
+MAX_DEPTH = 200
+# Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
+MAX_DEPTH_UNDER_PRESSURE = 16
+PRESSURE_BYTES = 256 * MIB
+SUMMARIZED_SIZE = 2**14
+
+
+class Backlog:
+    """`max_depth` is how deep a new node may be before `settle` has to be called with it.
+
+    A summary is a small pending result of a large input, such as a mean that is appended to a
+    list. Nothing is built on it, so it never gets deep, yet it keeps that input in memory.
+    """
+
+    def __init__(self) -> None:
+        self.max_depth = MAX_DEPTH
+        self.pinned: dict[int, Any] = {}  # By the owner's id: see `tensor/pinning.py`.
+        self._snapshot_bytes = 0
+        self._settled_bytes = 0
+
+    def settle(self, node: Node) -> None:
+        self._flush([node], node)
+
+    def start(self, roots: list[Node]) -> None:
+        """Flush nodes that are going to be needed soon."""
+        for device in {root.device for root in roots}:
+            group = [root for root in roots if root.device is device]
+            self._flush(group, group[0])
+        if self.pinned:
+            self.publish()
+
+    def publish(self) -> None:
+        """Bring the buffers that other code sees up to date with their tensors."""
+        if not modes.recording:
+            for pinned in list(self.pinned.values()):
+                pinned.publish()
+
+    def note_snapshot(self, nbytes: int) -> None:
+        self._snapshot_bytes += nbytes
+        self._check_pressure()
+
+    def note_flush(self) -> None:
+        self._snapshot_bytes = 0
+        if not 0 <= counters.live_bytes - self._settled_bytes <= PRESSURE_BYTES:
+            self._check_pressure()
+
+    def note_summary(self, node: Node, source: Node) -> Node:
+        size = prod(source.shape)
+        if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not modes.recording:
+            summaries.append(weakref.ref(node))
+            if len(summaries) > self.max_depth:
+                self._flush([], node)
+        return node
+
+    def _check_pressure(self) -> None:
+        growth = counters.live_bytes - self._settled_bytes
+        if growth < 0:
+            self._settled_bytes += growth
+        if growth + self._snapshot_bytes > PRESSURE_BYTES:
+            self.max_depth = MAX_DEPTH_UNDER_PRESSURE
+
+    def _flush(self, roots: list[Node], latest: Node) -> None:
+        """Flush `roots` and the summaries, but for those that `latest` is still building on."""
+        if modes.recording:
+            return
+        if devices.default is None and (latest.device is None or latest.device.lost):
+            try:
+                run_blocking(devices.open_default())
+            except CannotBlockError:  # The device is still starting.
+                if roots:
+                    postpone(latest)
+                return
+        if summaries:
+            waiting = still_pending(summaries)
+            summaries.clear()
+            if waiting:
+                building = set(trace([latest])[0])
+                roots += [n for n in waiting if n not in building and n.device is latest.device]
+                if latest in waiting and latest not in roots:
+                    summaries.append(weakref.ref(latest))
+                del building
+            del waiting  # These references would make the nodes count as held.
+        flush_blocking(roots)
+        if roots:
+            self.max_depth = MAX_DEPTH
+            self._snapshot_bytes = 0
+            self._settled_bytes = counters.live_bytes
+
+
+backlog = Backlog()

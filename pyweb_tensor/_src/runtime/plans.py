@@ -1,0 +1,208 @@
+"""Making a plan for a traced graph, and caching it by the graph's structure."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.compiler.ir import NO_SHIFT
+from pyweb_tensor._src.compiler.program import Plan, Record, Target
+from pyweb_tensor._src.graph.dtypes import float32
+from pyweb_tensor._src.graph.errors import warn_once
+from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.primitives.casts import CAST
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
+from pyweb_tensor._src.graph.primitives.movement import CONST, EMPTY, PAD, UPDATE, VIEW
+from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED, RESULT, CustomCall
+from pyweb_tensor._src.graph.storage import Guard
+from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.runtime.devices import logger
+from pyweb_tensor._src.runtime.readers import readers_beside, shared_arrays
+from pyweb_tensor._src.runtime.trace import Key, trace
+
+MAX_PLANS = 256
+LARGE_EMULATED_SIZE = 2**18
+MOVES = (VIEW, UPDATE, COPY)
+
+
+@dataclass(slots=True)  # Its fields are read at every flush, and a named tuple's are slower.
+class Compiled:
+    """A plan as a flush needs it, with each node given by its position in the trace."""
+
+    plan: Plan
+    executable: Any
+    inputs: list[int]  # By slot.
+    input_capacities: tuple[int, ...]
+    capacities: tuple[int, ...]  # Of the slots after the inputs.
+    arguments: list[tuple[int, int]]  # (record, node) for each run-time value.
+    constants: dict[int, int]  # By record, the values that are part of a composite's definition.
+    outputs: list[tuple[int, int]]  # (node, slot)
+    overwritten: list[int]  # The slots of the inputs that it takes over.
+    has_guards: bool
+    shifted: list[int]  # Views and updates with run-time offsets.
+    equal_offsets: list[int]  # Which of those are equal decides what may run in place.
+    shared: list[int]  # The arrays that it copies to write to them, because they are held.
+
+
+def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
+    """The plan for a trace. `nodes` gains the pending readers of the arrays that it writes to."""
+    while True:
+        known: Compiled | None = backend.plans.get(key)
+        shared = known.shared if known else shared_arrays(nodes, key)
+        if not (shared and (readers := readers_beside(nodes, key, shared))):
+            break
+        roots = [*dict.fromkeys(nodes[: key[2]] + readers)]
+        nodes.clear()  # These references would make every node count as held.
+        nodes[:], key = trace(roots)
+    if known and (not known.shifted or known.equal_offsets == _equal(nodes, known.shifted)):
+        return known
+    compiled, is_reusable = compile_graph(backend, nodes, key)
+    if is_reusable:
+        remember(backend, key, compiled)
+    return compiled
+
+
+def remember(backend: Backend, key: Any, compiled: Any) -> None:
+    if len(backend.plans) >= MAX_PLANS:
+        del backend.plans[next(iter(backend.plans))]
+    backend.plans[key] = compiled
+
+
+def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compiled, bool]:
+    """The plan, and whether it serves every graph with this key."""
+    if backend.is_gpu:
+        _warn_of_emulation(nodes)
+    program = TracedGraph(nodes, key, backend.target)
+    plan = program.plan()
+    traced = program.positions
+    slots = {record: slot for slot, record in enumerate(plan.inputs)}
+    shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
+    executable = backend.compile(plan)
+    compiled = Compiled(
+        plan,
+        executable,
+        [traced[record] for record in plan.inputs],
+        plan.capacities[: len(plan.inputs)],
+        plan.capacities[len(plan.inputs) :] + backend.temporaries(executable),
+        [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
+        program.constants,
+        [(traced[record], slot) for record, slot in plan.outputs],
+        [slots[record] for record in plan.overwritten],
+        any(type(node.value) is Guard for node in nodes),
+        shifted,
+        _equal(nodes, shifted),
+        shared_arrays(nodes, key),
+    )
+    return compiled, program.is_reusable
+
+
+class TracedGraph:
+    """A traced graph as the compiler's records, with its composites written out."""
+
+    def __init__(self, nodes: list[Node], key: Key, target: Target) -> None:
+        self.positions: dict[int, int] = {}  # By record, the traced node that it stands for.
+        self.constants: dict[int, int] = {}
+        # A view of a buffer too large to bind whole makes the plan depend on that view's offset.
+        self.is_reusable = True
+        self._target = target
+        self._records: list[Record] = []
+        self._numbers: dict[Node, int] = {}
+        self._shifts: dict[Any, int] = {}
+        structure, _, roots = key
+        for at in sorted(range(len(nodes)), key=lambda at: nodes[at].serial):
+            node = nodes[at]
+            held, wanted = structure[at][-1], at < roots
+            if node.op is COPY and not (held or wanted or node.srcs[0].op in (VIEW, PAD)):
+                self._numbers[node] = self._numbers[node.srcs[0]]
+            else:
+                self._numbers[node] = record = self._add(node, held, wanted)
+                self.positions[record] = at
+
+    def plan(self) -> Plan:
+        # Imported late, to keep the package's own import quick.
+        from pyweb_tensor._src.compiler.plan import make_plan
+
+        plan = make_plan(self._records, self._target)
+        logger.debug("planned %d nodes as %d kernels", len(self._records), len(plan.kernels))
+        return plan
+
+    def _add(self, node: Node, held: bool, wanted: bool, is_traced: bool = True) -> int:
+        while isinstance(node.op, Composite):
+            node, is_traced = self._expand(node), False
+        if node.op is RESULT:
+            record: int = self._numbers[node.srcs[0]] + 1 + node.arg
+            self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
+            return record
+        record, arg, shift = len(self._records), node.arg, NO_SHIFT
+        if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in ALWAYS_STORED):
+            if is_traced and not self._target.needs_windows(node.srcs[0].nbytes):
+                shift = self._shifts.setdefault(_offset_key(node), record)
+            else:
+                arg = arg._replace(offset=arg.offset + int(node.value))
+                self.is_reusable &= not is_traced
+        elif node.op is CONST and not is_traced:
+            self.constants[record] = node.value
+        srcs = tuple(self._numbers[src] for src in node.srcs)
+        self._records.append(
+            Record(node.op, node.shape, node.dtype, arg, srcs, held, wanted, shift)
+        )
+        if isinstance(
+            node.op, CustomCall
+        ):  # Each result needs a buffer, even one that is not used.
+            self._records += [
+                Record(RESULT, src.shape, src.dtype, at, (record,), False, False)
+                for at, src in enumerate(node.srcs[: node.arg.writes])
+            ]
+        return record
+
+    def _expand(self, node: Node) -> Node:
+        """Add all of a composite's definition but its result, which is returned."""
+        assert isinstance(node.op, Composite)
+        # The definition sees only stand-ins, so it can depend on nothing that the key lacks.
+        stand_ins = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
+        self._numbers |= {a: self._numbers[b] for a, b in zip(stand_ins, node.srcs, strict=True)}
+        result = None
+        if (
+            node.op.fused_lowering
+            and node.op.name in self._target.fused_lowerings
+            and self._binds_whole(node)
+        ):
+            result = node.op.fused_lowering(*stand_ins, node.arg)
+        result = result or node.op.define(*stand_ins, node.arg)
+        assert (result.shape, result.dtype) == (node.shape, node.dtype), node.op
+        if result.op is VIEW or result in stand_ins:  # These would not be stored when held.
+            result = Node(COPY, (result,), result.shape, result.dtype, None, 0)
+        for part in sorted(trace([result])[0][1:], key=lambda part: part.serial):
+            if part not in self._numbers:
+                self._numbers[part] = self._add(part, held=False, wanted=False, is_traced=False)
+        return result
+
+    def _binds_whole(self, node: Node) -> bool:
+        """Whether nothing that the node's kernel may load from has to be cut into windows."""
+        reached = [self._records[self._numbers[src]] for src in node.srcs]
+        for record in reached:
+            if record.op in (VIEW, PAD, CAST[float32]):
+                reached.append(self._records[record.srcs[0]])
+        return not any(self._target.needs_windows(record.nbytes) for record in reached)
+
+
+def _warn_of_emulation(nodes: list[Node]) -> None:
+    for node in nodes:
+        if node.srcs and node.op not in MOVES and node.dtype._compute_type in "dz":
+            size = max(src.size for src in (node, *node.srcs))
+            if size >= LARGE_EMULATED_SIZE:
+                warn_once(
+                    "emulation",
+                    f"{node.op.name} on {size} {node.dtype} elements is slow, because GPUs on the "
+                    "web have to emulate 64-bit floats; convert with .astype(pw.float32), or "
+                    "pw.complex64, unless you need the precision",
+                )
+
+
+def _equal(nodes: list[Node], shifted: list[int]) -> list[int]:
+    first: dict[Any, int] = {}
+    return [first.setdefault(_offset_key(nodes[at]), at) for at in shifted]
+
+
+def _offset_key(node: Node) -> Any:
+    """SymbolicScalar offsets that are equal now need not be at the next replay."""
+    return (node.value.slot,) if is_symbolic(node.value) else node.value

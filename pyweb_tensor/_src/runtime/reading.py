@@ -1,0 +1,141 @@
+"""Bringing values to the host."""
+
+from copy import copy
+
+import numpy as np
+
+from pyweb_tensor._src.backends.base import Backend, Range
+from pyweb_tensor._src.backends.pool import counters
+from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.graph.dtypes import Array, decode
+from pyweb_tensor._src.graph.errors import JitError, warn
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA, VIEW
+from pyweb_tensor._src.graph.sizes import MIB, round_up
+from pyweb_tensor._src.graph.storage import Storage, read_guards
+from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.flush import (
+    SMALL_BYTES,
+    flush,
+    forget_confirmed_uploads,
+    unavailable,
+)
+
+MAX_KEPT_BYTES = 4 * MIB  # A tensor up to this size keeps a host copy once it has been read.
+CHUNK_BYTES = 64 * MIB  # A read takes no more device memory than this.
+TINY_BYTES = 256
+TINY_READS = 500
+
+
+def split_view(node: Node) -> tuple[Node, View]:
+    """What a node is a view of, and how. Any other node is the dense view of itself."""
+    if node.op is not VIEW:
+        return node, dense(node.shape)
+    view: View = node.arg
+    return node.srcs[0], view._replace(offset=view.offset + node.value)
+
+
+def read(node: Node) -> Steps[Array]:
+    """The node's value, in an array that nothing else refers to."""
+    return decode((yield from read_stored(node)), node.dtype)
+
+
+def read_stored(node: Node) -> Steps[Array]:
+    """The same as `read`, but with bfloat16 left as its bits."""
+    if 0 in node.shape:
+        return np.empty(node.shape, node.dtype._stored)
+    base, view = split_view(node)
+    if not _has_host_copy(base):
+        is_whole = node.size == base.size or base.nbytes <= SMALL_BYTES
+        is_pinned = base.op is BUFFER and base.depth >= PINNED_DEPTH  # A copy could go stale.
+        if is_whole and base.nbytes <= MAX_KEPT_BYTES and not is_pinned:
+            host = yield from _download(base, 0, base.size)
+            base.value.host = host
+        else:
+            if not view.is_dense or base.op in (CONST, IOTA, VIEW):
+                base, view = node, dense(node.shape)
+            return (yield from _download(base, view.offset, node.size)).reshape(node.shape)
+    return host_view(base, view).copy()
+
+
+def host_view(base: Node, view: View) -> Array:
+    """A view of a stored node's host copy, which is not to be changed."""
+    size = base.dtype.itemsize
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, base.dtype._stored, base.value.host, view.offset * size, strides)
+
+
+def synchronize() -> Steps[None]:
+    """Wait for every device, and raise what has gone wrong on one since the last look."""
+    for backend in devices.opened:
+        if backend is devices.default or not (backend.lost or backend.is_unused):
+            yield from backend.confirm()
+            if backend.unreported:
+                raise backend.report(backend.unreported[0])
+    forget_confirmed_uploads()
+
+
+def _has_host_copy(node: Node) -> bool:
+    return node.op is BUFFER and node.value.host is not None
+
+
+def _download(node: Node, first: int, count: int) -> Steps[Array]:
+    """Evaluate a node and copy `count` of its elements from the device."""
+    if modes.recording:
+        raise JitError(
+            "jit: the function reads a tensor's values, as print, .item(), `if` and a mask index "
+            "do, but a replay runs no Python; return the tensor and read it outside, or use "
+            "pw.where for a choice"
+        )
+    yield from flush([node])
+    backlog.note_flush()
+    backend: Backend = node.device
+    storage: Storage = node.value
+    if storage.buffer is None:
+        raise unavailable(node)
+    yield from read_guards(backend, storage.guards)
+    for guard in storage.guards:
+        if guard.error:
+            raise copy(guard.error)
+    storage.guards = ()
+
+    size = node.dtype.itemsize
+    start, end = first * size // 4 * 4, round_up((first + count) * size, 4)
+    if end - start <= CHUNK_BYTES:
+        data = yield from backend.read([Range(storage.buffer, start, end - start)])
+    else:
+        data = np.empty(end - start, np.uint8)
+        for at in range(0, data.size, CHUNK_BYTES):
+            part = data[at : at + CHUNK_BYTES]
+            part[:] = yield from backend.read([Range(storage.buffer, start + at, part.size)])
+    counters.readbacks += 1
+    forget_confirmed_uploads()
+    if backend.is_gpu:
+        _tiny_reads.note(data.size)
+    return data[first * size - start :][: count * size].view(node.dtype._stored)
+
+
+class _TinyReads:
+    """Notices a loop that waits for the GPU once for every few numbers."""
+
+    def __init__(self) -> None:
+        self._streak = 0
+        self._dispatches = 0
+        self._warned = False
+
+    def note(self, nbytes: int) -> None:
+        idle = counters.dispatches - self._dispatches <= 2
+        self._dispatches = counters.dispatches
+        self._streak = self._streak + 1 if idle and nbytes <= TINY_BYTES else 0
+        if self._streak >= TINY_READS and not self._warned:
+            self._warned = True
+            warn(
+                f"{TINY_READS} tiny reads in a row have each waited for the GPU; read the whole "
+                "tensor once with .numpy() or `await t.data()`, or pw.stack the results first"
+            )
+
+
+_tiny_reads = _TinyReads()

@@ -1,0 +1,103 @@
+"""A graph that is planned once and then run on other inputs, with no nodes built or traced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.backends.pool import Buffer
+from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives.movement import BUFFER
+from pyweb_tensor._src.graph.storage import Guard, Storage
+from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.runtime.flush import launch
+from pyweb_tensor._src.runtime.plans import compile_graph, remember
+from pyweb_tensor._src.runtime.trace import release, trace
+
+
+class Recorded:
+    """The plan for `outputs`, which are pending and not views.
+
+    An output that another is built on may share that one's kernel, unless it is in `eager`.
+    The plan may overwrite those of `tracers` that are in `spare`.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        tracers: Sequence[Node],
+        spare: set[Node],
+        outputs: Sequence[Node],
+        eager: set[Node],
+    ) -> None:
+        self.backend = backend
+        used = {src for node in trace(outputs)[0] for src in node.srcs}
+        roots = [node for node in outputs if node in eager or node not in used]
+        nodes, (structure, edges, count) = trace(roots)
+        guards: list[Any] = [node.value for node in nodes if type(node.value) is Guard]
+        flags = {guard.flag: guard.make_error for guard in guards}
+        results = {*outputs, *flags}
+        structure = tuple(
+            (*entry[:-1], node not in spare if node.op is BUFFER else node in results)
+            for node, entry in zip(nodes, structure, strict=True)
+        )
+        hash(structure)  # Pins any live number that has become part of a shape or a setting.
+        self._plan = plan = compile_graph(backend, nodes, (structure, edges, count))[0]
+
+        numbers = {tracer: at for at, tracer in enumerate(tracers)}
+        self._frozen = [nodes[at] for at in plan.inputs if nodes[at] not in numbers]
+        numbers |= {node: len(tracers) + at for at, node in enumerate(self._frozen)}
+        self._sources = [numbers[nodes[at]] for at in plan.inputs]
+        self.reads = [source for source in self._sources if source < len(tracers)]
+        self.overwrites = [self._sources[slot] for slot in plan.overwritten]
+
+        values = {record: nodes[at].value for record, at in plan.arguments}
+        self._live = [
+            (record, value.slot) for record, value in values.items() if is_symbolic(value)
+        ]
+        self._fixed = plan.constants | {r: int(v) for r, v in values.items() if not is_symbolic(v)}
+        slots = {nodes[at]: slot for at, slot in plan.outputs}
+        self._outputs = [(slots[node], node.shape, node.dtype) for node in outputs]
+        self._guards = [(slots[flag], flag.dtype, error) for flag, error in flags.items()]
+        self._token = object()
+        remember(backend, self._token, backend.bake(plan.executable, self._fixed))
+        self._graph = nodes
+
+    def forget_graph(self) -> None:
+        """Free the recorded nodes, once nothing else refers to the newest."""
+        release(self._graph)
+
+    def launch(
+        self, inputs: list[Node], numbers: list[Any], spare: list[Buffer] | None
+    ) -> list[Node] | Steps[list[Buffer] | None]:
+        """The outputs, started on these stored inputs with the script's `numbers`.
+
+        Or what to wait for first, which gives the next try's `spare`. The caller holds the lock.
+        """
+        backend, every = self.backend, inputs + self._frozen
+        sources = [every[source] for source in self._sources]
+        values = self._fixed
+        if self._live:
+            values = values | {record: numbers[slot] for record, slot in self._live}
+        started = launch(backend, self._plan, self._executable(), sources, values, spare)
+        if not isinstance(started, tuple):
+            return started
+        buffers, number, guards = started
+        for slot, dtype, make_error in self._guards:
+            buffers[slot].written = number
+            flag = Node(BUFFER, (), (), dtype, backend, 0, None, Storage(None, buffers[slot]))
+            guards += (Guard(flag, make_error),)
+        outputs = []
+        for slot, shape, dtype in self._outputs:
+            buffers[slot].written = number
+            storage = Storage(None, buffers[slot], guards)
+            outputs.append(Node(BUFFER, (), shape, dtype, backend, 0, None, storage))
+        return outputs
+
+    def _executable(self) -> Any:
+        backend = self.backend
+        executable = backend.plans.get(self._token)
+        if executable is None:
+            executable = backend.bake(backend.compile(self._plan.plan), self._fixed)
+            remember(backend, self._token, executable)
+        return executable

@@ -1,0 +1,96 @@
+"""Backward passes that start from tensors, as in PyTorch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyweb_tensor._src.autograd.backward import gradients, seed_for
+from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.functions.views import copy
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.tensor import Training
+
+
+def backward(
+    outputs: Sequence[Training], seeds: Sequence[Any], retain: bool | None, create_graph: bool
+) -> None:
+    """Add the gradients to the `grad` of each leaf."""
+    seeded = _seeded("backward", outputs, seeds)
+    found = gradients(seeded, None, create_graph if retain is None else retain, create_graph)
+    roots = [node for node, _ in seeded]
+    with tracking(create_graph):
+        for entry in list(found):
+            g, owner = found.pop(entry), entry.owner() if entry.owner else None
+            if owner is not None and owner.requires_grad:
+                _accumulate(owner, g)
+                roots.append(node_of(owner.grad))
+            del g
+    backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
+
+
+def _accumulate(owner: Training, g: Node) -> None:
+    before = owner.grad
+    if before is None:
+        owner.grad = owner._wrap(copy(g))
+    elif modes.tracks_gradients:
+        owner.grad = before + owner._wrap(g)
+    else:
+        before += owner._wrap(g)
+
+
+def gradients_by(
+    outputs: Sequence[Training],
+    inputs: Sequence[Training],
+    seeds: Sequence[Any],
+    retain: bool | None,
+    create_graph: bool,
+) -> list[Training | None]:
+    """The gradient by each input, or None where the outputs do not depend on it."""
+    for at, x in enumerate(inputs):
+        if not x.requires_grad:
+            raise GradientError(f"grad: input {at} does not require a gradient")
+        if x._base is not None:
+            raise GradientError(
+                f"grad: input {at} is a view; call .retain_grad() on it before it is used"
+            )
+    targets = [node_of(x).tape for x in inputs]
+    seeded = _seeded("grad", outputs, seeds)
+    found = gradients(
+        seeded, set(targets), create_graph if retain is None else retain, create_graph
+    )
+    return [
+        x._wrap(copy(found[entry])) if entry in found else None
+        for x, entry in zip(inputs, targets, strict=True)
+    ]
+
+
+def _seeded(
+    name: str, outputs: Sequence[Training], seeds: Sequence[Any]
+) -> list[tuple[Node, Node]]:
+    pairs = []
+    for output, seed in zip(outputs, seeds, strict=True):
+        if not output.requires_grad:
+            raise GradientError(
+                f"{name}: this tensor depends on none that requires a gradient; pass "
+                "requires_grad=True when making one, and compute outside no_grad()"
+            )
+        with tracking(True):
+            value = node_of(output)
+        if seed is not None:
+            g = to_node(seed, value.dtype)
+        elif value.size != 1:
+            raise ShapeError(
+                f"{name}: the tensor has shape {value.shape}; reduce it to one element with "
+                ".sum() or .mean(), or pass a gradient"
+            )
+        elif value.dtype.kind == "c":
+            raise DTypeError(f"{name}: the tensor is {value.dtype}; take abs() or .real first")
+        else:
+            g = seed_for(value)
+        if g.shape != value.shape:
+            raise ShapeError(f"{name}: the gradient has shape {g.shape}, not {value.shape}")
+        if value.tape is not None:
+            pairs.append((value, g))
+    return pairs

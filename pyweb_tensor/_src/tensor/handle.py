@@ -1,0 +1,338 @@
+"""Handles, and the node that a handle or any other operand stands for."""
+
+import sys
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.graph.dtypes import (
+    Array,
+    DType,
+    as_dtype,
+    bool_,
+    complex128,
+    default_dtype,
+    encode,
+    float64,
+    has_python_dtype,
+    promote,
+    real_dtype,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.functions.creation import constant, stored
+from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, binary, cast, imag, real
+from pyweb_tensor._src.graph.functions.views import assignable, update, view_of
+from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain
+from pyweb_tensor._src.graph.view import Detached, View, dense
+from pyweb_tensor._src.runtime.backlog import backlog
+
+# Copying numbers, lists and arrays from the host into a stored node.
+
+
+def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
+    """Arrays keep their dtype, and Python numbers take the defaults."""
+    if browser.is_js(data):
+        data = browser.from_js(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ShapeError(f"tensor: the rows of the data differ in length ({error})") from None
+    is_python = isinstance(_first_item(data), (list, tuple, range, int, float, complex, np.generic))
+    is_python &= not isinstance(data, np.generic)
+    if is_python and dtype and array.dtype.kind in "fO" and array.size:
+        array = _exactly(data, array, dtype)
+    if array.dtype.kind not in "biufc" or _is_masked(data):
+        raise DTypeError(
+            f"tensor: cannot take a {type(data).__name__} of dtype {array.dtype}; "
+            "pass numbers of up to 64 bits, in nested lists or a plain array"
+        )
+    is_weak = is_python or (isinstance(data, np.generic) and has_python_dtype(data))
+    if dtype is None:
+        is_default = is_weak and (has_python_dtype(array) or array.dtype == np.int_)
+        dtype = default_for(array) if is_default else as_dtype(array.dtype)
+    if array.dtype.kind == "c" and dtype.kind not in "bc":
+        raise DTypeError(f"tensor: cannot store complex data in {dtype}; take its .real first")
+    if is_weak and dtype.kind in "iu" and array.size:
+        for extreme in (array.min(), array.max()):
+            constant(extreme.item(), dtype)  # Raises if it does not fit, as NumPy does.
+    return stored(encode(array, dtype), device, dtype)
+
+
+def _is_masked(data: Any) -> bool:
+    """Importing `np.ma` takes a while, and a masked array can only exist after that."""
+    return "numpy.ma" in sys.modules and isinstance(data, np.ma.MaskedArray)
+
+
+def _first_item(data: Any) -> Any:
+    while isinstance(data, (list, tuple)) and data:
+        data = data[0]
+    return data
+
+
+def default_for(array: Array) -> DType:
+    if array.dtype.kind != "i" or not array.size:
+        return default_dtype(array.dtype.type(0).item())
+    return promote(default_dtype(int(array.min())), default_dtype(int(array.max())))
+
+
+def _exactly(data: Any, guess: Array, dtype: DType) -> Array:
+    """Python numbers again, where NumPy's own choice of dtype may not have held large ints."""
+    if dtype.kind in "iu" and dtype.itemsize == 8:
+        return np.array(data, dtype.dtype)
+    if guess.dtype.kind == "O" and all(isinstance(x, (int, float)) for x in guess.flat):
+        return guess.astype(np.float64)
+    return guess
+
+
+class Handle:
+    """Either the owner of a node, or a view of an owner, which sees every later write to it."""
+
+    __slots__ = ("_base", "_node", "_view")
+
+    _base: "Handle | None"
+    _node: Node  # Only in an owner.
+    _view: View  # Only in a view.
+
+
+class VirtualOwner(Handle):
+    """The base of views that see another owner's elements in a way that strides cannot express."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, owner: Handle) -> None:
+        self._base = None
+        self.owner = owner
+
+    def written(self, view: View, values: Node) -> Node:
+        """The owner's value after a write through one of the views."""
+        raise NotImplementedError
+
+
+def _references_of_an_owned_node() -> int:
+    """How many `getrefcount` sees depends on the interpreter, so it is measured."""
+    owner = Handle()
+    owner._node = constant(False, bool_)
+    return getrefcount(owner._node)
+
+
+# `getrefcount(owner._node)`, if nothing but the owner has that node.
+UNSHARED = _references_of_an_owned_node()
+
+
+def root_of(handle: Handle) -> Handle:
+    """The handle's owner, behind any stand-ins."""
+    owner = base_of(handle)
+    return root_of(owner.owner) if isinstance(owner, VirtualOwner) else owner
+
+
+def node_of(handle: Handle) -> Node:
+    """The handle's value as it is now."""
+    if handle._base is not None:
+        return seen_through(handle, handle._view)
+    return owner_of(handle)._node if open_recordings else handle._node
+
+
+def tape_of(handle: Handle) -> Any:
+    """The tape entry of the handle's owner, behind any stand-ins."""
+    owner = handle if handle._base is None else root_of(handle)
+    return (owner_of(owner) if open_recordings else owner)._node.tape
+
+
+def is_detached(handle: Handle) -> bool:
+    return handle._base is not None and type(handle._view) is Detached
+
+
+def whole_of(handle: Handle) -> Node:
+    """The value of the handle's owner, tracked only if the handle is."""
+    whole = owner_of(handle)._node
+    return views.untracked(whole) if whole.tape and is_detached(handle) else whole
+
+
+def seen_through(handle: Handle, view: View) -> Node:
+    """A view of the handle's owner."""
+    whole = owner_of(handle)._node
+    if whole.tape is None or not is_detached(handle):
+        return views.view_of(whole, view)
+    with tracking(False):
+        return views.untracked(views.view_of(whole, view))
+
+
+def base_of(handle: Handle) -> Handle:
+    """The handle's owner, for a view or a tape entry to refer to. `owner_of` has its node."""
+    return handle if handle._base is None else handle._base
+
+
+def owner_of(handle: Handle) -> Handle:
+    """The handle whose node to read and write.
+
+    A recording keeps a private one for each older tensor, so that no other thread sees its work.
+    """
+    owner = handle if handle._base is None else handle._base
+    if open_recordings and (recording := modes.recording):
+        owner = recording.capture(owner)
+    return owner
+
+
+def layout_of(handle: Handle) -> View:
+    """Where the handle's elements are in its owner."""
+    return dense(handle._node.shape) if handle._base is None else handle._view
+
+
+def owned(value: Node) -> Node:
+    """The node for an owner to hold."""
+    if value.tape is None:
+        return value
+    return value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
+
+
+def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None:
+    """Write through `view` of the handle's owner. Without `settle`, that never starts a flush."""
+    owner = owner_of(handle)
+    if isinstance(owner, VirtualOwner):
+        whole = Handle()
+        whole._base = owner.owner
+        whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
+        return write(whole, whole._view, owner.written(view, values), settle)
+    if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
+        owner._node = node = owned(views.update(owner._node, view, values))
+    else:
+        owner._node = node = _tracked_update(handle, view, values)
+    if settle and backlog.pinned and id(owner) in backlog.pinned:
+        del values, node
+        backlog.publish()
+    elif settle and node.depth > backlog.max_depth:
+        del values  # It would count as held, and be stored.
+        backlog.settle(node)
+
+
+def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
+    from pyweb_tensor._src.autograd.tape import (
+        in_place_of,
+    )  # Late, to keep the package's import quick.
+
+    owner, old = base_of(handle), owner_of(handle)._node
+    if modes.tracks_gradients and not is_detached(handle):
+        if old.tape.is_leaf and old.tape.owner() is owner:
+            raise GradientError(
+                "cannot write to a leaf that requires a gradient; write inside `with pw.no_grad():`"
+            )
+        return _succeeding(old, views.update(old, view, values), owner)
+    if modes.tracks_gradients and values.tape is not None and old.tape is None:
+        raise GradientError(
+            "cannot write tracked values to a detached tensor; .copy() it, or .detach() the values"
+        )
+    with tracking(False):
+        new = views.update(old, view, values)
+    return _succeeding(old, in_place_of(old, new), owner) if old.tape else views.untracked(new)
+
+
+def _succeeding(old: Node, new: Node, owner: Handle) -> Node:
+    """The owner's next value. After `retain_grad`, its `grad` is that of the latest one."""
+    if new.tape is None or new.tape is old.tape:
+        return new
+    with tracking(True):
+        new = owned(new)
+    if old.tape.owner and old.tape.owner() is owner:
+        new.tape.owner, old.tape.owner = old.tape.owner, None
+    return new
+
+
+def operand(x: Any, partner: Any = None) -> Operand:
+    """A node, or a weak scalar. NumPy's 64-bit scalars are weak too.
+
+    A list of floats keeps all its digits if the `partner` that it will meet has 64-bit floats.
+    """
+    if isinstance(x, Handle):
+        return x._node if x._base is None and not open_recordings else node_of(x)
+    if type(x) in (float, int, bool, complex):
+        weak: Operand = x
+        return weak
+    if type(x) is SymbolicScalar:
+        return _live_operand(x)
+    if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
+        return x.item() if has_python_dtype(x) else constant(x.item(), as_dtype(x.dtype))
+    found = to_node(x)
+    is_list = isinstance(x, (list, tuple)) and found.dtype.kind in "fc"
+    if is_list and getattr(partner, "dtype", bool_) in (float64, complex128):
+        return to_node(x, promote(found.dtype, float64))
+    return found
+
+
+def _live_operand(x: Any) -> Operand:
+    value = plain(x)
+    if not isinstance(value, np.generic):
+        number: Operand = x
+        return number
+    number = derive(np.generic.item, x)
+    return number if has_python_dtype(value) else constant(number, as_dtype(value.dtype))
+
+
+def node(x: Any, partner: Any = None) -> Node:
+    return as_node(operand(x, partner))
+
+
+def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None) -> Node:
+    """The value that a tensor, an array, a list or a number has now."""
+    if isinstance(data, Handle):
+        found = views.copy(node_of(data))
+        return cast(found, dtype) if dtype else found
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":
+        dtype = dtype or as_dtype(data.dtype)
+        return stored(encode(data, dtype), device, dtype)
+    if is_symbolic(data):
+        value = _live_operand(data)
+        if isinstance(value, Node):
+            return constant(derive(np.generic.item, data), dtype or value.dtype, (), device)
+        return constant(value, dtype or default_dtype(value), (), device)
+    if isinstance(data, (list, tuple)) and holds_tensors(data):
+        return _stacked(data, dtype, device)
+    return snapshot(data, dtype, device)
+
+
+def _stacked(items: Sequence[Any], dtype: DType | None, device: Backend | None) -> Node:
+    joined = views.stack([to_node(item, dtype, device) for item in items], 0)
+    is_wide = joined.dtype is float64 or joined.dtype is complex128
+    if dtype is None and is_wide and not all(isinstance(item, Handle) for item in items):
+        return _stacked(items, joined.dtype, device)  # So that Python floats keep every digit.
+    return joined
+
+
+def holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, (Handle, SymbolicScalar)) for kind in kinds):
+        return True
+    if list not in kinds and tuple not in kinds:
+        return False
+    return holds_tensors([x for row in items if isinstance(row, (list, tuple)) for x in row])
+
+
+# Views of the real and the imaginary parts of complex tensors.
+
+
+class Part(VirtualOwner):
+    """Stands in for a complex owner, and reads and writes one part of its elements."""
+
+    __slots__ = ("is_real",)
+
+    def __init__(self, owner: Handle, is_real: bool) -> None:
+        super().__init__(owner)
+        self.is_real = is_real
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        return (real if self.is_real else imag)(node_of(self.owner))
+
+    def written(self, view: View, values: Node) -> Node:
+        whole = node_of(self.owner)
+        old = view_of(whole, view)
+        new = cast(assignable(values, view.shape), real_dtype(whole.dtype))
+        parts = (new, imag(old)) if self.is_real else (real(old), new)
+        return update(whole, view, binary(COMPLEX, *parts))

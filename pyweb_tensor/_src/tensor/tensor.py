@@ -1,0 +1,1269 @@
+"""The class that users hold."""
+
+import weakref
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from functools import cache
+from importlib import import_module
+from inspect import signature
+from math import prod
+from operator import index
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
+from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.functions import elementwise, reductions, views
+from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.functions.elementwise import binary, cast, compare, unary
+from pyweb_tensor._src.graph.functions.power import power
+from pyweb_tensor._src.graph.functions.products import matmul
+from pyweb_tensor._src.graph.functions.views import copy, untracked
+from pyweb_tensor._src.graph.modes import modes, open_recordings
+from pyweb_tensor._src.graph.namespace import namespace
+from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.movement import BUFFER
+from pyweb_tensor._src.graph.shapes import as_axes, resolve_reshape
+from pyweb_tensor._src.graph.view import Detached, View, dense
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.reading import read, read_stored
+from pyweb_tensor._src.tensor import printing
+from pyweb_tensor._src.tensor.device import Device, backend_for
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    Part,
+    base_of,
+    is_detached,
+    layout_of,
+    node,
+    node_of,
+    operand,
+    owned,
+    owner_of,
+    seen_through,
+    tape_of,
+    to_node,
+    write,
+)
+from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
+
+# What a tensor tells about itself, and every way of reading its values.
+
+
+class Readable(Handle):
+    __slots__ = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return self._node.shape if self._base is None else self._view.shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return owner_of(self)._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all the elements."""
+        return prod(self.shape) * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """Those of the row-major array that a read gives, in bytes. They say nothing of views."""
+        return tuple(step * self.dtype.dtype.itemsize for step in dense(self.shape).strides)
+
+    @property
+    def device(self) -> Device:
+        """Where the tensor is, or is going to be."""
+        return Device(owner_of(self)._node.device or run_blocking(devices.open_default()))
+
+    def data(self, out: Any = None) -> Coroutine[Any, Any, Array]:
+        """Await the values as they are at this call, as a NumPy array. This works on every host.
+
+        Args:
+            out: An array of the same shape and dtype, to fill and return; or a JS typed array of
+                the same size and dtype.
+        """
+        if out is None:
+            return run_async(read(_numbers(node_of(self))))
+        if browser.is_js(out):
+            from pyweb_tensor._src.tensor.raw_reads import read_typed
+
+            return run_async(read_typed(_numbers(node_of(self)), out))
+        if not isinstance(out, np.ndarray) or out.dtype != self.dtype.dtype:
+            found = getattr(out, "dtype", type(out).__name__)
+            raise DTypeError(f"data: out has to be a NumPy array of {self.dtype}, got {found}")
+        if out.shape != self.shape:
+            raise ShapeError(f"data: out has shape {out.shape}, and the tensor has {self.shape}")
+        return run_async(_read_into(_numbers(node_of(self)), out))
+
+    def read_bytes_async(self, out: Any, offset: int = 0) -> Coroutine[Any, Any, Any]:
+        """Await a range of the bytes that the elements have in row-major order. Returns `out`.
+
+        Args:
+            out: What to fill, whose size is that of the range: a JS typed array or `DataView`, or
+                a writable buffer such as a `bytearray` or a contiguous NumPy array.
+            offset: Where the range starts, in bytes.
+        """
+        from pyweb_tensor._src.tensor.raw_reads import read_bytes
+
+        return run_async(read_bytes(_numbers(node_of(self)), out, offset))
+
+    def tolist_async(self) -> Coroutine[Any, Any, Any]:
+        """Await the values as nested lists."""
+        return run_async(_read_list(_numbers(node_of(self))))
+
+    def item_async(self) -> Coroutine[Any, Any, Any]:
+        """Await the only element, as a Python number."""
+        return run_async(_read_item(_numbers(self._single("item_async"))))
+
+    def numpy(self) -> Array:
+        """The values as a new NumPy array. Blocks until they are ready."""
+        return run_blocking(read(_numbers(node_of(self))))
+
+    def to_numpy(self) -> Array:
+        """The same as `numpy`. Matplotlib looks for this name, or else reads element by element."""
+        return self.numpy()
+
+    def tolist(self) -> Any:
+        """The values as nested lists. Blocks until they are ready."""
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number. Blocks until it is ready."""
+        return run_blocking(_read_item(_numbers(self._single("item"))))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor cannot become a NumPy array without a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __bool__(self) -> bool:
+        return bool(run_blocking(_read_item(self._single("bool", ".any() or .all()"))))
+
+    def __float__(self) -> float:
+        return float(run_blocking(_read_item(_numbers(self._single("float")))))
+
+    def __complex__(self) -> complex:
+        return complex(run_blocking(_read_item(_numbers(self._single("complex")))))
+
+    def __int__(self) -> int:
+        return int(run_blocking(_read_item(self._single("int"))))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"only a 0-d integer tensor is an index, not {self.dtype} of shape {self.shape}"
+            )
+        return int(self)
+
+    def __round__(self, ndigits: int | None = None) -> float:
+        value: float = run_blocking(_read_item(self._single("round")))
+        return round(value, ndigits)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length and cannot be iterated; use .item()")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return printing.to_repr(node_of(self))
+
+    def __str__(self) -> str:
+        return printing.to_str(node_of(self))
+
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return str(self)
+        return format(run_blocking(_read_item(self._single(f"format {spec!r}"))), spec)
+
+    def _single(self, name: str, remedy: str = "a reduction or an index") -> Node:
+        if prod(self.shape) != 1:
+            raise ShapeError(
+                f"{name}: needs one element, but the shape is {self.shape}; use {remedy}"
+            )
+        return node_of(self)
+
+
+def _numbers(node: Node) -> Node:
+    """A node whose values go to code that may compute with them."""
+    if modes.is_in_grad:
+        refuse_tracked("inside pw.grad, reading values", node)
+    return node
+
+
+def _read_into(node: Node, out: Array) -> Steps[Array]:
+    out[...] = yield from read(node)
+    return out
+
+
+def _read_list(node: Node) -> Steps[Any]:
+    return (yield from read(node)).tolist()
+
+
+def _read_item(node: Node) -> Steps[Any]:
+    return (yield from read(node)).item()
+
+
+# Python's operators.
+
+_REPEATABLE = frozenset((list, tuple, str))  # NumPy's integer scalars repeat these, as ints do.
+
+
+class Operators(Readable):
+    __slots__ = ("_is_array",)
+
+    # Set in a 0-d tensor that NumPy would make an array. Others stand for its immutable scalars.
+    _is_array: bool
+
+    @property
+    def _is_scalar(self) -> bool:
+        return not self.shape and self._base is None and not hasattr(self, "_is_array")
+
+    @classmethod
+    def _wrap(cls, value: Node) -> Self:
+        """A new owner of `value`."""
+        tensor = object.__new__(cls)
+        tensor._base = None
+        if value.tape is not None:
+            value = value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
+        tensor._node = value
+        if open_recordings and modes.recording:
+            modes.recording.note_made(tensor)
+        if value.depth > backlog.max_depth:
+            if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.
+                tensor._node = value = views.copy(value)
+            backlog.settle(value)
+        return tensor
+
+    def _in_place(self, result: Node) -> Self:
+        if self._is_scalar:
+            return self._wrap(result)
+        return self._receive("in-place operator", result)
+
+    def _receive(self, name: str, result: Node) -> Self:
+        """Store an op's result in this tensor, under NumPy's rules for `out`."""
+        if result.shape != self.shape:
+            raise ShapeError(
+                f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
+            )
+        dtype = self.dtype
+        if result.dtype is not dtype and not np.can_cast(
+            result.dtype.dtype, dtype.dtype, "same_kind"
+        ):
+            raise DTypeError(
+                f"{name}: cannot store a {result.dtype} result in a tensor of {dtype}; "
+                "make a new tensor, or convert with .astype()"
+            )
+        write(self, layout_of(self), result)
+        return self
+
+    def _compare(self, op: Elementwise, other: Any, swap: bool = False) -> Self:
+        a, b = node_of(self), operand(other, self)
+        return self._wrap(compare(op, b, a) if swap else compare(op, a, b))
+
+    def __add__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.ADD, node_of(self), operand(other, self)))
+
+    def __radd__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.ADD, operand(other, self), node_of(self)))
+
+    def __iadd__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.ADD, node_of(self), operand(other, self)))
+
+    def __sub__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
+
+    def __rsub__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.SUBTRACT, operand(other, self), node_of(self)))
+
+    def __isub__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
+
+    def __mul__(self, other: Any) -> Self:
+        if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
+            return other * int(self)  # type: ignore[no-any-return]
+        return self._wrap(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
+
+    def __rmul__(self, other: Any) -> Self:
+        if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
+            return self.__mul__(other)
+        return self._wrap(binary(ops.MULTIPLY, operand(other, self), node_of(self)))
+
+    def __imul__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
+
+    def __truediv__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.DIVIDE, node_of(self), operand(other, self)))
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.DIVIDE, operand(other, self), node_of(self)))
+
+    def __itruediv__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.DIVIDE, node_of(self), operand(other, self)))
+
+    def __floordiv__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
+
+    def __rfloordiv__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.FLOOR_DIVIDE, operand(other, self), node_of(self)))
+
+    def __ifloordiv__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
+
+    def __mod__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.REMAINDER, node_of(self), operand(other, self)))
+
+    def __rmod__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.REMAINDER, operand(other, self), node_of(self)))
+
+    def __imod__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.REMAINDER, node_of(self), operand(other, self)))
+
+    def __and__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
+
+    def __rand__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_AND, operand(other, self), node_of(self)))
+
+    def __iand__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
+
+    def __or__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
+
+    def __ror__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_OR, operand(other, self), node_of(self)))
+
+    def __ior__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
+
+    def __xor__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
+
+    def __rxor__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.BITWISE_XOR, operand(other, self), node_of(self)))
+
+    def __ixor__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
+
+    def __lshift__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
+
+    def __rlshift__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.LEFT_SHIFT, operand(other, self), node_of(self)))
+
+    def __ilshift__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
+
+    def __rshift__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
+
+    def __rrshift__(self, other: Any) -> Self:
+        return self._wrap(binary(ops.RIGHT_SHIFT, operand(other, self), node_of(self)))
+
+    def __irshift__(self, other: Any) -> Self:
+        return self._in_place(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
+
+    def __pow__(self, other: Any) -> Self:
+        return self._wrap(power(node_of(self), operand(other, self)))
+
+    def __rpow__(self, other: Any) -> Self:
+        return self._wrap(power(operand(other, self), node_of(self)))
+
+    def __ipow__(self, other: Any) -> Self:
+        return self._in_place(power(node_of(self), operand(other, self)))
+
+    def __matmul__(self, other: Any) -> Self:
+        return self._wrap(matmul(node_of(self), node(other, self)))
+
+    def __rmatmul__(self, other: Any) -> Self:
+        return self._wrap(matmul(node(other, self), node_of(self)))
+
+    def __imatmul__(self, other: Any) -> Self:
+        return self._in_place(matmul(node_of(self), node(other, self)))
+
+    def __divmod__(self, other: Any) -> tuple[Self, Self]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __neg__(self) -> Self:
+        return self._wrap(unary(ops.NEGATIVE, node_of(self)))
+
+    def __pos__(self) -> Self:
+        return self._wrap(views.copy(node_of(self)))
+
+    def __abs__(self) -> Self:
+        return self._wrap(unary(ops.ABSOLUTE, node_of(self)))
+
+    def __invert__(self) -> Self:
+        return self._wrap(unary(ops.INVERT, node_of(self)))
+
+    def __eq__(self, other: Any) -> Self:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else self._compare(ops.EQUAL, other)
+
+    def __ne__(self, other: Any) -> Self:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else self._compare(ops.NOT_EQUAL, other)
+
+    def __lt__(self, other: Any) -> Self:
+        return self._compare(ops.LESS, other)
+
+    def __le__(self, other: Any) -> Self:
+        return self._compare(ops.LESS_EQUAL, other)
+
+    def __gt__(self, other: Any) -> Self:
+        return self._compare(ops.LESS, other, swap=True)
+
+    def __ge__(self, other: Any) -> Self:
+        return self._compare(ops.LESS_EQUAL, other, swap=True)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def _is_foreign(value: object) -> bool:
+    """Whether `==` with it is a question about objects, such as `t == None`, and not numbers."""
+    return not isinstance(value, (int, float, complex, list, tuple, range)) and not hasattr(
+        value, "__array__"
+    )
+
+
+# Reading and writing with square brackets.
+
+
+class Subscripts(Operators):
+    __slots__ = ()
+
+    def _viewed(self, view: View) -> Self:
+        tensor = object.__new__(type(self))
+        tensor._base = base_of(self)
+        is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
+        tensor._view = Detached(*view) if is_cut else view
+        return tensor
+
+    def __getitem__(self, key: Any) -> Self:
+        if not is_plain(key):
+            from pyweb_tensor._src.tensor import (
+                advanced_indexing as selections,
+            )  # Late, to keep the package's import quick.
+
+            key = selections.parse(key, self.ndim, is_write=False)
+            if any(map(selections.is_array, key)):
+                return self._wrap(selections.read(self, key))
+        view, is_scalar = apply_index(layout_of(self), key)
+        if is_scalar:  # A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps.
+            return self._wrap(seen_through(self, view))
+        return self._viewed(view)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not is_plain(key):
+            from pyweb_tensor._src.tensor import advanced_indexing as selections
+
+            key = selections.parse(key, self.ndim, is_write=True)
+            if any(map(selections.is_array, key)):
+                selections.assign(self, key, self._assigned(value))
+                return
+        view, _ = apply_index(layout_of(self), key)
+        # `t[key] += x` has already written through the view that it now assigns.
+        is_same = isinstance(value, Handle) and value._base is base_of(self) and value._view == view
+        if not is_same or (is_detached(value) and modes.tracks_gradients and not is_detached(self)):
+            write(self, view, self._assigned(value))
+
+    def _assigned(self, value: Any) -> Node:
+        if isinstance(value, Handle):
+            return node_of(value)
+        if isinstance(value, (int, float, complex)):
+            return cast(value, self.dtype)
+        return to_node(value, self.dtype)
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+
+# Methods for writing a formula as a chain, such as `a.add(b).relu().softmax()`.
+
+
+class Chaining(Subscripts):
+    __slots__ = ()
+
+    def add(self, other: Any) -> Self:
+        """`self + other`."""
+        return self.__add__(other)
+
+    def sub(self, other: Any) -> Self:
+        """`self - other`."""
+        return self.__sub__(other)
+
+    def mul(self, other: Any) -> Self:
+        """`self * other`."""
+        return self.__mul__(other)
+
+    def div(self, other: Any) -> Self:
+        """`self / other`."""
+        return self.__truediv__(other)
+
+    def pow(self, other: Any) -> Self:
+        """`self ** other`."""
+        return self.__pow__(other)
+
+    def matmul(self, other: Any) -> Self:
+        """`self @ other`."""
+        return self.__matmul__(other)
+
+    def maximum(self, other: Any) -> Self:
+        """The larger of each pair, or NaN if either is."""
+        return self._wrap(binary(ops.MAXIMUM, node_of(self), operand(other, self)))
+
+    def minimum(self, other: Any) -> Self:
+        """The smaller of each pair, or NaN if either is."""
+        return self._wrap(binary(ops.MINIMUM, node_of(self), operand(other, self)))
+
+    def neg(self) -> Self:
+        """`-self`."""
+        return self._wrap(unary(ops.NEGATIVE, node_of(self)))
+
+    def abs(self) -> Self:
+        """The absolute values."""
+        return self._wrap(unary(ops.ABSOLUTE, node_of(self)))
+
+    def floor(self) -> Self:
+        """Each value rounded down."""
+        return self._wrap(unary(ops.FLOOR, node_of(self)))
+
+    def ceil(self) -> Self:
+        """Each value rounded up."""
+        return self._wrap(unary(ops.CEIL, node_of(self)))
+
+    def exp(self) -> Self:
+        """The exponential."""
+        return self._wrap(unary(ops.EXP, node_of(self)))
+
+    def log(self) -> Self:
+        """The natural logarithm."""
+        return self._wrap(unary(ops.LOG, node_of(self)))
+
+    def sqrt(self) -> Self:
+        """The square root."""
+        return self._wrap(unary(ops.SQRT, node_of(self)))
+
+    def sin(self) -> Self:
+        """The sine."""
+        return self._wrap(unary(ops.SIN, node_of(self)))
+
+    def cos(self) -> Self:
+        """The cosine."""
+        return self._wrap(unary(ops.COS, node_of(self)))
+
+    def tanh(self) -> Self:
+        """The hyperbolic tangent."""
+        return self._wrap(unary(ops.TANH, node_of(self)))
+
+    def sigmoid(self) -> Self:
+        """`1 / (1 + exp(-self))`."""
+        return self._wrap(unary(ops.SIGMOID, node_of(self)))
+
+    def relu(self) -> Self:
+        """`maximum(self, 0)`."""
+        return self._wrap(elementwise.relu(node_of(self)))
+
+    def softmax(self, axis: int | Sequence[int] | None = -1) -> Self:
+        """Exponentials that sum to 1 along an axis, computed without overflow."""
+        return self._wrap(reductions.softmax(node_of(self), axis))
+
+
+# Methods that give a tensor another shape or dtype.
+
+
+class Reshaping(Chaining):
+    __slots__ = ()
+
+    def _call(self, name: str, *args: Any, **options: Any) -> Self:
+        result: Self = getattr(namespace(), name)(self, *args, **options)
+        return result
+
+    @property
+    def T(self) -> Self:
+        """A view with the axes reversed."""
+        shape, strides, offset = layout_of(self)
+        return self._viewed(View(shape[::-1], strides[::-1], offset))
+
+    @property
+    def mT(self) -> Self:
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ShapeError(f"mT: needs at least two axes, but the shape is {self.shape}")
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
+        """The same elements in a new shape, where one size may be -1. A view, if strides allow."""
+        new = resolve_reshape(self.shape, shape[0] if len(shape) == 1 else shape)
+        if order != "C" or copy is not None:
+            return self._call("reshape", new, order, copy=copy)
+        view = layout_of(self).reshape(new)
+        return self._viewed(view) if view else self.copy()._viewed(dense(new))
+
+    def transpose(self, *axes: Any) -> Self:
+        """A view with the axes in the given order, or reversed."""
+        wanted = axes[0] if len(axes) == 1 else axes or None
+        order = as_axes("transpose", wanted, self.shape)
+        if len(order) != self.ndim:
+            raise ShapeError(
+                f"transpose: axes {wanted} do not list every axis of shape {self.shape}"
+            )
+        return self._viewed(layout_of(self).permute(order[::-1] if wanted is None else order))
+
+    def ravel(self, order: str = "C") -> Self:
+        """The elements along one axis: a view if they are consecutive, or else a copy."""
+        if order != "C":
+            return self._call("ravel", order)
+        return self.reshape(-1) if layout_of(self).is_dense else self.flatten()
+
+    def flatten(self, order: str = "C") -> Self:
+        """A copy of the elements along one axis."""
+        if order != "C":
+            return self.ravel(order).copy()
+        return self._wrap(views.copy(views.reshape(node_of(self), (self.size,))))
+
+    def copy(self, order: str = "C") -> Self:
+        """A tensor with the same values, which later writes to either do not reach."""
+        if order != "C":
+            return self._call("copy", order)
+        return self._like(views.copy(node_of(self)))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        """The values in another dtype. With `copy=False`, the tensor itself if it matches."""
+        target = as_dtype(dtype)
+        if target is self.dtype:
+            return self.copy() if copy else self
+        return self._like(cast(node_of(self), target))
+
+    def _like(self, value: Node) -> Self:
+        """A new owner. As in NumPy, that of a 0-d array is one too, and no scalar."""
+        tensor = self._wrap(value)
+        if not (value.shape or self._is_scalar):
+            tensor._is_array = True
+        return tensor
+
+
+# Indexing a tensor of any shape as if it were a vector.
+
+
+class Flat:
+    """The elements in row-major order. Reads are copies, and writes change the tensor."""
+
+    def __init__(self, base: Reshaping) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.base.ravel())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.base.ravel().__array__(dtype, copy)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.base.ravel() == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self.base.ravel() != other
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.base.ravel()[key].copy()
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        elements = self.base.ravel()
+        elements[key] = values
+        if not layout_of(self.base).is_dense:
+            self.base[...] = elements.reshape(self.base.shape)
+
+
+# The methods of `ndarray` that stand for the public function of the same name.
+
+
+class Methods(Reshaping):
+    __slots__ = ()
+
+    def _part(self, is_real: bool) -> Self:
+        if self.dtype.kind != "c" and is_real:
+            return self
+        if self.dtype.kind != "c" or self._is_scalar:
+            return self._wrap((elementwise.real if is_real else elementwise.imag)(node_of(self)))
+        part = self._viewed(layout_of(self))
+        part._base = Part(base_of(self), is_real)
+        return part
+
+    @property
+    def real(self) -> Self:
+        """A view of the real parts."""
+        return self._part(is_real=True)
+
+    @real.setter
+    def real(self, values: Any) -> None:
+        self.real[...] = values
+
+    @property
+    def imag(self) -> Self:
+        """A view of the imaginary parts, or zeros if the dtype is not complex."""
+        return self._part(is_real=False)
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        if self.dtype.kind != "c":
+            raise DTypeError(f"imag: {self.dtype} has no imaginary part; convert it to complex")
+        self.imag[...] = values
+
+    @property
+    def flat(self) -> Flat:
+        """The elements in row-major order, to iterate over, index or assign to."""
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
+    def tobytes(self, order: str = "C") -> bytes:
+        """The bytes of the elements. Blocks until they are ready."""
+        return encode(self.ravel(order).numpy(), self.dtype).tobytes()
+
+    def argpartition(self, *args: Any, **options: Any) -> Self:
+        """`pw.argpartition` of this tensor."""
+        return self._call("argpartition", *args, **options)
+
+    def argsort(self, *args: Any, **options: Any) -> Self:
+        """`pw.argsort` of this tensor."""
+        return self._call("argsort", *args, **options)
+
+    def choose(self, *args: Any, **options: Any) -> Self:
+        """`pw.choose` of this tensor."""
+        return self._call("choose", *args, **options)
+
+    def clip(self, *args: Any, **options: Any) -> Self:
+        """`pw.clip` of this tensor."""
+        return self._call("clip", *args, **options)
+
+    def conj(self, *args: Any, **options: Any) -> Self:
+        """`pw.conj` of this tensor."""
+        return self._call("conj", *args, **options)
+
+    def conjugate(self, *args: Any, **options: Any) -> Self:
+        """`pw.conjugate` of this tensor."""
+        return self._call("conjugate", *args, **options)
+
+    def cumprod(self, *args: Any, **options: Any) -> Self:
+        """`pw.cumprod` of this tensor."""
+        return self._call("cumprod", *args, **options)
+
+    def cumsum(self, *args: Any, **options: Any) -> Self:
+        """`pw.cumsum` of this tensor."""
+        return self._call("cumsum", *args, **options)
+
+    def diagonal(self, *args: Any, **options: Any) -> Self:
+        """`pw.diagonal` of this tensor."""
+        return self._call("diagonal", *args, **options)
+
+    def dot(self, *args: Any, **options: Any) -> Self:
+        """`pw.dot` of this tensor."""
+        return self._call("dot", *args, **options)
+
+    def repeat(self, *args: Any, **options: Any) -> Self:
+        """`pw.repeat` of this tensor."""
+        return self._call("repeat", *args, **options)
+
+    def round(self, *args: Any, **options: Any) -> Self:
+        """`pw.round` of this tensor."""
+        return self._call("round", *args, **options)
+
+    def searchsorted(self, *args: Any, **options: Any) -> Self:
+        """`pw.searchsorted` of this tensor."""
+        return self._call("searchsorted", *args, **options)
+
+    def squeeze(self, *args: Any, **options: Any) -> Self:
+        """`pw.squeeze` of this tensor."""
+        return self._call("squeeze", *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Self:
+        """`pw.std` of this tensor."""
+        return self._call("std", *args, **options)
+
+    def swapaxes(self, *args: Any, **options: Any) -> Self:
+        """`pw.swapaxes` of this tensor."""
+        return self._call("swapaxes", *args, **options)
+
+    def take(self, *args: Any, **options: Any) -> Self:
+        """`pw.take` of this tensor."""
+        return self._call("take", *args, **options)
+
+    def trace(self, *args: Any, **options: Any) -> Self:
+        """`pw.trace` of this tensor."""
+        return self._call("trace", *args, **options)
+
+    def var(self, *args: Any, **options: Any) -> Self:
+        """`pw.var` of this tensor."""
+        return self._call("var", *args, **options)
+
+    def nonzero(self) -> tuple[Self, ...]:
+        """The coordinates of the nonzero elements, a tensor for each axis."""
+        return tuple(namespace().nonzero(self))
+
+    def compress(self, condition: Any, *args: Any, **options: Any) -> Self:
+        """The slices along an axis for which `condition` holds."""
+        result: Self = namespace().compress(condition, self, *args, **options)
+        return result
+
+    def fill(self, value: Any) -> None:
+        """Set every element to a scalar."""
+        self[...] = value
+
+    def put(self, *args: Any, **options: Any) -> None:
+        """`pw.put` into this tensor."""
+        self._call("put", *args, **options)
+
+    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+        """Sort in place along an axis."""
+        self[...] = self._call("sort", index(axis), *args, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        """`pw.partition`, in place."""
+        self[...] = self._call("partition", kth, index(axis), *args, **options)
+
+
+# A tensor's part in autograd.
+
+
+class Training(Methods):
+    __slots__ = ("_grad",)
+
+    _grad: Any
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients flow through this tensor."""
+        if self._base is None and not open_recordings:
+            return self._node.tape is not None
+        return tape_of(self) is not None and not is_detached(self)
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        self.requires_grad_(value)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether it is not the tracked result of an op. Only leaves get a `grad`."""
+        if not self.requires_grad:
+            return True
+        entry = tape_of(self) if self._base is None else None
+        return entry is not None and entry.is_leaf and entry.owner() is self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Start or stop tracking gradients. A view that starts gets elements of its own."""
+        from pyweb_tensor._src.autograd.tape import (
+            as_leaf,
+        )  # Late, to keep the package's import quick.
+
+        if bool(requires_grad) == self.requires_grad:
+            return self
+        if not self.is_leaf:
+            raise GradientError("requires_grad_: this is the result of an op; use .detach()")
+        if requires_grad and self.dtype.kind not in "fc":
+            raise DTypeError(
+                f"requires_grad: {self.dtype} has no gradients; convert with .astype(pw.float32)"
+            )
+        value = node_of(self)
+        self._own(as_leaf(value, self) if requires_grad else untracked(value))
+        self._is_array = True
+        del value
+        backlog.publish()
+        return self
+
+    @property
+    def grad(self) -> Self | None:
+        """The sum of the gradients that `backward` has left here since this was set to `None`."""
+        if open_recordings and modes.recording:
+            grad: Self | None = modes.recording.grad_of(self)
+            return grad
+        return getattr(self, "_grad", None)
+
+    @grad.setter
+    def grad(self, value: Self | None) -> None:
+        if value is not None:
+            if not isinstance(value, Training) or value.dtype is not self.dtype:
+                found = getattr(value, "dtype", type(value).__name__)
+                raise DTypeError(f"grad: has to be None or a tensor of {self.dtype}, got {found}")
+            if value.shape != self.shape:
+                raise ShapeError(f"grad: has to have shape {self.shape}, got {value.shape}")
+            value = value if value._base is None else value.copy()
+            value._is_array = True
+        if open_recordings and modes.recording:
+            modes.recording.set_grad(self, value)
+        else:
+            self._grad = value
+
+    def detach(self) -> Self:
+        """The same values, through which no gradient flows.
+
+        Of a leaf it is a view, so a write to it reaches the leaf. Of any other it is a snapshot.
+        """
+        entry = tape_of(self)
+        if (entry is None and not self._is_scalar) or (entry is not None and entry.is_leaf):
+            return self._viewed(Detached(*layout_of(self)))
+        return self._wrap(copy(untracked(node_of(self))))
+
+    def retain_grad(self) -> None:
+        """Have `backward` fill in `grad`, though this is no leaf. A view gets its own elements."""
+        from pyweb_tensor._src.autograd.tape import watched
+
+        if not self.requires_grad:
+            raise GradientError("retain_grad: this tensor does not require a gradient")
+        if self.is_leaf:
+            return
+        value = node_of(self)
+        if self._base is not None or value.tape.owner:
+            value = watched(value)
+        value.tape.owner = weakref.ref(self)
+        self._own(value)
+
+    def _own(self, value: Node) -> None:
+        """Become the owner of another node."""
+        if self._base is None:
+            owner_of(self)._node = value
+            return
+        if modes.recording:
+            modes.recording.note_made(self)
+        self._node, self._base = value, None
+
+    def backward(
+        self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+    ) -> None:
+        """Add this tensor's gradient by each leaf to that leaf's `grad`, and start the work.
+
+        Args:
+            gradient: The gradient of this tensor itself. Needed unless it has one element.
+            retain_graph: Keep the saved values, so that `backward` can run again.
+            create_graph: Track the gradients too, for higher orders.
+        """
+        from pyweb_tensor._src.tensor.differentiation import backward
+
+        backward([self], [gradient], retain_graph, create_graph)
+
+
+# The protocols through which other libraries take tensors: NumPy's, the Array API's and DLPack.
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+DLPACK_HOST = (1, 0)
+
+_MODULES = {
+    "numpy": "",
+    "numpy.linalg": ".linalg",
+    "numpy.fft": ".fft",
+    "numpy.lib.stride_tricks": ".lib.stride_tricks",
+}
+_WRITE_TO_FIRST = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_signature = cache(signature)
+
+
+class Interop(Training):
+    __slots__ = ()
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(
+                f"there is no Array API version {api_version!r}; use one of {API_VERSIONS}"
+            )
+        return namespace()
+
+    def __array_function__(
+        self, function: Any, types: tuple[type, ...], args: Any, options: dict[str, Any]
+    ) -> Any:
+        if not all(issubclass(kind, (Interop, np.ndarray)) for kind in types):
+            return NotImplemented
+        # Subclasses such as masked arrays mean more than their elements.
+        is_plain = all(kind is np.ndarray or issubclass(kind, Interop) for kind in types)
+        if is_plain and (ours := _counterpart(function, args, options)):
+            return ours(*args, **options)
+        from pyweb_tensor._src.tensor.fallback import on_host  # Late, to keep the import quick.
+
+        return on_host(f"{function.__module__}.{function.__name__}", function, *args, **options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if copy is False:
+            raise BufferError("__dlpack__: a tensor is exported as a host copy, but copy=False")
+        if self.dtype is bfloat16:
+            raise BufferError("__dlpack__: cannot export bfloat16; convert it to float32 first")
+        host: Any = self.numpy()  # NumPy 2.0 takes only `stream`.
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return host.__dlpack__(**{key: x for key, x in options.items() if x is not None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_HOST
+
+
+def _counterpart(function: Any, args: Any, options: dict[str, Any]) -> Callable[..., Any] | None:
+    """This library's version of a NumPy function, if it has one that serves these arguments."""
+    name = function.__name__
+    if function.__module__ not in _MODULES:
+        return None
+    module = import_module("pyweb_tensor" + _MODULES[function.__module__])
+    if name not in module.__all__:
+        return None
+    ours: Callable[..., Any] = getattr(module, name)
+    if name == "broadcast_arrays" and not all(map(_is_numeric, args)):  # As Matplotlib's bar does.
+        return None
+    try:
+        bound = _signature(ours).bind(*args, **options).arguments
+    except TypeError:
+        return None
+    target = next(iter(bound.values())) if name in _WRITE_TO_FIRST else bound.get("out")
+    return None if isinstance(target, np.ndarray) else ours
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, Interop) or np.asarray(x).dtype.kind in "biufc"
+
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+class Tensor(Interop):
+    """An n-dimensional array on a device, with NumPy's meanings. Make one with `pw.tensor`.
+
+    Ops are lazy: they check their arguments at once, and run, fused, when a result is read.
+    The reductions also take `where` and `initial`, as the functions do.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    # Set by a subclass whose methods do not have NumPy's meanings, to the class of its results.
+    _dialect: ClassVar[Any] = None
+
+    def __init__(self, data: Any, dtype: Any = None) -> None:
+        self._base = None
+        self._node = owned(to_node(data, optional_dtype(dtype), devices.default))
+        self._is_array = True
+        if modes.recording:
+            modes.recording.note_made(self)
+        if self._node.depth > backlog.max_depth:
+            backlog.settle(self._node)
+
+    def _result(self, name: str, result: Node, out: Self | None) -> Self:
+        if out is None:
+            return self._wrap(result)
+        if not isinstance(out, Tensor):
+            raise TypeError(f"{name}: out has to be a Tensor, got {out!r}")
+        return out._receive(name, result)
+
+    def __contains__(self, value: Any) -> bool:
+        found = self.__eq__(value)
+        return found is not NotImplemented and bool(found.any())
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if not (self.requires_grad and self.is_leaf):
+            return self.copy()
+        twin = self.detach().copy().requires_grad_()
+        twin.grad = None if self.grad is None else self.grad.copy()
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (None, {"requires_grad": True}) if self.requires_grad else None
+        return type(self), (self.numpy(), self.dtype), state
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from pyweb_tensor._src.tensor import fallback as ufuncs  # Late, to keep the import quick.
+
+        return ufuncs.dispatch(ufunc, method, inputs, options)
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
+        """The tensor itself if it is on `device`, or else a copy there, made by a blocking read."""
+        if stream is not None:
+            raise ValueError(f"to_device: devices have no streams, got {stream!r}")
+        backend = backend_for(device)
+        if backend is (owner_of(self)._node.device or devices.default):
+            return self
+        return self._wrap(_moved(node_of(self), backend))
+
+    def gpu_buffer(self) -> Any:
+        """The `GPUBuffer` that holds the elements from now on, in row-major order.
+
+        Every later in-place write is submitted to it at once. It is never destroyed or reused.
+        """
+        from pyweb_tensor._src.tensor.pinning import export  # Late, to keep the import quick.
+
+        return export(self)
+
+    def sum(
+        self,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        **rare: Any,
+    ) -> Self:
+        """The sum over the given axes, or all. bool sums as int32, and uint8 as uint32."""
+        if rare:
+            return self._call("sum", axis, dtype, out, keepdims, **rare)
+        return self._result(
+            "sum", reductions.sum_(node_of(self), axis, keepdims, optional_dtype(dtype)), out
+        )
+
+    def prod(
+        self,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        **rare: Any,
+    ) -> Self:
+        """The product over the given axes, or all."""
+        if rare:
+            return self._call("prod", axis, dtype, out, keepdims, **rare)
+        return self._result(
+            "prod", reductions.prod_(node_of(self), axis, keepdims, optional_dtype(dtype)), out
+        )
+
+    def mean(
+        self,
+        axis: Axes = None,
+        dtype: Any = None,
+        out: Self | None = None,
+        keepdims: bool = False,
+        **rare: Any,
+    ) -> Self:
+        """The mean over the given axes, or all."""
+        if rare:
+            return self._call("mean", axis, dtype, out, keepdims, **rare)
+        return self._result(
+            "mean", reductions.mean(node_of(self), axis, keepdims, optional_dtype(dtype)), out
+        )
+
+    def max(
+        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
+    ) -> Self:
+        """The largest value over the given axes, or all; NaN if any is."""
+        if rare:
+            return self._call("max", axis, out, keepdims, **rare)
+        return self._result("max", reductions.max_(node_of(self), axis, keepdims), out)
+
+    def min(
+        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
+    ) -> Self:
+        """The smallest value over the given axes, or all; NaN if any is."""
+        if rare:
+            return self._call("min", axis, out, keepdims, **rare)
+        return self._result("min", reductions.min_(node_of(self), axis, keepdims), out)
+
+    def all(
+        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
+    ) -> Self:
+        """Whether every value is nonzero over the given axes, or all."""
+        if rare:
+            return self._call("all", axis, out, keepdims, **rare)
+        return self._result("all", reductions.all_(node_of(self), axis, keepdims), out)
+
+    def any(
+        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
+    ) -> Self:
+        """Whether some value is nonzero over the given axes, or all."""
+        if rare:
+            return self._call("any", axis, out, keepdims, **rare)
+        return self._result("any", reductions.any_(node_of(self), axis, keepdims), out)
+
+    def argmax(
+        self, axis: int | None = None, out: Self | None = None, keepdims: bool = False
+    ) -> Self:
+        """The first position of the largest value, or of a NaN."""
+        return self._result("argmax", reductions.argmax(node_of(self), axis, keepdims), out)
+
+    def argmin(
+        self, axis: int | None = None, out: Self | None = None, keepdims: bool = False
+    ) -> Self:
+        """The first position of the smallest value, or of a NaN."""
+        return self._result("argmin", reductions.argmin(node_of(self), axis, keepdims), out)
+
+
+wrap = Tensor._wrap
+
+
+def _moved(x: Node, backend: Backend | None) -> Node:
+    result = stored(run_blocking(read_stored(x)), backend, x.dtype)
+    if x.tape is None or not modes.tracks_gradients:
+        return result
+    from pyweb_tensor._src.autograd.tape import (
+        link_to,
+        with_entry,
+    )  # Late, to keep the import quick.
+
+    return with_entry(result, ((link_to(x), (_moved, x.device or devices.default)),))
+
+
+def as_tensor(x: Any) -> Tensor:
+    """A tensor with NumPy's meanings: `x` itself, a view of all of it, or a new one."""
+    if not isinstance(x, Tensor):
+        return wrap(node(x))
+    if x._dialect is None:
+        return x
+    plain = object.__new__(Tensor)
+    plain._base, plain._view = base_of(x), layout_of(x)
+    return plain
+
+
+def as_any_tensor(x: Any) -> Tensor:
+    """As `as_tensor`, but in its own class, whose methods may not have NumPy's meanings."""
+    return x if isinstance(x, Tensor) else wrap(node(x))
+
+
+def deliver(name: str, result: Node, out: Any) -> Tensor:
+    """A function's result: in `out` under NumPy's rules, or else in a new tensor."""
+    if out is None:
+        return wrap(views.copy(result))
+    if not isinstance(out, Tensor):
+        raise TypeError(f"{name}: out has to be a Tensor, got a {type(out).__name__}")
+    return out._receive(name, result)
+
+
+def lasting(tensor: Tensor) -> Tensor:
+    """A new tensor of constants, such as an optimizer's state, that a jitted call may keep."""
+    if modes.recording:
+        modes.recording.adopt(tensor)
+    return tensor
+
+
+def new_array(value: Node) -> Tensor:
+    """An owner that in-place operators change even when it is 0-d."""
+    tensor = wrap(value)
+    tensor._is_array = True
+    return tensor

@@ -1,0 +1,71 @@
+"""Read-only views, and views at an index that only the device knows."""
+
+from typing import Any, NoReturn, TypeVar
+
+from pyweb_tensor._src.graph.functions.gather import gather
+from pyweb_tensor._src.graph.functions.scatter import scatter
+from pyweb_tensor._src.graph.functions.views import update
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar
+from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.tensor import advanced_indexing
+from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, base_of, layout_of, node, node_of
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+
+# Views that refuse writes.
+
+
+class ReadOnly(VirtualOwner):
+    """Stands in for an owner, so that views of a read-only view are read-only as well."""
+
+    __slots__ = ()
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        return node_of(self.owner)
+
+    def written(self, view: View, values: Node) -> NoReturn:
+        raise ValueError(
+            "assignment destination is read-only, since its elements repeat; write to a .copy()"
+        )
+
+
+def read_only(x: Tensor, view: View) -> Tensor:
+    """A view of the owner of `x` that sees later writes, but takes none."""
+    result, owner = x._viewed(view), base_of(x)
+    result._base = owner if isinstance(owner, ReadOnly) else ReadOnly(owner)
+    return result
+
+
+# Views at an index that only the device knows.
+
+T = TypeVar("T", bound=Tensor)
+
+
+class Picked(VirtualOwner):
+    """Stands in for an owner, and reads and writes its elements at some distinct positions."""
+
+    __slots__ = ("_places",)
+
+    def __init__(self, owner: Handle, places: Node) -> None:
+        super().__init__(owner)
+        self._places = wrap(places)
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        return gather(node_of(self.owner), node_of(self._places))
+
+    def written(self, view: View, values: Node) -> Node:
+        new = update(self._node, view, values)
+        return scatter(node_of(self.owner), node_of(self._places), new, True)
+
+
+def picked(x: T, items: tuple[Any, ...]) -> T:
+    """`x[items]` as a view, with no read. Each item is a basic index or a 0-d integer tensor."""
+    items = tuple(
+        node(item) if isinstance(item, (Handle, SymbolicScalar)) else item for item in items
+    )
+    places = advanced_indexing.positions(advanced_indexing.select(layout_of(x), items))
+    result = x._viewed(dense(places.shape))
+    result._base = Picked(base_of(x), places)
+    return result

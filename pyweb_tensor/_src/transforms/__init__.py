@@ -1,0 +1,1 @@
+"""Transformations of whole functions. `jit` records a call as one plan, and replays that."""

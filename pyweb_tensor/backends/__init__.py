@@ -1,1 +1,0 @@
-"""The devices that run plans."""

@@ -1,1 +1,0 @@
-"""Pure functions from kernel IR and device limits to source code."""

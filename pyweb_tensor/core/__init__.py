@@ -1,1 +1,0 @@
-"""Dtypes, errors, shape and stride algebra, and the graph node."""

@@ -1,0 +1,344 @@
+"""QR, eigenvalues and singular values, and what follows from them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyweb_tensor._src.api.creation import tensor
+from pyweb_tensor._src.api.dtypes import finfo
+from pyweb_tensor._src.api.elementwise import real
+from pyweb_tensor._src.api.gradients import custom_gradient
+from pyweb_tensor._src.api.indexing import where
+from pyweb_tensor._src.api.joining import concatenate
+from pyweb_tensor._src.api.ranges import triu
+from pyweb_tensor._src.graph.dtypes import bool_, complex_dtype, defaults, float64, real_dtype
+from pyweb_tensor._src.graph.functions import ranges, views
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import apply
+from pyweb_tensor._src.graph.node import refuse_tracked
+from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
+from pyweb_tensor._src.tensor.dialects import keeps_dialect
+from pyweb_tensor._src.tensor.fallback import note_fallback
+from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.pairing import paired
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor.linalg import _gradients as gradients
+from pyweb_tensor.linalg._operands import (
+    LinAlgError,
+    Normalized,
+    adjoint,
+    checked,
+    exponent_of,
+    hermitian_from,
+    largest_part,
+    matrices,
+    normalized,
+    scaled,
+    solver_dtype,
+    square_matrices,
+)
+
+# The QR factorization.
+
+# Each column is scaled to this power of two, so the sum of its squares is far from both limits.
+COLUMN_EXPONENT = 40
+
+
+class QRResult(NamedTuple):
+    Q: Tensor
+    R: Tensor
+
+
+@keeps_dialect
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """`Q` with orthonormal columns and upper triangular `R`, such that `a = Q @ R`.
+
+    `Q` has `min(M, N)` columns, or with `mode="complete"` is square. `mode="r"` gives only `R`.
+    """
+    x = wrap(matrices("qr", a))
+    rows, size = x.shape[-2], min(x.shape[-2:])
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"qr: got mode={mode!r}; use 'reduced', 'complete' or 'r'")
+    height = rows if mode == "complete" else size
+    if mode == "r":
+        return (_qr(x, height) if x.requires_grad else factor(x, 0, height))[1]
+    return QRResult(*_qr(x, height))
+
+
+@custom_gradient(gradients.qr)
+def _qr(a: Tensor, height: int) -> tuple[Tensor, Tensor]:
+    q, r = factor(a, height, height)
+    return q.copy(), r
+
+
+def factor(a: Tensor, q_columns: int, r_rows: int) -> QRResult:
+    """So many leading columns of `Q`, as a view, and rows of `R`."""
+    *stack, rows, width = a.shape
+    dtype, device = a.dtype, node_of(a).device
+    identity = views.broadcast_to(
+        ranges.eye(q_columns, rows, 0, dtype, device), (*stack, q_columns, rows)
+    )
+    if not a.size:
+        nothing = constant(0, dtype, (*stack, r_rows, width), device)
+        return QRResult(wrap(identity).mT, wrap(nothing))
+    shift = COLUMN_EXPONENT - exponent_of(largest_part(a, (-2,)))
+    spare = constant(0, dtype, (*stack, 1, rows), device)
+    packed = views.concatenate("qr", [node_of(scaled(a.mT, shift.mT)), identity, spare], -2)
+    work = wrap(apply(HOUSEHOLDER, [packed], packed.shape, dtype, width))
+    is_diagonal = wrap(ranges.eye(r_rows, width, 0, bool_, None))
+    r = where(is_diagonal, work[..., -1, :r_rows, None], triu(work[..., :width, :r_rows].mT))
+    return QRResult(work[..., width:-1, :].mT, scaled(r, -shift))
+
+
+# Eigenvalues and eigenvectors.
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+@keeps_dialect
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
+
+    Only the lower triangle is used, or with `UPLO="U"` the upper one.
+    """
+    return EighResult(*_eigh(as_tensor(a), UPLO))
+
+
+@custom_gradient(gradients.eigh)
+def _eigh(a: Tensor, triangle: str) -> tuple[Tensor, Tensor]:
+    x = normalized(hermitian_from("eigh", a, triangle))
+    values, vectors = diagonalize("eigh", x, Problem(True, True))
+    return x.restore(values), vectors.copy()
+
+
+@keeps_dialect
+def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+    """The ascending eigenvalues of a Hermitian matrix, given by its lower or upper triangle."""
+    values: Tensor = _eigvalsh(as_tensor(a), UPLO)
+    return values
+
+
+@custom_gradient(gradients.eigvalsh)
+def _eigvalsh(a: Tensor, triangle: str) -> Tensor:
+    x = normalized(hermitian_from("eigvalsh", a, triangle))
+    return x.restore(diagonalize("eigvalsh", x, Problem(True, False))[0])
+
+
+@keeps_dialect
+def eig(a: Any) -> EigResult:
+    """The complex eigenvalues and right eigenvectors of any square matrix. Runs on the host."""
+    x = wrap(square_matrices("eig", a))
+    refuse_tracked("linalg.eig", node_of(x))
+    note_fallback("linalg.eig")
+    found = np.linalg.eig(x.numpy())
+    return EigResult(*(tensor(part, complex_dtype(x.dtype), device=x.device) for part in found))
+
+
+@keeps_dialect
+def eigvals(a: Any) -> Tensor:
+    """The complex eigenvalues of any square matrix. Runs on the host."""
+    x = wrap(square_matrices("eigvals", a))
+    refuse_tracked("linalg.eigvals", node_of(x))
+    note_fallback("linalg.eigvals")
+    return tensor(np.linalg.eigvals(x.numpy()), complex_dtype(x.dtype), device=x.device)
+
+
+def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Tensor]:
+    """The real values of square matrices, and a view of their vectors, as `DIAGONALIZE` has it."""
+    *stack, size, _ = x.matrix.shape
+    shape = (*stack, 1 + problem.bases * size, size)
+    found = apply(DIAGONALIZE, [node_of(x.matrix)], shape, x.matrix.dtype, problem)
+    values = real(wrap(found)[..., 0, :])
+    faults = node_of((values != values) | x.is_invalid)
+    del values
+    message = f"{name} did not converge; check the matrix for NaN and infinity"
+    result = wrap(checked(found, faults, message))
+    return real(result[..., 0, :]), result[..., 1:, :]
+
+
+# The singular value decomposition, and what follows from it.
+
+# A square matrix above this size converges in fewer sweeps as the R of its QR factorization.
+MAX_DIRECT_SIZE = 32
+_UNSET: Any = object()
+
+
+class SVDResult(NamedTuple):
+    U: Tensor
+    S: Tensor
+    Vh: Tensor
+
+
+@keeps_dialect
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """Unitary `U` and `Vh` and descending `S`, such that `a = (U * S) @ Vh` if they are not full.
+
+    With `compute_uv=False`, only `S`. If `hermitian`, only the lower triangle is used.
+    """
+    x = _prepared("svd", a, hermitian)
+    return SVDResult(*_svd(x, bool(full_matrices))) if compute_uv else _svdvals(x)
+
+
+@custom_gradient(gradients.svd)
+def _svd(a: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
+    x = normalized(a)
+    left, values, right = _decompose("svd", x, full)
+    return left.copy(), x.restore(values), adjoint(right).copy()
+
+
+@keeps_dialect
+def svdvals(x: Any, /) -> Tensor:
+    """The singular values, descending."""
+    values: Tensor = _svdvals(_prepared("svdvals", x, False))
+    return values
+
+
+@custom_gradient(gradients.svdvals)
+def _svdvals(a: Tensor) -> Tensor:
+    x = normalized(a)
+    return x.restore(_values("svd", x))
+
+
+@keeps_dialect
+def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Tensor:
+    """How many singular values exceed `tol`, or `rtol` (`max(M, N) * eps`) times the largest."""
+    if tol is not None and rtol is not None:
+        raise ValueError("matrix_rank: give either tol or rtol, not both")
+    a = as_tensor(A)
+    if a.ndim < 2:
+        return a.any().astype(defaults.integer)
+    x = normalized(_prepared("matrix_rank", a.detach(), hermitian))
+    values = _values("matrix_rank", x)
+    if tol is not None:
+        counts = x.restore(values) > _per_matrix(tol, values)
+    else:
+        counts = _above(values, max(a.shape[-2:]) * finfo(values).eps if rtol is None else rtol)
+    return counts.sum(-1, defaults.integer)
+
+
+@keeps_dialect
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Tensor:
+    """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
+
+    By default only rounding noise does. `rtol=None` means `max(M, N) * eps`. As in PyTorch, the
+    gradient takes the values that are cut off to be zero already.
+    """
+    if rcond is not None and rtol is not _UNSET:
+        raise ValueError("pinv: give either rcond or rtol, not both")
+    x = _prepared("pinv", a, hermitian)
+    if rtol is None:
+        rcond = max(x.shape[-2:]) * finfo(x).eps
+    elif rcond is None:
+        rcond = max(1e-15, _noise(x)) if rtol is _UNSET else rtol
+    inverse: Tensor = _pinv(x, rcond=rcond.detach() if isinstance(rcond, Tensor) else rcond)
+    return inverse
+
+
+@custom_gradient(gradients.pinv)
+def _pinv(a: Tensor, rcond: Any) -> Tensor:
+    x = normalized(a)
+    left, values, right = _decompose("pinv", x, False)
+    weights = where(_above(values, rcond), 1 / values, 0)
+    return scaled((right * weights[..., None, :]) @ adjoint(left), -x.exponent[..., None])
+
+
+@keeps_dialect
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The shortest `x` that minimizes `|b - a @ x|`; the squared residuals; rank; singular values.
+
+    Singular values up to `rcond` times the largest count as zero; by default, only rounding noise.
+    If single precision cannot tell one from that noise, the problem is solved again in double.
+    The residuals are empty unless `a` is tall and of full rank. Finding the rank takes a read.
+    """
+    a, b = map(wrap, paired(a, b))
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise LinAlgError(
+            f"lstsq: got shapes {a.shape} and {b.shape}; expected (M, N), and (M,) or (M, K)"
+        )
+    dtype = solver_dtype(a.dtype, b.dtype)
+    a, targets = a.astype(dtype), (b if b.ndim == 2 else b[:, None]).astype(dtype)
+    real_type = real_dtype(dtype)
+    can_widen = rcond is None and real_type is not float64
+    if rcond is None:
+        rcond = max(max(a.shape) * 2.0**-52, _noise(a))
+    elif not 0 < rcond < 1:  # As in LAPACK.
+        rcond = finfo(a).eps / 2
+    solution, residuals, rank, values = _lstsq(a, targets, rcond=rcond)
+    if can_widen and int(rank) < min(a.shape):
+        fit, residuals, rank, values = lstsq(a.astype(solver_dtype(dtype, float64)), b)
+        return fit.astype(dtype), residuals.astype(real_type), rank, values.astype(real_type)
+    if len(a) <= a.shape[1] or int(rank) < a.shape[1]:
+        residuals = residuals[:0]
+    return solution if b.ndim == 2 else solution[:, 0], residuals, rank, values
+
+
+@custom_gradient(gradients.lstsq)
+def _lstsq(a: Tensor, targets: Tensor, rcond: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    x = normalized(a)
+    left, values, right = _decompose("lstsq", x, False)
+    kept = _above(values, rcond)
+    inverse, project = right * where(kept, 1 / values, 0), adjoint(left)
+
+    exponent = exponent_of(largest_part(targets, (0,)))
+    targets = scaled(targets, -exponent)
+    solution = inverse @ (project @ targets)
+    # One step of refinement removes most of the error that the factors brought in.
+    solution = solution + inverse @ (project @ (targets - x.matrix @ solution))
+    errors = targets - x.matrix @ solution
+    residuals = scaled(real(errors * adjoint(errors).T).sum(0), 2 * exponent[0])
+    solution = scaled(solution, exponent - x.exponent)
+    return solution, residuals, kept.sum(dtype=defaults.integer), x.restore(values)
+
+
+def _prepared(name: str, a: Any, hermitian: bool) -> Tensor:
+    return hermitian_from(name, a, "L") if hermitian else wrap(matrices(name, a))
+
+
+def _values(name: str, x: Normalized) -> Tensor:
+    return _decompose(name, x, False, has_vectors=False)[1]
+
+
+def _decompose(
+    name: str, x: Normalized, full: bool, has_vectors: bool = True
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The left vectors, the values and the right vectors. Vectors not asked for are empty."""
+    rows, size = x.matrix.shape[-2:]
+    if rows < size:
+        tall = x._replace(matrix=adjoint(x.matrix))
+        return _decompose(name, tall, full, has_vectors)[::-1]
+    problem = Problem(False, has_vectors)
+    if rows == size <= MAX_DIRECT_SIZE:
+        values, vectors = diagonalize(name, x, problem)
+        return vectors[..., size:, :], values, vectors[..., :size, :]
+    q, r = factor(x.matrix, has_vectors * (rows if full else size), size)
+    values, vectors = diagonalize(name, x._replace(matrix=r), problem)
+    left = vectors[..., size:, :]
+    if has_vectors:
+        left = q[..., :size] @ left
+        if full and rows > size:
+            left = concatenate([left, q[..., size:]], -1)
+    return left, values, vectors[..., :size, :]
+
+
+def _noise(a: Tensor) -> float:
+    """The size, relative to the largest, that rounding can give to singular values of zero."""
+    return 2 * math.sqrt(min(a.shape[-2:])) * finfo(a).eps
+
+
+def _above(values: Tensor, ratio: Any) -> Tensor:
+    return values > values[..., :1] * _per_matrix(ratio, values)
+
+
+def _per_matrix(tolerance: Any, values: Tensor) -> Tensor:
+    return wrap(to_node(tolerance, real_dtype(values.dtype), node_of(values).device))[..., None]

@@ -1,0 +1,233 @@
+"""Linear equations, inverses, and the Cholesky factor."""
+
+import math
+from collections.abc import Sequence
+from math import prod
+from operator import index
+from typing import Any, NamedTuple
+
+from pyweb_tensor._src.api.gradients import custom_gradient
+from pyweb_tensor._src.graph.dtypes import int32
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions.creation import constant, iota
+from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, real, unary, where
+from pyweb_tensor._src.graph.functions.products import matmul
+from pyweb_tensor._src.graph.functions.ranges import eye
+from pyweb_tensor._src.graph.functions.reductions import prod_, sum_
+from pyweb_tensor._src.graph.functions.views import (
+    broadcast_to,
+    concatenate,
+    copy,
+    flattened,
+    permuted,
+    reshape,
+    view_of,
+)
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.linalg import CHOLESKY, ELIMINATE, SOLVE
+from pyweb_tensor._src.graph.shapes import as_axes, broadcast_shapes
+from pyweb_tensor._src.graph.sizes import ceil_div
+from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.tensor.dialects import keeps_dialect
+from pyweb_tensor._src.tensor.handle import node, node_of
+from pyweb_tensor._src.tensor.pairing import paired
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor.linalg import _gradients as gradients
+from pyweb_tensor.linalg._operands import (
+    LinAlgError,
+    checked,
+    exponent_of,
+    larger_part,
+    scaled,
+    solver_dtype,
+    square_matrices,
+)
+
+_SINGULAR = "Singular matrix"
+
+
+@keeps_dialect
+def solve(a: Any, b: Any) -> Tensor:
+    """The `x` of `a @ x = b`, by LU with partial pivoting. `b` is a vector only if it is 1-D.
+
+    A singular matrix raises `LinAlgError`.
+    """
+    return wrap(checked(*_solve(*paired(a, b)), _SINGULAR))
+
+
+def _solve(a: Node, b: Node) -> tuple[Node, Node]:
+    dtype = solver_dtype(a.dtype, b.dtype)
+    a = square_matrices("solve", wrap(cast(a, dtype)))
+    size, own = a.shape[-1], b.shape[-2:]
+    if own[:1] != (size,):
+        raise ShapeError(
+            f"solve: a has shape {a.shape}, so b needs shape ({size},) or (..., {size}, k), "
+            f"but has {b.shape}"
+        )
+    batch = broadcast_shapes("solve, batch axes", a.shape[:-2], b.shape[:-2])
+    b = broadcast_to(cast(b, dtype), batch + own)
+
+    # Right-hand sides that share a matrix become its columns, so that it is factored once.
+    sizes = (1,) * (len(batch) + 2 - len(a.shape)) + a.shape[:-2]
+    distinct = [axis for axis, count in enumerate(sizes) if count != 1]
+    order = [*distinct, len(batch)]
+    order += [axis for axis in range(len(b.shape)) if axis not in order]
+    b = permuted(b, order)
+    rows, columns = b.shape[: len(distinct) + 1], b.shape[len(distinct) + 1 :]
+    x, faults = _divide(reshape(a, (*rows, size)), reshape(b, (*rows, prod(columns))))
+    return copy(permuted(reshape(x, b.shape), list(map(order.index, range(len(order)))))), faults
+
+
+def _divide(a: Node, b: Node) -> tuple[Node, Node]:
+    system = concatenate("solve", (a, b), -1)
+    solved = apply(SOLVE, (system,), system.shape, system.dtype)
+    x = view_of(solved, View(b.shape, dense(system.shape).strides, a.shape[-1]))
+    return copy(x), binary(ops.EQUAL, diagonal_of(solved), 0)
+
+
+def diagonal_of(x: Node) -> Node:
+    """Of matrices that are at least as wide as they are tall."""
+    *batch, row, column = dense(x.shape).strides
+    return view_of(x, View(x.shape[:-1], (*batch, row + column)))
+
+
+def invert(a: Node) -> tuple[Node, Node]:
+    """The inverses, and which of each one's pivots are zero."""
+    size = a.shape[-1]
+    return _divide(a, broadcast_to(eye(size, size, 0, a.dtype, a.device), a.shape))
+
+
+@keeps_dialect
+def inv(a: Any) -> Tensor:
+    """The inverse of each matrix. A singular one raises `LinAlgError`."""
+    return wrap(checked(*invert(square_matrices("inv", a)), _SINGULAR))
+
+
+@keeps_dialect
+def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular `L` of `a = L @ L^H`, or with `upper`, the `U` of `a = U^H @ U`.
+
+    Only that triangle of `a` is read. One that is not positive definite raises `LinAlgError`.
+    """
+    factor: Tensor = _checked_cholesky(wrap(square_matrices("cholesky", a)), bool(upper))
+    return factor
+
+
+@custom_gradient(gradients.cholesky)
+def _checked_cholesky(a: Tensor, upper: bool) -> Tensor:
+    return wrap(checked(*_cholesky(node(a), upper), "Matrix is not positive definite"))
+
+
+def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
+    *batch, row, column = range(len(a.shape))
+    order = [*batch, row, column] if upper else [*batch, column, row]
+    factor = apply(CHOLESKY, (permuted(a, order),), a.shape, a.dtype)
+    faults = unary(ops.INVERT, binary(ops.LESS, 0, real(diagonal_of(factor))))
+    rows, columns = iota((a.shape[-1], 1)), iota(a.shape[-1:])
+    is_kept = binary(ops.LESS_EQUAL, *((rows, columns) if upper else (columns, rows)))
+    return where(is_kept, permuted(factor, order), 0), faults
+
+
+@keeps_dialect
+def matrix_power(a: Any, n: int) -> Tensor:
+    """Each matrix to an integer power, by repeated squaring. A negative one inverts it first."""
+    base, exponent = node(a), index(n)
+    size = square_matrices("matrix_power", wrap(base)).shape[-1]
+    if exponent == 0:
+        return wrap(copy(broadcast_to(eye(size, size, 0, base.dtype, base.device), base.shape)))
+    if exponent < 0:
+        base = node(inv(wrap(base)))
+    result = base
+    for bit in f"{abs(exponent):b}"[1:]:
+        result = matmul(result, result)
+        if bit == "1":
+            result = matmul(result, base)
+    return wrap(copy(result))
+
+
+@keeps_dialect
+def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
+    """The `x` of `tensordot(a, x, x.ndim) = b`, once `axes` of `a` have been moved to the end."""
+    a, b = paired(a, b)
+    if axes is not None:
+        last = as_axes("tensorsolve", axes, a.shape)
+        a = permuted(a, [*(axis for axis in range(len(a.shape)) if axis not in last), *last])
+    shape = a.shape[len(b.shape) :]
+    if not b.size == prod(shape) == prod(a.shape[: len(b.shape)]):
+        raise LinAlgError(
+            f"tensorsolve: shapes {a.shape} and {b.shape} do not give one equation for each unknown"
+        )
+    x = solve(wrap(reshape(a, (b.size, b.size))), wrap(flattened(b)))
+    return x.reshape(shape)
+
+
+@keeps_dialect
+def tensorinv(a: Any, ind: int = 2) -> Tensor:
+    """The inverse of `a` under `tensordot(_, a, ind)`."""
+    if ind <= 0:
+        raise ValueError(f"tensorinv: ind has to be positive, got {ind}")
+    x = as_tensor(a)
+    rows, columns = x.shape[:ind], x.shape[ind:]
+    return inv(x.reshape(prod(rows), prod(columns))).reshape(columns + rows)
+
+
+# Determinants, as products of pivots that cannot overflow on the way.
+
+GROUP = 64  # So many fractions, each below 2^1.5 in size, have a product that float32 holds.
+
+
+class SlogdetResult(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+@keeps_dialect
+def det(a: Any) -> Tensor:
+    """The determinant of each matrix."""
+    result: Tensor = _det(wrap(square_matrices("det", a)))
+    return result
+
+
+@custom_gradient(gradients.det)
+def _det(a: Tensor) -> Tensor:
+    return scaled(*map(wrap, _determinant(node_of(a))))
+
+
+@keeps_dialect
+def slogdet(a: Any) -> SlogdetResult:
+    """The sign of each determinant, and the logarithm of its size: 0 and `-inf` if it is zero."""
+    return SlogdetResult(*_slogdet(wrap(square_matrices("slogdet", a))))
+
+
+@custom_gradient(gradients.slogdet)
+def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
+    fraction, power = _determinant(node_of(a))
+    size = node_of(abs(wrap(fraction)))
+    is_infinite = unary(ops.ISINF, size)
+    direction = where(is_infinite, where(binary(ops.LESS, real(fraction), 0), -1, 1), fraction)
+    divisor = where(binary(ops.BITWISE_OR, is_infinite, binary(ops.EQUAL, size, 0)), 1, size)
+    shift = binary(ops.MULTIPLY, cast(power, size.dtype), math.log(2))
+    sign = binary(ops.DIVIDE, direction, divisor)
+    return wrap(sign), wrap(binary(ops.ADD, unary(ops.LOG, size), shift))
+
+
+def _determinant(a: Node) -> tuple[Node, Node]:
+    """A fraction, and the power of two that multiplies it."""
+    batch = a.shape[:-2]
+    fractions, powers = _split(diagonal_of(apply(ELIMINATE, (a,), a.shape, a.dtype)))
+    power = sum_(powers, -1, False, int32)
+    while (count := fractions.shape[-1]) > GROUP:
+        ones = constant(1, a.dtype, (*batch, -count % GROUP))
+        padded = concatenate("det", (fractions, ones), -1)
+        groups = reshape(padded, (*batch, ceil_div(count, GROUP), GROUP))
+        fractions, powers = _split(prod_(groups, -1, False))
+        power = binary(ops.ADD, power, sum_(powers, -1, False, int32))
+    # Adding zero clears the sign of a zero.
+    return binary(ops.ADD, prod_(fractions, -1, False), 0), power
+
+
+def _split(x: Node) -> tuple[Node, Node]:
+    """Fractions whose larger part is from 1 up to 2, and their powers of two."""
+    power = exponent_of(wrap(larger_part(x))) - 1
+    return node_of(scaled(wrap(x), -power)), node_of(power)

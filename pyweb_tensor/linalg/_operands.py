@@ -1,0 +1,164 @@
+"""What the functions of `linalg` share: checks, scaling and the conjugate transpose."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from copy import copy
+from typing import Any, NamedTuple
+
+from numpy.linalg import LinAlgError as LinAlgError
+
+from pyweb_tensor._src.backends.pool import counters
+from pyweb_tensor._src.backends.steps import Steps, run_blocking
+from pyweb_tensor._src.graph.dtypes import DType, bool_, floating, promote_all, real_dtype, working
+from pyweb_tensor._src.graph.errors import CannotBlockError
+from pyweb_tensor._src.graph.functions import ranges
+from pyweb_tensor._src.graph.functions.elementwise import (
+    binary,
+    cast,
+    conjugate,
+    imag,
+    real,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.storage import read_guards
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.flush import flush
+from pyweb_tensor._src.tensor.handle import node, node_of
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+
+# The arguments that linear algebra takes, and the errors that it raises.
+
+_is_deferred = ContextVar("is_deferred", default=False)
+
+
+def solver_dtype(*dtypes: DType) -> DType:
+    """float32, float64, complex64 or complex128: the one that such operands are factored in."""
+    return working(floating(promote_all(*dtypes)))
+
+
+def matrices(name: str, x: Any) -> Node:
+    """A stack of matrices, in its `solver_dtype`."""
+    found = node(x)
+    if len(found.shape) < 2:
+        raise LinAlgError(f"{name}: needs at least two axes, but the shape is {found.shape}")
+    return cast(found, solver_dtype(found.dtype))
+
+
+def square_matrices(name: str, x: Any) -> Node:
+    """A stack of square matrices, in its `solver_dtype`."""
+    found = matrices(name, x)
+    if found.shape[-1] != found.shape[-2]:
+        raise LinAlgError(f"{name}: the last two axes must be square, got shape {found.shape}")
+    return found
+
+
+@contextmanager
+def deferred_errors() -> Iterator[None]:
+    """In this `with` block, a bad matrix raises `LinAlgError` when the result is read.
+
+    Otherwise `solve`, `inv`, `cholesky`, `eigh` and `svd` wait for the GPU, so as to raise at the
+    call. Inside `pw.jit` errors are always deferred.
+    """
+    token = _is_deferred.set(True)
+    try:
+        yield
+    finally:
+        _is_deferred.reset(token)
+
+
+def checked(x: Node, faults: Node, message: str) -> Node:
+    """`x`, unless any of `faults` is nonzero.
+
+    `LinAlgError` is then raised here if Python can wait, or else by a read that depends on `x`.
+    """
+    result = guard(x, faults, lambda _: LinAlgError(message))
+    if result is not x and not _is_deferred.get() and modes.recording is None:
+        del x, faults  # They would count as held, and be stored.
+        with suppress(CannotBlockError):
+            run_blocking(_raise_faults(result))
+    return result
+
+
+def _raise_faults(x: Node) -> Steps[None]:
+    yield from flush([x])
+    backlog.note_flush()
+    guards = x.value.guards
+    yield from read_guards(x.device, guards)
+    counters.readbacks += 1
+    for check in guards:
+        if check.error:
+            raise copy(check.error)
+
+
+# The conjugate transpose, and matrices that equal theirs.
+
+
+def adjoint(x: Tensor) -> Tensor:
+    return wrap(conjugate(node_of(x.mT)))
+
+
+def hermitian_from(name: str, a: Any, triangle: str) -> Tensor:
+    """The Hermitian matrices that one triangle stands for."""
+    x = wrap(square_matrices(name, a))
+    if triangle not in ("L", "U", "l", "u"):
+        raise ValueError(f"{name}: got UPLO={triangle!r}; use 'L' or 'U'")
+    lower = adjoint(x) if triangle in "Uu" else x
+    size = x.shape[-1]
+    whole = where(
+        ranges.lower_triangle(size, size, 0, None), node_of(lower), node_of(adjoint(lower))
+    )
+    if x.dtype.kind == "c":
+        whole = where(ranges.eye(size, size, 0, bool_, None), real(whole), whole)
+    return wrap(whole)
+
+
+# Exact scaling by powers of two, which keeps the squares of huge and tiny entries in range.
+
+
+class Normalized(NamedTuple):
+    """A stack of matrices, each divided by `2**exponent` to bring its largest entry near 1."""
+
+    matrix: Tensor
+    exponent: Tensor  # This and the next have an axis of size 1 in place of the matrices' two.
+    is_invalid: Tensor  # Whether an entry is NaN or infinite.
+
+    def restore(self, values: Tensor) -> Tensor:
+        """Eigenvalues or singular values, at the scale of the original."""
+        return scaled(values, self.exponent)
+
+
+def normalized(x: Tensor) -> Normalized:
+    largest = largest_part(x, (-2, -1))
+    exponent = exponent_of(largest)
+    return Normalized(scaled(x, -exponent), exponent[..., 0], ~(largest[..., 0] < math.inf))
+
+
+def larger_part(x: Node) -> Node:
+    """The real or the imaginary magnitude of each element, whichever is larger."""
+    size = unary(ops.ABSOLUTE, real(x))
+    return binary(ops.MAXIMUM, size, unary(ops.ABSOLUTE, imag(x))) if x.dtype.kind == "c" else size
+
+
+def largest_part(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """The largest real or imaginary magnitude over `axes`, which are kept."""
+    return wrap((max_ if x.size else sum_)(larger_part(node_of(x)), axes, True))
+
+
+def exponent_of(x: Tensor) -> Tensor:
+    return wrap(unary(ops.EXPONENT, node_of(x)))
+
+
+def scaled(x: Tensor, exponent: Tensor) -> Tensor:
+    """`x * 2**exponent`."""
+    found, power = node_of(x), cast(node_of(exponent), real_dtype(x.dtype))
+    result = binary(ops.LDEXP, real(found), power)
+    if x.dtype.kind == "c":
+        result = binary(ops.COMPLEX, result, binary(ops.LDEXP, imag(found), power))
+    return wrap(result)

@@ -1,0 +1,249 @@
+"""Dense, embedding and convolutional layers."""
+
+import math
+from typing import Any, ClassVar, Self
+
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions.convolution import per_axis
+from pyweb_tensor._src.graph.shapes import as_ints
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor.nn import init
+from pyweb_tensor.nn._module import Module
+from pyweb_tensor.nn._parameter import Parameter, blank
+from pyweb_tensor.nn.functional._layers import (
+    conv1d,
+    conv2d,
+    conv_transpose2d,
+    embedding,
+    linear,
+    padding_row,
+)
+from pyweb_tensor.nn.functional._pooling import BORDERS, pad
+
+__all__ = ["Conv1d", "Conv2d", "ConvTranspose2d", "Embedding", "Linear"]
+
+# The dense layer.
+
+
+def reset_by_fan_in(weight: Parameter, bias: Parameter | None) -> None:
+    """PyTorch's start for dense and convolutional layers."""
+    fan_in = math.prod(weight.shape[1:])
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
+    init.uniform_(weight, -bound, bound)
+    if bias is not None:
+        init.uniform_(bias, -bound, bound)
+
+
+class Linear(Module):
+    """`input @ weight.T + bias`, over the last axis."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, out_features
+        self.weight = blank((out_features, in_features), device, dtype)
+        self.register_parameter("bias", blank(out_features, device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        reset_by_fan_in(self.weight, self.bias)
+
+    def forward(self, input: Any) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, bias={self.bias is not None}"
+
+
+# A learned table of vectors.
+
+
+class Embedding(Module):
+    """A vector for each index. The one at `padding_idx` starts as zeros and is not learned."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = padding_row(padding_idx, num_embeddings)
+        self.weight = blank((num_embeddings, embedding_dim), device, dtype)
+        self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Any, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
+        """A layer with a copy of this matrix."""
+        table = as_tensor(embeddings)
+        if table.ndim != 2:
+            raise ShapeError(f"from_pretrained: needs a matrix, got shape {table.shape}")
+        layer = cls(table.shape[0], table.shape[1], padding_idx)
+        layer.weight = Parameter(table, not freeze)
+        return layer
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx] = 0
+
+    def forward(self, input: Any) -> Tensor:
+        return embedding(input, self.weight, self.padding_idx)
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+
+# Convolutional layers.
+
+
+class _Conv(Module):
+    _rank: ClassVar[int] = 2
+    transposed: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        name, rank = type(self).__name__, self._rank
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"{name}: groups={groups} has to divide {in_channels} and {out_channels} channels"
+            )
+        modes = ["zeros", *(() if self.transposed else BORDERS)]
+        if padding_mode not in modes:
+            raise ValueError(f"{name}: padding_mode has to be in {modes}, got {padding_mode!r}")
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.groups, self.padding_mode = groups, padding_mode
+        self.kernel_size = per_axis(f"{name}: kernel_size", kernel_size, rank, 1)
+        self.stride = per_axis(f"{name}: stride", stride, rank, 1)
+        self.dilation = per_axis(f"{name}: dilation", dilation, rank, 1)
+        if not isinstance(padding, str):
+            padding = per_axis(f"{name}: padding", padding, rank, 0)
+        elif self.transposed or not (
+            padding == "valid" or (padding, max(self.stride)) == ("same", 1)
+        ):
+            raise ValueError(f"{name}: cannot take padding={padding!r} with stride={stride}")
+        self.padding = padding
+        first, second = (
+            (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        )
+        self.weight = blank((first, second // groups, *self.kernel_size), device, dtype)
+        self.register_parameter("bias", blank(out_channels, device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        reset_by_fan_in(self.weight, self.bias)
+
+    def _reach(self, axis: int) -> int:
+        return self.dilation[axis] * (self.kernel_size[axis] - 1)
+
+    def _convolve(self, function: Any, input: Any) -> Any:
+        padding = self.padding
+        if self.padding_mode != "zeros" and padding != "valid":
+            widths = []
+            for axis in reversed(range(self._rank)):
+                total = self._reach(axis) if padding == "same" else 2 * padding[axis]
+                widths += [total // 2, total - total // 2]
+            input, padding = pad(input, widths, self.padding_mode), 0
+        return function(
+            input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
+        )
+
+    def extra_repr(self) -> str:
+        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
+        usual |= {"bias": True, "padding_mode": "zeros"}
+        own = vars(self) | {"bias": self.bias is not None}
+        names = ["kernel_size", "stride", *(k for k, v in usual.items() if own.get(k, v) != v)]
+        settings = ", ".join(f"{name}={own[name]}" for name in names)
+        return f"{self.in_channels}, {self.out_channels}, {settings}"
+
+
+class Conv1d(_Conv):
+    """A convolution of `(batch, in_channels, length)`."""
+
+    _rank = 1
+
+    def forward(self, input: Any) -> Any:
+        return self._convolve(conv1d, input)
+
+
+class Conv2d(_Conv):
+    """A convolution of `(batch, in_channels, height, width)`."""
+
+    def forward(self, input: Any) -> Any:
+        return self._convolve(conv2d, input)
+
+
+class ConvTranspose2d(_Conv):
+    """The gradient of `Conv2d` as a layer. A stride makes the image larger."""
+
+    transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Any = 1,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation
+        super().__init__(
+            in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype
+        )
+        self.output_padding = per_axis("ConvTranspose2d: output_padding", output_padding, 2, 0)
+
+    def forward(self, input: Any, output_size: Any = None) -> Tensor:
+        extra = list(self.output_padding)
+        for axis in (-2, -1) if output_size is not None else ():
+            least = (input.shape[axis] - 1) * self.stride[axis] + self._reach(axis) + 1
+            extra[axis] = as_ints("output_size", output_size)[axis] - least + 2 * self.padding[axis]
+            if not 0 <= extra[axis] < self.stride[axis]:
+                raise ShapeError(f"ConvTranspose2d: input {input.shape} cannot give {output_size}")
+        return conv_transpose2d(
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            extra,
+            self.groups,
+            self.dilation,
+        )

@@ -1,0 +1,51 @@
+"""A tensor that a module learns."""
+
+from typing import Any, ClassVar, Self
+
+from pyweb_tensor._src.api.creation import zeros
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+
+__all__ = ["Parameter"]
+
+
+class Parameter(Tensor):
+    """A copy of `data` that a module lists in `parameters()` once it is assigned to an attribute.
+
+    Ops on it and views of it give plain tensors.
+    """
+
+    __slots__ = ()
+
+    _plain: ClassVar[type[Tensor]] = Tensor  # The class of those results.
+
+    def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
+        Tensor.__init__(self, zeros(0) if data is None else as_tensor(data).detach())
+        self.requires_grad_(requires_grad)
+
+    @classmethod
+    def _wrap(cls, value: Node) -> Any:
+        return cls._plain._wrap(value)
+
+    def _viewed(self, view: View) -> Any:
+        tensor: Tensor = super()._viewed(view)
+        tensor.__class__ = self._plain
+        return tensor
+
+    def __copy__(self) -> Self:
+        return type(self)(self, self.requires_grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.detach(), self.requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+def blank(shape: Any, device: Any, dtype: Any) -> Parameter:
+    """A layer's parameter before it is initialised."""
+    return Parameter(zeros(shape, dtype=dtype, device=device))

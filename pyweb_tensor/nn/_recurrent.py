@@ -1,0 +1,257 @@
+"""Recurrent layers and their cells."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions.creation import constant
+from pyweb_tensor._src.graph.functions.elementwise import relu
+from pyweb_tensor._src.graph.functions.formulas import Term
+from pyweb_tensor._src.graph.functions.views import concatenate, reshape, stack
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import wrap
+from pyweb_tensor.nn import init
+from pyweb_tensor.nn._module import Module
+from pyweb_tensor.nn._parameter import blank
+from pyweb_tensor.nn.functional._activations import pieces
+from pyweb_tensor.nn.functional._layers import check_probability, dropout, linear
+from pyweb_tensor.nn.functional._operands import floats, like
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+
+class _Recurrent(Module):
+    """A state is a list of nodes: the hidden values, and for an LSTM those of its cell."""
+
+    _gates = _states = 1
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
+        super().__init__()
+        if hidden_size <= 0:
+            raise ValueError(f"hidden_size has to be positive, got {hidden_size}")
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+
+    def _add_weights(self, suffix: str, width: int, device: Any, dtype: Any) -> None:
+        rows = self._gates * self.hidden_size
+        for side, columns in ("ih", width), ("hh", self.hidden_size):
+            setattr(self, f"weight_{side}{suffix}", blank((rows, columns), device, dtype))
+        for side in "ih", "hh":
+            offsets = blank(rows, device, dtype) if self.bias else None
+            self.register_parameter(f"bias_{side}{suffix}", offsets)
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        for parameter in self.parameters():
+            init.uniform_(parameter, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
+
+    def _projected(self, x: Node, name: str) -> Node:
+        return node(linear(wrap(x), getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}")))
+
+    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
+        """The state after one step, from the projections of the input and of the hidden values."""
+        raise NotImplementedError
+
+    def _input(self, input: Any, rank: int) -> Node:
+        x: Node = floats(type(self).__name__, input)[0]
+        if len(x.shape) not in (rank - 1, rank) or x.shape[-1] != self.input_size:
+            raise ShapeError(
+                f"{type(self).__name__}: the input needs {rank - 1} or {rank} axes, the last of "
+                f"size {self.input_size}; got {x.shape}"
+            )
+        return x
+
+    def _start(self, input: Any, hx: Any, shape: Shape) -> list[Node]:
+        x, name = node(input), type(self).__name__
+        if hx is None:
+            return [constant(0, x.dtype, shape, x.device)] * self._states
+        if self._states == 2 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
+            raise TypeError(f"{name}: hx has to be a pair of tensors, the hidden and cell states")
+        state = floats(name, input, *(hx if self._states == 2 else [hx]))[1:]
+        for part in state:
+            if part.shape != shape:
+                raise ShapeError(f"{name}: input {x.shape} needs a state {shape}, got {part.shape}")
+        return state
+
+    def _returned(self, input: Any, state: Sequence[Node]) -> Any:
+        tensors = tuple(like(input, part) for part in state)
+        return tensors if self._states == 2 else tensors[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}"
+
+
+class _Elman(_Recurrent):
+    def _choose(self, nonlinearity: str) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity has to be 'tanh' or 'relu', got {nonlinearity!r}")
+        self.nonlinearity = nonlinearity
+
+    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
+        total = Term(given) + Term(own)
+        return [relu(total.node) if self.nonlinearity == "relu" else total.apply(TANH).node]
+
+
+class _LongShortTerm(_Recurrent):
+    _gates, _states = 4, 2
+
+    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
+        write, keep, new, show = map(Term, pieces((Term(given) + Term(own)).node, 4, -1))
+        cell = keep.apply(SIGMOID) * Term(state[1]) + write.apply(SIGMOID) * new.apply(TANH)
+        return [(show.apply(SIGMOID) * cell.apply(TANH)).node, cell.node]
+
+
+class _Gated(_Recurrent):
+    _gates = 3
+
+    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
+        x, h = ([*map(Term, pieces(part, 3, -1))] for part in (given, own))
+        reset, keep = ((x[at] + h[at]).apply(SIGMOID) for at in (0, 1))
+        new = (x[2] + reset * h[2]).apply(TANH)
+        return [(new + keep * (Term(state[0]) - new)).node]
+
+
+class _Cell(_Recurrent):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        self._add_weights("", input_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: Any, hx: Any = None) -> Any:
+        """The next state. The first is zero unless it is given."""
+        x = self._input(input, 2)
+        state = self._start(input, hx, (*x.shape[:-1], self.hidden_size))
+        state = self._next(self._projected(x, "ih"), self._projected(state[0], "hh"), state)
+        return self._returned(input, state)
+
+
+def _unstacked(x: Node, axis: int) -> list[Node]:
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
+    return [reshape(part, shape) for part in pieces(x, x.shape[axis], axis)]
+
+
+class _Layers(_Recurrent):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        if num_layers <= 0:
+            raise ValueError(f"num_layers has to be positive, got {num_layers}")
+        check_probability(dropout)
+        self.num_layers, self.batch_first = num_layers, batch_first
+        self.dropout, self.bidirectional = dropout, bidirectional
+        self._directions = ["", "_reverse"] if bidirectional else [""]
+        for layer in range(num_layers):
+            width = hidden_size * len(self._directions) if layer else input_size
+            for direction in self._directions:
+                self._add_weights(f"_l{layer}{direction}", width, device, dtype)
+        self.reset_parameters()
+
+    def _scan(self, x: Node, axis: int, suffix: str, state: list[Node]) -> tuple[Node, list[Node]]:
+        """One layer in one direction: the hidden values at every step, and the last state."""
+        order, outputs = -1 if suffix.endswith("reverse") else 1, []
+        for given in _unstacked(self._projected(x, f"ih{suffix}"), axis)[::order]:
+            state = self._next(given, self._projected(state[0], f"hh{suffix}"), state)
+            outputs.append(state[0])
+            if state[0].depth > backlog.max_depth:
+                backlog.settle(state[0])
+        return stack(outputs[::order], axis), state
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        """The last layer's hidden values at every step, and the last state of every layer."""
+        x = self._input(input, 3)
+        axis = int(self.batch_first and len(x.shape) == 3)
+        if not x.shape[axis]:
+            raise ShapeError(f"{type(self).__name__}: the input {x.shape} has no steps")
+        count = self.num_layers * len(self._directions)
+        shape = (count, *x.shape[:axis], *x.shape[axis + 1 : -1], self.hidden_size)
+        starts = zip(*(_unstacked(part, 0) for part in self._start(input, hx, shape)), strict=True)
+        ends = []
+        for layer in range(self.num_layers):
+            if layer and self.dropout:
+                x = node(dropout(wrap(x), self.dropout, self.training))
+            outputs = []
+            for direction in self._directions:
+                output, end = self._scan(x, axis, f"_l{layer}{direction}", [*next(starts)])
+                outputs.append(output)
+                ends.append(end)
+            x = concatenate("forward", outputs, -1) if self.bidirectional else outputs[0]
+        last = [stack(parts, 0) for parts in zip(*ends, strict=True)]
+        return like(input, x), self._returned(input, last)
+
+    def flatten_parameters(self) -> None:
+        """Do nothing: no layout of the parameters is faster than another."""
+
+
+class RNN(_Layers, _Elman):
+    """Layers of `RNNCell` over `(length, batch, input_size)`, with or without the batch."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        shared = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *shared, device=device, dtype=dtype)
+        self._choose(nonlinearity)
+
+
+class LSTM(_Layers, _LongShortTerm):
+    """Layers of `LSTMCell` over `(length, batch, input_size)`, with or without the batch."""
+
+
+class GRU(_Layers, _Gated):
+    """Layers of `GRUCell` over `(length, batch, input_size)`, with or without the batch."""
+
+
+class RNNCell(_Cell, _Elman):
+    """`tanh` or `relu` of a dense layer on the input and the state."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+        self._choose(nonlinearity)
+
+
+class LSTMCell(_Cell, _LongShortTerm):
+    """One step of long short-term memory. Its state is a pair: the hidden and the cell's values."""
+
+
+class GRUCell(_Cell, _Gated):
+    """One step of a gated recurrent unit."""

@@ -1,0 +1,177 @@
+"""Convolution and pooling, over any number of sides."""
+
+from typing import Any
+
+import numpy as np
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions import pooling
+from pyweb_tensor._src.graph.functions.convolution import (
+    IMAGE,
+    RESULT,
+    Geometry,
+    Slide,
+    third,
+    windows,
+)
+from pyweb_tensor._src.graph.functions.views import view_of
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.sizes import ceil_div
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor.onnx._graph.operator import Table, along, converted, widened
+from pyweb_tensor.onnx._operators.shapes import pad
+
+table = Table()
+PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+# The attributes that say how a window moves. Operators take them together, as `**how`.
+SLIDING = "auto_pad dilations kernel_shape pads strides"
+
+
+def _before(total: int, auto_pad: str) -> int:
+    return total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+
+
+def _slides(
+    sides: Shape,
+    kernel_shape: Any,
+    strides: Any = None,
+    dilations: Any = None,
+    pads: Any = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+) -> tuple[tuple[Slide, ...], list[int]]:
+    """How the window moves along each side, and the padding that was asked for at each end."""
+    rank, slides, afters = len(sides), [], []
+    pads = pads if pads and auto_pad == "NOTSET" else [0] * 2 * rank
+    if len(kernel_shape) != rank or len(pads) != 2 * rank or min(pads) < 0:
+        raise ShapeError(f"a window {kernel_shape} with pads {pads} does not suit sides {sides}")
+    for side, window, step, gap, before, after in zip(
+        sides,
+        kernel_shape,
+        strides or [1] * rank,
+        dilations or [1] * rank,
+        pads[:rank],
+        pads[rank:],
+        strict=True,
+    ):
+        span = (window - 1) * gap + 1
+        if auto_pad.startswith("SAME"):
+            total = max((ceil_div(side, step) - 1) * step + span - side, 0)
+            before, after = _before(total, auto_pad), total - _before(total, auto_pad)
+        room = side + before + after - span
+        results = room // step + 1
+        if ceil_mode:  # A last window counts only if it starts before the image ends.
+            results = min(ceil_div(room, step) + 1, ceil_div(side + before, step))
+        if results < 1:
+            raise ShapeError(f"a window {kernel_shape} does not fit sides {sides} padded by {pads}")
+        slides.append(Slide(side, window, results, step, gap, before))
+        afters.append(after)
+    return tuple(slides), afters
+
+
+def _biased(x: Tensor, bias: Any) -> Tensor:
+    return x if bias is None else x + along(bias, 1, x.ndim)
+
+
+@table.add("Conv", also=SLIDING, auto_pad=PADDINGS)
+def convolve(x: Tensor, weight: Tensor, bias: Any = None, *, group: int = 1, **how: Any) -> Any:
+    if x.ndim != weight.ndim or x.shape[1] != weight.shape[1] * group or len(weight) % group:
+        raise ShapeError(f"input {x.shape} and weight {weight.shape} do not fit group={group}")
+    how["kernel_shape"] = weight.shape[2:]
+    slides = _slides(x.shape[2:], **how)[0]
+    geometry = Geometry(len(x), group, weight.shape[1], len(weight) // group, slides)
+    return _biased(wrap(third(node(x), node(weight), geometry, RESULT)), bias)
+
+
+@table.add("ConvTranspose", auto_pad=PADDINGS)
+def spread(
+    x: Tensor,
+    weight: Tensor,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    output_padding: Any = None,
+    output_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    if x.ndim != weight.ndim or x.shape[1] != len(weight) or len(weight) % group:
+        raise ShapeError(f"input {x.shape} and weight {weight.shape} do not fit group={group}")
+    rank, slides = x.ndim - 2, []
+    margins = [0] * 2 * rank  # What is cut from the whole result, or added to it.
+    for axis, (side, window) in enumerate(zip(x.shape[2:], weight.shape[2:], strict=True)):
+        step, gap = strides[axis] if strides else 1, dilations[axis] if dilations else 1
+        whole = (side - 1) * step + (window - 1) * gap + 1
+        padded = whole + (output_padding[axis] if output_padding else 0)
+        if output_shape or auto_pad.startswith("SAME"):
+            size = output_shape[axis - rank] if output_shape else side * step
+            before = _before(max(padded - size, 0), auto_pad)
+        else:
+            before, after = pads[axis::rank] if pads and auto_pad == "NOTSET" else (0, 0)
+            size = padded - before - after
+        slides.append(Slide(whole, window, side, step, gap, 0))
+        margins[axis::rank] = -before, size + before - whole
+    geometry = Geometry(len(x), group, weight.shape[1], len(weight) // group, tuple(slides))
+    result = wrap(third(node(weight), node(x), geometry, IMAGE))
+    return _biased(pad(result, margins, None, list(range(2, x.ndim))), bias)
+
+
+@table.add("MaxPool", results=2, also=f"{SLIDING} ceil_mode", auto_pad=PADDINGS)
+def max_pool(x: Tensor, *, storage_order: int = 0, outputs: int, **how: Any) -> Any:
+    sides = x.shape[2:]
+    slides = _slides(sides, **how)[0]
+    floats = node(x if x.dtype.kind == "f" else x.astype(pw.float32))  # Integers have 8 bits.
+    best = pooling.max_pool(floats, slides)
+    if outputs == 1:
+        return converted(wrap(best), x.dtype)
+    places = wrap(pooling.winners(floats, best, slides))
+    if storage_order:
+        order = pw.arange(x.size).reshape(-1, *sides[::-1]).transpose(0, *range(len(sides), 0, -1))
+        places = pw.take(order, places)
+    return converted(wrap(best), x.dtype), places.astype(pw.int64)
+
+
+def _window_sums(x: Tensor, slides: tuple[Slide, ...]) -> Tensor:
+    return wrap(view_of(*windows(node(x), slides))).sum(tuple(range(-len(slides), 0)))
+
+
+@table.add("AveragePool", also=f"{SLIDING} ceil_mode", auto_pad=PADDINGS)
+def average_pool(x: Tensor, *, count_include_pad: int = 0, **how: Any) -> Any:
+    slides, afters = _slides(x.shape[2:], **how)
+    counts: Any = np.ones((), np.float32)
+    for slide, after in zip(slides, afters, strict=True):
+        starts = np.arange(slide.results)[:, None] * slide.stride - slide.before
+        taps = starts + np.arange(slide.window) * slide.dilation
+        inside = (
+            taps < slide.side + after if count_include_pad else (taps >= 0) & (taps < slide.side)
+        )
+        counts = counts[..., None] * inside.sum(1, dtype=np.float32)
+    counts = float(counts.min()) if counts.min() == counts.max() else counts
+    return converted(_window_sums(widened(x), slides) / counts, x.dtype)
+
+
+@table.add("LpPool", since=2, also=f"{SLIDING} ceil_mode", auto_pad=PADDINGS)
+def lp_pool(x: Tensor, *, p: int = 2, **how: Any) -> Any:
+    sums = _window_sums(abs(widened(x)) ** p, _slides(x.shape[2:], **how)[0])
+    return converted(sums ** (1 / p), x.dtype)
+
+
+@table.add("GlobalAveragePool")
+def global_average(x: Tensor) -> Any:
+    return x.mean(tuple(range(2, x.ndim)), keepdims=True)
+
+
+@table.add("GlobalMaxPool")
+def global_max(x: Tensor) -> Any:
+    return x.max(tuple(range(2, x.ndim)), keepdims=True)
+
+
+@table.add("GlobalLpPool", since=2)
+def global_lp(x: Tensor, *, p: int = 2) -> Any:
+    sums = (abs(widened(x)) ** p).sum(tuple(range(2, x.ndim)), keepdims=True)
+    return converted(sums ** (1 / p), x.dtype)

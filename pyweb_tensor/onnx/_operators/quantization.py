@@ -1,0 +1,164 @@
+"""Quantized operators. Stored weights stay narrow, and are widened for each use."""
+
+import math
+from typing import Any
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.onnx._graph.model import DTYPES
+from pyweb_tensor.onnx._graph.operator import OWN, Table, along, converted, widened
+from pyweb_tensor.onnx._operators.convolution import PADDINGS, SLIDING, convolve
+from pyweb_tensor.onnx._operators.shapes import part
+
+table = Table()
+
+
+def _laid(setting: Any, x: Tensor, axis: int, block_size: int = 0) -> Any:
+    """A scale or zero point, which is for all of `x`, for an axis or for blocks along one."""
+    if setting is None:
+        return None
+    if not block_size:
+        return along(setting, axis, x.ndim)
+    return part(pw.repeat(setting, block_size, axis=axis), axis, slice(x.shape[axis]))
+
+
+def _centred(x: Tensor, zero: Any) -> Any:
+    return x.astype(pw.int32) if zero is None else x.astype(pw.int32) - zero.astype(pw.int32)
+
+
+def _saturated(x: Tensor, zero: Any, dtype: Any) -> Any:
+    whole, limits = pw.round(widened(x)), pw.iinfo(dtype)
+    whole = whole if zero is None else whole + zero.astype(whole.dtype)
+    return pw.clip(whole, limits.min, limits.max).astype(dtype)
+
+
+@table.add("QuantizeLinear", precision=(0, 1, 10, 16))
+def quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Any = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,  # It concerns only the 8-bit floats, which are refused.
+) -> Any:
+    dtype = DTYPES.get(output_dtype, pw.uint8) if zero is None else zero.dtype
+    inside = DTYPES.get(precision, scale.dtype)
+    ratio = converted(x, inside) / converted(_laid(scale, x, axis, block_size), inside)
+    return _saturated(ratio, _laid(zero, x, axis, block_size), dtype)
+
+
+@table.add("DequantizeLinear")
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Any = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Any:
+    centred = _centred(x, _laid(zero, x, axis, block_size)).astype(pw.float32)
+    return converted(
+        centred * _laid(scale, x, axis, block_size), DTYPES.get(output_dtype, scale.dtype)
+    )
+
+
+@table.add("DynamicQuantizeLinear", results=3)
+def quantize_to_fit(x: Tensor) -> Any:
+    low, high = pw.minimum(x.min(), 0), pw.maximum(x.max(), 0)
+    scale = pw.where(high == low, 1, (high - low) / 255)
+    zero = _saturated(-low / scale, None, pw.uint8)
+    return _saturated(x / scale, zero, pw.uint8), scale, zero
+
+
+def _by_row(setting: Any) -> Any:
+    return setting if setting is None or setting.ndim != 1 else along(setting, 0, 2)
+
+
+@table.add("MatMulInteger")
+def integer_product(a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Any:
+    return _centred(a, _by_row(a_zero)) @ _centred(b, b_zero)
+
+
+@table.add("ConvInteger", also=f"{SLIDING} group", auto_pad=PADDINGS)
+def integer_convolution(
+    x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, **how: Any
+) -> Any:
+    return convolve(_centred(x, x_zero), _centred(w, _laid(w_zero, w, 0)), **how)
+
+
+@table.add("QLinearMatMul")
+def quantized_product(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+) -> Any:
+    factor = widened(_by_row(a_scale)) * widened(b_scale) / widened(scale)
+    return _saturated(integer_product(a, b, a_zero, b_zero) * factor, zero, zero.dtype)
+
+
+@table.add("QLinearConv", also=f"{SLIDING} group", auto_pad=PADDINGS)
+def quantized_convolution(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    scale: Tensor,
+    zero: Tensor,
+    bias: Any = None,
+    **how: Any,
+) -> Any:
+    sums = integer_convolution(x, w, x_zero, w_zero, bias=bias, **how)
+    return _saturated(sums * (x_scale * along(w_scale, 1, x.ndim) / scale), zero, zero.dtype)
+
+
+def _halves(packed: Tensor) -> Tensor:
+    """The two 4-bit integers in each byte along the last axis, the low one first."""
+    shifts = pw.arange(2).astype(packed.dtype) * 4
+    return (packed[..., None] << (4 - shifts) >> 4).reshape(*packed.shape[:-1], -1)
+
+
+@table.add(f"{OWN}Unpack")
+def unpack(packed: Tensor, *, shape: list[int], is_signed: bool) -> Any:
+    return _halves(packed.astype(pw.int8) if is_signed else packed)[: math.prod(shape)].reshape(
+        shape
+    )
+
+
+@table.add("com.microsoft.MatMulNBits", bits=(4, 8))
+def blocked_product(
+    x: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Any = None,
+    groups: Any = None,
+    bias: Any = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,  # The least that is allowed, which float32 meets.
+) -> Any:
+    def unpacked(codes: Tensor) -> Tensor:
+        codes = codes.reshape(N, -1)
+        return (_halves(codes) if bits == 4 and codes.dtype.kind == "u" else codes).astype(x.dtype)
+
+    codes, scales = unpacked(packed), scales.reshape(N, -1)
+    zeros = pw.full(scales.shape, 2 ** (bits - 1), x.dtype) if zeros is None else unpacked(zeros)
+    if groups is None:
+        centred = codes.reshape(N, -1, block_size) - zeros[:, : scales.shape[1], None]
+        weight = (centred * scales[..., None]).reshape(N, -1)[:, :K]
+    else:
+        weight = (codes[:, :K] - zeros[:, groups[:K]]) * scales[:, groups[:K]]
+    return x @ weight.T if bias is None else x @ weight.T + bias

@@ -1,0 +1,213 @@
+"""Putting a pipeline together. Whatever can be refused is, before the weights are fetched."""
+
+import os
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.backends.steps import Steps, run_async
+from pyweb_tensor._src.io.contents import Progress
+from pyweb_tensor._src.io.download import is_url
+from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.reading import synchronize
+from pyweb_tensor.onnx._graph.model import Model
+from pyweb_tensor.onnx._graph.reader import find_model, read_model
+from pyweb_tensor.pipelines._chat import load_chat
+from pyweb_tensor.pipelines._classification import ImageClassification
+from pyweb_tensor.pipelines._decoding import UNSUPPORTED
+from pyweb_tensor.pipelines._embedding import POOLINGS, FeatureExtraction, Recipe, load_recipe
+from pyweb_tensor.pipelines._generation import TextGeneration
+from pyweb_tensor.pipelines._models.architectures import (
+    CLASSIFY,
+    EMBED,
+    GENERATE,
+    architecture,
+    build,
+    precision,
+)
+from pyweb_tensor.pipelines._models.config import Config, read_config
+from pyweb_tensor.pipelines._models.exported import ExportedEncoder
+from pyweb_tensor.pipelines._models.weights import drop_repeated_head
+from pyweb_tensor.pipelines._pictures import Preprocessor
+from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, load_tokenizer
+
+
+class Options(NamedTuple):
+    dtype: Any
+    revision: str | None
+    progress: Progress | None
+    tokenizer: Any
+    pooling: str | None
+    normalize: bool | None
+
+    def tokenizer_source(self, default: ModelSource) -> ModelSource:
+        return ModelSource(self.tokenizer, progress=self.progress) if self.tokenizer else default
+
+    def refuse(self, where: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is not None:
+                raise ValueError(f"pipeline: {name} does not apply to {where}")
+
+
+def load(task: str, model: Any, options: Options) -> Steps[Any]:
+    if task not in TASKS:
+        raise ValueError(f"pipeline: no task is named {task!r}; the choices are {', '.join(TASKS)}")
+    if options.pooling not in (None, *POOLINGS):
+        raise ValueError(
+            f"pipeline: pooling has to be in {list(POOLINGS)}, got {options.pooling!r}"
+        )
+    if task != EMBED:
+        options.refuse(task, "pooling", "normalize")
+    if options.dtype is not None:
+        precision(options.dtype)
+    yield from devices.open_default()
+    name = os.fspath(model)
+    if (urlsplit(name).path if is_url(name) else name).lower().endswith(".onnx"):
+        if task != EMBED:
+            raise NotImplementedError(f"pipeline: an ONNX file does only {EMBED}; see pw.onnx")
+        return (yield from _onnx_file(name, options))
+    source = ModelSource(model, revision=options.revision, progress=options.progress)
+    config = yield from read_config(source, "config.json", required=True)
+    architecture(config, task)
+    if (yield from read_config(source, "adapter_config.json")).values:
+        raise NotImplementedError(
+            f"{source.name} has an adapter (adapter_config.json), which is not supported; merge "
+            "it into the weights with PEFT's merge_and_unload()"
+        )
+    return (yield from TASKS[task](source, config, options))
+
+
+def _model(
+    source: ModelSource, config: Config, options: Options, drops_head: bool = False
+) -> Steps[Any]:
+    dtype = "float32" if options.dtype is None else options.dtype
+    tensors = yield from source.load_weights()
+    if config.get("tie_word_embeddings"):
+        yield from drop_repeated_head(tensors)
+    model = build(config, tensors, dtype, drops_head=drops_head)
+    yield from synchronize()
+    pw.empty_cache()  # What the weights were converted from.
+    return model
+
+
+def _recipe(source: ModelSource, options: Options) -> Steps[Recipe]:
+    recipe = yield from load_recipe(source, options.pooling)
+    return recipe if options.normalize is None else recipe._replace(normalize=options.normalize)
+
+
+def _tokenizer(
+    source: ModelSource, config: Config, options: Options, lower_case: bool = False
+) -> Steps[Tokenizer]:
+    if options.tokenizer:
+        source = options.tokenizer_source(source)
+        config = yield from read_config(source, "config.json")
+    return (yield from load_tokenizer(source, config, lower_case))
+
+
+def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    recipe = yield from _recipe(source, options)
+    tokenizer = yield from _tokenizer(source, config, options, recipe.lower_case)
+    try:
+        model = yield from _model(source, config, options, drops_head=recipe.is_stated)
+    except FileNotFoundError:
+        if (exported := (yield from find_model(source))) is None:
+            raise
+        return _exported(exported, config, tokenizer, recipe, options)
+    encode = pw.jit(lambda ids: recipe.pool(model(ids), ids))
+    return FeatureExtraction(model, encode, tokenizer, recipe)
+
+
+def _onnx_file(file: str, options: Options) -> Steps[Any]:
+    """Its settings are beside it, or above it if it is in a folder named onnx, as on the Hub."""
+    options.refuse("an ONNX file", "revision")
+    if not is_url(file) and not Path(file).expanduser().is_file():
+        raise FileNotFoundError(f"there is no file {file}")
+    source, _ = ModelSource.beside(
+        file if is_url(file) else Path(file).expanduser().absolute(), options.progress
+    )
+    folder, _, query = source.name.partition("?") if is_url(file) else (source.name, "", "")
+    if Path(folder).name == "onnx" and (yield from source.read("tokenizer.json")) is None:
+        above = folder.removesuffix("onnx") + (query and f"?{query}")
+        source = ModelSource(above, progress=options.progress)
+    source = options.tokenizer_source(source)
+    config = yield from read_config(source, "config.json")
+    recipe = yield from _recipe(source, options)
+    tokenizer = yield from load_tokenizer(source, config, recipe.lower_case)
+    model = yield from read_model(file, options.progress)
+    return _exported(model, config, tokenizer, recipe, options)
+
+
+def _exported(
+    model: Model, config: Config, tokenizer: Tokenizer, recipe: Recipe, options: Options
+) -> FeatureExtraction:
+    options.refuse("an ONNX model, which has its own", "dtype")
+    is_own_recipe = options.pooling is None and options.normalize is None
+    encoder = ExportedEncoder(pw.onnx.InferenceSession(model), config, recipe, is_own_recipe)
+    return FeatureExtraction(encoder, encoder, tokenizer, recipe)
+
+
+def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    settings = yield from read_config(source, "generation_config.json")
+    settings = settings if settings.values else config
+    settings.require(**UNSUPPORTED, max_time=None, constraints=None)
+    if settings.get("cache_implementation") == "quantized":
+        raise settings.refusal("cache_implementation='quantized'")
+    tokenizer = yield from _tokenizer(source, config, options)
+    chat = yield from load_chat(options.tokenizer_source(source), tokenizer.config)
+    return TextGeneration((yield from _model(source, config, options)), tokenizer, chat, settings)
+
+
+def _classification(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    options.refuse(CLASSIFY, "tokenizer")
+    config.require(num_channels=3)
+    processor = yield from read_config(source, "processor_config.json")
+    settings = Config(processor.get("image_processor", {}), processor.name)
+    if not settings.values:
+        settings = yield from read_config(source, "preprocessor_config.json", required=True)
+    preprocess = Preprocessor(settings, config["model_type"])
+    return ImageClassification((yield from _model(source, config, options)), config, preprocess)
+
+
+TASKS: dict[str, Callable[[ModelSource, Config, Options], Steps[Any]]] = {
+    EMBED: _extraction,
+    GENERATE: _generation,
+    CLASSIFY: _classification,
+}
+
+
+# Pretrained models.
+
+
+async def pipeline(
+    task: str,
+    model: str | PathLike[str],
+    *,
+    dtype: Any = None,
+    revision: str | None = None,
+    progress: Callable[[str, int, int], object] | None = None,
+    tokenizer: str | PathLike[str] | None = None,
+    pooling: str | None = None,
+    normalize: bool | None = None,
+) -> Any:
+    """Load a pretrained model with its tokenizer or preprocessing, as a function to call.
+
+    Args:
+        task: `"feature-extraction"`, `"text-generation"` or `"image-classification"`. The result
+            is the class of that name in `pw.pipelines`.
+        model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
+            For feature extraction, also an `.onnx` file in such a folder.
+        dtype: Of the weights: float32 by default, or float16 or bfloat16.
+        revision: A branch, tag or commit on the Hub.
+        progress: Called as `progress(file, done, total)` with the bytes of each download.
+        tokenizer: Another model to take the tokenizer from. An ONNX file gets its pooling and
+            truncation from there too.
+        pooling: `"mean"`, `"cls"` or `"max"`, in place of what the model's files say.
+        normalize: Whether to give vectors of unit length, in place of what the files say.
+    """
+
+    options = Options(dtype, revision, progress, tokenizer, pooling, normalize)
+    return await run_async(load(task, model, options))

@@ -1,1 +1,0 @@
-"""How `pw.jit` records a call as one plan, and runs that plan again."""
