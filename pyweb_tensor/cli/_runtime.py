@@ -146,7 +146,7 @@ def _download(base_url: str, names: Mapping[str, str], folder: Path, remedy: str
 
 
 def _pip_download(requirements: Sequence[str], folder: Path, *options: str) -> None:
-    pip = Path(__file__).with_name("pip_for_pyodide.py")
+    pip = Path(__file__).with_name("_pip_for_pyodide.py")
     command = [sys.executable, "-P", str(pip), json.dumps(MARKERS)]
     command += ["download", "--quiet", "--only-binary=:all:", *options]
     command += ["--platform", WHEEL_PLATFORM, "--python-version", PYTHON_VERSION]

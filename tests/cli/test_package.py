@@ -1,6 +1,5 @@
 """The package as users get it: built by pip, and installed far from the checkout."""
 
-import io
 import os
 import shutil
 import subprocess
@@ -33,7 +32,7 @@ def call(*command, **options):
 def repository(tmp_path_factory):
     """A git repository with the working tree's sources, committed or not."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     for name in ("pyweb_tensor", "js_bridge"):
         shutil.copytree(ROOT / name, folder / name)
@@ -65,10 +64,8 @@ def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):
     bridge = [f"pyweb_tensor/js_bridge/{path.name}" for path in ROOT.glob("js_bridge/*.js")]
     shaders = [path.relative_to(ROOT).as_posix() for path in ROOT.glob("pyweb_tensor/**/*.wgsl")]
     assert bridge and shaders
-    files = package_files(wheel)
-    with zipfile.ZipFile(io.BytesIO(files["pyweb_tensor/internal.zip"])) as archive:
-        assert set(shaders) <= {f"pyweb_tensor/{name}" for name in archive.namelist()}
-    assert {*bridge, "pyweb_tensor/py.typed", "pyweb_tensor/_src/api/creation.py"} <= set(files)
+    types = ["pyweb_tensor/py.typed", "pyweb_tensor/__init__.pyi"]
+    assert {*bridge, *shaders, *types} <= set(package_files(wheel))
 
 
 def test_run_and_export_use_the_same_files_as_the_wheel(wheel, tmp_path):
