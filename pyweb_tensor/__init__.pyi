@@ -491,6 +491,11 @@ from pyweb_tensor._src.kernel_lang.builtins import (
 from pyweb_tensor._src.kernel_lang.wgsl import Shader as Shader, wgsl as wgsl
 from pyweb_tensor._src.tensor.device import Device as Device
 from pyweb_tensor._src.tensor.tensor import Tensor as Tensor
+from pyweb_tensor._src.tensor.typing import (
+    ArrayLike as ArrayLike,
+    DTypeLike as DTypeLike,
+    ShapeLike as ShapeLike,
+)
 from pyweb_tensor._src.transforms.jit import jit as jit
 from pyweb_tensor.pipelines._loading import pipeline as pipeline
 
