@@ -36,7 +36,7 @@ def small_limits():
         return window
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend, "target", backend.target._replace(max_window_bytes=WINDOW))
+        patch.setattr(backend, "target", backend.target._replace(max_chunk_bytes=WINDOW))
         patch.setattr(backend, "plans", {})
         patch.setattr(sizes, "PORTABLE_WINDOW_BYTES", WINDOW)
         patch.setattr(launch, "MAX_GRID", 3)

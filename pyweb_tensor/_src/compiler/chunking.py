@@ -7,7 +7,7 @@ from math import prod
 from pyweb_tensor._src.compiler.ir import REDUCED, Kernel
 from pyweb_tensor._src.compiler.layout import split
 from pyweb_tensor._src.compiler.memory import Buffers
-from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, WINDOW_ALIGNMENT, ceil_div, round_up
+from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, VECTOR_BYTES, ceil_div, round_up
 
 MAX_REDUCED = 2**30  # Keeps a kernel's loop counter well within 32 bits.
 
@@ -40,7 +40,7 @@ def _tile(kernel: Kernel, window: int, buffers: Buffers) -> list[int]:
     """The shape of a piece: dimensions are halved, worst first, until everything fits."""
     tile = list(kernel.shape)
     rank = len(kernel.roles.rstrip(REDUCED))
-    room = window - WINDOW_ALIGNMENT - VECTOR_BYTES
+    room = window - CHUNK_ALIGNMENT - VECTOR_BYTES
 
     def halve(dim: int) -> None:
         half = ceil_div(tile[dim], 2)

@@ -152,7 +152,7 @@ class Fusion:
         self.groups: list[Group] = []
         self._uses: list[set[tuple[Group, Ref]]] = [set() for _ in records]
         # A fused row cannot be cut into windows.
-        self._fuses_rows = not any(target.needs_windows(record.nbytes) for record in records)
+        self._fuses_rows = not any(target.needs_chunks(record.nbytes) for record in records)
         # For each node that others change in place, the last of those.
         self.writers: dict[int, int] = {base: at for at, base in in_place_writes(records)}
         self._deadlines = _deadlines(records, self.writers)
@@ -354,7 +354,7 @@ class Fusion:
         """Loads of one buffer share a binding, unless each needs its own window."""
         if self._fuses_rows:
             return len({ref.node for ref in loads})
-        windowed = self.target.needs_windows
+        windowed = self.target.needs_chunks
         return len({ref if windowed(self.records[ref.node].nbytes) else ref.node for ref in loads})
 
 

@@ -97,7 +97,7 @@ def make_plan(records: list[Record], target: Target) -> Plan:
         if isinstance(whole, Call):
             kernels.append(_with_scratch(whole.rebound(buffers.home), target, buffers))
             continue
-        for piece in cut(whole.rebound(buffers.home), target.max_window_bytes, buffers):
+        for piece in cut(whole.rebound(buffers.home), target.max_chunk_bytes, buffers):
             kernel = tidy(piece)
             parts = target.parts(kernel) if can_split(kernel) else 1
             kernels += map(tidy, split(kernel, parts, buffers)) if parts > 1 else [kernel]
@@ -121,9 +121,9 @@ def _with_scratch(call: Call, target: Target, buffers: Buffers) -> Call:
         for dtype, size in target.scratch(call)
     )
     largest = max(a.size * a.dtype.itemsize for a in (call.result, *call.sources, *scratch))
-    if largest > target.max_window_bytes:
+    if largest > target.max_chunk_bytes:
         raise OutOfMemoryError(
             f"{call.name}: needs {largest} bytes at once, and the device's "
-            f"maxStorageBufferBindingSize is {target.max_window_bytes}; work in smaller pieces"
+            f"maxStorageBufferBindingSize is {target.max_chunk_bytes}; work in smaller pieces"
         )
     return call._replace(scratch=scratch)

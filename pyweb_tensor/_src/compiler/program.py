@@ -36,15 +36,15 @@ class Target(NamedTuple):
     """A back end's limits and preferences."""
 
     max_buffer_bytes: int
-    max_window_bytes: int  # How much of a buffer one binding can reach.
+    max_chunk_bytes: int  # How much of a buffer one binding can reach.
     max_bindings: int
     parts: Callable[[Kernel], int]  # How many partial results to split a reduction into.
     scratch: Callable[[Call], list[tuple[DType, int]]]  # The working arrays of a routine.
     fused_lowerings: tuple[str, ...] = ()  # The composites that it has a kernel of its own for.
 
-    def needs_windows(self, nbytes: int) -> bool:
+    def needs_chunks(self, nbytes: int) -> bool:
         """Whether a tensor of this size can be stored, but not bound whole."""
-        limit, window = self.max_buffer_bytes, self.max_window_bytes
+        limit, window = self.max_buffer_bytes, self.max_chunk_bytes
         return window // 2 < nbytes <= limit and size_class(nbytes, limit) > window
 
 

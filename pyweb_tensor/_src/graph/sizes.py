@@ -10,7 +10,7 @@ MAX_TENSOR_BYTES = 2**31
 # Every WebGPU device can bind this much of a buffer at once.
 PORTABLE_WINDOW_BYTES = 128 * MIB
 # A window starts at a multiple of this.
-WINDOW_ALIGNMENT = 256
+CHUNK_ALIGNMENT = 256
 # A buffer or a window ends at a multiple of this, so that its last vec4 is whole.
 VECTOR_BYTES = 16
 
@@ -26,7 +26,7 @@ def ceil_div(value: int, step: int) -> int:
 def size_class(nbytes: int, limit: int) -> int:
     """The capacity of a buffer for `nbytes`: eight classes a doubling, so under 12.5% is waste."""
     check_fits(nbytes, limit)
-    step = max(1 << max(nbytes.bit_length() - 4, 0), WINDOW_ALIGNMENT)
+    step = max(1 << max(nbytes.bit_length() - 4, 0), CHUNK_ALIGNMENT)
     return min(round_up(nbytes, step), limit)
 
 

@@ -134,7 +134,7 @@ class TracedGraph:
             return record
         record, arg, shift = len(self._records), node.arg, NO_SHIFT
         if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in ALWAYS_STORED):
-            if is_traced and not self._target.needs_windows(node.srcs[0].nbytes):
+            if is_traced and not self._target.needs_chunks(node.srcs[0].nbytes):
                 shift = self._shifts.setdefault(_offset_key(node), record)
             else:
                 arg = arg._replace(offset=arg.offset + int(node.value))
@@ -182,7 +182,7 @@ class TracedGraph:
         for record in reached:
             if record.op in (VIEW, PAD, CAST[float32]):
                 reached.append(self._records[record.srcs[0]])
-        return not any(self._target.needs_windows(record.nbytes) for record in reached)
+        return not any(self._target.needs_chunks(record.nbytes) for record in reached)
 
 
 def _warn_of_emulation(nodes: list[Node]) -> None:

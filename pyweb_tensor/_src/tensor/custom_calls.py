@@ -221,7 +221,7 @@ class Direct:
     def _compile(
         self, backend: Backend, nodes: list[Node], writes: int, buffers: list[Buffer], scalars: int
     ) -> Any:
-        if any(node.nbytes > backend.target.max_window_bytes for node in nodes):
+        if any(node.nbytes > backend.target.max_chunk_bytes for node in nodes):
             return None
         kinds = [(node.shape, node.dtype) for node in nodes]
         if self.failure:

@@ -94,7 +94,7 @@ class Arguments:
             device = whole.device or devices.default
             # A tracer has no node to swap, and a plan in windows would depend on the offset.
             if isinstance(owner, VirtualOwner) or (
-                device and device.target.needs_windows(whole.nbytes)
+                device and device.target.needs_chunks(whole.nbytes)
             ):
                 return self._stood_for(x, x.detach().copy())
             self.numbers.append(x._view.offset)

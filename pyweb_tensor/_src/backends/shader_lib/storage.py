@@ -10,7 +10,7 @@ from pyweb_tensor._src.graph.dtypes import HALVES, DType, bool_, float16, words
 _TYPES = {"b": "bool", "u": "u32", "i": "i32", "f": "f32", "c": "vec2f", "z": "vec4u"}
 
 
-def register_type(dtype: DType) -> str:
+def wgsl_type(dtype: DType) -> str:
     return _TYPES.get(dtype._compute_type, "vec2u")
 
 
@@ -31,7 +31,7 @@ def from_words(parts: list[str], dtype: DType) -> str:
     if dtype is bool_:
         return f"{parts[0]} != 0u"
     bits = parts[0] if words(dtype) == 1 else f"vec{len(parts)}u({', '.join(parts)})"
-    return f"bitcast<{register_type(dtype)}>({bits})" if dtype._compute_type in "ifc" else bits
+    return f"bitcast<{wgsl_type(dtype)}>({bits})" if dtype._compute_type in "ifc" else bits
 
 
 class Storage(NamedTuple):
@@ -64,7 +64,7 @@ class Storage(NamedTuple):
     @property
     def scalar_type(self) -> str:
         """The type of the array's elements, when they are reached one at a time."""
-        return "u32" if self.is_packed else "f16" if self.is_f16 else register_type(self.dtype)
+        return "u32" if self.is_packed else "f16" if self.is_f16 else wgsl_type(self.dtype)
 
     @property
     def vector_type(self) -> str:

@@ -22,7 +22,7 @@ from pyweb_tensor._src.compiler.ir import Call, Kernel
 from pyweb_tensor._src.compiler.program import Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import CannotBlockError, OutOfMemoryError
-from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES, MIB, WINDOW_ALIGNMENT
+from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, MAX_TENSOR_BYTES, MIB
 
 if TYPE_CHECKING:
     from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
@@ -44,12 +44,12 @@ class WebGpuBackend(Backend):
         self.driver, self.gpu_device = driver, driver.device
         self.name, self.is_software, self.features, limits = driver.adapter
         largest = min(limits["maxBufferSize"], MAX_TENSOR_BYTES)
-        largest -= largest % WINDOW_ALIGNMENT
+        largest -= largest % CHUNK_ALIGNMENT
         window = min(limits["maxStorageBufferBindingSize"], largest)
         self.limits = {**limits, "maxBufferSize": largest}
         self.target = Target(
             largest,
-            window - window % WINDOW_ALIGNMENT,
+            window - window % CHUNK_ALIGNMENT,
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
             lambda call: self._recipe(call, {}).requests,
@@ -198,7 +198,7 @@ class WebGpuBackend(Backend):
 
     def _launches(self, plan: Plan, values: Mapping[int, int]) -> list[list[Launch]]:
         """The dispatches of each kernel."""
-        limit = self.target.max_window_bytes
+        limit = self.target.max_chunk_bytes
         return [
             self._recipe(kernel, values).launches
             if isinstance(kernel, Call)

@@ -101,7 +101,7 @@ class Pin:
     def copy(self, source: Buffer, to: Buffer) -> int:
         backend, key = self.backend, (COPY_SHADER, self.nbytes)
         if key not in backend.plans:
-            step = backend.target.max_window_bytes
+            step = backend.target.max_chunk_bytes
             pieces = [(at, min(step, self.nbytes - at)) for at in range(0, self.nbytes, step)]
             backend.plans[key] = backend.submits.link([_copy_launch(*piece) for piece in pieces])
         number = backend.run(backend.plans[key], [to, source], {}, [])

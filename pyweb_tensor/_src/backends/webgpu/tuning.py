@@ -114,7 +114,7 @@ class Tuner:
         sample = _shortened(kernel)
 
         def launch(schedule: Schedule) -> Launch:
-            limit = backend.target.max_window_bytes
+            limit = backend.target.max_chunk_bytes
             return describe(sample, capacities, limit, backend.features, schedule)
 
         if kind in self.choices:  # From an earlier session. A race of no repeats only compiles.

@@ -66,7 +66,7 @@ def window_bytes(name: str, *sources: Node) -> int:
     for source in sources:
         device = common_device(name, device, source.device)
     device = device or devices.default
-    return device.target.max_window_bytes if device else sizes.PORTABLE_WINDOW_BYTES
+    return device.target.max_chunk_bytes if device else sizes.PORTABLE_WINDOW_BYTES
 
 
 def span(x: Node, axis: int, start: int, stop: int) -> Node:

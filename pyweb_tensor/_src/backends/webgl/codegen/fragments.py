@@ -13,7 +13,7 @@ from pyweb_tensor._src.backends.shader_lib.storage import (
     Storage,
     from_words,
     narrowed,
-    register_type,
+    wgsl_type,
 )
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.shader_lib.tree import U32, Function, Type
@@ -357,7 +357,7 @@ class _Writer:
         if not args:
             return list(map(load, indices))
         return [
-            f"select({register_type(dtype)}(), {load(f'select(0u, {index}, {mask})')}, {mask})"
+            f"select({wgsl_type(dtype)}(), {load(f'select(0u, {index}, {mask})')}, {mask})"
             for index, mask in _by_lane([indices, *operands])
         ]
 

@@ -38,7 +38,7 @@ from pyweb_tensor._src.compiler.ir import (
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import DType, words
 from pyweb_tensor._src.graph.primitives.movement import GATHER
-from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, WINDOW_ALIGNMENT, ceil_div, round_up
+from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, VECTOR_BYTES, ceil_div, round_up
 from pyweb_tensor._src.graph.view import dense
 
 MAX_GRID = 65535
@@ -160,7 +160,7 @@ def _window(
     if capacity <= limit:
         return Window(access.buffer, 0, capacity)
     low, high = access.span(kernel.shape)  # A padded load's span passes the buffer's ends.
-    start = min(max(low * dtype.itemsize, 0), capacity - 1) // WINDOW_ALIGNMENT * WINDOW_ALIGNMENT
+    start = min(max(low * dtype.itemsize, 0), capacity - 1) // CHUNK_ALIGNMENT * CHUNK_ALIGNMENT
     end = min(round_up((high + 1) * dtype.itemsize, VECTOR_BYTES), capacity)
     return Window(access.buffer, start, max(end - start, VECTOR_BYTES))
 

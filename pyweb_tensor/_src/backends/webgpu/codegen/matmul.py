@@ -11,7 +11,7 @@ share of a much deeper step, and whose sums are added at the end.
 from itertools import product
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, register_type
+from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, lane_of
 from pyweb_tensor._src.backends.webgpu.codegen.signature import UNIT, Signature
@@ -239,7 +239,7 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
     [dot] = reductions(signature.code)
     first, second = signature.code[dot].args
     a, b = write_operand(emitter, first, ROW, "a"), write_operand(emitter, second, COLUMN, "b")
-    element = register_type(signature.code[dot].dtype)
+    element = wgsl_type(signature.code[dot].dtype)
     # Unless some thread fetches for both operands, their blocks can share registers.
     fetches_both = (tiles.rows + tiles.columns) * tiles.depth > LANES**2 * tiles.threads
     blocks = {"block_a": a.type, "block_b": b.type}

@@ -5,7 +5,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, Window, grid_for, grid_params
 from pyweb_tensor._src.backends.webgpu.codegen.shader import assemble
 from pyweb_tensor._src.backends.webgpu.codegen.signature import GRID_PARAMS, declare
@@ -73,7 +73,7 @@ class Recipe:
         if not groups:
             return
         arrays = {
-            key: bound if isinstance(bound, Typed) else Typed(bound, register_type(bound.dtype))
+            key: bound if isinstance(bound, Typed) else Typed(bound, wgsl_type(bound.dtype))
             for key, bound in {**writes, **(reads or {})}.items()
         }
         grid = grid_for(groups)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, register_type
+from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, Values, lane_of
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import RESULTS, Reduce
@@ -207,7 +207,7 @@ class _Writer:
         schedule, dtype = self.schedule, self.signature.code[at].dtype
         if schedule.team > 1:
             name = f"team_{op.name}_{NAMES[register]}"
-            held = op.state or register_type(dtype)
+            held = op.state or wgsl_type(dtype)
             self.functions[name] = fill(
                 _SUBGROUPS if schedule.subgroups else _TREE,
                 name=name,

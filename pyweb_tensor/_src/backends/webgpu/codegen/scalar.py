@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyweb_tensor._src.backends.shader_lib.storage import from_words, narrowed, register_type
+from pyweb_tensor._src.backends.shader_lib.storage import from_words, narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block
 from pyweb_tensor._src.backends.webgpu.codegen.signature import (
     QUAD,
@@ -150,7 +150,7 @@ class Emitter:
             if not args:
                 return self._load(block, ref, index)
             element = self._load(block, ref, block.let(f"select(0u, {index}, {args[0]})"))
-            return f"select({register_type(dtype)}(), {element}, {args[0]})"
+            return f"select({wgsl_type(dtype)}(), {element}, {args[0]})"
         assert isinstance(op, Elementwise)
         register = self.signature.code[operands[-1]].dtype._compute_type
         return narrowed(op.expressions[register].format(*args), dtype)

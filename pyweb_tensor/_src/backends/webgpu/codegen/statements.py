@@ -7,7 +7,7 @@ from pyweb_tensor._src.backends.shader_lib.storage import (
     Storage,
     from_words,
     narrowed,
-    register_type,
+    wgsl_type,
 )
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.compiler import statements as ir
@@ -153,8 +153,8 @@ def define(op: ir.Vectorized) -> str:
     """The function that a vectorized op calls."""
     function = op.function
     names = [f"x{number}" for number in range(op.arity)]
-    declared = (f"{x}: {register_type(d)}" for x, d in zip(names, function.parameters, strict=True))
-    returned = register_type(function.dtypes[op.result])
+    declared = (f"{x}: {wgsl_type(d)}" for x, d in zip(names, function.parameters, strict=True))
+    returned = wgsl_type(function.dtypes[op.result])
     body = f"{Writer(function, dict(enumerate(names))).body()}\nreturn v{op.result};"
     return f"\nfn {op.symbol}({', '.join(declared)}) -> {returned} {_braced(body)}\n"
 
@@ -212,7 +212,7 @@ class Writer:
         """The type that an array is declared to hold."""
         storage = self._storages[array]
         if array not in self._atomic:
-            scalar = "u32" if storage.is_packed else register_type(storage.dtype)
+            scalar = "u32" if storage.is_packed else wgsl_type(storage.dtype)
             if row := self.rows.get(array):
                 is_shared = self._function.arrays[array].size
                 return f"array<{scalar}, {row}>" if is_shared else f"vec{row}<{scalar}>"
@@ -221,7 +221,7 @@ class Writer:
 
     def body(self) -> str:
         function = self._function
-        lines = [f"var v{n} = {register_type(function.dtypes[n])}();" for n in function.variables]
+        lines = [f"var v{n} = {wgsl_type(function.dtypes[n])}();" for n in function.variables]
         return "\n".join([*lines, self._block(function.body)])
 
     def _block(self, body: ir.Body) -> str:

@@ -7,7 +7,7 @@ a patch overlap, so most elements are loaded once and used many times.
 from collections.abc import Iterable
 from itertools import product
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, register_type
+from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point
 from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES, Stencil
@@ -43,7 +43,7 @@ def write_stencil(emitter: Emitter, stencil: Stencil) -> str:
     corner = {dim: f"at{dim}" for dim in patches}
     sums = {spot: f"sum{at}" for at, spot in enumerate(product(*map(range, stencil.patch)))}
     body = Block()
-    body.lines += [f"var {total} = {register_type(dtype)}();" for total in sums.values()]
+    body.lines += [f"var {total} = {wgsl_type(dtype)}();" for total in sums.values()]
 
     loop = Block(body)
     start = corner | emitter.locate(loop, channels, "channel")

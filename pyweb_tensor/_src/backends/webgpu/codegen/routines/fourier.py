@@ -8,7 +8,7 @@ result. A large radix is taken in stages of the same form, through workgroup mem
 from functools import lru_cache
 from math import cos, prod, sin, tau
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, Typed
 from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import entry_work, term_work
@@ -311,7 +311,7 @@ class _Chain:
         recipe = self._recipe
         source, *roots = recipe.sources
         tables = {"roots": roots[0]} if roots else {}
-        element = register_type(self._dtype)
+        element = wgsl_type(self._dtype)
         arrays: list[Whole] = [recipe.result]
         if len(self._steps) > 1:
             arrays.append(recipe.scratch(self._dtype, self._size))

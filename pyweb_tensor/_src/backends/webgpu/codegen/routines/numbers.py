@@ -1,6 +1,6 @@
 """One set of names for arithmetic in float32, float64, complex64 and complex128."""
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype
@@ -106,8 +106,8 @@ def arithmetic(dtype: DType) -> str:
     less_product = "c - mul_c64(a, b)" if is_single else f"minus(c, mul_{whole}(a, b))"
     return fill(
         _COMMON,
-        number=register_type(dtype),
-        real=register_type(real_dtype(dtype)),
+        number=wgsl_type(dtype),
+        real=wgsl_type(real_dtype(dtype)),
         **names,
         less_product="fma(-a, b, c)" if dtype is float32 else less_product,
         conjugate=f"Number(a{x}, neg_{part}(a{y}))" if is_complex else "a",

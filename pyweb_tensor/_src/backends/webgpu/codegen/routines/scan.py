@@ -7,7 +7,7 @@ of a whole piece, and no op needs an identity.
 from functools import cache
 from math import prod
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
 from pyweb_tensor._src.compiler.ir import Whole
@@ -132,7 +132,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 def with_combine(main: str, combine: Elementwise, dtype: DType) -> str:
     """A shader, with `T` for the dtype's register and `combine` for the op."""
     form = combine.expressions[dtype._compute_type].format("a", "b")
-    return fill(_COMBINE + main, type=register_type(dtype), form=form, run=ROW_RUN[dtype.itemsize])
+    return fill(_COMBINE + main, type=wgsl_type(dtype), form=form, run=ROW_RUN[dtype.itemsize])
 
 
 def _scan(recipe: Recipe) -> None:

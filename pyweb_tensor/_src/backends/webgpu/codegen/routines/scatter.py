@@ -1,6 +1,6 @@
 """Writing and accumulating at computed positions. No thread ever waits for another."""
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, Typed
 from pyweb_tensor._src.backends.webgpu.codegen.routines.scan import THREADS, with_combine
@@ -164,7 +164,7 @@ def _scatter(recipe: Recipe) -> None:
 def _accumulate_atomic(recipe: Recipe) -> None:
     base, positions, values = recipe.sources
     atomic, reduction = _ATOMICS[recipe.arg]
-    element = register_type(base.dtype)
+    element = wgsl_type(base.dtype)
     identity = reduction.identity[base.dtype._compute_type]
     recipe.dispatch(
         "accumulate",

@@ -7,7 +7,7 @@ bisection, so the work is even whatever the data, and none waits for another.
 
 from functools import cache
 
-from pyweb_tensor._src.backends.shader_lib.storage import register_type
+from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
 from pyweb_tensor._src.compiler.work import BYTE, LINE
@@ -231,7 +231,7 @@ def _before(dtype: DType) -> str:
             real_greater=_less(part, f"b.{real}", f"a.{real}"),
             imag_less=_less(part, f"a.{imag}", f"b.{imag}"),
         )
-    return fill(_BEFORE, key=register_type(dtype), body=body)
+    return fill(_BEFORE, key=wgsl_type(dtype), body=body)
 
 
 @cache
@@ -239,7 +239,7 @@ def _tile_shader(body: str, dtype: DType, items: int, has_places: bool) -> str:
     text = _before(dtype) + fill(_SPLIT, array="keys")
     if body is _MERGE_RUNS:
         text += fill(_SPLIT, array="old_keys") + "\nvar<workgroup> splits: array<u32, 2>;\n"
-    text += fill(_TILE, threads=THREADS, items=items, key=register_type(dtype), body=body)
+    text += fill(_TILE, threads=THREADS, items=items, key=wgsl_type(dtype), body=body)
     return "\n".join(line for line in text.split("\n") if has_places or "places" not in line)
 
 

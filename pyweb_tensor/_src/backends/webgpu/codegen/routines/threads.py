@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from pyweb_tensor._src.backends.shader_lib.storage import from_words, register_type
+from pyweb_tensor._src.backends.shader_lib.storage import from_words, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, grid_for, grid_params
 from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, window_of
@@ -46,7 +46,7 @@ def _source(function: Function) -> str:
         if element.startswith("atomic"):
             length, store = size * words(dtype), f"atomicStore(&data{at}[at], 0);"
         elif at in writer.rows:
-            store = f"data{at}[at / {row}u][at % {row}u] = {register_type(dtype)}();"
+            store = f"data{at}[at / {row}u][at % {row}u] = {wgsl_type(dtype)}();"
         declarations.append(f"var<workgroup> data{at}: array<{element}, {length // row}>;")
         clear.append(fill(_CLEAR, length=length, threads=function.threads, store=store))
     cleared = "\n".join([*clear, "workgroupBarrier();"]) if clear else ""
