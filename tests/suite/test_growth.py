@@ -16,7 +16,7 @@ import pyweb_tensor.torch as torch
 from pyweb_tensor._src.compiler.ir import Call
 from pyweb_tensor._src.runtime import backlog
 from pyweb_tensor._src.runtime.devices import devices
-from pyweb_tensor.nn.functional import _layers, embedding
+from pyweb_tensor.nn.functional import _layers as layers, embedding
 
 ROWS, WIDTH = 48, 512
 SIZE = ROWS * WIDTH
@@ -262,7 +262,7 @@ def test_many_overlapping_views_share_one_copy(meter):
 
 @pytest.mark.parametrize("take", [lambda x, at: x[at], lambda x, at: embedding(at, x)])
 def test_the_gradient_of_many_lookups(take, meter, monkeypatch):
-    monkeypatch.setattr(_layers, "MAX_COMPARISONS", 0)
+    monkeypatch.setattr(layers, "MAX_COMPARISONS", 0)
     table = pw.ones((ROWS, WIDTH)).requires_grad_()
     sum(take(table, pw.tensor([i, 0])).sum() for i in range(ROWS)).backward()
     assert_same(table.grad, np.ones((ROWS, WIDTH)) + ROWS * (np.arange(ROWS) == 0)[:, None])

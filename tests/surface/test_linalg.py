@@ -8,7 +8,7 @@ from support.compare import ALL_DTYPES, assert_equal, assert_same, counting, sam
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.webgpu.codegen.routines import factors
 from pyweb_tensor._src.graph.errors import CannotBlockError
-from pyweb_tensor.linalg import _operands
+from pyweb_tensor.linalg import _operands as operands
 
 linalg = pw.linalg
 FLOATS = ["float32", "float64", "complex64", "complex128"]
@@ -181,7 +181,7 @@ def test_errors_raise_at_a_read_where_python_cannot_wait(monkeypatch):
     def refuse(backend, guards):
         raise CannotBlockError
 
-    monkeypatch.setattr(_operands, "read_guards", refuse)
+    monkeypatch.setattr(operands, "read_guards", refuse)
     bad = linalg.inv(pw.ones((2, 2)))
     with pytest.raises(linalg.LinAlgError):
         bad.numpy()

@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 import pyweb_tensor as pw
 from pyweb_tensor import nn
-from pyweb_tensor.nn.functional import _layers
+from pyweb_tensor.nn.functional import _layers as layers
 
 F, TF = nn.functional, torch.nn.functional
 IMAGE, LINE = (2, 4, 7, 6), (3, 4, 9)
@@ -234,9 +234,9 @@ def test_max_pooling_of_values_that_are_not_finite():
     check_call(nn.MaxPool1d(2, padding=1), torch.nn.MaxPool1d(2, padding=1), x)
 
 
-@pytest.mark.parametrize("limit", [0, _layers.MAX_COMPARISONS])
+@pytest.mark.parametrize("limit", [0, layers.MAX_COMPARISONS])
 def test_embedding(limit, monkeypatch):
-    monkeypatch.setattr(_layers, "MAX_COMPARISONS", limit)
+    monkeypatch.setattr(layers, "MAX_COMPARISONS", limit)
     check_module(layer("Embedding", 5, 3, padding_idx=-2), np.array([[0, 3, 1], [1, 1, 4]]))
     assert not nn.Embedding(5, 3, padding_idx=2).weight[2].any()
     table = nn.Embedding.from_pretrained(noise((5, 3)))

@@ -11,7 +11,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.launch import describe
 from pyweb_tensor._src.backends.webgpu.codegen.variants import ALL_TILES, variants
 from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
 from pyweb_tensor._src.backends.webgpu.tuning import _shortened
-from pyweb_tensor._src.compiler.program import Target
+from pyweb_tensor._src.compiler.ir import Target
 from pyweb_tensor._src.graph.sizes import MIB, size_class
 from pyweb_tensor._src.runtime.plans import TracedGraph
 from pyweb_tensor._src.runtime.trace import trace

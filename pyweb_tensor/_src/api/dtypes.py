@@ -23,9 +23,7 @@ from pyweb_tensor._src.graph.dtypes import (
     promote_weak,
     real_dtype,
 )
-from pyweb_tensor._src.graph.errors import (
-    DTypeError,
-)
+from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import operand

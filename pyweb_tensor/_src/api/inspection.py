@@ -7,7 +7,7 @@ from pyweb_tensor._src.backends.base import Backend, KernelTime
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import counters, reclaim
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
-from pyweb_tensor._src.compiler.printing import format_plan
+from pyweb_tensor._src.compiler.plan import format_plan
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of

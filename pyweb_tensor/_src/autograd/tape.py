@@ -111,9 +111,7 @@ class _DeepEntry(TapeNode):
 
 @cache
 def _rules() -> dict[str, Rule]:
-    from pyweb_tensor._src.autograd.rules import (
-        RULES,
-    )  # Late: `jit` and inference need none of them.
+    from pyweb_tensor._src.autograd.rules import RULES
 
     return RULES
 

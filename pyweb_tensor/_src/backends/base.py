@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyweb_tensor._src.backends.pool import Buffer, Pool
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.compiler.ir import Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import warn
 

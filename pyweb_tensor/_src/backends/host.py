@@ -9,7 +9,7 @@ from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.compiler.program import Plan
+from pyweb_tensor._src.compiler.ir import Plan
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.sizes import MIB
 

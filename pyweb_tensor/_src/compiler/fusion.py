@@ -9,8 +9,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, NO_SHIFT, REDUCED, ROW
-from pyweb_tensor._src.compiler.program import Record, Target
+from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, NO_SHIFT, REDUCED, ROW, Record, Target
 from pyweb_tensor._src.graph import view as views
 from pyweb_tensor._src.graph.dtypes import HALVES, float32
 from pyweb_tensor._src.graph.primitives.casts import CAST

@@ -2,8 +2,17 @@
 
 from collections.abc import Iterator
 
-from pyweb_tensor._src.compiler.ir import BATCH, LOAD, REDUCED, Access, Builder, Call, Kernel, Store
-from pyweb_tensor._src.compiler.program import Record
+from pyweb_tensor._src.compiler.ir import (
+    BATCH,
+    LOAD,
+    REDUCED,
+    Access,
+    Builder,
+    Call,
+    Kernel,
+    Record,
+    Store,
+)
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import UPDATE

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pyweb_tensor._src.backends.base import Backend
-from pyweb_tensor._src.compiler.ir import NO_SHIFT
-from pyweb_tensor._src.compiler.program import Plan, Record, Target
+from pyweb_tensor._src.compiler.ir import NO_SHIFT, Plan, Record, Target
 from pyweb_tensor._src.graph.dtypes import float32
 from pyweb_tensor._src.graph.errors import warn_once
 from pyweb_tensor._src.graph.node import Composite, Node

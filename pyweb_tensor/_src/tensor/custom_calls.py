@@ -9,8 +9,7 @@ import numpy as np
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer
-from pyweb_tensor._src.compiler.ir import Call, Whole
-from pyweb_tensor._src.compiler.program import Plan
+from pyweb_tensor._src.compiler.ir import Call, Plan, Whole
 from pyweb_tensor._src.graph.dtypes import bool_, int32
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import modes, open_recordings

@@ -214,9 +214,7 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
 
 
 def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
-    from pyweb_tensor._src.autograd.tape import (
-        in_place_of,
-    )  # Late, to keep the package's import quick.
+    from pyweb_tensor._src.autograd.tape import in_place_of
 
     owner, old = base_of(handle), owner_of(handle)._node
     if modes.tracks_gradients and not is_detached(handle):

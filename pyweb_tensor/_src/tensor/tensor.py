@@ -466,9 +466,7 @@ class Subscripts(Operators):
 
     def __getitem__(self, key: Any) -> Self:
         if not is_plain(key):
-            from pyweb_tensor._src.tensor import (
-                advanced_indexing as selections,
-            )  # Late, to keep the package's import quick.
+            from pyweb_tensor._src.tensor import advanced_indexing as selections
 
             key = selections.parse(key, self.ndim, is_write=False)
             if any(map(selections.is_array, key)):
@@ -881,9 +879,7 @@ class Training(Methods):
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop tracking gradients. A view that starts gets elements of its own."""
-        from pyweb_tensor._src.autograd.tape import (
-            as_leaf,
-        )  # Late, to keep the package's import quick.
+        from pyweb_tensor._src.autograd.tape import as_leaf
 
         if bool(requires_grad) == self.requires_grad:
             return self
@@ -1222,10 +1218,7 @@ def _moved(x: Node, backend: Backend | None) -> Node:
     result = stored(run_blocking(read_stored(x)), backend, x.dtype)
     if x.tape is None or not modes.tracks_gradients:
         return result
-    from pyweb_tensor._src.autograd.tape import (
-        link_to,
-        with_entry,
-    )  # Late, to keep the import quick.
+    from pyweb_tensor._src.autograd.tape import link_to, with_entry
 
     return with_entry(result, ((link_to(x), (_moved, x.device or devices.default)),))
 

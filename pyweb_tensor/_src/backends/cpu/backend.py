@@ -11,8 +11,7 @@ from pyweb_tensor._src.backends.cpu.interpreter import interpret
 from pyweb_tensor._src.backends.host import POOL_BYTES, HostBackend
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
-from pyweb_tensor._src.compiler.ir import Call, Kernel
-from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.compiler.statements import THREADS
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import OutOfMemoryError

@@ -17,8 +17,7 @@ from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.wasm.codegen import launch
 from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
-from pyweb_tensor._src.compiler.ir import Call, Kernel
-from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError, warn
 from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up

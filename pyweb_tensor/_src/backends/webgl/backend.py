@@ -19,8 +19,7 @@ from pyweb_tensor._src.backends.versions import Versions
 from pyweb_tensor._src.backends.webgl.codegen.draws import TEXEL_BYTES, Draw, show, sides
 from pyweb_tensor._src.backends.webgl.codegen.passes import Adapter, plan_draws
 from pyweb_tensor._src.backends.webgl.opening import Context
-from pyweb_tensor._src.compiler.ir import NO_SHIFT, Call, Kernel, Whole
-from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.compiler.ir import NO_SHIFT, Call, Kernel, Plan, Target, Whole
 from pyweb_tensor._src.compiler.work import MAX_WORK
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, DeviceLostError, OutOfMemoryError

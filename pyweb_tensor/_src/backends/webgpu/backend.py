@@ -18,8 +18,7 @@ from pyweb_tensor._src.backends.webgpu.driver import CREATE, Driver
 from pyweb_tensor._src.backends.webgpu.pipelines import Executable, Watch
 from pyweb_tensor._src.backends.webgpu.reads import Reads
 from pyweb_tensor._src.backends.webgpu.submits import REMEDY, Submits
-from pyweb_tensor._src.compiler.ir import Call, Kernel
-from pyweb_tensor._src.compiler.program import Plan, Target
+from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import CannotBlockError, OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, MAX_TENSOR_BYTES, MIB
@@ -187,9 +186,7 @@ class WebGpuBackend(Backend):
             return self._last_handle
 
     def _recipe(self, call: Call, values: Mapping[int, int]) -> "Recipe":
-        from pyweb_tensor._src.backends.webgpu.codegen.recipe import (
-            Recipe,
-        )  # Late, for a quick first result.
+        from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
 
         return Recipe(call, values)
 

@@ -9,12 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor._src.backends.shader_lib.parser import parse_module
-from pyweb_tensor._src.backends.shader_lib.storage import (
-    Storage,
-    from_words,
-    narrowed,
-    wgsl_type,
-)
+from pyweb_tensor._src.backends.shader_lib.storage import Storage, from_words, narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.shader_lib.tree import U32, Function, Type
 from pyweb_tensor._src.backends.webgl.codegen.draws import (

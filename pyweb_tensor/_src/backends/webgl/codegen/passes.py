@@ -17,12 +17,12 @@ from pyweb_tensor._src.compiler.ir import (
     Builder,
     Call,
     Kernel,
+    Plan,
     needed,
     reductions,
 )
 from pyweb_tensor._src.compiler.layout import copy_code, split, tidy
 from pyweb_tensor._src.compiler.memory import Buffers
-from pyweb_tensor._src.compiler.program import Plan
 from pyweb_tensor._src.graph.dtypes import DType, float32
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.sizes import ceil_div, size_class

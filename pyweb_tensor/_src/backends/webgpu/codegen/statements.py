@@ -3,12 +3,7 @@
 from collections import Counter
 from textwrap import indent
 
-from pyweb_tensor._src.backends.shader_lib.storage import (
-    Storage,
-    from_words,
-    narrowed,
-    wgsl_type,
-)
+from pyweb_tensor._src.backends.shader_lib.storage import Storage, from_words, narrowed, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.graph.dtypes import DType, bool_, float32, from_bits, int32, words
