@@ -8,6 +8,8 @@ from importlib import import_module as _import_module
 from pathlib import Path as _Path
 from typing import Any as _Any
 
+from pyweb_tensor._src.graph.dtypes import DType as _DType
+
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
@@ -38,8 +40,14 @@ def __getattr__(name: str) -> _Any:
     return found
 
 
+def _make_tensor(value: _Any, dtype: _DType) -> _Any:
+    """What calling a dtype does, which its own layer is too low to say."""
+    return (globals().get("tensor") or __getattr__("tensor"))(value, dtype)
+
+
 def __dir__() -> list[str]:
     return [*_MODULES, "__version__"]
 
 
+_DType._make_tensor = _make_tensor
 _import_module(f"{__name__}._src.runtime.devices").devices.request_early()

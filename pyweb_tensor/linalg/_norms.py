@@ -25,9 +25,9 @@ from pyweb_tensor._src.graph.functions.real_functions import sealed
 from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
 from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
 from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
-from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import together
@@ -108,7 +108,7 @@ def _vector_norm(x: Node, ord: Order, axes: Shape) -> Node:
     order = 2.0 if ord is None else float(ord)
     if order == 2 and x.size:
         length = apply(_LENGTH, (x,), _collapsed(x.shape, axes), real_dtype(x.dtype), axes)
-        return backlog.note_summary(length, x)
+        return note_summary(length, x)
     if order == 0:
         return cast(sum_(binary(ops.NOT_EQUAL, x, 0), axes, True), real_dtype(x.dtype))
     sizes = _sizes(x)

@@ -27,9 +27,8 @@ from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.storage import read_guards
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.runtime.flush import flush
+from pyweb_tensor._src.runtime.flush import flush, read_guards
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 

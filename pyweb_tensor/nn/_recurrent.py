@@ -7,11 +7,12 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import relu
 from pyweb_tensor._src.graph.functions.formulas import Term
-from pyweb_tensor._src.graph.functions.views import concatenate, reshape, stack
+from pyweb_tensor._src.graph.functions.views import concatenate, reshape
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.eager import stack
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor.nn import init

@@ -33,6 +33,7 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_shape
 from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.runtime import eager
 from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of, operand, to_node, write
@@ -80,13 +81,13 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     mask = node(condition)
     if len(mask.shape) != 1:
         raise ShapeError(f"compress: the condition has to be 1-D, got shape {mask.shape}")
-    taken = gather.take(_flat_unless(axis, a), scans.flatnonzero(mask), axis or 0)
+    taken = gather.take(_flat_unless(axis, a), eager.flatnonzero(mask), axis or 0)
     return deliver("compress", taken, out)
 
 
 def extract(condition: Any, arr: Any) -> Tensor:
     """The elements for which the condition holds, with both flattened."""
-    return wrap(gather.take(flattened(node(arr)), scans.flatnonzero(node(condition)), 0))
+    return wrap(gather.take(flattened(node(arr)), eager.flatnonzero(node(condition)), 0))
 
 
 def _target(name: str, x: Any) -> Tensor:
@@ -146,7 +147,7 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
         turns = binary(ops.SUBTRACT, scans.scan(ops.ADD, flattened(cast(chosen, int32)), 0), 1)
         values = _cycled(source, views.reshape(turns, arr.shape))
         write(arr, layout_of(arr), elementwise.where(chosen, values, node_of(arr)))
-    elif scans.flatnonzero(chosen).size:
+    elif eager.flatnonzero(chosen).size:
         raise ValueError("place: the mask selects elements, but there are no values")
 
 
@@ -198,7 +199,7 @@ def ix_(*args: Any) -> tuple[Tensor, ...]:
         if len(line.shape) != 1:
             raise ShapeError(f"ix_: argument {axis} has to be 1-D, got shape {line.shape}")
         if line.dtype is bool_ or not line.size:
-            line = cast(scans.flatnonzero(line), defaults.integer)
+            line = cast(eager.flatnonzero(line), defaults.integer)
         shape = tuple(line.size if other == axis else 1 for other in range(len(args)))
         grids.append(wrap(views.copy(views.reshape(line, shape))))
     return tuple(grids)
@@ -269,7 +270,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
 
 
 def _coordinates(x: Node) -> list[Node]:
-    found = gather.unravel(scans.flatnonzero(x), x.shape)
+    found = gather.unravel(eager.flatnonzero(x), x.shape)
     return [cast(coordinate, defaults.integer) for coordinate in found]
 
 
@@ -283,14 +284,14 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
 
 def flatnonzero(a: Any) -> Tensor:
     """The positions of the nonzero elements in the flattened tensor."""
-    return wrap(cast(scans.flatnonzero(node(a)), defaults.integer))
+    return wrap(cast(eager.flatnonzero(node(a)), defaults.integer))
 
 
 def argwhere(a: Any) -> Tensor:
     """The coordinates of the nonzero elements, one to a row."""
     x = node(a)
     if not x.shape:
-        return wrap(constant(0, defaults.integer, (scans.flatnonzero(x).size, 0), x.device))
+        return wrap(constant(0, defaults.integer, (eager.flatnonzero(x).size, 0), x.device))
     return wrap(views.stack(_coordinates(x), 1))
 
 

@@ -14,13 +14,15 @@ from pyweb_tensor._src.graph.functions import gather, padding, reductions, sorti
 from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, clip, unary, where
 from pyweb_tensor._src.graph.functions.ranges import coordinate
-from pyweb_tensor._src.graph.functions.scans import extremes, flatnonzero, scan, span
+from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import fitted, scatter
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape
 from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.runtime import eager
+from pyweb_tensor._src.runtime.eager import extremes, flatnonzero
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.pairing import together
@@ -48,9 +50,7 @@ def concatenate(
     parts = _parts("concatenate", arrays, dtype)
     if axis is None:
         parts = [views.flattened(part) for part in parts]
-    return deliver(
-        "concatenate", views.concatenate("concatenate", parts, axis or 0, settle=True), out
-    )
+    return deliver("concatenate", eager.concatenate("concatenate", parts, axis or 0), out)
 
 
 concat = concatenate
@@ -58,19 +58,19 @@ concat = concatenate
 
 def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
-    return deliver("stack", views.stack(_parts("stack", arrays, dtype), axis), out)
+    return deliver("stack", eager.stack(_parts("stack", arrays, dtype), axis), out)
 
 
 def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """The tensors joined side by side: along axis 1, or end to end if they are vectors."""
     parts = _parts("hstack", tup, dtype, 1)
     axis = 1 if parts and len(parts[0].shape) > 1 else 0
-    return wrap(views.concatenate("hstack", parts, axis, settle=True))
+    return wrap(eager.concatenate("hstack", parts, axis))
 
 
 def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
     """The tensors joined along axis 0, with vectors as rows."""
-    return wrap(views.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0, settle=True))
+    return wrap(eager.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0))
 
 
 def dstack(tup: Iterable[Any]) -> Tensor:
@@ -81,7 +81,7 @@ def dstack(tup: Iterable[Any]) -> Tensor:
 def column_stack(tup: Iterable[Any]) -> Tensor:
     """The tensors joined along axis 1, with vectors as columns."""
     parts = [x if len(x.shape) > 1 else views.reshape(x, (x.size, 1)) for x in together(tup)]
-    return wrap(views.concatenate("column_stack", parts, 1, settle=True))
+    return wrap(eager.concatenate("column_stack", parts, 1))
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:

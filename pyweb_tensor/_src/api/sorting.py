@@ -27,7 +27,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     where,
 )
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.functions.scans import flatnonzero, scan
+from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.views import (
     concatenate,
     flattened,
@@ -39,6 +39,7 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.pairing import compared, paired
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver

@@ -36,7 +36,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     where,
 )
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.functions.scans import extremes, fetch, scan
+from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.statistics import (
     above_lowest,
     bins_of,
@@ -57,6 +57,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes
 from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.runtime.eager import extremes, fetch
 from pyweb_tensor._src.tensor.handle import Handle, node, to_node
 from pyweb_tensor._src.tensor.pairing import beside, paired, taken_as
 from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pyweb_tensor._src.api import ufunc_reductions
 from pyweb_tensor._src.graph.dtypes import (
     DType,
     Scalar,
@@ -16,7 +17,7 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, ufunc_reductions, views
+from pyweb_tensor._src.graph.functions import elementwise, views
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast
 from pyweb_tensor._src.graph.namespace import namespace

@@ -2,13 +2,13 @@
 
 import math
 import struct
+from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
 
 # Element types.
@@ -24,6 +24,8 @@ class DType:
     """
 
     __slots__ = ("_compute_type", "_stored", "dtype", "itemsize", "kind", "name")
+
+    _make_tensor: ClassVar[Callable[[Any, "DType"], Any]]  # `pw.tensor`, which the package sets.
 
     def __init__(self, name: str, register: str) -> None:
         is_brain = name == "bfloat16"
@@ -41,7 +43,7 @@ class DType:
         return self
 
     def __call__(self, value: Any = 0, /) -> Any:
-        return +namespace().tensor(value, self)
+        return +DType._make_tensor(value, self)
 
     def __eq__(self, other: object) -> bool:
         try:

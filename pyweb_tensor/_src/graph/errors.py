@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from types import FrameType
+from types import FrameType, FunctionType
+from typing import Any
 
 
 class ShapeError(ValueError):
@@ -80,3 +81,8 @@ def warn_once(topic: str, message: str) -> None:
     if topic not in _warned:
         _warned.add(topic)
         warn(message)
+
+
+def is_our_function(x: Any) -> bool:
+    """Whether its code is this package's. `functools.wraps` changes a function's `__module__`."""
+    return type(x) is FunctionType and x.__globals__.get("__name__", "").startswith("pyweb_tensor.")

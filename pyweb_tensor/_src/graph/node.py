@@ -12,9 +12,6 @@ from pyweb_tensor._src.graph.shapes import Shape
 
 next_serial = count().__next__
 
-# The depth of a node in a buffer that other code may write. It makes each op on it flush at once.
-PINNED_DEPTH = 2**20
-
 # See `autograd/rules`.
 VJP: TypeAlias = tuple[Any, ...]
 Rule: TypeAlias = Callable[["Node", int], VJP]

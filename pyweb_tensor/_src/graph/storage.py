@@ -1,14 +1,31 @@
-"""Where a stored node's data is, and the checks that it is still waiting for."""
+"""Where a node's data is: its device, its storage, and the checks that it is waiting for."""
 
 from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pyweb_tensor._src.backends.base import Backend, Range
-from pyweb_tensor._src.backends.pool import Buffer
-from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import DeviceError
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, VIEW
+from pyweb_tensor._src.graph.view import View, dense
+
+
+class NodeDevice(Protocol):
+    """What the graph needs to know of the back end that a node is on."""
+
+    kind: str
+    name: str
+    lost: bool
+
+    @property
+    def target(self) -> Any:
+        """Its limits, as the compiler takes them."""
+
+
+D = TypeVar("D", bound=NodeDevice)
 
 
 class Guard:
@@ -27,12 +44,20 @@ class Storage:
 
     __slots__ = ("buffer", "guards", "host")
 
-    def __init__(
-        self, host: Array | None, buffer: Buffer | None, guards: tuple[Guard, ...] = ()
-    ) -> None:
+    is_pinned = False
+
+    def __init__(self, host: Array | None, buffer: Any, guards: tuple[Guard, ...] = ()) -> None:
         self.host = host  # Row-major, and never changed.
-        self.buffer = buffer
+        self.buffer = buffer  # What the device keeps it in, or None.
         self.guards = guards
+
+
+class PinnedStorage(Storage):
+    """Data in a GPU buffer that other code may write, so that any copy of it can go stale."""
+
+    __slots__ = ()
+
+    is_pinned = True
 
 
 class Placeholder(Storage):
@@ -59,9 +84,35 @@ def merge_guards(groups: Iterable[tuple[Guard, ...]]) -> tuple[Guard, ...]:
     return tuple(kept)
 
 
-def read_guards(backend: Backend, guards: Iterable[Guard]) -> Steps[None]:
-    flags = {guard: guard.flag for guard in guards if guard.flag}
-    if flags:
-        data = yield from backend.read([Range(f.value.buffer, 0, 4) for f in flags.values()])
-        for guard, word in zip(flags, data.view(np.int32).tolist(), strict=True):
-            guard.error, guard.flag = guard.make_error(word) if word else None, None
+def common_device(name: str, a: D | None, b: D | None) -> D | None:
+    """The device of an op's result. A lost one yields, since host copies can outlive it."""
+    if a is None or a is b or (a.lost and b is not None):
+        return b
+    if b is None or b.lost:
+        return a
+    raise DeviceError(
+        f"{name}: the tensors are on different devices, {a.kind} ({a.name}) and "
+        f"{b.kind} ({b.name}); move one with .to_device()"
+    )
+
+
+def split_view(node: Node) -> tuple[Node, View]:
+    """What a node is a view of, and how. Any other node is the dense view of itself."""
+    if node.op is not VIEW:
+        return node, dense(node.shape)
+    view: View = node.arg
+    return node.srcs[0], view._replace(offset=view.offset + node.value)
+
+
+def host_view(base: Node, view: View) -> Array:
+    """A view of a stored node's host copy, which is not to be changed."""
+    size = base.dtype.itemsize
+    strides = [stride * size for stride in view.strides]
+    return np.ndarray(view.shape, base.dtype._stored, base.value.host, view.offset * size, strides)
+
+
+def aliases_pinned(node: Node) -> bool:
+    """Whether a kernel that takes the node may be given a pinned buffer itself."""
+    while node.op is VIEW or node.op is COPY:
+        node = node.srcs[0]
+    return node.op is BUFFER and node.value.is_pinned

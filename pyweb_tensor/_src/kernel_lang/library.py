@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype, bool_, float64, real_dtype
-from pyweb_tensor._src.graph.namespace import is_our_function, namespace
+from pyweb_tensor._src.graph.errors import is_our_function
+from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang import numbers

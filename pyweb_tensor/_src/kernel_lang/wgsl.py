@@ -20,10 +20,11 @@ from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, KernelE
 from pyweb_tensor._src.graph.functions.elementwise import unary
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.namespace import namespace
-from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node
+from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.routines import SHADER, Dispatch, refuse
 from pyweb_tensor._src.graph.sizes import KIB, round_up
+from pyweb_tensor._src.graph.storage import aliases_pinned
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.kernel_lang.reflection import UNIFORM, WRITABLE, Binding, Reflection
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -236,7 +237,7 @@ def _bound(binding: Binding, x: Any) -> Node:
             f"wgsl: the uniform {name} takes at most {MAX_UNIFORM_BYTES} bytes, got "
             f"{value.nbytes}; declare it var<storage, read>"
         )
-    if binding.kind == UNIFORM and (value.depth >= PINNED_DEPTH or modes.recording):
+    if binding.kind == UNIFORM and (aliases_pinned(value) or modes.recording):
         return unary(KEPT, value)  # A foreign buffer may lack the usage.
     return value
 

@@ -1,7 +1,6 @@
 """Keeping laziness bounded: flushing work that nobody has read before it piles up."""
 
 import weakref
-from math import prod
 from typing import Any
 
 from pyweb_tensor._src.backends.pool import counters
@@ -9,30 +8,26 @@ from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import flush_blocking, postpone
-from pyweb_tensor._src.runtime.readers import still_pending, summaries
+from pyweb_tensor._src.runtime.readers import still_pending
 from pyweb_tensor._src.runtime.trace import trace
 
 MAX_DEPTH = 200
 # Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
 MAX_DEPTH_UNDER_PRESSURE = 16
 PRESSURE_BYTES = 256 * MIB
-SUMMARIZED_SIZE = 2**14
+EAGER_DEPTH = MAX_DEPTH + 1  # Any op on a node this deep is flushed at once.
 
 
 class Backlog:
-    """`max_depth` is how deep a new node may be before `settle` has to be called with it.
-
-    A summary is a small pending result of a large input, such as a mean that is appended to a
-    list. Nothing is built on it, so it never gets deep, yet it keeps that input in memory.
-    """
+    """`max_depth` is how deep a new node may be before `settle` has to be called with it."""
 
     def __init__(self) -> None:
         self.max_depth = MAX_DEPTH
         self.pinned: dict[int, Any] = {}  # By the owner's id: see `tensor/pinning.py`.
-        self._snapshot_bytes = 0
         self._settled_bytes = 0
 
     def settle(self, node: Node) -> None:
@@ -52,28 +47,24 @@ class Backlog:
             for pinned in list(self.pinned.values()):
                 pinned.publish()
 
-    def note_snapshot(self, nbytes: int) -> None:
-        self._snapshot_bytes += nbytes
-        self._check_pressure()
-
     def note_flush(self) -> None:
-        self._snapshot_bytes = 0
+        notes.snapshot_bytes = 0
         if not 0 <= counters.live_bytes - self._settled_bytes <= PRESSURE_BYTES:
             self._check_pressure()
 
-    def note_summary(self, node: Node, source: Node) -> Node:
-        size = prod(source.shape)
-        if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not modes.recording:
-            summaries.append(weakref.ref(node))
-            if len(summaries) > self.max_depth:
-                self._flush([], node)
-        return node
+    def review(self, latest: Node) -> None:
+        """Act on the news in `notes`, which came with the node that a tensor has just got."""
+        notes.has_news = False
+        if notes.snapshot_bytes:
+            self._check_pressure()
+        if len(notes.summaries) > self.max_depth:
+            self._flush([], latest)
 
     def _check_pressure(self) -> None:
         growth = counters.live_bytes - self._settled_bytes
         if growth < 0:
             self._settled_bytes += growth
-        if growth + self._snapshot_bytes > PRESSURE_BYTES:
+        if growth + notes.snapshot_bytes > PRESSURE_BYTES:
             self.max_depth = MAX_DEPTH_UNDER_PRESSURE
 
     def _flush(self, roots: list[Node], latest: Node) -> None:
@@ -87,7 +78,7 @@ class Backlog:
                 if roots:
                     postpone(latest)
                 return
-        if summaries:
+        if summaries := notes.summaries:
             waiting = still_pending(summaries)
             summaries.clear()
             if waiting:
@@ -100,7 +91,7 @@ class Backlog:
         flush_blocking(roots)
         if roots:
             self.max_depth = MAX_DEPTH
-            self._snapshot_bytes = 0
+            notes.snapshot_bytes = 0
             self._settled_bytes = counters.live_bytes
 
 

@@ -254,15 +254,3 @@ class Devices:
 devices = Devices()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=devices.after_fork)
-
-
-def common_device(name: str, a: Backend | None, b: Backend | None) -> Backend | None:
-    """The device of an op's result. A lost one yields, since host copies can outlive it."""
-    if a is None or a is b or (a.lost and b is not None):
-        return b
-    if b is None or b.lost:
-        return a
-    raise DeviceError(
-        f"{name}: the tensors are on different devices, {a.kind} ({a.name}) and "
-        f"{b.kind} ({b.name}); move one with .to_device()"
-    )

@@ -2,12 +2,14 @@
 
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import prod
 from typing import Any
 
-from pyweb_tensor._src.backends.base import Backend
+import numpy as np
+
+from pyweb_tensor._src.backends.base import Backend, Range
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
@@ -18,8 +20,8 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
 from pyweb_tensor._src.graph.sizes import KIB
-from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards, read_guards
-from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, common_device, devices
+from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, common_device, merge_guards
+from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
 from pyweb_tensor._src.runtime.plans import Compiled, compiled_for
 from pyweb_tensor._src.runtime.trace import release, trace
 
@@ -201,6 +203,14 @@ def run(
     finally:
         for node in overwritten:
             node.value.buffer = None
+
+
+def read_guards(backend: Backend, guards: Iterable[Guard]) -> Steps[None]:
+    flags = {guard: guard.flag for guard in guards if guard.flag}
+    if flags:
+        data = yield from backend.read([Range(f.value.buffer, 0, 4) for f in flags.values()])
+        for guard, word in zip(flags, data.view(np.int32).tolist(), strict=True):
+            guard.error, guard.flag = guard.make_error(word) if word else None, None
 
 
 def supersede(old: Node, new: Node) -> None:

@@ -1,15 +1,14 @@
 """Pending nodes that keep the whole of an array's old value alive to read a little of it.
 
-A flush that writes to the array computes them too, so that the write can be in place. The graph has
-no edges from a node to its users, so they are noted when they are made.
+A flush that writes to the array computes them too, so that the write can be in place.
 """
 
 from collections.abc import Collection, Iterable
-from math import prod
 from weakref import ref
 
 from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, IMAG, REAL
+from pyweb_tensor._src.graph.notes import notes
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import (
     BUFFER,
     CONST,
@@ -24,26 +23,6 @@ from pyweb_tensor._src.runtime.trace import Key
 # How far the search for an array's summaries goes: back through the list, and down from each one.
 SUMMARIES_PER_ARRAY = 8
 MAX_SUMMARY_NODES = 16
-
-# To read a part of one of these is to read a part of its source.
-PASSED_THROUGH = frozenset((COPY, VIEW, REAL, IMAG))
-
-# Small pending results of large inputs, such as means that are appended to a list. Oldest first.
-summaries: list[ref[Node]] = []
-
-
-def note_reader(node: Node, source: Node) -> Node:
-    """`node`, which only moves elements of `source`."""
-    while 2 * prod(node.shape) <= prod(source.shape):
-        readers = getattr(source, "readers", None)
-        if readers is None:
-            readers = source.readers = set()
-        readers.add(ref(node, readers.discard))
-        srcs = source.srcs  # First, since another thread's flush may empty them.
-        if source.op not in PASSED_THROUGH or not srcs:
-            break
-        source = srcs[0]
-    return node
 
 
 def shared_arrays(nodes: list[Node], key: Key) -> list[int]:
@@ -99,7 +78,7 @@ def _held(nodes: list[Node], key: Key) -> set[Node]:
 
 def _summaries_of(arrays: Collection[Node], computed: Collection[Node]) -> list[Node]:
     found = []
-    for summary in still_pending(summaries[-SUMMARIES_PER_ARRAY * len(arrays) :]):
+    for summary in still_pending(notes.summaries[-SUMMARIES_PER_ARRAY * len(arrays) :]):
         reached = [summary]
         for node in reached:
             if node not in computed and len(reached) < MAX_SUMMARY_NODES:

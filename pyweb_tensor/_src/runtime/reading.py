@@ -10,17 +10,18 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, decode
 from pyweb_tensor._src.graph.errors import JitError, warn
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node
+from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA, VIEW
 from pyweb_tensor._src.graph.sizes import MIB, round_up
-from pyweb_tensor._src.graph.storage import Storage, read_guards
-from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.graph.storage import Storage, host_view, split_view
+from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import (
     SMALL_BYTES,
     flush,
     forget_confirmed_uploads,
+    read_guards,
     unavailable,
 )
 
@@ -28,14 +29,6 @@ MAX_KEPT_BYTES = 4 * MIB  # A tensor up to this size keeps a host copy once it h
 CHUNK_BYTES = 64 * MIB  # A read takes no more device memory than this.
 TINY_BYTES = 256
 TINY_READS = 500
-
-
-def split_view(node: Node) -> tuple[Node, View]:
-    """What a node is a view of, and how. Any other node is the dense view of itself."""
-    if node.op is not VIEW:
-        return node, dense(node.shape)
-    view: View = node.arg
-    return node.srcs[0], view._replace(offset=view.offset + node.value)
 
 
 def read(node: Node) -> Steps[Array]:
@@ -50,7 +43,7 @@ def read_stored(node: Node) -> Steps[Array]:
     base, view = split_view(node)
     if not _has_host_copy(base):
         is_whole = node.size == base.size or base.nbytes <= SMALL_BYTES
-        is_pinned = base.op is BUFFER and base.depth >= PINNED_DEPTH  # A copy could go stale.
+        is_pinned = base.op is BUFFER and base.value.is_pinned  # A copy could go stale.
         if is_whole and base.nbytes <= MAX_KEPT_BYTES and not is_pinned:
             host = yield from _download(base, 0, base.size)
             base.value.host = host
@@ -59,13 +52,6 @@ def read_stored(node: Node) -> Steps[Array]:
                 base, view = node, dense(node.shape)
             return (yield from _download(base, view.offset, node.size)).reshape(node.shape)
     return host_view(base, view).copy()
-
-
-def host_view(base: Node, view: View) -> Array:
-    """A view of a stored node's host copy, which is not to be changed."""
-    size = base.dtype.itemsize
-    strides = [stride * size for stride in view.strides]
-    return np.ndarray(view.shape, base.dtype._stored, base.value.host, view.offset * size, strides)
 
 
 def synchronize() -> Steps[None]:

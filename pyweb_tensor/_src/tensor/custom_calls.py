@@ -17,9 +17,8 @@ from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Invocation
 from pyweb_tensor._src.graph.sizes import MIB, size_class
-from pyweb_tensor._src.graph.storage import Guard, Storage, merge_guards
+from pyweb_tensor._src.graph.storage import Guard, Storage, common_device, merge_guards
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.runtime.devices import common_device
 from pyweb_tensor._src.runtime.flush import MAX_UNREAD_GUARDS, reserve, run, supersede
 from pyweb_tensor._src.runtime.plans import remember
 from pyweb_tensor._src.tensor.handle import (

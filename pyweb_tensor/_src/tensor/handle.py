@@ -29,6 +29,7 @@ from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, bina
 from pyweb_tensor._src.graph.functions.views import assignable, update, view_of
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain
 from pyweb_tensor._src.graph.view import Detached, View, dense
@@ -211,6 +212,8 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
     elif settle and node.depth > backlog.max_depth:
         del values  # It would count as held, and be stored.
         backlog.settle(node)
+    elif settle and notes.has_news:
+        backlog.review(node)
 
 
 def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
@@ -296,7 +299,9 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
 
 
 def _stacked(items: Sequence[Any], dtype: DType | None, device: Backend | None) -> Node:
-    joined = views.stack([to_node(item, dtype, device) for item in items], 0)
+    from pyweb_tensor._src.runtime.eager import stack  # Late, to keep the first import quick.
+
+    joined = stack([to_node(item, dtype, device) for item in items], 0)
     is_wide = joined.dtype is float64 or joined.dtype is complex128
     if dtype is None and is_wide and not all(isinstance(item, Handle) for item in items):
         return _stacked(items, joined.dtype, device)  # So that Python floats keep every digit.

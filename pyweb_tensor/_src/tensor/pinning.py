@@ -27,13 +27,13 @@ from pyweb_tensor._src.graph.errors import (
 )
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node
+from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, round_up
-from pyweb_tensor._src.graph.storage import Storage
+from pyweb_tensor._src.graph.storage import PinnedStorage
 from pyweb_tensor._src.graph.view import dense
-from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.backlog import EAGER_DEPTH, backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of, flush_blocking, reserve, unavailable
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, owner_of, root_of
@@ -74,9 +74,10 @@ class Pinned:
                 del backlog.pinned[self._key]
                 warn("a tensor has changed its shape, dtype or device, and so left its GPU buffer")
             elif is_there:
-                node.depth, node.value.host = PINNED_DEPTH, None
+                node.value = PinnedStorage(None, pin.lease, node.value.guards)
+                node.depth = EAGER_DEPTH
             else:
-                storage = Storage(None, pin.fill(node.value.buffer), node.value.guards)
+                storage = PinnedStorage(None, pin.fill(node.value.buffer), node.value.guards)
                 owner._node = _node_in(pin, node.shape, node.dtype, storage)
                 owner._node.tape = node.tape
                 self._node = ref(owner._node)
@@ -141,7 +142,7 @@ def wrap_foreign(buffer: Any, shape: Shape, dtype: DType) -> Tensor:
             "call `await pw.init(gpu_device=device)` with the device that made it"
         )
     owner = new_array(constant(0, dtype, shape, backend))
-    owner._node = _node_in(pin, shape, dtype, Storage(None, pin.new_lease()))
+    owner._node = _node_in(pin, shape, dtype, PinnedStorage(None, pin.new_lease()))
     Pinned(owner, pin)
     return owner
 
@@ -170,8 +171,8 @@ def _view_of(owner: Tensor, shape: Shape, dtype: DType) -> Tensor:
     return owner._viewed(dense(shape))
 
 
-def _node_in(pin: Pin, shape: Shape, dtype: DType, storage: Storage) -> Node:
-    return Node(BUFFER, (), shape, dtype, pin.backend, PINNED_DEPTH, None, storage)
+def _node_in(pin: Pin, shape: Shape, dtype: DType, storage: PinnedStorage) -> Node:
+    return Node(BUFFER, (), shape, dtype, pin.backend, EAGER_DEPTH, None, storage)
 
 
 def _is_readable(pin: Pin) -> bool:

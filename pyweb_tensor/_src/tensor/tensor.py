@@ -25,6 +25,7 @@ from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -256,6 +257,8 @@ class Operators(Readable):
             if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.
                 tensor._node = value = views.copy(value)
             backlog.settle(value)
+        elif notes.has_news:
+            backlog.review(value)
         return tensor
 
     def _in_place(self, result: Node) -> Self:

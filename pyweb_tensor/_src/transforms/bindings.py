@@ -17,7 +17,7 @@ from weakref import ref
 
 import numpy as np
 
-from pyweb_tensor._src.graph.namespace import is_our_function
+from pyweb_tensor._src.graph.errors import is_our_function
 from pyweb_tensor._src.tensor.handle import Handle, root_of
 from pyweb_tensor._src.transforms.effects import edits
 

@@ -15,10 +15,10 @@ from pyweb_tensor._src.graph.functions.reductions import make_fold, sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.views import reshape
 from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, EQUAL, MULTIPLY
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
-from pyweb_tensor._src.runtime.readers import note_reader
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor
 from pyweb_tensor.nn.functional._operands import draw_like, floats, like

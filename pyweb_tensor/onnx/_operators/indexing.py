@@ -118,7 +118,7 @@ def nonzero(x: Any, count: Any = None) -> Any:
         return np.zeros((0, int(x != 0) if count is None else number(count)), np.int64)
     if isinstance(x, np.ndarray):
         return np.array(np.nonzero(x), np.int64)
-    from pyweb_tensor._src.graph.functions.scans import flatnonzero
+    from pyweb_tensor._src.runtime.eager import flatnonzero
 
     flat = wrap(flatnonzero(node(x), number(count)))
     strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]

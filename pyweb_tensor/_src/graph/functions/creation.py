@@ -2,36 +2,38 @@
 
 from math import prod
 
-from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.graph.dtypes import Array, DType, Scalar, as_dtype, int32, to_bits
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES, check_fits
-from pyweb_tensor._src.graph.storage import Storage
-from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.graph.storage import NodeDevice, Storage
 
 
-def constant(value: Scalar, dtype: DType, shape: Shape = (), device: Backend | None = None) -> Node:
+def constant(
+    value: Scalar, dtype: DType, shape: Shape = (), device: NodeDevice | None = None
+) -> Node:
     return Node(CONST, (), shape, dtype, device, 0, None, to_bits(value, dtype))
 
 
-def iota(shape: Shape, device: Backend | None = None) -> Node:
+def iota(shape: Shape, device: NodeDevice | None = None) -> Node:
     """Each element's flat index."""
     check_size(shape, 1, None)
     return Node(IOTA, (), shape, int32, device, 0)
 
 
-def stored(snapshot: Array, device: Backend | None = None, dtype: DType | None = None) -> Node:
+def stored(snapshot: Array, device: NodeDevice | None = None, dtype: DType | None = None) -> Node:
     """A node for a row-major array that nothing else refers to. bfloat16 comes as its bits."""
     dtype = dtype or as_dtype(snapshot.dtype)
     if snapshot.size == 0:
         return constant(0, dtype, snapshot.shape, device)
-    backlog.note_snapshot(snapshot.nbytes)
+    notes.snapshot_bytes += snapshot.nbytes
+    notes.has_news = True
     return Node(BUFFER, (), snapshot.shape, dtype, device, 0, None, Storage(snapshot, None))
 
 
-def check_size(shape: Shape, itemsize: int, device: Backend | None) -> None:
+def check_size(shape: Shape, itemsize: int, device: NodeDevice | None) -> None:
     check_fits(
         prod(shape) * itemsize, device.target.max_buffer_bytes if device else MAX_TENSOR_BYTES
     )

@@ -16,11 +16,11 @@ from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import make_fold, reduce_views
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense
-from pyweb_tensor._src.runtime.backlog import backlog
 
 Labels: TypeAlias = tuple[Hashable, ...]
 Sizes: TypeAlias = dict[Hashable, int]
@@ -69,7 +69,7 @@ def einsum(name: str, operands: Sequence[Node], inputs: tuple[Labels, ...], outp
     result = apply(EINSUM, operands, shape, dtype, (inputs, output, dtype))
     if 0 in sizes.values():
         return constant(0, dtype, shape, result.device)
-    return backlog.note_summary(result, max(operands, key=lambda x: x.size))
+    return note_summary(result, max(operands, key=lambda x: x.size))
 
 
 def _define(*arguments: Any) -> Node:

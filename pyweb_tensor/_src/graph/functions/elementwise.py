@@ -25,7 +25,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.casts import CAST, FROM_BITS, TO_BITS
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
-from pyweb_tensor._src.runtime.devices import common_device
+from pyweb_tensor._src.graph.storage import common_device
 
 # Python scalars are weak: they take the dtype of the tensor that they meet.
 Operand: TypeAlias = Node | Scalar

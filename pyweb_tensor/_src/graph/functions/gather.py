@@ -14,13 +14,13 @@ from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, c
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import reshape, underlying, view_of
 from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
+from pyweb_tensor._src.graph.storage import host_view, split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.graph.view import View
-from pyweb_tensor._src.runtime.readers import note_reader
-from pyweb_tensor._src.runtime.reading import host_view, split_view
 
 Indices: TypeAlias = Node | Array
 Dims: TypeAlias = tuple[tuple[int, int], ...]  # (size, stride) pairs.

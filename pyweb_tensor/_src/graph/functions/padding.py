@@ -9,10 +9,10 @@ from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.views import Widths, padded_shape, underlying, view_of
 from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View
-from pyweb_tensor._src.runtime.readers import note_reader
 
 
 def _folded_back(at: Node, size: int, mode: str) -> Node:

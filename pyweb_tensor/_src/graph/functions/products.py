@@ -15,11 +15,11 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, imag, real
 from pyweb_tensor._src.graph.functions.reductions import make_fold, reduce_views
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, COMPLEX, SUBTRACT
 from pyweb_tensor._src.graph.primitives.reductions import DOT, ReductionSpace
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.graph.view import dense
-from pyweb_tensor._src.runtime.backlog import backlog
 
 
 def contract(a: Node, b: Node, arg: ReductionSpace, shape: Shape) -> Node:
@@ -54,7 +54,7 @@ def _contract_complex(a: Node, b: Node, dtype: DType, arg: ReductionSpace, shape
 
 
 def matmul(a: Node, b: Node) -> Node:
-    return backlog.note_summary(contract(a, b, *_matmul_fold(a.shape, b.shape)), a)
+    return note_summary(contract(a, b, *_matmul_fold(a.shape, b.shape)), a)
 
 
 def plain_matmul(a: Node, b: Node) -> Node:

@@ -2,7 +2,6 @@
 
 import math
 
-from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.graph.dtypes import (
     DType,
     float32,
@@ -19,16 +18,17 @@ from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.storage import NodeDevice
 from pyweb_tensor._src.graph.view import View
 
 
-def coordinate(shape: Shape, axis: int, device: Backend | None = None) -> Node:
+def coordinate(shape: Shape, axis: int, device: NodeDevice | None = None) -> Node:
     """Each element's position along one axis."""
     strides = tuple(int(at == axis) for at in range(len(shape)))
     return view_of(iota((shape[axis],), device), View(shape, strides))
 
 
-def integers(start: int, step: int, count: int, dtype: DType, device: Backend | None) -> Node:
+def integers(start: int, step: int, count: int, dtype: DType, device: NodeDevice | None) -> Node:
     if count:
         for end in (start, start + step * (count - 1)):
             to_bits(end, dtype)  # Raises if the dtype cannot hold it.
@@ -76,7 +76,7 @@ def pin(values: Node, index: Node, position: int, exact: Operand) -> Node:
 
 
 def linspace(
-    start: float, stop: float, count: int, endpoint: bool, dtype: DType, device: Backend | None
+    start: float, stop: float, count: int, endpoint: bool, dtype: DType, device: NodeDevice | None
 ) -> Node:
     intervals = count - 1 if endpoint else count
     step = (stop - start) / intervals if intervals > 0 else 0.0
@@ -85,18 +85,18 @@ def linspace(
     return pin(values, index, intervals, stop) if intervals > 0 else values
 
 
-def _above_diagonal(rows: int, columns: int, device: Backend | None) -> Node:
+def _above_diagonal(rows: int, columns: int, device: NodeDevice | None) -> Node:
     """How many places above the main diagonal each element of a matrix is."""
     shape = (rows, columns)
     return binary(ops.SUBTRACT, coordinate(shape, 1, device), coordinate(shape, 0, device))
 
 
-def eye(rows: int, columns: int, diagonal: int, dtype: DType, device: Backend | None) -> Node:
+def eye(rows: int, columns: int, diagonal: int, dtype: DType, device: NodeDevice | None) -> Node:
     limited = constant(min(max(diagonal, -rows), columns), int32)
     return cast(binary(ops.EQUAL, _above_diagonal(rows, columns, device), limited), dtype)
 
 
-def lower_triangle(rows: int, columns: int, diagonal: int, device: Backend | None) -> Node:
+def lower_triangle(rows: int, columns: int, diagonal: int, device: NodeDevice | None) -> Node:
     """Whether each element of a matrix is on or below a diagonal."""
     limited = constant(min(max(diagonal, -rows), columns), int32)
     return binary(ops.LESS_EQUAL, _above_diagonal(rows, columns, device), limited)

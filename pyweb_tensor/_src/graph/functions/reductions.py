@@ -30,6 +30,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
 )
 from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
 from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import (
     ARGMAX,
@@ -42,10 +43,8 @@ from pyweb_tensor._src.graph.primitives.reductions import (
     ReductionSpace,
 )
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
-from pyweb_tensor._src.graph.storage import Guard
+from pyweb_tensor._src.graph.storage import Guard, common_device
 from pyweb_tensor._src.graph.view import View, dense
-from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.runtime.devices import common_device
 
 
 def accumulator(dtype: DType) -> DType:
@@ -99,7 +98,7 @@ def _reduce(name: str, op: Reduction, x: Node, axis: Any, keepdims: bool) -> Nod
     is_plain = type(axis) is int and 0 <= axis < len(x.shape)
     axes = (axis,) if is_plain else as_axes(name, axis, x.shape)
     arg, shape = _over_axes(x.shape, axes, bool(keepdims))
-    return backlog.note_summary(reduce_views(op, (x,), arg, shape, x.dtype), x)
+    return note_summary(reduce_views(op, (x,), arg, shape, x.dtype), x)
 
 
 def _check_not_empty(name: str, x: Node, axis: Any) -> None:
@@ -189,7 +188,7 @@ def _position_of_highest(name: str, key: Node, axis: int | None, keepdims: bool)
     positions = dense(arg.inner).broadcast(arg.outer + arg.inner)
     arg = arg._replace(views=(*arg.views, positions))
     found = reduce_views(ARGMAX, (key, iota(arg.inner, key.device)), arg, shape, int32)
-    return cast(backlog.note_summary(found, key), defaults.integer)
+    return cast(note_summary(found, key), defaults.integer)
 
 
 def _softmax(x: Node, axes: Shape) -> Node:

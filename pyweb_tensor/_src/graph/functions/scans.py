@@ -1,29 +1,20 @@
-"""Running totals along an axis, and the positions of nonzero elements, which they give."""
+"""Running totals along an axis."""
 
-import numpy as np
-
-from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph import sizes
-from pyweb_tensor._src.graph.dtypes import Array, DType, bool_, int32, uint32, working
+from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, uint32, working
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast
-from pyweb_tensor._src.graph.functions.gather import known
-from pyweb_tensor._src.graph.functions.reductions import max_, min_
 from pyweb_tensor._src.graph.functions.views import (
     concatenate,
-    flattened,
-    stack,
     underlying,
     view_of,
 )
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
-from pyweb_tensor._src.graph.primitives.routines import COMPACT, SCAN
+from pyweb_tensor._src.graph.primitives.routines import SCAN
+from pyweb_tensor._src.graph.storage import common_device
 from pyweb_tensor._src.graph.view import View, dense
-from pyweb_tensor._src.runtime.devices import common_device, devices
-from pyweb_tensor._src.runtime.reading import read
 
 
 def in_whole_words(combine: Elementwise, dtype: DType) -> tuple[Elementwise, DType]:
@@ -54,7 +45,7 @@ def _scan(combine: Elementwise, x: Node, axis: int) -> Node:
         source = base if view.is_dense and view.covers(base.size) else x  # Spares a copy.
         return apply(SCAN, (source,), x.shape, x.dtype, (combine, axis, x.shape))
     cut = x.shape.index(max(x.shape))
-    head, tail = (_scan(combine, half, axis) for half in _halves(x, cut))
+    head, tail = (_scan(combine, half, axis) for half in halves(x, cut))
     if cut == axis:
         tail = binary(combine, span(head, axis, head.shape[axis] - 1, head.shape[axis]), tail)
     return concatenate("scan", [head, tail], cut)
@@ -65,7 +56,6 @@ def window_bytes(name: str, *sources: Node) -> int:
     device = None
     for source in sources:
         device = common_device(name, device, source.device)
-    device = device or devices.default
     return device.target.max_chunk_bytes if device else sizes.PORTABLE_WINDOW_BYTES
 
 
@@ -76,37 +66,6 @@ def span(x: Node, axis: int, start: int, stop: int) -> Node:
     return view_of(x, View(shape, strides, start * strides[axis]))
 
 
-def _halves(x: Node, axis: int) -> tuple[Node, Node]:
+def halves(x: Node, axis: int) -> tuple[Node, Node]:
     middle = x.shape[axis] // 2
     return span(x, axis, 0, middle), span(x, axis, middle, x.shape[axis])
-
-
-def fetch(x: Node) -> Array:
-    """The values, not to be changed, by a blocking read unless the host has them."""
-    values = known(x)
-    return run_blocking(read(x)) if values is None else values
-
-
-def extremes(x: Node) -> Array:
-    """The least and the largest value, if there are any. Blocks unless the host has the values."""
-    if not x.size:
-        return np.empty(0, x.dtype.dtype)
-    if (values := known(x)) is not None:
-        return np.array([values.min(), values.max()])
-    return fetch(stack([min_(x, None, False), max_(x, None, False)], 0))
-
-
-def flatnonzero(x: Node, count: int | None = None) -> Node:
-    """The flat int32 positions of the nonzero elements. Blocks to read a `count` not given."""
-    if not x.size:
-        return constant(0, int32, (0,), x.device)
-    x = flattened(x)
-    if x.size * int32.itemsize > window_bytes("nonzero", x):
-        head, tail = map(flatnonzero, _halves(x, 0))
-        return concatenate("nonzero", [head, binary(ops.ADD, tail, x.size // 2)], 0)
-    counts = scan(ops.ADD, cast(cast(x, bool_), int32), 0)
-    if count is None and (values := known(x)) is not None:
-        count = int(np.count_nonzero(values))
-    elif count is None:
-        count = fetch(span(counts, 0, x.size - 1, x.size)).item()
-    return apply(COMPACT, (counts,), (count,), int32)

@@ -12,8 +12,8 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.routines import ARGSORT, SEARCH, SORT
+from pyweb_tensor._src.graph.storage import common_device
 from pyweb_tensor._src.graph.view import View, dense
-from pyweb_tensor._src.runtime.devices import common_device
 
 
 def swap_last(x: Node, axis: int) -> Node:

@@ -10,17 +10,15 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import cast, unary
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import PINNED_DEPTH, Node, Op
+from pyweb_tensor._src.graph.node import Node, Op
+from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
+from pyweb_tensor._src.graph.storage import common_device, split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.graph.view import View, compose, dense
-from pyweb_tensor._src.runtime.backlog import MAX_DEPTH, backlog
-from pyweb_tensor._src.runtime.devices import common_device
-from pyweb_tensor._src.runtime.readers import note_reader
-from pyweb_tensor._src.runtime.reading import split_view
 
 # For each axis, how many elements are added before it and after it.
 Widths: TypeAlias = Sequence[tuple[int, int]]
@@ -86,7 +84,7 @@ def broadcast_to(node: Node, shape: Shape) -> Node:
 
 def copy(node: Node) -> Node:
     """The same value, in a node that a flush will cut loose from a larger or a pinned base."""
-    is_tied = node.op is VIEW or (node.depth >= PINNED_DEPTH and node.op is BUFFER)
+    is_tied = node.op is VIEW or (node.op is BUFFER and node.value.is_pinned)
     return unary(COPY, node) if is_tied else node
 
 
@@ -157,8 +155,15 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
     return view_of(note_reader(padded, base), View(shape, strides, start))
 
 
-def concatenate(name: str, parts: Sequence[Node], axis: int, settle: bool = False) -> Node:
-    """With `settle`, which is not for a composite's definition, many parts flush in batches."""
+def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:
+    result, places = room_for(name, parts, axis)
+    for place, part in zip(places, parts, strict=False):
+        result = update(result, place, part)
+    return as_concatenation(result, parts, places)
+
+
+def room_for(name: str, parts: Sequence[Node], axis: int) -> tuple[Node, list[View]]:
+    """A blank node to concatenate the parts in, and unless it is empty, where each of them goes."""
     if not parts:
         raise ShapeError(f"{name}: need at least one tensor")
     first = parts[0].shape
@@ -173,23 +178,31 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: bool = Fals
     dtype = promote_all(*(part.dtype for part in parts))
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     if 0 in shape:
-        return constant(0, dtype, shape, parts[0].device)
-    result = Node(EMPTY, (), shape, dtype, None, 0)
+        return constant(0, dtype, shape, parts[0].device), []
     strides = dense(shape).strides
     start, places = 0, []
-    for at, part in enumerate(parts):
-        if settle and at and not at % MAX_DEPTH and result.op is UPDATE and part.size:
-            backlog.settle(result)
+    for part in parts:
         places.append(View(part.shape, strides, start * strides[axis]))
-        result = update(result, places[-1], part)
         start += part.shape[axis]
+    return Node(EMPTY, (), shape, dtype, None, 0), places
+
+
+def as_concatenation(result: Node, parts: Sequence[Node], places: list[View]) -> Node:
+    """`result`, which all the parts have been written to, with one tape node for them all."""
     if result.tape and result.op is UPDATE:
         # The parts do not overlap, which the gradients of single updates cannot know.
-        result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
+        result.tape = Node(
+            CONCATENATE, tuple(parts), result.shape, result.dtype, None, 0, places
+        ).tape
     return result
 
 
 def stack(parts: Sequence[Node], axis: int) -> Node:
+    return concatenate("stack", with_new_axis(parts, axis), axis)
+
+
+def with_new_axis(parts: Sequence[Node], axis: int) -> Sequence[Node]:
+    """The parts of a stack, ready to concatenate."""
     for at, part in enumerate(parts):
         if part.shape != parts[0].shape:
             raise ShapeError(
@@ -200,7 +213,7 @@ def stack(parts: Sequence[Node], axis: int) -> Node:
         shape = parts[0].shape
         axis = as_axis("stack", axis, (*shape, 1))
         parts = [reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
-    return concatenate("stack", parts, axis, settle=True)
+    return parts
 
 
 def _without(shape: Shape, axis: int) -> Shape:
