@@ -13,11 +13,11 @@ import click
 from click.core import ParameterSource
 
 from pyweb_tensor.cli import _server as server
+from pyweb_tensor.cli._browser import GUEST, run_in_browser
 from pyweb_tensor.cli._errors import in_one_line
 from pyweb_tensor.cli._export import export_app
 from pyweb_tensor.cli._guest import bench as guest_bench, info as guest_info
 from pyweb_tensor.cli._guest.lenet import SCHEDULERS, Settings
-from pyweb_tensor.cli._harness import GUEST, run_in_browser
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -56,7 +56,7 @@ def pyodide_folder() -> Path:
 
 
 def hosted_pyodide_files() -> dict[str, Path]:
-    """Pyodide's files, by the names under which `web/pyodide-loader.js` finds them on a host."""
+    """Pyodide's files, by the names under which `_web/pyodide-loader.js` finds them on a host."""
     return {name.replace(".mjs", ".js"): pyodide_folder() / name for name in PYODIDE_FILES}
 
 

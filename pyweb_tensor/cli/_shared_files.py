@@ -1,4 +1,4 @@
-"""The host's side of `web/host-files.js`: makes a script's file calls on the real disk.
+"""The host's side of `_web/host-files.js`: makes a script's file calls on the real disk.
 
 Each call is one request, which the script waits for. So the operating system decides what a call
 does and how it fails, and nothing is left to save when the script ends.

@@ -54,7 +54,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         capture.stop_global_capturing()
     try:
         require_cli_extra()
-        from pyweb_tensor.cli._harness import GUEST, run_in_browser
+        from pyweb_tensor.cli._browser import GUEST, run_in_browser
 
         paths = [Path(name.partition("::")[0]).resolve() for name in options.file_or_dir]
         test_folders = [path if path.is_dir() else path.parent for path in paths if path.exists()]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from builder import run
-from pyweb_tensor.cli._harness import WEB
+from pyweb_tensor.cli._browser import WEB
 from pyweb_tensor.cli._runtime import LOCK_FILE, hosted_pyodide_files, pyodide_folder
 
 Packages = dict[str, dict[str, Any]]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pyweb_tensor.cli._chromium import launch
+from pyweb_tensor.cli._browser import launch
 from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._export import export_app
 from pyweb_tensor.cli._server import serve

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pyweb_tensor as pw
-from pyweb_tensor.cli import _chromium as chromium
+from pyweb_tensor.cli import _browser as chromium
 
 
 @pytest.mark.parametrize(

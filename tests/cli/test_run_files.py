@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pyweb_tensor.cli._harness import WEB
+from pyweb_tensor.cli._browser import WEB
 from pyweb_tensor.cli._server import serve
 from pyweb_tensor.cli._shared_files import SharedFiles, SharedFilesHandler, guest_path, host_path
 from tests.cli.test_serve import request

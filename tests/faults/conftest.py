@@ -15,7 +15,7 @@ import scenarios
 from desktop_probe import DesktopProbe
 from hatchling.builders.wheel import WheelBuilder
 
-from pyweb_tensor.cli._chromium import find_chromium, launch
+from pyweb_tensor.cli._browser import find_chromium, launch
 from pyweb_tensor.cli._runtime import fetch_wheels, pyodide_folder
 from pyweb_tensor.cli._server import ISOLATION, StaticHandler, serve
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from pyweb_tensor.cli._chromium import find_chromium
+from pyweb_tensor.cli._browser import find_chromium
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "build" / "runtime"

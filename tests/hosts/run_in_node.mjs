@@ -12,7 +12,7 @@ import { createRequire } from "node:module";
 import path from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
-import { startPython } from "../../pyweb_tensor/cli/web/python.js";
+import { startPython } from "../../pyweb_tensor/cli/_web/python.js";
 
 const GUEST = fileURLToPath(new URL("../../pyweb_tensor/cli/_guest/", import.meta.url));
 

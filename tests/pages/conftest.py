@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from pyweb_tensor.cli._chromium import launch
+from pyweb_tensor.cli._browser import launch
 from pyweb_tensor.cli._server import serve
 from tests.pages.driving import AS_IF_HARDWARE, TIMEOUT, build_site, watch
 

@@ -3,7 +3,7 @@
 /** @typedef {import("pyodide").PyodideAPI} Pyodide */
 
 /**
- * @typedef {object} Launcher The functions of guest/launch.py.
+ * @typedef {object} Launcher The functions of _guest/launch.py.
  * @property {(script: string, args: string[], folder: string) => Promise<number>} runScript
  * @property {(showPng: (png: import("pyodide/ffi").PyBuffer) => void,
  *   showNote: (text: string) => void) => Promise<string>} preparePage
@@ -14,7 +14,7 @@
  * @param {URL} options.folder Pyodide's own files.
  * @param {typeof import("pyodide").loadPyodide} [options.loadPyodide] In place of Pyodide's own.
  * @param {Promise<Uint8Array[]>} options.wheels
- * @param {Promise<Uint8Array>} options.launcher The source of guest/launch.py.
+ * @param {Promise<Uint8Array>} options.launcher The source of _guest/launch.py.
  * @param {(stream: "stdout" | "stderr", bytes: Uint8Array<ArrayBuffer>) => void} options.write
  * @param {Record<string, string>} [options.env]
  * @param {boolean} [options.terminal] Whether the output goes to a terminal.

@@ -1,5 +1,5 @@
 // Files and folders of the host, as nodes and streams of Emscripten's file system. Each change is a
-// call to shared_files.py, and is on disk when it returns. Python's file calls cannot wait for a
+// call to _shared_files.py, and is on disk when it returns. Python's file calls cannot wait for a
 // promise, hence the synchronous requests, which are allowed in a worker.
 
 /** @typedef {any} Emscripten Its file system's internals have no published types. */
