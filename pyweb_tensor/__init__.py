@@ -9,6 +9,7 @@ from pathlib import Path as _Path
 from typing import Any as _Any
 
 from pyweb_tensor._src.graph.dtypes import DType as _DType
+from pyweb_tensor._src.runtime.devices import devices as _devices
 
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
@@ -34,8 +35,11 @@ def __getattr__(name: str) -> _Any:
     if name in _PACKAGES:
         return _import_module(f"{__name__}.{name}")
     if name not in _MODULES:
-        return _import_module(f"{__name__}._src.tensor.fallback").from_numpy("numpy", name)
-    published = _import_module(f"{__name__}._src.tensor.dialects").published
+        from pyweb_tensor._src.tensor.interop import from_numpy
+
+        return from_numpy(name)
+    from pyweb_tensor._src.tensor.dialects import published
+
     globals()[name] = found = published(getattr(_import_module(_MODULES[name]), name))
     return found
 
@@ -50,4 +54,4 @@ def __dir__() -> list[str]:
 
 
 _DType._make_tensor = _make_tensor
-_import_module(f"{__name__}._src.runtime.devices").devices.request_early()
+_devices.request_early()

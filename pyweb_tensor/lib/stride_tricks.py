@@ -7,7 +7,8 @@ from pyweb_tensor._src.graph.shapes import as_axis, as_ints, as_shape
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import layout_of
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import Axes
 from pyweb_tensor._src.tensor.virtual_views import read_only
 
 __all__ = ["sliding_window_view"]

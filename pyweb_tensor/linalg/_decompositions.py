@@ -19,8 +19,8 @@ from pyweb_tensor._src.graph.functions.elementwise import apply
 from pyweb_tensor._src.graph.node import refuse_tracked
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
-from pyweb_tensor._src.tensor.fallback import note_fallback
 from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.pairing import paired
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor.linalg import _gradients as gradients

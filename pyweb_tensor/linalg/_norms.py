@@ -31,7 +31,8 @@ from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import together
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 from pyweb_tensor.linalg._decompositions import svdvals
 from pyweb_tensor.linalg._equations import invert
 from pyweb_tensor.linalg._operands import LinAlgError, larger_part, matrices, square_matrices

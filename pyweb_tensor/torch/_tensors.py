@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph.dtypes import Array, as_dtype, defaults
 from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.view import Detached
-from pyweb_tensor._src.tensor import printing
+from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.dialects import add_dialect
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of
@@ -330,7 +330,7 @@ class Tensor(Reductions):
 
     def __repr__(self) -> str:
         with np.printoptions(precision=4, floatmode="fixed", linewidth=80):
-            text = printing.elements(node_of(self), ", ", "tensor(")
+            text = readback.elements(node_of(self), ", ", "tensor(")
         if not re.search(r"\.(?!0000(?!e))\d", text):
             text = text.replace(".0000", ".")
         if self.dtype not in (defaults.real, pw.int64, pw.bool):

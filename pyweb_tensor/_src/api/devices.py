@@ -17,7 +17,7 @@ from pyweb_tensor._src.runtime.flush import flush_blocking
 from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import Handle, owner_of
 from pyweb_tensor._src.tensor.pinning import wrap_foreign
-from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 
 
 async def init(
@@ -143,4 +143,4 @@ def from_gpu_buffer(buffer: Any, shape: int | Sequence[int], dtype: Any = "float
         buffer: A buffer of the default device, with the usages `STORAGE` and `COPY_SRC`.
     """
     sizes = browser.from_js(shape) if browser.is_js(shape) else shape
-    return wrap_foreign(buffer, as_shape("from_gpu_buffer", sizes), as_dtype(dtype))
+    return wrap_foreign(buffer, as_shape("from_gpu_buffer", sizes), as_dtype(dtype), new_array)

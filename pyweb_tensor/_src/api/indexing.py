@@ -37,7 +37,8 @@ from pyweb_tensor._src.runtime import eager
 from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of, operand, to_node, write
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 
 # Reading and writing by index.
 # An index out of range raises: at the call if the indices are on the host, or else at the next read
@@ -326,7 +327,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return wrap(result)
 
 
-def choose(a: Any, choices: Sequence[Any], out: Any = None, mode: str = "raise") -> Tensor:
+def choose(a: Any, choices: Sequence[Any] | Tensor, out: Any = None, mode: str = "raise") -> Tensor:
     """For each element, the choice that `a` numbers. `mode` is as for `take`."""
     count = len(choices)
     if not count:

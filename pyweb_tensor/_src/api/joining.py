@@ -26,7 +26,8 @@ from pyweb_tensor._src.runtime.eager import extremes, flatnonzero
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.pairing import together
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 
 # Joining tensors into new ones, and splitting them into views.
 

@@ -22,7 +22,8 @@ from pyweb_tensor._src.graph.shapes import (
 )
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import Handle, Part, layout_of, node_of, owner_of, root_of
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import Axes
 from pyweb_tensor._src.tensor.virtual_views import Picked, ReadOnly, read_only
 
 

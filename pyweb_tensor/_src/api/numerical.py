@@ -46,7 +46,8 @@ from pyweb_tensor._src.graph.shapes import as_axes, as_axis
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, paired, together
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 
 # Differences and integrals.
 

@@ -25,7 +25,8 @@ from pyweb_tensor._src.graph.shapes import as_axes, as_axis
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of
 from pyweb_tensor._src.tensor.pairing import taken_as, together
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 
 # Products of vectors, matrices and tensors.
 

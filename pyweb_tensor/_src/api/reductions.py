@@ -17,7 +17,8 @@ from pyweb_tensor._src.graph.primitives.elementwise import INVERT, ISNAN, SUBTRA
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, taken_as
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, deliver
+from pyweb_tensor._src.tensor.tensor import Tensor, deliver
+from pyweb_tensor._src.tensor.typing import Axes
 
 # The arguments that reductions share.
 

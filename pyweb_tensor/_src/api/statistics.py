@@ -60,7 +60,8 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.eager import extremes, fetch
 from pyweb_tensor._src.tensor.handle import Handle, node, to_node
 from pyweb_tensor._src.tensor.pairing import beside, paired, taken_as
-from pyweb_tensor._src.tensor.tensor import Axes, Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import Axes
 
 # Medians and quantiles, found by sorting. `overwrite_input` is allowed, and never needed.
 

@@ -27,8 +27,8 @@ from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.dialects import dialects, in_dialect_of
-from pyweb_tensor._src.tensor.fallback import on_host
 from pyweb_tensor._src.tensor.handle import layout_of, node, operand, write
+from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.pairing import taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 

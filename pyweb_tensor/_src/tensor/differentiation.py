@@ -1,7 +1,7 @@
 """Backward passes that start from tensors, as in PyTorch."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from pyweb_tensor._src.autograd.backward import gradients, seed_for
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
@@ -10,19 +10,21 @@ from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.handle import node_of, to_node
-from pyweb_tensor._src.tensor.tensor import Training
+
+# A `Tensor`, which cannot be named here, since its `backward` calls this module.
+AnyTensor: TypeAlias = Any
 
 
 def backward(
-    outputs: Sequence[Training], seeds: Sequence[Any], retain: bool | None, create_graph: bool
+    outputs: Sequence[AnyTensor], seeds: Sequence[Any], retain: bool | None, create_graph: bool
 ) -> None:
     """Add the gradients to the `grad` of each leaf."""
     seeded = _seeded("backward", outputs, seeds)
     found = gradients(seeded, None, create_graph if retain is None else retain, create_graph)
     roots = [node for node, _ in seeded]
     with tracking(create_graph):
-        for entry in list(found):
-            g, owner = found.pop(entry), entry.owner() if entry.owner else None
+        for tape_node in list(found):
+            g, owner = found.pop(tape_node), tape_node.owner() if tape_node.owner else None
             if owner is not None and owner.requires_grad:
                 _accumulate(owner, g)
                 roots.append(node_of(owner.grad))
@@ -30,7 +32,7 @@ def backward(
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
 
 
-def _accumulate(owner: Training, g: Node) -> None:
+def _accumulate(owner: AnyTensor, g: Node) -> None:
     before = owner.grad
     if before is None:
         owner.grad = owner._wrap(copy(g))
@@ -41,12 +43,12 @@ def _accumulate(owner: Training, g: Node) -> None:
 
 
 def gradients_by(
-    outputs: Sequence[Training],
-    inputs: Sequence[Training],
+    outputs: Sequence[AnyTensor],
+    inputs: Sequence[AnyTensor],
     seeds: Sequence[Any],
     retain: bool | None,
     create_graph: bool,
-) -> list[Training | None]:
+) -> list[AnyTensor | None]:
     """The gradient by each input, or None where the outputs do not depend on it."""
     for at, x in enumerate(inputs):
         if not x.requires_grad:
@@ -61,13 +63,13 @@ def gradients_by(
         seeded, set(targets), create_graph if retain is None else retain, create_graph
     )
     return [
-        x._wrap(copy(found[entry])) if entry in found else None
-        for x, entry in zip(inputs, targets, strict=True)
+        x._wrap(copy(found[tape_node])) if tape_node in found else None
+        for x, tape_node in zip(inputs, targets, strict=True)
     ]
 
 
 def _seeded(
-    name: str, outputs: Sequence[Training], seeds: Sequence[Any]
+    name: str, outputs: Sequence[AnyTensor], seeds: Sequence[Any]
 ) -> list[tuple[Node, Node]]:
     pairs = []
     for output, seed in zip(outputs, seeds, strict=True):

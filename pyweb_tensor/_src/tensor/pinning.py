@@ -4,10 +4,11 @@ A write makes a new node, as for any tensor. That node is then computed at once 
 has put it there already, copied into the buffer. What still needs the old value is moved out first.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from math import prod
 from sys import getrefcount
-from typing import Any
+from typing import Any, TypeVar
 from weakref import ref
 
 from pyweb_tensor._src.backends.base import Backend
@@ -37,7 +38,8 @@ from pyweb_tensor._src.runtime.backlog import EAGER_DEPTH, backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of, flush_blocking, reserve, unavailable
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, owner_of, root_of
-from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+
+H = TypeVar("H", bound=Handle)
 
 
 class Pinned:
@@ -90,7 +92,7 @@ class Pinned:
             self.pin.survivor = node
 
 
-def export(x: Tensor) -> Any:
+def export(x: Handle) -> Any:
     """The buffer that holds a tensor from now on."""
     owner, view = root_of(x), layout_of(x)
     node = owner._node
@@ -115,7 +117,7 @@ def export(x: Tensor) -> Any:
     return found.pin.gpu_buffer
 
 
-def wrap_foreign(buffer: Any, shape: Shape, dtype: DType) -> Tensor:
+def wrap_foreign(buffer: Any, shape: Shape, dtype: DType, new_owner: Callable[[Node], H]) -> H:
     backend = webgpu_for("from_gpu_buffer", None, shape)
     size, usage, is_mapped = backend.driver.describe(buffer)
     nbytes = prod(shape) * dtype.itemsize
@@ -134,14 +136,15 @@ def wrap_foreign(buffer: Any, shape: Shape, dtype: DType) -> Tensor:
         raise ValueError("from_gpu_buffer: the buffer is mapped; call its unmap() first")
     for known in list(backlog.pinned.values()):
         if known.pin.backend is backend and known.pin.gpu_buffer == buffer:
-            return _view_of(known.owner(), shape, dtype)
+            view: H = _view_of(known.owner(), shape, dtype)
+            return view
     pin = Pin(backend, buffer, nbytes, nbytes)
     if not _is_readable(pin):
         raise DeviceError(
             "from_gpu_buffer: the buffer belongs to another device, or has been destroyed; "
             "call `await pw.init(gpu_device=device)` with the device that made it"
         )
-    owner = new_array(constant(0, dtype, shape, backend))
+    owner = new_owner(constant(0, dtype, shape, backend))
     owner._node = _node_in(pin, shape, dtype, PinnedStorage(None, pin.new_lease()))
     Pinned(owner, pin)
     return owner
@@ -161,7 +164,7 @@ def webgpu_for(name: str, backend: Backend | None, shape: Shape) -> WebGpuBacken
     return backend
 
 
-def _view_of(owner: Tensor, shape: Shape, dtype: DType) -> Tensor:
+def _view_of(owner: Any, shape: Shape, dtype: DType) -> Any:
     """Two owners of one buffer could not keep their reads and writes in order."""
     if dtype is not owner.dtype or prod(shape) > owner._node.size:
         raise ValueError(

@@ -1,19 +1,21 @@
-"""The class that users hold."""
+"""`Tensor`, the class that users hold.
+
+A method that stands for a public function reaches it through `pw`, whose names load on first use.
+What a first result does not need, such as autograd, is imported inside the methods that use it.
+"""
 
 import weakref
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from functools import cache
-from importlib import import_module
-from inspect import signature
+from collections.abc import Coroutine, Iterator, Sequence
 from math import prod
 from operator import index
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend
-from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions, views
@@ -21,9 +23,7 @@ from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, compare, unary
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
-from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import modes, open_recordings
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -34,7 +34,7 @@ from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import read, read_stored
-from pyweb_tensor._src.tensor import printing
+from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import (
     Handle,
@@ -53,12 +53,103 @@ from pyweb_tensor._src.tensor.handle import (
     write,
 )
 from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
+from pyweb_tensor._src.tensor.readback import read_item
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike, ShapeLike
 
-# What a tensor tells about itself, and every way of reading its values.
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+DLPACK_HOST = (1, 0)
+_REPEATABLE = frozenset((list, tuple, str))  # NumPy's integer scalars repeat these, as ints do.
 
 
-class Readable(Handle):
-    __slots__ = ()
+class Tensor(Handle):
+    """An n-dimensional array on a device, with NumPy's meanings. Make one with `pw.tensor`.
+
+    Ops are lazy: they check their arguments at once, and run, fused, when a result is read.
+    """
+
+    __slots__ = ("__weakref__", "_grad", "_is_array")
+
+    _grad: Any
+    # Set in a 0-d tensor that NumPy would make an array. Others stand for its immutable scalars.
+    _is_array: bool
+    # Set by a subclass whose methods do not have NumPy's meanings, to the class of its results.
+    _dialect: ClassVar[Any] = None
+
+    def __init__(self, data: ArrayLike, dtype: DTypeLike | None = None) -> None:
+        self._base = None
+        self._node = owned(to_node(data, optional_dtype(dtype), devices.default))
+        self._is_array = True
+        if modes.recording:
+            modes.recording.note_made(self)
+        if self._node.depth > backlog.max_depth:
+            backlog.settle(self._node)
+
+    @classmethod
+    def _wrap(cls, value: Node) -> Self:
+        """A new owner of `value`."""
+        tensor = object.__new__(cls)
+        tensor._base = None
+        if value.tape is not None:
+            value = value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
+        tensor._node = value
+        if open_recordings and modes.recording:
+            modes.recording.note_made(tensor)
+        if value.depth > backlog.max_depth:
+            if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.
+                tensor._node = value = views.copy(value)
+            backlog.settle(value)
+        elif notes.has_news:
+            backlog.review(value)
+        return tensor
+
+    def _like(self, value: Node) -> Self:
+        """A new owner. As in NumPy, that of a 0-d array is one too, and no scalar."""
+        tensor = self._wrap(value)
+        if not (value.shape or self._is_scalar):
+            tensor._is_array = True
+        return tensor
+
+    def _viewed(self, view: View) -> Self:
+        tensor = object.__new__(type(self))
+        tensor._base = base_of(self)
+        is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
+        tensor._view = Detached(*view) if is_cut else view
+        return tensor
+
+    def _own(self, value: Node) -> None:
+        """Become the owner of another node."""
+        if self._base is None:
+            owner_of(self)._node = value
+            return
+        if modes.recording:
+            modes.recording.note_made(self)
+        self._node, self._base = value, None
+
+    def _receive(self, name: str, result: Node) -> Self:
+        """Store an op's result in this tensor, under NumPy's rules for `out`."""
+        if result.shape != self.shape:
+            raise ShapeError(
+                f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
+            )
+        dtype = self.dtype
+        if result.dtype is not dtype and not np.can_cast(
+            result.dtype.dtype, dtype.dtype, "same_kind"
+        ):
+            raise DTypeError(
+                f"{name}: cannot store a {result.dtype} result in a tensor of {dtype}; "
+                "make a new tensor, or convert with .astype()"
+            )
+        write(self, layout_of(self), result)
+        return self
+
+    def _result(self, name: str, result: Node, out: "Tensor | None") -> "Tensor":
+        if out is None:
+            return self._wrap(result)
+        if not isinstance(out, Tensor):
+            raise TypeError(f"{name}: out has to be a Tensor, got {out!r}")
+        return out._receive(name, result)
+
+    # Attributes.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -100,6 +191,17 @@ class Readable(Handle):
         """Where the tensor is, or is going to be."""
         return Device(owner_of(self)._node.device or run_blocking(devices.open_default()))
 
+    @property
+    def _is_scalar(self) -> bool:
+        return not self.shape and self._base is None and not hasattr(self, "_is_array")
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length and cannot be iterated; use .item()")
+        return self.shape[0]
+
+    # Reading the values.
+
     def data(self, out: Any = None) -> Coroutine[Any, Any, Array]:
         """Await the values as they are at this call, as a NumPy array. This works on every host.
 
@@ -108,17 +210,15 @@ class Readable(Handle):
                 the same size and dtype.
         """
         if out is None:
-            return run_async(read(_numbers(node_of(self))))
+            return run_async(read(_exportable(node_of(self))))
         if browser.is_js(out):
-            from pyweb_tensor._src.tensor.raw_reads import read_typed
-
-            return run_async(read_typed(_numbers(node_of(self)), out))
+            return run_async(readback.read_typed(_exportable(node_of(self)), out))
         if not isinstance(out, np.ndarray) or out.dtype != self.dtype.dtype:
             found = getattr(out, "dtype", type(out).__name__)
             raise DTypeError(f"data: out has to be a NumPy array of {self.dtype}, got {found}")
         if out.shape != self.shape:
             raise ShapeError(f"data: out has shape {out.shape}, and the tensor has {self.shape}")
-        return run_async(_read_into(_numbers(node_of(self)), out))
+        return run_async(readback.read_into(_exportable(node_of(self)), out))
 
     def read_bytes_async(self, out: Any, offset: int = 0) -> Coroutine[Any, Any, Any]:
         """Await a range of the bytes that the elements have in row-major order. Returns `out`.
@@ -128,21 +228,19 @@ class Readable(Handle):
                 a writable buffer such as a `bytearray` or a contiguous NumPy array.
             offset: Where the range starts, in bytes.
         """
-        from pyweb_tensor._src.tensor.raw_reads import read_bytes
-
-        return run_async(read_bytes(_numbers(node_of(self)), out, offset))
+        return run_async(readback.read_bytes(_exportable(node_of(self)), out, offset))
 
     def tolist_async(self) -> Coroutine[Any, Any, Any]:
         """Await the values as nested lists."""
-        return run_async(_read_list(_numbers(node_of(self))))
+        return run_async(readback.read_list(_exportable(node_of(self))))
 
     def item_async(self) -> Coroutine[Any, Any, Any]:
         """Await the only element, as a Python number."""
-        return run_async(_read_item(_numbers(self._single("item_async"))))
+        return run_async(read_item(_exportable(self._single("item_async"))))
 
     def numpy(self) -> Array:
         """The values as a new NumPy array. Blocks until they are ready."""
-        return run_blocking(read(_numbers(node_of(self))))
+        return run_blocking(read(_exportable(node_of(self))))
 
     def to_numpy(self) -> Array:
         """The same as `numpy`. Matplotlib looks for this name, or else reads element by element."""
@@ -154,24 +252,23 @@ class Readable(Handle):
 
     def item(self) -> Any:
         """The only element, as a Python number. Blocks until it is ready."""
-        return run_blocking(_read_item(_numbers(self._single("item"))))
+        return run_blocking(read_item(_exportable(self._single("item"))))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a tensor cannot become a NumPy array without a copy")
-        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+    def tobytes(self, order: str = "C") -> bytes:
+        """The bytes of the elements. Blocks until they are ready."""
+        return encode(self.ravel(order).numpy(), self.dtype).tobytes()
 
     def __bool__(self) -> bool:
-        return bool(run_blocking(_read_item(self._single("bool", ".any() or .all()"))))
+        return bool(run_blocking(read_item(self._single("bool", ".any() or .all()"))))
 
     def __float__(self) -> float:
-        return float(run_blocking(_read_item(_numbers(self._single("float")))))
+        return float(run_blocking(read_item(_exportable(self._single("float")))))
 
     def __complex__(self) -> complex:
-        return complex(run_blocking(_read_item(_numbers(self._single("complex")))))
+        return complex(run_blocking(read_item(_exportable(self._single("complex")))))
 
     def __int__(self) -> int:
-        return int(run_blocking(_read_item(self._single("int"))))
+        return int(run_blocking(read_item(self._single("int"))))
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
@@ -181,24 +278,19 @@ class Readable(Handle):
         return int(self)
 
     def __round__(self, ndigits: int | None = None) -> float:
-        value: float = run_blocking(_read_item(self._single("round")))
+        value: float = run_blocking(read_item(self._single("round")))
         return round(value, ndigits)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("a 0-d tensor has no length and cannot be iterated; use .item()")
-        return self.shape[0]
-
     def __repr__(self) -> str:
-        return printing.to_repr(node_of(self))
+        return readback.to_repr(node_of(self))
 
     def __str__(self) -> str:
-        return printing.to_str(node_of(self))
+        return readback.to_str(node_of(self))
 
     def __format__(self, spec: str) -> str:
         if not spec:
             return str(self)
-        return format(run_blocking(_read_item(self._single(f"format {spec!r}"))), spec)
+        return format(run_blocking(read_item(self._single(f"format {spec!r}"))), spec)
 
     def _single(self, name: str, remedy: str = "a reduction or an index") -> Node:
         if prod(self.shape) != 1:
@@ -207,211 +299,260 @@ class Readable(Handle):
             )
         return node_of(self)
 
+    # Indexing.
 
-def _numbers(node: Node) -> Node:
-    """A node whose values go to code that may compute with them."""
-    if modes.is_in_grad:
-        refuse_tracked("inside pw.grad, reading values", node)
-    return node
+    def __getitem__(self, key: Any) -> Self:
+        if not is_plain(key):
+            from pyweb_tensor._src.tensor import advanced_indexing
 
+            key = advanced_indexing.parse(key, self.ndim, is_write=False)
+            if any(map(advanced_indexing.is_array, key)):
+                return self._wrap(advanced_indexing.read(self, key))
+        view, is_scalar = apply_index(layout_of(self), key)
+        if is_scalar:  # A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps.
+            return self._wrap(seen_through(self, view))
+        return self._viewed(view)
 
-def _read_into(node: Node, out: Array) -> Steps[Array]:
-    out[...] = yield from read(node)
-    return out
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        if not is_plain(key):
+            from pyweb_tensor._src.tensor import advanced_indexing
 
+            key = advanced_indexing.parse(key, self.ndim, is_write=True)
+            if any(map(advanced_indexing.is_array, key)):
+                advanced_indexing.assign(self, key, self._assigned(value))
+                return
+        view, _ = apply_index(layout_of(self), key)
+        if isinstance(value, Handle) and value._base is base_of(self) and value._view == view:
+            is_cut = is_detached(value) and modes.tracks_gradients and not is_detached(self)
+            if not is_cut:
+                return  # `t[key] += x` has already written through the view that it now assigns.
+        write(self, view, self._assigned(value))
 
-def _read_list(node: Node) -> Steps[Any]:
-    return (yield from read(node)).tolist()
+    def _assigned(self, value: Any) -> Node:
+        if isinstance(value, Handle):
+            return node_of(value)
+        if isinstance(value, (int, float, complex)):
+            return cast(value, self.dtype)
+        return to_node(value, self.dtype)
 
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
 
-def _read_item(node: Node) -> Steps[Any]:
-    return (yield from read(node)).item()
-
-
-# Python's operators.
-
-_REPEATABLE = frozenset((list, tuple, str))  # NumPy's integer scalars repeat these, as ints do.
-
-
-class Operators(Readable):
-    __slots__ = ("_is_array",)
-
-    # Set in a 0-d tensor that NumPy would make an array. Others stand for its immutable scalars.
-    _is_array: bool
+    def __contains__(self, value: Any) -> bool:
+        found = self.__eq__(value)
+        return found is not NotImplemented and bool(found.any())
 
     @property
-    def _is_scalar(self) -> bool:
-        return not self.shape and self._base is None and not hasattr(self, "_is_array")
+    def flat(self) -> "Flat":
+        """The elements in row-major order, to iterate over, index or assign to."""
+        return Flat(self)
 
-    @classmethod
-    def _wrap(cls, value: Node) -> Self:
-        """A new owner of `value`."""
-        tensor = object.__new__(cls)
-        tensor._base = None
-        if value.tape is not None:
-            value = value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
-        tensor._node = value
-        if open_recordings and modes.recording:
-            modes.recording.note_made(tensor)
-        if value.depth > backlog.max_depth:
-            if value.op is BUFFER:  # It is pinned, so this tensor needs a snapshot.
-                tensor._node = value = views.copy(value)
-            backlog.settle(value)
-        elif notes.has_news:
-            backlog.review(value)
-        return tensor
+    @flat.setter
+    def flat(self, values: ArrayLike) -> None:
+        self.flat[:] = values
+
+    @property
+    def real(self) -> Self:
+        """A view of the real parts."""
+        return self._part(is_real=True)
+
+    @real.setter
+    def real(self, values: ArrayLike) -> None:
+        self.real[...] = values
+
+    @property
+    def imag(self) -> Self:
+        """A view of the imaginary parts, or zeros if the dtype is not complex."""
+        return self._part(is_real=False)
+
+    @imag.setter
+    def imag(self, values: ArrayLike) -> None:
+        if self.dtype.kind != "c":
+            raise DTypeError(f"imag: {self.dtype} has no imaginary part; convert it to complex")
+        self.imag[...] = values
+
+    def _part(self, is_real: bool) -> Self:
+        if self.dtype.kind != "c" and is_real:
+            return self
+        if self.dtype.kind != "c" or self._is_scalar:
+            return self._wrap((elementwise.real if is_real else elementwise.imag)(node_of(self)))
+        part = self._viewed(layout_of(self))
+        part._base = Part(base_of(self), is_real)
+        return part
+
+    def fill(self, value: ArrayLike) -> None:
+        """Set every element to a scalar."""
+        self[...] = value
+
+    def put(self, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+        """`pw.put` into this tensor."""
+        pw.put(self, ind, v, mode)
+
+    def take(
+        self,
+        indices: ArrayLike,
+        axis: int | None = None,
+        out: "Tensor | None" = None,
+        mode: str = "raise",
+    ) -> "Tensor":
+        """`pw.take` of this tensor."""
+        return pw.take(self, indices, axis, out, mode)
+
+    def compress(
+        self, condition: ArrayLike, axis: int | None = None, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """The slices along an axis for which `condition` holds."""
+        return pw.compress(condition, self, axis, out)
+
+    def choose(
+        self,
+        choices: "Sequence[ArrayLike] | Tensor",
+        out: "Tensor | None" = None,
+        mode: str = "raise",
+    ) -> "Tensor":
+        """`pw.choose` of this tensor."""
+        return pw.choose(self, choices, out, mode)
+
+    def nonzero(self) -> tuple["Tensor", ...]:
+        """The coordinates of the nonzero elements, a tensor for each axis."""
+        return pw.nonzero(self)
+
+    # Python's operators.
 
     def _in_place(self, result: Node) -> Self:
         if self._is_scalar:
             return self._wrap(result)
         return self._receive("in-place operator", result)
 
-    def _receive(self, name: str, result: Node) -> Self:
-        """Store an op's result in this tensor, under NumPy's rules for `out`."""
-        if result.shape != self.shape:
-            raise ShapeError(
-                f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
-            )
-        dtype = self.dtype
-        if result.dtype is not dtype and not np.can_cast(
-            result.dtype.dtype, dtype.dtype, "same_kind"
-        ):
-            raise DTypeError(
-                f"{name}: cannot store a {result.dtype} result in a tensor of {dtype}; "
-                "make a new tensor, or convert with .astype()"
-            )
-        write(self, layout_of(self), result)
-        return self
-
     def _compare(self, op: Elementwise, other: Any, swap: bool = False) -> Self:
         a, b = node_of(self), operand(other, self)
         return self._wrap(compare(op, b, a) if swap else compare(op, a, b))
 
-    def __add__(self, other: Any) -> Self:
+    def __add__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.ADD, node_of(self), operand(other, self)))
 
-    def __radd__(self, other: Any) -> Self:
+    def __radd__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.ADD, operand(other, self), node_of(self)))
 
-    def __iadd__(self, other: Any) -> Self:
+    def __iadd__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.ADD, node_of(self), operand(other, self)))
 
-    def __sub__(self, other: Any) -> Self:
+    def __sub__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
 
-    def __rsub__(self, other: Any) -> Self:
+    def __rsub__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.SUBTRACT, operand(other, self), node_of(self)))
 
-    def __isub__(self, other: Any) -> Self:
+    def __isub__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
 
-    def __mul__(self, other: Any) -> Self:
+    def __mul__(self, other: ArrayLike) -> Self:
         if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
-            return other * int(self)  # type: ignore[no-any-return]
+            return other * int(self)  # type: ignore[operator, return-value]
         return self._wrap(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
 
-    def __rmul__(self, other: Any) -> Self:
+    def __rmul__(self, other: ArrayLike) -> Self:
         if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
             return self.__mul__(other)
         return self._wrap(binary(ops.MULTIPLY, operand(other, self), node_of(self)))
 
-    def __imul__(self, other: Any) -> Self:
+    def __imul__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
 
-    def __truediv__(self, other: Any) -> Self:
+    def __truediv__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.DIVIDE, node_of(self), operand(other, self)))
 
-    def __rtruediv__(self, other: Any) -> Self:
+    def __rtruediv__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.DIVIDE, operand(other, self), node_of(self)))
 
-    def __itruediv__(self, other: Any) -> Self:
+    def __itruediv__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.DIVIDE, node_of(self), operand(other, self)))
 
-    def __floordiv__(self, other: Any) -> Self:
+    def __floordiv__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
 
-    def __rfloordiv__(self, other: Any) -> Self:
+    def __rfloordiv__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.FLOOR_DIVIDE, operand(other, self), node_of(self)))
 
-    def __ifloordiv__(self, other: Any) -> Self:
+    def __ifloordiv__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
 
-    def __mod__(self, other: Any) -> Self:
+    def __mod__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.REMAINDER, node_of(self), operand(other, self)))
 
-    def __rmod__(self, other: Any) -> Self:
+    def __rmod__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.REMAINDER, operand(other, self), node_of(self)))
 
-    def __imod__(self, other: Any) -> Self:
+    def __imod__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.REMAINDER, node_of(self), operand(other, self)))
 
-    def __and__(self, other: Any) -> Self:
+    def __and__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
 
-    def __rand__(self, other: Any) -> Self:
+    def __rand__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_AND, operand(other, self), node_of(self)))
 
-    def __iand__(self, other: Any) -> Self:
+    def __iand__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
 
-    def __or__(self, other: Any) -> Self:
+    def __or__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
 
-    def __ror__(self, other: Any) -> Self:
+    def __ror__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_OR, operand(other, self), node_of(self)))
 
-    def __ior__(self, other: Any) -> Self:
+    def __ior__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
 
-    def __xor__(self, other: Any) -> Self:
+    def __xor__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
 
-    def __rxor__(self, other: Any) -> Self:
+    def __rxor__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.BITWISE_XOR, operand(other, self), node_of(self)))
 
-    def __ixor__(self, other: Any) -> Self:
+    def __ixor__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
 
-    def __lshift__(self, other: Any) -> Self:
+    def __lshift__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
 
-    def __rlshift__(self, other: Any) -> Self:
+    def __rlshift__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.LEFT_SHIFT, operand(other, self), node_of(self)))
 
-    def __ilshift__(self, other: Any) -> Self:
+    def __ilshift__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
 
-    def __rshift__(self, other: Any) -> Self:
+    def __rshift__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
 
-    def __rrshift__(self, other: Any) -> Self:
+    def __rrshift__(self, other: ArrayLike) -> Self:
         return self._wrap(binary(ops.RIGHT_SHIFT, operand(other, self), node_of(self)))
 
-    def __irshift__(self, other: Any) -> Self:
+    def __irshift__(self, other: ArrayLike) -> Self:
         return self._in_place(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
 
-    def __pow__(self, other: Any) -> Self:
+    def __pow__(self, other: ArrayLike) -> Self:
         return self._wrap(power(node_of(self), operand(other, self)))
 
-    def __rpow__(self, other: Any) -> Self:
+    def __rpow__(self, other: ArrayLike) -> Self:
         return self._wrap(power(operand(other, self), node_of(self)))
 
-    def __ipow__(self, other: Any) -> Self:
+    def __ipow__(self, other: ArrayLike) -> Self:
         return self._in_place(power(node_of(self), operand(other, self)))
 
-    def __matmul__(self, other: Any) -> Self:
+    def __matmul__(self, other: ArrayLike) -> Self:
         return self._wrap(matmul(node_of(self), node(other, self)))
 
-    def __rmatmul__(self, other: Any) -> Self:
+    def __rmatmul__(self, other: ArrayLike) -> Self:
         return self._wrap(matmul(node(other, self), node_of(self)))
 
-    def __imatmul__(self, other: Any) -> Self:
+    def __imatmul__(self, other: ArrayLike) -> Self:
         return self._in_place(matmul(node_of(self), node(other, self)))
 
-    def __divmod__(self, other: Any) -> tuple[Self, Self]:
+    def __divmod__(self, other: ArrayLike) -> tuple[Self, Self]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Self, Self]:
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Self, Self]:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def __neg__(self) -> Self:
@@ -426,119 +567,57 @@ class Operators(Readable):
     def __invert__(self) -> Self:
         return self._wrap(unary(ops.INVERT, node_of(self)))
 
-    def __eq__(self, other: Any) -> Self:  # type: ignore[override]
+    def __eq__(self, other: object) -> Self:  # type: ignore[override]
         return NotImplemented if _is_foreign(other) else self._compare(ops.EQUAL, other)
 
-    def __ne__(self, other: Any) -> Self:  # type: ignore[override]
+    def __ne__(self, other: object) -> Self:  # type: ignore[override]
         return NotImplemented if _is_foreign(other) else self._compare(ops.NOT_EQUAL, other)
 
-    def __lt__(self, other: Any) -> Self:
+    def __lt__(self, other: ArrayLike) -> Self:
         return self._compare(ops.LESS, other)
 
-    def __le__(self, other: Any) -> Self:
+    def __le__(self, other: ArrayLike) -> Self:
         return self._compare(ops.LESS_EQUAL, other)
 
-    def __gt__(self, other: Any) -> Self:
+    def __gt__(self, other: ArrayLike) -> Self:
         return self._compare(ops.LESS, other, swap=True)
 
-    def __ge__(self, other: Any) -> Self:
+    def __ge__(self, other: ArrayLike) -> Self:
         return self._compare(ops.LESS_EQUAL, other, swap=True)
 
     __hash__ = None  # type: ignore[assignment]
 
+    # Methods for writing a formula as a chain, such as `a.add(b).relu().softmax()`.
 
-def _is_foreign(value: object) -> bool:
-    """Whether `==` with it is a question about objects, such as `t == None`, and not numbers."""
-    return not isinstance(value, (int, float, complex, list, tuple, range)) and not hasattr(
-        value, "__array__"
-    )
-
-
-# Reading and writing with square brackets.
-
-
-class Subscripts(Operators):
-    __slots__ = ()
-
-    def _viewed(self, view: View) -> Self:
-        tensor = object.__new__(type(self))
-        tensor._base = base_of(self)
-        is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
-        tensor._view = Detached(*view) if is_cut else view
-        return tensor
-
-    def __getitem__(self, key: Any) -> Self:
-        if not is_plain(key):
-            from pyweb_tensor._src.tensor import advanced_indexing as selections
-
-            key = selections.parse(key, self.ndim, is_write=False)
-            if any(map(selections.is_array, key)):
-                return self._wrap(selections.read(self, key))
-        view, is_scalar = apply_index(layout_of(self), key)
-        if is_scalar:  # A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps.
-            return self._wrap(seen_through(self, view))
-        return self._viewed(view)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if not is_plain(key):
-            from pyweb_tensor._src.tensor import advanced_indexing as selections
-
-            key = selections.parse(key, self.ndim, is_write=True)
-            if any(map(selections.is_array, key)):
-                selections.assign(self, key, self._assigned(value))
-                return
-        view, _ = apply_index(layout_of(self), key)
-        # `t[key] += x` has already written through the view that it now assigns.
-        is_same = isinstance(value, Handle) and value._base is base_of(self) and value._view == view
-        if not is_same or (is_detached(value) and modes.tracks_gradients and not is_detached(self)):
-            write(self, view, self._assigned(value))
-
-    def _assigned(self, value: Any) -> Node:
-        if isinstance(value, Handle):
-            return node_of(value)
-        if isinstance(value, (int, float, complex)):
-            return cast(value, self.dtype)
-        return to_node(value, self.dtype)
-
-    def __iter__(self) -> Iterator[Self]:
-        return map(self.__getitem__, range(len(self)))
-
-
-# Methods for writing a formula as a chain, such as `a.add(b).relu().softmax()`.
-
-
-class Chaining(Subscripts):
-    __slots__ = ()
-
-    def add(self, other: Any) -> Self:
+    def add(self, other: ArrayLike) -> Self:
         """`self + other`."""
         return self.__add__(other)
 
-    def sub(self, other: Any) -> Self:
+    def sub(self, other: ArrayLike) -> Self:
         """`self - other`."""
         return self.__sub__(other)
 
-    def mul(self, other: Any) -> Self:
+    def mul(self, other: ArrayLike) -> Self:
         """`self * other`."""
         return self.__mul__(other)
 
-    def div(self, other: Any) -> Self:
+    def div(self, other: ArrayLike) -> Self:
         """`self / other`."""
         return self.__truediv__(other)
 
-    def pow(self, other: Any) -> Self:
+    def pow(self, other: ArrayLike) -> Self:
         """`self ** other`."""
         return self.__pow__(other)
 
-    def matmul(self, other: Any) -> Self:
+    def matmul(self, other: ArrayLike) -> Self:
         """`self @ other`."""
         return self.__matmul__(other)
 
-    def maximum(self, other: Any) -> Self:
+    def maximum(self, other: ArrayLike) -> Self:
         """The larger of each pair, or NaN if either is."""
         return self._wrap(binary(ops.MAXIMUM, node_of(self), operand(other, self)))
 
-    def minimum(self, other: Any) -> Self:
+    def minimum(self, other: ArrayLike) -> Self:
         """The smaller of each pair, or NaN if either is."""
         return self._wrap(binary(ops.MINIMUM, node_of(self), operand(other, self)))
 
@@ -590,20 +669,37 @@ class Chaining(Subscripts):
         """`maximum(self, 0)`."""
         return self._wrap(elementwise.relu(node_of(self)))
 
-    def softmax(self, axis: int | Sequence[int] | None = -1) -> Self:
+    def softmax(self, axis: Axes = -1) -> Self:
         """Exponentials that sum to 1 along an axis, computed without overflow."""
         return self._wrap(reductions.softmax(node_of(self), axis))
 
+    def clip(
+        self,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        out: "Tensor | None" = None,
+        *,
+        a_min: ArrayLike | None = None,
+        a_max: ArrayLike | None = None,
+    ) -> "Tensor":
+        """`pw.clip` of this tensor."""
+        return pw.clip(self, min, max, out, a_min=a_min, a_max=a_max)
 
-# Methods that give a tensor another shape or dtype.
+    def round(self, decimals: int = 0, out: "Tensor | None" = None) -> "Tensor":
+        """`pw.round` of this tensor."""
+        return pw.round(self, decimals, out)
 
+    def conj(self, out: "Tensor | None" = None, **options: Any) -> "Tensor":
+        """The complex conjugates. `options` are those of a `pw.ufunc`."""
+        return pw.conj(self, out, **options)
 
-class Reshaping(Chaining):
-    __slots__ = ()
+    conjugate = conj
 
-    def _call(self, name: str, *args: Any, **options: Any) -> Self:
-        result: Self = getattr(namespace(), name)(self, *args, **options)
-        return result
+    def dot(self, b: ArrayLike, out: "Tensor | None" = None) -> "Tensor":
+        """`pw.dot` of this tensor."""
+        return pw.dot(self, b, out)
+
+    # Another shape, dtype or device.
 
     @property
     def T(self) -> Self:
@@ -618,15 +714,15 @@ class Reshaping(Chaining):
             raise ShapeError(f"mT: needs at least two axes, but the shape is {self.shape}")
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
+    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Self:
         """The same elements in a new shape, where one size may be -1. A view, if strides allow."""
         new = resolve_reshape(self.shape, shape[0] if len(shape) == 1 else shape)
         if order != "C" or copy is not None:
-            return self._call("reshape", new, order, copy=copy)
+            return pw.reshape(self, new, order, copy=copy)  # type: ignore[return-value]
         view = layout_of(self).reshape(new)
         return self._viewed(view) if view else self.copy()._viewed(dense(new))
 
-    def transpose(self, *axes: Any) -> Self:
+    def transpose(self, *axes: Axes) -> Self:
         """A view with the axes in the given order, or reversed."""
         wanted = axes[0] if len(axes) == 1 else axes or None
         order = as_axes("transpose", wanted, self.shape)
@@ -636,10 +732,22 @@ class Reshaping(Chaining):
             )
         return self._viewed(layout_of(self).permute(order[::-1] if wanted is None else order))
 
+    def swapaxes(self, axis1: int, axis2: int) -> "Tensor":
+        """`pw.swapaxes` of this tensor."""
+        return pw.swapaxes(self, axis1, axis2)
+
+    def squeeze(self, axis: Axes = None) -> "Tensor":
+        """`pw.squeeze` of this tensor."""
+        return pw.squeeze(self, axis)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Tensor":
+        """`pw.diagonal` of this tensor."""
+        return pw.diagonal(self, offset, axis1, axis2)
+
     def ravel(self, order: str = "C") -> Self:
         """The elements along one axis: a view if they are consecutive, or else a copy."""
         if order != "C":
-            return self._call("ravel", order)
+            return pw.ravel(self, order)  # type: ignore[return-value]
         return self.reshape(-1) if layout_of(self).is_dense else self.flatten()
 
     def flatten(self, order: str = "C") -> Self:
@@ -648,218 +756,243 @@ class Reshaping(Chaining):
             return self.ravel(order).copy()
         return self._wrap(views.copy(views.reshape(node_of(self), (self.size,))))
 
+    def repeat(self, repeats: ArrayLike, axis: int | None = None) -> "Tensor":
+        """`pw.repeat` of this tensor."""
+        return pw.repeat(self, repeats, axis)
+
     def copy(self, order: str = "C") -> Self:
         """A tensor with the same values, which later writes to either do not reach."""
         if order != "C":
-            return self._call("copy", order)
+            return pw.copy(self, order)  # type: ignore[return-value]
         return self._like(views.copy(node_of(self)))
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
         """The values in another dtype. With `copy=False`, the tensor itself if it matches."""
         target = as_dtype(dtype)
         if target is self.dtype:
             return self.copy() if copy else self
         return self._like(cast(node_of(self), target))
 
-    def _like(self, value: Node) -> Self:
-        """A new owner. As in NumPy, that of a 0-d array is one too, and no scalar."""
-        tensor = self._wrap(value)
-        if not (value.shape or self._is_scalar):
-            tensor._is_array = True
-        return tensor
-
-
-# Indexing a tensor of any shape as if it were a vector.
-
-
-class Flat:
-    """The elements in row-major order. Reads are copies, and writes change the tensor."""
-
-    def __init__(self, base: Reshaping) -> None:
-        self.base = base
-
-    def __len__(self) -> int:
-        return self.base.size
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.base.ravel())
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.base.ravel().__array__(dtype, copy)
-
-    def __eq__(self, other: Any) -> Any:
-        return self.base.ravel() == other
-
-    def __ne__(self, other: Any) -> Any:
-        return self.base.ravel() != other
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.base.ravel()[key].copy()
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        elements = self.base.ravel()
-        elements[key] = values
-        if not layout_of(self.base).is_dense:
-            self.base[...] = elements.reshape(self.base.shape)
-
-
-# The methods of `ndarray` that stand for the public function of the same name.
-
-
-class Methods(Reshaping):
-    __slots__ = ()
-
-    def _part(self, is_real: bool) -> Self:
-        if self.dtype.kind != "c" and is_real:
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
+        """The tensor itself if it is on `device`, or else a copy there, made by a blocking read."""
+        if stream is not None:
+            raise ValueError(f"to_device: devices have no streams, got {stream!r}")
+        backend = backend_for(device)
+        if backend is (owner_of(self)._node.device or devices.default):
             return self
-        if self.dtype.kind != "c" or self._is_scalar:
-            return self._wrap((elementwise.real if is_real else elementwise.imag)(node_of(self)))
-        part = self._viewed(layout_of(self))
-        part._base = Part(base_of(self), is_real)
-        return part
+        return self._wrap(_moved(node_of(self), backend))
 
-    @property
-    def real(self) -> Self:
-        """A view of the real parts."""
-        return self._part(is_real=True)
+    # Reductions, scans and sorts. A plain reduction skips its function, which is slower to call.
 
-    @real.setter
-    def real(self, values: Any) -> None:
-        self.real[...] = values
+    def sum(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """The sum over the given axes, or all. bool sums as int32, and uint8 as uint32."""
+        if initial is not None or where is not True:
+            return pw.sum(self, axis, dtype, out, keepdims, initial, where)
+        result = reductions.sum_(node_of(self), axis, keepdims, optional_dtype(dtype))
+        return self._result("sum", result, out)
 
-    @property
-    def imag(self) -> Self:
-        """A view of the imaginary parts, or zeros if the dtype is not complex."""
-        return self._part(is_real=False)
+    def prod(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """The product over the given axes, or all."""
+        if initial is not None or where is not True:
+            return pw.prod(self, axis, dtype, out, keepdims, initial, where)
+        result = reductions.prod_(node_of(self), axis, keepdims, optional_dtype(dtype))
+        return self._result("prod", result, out)
 
-    @imag.setter
-    def imag(self, values: Any) -> None:
-        if self.dtype.kind != "c":
-            raise DTypeError(f"imag: {self.dtype} has no imaginary part; convert it to complex")
-        self.imag[...] = values
+    def mean(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """The mean over the given axes, or all."""
+        if where is not True:
+            return pw.mean(self, axis, dtype, out, keepdims, where=where)
+        result = reductions.mean(node_of(self), axis, keepdims, optional_dtype(dtype))
+        return self._result("mean", result, out)
 
-    @property
-    def flat(self) -> Flat:
-        """The elements in row-major order, to iterate over, index or assign to."""
-        return Flat(self)
-
-    @flat.setter
-    def flat(self, values: Any) -> None:
-        self.flat[:] = values
-
-    def tobytes(self, order: str = "C") -> bytes:
-        """The bytes of the elements. Blocks until they are ready."""
-        return encode(self.ravel(order).numpy(), self.dtype).tobytes()
-
-    def argpartition(self, *args: Any, **options: Any) -> Self:
-        """`pw.argpartition` of this tensor."""
-        return self._call("argpartition", *args, **options)
-
-    def argsort(self, *args: Any, **options: Any) -> Self:
-        """`pw.argsort` of this tensor."""
-        return self._call("argsort", *args, **options)
-
-    def choose(self, *args: Any, **options: Any) -> Self:
-        """`pw.choose` of this tensor."""
-        return self._call("choose", *args, **options)
-
-    def clip(self, *args: Any, **options: Any) -> Self:
-        """`pw.clip` of this tensor."""
-        return self._call("clip", *args, **options)
-
-    def conj(self, *args: Any, **options: Any) -> Self:
-        """`pw.conj` of this tensor."""
-        return self._call("conj", *args, **options)
-
-    def conjugate(self, *args: Any, **options: Any) -> Self:
-        """`pw.conjugate` of this tensor."""
-        return self._call("conjugate", *args, **options)
-
-    def cumprod(self, *args: Any, **options: Any) -> Self:
-        """`pw.cumprod` of this tensor."""
-        return self._call("cumprod", *args, **options)
-
-    def cumsum(self, *args: Any, **options: Any) -> Self:
-        """`pw.cumsum` of this tensor."""
-        return self._call("cumsum", *args, **options)
-
-    def diagonal(self, *args: Any, **options: Any) -> Self:
-        """`pw.diagonal` of this tensor."""
-        return self._call("diagonal", *args, **options)
-
-    def dot(self, *args: Any, **options: Any) -> Self:
-        """`pw.dot` of this tensor."""
-        return self._call("dot", *args, **options)
-
-    def repeat(self, *args: Any, **options: Any) -> Self:
-        """`pw.repeat` of this tensor."""
-        return self._call("repeat", *args, **options)
-
-    def round(self, *args: Any, **options: Any) -> Self:
-        """`pw.round` of this tensor."""
-        return self._call("round", *args, **options)
-
-    def searchsorted(self, *args: Any, **options: Any) -> Self:
-        """`pw.searchsorted` of this tensor."""
-        return self._call("searchsorted", *args, **options)
-
-    def squeeze(self, *args: Any, **options: Any) -> Self:
-        """`pw.squeeze` of this tensor."""
-        return self._call("squeeze", *args, **options)
-
-    def std(self, *args: Any, **options: Any) -> Self:
-        """`pw.std` of this tensor."""
-        return self._call("std", *args, **options)
-
-    def swapaxes(self, *args: Any, **options: Any) -> Self:
-        """`pw.swapaxes` of this tensor."""
-        return self._call("swapaxes", *args, **options)
-
-    def take(self, *args: Any, **options: Any) -> Self:
-        """`pw.take` of this tensor."""
-        return self._call("take", *args, **options)
-
-    def trace(self, *args: Any, **options: Any) -> Self:
-        """`pw.trace` of this tensor."""
-        return self._call("trace", *args, **options)
-
-    def var(self, *args: Any, **options: Any) -> Self:
+    def var(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+        correction: float | None = None,
+    ) -> "Tensor":
         """`pw.var` of this tensor."""
-        return self._call("var", *args, **options)
+        return pw.var(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
-    def nonzero(self) -> tuple[Self, ...]:
-        """The coordinates of the nonzero elements, a tensor for each axis."""
-        return tuple(namespace().nonzero(self))
+    def std(
+        self,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+        mean: ArrayLike | None = None,
+        correction: float | None = None,
+    ) -> "Tensor":
+        """`pw.std` of this tensor."""
+        return pw.std(
+            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
+        )
 
-    def compress(self, condition: Any, *args: Any, **options: Any) -> Self:
-        """The slices along an axis for which `condition` holds."""
-        result: Self = namespace().compress(condition, self, *args, **options)
-        return result
+    def max(
+        self,
+        axis: Axes = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """The largest value over the given axes, or all; NaN if any is."""
+        if initial is not None or where is not True:
+            return pw.max(self, axis, out, keepdims, initial, where)
+        return self._result("max", reductions.max_(node_of(self), axis, keepdims), out)
 
-    def fill(self, value: Any) -> None:
-        """Set every element to a scalar."""
-        self[...] = value
+    def min(
+        self,
+        axis: Axes = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """The smallest value over the given axes, or all; NaN if any is."""
+        if initial is not None or where is not True:
+            return pw.min(self, axis, out, keepdims, initial, where)
+        return self._result("min", reductions.min_(node_of(self), axis, keepdims), out)
 
-    def put(self, *args: Any, **options: Any) -> None:
-        """`pw.put` into this tensor."""
-        self._call("put", *args, **options)
+    def all(
+        self,
+        axis: Axes = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """Whether every value is nonzero over the given axes, or all."""
+        if where is not True:
+            return pw.all(self, axis, out, keepdims, where=where)
+        return self._result("all", reductions.all_(node_of(self), axis, keepdims), out)
 
-    def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
+    def any(
+        self,
+        axis: Axes = None,
+        out: "Tensor | None" = None,
+        keepdims: bool = False,
+        *,
+        where: ArrayLike = True,
+    ) -> "Tensor":
+        """Whether some value is nonzero over the given axes, or all."""
+        if where is not True:
+            return pw.any(self, axis, out, keepdims, where=where)
+        return self._result("any", reductions.any_(node_of(self), axis, keepdims), out)
+
+    def argmax(
+        self, axis: int | None = None, out: "Tensor | None" = None, keepdims: bool = False
+    ) -> "Tensor":
+        """The first position of the largest value, or of a NaN."""
+        return self._result("argmax", reductions.argmax(node_of(self), axis, keepdims), out)
+
+    def argmin(
+        self, axis: int | None = None, out: "Tensor | None" = None, keepdims: bool = False
+    ) -> "Tensor":
+        """The first position of the smallest value, or of a NaN."""
+        return self._result("argmin", reductions.argmin(node_of(self), axis, keepdims), out)
+
+    def trace(
+        self,
+        offset: int = 0,
+        axis1: int = 0,
+        axis2: int = 1,
+        dtype: DTypeLike | None = None,
+        out: "Tensor | None" = None,
+    ) -> "Tensor":
+        """`pw.trace` of this tensor."""
+        return pw.trace(self, offset, axis1, axis2, dtype, out)
+
+    def cumsum(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """`pw.cumsum` of this tensor."""
+        return pw.cumsum(self, axis, dtype, out)
+
+    def cumprod(
+        self, axis: int | None = None, dtype: DTypeLike | None = None, out: "Tensor | None" = None
+    ) -> "Tensor":
+        """`pw.cumprod` of this tensor."""
+        return pw.cumprod(self, axis, dtype, out)
+
+    def sort(
+        self,
+        axis: int = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        descending: bool = False,
+        stable: bool | None = True,
+    ) -> None:
         """Sort in place along an axis."""
-        self[...] = self._call("sort", index(axis), *args, **options)
+        self[...] = pw.sort(self, index(axis), kind, order, descending=descending, stable=stable)
 
-    def partition(self, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+    def argsort(
+        self,
+        axis: int | None = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        descending: bool = False,
+        stable: bool | None = True,
+    ) -> "Tensor":
+        """`pw.argsort` of this tensor."""
+        return pw.argsort(self, axis, kind, order, descending=descending, stable=stable)
+
+    def partition(
+        self, kth: ArrayLike, axis: int = -1, kind: str = "introselect", order: None = None
+    ) -> None:
         """`pw.partition`, in place."""
-        self[...] = self._call("partition", kth, index(axis), *args, **options)
+        self[...] = pw.partition(self, kth, index(axis), kind, order)
 
+    def argpartition(
+        self, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+    ) -> "Tensor":
+        """`pw.argpartition` of this tensor."""
+        return pw.argpartition(self, kth, axis, kind, order)
 
-# A tensor's part in autograd.
+    def searchsorted(
+        self, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+    ) -> "Tensor":
+        """`pw.searchsorted` of this tensor."""
+        return pw.searchsorted(self, v, side, sorter)
 
-
-class Training(Methods):
-    __slots__ = ("_grad",)
-
-    _grad: Any
+    # Autograd.
 
     @property
     def requires_grad(self) -> bool:
@@ -877,8 +1010,8 @@ class Training(Methods):
         """Whether it is not the tracked result of an op. Only leaves get a `grad`."""
         if not self.requires_grad:
             return True
-        entry = tape_of(self) if self._base is None else None
-        return entry is not None and entry.is_leaf and entry.owner() is self
+        tape_node = tape_of(self) if self._base is None else None
+        return tape_node is not None and tape_node.is_leaf and tape_node.owner() is self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop tracking gradients. A view that starts gets elements of its own."""
@@ -893,7 +1026,7 @@ class Training(Methods):
                 f"requires_grad: {self.dtype} has no gradients; convert with .astype(pw.float32)"
             )
         value = node_of(self)
-        self._own(as_leaf(value, self) if requires_grad else untracked(value))
+        self._own(as_leaf(value, self) if requires_grad else views.untracked(value))
         self._is_array = True
         del value
         backlog.publish()
@@ -910,7 +1043,7 @@ class Training(Methods):
     @grad.setter
     def grad(self, value: Self | None) -> None:
         if value is not None:
-            if not isinstance(value, Training) or value.dtype is not self.dtype:
+            if not isinstance(value, Tensor) or value.dtype is not self.dtype:
                 found = getattr(value, "dtype", type(value).__name__)
                 raise DTypeError(f"grad: has to be None or a tensor of {self.dtype}, got {found}")
             if value.shape != self.shape:
@@ -927,10 +1060,12 @@ class Training(Methods):
 
         Of a leaf it is a view, so a write to it reaches the leaf. Of any other it is a snapshot.
         """
-        entry = tape_of(self)
-        if (entry is None and not self._is_scalar) or (entry is not None and entry.is_leaf):
+        tape_node = tape_of(self)
+        if (tape_node is None and not self._is_scalar) or (
+            tape_node is not None and tape_node.is_leaf
+        ):
             return self._viewed(Detached(*layout_of(self)))
-        return self._wrap(copy(untracked(node_of(self))))
+        return self._wrap(views.copy(views.untracked(node_of(self))))
 
     def retain_grad(self) -> None:
         """Have `backward` fill in `grad`, though this is no leaf. A view gets its own elements."""
@@ -946,17 +1081,11 @@ class Training(Methods):
         value.tape.owner = weakref.ref(self)
         self._own(value)
 
-    def _own(self, value: Node) -> None:
-        """Become the owner of another node."""
-        if self._base is None:
-            owner_of(self)._node = value
-            return
-        if modes.recording:
-            modes.recording.note_made(self)
-        self._node, self._base = value, None
-
     def backward(
-        self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+        self,
+        gradient: ArrayLike | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
     ) -> None:
         """Add this tensor's gradient by each leaf to that leaf's `grad`, and start the work.
 
@@ -969,44 +1098,45 @@ class Training(Methods):
 
         backward([self], [gradient], retain_graph, create_graph)
 
+    # Protocols: Python's copying, NumPy's dispatch, the Array API, DLPack and WebGPU.
 
-# The protocols through which other libraries take tensors: NumPy's, the Array API's and DLPack.
+    def __copy__(self) -> Self:
+        return self.copy()
 
-API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-DLPACK_HOST = (1, 0)
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        if not (self.requires_grad and self.is_leaf):
+            return self.copy()
+        twin = self.detach().copy().requires_grad_()
+        twin.grad = None if self.grad is None else self.grad.copy()
+        return twin
 
-_MODULES = {
-    "numpy": "",
-    "numpy.linalg": ".linalg",
-    "numpy.fft": ".fft",
-    "numpy.lib.stride_tricks": ".lib.stride_tricks",
-}
-_WRITE_TO_FIRST = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
-_signature = cache(signature)
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (None, {"requires_grad": True}) if self.requires_grad else None
+        return type(self), (self.numpy(), self.dtype), state
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a tensor cannot become a NumPy array without a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
-class Interop(Training):
-    __slots__ = ()
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from pyweb_tensor._src.tensor.interop import dispatch_ufunc
+
+        return dispatch_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self, function: Any, types: tuple[type, ...], args: Any, options: dict[str, Any]
+    ) -> Any:
+        from pyweb_tensor._src.tensor.interop import dispatch_function
+
+        return dispatch_function(function, types, args, options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version is not None and api_version not in API_VERSIONS:
             raise ValueError(
                 f"there is no Array API version {api_version!r}; use one of {API_VERSIONS}"
             )
-        return namespace()
-
-    def __array_function__(
-        self, function: Any, types: tuple[type, ...], args: Any, options: dict[str, Any]
-    ) -> Any:
-        if not all(issubclass(kind, (Interop, np.ndarray)) for kind in types):
-            return NotImplemented
-        # Subclasses such as masked arrays mean more than their elements.
-        is_plain = all(kind is np.ndarray or issubclass(kind, Interop) for kind in types)
-        if is_plain and (ours := _counterpart(function, args, options)):
-            return ours(*args, **options)
-        from pyweb_tensor._src.tensor.fallback import on_host  # Late, to keep the import quick.
-
-        return on_host(f"{function.__module__}.{function.__name__}", function, *args, **options)
+        return pw
 
     def __dlpack__(
         self,
@@ -1028,202 +1158,48 @@ class Interop(Training):
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_HOST
 
-
-def _counterpart(function: Any, args: Any, options: dict[str, Any]) -> Callable[..., Any] | None:
-    """This library's version of a NumPy function, if it has one that serves these arguments."""
-    name = function.__name__
-    if function.__module__ not in _MODULES:
-        return None
-    module = import_module("pyweb_tensor" + _MODULES[function.__module__])
-    if name not in module.__all__:
-        return None
-    ours: Callable[..., Any] = getattr(module, name)
-    if name == "broadcast_arrays" and not all(map(_is_numeric, args)):  # As Matplotlib's bar does.
-        return None
-    try:
-        bound = _signature(ours).bind(*args, **options).arguments
-    except TypeError:
-        return None
-    target = next(iter(bound.values())) if name in _WRITE_TO_FIRST else bound.get("out")
-    return None if isinstance(target, np.ndarray) else ours
-
-
-def _is_numeric(x: Any) -> bool:
-    return isinstance(x, Interop) or np.asarray(x).dtype.kind in "biufc"
-
-
-Axes: TypeAlias = int | Sequence[int] | None
-
-
-class Tensor(Interop):
-    """An n-dimensional array on a device, with NumPy's meanings. Make one with `pw.tensor`.
-
-    Ops are lazy: they check their arguments at once, and run, fused, when a result is read.
-    The reductions also take `where` and `initial`, as the functions do.
-    """
-
-    __slots__ = ("__weakref__",)
-
-    # Set by a subclass whose methods do not have NumPy's meanings, to the class of its results.
-    _dialect: ClassVar[Any] = None
-
-    def __init__(self, data: Any, dtype: Any = None) -> None:
-        self._base = None
-        self._node = owned(to_node(data, optional_dtype(dtype), devices.default))
-        self._is_array = True
-        if modes.recording:
-            modes.recording.note_made(self)
-        if self._node.depth > backlog.max_depth:
-            backlog.settle(self._node)
-
-    def _result(self, name: str, result: Node, out: Self | None) -> Self:
-        if out is None:
-            return self._wrap(result)
-        if not isinstance(out, Tensor):
-            raise TypeError(f"{name}: out has to be a Tensor, got {out!r}")
-        return out._receive(name, result)
-
-    def __contains__(self, value: Any) -> bool:
-        found = self.__eq__(value)
-        return found is not NotImplemented and bool(found.any())
-
-    def __copy__(self) -> Self:
-        return self.copy()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        if not (self.requires_grad and self.is_leaf):
-            return self.copy()
-        twin = self.detach().copy().requires_grad_()
-        twin.grad = None if self.grad is None else self.grad.copy()
-        return twin
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        state = (None, {"requires_grad": True}) if self.requires_grad else None
-        return type(self), (self.numpy(), self.dtype), state
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        from pyweb_tensor._src.tensor import fallback as ufuncs  # Late, to keep the import quick.
-
-        return ufuncs.dispatch(ufunc, method, inputs, options)
-
-    def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
-        """The tensor itself if it is on `device`, or else a copy there, made by a blocking read."""
-        if stream is not None:
-            raise ValueError(f"to_device: devices have no streams, got {stream!r}")
-        backend = backend_for(device)
-        if backend is (owner_of(self)._node.device or devices.default):
-            return self
-        return self._wrap(_moved(node_of(self), backend))
-
     def gpu_buffer(self) -> Any:
         """The `GPUBuffer` that holds the elements from now on, in row-major order.
 
         Every later in-place write is submitted to it at once. It is never destroyed or reused.
         """
-        from pyweb_tensor._src.tensor.pinning import export  # Late, to keep the import quick.
+        from pyweb_tensor._src.tensor.pinning import export
 
         return export(self)
 
-    def sum(
-        self,
-        axis: Axes = None,
-        dtype: Any = None,
-        out: Self | None = None,
-        keepdims: bool = False,
-        **rare: Any,
-    ) -> Self:
-        """The sum over the given axes, or all. bool sums as int32, and uint8 as uint32."""
-        if rare:
-            return self._call("sum", axis, dtype, out, keepdims, **rare)
-        return self._result(
-            "sum", reductions.sum_(node_of(self), axis, keepdims, optional_dtype(dtype)), out
-        )
 
-    def prod(
-        self,
-        axis: Axes = None,
-        dtype: Any = None,
-        out: Self | None = None,
-        keepdims: bool = False,
-        **rare: Any,
-    ) -> Self:
-        """The product over the given axes, or all."""
-        if rare:
-            return self._call("prod", axis, dtype, out, keepdims, **rare)
-        return self._result(
-            "prod", reductions.prod_(node_of(self), axis, keepdims, optional_dtype(dtype)), out
-        )
+class Flat:
+    """The elements in row-major order. Reads are copies, and writes change the tensor."""
 
-    def mean(
-        self,
-        axis: Axes = None,
-        dtype: Any = None,
-        out: Self | None = None,
-        keepdims: bool = False,
-        **rare: Any,
-    ) -> Self:
-        """The mean over the given axes, or all."""
-        if rare:
-            return self._call("mean", axis, dtype, out, keepdims, **rare)
-        return self._result(
-            "mean", reductions.mean(node_of(self), axis, keepdims, optional_dtype(dtype)), out
-        )
+    def __init__(self, base: Tensor) -> None:
+        self.base = base
 
-    def max(
-        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
-    ) -> Self:
-        """The largest value over the given axes, or all; NaN if any is."""
-        if rare:
-            return self._call("max", axis, out, keepdims, **rare)
-        return self._result("max", reductions.max_(node_of(self), axis, keepdims), out)
+    def __len__(self) -> int:
+        return self.base.size
 
-    def min(
-        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
-    ) -> Self:
-        """The smallest value over the given axes, or all; NaN if any is."""
-        if rare:
-            return self._call("min", axis, out, keepdims, **rare)
-        return self._result("min", reductions.min_(node_of(self), axis, keepdims), out)
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self.base.ravel())
 
-    def all(
-        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
-    ) -> Self:
-        """Whether every value is nonzero over the given axes, or all."""
-        if rare:
-            return self._call("all", axis, out, keepdims, **rare)
-        return self._result("all", reductions.all_(node_of(self), axis, keepdims), out)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.base.ravel().__array__(dtype, copy)
 
-    def any(
-        self, axis: Axes = None, out: Self | None = None, keepdims: bool = False, **rare: Any
-    ) -> Self:
-        """Whether some value is nonzero over the given axes, or all."""
-        if rare:
-            return self._call("any", axis, out, keepdims, **rare)
-        return self._result("any", reductions.any_(node_of(self), axis, keepdims), out)
+    def __eq__(self, other: Any) -> Any:
+        return self.base.ravel() == other
 
-    def argmax(
-        self, axis: int | None = None, out: Self | None = None, keepdims: bool = False
-    ) -> Self:
-        """The first position of the largest value, or of a NaN."""
-        return self._result("argmax", reductions.argmax(node_of(self), axis, keepdims), out)
+    def __ne__(self, other: Any) -> Any:
+        return self.base.ravel() != other
 
-    def argmin(
-        self, axis: int | None = None, out: Self | None = None, keepdims: bool = False
-    ) -> Self:
-        """The first position of the smallest value, or of a NaN."""
-        return self._result("argmin", reductions.argmin(node_of(self), axis, keepdims), out)
+    def __getitem__(self, key: Any) -> Tensor:
+        return self.base.ravel()[key].copy()
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        elements = self.base.ravel()
+        elements[key] = values
+        if not layout_of(self.base).is_dense:
+            self.base[...] = elements.reshape(self.base.shape)
 
 
 wrap = Tensor._wrap
-
-
-def _moved(x: Node, backend: Backend | None) -> Node:
-    result = stored(run_blocking(read_stored(x)), backend, x.dtype)
-    if x.tape is None or not modes.tracks_gradients:
-        return result
-    from pyweb_tensor._src.autograd.tape import link_to, with_entry
-
-    return with_entry(result, ((link_to(x), (_moved, x.device or devices.default)),))
 
 
 def as_tensor(x: Any) -> Tensor:
@@ -1242,6 +1218,13 @@ def as_any_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else wrap(node(x))
 
 
+def new_array(value: Node) -> Tensor:
+    """An owner that in-place operators change even when it is 0-d."""
+    tensor = wrap(value)
+    tensor._is_array = True
+    return tensor
+
+
 def deliver(name: str, result: Node, out: Any) -> Tensor:
     """A function's result: in `out` under NumPy's rules, or else in a new tensor."""
     if out is None:
@@ -1258,8 +1241,24 @@ def lasting(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def new_array(value: Node) -> Tensor:
-    """An owner that in-place operators change even when it is 0-d."""
-    tensor = wrap(value)
-    tensor._is_array = True
-    return tensor
+def _moved(x: Node, backend: Backend | None) -> Node:
+    result = stored(run_blocking(read_stored(x)), backend, x.dtype)
+    if x.tape is None or not modes.tracks_gradients:
+        return result
+    from pyweb_tensor._src.autograd.tape import link_to, with_entry
+
+    return with_entry(result, ((link_to(x), (_moved, x.device or devices.default)),))
+
+
+def _exportable(node: Node) -> Node:
+    """A node whose values go to code that may compute with them."""
+    if modes.is_in_grad:
+        refuse_tracked("inside pw.grad, reading values", node)
+    return node
+
+
+def _is_foreign(value: object) -> bool:
+    """Whether `==` with it is a question about objects, such as `t == None`, and not numbers."""
+    return not isinstance(value, (int, float, complex, list, tuple, range)) and not hasattr(
+        value, "__array__"
+    )

@@ -1,4 +1,4 @@
-"""Reads into memory that is not a NumPy array of the tensor's own form. Checks come at the call."""
+"""Reading a tensor as Python values, as text, or into given memory. Checks come at the call."""
 
 from contextlib import suppress
 from operator import index
@@ -7,14 +7,29 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.backends import browser
-from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array, bool_
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.sizes import ceil_div
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.reading import read, read_stored
+
+_PREFIX = "tensor("
+
+
+def read_item(node: Node) -> Steps[Any]:
+    return (yield from read(node)).item()
+
+
+def read_list(node: Node) -> Steps[Any]:
+    return (yield from read(node)).tolist()
+
+
+def read_into(node: Node, out: Array) -> Steps[Array]:
+    out[...] = yield from read(node)
+    return out
 
 
 def read_typed(node: Node, out: Any) -> Steps[Any]:
@@ -64,3 +79,36 @@ def _fill(out: Any, reading: Steps[Array], skip: int, size: int) -> Steps[Any]:
     else:
         np.frombuffer(out, np.uint8)[:] = data
     return out
+
+
+def to_str(node: Node) -> str:
+    return elements(node, " ", "") if node.shape else str(run_blocking(read(node))[()])
+
+
+def to_repr(node: Node) -> str:
+    hides_shape = node.size > np.get_printoptions()["threshold"] or (
+        0 in node.shape and node.shape != (0,)
+    )
+    shape = f"shape={node.shape}, " if hides_shape else ""
+    return f"{_PREFIX}{elements(node, ', ', _PREFIX)}, {shape}dtype={node.dtype})"
+
+
+def elements(node: Node, separator: str, prefix: str) -> str:
+    """The values as NumPy would format them, from a read of only those that are shown."""
+    options = np.get_printoptions()
+    if node.size <= options["threshold"]:
+        return np.array2string(run_blocking(read(node)), separator=separator, prefix=prefix)
+
+    # A long axis becomes two: which end, and the position within that end.
+    edge = max(options["edgeitems"], 1)
+    shape: list[int] = []
+    strides: list[int] = []
+    for size, stride in zip(node.shape, dense(node.shape).strides, strict=True):
+        shape += (2, edge) if size > 2 * edge else (size,)
+        strides += ((size - edge) * stride, stride) if size > 2 * edge else (stride,)
+    corners = run_blocking(read(view_of(node, View(tuple(shape), tuple(strides)))))
+    corners = corners.reshape([min(size, 2 * edge) for size in node.shape])
+    for axis, size in enumerate(node.shape):
+        if size > 2 * edge:  # NumPy puts its "..." in place of this filler.
+            corners = np.insert(corners, edge, 0, axis)
+    return np.array2string(corners, separator=separator, prefix=prefix, threshold=0, edgeitems=edge)

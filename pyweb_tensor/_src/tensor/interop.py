@@ -1,12 +1,16 @@
-"""Running a NumPy function that this library lacks, on host copies of the tensors."""
+"""NumPy's functions and ufuncs on tensors.
+
+Each call goes to its counterpart in `pw`. Where there is none, NumPy runs it on host copies.
+"""
 
 from collections.abc import Callable
-from functools import partial, update_wrapper
-from importlib import import_module
+from functools import cache, partial, reduce, update_wrapper
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.graph.dtypes import (
     Array,
@@ -18,7 +22,6 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import warn_once
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import refuse_tracked
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
@@ -31,7 +34,24 @@ from pyweb_tensor._src.tensor.handle import (
     to_node,
     write,
 )
-from pyweb_tensor._src.tensor.tensor import Operators, Readable
+
+# The modules of NumPy that have a counterpart at the same path here.
+_MODULES = {"numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"}
+_WRITE_TO_FIRST = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+# The keywords that each method of a ufunc has here.
+_OPTIONS = {
+    "__call__": {"out", "where", "dtype", "casting"},
+    "outer": {"out", "where", "dtype", "casting"},
+    "reduce": {"out", "axis", "dtype", "keepdims", "initial", "where"},
+    "accumulate": {"out", "axis", "dtype"},
+    "reduceat": {"out", "axis", "dtype"},
+    "at": set(),
+}
+_PRODUCT_OPTIONS = {"matmul": {"out"}, "vecdot": {"out", "axis"}}
+# What `array @= tensor` passes, which are the axes that a product takes anyway.
+_USUAL_AXES = ([(-2, -1), (-2, -1), (-2, -1)], [(-1,), (-2, -1), (-1,)])
+
+_signature = cache(signature)
 
 
 def note_fallback(name: str) -> None:
@@ -45,12 +65,12 @@ def note_fallback(name: str) -> None:
 
 def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Call `function` with arrays for tensors. What it writes to one reaches the tensor."""
-    copies: list[tuple[Readable, Array]] = []
+    copies: list[tuple[pw.Tensor, Array]] = []
 
     def to_array(value: Any) -> Any:
         if isinstance(value, DType):
             return value.dtype
-        if not isinstance(value, Readable):
+        if not isinstance(value, pw.Tensor):
             return value
         refuse_tracked(f"{name}, which runs in NumPy,", node_of(value))
         copies.append((value, value.numpy()))
@@ -77,7 +97,7 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         if passed:
             return passed[0]
         narrows = not keeps_dtype and has_python_dtype(value)
-        return namespace().tensor(value, default_for(value) if narrows else None)
+        return pw.tensor(value, default_for(value) if narrows else None)
 
     result = map_leaves(to_tensor, result)
     if copies or arrays:
@@ -85,19 +105,18 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
     return result
 
 
-def from_numpy(module: str, name: str) -> Any:
-    """NumPy's object for a name that the matching module here lacks. Functions take tensors."""
-    found = None if name.startswith("_") else getattr(import_module(module), name, None)
+def from_numpy(name: str) -> Any:
+    """NumPy's object for a name that `pw` lacks. Functions take tensors."""
+    found = None if name.startswith("_") else getattr(np, name, None)
     if found is None:
-        ours = module.replace("numpy", "pyweb_tensor")
-        raise AttributeError(f"module {ours!r} has no attribute {name!r}")
+        raise AttributeError(f"module 'pyweb_tensor' has no attribute {name!r}")
     if isinstance(found, type) or not callable(found):
         return found
-    return update_wrapper(partial(on_host, f"{module}.{name}", found), found, updated=())
+    return update_wrapper(partial(on_host, f"numpy.{name}", found), found, updated=())
 
 
 def _is_wide(value: Any) -> bool:
-    if isinstance(value, (Readable, np.ndarray)):
+    if isinstance(value, (pw.Tensor, np.ndarray)):
         value = value.dtype
     if isinstance(value, DType):
         return real_dtype(value).itemsize == 8
@@ -105,29 +124,54 @@ def _is_wide(value: Any) -> bool:
     return is_dtype and any(wide == value for wide in (float64, complex128, int64))
 
 
-# NumPy's ufuncs on tensors, which is also how `array + tensor` reaches us.
-
-# The keywords that each method has here.
-_OPTIONS = {
-    "__call__": {"out", "where", "dtype", "casting"},
-    "outer": {"out", "where", "dtype", "casting"},
-    "reduce": {"out", "axis", "dtype", "keepdims", "initial", "where"},
-    "accumulate": {"out", "axis", "dtype"},
-    "reduceat": {"out", "axis", "dtype"},
-    "at": set(),
-}
-_PRODUCT_OPTIONS = {"matmul": {"out"}, "vecdot": {"out", "axis"}}
-# What `array @= tensor` passes, which are the axes that a product takes anyway.
-_USUAL_AXES = ([(-2, -1), (-2, -1), (-2, -1)], [(-1,), (-2, -1), (-1,)])
+def dispatch_function(
+    function: Any, types: tuple[type, ...], args: Any, options: dict[str, Any]
+) -> Any:
+    """Call the function here that stands for one of NumPy's, or else run that on the host."""
+    if not all(issubclass(kind, (Handle, np.ndarray)) for kind in types):
+        return NotImplemented
+    # Subclasses such as masked arrays mean more than their elements.
+    is_plain = all(kind is np.ndarray or issubclass(kind, Handle) for kind in types)
+    if is_plain and (ours := _counterpart(function, args, options)):
+        return ours(*args, **options)
+    return on_host(f"{function.__module__}.{function.__name__}", function, *args, **options)
 
 
-def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Call the function here that stands for `ufunc`, or else run it on the host."""
+def _counterpart(function: Any, args: Any, options: dict[str, Any]) -> Callable[..., Any] | None:
+    """This library's version of a NumPy function, if it has one that serves these arguments."""
+    name = function.__name__
+    if function.__module__ not in _MODULES:
+        return None
+    module = reduce(getattr, function.__module__.split(".")[1:], pw)
+    if name not in module.__all__:
+        return None
+    ours: Callable[..., Any] = getattr(module, name)
+    if name == "broadcast_arrays" and not all(map(_is_numeric, args)):  # As Matplotlib's bar does.
+        return None
+    try:
+        bound = _signature(ours).bind(*args, **options).arguments
+    except TypeError:
+        return None
+    target = next(iter(bound.values())) if name in _WRITE_TO_FIRST else bound.get("out")
+    return None if isinstance(target, np.ndarray) else ours
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, Handle) or np.asarray(x).dtype.kind in "biufc"
+
+
+def dispatch_ufunc(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Call the function here that stands for `ufunc`, or else run it on the host.
+
+    This is also how `array + tensor` gets here.
+    """
     if any(map(_is_another_library, (*inputs, *options.get("out", ())))):
         return NotImplemented
     name = ufunc.__name__
     is_numpys = getattr(np, name, None) is ufunc
-    ours = getattr(namespace(), name, None) if is_numpys else None
+    ours = getattr(pw, name, None) if is_numpys else None
     if hasattr(ours, "nin") and options.keys() <= _OPTIONS[method]:
         return getattr(ours, method)(*inputs, **options)
     if ufunc is np.matmul and options.get("axes") in _USUAL_AXES and np.ndim(inputs[1]) > 1:
@@ -137,7 +181,7 @@ def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dic
         product = ours(*inputs, **options)
         if out is None:
             return product
-        if isinstance(out, Operators):
+        if isinstance(out, pw.Tensor):
             return out._receive(name, node(product))
         np.copyto(out, product.numpy())
         return out
