@@ -459,11 +459,8 @@ from pyweb_tensor._src.graph.errors import (
 from pyweb_tensor._src.io.saving import (
     load as load,
     load_async as load_async,
-    load_checkpoint as load_checkpoint,
     save as save,
     save_async as save_async,
-    save_checkpoint as save_checkpoint,
-    save_checkpoint_async as save_checkpoint_async,
 )
 from pyweb_tensor._src.kernel_lang.builtins import (
     atomic_add as atomic_add,
@@ -497,6 +494,11 @@ from pyweb_tensor._src.tensor.typing import (
     ShapeLike as ShapeLike,
 )
 from pyweb_tensor._src.transforms.jit import jit as jit
+from pyweb_tensor.optim._checkpoints import (
+    load_checkpoint as load_checkpoint,
+    save_checkpoint as save_checkpoint,
+    save_checkpoint_async as save_checkpoint_async,
+)
 from pyweb_tensor.pipelines._loading import pipeline as pipeline
 
 __version__: str

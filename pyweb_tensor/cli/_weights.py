@@ -18,10 +18,11 @@ from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.io import loading, shards
 from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.copying import Copier
-from pyweb_tensor._src.io.download import file_name, is_url
+from pyweb_tensor._src.io.download import is_url
 from pyweb_tensor._src.io.entries import Entry, Loader, Take, converted, listed
 from pyweb_tensor._src.io.saving import save
 from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor._src.io.statuses import file_name
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._progress import byte_bars

@@ -1,32 +1,24 @@
 """Fetching an address. Nothing sees a download until all of it has arrived."""
 
 import asyncio
-import sys
-import time
 import zlib
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple, TypeVar
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.io.contents import Contents, MappedContents, Progress
-from pyweb_tensor._src.io.statuses import retry_delay, status_error
+from pyweb_tensor._src.io.statuses import SAMPLE_BYTES, Transfer
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 60
-SAMPLE_BYTES = 1024
-QUIET_SECONDS = 2  # A download that nobody is watching shows its own progress after this long.
 
 
 def is_url(source: object) -> bool:
     return isinstance(source, str) and source.startswith(("http://", "https://", "blob:"))
-
-
-def file_name(url: str) -> str:
-    return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 def download(url: str, use: Callable[[Contents], Steps[T]], progress: Progress | None) -> Steps[T]:
@@ -43,7 +35,7 @@ def sample(url: str) -> Steps[bytes]:
     return _download(transfer, lambda contents: contents.head(SAMPLE_BYTES))
 
 
-def _download(transfer: "Transfer", use: Callable[[Contents], Steps[T]]) -> Steps[T]:
+def _download(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
     if browser.IN_PYODIDE:
         from pyweb_tensor._src.io.fetching import fetch
 
@@ -56,60 +48,6 @@ def _download(transfer: "Transfer", use: Callable[[Contents], Steps[T]]) -> Step
         return (yield from use(MappedContents(transfer.url, file, is_private=True)))
 
 
-class Transfer:
-    """One download's progress, retries and errors."""
-
-    def __init__(self, url: str, progress: Progress | None, is_sample: bool = False) -> None:
-        self.url = url
-        self.is_sample = is_sample
-        self._retries = 0
-        self.done = 0
-        self.total = 0
-        self._name = file_name(url)
-        self._progress = progress or self._print
-        self._next_print = time.monotonic() + QUIET_SECONDS
-        self._has_printed = False
-
-    @property
-    def has_enough(self) -> bool:
-        return self.is_sample and self.done >= SAMPLE_BYTES
-
-    def advance(self, count: int) -> None:
-        self.done += count
-        if self.done > self.total:  # The length was that of a compressed body.
-            self.total = 0
-        if self.done != self.total:
-            self._progress(self._name, self.done, self.total)
-
-    def finish(self, size: int) -> None:
-        self._progress(self._name, size, size)
-        if self._has_printed:
-            print(f"\r{self._name}: {size / 1e6:.0f} of {size / 1e6:.0f} MB", file=sys.stderr)
-
-    def wait_to_retry(self, status: int, headers: Any) -> Steps[None]:
-        """After an answer that is not the file. Raises unless a later one may be."""
-        seconds = retry_delay(status, headers, self._retries)
-        if seconds is None:
-            raise status_error(self.url, status, headers)
-        self._retries += 1
-        print(f"{self._name}: status {status}; trying again in {seconds:.0f} s", file=sys.stderr)
-        yield Pause(seconds)
-
-    def failure(self, cause: object) -> OSError:
-        return OSError(f"cannot fetch {self.url}: {cause}")
-
-    def cut_off(self) -> FormatError:
-        return FormatError(
-            f"cannot load {self.url}: the download was cut off after {self.done} bytes; try again"
-        )
-
-    def _print(self, name: str, done: int, total: int) -> None:
-        if time.monotonic() > self._next_print and done != total:
-            self._next_print, self._has_printed = time.monotonic() + 1, True
-            whole = f" of {total / 1e6:.0f}" if total else ""
-            print(f"\r{name}: {done / 1e6:.0f}{whole} MB", end="", file=sys.stderr, flush=True)
-
-
 class Threaded(NamedTuple):
     """A request for what a blocking function returns."""
 
@@ -120,18 +58,6 @@ class Threaded(NamedTuple):
 
     async def wait(self) -> Any:
         return await asyncio.to_thread(self.function)
-
-
-class Pause(NamedTuple):
-    """A request to let time pass."""
-
-    seconds: float
-
-    def block(self) -> None:
-        time.sleep(self.seconds)
-
-    async def wait(self) -> None:
-        await asyncio.sleep(self.seconds)
 
 
 def _respond(transfer: Transfer) -> Steps[Any]:

@@ -16,9 +16,9 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.io.contents import Contents, Progress
-from pyweb_tensor._src.io.download import SAMPLE_BYTES, download, file_name, sample
+from pyweb_tensor._src.io.download import download, sample
 from pyweb_tensor._src.io.files import WEB_PAGE, MissingPartError, is_web_page
-from pyweb_tensor._src.io.statuses import UnclearError
+from pyweb_tensor._src.io.statuses import SAMPLE_BYTES, UnclearError, file_name
 
 T = TypeVar("T")
 FILE, NO_FILE, PAGE = "a file", "no file", "a web page"  # Answers, besides the unclear ones.

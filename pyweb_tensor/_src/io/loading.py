@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.io import safetensors, shards, sources
+from pyweb_tensor._src.io import numpy_files, safetensors, shards, sources
 from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.download import is_url
 from pyweb_tensor._src.io.entries import Take
@@ -49,8 +49,6 @@ def _parse_file(contents: Contents, take: Take) -> Steps[tuple[Any, dict[str, st
     is_npz = head[:4] == b"PK\5\6" or (head[:4] == b"PK\3\4" and member.endswith(b".npy"))
     if not is_npz and not head.startswith(b"\x93NUMPY"):
         return (yield from safetensors.parse(contents, take))
-    from pyweb_tensor._src.io import numpy_files
-
     if is_npz:
         return (yield from numpy_files.parse_npz(contents, take)), {}
     return (yield from numpy_files.parse_npy(contents, take, "arr_0")), {}

@@ -1,4 +1,4 @@
-"""Saving and loading tensors and checkpoints. Nothing is ever pickled or unpickled."""
+"""Saving and loading tensors. Nothing is ever pickled or unpickled."""
 
 import os
 from collections.abc import Coroutine, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
-from pyweb_tensor._src.io import checkpoints, loading, numpy_files, safetensors, shards
+from pyweb_tensor._src.io import loading, numpy_files, safetensors, shards
 from pyweb_tensor._src.io.contents import Progress
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of
@@ -105,38 +105,3 @@ async def load_async(
 def _loading(file: Any, dtype: Any, with_metadata: bool, progress: Progress | None) -> Steps[Any]:
     found = yield from loading.parse(file, Loader(dtype), progress)
     return found if with_metadata else found[0]
-
-
-def save_checkpoint(
-    path: Any,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
-    position: Mapping[str, Any] | None = None,
-) -> None:
-    """Write all that a run needs to resume, with the state of `pw.random`, as one safetensors file.
-
-    `position` is yours, such as `{"epoch": 3}`. A run that is killed leaves the last file whole.
-    """
-    run_blocking(checkpoints.write(path, model, optimizer, scheduler, position))
-
-
-def save_checkpoint_async(
-    path: Any,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
-    position: Mapping[str, Any] | None = None,
-) -> Coroutine[Any, Any, None]:
-    """Await `save_checkpoint` of the state as it is at this call. This works on every host."""
-    return run_async(checkpoints.write(path, model, optimizer, scheduler, position))
-
-
-def load_checkpoint(
-    path: Any, model: Any, optimizer: Any = None, scheduler: Any = None
-) -> dict[str, Any]:
-    """Restore these and `pw.random` from a checkpoint's path or bytes, and return its position.
-
-    A file that is damaged, newer or does not fit raises `FormatError`, and changes nothing.
-    """
-    return checkpoints.restore(path, model, optimizer, scheduler)

@@ -17,11 +17,11 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.io import safetensors, shards
 from pyweb_tensor._src.io.contents import Contents, Progress
-from pyweb_tensor._src.io.download import Threaded, file_name, is_url
+from pyweb_tensor._src.io.download import Threaded, is_url
 from pyweb_tensor._src.io.entries import Loader, Take
 from pyweb_tensor._src.io.files import MissingPartError, whole, with_contents
 from pyweb_tensor._src.io.hosts import Host
-from pyweb_tensor._src.io.statuses import HUB_ERRORS
+from pyweb_tensor._src.io.statuses import HUB_ERRORS, file_name
 from pyweb_tensor._src.tensor.tensor import Tensor
 
 # The Hugging Face Hub: through `huggingface_hub` on the desktop, and by URL in a browser.
