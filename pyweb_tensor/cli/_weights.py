@@ -15,14 +15,14 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import warn
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.io import loading, shards
+from pyweb_tensor._src.io import safetensors, saving
 from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.copying import Copier
-from pyweb_tensor._src.io.download import is_url
 from pyweb_tensor._src.io.entries import Entry, Loader, Take, converted, listed
+from pyweb_tensor._src.io.files import is_url
 from pyweb_tensor._src.io.saving import save
 from pyweb_tensor._src.io.sources import ModelSource
-from pyweb_tensor._src.io.statuses import file_name
+from pyweb_tensor._src.io.transfers import file_name
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._progress import byte_bars
@@ -38,7 +38,7 @@ def download(
     _clean_up_when_terminated()
     with byte_bars() as progress:
         source = ModelSource(name, revision=revision, progress=progress)
-        if is_url(name) and not files and file_name(name).endswith(loading.FILE_SUFFIXES):
+        if is_url(name) and not files and file_name(name).endswith(saving.FILE_SUFFIXES):
             source, only = ModelSource.beside(name, progress)
             files = [only]
         if not source.is_hub and not folder:
@@ -60,7 +60,7 @@ def convert(
 ) -> None:
     if output.suffix not in (".safetensors", ".npz"):
         raise ToolError(f"cannot write {output}: its name has to end in .safetensors or .npz")
-    targets = shards.files_of(output, max_shard_size is not None)
+    targets = safetensors.files_of(output, max_shard_size is not None)
     _refuse_to_replace(source, targets)
     _clean_up_when_terminated()
     load, done = Loader(dtype), 0
@@ -85,13 +85,13 @@ def convert(
                 warn("NumPy has no bfloat16, so it is written as float32")
             metadata = {}
         save(tensors, output, metadata, max_shard_size=max_shard_size, progress=progress)
-    written = sorted(shards.files_of(output)) if max_shard_size else [output]
+    written = sorted(safetensors.files_of(output)) if max_shard_size else [output]
     sizes = {str(path): path.stat().st_size for path in written}
     total = sum(sizes.values())
     if as_json:
         _print_json(tensors=len(tensors), bytes=total, files=sizes)
     else:
-        where = output if len(sizes) == 1 else f"the shards of {output}{shards.INDEX}"
+        where = output if len(sizes) == 1 else f"the shards of {output}{safetensors.INDEX}"
         click.echo(f"Wrote {_count(len(tensors), 'tensor')}, {decimal(total)}, to {where}")
 
 
@@ -155,7 +155,7 @@ def _is_onnx(source: str) -> bool:
 
 
 def _parse(source: str, take: Take, progress: Progress) -> tuple[dict[str, Any], dict[str, str]]:
-    found, metadata = run_blocking(loading.parse(source, take, progress))
+    found, metadata = run_blocking(saving.parse(source, take, progress))
     return found if isinstance(found, dict) else {Path(source).stem: found}, metadata
 
 

@@ -17,9 +17,7 @@ from pyweb_tensor._src.api.creation import tensor
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import FormatError, warn
-from pyweb_tensor._src.io.download import is_url
-from pyweb_tensor._src.io.files import whole, with_contents
-from pyweb_tensor._src.io.hosts import Host
+from pyweb_tensor._src.io.files import Host, is_url, whole, with_contents
 from pyweb_tensor._src.tensor.tensor import Tensor
 
 # MNIST's file formats: IDX and CSV, gzipped or not.

@@ -9,10 +9,10 @@ from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor._src.graph.errors import DeviceError, FormatError, JitError
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.io import safetensors
-from pyweb_tensor._src.io.checkpoints import rebuilt, write_nested
 from pyweb_tensor._src.io.contents import Contents
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of, with_contents
+from pyweb_tensor._src.io.safetensors import rebuilt, write_nested
 
 VERSION_KEY = "pyweb_tensor.checkpoint"
 VERSION = "2"

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps, run_async
 from pyweb_tensor._src.io.contents import Progress
-from pyweb_tensor._src.io.download import is_url
+from pyweb_tensor._src.io.files import is_url
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.io import checkpoints, safetensors
+from pyweb_tensor._src.io import safetensors
 from pyweb_tensor.torch._creation import as_tensor
 
 __all__ = ["load", "save"]
@@ -11,10 +11,10 @@ __all__ = ["load", "save"]
 
 def save(obj: Any, f: Any) -> None:
     """Write tensors, numbers and strings, in any nest of dicts, lists and tuples."""
-    run_blocking(checkpoints.write_nested(obj, f))
+    run_blocking(safetensors.write_nested(obj, f))
 
 
 def load(f: Any, map_location: Any = None, *, weights_only: bool = True) -> Any:
     """What `save` wrote, or any safetensors file. `weights_only` always holds."""
     tensors, metadata = safetensors.read(f)
-    return checkpoints.rebuilt(tensors, metadata, lambda x: as_tensor(x, device=map_location))
+    return safetensors.rebuilt(tensors, metadata, lambda x: as_tensor(x, device=map_location))

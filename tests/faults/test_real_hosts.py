@@ -48,9 +48,9 @@ def host(host, monkeypatch):
 async def remote(pw):
     """The server, on which each `folder` is new to the cache. Pauses are noted, and not made."""
     from pyweb_tensor._src.backends.steps import run_async, run_blocking
-    from pyweb_tensor._src.io.download import sample
+    from pyweb_tensor._src.io.files import sample
     from pyweb_tensor._src.io.sources import ModelSource
-    from pyweb_tensor._src.io.statuses import Pause
+    from pyweb_tensor._src.io.transfers import Pause
 
     await pw.init("cpu")
     origin = os.environ.get("MOCK_HOST")

@@ -11,7 +11,7 @@ import torch
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.io import checkpoints
+from pyweb_tensor._src.io import safetensors as io_safetensors
 from pyweb_tensor._src.io.safetensors import read
 
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64"
@@ -130,8 +130,8 @@ def test_numpy_s_own_calls_work_and_open_no_pickle(tmp_path):
 def test_a_nested_structure_comes_back_as_it_was():
     plain = {"a": [1, (2.5, None)], 3: {"tensor": "x"}, (1, 2): -np.inf, "big": 2**70, "on": True}
     tree = {"plain": plain, "a.b": pw.ones(1), "a": {"b": pw.zeros(1)}}
-    run_blocking(checkpoints.write_nested(tree, file := io.BytesIO()))
-    found = checkpoints.rebuilt(*read(file.getvalue()), pw.Tensor.tolist)
+    run_blocking(io_safetensors.write_nested(tree, file := io.BytesIO()))
+    found = io_safetensors.rebuilt(*read(file.getvalue()), pw.Tensor.tolist)
     assert found == {"plain": plain, "a.b": [1], "a": {"b": [0]}}
     with pytest.raises(TypeError, match="object at"):
-        checkpoints.write_nested({"a": [object()]}, file)
+        io_safetensors.write_nested({"a": [object()]}, file)

@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.io import safetensors, shards
-from pyweb_tensor._src.io.contents import Contents
-from pyweb_tensor._src.io.drafts import replacing
+from pyweb_tensor._src.io import safetensors
+from pyweb_tensor._src.io.contents import Contents, replacing
 from pyweb_tensor._src.io.entries import listed
 from pyweb_tensor._src.io.files import refuse_impostor
 from pyweb_tensor._src.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
@@ -38,10 +37,10 @@ class Copier:
 
     def copy_model(self) -> Steps[None]:
         yield from self._copy_weights()
-        has_weights = self.sizes.keys() & {WEIGHTS, WEIGHTS + shards.INDEX}
+        has_weights = self.sizes.keys() & {WEIGHTS, WEIGHTS + safetensors.INDEX}
         origin = Path(self.source.name).expanduser().resolve()
         if self.folder and has_weights and self.folder.resolve() != origin:
-            shards.remove_stale(self.folder / WEIGHTS, self.sizes)
+            safetensors.remove_stale(self.folder / WEIGHTS, self.sizes)
         for name in SETTINGS:
             yield from self._copy_if_present(name)
         if "modules.json" in self.sizes:
@@ -52,7 +51,7 @@ class Copier:
     def _copy_weights(self) -> Steps[None]:
         if (yield from self._copy_if_present(WEIGHTS)):
             return
-        index = WEIGHTS + shards.INDEX
+        index = WEIGHTS + safetensors.INDEX
         if (yield from self.source.read(index)) is not None:
             homes = yield from self.source.weight_map(index)
             yield from self.copy([*sorted(set(homes.values())), index])

@@ -11,7 +11,7 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import CannotBlockError, FormatError, warn
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.io.contents import BlobContents, Contents, Promised
-from pyweb_tensor._src.io.statuses import Transfer, UnclearError, is_transient
+from pyweb_tensor._src.io.transfers import Transfer, UnclearError, is_transient
 
 T = TypeVar("T")
 CACHE = "pyweb-tensor"

@@ -15,8 +15,7 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, OutOfMemoryError
 from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, FileContents, Progress
-from pyweb_tensor._src.io.drafts import replacing
+from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, FileContents, Progress, replacing
 from pyweb_tensor._src.io.entries import Entry, Take, is_possible
 from pyweb_tensor._src.io.files import name_of
 from pyweb_tensor._src.runtime.reading import read

@@ -2,16 +2,62 @@
 
 import os
 from collections.abc import Coroutine, Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
-from pyweb_tensor._src.io import loading, numpy_files, safetensors, shards
-from pyweb_tensor._src.io.contents import Progress
-from pyweb_tensor._src.io.entries import Loader
-from pyweb_tensor._src.io.files import name_of
+from pyweb_tensor._src.io import numpy_files, safetensors
+from pyweb_tensor._src.io.contents import Contents, Progress
+from pyweb_tensor._src.io.entries import Loader, Take
+from pyweb_tensor._src.io.files import is_url, name_of, with_contents
+from pyweb_tensor._src.io.sources import ModelSource, is_name
 from pyweb_tensor._src.tensor.tensor import Tensor
+
+FILE_SUFFIXES = (".safetensors", ".npy", ".npz", ".json", ".onnx", ".pt", ".pth", ".bin", ".ckpt")
+
+
+# Telling what a source of tensors is, and handing it to the reader of that format.
+
+
+def parse(source: Any, take: Take, progress: Progress | None) -> Steps[tuple[Any, dict[str, str]]]:
+    """What `take` makes of the tensors, by name unless it is a .npy file; and the metadata."""
+    if isinstance(source, (str, os.PathLike)):
+        if _is_model(source):
+            return (yield from ModelSource(source, progress=progress).parse_weights(take))
+        if index := _index_of(source):
+            folder, name = ModelSource.beside(index, progress)
+            return (yield from folder.parse_shards(name, take))
+    return (yield from with_contents(source, lambda file: _parse_file(file, take), progress))
+
+
+def _is_model(source: Any) -> bool:
+    if is_url(source):
+        return str(urlsplit(source).path).endswith("/")
+    has_owner = isinstance(source, str) and "/" in source and not source.endswith(FILE_SUFFIXES)
+    return Path(source).expanduser().is_dir() or (has_owner and is_name(source))
+
+
+def _index_of(source: Any) -> Any:
+    if is_url(source):
+        return source if urlsplit(source).path.endswith(safetensors.INDEX) else None
+    path = Path(source).expanduser()
+    index = path if path.name.endswith(safetensors.INDEX) else Path(f"{path}{safetensors.INDEX}")
+    return index if index.exists() and (index == path or not path.exists()) else None
+
+
+def _parse_file(contents: Contents, take: Take) -> Steps[tuple[Any, dict[str, str]]]:
+    head = yield from contents.head(1024)
+    # A zip archive starts with 30 bytes and the name of its first member, unless it is empty.
+    member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    is_npz = head[:4] == b"PK\5\6" or (head[:4] == b"PK\3\4" and member.endswith(b".npy"))
+    if not is_npz and not head.startswith(b"\x93NUMPY"):
+        return (yield from safetensors.parse(contents, take))
+    if is_npz:
+        return (yield from numpy_files.parse_npz(contents, take)), {}
+    return (yield from numpy_files.parse_npy(contents, take, "arr_0")), {}
 
 
 def save(
@@ -59,7 +105,7 @@ def _saving(
     if value is None or not _is_destination(path) or name.endswith(other_format):
         raise TypeError("save: call it as save({name: tensor}, path), or save('x.npy', array)")
     if is_dict and not name.endswith(".npz"):
-        return shards.write(value, path, metadata, max_shard_size, progress)
+        return safetensors.write(value, path, metadata, max_shard_size, progress)
     if metadata or max_shard_size is not None:
         raise TypeError("save: NumPy's files have no metadata and no shards; use .safetensors")
     if is_dict:
@@ -103,5 +149,5 @@ async def load_async(
 
 
 def _loading(file: Any, dtype: Any, with_metadata: bool, progress: Progress | None) -> Steps[Any]:
-    found = yield from loading.parse(file, Loader(dtype), progress)
+    found = yield from parse(file, Loader(dtype), progress)
     return found if with_metadata else found[0]

@@ -15,23 +15,33 @@ from urllib.parse import quote, urlsplit
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
-from pyweb_tensor._src.io import safetensors, shards
+from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.io.contents import Contents, Progress
-from pyweb_tensor._src.io.download import Threaded, is_url
 from pyweb_tensor._src.io.entries import Loader, Take
-from pyweb_tensor._src.io.files import MissingPartError, whole, with_contents
-from pyweb_tensor._src.io.hosts import Host
-from pyweb_tensor._src.io.statuses import HUB_ERRORS, file_name
+from pyweb_tensor._src.io.files import (
+    Host,
+    MissingPartError,
+    Threaded,
+    is_url,
+    whole,
+    with_contents,
+)
+from pyweb_tensor._src.io.transfers import HUB_ERRORS, file_name
 from pyweb_tensor._src.tensor.tensor import Tensor
 
-# The Hugging Face Hub: through `huggingface_hub` on the desktop, and by URL in a browser.
-
 ENDPOINT = "https://huggingface.co"
+
 # Most models lack one or more of these, and a copy of a whole model has no note that it does.
 SIDE_FILES = (
     *("adapter_config.json", "processor_config.json"),
     *("special_tokens_map.json", "added_tokens.json"),
 )
+T = TypeVar("T")
+WEIGHTS = "model.safetensors"
+ONNX_MODELS = ("onnx/model.onnx", "model.onnx")
+
+
+# The Hugging Face Hub: through `huggingface_hub` on the desktop, and by URL in a browser.
 
 
 def is_name(text: str) -> bool:
@@ -118,11 +128,6 @@ def _bar(name: str, progress: Progress) -> type:
                 progress(name, int(self.n), int(self.total or 0))
 
     return Bar
-
-
-T = TypeVar("T")
-WEIGHTS = "model.safetensors"
-ONNX_MODELS = ("onnx/model.onnx", "model.onnx")
 
 
 class ModelSource:
@@ -216,13 +221,13 @@ class ModelSource:
     def parse_weights(self, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
         with suppress(FileNotFoundError):
             return (yield from self.with_file(WEIGHTS, lambda file: safetensors.parse(file, take)))
-        return (yield from self.parse_shards(WEIGHTS + shards.INDEX, take))
+        return (yield from self.parse_shards(WEIGHTS + safetensors.INDEX, take))
 
     def weight_map(self, index: str) -> Steps[dict[str, str]]:
         if (data := (yield from self.read(index))) is None:
-            single = index.removesuffix(shards.INDEX)
+            single = index.removesuffix(safetensors.INDEX)
             raise self.lacks(f"neither {single} nor {index}")
-        return shards.weight_map(data, f"{index} of {self.name}")
+        return safetensors.weight_map(data, f"{index} of {self.name}")
 
     def parse_shards(self, index: str, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
         homes = yield from self.weight_map(index)

@@ -12,9 +12,8 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.io.contents import Progress
-from pyweb_tensor._src.io.download import is_url
 from pyweb_tensor._src.io.entries import is_possible
-from pyweb_tensor._src.io.files import MissingPartError, name_of, whole, with_contents
+from pyweb_tensor._src.io.files import MissingPartError, is_url, name_of, whole, with_contents
 from pyweb_tensor._src.io.sources import ONNX_MODELS, ModelSource
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.onnx._graph.model import (
