@@ -4,8 +4,10 @@ import json
 import signal
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from math import prod
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import click
@@ -16,20 +18,27 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import warn
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.io import safetensors, saving
-from pyweb_tensor._src.io.contents import Contents, Progress
-from pyweb_tensor._src.io.copying import Copier
+from pyweb_tensor._src.io.contents import Contents, Draft, Progress
 from pyweb_tensor._src.io.entries import Entry, Loader, Take, converted, listed
-from pyweb_tensor._src.io.files import is_url
+from pyweb_tensor._src.io.files import MissingPartError, is_url, refuse_impostor, whole
 from pyweb_tensor._src.io.saving import save
-from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor._src.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
 from pyweb_tensor._src.io.transfers import file_name
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._progress import byte_bars
 from pyweb_tensor.onnx._graph import model as onnx_model
-from pyweb_tensor.onnx._graph.reader import read_model, read_weights
+from pyweb_tensor.onnx._graph.reader import external_files, read_model, read_weights
 
 MAX_SHOWN = 200  # Characters of a name or of metadata, in text.
+SETTINGS = (
+    *("config.json", "generation_config.json", "preprocessor_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja"),
+    *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json"),
+    *("adapter_config.json", "processor_config.json"),
+    *(f"sentence_{x}_config.json" for x in ("roberta", "distilbert", "camembert", "xlm-roberta")),
+    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"),
+)
 
 
 def download(
@@ -43,8 +52,9 @@ def download(
             files = [only]
         if not source.is_hub and not folder:
             raise ToolError(f"{name} is not on the Hub, so say where to put it with -o FOLDER")
-        copier = Copier(source, folder)
-        run_blocking(copier.copy(files) if files else copier.copy_model())
+        with closing(_Copier(source, folder)) as copier:
+            run_blocking(copier.copy(files) if files else copier.copy_model())
+            copier.commit()
         first = next(iter(copier.sizes))
         folder = folder or Path(str(run_blocking(source.locate(first)))[: -len(first)])
     total = sum(copier.sizes.values())
@@ -53,6 +63,120 @@ def download(
     else:
         click.echo(f"{_count(len(copier.sizes), 'file')}, {decimal(total)}, in", err=True)
         click.echo(folder)
+
+
+class _Copier:
+    """Fetches and checks files. With no `folder`, they stay in the Hub's cache.
+
+    No file of the folder changes before `commit`, so that a failure does not mix two models.
+    """
+
+    def __init__(self, source: ModelSource, folder: Path | None) -> None:
+        self.sizes: dict[str, int] = {}  # Of the files so far.
+        self._source = source
+        self._folder = folder
+        self._drafts: list[Draft] = []
+        self._cleanup = ExitStack()
+
+    def copy(self, names: Sequence[str]) -> Steps[None]:
+        for name in names:
+            yield from self._copy(name)
+
+    def copy_model(self) -> Steps[None]:
+        yield from self._copy_weights()
+        settings = list(SETTINGS)
+        for module in json.loads((yield from self._source.read("modules.json")) or "[]"):
+            if module.get("path"):
+                settings.append(f"{module['path']}/config.json")
+        for name in settings:
+            yield from self._copy_if_present(name)
+        if self._folder:
+            yield from self._refuse_leftovers(self._folder, settings)
+
+    def commit(self) -> None:
+        for draft in self._drafts:
+            draft.commit()
+
+    def close(self) -> None:
+        """Remove what has not been committed."""
+        self._cleanup.close()
+
+    def _copy_weights(self) -> Steps[None]:
+        if (yield from self._copy_if_present(WEIGHTS)):
+            return
+        index = WEIGHTS + safetensors.INDEX
+        if (yield from self._source.read(index)) is not None:
+            homes = yield from self._source.weight_map(index)
+            yield from self.copy([*sorted(set(homes.values())), index])
+            return
+        for name in ONNX_MODELS:
+            if (yield from self._copy_if_present(name)):
+                return
+        error = self._source.lacks(f"no {WEIGHTS}, {index} or {ONNX_MODELS[0]}")
+        raise FileNotFoundError(f"{error}; check its name, or list the files to get after it")
+
+    def _refuse_leftovers(self, folder: Path, settings: list[str]) -> Steps[None]:
+        """A pipeline would take them for this model's. None is deleted: it may be the user's."""
+        weights = [path.name for path in safetensors.files_of(folder / WEIGHTS)]
+        weights += [name for name in ONNX_MODELS if (folder / name).exists()]
+        for name in weights:  # A model may have its weights in several formats.
+            yield from self._copy_if_present(name)
+        absent = [name for name in (*weights, *settings) if name not in self.sizes]
+        if leftovers := [name for name in absent if (folder / name).exists()]:
+            raise ToolError(
+                f"{folder} has {', '.join(leftovers)}, which {self._source.name} lacks and which "
+                "could change its answers; move that away, or give -o another folder"
+            )
+
+    def _copy_if_present(self, name: str) -> Steps[bool]:
+        try:
+            yield from self._copy(name)
+        except FileNotFoundError:
+            if name in self.sizes:  # What is missing is a file that this one names.
+                raise
+        return name in self.sizes
+
+    def _copy(self, name: str) -> Steps[None]:
+        def keep(contents: Contents) -> Steps[list[str]]:
+            locations = []
+            if _is_onnx(name):
+                locations = external_files(contents.name, (yield from whole(contents)))
+            yield from self._keep(name, contents)
+            return locations
+
+        if name not in self.sizes:
+            for location in (yield from self._source.with_file(name, keep)):
+                yield from self._copy_external_data(name, location)
+
+    def _copy_external_data(self, model: str, location: str) -> Steps[None]:
+        name = str(PurePosixPath(model).parent / location)
+        try:
+            yield from self._source.folder_of(model).with_file(location, partial(self._keep, name))
+        except FileNotFoundError as error:
+            raise MissingPartError(
+                f"{model} keeps tensors in {location!r}, which is not beside it ({error})"
+            ) from None
+
+    def _keep(self, name: str, contents: Contents) -> Steps[None]:
+        if name.endswith(".safetensors"):
+            yield from safetensors.parse(contents, listed)
+        elif not name.endswith(".html"):
+            yield from refuse_impostor(contents)
+        if self._folder:
+            path = self._folder / name
+            for parent in reversed(path.parents):
+                if not parent.is_dir():
+                    parent.mkdir()
+                    self._cleanup.callback(_remove_if_empty, parent)
+            self._drafts.append(self._cleanup.enter_context(closing(Draft(path))))
+            with self._drafts[-1].writing() as file:
+                yield from contents.copy_to(file)
+        self.sizes[name] = contents.size
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def convert(

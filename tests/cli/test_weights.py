@@ -103,14 +103,77 @@ def test_download_copies_a_model_from_a_url(run, tmp_path, write_files):
     assert {p.relative_to(tmp_path / "copy").as_posix(): p.read_bytes() for p in copies} == files
 
 
-def test_download_removes_the_weights_that_it_replaces(run, tmp_path):
-    for folder, sharding in (("one", ()), ("many", ("--max-shard-size", "100"))):
-        (tmp_path / folder).mkdir()
-        run("convert", "w.safetensors", "-o", f"{folder}/model.safetensors", *sharding)
-    for folder in ("one", "many", "one"):
-        run("download", folder, "-o", "copy")
-        names = [{path.name for path in (tmp_path / x).iterdir()} for x in (folder, "copy")]
-        assert names[0] == names[1]
+def files_in(folder):
+    return {
+        path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")
+    }
+
+
+def save_onnx_with_tables(path):
+    """An initializer in table.bin, and a constant of a subgraph in more/branch.bin."""
+
+    def external(location):
+        tensor = onnx.numpy_helper.from_array(ARRAYS["w"], location)
+        (path.parent / location).parent.mkdir(parents=True, exist_ok=True)
+        (path.parent / location).write_bytes(tensor.raw_data)
+        onnx.external_data_helper.set_external_data(tensor, location)
+        tensor.ClearField("raw_data")
+        return tensor
+
+    helper = onnx.helper
+    constant = helper.make_node("Constant", [], ["c"], value=external("more/branch.bin"))
+    branch = helper.make_graph([constant], "branch", [], [])
+    choice = helper.make_node("If", ["x"], ["y"], then_branch=branch, else_branch=branch)
+    graph = helper.make_graph([choice], "g", [], [], [external("table.bin")])
+    path.write_bytes(helper.make_model(graph).SerializeToString())
+
+
+@pytest.mark.parametrize("files", [(), ("onnx/model.onnx",)])
+def test_download_copies_the_external_data_that_a_model_names(run, tmp_path, files):
+    save_onnx_with_tables(tmp_path / "served/onnx/model.onnx")
+    with serve({"/": tmp_path / "served"}) as origin:
+        run("download", origin, *files, "-o", "copy")
+        assert files_in(tmp_path / "copy") == files_in(tmp_path / "served")
+        (tmp_path / "served/onnx/table.bin").unlink()
+        with pytest.raises(ToolError, match=r"'table\.bin', which is not beside it"):
+            run("download", origin, *files, "-o", "other")
+    assert not (tmp_path / "other").exists()
+
+
+@pytest.mark.parametrize(
+    "leftover",
+    [
+        "generation_config.json",
+        "1_Pooling/config.json",
+        "model.safetensors",
+        "model-00001-of-00002.safetensors",
+        "onnx/model.onnx",
+    ],
+)
+def test_download_refuses_a_folder_with_another_model_s_files(run, tmp_path, write_files, leftover):
+    new = write_files(
+        tmp_path / "new", {"config.json": "{}", "modules.json": '[{"path": "1_Pooling"}]'}
+    )
+    save_onnx_with_tables(new / "model.onnx")
+    copy = write_files(
+        tmp_path / "copy", dict.fromkeys([leftover, "config.json", "notes.txt"], "old")
+    )
+    before = files_in(copy)
+    with pytest.raises(ToolError, match=f"copy has {leftover}, which new lacks"):
+        run("download", "new", "-o", "copy")
+    assert files_in(copy) == before
+    (copy / leftover).unlink()
+    run("download", "new", "-o", "copy")
+    assert files_in(new).items() <= files_in(copy).items()
+    assert (copy / "notes.txt").read_text() == "old"
+
+
+def test_download_refreshes_every_format_that_the_folder_has(run, tmp_path, write_files):
+    save_onnx_with_tables(tmp_path / "new/model.onnx")
+    run("convert", "w.safetensors", "-o", "new/model.safetensors", "--max-shard-size", "100")
+    write_files(tmp_path / "copy", {"model.onnx": "old"})
+    run("download", "new", "-o", "copy")
+    assert files_in(tmp_path / "copy") == files_in(tmp_path / "new")
 
 
 def test_an_error_is_one_line(cli, tmp_path):

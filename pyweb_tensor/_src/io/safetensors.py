@@ -311,7 +311,7 @@ def files_of(path: Path, is_sharded: bool = True) -> list[Path]:
     return [file for file in (path, *sorted(shards), index) if os.path.lexists(file)]
 
 
-def remove_stale(path: Path, current: Collection[str]) -> None:
+def _remove_stale(path: Path, current: Collection[str]) -> None:
     """Remove what was saved under this name, but for the `current` files."""
     for old in files_of(path, path.name not in current):
         if old.name not in current:
@@ -350,7 +350,7 @@ def _write_all(
             _set_aside(index_path, layouts)
         for draft in drafts.values():
             draft.commit()
-    remove_stale(path, drafts)
+    _remove_stale(path, drafts)
 
 
 def _set_aside(index: Path, names: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """Reading an ONNX file, and the external data beside it."""
 
 import os
+from collections.abc import Iterator
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -155,6 +156,26 @@ def read_weights(
     model = yield from read_model(file, progress)
     tensors = {name: data.tensor() for name, data in model.graph.initializers.items()}
     return tensors, model.metadata.custom_metadata_map
+
+
+def external_files(name: str, data: memoryview) -> list[str]:
+    """The files in which the model of these bytes keeps tensors, relative to its own folder."""
+    return sorted(set(_locations(_Reader(name, None).parse(data))))
+
+
+def _locations(message: Any) -> Iterator[str]:
+    """A tensor may be an initializer or an attribute, of a subgraph or a function too."""
+    if getattr(message, "data_location", None) == EXTERNAL:
+        yield {entry.key: entry.value for entry in message.external_data}.get("location", "")
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type is None:
+            continue
+        value = getattr(message, field.name)
+        if not hasattr(value, "DESCRIPTOR"):  # It is repeated.
+            for part in value:
+                yield from _locations(part)
+        elif message.HasField(field.name):
+            yield from _locations(value)
 
 
 class _Reader:
