@@ -11,32 +11,35 @@ BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases interrupts reads tasks)
-WEBGL_TESTS := $(NODE_TESTS)
+WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise products reductions)
 CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
-WASM_TESTS := tests/suite tests/wasm
+WASM_TESTS := tests/suite tests/backends/wasm
 
 BIN := .venv/bin
 NODE_BIN := PATH="$(CURDIR)/node_modules/.bin:$$PATH"
 PYTEST := $(BIN)/python -m pytest -q -p no:cacheprovider $(PYTEST_ARGS)
 OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 
+# These need no browser and compile no shader, so most mistakes show within two minutes.
+QUICK_CHECKS := lint types suite-cpu training-cpu test-unit
 # Longest first, so that the jobs end at about the same time.
-CHECKS := test-pages test-cli suite-wgpu suite-chromium test-faults suite-cpu test-pipelines \
-	suite-wgpu-portable suite-wasm suite-webgl suite-node test-onnx test-benchmarks \
-	test-ecosystem test-hosts test-unit lint types
+CHECKS := test-pages suite-webgl test-faults suite-chromium test-cli suite-wgpu test-pipelines \
+	suite-wgpu-portable suite-wasm suite-node test-onnx test-benchmarks test-ecosystem test-hosts
+RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
-.PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(CHECKS)
+.PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(QUICK_CHECKS) $(CHECKS)
 
 # The runtime is built first, or make would put off every check that needs it until the end.
-test: setup runtime
-	$(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC) \
-		--assume-old=runtime $(CHECKS)
+test: setup
+	$(RUN_CHECKS) $(QUICK_CHECKS)
+	$(MAKE) --no-print-directory runtime
+	$(RUN_CHECKS) --assume-old=runtime $(CHECKS)
 
 # The BLAS tests compare with SciPy, which is not among the wheels for Pyodide.
 test-all:
 	$(MAKE) --no-print-directory test BRIEF= FEW_EXAMPLES= FEW_MODELS= NODE_TESTS=tests/suite \
 		CHROMIUM_TESTS=tests/suite WEBGL_TESTS=tests/suite \
-		WASM_TESTS="$(WASM_TESTS) tests/surface --ignore=tests/surface/test_blas.py"
+		WASM_TESTS="$(WASM_TESTS) tests/api --ignore=tests/api/test_blas.py"
 
 demo: .venv/build.stamp
 	$(BIN)/python site/build.py --examples-only --out build/demo
@@ -124,23 +127,26 @@ test-benchmarks test-cli test-faults test-hosts test-pages: test-%: setup runtim
 
 # Tiny random models of every architecture, and MiniLM from the Hub.
 test-pipelines: setup
-	$(PYTEST) -m "not pretrained" tests/models --device cpu
-	$(PYTEST) -m "not pretrained" tests/models --device webgpu $(FEW_MODELS)
+	$(PYTEST) -m "not pretrained" tests/pipelines --device cpu
+	$(PYTEST) -m "not pretrained" tests/pipelines --device webgpu $(FEW_MODELS)
 
 test-onnx: setup
-	$(PYTEST) $(BRIEF) tests/onnx_models --device webgpu
+	$(PYTEST) $(BRIEF) tests/onnx --device webgpu
 
 # The other pretrained models, which are 2 GB to download.
 test-models: setup
-	$(PYTEST) -m pretrained tests/models --device cpu
+	$(PYTEST) -m pretrained tests/pipelines --device cpu
 
 suite-cpu: setup
-	$(PYTEST) tests/suite tests/surface tests/training tests/desktop --device cpu
+	$(PYTEST) tests/suite tests/api tests/desktop --device cpu
 
-# The finite differences always run on NumPy, so suite-cpu has them.
+training-cpu: setup
+	$(PYTEST) tests/training tests/io --device cpu
+
+# The finite differences always run on NumPy, so training-cpu has them.
 suite-wgpu: setup
-	$(PYTEST) $(FEW_EXAMPLES) tests/suite tests/surface tests/training tests/desktop --device webgpu \
-		--ignore tests/training/test_gradients_numeric.py
+	$(PYTEST) $(FEW_EXAMPLES) tests/suite tests/api tests/desktop tests/training tests/io \
+		--device webgpu --ignore tests/training/test_gradients_numeric.py
 
 suite-wgpu-portable: setup
 	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/suite --device webgpu-portable
@@ -155,7 +161,7 @@ suite-wasm: setup runtime
 		$(BRIEF) $(FEW_EXAMPLES) $(WASM_TESTS) --device wasm
 
 suite-webgl: setup runtime
-	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/webgl $(WEBGL_TESTS) --device webgl --in-browser \
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/backends/webgl $(WEBGL_TESTS) --device webgl --in-browser \
 		$$(printf -- '--browser-with=%s ' build/runtime/*.whl build/runtime/wheels/*.whl)
 
 suite-node: setup runtime

@@ -50,3 +50,11 @@ def every_shader_is_valid_for_safari(safari_faults):
     faults = set(safari_faults)
     safari_faults.clear()
     assert not faults
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leaves out what would learn nothing on this device."""
+    useless = "not_on_cpu" if config.getoption("--device") == "cpu" else "cpu_only"
+    if dropped := [item for item in items if item.get_closest_marker(useless)]:
+        config.hook.pytest_deselected(items=dropped)
+        items[:] = [item for item in items if not item.get_closest_marker(useless)]

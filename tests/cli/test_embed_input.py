@@ -1,4 +1,4 @@
-"""Which texts `embed` takes from its input. tests/models checks the vectors."""
+"""Which texts `embed` takes from its input. tests/pipelines checks the vectors."""
 
 import json
 

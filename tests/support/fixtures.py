@@ -1,4 +1,4 @@
-"""What tests/suite and tests/surface share."""
+"""The device that a folder of tests runs on."""
 
 import asyncio
 

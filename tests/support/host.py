@@ -13,8 +13,3 @@ def using_cpu():
         yield
     finally:
         pw.set_default_device(device)
-
-
-def cpu_only(test):
-    """For a test that would compile many shaders, and learn nothing more from them."""
-    return using_cpu()(test)

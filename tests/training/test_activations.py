@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import torch
-from support.host import cpu_only
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -48,7 +47,7 @@ def test_gelu_is_accurate_in_its_tail(dtype, tolerance):
 
 
 @pytest.mark.parametrize("name", ["gelu", "silu", "mish", "softplus", "elu", "logsigmoid"])
-@cpu_only
+@pytest.mark.cpu_only
 def test_second_derivative(name):
     slope = pw.grad(lambda x: getattr(F, name)(x).sum())
     found = pw.grad(lambda x: slope(x).sum())(pw.tensor(normal(8)))
@@ -59,7 +58,7 @@ def test_second_derivative(name):
     np.testing.assert_allclose(found.numpy(), torch.autograd.grad(first.sum(), x)[0], atol=1e-5)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_inplace_writes_through_a_view():
     def make(nn):
         def run(x):
@@ -78,7 +77,7 @@ def test_inplace_writes_through_a_view():
     ("name", "options"),
     [("MSELoss", {}), ("L1Loss", {}), ("SmoothL1Loss", {"beta": 0.5}), ("HuberLoss", {"delta": 2})],
 )
-@cpu_only
+@pytest.mark.cpu_only
 def test_distance(name, options, reduction):
     x, y = normal(3, 4, scale=2), normal(3, 4, seed=1)
     y[0, 0] = x[0, 0]
@@ -105,7 +104,7 @@ def test_cross_entropy(shape, reduction, is_plain):
     agree(make, x, target, jit=is_mean, on_cpu=not is_mean or len(shape) != 3 - is_plain)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_other_targets_and_inputs():
     x, shares = normal(6, 5), abs(normal(6, 5, seed=1))
     agree(lambda nn: nn.CrossEntropyLoss(weights(nn, 5), label_smoothing=0.1), x, shares)

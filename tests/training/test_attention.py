@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from support.host import cpu_only
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -61,7 +60,7 @@ def test_dropout_is_the_same_in_the_gradient(route):
     assert (seen[1] != seen[2]).any()
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_dropout_as_an_argument_of_a_jitted_function():
     step = pw.jit(lambda p: attend(Q, K, V, dropout_p=p))
     np.testing.assert_allclose(step(0.0).numpy(), attend(Q, K, V).numpy(), rtol=1e-6)
@@ -70,7 +69,7 @@ def test_dropout_as_an_argument_of_a_jitted_function():
         step(1.5)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_second_derivative(route):
     q, k, v = Q[0, 0], K[0, 0], V[0, 0]
     slope = pw.grad(lambda x: (attend(x, k, v) ** 2).sum())
@@ -84,7 +83,7 @@ def test_second_derivative(route):
 
 
 @pytest.mark.parametrize("jit", [False, True])
-@cpu_only
+@pytest.mark.cpu_only
 def test_memory_is_linear_in_the_length(jit, monkeypatch):
     monkeypatch.setattr(attention, "BLOCK_WEIGHTS", 2**15)
     length = 1024
@@ -103,7 +102,7 @@ def test_memory_is_linear_in_the_length(jit, monkeypatch):
 
 
 @pytest.mark.parametrize("batch_first", [False, True])
-@cpu_only
+@pytest.mark.cpu_only
 def test_multihead(batch_first):
     batch, length = (3, 5) if batch_first else (5, 3)
     padding = np.arange(length) >= 2 + np.arange(batch)[:, None]
@@ -116,7 +115,7 @@ def test_multihead(batch_first):
     assert all(type(y) is Special for y in make(pw.nn)(*[Special(x)] * 3))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_multihead_with_other_widths_and_no_batch():
     arrays = normal(4, 8), normal(6, 3), normal(6, 5)
     options = {"attn_mask": normal(2, 4, 6), "average_attn_weights": False}
@@ -124,7 +123,7 @@ def test_multihead_with_other_widths_and_no_batch():
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
-@cpu_only
+@pytest.mark.cpu_only
 def test_encoder(norm_first):
     def make(nn):
         activation = "gelu" if norm_first else "relu"

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.host import cpu_only
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -34,17 +33,17 @@ def test_layers(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@cpu_only
+@pytest.mark.cpu_only
 def test_cell(kind):
     agree(with_state(f"{kind}Cell", 8, 4), normal(2, 8), *states(kind, 2, 4))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_a_long_sequence_without_a_batch():
     agree(lambda nn: nn.RNN(4, 4, 1, "relu", False), normal(250, 4))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_dropout_is_between_layers_and_only_in_training():
     x = pw.tensor(normal(3, 2, 8))
     layer = pw.nn.GRU(8, 4, 2, dropout=0.5)

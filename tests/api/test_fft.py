@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from support.compare import assert_same, counting, resident, sample
-from support.host import cpu_only
 
 import pyweb_tensor as pw
 
@@ -54,7 +53,7 @@ def test_sizes_that_go_through_workgroup_memory(name, shape):
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
 @quick
 @given(n=st.sampled_from([None, 3, 8]), axis=st.integers(-2, 1), norm=st.sampled_from(NORMS))
-@cpu_only
+@pytest.mark.cpu_only
 def test_length_axis_and_norm(name, n, axis, norm):
     check(name, signal(name, (4, 5)), n=n, axis=axis, norm=norm)
 
@@ -64,7 +63,7 @@ def test_length_axis_and_norm(name, n, axis, norm):
 @pytest.mark.parametrize(
     "options", [{}, {"axes": (2, 0), "norm": "ortho"}, {"s": (2, 8), "axes": (0, 2)}]
 )
-@cpu_only
+@pytest.mark.cpu_only
 def test_several_axes(stem, suffix, options):
     check(stem + suffix, signal(stem, (3, 4, 5)), **options)
 
@@ -78,7 +77,7 @@ def test_double_precision(name, dtype, n):
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "float16", "float32"])
-@cpu_only
+@pytest.mark.cpu_only
 def test_other_dtypes_give_complex64(dtype):
     check("fft", sample(8, dtype))
 
@@ -118,7 +117,7 @@ def test_a_middle_axis(name):
 
 
 @pytest.mark.parametrize("n", [1, 6, 7])
-@cpu_only
+@pytest.mark.cpu_only
 def test_frequencies_and_shifts(n):
     for name in ("fftfreq", "rfftfreq"):
         assert_same(getattr(pw.fft, name)(n, 0.1), getattr(np.fft, name)(n, 0.1), rtol=3e-7)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from support.compare import INTEGERS, assert_equal, counting, resident
-from support.host import cpu_only, using_cpu
+from support.host import using_cpu
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.primitives.random import threefry
@@ -97,7 +97,7 @@ def test_a_draw_is_threefry_of_its_index_and_counter(words):
     assert rng.integers(2**32, size=7, dtype="uint32").tolist() == expected
 
 
-@cpu_only
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(("name", "params"), CONTINUOUS + DISCRETE)
 def test_distributions_match_numpy(name, params):
     actual = getattr(default_rng(1), name)(*params, size=N).numpy()
@@ -126,7 +126,7 @@ def test_float64_draws_are_the_same_on_every_device():
     assert_equal(default_rng(1).random(99, float), on_cpu(lambda: default_rng(1).random(99, float)))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["random", "standard_normal", "standard_exponential"])
 def test_float64_draws_use_all_their_bits(name):
     actual = getattr(default_rng(1), name)(4000, dtype=float).numpy()
@@ -170,7 +170,7 @@ def test_integers_have_no_bias_in_a_large_range(bits):
         assert_frequencies(np.bincount(parts.astype("int32")), [1 / 3] * 3)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_integer_bounds():
     rng = default_rng(7)
     assert (rng.integers(2**31).dtype, rng.integers(2**32).dtype) == (pw.int32, pw.int64)
@@ -179,7 +179,7 @@ def test_integer_bounds():
         assert [set(column) for column in values.T] == [{-3, -2, -1}, {10, 11}]
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_parameters_broadcast_and_may_be_tensors():
     rng = default_rng(8)
     x = rng.normal(resident(np.float32([[0], [100]])), [1, 0, 2], (500, 2, 3)).numpy()
@@ -192,7 +192,7 @@ def test_parameters_broadcast_and_may_be_tensors():
     assert (rng.random().shape, rng.normal(size=(0, 3)).numpy().shape) == ((), (0, 3))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_extreme_parameters_stay_in_range():
     rng = default_rng(9)
     assert rng.uniform(2**24 - 2, 2**24, N).numpy().max() < 2**24
@@ -208,7 +208,7 @@ def test_out():
     assert out.tolist() == [[0, 0, 0], default_rng(1).random(3).tolist()]
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_vector_distributions():
     rng, reference = default_rng(10), np.random.default_rng(0)
     for name, params in [("dirichlet", ([0.3, 2, 5],)), ("multinomial", (50, [0.2, 0.5, 0.3]))]:
@@ -220,7 +220,7 @@ def test_vector_distributions():
 
 
 @pytest.mark.parametrize("kind", [list, pw.tensor])
-@cpu_only
+@pytest.mark.cpu_only
 def test_multivariate_normal(kind):
     rng, cov = default_rng(11), [[2.0, -1.0, 0.0], [-1.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
     x = rng.multivariate_normal([1, 2, 3], kind(cov), N).numpy()
@@ -230,7 +230,7 @@ def test_multivariate_normal(kind):
         rng.multivariate_normal([0, 0, 0], kind(np.diag([1, 1, -1]).tolist()), N, "raise").numpy()
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_every_order_is_as_likely():
     rows = default_rng(12).permuted(pw.arange(4) + pw.zeros((6000, 4), int), axis=1)
     counts = Counter(map(tuple, rows.tolist()))
@@ -263,7 +263,7 @@ def test_choice_follows_its_chances(kind):
     assert_equal(sample(), on_cpu(sample))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_choice_without_replacement():
     rng = default_rng(15)
     for n, count in [(50, 50), (300_000, 2000), (2**40, 50)]:
@@ -275,7 +275,7 @@ def test_choice_without_replacement():
     assert_frequencies(np.array([pairs.count((0, 2)), pairs.count((2, 0))]), [0.75, 0.25])
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_choice_of_items():
     picks = default_rng(16).choice(3, (2, 2)).numpy()
     table = np.arange(6, dtype="float32").reshape(2, 3)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 from support.compare import counting, resident, sample
-from support.host import cpu_only
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.webgpu.codegen import attention_schedule, schedule
@@ -122,7 +121,7 @@ def test_a_replay_follows_the_position_in_a_cache():
         np.testing.assert_allclose(step(cache, at).numpy(), whole, atol=2e-6)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_without_the_kernel_queries_come_in_blocks(monkeypatch):
     for name in ("KEPT_WEIGHTS", "KEPT_PER_ELEMENT", "BLOCK_WEIGHTS"):
         monkeypatch.setattr(attention, name, 0)
