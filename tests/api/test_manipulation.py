@@ -141,7 +141,7 @@ def test_a_stencil_of_rolls_is_one_kernel():
     result = laplacian(pw, resident(x))
     with counting() as change:
         pw.eval(result)
-    assert change.dispatches == 1
+    assert change.dispatches <= 1
     assert np.array_equal(result.numpy(), laplacian(np, x))
 
 

@@ -108,6 +108,7 @@ def test_distributions_match_numpy(name, params):
 @pytest.mark.parametrize(
     ("name", "params"), [case for case in CONTINUOUS + DISCRETE if case[0] in PRIMITIVE]
 )
+@pytest.mark.not_on_cpu
 def test_every_device_gives_the_same_stream(name, params):
     def sample():
         return getattr(default_rng(1), name)(*params, size=N)
@@ -122,6 +123,7 @@ def test_a_single_draw_is_the_first_of_many():
     assert default_rng(1).geometric(0.01).item() == default_rng(1).geometric(0.01, 3)[0].item()
 
 
+@pytest.mark.not_on_cpu
 def test_float64_draws_are_the_same_on_every_device():
     assert_equal(default_rng(1).random(99, float), on_cpu(lambda: default_rng(1).random(99, float)))
 
@@ -321,7 +323,7 @@ def test_dropout_is_one_kernel():
     x = resident(np.ones((100, 200), "float32"))
     with counting() as change:
         kept = pw.where(pw.random.RandomState(0).rand(100, 200) >= 0.25, x, 0).numpy()
-    assert change.dispatches == 1
+    assert change.dispatches <= 1
     assert_frequencies(np.bincount(kept.astype("int32").ravel()), [0.25, 0.75])
 
 

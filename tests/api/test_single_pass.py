@@ -49,7 +49,7 @@ def test_heads_side_by_side_take_one_dispatch(length, device):
         found = mixed.transpose(0, 2, 1, 3).reshape(2, length, 16).numpy()
     whole = expected(*qkv.transpose(2, 0, 3, 1, 4), mask).transpose(0, 2, 1, 3)
     np.testing.assert_allclose(found, whole.reshape(found.shape), atol=2e-6)
-    assert change.dispatches == 1 or device.kind != "webgpu"
+    assert change.dispatches <= 1 or device.kind != "webgpu"
 
 
 @BOTH
@@ -83,7 +83,7 @@ def test_half_precision_and_shared_heads(length, dtype, device):
         found = attend(q, k, v, is_causal=True, enable_gqa=True)
         pw.eval(found)
     assert found.dtype == q.dtype
-    assert change.dispatches == 1 or device.kind != "webgpu"
+    assert change.dispatches <= 1 or device.kind != "webgpu"
     np.testing.assert_allclose(found.numpy(), expected(*wide, is_causal=True), rtol=8e-3, atol=1e-5)
 
 

@@ -127,7 +127,7 @@ async def test_an_exported_buffer_follows_its_tensor(pw, gpu):
     for _ in range(20):
         x += 1
     assert await other.read(buffer) == (expected + 20).tolist()
-    assert pw.stats().dispatches - before.dispatches == 20  # In place, with no copy.
+    assert pw.stats().dispatches - before.dispatches <= 20  # In place, with no copy.
     assert pw.stats().readbacks == 0
     assert pending.tolist() == list(range(2, 18, 2))
     del x

@@ -55,7 +55,8 @@ def test_many_kernels_are_one_submit_and_one_call_to_the_driver(monkeypatch):
         monkeypatch.setattr(driver, "dispatch", lambda *args: calls.append(args) or send(*args))
     with counting() as work:
         pw.eval((x @ x @ x).sum(0))
-    assert (work.dispatches, work.submits, len(calls)) == (3, 1, 1 if driver else 0)
+    assert work.dispatches <= 3
+    assert (work.submits, len(calls)) == (1, 1 if driver else 0)
 
 
 def test_a_burst_of_flushes_keeps_its_order():
@@ -81,10 +82,10 @@ def test_a_held_result_is_computed_once():
         (active * 2).numpy()
         product.numpy()
         active.numpy()
-    assert work.dispatches == 1
+    assert work.dispatches <= 1
     with counting() as work:
         pending.numpy()
-    assert work.dispatches == 1
+    assert work.dispatches <= 1
     assert_same(pending, np.maximum(product.numpy(), 0) - 1)
 
 

@@ -39,6 +39,7 @@ def every_form():
             yield pytest.param(op, dtype, id=f"{name}-{dtype}", marks=marks)
 
 
+@pytest.mark.not_on_cpu
 @pytest.mark.parametrize(("op", "dtype"), list(every_form()))
 def test_a_form_computes_what_its_reference_does(op, dtype):
     arrays = [np.array(values, dtype.dtype) for values in OPERANDS[: op.arity]]

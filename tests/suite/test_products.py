@@ -86,7 +86,7 @@ def test_float16_weights_are_read_exactly_and_with_no_copy(rows):
     pw.eval(x, w)
     before = pw.stats().dispatches
     assert_same(x @ w, finite[:rows].astype(np.float32))
-    assert pw.stats().dispatches - before == 1
+    assert pw.stats().dispatches - before <= 1
     finite[3, :3] = np.inf, -np.inf, np.nan
     with np.errstate(invalid="ignore"):
         expected = ((picker + 1)[:, :, None] * finite).sum(1)

@@ -1,8 +1,9 @@
-"""The public surface as text. To release what is new: python -m tests.support.surface"""
+"""What the manual shows, as text. To release what is new: python -m tests.support.surface"""
 
 import dis
 import importlib
 import inspect
+import re
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +11,10 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends.base import KernelTime
 from pyweb_tensor.cli._commands import cli
 
-RELEASED = Path(__file__).parents[1] / "unit" / "released.txt"
+ROOT = Path(__file__).parents[2]
+RELEASED = ROOT / "tests" / "unit" / "released.txt"
+MORE = "..."  # Stands for parameters that a function only passes on, and so does not promise.
+PASSED_ON = ("*args", "*targets")
 # Members that the class's own line covers, or that only shape a repr or a list of names.
 UNLISTED = ("__init__", "__repr__", "extra_repr", "__dir__")
 # Classes whose instances come from a function, so that their constructors are not public.
@@ -119,7 +123,31 @@ def parameters(found):
         each.replace(annotation=each.empty, default=_default(each.default))
         for each in signature.parameters.values()
     ]
-    return [part for part in str(inspect.Signature(bare))[1:-1].split(", ") if part]
+    parts = [part for part in str(inspect.Signature(bare))[1:-1].split(", ") if part]
+    return parts[1:] if parts[:1] in (["self"], ["cls"]) else parts
+
+
+def promised(parts):
+    """Parameters without those that are only passed on, so that they can be given real names."""
+    named = [MORE if part in PASSED_ON else part for part in parts if not part.startswith("**")]
+    return named[1:] if named[:1] == ["/"] else named
+
+
+@cache
+def _words_in_the_manuals_code():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    code = [re.findall(r"(?s)```.*?```|`.*?`", page.read_text("utf-8")) for page in pages]
+    code += [[example.read_text("utf-8")] for example in ROOT.glob("examples/torch/*.py")]
+    return {word for pieces in code for piece in pieces for word in re.findall(r"\w+", piece)}
+
+
+def is_shown(path, member):
+    """Whether the API reference has an entry for it, or the manual's code names it."""
+    owner, _, name = path.rpartition(".")
+    if name.endswith("__") and name != "__call__":
+        return False
+    has_entry = owner in dict(modules()) or callable(member) or isinstance(member, property)
+    return (has_entry and not path.startswith("pw.torch")) or name in _words_in_the_manuals_code()
 
 
 class _Text(str):
@@ -133,11 +161,17 @@ def _default(value):
     return _Text(text.replace(", ", ","))
 
 
-def current(with_inherited=False):
+def everything():
+    found = {path: parameters(member) for path, (member, _) in public_objects().items()}
+    return found | {path: [] for path in command_line()}
+
+
+def shown():
+    """The arguments of PyTorch's spelling are PyTorch's, which tests/training compares."""
     found = {
-        path: parameters(member)
+        path: [MORE] if path.startswith("pw.torch") else promised(parameters(member))
         for path, (member, is_inherited) in public_objects().items()
-        if with_inherited or not is_inherited
+        if not is_inherited and is_shown(path, member)
     }
     return found | {path: [] for path in command_line()}
 
@@ -159,6 +193,12 @@ def released():
 
 def is_compatible(old, new):
     """Whether each call that the old parameters took means the same under the new ones."""
+    if MORE in old:  # Only the names before it are known to come first, and the others to exist.
+        at, names = old.index(MORE), {part.partition("=")[0] for part in new}
+        keywords = {part.partition("=")[0] for part in old[at + 1 :]}
+        known = [part for part in new if part != "/"][: at - old.count("/")]
+        first = [*known[: new.index("/")], "/", *known[new.index("/") :]] if "/" in new else known
+        return is_compatible(old[:at], first if at else []) and keywords <= names
     (old_places, old_keywords), (new_places, new_keywords) = _split(old), _split(new)
     old_only, new_only = (parts.index("/") if "/" in parts else 0 for parts in (old, new))
     old_places, new_places = ([p for p in parts if p != "/"] for parts in (old_places, new_places))
@@ -183,5 +223,5 @@ def _split(parts):
 
 
 if __name__ == "__main__":
-    lines = sorted("\t".join([path, *parts]) for path, parts in current().items())
+    lines = sorted("\t".join([path, *parts]) for path, parts in shown().items())
     RELEASED.write_text("\n".join(lines) + "\n", "utf-8")

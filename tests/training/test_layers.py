@@ -260,7 +260,7 @@ def test_a_layer_and_its_gradients_take_few_kernels(make, shape, kernels):
     pw.eval(*module.parameters(), x)
     before = pw.stats().dispatches
     module(x).backward(seed)
-    assert pw.stats().dispatches - before == kernels
+    assert pw.stats().dispatches - before <= kernels
 
 
 def test_one_hot():

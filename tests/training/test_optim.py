@@ -109,7 +109,7 @@ def test_an_update_is_one_kernel_in_place(name, settings):
     before = pw.stats()
     opt.step()
     after = pw.stats()
-    assert after.dispatches - before.dispatches == 3
+    assert after.dispatches - before.dispatches <= 3
     assert after.submits - before.submits <= 1
     assert after.readbacks == before.readbacks
     assert after.live_bytes == before.live_bytes

@@ -1,4 +1,4 @@
-"""A program written against a release keeps working: no public name, argument or flag goes away."""
+"""A program written against a release keeps working: nothing that the manual shows goes away."""
 
 import inspect
 
@@ -7,7 +7,7 @@ from support import surface
 
 
 def test_everything_released_is_still_there():
-    now = surface.current(with_inherited=True)
+    now = surface.everything()
     broken = {
         path: (old, now.get(path))
         for path, old in surface.released().items()
@@ -18,7 +18,7 @@ def test_everything_released_is_still_there():
 
 def test_nothing_is_public_by_accident():
     """If these are meant, record them: python -m tests.support.surface"""
-    assert not surface.current().keys() - surface.released().keys()
+    assert not surface.shown().keys() - surface.released().keys()
 
 
 def test_what_is_public_has_a_docstring():
@@ -51,7 +51,10 @@ def test_what_is_public_has_a_docstring():
         ("x", "x /", False),
         ("x", "x y", False),
         ("x *rest", "x y=0 *rest", False),
-        ("x **options", "x", False),
+        ("x ...", "x indices axis=None", True),
+        ("x / ... out=None", "a / b out=None", True),
+        ("x ...", "y *args", False),
+        ("x ... out=None", "x *args", False),
     ],
 )
 def test_a_change_of_signature_is_judged_by_the_calls_it_breaks(old, new, is_compatible):

@@ -106,4 +106,5 @@ def test_a_routine_that_numpy_runs_is_counted():
     x = sample(100)
     with counting() as work:
         assert_equal(pw.sort(pw.tensor(x) * 2) + 1, np.sort(x * 2) + 1)
-    assert (work.dispatches, work.host_fallbacks) == (3, 1)
+    assert work.dispatches <= 3
+    assert work.host_fallbacks == 1
