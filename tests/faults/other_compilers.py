@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from scenarios import _forget_package, _import_package
@@ -21,7 +22,8 @@ def rewriting_shaders(rewrite):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(GPUDevice, "create_shader_module", rewritten)
             pw = _import_package()
-            asyncio.run(pw.init("webgpu"))
+            with ThreadPoolExecutor(1) as thread:  # Playwright may have a loop running on this one.
+                thread.submit(asyncio.run, pw.init("webgpu")).result()
             yield pw
     finally:
         _forget_package()

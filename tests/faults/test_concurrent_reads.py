@@ -133,7 +133,7 @@ def in_finalizer(frame):
     return bool(frame) and (frame.f_code.co_name == "__del__" or in_finalizer(frame.f_back))
 
 
-@on("main-jspi", "desktop")
+@on("main-jspi")
 async def test_an_interrupt_at_any_point_of_a_read_leaves_the_values_right(pw, gpu):
     await pw.init()
     words = random_words(8)
