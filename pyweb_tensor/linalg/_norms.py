@@ -19,14 +19,13 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     unary,
     where,
 )
-from pyweb_tensor._src.graph.functions.formulas import Term
 from pyweb_tensor._src.graph.functions.power import power
-from pyweb_tensor._src.graph.functions.real_functions import sealed
 from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
 from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
 from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.notes import note_summary
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
+from pyweb_tensor._src.graph.primitives.real_functions import sealed
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
@@ -139,12 +138,12 @@ def _length(x: Node, axes: Shape) -> Node:
     limit = 126 if dtype is float32 else 1022
     shift = cast(clip(unary(ops.EXPONENT, max_(larger_part(x), axes, True)), -limit, limit), dtype)
     scale = binary(ops.LDEXP, 1, unary(ops.NEGATIVE, shift))
-    scaled = [sealed(Term(part) * Term(scale)).node for part in parts]
+    scaled = [sealed(part * scale) for part in parts]
     squares = reduce(partial(binary, ops.ADD), (binary(ops.MULTIPLY, y, y) for y in scaled))
     return binary(ops.LDEXP, unary(ops.SQRT, sum_(squares, axes, True)), shift)
 
 
-_LENGTH = Composite("norm", _length)
+_LENGTH = Composite("norm", _length, elementwise_rule(ops.norm_vjp))
 
 
 def _matrix_norm(x: Node, ord: Any, axes: Shape) -> Node:

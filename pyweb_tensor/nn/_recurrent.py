@@ -6,7 +6,6 @@ from typing import Any
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import relu
-from pyweb_tensor._src.graph.functions.formulas import Term
 from pyweb_tensor._src.graph.functions.views import concatenate, reshape
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
@@ -92,27 +91,27 @@ class _Elman(_Recurrent):
         self.nonlinearity = nonlinearity
 
     def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        total = Term(given) + Term(own)
-        return [relu(total.node) if self.nonlinearity == "relu" else total.apply(TANH).node]
+        total = given + own
+        return [relu(total) if self.nonlinearity == "relu" else total.apply(TANH)]
 
 
 class _LongShortTerm(_Recurrent):
     _gates, _states = 4, 2
 
     def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        write, keep, new, show = map(Term, pieces((Term(given) + Term(own)).node, 4, -1))
-        cell = keep.apply(SIGMOID) * Term(state[1]) + write.apply(SIGMOID) * new.apply(TANH)
-        return [(show.apply(SIGMOID) * cell.apply(TANH)).node, cell.node]
+        write, keep, new, show = pieces(given + own, 4, -1)
+        cell = keep.apply(SIGMOID) * state[1] + write.apply(SIGMOID) * new.apply(TANH)
+        return [show.apply(SIGMOID) * cell.apply(TANH), cell]
 
 
 class _Gated(_Recurrent):
     _gates = 3
 
     def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        x, h = ([*map(Term, pieces(part, 3, -1))] for part in (given, own))
+        x, h = (pieces(part, 3, -1) for part in (given, own))
         reset, keep = ((x[at] + h[at]).apply(SIGMOID) for at in (0, 1))
         new = (x[2] + reset * h[2]).apply(TANH)
-        return [(new + keep * (Term(state[0]) - new)).node]
+        return [new + keep * (state[0] - new)]
 
 
 class _Cell(_Recurrent):

@@ -15,9 +15,8 @@ from pyweb_tensor._src.graph.errors import DTypeError, JitError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import cast, where
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, common_device
 from pyweb_tensor._src.graph.primitives.movement import CONST
-from pyweb_tensor._src.graph.storage import common_device
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, write

@@ -13,11 +13,11 @@ import pytest
 
 import pyweb_tensor as pw
 from pyweb_tensor import linalg
-from pyweb_tensor._src.api import CHAPTERS
 from pyweb_tensor._src.autograd.tape import TapeNode
 from pyweb_tensor._src.graph.functions import elementwise
-from pyweb_tensor._src.graph.functions.formulas import Formula
+from pyweb_tensor._src.graph.functions.composites import Formula
 from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives.complex_functions import DEFINITIONS
 from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Elementwise
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.tensor.handle import node_of
@@ -50,9 +50,9 @@ def on_cpu(device):
 
 def all_ops():
     """Those of the array library. The layers' own are tested against PyTorch with the layers."""
-    for package in ("ops", "graph", "handle", "api", "linalg", "fft", "random"):
+    for package in ("_src.graph", "_src.tensor", "_src.api", "linalg", "fft", "random"):
         path = import_module(f"pyweb_tensor.{package}").__path__
-        for module in pkgutil.iter_modules(path, f"pyweb_tensor.{package}."):
+        for module in pkgutil.walk_packages(path, f"pyweb_tensor.{package}."):
             for value in vars(import_module(module.name)).values():
                 items = value.values() if isinstance(value, dict) else [value]
                 yield from (item for item in items if isinstance(item, Op))
@@ -67,7 +67,9 @@ def is_differentiable(op):
 
 
 def result_of(op, dtype):
-    """An op with a form for float32 alone is checked in float64 too, which its reference takes."""
+    """An op for float32 alone is checked in float64 too, which its reference takes."""
+    if dtype.kind == "c" and op in DEFINITIONS:
+        return op.returns(dtype)
     is_widened = dtype is pw.float64 and op.results.get(pw.float32) is pw.float32
     is_widened &= not op.name.startswith("random")
     return op.results.get(dtype, dtype if is_widened else None)
@@ -76,8 +78,8 @@ def result_of(op, dtype):
 def pointwise_cases():
     for op, dtype in product(OPS, NUMBERS):
         is_plain = isinstance(op, Elementwise) and op not in (WHERE, GUARD)  # These mix dtypes.
-        if isinstance(op, Formula) and (op._on_complex if dtype.kind == "c" else op._on_reals):
-            function = op._on_complex if dtype.kind == "c" else op._on_reals
+        if isinstance(op, Formula) and (op.on_complex if dtype.kind == "c" else op.on_reals):
+            function = op.on_complex if dtype.kind == "c" else op.on_reals
             arity = function.__code__.co_argcount // (2 if dtype.kind == "c" else 1)
             yield pytest.param(op, arity, dtype, id=f"{op.name}-{dtype}")
         elif is_plain and result_of(op, dtype) in NUMBERS:
@@ -228,7 +230,7 @@ def check(function, inputs):
 
 @pytest.mark.parametrize(("op", "arity", "dtype"), list(pointwise_cases()))
 def test_pointwise(op, arity, dtype, monkeypatch):
-    if isinstance(op, Elementwise):
+    if isinstance(op, Elementwise) and dtype.kind == "f":
         monkeypatch.setitem(op.results, dtype, result_of(op, dtype))
     low, high = -0.9, 0.9
     if dtype.kind == "f" and op.name in ("acosh", "log", "log2", "log10", "sqrt", "power"):
@@ -280,16 +282,18 @@ def test_every_op_is_checked_or_excused(monkeypatch):
     assert not excused & seen
 
 
-NOT_ARRAY_FUNCTIONS = {
-    "basics",
-    "saving",
-    "devices",
-    "gradients",
-    "images",
-    "inspection",
-    "kernels",
-    "replaying",
-}
+NOT_ARRAY_FUNCTIONS = (
+    ".io.",
+    ".kernel_lang.",
+    ".transforms.",
+    "checkpoint",
+    ".devices",
+    ".gradients",
+    ".images",
+    ".inspection",
+    ".graph.",
+    ".pipelines.",
+)
 # Their edges and counts follow the data, but are constants for autograd, as in PyTorch.
 HISTOGRAMS = {"histogram", "histogram2d", "histogramdd", "histogram_bin_edges"}
 # Checked above, on what their gradients assume: a Hermitian matrix, and a cutoff at noise.
@@ -297,7 +301,11 @@ CONDITIONAL = {"cholesky", "eigh", "eigvalsh", "pinv"}
 
 
 def public_functions():
-    left_out = {name for chapter in NOT_ARRAY_FUNCTIONS for name in CHAPTERS[chapter].split()}
+    left_out = {
+        name
+        for name, module in pw._MODULES.items()
+        if any(part in module for part in NOT_ARRAY_FUNCTIONS)
+    }
     for module in (pw, linalg, pw.fft):
         for name in sorted(set(module.__all__) - HISTOGRAMS - CONDITIONAL):
             function = getattr(module, name)

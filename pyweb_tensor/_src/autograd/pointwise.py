@@ -10,8 +10,7 @@ import numpy as np
 from pyweb_tensor._src.autograd.tape import BY_DEFINITION
 from pyweb_tensor._src.graph.dtypes import float64, working
 from pyweb_tensor._src.graph.functions.elementwise import Operand, broadcasting, cast
-from pyweb_tensor._src.graph.functions.formulas import Term, where
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 
 
@@ -22,7 +21,7 @@ class Pointwise(Composite):
     """
 
     def __init__(
-        self, name: str, value: Callable[..., Term], slope: Callable[..., Term] | None = None
+        self, name: str, value: Callable[..., Node], slope: Callable[..., Node] | None = None
     ) -> None:
         super().__init__(name, self._define, self._rule)
         self._value = value
@@ -34,8 +33,8 @@ class Pointwise(Composite):
 
     def _define(self, *operands: Any) -> Node:
         dtype = operands[0].dtype
-        terms = [Term(cast(x, working(dtype))) for x in operands[:-1]]  # The last is `arg`.
-        return cast(self._value(*terms).node, dtype)
+        terms = [cast(x, working(dtype)) for x in operands[:-1]]  # The last is `arg`.
+        return cast(self._value(*terms), dtype)
 
     def _rule(self, node: Node, at: int) -> VJP:
         if at or not self._slope:
@@ -67,10 +66,10 @@ def _tail_series(is_double: bool) -> list[float]:
     return [float(c) for c in np.linalg.solve(np.vander(points), [rest(q) for q in points])]
 
 
-def _normal(x: Term) -> tuple[Term, Term]:
+def _normal(x: Node) -> tuple[Node, Node]:
     """The standard normal distribution function, accurate in its tail too, and the density."""
     bell, gap = (x * x * -0.5).apply(ops.EXP), 2 * _KNEE / (abs(x) + _KNEE)
-    first, *others = _tail_series(x.node.dtype is float64)
+    first, *others = _tail_series(x.dtype is float64)
     q, total = 1 - gap, x.like(first)
     for coefficient in others:
         total = total * q + coefficient
@@ -78,21 +77,21 @@ def _normal(x: Term) -> tuple[Term, Term]:
     return where(x < 0, tail, 1 - tail), bell * (2 * math.pi) ** -0.5
 
 
-def _gelu_slope(g: Term, x: Term) -> Term:
+def _gelu_slope(g: Node, x: Node) -> Node:
     below, density = _normal(x)
     return g * (below + x * density)
 
 
-def _cubic_gate(x: Term) -> Term:
+def _cubic_gate(x: Node) -> Node:
     return gate_of(x * (x * x * (_CUBIC * _STEEPNESS) + _STEEPNESS))
 
 
-def _gated_slope(g: Term, x: Term, gate: Term, steepness: Term | float = 1) -> Term:
+def _gated_slope(g: Node, x: Node, gate: Node, steepness: Node | float = 1) -> Node:
     """For `x * gate`, where `gate` is the sigmoid of something with this derivative."""
     return g * gate * (1 + (1 - gate) * x * steepness)
 
 
-def gate_of(x: Term) -> Term:
+def gate_of(x: Node) -> Node:
     return x.apply(ops.SIGMOID)
 
 

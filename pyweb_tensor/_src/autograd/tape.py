@@ -12,6 +12,7 @@ from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import VJP, Composite, Node, Rule, next_serial
+from pyweb_tensor._src.graph.primitives import Op, same
 from pyweb_tensor._src.graph.primitives.routines import SCATTER
 
 # An entry that saved its own node would form a cycle with it, so its users keep that node instead.
@@ -65,7 +66,7 @@ class TapeNode:
         if not modes.tracks_gradients or node.dtype.kind not in "fc":
             return None
         op = node.op
-        rule = op.rule or _rules().get(op.name) or _default_rule
+        rule = op.rule or _rules().get(op) or _default_rule
         edges, needs_result = [], False
         for at, src in enumerate(node.srcs):
             if src.tape is not None:
@@ -110,14 +111,11 @@ class _DeepEntry(TapeNode):
 
 
 @cache
-def _rules() -> dict[str, Rule]:
+def _rules() -> dict[Op, Rule]:
+    # Imported late: `jit` and inference need none of them.
     from pyweb_tensor._src.autograd.rules import RULES
 
     return RULES
-
-
-def same(g: Node) -> Node:
-    return g
 
 
 def _default_rule(node: Node, at: int) -> VJP:

@@ -1,31 +1,61 @@
-"""The graph node."""
+"""The graph node, and elementwise arithmetic on nodes: promotion, broadcasting and operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import count
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from pyweb_tensor._src.graph.dtypes import DType
-from pyweb_tensor._src.graph.errors import GradientError
+from pyweb_tensor._src.graph import dtypes
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    Scalar,
+    bool_,
+    default_dtype,
+    float32,
+    int8,
+    promote,
+    promote_weak,
+    to_bits,
+)
+from pyweb_tensor._src.graph.errors import DeviceError, DTypeError, GradientError, warn
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.primitives import (
+    VJP as VJP,
+    Op as Op,
+    Rule as Rule,
+    elementwise as ops,
+)
+from pyweb_tensor._src.graph.primitives.casts import CAST
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.movement import CONST
+from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 
 next_serial = count().__next__
 
-# See `autograd/rules`.
-VJP: TypeAlias = tuple[Any, ...]
-Rule: TypeAlias = Callable[["Node", int], VJP]
+_BOOL_AS_INT8 = (
+    ops.FLOOR_DIVIDE,
+    ops.REMAINDER,
+    ops.FMOD,
+    ops.POWER,
+    ops.LEFT_SHIFT,
+    ops.RIGHT_SHIFT,
+)
 
 
-class Op:
-    """A primitive. Instances are compared by identity; `pyweb_tensor._src.graph.primitives` holds them all."""
+class NodeDevice(Protocol):
+    """What the graph needs to know of the back end that a node is on."""
 
-    def __init__(self, name: str, rule: Rule | None = None) -> None:
-        self.name = name
-        self.rule = rule  # Its gradient, unless that is in `autograd/rules`.
+    kind: str
+    name: str
+    lost: bool
 
-    def __repr__(self) -> str:
-        return self.name
+    @property
+    def target(self) -> Any:
+        """Its limits, as the compiler takes them."""
+
+
+D = TypeVar("D", bound=NodeDevice)
 
 
 class Composite(Op):
@@ -35,8 +65,9 @@ class Composite(Op):
     composites, but no stored data and no guard, and has to depend on nothing but its arguments.
     Without a rule, its gradient is that of its definition.
 
-    A back end that lists its name in `Target.fused_lowerings` tries `fused_lowering(*srcs, arg)` first. That
-    gives the same value through a primitive that only such back ends have, or None.
+    A back end that lists its name in `Target.fused_lowerings` first tries
+    `fused_lowering(*srcs, arg)`. That gives the same value through a primitive that only such back
+    ends have, or None.
     """
 
     def __init__(
@@ -59,6 +90,9 @@ class Node:
 
     `arg` is the part of the op's setting that shapes a plan. `value` is the part that does not:
     a scalar's bits, a view's offset, or the stored data.
+
+    Its operators build nodes. But it is hashed and compared by identity, and is always true, so
+    the elementwise `==` is `equals`.
     """
 
     __slots__ = (
@@ -112,8 +146,227 @@ class Node:
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    def apply(self, op: Elementwise, other: "Operand | None" = None) -> "Node":
+        return unary(op, self) if other is None else binary(op, self, other)
+
+    def astype(self, dtype: DType) -> "Node":
+        return cast(self, dtype)
+
+    def like(self, number: Scalar) -> "Node":
+        """A number in the same dtype."""
+        return constant(number, self.dtype)
+
+    def zeros(self) -> "Node":
+        """Zeros of the same shape and dtype."""
+        return constant(0, self.dtype, self.shape, self.device)
+
+    def where(self, a: "Operand", b: "Operand") -> "Node":
+        return where(self, a, b)
+
+    def conjugate(self) -> "Node":
+        return conjugate(self)
+
+    def equals(self, other: "Operand") -> "Node":
+        return binary(ops.EQUAL, self, other)
+
+    def with_sign_of(self, other: "Operand") -> "Node":
+        return binary(ops.COPYSIGN, self, other)
+
+    def __add__(self, other: "Operand") -> "Node":
+        return binary(ops.ADD, self, other)
+
+    def __sub__(self, other: "Operand") -> "Node":
+        return binary(ops.SUBTRACT, self, other)
+
+    def __rsub__(self, other: "Operand") -> "Node":
+        return binary(ops.SUBTRACT, other, self)
+
+    def __mul__(self, other: "Operand") -> "Node":
+        return binary(ops.MULTIPLY, self, other)
+
+    def __truediv__(self, other: "Operand") -> "Node":
+        return binary(ops.DIVIDE, self, other)
+
+    def __rtruediv__(self, other: "Operand") -> "Node":
+        return binary(ops.DIVIDE, other, self)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __lt__(self, other: "Operand") -> "Node":
+        return binary(ops.LESS, self, other)
+
+    def __le__(self, other: "Operand") -> "Node":
+        return binary(ops.LESS_EQUAL, self, other)
+
+    def __gt__(self, other: "Operand") -> "Node":
+        return binary(ops.LESS, other, self)
+
+    def __and__(self, other: "Operand") -> "Node":
+        return binary(ops.BITWISE_AND, self, other)
+
+    def __or__(self, other: "Operand") -> "Node":
+        return binary(ops.BITWISE_OR, self, other)
+
+    def __neg__(self) -> "Node":
+        return unary(ops.NEGATIVE, self)
+
+    def __abs__(self) -> "Node":
+        return unary(ops.ABSOLUTE, self)
+
+    def __invert__(self) -> "Node":
+        return unary(ops.INVERT, self)
+
+
+# Python scalars are weak: they take the dtype of the tensor that they meet.
+Operand: TypeAlias = Node | Scalar
+
+
+def constant(
+    value: Scalar, dtype: DType, shape: Shape = (), device: NodeDevice | None = None
+) -> Node:
+    return Node(CONST, (), shape, dtype, device, 0, None, to_bits(value, dtype))
+
 
 def refuse_tracked(what: str, x: Node) -> None:
     """For a use of `x` that the tape cannot follow."""
     if x.tape is not None and modes.tracks_gradients:
         raise GradientError(f"{what} would lose this tensor's gradient; use .detach() on it first")
+
+
+def common_device(name: str, a: D | None, b: D | None) -> D | None:
+    """The device of an op's result. A lost one yields, since host copies can outlive it."""
+    if a is None or a is b or (a.lost and b is not None):
+        return b
+    if b is None or b.lost:
+        return a
+    raise DeviceError(
+        f"{name}: the tensors are on different devices, {a.kind} ({a.name}) and "
+        f"{b.kind} ({b.name}); move one with .to_device()"
+    )
+
+
+def apply(op: Op, srcs: Sequence[Node], shape: Shape, dtype: DType, arg: Any = None) -> Node:
+    """A node of any op, on the device of its sources. Nothing else about them is checked."""
+    device, depth = None, 0
+    for src in srcs:
+        if src.device is not device and src.device is not None:
+            device = common_device(op.name, device, src.device)
+        if src.depth > depth:
+            depth = src.depth
+    if 0 in shape:
+        return constant(0, dtype, shape, device)
+    # A tuple of its own, since references are counted to tell which nodes are still held.
+    return Node(op, (*srcs,), shape, dtype, device, depth + 1, arg)
+
+
+def broadcasting(op: Op, srcs: Sequence[Node], dtype: DType, arg: Any = None) -> Node:
+    """A node of an elementwise op or composite, whose sources already have their dtypes."""
+    return apply(op, srcs, broadcast_shapes(op.name, *[src.shape for src in srcs]), dtype, arg)
+
+
+def cast(x: Operand, dtype: DType) -> Node:
+    if not isinstance(x, Node):
+        return constant(x, dtype)
+    if x.dtype is dtype:
+        return x
+    if x.dtype.kind == "c" or dtype.kind == "c":
+        return _cast_complex(x, dtype)
+    return Node(CAST[dtype], (x,), x.shape, dtype, x.device, x.depth + 1)
+
+
+def _cast_complex(x: Node, dtype: DType) -> Node:
+    if dtype is bool_:
+        return binary(ops.NOT_EQUAL, x, 0)
+    if dtype.kind != "c":
+        warn(f"converting {x.dtype} to {dtype} discards the imaginary part; take .real first")
+        return cast(real(x), dtype)
+    part = dtypes.real_dtype(dtype)
+    return binary(ops.COMPLEX, cast(real(x), part), cast(imag(x), part))
+
+
+def real(x: Node) -> Node:
+    return unary(ops.REAL, x) if x.dtype.kind == "c" else x
+
+
+def imag(x: Node) -> Node:
+    return unary(ops.IMAG, x) if x.dtype.kind == "c" else constant(0, x.dtype, x.shape, x.device)
+
+
+def conjugate(x: Node) -> Node:
+    if x.dtype.kind != "c":
+        return x
+    return binary(ops.COMPLEX, real(x), unary(ops.NEGATIVE, imag(x)))
+
+
+def common_dtype(a: Operand, b: Operand) -> DType:
+    if isinstance(a, Node):
+        return promote(a.dtype, b.dtype) if isinstance(b, Node) else promote_weak(a.dtype, b)
+    if isinstance(b, Node):
+        return promote_weak(b.dtype, a)
+    return promote(default_dtype(a), default_dtype(b))
+
+
+def unary(op: Elementwise, x: Node) -> Node:
+    if op.floating and x.dtype.kind in "biu":
+        x = cast(x, dtypes.defaults.real)
+    result = op.results.get(x.dtype)
+    if result is None:
+        return _beyond_primitive(op, x.dtype, x)
+    return Node(op, (x,), x.shape, result, x.device, x.depth + 1)
+
+
+def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
+    # Nearly every call has two float32 tensors, or one and a real Python number.
+    if (
+        type(a) is Node
+        and a.dtype is float32
+        and (b.dtype is float32 if type(b) is Node else not isinstance(b, complex))
+    ):
+        result = op.results.get(float32) or refuse_dtype(op, float32)
+        if not isinstance(b, Node):
+            return Node(op, (a, constant(b, float32)), a.shape, result, a.device, a.depth + 1)
+    else:
+        common = dtypes.floating(common_dtype(a, b)) if op.floating else common_dtype(a, b)
+        if common not in op.results:
+            return _beyond_primitive(op, common, a, b)
+        result = op.results[common]
+        a, b = cast(a, common), cast(b, common)
+    shape, device = a.shape, a.device
+    if b.shape and b.shape != shape:
+        shape = broadcast_shapes(op.name, shape, b.shape) if shape else b.shape
+    if b.device is not device and b.device is not None:
+        device = common_device(op.name, device, b.device)
+    return Node(op, (a, b), shape, result, device, (a.depth if a.depth > b.depth else b.depth) + 1)
+
+
+def where(condition: Operand, a: Operand, b: Operand) -> Node:
+    dtype = common_dtype(a, b)
+    return broadcasting(ops.WHERE, (cast(condition, bool_), cast(a, dtype), cast(b, dtype)), dtype)
+
+
+def _beyond_primitive(op: Elementwise, dtype: DType, *operands: Operand) -> Node:
+    """An op on a dtype that it has no scalar expression for."""
+    if dtype is bool_ and op in _BOOL_AS_INT8:
+        return binary(op, *(cast(x, int8) for x in operands))
+    composite = _on_complex(op) if dtype.kind == "c" else None
+    if composite is None:
+        refuse_dtype(op, dtype)
+    return broadcasting(composite, [cast(x, dtype) for x in operands], op.returns(dtype))
+
+
+@cache
+def _on_complex(op: Elementwise) -> Composite | None:
+    # Imported late: most programs never need it.
+    from pyweb_tensor._src.graph.primitives.complex_functions import DEFINITIONS, RULES
+
+    if op not in DEFINITIONS:
+        return None
+    return Composite(op.name, lambda *srcs: DEFINITIONS[op](*srcs[:-1]), RULES.get(op, op.rule))
+
+
+def refuse_dtype(op: Elementwise, dtype: DType) -> NoReturn:
+    accepted = ", ".join(map(str, op.results))
+    raise DTypeError(
+        f"{op.name} is not defined for {dtype}, only for {accepted}; convert with .astype()"
+    )

@@ -1,31 +1,15 @@
-"""Where a node's data is: its device, its storage, and the checks that it is waiting for."""
+"""Where a node's data is: its storage, and the checks that it is waiting for."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.errors import DeviceError
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, VIEW
 from pyweb_tensor._src.graph.view import View, dense
-
-
-class NodeDevice(Protocol):
-    """What the graph needs to know of the back end that a node is on."""
-
-    kind: str
-    name: str
-    lost: bool
-
-    @property
-    def target(self) -> Any:
-        """Its limits, as the compiler takes them."""
-
-
-D = TypeVar("D", bound=NodeDevice)
 
 
 class Guard:
@@ -82,18 +66,6 @@ def merge_guards(groups: Iterable[tuple[Guard, ...]]) -> tuple[Guard, ...]:
         if guard.error:
             break
     return tuple(kept)
-
-
-def common_device(name: str, a: D | None, b: D | None) -> D | None:
-    """The device of an op's result. A lost one yields, since host copies can outlive it."""
-    if a is None or a is b or (a.lost and b is not None):
-        return b
-    if b is None or b.lost:
-        return a
-    raise DeviceError(
-        f"{name}: the tensors are on different devices, {a.kind} ({a.name}) and "
-        f"{b.kind} ({b.name}); move one with .to_device()"
-    )
 
 
 def split_view(node: Node) -> tuple[Node, View]:

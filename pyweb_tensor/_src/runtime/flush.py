@@ -16,11 +16,11 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, DeviceLostError
 from pyweb_tensor._src.graph.modes import open_recordings
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
 from pyweb_tensor._src.graph.sizes import KIB
-from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, common_device, merge_guards
+from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards
 from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
 from pyweb_tensor._src.runtime.plans import Compiled, compiled_for
 from pyweb_tensor._src.runtime.trace import release, trace

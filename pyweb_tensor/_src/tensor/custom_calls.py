@@ -13,11 +13,11 @@ from pyweb_tensor._src.compiler.ir import Call, Plan, Whole
 from pyweb_tensor._src.graph.dtypes import bool_, int32
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import modes, open_recordings
-from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.node import Node, common_device, refuse_tracked
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Invocation
 from pyweb_tensor._src.graph.sizes import MIB, size_class
-from pyweb_tensor._src.graph.storage import Guard, Storage, common_device, merge_guards
+from pyweb_tensor._src.graph.storage import Guard, Storage, merge_guards
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.flush import MAX_UNREAD_GUARDS, reserve, run, supersede
 from pyweb_tensor._src.runtime.plans import remember

@@ -8,10 +8,9 @@ from pyweb_tensor._src.graph.dtypes import as_dtype, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions
 from pyweb_tensor._src.graph.functions.elementwise import Operand, cast, unary
-from pyweb_tensor._src.graph.functions.formulas import Term, where
 from pyweb_tensor._src.graph.functions.reductions import max_, sum_
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
 from pyweb_tensor._src.graph.view import View, dense
@@ -42,20 +41,20 @@ __all__ = [
 ]
 
 
-def _softplus(x: Term) -> Term:
+def _softplus(x: Node) -> Node:
     return x.apply(ops.MAXIMUM, 0) + (-abs(x)).apply(ops.EXP).apply(ops.LOG1P)
 
 
-def _mish_slope(g: Term, x: Term) -> Term:
-    gate = (-Term(LOGSIGMOID((-x).node))).apply(ops.TANH)
+def _mish_slope(g: Node, x: Node) -> Node:
+    gate = (-LOGSIGMOID(-x)).apply(ops.TANH)
     return g * (gate + x * gate_of(x) * (1 - gate * gate))
 
 
-def _clamped(x: Term, low: Term | float, high: Term | float) -> Term:
+def _clamped(x: Node, low: Node | float, high: Node | float) -> Node:
     return x.apply(ops.MAXIMUM, low).apply(ops.MINIMUM, high)
 
 
-def _exp_below_zero(x: Term) -> Term:
+def _exp_below_zero(x: Node) -> Node:
     return where(x > 0, 0, x).apply(ops.EXP)
 
 
@@ -90,13 +89,13 @@ _GLU = Pointwise("glu", lambda x, y: x * gate_of(y))
 
 def _log_softmax(x: Node, axes: Shape) -> Node:
     wide = cast(x, working(x.dtype))
-    shifted = Term(wide) - Term(max_(wide, axes, True))
-    total = Term(sum_(shifted.apply(ops.EXP).node, axes, True))
-    return cast((shifted - total.apply(ops.LOG)).node, x.dtype)
+    shifted = wide - max_(wide, axes, True)
+    total = sum_(shifted.apply(ops.EXP), axes, True)
+    return cast(shifted - total.apply(ops.LOG), x.dtype)
 
 
 def _through_log_softmax(g: Node, x: Node, axes: Shape) -> Node:
-    return (Term(g) - Term(reductions.softmax(x, axes)) * Term(sum_(g, axes, True))).node
+    return g - reductions.softmax(x, axes) * sum_(g, axes, True)
 
 
 # It keeps its input and not its result, which can then fuse into a loss.

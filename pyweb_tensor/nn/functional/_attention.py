@@ -21,11 +21,10 @@ from pyweb_tensor._src.graph.functions.attention import (
 )
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
-from pyweb_tensor._src.graph.functions.formulas import Term, where
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, with_rank
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.random import UNIFORM
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
@@ -84,8 +83,8 @@ class Attention:
 
 
 def _dropped(p: float, words: list[Node], weights: Node) -> Node:
-    drawn = Term(apply(UNIFORM, (iota(weights.shape), *words), weights.shape, float32))
-    return where(drawn < p, 0, Term(weights) * derive(survivor_scale, p)).node
+    drawn = apply(UNIFORM, (iota(weights.shape), *words), weights.shape, float32)
+    return where(drawn < p, 0, weights * derive(survivor_scale, p))
 
 
 def _recomputed(

@@ -8,11 +8,10 @@ from pyweb_tensor._src.graph.dtypes import int32, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip, compare
-from pyweb_tensor._src.graph.functions.formulas import Term, where
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import guard, mean, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
@@ -34,18 +33,18 @@ __all__ = [
 ]
 
 
-def _smooth_l1(x: Term, y: Term, beta: Term) -> Term:
+def _smooth_l1(x: Node, y: Node, beta: Node) -> Node:
     size = abs(x - y)
     return where(size < beta, 0.5 * size * size / beta, size - 0.5 * beta)
 
 
-def _binary_entropy(x: Term, y: Term) -> Term:
+def _binary_entropy(x: Node, y: Node) -> Node:
     yes, no = (log.apply(ops.MAXIMUM, -100) for log in (x.apply(ops.LOG), (-x).apply(ops.LOG1P)))
     return (y - 1) * no - y * yes
 
 
-def _logit_entropy(x: Term, y: Term, positive: Term) -> Term:
-    return (y - 1) * Term(LOGSIGMOID((-x).node)) - positive * y * Term(LOGSIGMOID(x.node))
+def _logit_entropy(x: Node, y: Node, positive: Node) -> Node:
+    return (y - 1) * LOGSIGMOID(-x) - positive * y * LOGSIGMOID(x)
 
 
 _SQUARED = Pointwise("mse_loss", lambda x, y: (x - y) * (x - y), lambda g, x, y: 2 * g * (x - y))
@@ -130,10 +129,9 @@ def binary_cross_entropy(
 ) -> Tensor:
     """The cross-entropy of probabilities. Each logarithm is at least -100."""
     x, y, w = _matched(_BINARY.name, input, target, weight)
-    a, b = Term(x), Term(y)
-    faults = (a < 0) | (a > 1) | a.apply(ops.ISNAN) | (b < 0) | (b > 1)
+    faults = (x < 0) | (x > 1) | x.apply(ops.ISNAN) | (y < 0) | (y > 1)
     message = f"{_BINARY.name}: input and target have to be from 0 to 1; apply sigmoid to logits"
-    x = guard(x, faults.node, lambda _: ValueError(message))
+    x = guard(x, faults, lambda _: ValueError(message))
     return _reduced(input, _scaled(_BINARY(x, y), w), reduction)
 
 
@@ -160,13 +158,13 @@ def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tens
     shape = broadcast_shapes("cosine_similarity", a.shape, b.shape)
     axis = as_axis("cosine_similarity", dim, shape)
 
-    def unit(vectors: Node) -> Term:
-        x = Term(cast(broadcast_to(vectors, shape), working(a.dtype)))
-        square = Term(sum_((x * x).node, axis, True))
-        is_short = square.apply(ops.SQRT).apply(ops.LESS_EQUAL, eps)
+    def unit(vectors: Node) -> Node:
+        x = cast(broadcast_to(vectors, shape), working(a.dtype))
+        square = sum_(x * x, axis, True)
+        is_short = square.apply(ops.SQRT) <= eps
         return x / where(is_short, eps, where(is_short, 1, square).apply(ops.SQRT))
 
-    return like(x1, cast(sum_((unit(a) * unit(b)).node, axis, False), a.dtype))
+    return like(x1, cast(sum_(unit(a) * unit(b), axis, False), a.dtype))
 
 
 def _by_class(x: Node, rank: int) -> Node:
@@ -177,8 +175,8 @@ def _by_class(x: Node, rank: int) -> Node:
 def _at_targets(values: Node, classes: Node, count: int, ignored: int) -> Node:
     """Zero but for the values at each row's class."""
     spread = reshape(classes, (*classes.shape[:1], 1, *classes.shape[1:]))
-    is_target = Term(cast(spread, int32)).equals(Term(_by_class(iota((count,)), len(spread.shape))))
-    return where(is_target & Term(compare(ops.NOT_EQUAL, spread, ignored)), Term(values), 0).node
+    is_target = cast(spread, int32).equals(_by_class(iota((count,)), len(spread.shape)))
+    return where(is_target & compare(ops.NOT_EQUAL, spread, ignored), values, 0)
 
 
 def _pick(x: Node, classes: Node, arg: tuple[int, int]) -> Node:
@@ -194,11 +192,11 @@ def _unpick(g: Node, classes: Node, shape: Shape, axis: int, ignored: int) -> No
 def _faults(classes: Node, arg: tuple[int, int]) -> Node:
     """Zero for a valid class. The others are themselves, plus one unless they are negative."""
     count, ignored = arg
-    is_low = Term(compare(ops.LESS, classes, 0))
-    is_wrong = is_low | Term(compare(ops.LESS_EQUAL, count, classes))
-    is_wrong &= Term(compare(ops.NOT_EQUAL, classes, ignored))
-    found = Term(cast(clip(classes, -(2**31), 2**31 - 2), int32))
-    return where(is_wrong, where(is_low, found, found + 1), 0).node
+    is_low = compare(ops.LESS, classes, 0)
+    is_wrong = is_low | compare(ops.LESS_EQUAL, count, classes)
+    is_wrong &= compare(ops.NOT_EQUAL, classes, ignored)
+    found = cast(clip(classes, -(2**31), 2**31 - 2), int32)
+    return where(is_wrong, where(is_low, found, found + 1), 0)
 
 
 # Each row's element at its class. Unlike a gather, it fuses with a softmax in both directions.
@@ -249,20 +247,20 @@ def _class_loss(
     if how != "mean":
         classes = _checked(name, classes, classes, count, ignored)
 
-    def picked(x: Node) -> Term:
+    def picked(x: Node) -> Node:
         srcs = broadcast_to(x, logs.shape), classes
-        return Term(apply(_PICK, srcs, shape, x.dtype, (axis, ignored)))
+        return apply(_PICK, srcs, shape, x.dtype, (axis, ignored))
 
     logs = _scaled(logs, w)
     losses, is_counted = -picked(logs), compare(ops.NOT_EQUAL, classes, ignored)
     if smoothing:
-        spread = where(Term(is_counted), Term(mean(logs, axis, False)), 0)
+        spread = where(is_counted, mean(logs, axis, False), 0)
         losses = losses * (1 - smoothing) - spread * smoothing
     if how != "mean":
-        return losses.node
-    total = sum_(picked(w).node if w else cast(is_counted, logs.dtype), None, False)
+        return losses
+    total = sum_(picked(w) if w else cast(is_counted, logs.dtype), None, False)
     total = _checked(name, total, classes, count, ignored)
-    return binary(ops.DIVIDE, sum_(losses.node, None, False), total)
+    return binary(ops.DIVIDE, sum_(losses, None, False), total)
 
 
 def nll_loss(
@@ -302,7 +300,7 @@ def cross_entropy(
         return _reduced(input, losses, "none" if reduction == "mean" else reduction)
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs classes as the target, not probabilities")
-    shares = Term(cast(floats(name, input, target)[1], x.dtype))
+    shares = cast(floats(name, input, target)[1], x.dtype)
     if smoothing:
         shares = shares * (1 - smoothing) + smoothing / x.shape[axis]
-    return _reduced(input, sum_(_scaled((-shares * Term(logs)).node, w), axis, False), reduction)
+    return _reduced(input, sum_(_scaled(-shares * logs, w), axis, False), reduction)

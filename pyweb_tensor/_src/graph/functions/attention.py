@@ -9,15 +9,14 @@ from typing import Any, TypeAlias
 from pyweb_tensor._src.graph.dtypes import bool_, float32, working
 from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
-from pyweb_tensor._src.graph.functions.formulas import Term, where
 from pyweb_tensor._src.graph.functions.products import plain_matmul
 from pyweb_tensor._src.graph.functions.ranges import coordinate
-from pyweb_tensor._src.graph.functions.real_functions import is_finite
 from pyweb_tensor._src.graph.functions.reductions import fold_axes
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import concatenate, permuted, with_rank
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.real_functions import is_finite
 from pyweb_tensor._src.graph.primitives.reductions import ATTEND, MAX, SUM, ReductionSpace
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.graph.view import View, dense
@@ -33,34 +32,34 @@ FEW_QUERIES, MANY_KEYS = 256, 2048
 Block: TypeAlias = Callable[[Sequence[Node]], Node]
 
 
-def _along_keys(op: Any, x: Node) -> Term:
-    return Term(fold_axes(op, x, (len(x.shape) - 1,)))
+def _along_keys(op: Any, x: Node) -> Node:
+    return fold_axes(op, x, (len(x.shape) - 1,))
 
 
-def _hides(mask: Node) -> Term:
-    return ~Term(mask) if mask.dtype is bool_ else Term(mask).equals(-math.inf)
+def _hides(mask: Node) -> Node:
+    return ~mask if mask.dtype is bool_ else mask.equals(-math.inf)
 
 
 def _masked_softmax(scores: Node, scale: Node, *others: Any) -> Node:
     *masks, start = others  # `start` is the first query's position, if the attention is causal.
-    x = scaled = Term(scores) * Term(scale)
+    x = scaled = scores * scale
     for mask in masks:
-        x = where(Term(mask), x, -math.inf) if mask.dtype is bool_ else x + Term(mask)
+        x = where(mask, x, -math.inf) if mask.dtype is bool_ else x + mask
     # Under fast math a sum with -inf may be anything, so it is chosen and not computed.
     if any(mask.dtype is not bool_ for mask in masks):
         x = where(reduce(or_, map(_hides, masks)) & is_finite(scaled), -math.inf, x)
     if start is not None:
-        query, key = (Term(coordinate(scores.shape[-2:], axis)) for axis in (0, 1))
+        query, key = (coordinate(scores.shape[-2:], axis) for axis in (0, 1))
         x = where(key > query + start, -math.inf, x)
-    top = _along_keys(MAX, x.node)
+    top = _along_keys(MAX, x)
     weights = (x - (where(top.equals(-math.inf), 0, top) if masks else top)).apply(ops.EXP)
-    total = _along_keys(SUM, weights.node)
-    return (weights * (1 / (total.apply(ops.MAXIMUM, 1) if masks else total))).node
+    total = _along_keys(SUM, weights)
+    return weights * (1 / (total.apply(ops.MAXIMUM, 1) if masks else total))
 
 
 def _through_softmax(g: Node, y: Node, scale: Node | None) -> Node:
-    pulled = Term(y) * (Term(g) - _along_keys(SUM, binary(ops.MULTIPLY, g, y)))
-    return (pulled * Term(scale) if scale else pulled).node
+    pulled = y * (g - _along_keys(SUM, binary(ops.MULTIPLY, g, y)))
+    return pulled * scale if scale else pulled
 
 
 def _softmax_rule(y: Node, at: int) -> VJP:

@@ -1,8 +1,9 @@
-"""The elementwise functions that are not primitives, and the primitives on complex numbers."""
+"""The elementwise functions that are not primitives."""
 
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,6 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions import (
-    complex_functions as complexes,
-    real_functions as reals,
-)
 from pyweb_tensor._src.graph.functions.elementwise import (
     Operand,
     binary,
@@ -31,64 +28,112 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     real,
     unary,
 )
-from pyweb_tensor._src.graph.functions.formulas import Formula, Term, parts, where
-from pyweb_tensor._src.graph.node import Composite, Node
-from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.node import Composite, Node, where
+from pyweb_tensor._src.graph.primitives import (
+    VJP,
+    Gradient,
+    complex_functions as complexes,
+    elementwise as ops,
+    elementwise_rule,
+    real_functions as reals,
+    same,
+    zero,
+)
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise, divide_or_zero, norm_vjp
+from pyweb_tensor._src.graph.primitives.real_functions import LN2, LOG10_E, sqrt
 
-TAN = Formula("tan", reals.tan, complexes.tan)
-ASIN = Formula("asin", reals.asin, complexes.asin)
-ACOS = Formula("acos", reals.acos, complexes.acos)
-ATAN = Formula("atan", reals.atan, complexes.atan)
-SINH = Formula("sinh", reals.sinh, complexes.sinh)
-COSH = Formula("cosh", reals.cosh, complexes.cosh)
-ASINH = Formula("asinh", reals.asinh, complexes.asinh)
-ACOSH = Formula("acosh", reals.acosh, complexes.acosh)
-ATANH = Formula("atanh", reals.atanh, complexes.atanh)
-LOG2 = Formula("log2", reals.log2, complexes.log2)
-LOG10 = Formula("log10", reals.log10, complexes.log10)
-EXP2 = Formula("exp2", reals.exp2, complexes.exp2)
-SINC = Formula("sinc", reals.sinc, complexes.sinc)
+
+class Formula(Composite):
+    """A floating function. Integers become the default float, and half types work in float32.
+
+    `on_complex` takes the real and the imaginary part of each operand, and gives those of the
+    result. Without a `gradient`, which is written as a primitive's, it has that of its definition.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        on_reals: Callable[..., Node],
+        on_complex: Callable[..., tuple[Node, Node]] | None = None,
+        *,
+        gradient: Gradient | None = None,
+    ) -> None:
+        super().__init__(name, self._define, elementwise_rule(gradient) if gradient else None)
+        self.on_reals = on_reals
+        self.on_complex = on_complex
+
+    def __call__(self, *operands: Operand) -> Node:
+        dtype = common_dtype(operands[0], operands[-1])
+        dtype = floating(dtype) if self.on_complex else real_floating(self.name, dtype)
+        return broadcasting(self, [cast(x, dtype) for x in operands], dtype)
+
+    def _define(self, *arguments: Any) -> Node:
+        *srcs, _ = arguments
+        dtype = srcs[0].dtype
+        if self.on_complex and dtype.kind == "c":
+            joined: Node = complexes.on_parts(self.on_complex, *srcs)
+            return joined
+        return cast(self.on_reals(*[cast(src, working(dtype)) for src in srcs]), dtype)
+
+
+def _sinc_vjp(g: Node, x: Node, out: Node) -> Node:
+    is_near, angle = abs(x) < 0.03, x * math.pi
+    square = angle * angle
+    series = angle * (-math.pi / 3) * (1 - square / 10 * (1 - square / 28))
+    return g * where(is_near, series, (angle.apply(ops.COS) - out) / where(is_near, 1, x))
+
+
+def _direction_vjp(g: Node, x: Node, out: Node) -> Any:
+    return divide_or_zero(g - (g * out * out).conjugate(), 2 * abs(x))
+
+
+def _sign_rule(node: Node, _: int) -> VJP:
+    return (_direction_vjp, *node.srcs, node) if node.dtype.kind == "c" else (zero,)
+
+
+def _logaddexp_gradient(scale: float) -> Gradient:
+    def share(g: Node, x: Node, y: Node) -> Node:
+        return g * (where(x.apply(ops.ISINF) & x.equals(y), 0, x - y) * scale).apply(ops.SIGMOID)
+
+    return share, lambda g, x, y: share(g, y, x)
+
+
+TAN = Formula("tan", reals.tan, complexes.tan, gradient=lambda g, out: g * (1 + out * out))
+ASIN = Formula(
+    "asin", reals.asin, complexes.asin, gradient=lambda g, x: g / sqrt((1 - x) * (1 + x))
+)
+ACOS = Formula(
+    "acos", reals.acos, complexes.acos, gradient=lambda g, x: -g / sqrt((1 - x) * (1 + x))
+)
+ATAN = Formula("atan", reals.atan, complexes.atan, gradient=lambda g, x: g / (1 + x * x))
+SINH: Formula = Formula("sinh", reals.sinh, complexes.sinh, gradient=lambda g, x: g * COSH(x))
+COSH: Formula = Formula("cosh", reals.cosh, complexes.cosh, gradient=lambda g, x: g * SINH(x))
+ASINH = Formula("asinh", reals.asinh, complexes.asinh, gradient=lambda g, x: g / sqrt(x * x + 1))
+ACOSH = Formula(
+    "acosh", reals.acosh, complexes.acosh, gradient=lambda g, x: g / (sqrt(x - 1) * sqrt(x + 1))
+)
+ATANH = Formula(
+    "atanh", reals.atanh, complexes.atanh, gradient=lambda g, x: g / ((1 - x) * (1 + x))
+)
+LOG2 = Formula("log2", reals.log2, complexes.log2, gradient=lambda g, x: g / (x * LN2))
+LOG10 = Formula("log10", reals.log10, complexes.log10, gradient=lambda g, x: g * LOG10_E / x)
+EXP2 = Formula("exp2", reals.exp2, complexes.exp2, gradient=lambda g, out: g * out * LN2)
+SINC = Formula("sinc", reals.sinc, complexes.sinc, gradient=_sinc_vjp)
 SIGN = Formula("sign", reals.sign, complexes.sign)
-CBRT = Formula("cbrt", reals.cbrt)
-HYPOT = Formula("hypot", reals.hypot)
-LOGADDEXP = Formula("logaddexp", reals.logaddexp)
-LOGADDEXP2 = Formula("logaddexp2", reals.logaddexp2)
-HEAVISIDE = Formula("heaviside", reals.heaviside)
-SIGNIFICAND = Formula("frexp", reals.significand)
-FRACTIONAL_PART = Formula("modf", reals.fractional_part)
+SIGN.rule = _sign_rule
+CBRT = Formula("cbrt", reals.cbrt, gradient=lambda g, out: g / (3 * out * out))
+HYPOT = Formula("hypot", reals.hypot, gradient=(norm_vjp, lambda g, y, out: norm_vjp(g, y, out)))
+LOGADDEXP = Formula("logaddexp", reals.logaddexp, gradient=_logaddexp_gradient(1))
+LOGADDEXP2 = Formula("logaddexp2", reals.logaddexp2, gradient=_logaddexp_gradient(LN2))
+HEAVISIDE = Formula(
+    "heaviside", reals.heaviside, gradient=(zero, lambda g, x: where(x.equals(0), g, 0))
+)
+SIGNIFICAND = Formula(
+    "frexp", reals.significand, gradient=lambda g, x: g.apply(ops.LDEXP, -reals.exponent(x))
+)
+FRACTIONAL_PART = Formula("modf", reals.fractional_part, gradient=same)
 RADIANS = Formula("radians", lambda x: x * (math.pi / 180))
 DEGREES = Formula("degrees", lambda x: x * (180 / math.pi))
-
-
-def _precedes(op: Elementwise, a: Node, b: Node) -> Node:
-    """NumPy's order of complex numbers: by the real parts, and then by the imaginary ones."""
-    (x, y), (u, v) = parts(Term(a)), parts(Term(b))
-    ordered = ~(y.apply(ops.ISNAN) | v.apply(ops.ISNAN))
-    return ((x < u) & ordered | x.equals(u) & y.apply(op, v)).node
-
-
-def _first_if(wins: Node, a: Node, b: Node) -> Node:
-    return where(Term(wins) | Term(a).apply(ops.ISNAN), Term(a), Term(b)).node
-
-
-ON_COMPLEX: dict[Elementwise, Callable[..., Node]] = {
-    ops.ABSOLUTE: Formula("abs", None, reals.hypot, is_real=True),
-    ops.SQRT: Formula("sqrt", None, complexes.sqrt),
-    ops.EXP: Formula("exp", None, complexes.exp),
-    ops.EXPM1: Formula("expm1", None, complexes.expm1),
-    ops.LOG: Formula("log", None, complexes.log),
-    ops.LOG1P: Formula("log1p", None, complexes.log1p),
-    ops.SIN: Formula("sin", None, complexes.sin),
-    ops.COS: Formula("cos", None, complexes.cos),
-    ops.TANH: Formula("tanh", None, complexes.tanh),
-    ops.RINT: Formula("rint", None, complexes.rint),
-    ops.POWER: Formula("power", None, complexes.power),
-    ops.LESS: partial(_precedes, ops.LESS),
-    ops.LESS_EQUAL: partial(_precedes, ops.LESS_EQUAL),
-    ops.MAXIMUM: lambda a, b: _first_if(_precedes(ops.LESS_EQUAL, b, a), a, b),
-    ops.MINIMUM: lambda a, b: _first_if(_precedes(ops.LESS_EQUAL, a, b), a, b),
-}
 
 
 def real_floating(name: str, dtype: DType) -> DType:
@@ -102,31 +147,30 @@ def unsigned_like(dtype: DType) -> DType:
 
 
 def is_finite(x: Node) -> Node:
-    return (~(Term(x).apply(ops.ISNAN) | Term(x).apply(ops.ISINF))).node
+    return ~(x.apply(ops.ISNAN) | x.apply(ops.ISINF))
 
 
 def ignoring_nan(op: Elementwise, a: Operand, b: Operand) -> Node:
     """MAXIMUM or MINIMUM, but NaN only if both are."""
     dtype = common_dtype(a, b)
-    x, y = Term(cast(a, dtype)), Term(cast(b, dtype))
+    x, y = cast(a, dtype), cast(b, dtype)
     is_first = y.apply(ops.ISNAN) | x.equals(y)  # At a tie, it gets all of the gradient.
-    return where(is_first, x, where(x.apply(ops.ISNAN), y, x.apply(op, y))).node
+    return where(is_first, x, where(x.apply(ops.ISNAN), y, x.apply(op, y)))
 
 
-def _next_after(a: Node, b: Node, _: None) -> Node:
+def _next_after(x: Node, y: Node, _: None) -> Node:
     """On the bits, where subnormal numbers survive."""
-    unsigned = unsigned_like(a.dtype)
-    x, y = Term(a), Term(b)
+    unsigned = unsigned_like(x.dtype)
     start, end = x.apply(ops.ORDER_KEY), y.apply(ops.ORDER_KEY)
-    bits, target = Term(bitcast(a, unsigned)), Term(bitcast(b, unsigned))
+    bits, target = bitcast(x, unsigned), bitcast(y, unsigned)
     sign = bits.like(1 << 8 * unsigned.itemsize - 1)
     moved = where((start < end).equals(bits < sign), bits + 1, bits - 1)
     moved = where((bits & ~sign).equals(0), (target & sign) + 1, moved)
-    result = Term(bitcast(where(start.equals(end), target, moved).node, a.dtype))
-    return where(x.apply(ops.ISNAN) | y.apply(ops.ISNAN), math.nan, result).node
+    result = bitcast(where(start.equals(end), target, moved), x.dtype)
+    return where(x.apply(ops.ISNAN) | y.apply(ops.ISNAN), math.nan, result)
 
 
-NEXT_AFTER = Composite("nextafter", _next_after)
+NEXT_AFTER = Composite("nextafter", _next_after, elementwise_rule((same, zero)))
 
 
 def next_after(a: Operand, b: Operand) -> Node:
@@ -134,17 +178,16 @@ def next_after(a: Operand, b: Operand) -> Node:
     return broadcasting(NEXT_AFTER, (cast(a, dtype), cast(b, dtype)), dtype)
 
 
-def _close(a: Node, b: Node, rtol: Node, atol: Node, equal_nan: bool) -> Node:
-    x, y = Term(a), Term(b)
-    if a.dtype.kind in "fc":
+def _close(x: Node, y: Node, rtol: Node, atol: Node, equal_nan: bool) -> Node:
+    if x.dtype.kind in "fc":
         gap, size = abs(x - y), abs(y)
     else:  # The difference is exact, though the integers may not be as floats.
-        exact = (x.apply(ops.MAXIMUM, y) - x.apply(ops.MINIMUM, y)).node
-        gap = Term(cast(cast(exact, unsigned_like(a.dtype)), rtol.dtype))
-        size = abs(Term(cast(b, rtol.dtype)))
-    within = gap.apply(ops.LESS_EQUAL, Term(atol) + Term(rtol) * size)
-    close = within & Term(is_finite(b)) | x.equals(y)
-    return (close | x.apply(ops.ISNAN) & y.apply(ops.ISNAN) if equal_nan else close).node
+        exact = x.apply(ops.MAXIMUM, y) - x.apply(ops.MINIMUM, y)
+        gap = cast(cast(exact, unsigned_like(x.dtype)), rtol.dtype)
+        size = abs(cast(y, rtol.dtype))
+    within = gap <= atol + rtol * size
+    close = within & is_finite(y) | x.equals(y)
+    return close | x.apply(ops.ISNAN) & y.apply(ops.ISNAN) if equal_nan else close
 
 
 CLOSE = Composite("isclose", _close)
@@ -174,24 +217,23 @@ def round_to(x: Node, decimals: int) -> Node:
 
 
 def _round_floats(x: Node, decimals: int) -> Node:
-    value = Term(cast(x, working(x.dtype)))
+    value = cast(x, working(x.dtype))
     scale = value.like(float(f"1e{abs(decimals)}"))
     if decimals < 0:
         whole = (value / scale).apply(ops.RINT)
         result = where(whole.equals(0), whole, whole * scale)
     else:
-        fits = abs(value) < value.like(float(np.finfo(value.node.dtype.dtype).max)) / scale
+        fits = abs(value) < value.like(float(np.finfo(value.dtype.dtype).max)) / scale
         result = where(fits, (value * scale).apply(ops.RINT) / scale, value)
-    return cast(where(reals.is_finite(result), result, value).node, x.dtype)
+    return cast(where(reals.is_finite(result), result, value), x.dtype)
 
 
 def _round_integers(x: Node, step: int) -> Node:
     """To the nearest multiple of `step`, and to an even one from halfway."""
     if x.dtype is bool_:
         raise DTypeError("round: bool has no tens to round to; convert with .astype()")
-    value = Term(x)
     if step > INT_RANGE[x.dtype][1]:
-        return (value * 0).node
-    count, rest = value.apply(ops.FLOOR_DIVIDE, step), value.apply(ops.REMAINDER, step)
+        return x * 0
+    count, rest = x.apply(ops.FLOOR_DIVIDE, step), x.apply(ops.REMAINDER, step)
     up = rest + count.apply(ops.BITWISE_AND, 1) > step // 2
-    return (where(up, count + 1, count) * step).node
+    return where(up, count + 1, count) * step

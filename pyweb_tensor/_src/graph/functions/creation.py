@@ -2,19 +2,13 @@
 
 from math import prod
 
-from pyweb_tensor._src.graph.dtypes import Array, DType, Scalar, as_dtype, int32, to_bits
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, int32
+from pyweb_tensor._src.graph.node import Node, NodeDevice, constant as constant
 from pyweb_tensor._src.graph.notes import notes
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, IOTA
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES, check_fits
-from pyweb_tensor._src.graph.storage import NodeDevice, Storage
-
-
-def constant(
-    value: Scalar, dtype: DType, shape: Shape = (), device: NodeDevice | None = None
-) -> Node:
-    return Node(CONST, (), shape, dtype, device, 0, None, to_bits(value, dtype))
+from pyweb_tensor._src.graph.storage import Storage
 
 
 def iota(shape: Shape, device: NodeDevice | None = None) -> Node:

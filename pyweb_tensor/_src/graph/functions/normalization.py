@@ -4,7 +4,6 @@ from math import prod
 
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply
-from pyweb_tensor._src.graph.functions.formulas import Term
 from pyweb_tensor._src.graph.functions.reductions import fold_axes
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import VJP, Composite, Node
@@ -13,17 +12,17 @@ from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.graph.shapes import Shape
 
 
-def _average(x: Term, axes: Shape) -> Term:
-    return Term(fold_axes(SUM, x.node, axes)) / prod(x.node.shape[axis] for axis in axes)
+def _average(x: Node, axes: Shape) -> Node:
+    return fold_axes(SUM, x, axes) / prod(x.shape[axis] for axis in axes)
 
 
 def _variance(x: Node, mean: Node, axes: Shape) -> Node:
     """It ends with the sum, which a row kernel can store while it goes on to use it."""
-    deviation, share = Term(x) - Term(mean), 1 / prod(x.shape[axis] or 1 for axis in axes)
-    return fold_axes(SUM, (deviation * deviation * share).node, axes)
+    deviation, share = x - mean, 1 / prod(x.shape[axis] or 1 for axis in axes)
+    return fold_axes(SUM, deviation * deviation * share, axes)
 
 
-MEAN = Composite("mean", lambda x, axes: _average(Term(x), axes).node)
+MEAN = Composite("mean", lambda x, axes: _average(x, axes))
 VARIANCE = Composite("variance", _variance)
 
 
@@ -34,28 +33,28 @@ def moments(x: Node, axes: Shape, is_centred: bool) -> tuple[Node, Node]:
     return mean, apply(VARIANCE, (x, mean), shape, x.dtype, axes)
 
 
-def _standard(x: Node, mean: Node, variance: Node, eps: Node) -> tuple[Term, Term]:
+def _standard(x: Node, mean: Node, variance: Node, eps: Node) -> tuple[Node, Node]:
     """The standardized values, and the factor that made them so."""
-    scale = 1 / (Term(variance) + Term(eps)).apply(SQRT)
-    return (Term(x) - Term(mean)) * scale, scale
+    scale = 1 / (variance + eps).apply(SQRT)
+    return (x - mean) * scale, scale
 
 
 def _define(x: Node, weight: Node, mean: Node, variance: Node, eps: Node, _: Shape) -> Node:
-    return (_standard(x, mean, variance, eps)[0] * Term(weight)).node
+    return _standard(x, mean, variance, eps)[0] * weight
 
 
 def _by_input(
     g: Node, x: Node, weight: Node, mean: Node, variance: Node, eps: Node, axes: Shape
 ) -> Node:
-    weighted, (standard, scale) = Term(g) * Term(weight), _standard(x, mean, variance, eps)
+    weighted, (standard, scale) = g * weight, _standard(x, mean, variance, eps)
     if axes:
         along = standard * _average(weighted * standard, axes)
         weighted -= along + _average(weighted, axes) if mean.shape else along
-    return (weighted * scale).node
+    return weighted * scale
 
 
 def _by_weight(g: Node, x: Node, _: Node, mean: Node, variance: Node, eps: Node, __: Shape) -> Node:
-    return (Term(g) * _standard(x, mean, variance, eps)[0]).node
+    return g * _standard(x, mean, variance, eps)[0]
 
 
 def _rule(node: Node, at: int) -> VJP:

@@ -6,12 +6,11 @@ from pyweb_tensor._src.graph.dtypes import INT_RANGE, bool_, int32, uint32
 from pyweb_tensor._src.graph.functions.convolution import Slide, window_view, windows
 from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, cast
-from pyweb_tensor._src.graph.functions.formulas import Term, where
 from pyweb_tensor._src.graph.functions.gather import gather, take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import fold_axes, make_fold
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import MAX, MIN, SUM
 from pyweb_tensor._src.graph.shapes import Shape
@@ -21,42 +20,40 @@ from pyweb_tensor._src.graph.view import View, dense
 Slides = tuple[Slide, ...]
 
 
-def _index(shape: Shape, strides: Shape, offset: int = 0) -> Term:
+def _index(shape: Shape, strides: Shape, offset: int = 0) -> Node:
     """`offset + dot(i, strides)` for each index `i`. It has to stay at or above zero."""
     view = View(shape, strides, offset)
-    return Term(view_of(iota((view.span()[1] + 2,)), view))
+    return view_of(iota((view.span()[1] + 2,)), view)
 
 
-def _spread_over(x: Node, count: int) -> Term:
+def _spread_over(x: Node, count: int) -> Node:
     """`x` with `count` more axes, ready to broadcast."""
-    return Term(reshape(x, x.shape + (1,) * count))
+    return reshape(x, x.shape + (1,) * count)
 
 
-def _last(x: Term, count: int) -> Shape:
-    return tuple(range(len(x.node.shape)))[-count:]
+def _last(x: Node, count: int) -> Shape:
+    return tuple(range(len(x.shape)))[-count:]
 
 
-def _unless_padding(values: Term, slides: Slides, other: float) -> Term:
+def _unless_padding(values: Node, slides: Slides, other: float) -> Node:
     if not any(slide.before or slide.after for slide in slides):
         return values
     image = constant(True, bool_, tuple(slide.side for slide in slides))
-    return where(Term(view_of(*windows(image, slides))), values, other)
+    return where(view_of(*windows(image, slides)), values, other)
 
 
 def _maximum(x: Node, slides: Slides) -> Node:
-    values = _unless_padding(Term(view_of(*windows(x, slides))), slides, -inf)
-    return fold_axes(MAX, values.node, _last(values, len(slides)), False)
+    values = _unless_padding(view_of(*windows(x, slides)), slides, -inf)
+    return fold_axes(MAX, values, _last(values, len(slides)), False)
 
 
 def _winners(x: Node, best: Node, slides: Slides) -> Node:
     """The flat position in `x` of each window's first maximum."""
-    values, nowhere = Term(view_of(*windows(x, slides))), INT_RANGE[int32][1]
+    values, nowhere = view_of(*windows(x, slides)), INT_RANGE[int32][1]
     wins = values.equals(_spread_over(best, len(slides))) | values.apply(ops.ISNAN)
     view = window_view(x.shape, slides, [0] * len(slides))
     places = where(wins, _index(view.shape, view.strides) + view.offset, nowhere)
-    return fold_axes(
-        MIN, _unless_padding(places, slides, nowhere).node, _last(wins, len(slides)), False
-    )
+    return fold_axes(MIN, _unless_padding(places, slides, nowhere), _last(wins, len(slides)), False)
 
 
 def _to_winners(g: Node, places: Node, arg: tuple[Shape, Slides]) -> Node:
@@ -66,9 +63,9 @@ def _to_winners(g: Node, places: Node, arg: tuple[Shape, Slides]) -> Node:
     shape = image + tuple(ceil_div(slide.span, slide.stride) for slide in slides)
     steps = dense(g.shape).strides
 
-    def coordinate(axis: int, offset: int = 0) -> Term:
+    def coordinate(axis: int, offset: int = 0) -> Node:
         unit = tuple(int(dim == axis) for dim in range(len(shape)))
-        return Term(cast(_index(shape, unit, offset).node, uint32))
+        return cast(_index(shape, unit, offset), uint32)
 
     window, conditions = _index(shape, steps[:lead] + (0,) * 2 * rank), []
     for axis, slide in enumerate(slides, lead):
@@ -76,14 +73,12 @@ def _to_winners(g: Node, places: Node, arg: tuple[Shape, Slides]) -> Node:
         if shape[axis + rank] > 1:
             at -= coordinate(axis + rank)  # Below zero it wraps to a large number.
             conditions.append(at < slide.results)
-        window += Term(cast(at.apply(ops.MINIMUM, slide.results - 1).node, int32)) * steps[axis]
-    wins = Term(gather(places, window.node)).equals(
-        _index(shape, dense(image).strides + (0,) * rank)
-    )
+        window += cast(at.apply(ops.MINIMUM, slide.results - 1), int32) * steps[axis]
+    wins = gather(places, window).equals(_index(shape, dense(image).strides + (0,) * rank))
     for condition in conditions:
         wins &= condition
-    shares = where(wins, Term(gather(g, window.node)), 0)
-    return fold_axes(SUM, shares.node, _last(shares, rank), False)
+    shares = where(wins, gather(g, window), 0)
+    return fold_axes(SUM, shares, _last(shares, rank), False)
 
 
 def _max_rule(node: Node, at: int) -> VJP:
@@ -110,8 +105,8 @@ def winners(x: Node, best: Node, slides: Slides) -> Node:
 
 def _resampled(x: Node, places: Node, weights: Node, axis: int) -> Node:
     shares = _spread_over(weights, len(x.shape) - axis - 1)
-    terms = where(shares.equals(0), 0, Term(take_unchecked(x, places, axis)) * shares)
-    return fold_axes(SUM, terms.node, (axis + 1,), False)
+    terms = where(shares.equals(0), 0, take_unchecked(x, places, axis) * shares)
+    return fold_axes(SUM, terms, (axis + 1,), False)
 
 
 def _resample_rule(node: Node, at: int) -> VJP:
@@ -121,8 +116,8 @@ def _resample_rule(node: Node, at: int) -> VJP:
 def _through_resampling(g: Node, places: Node, weights: Node, axis: int, shape: Shape) -> Node:
     """A product with the weights as a full matrix, which needs no scatter."""
     side, results, rest = shape[axis], g.shape[axis], prod(shape[axis + 1 :])
-    is_read = _spread_over(places, 1).equals(Term(iota((side,))))
-    matrix = fold_axes(SUM, where(is_read, _spread_over(weights, 1), 0).node, (1,), False)
+    is_read = _spread_over(places, 1).equals(iota((side,)))
+    matrix = fold_axes(SUM, where(is_read, _spread_over(weights, 1), 0), (1,), False)
     outer = prod(shape[:axis]), side, rest
     arg = make_fold(outer, (results,), ((results * rest, 0, 1, rest), 0), ((0, 1, 0, side), 0))
     return contract(g, matrix, arg, shape)

@@ -5,8 +5,6 @@ from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 
-MAX_WHOLE_POWER = 100  # Below it NumPy multiplies complex numbers, so 1j ** 2 is exactly -1.
-
 
 def _by_squaring(base: Node, exponent: int) -> Node:
     if exponent == 1:
@@ -21,7 +19,7 @@ def power(base: Operand, exponent: Operand) -> Node:
             return binary(ops.MULTIPLY, base, base)
         if exponent == 0.5:
             return unary(ops.SQRT, base)
-        if base.dtype.kind == "c" and 0 < exponent < MAX_WHOLE_POWER and exponent % 1 == 0:
+        if base.dtype.kind == "c" and 0 < exponent < ops.MAX_WHOLE_POWER and exponent % 1 == 0:
             return _by_squaring(base, int(exponent))
     result = binary(ops.POWER, base, exponent)
     if result.dtype.kind != "i" or 0 in result.shape:

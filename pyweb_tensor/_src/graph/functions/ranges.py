@@ -15,10 +15,9 @@ from pyweb_tensor._src.graph.dtypes import (
 from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import Operand, binary, cast, where
 from pyweb_tensor._src.graph.functions.views import view_of
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, NodeDevice
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.storage import NodeDevice
 from pyweb_tensor._src.graph.view import View
 
 

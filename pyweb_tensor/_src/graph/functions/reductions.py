@@ -29,7 +29,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     where,
 )
 from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, common_device
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import (
@@ -43,7 +43,7 @@ from pyweb_tensor._src.graph.primitives.reductions import (
     ReductionSpace,
 )
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
-from pyweb_tensor._src.graph.storage import Guard, common_device
+from pyweb_tensor._src.graph.storage import Guard
 from pyweb_tensor._src.graph.view import View, dense
 
 

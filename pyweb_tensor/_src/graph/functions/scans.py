@@ -9,11 +9,10 @@ from pyweb_tensor._src.graph.functions.views import (
     underlying,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.routines import SCAN
-from pyweb_tensor._src.graph.storage import common_device
 from pyweb_tensor._src.graph.view import View, dense
 
 

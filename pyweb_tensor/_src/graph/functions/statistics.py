@@ -37,7 +37,7 @@ from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.sorting import search
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, stack, view_of
 from pyweb_tensor._src.graph.node import Composite, Node
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, broadcast_shapes
 from pyweb_tensor._src.graph.view import dense
 
@@ -109,7 +109,11 @@ def extreme(
 # Means and variances, of all the elements or of those that a mask selects.
 
 # A square root whose gradient at zero is zero.
-DEVIATION = Composite("deviation", lambda x, _: unary(ops.SQRT, x))
+DEVIATION = Composite(
+    "deviation",
+    lambda x, _: unary(ops.SQRT, x),
+    elementwise_rule(lambda g, out: ops.divide_or_zero(g, out * 2)),
+)
 
 
 def _float_dtype(name: str, x: Node, dtype: DType | None) -> DType:

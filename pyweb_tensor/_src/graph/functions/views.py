@@ -10,13 +10,13 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import cast, unary
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Node, Op
+from pyweb_tensor._src.graph.node import Node, Op, common_device
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
-from pyweb_tensor._src.graph.storage import common_device, split_view
+from pyweb_tensor._src.graph.storage import split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.graph.view import View, compose, dense
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import INT_RANGE, Array, DType, decode
+from pyweb_tensor._src.graph.primitives import same
 from pyweb_tensor._src.graph.primitives.elementwise import NAMES, Elementwise
 
 
@@ -26,7 +27,7 @@ def _reference(dtype: DType) -> Callable[[Array], Any]:
     return convert
 
 
-def _forms(dtype: DType) -> dict[str, str]:
+def _expressions(dtype: DType) -> dict[str, str]:
     to = NAMES[dtype._compute_type]
     if dtype.kind == "b":
         return {
@@ -59,26 +60,33 @@ def _forms(dtype: DType) -> dict[str, str]:
 
 
 def _cast(dtype: DType) -> Elementwise:
-    return Elementwise(f"to_{dtype}", 1, _reference(dtype), _forms(dtype), returns=lambda _: dtype)
+    return Elementwise(
+        f"to_{dtype}",
+        1,
+        _reference(dtype),
+        _expressions(dtype),
+        gradient=same,
+        returns=lambda _: dtype,
+    )
 
 
 CAST = {dtype: _cast(dtype) for dtype in dtypes.ALL if dtype.kind != "c"}
 
 
-def _bits_of(floats: DType, bits: DType, form: str) -> Elementwise:
+def _bits_of(floats: DType, bits: DType, expression: str) -> Elementwise:
     def reference(x: Array) -> Any:
         return x.view(np.uint32) >> 16 if floats is dtypes.bfloat16 else x.view(bits.dtype)
 
-    forms = {floats._compute_type: form}
-    return Elementwise(f"{floats}_bits", 1, reference, forms, returns=lambda _: bits)
+    expressions = {floats._compute_type: expression}
+    return Elementwise(f"{floats}_bits", 1, reference, expressions, returns=lambda _: bits)
 
 
-def _with_bits(floats: DType, bits: DType, form: str) -> Elementwise:
+def _with_bits(floats: DType, bits: DType, expression: str) -> Elementwise:
     def reference(x: Array) -> Any:
         return decode(x.view(floats._stored), floats)
 
-    forms = {bits._compute_type: form}
-    return Elementwise(f"{floats}_from_bits", 1, reference, forms, returns=lambda _: floats)
+    expressions = {bits._compute_type: expression}
+    return Elementwise(f"{floats}_from_bits", 1, reference, expressions, returns=lambda _: floats)
 
 
 # By float dtype: its bits as an unsigned integer of the same size, and back.

@@ -6,7 +6,7 @@ Each comment gives the sources, `arg` and `value` of a node with that op.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.view import View
 
 KERNEL_COST = 1024  # What one more kernel counts as, in elements copied.

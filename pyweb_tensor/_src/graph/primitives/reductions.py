@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import (
     ADD,
     MAXIMUM,
     MINIMUM,
     MULTIPLY,
-    by_register,
+    by_compute_type,
 )
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View
@@ -46,10 +46,10 @@ class Reduction(Op):
     ) -> None:
         super().__init__(name)
         self.reference = reference  # Takes the operands and the axes, and keeps the dimensions.
-        self.identity = by_register(identity)
-        self.combine = by_register(combine)
-        self.subgroup = by_register(subgroup)  # `combine` across a subgroup's invocations.
-        self.lift = by_register(lift or dict.fromkeys(self.identity, "{0}"))
+        self.identity = by_compute_type(identity)
+        self.combine = by_compute_type(combine)
+        self.subgroup = by_compute_type(subgroup)  # `combine` across a subgroup's invocations.
+        self.lift = by_compute_type(lift or dict.fromkeys(self.identity, "{0}"))
         self.state = state  # Its type, unless that is the result's.
         self.finish = finish
 
@@ -132,9 +132,9 @@ DOT = Reduction(
     identity=SUM.identity,
     combine=SUM.combine,
     subgroup=SUM.subgroup,
-    lift={register: f"({form})" for register, form in MULTIPLY.expressions.items()},
+    lift={key: f"({expression})" for key, expression in MULTIPLY.expressions.items()},
 )
-# Attention in one pass, on a back end whose `Target.fused_lowerings` has it. The inner dimensions are the
-# key and the place in a key. The sources are queries, keys, values, the scale, any masks and, if it
-# is causal, each query's position. Only its shader gives it a form: see `graph/functions/attention.py`.
+# Attention in one pass, on a back end whose `Target.fused_lowerings` has it. The inner dimensions
+# are the key and the place in a key. The sources are queries, keys, values, the scale, any masks
+# and, if it is causal, each query's position. Only its shader computes it.
 ATTEND = Reduction("attention", NotImplemented, identity={}, combine={}, subgroup={})

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, KEPT, Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
 

@@ -1,11 +1,12 @@
 """Real functions in terms of the primitives, arranged so that nothing cancels or overflows."""
 
 import math
+from typing import TypeAlias
 
 from pyweb_tensor._src.graph.dtypes import float64
-from pyweb_tensor._src.graph.functions.elementwise import cast
-from pyweb_tensor._src.graph.functions.formulas import Pair, Term, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives import Value, elementwise as ops, where
+
+Pair: TypeAlias = tuple[Value, Value]
 
 LN2 = math.log(2)
 LOG2_E = 1 / LN2
@@ -18,41 +19,41 @@ STEEP = 80.0  # exp is finite here in float32, and at half of it loses a 1 in fl
 FAR = 4096.0  # 2 to the minus this, or to half of that, is zero in float64.
 
 
-def sqrt(x: Term) -> Term:
+def sqrt(x: Value) -> Value:
     return x.apply(ops.SQRT)
 
 
-def is_finite(x: Term) -> Term:
+def is_finite(x: Value) -> Value:
     return abs(x) < math.inf
 
 
-def sealed(x: Term) -> Term:
+def sealed(x: Value) -> Value:
     """The same value. No compiler regroups a product across an addition."""
     return x + -0.0
 
 
-def product(first: Term, second: Term, last: Term) -> Term:
+def product(first: Value, second: Value, last: Value) -> Value:
     """In this order, which keeps it in range."""
     return sealed(first * second) * last
 
 
-def tan(x: Term) -> Term:
+def tan(x: Value) -> Value:
     return x.apply(ops.SIN) / x.apply(ops.COS)
 
 
-def asin(x: Term) -> Term:
+def asin(x: Value) -> Value:
     return x.apply(ops.ATAN2, sqrt((1 - x) * (1 + x)))
 
 
-def acos(x: Term) -> Term:
+def acos(x: Value) -> Value:
     return sqrt((1 - x) * (1 + x)).apply(ops.ATAN2, x)
 
 
-def atan(x: Term) -> Term:
+def atan(x: Value) -> Value:
     return x.apply(ops.ATAN2, 1)
 
 
-def hyperbolic(x: Term) -> tuple[Term, Term, Term]:
+def hyperbolic(x: Value) -> tuple[Value, Value, Value]:
     """sinh and cosh, and a factor that both still lack, since they outlast exp's range."""
     size = abs(x)
     steep = size > STEEP
@@ -63,47 +64,47 @@ def hyperbolic(x: Term) -> tuple[Term, Term, Term]:
     return odd.with_sign_of(x), even, where(steep, grown, 1)
 
 
-def sinh(x: Term) -> Term:
+def sinh(x: Value) -> Value:
     odd, _, factor = hyperbolic(x)
     return odd * factor
 
 
-def cosh(x: Term) -> Term:
+def cosh(x: Value) -> Value:
     _, even, factor = hyperbolic(x)
     return even * factor
 
 
-def asinh(x: Term) -> Term:
+def asinh(x: Value) -> Value:
     size, square = abs(x), x * x
     return _log_of_sum(size, square / (1 + sqrt(1 + square))).with_sign_of(x)
 
 
-def acosh(x: Term) -> Term:
+def acosh(x: Value) -> Value:
     excess = x - 1
     return where(x < 1, math.nan, _log_of_sum(excess, sqrt(excess * (x + 1))))
 
 
-def _log_of_sum(a: Term, b: Term) -> Term:
+def _log_of_sum(a: Value, b: Value) -> Value:
     """log(1 + a + b), where b tends to a as that grows, but may have overflowed."""
     huge = a > HUGE
     logarithm = where(huge, a, a + b).apply(ops.LOG1P)
     return where(huge, logarithm + LN2, logarithm)
 
 
-def atanh(x: Term) -> Term:
+def atanh(x: Value) -> Value:
     size = abs(x)
     return (0.5 * (2 * (size / (1 - size))).apply(ops.LOG1P)).with_sign_of(x)
 
 
-def exponent(x: Term) -> Term:
-    return Term(cast(x.apply(ops.EXPONENT).node, x.node.dtype))
+def exponent(x: Value) -> Value:
+    return x.apply(ops.EXPONENT).astype(x.dtype)
 
 
-def significand(x: Term) -> Term:
+def significand(x: Value) -> Value:
     return x.apply(ops.LDEXP, -exponent(x))
 
 
-def _split_log(x: Term) -> Pair:
+def _split_log(x: Value) -> Pair:
     """(k, log(m)), where x is m * 2^k and m is as near 1 as can be."""
     power = exponent(x)
     fraction = x.apply(ops.LDEXP, -power)
@@ -111,23 +112,23 @@ def _split_log(x: Term) -> Pair:
     return where(low, power - 1, power), where(low, 2 * fraction, fraction).apply(ops.LOG)
 
 
-def log2(x: Term) -> Term:
+def log2(x: Value) -> Value:
     power, rest = _split_log(x)
     return power + rest * LOG2_E
 
 
-def log10(x: Term) -> Term:
+def log10(x: Value) -> Value:
     power, rest = _split_log(x)
     return power * LOG10_2_HIGH + (power * LOG10_2_LOW + rest * LOG10_E)
 
 
-def exp2(x: Term) -> Term:
+def exp2(x: Value) -> Value:
     whole = x.apply(ops.RINT)
     rest = where(x.apply(ops.ISINF), 0, x - whole)
     return (rest * LN2).apply(ops.EXP).apply(ops.LDEXP, whole)
 
 
-def cbrt(x: Term) -> Term:
+def cbrt(x: Value) -> Value:
     third = (exponent(x) * (1 / 3)).apply(ops.RINT)
     reduced = abs(x).apply(ops.LDEXP, -3 * third)
     guess = (reduced.apply(ops.LOG) * (1 / 3)).apply(ops.EXP)
@@ -135,9 +136,9 @@ def cbrt(x: Term) -> Term:
     return where(is_finite(x) & (reduced > 0), root.apply(ops.LDEXP, third).with_sign_of(x), x)
 
 
-def balanced(x: Term, y: Term) -> tuple[Term, Term, Term]:
+def balanced(x: Value, y: Value) -> tuple[Value, Value, Value]:
     """hypot(x, y)^2 / s^4, then |x| / s^2, then s: a power of two that keeps squares in range."""
-    step = 2.0 ** (384 if x.node.dtype is float64 else 48)
+    step = 2.0 ** (384 if x.dtype is float64 else 48)
     a, b = abs(x), abs(y)
     larger = a.apply(ops.MAXIMUM, b)
     high, low = larger > step, larger < 1 / step
@@ -147,28 +148,28 @@ def balanced(x: Term, y: Term) -> tuple[Term, Term, Term]:
     return squares, a, where(high, step, where(low, 1 / step, x.like(1)))
 
 
-def hypot(x: Term, y: Term) -> Term:
+def hypot(x: Value, y: Value) -> Value:
     squares, _, scale = balanced(x, y)
     return sqrt(squares) * (scale * scale)
 
 
-def _gap(x: Term, y: Term) -> Term:
+def _gap(x: Value, y: Value) -> Value:
     """-|x - y|, but no lower than it takes, since the difference may be infinite."""
     is_far = x.apply(ops.MINIMUM, y) < x.apply(ops.MAXIMUM, y) - FAR
     return where(x.equals(y), 0, where(is_far, -FAR, -abs(x - y)))
 
 
-def logaddexp(x: Term, y: Term) -> Term:
+def logaddexp(x: Value, y: Value) -> Value:
     gap = _gap(x, y)
     return x.apply(ops.MAXIMUM, y) + gap.apply(ops.EXP).apply(ops.LOG1P)
 
 
-def logaddexp2(x: Term, y: Term) -> Term:
+def logaddexp2(x: Value, y: Value) -> Value:
     gap = _gap(x, y)
     return x.apply(ops.MAXIMUM, y) + where(gap.equals(0), 1, exp2(gap).apply(ops.LOG1P) * LOG2_E)
 
 
-def sinc(x: Term) -> Term:
+def sinc(x: Value) -> Value:
     # Whole turns leave before the product with pi, which would round them into the angle.
     whole = x.apply(ops.RINT)
     sine = ((x - whole) * math.pi).apply(ops.SIN)
@@ -176,13 +177,13 @@ def sinc(x: Term) -> Term:
     return where(abs(x) < 1 / HUGE, 1, where(is_even, sine, -sine) / (x * math.pi))
 
 
-def heaviside(x: Term, at_zero: Term) -> Term:
+def heaviside(x: Value, at_zero: Value) -> Value:
     return where(x.equals(0), at_zero, where(x < 0, 0, where(x > 0, 1, x)))
 
 
-def sign(x: Term) -> Term:
+def sign(x: Value) -> Value:
     return where(x > 0, 1, where(x < 0, -1, abs(x)))
 
 
-def fractional_part(x: Term) -> Term:
+def fractional_part(x: Value) -> Value:
     return where(x.apply(ops.ISINF), 0, x - x.apply(ops.TRUNC)).with_sign_of(x)
