@@ -57,8 +57,8 @@ def _open_graph(_work: Inference, folder: Path) -> Model:
 def _open_architecture(work: Inference, folder: Path) -> Model:
     """A pipeline without its tokenizer and its image reader, which the peers do not time either."""
     from pyweb_tensor._src.backends.steps import run_blocking
-    from pyweb_tensor.pipelines._decoding import Decoder, Generation
-    from pyweb_tensor.pipelines._models.architectures import build
+    from pyweb_tensor.pipelines._generation import Decoder, Generation
+    from pyweb_tensor.pipelines._loading import build
 
     config = json.loads((folder / "config.json").read_text("utf-8"))
     model = build(config, pw.load(folder / "model.safetensors"))

@@ -27,8 +27,8 @@ from pyweb_tensor._src.io.transfers import file_name
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._progress import byte_bars
-from pyweb_tensor.onnx._graph import model as onnx_model
-from pyweb_tensor.onnx._graph.reader import external_files, read_model, read_weights
+from pyweb_tensor.onnx import _model as onnx_model
+from pyweb_tensor.onnx._model import external_files, read_model, read_weights
 
 MAX_SHOWN = 200  # Characters of a name or of metadata, in text.
 SETTINGS = (

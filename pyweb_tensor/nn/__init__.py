@@ -1,16 +1,12 @@
 """Layers and losses, with PyTorch's names, arguments, defaults and `state_dict` keys."""
 
 from pyweb_tensor.nn import functional as functional, init as init, utils as utils
-from pyweb_tensor.nn._activations import *
 from pyweb_tensor.nn._containers import *
 from pyweb_tensor.nn._layers import *
-from pyweb_tensor.nn._losses import *
 from pyweb_tensor.nn._module import *
-from pyweb_tensor.nn._normalization import *
-from pyweb_tensor.nn._parameter import *
-from pyweb_tensor.nn._pooling import *
 from pyweb_tensor.nn._recurrent import *
 from pyweb_tensor.nn._transformer import *
+from pyweb_tensor.nn._wrappers import *
 
 __all__ = [
     "ELU", "GELU", "GLU", "GRU", "LSTM", "RNN", "SELU", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d",

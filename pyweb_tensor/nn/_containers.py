@@ -6,8 +6,7 @@ from operator import index
 from typing import Any, Self
 
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.nn._module import Module
-from pyweb_tensor.nn._parameter import Parameter
+from pyweb_tensor.nn._module import Module, Parameter
 
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 

@@ -2,8 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
+from pyweb_tensor._src.api.creation import zeros
 from pyweb_tensor._src.graph.dtypes import (
     DType,
     as_dtype,
@@ -16,13 +17,59 @@ from pyweb_tensor._src.graph.dtypes import (
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
 from pyweb_tensor._src.graph.functions.views import copy
 from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import node_of
-from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.transforms.effects import Table, edits, get_flag, set_flag
-from pyweb_tensor.nn._parameter import Parameter
 
-__all__ = ["Module"]
+__all__ = ["Module", "Parameter"]
+
+T = TypeVar("T")
+_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+class Parameter(Tensor):
+    """A copy of `data` that a module lists in `parameters()` once it is assigned to an attribute.
+
+    Ops on it and views of it give plain tensors.
+    """
+
+    __slots__ = ()
+
+    _plain: ClassVar[type[Tensor]] = Tensor  # The class of those results.
+
+    def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
+        Tensor.__init__(self, zeros(0) if data is None else as_tensor(data).detach())
+        self.requires_grad_(requires_grad)
+
+    @classmethod
+    def _wrap(cls, value: Node) -> Any:
+        return cls._plain._wrap(value)
+
+    def _viewed(self, view: View) -> Any:
+        tensor: Tensor = super()._viewed(view)
+        tensor.__class__ = self._plain
+        return tensor
+
+    def __copy__(self) -> Self:
+        return type(self)(self, self.requires_grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.detach(), self.requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+def blank(shape: Any, device: Any, dtype: Any) -> Parameter:
+    """A layer's parameter before it is initialised."""
+    return Parameter(zeros(shape, dtype=dtype, device=device))
+
 
 # Changing a module's tensors in place, so that optimizers and `jit` still hold the right ones.
 
@@ -130,10 +177,6 @@ class RemovableHandle:
         given = (args, options) if self._takes_options else (args,)
         changed = self._hook(module, *given, result)
         return result if changed is None else changed
-
-
-T = TypeVar("T")
-_TABLES = ("_parameters", "_buffers", "_modules")
 
 
 class Module:

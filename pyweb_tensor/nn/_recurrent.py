@@ -15,8 +15,7 @@ from pyweb_tensor._src.runtime.eager import stack
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor.nn import init
-from pyweb_tensor.nn._module import Module
-from pyweb_tensor.nn._parameter import blank
+from pyweb_tensor.nn._module import Module, blank
 from pyweb_tensor.nn.functional._activations import pieces
 from pyweb_tensor.nn.functional._layers import check_probability, dropout, linear
 from pyweb_tensor.nn.functional._operands import floats, like

@@ -18,15 +18,12 @@ from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor.nn import init
-from pyweb_tensor.nn._activations import Dropout
 from pyweb_tensor.nn._containers import ModuleList
-from pyweb_tensor.nn._layers import Linear
-from pyweb_tensor.nn._module import Module
-from pyweb_tensor.nn._normalization import LayerNorm
-from pyweb_tensor.nn._parameter import blank
+from pyweb_tensor.nn._layers import LayerNorm, Linear
+from pyweb_tensor.nn._module import Module, blank
+from pyweb_tensor.nn._wrappers import Dropout
 from pyweb_tensor.nn.functional._activations import gelu, pieces, relu
-from pyweb_tensor.nn.functional._attention import Attention, mask_node
-from pyweb_tensor.nn.functional._layers import linear
+from pyweb_tensor.nn.functional._layers import Attention, linear, mask_node
 from pyweb_tensor.nn.functional._operands import like
 
 __all__ = ["MultiheadAttention", "Transformer", "TransformerEncoder", "TransformerEncoderLayer"]

@@ -14,12 +14,10 @@ from pyweb_tensor._src.io.contents import Progress
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array
-from pyweb_tensor.onnx._graph.building import build
-from pyweb_tensor.onnx._graph.model import DTYPES, Graph, Model, ModelMetadata, Port
-from pyweb_tensor.onnx._graph.operator import SMALL, on_host
-from pyweb_tensor.onnx._graph.program import MISFITS
-from pyweb_tensor.onnx._graph.reader import read_model
-from pyweb_tensor.onnx._graph.rewriting import in_range
+from pyweb_tensor.onnx._model import DTYPES, Graph, Model, ModelMetadata, Port, read_model
+from pyweb_tensor.onnx._operators.base import SMALL, on_host
+from pyweb_tensor.onnx._program import MISFITS, build
+from pyweb_tensor.onnx._rewriting import in_range
 
 # Checking what a caller passes against what a model declares.
 

@@ -11,9 +11,9 @@ import numpy as np
 from pyweb_tensor._src.backends.browser import IN_PYODIDE
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.io.sources import ModelSource
-from pyweb_tensor.pipelines._jinja.statements import compile_template
-from pyweb_tensor.pipelines._models.config import Config, read_text
-from pyweb_tensor.pipelines._tokenizer.settings import special_tokens
+from pyweb_tensor.pipelines._config import Config, read_text
+from pyweb_tensor.pipelines._jinja.templates import compile_template
+from pyweb_tensor.pipelines._tokenizer.tokenizer import special_tokens
 
 Messages = Sequence[Mapping[str, Any]]
 Chat = Callable[[Messages], str]

@@ -1,20 +1,213 @@
 """Pictures to labels."""
 
-from collections.abc import Coroutine
+import io
+import os
+import re
+from collections.abc import Callable, Coroutine
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import DTypeError, FormatError, ShapeError
+from pyweb_tensor._src.io.contents import Promised
+from pyweb_tensor._src.io.files import with_contents
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
-from pyweb_tensor.pipelines._models.buckets import batches
-from pyweb_tensor.pipelines._models.config import Config
-from pyweb_tensor.pipelines._pictures import Preprocessor, rgb
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.pipelines._config import Config, batches
 
 __all__ = ["ImageClassification"]
+
+
+# The RGB bytes of a picture, in whichever form it comes.
+
+
+def rgb(picture: Any) -> Steps[Array]:
+    """`(height, width, 3)`. Alpha is dropped, as `transformers` does."""
+    name = "the data"
+    if isinstance(picture, (str, os.PathLike)):
+        name = os.fspath(picture)
+        picture = yield from with_contents(name, lambda file: file.head(file.size), None)
+    if browser.is_js(picture):
+        is_file = hasattr(picture, "arrayBuffer") or hasattr(picture, "byteLength")
+        pixels = (
+            (yield from _in_browser(picture, name)) if is_file else browser.image_pixels(picture)
+        )
+    elif isinstance(picture, (bytes, bytearray, memoryview)):
+        pixels = (
+            (yield from _in_browser(picture, name)) if browser.IN_PYODIDE else _open(picture, name)
+        )
+    elif isinstance(picture, Tensor):
+        pixels = yield from read(node_of(picture))
+    elif isinstance(picture, np.ndarray):
+        pixels = picture
+    elif hasattr(picture, "convert"):
+        pixels = _upright(picture)
+    else:
+        raise TypeError(
+            "classify: expected a path, a URL, a file's bytes, an array, a Pillow image or a "
+            f"browser's image source, got a {type(picture).__name__}"
+        )
+    return _three_channels(pixels)
+
+
+def _three_channels(pixels: Array) -> Array:
+    if pixels.dtype != np.uint8:
+        raise DTypeError(
+            f"classify: pixels have to be uint8, from 0 to 255, got {pixels.dtype}; for floats "
+            "from 0 to 1, pass (x * 255).round().astype('uint8')"
+        )
+    shaped = pixels[..., None] if pixels.ndim == 2 else pixels
+    if shaped.ndim != 3 or shaped.shape[2] not in (1, 3, 4) or not shaped.size:
+        raise ShapeError(
+            "classify: a picture has to be (height, width) or (height, width, channels) with 1, 3 "
+            f"or 4 channels, got {pixels.shape}; pass several as a list"
+        )
+    return np.broadcast_to(shaped[..., :3], (*shaped.shape[:2], 3))
+
+
+def _open(data: Any, name: str) -> Array:
+    try:
+        from PIL import Image, UnidentifiedImageError
+    except ImportError:
+        raise ImportError("reading pictures needs the `hub` extra: pyweb-tensor[hub]") from None
+    try:
+        return _upright(Image.open(io.BytesIO(data)))
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = "it is of no known format" if type(error) is UnidentifiedImageError else error
+        raise FormatError(f"classify: cannot read {name} as a picture: {reason}") from None
+
+
+def _upright(image: Any) -> Array:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):  # Converting these clips them, which leaves only white.
+        return np.asarray(np.asarray(image) >> 8, np.uint8)
+    return np.asarray(image.convert("RGB"))
+
+
+def _in_browser(file: Any, name: str) -> Steps[Array]:
+    import js
+    from pyodide.ffi import JsException
+
+    blob = js.Blob.new(js.Array.of(file if browser.is_js(file) else browser.js_bytes(bytes(file))))
+    try:
+        bitmap = yield Promised(lambda: js.createImageBitmap(blob, colorSpaceConversion="none"))
+    except JsException as error:
+        raise FormatError(f"classify: cannot read {name} as a picture: {error.message}") from None
+    try:
+        return browser.image_pixels(bitmap)
+    finally:
+        bitmap.close()
+
+
+# Resizing 8-bit pictures to the very bytes that Pillow gives, since browsers have no Pillow.
+
+FRACTION_BITS = 22  # Of the weights, which are in fixed point.
+
+
+class Filter(NamedTuple):
+    reach: int
+    weight: Callable[[Array], Array]  # Of a distance that is within reach.
+
+
+def _cubic(x: Array) -> Array:
+    return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
+
+
+# By Pillow's numbers for Lanczos, bilinear and bicubic.
+FILTERS = {
+    1: Filter(3, lambda x: np.sinc(x) * np.sinc(x / 3)),
+    2: Filter(1, lambda x: 1 - x),
+    3: Filter(2, _cubic),
+}
+
+
+def resize(pixels: Array, size: tuple[int, int], crop: tuple[int, int], kernel: Filter) -> Array:
+    """The middle `crop` of `(height, width, channels)` at another `size`. The rest is not made."""
+    # Each pass rounds, so their order shows. This is the one that Pillow 13 takes.
+    fewer_rows, fewer_columns = pixels.shape[0] - size[0], pixels.shape[1] - size[1]
+    for axis in (0, 1) if fewer_rows > max(2 * fewer_columns, 0) else (1, 0):
+        first = (size[axis] - crop[axis]) // 2
+        wanted = np.arange(first, first + crop[axis])
+        pixels = _resampled(pixels.swapaxes(0, axis), size[axis], wanted, kernel).swapaxes(0, axis)
+    return pixels
+
+
+def _resampled(lines: Array, size: int, wanted: Array, kernel: Filter) -> Array:
+    """Along the first axis. When shrinking, the filter widens so that no line is left out."""
+    scale = len(lines) / size
+    spread = max(scale, 1)
+    centres = (wanted[:, None] + 0.5) * scale
+    starts = np.maximum(centres - kernel.reach * spread + 0.5, 0).astype(int)
+    taps = starts + np.arange(int(2 * kernel.reach * spread) + 2)
+    distances = abs(taps - centres + 0.5) * (1 / spread)
+    weights = kernel.weight(distances) * ((distances < kernel.reach) & (taps < len(lines)))
+    weights *= 2**FRACTION_BITS / weights.sum(1, keepdims=True)
+    fixed = (weights + np.copysign(0.5, weights)).astype(np.int32)
+
+    lines = np.ascontiguousarray(lines)
+    total = np.full((len(wanted), *lines.shape[1:]), 1 << FRACTION_BITS - 1, np.int32)
+    for tap, weight in zip(taps.T, fixed.T, strict=True):
+        total += lines.take(tap, axis=0, mode="clip") * weight[:, None, None]
+    return (total >> FRACTION_BITS).clip(0, 255).astype(np.uint8)
+
+
+# From a picture's bytes to a model's input, as its preprocessor_config.json says.
+
+WARPED_FROM = 384  # At this size and above, ConvNeXt's processor squashes where it would crop.
+
+
+class Preprocessor:
+    def __init__(self, config: Config, model_type: str) -> None:
+        usual = "ConvNext" if model_type == "resnet" else "ViT"
+        name = config.get("image_processor_type", config.get("feature_extractor_type", usual))
+        kind = re.sub("(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", name)
+        if kind not in ("ConvNext", "ViT"):
+            raise config.refusal(f"the processor {name}")
+        config.require(do_pad=False, do_center_crop=False)
+        is_vit = kind == "ViT"
+        config.require(default_to_square=is_vit)
+        self._filter = FILTERS[config.choice("resample", FILTERS, 2 if is_vit else 3)]
+        self._resizes = config.is_on("do_resize")
+        self._crop_share = config.get("crop_pct", 224 / 256)
+        if not 0 < self._crop_share <= 1:
+            raise config.refusal(f"crop_pct={self._crop_share}")
+        self._crops = False
+        match config.get("size", 224 if is_vit else WARPED_FROM):
+            case int(side) | {"shortest_edge": int(side)} if not is_vit:
+                self._size, self._crops = (side, side), side < WARPED_FROM
+            case int(side):
+                self._size = side, side
+            case {"height": int(height), "width": int(width)} | [int(height), int(width)] if is_vit:
+                self._size = height, width
+            case size:
+                raise config.refusal(f"size={size!r} for {name}")
+
+        # What each of a byte's values becomes, in each channel.
+        levels = np.arange(256.0)[:, None].repeat(3, 1)
+        if config.is_on("do_rescale"):
+            levels *= config.get("rescale_factor", 1 / 255)
+        if config.is_on("do_normalize"):
+            levels = (levels - config.get("image_mean", 0.5)) / config.get("image_std", 0.5)
+        self._levels = levels.T.astype(np.float32)
+
+    def __call__(self, pixels: Array) -> Array:
+        """From `(height, width, 3)` bytes to `(3, height, width)` floats."""
+        if self._resizes:
+            size = self._size
+            if self._crops:
+                (height, width, _), side = pixels.shape, int(size[0] / self._crop_share)
+                shortest = min(height, width)
+                size = side * height // shortest, side * width // shortest
+            pixels = resize(pixels, size, self._size, self._filter)
+        return np.stack([levels[pixels[..., at]] for at, levels in enumerate(self._levels)])
 
 
 class ImageClassification:

@@ -1,17 +1,246 @@
 """Continuing a text, or answering in a conversation."""
 
+import math
 from collections import deque
-from collections.abc import Coroutine
-from numbers import Integral
-from typing import Any, Self
+from collections.abc import Collection, Coroutine, Sequence
+from numbers import Integral, Real
+from time import perf_counter
+from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
+from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.runtime.reading import read
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.pipelines._chat import Chat, Messages
-from pyweb_tensor.pipelines._decoding import Decoder, Generation, sampling_for
-from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._config import SHORTEST, Config, power_of_two
+from pyweb_tensor.pipelines._models.layers import LanguageModel
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Detokenizer, Tokenizer, check_ids
 
 __all__ = ["TextGeneration", "TextStream"]
+
+
+# The settings of a generation, and choosing a token from logits on the device.
+
+OVERFLOWED = -1  # In place of a token, when the logits are not finite.
+# The settings of generation_config.json that are not implemented, each with the value that is off.
+UNSUPPORTED = {
+    **dict.fromkeys(["num_beams", "num_beam_groups", "num_return_sequences", "typical_p"], 1),
+    **dict.fromkeys(["guidance_scale", "encoder_repetition_penalty"], 1),
+    **dict.fromkeys(["min_length", "min_new_tokens", "no_repeat_ngram_size", "penalty_alpha"], 0),
+    **dict.fromkeys(["epsilon_cutoff", "eta_cutoff", "token_healing", "top_h"], 0),
+    **dict.fromkeys(["encoder_no_repeat_ngram_size"], 0),
+    **dict.fromkeys(["bad_words_ids", "force_words_ids", "sequence_bias", "stop_strings"]),
+    **dict.fromkeys(["suppress_tokens", "begin_suppress_tokens", "dola_layers"]),
+    **dict.fromkeys(["forced_bos_token_id", "forced_eos_token_id", "watermarking_config"]),
+    **dict.fromkeys(["exponential_decay_length_penalty"]),
+}
+
+
+class Sampling(NamedTuple):
+    """As `transformers` has them. Under `jit` the numbers are run-time values."""
+
+    do_sample: bool = False
+    temperature: float = 1.0
+    top_k: int = 50
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+
+    def checked(self, vocab_size: int) -> "Sampling":
+        """With each setting in one type, and a `top_k` from 1 to the size of the vocabulary."""
+        _, temperature, top_k, top_p, min_p, penalty = self
+        for name, kind, lowest, highest in (
+            ("temperature", Real, 0, math.inf),
+            ("top_k", Integral, 0, math.inf),
+            ("top_p", Real, 0, 1),
+            ("min_p", Real, 0, 1),
+            ("repetition_penalty", Real, 1e-9, math.inf),
+        ):
+            value: Any = getattr(self, name)
+            if not (isinstance(value, kind) and lowest <= getattr(self, name) <= highest):
+                raise ValueError(
+                    f"generate: {name} has to be {'an int' if kind is Integral else 'a number'} "
+                    f"from {lowest} to {highest}, got {value!r}"
+                )
+        return Sampling(
+            bool(self.do_sample and temperature),
+            float(temperature),
+            min(int(top_k) or vocab_size, vocab_size),
+            float(top_p),
+            float(min_p),
+            float(penalty),
+        )
+
+
+def sampling_for(
+    config: Config, do_sample: bool | None, penalty: float | None, filters: dict[str, Any]
+) -> Sampling:
+    """The settings that a call gives, and for those that are None, the model's own."""
+    given = {name: value for name, value in filters.items() if value is not None}
+    if given and do_sample is not None and not do_sample:
+        raise ValueError(f"generate: {', '.join(given)} would do nothing with do_sample=False")
+    others = {"do_sample": True if given else do_sample, "repetition_penalty": penalty}
+    given |= {name: value for name, value in others.items() if value is not None}
+    own = {name: config[name] for name in Sampling._fields if name in config.values}
+    return Sampling(**own | given)
+
+
+def choose(logits: Tensor, settings: Sampling, chance: float, seen: Tensor | None) -> Tensor:
+    """The next token. `chance` is uniform in [0, 1); `seen` marks the tokens to be penalised."""
+    if seen is not None:
+        penalty = settings.repetition_penalty
+        logits = pw.where(seen, pw.where(logits < 0, logits * penalty, logits / penalty), logits)
+    if settings.do_sample:
+        order = pw.argsort(-logits)
+        ranked = pw.take(logits, order, mode="clip")
+        token = pw.take(order, _drawn(ranked, settings, chance), mode="clip")
+        is_sound = pw.isfinite(ranked[0]) & ~pw.isnan(ranked[-1])  # NaN sorts last.
+    else:
+        token = pw.argmax(logits)  # A NaN wins.
+        is_sound = pw.isfinite(pw.take(logits, token, mode="clip"))
+    return pw.asarray(pw.where(is_sound, token, OVERFLOWED), pw.int32)
+
+
+def _drawn(ranked: Tensor, settings: Sampling, chance: float) -> Tensor:
+    """A position in logits that are in falling order. Every filter keeps a leading run of them."""
+    odds = pw.exp((ranked - ranked[0]) / settings.temperature)
+    odds = pw.where(ranked >= ranked[settings.top_k - 1], odds, 0)
+    sums = odds.cumsum()
+    is_kept = (sums - odds < sums[-1] * settings.top_p) & (odds >= settings.min_p) & (odds > 0)
+    total = pw.where(is_kept, sums, 0).max()
+    return pw.sum(is_kept & (sums < total * chance))
+
+
+# Generating tokens: one replay for each, with the cache and the last token on the device.
+
+PROMPT_PIECE = 256  # A longer prompt goes in pieces, which bounds the activations.
+MIN_CAPACITY = 64
+# A read leaves the GPU idle, so a quick model chooses several tokens for each: as many as fit in
+# a time that nobody notices. Those after the end of the text are thrown away.
+MAX_AHEAD = 16
+ROUND_SECONDS = 0.04
+RING_STEP = 4  # `jit` records again for an offset that is aligned in another way.
+
+
+class State(NamedTuple):
+    cache: list[Tensor]
+    chosen: Tensor  # The last few tokens, in a ring. Nothing else is ever read back.
+    seen: Tensor | None  # Which tokens have occurred, if they are penalised.
+
+
+class Decoder:
+    """A model with its recordings, which all its generations share."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self.model = model
+
+        def emit(hidden: Tensor, slot: int, state: State, *rule: Any) -> None:
+            settings, chance = rule
+            token = choose(model.logits(hidden)[0], settings, chance, state.seen)
+            state.chosen[slot, 0] = token
+            if state.seen is not None:
+                state.seen[...] = state.seen | (pw.arange(model.vocab_size) == token)
+
+        def absorb(ids: Array, start: int, cache: list[Tensor]) -> None:
+            model(ids, start, cache)
+
+        def begin(ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
+            emit(model(ids, start, state.cache)[last : last + 1], 0, state, *rule)
+
+        def step(position: int, slot: int, state: State, *rule: Any) -> None:
+            hidden = model(state.chosen[slot, :1], position, state.cache)
+            emit(hidden, (slot + 1) % MAX_AHEAD, state, *rule)
+
+        self.absorb, self.begin, self.step = pw.jit(absorb), pw.jit(begin), pw.jit(step)
+
+
+class Generation:
+    """Up to `limit` tokens after a prompt, or as many as the model has positions for."""
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        prompt: Sequence[int],
+        limit: int,
+        settings: Sampling = Sampling(),  # noqa: B008 (immutable)
+        ends: Collection[int] = (),
+        seed: int | None = None,
+    ) -> None:
+        model = decoder.model
+        if not 0 < len(prompt) < model.max_length:
+            raise ValueError(
+                f"generate: the prompt has {len(prompt)} tokens, and this model takes from 1 to "
+                f"{model.max_length - 1}"
+            )
+        self.tokens: list[int] = []
+        self._decoder, self._prompt, self._ends = decoder, prompt, ends
+        self._limit = min(limit, model.max_length - len(prompt))
+        self._settings = settings.checked(model.vocab_size)
+        self._rng = np.random.default_rng(seed)
+        self._state: State | None = None
+        self._ahead, self._is_busy = 1, False
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.tokens) == self._limit
+
+    def advance(self) -> Steps[None]:
+        """Add a token or more to `tokens`. The one that ends the text is left out."""
+        if self._is_busy:
+            raise RuntimeError("generate: the stream was interrupted, or is in use; start another")
+        done, started = len(self.tokens), perf_counter()
+        count = min(self._ahead, self._limit - done)
+        state, self._state, self._is_busy = self._state, None, True
+        if state is None:
+            state = self._begin()
+        else:
+            for at in range(done - 1, done - 1 + count):
+                position = len(self._prompt) + at
+                self._decoder.step(position, at % MAX_AHEAD, state, *self._rule())
+        ring = (yield from read(node_of(state.chosen)))[:, 0].tolist()
+        for at in range(done, done + count):
+            token = ring[at % MAX_AHEAD]
+            if token == OVERFLOWED:
+                raise FloatingPointError(
+                    "generate: the model's logits are not finite; if it is in float16, load it "
+                    'with dtype="bfloat16" or "float32"'
+                )
+            if token in self._ends:
+                self._limit = at
+                break
+            self.tokens.append(token)
+        self._is_busy = False
+        if not self.is_done:
+            self._state = state
+            fitting = int(count * ROUND_SECONDS / max(perf_counter() - started, 1e-6))
+            self._ahead = max(min(fitting, 4 * count, MAX_AHEAD), 1)
+
+    def _rule(self) -> tuple[Sampling, float]:
+        return self._settings, self._rng.random() if self._settings.do_sample else 0.0
+
+    def _begin(self) -> State:
+        """Run the prompt, and choose the first token."""
+        decoder, model, prompt = self._decoder, self._decoder.model, self._prompt
+        # The cache has one size from first to last, so no later token needs a new plan.
+        capacity = min(max(power_of_two(len(prompt) + self._limit), MIN_CAPACITY), model.max_length)
+        seen = None
+        if self._settings.repetition_penalty != 1:
+            seen = pw.asarray(np.isin(np.arange(model.vocab_size), prompt))
+        state = State(model.new_cache(capacity), pw.zeros((MAX_AHEAD, RING_STEP), pw.int32), seen)
+        *pieces, start = range(0, len(prompt), PROMPT_PIECE)
+        for at in pieces:
+            decoder.absorb(np.array(prompt[at : at + PROMPT_PIECE], np.int32), at, state.cache)
+        rest = prompt[start:]
+        # Later tokens overwrite what the padding leaves in the cache, before they can see it.
+        ids = np.zeros(min(max(power_of_two(len(rest)), SHORTEST), capacity - start), np.int32)
+        ids[: len(rest)] = rest
+        decoder.begin(ids, start, len(rest) - 1, state, *self._rule())
+        return state
+
 
 MAX_NEW_TOKENS = 256
 

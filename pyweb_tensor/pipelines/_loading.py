@@ -1,39 +1,118 @@
 """Putting a pipeline together. Whatever can be refused is, before the weights are fetched."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, MutableMapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import pyweb_tensor as pw
+from pyweb_tensor import nn
 from pyweb_tensor._src.backends.steps import Steps, run_async
+from pyweb_tensor._src.graph.dtypes import DType, as_dtype
+from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.io.contents import Progress
 from pyweb_tensor._src.io.files import is_url
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
-from pyweb_tensor.onnx._graph.model import Model
-from pyweb_tensor.onnx._graph.reader import find_model, read_model
+from pyweb_tensor.onnx._model import Model, find_model, read_model
+from pyweb_tensor.pipelines import _generation as generation
 from pyweb_tensor.pipelines._chat import load_chat
-from pyweb_tensor.pipelines._classification import ImageClassification
-from pyweb_tensor.pipelines._decoding import UNSUPPORTED
-from pyweb_tensor.pipelines._embedding import POOLINGS, FeatureExtraction, Recipe, load_recipe
-from pyweb_tensor.pipelines._generation import TextGeneration
-from pyweb_tensor.pipelines._models.architectures import (
-    CLASSIFY,
-    EMBED,
-    GENERATE,
-    architecture,
-    build,
-    precision,
+from pyweb_tensor.pipelines._classification import ImageClassification, Preprocessor
+from pyweb_tensor.pipelines._config import Config, read_config
+from pyweb_tensor.pipelines._embedding import (
+    POOLINGS,
+    ExportedEncoder,
+    FeatureExtraction,
+    Recipe,
+    load_recipe,
 )
-from pyweb_tensor.pipelines._models.config import Config, read_config
-from pyweb_tensor.pipelines._models.exported import ExportedEncoder
-from pyweb_tensor.pipelines._models.weights import drop_repeated_head
-from pyweb_tensor.pipelines._pictures import Preprocessor
+from pyweb_tensor.pipelines._generation import TextGeneration
+from pyweb_tensor.pipelines._models.bert import Bert
+from pyweb_tensor.pipelines._models.gpt2 import GPT2
+from pyweb_tensor.pipelines._models.layers import RandomWeights, Weights, drop_repeated_head
+from pyweb_tensor.pipelines._models.llama import Llama
+from pyweb_tensor.pipelines._models.resnet import ResNet
+from pyweb_tensor.pipelines._models.vit import ViT
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, load_tokenizer
+
+# Choosing an architecture by a config's `model_type`, and building it.
+
+
+class Architecture(NamedTuple):
+    task: str
+    model: Callable[[Config, Weights], nn.Module]
+    prefix: str  # What a checkpoint with a head puts before the names of the rest.
+
+
+EMBED, GENERATE, CLASSIFY = "feature-extraction", "text-generation", "image-classification"
+ARCHITECTURES = {
+    "bert": Architecture(EMBED, Bert, "bert"),
+    "camembert": Architecture(EMBED, Bert, "roberta"),
+    "distilbert": Architecture(EMBED, Bert, "distilbert"),
+    "mpnet": Architecture(EMBED, Bert, "mpnet"),
+    "roberta": Architecture(EMBED, Bert, "roberta"),
+    "xlm-roberta": Architecture(EMBED, Bert, "roberta"),
+    "gpt2": Architecture(GENERATE, GPT2, "transformer"),
+    "llama": Architecture(GENERATE, Llama, "model"),
+    "mistral": Architecture(GENERATE, Llama, "model"),
+    "qwen2": Architecture(GENERATE, Llama, "model"),
+    "qwen3": Architecture(GENERATE, Llama, "model"),
+    "resnet": Architecture(CLASSIFY, ResNet, "resnet"),
+    "vit": Architecture(CLASSIFY, ViT, "vit"),
+}
+UNSUPPORTED = (
+    *("auto_map", "quantization_config", "pruned_heads", "add_cross_attention"),
+    *("per_layer_config", "attention_chunk_size", "kv_sharing_modes", "prefix"),
+)
+
+
+def architecture(config: Config, task: str | None = None) -> Architecture:
+    """The one that a config names. It has to do `task`, if that is given."""
+    known = [kind for kind, found in ARCHITECTURES.items() if task in (None, found.task)]
+    kind = config.get("model_type")
+    if kind not in known:
+        names = [kind, *config.get("architectures", []), config.get("architecture")]
+        advice = f"{task or 'pipeline'} supports {', '.join(known)}"
+        if kind in ARCHITECTURES:
+            advice = f"it is a model for {ARCHITECTURES[kind].task}"
+        named = " / ".join(str(name) for name in names if name) or "that config.json does not name"
+        raise NotImplementedError(f"the architecture {named} is not supported; {advice}")
+    for key in UNSUPPORTED:
+        if config.get(key):
+            raise config.refusal(key)
+    config.require(is_causal=ARCHITECTURES[kind].task == GENERATE)
+    config.require(transformers_weights="model.safetensors")
+    return ARCHITECTURES[kind]
+
+
+def precision(dtype: Any) -> DType:
+    found = as_dtype(dtype)
+    if found not in (pw.float32, pw.float16, pw.bfloat16):
+        raise DTypeError(f"pipeline: dtype has to be float32, float16 or bfloat16, got {found}")
+    return found
+
+
+def build(
+    config: Config | Mapping[str, Any],
+    tensors: MutableMapping[str, Any] | None = None,
+    dtype: Any = "float32",
+    seed: int = 0,
+    drops_head: bool = False,
+) -> Any:
+    """A model from the weights in `tensors`, which it takes out, or else from random ones.
+
+    With `drops_head`, an encoder may leave the head of another task unused.
+    """
+    config = config if isinstance(config, Config) else Config(config)
+    task, model_class, prefix = architecture(config)
+    dtype = precision(dtype)
+    weights = RandomWeights(seed, dtype) if tensors is None else Weights(tensors, prefix, dtype)
+    model = model_class(config, weights)
+    weights.refuse_rest(task == EMBED, drops_head)
+    return model.eval()
 
 
 class Options(NamedTuple):
@@ -153,7 +232,7 @@ def _exported(
 def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     settings = yield from read_config(source, "generation_config.json")
     settings = settings if settings.values else config
-    settings.require(**UNSUPPORTED, max_time=None, constraints=None)
+    settings.require(**generation.UNSUPPORTED, max_time=None, constraints=None)
     if settings.get("cache_implementation") == "quantized":
         raise settings.refusal("cache_implementation='quantized'")
     tokenizer = yield from _tokenizer(source, config, options)
@@ -177,9 +256,6 @@ TASKS: dict[str, Callable[[ModelSource, Config, Options], Steps[Any]]] = {
     GENERATE: _generation,
     CLASSIFY: _classification,
 }
-
-
-# Pretrained models.
 
 
 async def pipeline(
@@ -208,6 +284,5 @@ async def pipeline(
         pooling: `"mean"`, `"cls"` or `"max"`, in place of what the model's files say.
         normalize: Whether to give vectors of unit length, in place of what the files say.
     """
-
     options = Options(dtype, revision, progress, tokenizer, pooling, normalize)
     return await run_async(load(task, model, options))

@@ -1,26 +1,219 @@
-"""PyTorch's functions that are not also methods."""
+"""PyTorch's functions that are not also methods: making, joining, saving and loading tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph.dtypes import defaults
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, working
+from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.functions.views import copy, untracked
+from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.tensor.dialects import recast
-from pyweb_tensor.torch._creation import as_tensor
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import as_tensor as plain
+from pyweb_tensor.random import RandomState, _streams as streams
 from pyweb_tensor.torch._names import numpy_keywords, unpacked
 from pyweb_tensor.torch._tensors import Tensor
+from pyweb_tensor.torch.cuda import checked
 
 __all__ = [
-    "cat",
-    "compile",
-    "concat",
-    "concatenate",
-    "get_default_dtype",
-    "is_tensor",
-    "meshgrid",
-    "stack",
-    "where",
-]
+    "Generator", "arange", "as_tensor", "bernoulli", "cat", "compile", "concat", "concatenate",
+    "default_generator", "empty", "empty_like", "eye", "from_numpy", "full", "full_like",
+    "get_default_dtype", "is_tensor", "linspace", "load", "manual_seed", "meshgrid", "multinomial",
+    "normal", "ones", "ones_like", "rand", "rand_like", "randint", "randn", "randn_like",
+    "randperm", "save", "stack", "tensor", "where", "zeros", "zeros_like",
+]  # fmt: skip
+
+# Making tensors. Each function also takes `dtype`, `device` and `requires_grad`.
+
+
+class Generator(RandomState):
+    """A random stream. It does not give PyTorch's numbers."""
+
+    def __init__(self, device: Any = None) -> None:
+        checked(device)
+        super().__init__(0)
+
+    def manual_seed(self, seed: int) -> "Generator":
+        """Start the stream of this seed."""
+        self.seed(seed % 2**64)
+        return self
+
+
+default_generator = Generator()
+default_generator.bit_generator = pw.random._shared.bit_generator  # Layers draw from it too.
+manual_seed = default_generator.manual_seed
+
+
+def _made(
+    x: pw.Tensor, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    made: Tensor = Tensor._wrap(copy(untracked(node_of(x)))).to(dtype=dtype, device=device)
+    return made.requires_grad_(requires_grad)
+
+
+def _dtype(options: dict[str, Any], *values: Any) -> pw.DType:
+    """The dtype that is asked for, or else PyTorch's for these Python numbers."""
+    if options.get("dtype") is not None:
+        return as_dtype(options["dtype"])
+    found = pw.result_type(*map(plain, values)) if values else defaults.real
+    return pw.int64 if found.kind in "iu" else found
+
+
+def tensor(data: Any, **options: Any) -> Tensor:
+    """A snapshot of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
+    has_doubles = any(isinstance(x, (np.float64, np.complex128)) for x in leaves(data))
+    is_numpys = has_doubles or isinstance(data, np.generic)  # To `pw`, those scalars are weak.
+    made = pw.tensor(np.asarray(data) if is_numpys else data, options.get("dtype"))
+    if made.dtype.kind == "i" and options.get("dtype") is None:
+        is_typed = hasattr(data, "dtype") or all(
+            getattr(x, "itemsize", 8) < 8 for x in leaves(data)
+        )
+        made = made if is_typed else made.astype(pw.int64)
+    return _made(made, **options)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """`data` itself if it is such a tensor, or else a new one through which gradients flow."""
+    if not isinstance(data, pw.Tensor):
+        return tensor(data, dtype=dtype, device=device)
+    found: Tensor = (data if isinstance(data, Tensor) else Tensor(data)).to(device, dtype)
+    return found
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A snapshot of an array. Unlike PyTorch's, it shares no memory with it."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected an array, got a {type(ndarray).__name__}")
+    return tensor(ndarray)
+
+
+def full(size: Any, fill_value: Any, **options: Any) -> Tensor:
+    """One value throughout."""
+    return _made(pw.full(size, fill_value, _dtype(options, fill_value)), **options)
+
+
+def zeros(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
+    """Zeros."""
+    return full(unpacked(sizes) if size is None else size, 0.0, **options)
+
+
+def ones(*sizes: Any, size: Any = None, **options: Any) -> Tensor:
+    """Ones."""
+    return full(unpacked(sizes) if size is None else size, 1.0, **options)
+
+
+def eye(n: int, m: int | None = None, **options: Any) -> Tensor:
+    """The identity matrix."""
+    return _made(pw.eye(n, m), **options)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    """Numbers `step` apart, from `start` up to but not including `end`."""
+    bounds: tuple[Any, Any, Any] = (0, start, step) if end is None else (start, end, step)
+    return _made(pw.arange(*bounds, dtype=_dtype(options, *bounds)), **options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers, both ends included."""
+    dtype = _dtype(options)
+    if dtype.kind in "iu":  # They are rounded towards zero, where NumPy rounds down.
+        start, end, dtype = int(start), int(end), pw.float64
+    return _made(pw.linspace(start, end, steps, dtype=dtype), **options)
+
+
+def rand(*sizes: Any, size: Any = None, generator: Any = None, **options: Any) -> Tensor:
+    """Uniform in [0, 1)."""
+    shape = unpacked(sizes) if size is None else size
+    return _made((generator or default_generator).random(shape, _dtype(options)), **options)
+
+
+def randn(*sizes: Any, size: Any = None, generator: Any = None, **options: Any) -> Tensor:
+    """Normal, with mean 0 and variance 1."""
+    shape, source = unpacked(sizes) if size is None else size, generator or default_generator
+    return _made(source.standard_normal(shape, working(_dtype(options))), **options)
+
+
+def randint(
+    low: Any = 0, high: Any = None, size: Any = None, *, generator: Any = None, **options: Any
+) -> Tensor:
+    """Uniform integers in [low, high). `low` may be left out."""
+    if size is None and not isinstance(high, (tuple, list)):
+        raise TypeError("randint: needs a size, as in randint(0, 10, (3,))")
+    low, high, size = (low, None, high) if size is None else (low, high, size)
+    wide = pw.int64 if max(abs(low), abs(high or 0)) >= 2**31 else pw.int32
+    drawn = (generator or default_generator).integers(low, high, size, wide)
+    return _made(drawn.astype(_dtype(options, 0)), **options)
+
+
+def randperm(n: int, *, generator: Any = None, **options: Any) -> Tensor:
+    """The integers below `n` in a random order."""
+    drawn = (generator or default_generator).permutation(n)
+    return _made(drawn.astype(_dtype(options, 0)), **options)
+
+
+def normal(
+    mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Any = None, **options: Any
+) -> Tensor:
+    """Normal, with the given means and standard deviations."""
+    shape = pw.broadcast_shapes(np.shape(mean), np.shape(std)) if size is None else size
+    dtype = options.get("dtype") or pw.result_type(mean, std, 1.0)
+    return _made(randn(shape, generator=generator, dtype=dtype) * std + mean, **options)
+
+
+def bernoulli(input: Tensor, *, generator: Any = None) -> Tensor:
+    """1 with the given probabilities, or else 0."""
+    faults = ~((input >= 0) & (input <= 1))
+    drawn = (rand(input.shape, generator=generator) < input).astype(input.dtype)
+    return _unless(faults, drawn, "bernoulli: a probability is not from 0 to 1")
+
+
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Any = None
+) -> Tensor:
+    """Positions in each row, drawn with chances in proportion to its weights."""
+    if input.ndim not in (1, 2) or num_samples < 1:
+        raise pw.ShapeError(f"multinomial: cannot draw {num_samples} from {input.shape}")
+    weights, source = as_tensor(input).detach().float(), generator or default_generator
+    is_short = (weights > 0).sum(-1, True) < (1 if replacement else num_samples)
+    faults = is_short | (weights < 0) | ~weights.isfinite()
+    # Each position arrives after an exponential wait, at the rate of its weight.
+    shape = (*weights.shape[:-1], num_samples if replacement else 1, weights.size(-1))
+    speeds = weights.unsqueeze(-2) / streams.exponential(source.bit_generator, shape, pw.float32)
+    if replacement or num_samples == 1:
+        drawn = speeds.argmax(-1)
+    else:
+        drawn = speeds.squeeze(-2).topk(num_samples).indices
+    return _unless(
+        faults, drawn, "multinomial: a weight is negative or not finite, or too few are above 0"
+    )
+
+
+def _unless(faults: Tensor, x: Tensor, message: str) -> Tensor:
+    return Tensor._wrap(guard(node_of(x), node_of(faults), lambda _: RuntimeError(message)))
+
+
+def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def like(
+        input: pw.Tensor, *args: Any, dtype: Any = None, device: Any = None, **options: Any
+    ) -> Tensor:
+        """With the shape of `input`, and by default its dtype."""
+        place = input.device if device is None else device
+        return make(input.shape, *args, dtype=dtype or input.dtype, device=place, **options)
+
+    return like
+
+
+empty = zeros
+empty_like = zeros_like = _like(zeros)
+ones_like, full_like, rand_like, randn_like = _like(ones), _like(full), _like(rand), _like(randn)
+
+
+# Joining tensors, and the rest.
 
 
 @numpy_keywords
@@ -69,3 +262,17 @@ def compile(model: Any = None, **hints: Any) -> Any:
     `pw.jit` also removes Python's time, but freezes Python's values, so it has to be asked for.
     """
     return (lambda model: model) if model is None else model
+
+
+# Saving and loading, as safetensors. Nothing is ever pickled or unpickled.
+
+
+def save(obj: Any, f: Any) -> None:
+    """Write tensors, numbers and strings, in any nest of dicts, lists and tuples."""
+    run_blocking(safetensors.write_nested(obj, f))
+
+
+def load(f: Any, map_location: Any = None, *, weights_only: bool = True) -> Any:
+    """What `save` wrote, or any safetensors file. `weights_only` always holds."""
+    tensors, metadata = safetensors.read(f)
+    return safetensors.rebuilt(tensors, metadata, lambda x: as_tensor(x, device=map_location))

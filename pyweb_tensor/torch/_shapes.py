@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.shapes import as_axis, resolve_reshape
 from pyweb_tensor._src.tensor.handle import layout_of
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.nn._activations import flatten
+from pyweb_tensor.nn._wrappers import flatten
 from pyweb_tensor.torch._names import numpy_keywords, unpacked
 
 

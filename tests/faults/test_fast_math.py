@@ -206,7 +206,7 @@ def test_a_layer_with_a_causal_mask_and_padding(pw, need_weights):
 
 
 def test_sampling_a_token(pw):
-    from pyweb_tensor.pipelines._decoding import Sampling, choose
+    from pyweb_tensor.pipelines._generation import Sampling, choose
 
     logits = normal(50) * 3
     logits[::7] = INFO.min

@@ -14,7 +14,7 @@ from tokenizer_cases import HUB
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor.pipelines import _chat as chat
-from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._config import Config
 from pyweb_tensor.pipelines._tokenizer.tokenizer import load_tokenizer
 
 SPACE = st.text(" \t\na", max_size=3)

@@ -9,7 +9,7 @@ from PIL import Image
 from tiny_models import LABELS, RESNET, VIT, edit, load, picture, save_model
 
 import pyweb_tensor as pw
-from pyweb_tensor.pipelines._pictures import FILTERS, resize
+from pyweb_tensor.pipelines._classification import FILTERS, resize
 
 VARIANTS = {
     "basic": ("resnet", RESNET | {"layer_type": "basic"}),

@@ -21,8 +21,8 @@ from tiny_models import (
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.runtime.devices import devices
-from pyweb_tensor.pipelines import _decoding as decoding
-from pyweb_tensor.pipelines._decoding import OVERFLOWED, Sampling, choose
+from pyweb_tensor.pipelines import _generation as decoding
+from pyweb_tensor.pipelines._generation import OVERFLOWED, Sampling, choose
 
 PROMPT = "Hello, wörld"
 LLAMA3 = {

@@ -16,7 +16,7 @@ from pathlib import Path
 from pyweb_tensor._src.backends.steps import run_async
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor.pipelines._chat import load_chat
-from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._config import Config
 from pyweb_tensor.pipelines._tokenizer.tokenizer import load_tokenizer
 
 asked, answers = json.loads(Path("asked.json").read_text()), {"prompts": []}

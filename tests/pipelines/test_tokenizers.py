@@ -9,7 +9,7 @@ from tokenizer_cases import HUB, KINDS, PHRASES, definition, split, step, sweep,
 
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.io.sources import ModelSource
-from pyweb_tensor.pipelines._models.config import read_config
+from pyweb_tensor.pipelines._config import read_config
 from pyweb_tensor.pipelines._tokenizer import tokenizer
 from pyweb_tensor.pipelines._tokenizer.pipeline import Pipeline
 

@@ -1,10 +1,8 @@
 """The layers and losses of `nn` as functions, with PyTorch's names, arguments and defaults."""
 
 from pyweb_tensor.nn.functional._activations import *
-from pyweb_tensor.nn.functional._attention import *
 from pyweb_tensor.nn.functional._layers import *
 from pyweb_tensor.nn.functional._losses import *
-from pyweb_tensor.nn.functional._normalization import *
 from pyweb_tensor.nn.functional._pooling import *
 
 __all__ = [

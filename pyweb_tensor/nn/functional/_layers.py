@@ -1,39 +1,56 @@
-"""Dense layers, embeddings, convolutions and dropout."""
+"""Dense layers, embeddings, convolutions, dropout, normalization and attention."""
 
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
 
+import pyweb_tensor as pw
+from pyweb_tensor import random
+from pyweb_tensor._src.autograd.backward import attach, gradients
 from pyweb_tensor._src.autograd.cotangents import Scattered
-from pyweb_tensor._src.graph.dtypes import defaults, int32
-from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.autograd.tape import watched
+from pyweb_tensor._src.graph.dtypes import defaults, float32, int32, working
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import elementwise
+from pyweb_tensor._src.graph.functions.attention import (
+    Block,
+    attention_of,
+    block,
+    block_length,
+    inputs_of,
+    joined,
+    part,
+    weights_of,
+)
 from pyweb_tensor._src.graph.functions.convolution import convolve
 from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, where
+from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
 from pyweb_tensor._src.graph.functions.gather import take_unchecked, within
-from pyweb_tensor._src.graph.functions.products import contract
+from pyweb_tensor._src.graph.functions.normalization import moments, standardize
+from pyweb_tensor._src.graph.functions.products import contract, matmul
 from pyweb_tensor._src.graph.functions.reductions import make_fold, sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
-from pyweb_tensor._src.graph.functions.views import reshape
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, untracked, with_rank
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
 from pyweb_tensor._src.graph.notes import note_reader
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, EQUAL, MULTIPLY
-from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.primitives.random import UNIFORM
+from pyweb_tensor._src.graph.shapes import Shape, as_ints, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
 from pyweb_tensor._src.tensor.handle import node
-from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor, wrap
 from pyweb_tensor.nn.functional._operands import draw_like, floats, like
+from pyweb_tensor.random._streams import word_nodes
 
 __all__ = [
-    "conv1d",
-    "conv2d",
-    "conv_transpose2d",
-    "dropout",
-    "dropout1d",
-    "dropout2d",
-    "embedding",
-    "linear",
-    "one_hot",
-]
+    "batch_norm", "conv1d", "conv2d", "conv_transpose2d", "dropout", "dropout1d", "dropout2d",
+    "embedding", "group_norm", "layer_norm", "linear", "normalize", "one_hot", "rms_norm",
+    "scaled_dot_product_attention",
+]  # fmt: skip
+
 
 # Dense layers.
 
@@ -67,14 +84,14 @@ def _rule(result: Node, at: int) -> VJP:
 
 def _into_rows(g: Node, indices: Node, skipped: int | None) -> Scattered:
     rows = cast(indices, int32)
-    rows = rows if skipped is None else where(binary(EQUAL, rows, skipped), -1, rows)
+    rows = rows if skipped is None else elementwise.where(binary(EQUAL, rows, skipped), -1, rows)
     return Scattered(_add_rows, rows, g)
 
 
 def _add_rows(total: Node | None, rows: Node, g: Node, shape: Shape) -> Node:
     if shape[0] * g.size <= MAX_COMPARISONS:
         hits = binary(EQUAL, iota((shape[0], 1, 1)), reshape(rows, (rows.size, 1)))
-        sums = sum_(where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
+        sums = sum_(elementwise.where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
         return binary(ADD, total, sums) if total else sums
     total = total or constant(0, g.dtype, shape, g.device)
     return accumulate_at(ADD, total, rows, reshape(g, rows.shape + shape[1:]), shape[1:])
@@ -178,7 +195,7 @@ def _dropped(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -
     (values,) = floats("dropout", x)
     is_kept = node(draw_like(x, "uniform", shape) >= p)
     scale = derive(survivor_scale, p)
-    result = like(x, binary(MULTIPLY, where(is_kept, values, 0), scale))
+    result = like(x, binary(MULTIPLY, elementwise.where(is_kept, values, 0), scale))
     if inplace:
         x[...] = result
     return x if inplace else result
@@ -204,3 +221,271 @@ def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool =
     if x.ndim < 2:
         raise ShapeError(f"dropout2d: expected (batch, channels, height, width), got {x.shape}")
     return _dropped(x, x.shape[:2] + (1,) * (x.ndim - 2), p, training, inplace)
+
+
+# Norms. Half types work in float32.
+
+
+def _laid(name: str, x: Node, others: list[Any], expected: Shape, shape: Shape) -> list[Any]:
+    """Weights and the like, checked, in the dtype of `x`, and ready to broadcast."""
+    for other in others:
+        if other and other.shape != expected:
+            raise ShapeError(
+                f"{name}: the input needs weights and statistics of shape {expected}, "
+                f"got {other.shape}"
+            )
+    return [other and reshape(cast(other, x.dtype), shape) for other in others]
+
+
+def _scaled(x: Node, weight: Node | None, bias: Node | None, *statistics: Any) -> Node:
+    result = standardize(x, weight or constant(1, x.dtype), *statistics)
+    return binary(ADD, result, bias) if bias else result
+
+
+def _moments(x: Node, axes: Shape, is_centred: bool = True) -> tuple[Node, Node]:
+    with tracking(False):
+        return moments(x, axes, is_centred)
+
+
+def _norm(x: Node, *rest: Any) -> Node:
+    *others, (axes, is_centred, has_weight, eps) = rest
+    weight = others.pop(0) if has_weight else None
+    return _scaled(x, weight, next(iter(others), None), *moments(x, axes, is_centred), axes, eps)
+
+
+NORM = Composite("norm", _norm)  # One node for six, where no gradient needs the moments.
+
+
+def _over_last(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Tensor:
+    given, *others = floats(name, input, weight, bias)
+    x, shape = cast(given, working(given.dtype)), as_ints(name, shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ShapeError(f"{name}: input {x.shape} has to end with normalized_shape {shape}")
+    axes = tuple(range(len(x.shape) - len(shape), len(x.shape)))
+    w, b = _laid(name, x, others, shape, shape)
+    srcs, is_centred = [x, *filter(None, (w, b))], name == "layer_norm"
+    if is_symbolic(eps) or (modes.tracks_gradients and any(src.tape for src in srcs)):
+        result = _scaled(x, w, b, *_moments(x, axes, is_centred), axes, eps)
+    else:
+        result = apply(NORM, srcs, x.shape, x.dtype, (axes, is_centred, w is not None, float(eps)))
+    return like(input, cast(result, given.dtype))
+
+
+def layer_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Bring the last axes to mean 0 and variance 1, then scale and shift."""
+    return _over_last("layer_norm", input, normalized_shape, weight, bias, eps)
+
+
+def rms_norm(
+    input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
+) -> Tensor:
+    """Bring the last axes to a mean square of 1, then scale."""
+    if eps is None:
+        eps = float(pw.finfo(working(floats("rms_norm", input)[0].dtype)).eps)
+    return _over_last("rms_norm", input, normalized_shape, weight, None, eps)
+
+
+def group_norm(
+    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardize each group of channels of each sample, then scale and shift each channel."""
+    given, *others = floats("group_norm", input, weight, bias)
+    if len(given.shape) < 2 or num_groups < 1 or given.shape[1] % num_groups:
+        raise ShapeError(
+            f"group_norm: {num_groups} groups have to divide the channels of "
+            f"(batch, channels, ...), got {given.shape}"
+        )
+    batch, channels, *sides = given.shape
+    groups = num_groups, channels // num_groups
+    x = reshape(cast(given, working(given.dtype)), (batch, *groups, prod(sides)))
+    w, b = _laid("group_norm", x, others, (channels,), (*groups, 1))
+    result = _scaled(x, w, b, *_moments(x, (2, 3)), (2, 3), eps)
+    return like(input, reshape(cast(result, given.dtype), given.shape))
+
+
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardize each channel of `(batch, channels, ...)`, then scale and shift it.
+
+    In training it uses the batch's statistics, and moves the running ones towards them in place.
+    """
+    given, *others = floats("batch_norm", input, weight, bias, running_mean, running_var)
+    x = cast(given, working(given.dtype))
+    count = prod(x.shape[:1] + x.shape[2:])
+    if len(x.shape) < 2 or (training and count < 2):
+        raise ShapeError(
+            f"batch_norm: expected (batch, channels, ...), with more than 1 value per channel when "
+            f"training, got {x.shape}; for a single sample, call .eval() first"
+        )
+    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
+        raise ValueError("batch_norm: needs both running statistics, or in training neither")
+    channels, axes = x.shape[1:2], (0, *range(2, len(x.shape)))
+    w, b, mean, variance = _laid("batch_norm", x, others, channels, channels + (1,) * len(axes[1:]))
+    if not training:
+        result = _scaled(x, w, b, untracked(mean), untracked(variance), (), eps)
+        return like(input, cast(result, given.dtype))
+    mean, variance = _moments(x, axes)
+    result = _scaled(x, w, b, mean, variance, axes, eps)
+    if running_mean is not None:
+        unbiased = wrap(variance) * (count / (count - 1))
+        with tracking(False):
+            for old, new in ((running_mean, wrap(mean)), (running_var, unbiased)):
+                old[...] = wrap(node(old)) * (1 - momentum) + new.reshape(channels) * momentum
+    return like(input, cast(result, given.dtype))
+
+
+def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` where that is larger."""
+    (x,) = floats("normalize", input)
+    wide = wrap(cast(x, working(x.dtype)))
+    if p == 2 and eps > 1e-18:  # Fewer kernels, while the square of `eps` fits float32.
+        norm = (wide * wide).sum(dim, keepdims=True).maximum(eps * eps).sqrt()
+    else:
+        norm = pw.linalg.vector_norm(wide, axis=dim, keepdims=True, ord=p).maximum(eps)
+    return like(input, cast(node(wide / norm), x.dtype))
+
+
+# Attention, in memory that is linear in the length.
+
+NAME = "scaled_dot_product_attention"
+
+
+class Attention:
+    """The settings of one call. A boolean mask is true where a query may attend."""
+
+    def __init__(self, scale: float, is_causal: bool, dropout: float) -> None:
+        if not is_symbolic(dropout):
+            check_probability(dropout)
+        self._scale, self._is_causal, self._dropout = scale, bool(is_causal), dropout
+        self._drops = is_symbolic(dropout) or dropout > 0
+
+    def _draw(self) -> Callable[[Node], Node] | None:
+        """One block's dropout, if there is any."""
+        if not self._drops:
+            return None
+        return partial(_with_dropout, self._dropout, word_nodes(random._shared.bit_generator))
+
+    def with_weights(self, *given: Node) -> tuple[Node, Node]:
+        """From queries, keys, values and masks, the result and the weights in the working dtype."""
+        q, k, v, scale, *masks = inputs_of(given, self._scale)
+        weights = weights_of(q, k, scale, masks, 0 if self._is_causal else None)
+        if drop := self._draw():
+            weights = drop(weights)
+        return matmul(weights, v), weights
+
+    def __call__(self, *given: Node) -> Node:
+        """The result alone. For its gradient, the weights are kept or else computed again."""
+        if not (self._drops or (modes.tracks_gradients and any(x.tape for x in given))):
+            return attention_of(inputs_of(given, self._scale), self._is_causal)
+        step = block_length(given[0].shape, given[1].shape)
+        if step is None:
+            return self.with_weights(*given)[0]
+        blocks = [
+            partial(block, start, step, self._is_causal, self._draw())
+            for start in range(0, given[0].shape[-2], step)
+        ]
+        inputs = inputs_of(given, self._scale)
+        with tracking(False):
+            result = (
+                joined(blocks, inputs) if self._drops else attention_of(inputs, self._is_causal)
+            )
+        return attach(inputs, [result], partial(_recomputed, blocks, step))[0]
+
+
+def _with_dropout(p: float, words: list[Node], weights: Node) -> Node:
+    drawn = apply(UNIFORM, (iota(weights.shape), *words), weights.shape, float32)
+    return where(drawn < p, 0, weights * derive(survivor_scale, p))
+
+
+def _recomputed(
+    blocks: Sequence[Block], step: int, grads: list[Node], _: Any, inputs: list[Node]
+) -> list[Node | None]:
+    """The gradients of the inputs, summed over one block at a time."""
+    sources = [watched(x) if x.tape else x for x in inputs]
+    targets = [x.tape for x in sources if x.tape]
+    totals: dict[Any, Node] = {}
+    for at, one in enumerate(blocks):
+        with tracking(True):
+            seeded = [(one(sources), part(grads[0], -2, at * step, (at + 1) * step))]
+        for entry, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
+            totals[entry] = unary(ops.KEPT, binary(ops.ADD, totals[entry], g) if at else g)
+    return [totals.get(x.tape) for x in sources]
+
+
+def mask_node(name: str, mask: Any) -> Node:
+    found = node(mask)
+    if found.dtype.kind not in "bf":
+        raise DTypeError(f"{name}: a mask has to be bool or float, got {found.dtype}")
+    return found
+
+
+def _shared(x: Node, heads: int) -> Node:
+    """Each head of keys or values, repeated for the heads of queries that share it."""
+    *batch, own, length, width = x.shape
+    spread = reshape(x, (*batch, own, 1, length, width))
+    spread = broadcast_to(spread, (*batch, own, heads // own, length, width))
+    return reshape(spread, (*batch, heads, length, width))
+
+
+def _grouped(x: Node, groups: int) -> Node:
+    """With the heads in groups, along an axis of their own."""
+    *batch, heads, length, width = with_rank(x, 3).shape
+    split = (groups, heads // groups) if heads > 1 else (1, 1)
+    return reshape(x, (*batch, *split, length, width))
+
+
+@lru_cache(maxsize=64)
+def _check_shapes(q: Shape, k: Shape, v: Shape, mask: Shape, enable_gqa: bool) -> None:
+    shapes = f"query {q}, key {k} and value {v}"
+    if min(map(len, (q, k, v))) < 2 + enable_gqa or q[-1] != k[-1] or k[-2] != v[-2]:
+        raise ShapeError(f"{NAME}: got {shapes}; expected (..., L, E), (..., S, E) and (..., S, V)")
+    if enable_gqa:
+        if q[-3] % k[-3] or q[-3] % v[-3]:
+            raise ShapeError(f"{NAME}: the heads of {shapes} cannot be shared evenly")
+        k, v = ((*x[:-3], q[-3], *x[-2:]) for x in (k, v))
+    broadcast_shapes(f"{NAME} of {shapes}, batch axes", q[:-2], k[:-2], v[:-2])
+    scores = (*broadcast_shapes(NAME, q[:-2], k[:-2]), q[-2], k[-2])
+    if broadcast_shapes(f"{NAME}, mask", mask, scores) != scores:
+        raise ShapeError(f"{NAME}: the mask {mask} does not broadcast to {scores}")
+
+
+def scaled_dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, in memory linear in the length.
+
+    Each is `(..., length, width)`. A boolean mask is true where a query may attend. A query that
+    may attend to nothing gives zeros. With `enable_gqa`, heads of queries share keys and values.
+    """
+    q, k, v = floats(NAME, query, key, value)
+    masks = [] if attn_mask is None else [mask_node(NAME, attn_mask)]
+    _check_shapes(q.shape, k.shape, v.shape, masks[0].shape if masks else (), bool(enable_gqa))
+    if isinstance(scale, Tensor):
+        raise TypeError(f"{NAME}: scale has to be a number; multiply the query by a tensor")
+    attend = Attention(
+        max(q.shape[-1], 1) ** -0.5 if scale is None else scale, is_causal, dropout_p
+    )
+    if enable_gqa and k.shape[-3] == v.shape[-3]:
+        result = cast(attend(*(_grouped(x, k.shape[-3]) for x in (q, k, v, *masks))), q.dtype)
+        return like(query, result).reshape((*result.shape[:-4], *q.shape[-3:-1], v.shape[-1]))
+    if enable_gqa:
+        k, v = _shared(k, q.shape[-3]), _shared(v, q.shape[-3])
+    return like(query, cast(attend(q, k, v, *masks), q.dtype))

@@ -1,32 +1,36 @@
 """The operators, one module a topic."""
 
+from collections.abc import Iterator
 from functools import cache
-from importlib import import_module
 
-from pyweb_tensor.onnx._graph.operator import Operator
-
-# The commonest come first, and a model loads only as many as it needs.
-TOPICS = (
-    "shapes",
-    "arithmetic",
-    "activations",
-    "layers",
-    "indexing",
-    "reductions",
-    "attention",
-    "convolution",
-    "quantization",
-    "control",
-    "resizing",
-    "recurrent",
-    "signals",
-)
+from pyweb_tensor.onnx._operators.base import Operator, Table
 
 
 @cache
 def find(op: str) -> Operator | None:
-    for topic in TOPICS:
-        operator: Operator | None = import_module(f"{__name__}.{topic}").table.get(op)
-        if operator:
-            return operator
-    return None
+    return next((table[op] for table in _tables() if op in table), None)
+
+
+def _tables() -> Iterator[Table]:
+    """The commonest come first, so that a model loads only as many modules as it needs."""
+    from pyweb_tensor.onnx._operators import shapes
+
+    yield shapes.table
+    from pyweb_tensor.onnx._operators import arithmetic
+
+    yield arithmetic.table
+    from pyweb_tensor.onnx._operators import layers
+
+    yield layers.table
+    from pyweb_tensor.onnx._operators import images
+
+    yield images.table
+    from pyweb_tensor.onnx._operators import quantization
+
+    yield quantization.table
+    from pyweb_tensor.onnx._operators import control
+
+    yield control.table
+    from pyweb_tensor.onnx._operators import sequences
+
+    yield sequences.table

@@ -1,4 +1,4 @@
-"""Elementwise operators, and casts."""
+"""Arithmetic, activations and reductions."""
 
 import math
 import operator
@@ -9,24 +9,30 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.autograd.pointwise import GELU, NORMAL
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions import elementwise
 from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS
+from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.onnx._graph.model import DTYPES
-from pyweb_tensor.onnx._graph.operator import (
+from pyweb_tensor.onnx._model import DTYPES
+from pyweb_tensor.onnx._operators.base import (
     Operator,
     Table,
     converted,
+    ints,
     library,
     number,
     on_device,
     widened,
 )
+from pyweb_tensor.onnx._operators.shapes import part
 
 table = Table()
+
+# Elementwise operators, and casts.
 
 # Those that NumPy has under the same name in lower case, and those that it names otherwise.
 _ALIKE = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p "
@@ -170,3 +176,238 @@ def dropout(
 ) -> Any:
     assert not number(training_mode)  # That is refused when the model loads.
     return x, pw.ones(x.shape, pw.bool if opset >= 10 else x.dtype)
+
+
+# Activation functions, and the softmax family.
+
+APPROXIMATIONS = ("none", "tanh")
+# Of the Taylor series of erf(x) / x in x * x, highest power first.
+_ERF_SERIES = [
+    2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(12)
+][::-1]
+
+table["Relu"] = Operator(lambda x: pw.relu(x))
+table["Sigmoid"] = Operator(lambda x: pw.sigmoid(x))
+table["Softplus"] = Operator(lambda x: pw.nn.functional.softplus(x, threshold=40))
+table["Softsign"] = Operator(lambda x: x / (1 + abs(x)))
+table["Mish"] = Operator(lambda x: pw.nn.functional.mish(x))
+table["HardSwish"] = Operator(lambda x: pw.nn.functional.hardswish(x))
+table["Elu"] = Operator(lambda x, *, alpha=1.0: pw.nn.functional.elu(x, alpha))
+table["LeakyRelu"] = Operator(lambda x, *, alpha=0.01: pw.nn.functional.leaky_relu(x, alpha))
+table["PRelu"] = Operator(lambda x, slope: pw.where(x < 0, x * slope, x), since=7)
+table["ThresholdedRelu"] = Operator(lambda x, *, alpha=1.0: pw.where(x > alpha, x, 0))
+table["HardSigmoid"] = Operator(lambda x, *, alpha=0.2, beta=0.5: pw.clip(x * alpha + beta, 0, 1))
+
+
+@table.add("Erf")
+def erf(x: Tensor) -> Any:
+    wide = widened(x) if x.dtype.kind == "f" else x.astype(pw.float32)
+    near_zero: Any = 0
+    for coefficient in _ERF_SERIES[0 if x.dtype is pw.float64 else -7 :]:
+        near_zero = near_zero * (wide * wide) + coefficient
+    far = 1 - 2 * wrap(NORMAL(node(abs(wide) * -math.sqrt(2))))
+    return converted(pw.where(abs(wide) < 0.5, wide * near_zero, pw.copysign(far, wide)), x.dtype)
+
+
+@table.add("Gelu com.microsoft.Gelu", approximate=APPROXIMATIONS)
+def gelu(x: Tensor, *, approximate: str = "none") -> Any:
+    return wrap(GELU[approximate](node(x)))
+
+
+@table.add("com.microsoft.BiasGelu")
+def biased_gelu(x: Tensor, bias: Tensor) -> Any:
+    return gelu(x + bias)
+
+
+@table.add("com.microsoft.FastGelu")
+def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Any:
+    return gelu(x if bias is None else x + bias, approximate="tanh")
+
+
+@table.add("GeGLU", approximate=APPROXIMATIONS)
+def geglu(a: Tensor, b: Tensor, *, approximate: str = "none") -> Any:
+    return converted(gelu(widened(a), approximate=approximate) * widened(b), a.dtype)
+
+
+@table.add("Swish")
+def swish(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return converted(widened(x) * pw.sigmoid(widened(x) * alpha), x.dtype)
+
+
+@table.add("com.microsoft.QuickGelu")
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Any:
+    return swish(x, alpha=alpha)
+
+
+@table.add("SwiGLU")
+def swiglu(a: Tensor, b: Tensor, *, alpha: float = 1.0) -> Any:
+    return swish(a, alpha=alpha) * b
+
+
+@table.add("Celu")
+def celu(x: Tensor, *, alpha: float = 1.0) -> Any:
+    return converted(pw.where(x > 0, x, alpha * pw.expm1(widened(x) / alpha)), x.dtype)
+
+
+@table.add("Selu", since=6)
+def selu(x: Tensor, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Any:
+    return converted(gamma * pw.nn.functional.elu(widened(x), alpha), x.dtype)
+
+
+@table.add("Shrink")
+def shrink(x: Tensor, *, bias: float = 0.0, lambd: float = 0.5) -> Any:
+    return converted(pw.where(x < -lambd, x + bias, pw.where(x > lambd, x - bias, 0)), x.dtype)
+
+
+def _rows(x: Tensor, axis: int | None, opset: int) -> tuple[Tensor, int]:
+    """Before opset 13, a row is all the axes from `axis` on."""
+    if opset >= 13:
+        return x, as_axis("axis", -1 if axis is None else axis, x.shape)
+    axis = as_axis("axis", 1 if axis is None else axis, x.shape)
+    return x.reshape((*x.shape[:axis], math.prod(x.shape[axis:]))), axis
+
+
+@table.add("Softmax")
+def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
+    return pw.softmax(*_rows(x, axis, opset)).reshape(x.shape) if x.size else x
+
+
+@table.add("LogSoftmax")
+def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
+    """The largest term is left out of the sum, so that a result near zero keeps its digits."""
+    if not x.size:
+        return x
+    rows, axis = _rows(widened(x), axis, opset)
+    shifted = rows - rows.max(axis, keepdims=True)
+    is_top = shifted == 0
+    ties = is_top.astype(rows.dtype).sum(axis, keepdims=True) - 1
+    others = pw.where(is_top, 0, pw.exp(shifted)).sum(axis, keepdims=True)
+    return converted(shifted - pw.log1p(others + ties), x.dtype).reshape(x.shape)
+
+
+@table.add("Hardmax")
+def hardmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
+    if not x.size:
+        return x
+    rows, axis = _rows(x, axis, opset)
+    places = pw.arange(rows.shape[axis]).reshape((-1,) + (1,) * (rows.ndim - 1 - axis))
+    return (rows.argmax(axis, keepdims=True) == places).astype(x.dtype).reshape(x.shape)
+
+
+# Reductions, running totals and losses.
+
+Axes = tuple[int, ...]
+LOSS_REDUCTIONS = ("none", "sum", "mean")
+
+
+def _sum(x: Any, axes: Axes) -> Any:
+    return x.sum(axes, keepdims=True)
+
+
+def _mean(x: Any, axes: Axes) -> Any:
+    if x.dtype.kind == "f":
+        return x.mean(axes, keepdims=True)
+    total = _sum(x.astype(pw.uint64 if x.dtype.kind == "u" else pw.int64), axes)
+    return divide(total, pw.full((), math.prod(x.shape[axis] for axis in axes), total.dtype))
+
+
+def _extreme(x: Any, axes: Axes, is_largest: bool) -> Any:
+    if x.size:
+        return x.max(axes, keepdims=True) if is_largest else x.min(axes, keepdims=True)
+    if x.dtype.kind in "iu":
+        limits = pw.iinfo(x.dtype)
+        start: Any = limits.min if is_largest else limits.max
+    else:
+        start = not is_largest if x.dtype.kind == "b" else -math.inf if is_largest else math.inf
+    return library(x).full(_sum(x, axes).shape, start, x.dtype)
+
+
+def _real(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "f" else x.astype(pw.float64)
+
+
+def _log_sum_exp(x: Any, axes: Axes) -> Any:
+    x = _real(x)
+    top = _extreme(x, axes, True)
+    top = pw.where(pw.isfinite(top), top, 0)
+    return pw.log(_sum(pw.exp(x - top), axes)) + top
+
+
+def _reduction(fold: Callable[[Any, Axes], Any], folds: bool = False) -> Operator:
+    def reduce(
+        x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Any:
+        chosen = tuple(ints(axes) or (() if noop_with_empty_axes else range(x.ndim)))
+        result = fold(widened(x), chosen)
+        return converted(result if keepdims else result.squeeze(chosen), as_dtype(x.dtype))
+
+    return Operator(reduce, static="axes", folds=folds)
+
+
+table["ReduceSum"] = _reduction(_sum, folds=True)
+table["ReduceProd"] = _reduction(lambda x, axes: x.prod(axes, keepdims=True), folds=True)
+table["ReduceMax"] = _reduction(lambda x, axes: _extreme(x, axes, True), folds=True)
+table["ReduceMin"] = _reduction(lambda x, axes: _extreme(x, axes, False), folds=True)
+table["ReduceMean"] = _reduction(_mean)
+table["ReduceL1"] = _reduction(lambda x, axes: _sum(abs(x), axes))
+table["ReduceL2"] = _reduction(lambda x, axes: pw.sqrt(_sum(_real(x) ** 2, axes)))
+table["ReduceSumSquare"] = _reduction(lambda x, axes: _sum(x * x, axes))
+table["ReduceLogSum"] = _reduction(lambda x, axes: pw.log(_sum(_real(x), axes)))
+table["ReduceLogSumExp"] = _reduction(_log_sum_exp)
+
+
+def _position(name: str) -> Operator:
+    def find(x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        rows = pw.flip(x, axis=axis) if select_last_index else x
+        found = getattr(rows, name)(axis, keepdims=bool(keepdims))
+        return (x.shape[axis] - 1 - found if select_last_index else found).astype(pw.int64)
+
+    return Operator(find)
+
+
+def _running(name: str) -> Operator:
+    def scan(x: Tensor, axis: Any, *, exclusive: int = 0, reverse: int = 0) -> Any:
+        axis = number(axis)
+        rows = widened(pw.flip(x, axis=axis) if reverse else x)
+        found = getattr(pw, name)(rows, axis=axis, include_initial=bool(exclusive))
+        found = converted(part(found, axis, slice(x.shape[axis])), x.dtype)
+        return pw.flip(found, axis=axis) if reverse else found
+
+    return Operator(scan, static="axis")
+
+
+table["ArgMax"], table["ArgMin"] = _position("argmax"), _position("argmin")
+table["CumSum"], table["CumProd"] = _running("cumulative_sum"), _running("cumulative_prod")
+
+
+@table.add("NegativeLogLikelihoodLoss", reduction=LOSS_REDUCTIONS)
+def likelihood_loss(
+    x: Tensor,
+    target: Tensor,
+    weight: Any = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+) -> Any:
+    counts = pw.ones(target.shape, pw.bool) if ignore_index is None else target != ignore_index
+    target = pw.where(counts, target, 0)
+    picked = widened(pw.take_along_axis(x, target[:, None], axis=1)[:, 0])
+    shares = converted(pw.where(counts, 1 if weight is None else weight[target], 0), picked.dtype)
+    loss = pw.where(counts, -picked * shares, 0)
+    if reduction != "none":
+        loss = loss.sum() / shares.sum() if reduction == "mean" else loss.sum()
+    return converted(loss, x.dtype)
+
+
+@table.add("SoftmaxCrossEntropyLoss", results=2, reduction=LOSS_REDUCTIONS)
+def cross_entropy(
+    x: Tensor,
+    target: Tensor,
+    weight: Any = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+) -> Any:
+    logs = log_softmax(widened(x), axis=1, opset=13)
+    loss = likelihood_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)
+    return converted(loss, x.dtype), converted(logs, x.dtype)

@@ -8,7 +8,7 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor.onnx._graph.operator import (
+from pyweb_tensor.onnx._operators.base import (
     OWN,
     CannotRecordError,
     Operator,

@@ -5,9 +5,9 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.onnx._graph.model import DTYPES
-from pyweb_tensor.onnx._graph.operator import OWN, Table, along, converted, widened
-from pyweb_tensor.onnx._operators.convolution import PADDINGS, SLIDING, convolve
+from pyweb_tensor.onnx._model import DTYPES
+from pyweb_tensor.onnx._operators.base import OWN, Table, along, converted, widened
+from pyweb_tensor.onnx._operators.images import PADDINGS, SLIDING, convolve
 from pyweb_tensor.onnx._operators.shapes import part
 
 table = Table()

@@ -8,9 +8,15 @@ import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.pipelines._models.config import Config
-from pyweb_tensor.pipelines._models.layers import Dense, Norm, Table, activation, self_attention
-from pyweb_tensor.pipelines._models.weights import Weights
+from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._models.layers import (
+    Dense,
+    Norm,
+    Table,
+    Weights,
+    activation,
+    self_attention,
+)
 
 
 class Names(NamedTuple):
@@ -18,11 +24,11 @@ class Names(NamedTuple):
 
     layers: str = "encoder.layer"
     qkv: tuple[str, ...] = ("attention.self.query", "attention.self.key", "attention.self.value")
-    mix: str = "attention.output.dense"
-    mix_norm: str = "attention.output.LayerNorm"
+    o_proj: str = "attention.output.dense"
+    attention_norm: str = "attention.output.LayerNorm"
     up: str = "intermediate.dense"
     down: str = "output.dense"
-    down_norm: str = "output.LayerNorm"
+    mlp_norm: str = "output.LayerNorm"
 
 
 NAMES = {
@@ -37,8 +43,8 @@ NAMES = {
     ),
     "mpnet": Names(
         qkv=("attention.attn.q", "attention.attn.k", "attention.attn.v"),
-        mix="attention.attn.o",
-        mix_norm="attention.LayerNorm",
+        o_proj="attention.attn.o",
+        attention_norm="attention.LayerNorm",
     ),
 }
 DISTILBERT_KEYS = {
@@ -62,15 +68,15 @@ class Layer(nn.Module):
             config, "activation" if kind == "distilbert" else "hidden_act", "gelu"
         )
         self.qkv = Dense(weights, width, {here + name: width for name in names.qkv})
-        self.mix = Dense(weights, width, {here + names.mix: width})
-        self.mix_norm = Norm(weights, here + names.mix_norm, width, eps)
+        self.o_proj = Dense(weights, width, {here + names.o_proj: width})
+        self.attention_norm = Norm(weights, here + names.attention_norm, width, eps)
         self.up = Dense(weights, width, {here + names.up: inner})
         self.down = Dense(weights, inner, {here + names.down: width})
-        self.down_norm = Norm(weights, here + names.down_norm, width, eps)
+        self.mlp_norm = Norm(weights, here + names.mlp_norm, width, eps)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        x = self.mix_norm(x + self.mix(self_attention(self.qkv(x), self.heads, mask)))
-        result: Tensor = self.down_norm(x + self.down(self.act(self.up(x))))
+        x = self.attention_norm(x + self.o_proj(self_attention(self.qkv(x), self.heads, mask)))
+        result: Tensor = self.mlp_norm(x + self.down(self.act(self.up(x))))
         return result
 
 

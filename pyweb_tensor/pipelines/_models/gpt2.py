@@ -2,19 +2,19 @@
 
 from pyweb_tensor import nn
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._config import Config
 from pyweb_tensor.pipelines._models.layers import (
     Dense,
     LanguageModel,
     Norm,
     Table,
+    Weights,
     activation,
     attend,
-    refuse_windows,
-    visible,
+    causal_mask,
+    refuse_sliding_window,
     words_and_head,
 )
-from pyweb_tensor.pipelines._models.weights import Weights
 
 ALIASES = {
     "hidden_size": "n_embd",
@@ -40,7 +40,7 @@ class Block(nn.Module):
         self.act = activation(config, "activation_function", "gelu_new")
         self.attention_norm = Norm(weights, f"h.{at}.ln_1", width, eps)
         self.qkv = dense("attn.c_attn", width, 3 * width)
-        self.mix = dense("attn.c_proj", width, width)
+        self.o_proj = dense("attn.c_proj", width, width)
         self.mlp_norm = Norm(weights, f"h.{at}.ln_2", width, eps)
         self.up = dense("mlp.c_fc", width, inner)
         self.down = dense("mlp.c_proj", inner, width)
@@ -48,7 +48,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, start: int, cache: Tensor, mask: Tensor) -> Tensor:
         qkv = self.qkv(self.attention_norm(x)).reshape(len(x), 3, self.heads, -1)
         cache[start : start + len(x)] = qkv[:, 1:]
-        x = x + self.mix(attend(qkv[:, 0], cache, mask, self.scale))
+        x = x + self.o_proj(attend(qkv[:, 0], cache, mask, self.scale))
         result: Tensor = x + self.down(self.act(self.up(self.mlp_norm(x))))
         return result
 
@@ -59,7 +59,7 @@ class GPT2(LanguageModel):
         config = config.renamed(ALIASES)
         width, heads, count = config["n_embd"], config["n_head"], config["vocab_size"]
         self.max_length, self.cache_row = config["n_positions"], (heads, width // heads)
-        refuse_windows(config, self.max_length)
+        refuse_sliding_window(config, self.max_length)
         is_tied = config.get("tie_word_embeddings", True)
         self.words, self.head = words_and_head(weights, "wte", is_tied, count, width)
         self.positions = Table(weights, "wpe", self.max_length, width)
@@ -68,7 +68,7 @@ class GPT2(LanguageModel):
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids) + self.positions.weight[start : start + len(ids)]
-        mask = visible(start, len(ids), len(cache[0]))
-        for block, entries in zip(self.layers, cache, strict=True):
-            x = block(x, start, entries, mask)
+        mask = causal_mask(start, len(ids), len(cache[0]))
+        for block, layer_cache in zip(self.layers, cache, strict=True):
+            x = block(x, start, layer_cache, mask)
         return x

@@ -7,20 +7,19 @@ from pyweb_tensor import nn
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.pipelines._models.config import Config
+from pyweb_tensor.pipelines._config import Config
 from pyweb_tensor.pipelines._models.layers import (
     Dense,
     LanguageModel,
     Norm,
+    Weights,
     activation,
     attend,
-    refuse_windows,
-    visible,
+    causal_mask,
+    refuse_sliding_window,
+    stored,
     words_and_head,
 )
-from pyweb_tensor.pipelines._models.weights import Weights, stored
-
-Turns = tuple[Tensor, Tensor]  # Cosines and signed sines, for (length, heads, 2, width / 2).
 
 
 class Block(nn.Module):
@@ -28,7 +27,7 @@ class Block(nn.Module):
         super().__init__()
         kind, here = config["model_type"], f"layers.{at}."
         width, inner = config["hidden_size"], config["intermediate_size"]
-        self.heads, (self.key_heads, depth) = config["num_attention_heads"], row
+        self.heads, (self.key_heads, head_dim) = config["num_attention_heads"], row
         has_bias = kind in ("llama", "qwen3") and config.get("attention_bias", False)
         mlp_bias = kind == "llama" and config.get("mlp_bias", False)
 
@@ -36,27 +35,31 @@ class Block(nn.Module):
             return Norm(weights, here + name, size, config.get("rms_norm_eps", 1e-6), centred=False)
 
         heads = {"q": self.heads, "k": self.key_heads, "v": self.key_heads}
-        qkv = {f"{here}self_attn.{part}_proj": count * depth for part, count in heads.items()}
+        qkv = {f"{here}self_attn.{part}_proj": count * head_dim for part, count in heads.items()}
         self.act = activation(config, "hidden_act", "silu")
         self.attention_norm = norm("input_layernorm", width)
         self.qkv = Dense(weights, width, qkv, has_bias or kind == "qwen2")
-        self.q_norm = norm("self_attn.q_norm", depth) if kind == "qwen3" else nn.Identity()
-        self.k_norm = norm("self_attn.k_norm", depth) if kind == "qwen3" else nn.Identity()
-        self.mix = Dense(weights, self.heads * depth, {f"{here}self_attn.o_proj": width}, has_bias)
+        self.q_norm = norm("self_attn.q_norm", head_dim) if kind == "qwen3" else nn.Identity()
+        self.k_norm = norm("self_attn.k_norm", head_dim) if kind == "qwen3" else nn.Identity()
+        self.o_proj = Dense(
+            weights, self.heads * head_dim, {f"{here}self_attn.o_proj": width}, has_bias
+        )
         self.mlp_norm = norm("post_attention_layernorm", width)
         self.gate = Dense(weights, width, {f"{here}mlp.gate_proj": inner}, mlp_bias)
         self.up = Dense(weights, width, {f"{here}mlp.up_proj": inner}, mlp_bias)
         self.down = Dense(weights, inner, {f"{here}mlp.down_proj": width}, mlp_bias)
 
-    def forward(self, x: Tensor, start: int, cache: Tensor, mask: Tensor, turns: Turns) -> Tensor:
+    def forward(
+        self, x: Tensor, start: int, cache: Tensor, mask: Tensor, cos: Tensor, sin: Tensor
+    ) -> Tensor:
         qkv = self.qkv(self.attention_norm(x)).reshape(len(x), -1, cache.shape[-1])
         q, k, v = pw.split(qkv, [self.heads, self.heads + self.key_heads], axis=1)
-        k = _rotated(self.k_norm(k), turns).astype(v.dtype, copy=False)
+        k = _apply_rope(self.k_norm(k), cos, sin).astype(v.dtype, copy=False)
         is_key = pw.arange(2).reshape(2, 1, 1, 1) == 0  # So that one kernel writes both.
-        entries = pw.where(is_key, k[:, None], v.reshape(k.shape)[:, None])
-        cache.reshape(-1, *entries.shape[1:])[start : start + len(x)] = entries
-        q = _rotated(self.q_norm(q), turns).astype(v.dtype, copy=False)
-        x = x + self.mix(attend(q.reshape(len(x), self.heads, -1), cache, mask))
+        kv = pw.where(is_key, k[:, None], v.reshape(k.shape)[:, None])
+        cache.reshape(-1, *kv.shape[1:])[start : start + len(x)] = kv
+        q = _apply_rope(self.q_norm(q), cos, sin).astype(v.dtype, copy=False)
+        x = x + self.o_proj(attend(q.reshape(len(x), self.heads, -1), cache, mask))
         normed = self.mlp_norm(x).astype(v.dtype, copy=False)
         result: Tensor = x + self.down(self.act(self.gate(normed)) * self.up(normed))
         return result
@@ -68,12 +71,12 @@ class Llama(LanguageModel):
         config.require(rope_interleaved=False, partial_rotary_factor=1)
         kind, width, count = config["model_type"], config["hidden_size"], config["vocab_size"]
         heads = config["num_attention_heads"]
-        depth = config.get("head_dim", 128 if kind == "qwen3" else width // heads)
-        self.cache_row = config.get("num_key_value_heads", heads), depth
+        head_dim = config.get("head_dim", 128 if kind == "qwen3" else width // heads)
+        self.cache_row = config.get("num_key_value_heads", heads), head_dim
         self.max_length = config["max_position_embeddings"]
-        self.windows = _windows(config)
-        rates = _rates(config, depth)
-        self.rates = stored(pw.asarray(np.stack([-rates, rates])), pw.float32)
+        self.sliding_windows = _sliding_windows(config)
+        inv_freq = _inv_freq(config, head_dim)
+        self.inv_freq = stored(pw.asarray(np.stack([-inv_freq, inv_freq])), pw.float32)
         is_tied = config.get("tie_word_embeddings", False)
         self.words, self.head = words_and_head(weights, "embed_tokens", is_tied, count, width)
         self.layers = nn.ModuleList(
@@ -83,19 +86,24 @@ class Llama(LanguageModel):
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)
-        masks = {x: visible(start, len(ids), len(cache[0]), x) for x in dict.fromkeys(self.windows)}
-        angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.rates
-        turns = pw.cos(angles), pw.sin(angles)
-        for block, entries, window in zip(self.layers, cache, self.windows, strict=True):
-            x = block(x, start, entries, masks[window], turns)
+        masks = {
+            x: causal_mask(start, len(ids), len(cache[0]), x)
+            for x in dict.fromkeys(self.sliding_windows)
+        }
+        angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.inv_freq
+        cos, sin = pw.cos(angles), pw.sin(angles)
+        for block, layer_cache, window in zip(
+            self.layers, cache, self.sliding_windows, strict=True
+        ):
+            x = block(x, start, layer_cache, masks[window], cos, sin)
         return x
 
 
-def _windows(config: Config) -> list[int | None]:
+def _sliding_windows(config: Config) -> list[int | None]:
     """How many positions each layer sees, or None for all."""
     kind, count = config["model_type"], config["num_hidden_layers"]
     if kind == "llama":
-        refuse_windows(config, config["max_position_embeddings"])
+        refuse_sliding_window(config, config["max_position_embeddings"])
         return [None] * count
     is_on = kind == "mistral" or config.get("use_sliding_window", False)
     has_window = is_on and "sliding_window" not in config.nulls
@@ -112,28 +120,31 @@ def _windows(config: Config) -> list[int | None]:
     return [windows[each] for each in types]
 
 
-def _rotated(x: Tensor, turns: Turns) -> Tensor:
-    """Each head as two halves, turned as if they were the two parts of complex numbers."""
+def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """RoPE: the two halves of each head are rotated as the two parts of complex numbers.
+
+    The result is `(length, heads, 2, head_dim / 2)`. `sin` is negated for the first half.
+    """
     halves = x.reshape(*x.shape[:2], 2, -1)
-    return halves * turns[0] + halves[:, :, ::-1] * turns[1]
+    return halves * cos + halves[:, :, ::-1] * sin
 
 
-def _rates(config: Config, depth: int) -> Array:
-    """The angle that each pair turns through from one position to the next."""
+def _inv_freq(config: Config, head_dim: int) -> Array:
+    """RoPE's frequencies: the angle that each pair turns through from one position to the next."""
     rope = Config(config.get("rope_scaling") or config.get("rope_parameters", {}), config.name)
     rope.require(partial_rotary_factor=1)
     if any(isinstance(value, dict) for value in rope.values.values()):
         raise config.refusal("rope_parameters for each type of layer")
     kind = rope.choice("rope_type", ("default", "linear", "llama3"), rope.get("type", "default"))
     base = rope.get("rope_theta", config.get("rope_theta", 10000.0))
-    rates = 1 / float(base) ** (np.arange(0, depth, 2) / depth)
+    inv_freq = 1 / float(base) ** (np.arange(0, head_dim, 2) / head_dim)
     if kind == "llama3":  # Slow pairs are slowed further, quick ones are not, and the rest blend.
         key = "original_max_position_embeddings"
         trained = config.get(key, rope.get(key, config["max_position_embeddings"]))
-        cycles = rates * trained / (2 * np.pi)
+        cycles = inv_freq * trained / (2 * np.pi)
         kept = np.interp(cycles, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
-        rates *= kept + (1 - kept) / rope["factor"]
+        inv_freq *= kept + (1 - kept) / rope["factor"]
     elif kind == "linear":
-        rates /= rope["factor"]
-    result: Array = rates.astype(np.float32)
+        inv_freq /= rope["factor"]
+    result: Array = inv_freq.astype(np.float32)
     return result

@@ -4,9 +4,8 @@ import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn import functional as F
-from pyweb_tensor.pipelines._models.config import Config
-from pyweb_tensor.pipelines._models.layers import Dense
-from pyweb_tensor.pipelines._models.weights import Weights, stored
+from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._models.layers import Dense, Weights, stored
 
 BATCH_NORM_EPS = 1e-5
 BOTTLENECK = 4

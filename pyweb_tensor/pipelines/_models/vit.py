@@ -5,9 +5,15 @@ from pyweb_tensor import nn
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn import functional as F
-from pyweb_tensor.pipelines._models.config import Config
-from pyweb_tensor.pipelines._models.layers import Dense, Norm, activation, self_attention
-from pyweb_tensor.pipelines._models.weights import Weights, stored
+from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._models.layers import (
+    Dense,
+    Norm,
+    Weights,
+    activation,
+    self_attention,
+    stored,
+)
 
 
 class Layer(nn.Module):
@@ -20,13 +26,13 @@ class Layer(nn.Module):
         self.act = activation(config, "hidden_act", "gelu")
         self.attention_norm = Norm(weights, f"{here}layernorm_before", width, eps)
         self.qkv = Dense(weights, width, qkv, config.get("qkv_bias", True))
-        self.mix = Dense(weights, width, {f"{here}attention.output.dense": width})
+        self.o_proj = Dense(weights, width, {f"{here}attention.output.dense": width})
         self.mlp_norm = Norm(weights, f"{here}layernorm_after", width, eps)
         self.up = Dense(weights, width, {f"{here}intermediate.dense": inner})
         self.down = Dense(weights, inner, {f"{here}output.dense": width})
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.mix(self_attention(self.qkv(self.attention_norm(x)), self.heads))
+        x = x + self.o_proj(self_attention(self.qkv(self.attention_norm(x)), self.heads))
         result: Tensor = x + self.down(self.act(self.up(self.mlp_norm(x))))
         return result
 
@@ -43,9 +49,9 @@ class ViT(nn.Module):
         def take(name: str, *shape: int) -> Tensor:
             return stored(weights.take(f"embeddings.{name}", *shape), weights.dtype)
 
-        self.window = take("patch_embeddings.projection.weight", width, channels, *self.patch)
-        self.bias = take("patch_embeddings.projection.bias", width)
-        self.first = take("cls_token", 1, 1, width)
+        self.patch_weight = take("patch_embeddings.projection.weight", width, channels, *self.patch)
+        self.patch_bias = take("patch_embeddings.projection.bias", width)
+        self.cls_token = take("cls_token", 1, 1, width)
         self.positions = take("position_embeddings", 1, count + 1, width)
         self.layers = nn.Sequential(
             *(Layer(config, weights, at) for at in range(config["num_hidden_layers"]))
@@ -56,10 +62,12 @@ class ViT(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         if pixels.shape[2:] != self.size:
             raise ShapeError(f"this ViT takes pictures of size {self.size}, got {pixels.shape[2:]}")
-        batch, width = len(pixels), len(self.bias)
-        pixels = pixels.astype(self.window.dtype, copy=False)
-        patches = F.conv2d(pixels, self.window, self.bias, self.patch).reshape(batch, width, -1)
-        x = pw.concatenate([pw.broadcast_to(self.first, (batch, 1, width)), patches.mT], axis=1)
+        batch, width = len(pixels), len(self.patch_bias)
+        pixels = pixels.astype(self.patch_weight.dtype, copy=False)
+        patches = F.conv2d(pixels, self.patch_weight, self.patch_bias, self.patch).reshape(
+            batch, width, -1
+        )
+        x = pw.concatenate([pw.broadcast_to(self.cls_token, (batch, 1, width)), patches.mT], axis=1)
         x = self.layers(x.astype(pw.float32, copy=False) + self.positions)
         logits: Tensor = self.classifier(self.norm(x[:, 0]))
         return logits.astype(pw.float32, copy=False)

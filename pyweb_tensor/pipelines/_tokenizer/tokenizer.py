@@ -2,18 +2,262 @@
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from pyweb_tensor._src.backends.browser import IN_PYODIDE
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.io.sources import ModelSource
-from pyweb_tensor.pipelines._models.config import Config, read_json
-from pyweb_tensor.pipelines._tokenizer.decoders import cleaned_up
-from pyweb_tensor.pipelines._tokenizer.pipeline import Pipeline
-from pyweb_tensor.pipelines._tokenizer.settings import configured, read_settings
-from pyweb_tensor.pipelines._tokenizer.subwords import model_kind
+from pyweb_tensor.pipelines._config import Config, read_config, read_json
+from pyweb_tensor.pipelines._tokenizer.pipeline import Pipeline, model_kind, vocabulary
+from pyweb_tensor.pipelines._tokenizer.text import cleaned_up
+
+# What `transformers` makes of tokenizer.json, given the files beside it.
+# Its tokenizer classes keep the file's vocabulary, and build the other steps from their settings.
+
+Json = dict[str, Any]
+
+SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"
+QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
+PLAIN_BPE = {"dropout": None, "unk_token": None, "fuse_unk": False, "byte_fallback": False}
+PLAIN_BPE |= {"continuing_subword_prefix": None, "end_of_word_suffix": None, "ignore_merges": False}
+
+
+def _bert(file: Json, config: Config) -> Json:
+    normalizer = {"type": "BertNormalizer", "clean_text": True}
+    normalizer["handle_chinese_chars"] = config.get("tokenize_chinese_chars", True)
+    normalizer["strip_accents"] = config.get("strip_accents")
+    normalizer["lowercase"] = config.get("do_lower_case", True)
+    model = {"unk_token": _content(config["unk_token"]), "continuing_subword_prefix": "##"}
+    return {
+        "normalizer": normalizer,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": file["model"] | model | {"max_input_chars_per_word": 100},
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+    }
+
+
+def _byte_level(config: Config, use_regex: bool = True) -> Json:
+    options = {"add_prefix_space": config.get("add_prefix_space", False), "use_regex": use_regex}
+    return {"type": "ByteLevel", "trim_offsets": True} | options
+
+
+def _gpt2(file: Json, config: Config) -> Json:
+    step = _byte_level(config)
+    # A model that was trained with more steps keeps them, as SmolLM2 does its split of digits.
+    if _steps(file, "pre_tokenizer")[1:] and not step["add_prefix_space"]:
+        return {}
+    model = file["model"] | PLAIN_BPE
+    return {"normalizer": None, "pre_tokenizer": step, "model": model, "decoder": step}
+
+
+def _qwen2(file: Json, config: Config) -> Json:
+    split = {"type": "Split", "pattern": {"Regex": QWEN_WORDS}, "behavior": "Isolated"}
+    steps = [split | {"invert": False}, _byte_level(config, use_regex=False)]
+    return {
+        "normalizer": {"type": "NFC"},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+        "model": file["model"] | PLAIN_BPE,
+        "decoder": steps[1],
+    }
+
+
+def _metaspace(scheme: str, split: bool) -> Json:
+    return {
+        "type": "Metaspace",
+        "replacement": SPACE_MARK,
+        "prepend_scheme": scheme,
+        "split": split,
+    }
+
+
+def _llama(file: Json, config: Config) -> Json:
+    has_prefix = config.get("add_prefix_space", True)
+    decoders: list[Json] = [{"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "}]
+    decoders += [{"type": "ByteFallback"}, {"type": "Fuse"}]
+    if has_prefix:
+        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    scheme = "always" if config.get("legacy", False) else "first"
+    return {
+        "normalizer": None,
+        "pre_tokenizer": _metaspace(scheme if has_prefix else "never", split=False),
+        "model": file["model"] | PLAIN_BPE | {"fuse_unk": True, "byte_fallback": True},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+
+
+def _sentencepiece(file: Json, config: Config) -> Json:
+    rules = [step for step in _steps(file, "normalizer") if step["type"] == "Precompiled"]
+    scheme = "always" if config.is_on("add_prefix_space") else "never"
+    steps = [{"type": "WhitespaceSplit"}, _metaspace(scheme, split=True)]
+    unknown = vocabulary(file["model"]).get(_content(config["unk_token"]), 0)
+    return {
+        "normalizer": rules[0] if rules else None,
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": steps},
+        "model": file["model"] | {"unk_id": unknown, "byte_fallback": False},
+        "decoder": steps[1],
+    }
+
+
+class TokenizerClass(NamedTuple):
+    model: str | None = None
+    steps: Callable[[Json, Config], Json] = lambda *_: {}
+    tokens: str = ""  # The default for each of `ROLES`, or a dash.
+    frame: tuple[str, ...] = ()  # The roles of the tokens before and after a text.
+
+
+CLS_SEP, BOS_EOS = ("cls_token", "sep_token"), ("bos_token", "eos_token")
+FAIRSEQ, END = "<s> </s> <unk> </s> <pad> <s> <mask>", "<|endoftext|>"
+AS_WRITTEN = TokenizerClass()
+BERT = TokenizerClass("WordPiece", _bert, "- - [UNK] [SEP] [PAD] [CLS] [MASK]", CLS_SEP)
+CLASSES = {
+    "PreTrainedTokenizer": AS_WRITTEN,
+    "TokenizersBackend": AS_WRITTEN,
+    "BloomTokenizer": AS_WRITTEN,
+    "BertTokenizer": BERT,
+    "DistilBertTokenizer": BERT,
+    "MPNetTokenizer": BERT._replace(tokens=FAIRSEQ.replace("<unk>", "[UNK]")),
+    "RobertaTokenizer": TokenizerClass("BPE", _gpt2, FAIRSEQ, CLS_SEP),
+    "XLMRobertaTokenizer": TokenizerClass("Unigram", _sentencepiece, FAIRSEQ, BOS_EOS),
+    "CamembertTokenizer": TokenizerClass("Unigram", _sentencepiece, FAIRSEQ, BOS_EOS),
+    "GPT2Tokenizer": TokenizerClass("BPE", _gpt2, f"{END} {END} {END}"),
+    "LlamaTokenizer": TokenizerClass("BPE", _llama, "<s> </s> <unk>"),
+    "Qwen2Tokenizer": TokenizerClass("BPE", _qwen2, f"- {END} {END} - {END}"),
+}
+USUAL_CLASSES = {
+    "bert": "BertTokenizer",
+    "camembert": "CamembertTokenizer",
+    "distilbert": "BertTokenizer",
+    "gpt2": "GPT2Tokenizer",
+    "mpnet": "MPNetTokenizer",
+    "qwen2": "Qwen2Tokenizer",
+    "qwen3": "Qwen2Tokenizer",
+    "roberta": "RobertaTokenizer",
+    "xlm-roberta": "XLMRobertaTokenizer",
+}
+# These are used whichever class the files name.
+FIXED_CLASSES = {"mistral": "TokenizersBackend", "qwen2": "Qwen2Tokenizer"}
+
+
+def read_settings(source: ModelSource) -> Steps[Config]:
+    """tokenizer_config.json, with the two files that its `added_tokens_decoder` has replaced."""
+    config = yield from read_config(source, "tokenizer_config.json")
+    config.require(fix_mistral_regex=False, fast_tokenizer_files=None)
+    config.require(sanitize_control_tokens=False)
+    extra = config.get("extra_special_tokens") or config.get("additional_special_tokens", [])
+    values: Json = dict.fromkeys(config.nulls) | config.values
+    values |= extra if isinstance(extra, dict) else {}
+    values["extra_special_tokens"] = [] if isinstance(extra, dict) else extra
+    if "added_tokens_decoder" not in config.values:
+        named = yield from read_config(source, "special_tokens_map.json")
+        more = named.get("extra_special_tokens") or (
+            [] if extra else named.get("additional_special_tokens", [])
+        )
+        values |= {key: x for key, x in named.values.items() if key.endswith("_token")}
+        values |= more if isinstance(more, dict) else {}
+        values["extra_special_tokens"] += [] if isinstance(more, dict) else more
+        values["added_tokens"] = (yield from read_config(source, "added_tokens.json")).values
+    return Config(values, config.name)
+
+
+def configured(file: Json, config: Config, model: Config) -> tuple[Json, Config]:
+    """The definition to tokenize by, and the settings with their defaults filled in."""
+    kind = _class(file, config, model)
+    defaults: Json = {
+        role: x for role, x in zip(ROLES, kind.tokens.split(), strict=False) if x != "-"
+    }
+    if padding := file.get("padding"):
+        defaults.setdefault("pad_token", padding["pad_token"])
+    if truncation := file.get("truncation"):
+        defaults["truncation_side"] = truncation.get("direction", "Right").lower()
+    defaults["model_max_length"] = config.get("max_len")
+    config = Config(defaults | dict.fromkeys(config.nulls) | config.values, config.name)
+
+    steps = kind.steps(file, config)
+    definition: Json = file | steps | {"padding": None, "truncation": None}
+    if definition["model"].get("dropout"):
+        raise NotImplementedError("tokenizer.json has a BPE dropout, which is not supported")
+    added = _added_tokens(file, config, keeps_file=kind is AS_WRITTEN)
+    definition["added_tokens"] = list(added.values())
+    if kind.frame:
+        texts = [_content(config[role]) for role in kind.frame]
+        first, last = ([text, added[text]["id"]] for text in texts)
+        definition["post_processor"] = {"type": "BertProcessing", "cls": first, "sep": last}
+    return definition, config
+
+
+def special_tokens(config: Config) -> dict[str, str]:
+    """By role, such as `eos_token`. A model may have roles of its own."""
+    roles = dict.fromkeys([*ROLES, *(key for key in config.values if key.endswith("_token"))])
+    found = {role: config.values.get(role) for role in roles}
+    return {role: _content(x) for role, x in found.items() if isinstance(x, str | dict)}
+
+
+def _class(file: Json, config: Config, model: Config) -> TokenizerClass:
+    family = model.get("model_type")
+    name = config.get("tokenizer_class", model.get("tokenizer_class", USUAL_CLASSES.get(family)))
+    name = FIXED_CLASSES.get(family, name or "TokenizersBackend")
+    kind = CLASSES.get(name.removesuffix("Fast"))
+    if kind is None:
+        advice = "; with 'PreTrainedTokenizerFast', tokenizer.json is used as it is"
+        raise config.refusal(f"tokenizer_class={name!r}", advice)
+    is_byte_level = any(step["type"] == "ByteLevel" for step in _steps(file, "pre_tokenizer"))
+    # A class can make nothing of another kind of vocabulary.
+    if kind.model != model_kind(file["model"]) or (kind.steps is _llama and is_byte_level):
+        return AS_WRITTEN
+    return kind
+
+
+def _added_tokens(file: Json, config: Config, keeps_file: bool) -> dict[str, Json]:
+    """By content. As in `tokenizers`, a new one gets the next free id, whatever its file says."""
+    named = special_tokens(config)
+    special = [*(config.values[role] for role in named), *config["extra_special_tokens"]]
+    own = file.get("added_tokens", [])
+    if "added_tokens_decoder" in config.values:
+        listed = {int(at): token for at, token in config["added_tokens_decoder"].items()}
+    else:
+        listed = {
+            at: {"content": text, "special": text in map(_content, special)}
+            for text, at in config["added_tokens"].items()
+        } | {token["id"]: token for token in own}
+    tokens = {token["content"]: token for token in own if keeps_file}
+    for _, token in sorted(listed.items()):
+        text = token["content"]
+        stays_special = text in named.values() or tokens.get(text, {}).get("special")
+        tokens[text] = _flags(token) | ({"special": True} if stays_special else {})
+    for token in special:
+        flags = token if isinstance(token, dict) else {"content": token}
+        tokens.setdefault(flags["content"], flags | {"special": True})
+
+    ids, free = vocabulary(file["model"]), len(file["model"]["vocab"])
+    added = {}
+    for text, token in tokens.items():
+        if text:
+            added[text] = {"id": ids.get(text, free), "content": text} | _flags(token)
+            free += text not in ids
+    return added
+
+
+def _flags(token: Json) -> Json:
+    flags = {x: token.get(x, False) for x in ("single_word", "lstrip", "rstrip", "special")}
+    return flags | {"normalized": token.get("normalized", not flags["special"])}
+
+
+def _steps(file: Json, stage: str) -> list[Json]:
+    spec = file.get(stage)
+    if spec and spec["type"] == "Sequence":
+        return list(spec["normalizers" if stage == "normalizer" else "pretokenizers"])
+    return [spec] if spec else []
+
+
+def _content(token: str | Json) -> str:
+    return token if isinstance(token, str) else str(token["content"])
+
 
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # What the first bytes of a character decode to.
 LOOSE_SPACE = re.compile(r" (n'?|'[vr]?)?\Z")  # The next token may yet have it cleaned up.

@@ -3,7 +3,7 @@
 import typing as _typing
 
 from pyweb_tensor import nn as _nn
-from pyweb_tensor.torch._creation import full as _full
+from pyweb_tensor.torch._functions import full as _full
 from pyweb_tensor.torch._names import missing as _missing
 from pyweb_tensor.torch.nn import functional as functional, init as init, utils as utils
 from pyweb_tensor.torch.nn._module import (

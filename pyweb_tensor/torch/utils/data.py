@@ -9,8 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.torch._creation import as_tensor, default_generator, tensor
-from pyweb_tensor.torch._functions import stack
+from pyweb_tensor.torch._functions import as_tensor, default_generator, stack, tensor
 from pyweb_tensor.torch._names import missing
 
 __all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]

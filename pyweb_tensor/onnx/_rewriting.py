@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor.onnx._graph.model import Operation
-from pyweb_tensor.onnx._graph.operator import OWN, ints
+from pyweb_tensor.onnx._model import Operation
+from pyweb_tensor.onnx._operators.base import OWN, ints
 
 # A pattern is a variable, a scalar constant, or an op with the patterns of its inputs.
 _CENTRED = ("Sub", "x", ("ReduceMean", "x"))

@@ -1,4 +1,9 @@
-"""How operators are declared, and the values that flow between them."""
+"""How operators are declared, and the values that flow between them.
+
+An operator is a function. Inputs come by position and attributes by name, so an attribute that a
+later opset made an input is one parameter. An attribute with no parameter is refused. `opset` and
+`outputs`, if it has them, get the model's opset and the number of results that are asked for.
+"""
 
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -16,11 +21,6 @@ from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-
-# How operators are declared.
-# An operator is a function. Inputs come by position and attributes by name, so an attribute that a
-# later opset made an input is one parameter. An attribute with no parameter is refused. `opset` and
-# `outputs`, if it has them, get the model's opset and the number of results that are asked for.
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,6 +84,7 @@ class Table(dict[str, Operator]):
 
 
 # The values that flow through a graph.
+#
 # One is a NumPy array if the host knows it while recording, as it does constants and shapes, and
 # otherwise a tensor. A sequence is a list, and an optional that is empty is None.
 

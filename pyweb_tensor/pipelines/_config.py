@@ -1,16 +1,23 @@
-"""A model's JSON settings. One that changes the numbers is either followed or refused."""
+"""What every task needs: a model's JSON settings, and the sizes that inputs are padded to.
+
+A setting that changes the numbers is either followed or refused.
+"""
 
 import json
 import math
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeVar
 
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
+from pyweb_tensor._src.graph.sizes import round_up
 from pyweb_tensor._src.io.sources import ModelSource
 
 QUOTED = re.compile(r"true|false|-?\d+(\.\d*)?(e[+-]?\d+)?", re.IGNORECASE)
+SHORTEST = 16
+T = TypeVar("T")
 
 
 class Config:
@@ -112,3 +119,21 @@ def read_config(source: ModelSource, name: str, required: bool = False) -> Steps
     if values is None:
         raise source.lacks(f"no {name}")
     return Config(values, name)
+
+
+# Rounding sizes up to a few, so that `jit` has a recording for nearly every call.
+
+
+def power_of_two(size: int) -> int:
+    return 1 << (size - 1).bit_length()
+
+
+def length_bucket(length: int) -> int:
+    """16, 32, 48, 64, 96, 128, 192 and so on."""
+    return round_up(length, max(SHORTEST, power_of_two(length) // 4))
+
+
+def batches(name: str, items: list[T], size: int) -> list[list[T]]:
+    if not isinstance(size, Integral) or size < 1:
+        raise ValueError(f"{name}: batch_size has to be an int of at least 1, got {size!r}")
+    return [items[at : at + size] for at in range(0, len(items), size)]
