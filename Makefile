@@ -168,7 +168,7 @@ suite-node: setup runtime
 	$(BIN)/python tests/hosts/node_host.py -q -p no:cacheprovider -m "not large" $(PYTEST_ARGS) \
 		$(NODE_TESTS) --device webgpu-portable
 
-# Measurements (docs/benchmarks.md). Give options as ARGS="...".
+# Measurements (benchmarks/README.md). Give options as ARGS="...".
 
 .PHONY: bench bench-wasm bench-webgl soak
 

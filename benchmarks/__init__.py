@@ -1,1 +1,1 @@
-"""Speed and soak measurements. docs/benchmarks.md gives the method."""
+"""Speed and soak measurements. README.md gives the method."""

@@ -1,4 +1,4 @@
-"""The rows of the tables. A new row is one line here; docs/benchmarks.md has the details."""
+"""The rows of the tables. A new row is one line here; README.md has the details."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
