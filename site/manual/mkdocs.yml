@@ -5,26 +5,33 @@ use_directory_urls: false
 
 nav:
   - Getting started: index.md
-  - Concepts: concepts.md
-  - Devices: devices.md
-  - Differences from NumPy: differences.md
-  - Training: training.md
-  - Weights: weights.md
-  - Pretrained models: models.md
-  - Python kernels: kernels.md
-  - WGSL and the page's GPU: interop.md
-  - ONNX: onnx.md
-  - BLAS: blas.md
-  - API reference: api.md
-  - Tuning: tuning.md
-  - Browser support: browser-support.md
-  - WebGL2: webgl.md
-  - Limits: limits.md
-  - Command line: command-line.md
-  - Benchmarks: benchmarks.md
-  - Architecture: maintainers/architecture.md
-  - Contributing: maintainers/contributing.md
-  - The site: maintainers/site.md
+  - Basics:
+      - Concepts: concepts.md
+      - Devices: devices.md
+      - Differences from NumPy: differences.md
+  - Guides:
+      - Training: training.md
+      - Weights: weights.md
+      - Pretrained models: models.md
+      - ONNX: onnx.md
+      - Python kernels: kernels.md
+      - WGSL and the page's GPU: interop.md
+      - BLAS: blas.md
+      - Tuning: tuning.md
+  - Reference:
+      - API reference: api.md
+      - Command line: command-line.md
+      - Browser support: browser-support.md
+      - WebGL2: webgl.md
+      - Limits: limits.md
+      - Benchmarks: benchmarks.md
+      - Changelog: changelog.md # hooks.py makes it of CHANGELOG.md.
+  - For maintainers:
+      - Architecture: maintainers/architecture.md
+      - Contributing: maintainers/contributing.md
+      - The site: maintainers/site.md
+
+hooks: [hooks.py]
 
 theme:
   name: material
@@ -32,7 +39,7 @@ theme:
   font: false # The site hosts its own, and makes no outside request.
   logo: ../examples/shared/logo.svg
   favicon: ../examples/shared/logo.svg
-  features: [content.code.copy, navigation.footer, search.highlight]
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
   palette: { scheme: default, primary: custom, accent: custom } # manual.css has light and dark.
 
 extra:
@@ -56,13 +63,12 @@ plugins:
             docstring_section_style: list
             filters: public
             heading_level: 3
-            inherited_members: true
             members_order: source
             separate_signature: true
             show_attribute_values: false
             show_bases: false
             show_root_full_path: false
-            show_root_toc_entry: false
+            show_root_heading: true
             show_source: false
 
 validation:

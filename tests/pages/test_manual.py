@@ -1,6 +1,7 @@
 """The manual's pages, and its code, which runs in Pyodide on WebGPU with JSPI removed."""
 
 import re
+from inspect import ismodule
 
 import pytest
 from playwright.sync_api import expect
@@ -70,13 +71,27 @@ def test_the_page_to_copy_works_on_the_main_thread(visit):
         expect(page.locator("#out")).to_have_text(expected.strip())
 
 
+def public_names(module, spelling):
+    """The names in `__all__` of a module, and of the modules among them."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        if not ismodule(value):
+            yield f"{spelling}.{name}"
+        elif spelling != "pw.torch":  # training.md has torch's modules.
+            yield from public_names(value, f"{spelling}.{name}")
+
+
 def test_the_reference_lists_the_public_names_and_no_others(site_folder):
     reference = (site_folder / "manual/api.html").read_text(encoding="utf-8")
-    listed = set(re.findall(r'<h3 id="pyweb_tensor[\w.]*\.(\w+)"', reference))
-    listed |= set(re.findall(r"<code>pw\.(\w+)</code>", reference))
-    assert listed - {"fft", "linalg", "nn", "onnx", "optim", "pipelines", "random"} == set(
-        pw.__all__
-    )
+    topics = reference[reference.index('<h2 id="creation"') :]
+    entries = set(re.findall(r'class="doc doc-heading">\s*(pw\.[\w.]+)', topics))
+    mentioned = set(re.findall(r"<code>(pw\.[\w.]+)</code>", topics))
+    public = set(public_names(pw, "pw"))
+    for name in dir(pw):
+        if ismodule(getattr(pw, name)):
+            public |= set(public_names(getattr(pw, name), f"pw.{name}"))
+    assert entries <= public <= entries | mentioned
+    assert not re.findall(r"pyweb_tensor[\w.]*\._[a-z][\w.]*", reference)
 
 
 def test_search_works_offline(visit):
