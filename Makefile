@@ -2,7 +2,6 @@
 # shell. `make test` may call sudo for system packages. docs/maintainers/contributing.md has both, and Windows.
 
 PYTHON ?= python3
-PYTHON_314 ?= python3.14
 PORT ?= 8000
 JOBS ?= 2
 WHEEL ?= build/runtime/*.whl
@@ -27,7 +26,7 @@ CHECKS := test-pages suite-webgl test-faults suite-chromium test-cli suite-wgpu 
 	suite-wgpu-portable suite-wasm suite-node test-onnx test-benchmarks test-ecosystem test-hosts
 RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
-.PHONY: test test-all test-models demo site compiled-site setup runtime wheel compiled-wheel test-compiled-wheel format clean $(QUICK_CHECKS) $(CHECKS)
+.PHONY: test test-all test-models demo site setup runtime wheel format clean $(QUICK_CHECKS) $(CHECKS)
 
 # The runtime is built first, or make would put off every check that needs it until the end.
 test: setup
@@ -47,9 +46,6 @@ demo: .venv/build.stamp
 
 site: .venv/site.stamp node_modules/.stamp
 	$(NODE_BIN) $(BIN)/python site/build.py
-
-compiled-site: compiled-wheel .venv/site.stamp node_modules/.stamp
-	$(NODE_BIN) $(BIN)/python site/build.py --compiled-wheel dist/pyweb_tensor-*-cp314-none-any.whl
 
 # Set-up
 
@@ -84,20 +80,6 @@ runtime: .venv/build.stamp
 
 wheel: .venv/build.stamp
 	$(BIN)/python -m hatchling build --target wheel --directory dist
-
-# Bytecode is tied to one Python version, so this needs the one that Pyodide has.
-compiled-wheel: .venv/build.stamp build/pyodide-build/bin/pyodide
-	PYWEB_TENSOR_FLAT_WHEEL=1 $(BIN)/python -m hatchling build --target wheel --directory build/flat
-	build/pyodide-build/bin/pyodide py-compile --silent --compression-level 9 \
-		build/flat/pyweb_tensor-*-py3-none-any.whl
-	mkdir -p dist
-	mv build/flat/pyweb_tensor-*-cp314-none-any.whl dist
-
-build/pyodide-build/bin/pyodide:
-	@command -v $(PYTHON_314) >/dev/null || \
-		{ echo "Python 3.14 is needed: make compiled-wheel PYTHON_314=/path/to/it" >&2; exit 1; }
-	$(PYTHON_314) -m venv build/pyodide-build
-	build/pyodide-build/bin/python -m pip install --quiet "pyodide-build~=0.39"
 
 clean:
 	rm -rf build dist
@@ -188,8 +170,3 @@ bench-webgl: .venv/system.stamp build/bench/kit/versions.json
 
 soak: .venv/system.stamp
 	$(BIN)/pyweb-tensor run benchmarks/soak.py $(ARGS)
-
-# Not part of `make test`, which needs no second Python.
-test-compiled-wheel: compiled-wheel .venv/system.stamp
-	$(BIN)/pyweb-tensor run --with dist/pyweb_tensor-*-cp314-none-any.whl \
-		pyweb_tensor/cli/_guest/bench.py 64

@@ -28,14 +28,11 @@ def main() -> None:
     parser.add_argument(
         "--examples-only", action="store_true", help="only the three examples; needs no Node.js"
     )
-    parser.add_argument(
-        "--compiled-wheel", type=Path, help="a byte-compiled wheel, for the pages to start faster"
-    )
     options = parser.parse_args()
     out = options.out.resolve()
 
     clear(out)
-    wheel = runtime.build(out, options.compiled_wheel)
+    wheel = runtime.build(out)
     if options.examples_only:
         pages.build_examples(out, wheel)
     else:

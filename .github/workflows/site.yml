@@ -21,11 +21,8 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          # The last is the default. The first is Pyodide's, which the compiled wheel needs.
-          python-version: |
-            3.14
-            3.11
-      - run: make compiled-site
+          python-version: "3.11"
+      - run: make site
       - uses: actions/upload-pages-artifact@v4
         with:
           path: build/site

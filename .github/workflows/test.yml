@@ -23,16 +23,16 @@ jobs:
           python-version: "3.11"
       - run: make test-all
 
-  wheels:
+  wheel:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.14"
-      - run: make test-compiled-wheel
+          python-version: "3.11"
+      - run: make wheel
       - uses: actions/upload-artifact@v4
         with:
-          name: wheels
+          name: wheel
           path: dist/*.whl

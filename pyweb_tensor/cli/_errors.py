@@ -26,7 +26,7 @@ class ToolError(Exception):
 
 def require_cli_extra() -> None:
     """Raises unless the packages of the `cli` extra are installed."""
-    needed = ("click", "pip", "platformdirs", "playwright", "rich")
+    needed = ("click", "pip", "platformdirs", "playwright", "pooch", "rich")
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise ToolError(
             f"this needs the `cli` extra (missing: {', '.join(missing)}). Install pyweb-tensor "

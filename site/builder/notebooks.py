@@ -8,7 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from builder import NODE_MODULES, SITE, run, runtime
-from pyweb_tensor.cli._runtime import LOCK_FILE, PYODIDE_CDN, fetch_wheels
+from pyweb_tensor.cli._runtime import LOCK_FILE, PYODIDE_VERSION, fetch_wheels
+
+PYODIDE_CDN = f"https://cdn.jsdelivr.net/pyodide/v{PYODIDE_VERSION}/full/"
+"""Where Pyodide's own packages are."""
 
 KERNEL_PACKAGES = ("micropip", "ipython", "jedi")
 """What the kernel takes from Pyodide's distribution as it starts."""
@@ -34,6 +37,7 @@ def add_packages(out: Path, index: Path) -> None:
     packages = {
         name: entry | {"file_name": PYODIDE_CDN + entry["file_name"]}
         for name, entry in published.items()
+        if name != "numpy"  # The site has its own.
     }
     index.mkdir()
     for wheel in fetch_wheels([*pins, *INSTALLABLE]):

@@ -9,35 +9,30 @@ from typing import Any
 
 from builder import run
 from pyweb_tensor.cli._browser import WEB
-from pyweb_tensor.cli._runtime import LOCK_FILE, hosted_pyodide_files, pyodide_folder
+from pyweb_tensor.cli._runtime import LOCK_FILE, hosted_pyodide_files, lock_entry, pyodide_folder
+from pyweb_tensor.cli._wheel import compiled_numpy, compiled_package
 
 Packages = dict[str, dict[str, Any]]
 """Entries of Pyodide's lock file, by package name."""
 
 
-def build(out: Path, compiled: Path | None) -> Path:
-    """Copy Pyodide, and build the project's wheel, which is returned.
+def build(out: Path) -> Path:
+    """Copy Pyodide, and build the project's plain wheel, which is returned.
 
-    The site's own Pyodide loads the `compiled` wheel in its place, if there is one.
+    The site's own Pyodide loads the byte-compiled wheel in its place.
     """
     folder = shutil.copytree(pyodide_folder(), out / "runtime/pyodide")
     for name, path in hosted_pyodide_files().items():
         shutil.copy(path, folder / name)
     shutil.copy(WEB / "pyodide-loader.js", folder)
+    numpy = Path(shutil.copy(compiled_numpy(), folder))
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", out / "wheels")
-    (wheel,) = (out / "wheels").iterdir()
+    (plain,) = (out / "wheels").iterdir()
+    compiled = compiled_package(out / "wheels")
     # Being in the lock file is what lets a notebook import it with no installation.
-    entry = {
-        "name": "pyweb-tensor",
-        "version": wheel.name.split("-")[1],
-        "imports": ["pyweb_tensor"],
-        "depends": ["numpy"],
-        "package_type": "package",
-        "install_dir": "site",
-    }
-    loaded = Path(shutil.copy(compiled, out / "wheels")) if compiled else wheel
-    extend_lock(out, {"pyweb-tensor": entry | location(loaded)})
-    return wheel
+    entry = lock_entry(compiled, depends=["numpy"]) | location(compiled)
+    extend_lock(out, {"numpy": lock_entry(numpy), "pyweb-tensor": entry})
+    return plain
 
 
 def location(wheel: Path) -> dict[str, str]:
@@ -49,8 +44,8 @@ def location(wheel: Path) -> dict[str, str]:
 
 
 def extend_lock(out: Path, packages: Packages) -> None:
-    """Add the packages that the lock file does not have yet."""
+    """Add packages to the lock file, in place of any of the same name."""
     path = out / "runtime/pyodide" / LOCK_FILE
     lock = json.loads(path.read_bytes())
-    lock["packages"] = packages | lock["packages"]
+    lock["packages"] |= packages
     path.write_text(json.dumps(lock), encoding="utf-8")

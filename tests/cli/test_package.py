@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from pyweb_tensor.cli._wheel import pack_wheel
+from pyweb_tensor.cli import _wheel
+from pyweb_tensor.cli._runtime import pyodide_folder
+from pyweb_tensor.cli._wheel import compiled_package
 
 ROOT = Path(__file__).resolve().parents[2]
 MAIN_JOB = """\
@@ -68,8 +70,27 @@ def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):
     assert {*bridge, *shaders, *types} <= set(package_files(wheel))
 
 
-def test_run_and_export_use_the_same_files_as_the_wheel(wheel, tmp_path):
-    assert package_files(pack_wheel(tmp_path)) == package_files(wheel)
+def test_run_and_export_use_the_files_of_the_wheel_and_their_bytecode(wheel, tmp_path):
+    files = package_files(compiled_package(tmp_path))
+    sources = {name: data for name, data in files.items() if not name.endswith(".pyc")}
+    assert sources == package_files(wheel)
+    assert "pyweb_tensor/__pycache__/__init__.cpython-314.pyc" in files
+
+
+def test_only_a_changed_source_is_compiled_again(tmp_path, monkeypatch, write_files):
+    (tmp_path / pyodide_folder().name).symlink_to(pyodide_folder())
+    monkeypatch.setenv("PYWEB_TENSOR_CACHE", str(tmp_path))
+    sources = {"same.py": "a = 'kept'", "edited.py": "b = 'before'", "js_bridge/index.js": ""}
+    monkeypatch.setattr(_wheel, "PACKAGE", write_files(tmp_path / "package", sources))
+    compiled_package(tmp_path)
+    before = {path: path.stat().st_ino for path in tmp_path.glob("bytecode-*/*")}
+
+    write_files(tmp_path / "package", {"edited.py": "b = 'afterwards'", "broken.py": "def"})
+    files = package_files(compiled_package(tmp_path))
+    after = {path: path.stat().st_ino for path in tmp_path.glob("bytecode-*/*")}
+    assert (len(before), len(after)) == (2, 3)
+    assert before.items() < after.items()
+    assert b"afterwards" in files["pyweb_tensor/__pycache__/edited.cpython-314.pyc"]
 
 
 @pytest.mark.slow

@@ -1,11 +1,15 @@
 """`pyweb-tensor run`. Starting Pyodide takes seconds, so each run is asked several questions."""
 
+import inspect
 import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+
+import pyweb_tensor as pw
 
 SAVE = """\
 import os
@@ -16,13 +20,24 @@ print("flushed", end="", file=log, flush=True)
 """
 ARGUMENTS = ["--help", "-x", "two words", "'\"); $(quotes)", "é"]
 SCRIPT = """\
-import asyncio, atexit, json, os, pathlib, shutil, sys
+import asyncio, atexit, inspect, json, os, pathlib, shutil, sys, traceback
 import helper
+
+compiled = []
+sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
 import pyweb_tensor as pw
 
 await asyncio.sleep(0.01)
 total = await (pw.tensor([1.0, 2.0]) + pw.tensor([10.0, 20.0])).data()
+compiled_on_import = [name for name in compiled if "site-packages" in name]
+try:
+    pw.ones((2, 3)) @ pw.ones((2, 3))
+except ValueError as error:
+    raised_at = traceback.extract_tb(error.__traceback__)[-1]
 print(json.dumps({
+    "compiled": compiled_on_import,
+    "raised_at": [raised_at.filename, raised_at.lineno, raised_at.line],
+    "help": [inspect.getdoc(pw.matmul), inspect.getsource(pw.nn.Linear)],
     "platform": sys.platform,
     "name": __name__,
     "args": sys.argv[1:],
@@ -93,6 +108,18 @@ def seen(result):
 
 def test_computes_on_webgpu_in_pyodide(seen):
     assert (seen["platform"], seen["device"], seen["total"]) == ("emscripten", "webgpu", [11, 22])
+
+
+def test_numpy_and_the_package_load_from_bytecode(seen):
+    assert seen["compiled"] == []
+
+
+def test_tracebacks_and_help_show_the_real_source(seen):
+    filename, number, line = seen["raised_at"]
+    source = Path(pw.__file__).parents[1] / filename.partition("site-packages/")[2]
+    assert line.startswith("raise")
+    assert line == source.read_text(encoding="utf-8").splitlines()[number - 1].strip()
+    assert seen["help"] == [inspect.getdoc(pw.matmul), inspect.getsource(pw.nn.Linear)]
 
 
 def test_script_is_main_and_gets_its_arguments(seen):

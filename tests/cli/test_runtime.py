@@ -1,12 +1,21 @@
-"""Fetching wheels, and Pyodide from a mirror, which is the same code as fetching it without npm."""
+"""Fetching wheels, and Pyodide from a mirror, which is the same code as fetching from the CDN."""
 
 import json
+import os
+import shutil
+import stat
 import zipfile
 
 import pytest
 
 from pyweb_tensor.cli._errors import ToolError
-from pyweb_tensor.cli._runtime import LOCK_FILE, PYODIDE_FILES, fetch_wheels, pyodide_folder
+from pyweb_tensor.cli._runtime import (
+    LOCK_FILE,
+    PYODIDE_HASHES,
+    PYODIDE_VERSION,
+    fetch_wheels,
+    pyodide_folder,
+)
 from pyweb_tensor.cli._server import serve
 
 
@@ -25,12 +34,28 @@ def test_a_failed_fetch_leaves_nothing_and_a_good_one_is_kept(tmp_path, monkeypa
         assert pyodide_folder() == fetched
 
     assert fetched.parent == tmp_path
-    for name in set(PYODIDE_FILES) - {LOCK_FILE}:
+    for name in PYODIDE_HASHES:
         assert (fetched / name).read_bytes() == (original / name).read_bytes()
+        assert (fetched / name).stat().st_mode & stat.S_IROTH  # A web server has to read its copy.
     packages = json.loads((fetched / LOCK_FILE).read_bytes())["packages"]
     assert [package["file_name"] for package in packages.values()] == [
         wheel.name for wheel in fetched.glob("*.whl")
     ]
+
+
+@pytest.mark.parametrize("source", ["mirror", "npm"])
+def test_a_file_with_another_hash_is_refused(source, tmp_path, monkeypatch, write_files):
+    package = write_files(tmp_path / "package", {"pyodide.mjs": "export {};"})
+    packed = shutil.make_archive(str(tmp_path / "packed"), "gztar", tmp_path, "package")
+    npm = f"#!/bin/sh\ncp {packed} pyodide-{PYODIDE_VERSION}.tgz"
+    (write_files(tmp_path / "bin", {"npm": npm}) / "npm").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("PYWEB_TENSOR_CACHE", str(tmp_path / "cache"))
+    with serve({"/": package}) as origin:
+        monkeypatch.setenv("PYWEB_TENSOR_PYODIDE_URL", origin if source == "mirror" else "")
+        with pytest.raises(ToolError, match=rf"pyodide\.mjs.*{PYODIDE_HASHES['pyodide.mjs']}"):
+            pyodide_folder()
+    assert list((tmp_path / "cache").iterdir()) == []
 
 
 def write_wheel(folder, name, requirements=()):

@@ -69,7 +69,7 @@ def test_five_programs_print_what_they_do_with_numpy(visit, capsys):
 
 
 def test_pip_installs_the_wheel_from_its_versioned_address(visit, site_url, site_folder):
-    (wheel,) = site_folder.glob("wheels/pyweb_tensor-*.whl")
+    (wheel,) = site_folder.glob("wheels/pyweb_tensor-*-py3-none-any.whl")
     with visit("lite/repl/index.html?kernel=python") as page:
 
         def enter(source):

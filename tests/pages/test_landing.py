@@ -19,7 +19,7 @@ def test_runs_its_example_at_once(page):
 
 
 def test_gives_the_full_address_of_the_versioned_wheel(page, site_url, site_folder):
-    (wheel,) = site_folder.glob("wheels/pyweb_tensor-*.whl")
+    (wheel,) = site_folder.glob("wheels/pyweb_tensor-*-py3-none-any.whl")
     assert page.inner_text("#wheel") == f"{site_url}wheels/{wheel.name}"
 
 
