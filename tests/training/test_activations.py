@@ -2,9 +2,11 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 import torch
+from scipy import special
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -161,3 +163,31 @@ def test_bad_arguments():
             call()
     with pytest.warns(RuntimeWarning, match="broadcast"):
         F.mse_loss(x[:, :1], x[:, 0])
+
+
+@pytest.mark.parametrize("name", ["erf", "erfc"])
+def test_the_error_functions_against_mpmath_and_pytorch(name):
+    x = np.concatenate([np.linspace(-6, 6, 241), np.linspace(6, 26.4, 52), [1e-300]])
+    exact = [float(getattr(mpmath, name)(v)) for v in x]
+    ours, theirs = pw.tensor(x, pw.float64).requires_grad_(), torch.tensor(x, requires_grad=True)
+    found = getattr(pw, name)(ours)
+    np.testing.assert_allclose(
+        found.detach().numpy(), exact, rtol=2e-15 if name == "erf" else 1e-12
+    )
+    found.sum().backward()
+    getattr(torch, name)(theirs).sum().backward()
+    np.testing.assert_allclose(ours.grad.numpy(), theirs.grad.numpy(), rtol=1e-13)
+
+
+@pytest.mark.parametrize("axis", [0, -1, (0, 2), None])
+def test_log_softmax_against_scipy(axis):
+    found = pw.log_softmax(VALUES, axis).numpy()
+    np.testing.assert_allclose(found, special.log_softmax(VALUES, axis), rtol=1e-6, atol=1e-6)
+
+
+def test_the_gradient_of_log_softmax_against_pytorch():
+    weights = normal(VALUES.size).reshape(VALUES.shape)
+    theirs = torch.tensor(VALUES, requires_grad=True)
+    torch.log_softmax(theirs, 1).backward(torch.tensor(weights))
+    found = pw.grad(lambda x: (pw.log_softmax(x, 1) * weights).sum())(pw.tensor(VALUES))
+    np.testing.assert_allclose(found.numpy(), theirs.grad.numpy(), rtol=1e-5, atol=1e-6)

@@ -118,7 +118,7 @@ def absolute(x: Node, /) -> Node:
 @Unary
 def fabs(x: Node, /) -> Node:
     """The absolute values of real numbers, in floats."""
-    return unary(ops.ABSOLUTE, cast(x, composites.real_floating("fabs", x.dtype)))
+    return unary(ops.ABSOLUTE, cast(x, elementwise.real_floating("fabs", x.dtype)))
 
 
 @Unary
@@ -315,6 +315,18 @@ def sigmoid(x: Node, /) -> Node:
 
 
 @Unary
+def erf(x: Node, /) -> Node:
+    """The error function of real numbers."""
+    return composites.ERF(x)
+
+
+@Unary
+def erfc(x: Node, /) -> Node:
+    """`1 - erf(x)`, accurate for large `x` too."""
+    return composites.ERFC(x)
+
+
+@Unary
 def sin(x: Node, /) -> Node:
     """The sine, accurate for arguments of any size."""
     return unary(ops.SIN, x)
@@ -490,7 +502,7 @@ def nextafter(x1: Operand, x2: Operand, /) -> Node:
 @Unary
 def spacing(x: Node, /) -> Node:
     """The step to the next float away from zero."""
-    x = cast(x, composites.real_floating("spacing", x.dtype))
+    x = cast(x, elementwise.real_floating("spacing", x.dtype))
     away = where(binary(ops.LESS, x, 0), cast(-math.inf, x.dtype), math.inf)
     return binary(ops.SUBTRACT, composites.next_after(x, away), x)
 

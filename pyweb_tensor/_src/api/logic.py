@@ -110,13 +110,13 @@ def isfinite(x: Node, /) -> Node:
 @Unary
 def isposinf(x: Node, /) -> Node:
     """Whether each value is positive infinity."""
-    return compare(ops.EQUAL, cast(x, composites.real_floating("isposinf", x.dtype)), math.inf)
+    return compare(ops.EQUAL, cast(x, elementwise.real_floating("isposinf", x.dtype)), math.inf)
 
 
 @Unary
 def isneginf(x: Node, /) -> Node:
     """Whether each value is negative infinity."""
-    return compare(ops.EQUAL, cast(x, composites.real_floating("isneginf", x.dtype)), -math.inf)
+    return compare(ops.EQUAL, cast(x, elementwise.real_floating("isneginf", x.dtype)), -math.inf)
 
 
 def isreal(x: Any) -> Tensor:

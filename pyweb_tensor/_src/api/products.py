@@ -26,7 +26,7 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of
 from pyweb_tensor._src.tensor.pairing import taken_as, together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes
 
 # Products of vectors, matrices and tensors.
 
@@ -253,6 +253,11 @@ def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...],
 def softmax(x: Any, /, axis: Axes = -1) -> Tensor:
     """Exponentials that sum to 1 along an axis, computed without overflow."""
     return as_tensor(x).softmax(axis)
+
+
+def log_softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
+    """`log(softmax(x))`, computed without overflow or underflow."""
+    return wrap(reductions.log_softmax(node(x), axis))
 
 
 def conv2d(

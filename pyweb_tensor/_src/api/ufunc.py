@@ -20,7 +20,6 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, views
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -53,12 +52,13 @@ class ufunc:
         self._build = build
         self.__name__ = build.__name__
         self.__doc__ = build.__doc__
+        self.__module__ = "pyweb_tensor"  # Where pickle finds it.
 
     def __repr__(self) -> str:
         return f"<ufunc {self.__name__!r}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _by_name, (self.__name__,)
+    def __reduce__(self) -> str:
+        return self.__name__
 
     def at(self, a: Any, indices: Any, /, *b: Any) -> None:
         """Apply the function in place at `indices`, once for each time that one occurs."""
@@ -244,10 +244,6 @@ def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
     asked = optional_dtype(options.get("dtype"))
     partners = [asked] * len(given) if asked and asked.kind in "fc" else given[::-1]
     return list(map(operand, given, partners))
-
-
-def _by_name(name: str) -> Any:
-    return getattr(namespace(), name)
 
 
 def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:

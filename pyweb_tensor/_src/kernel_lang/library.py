@@ -12,7 +12,6 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype, bool_, float64, real_dtype
 from pyweb_tensor._src.graph.errors import is_our_function
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang import numbers
@@ -24,7 +23,7 @@ from pyweb_tensor._src.kernel_lang.vectors import Vector, array_of
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
 
-_ALSO_ELEMENTWISE = ["angle", "imag", "real", "relu", "sigmoid", "sinc"]
+_ALSO_ELEMENTWISE = ["angle", "erf", "erfc", "imag", "real", "relu", "sigmoid", "sinc"]
 
 
 class Range(NamedTuple):
@@ -80,12 +79,25 @@ def items_of(x: Any) -> tuple[Any, ...]:
     return x
 
 
+def _public(name: str) -> Any:
+    # Imported late: a kernel that has only operators needs neither.
+    from pyweb_tensor._src.api import elementwise
+
+    if hasattr(elementwise, name):
+        return getattr(elementwise, name)
+    from pyweb_tensor._src.api import logic
+
+    if not hasattr(logic, name):
+        raise unavailable(name)
+    return getattr(logic, name)
+
+
 def elementwise(name: str, *args: Any) -> Any:
     """The package's function of that name, on numbers or on each element of vectors."""
     given = [numeric(x) for x in args]
     if model := next((x for x in given if isinstance(x, Vector)), None):
         return Vector(map(partial(elementwise, name), *map(model._matching, given)))
-    function = getattr(namespace(), name)
+    function = _public(name)
 
     def build(*nodes: Node) -> Node:
         return node_of(function(*map(Tensor._wrap, nodes)))
@@ -139,7 +151,7 @@ def _round_to(a: Any, decimals: int = 0) -> Any:
     if isinstance(a := numeric(a), Vector):
         return Vector(_round_to(item, decimals) for item in a)
     x = cast(a, numbers.dtype_of(a), is_weak(a))
-    value = numbers.transcribe(lambda n: node_of(namespace().round(Tensor._wrap(n), decimals)), x)
+    value = numbers.transcribe(lambda n: node_of(_public("round")(Tensor._wrap(n), decimals)), x)
     return Number(value, x.is_weak)
 
 
@@ -166,18 +178,6 @@ def _every(op: Callable[[Any, Any], Any], start: bool, items: Any) -> Any:
     return reduce(op, map(truth, items_of(items)), start)
 
 
-def _erf(x: Any) -> Any:
-    """Compiled as a helper. The terms of this series are all positive, so nothing cancels."""
-    size = min(abs(x * 1.0), 6.0)
-    term = total = size
-    odd = 1
-    while term > total * 1e-17:
-        odd += 2
-        term *= 2 * (size * size) / odd
-        total += term
-    return math.copysign(min(total * math.exp(-size * size) * (2 / math.sqrt(math.pi)), 1.0), x)
-
-
 def _gcd(a: Any, b: Any) -> Any:
     """Compiled as a helper."""
     while b:
@@ -185,7 +185,7 @@ def _gcd(a: Any, b: Any) -> Any:
     return abs(a)
 
 
-HELPERS: dict[Any, Any] = {math.erf: _erf, math.gcd: _gcd}
+HELPERS: dict[Any, Any] = {math.gcd: _gcd}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     abs: lambda x: abs(numeric(x)),
     all: partial(_every, operator.and_, True),

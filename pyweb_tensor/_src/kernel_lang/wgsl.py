@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pyweb_tensor._src.api.manipulation import shares_memory
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.browser import is_js
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
@@ -19,7 +20,6 @@ from pyweb_tensor._src.graph.dtypes import complex64, float16, float32, int32, u
 from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, KernelError, ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import unary
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.routines import SHADER, Dispatch, refuse
@@ -157,7 +157,7 @@ class UserShader:
     def _check_overlap(self, arguments: Sequence[Any]) -> None:
         for first, second in combinations(self._written, 2):
             a, b = arguments[first], arguments[second]
-            if root_of(a) is root_of(b) and namespace().shares_memory(a, b):
+            if root_of(a) is root_of(b) and shares_memory(a, b):
                 raise ValueError(
                     f"wgsl: {self._bindings[first].name} and {self._bindings[second].name} are "
                     "both read_write, and their tensors overlap; pass a .copy() for one"

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyweb_tensor._src.autograd.pointwise import GELU, SILU, Pointwise, gate_of
-from pyweb_tensor._src.graph.dtypes import as_dtype, working
+from pyweb_tensor._src.autograd.pointwise import GELU, SILU, Pointwise
+from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions
-from pyweb_tensor._src.graph.functions.elementwise import Operand, cast, unary
-from pyweb_tensor._src.graph.functions.reductions import max_, sum_
+from pyweb_tensor._src.graph.functions.elementwise import Operand, unary
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Composite, Node, where
+from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.shapes import Shape, as_axis
+from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
@@ -41,13 +40,17 @@ __all__ = [
 ]
 
 
+def _sigmoid(x: Node) -> Node:
+    return x.apply(ops.SIGMOID)
+
+
 def _softplus(x: Node) -> Node:
     return x.apply(ops.MAXIMUM, 0) + (-abs(x)).apply(ops.EXP).apply(ops.LOG1P)
 
 
-def _mish_slope(g: Node, x: Node) -> Node:
+def _mish_vjp(g: Node, x: Node) -> Node:
     gate = (-LOGSIGMOID(-x)).apply(ops.TANH)
-    return g * (gate + x * gate_of(x) * (1 - gate * gate))
+    return g * (gate + x * _sigmoid(x) * (1 - gate * gate))
 
 
 def _clamped(x: Node, low: Node | float, high: Node | float) -> Node:
@@ -58,7 +61,7 @@ def _exp_below_zero(x: Node) -> Node:
     return where(x > 0, 0, x).apply(ops.EXP)
 
 
-LOGSIGMOID = Pointwise("logsigmoid", lambda x: -_softplus(-x), lambda g, x: g * gate_of(-x))
+LOGSIGMOID = Pointwise("logsigmoid", lambda x: -_softplus(-x), lambda g, x: g * _sigmoid(-x))
 _LEAKY = Pointwise(
     "leaky_relu", lambda x, a: where(x > 0, x, x * a), lambda g, x, a: where(x > 0, g, g * a)
 )
@@ -67,11 +70,11 @@ _ELU = Pointwise(
     lambda x, a, scale: scale * where(x > 0, x, a * x.apply(ops.EXPM1)),
     lambda g, x, a, scale: g * scale * where(x > 0, 1, a * _exp_below_zero(x)),
 )
-_MISH = Pointwise("mish", lambda x: x * _softplus(x).apply(ops.TANH), _mish_slope)
+_MISH = Pointwise("mish", lambda x: x * _softplus(x).apply(ops.TANH), _mish_vjp)
 _SOFTPLUS = Pointwise(
     "softplus",
     lambda x, beta, limit: where(x * beta > limit, x, _softplus(x * beta) / beta),
-    lambda g, x, beta, limit: where(x * beta > limit, g, g * gate_of(x * beta)),
+    lambda g, x, beta, limit: where(x * beta > limit, g, g * _sigmoid(x * beta)),
 )
 _HARDTANH = Pointwise(
     "hardtanh", _clamped, lambda g, x, low, high: where((x > low) & (x < high), g, 0)
@@ -84,24 +87,7 @@ _HARDSWISH = Pointwise(
     lambda x: x * _clamped(x + 3, 0, 6) / 6,
     lambda g, x: where(x > -3, where(x < 3, g * (x / 3 + 0.5), g), 0),
 )
-_GLU = Pointwise("glu", lambda x, y: x * gate_of(y))
-
-
-def _log_softmax(x: Node, axes: Shape) -> Node:
-    wide = cast(x, working(x.dtype))
-    shifted = wide - max_(wide, axes, True)
-    total = sum_(shifted.apply(ops.EXP), axes, True)
-    return cast(shifted - total.apply(ops.LOG), x.dtype)
-
-
-def _through_log_softmax(g: Node, x: Node, axes: Shape) -> Node:
-    return g - reductions.softmax(x, axes) * sum_(g, axes, True)
-
-
-# It keeps its input and not its result, which can then fuse into a loss.
-LOG_SOFTMAX = Composite(
-    "log_softmax", _log_softmax, lambda y, _: (_through_log_softmax, y.srcs[0], y.arg)
-)
+_GLU = Pointwise("glu", lambda x, y: x * _sigmoid(y))
 
 
 def _stored(input: Any, result: Node, inplace: bool) -> Tensor:
@@ -223,10 +209,6 @@ def glu(input: Any, dim: int = -1) -> Tensor:
     return like(input, _GLU(*pieces(x, 2, dim)))
 
 
-def log_shares(x: Node, axes: Shape) -> Node:
-    return elementwise.apply(LOG_SOFTMAX, (x,), x.shape, x.dtype, axes)
-
-
 def _along(name: str, op: Callable[..., Node], input: Any, dim: int | None, dtype: Any) -> Tensor:
     (x,) = floats(name, input if dtype is None else as_tensor(input).astype(as_dtype(dtype)))
     if dim is None:  # PyTorch's old guess.
@@ -242,4 +224,4 @@ def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
 
 def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """`log(softmax(x))`, without underflow."""
-    return _along("log_softmax", log_shares, input, dim, dtype)
+    return _along("log_softmax", reductions.log_softmax, input, dim, dtype)

@@ -9,14 +9,14 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip, compare
 from pyweb_tensor._src.graph.functions.gather import known
-from pyweb_tensor._src.graph.functions.reductions import guard, mean, sum_
+from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
 from pyweb_tensor._src.graph.node import Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.nn.functional._activations import LOGSIGMOID, log_shares
+from pyweb_tensor.nn.functional._activations import LOGSIGMOID
 from pyweb_tensor.nn.functional._operands import floats, like
 
 __all__ = [
@@ -294,7 +294,7 @@ def cross_entropy(
     if not 0 <= smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing has to be from 0 to 1, got {smoothing}")
     x, w, axis = _class_operands(name, input, weight)
-    logs, y = log_shares(x, (axis,)), node(target)
+    logs, y = log_softmax(x, axis), node(target)
     if y.shape != x.shape or y.dtype.kind != "f":
         losses = _class_loss(name, logs, y, w, ignore_index, smoothing, reduction)
         return _reduced(input, losses, "none" if reduction == "mean" else reduction)

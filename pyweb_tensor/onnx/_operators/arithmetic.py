@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.autograd.pointwise import GELU, NORMAL
+from pyweb_tensor._src.autograd.pointwise import GELU
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions import elementwise
+from pyweb_tensor._src.graph.functions import elementwise, reductions
 from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node
@@ -181,10 +181,6 @@ def dropout(
 # Activation functions, and the softmax family.
 
 APPROXIMATIONS = ("none", "tanh")
-# Of the Taylor series of erf(x) / x in x * x, highest power first.
-_ERF_SERIES = [
-    2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(12)
-][::-1]
 
 table["Relu"] = Operator(lambda x: pw.relu(x))
 table["Sigmoid"] = Operator(lambda x: pw.sigmoid(x))
@@ -201,12 +197,7 @@ table["HardSigmoid"] = Operator(lambda x, *, alpha=0.2, beta=0.5: pw.clip(x * al
 
 @table.add("Erf")
 def erf(x: Tensor) -> Any:
-    wide = widened(x) if x.dtype.kind == "f" else x.astype(pw.float32)
-    near_zero: Any = 0
-    for coefficient in _ERF_SERIES[0 if x.dtype is pw.float64 else -7 :]:
-        near_zero = near_zero * (wide * wide) + coefficient
-    far = 1 - 2 * wrap(NORMAL(node(abs(wide) * -math.sqrt(2))))
-    return converted(pw.where(abs(wide) < 0.5, wide * near_zero, pw.copysign(far, wide)), x.dtype)
+    return converted(pw.erf(x if x.dtype.kind == "f" else x.astype(pw.float32)), x.dtype)
 
 
 @table.add("Gelu com.microsoft.Gelu", approximate=APPROXIMATIONS)
@@ -274,15 +265,8 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
 
 @table.add("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
-    """The largest term is left out of the sum, so that a result near zero keeps its digits."""
-    if not x.size:
-        return x
-    rows, axis = _rows(widened(x), axis, opset)
-    shifted = rows - rows.max(axis, keepdims=True)
-    is_top = shifted == 0
-    ties = is_top.astype(rows.dtype).sum(axis, keepdims=True) - 1
-    others = pw.where(is_top, 0, pw.exp(shifted)).sum(axis, keepdims=True)
-    return converted(shifted - pw.log1p(others + ties), x.dtype).reshape(x.shape)
+    rows, axis = _rows(x, axis, opset)
+    return wrap(reductions.log_softmax(node(rows), axis, is_precise=True)).reshape(x.shape)
 
 
 @table.add("Hardmax")

@@ -26,6 +26,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     common_dtype,
     imag,
     real,
+    real_floating,
     unary,
 )
 from pyweb_tensor._src.graph.node import Composite, Node, where
@@ -83,6 +84,10 @@ def _sinc_vjp(g: Node, x: Node, out: Node) -> Node:
     return g * where(is_near, series, (angle.apply(ops.COS) - out) / where(is_near, 1, x))
 
 
+def _erf_vjp(g: Node, x: Node) -> Node:
+    return g * (-x * x).apply(ops.EXP) * reals.ERF_SLOPE
+
+
 def _direction_vjp(g: Node, x: Node, out: Node) -> Any:
     return divide_or_zero(g - (g * out * out).conjugate(), 2 * abs(x))
 
@@ -132,14 +137,10 @@ SIGNIFICAND = Formula(
     "frexp", reals.significand, gradient=lambda g, x: g.apply(ops.LDEXP, -reals.exponent(x))
 )
 FRACTIONAL_PART = Formula("modf", reals.fractional_part, gradient=same)
+ERF = Formula("erf", reals.erf, gradient=_erf_vjp)
+ERFC = Formula("erfc", reals.erfc, gradient=lambda g, x: -_erf_vjp(g, x))
 RADIANS = Formula("radians", lambda x: x * (math.pi / 180))
 DEGREES = Formula("degrees", lambda x: x * (180 / math.pi))
-
-
-def real_floating(name: str, dtype: DType) -> DType:
-    if dtype.kind == "c":
-        raise DTypeError(f"{name} is not defined for {dtype}; use abs() or .real first")
-    return floating(dtype)
 
 
 def unsigned_like(dtype: DType) -> DType:

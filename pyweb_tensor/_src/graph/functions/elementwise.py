@@ -9,9 +9,11 @@ from pyweb_tensor._src.graph.dtypes import (
     DType,
     bool_,
     default_dtype,
+    floating,
     promote_all,
     uint64,
 )
+from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
@@ -37,6 +39,12 @@ from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 
 def as_node(x: Operand) -> Node:
     return x if isinstance(x, Node) else constant(x, default_dtype(x))
+
+
+def real_floating(name: str, dtype: DType) -> DType:
+    if dtype.kind == "c":
+        raise DTypeError(f"{name} is not defined for {dtype}; use abs() or .real first")
+    return floating(dtype)
 
 
 def bitcast(x: Node, dtype: DType) -> Node:

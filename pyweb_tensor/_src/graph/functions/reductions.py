@@ -25,11 +25,12 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     clip,
     imag,
     real,
+    real_floating,
     unary,
     where,
 )
 from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
-from pyweb_tensor._src.graph.node import Composite, Node, common_device
+from pyweb_tensor._src.graph.node import Composite, Node, apply, common_device
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import (
@@ -202,12 +203,43 @@ def _softmax(x: Node, axes: Shape) -> Node:
 SOFTMAX = Composite("softmax", _softmax)
 
 
+def _log_softmax(x: Node, arg: tuple[Shape, bool]) -> Node:
+    axes, is_precise = arg
+    wide = cast(x, working(x.dtype))
+    shifted = wide - max_(wide, axes, True)
+    weights = shifted.apply(ops.EXP)
+    if not is_precise:
+        return cast(shifted - sum_(weights, axes, True).apply(ops.LOG), x.dtype)
+    is_top = shifted.equals(0)
+    ties = sum_(cast(is_top, wide.dtype), axes, True) - 1
+    others = sum_(where(is_top, 0, weights), axes, True)
+    return cast(shifted - (others + ties).apply(ops.LOG1P), x.dtype)
+
+
+def _log_softmax_vjp(g: Node, x: Node, axes: Shape) -> Node:
+    return g - softmax(x, axes) * sum_(g, axes, True)
+
+
+# It keeps its input and not its result, which can then fuse into a loss.
+LOG_SOFTMAX = Composite(
+    "log_softmax", _log_softmax, lambda y, _: (_log_softmax_vjp, y.srcs[0], y.arg[0])
+)
+
+
 def softmax(x: Node, axis: Any) -> Node:
     axes = as_axes("softmax", axis, x.shape) if x.shape else ()
-    if x.dtype.kind == "c":
-        raise DTypeError(f"softmax is not defined for {x.dtype}; use abs() or .real first")
-    x = cast(x, floating(x.dtype))
+    x = x if x.dtype.kind == "f" else cast(x, real_floating("softmax", x.dtype))
     return Node(SOFTMAX, (x,), x.shape, x.dtype, x.device, x.depth + 1, axes)
+
+
+def log_softmax(x: Node, axis: Any, is_precise: bool = False) -> Node:
+    """With `is_precise`, a result near zero keeps its digits, at the cost of a second sum.
+
+    The largest term is then left out of the sum of exponentials.
+    """
+    axes = as_axes("log_softmax", axis, x.shape) if x.shape else ()
+    x = x if x.dtype.kind == "f" else cast(x, real_floating("log_softmax", x.dtype))
+    return apply(LOG_SOFTMAX, (x,), x.shape, x.dtype, (axes, is_precise))
 
 
 # Ops whose operands can be invalid in ways that only the device can see.

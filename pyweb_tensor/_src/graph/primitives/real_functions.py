@@ -1,7 +1,10 @@
 """Real functions in terms of the primitives, arranged so that nothing cancels or overflows."""
 
 import math
+from functools import cache
 from typing import TypeAlias
+
+import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import float64
 from pyweb_tensor._src.graph.primitives import Value, elementwise as ops, where
@@ -17,6 +20,10 @@ LOG10_2_LOW = 4.605038981195214e-6
 HUGE = 2.0**60  # Adding 1 to it changes nothing in float64, and its square fits float32.
 STEEP = 80.0  # exp is finite here in float32, and at half of it loses a 1 in float64.
 FAR = 4096.0  # 2 to the minus this, or to half of that, is zero in float64.
+ERF_SLOPE = 2 / math.sqrt(math.pi)  # At zero.
+_ERF_SERIES_END = 0.5  # Below it erf comes from its Taylor series.
+_ERFC_END = 28.0  # erfc is zero from here on in float64.
+_KNEE = 4.0  # Where `_tail_series` has the middle of its range.
 
 
 def sqrt(x: Value) -> Value:
@@ -187,3 +194,57 @@ def sign(x: Value) -> Value:
 
 def fractional_part(x: Value) -> Value:
     return where(x.apply(ops.ISINF), 0, x - x.apply(ops.TRUNC)).with_sign_of(x)
+
+
+@cache
+def _tail_series(is_double: bool) -> list[float]:
+    """The normal tail beyond `a` is `exp(-a * a / 2) * (1 - q)` times this polynomial in `q`.
+
+    `q` is `(a - _KNEE) / (a + _KNEE)`. The highest power comes first.
+    """
+
+    def rest(q: float) -> float:
+        a = _KNEE * (1 + q) / (1 - q)
+        return math.erfc(a / math.sqrt(2)) / 2 * math.exp(a * a / 2) / (1 - q)
+
+    degree, end = (22, 0.8) if is_double else (9, 0.56)  # From there on the tail underflows.
+    # Interpolation at Chebyshev's points. Importing `np.polynomial` would take Pyodide 0.1 s.
+    shares = (1 + np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))) / 2
+    points = shares * (end + 1) - 1
+    return [float(c) for c in np.linalg.solve(np.vander(points), [rest(q) for q in points])]
+
+
+def _polynomial(coefficients: list[float], x: Value) -> Value:
+    """By Horner's rule. The highest power comes first."""
+    total = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total
+
+
+def scaled_normal_tail(a: Value) -> Value:
+    """The standard normal distribution's tail beyond `a >= 0`, times `exp(a * a / 2)`."""
+    gap = 2 * _KNEE / (a + _KNEE)
+    return _polynomial(_tail_series(a.dtype is float64), 1 - gap) * gap
+
+
+def _erf_near_zero(x: Value) -> Value:
+    powers = reversed(range(12 if x.dtype is float64 else 7))
+    series = [ERF_SLOPE * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in powers]
+    return x * _polynomial(series, x * x)
+
+
+def erf(x: Value) -> Value:
+    size = abs(x)
+    tail = 2 * scaled_normal_tail(size * math.sqrt(2)) * (-x * x).apply(ops.EXP)
+    return where(size < _ERF_SERIES_END, _erf_near_zero(x), 1 - tail).with_sign_of(x)
+
+
+def erfc(x: Value) -> Value:
+    size = abs(x).apply(ops.MINIMUM, _ERFC_END)
+    # exp would magnify the rounding of the square, so most of that is an exact one.
+    head = (size * 64).apply(ops.RINT) * (1 / 64)
+    rest = ((head - size) * (head + size)).apply(ops.EXP)
+    scaled = 2 * scaled_normal_tail(size * math.sqrt(2))
+    tail = product(scaled, rest, (-head * head).apply(ops.EXP))
+    return where(size < _ERF_SERIES_END, 1 - _erf_near_zero(x), where(x < 0, 2 - tail, tail))
