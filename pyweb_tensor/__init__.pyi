@@ -308,7 +308,6 @@ from pyweb_tensor._src.api.numerical import (
     interp as interp,
     polyadd as polyadd,
     polyder as polyder,
-    polyfit as polyfit,
     polyint as polyint,
     polymul as polymul,
     polysub as polysub,
@@ -497,6 +496,7 @@ from pyweb_tensor._src.tensor.typing import (
     ShapeLike as ShapeLike,
 )
 from pyweb_tensor._src.transforms.jit import jit as jit
+from pyweb_tensor.linalg._decompositions import polyfit as polyfit
 from pyweb_tensor.optim._checkpoints import (
     load_checkpoint as load_checkpoint,
     save_checkpoint as save_checkpoint,

@@ -186,8 +186,8 @@ def _step(name: str, label: str, layout: View, unit: int) -> int:
     )
 
 
-def form(prefix: str, routine: Callable[Concatenate[Call, P], R]) -> Callable[P, R]:
-    """The single-precision form of a routine for the prefix "s", or the double one for "d"."""
+def in_precision(prefix: str, routine: Callable[Concatenate[Call, P], R]) -> Callable[P, R]:
+    """The routine in single precision for the prefix "s", or in double for "d"."""
     base = routine.__name__
     name = f"i{prefix}amax" if base == "iamax" else prefix + base
     dtype = pw.float32 if prefix == "s" else pw.float64

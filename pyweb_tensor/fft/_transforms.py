@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from operator import index
 from typing import Any, TypeAlias
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate, where
 from pyweb_tensor._src.graph.functions.fourier import Transform, transform
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.fourier import Direction
@@ -261,5 +261,4 @@ def _shifted(name: str, x: Tensor, axes: Any, sign: int) -> Tensor:
     found = tuple(as_axis(name, axis, x.shape) for axis in listed)
     if not found:
         return x.copy()
-    rolled: Tensor = namespace().roll(x, tuple(sign * (x.shape[at] // 2) for at in found), found)
-    return rolled
+    return pw.roll(x, tuple(sign * (x.shape[at] // 2) for at in found), found)

@@ -1,18 +1,30 @@
 """QR, eigenvalues and singular values, and what follows from them."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.exceptions import RankWarning
 
-from pyweb_tensor._src.api.creation import tensor
+from pyweb_tensor._src.api.creation import ones_like, tensor
 from pyweb_tensor._src.api.dtypes import finfo
 from pyweb_tensor._src.api.elementwise import real
 from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.api.indexing import where
-from pyweb_tensor._src.api.joining import concatenate
+from pyweb_tensor._src.api.joining import concatenate, stack
 from pyweb_tensor._src.api.ranges import triu
-from pyweb_tensor._src.graph.dtypes import bool_, complex_dtype, defaults, float64, real_dtype
+from pyweb_tensor._src.graph.dtypes import (
+    bool_,
+    complex_dtype,
+    defaults,
+    float64,
+    floating,
+    promote,
+    promote_all,
+    real_dtype,
+    working,
+)
 from pyweb_tensor._src.graph.functions import ranges, views
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply
@@ -74,16 +86,16 @@ def _qr(a: Tensor, height: int) -> tuple[Tensor, Tensor]:
 
 def factor(a: Tensor, q_columns: int, r_rows: int) -> QRResult:
     """So many leading columns of `Q`, as a view, and rows of `R`."""
-    *stack, rows, width = a.shape
+    *batch, rows, width = a.shape
     dtype, device = a.dtype, node_of(a).device
     identity = views.broadcast_to(
-        ranges.eye(q_columns, rows, 0, dtype, device), (*stack, q_columns, rows)
+        ranges.eye(q_columns, rows, 0, dtype, device), (*batch, q_columns, rows)
     )
     if not a.size:
-        nothing = constant(0, dtype, (*stack, r_rows, width), device)
+        nothing = constant(0, dtype, (*batch, r_rows, width), device)
         return QRResult(wrap(identity).mT, wrap(nothing))
     shift = COLUMN_EXPONENT - exponent_of(largest_part(a, (-2,)))
-    spare = constant(0, dtype, (*stack, 1, rows), device)
+    spare = constant(0, dtype, (*batch, 1, rows), device)
     packed = views.concatenate("qr", [node_of(scaled(a.mT, shift.mT)), identity, spare], -2)
     work = wrap(apply(HOUSEHOLDER, [packed], packed.shape, dtype, width))
     is_diagonal = wrap(ranges.eye(r_rows, width, 0, bool_, None))
@@ -154,8 +166,8 @@ def eigvals(a: Any) -> Tensor:
 
 def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Tensor]:
     """The real values of square matrices, and a view of their vectors, as `DIAGONALIZE` has it."""
-    *stack, size, _ = x.matrix.shape
-    shape = (*stack, 1 + problem.bases * size, size)
+    *batch, size, _ = x.matrix.shape
+    shape = (*batch, 1 + problem.bases * size, size)
     found = apply(DIAGONALIZE, [node_of(x.matrix)], shape, x.matrix.dtype, problem)
     values = real(wrap(found)[..., 0, :])
     faults = node_of((values != values) | x.is_invalid)
@@ -342,3 +354,68 @@ def _above(values: Tensor, ratio: Any) -> Tensor:
 
 def _per_matrix(tolerance: Any, values: Tensor) -> Tensor:
     return wrap(to_node(tolerance, real_dtype(values.dtype), node_of(values).device))[..., None]
+
+
+# Fitting polynomials to data. This is `pw.polyfit`, which is here because it needs `lstsq`.
+
+
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any:
+    """The least-squares polynomial through `(x, y)`, with weights `w`; the highest power is first.
+
+    `full` adds the residuals, rank, singular values and `rcond`, and `cov` the covariance of the
+    coefficients. Powers of `x` are too much alike for float32, so the work is done in float64.
+    """
+    order = int(deg) + 1
+    given = [as_tensor(data) for data in (x, y, w) if data is not None]
+    _check_fit(order, *given)
+    dtype = working(floating(promote_all(*(data.dtype for data in given))))
+    wide = promote(dtype, float64)
+    x, y = Tensor(x, wide), Tensor(y, wide)
+    powers = [ones_like(x)]
+    for _ in range(order - 1):
+        powers.append(powers[-1] * x)
+    design = stack(powers[::-1])
+    if w is not None:
+        weights = Tensor(w, wide)
+        design, y = design * weights, (y.T * weights).T
+    scale = (abs(design) ** 2).sum(1).sqrt()
+    design = design.T / scale
+    rcond = len(x) * 2.0**-52 if rcond is None else rcond
+    solution, residuals, rank, values = lstsq(design, y, rcond)
+    coefficients = (solution.T / scale).T.astype(dtype)
+    if full:
+        real_type = real_dtype(dtype)
+        return coefficients, residuals.astype(real_type), rank, values.astype(real_type), rcond
+    if int(rank) != order:
+        warnings.warn("polyfit: the fit is poorly conditioned; lower deg", RankWarning, 2)
+    if not cov:
+        return coefficients
+    inverse = pinv(design, 0) / scale[:, None]
+    covariance = inverse @ inverse.T
+    if y.ndim == 2:
+        covariance = covariance[..., None]
+    if cov != "unscaled":
+        if len(x) <= order:
+            raise ValueError(f"polyfit: cov needs more than {order} points, got {len(x)}")
+        covariance = covariance * residuals / (len(x) - order)
+    return coefficients, covariance.astype(dtype)
+
+
+def _check_fit(order: int, x: Tensor, y: Tensor, w: Tensor | None = None) -> None:
+    if order < 1:
+        raise ValueError(f"polyfit: deg cannot be negative, got {order - 1}")
+    if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
+        raise TypeError(
+            f"polyfit: got shapes {x.shape} and {y.shape}; expected (M,), and (M,) or (M, K), "
+            "with M above 0"
+        )
+    if w is not None and w.shape != x.shape:
+        raise TypeError(f"polyfit: w has shape {w.shape}, but x has shape {x.shape}")

@@ -5,14 +5,12 @@ As in PyTorch, that of a Hermitian matrix is Hermitian, although only one triang
 
 from typing import Any
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor.linalg._operands import adjoint as _h, deferred_errors
-
-pw = namespace()
 
 
 def _eye(x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The classes, dtypes, errors and constants, and questions about dtypes."""
+"""NumPy's constants and `ndarray`, questions about dtypes, and the Array API's inspection."""
 
 import builtins
 import math
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyweb_tensor._src.api.creation import empty
+from pyweb_tensor._src.api.creation import asarray, empty
 from pyweb_tensor._src.api.devices import default_device, devices
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import (
@@ -24,19 +24,13 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import operand
 from pyweb_tensor._src.tensor.tensor import DLPACK_HOST, Tensor
 
-# The classes, dtypes, errors and constants.
-
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
 bool = bool_
-
-
-# NumPy's names for the array class and the boolean dtype.
 
 
 class _MatchesTensors(type):
@@ -238,5 +232,4 @@ def from_dlpack(
             raise BufferError("from_dlpack: the data has to be copied to a device, but copy=False")
         is_on_host = x.__dlpack_device__() == DLPACK_HOST  # NumPy 2.0 takes no `device`.
         x = np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu")
-    result: Tensor = namespace().asarray(x, device=device, copy=copy)
-    return result
+    return asarray(x, device=device, copy=copy)

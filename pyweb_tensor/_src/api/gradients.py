@@ -67,12 +67,12 @@ def value_and_grad(
         call, given = _Differentiation(), list(args)
         for at in {at % len(args) for at in positions}:
             given[at] = map_leaves(call.watch, args[at])
-        entries = [map_leaves(lambda x: node_of(x).tape, given[at]) for at in positions]
+        tape_nodes = [map_leaves(lambda x: node_of(x).tape, given[at]) for at in positions]
         with tracking(True, is_in_grad=True):
             value = function(*given, **options)
             result = _number(value, has_aux)
         is_nested = call.differentiate(result)
-        found = map_leaves(call.gradient_at, entries)
+        found = map_leaves(call.gradient_at, tape_nodes)
         value = value if is_nested else map_leaves(_released, value)
         return value, found[0] if isinstance(argnums, int) else tuple(found)
 
@@ -80,7 +80,7 @@ def value_and_grad(
 
 
 class _Differentiation:
-    """One call of a gradient function. While it exists, it owns its arguments' entries."""
+    """One call of a gradient function. While it exists, it owns its arguments' tape nodes."""
 
     def __init__(self) -> None:
         self._inputs: dict[TapeNode, Tensor] = {}
@@ -102,16 +102,16 @@ class _Differentiation:
         """Find the gradients, and tell whether something else may want theirs in turn."""
         if result.tape is None:
             return False
-        owners = (entry.owner() for entry in reachable([result.tape]) if entry.owner)
+        owners = (tape_node.owner() for tape_node in reachable([result.tape]) if tape_node.owner)
         is_nested = modes.tracks_gradients and any(
             owner is not None and owner is not self for owner in owners
         )
         self._found = gradients([(result, seed_for(result))], self._inputs, is_nested, is_nested)
         return is_nested
 
-    def gradient_at(self, entry: TapeNode) -> Tensor:
-        x = self._inputs[entry]
-        return x._wrap(copy(self._found.get(entry) or constant(0, x.dtype, x.shape)))
+    def gradient_at(self, tape_node: TapeNode) -> Tensor:
+        x = self._inputs[tape_node]
+        return x._wrap(copy(self._found.get(tape_node) or constant(0, x.dtype, x.shape)))
 
     requires_grad = False  # So that `backward` leaves no `grad` here.
 

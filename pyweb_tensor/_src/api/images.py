@@ -4,7 +4,7 @@ import struct
 import zlib
 from os import PathLike
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -97,9 +97,9 @@ def from_image(source: Any) -> Tensor:
             canvas. Anywhere, a Pillow image.
     """
     if browser.is_js(source):
-        if devices.default and devices.default.kind == "webgpu":
-            if frame := captured(cast("Any", devices.default), source):
-                return wrap(frame)
+        backend = devices.default
+        if isinstance(backend, WebGpuBackend) and (frame := captured(backend, source)):
+            return wrap(frame)
         return wrap(stored(browser.image_pixels(source), devices.default))
     if not hasattr(source, "convert"):
         raise TypeError(

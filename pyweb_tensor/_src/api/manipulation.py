@@ -248,7 +248,8 @@ def _part(x: Handle) -> tuple[int, int]:
     return (0 if found.is_real else 1, 1) if isinstance(found, Part) else (0, 2)
 
 
-def _stand_in(x: Handle, origin: Array) -> Array:
+def _proxy(x: Handle, origin: Array) -> Array:
+    """An array with one byte for each half of each element that `x` covers in its owner."""
     if isinstance(owner_of(x), Picked):  # It may be anywhere in its owner.
         x = root_of(x)
     (shape, strides, offset), (first, count) = layout_of(x), _part(x)
@@ -256,7 +257,7 @@ def _stand_in(x: Handle, origin: Array) -> Array:
     return as_strided(start, (*shape, count), (*(2 * stride for stride in strides), 1))
 
 
-def _stand_ins(a: Any, b: Any) -> list[Array]:
+def _proxies(a: Any, b: Any) -> list[Array]:
     """Arrays that overlap as the arguments do. Their elements are not there to be read."""
     tensors = [x for x in (a, b) if isinstance(x, Handle)]
     if not tensors:
@@ -264,7 +265,7 @@ def _stand_ins(a: Any, b: Any) -> list[Array]:
     if len(tensors) == 1 or root_of(a) is not root_of(b):
         return [np.empty(0), np.empty(0)]
     origin = np.empty(1, np.uint8)
-    return [_stand_in(x, origin) for x in tensors]
+    return [_proxy(x, origin) for x in tensors]
 
 
 def shares_memory(a: Any, b: Any, /) -> bool:
@@ -272,11 +273,11 @@ def shares_memory(a: Any, b: Any, /) -> bool:
 
     A view whose position is a tensor on the device counts as all of its base.
     """
-    first, second = _stand_ins(a, b)
+    first, second = _proxies(a, b)
     return np.shares_memory(first, second)
 
 
 def may_share_memory(a: Any, b: Any, /) -> bool:
     """`shares_memory`, judged only by the lowest and the highest element of each."""
-    first, second = _stand_ins(a, b)
+    first, second = _proxies(a, b)
     return np.may_share_memory(first, second)

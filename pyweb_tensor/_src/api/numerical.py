@@ -1,14 +1,13 @@
 """Numerical methods: differences, integrals, convolution, interpolation and polynomials."""
 
-import warnings
 from math import tau
 from operator import index
 from typing import Any
 
 import numpy as np
-from numpy.exceptions import RankWarning
 
 from pyweb_tensor._src.api.creation import arange
+from pyweb_tensor._src.api.elementwise import sign
 from pyweb_tensor._src.api.joining import concatenate, trim_zeros
 from pyweb_tensor._src.api.manipulation import flip, ravel
 from pyweb_tensor._src.graph.dtypes import (
@@ -19,7 +18,6 @@ from pyweb_tensor._src.graph.dtypes import (
     int32,
     int64,
     promote,
-    promote_all,
     real_dtype,
     uint32,
     uint64,
@@ -39,7 +37,6 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     unary,
     where,
 )
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
@@ -92,7 +89,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
 
 def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: float = tau) -> Tensor:
     """Phases with whole periods added, so that no step is above `discont` or half a period."""
-    given, pw = node(p), namespace()
+    given = node(p)
     axis = as_axis("unwrap", axis, given.shape)
     dtype = common_dtype(given, operand(period))
     x = wrap(cast(given, working(dtype)))
@@ -100,11 +97,11 @@ def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: floa
     limit = period / 2 if discont is None else discont
     # Turns are counted and not added up, so rounding errors do not grow along the axis.
     if dtype.kind == "f":
-        turns = pw.ceil(abs(steps) / period - 0.5)
+        turns = (abs(steps) / period - 0.5).ceil()
     else:
         turns = abs(steps) // period + (abs(steps) % period > period // 2)
-    turns = pw.where(abs(steps) < limit, 0, pw.sign(steps) * turns)
-    rest = _cut(x, axis, 1) - period * pw.cumsum(turns, axis)
+    turns = wrap(where(node(abs(steps) < limit), 0, node(sign(steps) * turns)))
+    rest = _cut(x, axis, 1) - period * turns.cumsum(axis)
     return concatenate([_cut(x, axis, 0, 1), rest], axis).astype(dtype, copy=False)
 
 
@@ -275,7 +272,7 @@ def _on_segments(x: Node, x0: Node, x1: Node, y0: Node, y1: Node) -> Node:
 
 
 def _one_period(knots: Node, heights: Node, period: Any) -> tuple[Node, Node]:
-    """The table folded into one period, with one more entry beyond each end."""
+    """The table wrapped into one period, with one more point beyond each end."""
     knots = binary(ops.REMAINDER, knots, period)
     order = sorting.argsort(knots)
     xs, ys = (wrap(sorting.pick(column, order)) for column in (knots, heights))
@@ -406,68 +403,3 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
         last = constants[step % len(constants), None]
         result = concatenate([result / arange(len(result), 0, -1), last])
     return result
-
-
-# Fitting polynomials to data.
-
-
-def polyfit(
-    x: Any,
-    y: Any,
-    deg: int,
-    rcond: float | None = None,
-    full: bool = False,
-    w: Any = None,
-    cov: bool | str = False,
-) -> Any:
-    """The least-squares polynomial through `(x, y)`, with weights `w`; the highest power is first.
-
-    `full` adds the residuals, rank, singular values and `rcond`, and `cov` the covariance of the
-    coefficients. Powers of `x` are too much alike for float32, so the work is done in float64.
-    """
-    pw, order = namespace(), int(deg) + 1
-    given = [as_tensor(data) for data in (x, y, w) if data is not None]
-    _check(order, *given)
-    dtype = working(floating(promote_all(*(data.dtype for data in given))))
-    wide = promote(dtype, float64)
-    x, y = Tensor(x, wide), Tensor(y, wide)
-    powers = [pw.ones_like(x)]
-    for _ in range(order - 1):
-        powers.append(powers[-1] * x)
-    design = pw.stack(powers[::-1])
-    if w is not None:
-        weights = Tensor(w, wide)
-        design, y = design * weights, (y.T * weights).T
-    scale = pw.sqrt((abs(design) ** 2).sum(1))
-    design = design.T / scale
-    rcond = len(x) * 2.0**-52 if rcond is None else rcond
-    solution, residuals, rank, values = pw.linalg.lstsq(design, y, rcond)
-    coefficients = (solution.T / scale).T.astype(dtype)
-    if full:
-        real = real_dtype(dtype)
-        return coefficients, residuals.astype(real), rank, values.astype(real), rcond
-    if int(rank) != order:
-        warnings.warn("polyfit: the fit is poorly conditioned; lower deg", RankWarning, 2)
-    if not cov:
-        return coefficients
-    inverse = pw.linalg.pinv(design, 0) / scale[:, None]
-    spread = inverse @ inverse.T
-    if y.ndim == 2:
-        spread = spread[..., None]
-    if cov != "unscaled":
-        if len(x) <= order:
-            raise ValueError(f"polyfit: cov needs more than {order} points, got {len(x)}")
-        spread = spread * residuals / (len(x) - order)
-    return coefficients, spread.astype(dtype)
-
-
-def _check(order: int, x: Tensor, y: Tensor, w: Tensor | None = None) -> None:
-    if order < 1:
-        raise ValueError(f"polyfit: deg cannot be negative, got {order - 1}")
-    if x.ndim != 1 or not x.size or y.ndim > 2 or y.shape[:1] != x.shape:
-        raise TypeError(
-            f"polyfit: got shapes {x.shape} and {y.shape}; expected (M,), and (M,) or (M, K), "
-            "with M above 0"
-        )
-    if w is not None and w.shape != x.shape:
-        raise TypeError(f"polyfit: w has shape {w.shape}, but x has shape {x.shape}")

@@ -10,8 +10,11 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from pyweb_tensor._src.api.creation import Place, arange, eye, tensor
+from pyweb_tensor._src.api.elementwise import exp, log
+from pyweb_tensor._src.api.indexing import take
 from pyweb_tensor._src.api.joining import concatenate, stack
 from pyweb_tensor._src.api.manipulation import broadcast_to, diagonal, moveaxis, ravel, reshape
+from pyweb_tensor._src.api.sorting import searchsorted
 from pyweb_tensor._src.graph.dtypes import (
     Array,
     DType,
@@ -32,7 +35,6 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import ranges, views
 from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, common_dtype, unary, where
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_shape, broadcast_shapes
@@ -128,8 +130,8 @@ def geomspace(
     first, last = together((start, stop), target)
     inside = promote(floating(common_dtype(first, last)), floating(target or first.dtype))
     low, high = wrap(cast(first, working(inside))), wrap(cast(last, working(inside)))
-    sign, log = low / abs(low), namespace().log
-    values = node(sign * namespace().exp(linspace(log(abs(low)), log(high / sign), num, endpoint)))
+    sign = low / abs(low)
+    values = node(sign * exp(linspace(log(abs(low)), log(high / sign), num, endpoint)))
     at = iota((num,) + (1,) * (len(values.shape) - 1))
     values = ranges.pin(values, at, num - 1, node(high)) if endpoint else values
     return _finished(ranges.pin(values, at, 0, node(low)), target or inside, axis)
@@ -339,8 +341,8 @@ def _runs(starts: Array, ends: Array) -> tuple[Tensor, Tensor]:
     position = arange(int(totals[-1]) if totals.size else 0)
     if not position.size:
         return position, arange(0)
-    row = namespace().searchsorted(tensor(totals, position.dtype), position, side="right")
-    return row, position + namespace().take(tensor(ends - totals, position.dtype), row)
+    row = searchsorted(tensor(totals, position.dtype), position, side="right")
+    return row, position + take(tensor(ends - totals, position.dtype), row)
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Tensor, Tensor]:

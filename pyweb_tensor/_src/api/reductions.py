@@ -23,23 +23,30 @@ from pyweb_tensor._src.tensor.typing import Axes
 # The arguments that reductions share.
 
 
-def selection(name: str, x: Node, where: Any) -> Node | None:
+def _selected(name: str, x: Node, where: Any) -> Node | None:
     """The mask that `where` stands for, unless it selects everything."""
     return None if where is True else mask_for(name, x, node(where))
 
 
-def start(initial: Any) -> Operand | None:
+def _initial(initial: Any) -> Operand | None:
     return None if initial is None else operand(initial)
 
 
-def resolve_ddof(name: str, ddof: float, correction: float | None) -> float:
+def _variance(
+    name: str, x: Any, axis: Axes, dtype: Any, out: Any, ddof: float, keepdims: bool,
+    where: Any, mean: Any, correction: float | None,
+) -> Tensor:  # fmt: skip
     """NumPy's `ddof` and the standard's `correction` are two names for one number."""
     if correction is not None and ddof != 0:
         raise ValueError(f"{name}: give ddof or correction, not both")
-    return float(ddof if correction is None else correction)
+    values, ddof = taken_as(x, dtype), float(ddof if correction is None else correction)
+    mask = (_known if name.startswith("nan") else _selected)(name, values, where)
+    center = None if mean is None else beside(mean, values.dtype)
+    target = optional_dtype(dtype)
+    found = statistics.variance(name, values, axis, keepdims, target, mask, ddof, center)
+    return deliver(name, found, out)
 
 
-# Reductions. `axis` is an int, a tuple of them, or `None` for all the axes.
 # As in NumPy, `where` selects the elements that count, `initial` is one more of them, and `out`
 # receives the result.
 
@@ -56,8 +63,8 @@ def sum(
 ) -> Tensor:
     """The sum. bool and the small integers sum in 32 bits."""
     values = taken_as(x, dtype)
-    mask, dtype = selection("sum", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("sum", values, axis, keepdims, dtype, mask, start(initial))
+    mask, dtype = _selected("sum", values, where), optional_dtype(dtype)
+    total = statistics.accumulate("sum", values, axis, keepdims, dtype, mask, _initial(initial))
     return deliver("sum", total, out)
 
 
@@ -73,8 +80,8 @@ def prod(
 ) -> Tensor:
     """The product. bool and the small integers multiply in 32 bits."""
     values = taken_as(x, dtype)
-    mask, dtype = selection("prod", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("prod", values, axis, keepdims, dtype, mask, start(initial))
+    mask, dtype = _selected("prod", values, where), optional_dtype(dtype)
+    total = statistics.accumulate("prod", values, axis, keepdims, dtype, mask, _initial(initial))
     return deliver("prod", total, out)
 
 
@@ -90,7 +97,7 @@ def mean(
 ) -> Tensor:
     """The mean. That of integers has the default float dtype."""
     values = taken_as(x, dtype)
-    mask = selection("mean", values, where)
+    mask = _selected("mean", values, where)
     return deliver(
         "mean", statistics.mean(values, axis, keepdims, optional_dtype(dtype), mask), out
     )
@@ -110,13 +117,7 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The squared distances from the mean, summed and divided by their number less `ddof`."""
-    values = taken_as(x, dtype)
-    mask, lost = selection("var", values, where), resolve_ddof("var", ddof, correction)
-    center = None if mean is None else beside(mean, values.dtype)
-    found = statistics.variance(
-        "var", values, axis, keepdims, optional_dtype(dtype), mask, lost, center
-    )
-    return deliver("var", found, out)
+    return _variance("var", x, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
 def std(
@@ -133,13 +134,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation, which is the square root of `var`."""
-    values = taken_as(x, dtype)
-    mask, lost = selection("std", values, where), resolve_ddof("std", ddof, correction)
-    center = None if mean is None else beside(mean, values.dtype)
-    found = statistics.variance(
-        "std", values, axis, keepdims, optional_dtype(dtype), mask, lost, center
-    )
-    return deliver("std", found, out)
+    return _variance("std", x, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
 def max(
@@ -153,9 +148,9 @@ def max(
 ) -> Tensor:
     """The largest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
-    mask = selection("max", values, where)
+    mask = _selected("max", values, where)
     return deliver(
-        "max", statistics.extreme("max", values, axis, keepdims, mask, start(initial)), out
+        "max", statistics.extreme("max", values, axis, keepdims, mask, _initial(initial)), out
     )
 
 
@@ -170,9 +165,9 @@ def min(
 ) -> Tensor:
     """The smallest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
-    mask = selection("min", values, where)
+    mask = _selected("min", values, where)
     return deliver(
-        "min", statistics.extreme("min", values, axis, keepdims, mask, start(initial)), out
+        "min", statistics.extreme("min", values, axis, keepdims, mask, _initial(initial)), out
     )
 
 
@@ -193,7 +188,7 @@ def all(
 ) -> Tensor:
     """Whether every value is nonzero."""
     values = node(x)
-    if mask := selection("all", values, where):
+    if mask := _selected("all", values, where):
         values = elementwise.where(mask, values, True)
     return deliver("all", reductions.all_(values, axis, keepdims), out)
 
@@ -203,7 +198,7 @@ def any(
 ) -> Tensor:
     """Whether some value is nonzero."""
     values = node(x)
-    if mask := selection("any", values, where):
+    if mask := _selected("any", values, where):
         values = elementwise.where(mask, values, False)
     return deliver("any", reductions.any_(values, axis, keepdims), out)
 
@@ -213,7 +208,7 @@ def any(
 
 def _known(name: str, x: Node, where: Any = True) -> Node | None:
     """The mask of the selected values that are not NaN, unless that has to be all of them."""
-    mask = selection(name, x, where)
+    mask = _selected(name, x, where)
     if x.dtype.kind not in "fc":
         return mask
     known = elementwise.unary(INVERT, elementwise.unary(ISNAN, x))
@@ -234,7 +229,7 @@ def _extreme(name: str, x: Node, axis: Axes, keepdims: bool, initial: Any, where
         has_any = elementwise.where(is_number, True, reductions.any_(known, axis, keepdims))
         return elementwise.where(has_any, found, nan)
     if not known or initial is not None or where is not True:
-        return statistics.extreme(name, x, axis, keepdims, known, start(initial))
+        return statistics.extreme(name, x, axis, keepdims, known, _initial(initial))
     found = statistics.extreme(name, _losing(name, x, known), axis, keepdims, None, None)
     return elementwise.where(reductions.any_(known, axis, keepdims), found, nan)
 
@@ -263,7 +258,7 @@ def nansum(
     """The sum, with NaN as zero."""
     values = taken_as(a, dtype)
     mask, dtype = _known("nansum", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("nansum", values, axis, keepdims, dtype, mask, start(initial))
+    total = statistics.accumulate("nansum", values, axis, keepdims, dtype, mask, _initial(initial))
     return deliver("nansum", total, out)
 
 
@@ -279,7 +274,7 @@ def nanprod(
     """The product, with NaN as one."""
     values = taken_as(a, dtype)
     mask, dtype = _known("nanprod", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("nanprod", values, axis, keepdims, dtype, mask, start(initial))
+    total = statistics.accumulate("nanprod", values, axis, keepdims, dtype, mask, _initial(initial))
     return deliver("nanprod", total, out)
 
 
@@ -313,13 +308,7 @@ def nanvar(
     correction: float | None = None,
 ) -> Tensor:
     """The variance of the values that are not NaN."""
-    values = taken_as(a, dtype)
-    mask, lost = _known("nanvar", values, where), resolve_ddof("nanvar", ddof, correction)
-    center = None if mean is None else beside(mean, values.dtype)
-    found = statistics.variance(
-        "nanvar", values, axis, keepdims, optional_dtype(dtype), mask, lost, center
-    )
-    return deliver("nanvar", found, out)
+    return _variance("nanvar", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
 def nanstd(
@@ -335,13 +324,7 @@ def nanstd(
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation of the values that are not NaN."""
-    values = taken_as(a, dtype)
-    mask, lost = _known("nanstd", values, where), resolve_ddof("nanstd", ddof, correction)
-    center = None if mean is None else beside(mean, values.dtype)
-    found = statistics.variance(
-        "nanstd", values, axis, keepdims, optional_dtype(dtype), mask, lost, center
-    )
-    return deliver("nanstd", found, out)
+    return _variance("nanstd", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
 def nanmax(

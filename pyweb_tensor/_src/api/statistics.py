@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor._src.api import reductions as api_reductions
+from pyweb_tensor._src.api import elementwise as api_elementwise, reductions as api_reductions
 from pyweb_tensor._src.graph.dtypes import (
     Array,
     DType,
@@ -51,7 +51,6 @@ from pyweb_tensor._src.graph.functions.views import (
     reshape,
     view_of,
 )
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes
@@ -65,8 +64,8 @@ from pyweb_tensor._src.tensor.typing import Axes
 
 # Medians and quantiles, found by sorting. `overwrite_input` is allowed, and never needed.
 
-# Where quantile `q` of `n` sorted values lies. `xp` is NumPy, or this library where only the
-# device knows `n`.
+# Where quantile `q` of `n` sorted values lies. `xp` is NumPy or, where only the device knows `n`,
+# this library's elementwise functions.
 _Position = Callable[[Any, Any, Any], Any]
 
 
@@ -149,7 +148,7 @@ def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
     """Positions are float64, since float32 would pick the wrong element of a long row."""
     rows = sorting.sort(rows)
     counts = _known_counts(name, rows)
-    xp, n = (namespace(), wrap(cast(counts, float64))) if counts else (np, rows.shape[1])
+    xp, n = (api_elementwise, wrap(cast(counts, float64))) if counts else (np, rows.shape[1])
     position = xp.maximum(xp.minimum(_METHODS[method](xp, n, fractions), n - 1), 0)
     lower = xp.floor(position)
     if method in _DISCRETE:
@@ -395,9 +394,9 @@ def cov(
     dtype: Any = None,
 ) -> Tensor:
     """The covariance matrix of the rows of `m` and `y`, or of their columns unless `rowvar`."""
-    lost = int(not bias) if ddof is None else ddof
+    ddof = int(not bias) if ddof is None else ddof
     data, dtype = _observations(m, y, rowvar, dtype)
-    return _squeezed(_covariance(data, lost, fweights, aweights), dtype)
+    return _squeezed(_covariance(data, ddof, fweights, aweights), dtype)
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
@@ -408,8 +407,8 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     data = data / api_reductions.max(abs(data), 1, keepdims=True, initial=0)
     matrix = data @ wrap(conjugate(node(data))).T
     count = len(matrix)
-    spread = wrap(unary(ops.SQRT, real(view_of(node(matrix), View((count,), (count + 1,))))))
-    ratio = node(matrix / spread.reshape(count, 1) / spread)
+    deviation = wrap(unary(ops.SQRT, real(view_of(node(matrix), View((count,), (count + 1,))))))
+    ratio = node(matrix / deviation.reshape(count, 1) / deviation)
     limited = clip(real(ratio), -1, 1)
     if ratio.dtype.kind == "c":
         limited = binary(ops.COMPLEX, limited, clip(imag(ratio), -1, 1))
@@ -498,23 +497,23 @@ def _checked(name: str, edges: Array) -> Array:
 def _width(rule: str, x: Tensor) -> float:
     """The width of a bin by one of NumPy's rules, or zero if the values give none."""
     least, most = extremes(node(x)).tolist()
-    spread: float = most - least
+    extent: float = most - least
     count = x.size
     if rule == "auto":
         return min(max(_width("fd", x), _width("sqrt", x) / 2), _width("sturges", x))
     if rule == "fd":
-        lower, upper = namespace().percentile(x, [25, 75]).tolist()
+        lower, upper = percentile(x, [25, 75]).tolist()
         return float(2 * (upper - lower) / math.cbrt(count))
     if rule == "scott":
         return math.cbrt(24 * math.sqrt(math.pi) / count) * float(x.std())
     if rule == "doane":
-        if count <= 2 or not spread:
+        if count <= 2 or not extent:
             return 0
         skew = float((((x - x.mean()) / x.std()) ** 3).mean())
         error = math.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))
-        return spread / (1 + math.log2(count) + math.log2(1 + abs(skew) / error))
+        return extent / (1 + math.log2(count) + math.log2(1 + abs(skew) / error))
     bins = {"rice": 2 * math.cbrt(count), "sqrt": math.sqrt(count), "sturges": math.log2(count) + 1}
-    return spread / bins[rule]
+    return extent / bins[rule]
 
 
 def _edge_tensor(edges: Array, bins: Any, x: Node) -> Tensor:
