@@ -19,6 +19,7 @@ from pyweb_tensor._src.tensor.device import backend_for
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 Ints: TypeAlias = Sequence[int] | None
 
@@ -84,7 +85,11 @@ def _over(
 
 @keeps_dialect
 def fft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The discrete Fourier transform along an axis, of any length.
 
@@ -101,7 +106,11 @@ def fft(
 
 @keeps_dialect
 def ifft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `fft`."""
     return deliver("ifft", _along("ifft", node(a), n, axis, norm, inverse=True), out)
@@ -109,7 +118,11 @@ def ifft(
 
 @keeps_dialect
 def rfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The first `n // 2 + 1` terms of `fft` of a real signal, which determine the others."""
     return deliver("rfft", _along("rfft", node(a), n, axis, norm, real=True), out)
@@ -117,7 +130,11 @@ def rfft(
 
 @keeps_dialect
 def irfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `rfft`. The length `n` of the result is even unless it is given."""
     return deliver("irfft", _along("irfft", node(a), n, axis, norm, inverse=True, real=True), out)
@@ -125,7 +142,11 @@ def irfft(
 
 @keeps_dialect
 def hfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The real spectrum, of length `n`, of a Hermitian signal whose first half is `a`."""
     return deliver(
@@ -135,7 +156,11 @@ def hfft(
 
 @keeps_dialect
 def ihfft(
-    a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    n: int | None = None,
+    axis: int = -1,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `hfft`."""
     return deliver("ihfft", conjugate(_along("ihfft", node(a), n, axis, norm, real=True)), out)
@@ -143,7 +168,11 @@ def ihfft(
 
 @keeps_dialect
 def fftn(
-    a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`fft` along several axes, or all. `s` has the length for each, where -1 keeps it."""
     return deliver("fftn", _over("fftn", node(a), s, axes, norm), out)
@@ -151,7 +180,11 @@ def fftn(
 
 @keeps_dialect
 def ifftn(
-    a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `fftn`."""
     return deliver("ifftn", _over("ifftn", node(a), s, axes, norm, inverse=True), out)
@@ -159,7 +192,11 @@ def ifftn(
 
 @keeps_dialect
 def rfftn(
-    a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`rfft` along the last of `axes`, and `fft` along the others."""
     return deliver("rfftn", _over("rfftn", node(a), s, axes, norm, real=True), out)
@@ -167,7 +204,11 @@ def rfftn(
 
 @keeps_dialect
 def irfftn(
-    a: Any, s: Ints = None, axes: Ints = None, norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = None,
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The inverse of `rfftn`. `s` has the lengths of the result."""
     return deliver("irfftn", _over("irfftn", node(a), s, axes, norm, inverse=True, real=True), out)
@@ -175,7 +216,11 @@ def irfftn(
 
 @keeps_dialect
 def fft2(
-    a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`fftn`, by default along the last two axes."""
     return deliver("fft2", _over("fft2", node(a), s, axes, norm), out)
@@ -183,7 +228,11 @@ def fft2(
 
 @keeps_dialect
 def ifft2(
-    a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`ifftn`, by default along the last two axes."""
     return deliver("ifft2", _over("ifft2", node(a), s, axes, norm, inverse=True), out)
@@ -191,7 +240,11 @@ def ifft2(
 
 @keeps_dialect
 def rfft2(
-    a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`rfftn`, by default along the last two axes."""
     return deliver("rfft2", _over("rfft2", node(a), s, axes, norm, real=True), out)
@@ -199,7 +252,11 @@ def rfft2(
 
 @keeps_dialect
 def irfft2(
-    a: Any, s: Ints = None, axes: Ints = (-2, -1), norm: str | None = None, out: Any = None
+    a: ArrayLike,
+    s: Ints = None,
+    axes: Ints = (-2, -1),
+    norm: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """`irfftn`, by default along the last two axes."""
     return deliver("irfft2", _over("irfft2", node(a), s, axes, norm, inverse=True, real=True), out)
@@ -209,7 +266,9 @@ def irfft2(
 
 
 @keeps_dialect
-def fftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) -> Tensor:
+def fftfreq(
+    n: int, d: ArrayLike = 1.0, device: Place = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """The frequency of each term of `fft`, for `n` samples that are `d` apart."""
     n = _length("fftfreq", n)
     k = iota((n,), backend_for(device))
@@ -218,20 +277,22 @@ def fftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) ->
 
 
 @keeps_dialect
-def rfftfreq(n: int, d: Any = 1.0, device: Place = None, *, dtype: Any = None) -> Tensor:
+def rfftfreq(
+    n: int, d: ArrayLike = 1.0, device: Place = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """The frequency of each term of `rfft`, for `n` samples that are `d` apart."""
     n = _length("rfftfreq", n)
     return _per_unit("rfftfreq", iota((n // 2 + 1,), backend_for(device)), n, d, dtype)
 
 
 @keeps_dialect
-def fftshift(x: Any, axes: Any = None) -> Tensor:
+def fftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
     """A spectrum with its zero frequency moved to the middle of `axes`, or of every axis."""
     return _shifted("fftshift", as_tensor(x), axes, 1)
 
 
 @keeps_dialect
-def ifftshift(x: Any, axes: Any = None) -> Tensor:
+def ifftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", as_tensor(x), axes, -1)
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.exceptions import RankWarning
@@ -35,6 +35,7 @@ from pyweb_tensor._src.tensor.handle import node_of, to_node
 from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.pairing import paired
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.linalg import _gradients as gradients
 from pyweb_tensor.linalg._operands import (
     LinAlgError,
@@ -62,8 +63,14 @@ class QRResult(NamedTuple):
     R: Tensor
 
 
+@overload
+def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = ...) -> QRResult: ...
+@overload
+def qr(a: ArrayLike, mode: Literal["r"]) -> Tensor: ...
+@overload
+def qr(a: ArrayLike, mode: str) -> Any: ...
 @keeps_dialect
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """`Q` with orthonormal columns and upper triangular `R`, such that `a = Q @ R`.
 
     `Q` has `min(M, N)` columns, or with `mode="complete"` is square. `mode="r"` gives only `R`.
@@ -117,7 +124,7 @@ class EigResult(NamedTuple):
 
 
 @keeps_dialect
-def eigh(a: Any, UPLO: str = "L") -> EighResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
     Only the lower triangle is used, or with `UPLO="U"` the upper one.
@@ -133,10 +140,9 @@ def _eigh(a: Tensor, triangle: str) -> tuple[Tensor, Tensor]:
 
 
 @keeps_dialect
-def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a Hermitian matrix, given by its lower or upper triangle."""
-    values: Tensor = _eigvalsh(as_tensor(a), UPLO)
-    return values
+    return _eigvalsh(as_tensor(a), UPLO)
 
 
 @custom_gradient(gradients.eigvalsh)
@@ -146,7 +152,7 @@ def _eigvalsh(a: Tensor, triangle: str) -> Tensor:
 
 
 @keeps_dialect
-def eig(a: Any) -> EigResult:
+def eig(a: ArrayLike) -> EigResult:
     """The complex eigenvalues and right eigenvectors of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eig", a))
     refuse_tracked("linalg.eig", node_of(x))
@@ -156,7 +162,7 @@ def eig(a: Any) -> EigResult:
 
 
 @keeps_dialect
-def eigvals(a: Any) -> Tensor:
+def eigvals(a: ArrayLike) -> Tensor:
     """The complex eigenvalues of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eigvals", a))
     refuse_tracked("linalg.eigvals", node_of(x))
@@ -190,9 +196,21 @@ class SVDResult(NamedTuple):
     Vh: Tensor
 
 
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: Literal[True] = ..., hermitian: bool = ...
+) -> SVDResult: ...
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = ..., *, compute_uv: Literal[False], hermitian: bool = ...
+) -> Tensor: ...
+@overload
+def svd(
+    a: ArrayLike, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
+) -> Any: ...
 @keeps_dialect
 def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     """Unitary `U` and `Vh` and descending `S`, such that `a = (U * S) @ Vh` if they are not full.
 
@@ -210,10 +228,9 @@ def _svd(a: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @keeps_dialect
-def svdvals(x: Any, /) -> Tensor:
+def svdvals(x: ArrayLike, /) -> Tensor:
     """The singular values, descending."""
-    values: Tensor = _svdvals(_prepared("svdvals", x, False))
-    return values
+    return _svdvals(_prepared("svdvals", x, False))
 
 
 @custom_gradient(gradients.svdvals)
@@ -223,7 +240,13 @@ def _svdvals(a: Tensor) -> Tensor:
 
 
 @keeps_dialect
-def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Tensor:
+def matrix_rank(
+    A: ArrayLike,
+    tol: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = None,
+) -> Tensor:
     """How many singular values exceed `tol`, or `rtol` (`max(M, N) * eps`) times the largest."""
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank: give either tol or rtol, not both")
@@ -240,7 +263,13 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
 
 
 @keeps_dialect
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Tensor:
+def pinv(
+    a: ArrayLike,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = _UNSET,
+) -> Tensor:
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
     By default only rounding noise does. `rtol=None` means `max(M, N) * eps`. As in PyTorch, the
@@ -253,8 +282,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
         rcond = max(x.shape[-2:]) * finfo(x).eps
     elif rcond is None:
         rcond = max(1e-15, _noise(x)) if rtol is _UNSET else rtol
-    inverse: Tensor = _pinv(x, rcond=rcond.detach() if isinstance(rcond, Tensor) else rcond)
-    return inverse
+    return _pinv(x, rcond=rcond.detach() if isinstance(rcond, Tensor) else rcond)
 
 
 @custom_gradient(gradients.pinv)
@@ -266,7 +294,9 @@ def _pinv(a: Tensor, rcond: Any) -> Tensor:
 
 
 @keeps_dialect
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def lstsq(
+    a: ArrayLike, b: ArrayLike, rcond: float | None = None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest `x` that minimizes `|b - a @ x|`; the squared residuals; rank; singular values.
 
     Singular values up to `rcond` times the largest count as zero; by default, only rounding noise.
@@ -359,13 +389,23 @@ def _per_matrix(tolerance: Any, values: Tensor) -> Tensor:
 # Fitting polynomials to data. This is `pw.polyfit`, which is here because it needs `lstsq`.
 
 
+@overload
 def polyfit(
-    x: Any,
-    y: Any,
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = ..., full: Literal[False] = ...,
+    w: ArrayLike | None = ..., cov: Literal[False] = ...,
+) -> Tensor: ...  # fmt: skip
+@overload
+def polyfit(
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = ..., full: bool = ...,
+    w: ArrayLike | None = ..., cov: bool | str = ...,
+) -> tuple[Any, ...]: ...  # fmt: skip
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
     deg: int,
     rcond: float | None = None,
     full: bool = False,
-    w: Any = None,
+    w: ArrayLike | None = None,
     cov: bool | str = False,
 ) -> Any:
     """The least-squares polynomial through `(x, y)`, with weights `w`; the highest power is first.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from math import prod
 from operator import index
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.graph.dtypes import int32
@@ -33,6 +33,7 @@ from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import paired
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.linalg import _gradients as gradients
 from pyweb_tensor.linalg._operands import (
     LinAlgError,
@@ -48,7 +49,7 @@ _SINGULAR = "Singular matrix"
 
 
 @keeps_dialect
-def solve(a: Any, b: Any) -> Tensor:
+def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The `x` of `a @ x = b`, by LU with partial pivoting. `b` is a vector only if it is 1-D.
 
     A singular matrix raises `LinAlgError`.
@@ -99,19 +100,18 @@ def invert(a: Node) -> tuple[Node, Node]:
 
 
 @keeps_dialect
-def inv(a: Any) -> Tensor:
+def inv(a: ArrayLike) -> Tensor:
     """The inverse of each matrix. A singular one raises `LinAlgError`."""
     return wrap(checked(*invert(square_matrices("inv", a)), _SINGULAR))
 
 
 @keeps_dialect
-def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` of `a = L @ L^H`, or with `upper`, the `U` of `a = U^H @ U`.
 
     Only that triangle of `a` is read. One that is not positive definite raises `LinAlgError`.
     """
-    factor: Tensor = _checked_cholesky(wrap(square_matrices("cholesky", a)), bool(upper))
-    return factor
+    return _checked_cholesky(wrap(square_matrices("cholesky", a)), bool(upper))
 
 
 @custom_gradient(gradients.cholesky)
@@ -130,7 +130,7 @@ def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
 
 
 @keeps_dialect
-def matrix_power(a: Any, n: int) -> Tensor:
+def matrix_power(a: ArrayLike, n: int) -> Tensor:
     """Each matrix to an integer power, by repeated squaring. A negative one inverts it first."""
     base, exponent = node(a), index(n)
     size = square_matrices("matrix_power", wrap(base)).shape[-1]
@@ -147,23 +147,26 @@ def matrix_power(a: Any, n: int) -> Tensor:
 
 
 @keeps_dialect
-def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Tensor:
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
     """The `x` of `tensordot(a, x, x.ndim) = b`, once `axes` of `a` have been moved to the end."""
-    a, b = paired(a, b)
+    left, right = paired(a, b)
     if axes is not None:
-        last = as_axes("tensorsolve", axes, a.shape)
-        a = permuted(a, [*(axis for axis in range(len(a.shape)) if axis not in last), *last])
-    shape = a.shape[len(b.shape) :]
-    if not b.size == prod(shape) == prod(a.shape[: len(b.shape)]):
-        raise LinAlgError(
-            f"tensorsolve: shapes {a.shape} and {b.shape} do not give one equation for each unknown"
+        last = as_axes("tensorsolve", axes, left.shape)
+        left = permuted(
+            left, [*(axis for axis in range(len(left.shape)) if axis not in last), *last]
         )
-    x = solve(wrap(reshape(a, (b.size, b.size))), wrap(flattened(b)))
+    shape = left.shape[len(right.shape) :]
+    if not right.size == prod(shape) == prod(left.shape[: len(right.shape)]):
+        raise LinAlgError(
+            f"tensorsolve: shapes {left.shape} and {right.shape} "
+            "do not give one equation for each unknown"
+        )
+    x = solve(wrap(reshape(left, (right.size, right.size))), wrap(flattened(right)))
     return x.reshape(shape)
 
 
 @keeps_dialect
-def tensorinv(a: Any, ind: int = 2) -> Tensor:
+def tensorinv(a: ArrayLike, ind: int = 2) -> Tensor:
     """The inverse of `a` under `tensordot(_, a, ind)`."""
     if ind <= 0:
         raise ValueError(f"tensorinv: ind has to be positive, got {ind}")
@@ -183,10 +186,9 @@ class SlogdetResult(NamedTuple):
 
 
 @keeps_dialect
-def det(a: Any) -> Tensor:
+def det(a: ArrayLike) -> Tensor:
     """The determinant of each matrix."""
-    result: Tensor = _det(wrap(square_matrices("det", a)))
-    return result
+    return _det(wrap(square_matrices("det", a)))
 
 
 @custom_gradient(gradients.det)
@@ -195,7 +197,7 @@ def _det(a: Tensor) -> Tensor:
 
 
 @keeps_dialect
-def slogdet(a: Any) -> SlogdetResult:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its size: 0 and `-inf` if it is zero."""
     return SlogdetResult(*_slogdet(wrap(square_matrices("slogdet", a))))
 

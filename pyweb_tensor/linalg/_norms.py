@@ -31,7 +31,7 @@ from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 from pyweb_tensor.linalg._decompositions import svdvals
 from pyweb_tensor.linalg._equations import invert
 from pyweb_tensor.linalg._operands import LinAlgError, larger_part, matrices, square_matrices
@@ -42,7 +42,7 @@ Order = float | str | None
 
 
 @keeps_dialect
-def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The norm of vectors along one axis, or of matrices along two.
 
     With neither `ord` nor `axis`, it is the Euclidean length of all the elements.
@@ -60,20 +60,22 @@ def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -
 
 
 @keeps_dialect
-def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2) -> Tensor:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
+) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over any axes. Order 0 counts the nonzero elements."""
     found = node(x)
     return _measure(_vector_norm, found, ord, as_axes("vector_norm", axis, found.shape), keepdims)
 
 
 @keeps_dialect
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
+def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """The norm of each matrix. `ord` is "fro", "nuc", or plus or minus 1, 2 or `inf`."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @keeps_dialect
-def cond(x: Any, p: Order = None) -> Tensor:
+def cond(x: ArrayLike, p: Order = None) -> Tensor:
     """The condition number of each matrix in the norm `p`, by default 2. Singular gives `inf`."""
     a = matrices("cond", x) if p in (None, 2, -2) else square_matrices("cond", x)
     if 0 in a.shape[-2:]:
@@ -182,7 +184,7 @@ def _collapsed(shape: Shape, axes: Shape) -> Shape:
 
 
 @keeps_dialect
-def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """Cross products of the vectors of 3 elements along an axis."""
     for shape in (as_tensor(x1).shape, as_tensor(x2).shape):
         if shape[as_axis("cross", axis, shape)] != 3:
@@ -191,19 +193,19 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
 
 
 @keeps_dialect
-def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """A view of each matrix's diagonal, `offset` places above the main one."""
     return manipulation.diagonal(x, offset, -2, -1)
 
 
 @keeps_dialect
-def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Tensor:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum along each matrix's diagonal, `offset` places above the main one."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
 @keeps_dialect
-def outer(x1: Any, x2: Any, /) -> Tensor:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The matrix of every product of an element of one vector and an element of another."""
     shapes = as_tensor(x1).shape, as_tensor(x2).shape
     if any(len(shape) != 1 for shape in shapes):
@@ -212,7 +214,7 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
 
 
 @keeps_dialect
-def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Tensor:
+def multi_dot(arrays: Sequence[ArrayLike], *, out: Tensor | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Its ends may be vectors."""
     if len(arrays) < 2:
         raise ValueError(f"multi_dot: needs at least two tensors, got {len(arrays)}")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, MutableMapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 from urllib.parse import urlsplit
 
 import pyweb_tensor as pw
@@ -17,6 +17,7 @@ from pyweb_tensor._src.io.files import is_url
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
+from pyweb_tensor._src.tensor.typing import DTypeLike
 from pyweb_tensor.onnx._model import Model, find_model, read_model
 from pyweb_tensor.pipelines import _generation as generation
 from pyweb_tensor.pipelines._chat import load_chat
@@ -258,11 +259,34 @@ TASKS: dict[str, Callable[[ModelSource, Config, Options], Steps[Any]]] = {
 }
 
 
+class _Keywords(TypedDict, total=False):
+    dtype: DTypeLike | None
+    revision: str | None
+    progress: Callable[[str, int, int], object] | None
+    tokenizer: str | PathLike[str] | None
+    pooling: str | None
+    normalize: bool | None
+
+
+@overload
+async def pipeline(
+    task: Literal["feature-extraction"], model: str | PathLike[str], **options: Unpack[_Keywords]
+) -> FeatureExtraction: ...
+@overload
+async def pipeline(
+    task: Literal["text-generation"], model: str | PathLike[str], **options: Unpack[_Keywords]
+) -> TextGeneration: ...
+@overload
+async def pipeline(
+    task: Literal["image-classification"], model: str | PathLike[str], **options: Unpack[_Keywords]
+) -> ImageClassification: ...
+@overload
+async def pipeline(task: str, model: str | PathLike[str], **options: Unpack[_Keywords]) -> Any: ...
 async def pipeline(
     task: str,
     model: str | PathLike[str],
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     revision: str | None = None,
     progress: Callable[[str, int, int], object] | None = None,
     tokenizer: str | PathLike[str] | None = None,

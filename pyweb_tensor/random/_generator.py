@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Callable, MutableSequence
 from math import prod
 from operator import index
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from pyweb_tensor._src.graph.primitives.random import BINOMIAL, BITS, GAMMA, UP_
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor.random._streams import (
     CHANCE,
     COUNT,
@@ -77,24 +78,40 @@ class Generator:
 
     # Real numbers, in the default float dtype or a parameter's. Parameters broadcast to `size`.
 
-    def random(self, size: Any = None, dtype: Any = None, out: Tensor | None = None) -> Tensor:
+    def random(
+        self,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
         """Uniform in [0, 1)."""
         return self._standard("random", uniform, size, dtype, out)
 
     def standard_normal(
-        self, size: Any = None, dtype: Any = None, out: Tensor | None = None
+        self,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
     ) -> Tensor:
         """Normal, with mean 0 and variance 1."""
         return self._standard("standard_normal", normal, size, dtype, out)
 
     def standard_exponential(
-        self, size: Any = None, dtype: Any = None, *, out: Tensor | None = None
+        self,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        out: Tensor | None = None,
     ) -> Tensor:
         """Exponential, with mean 1."""
         return self._standard("standard_exponential", exponential, size, dtype, out)
 
     def standard_gamma(
-        self, shape: Any, size: Any = None, dtype: Any = None, out: Tensor | None = None
+        self,
+        shape: ArrayLike,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
     ) -> Tensor:
         """Gamma, with scale 1."""
         size = out.shape if size is None and out is not None else size
@@ -106,66 +123,80 @@ class Generator:
         wanted = own if dtype is None and out is None else dtype
         return self._standard("standard_gamma", sample, size, wanted, out)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Tensor:
+    def uniform(
+        self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Uniform in [low, high)."""
         size, dtype, [low, high] = reals("uniform", size, low=(low, _FINITE), high=(high, _FINITE))
         x = low + (high - low) * uniform(self.bit_generator, size, dtype)
         return select(x == high, low, x)  # Rounding can reach it.
 
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def normal(
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Normal, with mean `loc` and standard deviation `scale`."""
         size, dtype, [center, scale] = _located("normal", size, loc, scale)
         return normal(self.bit_generator, size, dtype) * scale + center
 
-    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Tensor:
+    def lognormal(
+        self, mean: ArrayLike = 0.0, sigma: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """The exponential of `normal(mean, sigma)`."""
         size, dtype, [center, scale] = reals(
             "lognormal", size, mean=(mean, None), sigma=(sigma, NON_NEGATIVE)
         )
         return (normal(self.bit_generator, size, dtype) * scale + center).exp()
 
-    def exponential(self, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def exponential(self, scale: ArrayLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Exponential, with mean `scale`."""
         size, dtype, [scale] = reals("exponential", size, scale=(scale, NON_NEGATIVE))
         return self._exponential(size, dtype) * scale
 
-    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def laplace(
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Laplace, or double exponential."""
         size, dtype, [center, scale] = _located("laplace", size, loc, scale)
         return (self._exponential(size, dtype) - self._exponential(size, dtype)) * scale + center
 
-    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def logistic(
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Logistic."""
         size, dtype, [center, scale] = _located("logistic", size, loc, scale)
         odds = self._exponential(size, dtype) / self._exponential(size, dtype)
         return odds.log() * scale + center
 
-    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def gumbel(
+        self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Gumbel, the distribution of a maximum."""
         size, dtype, [center, scale] = _located("gumbel", size, loc, scale)
         return -self._exponential(size, dtype).log() * scale + center
 
-    def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def rayleigh(self, scale: ArrayLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Rayleigh, with mode `scale`."""
         size, dtype, [scale] = reals("rayleigh", size, scale=(scale, NON_NEGATIVE))
         return (2 * self._exponential(size, dtype)).sqrt() * scale
 
-    def weibull(self, a: Any, size: Any = None) -> Tensor:
+    def weibull(self, a: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Weibull, with shape `a` and scale 1."""
         size, dtype, [a] = reals("weibull", size, a=(a, NON_NEGATIVE))
         return select(a == 0, 0, (self._exponential(size, dtype).log() / a).exp())
 
-    def pareto(self, a: Any, size: Any = None) -> Tensor:
+    def pareto(self, a: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Pareto of the second kind, which starts at 0."""
         size, dtype, [a] = reals("pareto", size, a=(a, POSITIVE))
         return wrap(unary(EXPM1, node(self._exponential(size, dtype) / a)))
 
-    def power(self, a: Any, size: Any = None) -> Tensor:
+    def power(self, a: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """In [0, 1], with a density that goes as `x ** (a - 1)`."""
         size, dtype, [exponent] = reals("power", size, a=(a, POSITIVE))
         return (-self._exponential(size, dtype) / exponent).exp()
 
-    def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Tensor:
+    def triangular(
+        self, left: ArrayLike, mode: Any, right: ArrayLike, size: ShapeLike | None = None
+    ) -> Tensor:
         """Triangular, from `left` to `right`, with its peak at `mode`."""
         left, mode, right = map(host_or_tensor, (left, mode, right))
         faults = (left > mode) | (mode > right) | (left == right)
@@ -177,39 +208,41 @@ class Generator:
         rising, falling = a + (x * (peak - a)).sqrt(), b - ((width - x) * (b - peak)).sqrt()
         return select(x <= peak - a, rising, falling)
 
-    def standard_cauchy(self, size: Any = None) -> Tensor:
+    def standard_cauchy(self, size: ShapeLike | None = None) -> Tensor:
         """Cauchy, with mode 0."""
         return self.standard_normal(size) / self.standard_normal(size)
 
-    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Tensor:
+    def gamma(
+        self, shape: ArrayLike, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+    ) -> Tensor:
         """Gamma, with mean `shape * scale`."""
         size, _, [a, scale] = reals(
             "gamma", size, shape=(shape, NON_NEGATIVE), scale=(scale, NON_NEGATIVE)
         )
         return self._gamma(a, size) * scale
 
-    def chisquare(self, df: Any, size: Any = None) -> Tensor:
+    def chisquare(self, df: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Chi-square, with `df` degrees of freedom."""
         size, _, [df] = reals("chisquare", size, df=(df, POSITIVE))
         return 2 * self._gamma(df * 0.5, size)
 
-    def standard_t(self, df: Any, size: Any = None) -> Tensor:
+    def standard_t(self, df: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Student's t, with `df` degrees of freedom."""
         size, dtype, [df] = reals("standard_t", size, df=(df, POSITIVE))
         return normal(self.bit_generator, size, dtype) / self._mean_square(df, size).sqrt()
 
-    def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Tensor:
+    def f(self, dfnum: ArrayLike, dfden: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Fisher's F."""
         size, _, [top, bottom] = reals("f", size, dfnum=(dfnum, POSITIVE), dfden=(dfden, POSITIVE))
         return self._mean_square(top, size) / self._mean_square(bottom, size)
 
-    def beta(self, a: Any, b: Any, size: Any = None) -> Tensor:
+    def beta(self, a: ArrayLike, b: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Beta, with mean `a / (a + b)`."""
         size, _, [a, b] = reals("beta", size, a=(a, POSITIVE), b=(b, POSITIVE))
         (x, x_decay), (y, y_decay) = self._gamma_parts(a, size), self._gamma_parts(b, size)
         return ((x / y).log() + (y_decay - x_decay)).sigmoid()
 
-    def dirichlet(self, alpha: Any, size: Any = None) -> Tensor:
+    def dirichlet(self, alpha: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """Dirichlet: the last axis has a share for each of `alpha`, and sums to 1."""
         shape, _, [a] = reals("dirichlet", None, alpha=(alpha, NON_NEGATIVE))
         if len(shape) != 1:
@@ -219,7 +252,12 @@ class Generator:
         return weights / weights.sum(-1, keepdims=True)
 
     def multivariate_normal(
-        self, mean: Any, cov: Any, size: Any = None, check_valid: str = "warn", tol: float = 1e-8
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: ShapeLike | None = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
     ) -> Tensor:
         """Normal vectors, along the last axis, with this mean and covariance matrix."""
         name = "multivariate_normal"
@@ -234,12 +272,13 @@ class Generator:
                 "they have to be (n,) and (n, n)"
             )
         is_known = not isinstance(host_or_tensor(cov), Tensor)
-        xp, cov = (np, np.asarray(cov, np.float64)) if is_known else (pw, matrix)
-        values, vectors = xp.linalg.eigh(cov)
+        xp: Any = np if is_known else pw
+        given: Any = np.asarray(cov, np.float64) if is_known else matrix
+        values, vectors = xp.linalg.eigh(given)
         # Unlike the eigenvectors, the symmetric root is the same on every device.
         root = (vectors * xp.sqrt(xp.maximum(values, 0))) @ vectors.T
-        slack = tol + (tol if own is float64 else 1e-5) * abs(cov).max()
-        faults = abs(root @ root - cov) > slack
+        slack = tol + (tol if own is float64 else 1e-5) * abs(given).max()
+        faults = abs(root @ root - given) > slack
         root, message = wrap(to_node(root, dtype)), "cov is not symmetric positive-semidefinite"
         if check_valid == "warn" and is_known:
             if faults.any():
@@ -290,10 +329,10 @@ class Generator:
 
     def integers(
         self,
-        low: Any,
-        high: Any = None,
-        size: Any = None,
-        dtype: Any = None,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
         endpoint: bool = False,
     ) -> Tensor:
         """Uniform in [low, high), or in [0, low) without `high`. `endpoint` includes the end."""
@@ -317,7 +356,7 @@ class Generator:
             most = most.astype(uint32)
         return (start + draw(self.bit_generator, UP_TO[most.dtype], shape, most)).astype(dtype)
 
-    def binomial(self, n: Any, p: Any, size: Any = None) -> Tensor:
+    def binomial(self, n: ArrayLike, p: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """The successes in `n` trials, each with chance `p`."""
         n, p = host_or_tensor(n), host_or_tensor(p)
         size, _, [trials, chance] = reals("binomial", size, n=(n, COUNT), p=(p, CHANCE))
@@ -327,14 +366,14 @@ class Generator:
         whole = select(trials >= 0, whole, 0)  # Keeps the check of `n`.
         return self._binomial(whole, chance, other, size).astype(dtypes.defaults.integer)
 
-    def poisson(self, lam: Any = 1.0, size: Any = None) -> Tensor:
+    def poisson(self, lam: ArrayLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Poisson, with mean `lam`."""
         size, _, [mean] = reals("poisson", size, lam=(lam, COUNT))
         trials, chance = wrap(constant(_ENDLESS, float32)), mean.astype(float32) * (1 / _ENDLESS)
         counts = draw(self.bit_generator, BINOMIAL, size, trials, chance)
         return counts.astype(dtypes.defaults.integer)
 
-    def geometric(self, p: Any, size: Any = None) -> Tensor:
+    def geometric(self, p: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """The trials up to and including the first success, each with chance `p`."""
         size, dtype, [p] = reals("geometric", size, p=(p, SOME_CHANCE))
         wait = self._exponential(size, dtype) / -wrap(unary(LOG1P, node(-p)))
@@ -343,7 +382,9 @@ class Generator:
         message = f"geometric: a draw does not fit {integer}; p is too small"
         return required(trials.astype(integer), trials >= INT_RANGE[integer][1], message)
 
-    def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Tensor:
+    def negative_binomial(
+        self, n: ArrayLike, p: ArrayLike, size: ShapeLike | None = None
+    ) -> Tensor:
         """The failures before the `n`th success, of trials with chance `p`."""
         size, dtype, [n, chance] = reals(
             "negative_binomial", size, n=(n, POSITIVE), p=(p, SOME_CHANCE)
@@ -351,7 +392,7 @@ class Generator:
         other = wrap(to_node(1.0 - host_or_tensor(p), dtype))
         return self.poisson(self._gamma(n, size) * (other / chance))
 
-    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> Tensor:
+    def multinomial(self, n: ArrayLike, pvals: ArrayLike, size: ShapeLike | None = None) -> Tensor:
         """How often each outcome comes up in `n` trials. The last takes the chance that is left."""
         n, pvals = host_or_tensor(n), host_or_tensor(pvals)
         _, _, [trials] = reals("multinomial", None, n=(n, COUNT))
@@ -388,12 +429,22 @@ class Generator:
         """Random bytes, on the host."""
         return self.integers(256, size=index(length), dtype=dtypes.uint8).numpy().tobytes()
 
+    @overload
+    def choice(
+        self, a: int | Tensor, size: ShapeLike | None = ..., replace: bool = ...,
+        p: ArrayLike | None = ..., axis: int = ..., shuffle: bool = ...,
+    ) -> Tensor: ...  # fmt: skip
+    @overload
+    def choice(
+        self, a: ArrayLike, size: ShapeLike | None = ..., replace: bool = ...,
+        p: ArrayLike | None = ..., axis: int = ..., shuffle: bool = ...,
+    ) -> Any: ...  # fmt: skip
     def choice(
         self,
-        a: Any,
-        size: Any = None,
+        a: ArrayLike,
+        size: ShapeLike | None = None,
         replace: bool = True,
-        p: Any = None,
+        p: ArrayLike | None = None,
         axis: int = 0,
         shuffle: bool = True,
     ) -> Any:
@@ -418,7 +469,11 @@ class Generator:
             picks = self._distinct(n, count).reshape(shape)
         return picks if isinstance(items, int) else _take(items, picks, axis)
 
-    def permutation(self, x: Any, axis: int = 0) -> Any:
+    @overload
+    def permutation(self, x: int | Tensor, axis: int = ...) -> Tensor: ...
+    @overload
+    def permutation(self, x: ArrayLike, axis: int = ...) -> Any: ...
+    def permutation(self, x: ArrayLike, axis: int = 0) -> Any:
         """A copy of `x` in a random order along `axis`, or `range(x)` in a random order."""
         items = _population(x)
         if isinstance(items, int):
@@ -426,7 +481,9 @@ class Generator:
         n = items.shape[as_axis("permutation", axis, items.shape)]
         return _take(items, self._order((n,)), axis)
 
-    def permuted(self, x: Any, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+    def permuted(
+        self, x: ArrayLike, *, axis: int | None = None, out: Tensor | None = None
+    ) -> Tensor:
         """`x` with each row along `axis` in an order of its own, or with all elements mixed."""
         x = as_tensor(x)
         if axis is None:
@@ -558,10 +615,16 @@ class RandomState(Generator):
         """Normal, with mean 0 and variance 1."""
         return self.standard_normal(shape)
 
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = None) -> Tensor:
+    def randint(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Tensor:
         """Uniform integers in [low, high), or in [0, low) without `high`."""
         return self.integers(low, high, size, dtype)
 
-    def random_sample(self, size: Any = None) -> Tensor:
+    def random_sample(self, size: ShapeLike | None = None) -> Tensor:
         """Uniform in [0, 1)."""
         return self.random(size)

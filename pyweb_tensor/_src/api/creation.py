@@ -25,6 +25,7 @@ from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, operand, owner_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 
 Place: TypeAlias = Device | str | None
 
@@ -34,10 +35,10 @@ def _or_default(dtype: Any, default: DType) -> DType:
 
 
 def tensor(
-    data: Any,
-    dtype: Any = None,
+    data: ArrayLike,
+    dtype: DTypeLike | None = None,
     *,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     device: Place = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -59,8 +60,8 @@ def tensor(
 
 
 def asarray(
-    a: Any,
-    dtype: Any = None,
+    a: ArrayLike,
+    dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
     device: Place = None,
@@ -95,8 +96,8 @@ def _in_order(x: Tensor, order: str | None) -> Tensor:
 
 
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: ArrayLike,
+    dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
     order: str | None = "K",
@@ -107,28 +108,28 @@ def array(
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor with at least one axis and consecutive rows: `a` itself, if it is one."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def asfortranarray(a: Any, dtype: Any = None) -> Tensor:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor with at least one axis and consecutive columns: `a` itself, if it is one."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-def copy(a: Any, order: str = "K") -> Tensor:
+def copy(a: ArrayLike, order: str = "K") -> Tensor:
     """A tensor with the same values, which later writes to either do not reach."""
     return array(a, order=order)
 
 
-def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Tensor:
+def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Tensor:
     """A vector of the first `count` numbers that an iterable gives, or of all."""
     target = as_dtype(dtype)
     return tensor(np.fromiter(iter, target.dtype, count), target)
 
 
-def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Tensor:
+def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Tensor:
     """A vector with a snapshot of `count` elements, or all, from `offset` bytes into a buffer."""
     if isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith((">", "<"))):
         found = np.frombuffer(buffer, dtype, count, offset)
@@ -138,7 +139,12 @@ def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0
 
 
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Place = None
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: Place = None,
 ) -> Tensor:
     """A tensor with `fill_value` in every element."""
     sizes, backend = as_shape("full", shape), backend_for(device)
@@ -156,19 +162,25 @@ def full(
     return _in_order(new_array(made), order)
 
 
-def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
+) -> Tensor:
     """A tensor of zeros, float32 by default."""
     return full(
         as_shape("zeros", shape), 0, _or_default(dtype, defaults.real), order, device=device
     )
 
 
-def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
+) -> Tensor:
     """A tensor of ones, float32 by default."""
     return full(as_shape("ones", shape), 1, _or_default(dtype, defaults.real), order, device=device)
 
 
-def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = None) -> Tensor:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
+) -> Tensor:
     """A tensor to be filled in, float32 by default. It holds zeros, which cost nothing."""
     return full(
         as_shape("empty", shape), 0, _or_default(dtype, defaults.real), order, device=device
@@ -176,13 +188,13 @@ def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Place = No
 
 
 def full_like(
-    a: Any,
+    a: ArrayLike,
     /,
-    fill_value: Any,
-    dtype: Any = None,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
     order: str = "K",
     *,
-    shape: Any = None,
+    shape: ShapeLike | None = None,
     device: Place = None,
 ) -> Tensor:
     """`pw.full` with, by default, the shape, dtype and device of `a`."""
@@ -194,28 +206,51 @@ def full_like(
 
 
 def zeros_like(
-    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+    a: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Place = None,
 ) -> Tensor:
     """Zeros with, by default, the shape, dtype and device of `a`."""
     return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
 def ones_like(
-    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+    a: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Place = None,
 ) -> Tensor:
     """Ones with, by default, the shape, dtype and device of `a`."""
     return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def empty_like(
-    a: Any, /, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Place = None
+    a: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Place = None,
 ) -> Tensor:
     """`pw.empty` with, by default, the shape, dtype and device of `a`."""
     return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
 def arange(
-    start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Place = None
+    start: ArrayLike | None = None,
+    stop: ArrayLike | None = None,
+    step: ArrayLike = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Place = None,
 ) -> Tensor:
     """Values from `start`, `step` apart, up to but not including `stop`; or from 0 to `start`."""
     step = 1 if step is None else step
@@ -240,7 +275,12 @@ def arange(
 
 
 def eye(
-    N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: Place = None
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Place = None,
 ) -> Tensor:
     """A matrix with ones on the diagonal `k` places above the main one, float32 by default."""
     rows, columns = as_shape("eye", (N, N if M is None else M))
@@ -249,7 +289,7 @@ def eye(
     return wrap(ranges.eye(rows, columns, index(k), target, backend))
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Place = None) -> Tensor:
+def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Place = None) -> Tensor:
     """The values in another dtype. Floats become integers by truncation, clamped, with NaN as 0."""
     if not isinstance(x, Tensor):
         return tensor(x, dtype, device=device)

@@ -18,6 +18,7 @@ from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import Handle, owner_of
 from pyweb_tensor._src.tensor.pinning import wrap_foreign
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+from pyweb_tensor._src.tensor.typing import DTypeLike
 
 
 async def init(
@@ -133,7 +134,9 @@ def empty_cache() -> None:
 # Tensors in GPU buffers that other code has made.
 
 
-def from_gpu_buffer(buffer: Any, shape: int | Sequence[int], dtype: Any = "float32") -> Tensor:
+def from_gpu_buffer(
+    buffer: Any, shape: int | Sequence[int], dtype: DTypeLike = "float32"
+) -> Tensor:
     """A tensor whose elements are the first bytes of a `GPUBuffer`, in row-major order.
 
     Nothing is copied, and the buffer is never destroyed. An op on the tensor is submitted at the

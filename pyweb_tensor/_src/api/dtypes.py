@@ -27,6 +27,7 @@ from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import operand
 from pyweb_tensor._src.tensor.tensor import DLPACK_HOST, Tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
@@ -78,7 +79,7 @@ class IntegerInfo(NamedTuple):
     dtype: DType
 
 
-def set_default_dtype(dtype: Any) -> None:
+def set_default_dtype(dtype: DTypeLike) -> None:
     """Set the dtype that Python's floats take (float32 or float64) or its ints (int32 or int64).
 
     With float64, promotion is exactly NumPy's. The integer default is also the dtype of indices.
@@ -94,7 +95,7 @@ def set_default_dtype(dtype: Any) -> None:
         )
 
 
-def finfo(type: Any, /) -> FloatInfo:
+def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating dtype, as Python numbers: `eps`, `max`, `min`, `tiny`, `bits`..."""
     dtype = real_dtype(_dtype_of(type))
     if dtype.kind != "f":
@@ -109,7 +110,7 @@ def finfo(type: Any, /) -> FloatInfo:
     )
 
 
-def iinfo(type: Any, /) -> IntegerInfo:
+def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
     """The limits of an integer dtype: `max`, `min` and `bits`."""
     dtype = _dtype_of(type)
     if dtype not in INT_RANGE:
@@ -118,7 +119,7 @@ def iinfo(type: Any, /) -> IntegerInfo:
     return IntegerInfo(8 * dtype.itemsize, high, low, dtype)
 
 
-def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
     """Whether a dtype is another, or of a kind such as `"integral"`, or any of a tuple of these."""
     found = as_dtype(dtype)
     if isinstance(kind, tuple):
@@ -130,7 +131,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     return found.kind in _KINDS[kind]
 
 
-def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> builtins.bool:
+def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe") -> builtins.bool:
     """Whether NumPy's rule `casting` allows the conversion. By default, no value may change."""
     source, target = _dtype_of(from_), as_dtype(to)
     if source is not target and bfloat16 in (source, target):
@@ -141,12 +142,12 @@ def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> builtins.bool:
     return np.can_cast(source.dtype, target.dtype, casting)
 
 
-def promote_types(type1: Any, type2: Any, /) -> DType:
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
     """The dtype of an arithmetic op on the two dtypes."""
     return promote(as_dtype(type1), as_dtype(type2))
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
     """The dtype of an arithmetic op on these tensors, dtypes and Python scalars."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: give at least one tensor or dtype")
@@ -169,7 +170,7 @@ def isrealobj(x: Any) -> builtins.bool:
     return not iscomplexobj(x)
 
 
-def isscalar(element: Any) -> builtins.bool:
+def isscalar(element: object) -> builtins.bool:
     """Whether it is a number, or a 0-d tensor where NumPy would have given a scalar."""
     return element._is_scalar if isinstance(element, Tensor) else np.isscalar(element)
 

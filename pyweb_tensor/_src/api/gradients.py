@@ -1,12 +1,13 @@
 """Gradients of functions, and switching their tracking on and off."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
 from pyweb_tensor._src.autograd.backward import attach, gradients, reachable, seed_for
 from pyweb_tensor._src.autograd.tape import TapeNode, watched
+from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.views import copy, untracked
@@ -17,6 +18,36 @@ from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+Tree = TypeVar("Tree", bound=Mapping[Any, Tensor] | list[Tensor] | tuple[Tensor, ...])
+
+
+class Gradient(Protocol[P]):
+    """The gradient by the first argument, which has its structure."""
+
+    @overload
+    def __call__(
+        self, x: Tensor | Array | complex, /, *args: P.args, **options: P.kwargs
+    ) -> Tensor: ...
+    @overload
+    def __call__(self, x: Tree, /, *args: P.args, **options: P.kwargs) -> Tree: ...
+    @overload
+    def __call__(self, x: Any, /, *args: P.args, **options: P.kwargs) -> Any: ...
+
+
+class ValueAndGradient(Protocol[P, R_co]):
+    """The function's own result, and then that of `Gradient`."""
+
+    @overload
+    def __call__(
+        self, x: Tensor | Array | complex, /, *args: P.args, **options: P.kwargs
+    ) -> tuple[R_co, Tensor]: ...
+    @overload
+    def __call__(self, x: Tree, /, *args: P.args, **options: P.kwargs) -> tuple[R_co, Tree]: ...
+    @overload
+    def __call__(self, x: Any, /, *args: P.args, **options: P.kwargs) -> tuple[R_co, Any]: ...
 
 
 def no_grad() -> GradientMode:
@@ -34,6 +65,20 @@ def is_grad_enabled() -> bool:
     return modes.tracks_gradients
 
 
+@overload
+def grad(
+    function: Callable[Concatenate[Any, P], Any], argnums: Literal[0] = ...,
+    has_aux: Literal[False] = ...,
+) -> Gradient[P]: ...  # fmt: skip
+@overload
+def grad(
+    function: Callable[..., tuple[Any, R]], argnums: int | Sequence[int] = ..., *,
+    has_aux: Literal[True],
+) -> Callable[..., tuple[Any, R]]: ...  # fmt: skip
+@overload
+def grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = ..., has_aux: bool = ...
+) -> Callable[..., Any]: ...
 def grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
@@ -54,6 +99,14 @@ def grad(
     return gradient
 
 
+@overload
+def value_and_grad(
+    function: Callable[Concatenate[Any, P], R], argnums: Literal[0] = ..., has_aux: bool = ...
+) -> ValueAndGradient[P, R]: ...
+@overload
+def value_and_grad(
+    function: Callable[..., R], argnums: int | Sequence[int] = ..., has_aux: bool = ...
+) -> Callable[..., tuple[R, Any]]: ...
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
@@ -140,9 +193,7 @@ def _released(x: Any) -> Any:
     return x._wrap(untracked(node_of(x))) if isinstance(x, Tensor) and x.requires_grad else x
 
 
-def custom_gradient(
-    backward: Callable[..., Any],
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator that makes `backward` the gradient of a function, whatever its body does.
 
     `backward(g, result, *args, **options)` gets the result's gradient, the result and the
@@ -150,7 +201,7 @@ def custom_gradient(
     a tuple if there are several. Where the result is a tuple, so is `g`.
     """
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: F) -> F:
         @wraps(function)
         def call(*args: Any, **options: Any) -> Any:
             hidden = [x for x in args if not isinstance(x, Tensor)]
@@ -163,7 +214,7 @@ def custom_gradient(
                 return function(*args, **options)
             return _with_gradient(function, backward, args, options)
 
-        return call
+        return cast("F", call)
 
     return decorate
 

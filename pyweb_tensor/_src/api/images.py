@@ -29,6 +29,7 @@ from pyweb_tensor._src.runtime.flush import flush, reserve
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
 
 # Tensors as pictures.
 
@@ -109,7 +110,7 @@ def from_image(source: Any) -> Tensor:
     return wrap(stored(np.array(source.convert("RGBA")), devices.default))
 
 
-def draw(x: Any, canvas: Any) -> None:
+def draw(x: ArrayLike, canvas: Any) -> None:
     """Show a tensor on a canvas, resized to fit. On a GPU the pixels never leave it.
 
     Args:
@@ -130,7 +131,7 @@ def draw(x: Any, canvas: Any) -> None:
     surface.device.draw(surface.value.buffer, width, height, surface.shape[1], canvas)
 
 
-def imshow(x: Any) -> Picture:
+def imshow(x: ArrayLike) -> Picture:
     """A picture of a tensor, for a notebook or a file. Shapes and ranges are as for `pw.draw`."""
     return Picture(run_blocking(read(_pixels("imshow", x))))
 

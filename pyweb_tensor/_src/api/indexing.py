@@ -38,7 +38,7 @@ from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of, operand, to_node, write
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 
 # Reading and writing by index.
 # An index out of range raises: at the call if the indices are on the host, or else at the next read
@@ -62,7 +62,12 @@ def _integers(indices: Any) -> gather.Indices:
 
 
 def take(
-    x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: Tensor | None = None,
+    mode: str = "raise",
 ) -> Tensor:
     """The elements at `indices` along an axis, or of the flattened tensor.
 
@@ -72,12 +77,14 @@ def take(
     return deliver("take", taken, out)
 
 
-def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Tensor:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int | None = -1) -> Tensor:
     """From each line along an axis, the elements at the matching line of `indices`."""
     return wrap(gather.take_along_axis(_flat_unless(axis, x), as_indices(indices), axis or 0))
 
 
-def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Tensor:
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, out: Tensor | None = None
+) -> Tensor:
     """The slices along an axis, or the elements, for which a 1-D condition holds."""
     mask = node(condition)
     if len(mask.shape) != 1:
@@ -86,7 +93,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     return deliver("compress", taken, out)
 
 
-def extract(condition: Any, arr: Any) -> Tensor:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
     """The elements for which the condition holds, with both flattened."""
     return wrap(gather.take(flattened(node(arr)), eager.flatnonzero(node(condition)), 0))
 
@@ -104,7 +111,7 @@ def _cycled(values: Node, places: Node) -> Node:
     return gather.gather(values, binary(ops.REMAINDER, places, values.size))
 
 
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Write values, repeated as needed, at indices of the flattened tensor."""
     places = gather.flat_positions("put", layout_of(_target("put", a)), _integers(ind), mode)
     values = to_node(v, a.dtype)
@@ -112,7 +119,7 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
         advanced_indexing.put(a, places, _cycled(values, iota(places.shape)))
 
 
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """Write to the elements that `take_along_axis` would take."""
     name = "put_along_axis"
     view, picks = layout_of(_target(name, arr)), as_indices(indices)
@@ -132,7 +139,7 @@ def _mask_for(name: str, x: Any, mask: Any) -> Node:
     return views.reshape(found, x.shape)
 
 
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
+def putmask(a: Tensor, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where the mask holds, write the value with the same flat index, repeating the values."""
     chosen, source = _mask_for("putmask", a, mask), to_node(values, a.dtype)
     if source.size:
@@ -141,7 +148,7 @@ def putmask(a: Any, /, mask: Any, values: Any) -> None:
         )
 
 
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
     """Write the values in turn, repeated as needed, where the mask holds."""
     chosen, source = _mask_for("place", arr, mask), to_node(vals, arr.dtype)
     if source.size:
@@ -153,10 +160,10 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 def copyto(
-    dst: Any,
-    src: Any,
+    dst: Tensor,
+    src: ArrayLike,
     casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "same_kind",
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> None:
     """Write `src`, broadcast, to the elements of `dst` where `where` holds."""
     dtype, source = _target("copyto", dst).dtype, operand(src, dst)
@@ -175,7 +182,7 @@ def _merged(mask: Node, new: Node, old: Node) -> Node:
     return elementwise.where(scatter.fitted(mask, old.shape), scatter.fitted(new, old.shape), old)
 
 
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
     """Write values, repeated as needed, on the main diagonal.
 
     With `wrap`, the diagonal of a tall matrix starts again after a gap of one row.
@@ -192,7 +199,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
         write(a, diagonal, _cycled(values, iota(diagonal.shape)))
 
 
-def ix_(*args: Any) -> tuple[Tensor, ...]:
+def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
     """1-D indices or masks, shaped so that indexing with them all selects a block."""
     grids = []
     for axis, given in enumerate(args):
@@ -212,7 +219,7 @@ def _direction(name: str, order: str) -> int:
     return 1 if order == "C" else -1
 
 
-def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, ...]:
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[Tensor, ...]:
     """The coordinates, one tensor for each axis, of flat indices into `shape`."""
     sizes, step = as_shape("unravel_index", shape), _direction("unravel_index", order)
     dtype = defaults.integer if prod(sizes) < 2**31 else int64
@@ -220,7 +227,12 @@ def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Tensor, .
     return tuple(map(wrap, gather.unravel(flat, sizes[::step])[::step]))
 
 
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tensor:
+def ravel_multi_index(
+    multi_index: Sequence[ArrayLike] | Tensor,
+    dims: ShapeLike,
+    mode: str | Sequence[str] = "raise",
+    order: str = "C",
+) -> Tensor:
     """The flat indices into a shape of the given coordinates. `mode` may differ by axis."""
     name = "ravel_multi_index"
     sizes, step = as_shape(name, dims), _direction(name, order)
@@ -242,7 +254,7 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
 
 
 def argmax(
-    x: Any, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of the largest value, or of a NaN."""
     found = reductions.argmax(node(x), axis, keepdims)
@@ -250,7 +262,7 @@ def argmax(
 
 
 def argmin(
-    x: Any, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of the smallest value, or of a NaN."""
     found = reductions.argmin(node(x), axis, keepdims)
@@ -258,10 +270,10 @@ def argmin(
 
 
 @overload
-def where(condition: Any, /) -> tuple[Tensor, ...]: ...
+def where(condition: ArrayLike, /) -> tuple[Tensor, ...]: ...
 @overload
-def where(condition: Any, x1: Any, x2: Any, /) -> Tensor: ...
-def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Tensor: ...
+def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /) -> Any:
     """`x1` where the condition is nonzero, and `x2` elsewhere. Without them, `nonzero`."""
     if x1 is None and x2 is None:
         return nonzero(condition)
@@ -275,7 +287,7 @@ def _coordinates(x: Node) -> list[Node]:
     return [cast(coordinate, defaults.integer) for coordinate in found]
 
 
-def nonzero(x: Any, /) -> tuple[Tensor, ...]:
+def nonzero(x: ArrayLike, /) -> tuple[Tensor, ...]:
     """The coordinates of the nonzero elements in row-major order, as one tensor for each axis."""
     values = node(x)
     if not values.shape:
@@ -283,12 +295,12 @@ def nonzero(x: Any, /) -> tuple[Tensor, ...]:
     return tuple(map(wrap, _coordinates(values)))
 
 
-def flatnonzero(a: Any) -> Tensor:
+def flatnonzero(a: ArrayLike) -> Tensor:
     """The positions of the nonzero elements in the flattened tensor."""
     return wrap(cast(eager.flatnonzero(node(a)), defaults.integer))
 
 
-def argwhere(a: Any) -> Tensor:
+def argwhere(a: ArrayLike) -> Tensor:
     """The coordinates of the nonzero elements, one to a row."""
     x = node(a)
     if not x.shape:
@@ -296,7 +308,7 @@ def argwhere(a: Any) -> Tensor:
     return wrap(views.stack(_coordinates(x), 1))
 
 
-def count_nonzero(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero, over the given axes or all."""
     return wrap(reductions.sum_(cast(node(x), bool_), axis, keepdims))
 
@@ -312,7 +324,9 @@ def _promoted(choices: Sequence[Any]) -> list[Node]:
     return [cast(choice, dtype) for choice in given]
 
 
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+def select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> Tensor:
     """For each element, the choice of the first condition that holds, or else the default."""
     if not 0 < len(condlist) == len(choicelist):
         raise ValueError(
@@ -327,7 +341,12 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return wrap(result)
 
 
-def choose(a: Any, choices: Sequence[Any] | Tensor, out: Any = None, mode: str = "raise") -> Tensor:
+def choose(
+    a: ArrayLike,
+    choices: Sequence[ArrayLike] | Tensor,
+    out: Tensor | None = None,
+    mode: str = "raise",
+) -> Tensor:
     """For each element, the choice that `a` numbers. `mode` is as for `take`."""
     count = len(choices)
     if not count:
@@ -351,7 +370,7 @@ def choose(a: Any, choices: Sequence[Any] | Tensor, out: Any = None, mode: str =
 
 
 def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
+    func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Tensor:
     """`func1d` of each vector along an axis. It is a Python loop, so prefer an `axis` argument."""
     x = as_tensor(arr)
@@ -371,7 +390,7 @@ def apply_along_axis(
     )
 
 
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Tensor:
+def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Tensor:
     """For each condition, its number or its function of the elements where it holds.
 
     The last condition that holds counts. One more function is for where none does, in place of 0.

@@ -27,7 +27,7 @@ from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.pairing import together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike, ShapeLike
 
 # Joining tensors into new ones, and splitting them into views.
 
@@ -45,7 +45,12 @@ def _parts(name: str, arrays: Iterable[Any], dtype: Any = None, rank: int = 0) -
 
 
 def concatenate(
-    arrays: Iterable[Any], /, axis: int | None = 0, out: Any = None, *, dtype: Any = None
+    arrays: Iterable[ArrayLike],
+    /,
+    axis: int | None = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The tensors joined along an existing axis; with `axis=None`, flattened and joined."""
     parts = _parts("concatenate", arrays, dtype)
@@ -57,40 +62,46 @@ def concatenate(
 concat = concatenate
 
 
-def stack(arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None) -> Tensor:
+def stack(
+    arrays: Iterable[ArrayLike],
+    axis: int = 0,
+    out: Tensor | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     return deliver("stack", eager.stack(_parts("stack", arrays, dtype), axis), out)
 
 
-def hstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+def hstack(tup: Iterable[ArrayLike], *, dtype: DTypeLike | None = None) -> Tensor:
     """The tensors joined side by side: along axis 1, or end to end if they are vectors."""
     parts = _parts("hstack", tup, dtype, 1)
     axis = 1 if parts and len(parts[0].shape) > 1 else 0
     return wrap(eager.concatenate("hstack", parts, axis))
 
 
-def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Tensor:
+def vstack(tup: Iterable[ArrayLike], *, dtype: DTypeLike | None = None) -> Tensor:
     """The tensors joined along axis 0, with vectors as rows."""
     return wrap(eager.concatenate("vstack", _parts("vstack", tup, dtype, 2), 0))
 
 
-def dstack(tup: Iterable[Any]) -> Tensor:
+def dstack(tup: Iterable[ArrayLike]) -> Tensor:
     """The tensors joined along axis 2, after `atleast_3d`."""
     return concatenate([atleast_3d(wrap(part)) for part in together(tup)], 2)
 
 
-def column_stack(tup: Iterable[Any]) -> Tensor:
+def column_stack(tup: Iterable[ArrayLike]) -> Tensor:
     """The tensors joined along axis 1, with vectors as columns."""
     parts = [x if len(x.shape) > 1 else views.reshape(x, (x.size, 1)) for x in together(tup)]
     return wrap(eager.concatenate("column_stack", parts, 1))
 
 
-def append(arr: Any, values: Any, axis: int | None = None) -> Tensor:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Tensor:
     """A new tensor with `values` after `arr`. Without an axis, both are flattened."""
     return concatenate((arr, values), axis)
 
 
-def block(arrays: Any) -> Tensor:
+def block(arrays: ArrayLike) -> Tensor:
     """Nested lists of blocks as one tensor. The innermost lists are joined along the last axis."""
     leaves: list[Any] = []
 
@@ -118,13 +129,13 @@ def block(arrays: Any) -> Tensor:
     return deliver("block", assemble(arrays, -depth), None)
 
 
-def unstack(x: Any, /, *, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each position along an axis, without that axis."""
     x = as_tensor(x)
     return tuple(moveaxis(x, as_axis("unstack", axis, x.shape), 0))
 
 
-def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def array_split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
     """Views that are cut at the given indices, or into so many parts of nearly equal size."""
     x = as_tensor(ary)
     axis = as_axis("split", axis, x.shape)
@@ -139,7 +150,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tenso
     return [x[(*[slice(None)] * axis, slice(*ends))] for ends in pairwise(edges)]
 
 
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(ary: ArrayLike, indices_or_sections: ArrayLike, axis: int = 0) -> list[Tensor]:
     """Views that are cut at the given indices, or into so many parts of equal size."""
     x, cuts = as_tensor(ary), _on_host(indices_or_sections)
     parts = array_split(x, cuts, axis)
@@ -155,13 +166,13 @@ def _on_host(cuts: Any) -> Any:
     return cuts.tolist() if isinstance(cuts, Tensor) else cuts
 
 
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+def hsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
     """`split` along axis 1, or along the only axis of a vector."""
     x = as_tensor(ary)
     return split(x, indices_or_sections, 1 if x.ndim > 1 else 0)
 
 
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+def vsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
     """`split` along axis 0 of a tensor with at least two axes."""
     x = as_tensor(ary)
     if x.ndim < 2:
@@ -169,7 +180,7 @@ def vsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
     return split(x, indices_or_sections, 0)
 
 
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
     """`split` along axis 2."""
     return split(ary, indices_or_sections, 2)
 
@@ -180,7 +191,7 @@ _EXTENSIONS = ("edge", "reflect", "symmetric", "wrap")
 _STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": reductions.mean}
 
 
-def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
+def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along axes, or along the flattened tensor, in a cycle."""
     x, steps = node(a), as_ints("roll", shift)
     if axis is None:
@@ -200,7 +211,7 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
     return wrap(padding.roll(x, shifts))
 
 
-def tile(A: Any, reps: Any) -> Tensor:
+def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
     """The whole tensor repeated so many times along each axis."""
     counts = as_shape("tile", reps)
     x = views.with_rank(node(A), len(counts))
@@ -211,7 +222,7 @@ def tile(A: Any, reps: Any) -> Tensor:
     return wrap(views.reshape(views.copy(repeated), tuple(count * own for count, own in pairs)))
 
 
-def resize(a: Any, new_shape: Any) -> Tensor:
+def resize(a: ArrayLike, new_shape: ShapeLike) -> Tensor:
     """A new tensor of any shape, filled with the flattened elements over and over."""
     x, shape = node(a), as_shape("resize", new_shape)
     size = prod(shape)
@@ -220,7 +231,7 @@ def resize(a: Any, new_shape: Any) -> Tensor:
     return wrap(views.copy(views.reshape(longer, shape)))
 
 
-def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Tensor:
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Tensor:
     """A view without the zeros at the front (`"f"`) and back (`"b"`). It takes a blocking read."""
     x, ends = as_tensor(filt), trim.lower()
     if ends not in ("fb", "bf", "f", "b"):
@@ -236,7 +247,9 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Tensor:
     return x[tuple(key)]
 
 
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
+def pad(
+    array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: ArrayLike = 0
+) -> Tensor:
     """The tensor with elements added at the ends of its axes.
 
     Args:
@@ -326,7 +339,7 @@ def _resized(x: Node, axis: int, size: int) -> tuple[int, ...]:
     return (*x.shape[:axis], size, *x.shape[axis + 1 :])
 
 
-def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each slice along an axis, or each element, repeated: all as often, or each by its own count.
 
     Blocks to read counts that were computed on the device.
@@ -378,7 +391,7 @@ def _from_front(places: Node, length: int) -> Node:
     return where(binary(ops.LESS, places, 0), binary(ops.ADD, places, length), places)
 
 
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
     """The tensor without the slices, or elements, at an index, a slice, indices or a mask.
 
     Blocks to count indices or a mask that were computed on the device.
@@ -401,7 +414,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
     return wrap(gather.take_unchecked(x, flatnonzero(kept, count), axis))
 
 
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
     """The tensor with values put in before an index, or before each of a slice, indices or mask."""
     x, axis = _along("insert", node(arr), axis)
     length, new = x.shape[axis], to_node(values, x.dtype)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 from operator import index
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -23,27 +23,29 @@ from pyweb_tensor._src.graph.shapes import (
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import Handle, Part, layout_of, node_of, owner_of, root_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 from pyweb_tensor._src.tensor.virtual_views import Picked, ReadOnly, read_only
 
 
-def shape(a: Any) -> Shape:
+def shape(a: ArrayLike) -> Shape:
     """The size of each axis."""
     return as_tensor(a).shape
 
 
-def ndim(a: Any) -> int:
+def ndim(a: ArrayLike) -> int:
     """The number of axes."""
     return len(shape(a))
 
 
-def size(a: Any, axis: Axes = None) -> int:
+def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along the given axes."""
     sizes = shape(a)
     return prod(sizes[at] for at in as_axes("size", axis, sizes))
 
 
-def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tensor:
+def reshape(
+    a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None
+) -> Tensor:
     """The same elements in a new shape, where one size may be -1. A view, if strides allow.
 
     With `order="F"` the first axis changes fastest. `copy=True` always copies, and `copy=False`
@@ -61,7 +63,7 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return x._wrap(views.copy(node_of(x)))._viewed(dense(new))
 
 
-def ravel(a: Any, order: str = "C") -> Tensor:
+def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     """The elements along one axis: a view if they are consecutive, or else a copy."""
     x = as_tensor(a)
     if order == "K":
@@ -84,7 +86,7 @@ def _permuted(x: Tensor, order: Sequence[int]) -> Tensor:
     return x._viewed(layout_of(x).permute(order))
 
 
-def transpose(a: Any, axes: Sequence[int] | None = None) -> Tensor:
+def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
     """A view with the axes in the given order, or reversed."""
     return as_tensor(a).transpose(axes)
 
@@ -92,12 +94,12 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Tensor:
 permute_dims = transpose
 
 
-def matrix_transpose(x: Any, /) -> Tensor:
+def matrix_transpose(x: ArrayLike, /) -> Tensor:
     """A view with the last two axes swapped."""
     return as_tensor(x).mT
 
 
-def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """A view with two axes swapped."""
     x = as_tensor(a)
     first, second = as_axis("swapaxes", axis1, x.shape), as_axis("swapaxes", axis2, x.shape)
@@ -106,7 +108,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
     return _permuted(x, order)
 
 
-def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """A view with some axes in new positions, and the others in their old order."""
     x = as_tensor(a)
     old, new = as_axes("moveaxis", source, x.shape), as_axes("moveaxis", destination, x.shape)
@@ -117,7 +119,7 @@ def moveaxis(a: Any, source: int | Sequence[int], destination: int | Sequence[in
     return _permuted(x, [moved[at] if at in moved else next(others) for at in range(x.ndim)])
 
 
-def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
+def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     """A view with an axis moved to just before the axis that is now at `start`."""
     x = as_tensor(a)
     axis = as_axis("rollaxis", axis, x.shape)
@@ -125,7 +127,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Tensor:
     return moveaxis(x, axis, before - (axis < before))
 
 
-def squeeze(a: Any, /, axis: Axes = None) -> Tensor:
+def squeeze(a: ArrayLike, /, axis: Axes = None) -> Tensor:
     """A view without the given axes, which have to be of size 1; or without all such axes."""
     x = as_tensor(a)
     dropped = as_axes("squeeze", axis, x.shape)
@@ -134,7 +136,7 @@ def squeeze(a: Any, /, axis: Axes = None) -> Tensor:
     return _permuted(x, [at for at, n in enumerate(x.shape) if n != 1 or at not in dropped])
 
 
-def expand_dims(a: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+def expand_dims(a: ArrayLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     """A view with new axes of size 1, at the given positions of the result."""
     x, added = as_tensor(a), as_ints("expand_dims", axis)
     sizes = list(x.shape)
@@ -143,17 +145,35 @@ def expand_dims(a: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
     return reshape(x, sizes)
 
 
-def atleast_1d(*arrays: Any) -> Any:
+@overload
+def atleast_1d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_1d(
+    first: ArrayLike, second: ArrayLike, /, *others: ArrayLike
+) -> tuple[Tensor, ...]: ...
+def atleast_1d(*arrays: ArrayLike) -> Any:
     """Each tensor with at least one axis. One argument gives a tensor, and several a tuple."""
     return _one_or_all([with_rank(x, 1) for x in arrays])
 
 
-def atleast_2d(*arrays: Any) -> Any:
+@overload
+def atleast_2d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_2d(
+    first: ArrayLike, second: ArrayLike, /, *others: ArrayLike
+) -> tuple[Tensor, ...]: ...
+def atleast_2d(*arrays: ArrayLike) -> Any:
     """Each tensor with at least two axes: a vector becomes a row."""
     return _one_or_all([with_rank(x, 2) for x in arrays])
 
 
-def atleast_3d(*arrays: Any) -> Any:
+@overload
+def atleast_3d(array: ArrayLike, /) -> Tensor: ...
+@overload
+def atleast_3d(
+    first: ArrayLike, second: ArrayLike, /, *others: ArrayLike
+) -> tuple[Tensor, ...]: ...
+def atleast_3d(*arrays: ArrayLike) -> Any:
     """Each tensor with at least three axes: as from `atleast_2d`, with a new last axis."""
     matrices = [with_rank(x, 2) for x in arrays]
     return _one_or_all([x[..., None] if x.ndim == 2 else x for x in matrices])
@@ -169,7 +189,7 @@ def _one_or_all(tensors: list[Tensor]) -> Any:
     return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
-def flip(m: Any, /, axis: Axes = None) -> Tensor:
+def flip(m: ArrayLike, /, axis: Axes = None) -> Tensor:
     """A view with the elements reversed along the given axes, or all."""
     x = as_tensor(m)
     sizes, strides, offset = layout_of(x)
@@ -180,17 +200,17 @@ def flip(m: Any, /, axis: Axes = None) -> Tensor:
     return x._viewed(View(sizes, tuple(steps), offset))
 
 
-def flipud(m: Any) -> Tensor:
+def flipud(m: ArrayLike) -> Tensor:
     """A view with the rows in reverse order."""
     return flip(m, 0)
 
 
-def fliplr(m: Any) -> Tensor:
+def fliplr(m: ArrayLike) -> Tensor:
     """A view with the columns in reverse order."""
     return flip(m, 1)
 
 
-def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     """A view turned by `k` right angles, from the first of `axes` towards the second."""
     x, turns = as_tensor(m), index(k) % 4
     first, second = _plane("rot90", axes, x.shape)
@@ -204,7 +224,7 @@ def _plane(name: str, axes: Sequence[int], sizes: Shape) -> Shape:
     return as_axes(name, axes, sizes)
 
 
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     """A view of the diagonal `offset` places above the main one, as the last axis."""
     x, offset = as_tensor(a), index(offset)
     down, across = plane = _plane("diagonal", (axis1, axis2), x.shape)
@@ -217,13 +237,13 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return x._viewed(View((*rest.shape, length), (*rest.strides, step), start))
 
 
-def broadcast_shapes(*args: Any) -> Shape:
+def broadcast_shapes(*args: ShapeLike) -> Shape:
     """The shape that tensors of these shapes broadcast to."""
     sizes = [as_shape("broadcast_shapes", given) for given in args]
     return shapes.broadcast_shapes("broadcast_shapes", *sizes) if sizes else ()
 
 
-def broadcast_to(array: Any, /, shape: Any) -> Tensor:
+def broadcast_to(array: ArrayLike, /, shape: ShapeLike) -> Tensor:
     """A read-only view that repeats the elements to fill `shape`."""
     x, new = as_tensor(array), as_shape("broadcast_to", shape)
     if shapes.broadcast_shapes("broadcast_to", x.shape, new) != new:
@@ -231,7 +251,7 @@ def broadcast_to(array: Any, /, shape: Any) -> Tensor:
     return read_only(x, layout_of(x).broadcast(new))
 
 
-def broadcast_arrays(*arrays: Any) -> tuple[Tensor, ...]:
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Tensor, ...]:
     """The tensors in their common shape. Those that have to grow become read-only views."""
     tensors = [as_tensor(x) for x in arrays]
     common = broadcast_shapes(*(x.shape for x in tensors))

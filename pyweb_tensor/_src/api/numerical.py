@@ -44,7 +44,7 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, paired, together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes
 
 # Differences and integrals.
 
@@ -53,7 +53,13 @@ def _cut(x: Tensor, axis: int, start: int | None, stop: int | None = None) -> Te
     return x[(*[slice(None)] * axis, slice(start, stop))]
 
 
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Tensor:
     """The differences of neighbours along an axis, taken `n` times; of booleans, `!=`.
 
     `prepend` and `append` are joined to the ends first.
@@ -72,7 +78,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return x
 
 
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Tensor:
     """The differences of the flattened elements, between `to_begin` and `to_end`."""
     x = ravel(ary)
 
@@ -87,7 +95,9 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
     return concatenate([*edge(to_begin), x[1:] - x[:-1], *edge(to_end)], None)
 
 
-def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: float = tau) -> Tensor:
+def unwrap(
+    p: ArrayLike, discont: float | None = None, axis: int = -1, *, period: float = tau
+) -> Tensor:
     """Phases with whole periods added, so that no step is above `discont` or half a period."""
     given = node(p)
     axis = as_axis("unwrap", axis, given.shape)
@@ -105,7 +115,7 @@ def unwrap(p: Any, discont: float | None = None, axis: int = -1, *, period: floa
     return concatenate([_cut(x, axis, 0, 1), rest], axis).astype(dtype, copy=False)
 
 
-def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: int = 1) -> Any:
     """Derivatives by central differences: a tuple with one for each axis, or the only one.
 
     Args:
@@ -184,7 +194,9 @@ def _uneven(y: Tensor, gaps: Tensor, axis: int, edge_order: int) -> list[Tensor]
     return [at_start(slopes, gaps), inside, at_start(flip(slopes, axis), gaps[::-1])]
 
 
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Tensor:
     """The integral along an axis by the trapezoidal rule, at coordinates `x` or `dx` apart."""
     samples, points = together((y, dx if x is None else x))
     along = as_axis("trapezoid", axis, samples.shape)
@@ -203,7 +215,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 # Convolution and correlation of vectors.
 
 
-def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     """The convolution of two vectors, by direct sums.
 
     `"full"` gives every overlap, `"same"` as many as the longer vector has elements, and `"valid"`
@@ -215,7 +227,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     return wrap(_slide("convolve", signal, _reversed(taps), mode))
 
 
-def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])` for each shift `k`, with the modes of `convolve`."""
     signal, taps = _vectors("correlate", a, v)
     if taps.size > signal.size:
@@ -283,7 +295,12 @@ def _one_period(knots: Node, heights: Node, period: Any) -> tuple[Node, Node]:
 
 
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: float | None = None
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
 ) -> Tensor:
     """The line through the points `(xp, fp)`, at `x`. `xp` has to rise, unless it has a `period`.
 
@@ -334,7 +351,7 @@ def interp(
 # Polynomials, as vectors of coefficients with the highest power first.
 
 
-def polyval(p: Any, x: Any) -> Tensor:
+def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     """The polynomial with coefficients `p`, the highest power first, at each element of `x`."""
     coefficients, points = together((p, x))
     if not coefficients.shape:
@@ -361,19 +378,19 @@ def _aligned(name: str, a1: Any, a2: Any) -> list[Tensor]:
     return [wrap(views.pad_with_zeros(node(p), [(length - len(p), 0)])) for p in pair]
 
 
-def polyadd(a1: Any, a2: Any) -> Tensor:
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Tensor:
     """The sum of two polynomials."""
     first, second = _aligned("polyadd", a1, a2)
     return first + second
 
 
-def polysub(a1: Any, a2: Any) -> Tensor:
+def polysub(a1: ArrayLike, a2: ArrayLike) -> Tensor:
     """The difference of two polynomials."""
     first, second = _aligned("polysub", a1, a2)
     return first - second
 
 
-def polymul(a1: Any, a2: Any) -> Tensor:
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Tensor:
     """The product of two polynomials. Dropping their leading zeros takes a blocking read."""
     trimmed = [trim_zeros(p, "f") for p in _coefficients("polymul", a1, a2)]
     first, second = (p if p.size else wrap(constant(0, p.dtype, (1,))) for p in trimmed)
@@ -386,7 +403,7 @@ def _order(name: str, m: int) -> int:
     return m
 
 
-def polyder(p: Any, m: int = 1) -> Tensor:
+def polyder(p: ArrayLike, m: int = 1) -> Tensor:
     """The derivative of order `m`."""
     [result] = _coefficients("polyder", p)
     for _ in range(_order("polyder", m)):
@@ -394,7 +411,7 @@ def polyder(p: Any, m: int = 1) -> Tensor:
     return result
 
 
-def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
+def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Tensor:
     """The antiderivative of order `m`. `k` is one constant of integration, or one for each."""
     result, constants = _coefficients("polyint", p, 0 if k is None else k)
     if 1 != len(constants) < _order("polyint", m):

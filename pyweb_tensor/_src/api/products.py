@@ -26,17 +26,17 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import layout_of, node, node_of
 from pyweb_tensor._src.tensor.pairing import taken_as, together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import ArrayLike, Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 # Products of vectors, matrices and tensors.
 
 
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """`x1 @ x2`: matrices in the last two axes, broadcast over the others, or vectors."""
     return deliver("matmul", products.matmul(*together((x1, x2))), out)
 
 
-def dot(a: Any, b: Any, out: Any = None) -> Tensor:
+def dot(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """Sums of products over the last axis of `a` and the second to last, or only, axis of `b`."""
     x, y = together((a, b))
     if not x.shape or not y.shape:
@@ -44,25 +44,25 @@ def dot(a: Any, b: Any, out: Any = None) -> Tensor:
     return deliver("dot", _paired("dot", x, y, -1, max(len(y.shape) - 2, 0)), out)
 
 
-def inner(a: Any, b: Any, /) -> Tensor:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """Sums of products over the last axes, for every pair of rows."""
     x, y = together((a, b))
     return wrap(_paired("inner", x, y, -1, -1) if x.shape and y.shape else binary(MULTIPLY, x, y))
 
 
-def vdot(a: Any, b: Any, /) -> Tensor:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
     """The dot product of the flattened tensors, with the first conjugated."""
     x, y = map(flattened, together((a, b)))
     return wrap(_paired("vdot", conjugate(x), y, 0, 0))
 
 
-def outer(a: Any, b: Any, out: Any = None) -> Tensor:
+def outer(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """The matrix of every product of an element of `a` and an element of `b`."""
     x, y = together((a, b))
     return deliver("outer", binary(MULTIPLY, views.reshape(x, (x.size, 1)), flattened(y)), out)
 
 
-def tensordot(a: Any, b: Any, /, axes: Any = 2) -> Tensor:
+def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Tensor:
     """Sums of products over pairs of axes.
 
     `axes` is two sequences of axes, or a count of the last axes of `a` and the first of `b`.
@@ -91,7 +91,7 @@ def _paired(name: str, x: Node, y: Node, x_axes: Any, y_axes: Any) -> Node:
     return contraction.einsum(name, (x, y), (left, right), output)
 
 
-def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> Tensor:
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None, *, axis: int = -1) -> Tensor:
     """Dot products along an axis, with the first conjugated, broadcast over the other axes."""
     x, y = together((x1, x2))
     if x.shape[as_axis("vecdot", axis, x.shape)] != y.shape[as_axis("vecdot", axis, y.shape)]:
@@ -107,13 +107,13 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1) -> Tensor:
     return deliver("vecdot", result, out)
 
 
-def matvec(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+def matvec(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """Matrices in the last two axes times vectors in the last one, broadcast over the others."""
     matrix, vector = together((x1, x2))
     return deliver("matvec", _apply_matrices("matvec", matrix, vector), out)
 
 
-def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Tensor:
+def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor:
     """Conjugated vectors times matrices, broadcast over the other axes."""
     vector, matrix = together((x1, x2))
     result = _apply_matrices("vecmat", node_of(wrap(matrix).mT), conjugate(vector))
@@ -127,7 +127,7 @@ def _apply_matrices(name: str, matrix: Node, vector: Node) -> Node:
     return views.reshape(columns, columns.shape[:-1])
 
 
-def kron(a: Any, b: Any) -> Tensor:
+def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
     x, y = together((a, b))
     x, y = views.with_rank(x, len(y.shape)), views.with_rank(y, len(x.shape))
@@ -138,7 +138,12 @@ def kron(a: Any, b: Any) -> Tensor:
 
 
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
 ) -> Tensor:
     """Cross products of vectors of 3 elements. A vector of 2 lies in the plane of the first two.
 
@@ -165,7 +170,12 @@ def _components(x: Node, axis: int) -> list[Tensor]:
 
 
 def trace(
-    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """The sum along the diagonal `offset` places above the main one."""
     values = node_of(diagonal(wrap(taken_as(a, dtype)), offset, axis1, axis2))
@@ -178,7 +188,9 @@ _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _LETTERS = ascii_uppercase + ascii_lowercase
 
 
-def einsum(*operands: Any, out: Any = None, dtype: Any = None, optimize: Any = False) -> Tensor:
+def einsum(
+    *operands: Any, out: Tensor | None = None, dtype: DTypeLike | None = None, optimize: Any = False
+) -> Tensor:
     """Sums of products over labelled axes, such as `einsum("bij,bjk->bik", a, b)`.
 
     Operands are multiplied in pairs, each time the pair with the smallest result, so every value of
@@ -250,7 +262,7 @@ def _parse(subscripts: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...],
 # The building blocks of neural networks.
 
 
-def softmax(x: Any, /, axis: Axes = -1) -> Tensor:
+def softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
     """Exponentials that sum to 1 along an axis, computed without overflow."""
     return as_tensor(x).softmax(axis)
 
@@ -261,9 +273,9 @@ def log_softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
 
 
 def conv2d(
-    x: Any,
-    weight: Any,
-    bias: Any = None,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: int | tuple[int, int] = 1,
     padding: int | tuple[int, int] | str = 0,
     dilation: int | tuple[int, int] = 1,

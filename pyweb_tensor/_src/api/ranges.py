@@ -42,27 +42,29 @@ from pyweb_tensor._src.tensor.device import backend_for
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 
 # Values that are evenly spaced, or have an even ratio.
 
 
 @overload
 def linspace(
-    start: Any, stop: Any, num: int = ..., endpoint: bool = ..., retstep: Literal[False] = ...,
-    dtype: Any = ..., axis: int = ..., *, device: Place = ...,
+    start: ArrayLike, stop: ArrayLike, num: int = ..., endpoint: bool = ...,
+    retstep: Literal[False] = ..., dtype: DTypeLike | None = ..., axis: int = ..., *,
+    device: Place = ...,
 ) -> Tensor: ...  # fmt: skip
 @overload
 def linspace(
-    start: Any, stop: Any, num: int = ..., endpoint: bool = ..., retstep: bool = ...,
-    dtype: Any = ..., axis: int = ..., *, device: Place = ...,
-) -> Any: ...  # fmt: skip
+    start: ArrayLike, stop: ArrayLike, num: int = ..., endpoint: bool = ..., retstep: bool = ...,
+    dtype: DTypeLike | None = ..., axis: int = ..., *, device: Place = ...,
+) -> tuple[Tensor, Any]: ...  # fmt: skip
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
     *,
     device: Place = None,
@@ -102,17 +104,18 @@ def linspace(
 
 
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Tensor:
     """`base` to the power of each of `linspace(start, stop, num)`."""
     if _are_numbers(start, stop, base):
-        return _rounded(np.logspace(start, stop, num, endpoint, base, axis=axis), dtype)
+        table = np.logspace(start, stop, num, endpoint, base, axis=axis)  # type: ignore[arg-type]
+        return _rounded(table, dtype)
     first, last, radix = together((start, stop, base), optional_dtype(dtype))
     shape = broadcast_shapes("logspace", first.shape, last.shape, radix.shape)
     exponents = linspace(wrap(views.broadcast_to(first, shape)), wrap(last), num, endpoint)
@@ -120,13 +123,19 @@ def logspace(
 
 
 def geomspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     target = optional_dtype(dtype)
     if _are_numbers(start, stop):
         exact = complex if target and target.kind == "c" else None
-        return _rounded(np.geomspace(start, stop, num, endpoint, exact, axis), dtype)
+        table = np.geomspace(start, stop, num, endpoint, exact, axis)  # type: ignore[arg-type]
+        return _rounded(table, dtype)
     first, last = together((start, stop), target)
     inside = promote(floating(common_dtype(first, last)), floating(target or first.dtype))
     low, high = wrap(cast(first, working(inside))), wrap(cast(last, working(inside)))
@@ -155,7 +164,7 @@ def _finished(values: Node, dtype: Any, axis: int) -> Tensor:
 
 
 def meshgrid(
-    *arrays: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+    *arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> tuple[Tensor, ...]:
     """For each vector, its coordinate at every point of the grid that the vectors span.
 
@@ -178,7 +187,15 @@ def meshgrid(
     return tuple(wrap(node(x)) if copy else x for x in grids)
 
 
-def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
+@overload
+def indices(
+    dimensions: ShapeLike, dtype: DTypeLike | None = ..., sparse: Literal[False] = ...
+) -> Tensor: ...
+@overload
+def indices(
+    dimensions: ShapeLike, dtype: DTypeLike | None = ..., sparse: bool = ...
+) -> tuple[Tensor, ...]: ...
+def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
     """Each element's position along each axis: stacked, or with `sparse` as a tuple."""
     shape, target = as_shape("indices", dimensions), optional_dtype(dtype) or defaults.integer
     vectors = [wrap(cast(ranges.coordinate((n,), 0, backend_for(None)), target)) for n in shape]
@@ -189,7 +206,7 @@ def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
 
 
 def fromfunction(
-    function: Callable[..., Any], shape: Any, *, dtype: Any = None, **kwargs: Any
+    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike | None = None, **kwargs: Any
 ) -> Any:
     """`function` of a tensor of coordinates for each axis. They are float32 by default."""
     vectors = indices(shape, optional_dtype(dtype) or defaults.real, sparse=True)
@@ -260,12 +277,12 @@ c_ = Joiner(-1, 2, 0)
 # Diagonal, triangular and Vandermonde matrices.
 
 
-def identity(n: int, dtype: Any = None) -> Tensor:
+def identity(n: int, dtype: DTypeLike | None = None) -> Tensor:
     """The identity matrix, float32 by default."""
     return eye(n, dtype=dtype)
 
 
-def diag(v: Any, k: int = 0) -> Tensor:
+def diag(v: ArrayLike, k: int = 0) -> Tensor:
     """A matrix with a vector on its diagonal `k`, or a view of that diagonal of a matrix."""
     x = as_tensor(v)
     if x.ndim not in (1, 2):
@@ -273,7 +290,7 @@ def diag(v: Any, k: int = 0) -> Tensor:
     return diagflat(x, k) if x.ndim == 1 else diagonal(x, k)
 
 
-def diagflat(v: Any, k: int = 0) -> Tensor:
+def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
     """A matrix with the flattened elements on the diagonal `k` places above the main one."""
     values, k = node(ravel(v)), index(k)
     side = values.size + abs(k)
@@ -287,7 +304,7 @@ def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
     return (arange(n),) * ndim
 
 
-def diag_indices_from(arr: Any) -> tuple[Tensor, ...]:
+def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
     """`diag_indices` for the shape of `arr`."""
     shape = as_tensor(arr).shape
     if len(shape) < 2 or len(set(shape)) > 1:
@@ -295,7 +312,7 @@ def diag_indices_from(arr: Any) -> tuple[Tensor, ...]:
     return diag_indices(shape[0], len(shape))
 
 
-def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """A matrix with ones on and below the diagonal `k`, float32 by default."""
     rows, columns = as_shape("tri", (N, N if M is None else M))
     target, backend = optional_dtype(dtype) or defaults.real, backend_for(None)
@@ -303,13 +320,13 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     return wrap(cast(ranges.lower_triangle(rows, columns, index(k), backend), target))
 
 
-def tril(m: Any, /, k: int = 0) -> Tensor:
+def tril(m: ArrayLike, /, k: int = 0) -> Tensor:
     """The matrices in the last two axes, with zeros above the diagonal `k`."""
     x = node(m)
     return wrap(where(_lower("tril", x.shape, index(k)), x, False))
 
 
-def triu(m: Any, /, k: int = 0) -> Tensor:
+def triu(m: ArrayLike, /, k: int = 0) -> Tensor:
     """The matrices in the last two axes, with zeros below the diagonal `k`."""
     x = node(m)
     return wrap(where(_lower("triu", x.shape, index(k) - 1), False, x))
@@ -345,13 +362,13 @@ def _runs(starts: Array, ends: Array) -> tuple[Tensor, Tensor]:
     return row, position + take(tensor(ends - totals, position.dtype), row)
 
 
-def tril_indices_from(arr: Any, k: int = 0) -> tuple[Tensor, Tensor]:
+def tril_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`tril_indices` for the shape of a matrix."""
     rows, columns = _sides("tril_indices_from", arr)
     return tril_indices(rows, k, columns)
 
 
-def triu_indices_from(arr: Any, k: int = 0) -> tuple[Tensor, Tensor]:
+def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Tensor, Tensor]:
     """`triu_indices` for the shape of a matrix."""
     rows, columns = _sides("triu_indices_from", arr)
     return triu_indices(rows, k, columns)
@@ -364,7 +381,7 @@ def _sides(name: str, matrix: Any) -> Shape:
     return shape
 
 
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tensor:
     """A matrix whose columns are the first `N` powers of a vector, the highest first by default."""
     base = node(x)
     if len(base.shape) != 1:

@@ -18,7 +18,7 @@ from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, deliver
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 # The arguments that reductions share.
 
@@ -52,14 +52,14 @@ def _variance(
 
 
 def sum(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The sum. bool and the small integers sum in 32 bits."""
     values = taken_as(x, dtype)
@@ -69,14 +69,14 @@ def sum(
 
 
 def prod(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The product. bool and the small integers multiply in 32 bits."""
     values = taken_as(x, dtype)
@@ -86,14 +86,14 @@ def prod(
 
 
 def mean(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The mean. That of integers has the default float dtype."""
     values = taken_as(x, dtype)
@@ -104,16 +104,16 @@ def mean(
 
 
 def var(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Tensor:
     """The squared distances from the mean, summed and divided by their number less `ddof`."""
@@ -121,16 +121,16 @@ def var(
 
 
 def std(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation, which is the square root of `var`."""
@@ -138,13 +138,13 @@ def std(
 
 
 def max(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The largest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
@@ -155,13 +155,13 @@ def max(
 
 
 def min(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The smallest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
@@ -175,7 +175,9 @@ amax = max
 amin = min
 
 
-def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
+def ptp(
+    a: ArrayLike, axis: Axes = None, out: Tensor | None = None, keepdims: bool = False
+) -> Tensor:
     """The largest value less the smallest, in the same dtype."""
     values = node(a)
     highest = reductions.max_(values, axis, keepdims)
@@ -184,7 +186,13 @@ def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> T
 
 
 def all(
-    x: Any, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Tensor:
     """Whether every value is nonzero."""
     values = node(x)
@@ -194,7 +202,13 @@ def all(
 
 
 def any(
-    x: Any, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    out: Tensor | None = None,
+    keepdims: bool = False,
+    *,
+    where: ArrayLike = True,
 ) -> Tensor:
     """Whether some value is nonzero."""
     values = node(x)
@@ -247,13 +261,13 @@ def _position(name: str, x: Node, axis: int | None, keepdims: bool) -> Node:
 
 
 def nansum(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The sum, with NaN as zero."""
     values = taken_as(a, dtype)
@@ -263,13 +277,13 @@ def nansum(
 
 
 def nanprod(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The product, with NaN as one."""
     values = taken_as(a, dtype)
@@ -279,13 +293,13 @@ def nanprod(
 
 
 def nanmean(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
     *,
-    where: Any = True,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The mean of the values that are not NaN."""
     values = taken_as(a, dtype)
@@ -296,15 +310,15 @@ def nanmean(
 
 
 def nanvar(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Tensor:
     """The variance of the values that are not NaN."""
@@ -312,15 +326,15 @@ def nanvar(
 
 
 def nanstd(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     ddof: float = 0,
     keepdims: bool = False,
     *,
-    where: Any = True,
-    mean: Any = None,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
     correction: float | None = None,
 ) -> Tensor:
     """The standard deviation of the values that are not NaN."""
@@ -328,38 +342,38 @@ def nanstd(
 
 
 def nanmax(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The largest value that is not NaN."""
     return deliver("nanmax", _extreme("nanmax", node(a), axis, keepdims, initial, where), out)
 
 
 def nanmin(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Tensor:
     """The smallest value that is not NaN."""
     return deliver("nanmin", _extreme("nanmin", node(a), axis, keepdims, initial, where), out)
 
 
 def nanargmax(
-    a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of `nanmax`. If all are NaN, reading it raises `ValueError`."""
     return deliver("nanargmax", _position("nanargmax", node(a), axis, keepdims), out)
 
 
 def nanargmin(
-    a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    a: ArrayLike, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of `nanmin`. If all are NaN, reading it raises `ValueError`."""
     return deliver("nanargmin", _position("nanargmin", node(a), axis, keepdims), out)
@@ -389,33 +403,41 @@ def _running(
     return deliver(name, result, out)
 
 
-def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+def cumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """The running sum along an axis, or of the flattened tensor."""
     return _running("cumsum", a, axis, dtype, out)
 
 
-def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """The running product along an axis, or of the flattened tensor."""
     return _running("cumprod", a, axis, dtype, out)
 
 
-def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """`cumsum`, with NaN counted as zero."""
     return _running("nancumsum", a, axis, dtype, out)
 
 
-def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: Tensor | None = None
+) -> Tensor:
     """`cumprod`, with NaN counted as one."""
     return _running("nancumprod", a, axis, dtype, out)
 
 
 def cumulative_sum(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running sum along an axis. With `include_initial`, it starts with a zero."""
@@ -423,12 +445,12 @@ def cumulative_sum(
 
 
 def cumulative_prod(
-    x: Any,
+    x: ArrayLike,
     /,
     *,
     axis: int | None = None,
-    dtype: Any = None,
-    out: Any = None,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
     include_initial: bool = False,
 ) -> Tensor:
     """The running product along an axis. With `include_initial`, it starts with a one."""

@@ -1,8 +1,8 @@
 """Sorting, searching and sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from pyweb_tensor._src.graph.dtypes import (
     bool_,
@@ -43,6 +43,7 @@ from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.pairing import compared, paired
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver
+from pyweb_tensor._src.tensor.typing import ArrayLike
 
 # Sorting, and searching in sorted values. Every sort is stable, and puts NaN last.
 
@@ -70,7 +71,7 @@ def _indices(name: str, positions: Node) -> Tensor:
 
 
 def sort(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
     kind: str | None = None,
@@ -88,7 +89,7 @@ def sort(
 
 
 def argsort(
-    x: Any,
+    x: ArrayLike,
     /,
     axis: int | None = -1,
     kind: str | None = None,
@@ -104,7 +105,7 @@ def argsort(
     return _indices("argsort", _along("argsort", sorting.argsort, values, axis, descending))
 
 
-def sort_complex(a: Any) -> Tensor:
+def sort_complex(a: ArrayLike) -> Tensor:
     """The values as complex numbers, sorted along the last axis."""
     values = as_tensor(a)
     return sort(values).astype(complex_dtype(values.dtype))
@@ -118,7 +119,11 @@ def _check_partition(name: str, x: Node, kth: Any, axis: int | None) -> None:
 
 
 def partition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
 ) -> Tensor:
     """A copy with element `kth` in its sorted place, the smaller ones before it. It is sorted."""
     values = node(a)
@@ -128,7 +133,11 @@ def partition(
 
 
 def argpartition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
 ) -> Tensor:
     """The indices that `partition` the values, which here are those that sort them."""
     values = node(a)
@@ -137,7 +146,7 @@ def argpartition(
     return _indices("argpartition", _along("argpartition", sorting.argsort, values, axis, False))
 
 
-def lexsort(keys: Any, axis: int = -1) -> Tensor:
+def lexsort(keys: Iterable[ArrayLike], axis: int = -1) -> Tensor:
     """The indices that sort by the last key, with ties broken by the one before it, and so on."""
     columns = [node(key) for key in keys]
     if not columns:
@@ -151,7 +160,9 @@ def lexsort(keys: Any, axis: int = -1) -> Tensor:
     return _indices("lexsort", reshape(sorting.swap_last(order, axis), shape))
 
 
-def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Tensor:
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike | None = None
+) -> Tensor:
     """Where each of `x2` would go in the sorted 1-D `x1`: before equal values, or to their right.
 
     `sorter` has the indices that sort `x1`, if it is not sorted itself.
@@ -169,7 +180,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     return _indices("searchsorted", sorting.search(table, values, side))
 
 
-def digitize(x: Any, bins: Any, right: bool = False) -> Tensor:
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
     """The number of each value's bin. The edges rise or fall; `right` closes bins on the right."""
     values, edges = compared(x, bins)
     if "c" in (values.dtype.kind, edges.dtype.kind):
@@ -289,8 +300,19 @@ def _slice_keys(x: Node, axis: int) -> tuple[Node, Node]:
     return column_keys(columns), reductions.any_(unary(ops.ISNAN, columns), 0, False)
 
 
+@overload
 def unique(
-    ar: Any,
+    ar: ArrayLike, return_index: Literal[False] = ..., return_inverse: Literal[False] = ...,
+    return_counts: Literal[False] = ..., axis: int | None = ..., *, equal_nan: bool = ...,
+    sorted: bool = ...,
+) -> Tensor: ...  # fmt: skip
+@overload
+def unique(
+    ar: ArrayLike, return_index: bool = ..., return_inverse: bool = ..., return_counts: bool = ...,
+    axis: int | None = ..., *, equal_nan: bool = ..., sorted: bool = ...,
+) -> tuple[Tensor, ...]: ...  # fmt: skip
+def unique(
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -337,30 +359,29 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
-def unique_all(x: Any, /) -> UniqueAllResult:
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     """`values`, `indices`, `inverse_indices` and `counts`, as in `unique`. NaNs are distinct."""
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
-def unique_counts(x: Any, /) -> UniqueCountsResult:
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
     """The distinct `values` and their `counts`. NaNs are distinct."""
     return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
 
 
-def unique_inverse(x: Any, /) -> UniqueInverseResult:
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
     """The distinct `values`, and the `inverse_indices` that rebuild `x`. NaNs are distinct."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
-def unique_values(x: Any, /) -> Tensor:
+def unique_values(x: ArrayLike, /) -> Tensor:
     """The distinct values. NaNs are distinct."""
-    values: Tensor = unique(x, equal_nan=False)
-    return values
+    return unique(x, equal_nan=False)
 
 
 def isin(
-    x1: Any,
-    x2: Any,
+    x1: ArrayLike,
+    x2: ArrayLike,
     /,
     assume_unique: bool = False,
     invert: bool = False,
@@ -382,13 +403,21 @@ def _missing(x: Node, among: Node) -> Node:
     return sorting.pick(x, flatnonzero(unary(ops.INVERT, _membership(x, among))))
 
 
-def union1d(ar1: Any, ar2: Any) -> Tensor:
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
     """The distinct values that are in either."""
     return _tensor(_distinct(concatenate("union1d", [flattened(x) for x in paired(ar1, ar2)], 0)))
 
 
+@overload
 def intersect1d(
-    ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = ..., return_indices: Literal[False] = ...
+) -> Tensor: ...
+@overload
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = ..., return_indices: bool = ...
+) -> tuple[Tensor, Tensor, Tensor]: ...
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """The distinct values that are in both; on request, with where they first occur in each."""
     first, second = map(flattened, paired(ar1, ar2))
@@ -403,13 +432,13 @@ def intersect1d(
     return common, _positions(sorting.pick(places, kept)), _positions(in_second)
 
 
-def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
     """The distinct values of `ar1` that are not in `ar2`. With `assume_unique`, in their order."""
     first, second = paired(ar1, ar2)
     return _tensor(_missing(_distinct(first, assume_unique), second))
 
 
-def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Tensor:
+def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
     """The distinct values that are in just one of the two."""
     first, second = (_distinct(x, assume_unique) for x in paired(ar1, ar2))
     both = concatenate("setxor1d", [_missing(first, second), _missing(second, first)], 0)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from math import inf, nan, prod
 from operator import index
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -60,7 +60,7 @@ from pyweb_tensor._src.runtime.eager import extremes, fetch
 from pyweb_tensor._src.tensor.handle import Handle, node, to_node
 from pyweb_tensor._src.tensor.pairing import beside, paired, taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
-from pyweb_tensor._src.tensor.typing import Axes
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 # Medians and quantiles, found by sorting. `overwrite_input` is allowed, and never needed.
 
@@ -211,9 +211,9 @@ def _quantile(
 
 
 def median(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Tensor:
@@ -222,9 +222,9 @@ def median(
 
 
 def nanmedian(
-    a: Any,
+    a: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     keepdims: bool = False,
 ) -> Tensor:
@@ -233,15 +233,15 @@ def nanmedian(
 
 
 def quantile(
-    a: Any,
-    q: Any,
+    a: ArrayLike,
+    q: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Tensor:
     """The value that a fraction `q` of the values lie below, by any of NumPy's methods.
 
@@ -252,45 +252,45 @@ def quantile(
 
 
 def percentile(
-    a: Any,
-    q: Any,
+    a: ArrayLike,
+    q: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Tensor:
     """`quantile`, with `q` from 0 to 100."""
     return _quantile("percentile", a, q, axis, out, method, keepdims, weights)
 
 
 def nanquantile(
-    a: Any,
-    q: Any,
+    a: ArrayLike,
+    q: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Tensor:
     """`quantile` of the values that are not NaN."""
     return _quantile("nanquantile", a, q, axis, out, method, keepdims, weights)
 
 
 def nanpercentile(
-    a: Any,
-    q: Any,
+    a: ArrayLike,
+    q: ArrayLike,
     axis: Axes = None,
-    out: Any = None,
+    out: Tensor | None = None,
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
     *,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> Tensor:
     """`percentile` of the values that are not NaN."""
     return _quantile("nanpercentile", a, q, axis, out, method, keepdims, weights)
@@ -299,10 +299,20 @@ def nanpercentile(
 # Weighted means, covariance and correlation.
 
 
+@overload
 def average(
-    a: Any,
+    a: ArrayLike, axis: Axes = ..., weights: ArrayLike | None = ..., returned: Literal[False] = ...,
+    *, keepdims: bool = ...,
+) -> Tensor: ...  # fmt: skip
+@overload
+def average(
+    a: ArrayLike, axis: Axes = ..., weights: ArrayLike | None = ..., returned: bool = ..., *,
+    keepdims: bool = ...,
+) -> tuple[Tensor, Tensor]: ...  # fmt: skip
+def average(
+    a: ArrayLike,
     axis: Axes = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     returned: bool = False,
     *,
     keepdims: bool = False,
@@ -383,15 +393,15 @@ def _squeezed(matrix: Tensor, dtype: DType) -> Tensor:
 
 
 def cov(
-    m: Any,
-    y: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The covariance matrix of the rows of `m` and `y`, or of their columns unless `rowvar`."""
     ddof = int(not bias) if ddof is None else ddof
@@ -399,7 +409,9 @@ def cov(
     return _squeezed(_covariance(data, ddof, fweights, aweights), dtype)
 
 
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """Pearson's correlation coefficients, of the variables that `cov` would take."""
     data, dtype = _observations(x, y, rowvar, dtype)
     # Scale does not change the result, and squares of very large or small values leave the range.
@@ -435,7 +447,7 @@ def _as_floats(x: Node) -> Node:
     return cast(x, working(floating(x.dtype)))
 
 
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
     """How often each integer from 0 to the largest occurs, or the sum of its weights."""
     values = node(x)
     if len(values.shape) != 1:
@@ -534,7 +546,9 @@ def _density(counts: Node, all_edges: list[Array], dtype: DType) -> Node:
     return result
 
 
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Tensor:
+def histogram_bin_edges(
+    a: ArrayLike, bins: ArrayLike | str = 10, range: Any = None, weights: ArrayLike | None = None
+) -> Tensor:
     """The edges that `histogram` would use."""
     name = "histogram_bin_edges"
     x = _real(name, a)
@@ -543,7 +557,11 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 
 
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+    a: ArrayLike,
+    bins: ArrayLike | str = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor]:
     """How many values are in each bin, and the bins' edges. Only the last bin has its right edge.
 
@@ -565,7 +583,11 @@ def _is_sequence(x: Any) -> bool:
 
 
 def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
+    sample: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tensor, list[Tensor]]:
     """`histogram` of points, given as the rows of a matrix or as a list of coordinates.
 
@@ -598,12 +620,12 @@ def histogramdd(
 
 
 def histogram2d(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     bins: Any = 10,
     range: Any = None,
     density: bool | None = None,
-    weights: Any = None,
+    weights: ArrayLike | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`histogram` of points in a plane, with `x` along the first axis, and the edges of each."""
     if _is_sequence(bins) and len(bins) > 2:

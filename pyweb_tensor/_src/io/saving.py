@@ -1,9 +1,9 @@
 """Saving and loading tensors. Nothing is ever pickled or unpickled."""
 
 import os
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,6 +15,7 @@ from pyweb_tensor._src.io.entries import Loader, Take
 from pyweb_tensor._src.io.files import is_url, name_of, with_contents
 from pyweb_tensor._src.io.sources import ModelSource, is_name
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import DTypeLike
 
 FILE_SUFFIXES = (".safetensors", ".npy", ".npz", ".json", ".onnx", ".pt", ".pth", ".bin", ".ckpt")
 
@@ -121,12 +122,32 @@ def _is_destination(value: Any) -> bool:
     return isinstance(value, (str, os.PathLike)) or hasattr(value, "write")
 
 
+if TYPE_CHECKING:
+
+    class Loaded(Tensor, dict[str, Tensor]):  # type: ignore[misc]
+        """A tensor or a dict of them. Only the file tells which, so either use has to check."""
+
+        def __getitem__(self, key: Any) -> Tensor: ...  # type: ignore[override]
+        def __iter__(self) -> Iterator[Any]: ...
+
+
+@overload
+def load(
+    file: Any, mmap_mode: str | None = ..., allow_pickle: bool = ..., *,
+    dtype: DTypeLike | None = ..., return_metadata: Literal[False] = ...,
+    progress: Progress | None = ...,
+) -> "Loaded": ...  # fmt: skip
+@overload
+def load(
+    file: Any, mmap_mode: str | None = ..., allow_pickle: bool = ..., *,
+    dtype: DTypeLike | None = ..., return_metadata: bool = ..., progress: Progress | None = ...,
+) -> tuple["Loaded", dict[str, str]]: ...  # fmt: skip
 def load(
     file: Any,
     mmap_mode: str | None = None,
     allow_pickle: bool = False,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     return_metadata: bool = False,
     progress: Progress | None = None,
 ) -> Any:
@@ -141,8 +162,22 @@ def load(
     return run_blocking(_loading(file, dtype, return_metadata, progress))
 
 
+@overload
 async def load_async(
-    file: Any, *, dtype: Any = None, return_metadata: bool = False, progress: Progress | None = None
+    file: Any, *, dtype: DTypeLike | None = ..., return_metadata: Literal[False] = ...,
+    progress: Progress | None = ...,
+) -> "Loaded": ...  # fmt: skip
+@overload
+async def load_async(
+    file: Any, *, dtype: DTypeLike | None = ..., return_metadata: bool = ...,
+    progress: Progress | None = ...,
+) -> tuple["Loaded", dict[str, str]]: ...  # fmt: skip
+async def load_async(
+    file: Any,
+    *,
+    dtype: DTypeLike | None = None,
+    return_metadata: bool = False,
+    progress: Progress | None = None,
 ) -> Any:
     """Await `load`. This works on every host."""
     return await run_async(_loading(file, dtype, return_metadata, progress))

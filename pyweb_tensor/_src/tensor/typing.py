@@ -14,6 +14,13 @@ class _SupportsArray(Protocol):
     def __array__(self) -> Any: ...
 
 
+class _HasArrayInterface(Protocol):
+    """A Pillow image, for example."""
+
+    @property
+    def __array_interface__(self) -> Any: ...
+
+
 class _NestedSequence(Protocol):
     """A list, a tuple or a range. `str` and `bytes` do not fit, as their `in` takes no `object`."""
 
@@ -23,7 +30,9 @@ class _NestedSequence(Protocol):
     def count(self, item: Any, /) -> int: ...
 
 
-ArrayLike: TypeAlias = _SupportsArray | _NestedSequence | bool | int | float | complex
+ArrayLike: TypeAlias = (
+    _SupportsArray | _HasArrayInterface | _NestedSequence | bool | int | float | complex
+)
 """A tensor, a NumPy array, a number, or a nested sequence of them."""
 
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str

@@ -1,0 +1,1 @@
+../../pyweb_tensor/__init__.py
