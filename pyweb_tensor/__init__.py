@@ -17,7 +17,7 @@ __array_api_version__ = "2025.12"
 
 def _read_stub() -> dict[str, str]:
     """The module of each public name, from the stub's `from module import name as name`."""
-    modules = {}
+    modules: dict[str, str] = {}
     for statement in (
         _Path(__file__).with_name("__init__.pyi").read_text("utf-8").split("\nfrom ")[1:]
     ):

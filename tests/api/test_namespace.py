@@ -1,12 +1,36 @@
 """The package's names, NumPy's protocols, and what falls back to NumPy."""
 
+import ast
 import warnings
+from inspect import signature
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.compare import assert_equal, sample
 
 import pyweb_tensor as pw
+
+# The methods whose docstrings leave it to the function to say what they do.
+FORWARDED = [
+    name for name, method in vars(pw.Tensor).items() if f"`pw.{name}`" in str(method.__doc__)
+]
+
+
+def test_every_name_in_the_stub_loads():
+    stub = ast.parse(Path(pw.__file__).with_suffix(".pyi").read_text("utf-8"))
+    names = {node.name for node in ast.walk(stub) if isinstance(node, ast.alias)}
+    assert names == set(dir(pw)) - {"__version__"}
+    assert [name for name in sorted(names) if not hasattr(pw, name)] == []
+
+
+@pytest.mark.parametrize("name", FORWARDED)
+def test_a_method_has_the_optional_parameters_of_its_function(name):
+    def parameters(function):
+        found = signature(function).parameters.values()
+        return [(each.name, each.default) for each in found if each.default is not each.empty]
+
+    assert parameters(getattr(pw.Tensor, name)) == parameters(getattr(pw, name))
 
 
 def test_an_unknown_name_raises():
