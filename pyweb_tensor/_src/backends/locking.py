@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -16,11 +17,9 @@ T = TypeVar("T")
 
 # Ctrl+C, and the signals by which time limits and job schedulers stop a program.
 _NAMES = ("SIGINT", "SIGBREAK", "SIGTERM", "SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-SIGNALS = (
-    [_signal.SIGINT]
-    if sys.platform == "emscripten"
-    else [getattr(_signal, name) for name in _NAMES if hasattr(_signal, name)]
-)
+HAS_THREADS = sys.platform != "emscripten"
+SIGINT = _signal.SIGINT
+SIGNALS = [getattr(_signal, n) for n in _NAMES if hasattr(_signal, n)] if HAS_THREADS else [SIGINT]
 SECONDS_BETWEEN_LOOKS = 0.1  # For a signal, while another thread has the lock.
 
 
@@ -118,6 +117,38 @@ class Lock(HeldSignals):
         self._lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
+class PyodideLock(HeldSignals):
+    """The lock where there are no threads. Swapping handlers is slow there, so its own stays.
+
+    Each handler that it replaces gets a wrapper of its own, so a program can save and restore that.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._installed: Any = self  # What `getsignal` gave, the last time that it was wrapped.
+
+    def __enter__(self) -> None:
+        if _signal.getsignal(SIGINT) is not self._installed:
+            self._wrap_handler()
+        self._depth += 1
+
+    def __exit__(self, kind: object = None, error: object = None, trace: object = None) -> None:
+        self._depth -= 1
+        if self._pending and self._is_due():
+            self._deliver(self._handlers)
+
+    def _wrap_handler(self) -> None:
+        handler = _signal.getsignal(SIGINT)
+        if callable(handler) and getattr(handler, "func", None) != self._on_signal_for:
+            handler = partial(self._on_signal_for, handler)
+            _signal.signal(SIGINT, handler)
+        self._installed = handler
+
+    def _on_signal_for(self, handler: Any, number: int, frame: FrameType | None) -> None:
+        self._handlers[number] = handler
+        self._on_signal(number, frame)
+
+
 class Waiting(HeldSignals):
     """A wait for the GPU, which a second Ctrl+C breaks off. Several stacks may be in one.
 
@@ -144,5 +175,5 @@ class Waiting(HeldSignals):
 
 
 # Held while a thread changes a device's queue, its memory or the graph, and never while it waits.
-lock = HeldSignals() if sys.platform == "emscripten" else Lock()  # Pyodide has no threads.
+lock = Lock() if HAS_THREADS else PyodideLock()
 waiting = Waiting()

@@ -9,10 +9,15 @@ from weakref import ref
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.graph.sizes import MIB
 
-# Running totals over all devices, which `pw.stats` reports.
+MAX_POOLED_BUFFERS = 4096
+MAX_AHEAD = 128  # Buffers of one capacity that are made before they are needed,
+MAX_AHEAD_BYTES = MIB // 2  # and their size in all.
+MAX_QUEUED_BYTES = MIB  # A larger buffer does not wait for the next op to be reclaimed.
 
 
 class Counters:
+    """Running totals over all devices, which `pw.stats` reports."""
+
     def __init__(self) -> None:
         self.dispatches = 0
         self.submits = 0
@@ -26,15 +31,10 @@ class Counters:
 
 counters = Counters()
 
-
-MAX_POOLED_BUFFERS = 4096
-MAX_AHEAD = 128  # Buffers of one capacity that are made before they are needed,
-MAX_AHEAD_BYTES = MIB // 2  # and their size in all.
-MAX_QUEUED_BYTES = MIB  # A larger buffer does not wait for the next op to be reclaimed.
-
 # What each `Buffer` stands for: its pool, handle, capacity and the pool's generation.
 _in_use: dict["ref[Buffer]", tuple["Pool", Any, int, int]] = {}
 _dropped: deque["ref[Buffer]"] = deque()
+_queue = _dropped.append
 
 
 class Buffer:
@@ -57,7 +57,17 @@ def reclaim() -> None:
     """
     while _dropped:
         pool, handle, capacity, generation = _in_use.pop(_dropped.popleft())
-        pool._release(handle, capacity, generation)
+        counters.live_bytes -= capacity
+        if generation != pool.generation or capacity > pool._max_bytes:
+            pool._destroy(handle)
+            continue
+        pool._free[capacity] = free = pool._free.pop(capacity, None) or []
+        pool._put(free, handle)
+        pool._count += 1
+        pool.nbytes += capacity
+        counters.pooled_bytes += capacity
+        if pool.nbytes > pool._max_bytes or pool._count > MAX_POOLED_BUFFERS:
+            pool._shrink(pool._max_bytes)
 
 
 def _reclaim_now(dropped: "ref[Buffer]") -> None:
@@ -89,10 +99,10 @@ class Pool:
         self._free: dict[int, list[Any]] = {}  # By capacity, least recently released first.
         self._made: dict[int, int] = {}  # By capacity, what `make_ahead` has seen and made.
 
-    def acquire(self, capacity: int) -> Buffer:
+    def acquire(self, capacity: int, is_new: bool = False) -> Buffer:
         if _dropped:
             reclaim()
-        if free := self._free.get(capacity):
+        if (free := self._free.get(capacity)) and not is_new:
             self._count -= 1
             self.nbytes -= capacity
             counters.pooled_bytes -= capacity
@@ -102,7 +112,10 @@ class Pool:
         counters.live_bytes = live = counters.live_bytes + capacity
         if live > counters.peak_bytes:
             counters.peak_bytes = live
-        return self._lend(handle, capacity)
+        buffer = Buffer(self, handle, capacity)
+        weak = ref(buffer, _queue if capacity <= MAX_QUEUED_BYTES else _reclaim_now)
+        _in_use[weak] = self, handle, capacity, self.generation
+        return buffer
 
     def shortfall(self, capacities: tuple[int, ...]) -> int:
         """How many bytes acquiring these would have to create."""
@@ -123,8 +136,10 @@ class Pool:
         made = self._made.get(capacity, 0)
         count = min(made, MAX_AHEAD, MAX_AHEAD_BYTES // capacity)
         self._made[capacity] = made + count + 1
-        counters.live_bytes += count * capacity
-        return [self._lend(self._create(capacity), capacity) for _ in range(count)]
+        peak = counters.peak_bytes
+        ahead = [self.acquire(capacity, is_new=True) for _ in range(count)]
+        counters.peak_bytes = peak  # They hold no tensor.
+        return ahead
 
     def trim(self) -> None:
         """Free all that is not in use."""
@@ -142,25 +157,6 @@ class Pool:
         """Leave the device alone from now on, even to free a buffer."""
         self._destroy = lambda _: None
         self.distrust()
-
-    def _lend(self, handle: Any, capacity: int) -> Buffer:
-        buffer = Buffer(self, handle, capacity)
-        on_drop = _dropped.append if capacity <= MAX_QUEUED_BYTES else _reclaim_now
-        _in_use[ref(buffer, on_drop)] = self, handle, capacity, self.generation
-        return buffer
-
-    def _release(self, handle: Any, capacity: int, generation: int) -> None:
-        counters.live_bytes -= capacity
-        if generation != self.generation or capacity > self._max_bytes:
-            self._destroy(handle)
-            return
-        self._free[capacity] = free = self._free.pop(capacity, [])
-        self._put(free, handle)
-        self._count += 1
-        self.nbytes += capacity
-        counters.pooled_bytes += capacity
-        if self.nbytes > self._max_bytes or self._count > MAX_POOLED_BUFFERS:
-            self._shrink(self._max_bytes)
 
     def _shrink(self, max_bytes: int) -> None:
         self._made.clear()

@@ -22,7 +22,7 @@ from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
 from pyweb_tensor._src.graph.sizes import KIB
 from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards
 from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
-from pyweb_tensor._src.runtime.plans import Compiled, compiled_for
+from pyweb_tensor._src.runtime.plans import Launchable, compiled_for
 from pyweb_tensor._src.runtime.trace import release, trace
 
 MAX_UNREAD_GUARDS = 128
@@ -142,26 +142,36 @@ def try_flush(
 
 def launch(
     backend: Backend,
-    plan: Compiled,
+    plan: Launchable,
     executable: Any,
     inputs: list[Node],
     values: dict[int, int],
     spare: list[Buffer] | None,
 ) -> tuple[list[Buffer], int, tuple[Guard, ...]] | Steps[list[Buffer] | None]:
-    """Submit a plan, or return what to wait for first.
+    """Submit a plan on stored inputs, or return what to wait for first. The caller holds the lock.
 
+    Flushes, replays and custom calls all start here.
     Gives the buffers by slot, the submit's number, and the guards of the inputs.
     """
-    is_sound = not backend.failures
-    buffers: list[Any] = [
-        (is_sound and node.device is backend and node.value.buffer) or _input_buffer(backend, node)
-        for node in inputs
-    ]
-    groups = [node.value.guards for node in inputs if node.value.guards]
-    guards = merge_guards(groups) if groups else ()
+    sound = None if backend.failures else backend
+    buffers: list[Any] = []
+    missing = []  # The slots of the inputs that have to be uploaded.
+    guards: tuple[Guard, ...] = ()
+    groups = []
+    for node in inputs:
+        storage = node.value
+        buffer = storage.buffer
+        if buffer is None or node.device is not sound:
+            buffer = _input_buffer(backend, node)
+            if buffer is None:
+                missing.append(len(buffers))
+        buffers.append(buffer)
+        if storage.guards and storage.guards is not guards:
+            groups.append(guards := storage.guards)
+    if len(groups) > 1 or (guards and not guards[0].flag):
+        guards = merge_guards(groups)
     capacities = plan.capacities
-    missing = [] if all(buffers) else [slot for slot, found in enumerate(buffers) if not found]
-    if missing:  # These inputs have to be uploaded.
+    if missing:
         capacities = (*[plan.input_capacities[slot] for slot in missing], *capacities)
     if spare and not _fits(spare, backend, capacities):
         spare.clear()  # Another task has changed the graph since they were reserved.
@@ -169,7 +179,8 @@ def launch(
     if spare is None and (len(guards) > MAX_UNREAD_GUARDS or not backend.is_ready(capacities)):
         return _prepare(backend, capacities, guards)
 
-    buffers += spare or [backend.pool.acquire(capacity) for capacity in capacities]
+    if capacities:
+        buffers += spare or [backend.pool.acquire(capacity) for capacity in capacities]
     uploads: list[tuple[Buffer, Array]] = []
     if missing:
         fresh = slice(len(inputs), len(inputs) + len(missing))
@@ -177,32 +188,20 @@ def launch(
             buffers[slot] = buffer
             uploads.append((buffer, inputs[slot].value.host))
         del buffers[fresh]
-    overwritten = [inputs[slot] for slot in plan.overwritten] if plan.overwritten else ()
-    number = run(backend, executable, buffers, values, uploads, overwritten)
-    if missing:
-        kept = set(missing).difference(plan.overwritten)
-        _adopt_uploads([(inputs[slot], buffers[slot]) for slot in kept], backend, number)
-    return buffers, number, guards
-
-
-def run(
-    backend: Backend,
-    executable: Any,
-    buffers: list[Buffer],
-    values: dict[int, int],
-    uploads: list[tuple[Buffer, Array]],
-    overwritten: Sequence[Node],
-) -> int:
-    """`backend.run`, after which the `overwritten` nodes no longer have their buffers."""
+    overwritten: Sequence[int] = plan.overwritten
     try:
-        return backend.run(executable, buffers, values, uploads)
+        number = backend.run(executable, buffers, values, uploads)
     except BaseException:
         if backend.can_undo(executable):
             overwritten = ()
         raise
     finally:
-        for node in overwritten:
-            node.value.buffer = None
+        for slot in overwritten:
+            inputs[slot].value.buffer = None
+    if missing:
+        kept = set(missing).difference(plan.overwritten)
+        _adopt_uploads([(inputs[slot], buffers[slot]) for slot in kept], backend, number)
+    return buffers, number, guards
 
 
 def read_guards(backend: Backend, guards: Iterable[Guard]) -> Steps[None]:

@@ -24,18 +24,35 @@ MOVES = (VIEW, UPDATE, COPY)
 
 
 @dataclass(slots=True)  # Its fields are read at every flush, and a named tuple's are slower.
-class Compiled:
-    """A plan as a flush needs it, with each node given by its position in the trace."""
+class Launchable:
+    """A compiled plan, and the buffers that it needs."""
 
     plan: Plan
     executable: Any
-    inputs: list[int]  # By slot.
     input_capacities: tuple[int, ...]
     capacities: tuple[int, ...]  # Of the slots after the inputs.
+    overwritten: list[int]  # The slots of the inputs that it takes over.
+
+    @staticmethod
+    def parts(
+        backend: Backend, plan: Plan
+    ) -> tuple[Plan, Any, tuple[int, ...], tuple[int, ...], list[int]]:
+        """The fields, from compiling the plan."""
+        executable, count = backend.compile(plan), len(plan.inputs)
+        capacities = plan.capacities[count:] + backend.temporaries(executable)
+        slots = {record: slot for slot, record in enumerate(plan.inputs)}
+        overwritten = [slots[record] for record in plan.overwritten]
+        return plan, executable, plan.capacities[:count], capacities, overwritten
+
+
+@dataclass(slots=True)
+class Compiled(Launchable):
+    """The plan of a traced graph, with each node given by its position in the trace."""
+
+    inputs: list[int]  # By slot.
     arguments: list[tuple[int, int]]  # (record, node) for each run-time value.
     constants: dict[int, int]  # By record, the values that are part of a composite's definition.
     outputs: list[tuple[int, int]]  # (node, slot)
-    overwritten: list[int]  # The slots of the inputs that it takes over.
     has_guards: bool
     shifted: list[int]  # Views and updates with run-time offsets.
     equal_offsets: list[int]  # Which of those are equal decides what may run in place.
@@ -73,19 +90,13 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
     program = TracedGraph(nodes, key, backend.target)
     plan = program.plan()
     traced = program.positions
-    slots = {record: slot for slot, record in enumerate(plan.inputs)}
     shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
-    executable = backend.compile(plan)
     compiled = Compiled(
-        plan,
-        executable,
+        *Launchable.parts(backend, plan),
         [traced[record] for record in plan.inputs],
-        plan.capacities[: len(plan.inputs)],
-        plan.capacities[len(plan.inputs) :] + backend.temporaries(executable),
         [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
         program.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
-        [slots[record] for record in plan.overwritten],
         any(type(node.value) is Guard for node in nodes),
         shifted,
         _equal(nodes, shifted),

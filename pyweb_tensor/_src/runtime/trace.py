@@ -1,4 +1,7 @@
-"""Walking a pending graph, to key its plan and to tell which of its nodes others can still see."""
+"""Walking a pending graph, to key its plan and to tell which of its nodes others can still see.
+
+This is the one module that looks at reference counts.
+"""
 
 from collections.abc import Sequence
 from itertools import count
@@ -22,6 +25,11 @@ def trace(roots: Sequence[Node], own: int | None = None) -> tuple[list[Node], Ke
     nodes, edges, uses = _walk(roots, _OWN_REFERENCES if own is None else own)
     structure = [(n.op, n.shape, n.dtype, n.arg, getrefcount(n) > uses[n]) for n in nodes]
     return nodes, (tuple(structure), tuple(edges), len(roots))
+
+
+def any_shared(nodes: list[Node]) -> bool:
+    """Whether anything refers to one of the nodes besides this list and one owner."""
+    return bool(nodes) and max(map(getrefcount, nodes)) > _UNSHARED
 
 
 def release(nodes: list[Node]) -> None:
@@ -63,4 +71,11 @@ def _own_references() -> int:
     return next(own for own in count() if not trace([root], own)[1][0][1][-1])
 
 
+def _references_when_unshared() -> int:
+    """So does how many `any_shared` sees."""
+    owner = [Node(CONST, (), (), bool_, None, 0)]
+    return max(map(getrefcount, owner.copy()))
+
+
 _OWN_REFERENCES = _own_references()
+_UNSHARED = _references_when_unshared()

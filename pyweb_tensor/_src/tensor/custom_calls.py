@@ -1,14 +1,14 @@
 """Running a custom call on tensors, which it changes in place."""
 
 from collections.abc import Callable, Hashable, Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from pyweb_tensor._src.backends.base import Backend
-from pyweb_tensor._src.backends.locking import lock
+from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.pool import Buffer
+from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.ir import Call, Plan, Whole
 from pyweb_tensor._src.graph.dtypes import bool_, int32
 from pyweb_tensor._src.graph.functions.creation import constant
@@ -16,13 +16,13 @@ from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import Node, common_device, refuse_tracked
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Invocation
-from pyweb_tensor._src.graph.sizes import MIB, size_class
-from pyweb_tensor._src.graph.storage import Guard, Storage, merge_guards
+from pyweb_tensor._src.graph.sizes import size_class
+from pyweb_tensor._src.graph.storage import Guard, Storage
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.runtime.flush import MAX_UNREAD_GUARDS, reserve, run, supersede
-from pyweb_tensor._src.runtime.plans import remember
+from pyweb_tensor._src.runtime.flush import launch, supersede
+from pyweb_tensor._src.runtime.plans import Launchable, remember
+from pyweb_tensor._src.runtime.trace import any_shared
 from pyweb_tensor._src.tensor.handle import (
-    UNSHARED,
     Handle,
     VirtualOwner,
     layout_of,
@@ -32,7 +32,10 @@ from pyweb_tensor._src.tensor.handle import (
     write,
 )
 
-# The nodes of a custom call, which changes several arrays in place.
+# A custom call that fails raises its flag to its last scalar, the stamp, plus less than STAMP_STEP.
+STAMP_STEP = 1 << 16
+FIRST_STAMP = (1 << 31) - STAMP_STEP
+_ZERO = np.zeros(1, np.int32)
 
 
 def apply(
@@ -91,15 +94,6 @@ def run_custom_call(
         backlog.start(roots)
 
 
-# Running a custom call at once on tensors that are already stored, with no nodes to trace.
-
-# A custom call that fails raises its flag to its last scalar, the stamp, plus less than STAMP_STEP.
-STAMP_STEP = 1 << 16
-FIRST_STAMP = (1 << 31) - STAMP_STEP
-_FLAG_BYTES = size_class(4, MIB)
-_ZERO = np.zeros(1, np.int32)
-
-
 class Stamped(Guard):
     """A guard whose flag a run of launches shares, each of which builds on the one before.
 
@@ -121,7 +115,7 @@ class Stamped(Guard):
 
 
 class Direct:
-    """A custom call with one setting, on arrays of one shape each.
+    """A custom call with one setting, launched on stored arrays of one shape each, with no trace.
 
     With a `failure`, it also writes a flag. Only launches of one `series` may share that.
     """
@@ -139,95 +133,88 @@ class Direct:
         self._series = series
 
     def run(
+        self, owners: Sequence[Handle], written: list[int], read: list[int], scalars: list[int]
+    ) -> bool:
+        """Change `owners[at]` for each of `written`. False if that takes `run_custom_call`."""
+        if (open_recordings and modes.recording) or not written:
+            return False
+        spare = None
+        while True:
+            with lock:
+                done = self._try(owners, written, read, scalars, spare)
+            if isinstance(done, bool):
+                return done
+            spare = run_blocking(done)
+
+    def _try(
         self,
         owners: Sequence[Handle],
         written: list[int],
         read: list[int],
         scalars: list[int],
-        spare: Buffer | None = None,
-    ) -> bool:
-        """Change `owners[at]` for each of `written`. False if that takes `run_custom_call`.
-
-        `spare` is memory for a new flag.
-        """
-        if (open_recordings and modes.recording) or not written:
-            return False
-        with lock:
-            backend = owners[written[0]]._node.device
-            buffers = []
-            guards: tuple[Guard, ...] = ()
-            for at in written:
-                if getrefcount(owners[at]._node) > UNSHARED or isinstance(owners[at], VirtualOwner):
-                    return False
-            for at in written + read:
-                node = owners[at]._node
-                if node.op is not BUFFER or node.depth or node.tape or node.device is not backend:
-                    return False
-                storage = node.value
-                if storage.buffer is None:
-                    return False
-                buffers.append(storage.buffer)
-                if storage.guards and storage.guards is not guards:
-                    guards = merge_guards((guards, storage.guards)) if guards else storage.guards
-            del node
-            if backend.failures or len(guards) > MAX_UNREAD_GUARDS or not backend.is_ready(()):
+        spare: list[Buffer] | None,
+    ) -> bool | Steps[list[Buffer] | None]:
+        """The result of `run`, or what to wait for first."""
+        inputs = []
+        for at in written:
+            if isinstance(owners[at], VirtualOwner):
                 return False
-            guard = self._next_guard(guards, backend, spare) if self.failure else None
-            if guard or not self.failure:
-                uploads = []
-                if guard and (flag := guard.flag):
-                    if guard.stamp == FIRST_STAMP:
-                        uploads.append((flag.value.buffer, _ZERO))
-                    others = [g for g in guards if g.error or (g.flag and g.flag is not flag)]
-                    guards = (*others, guard)
-                    buffers.insert(len(written), flag.value.buffer)
-                    scalars.append(guard.stamp)
-                executable = backend.plans.get(self)
-                if executable is None:
-                    arrays = [owners[at]._node for at in written + read]
-                    executable = self._compile(backend, arrays, len(written), buffers, len(scalars))
-                    if executable is None:
-                        return False
-                olds = [owners[at]._node for at in written]
-                number = run(backend, executable, buffers, dict(enumerate(scalars)), uploads, olds)
-                if guard:
-                    buffers[len(written)].written = number
-                for slot, at in enumerate(written):
-                    old, buffers[slot].written = olds[slot], number
-                    data = Storage(None, buffers[slot], guards)
-                    new = Node(BUFFER, (), old.shape, old.dtype, backend, 0, None, data)
-                    owners[at]._node = new
-                    supersede(old, new)
-                return True
-        return self.run(owners, written, read, scalars, reserve(backend, _FLAG_BYTES))
-
-    def _next_guard(
-        self, guards: tuple[Guard, ...], backend: Backend, spare: Buffer | None
-    ) -> Stamped | None:
-        """None if it needs a new flag, and there is no memory for that yet."""
-        for last in guards:
-            if type(last) is not Stamped or last.series is not self._series:
-                continue
-            if last.is_last and last.flag and last.stamp:
+            inputs.append(owners[at]._node)
+        backend = inputs[0].device
+        if backend is None or backend.lost or backend.failures or any_shared(inputs):
+            return False
+        for at in read:
+            inputs.append(owners[at]._node)
+        last = None  # The guard of the launch that this one builds on.
+        for node in inputs:
+            if node.op is not BUFFER or node.depth or node.tape or node.device is not backend:
+                return False
+            for guard in node.value.guards:
+                if type(guard) is Stamped and guard.series is self._series and guard.is_last:
+                    last = guard if guard.flag and guard.stamp else last
+        flag = None
+        if self.failure:
+            stamp = last.stamp - STAMP_STEP if last else FIRST_STAMP
+            flag = (last and last.flag) or _new_flag(backend)
+            inputs.insert(len(written), flag)
+            scalars = [*scalars, stamp]
+        plan = backend.plans.get(self) or self._compile(backend, inputs, len(written), len(scalars))
+        if plan is None:
+            return False
+        started = launch(backend, plan, plan.executable, inputs, dict(enumerate(scalars)), spare)
+        if not isinstance(started, tuple):
+            return started
+        buffers, number, guards = started
+        if flag:
+            if last:
                 last.is_last = False
-                return Stamped(last.flag, last.series, last.stamp - STAMP_STEP, self.failure)
-        if spare is None:
-            return None
-        flag = Node(BUFFER, (), (1,), int32, backend, 0, None, Storage(None, spare))
-        return Stamped(flag, self._series, FIRST_STAMP, self.failure)
+            buffers[len(written)].written, flag.value.host = number, None
+            others = [g for g in guards if g.error or (g.flag and g.flag is not flag)]
+            guards = (*others, Stamped(flag, self._series, stamp, self.failure))
+        for slot, at in enumerate(written):
+            old, buffers[slot].written = inputs[slot], number
+            data = Storage(None, buffers[slot], guards)
+            owners[at]._node = new = Node(BUFFER, (), old.shape, old.dtype, backend, 0, None, data)
+            if HAS_THREADS:
+                supersede(old, new)
+        return True
 
     def _compile(
-        self, backend: Backend, nodes: list[Node], writes: int, buffers: list[Buffer], scalars: int
-    ) -> Any:
-        if any(node.nbytes > backend.target.max_chunk_bytes for node in nodes):
+        self, backend: Backend, inputs: list[Node], written: int, scalars: int
+    ) -> Launchable | None:
+        """None if an array is too large to bind whole."""
+        target = backend.target
+        if any(node.nbytes > target.max_chunk_bytes for node in inputs):
             return None
-        kinds = [(node.shape, node.dtype) for node in nodes]
-        if self.failure:
-            kinds.insert(writes, ((1,), int32))
-            writes += 1
-        arrays = tuple(Whole(slot, *kind) for slot, kind in enumerate(kinds))
+        arrays = tuple(Whole(slot, node.shape, node.dtype) for slot, node in enumerate(inputs))
+        writes = written + bool(self.failure)
         call = Call(self.op, self.setting, arrays[0], arrays, (), writes, tuple(range(scalars)))
-        capacities = tuple(buffer.capacity for buffer in buffers)
-        executable = backend.compile(Plan((call,), capacities, tuple(range(len(arrays))), (), ()))
-        remember(backend, self, executable)
-        return executable
+        capacities = tuple(size_class(node.nbytes, target.max_buffer_bytes) for node in inputs)
+        plan = Plan((call,), capacities, tuple(range(len(inputs))), (), tuple(range(written)))
+        compiled = Launchable(*Launchable.parts(backend, plan))
+        remember(backend, self, compiled)
+        return compiled
+
+
+def _new_flag(backend: Backend) -> Node:
+    return Node(BUFFER, (), (1,), int32, backend, 0, None, Storage(_ZERO, None))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from sys import getrefcount
 from typing import Any
 
 import numpy as np
@@ -115,17 +114,6 @@ class VirtualOwner(Handle):
     def written(self, view: View, values: Node) -> Node:
         """The owner's value after a write through one of the views."""
         raise NotImplementedError
-
-
-def _references_of_an_owned_node() -> int:
-    """How many `getrefcount` sees depends on the interpreter, so it is measured."""
-    owner = Handle()
-    owner._node = constant(False, bool_)
-    return getrefcount(owner._node)
-
-
-# `getrefcount(owner._node)`, if nothing but the owner has that node.
-UNSHARED = _references_of_an_owned_node()
 
 
 def root_of(handle: Handle) -> Handle:

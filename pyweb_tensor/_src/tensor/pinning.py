@@ -7,7 +7,6 @@ has put it there already, copied into the buffer. What still needs the old value
 from collections.abc import Callable
 from contextlib import suppress
 from math import prod
-from sys import getrefcount
 from typing import Any, TypeVar
 from weakref import ref
 
@@ -37,6 +36,7 @@ from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.runtime.backlog import EAGER_DEPTH, backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of, flush_blocking, reserve, unavailable
+from pyweb_tensor._src.runtime.trace import any_shared
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, owner_of, root_of
 
 H = TypeVar("H", bound=Handle)
@@ -87,9 +87,9 @@ class Pinned:
     def _end(self, _: object) -> None:
         """A plan takes over the buffer of a node that nothing holds, so a survivor holds itself."""
         backlog.pinned.pop(self._key, None)
-        node, only_local = self._node(), object()
-        if node and getrefcount(node) > getrefcount(only_local) + 1:  # The owner still counts.
-            self.pin.survivor = node
+        last: list[Any] = [self._node()]
+        if last[0] and any_shared(last):  # The owner still counts.
+            self.pin.survivor = last[0]
 
 
 def export(x: Handle) -> Any:

@@ -1,11 +1,10 @@
 """A finished recording: checking that it fits a call, running it, and handing out its results."""
 
-from sys import getrefcount
 from typing import Any, NamedTuple
 from weakref import ref
 
 from pyweb_tensor._src.autograd.tape import as_leaf
-from pyweb_tensor._src.backends.locking import lock
+from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.fusion import FREE
 from pyweb_tensor._src.graph.functions.creation import constant
@@ -18,7 +17,8 @@ from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
 from pyweb_tensor._src.runtime.readers import readers_of
 from pyweb_tensor._src.runtime.replay import Recorded
-from pyweb_tensor._src.tensor.handle import UNSHARED, Handle
+from pyweb_tensor._src.runtime.trace import any_shared
+from pyweb_tensor._src.tensor.handle import Handle
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments
 from pyweb_tensor._src.transforms.recording import Recording, check_aliases, dead_end
@@ -161,7 +161,7 @@ class JitExecutable:
             elif is_leaf:
                 node = as_leaf(node, target)
             target._node = node
-            if at in self._overwrites:
+            if HAS_THREADS and at in self._overwrites:
                 supersede(old, outputs[output])
         for weak, grad in self._grads:
             if (owner := weak()) is not None:
@@ -186,12 +186,14 @@ class JitExecutable:
         if pending and (obstacle := try_flush(pending, None)):
             return flush(pending, obstacle)
         pending.clear()
+        if not any_shared([owners[at]._node for at in self._overwrites]):
+            return None
         for at in self._overwrites:
             owner = owners[at]
-            while getrefcount(owner._node) > UNSHARED and (readers := readers_of([owner._node])):
+            while any_shared([owner._node]) and (readers := readers_of([owner._node])):
                 if obstacle := try_flush(readers, None):
                     return flush(readers, obstacle)
-            if getrefcount(owner._node) > UNSHARED:
+            if any_shared([owner._node]):
                 pending.append(untracked(owner._node, always_new=True))
                 pending[-1].tape, owner._node = owner._node.tape, pending[-1]
         if pending and (obstacle := try_flush(pending, None)):
