@@ -9,6 +9,7 @@ from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError
 from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.shapes import as_shape
 from pyweb_tensor._src.runtime import reading
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -105,13 +106,11 @@ def eval(*tensors: Any) -> None:
 def roots_of(name: str, tensors: Any) -> list[Node]:
     """The nodes behind some tensors. A view needs only its owner."""
     roots = []
-    for item in tensors:
-        if isinstance(item, Handle):
-            roots.append(owner_of(item)._node)
-        elif isinstance(item, (list, tuple, dict)):
-            roots += roots_of(name, item.values() if isinstance(item, dict) else item)
-        else:
+    is_single = len(tensors) == 1 and isinstance(tensors[0], Handle)
+    for item in tensors if is_single else leaves(tensors):
+        if not isinstance(item, Handle):
             raise TypeError(f"{name}: expected tensors, got a {type(item).__name__}")
+        roots.append(owner_of(item)._node)
     return roots
 
 

@@ -8,6 +8,7 @@ from functools import wraps
 from inspect import iscoroutinefunction, isfunction
 from typing import Any, TypeVar, cast
 
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
@@ -27,8 +28,9 @@ def recast(result: T, kind: Any) -> T:
     if type(result) is Tensor:
         result.__class__ = kind
     elif isinstance(result, (list, tuple)):
-        for item in result:
-            recast(item, kind)
+        for item in leaves(result):
+            if type(item) is Tensor:
+                item.__class__ = kind
     return result
 
 
@@ -56,7 +58,7 @@ def keeps_dialect(function: F) -> F:
 
 
 def published(member: Any) -> Any:
-    """What the package offers for a member of one of its chapters."""
+    """What the package offers for a member of one of its modules."""
     if not isfunction(member) or iscoroutinefunction(member):
         return member
     if member not in _published:  # Two names for one function stay that.
@@ -81,10 +83,10 @@ def _plain(value: Any, given: dict[int, tuple[Tensor, Tensor]]) -> Any:
         plain = as_tensor(value)
         given[id(plain)] = plain, value
         return plain
-    return type(value)(_plain(x, given) for x in value) if _holds_tensors(value) else value
+    return map_leaves(lambda x: _plain(x, given), value) if _holds_tensors(value) else value
 
 
 def _restored(result: Any, given: dict[int, tuple[Tensor, Tensor]], kind: type[Tensor]) -> Any:
     if _holds_tensors(result):
-        return type(result)(_restored(item, given, kind) for item in result)
+        return map_leaves(lambda item: _restored(item, given, kind), result)
     return given[id(result)][1] if id(result) in given else recast(result, kind)

@@ -1,6 +1,7 @@
 """The arguments of a jitted call: what selects a recording, and what is a run-time value."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any
 from weakref import ref
 
@@ -9,6 +10,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import Array, defaults
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.pytree import build, structure_of
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, fixed
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.devices import devices
@@ -25,16 +27,24 @@ class Arguments:
         self.objects: list[Any] = []  # Those that are passed on as they are, such as a model.
         self.is_tracked = False  # A gradient may have to flow out of the call.
         self.copies: list[tuple[Tensor | Array, Tensor, int]] = []  # (given, copy, serial)
-        self._structure = self._describe((args, options) if options else (args,))
-        self.key = self._structure, modes.tracks_gradients, defaults.real, defaults.integer
+        self._args = [structure_of(x, self._describe) for x in args]
+        self._options = structure_of(options, self._describe) if options else None
+        self.key = (
+            *self._args,
+            self._options,
+            modes.tracks_gradients,
+            defaults.real,
+            defaults.integer,
+        )
 
     def rebuilt(
         self, tracers: list[Node], numbers: list[SymbolicScalar]
     ) -> tuple[Any, Any, list[Tensor]]:
         """The arguments and options again, from other values, and the new owners of those."""
         owners: list[Tensor] = []
-        args, *options = _rebuilt(self._structure, iter(tracers), iter(numbers), owners)
-        return args, options[0] if options else {}, owners
+        make = partial(_rebuilt, iter(tracers), iter(numbers), owners)
+        args = tuple(build(structure, make) for structure in self._args)
+        return args, build(self._options, make) if self._options else {}, owners
 
     def uncopied(self, owners: list[Handle]) -> list[Handle]:
         """`owners`, in which a copy of part of another of them is replaced by that one."""
@@ -58,10 +68,6 @@ class Arguments:
         if type(x) in (int, float):
             self.numbers.append(x)
             return "number", type(x)
-        if isinstance(x, (list, tuple)):
-            return "items", type(x), *map(self._describe, x)
-        if isinstance(x, dict):
-            return "mapping", type(x), *((key, self._describe(item)) for key, item in x.items())
         if type(x) is SymbolicScalar:
             return self._describe(fixed(x))
         if isinstance(x, np.ndarray):
@@ -92,7 +98,7 @@ class Arguments:
             self.is_tracked = modes.tracks_gradients
         if x._base is not None:
             device = whole.device or devices.default
-            # A tracer has no node to swap, and a plan in windows would depend on the offset.
+            # A virtual owner has no node to swap, and a plan in chunks depends on the offset.
             if isinstance(owner, VirtualOwner) or (
                 device and device.target.needs_chunks(whole.nbytes)
             ):
@@ -105,17 +111,11 @@ class Arguments:
 
 
 def _rebuilt(
-    description: Any, tracers: Iterator[Node], numbers: Iterator[Any], owners: list[Tensor]
+    tracers: Iterator[Node], numbers: Iterator[Any], owners: list[Tensor], description: Any
 ) -> Any:
     match description:
         case "number", _:
             return next(numbers)
-        case "items", kind, *items:
-            return getattr(kind, "_make", kind)(
-                [_rebuilt(x, tracers, numbers, owners) for x in items]
-            )
-        case "mapping", kind, *items:
-            return kind({key: _rebuilt(item, tracers, numbers, owners) for key, item in items})
         case "leaf", same:
             return same.target()
         case "array", kind, view, is_scalar, _, _:
