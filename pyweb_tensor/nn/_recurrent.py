@@ -1,19 +1,20 @@
 """Recurrent layers and their cells."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import relu
 from pyweb_tensor._src.graph.functions.views import concatenate, reshape
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, unary
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.eager import stack
 from pyweb_tensor._src.tensor.handle import node
-from pyweb_tensor._src.tensor.tensor import wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor.nn import init
 from pyweb_tensor.nn._module import Module, blank
 from pyweb_tensor.nn.functional._activations import pieces
@@ -21,6 +22,48 @@ from pyweb_tensor.nn.functional._layers import check_probability, dropout, linea
 from pyweb_tensor.nn.functional._operands import floats, like
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+
+Value = TypeVar("Value", Node, Tensor)
+
+_sigmoid, _tanh = partial(unary, SIGMOID), partial(unary, TANH)
+
+
+def lstm_cell(
+    gates: Sequence[Value],
+    cell: Value,
+    activations: Sequence[Callable[[Value], Value]],
+    peepholes: Sequence[Value] | None = None,
+) -> list[Value]:
+    """The next hidden and cell states.
+
+    `gates` are the input, forget, candidate and output gates before their activation. `activations`
+    are those of a gate, the candidate and the cell. `peepholes` weigh the cell in the three gates.
+    """
+    i, f, g, o = gates
+    on_gate, on_candidate, on_cell = activations
+    if peepholes:
+        i, f = i + peepholes[0] * cell, f + peepholes[1] * cell
+    cell = on_gate(f) * cell + on_gate(i) * on_candidate(g)
+    if peepholes:
+        o = o + peepholes[2] * cell
+    return [on_gate(o) * on_cell(cell), cell]
+
+
+def gru_cell(
+    reset: Value,
+    update: Value,
+    candidate: Callable[[Value], Value],
+    hidden: Value,
+    activations: Sequence[Callable[[Value], Value]],
+) -> list[Value]:
+    """The next hidden state, from the gates before their activation.
+
+    `candidate` takes the activated reset gate, which applies before or after the hidden weights.
+    """
+    on_gate, on_candidate = activations
+    new = on_candidate(candidate(on_gate(reset)))
+    return [new + on_gate(update) * (hidden - new)]
 
 
 class _Recurrent(Module):
@@ -39,8 +82,8 @@ class _Recurrent(Module):
         for side, columns in ("ih", width), ("hh", self.hidden_size):
             setattr(self, f"weight_{side}{suffix}", blank((rows, columns), device, dtype))
         for side in "ih", "hh":
-            offsets = blank(rows, device, dtype) if self.bias else None
-            self.register_parameter(f"bias_{side}{suffix}", offsets)
+            bias = blank(rows, device, dtype) if self.bias else None
+            self.register_parameter(f"bias_{side}{suffix}", bias)
 
     def reset_parameters(self) -> None:
         """Draw new starting values."""
@@ -50,7 +93,7 @@ class _Recurrent(Module):
     def _projected(self, x: Node, name: str) -> Node:
         return node(linear(wrap(x), getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}")))
 
-    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
+    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
         """The state after one step, from the projections of the input and of the hidden values."""
         raise NotImplementedError
 
@@ -89,28 +132,25 @@ class _Elman(_Recurrent):
             raise ValueError(f"nonlinearity has to be 'tanh' or 'relu', got {nonlinearity!r}")
         self.nonlinearity = nonlinearity
 
-    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        total = given + own
-        return [relu(total) if self.nonlinearity == "relu" else total.apply(TANH)]
+    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+        total = from_input + from_hidden
+        return [relu(total) if self.nonlinearity == "relu" else _tanh(total)]
 
 
-class _LongShortTerm(_Recurrent):
+class _LSTM(_Recurrent):
     _gates, _states = 4, 2
 
-    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        write, keep, new, show = pieces(given + own, 4, -1)
-        cell = keep.apply(SIGMOID) * state[1] + write.apply(SIGMOID) * new.apply(TANH)
-        return [show.apply(SIGMOID) * cell.apply(TANH), cell]
+    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+        gates = pieces(from_input + from_hidden, 4, -1)
+        return lstm_cell(gates, state[1], (_sigmoid, _tanh, _tanh))
 
 
-class _Gated(_Recurrent):
+class _GRU(_Recurrent):
     _gates = 3
 
-    def _next(self, given: Node, own: Node, state: list[Node]) -> list[Node]:
-        x, h = (pieces(part, 3, -1) for part in (given, own))
-        reset, keep = ((x[at] + h[at]).apply(SIGMOID) for at in (0, 1))
-        new = (x[2] + reset * h[2]).apply(TANH)
-        return [new + keep * (state[0] - new)]
+    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+        (x_r, x_z, x_n), (h_r, h_z, h_n) = pieces(from_input, 3, -1), pieces(from_hidden, 3, -1)
+        return gru_cell(x_r + h_r, x_z + h_z, lambda r: x_n + r * h_n, state[0], (_sigmoid, _tanh))
 
 
 class _Cell(_Recurrent):
@@ -169,8 +209,8 @@ class _Layers(_Recurrent):
     def _scan(self, x: Node, axis: int, suffix: str, state: list[Node]) -> tuple[Node, list[Node]]:
         """One layer in one direction: the hidden values at every step, and the last state."""
         order, outputs = -1 if suffix.endswith("reverse") else 1, []
-        for given in _unstacked(self._projected(x, f"ih{suffix}"), axis)[::order]:
-            state = self._next(given, self._projected(state[0], f"hh{suffix}"), state)
+        for from_input in _unstacked(self._projected(x, f"ih{suffix}"), axis)[::order]:
+            state = self._next(from_input, self._projected(state[0], f"hh{suffix}"), state)
             outputs.append(state[0])
             if state[0].depth > backlog.max_depth:
                 backlog.settle(state[0])
@@ -224,11 +264,11 @@ class RNN(_Layers, _Elman):
         self._choose(nonlinearity)
 
 
-class LSTM(_Layers, _LongShortTerm):
+class LSTM(_Layers, _LSTM):
     """Layers of `LSTMCell` over `(length, batch, input_size)`, with or without the batch."""
 
 
-class GRU(_Layers, _Gated):
+class GRU(_Layers, _GRU):
     """Layers of `GRUCell` over `(length, batch, input_size)`, with or without the batch."""
 
 
@@ -248,9 +288,9 @@ class RNNCell(_Cell, _Elman):
         self._choose(nonlinearity)
 
 
-class LSTMCell(_Cell, _LongShortTerm):
+class LSTMCell(_Cell, _LSTM):
     """One step of long short-term memory. Its state is a pair: the hidden and the cell's values."""
 
 
-class GRUCell(_Cell, _Gated):
+class GRUCell(_Cell, _GRU):
     """One step of a gated recurrent unit."""

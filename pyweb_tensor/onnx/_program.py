@@ -118,7 +118,7 @@ class Body(NamedTuple):
         return self.program.run(given | dict(zip(names, args, strict=True)))
 
     def empty_outputs(self) -> list[Tensor]:
-        """Each output, stacked over no turns of a loop."""
+        """Each output, stacked over no iterations of a loop."""
         return [
             zeros(
                 (0, *(n if type(n) is int else 0 for n in port.shape or ())),

@@ -3,9 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from pyweb_tensor._src.io.files import with_contents
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.nn.functional._pooling import LANCZOS, LINEAR, Filter, cubic, filter_taps
 from pyweb_tensor.pipelines._config import Config, batches
 
 __all__ = ["ImageClassification"]
@@ -110,23 +111,7 @@ def _in_browser(file: Any, name: str) -> Steps[Array]:
 # Resizing 8-bit pictures to the very bytes that Pillow gives, since browsers have no Pillow.
 
 FRACTION_BITS = 22  # Of the weights, which are in fixed point.
-
-
-class Filter(NamedTuple):
-    reach: int
-    weight: Callable[[Array], Array]  # Of a distance that is within reach.
-
-
-def _cubic(x: Array) -> Array:
-    return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, (((x - 5) * x + 8) * x - 4) * -0.5)
-
-
-# By Pillow's numbers for Lanczos, bilinear and bicubic.
-FILTERS = {
-    1: Filter(3, lambda x: np.sinc(x) * np.sinc(x / 3)),
-    2: Filter(1, lambda x: 1 - x),
-    3: Filter(2, _cubic),
-}
+FILTERS = {1: LANCZOS, 2: LINEAR, 3: cubic(-0.5)}  # By Pillow's numbers for them.
 
 
 def resize(pixels: Array, size: tuple[int, int], crop: tuple[int, int], kernel: Filter) -> Array:
@@ -142,20 +127,16 @@ def resize(pixels: Array, size: tuple[int, int], crop: tuple[int, int], kernel: 
 
 def _resampled(lines: Array, size: int, wanted: Array, kernel: Filter) -> Array:
     """Along the first axis. When shrinking, the filter widens so that no line is left out."""
-    scale = len(lines) / size
-    spread = max(scale, 1)
-    centres = (wanted[:, None] + 0.5) * scale
-    starts = np.maximum(centres - kernel.reach * spread + 0.5, 0).astype(int)
-    taps = starts + np.arange(int(2 * kernel.reach * spread) + 2)
-    distances = abs(taps - centres + 0.5) * (1 / spread)
-    weights = kernel.weight(distances) * ((distances < kernel.reach) & (taps < len(lines)))
-    weights *= 2**FRACTION_BITS / weights.sum(1, keepdims=True)
+    step = len(lines) / size
+    centres = (wanted + 0.5) * step - 0.5
+    taps, weights = filter_taps(centres, len(lines), kernel, 1 / step, exclude_outside=True)
+    weights *= 2**FRACTION_BITS
     fixed = (weights + np.copysign(0.5, weights)).astype(np.int32)
 
     lines = np.ascontiguousarray(lines)
     total = np.full((len(wanted), *lines.shape[1:]), 1 << FRACTION_BITS - 1, np.int32)
     for tap, weight in zip(taps.T, fixed.T, strict=True):
-        total += lines.take(tap, axis=0, mode="clip") * weight[:, None, None]
+        total += lines.take(tap, axis=0) * weight[:, None, None]
     return (total >> FRACTION_BITS).clip(0, 255).astype(np.uint8)
 
 

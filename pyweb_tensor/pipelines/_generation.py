@@ -41,7 +41,7 @@ UNSUPPORTED = {
 
 
 class Sampling(NamedTuple):
-    """As `transformers` has them. Under `jit` the numbers are run-time values."""
+    """As `transformers` has them. Under `jit` the numbers are symbolic scalars."""
 
     do_sample: bool = False
     temperature: float = 1.0

@@ -65,9 +65,9 @@ class Reductions(Indexing):
 
     def std(self, *args: Any, **options: Any) -> Any:
         """The square root of `var`, which has the same arguments."""
-        spread = self.var(*args, **options)
-        is_flat = spread == 0  # There the gradient is 0, and not NaN.
-        return spread.masked_fill(is_flat, 1).sqrt().masked_fill(is_flat, 0)
+        variance = self.var(*args, **options)
+        is_flat = variance == 0  # There the gradient is 0, and not NaN.
+        return variance.masked_fill(is_flat, 1).sqrt().masked_fill(is_flat, 0)
 
     @numpy_keywords
     def all(self, dim: Any = None, keepdim: bool = False) -> Any:

@@ -61,7 +61,8 @@ TABLES = {
     "columns reversed": csv(row[::-1] for row in [["label", *PIXELS], *FIRST]),
     "Excel": b"\xef\xbb\xbf" + csv([["Label", *PIXELS], *FIRST, [""] * 785], ";", "\r\n"),
     "BOM and no header": b"\xef\xbb\xbf" + csv(FIRST),
-    "UTF-16": csv(FIRST, "\t", "\r\n").decode().encode("utf-16"),
+    "tabs": csv(FIRST, "\t", "\r\n"),
+    "aligned": csv(FIRST, " ", cell="{:4}"),
     "quoted": csv([["label", *PIXELS], *FIRST], cell='"{}"'),
     "pandas": csv([["", *range(785)], *indexed(LAST)]),
     "index and no header": csv(indexed(FIRST)),
@@ -82,6 +83,7 @@ def test_csv_as_people_save_it(form, tmp_path):
     ("content", "message"),
     [
         (b"", "neither IDX images nor CSV"),
+        (csv(FIRST).decode().encode("utf-16"), "UTF-16, save it as UTF-8"),
         (csv([["label", *PIXELS]]), "no digits"),
         (csv([row[1:] for row in FIRST]), "784 columns"),
         (csv(indexed([row[1:] for row in FIRST])), "line 11: 10 is not a label"),

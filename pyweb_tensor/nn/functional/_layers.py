@@ -417,8 +417,8 @@ def _recomputed(
     for at, one in enumerate(blocks):
         with tracking(True):
             seeded = [(one(sources), part(grads[0], -2, at * step, (at + 1) * step))]
-        for entry, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
-            totals[entry] = unary(ops.KEPT, binary(ops.ADD, totals[entry], g) if at else g)
+        for tape_node, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
+            totals[tape_node] = unary(ops.KEPT, binary(ops.ADD, totals[tape_node], g) if at else g)
     return [totals.get(x.tape) for x in sources]
 
 
@@ -432,9 +432,9 @@ def mask_node(name: str, mask: Any) -> Node:
 def _shared(x: Node, heads: int) -> Node:
     """Each head of keys or values, repeated for the heads of queries that share it."""
     *batch, own, length, width = x.shape
-    spread = reshape(x, (*batch, own, 1, length, width))
-    spread = broadcast_to(spread, (*batch, own, heads // own, length, width))
-    return reshape(spread, (*batch, heads, length, width))
+    repeated = reshape(x, (*batch, own, 1, length, width))
+    repeated = broadcast_to(repeated, (*batch, own, heads // own, length, width))
+    return reshape(repeated, (*batch, heads, length, width))
 
 
 def _grouped(x: Node, groups: int) -> Node:

@@ -174,9 +174,9 @@ def _by_class(x: Node, rank: int) -> Node:
 
 def _at_targets(values: Node, classes: Node, count: int, ignored: int) -> Node:
     """Zero but for the values at each row's class."""
-    spread = reshape(classes, (*classes.shape[:1], 1, *classes.shape[1:]))
-    is_target = cast(spread, int32).equals(_by_class(iota((count,)), len(spread.shape)))
-    return where(is_target & compare(ops.NOT_EQUAL, spread, ignored), values, 0)
+    expanded = reshape(classes, (*classes.shape[:1], 1, *classes.shape[1:]))
+    is_target = cast(expanded, int32).equals(_by_class(iota((count,)), len(expanded.shape)))
+    return where(is_target & compare(ops.NOT_EQUAL, expanded, ignored), values, 0)
 
 
 def _pick(x: Node, classes: Node, arg: tuple[int, int]) -> Node:
@@ -185,8 +185,8 @@ def _pick(x: Node, classes: Node, arg: tuple[int, int]) -> Node:
 
 
 def _unpick(g: Node, classes: Node, shape: Shape, axis: int, ignored: int) -> Node:
-    spread = reshape(g, (*shape[:axis], 1, *shape[axis + 1 :]))
-    return _at_targets(spread, classes, shape[axis], ignored)
+    expanded = reshape(g, (*shape[:axis], 1, *shape[axis + 1 :]))
+    return _at_targets(expanded, classes, shape[axis], ignored)
 
 
 def _faults(classes: Node, arg: tuple[int, int]) -> Node:
@@ -254,8 +254,8 @@ def _class_loss(
     logs = _scaled(logs, w)
     losses, is_counted = -picked(logs), compare(ops.NOT_EQUAL, classes, ignored)
     if smoothing:
-        spread = where(is_counted, mean(logs, axis, False), 0)
-        losses = losses * (1 - smoothing) - spread * smoothing
+        uniform = where(is_counted, mean(logs, axis, False), 0)
+        losses = losses * (1 - smoothing) - uniform * smoothing
     if how != "mean":
         return losses
     total = sum_(picked(w) if w else cast(is_counted, logs.dtype), None, False)
@@ -300,7 +300,7 @@ def cross_entropy(
         return _reduced(input, losses, "none" if reduction == "mean" else reduction)
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs classes as the target, not probabilities")
-    shares = cast(floats(name, input, target)[1], x.dtype)
+    probabilities = cast(floats(name, input, target)[1], x.dtype)
     if smoothing:
-        shares = shares * (1 - smoothing) + smoothing / x.shape[axis]
-    return _reduced(input, sum_(_scaled(-shares * logs, w), axis, False), reduction)
+        probabilities = probabilities * (1 - smoothing) + smoothing / x.shape[axis]
+    return _reduced(input, sum_(_scaled(-probabilities * logs, w), axis, False), reduction)

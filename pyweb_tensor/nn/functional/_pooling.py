@@ -1,9 +1,10 @@
 """Pooling, padding and resizing images."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -282,6 +283,45 @@ def _start(whole: View, corner: list[int]) -> int:
     return sum(at * stride for at, stride in zip(corner, whole.strides, strict=True))
 
 
+class Filter(NamedTuple):
+    """How much a pixel counts in a resized one, by its distance."""
+
+    radius: int
+    weight: Callable[[Array], Array]  # Of distances within the radius.
+
+
+LINEAR = Filter(1, lambda d: 1 - d)
+LANCZOS = Filter(3, lambda d: np.sinc(d) * np.sinc(d / 3))
+
+
+def cubic(a: float) -> Filter:
+    """Keys' cubic convolution, with the slope `a` at a distance of 1."""
+
+    def weight(d: Array) -> Array:
+        return np.where(d < 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
+
+    return Filter(2, weight)
+
+
+def filter_taps(
+    centres: Array, side: int, filter: Filter, scale: float = 1, exclude_outside: bool = False
+) -> tuple[Array, Array]:
+    """For each centre, the pixels around it on a side, and their weights, which sum to 1.
+
+    A `scale` below 1 widens the filter, for antialiasing. A tap beyond the side reads its edge,
+    unless it is excluded.
+    """
+    scale = min(scale, 1)
+    radius = math.ceil(filter.radius / scale)
+    places = np.floor(centres)[:, None] + np.arange(1 - radius, radius + 1)
+    distances = abs(places - centres[:, None]) * scale
+    weights = np.where(distances < filter.radius, filter.weight(distances), 0)
+    inside = places.clip(0, side - 1)
+    if exclude_outside:
+        weights *= inside == places
+    return inside.astype(np.int32), weights / np.maximum(weights.sum(1, keepdims=True), 1e-30)
+
+
 def _taps(mode: str, side: int, size: int, step: Any, corners: bool | None) -> tuple[Array, Array]:
     """The places that each result reads, and their weights. `step` sets the precision."""
     at = np.arange(size, dtype=step.dtype)[:, None]
@@ -289,10 +329,7 @@ def _taps(mode: str, side: int, size: int, step: Any, corners: bool | None) -> t
         centres = (at if mode == "nearest" else at + 0.5) * step
         return np.minimum(centres.astype(int), side - 1), np.ones_like(at)
     centres = at * ((side - 1) / max(size - 1, 1)) if corners else (at + 0.5) * step - 0.5
-    centres = centres.clip(0, side - 1)
-    low = np.floor(centres)
-    places = np.hstack([low, np.minimum(low + 1, side - 1)]).astype(int)
-    return places, np.hstack([1 - (centres - low), centres - low])
+    return filter_taps(centres[:, 0].clip(0, side - 1), side, LINEAR)
 
 
 def interpolate(

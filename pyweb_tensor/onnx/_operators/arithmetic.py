@@ -159,7 +159,7 @@ def cast_like(x: Any, like: Any, *, saturate: int = 1, round_mode: str = "up") -
 
 
 @table.add("BitCast")
-def reinterpret(x: Tensor, *, to: int) -> Any:
+def bit_cast(x: Tensor, *, to: int) -> Any:
     dtype, bits = DTYPES[to], node(x)
     if dtype.itemsize != x.dtype.itemsize or "c" in (dtype.kind, x.dtype.kind):
         raise DTypeError(f"cannot take the bits of {x.dtype} as {dtype}")
@@ -317,12 +317,12 @@ def _log_sum_exp(x: Any, axes: Axes) -> Any:
     return pw.log(_sum(pw.exp(x - top), axes)) + top
 
 
-def _reduction(fold: Callable[[Any, Axes], Any], folds: bool = False) -> Operator:
+def _reduction(function: Callable[[Any, Axes], Any], folds: bool = False) -> Operator:
     def reduce(
         x: Any, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Any:
         chosen = tuple(ints(axes) or (() if noop_with_empty_axes else range(x.ndim)))
-        result = fold(widened(x), chosen)
+        result = function(widened(x), chosen)
         return converted(result if keepdims else result.squeeze(chosen), as_dtype(x.dtype))
 
     return Operator(reduce, static="axes", folds=folds)
@@ -365,7 +365,7 @@ table["CumSum"], table["CumProd"] = _running("cumulative_sum"), _running("cumula
 
 
 @table.add("NegativeLogLikelihoodLoss", reduction=LOSS_REDUCTIONS)
-def likelihood_loss(
+def nll_loss(
     x: Tensor,
     target: Tensor,
     weight: Any = None,
@@ -376,10 +376,10 @@ def likelihood_loss(
     counts = pw.ones(target.shape, pw.bool) if ignore_index is None else target != ignore_index
     target = pw.where(counts, target, 0)
     picked = widened(pw.take_along_axis(x, target[:, None], axis=1)[:, 0])
-    shares = converted(pw.where(counts, 1 if weight is None else weight[target], 0), picked.dtype)
-    loss = pw.where(counts, -picked * shares, 0)
+    weights = converted(pw.where(counts, 1 if weight is None else weight[target], 0), picked.dtype)
+    loss = pw.where(counts, -picked * weights, 0)
     if reduction != "none":
-        loss = loss.sum() / shares.sum() if reduction == "mean" else loss.sum()
+        loss = loss.sum() / weights.sum() if reduction == "mean" else loss.sum()
     return converted(loss, x.dtype)
 
 
@@ -393,5 +393,5 @@ def cross_entropy(
     reduction: str = "mean",
 ) -> Any:
     logs = log_softmax(widened(x), axis=1, opset=13)
-    loss = likelihood_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)
+    loss = nll_loss(logs, target, weight, ignore_index=ignore_index, reduction=reduction)
     return converted(loss, x.dtype), converted(logs, x.dtype)

@@ -24,8 +24,8 @@ table = Table()
 MAX_UNROLLED = 32  # A longer loop replays its body, and is not part of one recording.
 
 
-def check_unrolling(turns: int) -> None:
-    if turns > MAX_UNROLLED and modes.recording:
+def check_unrolling(iterations: int) -> None:
+    if iterations > MAX_UNROLLED and modes.recording:
         raise CannotRecordError
 
 
@@ -42,14 +42,14 @@ def branch(condition: Any, *, then_branch: Any, else_branch: Any) -> Steps[Any]:
 @table.add("Loop", static="limit condition", results=None)
 def loop(limit: Any = None, condition: Any = None, *state: Any, body: Any) -> Steps[Any]:
     goes_on = np.array(True) if condition is None else condition
-    turn, count = 0, len(state)
+    iteration, count = 0, len(state)
     rows: list[list[Any]] = []
-    while (limit is None or turn < number(limit)) and number(goes_on):
-        check_unrolling(turn + 1)
-        wants_more, *results = yield from body(np.array(turn, np.int64), goes_on, *state)
+    while (limit is None or iteration < number(limit)) and number(goes_on):
+        check_unrolling(iteration + 1)
+        wants_more, *results = yield from body(np.array(iteration, np.int64), goes_on, *state)
         if condition is not None or limit is None:
             goes_on = yield from on_host(wants_more)
-        turn, state = turn + 1, tuple(results[:count])
+        iteration, state = iteration + 1, tuple(results[:count])
         rows.append(results[count:])
     return *state, *_stacked(rows, body.empty_outputs()[1 + count :])
 
@@ -77,8 +77,8 @@ def scan(
     if len(set(map(len, inputs))) > 1:
         raise ShapeError(f"the inputs to scan differ in length: {list(map(len, inputs))}")
     check_unrolling(len(inputs[0]))
-    for turn in range(len(inputs[0])):
-        results = yield from body(*state, *(x[turn, ...] for x in inputs))
+    for iteration in range(len(inputs[0])):
+        results = yield from body(*state, *(x[iteration, ...] for x in inputs))
         state = results[:count]
         rows.append(results[count:])
     outputs = []
@@ -105,7 +105,7 @@ table["OptionalHasElement"] = Operator(lambda x=None: np.array(x is not None), m
 
 
 @table.add("OptionalGetElement")
-def unwrap(x: Any) -> Any:
+def optional_get_element(x: Any) -> Any:
     if x is None:
         raise ValueError("the optional is empty")
     return x
@@ -132,7 +132,7 @@ def join(items: list[Any], *, axis: int, new_axis: int = 0) -> Any:
 
 
 @table.add("SplitToSequence", static="split")
-def split_up(x: Any, split: Any = None, *, axis: int = 0, keepdims: int = 1) -> Any:
+def split_to_sequence(x: Any, split: Any = None, *, axis: int = 0, keepdims: int = 1) -> Any:
     size = x.shape[axis]
     if split is None:
         return [part(x, axis, slice(at, at + 1) if keepdims else at) for at in range(size)]

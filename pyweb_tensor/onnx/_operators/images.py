@@ -22,6 +22,7 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor.nn.functional._pooling import LINEAR, cubic, filter_taps
 from pyweb_tensor.onnx._operators.base import Table, along, converted, ints, widened
 from pyweb_tensor.onnx._operators.shapes import pad
 
@@ -90,7 +91,7 @@ def convolve(x: Tensor, weight: Tensor, bias: Any = None, *, group: int = 1, **h
 
 
 @table.add("ConvTranspose", auto_pad=PADDINGS)
-def spread(
+def conv_transpose(
     x: Tensor,
     weight: Tensor,
     bias: Any = None,
@@ -229,17 +230,6 @@ def _sources(alignment: str, size: int, count: int, scale: float, crop: Any) -> 
     return (at + 0.5) / scale - (0 if alignment == "tf_half_pixel_for_nn" else 0.5)
 
 
-def _taps(sources: Array, cubic: float | None, squeeze: float) -> tuple[Array, Array]:
-    """The positions around each source and their weights, with the filter widened by squeezing."""
-    reach = int(np.ceil((1 if cubic is None else 2) / squeeze))
-    places = np.floor(sources)[:, None] + np.arange(1 - reach, reach + 1)
-    d = abs(places - sources[:, None]) * squeeze
-    if cubic is None:
-        return places, np.maximum(1 - d, 0)
-    near, far = ((cubic + 2) * d - cubic - 3) * d * d + 1, cubic * (((d - 5) * d + 8) * d - 4)
-    return places, np.where(d <= 1, near, np.where(d < 2, far, 0))
-
-
 @table.add(
     "Resize",
     static="roi scales sizes",
@@ -291,12 +281,11 @@ def resize(
             places = ROUNDINGS[rounding](sources.astype(np.float64)).clip(0, size - 1)
             result = pw.take(result, places.astype(np.int32), axis=axis)
             continue
-        cubic = cubic_coeff_a if mode == "cubic" else None
-        places, weights = _taps(sources, cubic, min(scale, 1) if antialias else 1)
-        if exclude_outside:
-            weights *= (places >= 0) & (places < size)
-        weights /= np.maximum(weights.sum(1, keepdims=True), 1e-30)
-        taps = node(places.clip(0, size - 1).astype(np.int32)), node(Tensor(weights, result.dtype))
+        filter = cubic(cubic_coeff_a) if mode == "cubic" else LINEAR
+        places, weights = filter_taps(
+            sources, size, filter, scale if antialias else 1, bool(exclude_outside)
+        )
+        taps = node(places), node(Tensor(weights, result.dtype))
         result = wrap(resample(node(result), *taps, axis))
     for is_outside in outside:
         result = pw.where(is_outside, extrapolation_value, result)

@@ -132,9 +132,9 @@ def batch_norm(
         used = _moments(wide, (0, *range(2, x.ndim)))
         for old, new in zip((mean, variance), used, strict=True):
             running.append(converted(old * momentum + new.reshape(-1) * (1 - momentum), old.dtype))
-    centre, spread, scale, bias = (along(widened(v), 1, x.ndim) for v in (*used, scale, bias))
+    centre, variance, scale, bias = (along(widened(v), 1, x.ndim) for v in (*used, scale, bias))
     return converted(
-        (wide - centre) * (scale / pw.sqrt(spread + epsilon)) + bias, x.dtype
+        (wide - centre) * (scale / pw.sqrt(variance + epsilon)) + bias, x.dtype
     ), *running
 
 
@@ -169,7 +169,7 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Any:
 
 
 @table.add("LRN")
-def response_norm(
+def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Any:
     widths = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
@@ -311,7 +311,7 @@ def _padded(bias: Tensor, length: int) -> Tensor:
 
 
 @table.add("RotaryEmbedding")
-def rotate(
+def rotary_embedding(
     x: Tensor,
     cos: Tensor,
     sin: Tensor,

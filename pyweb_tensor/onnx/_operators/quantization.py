@@ -67,7 +67,7 @@ def dequantize(
 
 
 @table.add("DynamicQuantizeLinear", results=3)
-def quantize_to_fit(x: Tensor) -> Any:
+def dynamic_quantize(x: Tensor) -> Any:
     low, high = pw.minimum(x.min(), 0), pw.maximum(x.max(), 0)
     scale = pw.where(high == low, 1, (high - low) / 255)
     zero = _saturated(-low / scale, None, pw.uint8)
@@ -79,19 +79,17 @@ def _by_row(setting: Any) -> Any:
 
 
 @table.add("MatMulInteger")
-def integer_product(a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Any:
+def matmul_integer(a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Any:
     return _centred(a, _by_row(a_zero)) @ _centred(b, b_zero)
 
 
 @table.add("ConvInteger", also=f"{SLIDING} group", auto_pad=PADDINGS)
-def integer_convolution(
-    x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, **how: Any
-) -> Any:
+def conv_integer(x: Tensor, w: Tensor, x_zero: Any = None, w_zero: Any = None, **how: Any) -> Any:
     return convolve(_centred(x, x_zero), _centred(w, _laid(w_zero, w, 0)), **how)
 
 
 @table.add("QLinearMatMul")
-def quantized_product(
+def qlinear_matmul(
     a: Tensor,
     a_scale: Tensor,
     a_zero: Tensor,
@@ -102,11 +100,11 @@ def quantized_product(
     zero: Tensor,
 ) -> Any:
     factor = widened(_by_row(a_scale)) * widened(b_scale) / widened(scale)
-    return _saturated(integer_product(a, b, a_zero, b_zero) * factor, zero, zero.dtype)
+    return _saturated(matmul_integer(a, b, a_zero, b_zero) * factor, zero, zero.dtype)
 
 
 @table.add("QLinearConv", also=f"{SLIDING} group", auto_pad=PADDINGS)
-def quantized_convolution(
+def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,
     x_zero: Tensor,
@@ -118,7 +116,7 @@ def quantized_convolution(
     bias: Any = None,
     **how: Any,
 ) -> Any:
-    sums = integer_convolution(x, w, x_zero, w_zero, bias=bias, **how)
+    sums = conv_integer(x, w, x_zero, w_zero, bias=bias, **how)
     return _saturated(sums * (x_scale * along(w_scale, 1, x.ndim) / scale), zero, zero.dtype)
 
 
@@ -136,7 +134,7 @@ def unpack(packed: Tensor, *, shape: list[int], is_signed: bool) -> Any:
 
 
 @table.add("com.microsoft.MatMulNBits", bits=(4, 8))
-def blocked_product(
+def matmul_nbits(
     x: Tensor,
     packed: Tensor,
     scales: Tensor,

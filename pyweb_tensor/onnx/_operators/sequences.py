@@ -9,9 +9,10 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.nn._recurrent import gru_cell, lstm_cell
 from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
-from pyweb_tensor.onnx._operators.shapes import part, reverse_each
+from pyweb_tensor.onnx._operators.shapes import part, reverse_sequence
 
 # Recurrent layers, unrolled over time.
 
@@ -23,7 +24,7 @@ TRAITS: dict[str, Any] = {
     "activations": ACTIVATIONS,
     "direction": ("forward", "reverse", "bidirectional"),
 }
-# From the direction, the input's share of the gates, the state's weight and bias, the activations
+# From the direction, the projected input, the state's weight and bias, the activations
 # and the state, to the next state.
 Cell = Callable[..., list[Tensor]]
 
@@ -49,24 +50,24 @@ def _unrolled(
     bias = pw.zeros((len(w), 2 * w.shape[1]), x.dtype) if bias is None else bias
     zeros = pw.zeros((x.shape[1], r.shape[-1]), x.dtype)
     flipped: Any = (
-        partial(pw.flip, axis=0) if lengths is None else partial(reverse_each, lengths=lengths)
+        partial(pw.flip, axis=0) if lengths is None else partial(reverse_sequence, lengths=lengths)
     )
     outputs, finals = [], []
     for way in range(len(w)):
         names = (activations or usual * len(w))[way * len(usual) :][: len(usual)]
         functions = [partial(_activated, name, clip=clip) for name in names]
         is_back, (input_bias, state_bias) = way or direction == "reverse", pw.split(bias[way], 2)
-        shares = (flipped(x) if is_back else x) @ w[way].T + input_bias
+        projected = (flipped(x) if is_back else x) @ w[way].T + input_bias
         state, rows = [zeros if given is None else given[way] for given in initials], []
         for time in range(len(x)):
-            new = cell(way, shares[time], r[way].T, state_bias, functions, *state)
+            new = cell(way, projected[time], r[way].T, state_bias, functions, *state)
             if lengths is None:
                 state = new
                 rows.append(new[0])
             else:
-                is_live = (lengths > time)[:, None]
-                state = [pw.where(is_live, a, b) for a, b in zip(new, state, strict=True)]
-                rows.append(pw.where(is_live, new[0], 0))
+                is_within = (lengths > time)[:, None]
+                state = [pw.where(is_within, a, b) for a, b in zip(new, state, strict=True)]
+                rows.append(pw.where(is_within, new[0], 0))
         outputs.append(flipped(pw.stack(rows)) if is_back else pw.stack(rows))
         if lengths is not None:  # As in onnxruntime, an empty sequence ends in zeros.
             state = [pw.where((lengths > 0)[:, None], each, 0) for each in state]
@@ -77,17 +78,17 @@ def _unrolled(
 
 
 @table.add("RNN", results=2, **TRAITS)
-def simple(
+def rnn(
     x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **how: Any
 ) -> Any:
-    def cell(way: int, share: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
-        return [functions[0](share + h @ weight + bias)]
+    def cell(way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
+        return [functions[0](x_t + h @ weight + bias)]
 
     return _unrolled(cell, ["Tanh"], (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("GRU", results=2, **TRAITS)
-def gated(
+def gru(
     x: Any,
     w: Any,
     r: Any,
@@ -98,21 +99,22 @@ def gated(
     linear_before_reset: int = 0,
     **how: Any,
 ) -> Any:
-    def cell(way: int, share: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
-        gate, squash = functions
+    def cell(way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
         cut = 2 * h.shape[-1]
-        keep, reset = pw.split(gate(share[:, :cut] + h @ weight[:, :cut] + bias[:cut]), 2, -1)
-        if linear_before_reset:
-            past = reset * (h @ weight[:, cut:] + bias[cut:])
-        else:
-            past = (reset * h) @ weight[:, cut:] + bias[cut:]
-        return [(1 - keep) * squash(share[:, cut:] + past) + keep * h]
+        update, reset = pw.split(x_t[:, :cut] + h @ weight[:, :cut] + bias[:cut], 2, -1)
+
+        def candidate(r: Tensor) -> Any:
+            if linear_before_reset:
+                return x_t[:, cut:] + r * (h @ weight[:, cut:] + bias[cut:])
+            return x_t[:, cut:] + ((r * h) @ weight[:, cut:] + bias[cut:])
+
+        return gru_cell(reset, update, candidate, h, functions)
 
     return _unrolled(cell, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("LSTM", results=3, input_forget=(0,), **TRAITS)
-def long_short(
+def lstm(
     x: Any,
     w: Any,
     r: Any,
@@ -126,16 +128,14 @@ def long_short(
     **how: Any,
 ) -> Any:
     def cell(
-        way: int, share: Any, weight: Any, bias: Any, functions: Any, h: Any, c: Any
+        way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any, c: Any
     ) -> list[Tensor]:
-        gate, squash, squash_cell = functions
-        enter, leave, keep, new = pw.split(share + h @ weight + bias, 4, -1)
-        if peepholes is not None:
-            to_enter, to_leave, to_keep = pw.split(peepholes[way], 3)
-            enter, keep = enter + to_enter * c, keep + to_keep * c
-        c = gate(keep) * c + gate(enter) * squash(new)
-        leave = leave if peepholes is None else leave + to_leave * c
-        return [gate(leave) * squash_cell(c, clip=None), c]
+        i, o, f, g = pw.split(x_t + h @ weight + bias, 4, -1)
+        unclipped = [*functions[:2], partial(functions[2], clip=None)]
+        if peepholes is None:
+            return lstm_cell((i, f, g, o), c, unclipped)
+        to_i, to_o, to_f = pw.split(peepholes[way], 3)
+        return lstm_cell((i, f, g, o), c, unclipped, (to_i, to_f, to_o))
 
     return _unrolled(cell, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, b, lengths), [h, c], **how)
 
@@ -177,7 +177,7 @@ def hamming(
 
 
 @table.add("DFT", static="length axis")
-def fourier(
+def dft(
     x: Tensor,
     length: Any = None,
     axis: Any = None,
@@ -199,14 +199,14 @@ def fourier(
 
 
 @table.add("STFT", static="step length")
-def short_fourier(
+def stft(
     signal: Tensor, step: Any, window: Any = None, length: Any = None, *, onesided: int = 1
 ) -> Any:
     size = number(length) if length is not None else len(window)
     starts = np.arange(0, signal.shape[1] - size + 1, number(step))
     frames = signal.reshape(*signal.shape[:2], -1)[:, starts[:, None] + np.arange(size)]
     frames = frames if window is None else frames * window[:, None]
-    return fourier(frames, onesided=onesided, opset=20)
+    return dft(frames, onesided=onesided, opset=20)
 
 
 @table.add("RandomNormal", **NOISE)

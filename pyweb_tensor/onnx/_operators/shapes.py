@@ -67,7 +67,7 @@ def shape_of(x: Any, *, start: int = 0, end: int | None = None) -> Any:
 
 
 @table.add("ConstantOfShape", static="shape", folds=True)
-def filled(shape: Any, *, value: Any = None) -> Any:
+def constant_of_shape(shape: Any, *, value: Any = None) -> Any:
     value = np.zeros((), np.float32) if value is None else value.reshape(())
     return library(value).broadcast_to(value, ints(shape))
 
@@ -203,14 +203,14 @@ def crop_or_pad(x: Tensor, shape: Any, *, axes: list[int] | None = None) -> Any:
 
 
 @table.add("Trilu", static="k", folds=True)
-def triangle(x: Any, k: Any = None, *, upper: int = 1) -> Any:
+def trilu(x: Any, k: Any = None, *, upper: int = 1) -> Any:
     reach = sum(x.shape[-2:])
     offset = 0 if k is None else min(max(number(k), -reach), reach)
     return (library(x).triu if upper else library(x).tril)(x, k=offset)
 
 
 @table.add("DepthToSpace", mode=BLOCK_ORDERS)
-def to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
     batch, channels, height, width = x.shape
     depth = channels // blocksize**2
     if mode == "DCR":
@@ -221,7 +221,7 @@ def to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
 
 
 @table.add("SpaceToDepth", mode=BLOCK_ORDERS)
-def to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
     batch, depth, height, width = x.shape
     height, width = height // blocksize, width // blocksize
     x = x.reshape(batch, depth, height, blocksize, width, blocksize)
@@ -268,7 +268,7 @@ def gather_elements(x: Any, indices: Any, *, axis: int = 0) -> Any:
 
 
 @table.add("GatherND")
-def gather_slices(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Any:
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Any:
     batches = pw.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return x[(*batches, *pw.unstack(indices, axis=-1))]
 
@@ -290,7 +290,7 @@ def scatter_elements(
 
 
 @table.add("ScatterND", reduction=REDUCTIONS)
-def scatter_slices(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Any:
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Any:
     first = pw.zeros(indices.shape[:-1], pw.int32)  # So that an empty index picks all of `x`.
     return _scattered(x[None], (first, *pw.unstack(indices, axis=-1)), updates, reduction)[0]
 
@@ -350,7 +350,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> Any:
 
 
 @table.add("TopK", static="k", results=2)
-def top(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+def top_k(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
     if not 0 <= number(k) <= x.shape[axis]:
         raise ShapeError(f"cannot take {number(k)} along axis {axis} of shape {x.shape}")
     order = pw.argsort(x, axis=axis, descending=bool(largest), stable=True)
@@ -359,7 +359,7 @@ def top(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1)
 
 
 @table.add("ReverseSequence")
-def reverse_each(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
+def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0) -> Any:
     times = along(pw.arange(x.shape[time_axis]), time_axis, x.ndim)
     ends = along(lengths, batch_axis, x.ndim)
     places = pw.broadcast_to(pw.where(times < ends, ends - 1 - times, times), x.shape)

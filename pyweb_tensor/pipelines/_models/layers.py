@@ -239,17 +239,19 @@ class LanguageModel(nn.Module):
 
 
 def refuse_sliding_window(config: Config, max_length: int) -> None:
-    """For an architecture with no sliding window, of which `transformers` would still cut the cache."""
+    """For an architecture that has none, of which `transformers` would still cut the cache."""
     if 0 < config.get("sliding_window", 0) < max_length:
         raise config.refusal(f"sliding_window={config['sliding_window']}")
     if set(config.get("layer_types", [])) - {"full_attention"}:
         raise config.refusal(f"layer_types={config['layer_types']}")
 
 
-def causal_mask(start: int, length: int, capacity: int, window: int | None = None) -> Tensor:
+def causal_mask(
+    start: int, length: int, capacity: int, sliding_window: int | None = None
+) -> Tensor:
     """Which positions of the cache each of `length` queries may attend to."""
     behind = (pw.arange(length) + start)[:, None] - pw.arange(capacity)
-    return behind >= 0 if window is None else (behind >= 0) & (behind < window)
+    return behind >= 0 if sliding_window is None else (behind >= 0) & (behind < sliding_window)
 
 
 def attend(queries: Tensor, cache: Tensor, mask: Tensor, scale: float | None = None) -> Tensor:

@@ -92,10 +92,10 @@ class Llama(LanguageModel):
         }
         angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.inv_freq
         cos, sin = pw.cos(angles), pw.sin(angles)
-        for block, layer_cache, window in zip(
+        for block, layer_cache, sliding_window in zip(
             self.layers, cache, self.sliding_windows, strict=True
         ):
-            x = block(x, start, layer_cache, masks[window], cos, sin)
+            x = block(x, start, layer_cache, masks[sliding_window], cos, sin)
         return x
 
 
@@ -106,18 +106,22 @@ def _sliding_windows(config: Config) -> list[int | None]:
         refuse_sliding_window(config, config["max_position_embeddings"])
         return [None] * count
     is_on = kind == "mistral" or config.get("use_sliding_window", False)
-    has_window = is_on and "sliding_window" not in config.nulls
-    window = config.get("sliding_window", 4096) if has_window else None
+    slides = is_on and "sliding_window" not in config.nulls
+    sliding_window = config.get("sliding_window", 4096) if slides else None
     if "layer_types" not in config.values:
         first = 0 if kind == "mistral" else config.get("max_window_layers", 28)
-        return [window if at >= first else None for at in range(count)]
+        return [sliding_window if at >= first else None for at in range(count)]
     types = config["layer_types"]
-    windows = {"full_attention": None} | ({"sliding_attention": window} if window else {})
+    by_type = {"full_attention": None} | (
+        {"sliding_attention": sliding_window} if sliding_window else {}
+    )
     if len(types) != count:
         raise FormatError(f"{config.name} has {len(types)} layer_types for {count} layers")
-    if unknown := set(types) - set(windows):
-        raise config.refusal(f"{min(unknown)!r} in layer_types, with sliding_window={window}")
-    return [windows[each] for each in types]
+    if unknown := set(types) - set(by_type):
+        raise config.refusal(
+            f"{min(unknown)!r} in layer_types, with sliding_window={sliding_window}"
+        )
+    return [by_type[each] for each in types]
 
 
 def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -23,8 +23,8 @@ class Conv(nn.Module):
             for part in ("weight", "bias", "running_mean", "running_var")
         )
         gain = gain / pw.sqrt(variance + BATCH_NORM_EPS)
-        window = weights.take(f"{name}.convolution.weight", outputs, inputs, side, side)
-        self.weight = stored(window * gain[:, None, None, None], weights.dtype)
+        kernel = weights.take(f"{name}.convolution.weight", outputs, inputs, side, side)
+        self.weight = stored(kernel * gain[:, None, None, None], weights.dtype)
         self.bias = stored(shift - mean * gain, weights.dtype)
         self.stride, self.padding = stride, side // 2
 
