@@ -72,6 +72,7 @@ def transforms(x: Tensor, weights: dict[str, Tensor]) -> None:
     def labelled(x: Tensor) -> tuple[Tensor, str]:
         return x.sum(), "label"
 
+    assert_type(x - 0.1 * x.grad, Tensor)
     assert_type(pw.grad(pw.grad(cube))(3.0), Tensor)
     assert_type(pw.grad(loss)(weights, 2.0), dict[str, Tensor])
     assert_type(pw.grad(labelled, has_aux=True)(x), tuple[Any, str])

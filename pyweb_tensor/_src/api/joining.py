@@ -358,8 +358,8 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
     if least == most:
         shape = _resized(values, axis, length * most)
         check_size(shape, itemsize, values.device)
-        spread = views.view_of(values, gather.inserted(dense(values.shape), axis + 1, (most,)))
-        return wrap(views.copy(views.reshape(spread, shape)))
+        repeated = views.view_of(values, gather.inserted(dense(values.shape), axis + 1, (most,)))
+        return wrap(views.copy(views.reshape(repeated, shape)))
     check_size((most,), 1, values.device)
     ends = scan(ops.ADD, cast(counts, int32), 0)
     total = _total(counts, ends)

@@ -89,8 +89,10 @@ def linspace(
         low, high = (wrap(cast(end, inside)) for end in together((start, stop), inside))
         step = (high - low) / (intervals if intervals > 0 else math.nan)
         at = iota((count,) + (1,) * step.ndim, backend)
-        values = ranges.pin(node(wrap(cast(at, real_dtype(inside))) * step + low), at, 0, node(low))
-        values = ranges.pin(values, at, intervals, node(high)) if intervals > 0 else values
+        values = ranges.set_at(
+            node(wrap(cast(at, real_dtype(inside))) * step + low), at, 0, node(low)
+        )
+        values = ranges.set_at(values, at, intervals, node(high)) if intervals > 0 else values
     else:
         step = (last - first) / intervals if intervals > 0 else math.nan
         spacing = count, endpoint, inside, backend
@@ -142,8 +144,8 @@ def geomspace(
     sign = low / abs(low)
     values = node(sign * exp(linspace(log(abs(low)), log(high / sign), num, endpoint)))
     at = iota((num,) + (1,) * (len(values.shape) - 1))
-    values = ranges.pin(values, at, num - 1, node(high)) if endpoint else values
-    return _finished(ranges.pin(values, at, 0, node(low)), target or inside, axis)
+    values = ranges.set_at(values, at, num - 1, node(high)) if endpoint else values
+    return _finished(ranges.set_at(values, at, 0, node(low)), target or inside, axis)
 
 
 def _are_numbers(*values: Any) -> bool:

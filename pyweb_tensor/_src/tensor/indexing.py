@@ -73,7 +73,7 @@ def _length_and_step(start: Any, stop: Any, step: Any, size: int) -> tuple[int, 
 
 def _position(position: int, axis: int, view: View) -> int:
     size = view.shape[axis]
-    if not isinstance(position, int):  # Then it is live.
+    if not isinstance(position, int):  # Then it is symbolic.
         if not isinstance(position, Integral):
             raise IndexError(f"cannot index with the float {position!r}; use an int")
         position = derive(int, position)

@@ -1033,11 +1033,10 @@ class Tensor(Handle):
         return self
 
     @property
-    def grad(self) -> Self | None:
+    def grad(self) -> Self | Any:  # Not `| None`, which every use would have to rule out.
         """The sum of the gradients that `backward` has left here since this was set to `None`."""
         if open_recordings and modes.recording:
-            grad: Self | None = modes.recording.grad_of(self)
-            return grad
+            return modes.recording.grad_of(self)
         return getattr(self, "_grad", None)
 
     @grad.setter

@@ -12,11 +12,11 @@ from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, base_of, layout_of, node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 
-# Views that refuse writes.
+T = TypeVar("T", bound=Tensor)
 
 
 class ReadOnly(VirtualOwner):
-    """Stands in for an owner, so that views of a read-only view are read-only as well."""
+    """A base that refuses writes, so that views of a read-only view are read-only as well."""
 
     __slots__ = ()
 
@@ -37,13 +37,8 @@ def read_only(x: Tensor, view: View) -> Tensor:
     return result
 
 
-# Views at an index that only the device knows.
-
-T = TypeVar("T", bound=Tensor)
-
-
 class Picked(VirtualOwner):
-    """Stands in for an owner, and reads and writes its elements at some distinct positions."""
+    """A base that reads and writes its owner's elements at some distinct positions."""
 
     __slots__ = ("_places",)
 

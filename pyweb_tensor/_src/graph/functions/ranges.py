@@ -49,7 +49,7 @@ def floats(start: float, step: float, index: Node, last: int, dtype: DType) -> N
         values = binary(ops.ADD, binary(ops.MULTIPLY, cast(index, float64), step), start)
     else:
         values = _nearly_rounded(start, step, index, last)
-    return pin(values, index, 0, start)
+    return set_at(values, index, 0, start)
 
 
 def _nearly_rounded(start: float, step: float, index: Node, last: int) -> Node:
@@ -69,7 +69,7 @@ def _nearly_rounded(start: float, step: float, index: Node, last: int) -> Node:
     return binary(ops.ADD, binary(ops.MULTIPLY, steps, coarse), fine)
 
 
-def pin(values: Node, index: Node, position: int, exact: Operand) -> Node:
+def set_at(values: Node, index: Node, position: int, exact: Operand) -> Node:
     """`values`, with `exact` where `index` is `position`."""
     return where(binary(ops.EQUAL, index, position), exact, values)
 
@@ -81,7 +81,7 @@ def linspace(
     step = (stop - start) / intervals if intervals > 0 else 0.0
     index = iota((count,), device)
     values = floats(start, step, index, intervals, dtype)
-    return pin(values, index, intervals, stop) if intervals > 0 else values
+    return set_at(values, index, intervals, stop) if intervals > 0 else values
 
 
 def _above_diagonal(rows: int, columns: int, device: NodeDevice | None) -> Node:
