@@ -24,7 +24,7 @@ from pyweb_tensor._src.graph.functions.elementwise import (
     where,
 )
 from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -78,7 +78,7 @@ def checked(x: Node, faults: Node, message: str) -> Node:
     `LinAlgError` is then raised here if Python can wait, or else by a read that depends on `x`.
     """
     result = guard(x, faults, lambda _: LinAlgError(message))
-    if result is not x and not _is_deferred.get() and modes.recording is None:
+    if result is not x and not _is_deferred.get() and not is_recording():
         del x, faults  # They would count as held, and be stored.
         with suppress(CannotBlockError):
             run_blocking(_raise_faults(result))

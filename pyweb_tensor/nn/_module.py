@@ -14,9 +14,9 @@ from pyweb_tensor._src.graph.dtypes import (
     float64,
     optional_dtype,
 )
-from pyweb_tensor._src.graph.errors import DTypeError, JitError
+from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.views import copy
-from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.device import Device
@@ -127,8 +127,7 @@ def convert(tensor: Tensor, dtype: DType | None, device: Any) -> None:
     moved = tensor if device is None else Tensor.to_device(tensor, device)
     if moved is tensor and dtype is tensor.dtype:
         return
-    if modes.recording:
-        raise JitError("to: a jitted function cannot convert a module; do that before the call")
+    refuse_in_jit("to: a jitted function cannot convert a module; do that before the call")
     is_tracked = tensor.requires_grad and tensor.is_leaf
     with tracking(False):
         value = copy(node_of(Tensor(moved.detach(), dtype)))

@@ -15,7 +15,7 @@ from pyweb_tensor._src.api.creation import zeros
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.errors import DTypeError, FormatError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.transforms.jit import MAX_RECORDINGS, jit
 from pyweb_tensor.onnx._model import (
@@ -65,7 +65,7 @@ class Step(NamedTuple):
     def run(self, values: Values) -> Steps[None]:
         operator, attributes = self.operator, self.attributes
         args = [values[name] if name else None for name in self.inputs]
-        if operator.waits and modes.recording:
+        if operator.waits and is_recording():
             raise CannotRecordError
         data = [at for at, x in enumerate(args) if x is not None and at not in operator.static]
         for at in operator.static:
@@ -184,12 +184,12 @@ class Program:
         constants, steps = self._script.constants, self._script.steps
         at, count = 0, len(steps)
         while at < count:
-            if not modes.recording:
+            if not is_recording():
                 at, made = self._play(at, given)
                 given |= made
             if at < count:
                 values = constants | given
-                for step in steps[at : count if modes.recording else at + 1]:
+                for step in steps[at : count if is_recording() else at + 1]:
                     yield from step.run(values)
                     at += 1
                 given = self._script.still_needed(values, at, constants)

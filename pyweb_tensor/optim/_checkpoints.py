@@ -6,8 +6,8 @@ from typing import Any
 
 from pyweb_tensor import random
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
-from pyweb_tensor._src.graph.errors import DeviceError, FormatError, JitError
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.errors import DeviceError, FormatError
+from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.io.contents import Contents
 from pyweb_tensor._src.io.entries import Loader
@@ -51,8 +51,7 @@ def load_checkpoint(
 
     A file that is damaged, newer or does not fit raises `FormatError`, and changes nothing.
     """
-    if modes.recording:
-        raise JitError("load_checkpoint: a replay runs no Python; load outside the jitted function")
+    refuse_in_jit("load_checkpoint: a replay runs no Python; load outside the jitted function")
     parts = _parts(model, optimizer, scheduler)
     heading = f"cannot resume from {name_of(path)}"
     tree = run_blocking(with_contents(path, lambda file: _read(file, heading), mapped=False))

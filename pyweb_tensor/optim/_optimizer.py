@@ -11,7 +11,11 @@ from pyweb_tensor._src.graph.dtypes import DType, to_bits, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import cast, where
-from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
+from pyweb_tensor._src.graph.modes import (
+    is_recording,
+    open_recordings,
+    tracking,
+)
 from pyweb_tensor._src.graph.node import Composite, Node, common_device
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -32,7 +36,7 @@ class Group(Settings):
     """Parameters and their settings, which a jitted function may read and assign."""
 
     def __getitem__(self, key: str) -> Any:
-        if not modes.recording or key == "params":
+        if not is_recording() or key == "params":
             return super().__getitem__(key)
         return (latest if key == "lr" else depends_on)(partial(super().__getitem__, key))
 
@@ -260,7 +264,7 @@ class Fused(Optimizer):
             state = self.state[param]
             is_new = bool(slots) and slots[0] not in state
             buckets[working(param.dtype), state.get("step"), is_new].append(param)
-        if modes.recording:
+        if is_recording():
             depends_on(lambda: self._form(group, params))
         return [(group, members, key[-1]) for key, members in buckets.items()]
 

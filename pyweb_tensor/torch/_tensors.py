@@ -13,7 +13,7 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import Array, as_dtype, defaults
 from pyweb_tensor._src.graph.functions.views import copy, untracked
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.view import Detached
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.device import Device
@@ -112,11 +112,11 @@ class Tensor(Reductions):
         if value._base is base_of(self) and layout_of(value) == layout_of(self):
             return  # `x.data -= y` has already written.
         fits = (value.shape, value.dtype) == (self.shape, self.dtype)
-        if not fits and (modes.recording or not self.is_leaf):
+        if not fits and (is_recording() or not self.is_leaf):
             raise RuntimeError("data: only a leaf, outside jit, can get another shape or dtype")
-        if modes.recording:  # A replay could not part the tensor from a view taken before the call.
+        if is_recording():  # A replay could not part the tensor from a view taken before the call.
             weak = ref(self)
-            depends_on(lambda: not modes.recording and bool(_data_views_of(weak())))
+            depends_on(lambda: not is_recording() and bool(_data_views_of(weak())))
         if earlier := _data_views_of(self):
             before = self.detach().copy()
             for view in earlier:

@@ -141,8 +141,8 @@ def test_adding_whole_rows(dtype):
 
 @pytest.mark.parametrize("shape", [(700,), (90, 7), (3, 300)])
 def test_arrays_too_large_to_bind_go_in_pieces(shape, monkeypatch):
-    monkeypatch.setattr(scans, "window_bytes", lambda *_: 1024)
-    monkeypatch.setattr(scatter, "window_bytes", lambda *_: 1024)
+    monkeypatch.setattr(scans, "chunk_bytes", lambda *_: 1024)
+    monkeypatch.setattr(scatter, "chunk_bytes", lambda *_: 1024)
     x = small_ints(shape)
     for axis in range(len(shape)):
         assert_equal(pw.cumsum(x, axis), x.cumsum(axis))

@@ -38,7 +38,7 @@ def small_limits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backend, "target", backend.target._replace(max_chunk_bytes=WINDOW))
         patch.setattr(backend, "plans", {})
-        patch.setattr(sizes, "PORTABLE_WINDOW_BYTES", WINDOW)
+        patch.setattr(sizes, "PORTABLE_CHUNK_BYTES", WINDOW)
         patch.setattr(launch, "MAX_GRID", 3)
         patch.setattr(launch, "_window", checked_window)
         yield

@@ -7,7 +7,7 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError
-from pyweb_tensor._src.graph.modes import modes, open_recordings
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.shapes import as_shape
@@ -93,7 +93,7 @@ def devices() -> list[Device]:
 def eval(*tensors: Any) -> None:
     """Start computing tensors without waiting. They may be in lists, tuples and dicts."""
     roots = roots_of("eval", tensors)
-    if open_recordings and modes.recording:
+    if is_recording():
         return
     if len(roots) == 1:
         flush_blocking(roots)

@@ -160,7 +160,7 @@ class Binary(ufunc):
         axes = () if not x.shape and axis in (0, -1) else as_axes(name, axis, x.shape)
         start = None if initial is None else cast(operand(initial), x.dtype)
         mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
-        fold = ufunc_reductions.Folder(
+        fold = ufunc_reductions.Reducer(
             name, self._build, self._op, self._is_associative, self.identity
         )
         return _exactly(name, fold.reduce(x, axes, keepdims, start, mask), out)
@@ -169,7 +169,7 @@ class Binary(ufunc):
         """Each element folded with all those before it along an axis."""
         name = f"{self.__name__}.accumulate"
         x, out = self._to_fold(name, array, dtype, out)
-        fold = ufunc_reductions.Folder(
+        fold = ufunc_reductions.Reducer(
             name, self._build, self._op, self._is_associative, self.identity
         )
         return _exactly(name, fold.accumulate(x, as_axis(name, axis, x.shape)), out)

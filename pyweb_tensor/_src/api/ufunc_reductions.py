@@ -1,4 +1,4 @@
-"""Reductions and running folds by any binary function."""
+"""Reductions and scans by any binary function."""
 
 from collections.abc import Callable, Iterator
 from math import prod
@@ -17,12 +17,12 @@ from pyweb_tensor._src.runtime.backlog import backlog
 
 
 def widened(op: Elementwise | None, dtype: DType) -> DType:
-    """The dtype that a fold starts from: as in NumPy, only sums and products widen."""
+    """The dtype that a reduction starts from: as in NumPy, only sums and products widen."""
     return reductions.accumulator(dtype) if op in (ops.ADD, ops.MULTIPLY) else dtype
 
 
-class Folder(NamedTuple):
-    """Folds by `combine`: in one kernel if `op` has one, else by halves, else one at a time."""
+class Reducer(NamedTuple):
+    """Reduces by `combine`: in one kernel if `op` has one, else by halves, else in turn."""
 
     name: str
     combine: Callable[[Node, Node], Node]

@@ -22,7 +22,7 @@ from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate, real
-from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.views import broadcast_to, copy, reshape
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Composite, Node
@@ -140,7 +140,7 @@ def _fitted(g: Node, entry: TapeNode) -> Node:
     padded = (1,) * (len(g.shape) - len(entry.shape)) + entry.shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
     if axes:
-        g = fold_axes(SUM, cast(g, working(g.dtype)), axes)
+        g = reduce_axes(SUM, cast(g, working(g.dtype)), axes)
     return cast(reshape(g, entry.shape), entry.dtype)
 
 

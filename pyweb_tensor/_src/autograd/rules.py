@@ -9,7 +9,7 @@ from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip
 from pyweb_tensor._src.graph.functions.gather import take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract, matmul
-from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, make_fold, max_, sum_
+from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, max_, reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at, scatter
 from pyweb_tensor._src.graph.functions.sorting import argsort, pick_in_rows, swap_last
@@ -128,7 +128,7 @@ def _contracted(
     summed = [dim for dim in dims if not own.strides[dim]]
     views = [view.permute(kept + summed) for view in (_by_result(space), space.views[1 - at])]
     outer, inner = views[0].shape[: len(kept)], views[0].shape[len(kept) :]
-    arg = make_fold(outer, inner, *((view.strides, view.offset) for view in views))
+    arg = reduction_space(outer, inner, *((view.strides, view.offset) for view in views))
     return unview(contract(cast(g, other.dtype), other, arg, outer), own.permute(kept), shape)
 
 

@@ -11,8 +11,6 @@ import numpy as np
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
 
-# Element types.
-
 Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Scalar: TypeAlias = bool | int | float | complex
 
@@ -27,7 +25,7 @@ class DType:
 
     _make_tensor: ClassVar[Callable[[Any, "DType"], Any]]  # `pw.tensor`, which the package sets.
 
-    def __init__(self, name: str, register: str) -> None:
+    def __init__(self, name: str, compute_type: str) -> None:
         is_brain = name == "bfloat16"
         self.name = name
         # What its values are read as. NumPy accepts any object with this attribute as a dtype.
@@ -35,7 +33,7 @@ class DType:
         self._stored: np.dtype[Any] = np.dtype("uint16" if is_brain else name)
         self.kind: str = self.dtype.kind
         self.itemsize: int = self._stored.itemsize
-        self._compute_type = register  # How a kernel holds it: see `ops.expressions`.
+        self._compute_type = compute_type  # How a kernel holds it.
 
     @property
     def type(self) -> "DType":
@@ -198,18 +196,18 @@ def promote_weak(dtype: DType, value: Scalar) -> DType:
 # Values as bits: scalars on their way to a kernel, and arrays on their way to memory.
 
 _pack_float = struct.Struct("<f").pack
-# The NumPy dtype whose bits are those of each kind of register.
-_REGISTERS = {"b": "u4", "u": "u4", "i": "i4", "f": "f4", "U": "u8", "I": "i8", "d": "f8"}
-_REGISTERS |= {"c": "c8", "z": "c16"}
+# The NumPy dtype whose bits are those of each compute type.
+_COMPUTE_DTYPES = {"b": "u4", "u": "u4", "i": "i4", "f": "f4", "U": "u8", "I": "i8", "d": "f8"}
+_COMPUTE_DTYPES |= {"c": "c8", "z": "c16"}
 
 
 def words(dtype: DType) -> int:
-    """How many 32-bit words a register of this dtype has."""
+    """How many 32-bit words this dtype's compute type has."""
     return max(dtype.itemsize // 4, 1)
 
 
 def to_bits(value: Any, dtype: DType) -> int:
-    """The bits of the register that carries a Python scalar to a kernel."""
+    """The bits of the compute type that carries a Python scalar to a kernel."""
     if type(value) is SymbolicScalar:
         bits: int = derive(to_bits, value, dtype)
         return bits
@@ -224,8 +222,8 @@ def to_bits(value: Any, dtype: DType) -> int:
         return int(bool(value))
     if dtype.kind in "fc":
         exact = np.array(complex(value) if dtype.kind == "c" else float(value))
-        register = rounded(exact, dtype).astype(_REGISTERS[dtype._compute_type])
-        return int.from_bytes(register.tobytes(), "little")
+        carried = rounded(exact, dtype).astype(_COMPUTE_DTYPES[dtype._compute_type])
+        return int.from_bytes(carried.tobytes(), "little")
     low, high = INT_RANGE[dtype]
     whole = int(value)
     if not low <= whole <= high:
@@ -238,10 +236,10 @@ def to_bits(value: Any, dtype: DType) -> int:
 
 def from_bits(bits: int, dtype: DType) -> Array:
     """The 0-d array that `to_bits` packed."""
-    register = np.frombuffer(
-        bits.to_bytes(4 * words(dtype), "little"), _REGISTERS[dtype._compute_type]
+    carried = np.frombuffer(
+        bits.to_bytes(4 * words(dtype), "little"), _COMPUTE_DTYPES[dtype._compute_type]
     )
-    return register.reshape(()).astype(dtype.dtype)
+    return carried.reshape(()).astype(dtype.dtype)
 
 
 def rounded(values: Array, dtype: DType) -> Array:

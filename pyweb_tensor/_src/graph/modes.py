@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from pyweb_tensor._src.graph.errors import JitError
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -78,12 +80,23 @@ class Modes:
 
     @property
     def recording(self) -> Any:
-        """The `replay.recording.Recording` of a jitted function's first call, or None."""
+        """The `Recording` of a jitted function's first call, or None."""
         recording = _recording.get() if open_recordings else None
         return recording if recording is not None and recording.caller == caller() else None
 
 
 modes = Modes()
+
+
+def is_recording() -> bool:
+    """Whether `jit` is recording the caller, so that tensors have no values to read."""
+    return bool(open_recordings) and modes.recording is not None
+
+
+def refuse_in_jit(message: str) -> None:
+    """For work that a replay could not repeat."""
+    if open_recordings and modes.recording:
+        raise JitError(message)
 
 
 def tracking(enabled: bool, is_in_grad: bool = False, lock: LockType | None = None) -> LockType:

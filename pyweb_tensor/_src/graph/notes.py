@@ -6,7 +6,7 @@ The graph has no edges from a node to its users, so these are noted when the nod
 from math import prod
 from weakref import ref
 
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, IMAG, REAL
 from pyweb_tensor._src.graph.primitives.movement import VIEW
@@ -35,7 +35,7 @@ notes = Notes()
 def note_summary(node: Node, source: Node) -> Node:
     """`node`, which is a reduction of `source`."""
     size = prod(source.shape)
-    if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not modes.recording:
+    if size >= SUMMARIZED_SIZE and size >= 16 * prod(node.shape) and not is_recording():
         notes.summaries.append(ref(node))
         notes.has_news = True
     return node

@@ -8,10 +8,10 @@ MIB = 2**20
 # Kernels index with 32 bits, so no device is asked for more.
 MAX_TENSOR_BYTES = 2**31
 # Every WebGPU device can bind this much of a buffer at once.
-PORTABLE_WINDOW_BYTES = 128 * MIB
-# A window starts at a multiple of this.
+PORTABLE_CHUNK_BYTES = 128 * MIB
+# A chunk, the part of a buffer that one binding reaches, starts at a multiple of this.
 CHUNK_ALIGNMENT = 256
-# A buffer or a window ends at a multiple of this, so that its last vec4 is whole.
+# A buffer or a chunk ends at a multiple of this, so that its last vec4 is whole.
 VECTOR_BYTES = 16
 
 

@@ -105,7 +105,7 @@ def _is_number(x: Any) -> bool:
 
 
 class SymbolicScalar:
-    """A number in a `HostProgram`. Arithmetic on it is recorded; any other use pins what it learns.
+    """A number in a `HostProgram`. Arithmetic on it is recorded; any other use specializes it.
 
     It passes `isinstance` as its value does. It is no subclass of `int` or `float`, since C code
     would then read it unnoticed. Outside its recording it acts as a plain number.
@@ -180,13 +180,13 @@ class SymbolicScalar:
         return np.array(fixed(self), dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """As a Python number, which is weak beside an array. A tensor can take it live."""
+        """As a Python number, which is weak beside an array. A tensor can take it symbolic."""
         if any(hasattr(type(x), "_wrap") for x in inputs):
             return NotImplemented
         return getattr(ufunc, method)(*map(fixed, inputs), **options)
 
     def __getattr__(self, name: str) -> Any:
-        getattr(plain(self), name)  # Asking for what a number lacks pins nothing.
+        getattr(plain(self), name)  # Asking for what a number lacks specializes nothing.
         return getattr(fixed(self), name)
 
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
@@ -218,7 +218,7 @@ def is_symbolic(x: Any) -> bool:
 
 
 def derive(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)`, live if any argument is. It has to depend on nothing else."""
+    """`function(*args)`, symbolic if any argument is. It has to depend on nothing else."""
     for x in args:
         if is_symbolic(x):
             return x.program.derive(function, args)
@@ -234,5 +234,5 @@ def specialized(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def fixed(x: Any) -> Any:
-    """The plain value of a number that may be live."""
+    """The plain value of a number that may be symbolic."""
     return specialized(operator.pos, x) if type(x) is SymbolicScalar else x

@@ -14,7 +14,7 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import Array, DType, decode, encode
 from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, warn
 from pyweb_tensor._src.graph.functions.creation import check_size, constant, stored
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.sizes import ceil_div
@@ -143,7 +143,7 @@ class Loader:
 
 def _gpu() -> Steps[Backend | None]:
     """The default device, if its memory is not Python's. Only a browser opens it for this."""
-    if modes.recording:
+    if is_recording():
         return None
     if browser.IN_PYODIDE:
         with suppress(CannotBlockError):

@@ -21,8 +21,8 @@ import numpy as np
 
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.errors import DTypeError, FormatError, JitError
-from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.errors import DTypeError, FormatError
+from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.symbolic import plain
 from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, Draft, Progress, replacing
@@ -53,8 +53,7 @@ STRUCTURE = "pyweb_tensor.structure"
 
 
 def snapshots(tensors: Mapping[str, Any]) -> dict[str, Node]:
-    if modes.recording:
-        raise JitError("save: a replay runs no Python; save outside the jitted function")
+    refuse_in_jit("save: a replay runs no Python; save outside the jitted function")
     return {name: _snapshot(name, value) for name, value in tensors.items()}
 
 

@@ -19,7 +19,7 @@ from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor._src.graph.dtypes import complex64, float16, float32, int32, uint32
 from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, KernelError, ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import unary
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.routines import SHADER, Dispatch, refuse
@@ -166,7 +166,7 @@ class UserShader:
 
 def _key(arguments: Sequence[Any], workgroups: Any) -> Any:
     """All that the checks depend on, for a call on distinct whole tensors. None for any other."""
-    if modes.recording or len(set(map(id, arguments))) < len(arguments):
+    if is_recording() or len(set(map(id, arguments))) < len(arguments):
         return None
     key = [*workgroups] if type(workgroups) is tuple else [workgroups]
     if not all(type(count) is int for count in key):
@@ -237,7 +237,7 @@ def _bound(binding: Binding, x: Any) -> Node:
             f"wgsl: the uniform {name} takes at most {MAX_UNIFORM_BYTES} bytes, got "
             f"{value.nbytes}; declare it var<storage, read>"
         )
-    if binding.kind == UNIFORM and (aliases_pinned(value) or modes.recording):
+    if binding.kind == UNIFORM and (aliases_pinned(value) or is_recording()):
         return unary(KEPT, value)  # A foreign buffer may lack the usage.
     return value
 

@@ -6,7 +6,7 @@ from typing import Any
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.errors import CannotBlockError
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.sizes import MIB
@@ -43,7 +43,7 @@ class Backlog:
 
     def publish(self) -> None:
         """Bring the buffers that other code sees up to date with their tensors."""
-        if not modes.recording:
+        if not is_recording():
             for pinned in list(self.pinned.values()):
                 pinned.publish()
 
@@ -69,7 +69,7 @@ class Backlog:
 
     def _flush(self, roots: list[Node], latest: Node) -> None:
         """Flush `roots` and the summaries, but for those that `latest` is still building on."""
-        if modes.recording:
+        if is_recording():
             return
         if devices.default is None and (latest.device is None or latest.device.lost):
             try:

@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import max_, min_
-from pyweb_tensor._src.graph.functions.scans import halves, scan, span, window_bytes
+from pyweb_tensor._src.graph.functions.scans import chunk_bytes, halves, scan, span
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import UPDATE
@@ -54,7 +54,7 @@ def flatnonzero(x: Node, count: int | None = None) -> Node:
     if not x.size:
         return constant(0, int32, (0,), x.device)
     x = views.flattened(x)
-    if x.size * int32.itemsize > window_bytes("nonzero", x):
+    if x.size * int32.itemsize > chunk_bytes("nonzero", x):
         head, tail = map(flatnonzero, halves(x, 0))
         return views.concatenate("nonzero", [head, binary(ops.ADD, tail, x.size // 2)], 0)
     counts = scan(ops.ADD, cast(cast(x, bool_), int32), 0)

@@ -155,9 +155,8 @@ class TracedGraph:
         self._records.append(
             Record(node.op, node.shape, node.dtype, arg, srcs, held, wanted, shift)
         )
-        if isinstance(
-            node.op, CustomCall
-        ):  # Each result needs a buffer, even one that is not used.
+        if isinstance(node.op, CustomCall):
+            # Each result needs a buffer, even one that is not used.
             self._records += [
                 Record(RESULT, src.shape, src.dtype, at, (record,), False, False)
                 for at, src in enumerate(node.srcs[: node.arg.writes])
@@ -167,19 +166,19 @@ class TracedGraph:
     def _expand(self, node: Node) -> Node:
         """Add all of a composite's definition but its result, which is returned."""
         assert isinstance(node.op, Composite)
-        # The definition sees only stand-ins, so it can depend on nothing that the key lacks.
-        stand_ins = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
-        self._numbers |= {a: self._numbers[b] for a, b in zip(stand_ins, node.srcs, strict=True)}
+        # The definition sees only blank sources, so it can depend on nothing that the key lacks.
+        blanks = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
+        self._numbers |= {a: self._numbers[b] for a, b in zip(blanks, node.srcs, strict=True)}
         result = None
         if (
             node.op.fused_lowering
             and node.op.name in self._target.fused_lowerings
             and self._binds_whole(node)
         ):
-            result = node.op.fused_lowering(*stand_ins, node.arg)
-        result = result or node.op.define(*stand_ins, node.arg)
+            result = node.op.fused_lowering(*blanks, node.arg)
+        result = result or node.op.define(*blanks, node.arg)
         assert (result.shape, result.dtype) == (node.shape, node.dtype), node.op
-        if result.op is VIEW or result in stand_ins:  # These would not be stored when held.
+        if result.op is VIEW or result in blanks:  # These would not be stored when held.
             result = Node(COPY, (result,), result.shape, result.dtype, None, 0)
         for part in sorted(trace([result])[0][1:], key=lambda part: part.serial):
             if part not in self._numbers:
@@ -187,7 +186,7 @@ class TracedGraph:
         return result
 
     def _binds_whole(self, node: Node) -> bool:
-        """Whether nothing that the node's kernel may load from has to be cut into windows."""
+        """Whether nothing that the node's kernel may load from has to be cut into chunks."""
         reached = [self._records[self._numbers[src]] for src in node.srcs]
         for record in reached:
             if record.op in (VIEW, PAD, CAST[float32]):
@@ -214,5 +213,5 @@ def _equal(nodes: list[Node], shifted: list[int]) -> list[int]:
 
 
 def _offset_key(node: Node) -> Any:
-    """SymbolicScalar offsets that are equal now need not be at the next replay."""
+    """Symbolic offsets that are equal now need not be at the next replay."""
     return (node.value.slot,) if is_symbolic(node.value) else node.value

@@ -68,8 +68,8 @@ def _held(nodes: list[Node], key: Key) -> set[Node]:
     """The nodes, roots aside, that can be seen after the flush, if only through a view."""
     structure, _, roots = key
     held = set()
-    for node, entry in zip(nodes[roots:], structure[roots:], strict=True):
-        if entry[-1]:
+    for node, (*_, is_held) in zip(nodes[roots:], structure[roots:], strict=True):
+        if is_held:
             held.add(node)
             while node.op is VIEW or node.op is PAD:
                 held.add(node := node.srcs[0])

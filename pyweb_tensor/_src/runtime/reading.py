@@ -8,8 +8,8 @@ from pyweb_tensor._src.backends.base import Backend, Range
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, decode
-from pyweb_tensor._src.graph.errors import JitError, warn
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.errors import warn
+from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA, VIEW
 from pyweb_tensor._src.graph.sizes import MIB, round_up
@@ -70,12 +70,11 @@ def _has_host_copy(node: Node) -> bool:
 
 def _download(node: Node, first: int, count: int) -> Steps[Array]:
     """Evaluate a node and copy `count` of its elements from the device."""
-    if modes.recording:
-        raise JitError(
-            "jit: the function reads a tensor's values, as print, .item(), `if` and a mask index "
-            "do, but a replay runs no Python; return the tensor and read it outside, or use "
-            "pw.where for a choice"
-        )
+    refuse_in_jit(
+        "jit: the function reads a tensor's values, as print, .item(), `if` and a mask index "
+        "do, but a replay runs no Python; return the tensor and read it outside, or use "
+        "pw.where for a choice"
+    )
     yield from flush([node])
     backlog.note_flush()
     backend: Backend = node.device

@@ -38,10 +38,10 @@ class Recorded:
         flags = {guard.flag: guard.make_error for guard in guards}
         results = {*outputs, *flags}
         structure = tuple(
-            (*entry[:-1], node not in spare if node.op is BUFFER else node in results)
-            for node, entry in zip(nodes, structure, strict=True)
+            (*part[:-1], node not in spare if node.op is BUFFER else node in results)
+            for node, part in zip(nodes, structure, strict=True)
         )
-        hash(structure)  # Pins any live number that has become part of a shape or a setting.
+        hash(structure)  # Specializes any symbolic scalar that is part of a shape or a setting.
         self._plan = plan = compile_graph(backend, nodes, (structure, edges, count))[0]
 
         numbers = {tracer: at for at, tracer in enumerate(tracers)}
@@ -52,7 +52,7 @@ class Recorded:
         self.overwrites = [self._sources[slot] for slot in plan.overwritten]
 
         values = {record: nodes[at].value for record, at in plan.arguments}
-        self._live = [
+        self._symbolic = [
             (record, value.slot) for record, value in values.items() if is_symbolic(value)
         ]
         self._fixed = plan.constants | {r: int(v) for r, v in values.items() if not is_symbolic(v)}
@@ -70,15 +70,15 @@ class Recorded:
     def launch(
         self, inputs: list[Node], numbers: list[Any], spare: list[Buffer] | None
     ) -> list[Node] | Steps[list[Buffer] | None]:
-        """The outputs, started on these stored inputs with the script's `numbers`.
+        """The outputs, started on these stored inputs with the host program's `numbers`.
 
         Or what to wait for first, which gives the next try's `spare`. The caller holds the lock.
         """
         backend, every = self.backend, inputs + self._frozen
         sources = [every[source] for source in self._sources]
         values = self._fixed
-        if self._live:
-            values = values | {record: numbers[slot] for record, slot in self._live}
+        if self._symbolic:
+            values = values | {record: numbers[slot] for record, slot in self._symbolic}
         started = launch(backend, self._plan, self._executable(), sources, values, spare)
         if not isinstance(started, tuple):
             return started

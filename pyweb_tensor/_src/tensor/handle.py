@@ -34,8 +34,6 @@ from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 
-# Copying numbers, lists and arrays from the host into a stored node.
-
 
 def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
     """Arrays keep their dtype, and Python numbers take the defaults."""
@@ -117,7 +115,7 @@ class VirtualOwner(Handle):
 
 
 def root_of(handle: Handle) -> Handle:
-    """The handle's owner, behind any stand-ins."""
+    """The handle's owner, behind any virtual ones."""
     owner = base_of(handle)
     return root_of(owner.owner) if isinstance(owner, VirtualOwner) else owner
 
@@ -130,7 +128,7 @@ def node_of(handle: Handle) -> Node:
 
 
 def tape_of(handle: Handle) -> Any:
-    """The tape entry of the handle's owner, behind any stand-ins."""
+    """The tape node of the handle's owner, behind any virtual ones."""
     owner = handle if handle._base is None else root_of(handle)
     return (owner_of(owner) if open_recordings else owner)._node.tape
 
@@ -155,7 +153,7 @@ def seen_through(handle: Handle, view: View) -> Node:
 
 
 def base_of(handle: Handle) -> Handle:
-    """The handle's owner, for a view or a tape entry to refer to. `owner_of` has its node."""
+    """The handle's owner, for a view or a tape node to refer to. `owner_of` has its node."""
     return handle if handle._base is None else handle._base
 
 
@@ -245,7 +243,7 @@ def operand(x: Any, partner: Any = None) -> Operand:
         weak: Operand = x
         return weak
     if type(x) is SymbolicScalar:
-        return _live_operand(x)
+        return _symbolic_operand(x)
     if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
         return x.item() if has_python_dtype(x) else constant(x.item(), as_dtype(x.dtype))
     found = to_node(x)
@@ -255,7 +253,7 @@ def operand(x: Any, partner: Any = None) -> Operand:
     return found
 
 
-def _live_operand(x: Any) -> Operand:
+def _symbolic_operand(x: Any) -> Operand:
     value = plain(x)
     if not isinstance(value, np.generic):
         number: Operand = x
@@ -277,7 +275,7 @@ def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None
         dtype = dtype or as_dtype(data.dtype)
         return stored(encode(data, dtype), device, dtype)
     if is_symbolic(data):
-        value = _live_operand(data)
+        value = _symbolic_operand(data)
         if isinstance(value, Node):
             return constant(derive(np.generic.item, data), dtype or value.dtype, (), device)
         return constant(value, dtype or default_dtype(value), (), device)
@@ -305,11 +303,8 @@ def holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
     return holds_tensors([x for row in items if isinstance(row, (list, tuple)) for x in row])
 
 
-# Views of the real and the imaginary parts of complex tensors.
-
-
 class Part(VirtualOwner):
-    """Stands in for a complex owner, and reads and writes one part of its elements."""
+    """The base of views of the real or the imaginary parts of a complex owner."""
 
     __slots__ = ("is_real",)
 

@@ -3,7 +3,7 @@
 from numbers import Integral
 from typing import Any
 
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, specialized
 from pyweb_tensor._src.graph.view import View
 
@@ -43,7 +43,7 @@ def apply_index(view: View, key: Any) -> tuple[View, bool]:
             axis += rank - consumed
         elif isinstance(item, slice):
             bounds = item.start, item.stop, item.step, view.shape[axis]
-            if modes.recording:
+            if is_recording():
                 start, (length, step) = (
                     derive(_start, *bounds),
                     specialized(_length_and_step, *bounds),

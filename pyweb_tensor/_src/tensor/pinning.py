@@ -20,13 +20,12 @@ from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.errors import (
     CannotBlockError,
     DeviceError,
-    JitError,
     OutOfMemoryError,
     ShapeError,
     warn,
 )
 from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import Shape
@@ -157,8 +156,7 @@ def webgpu_for(name: str, backend: Backend | None, shape: Shape) -> WebGpuBacken
             f"{name}: only the device 'webgpu' has GPU buffers, and this is {backend.kind!r}; "
             "call `await pw.init('webgpu')`, or pass it gpu_device="
         )
-    if modes.recording:
-        raise JitError(f"jit: a replay cannot repeat {name}; call it outside the function")
+    refuse_in_jit(f"jit: a replay cannot repeat {name}; call it outside the function")
     if 0 in shape:
         raise ShapeError(f"{name}: a tensor of shape {shape} is empty, and has no buffer")
     return backend

@@ -70,10 +70,9 @@ def set_flag(owner: Any, name: str, value: Any) -> None:
     each_time(object.__setattr__, owner, name, value)
 
 
-# Counting changes to what any model is made of, so that `jit` seldom has to look for one.
-
-
 class Edits:
+    """Counts changes to what any model is made of, so that `jit` seldom has to look for one."""
+
     count = 0
 
     def note(self) -> None:

@@ -47,7 +47,7 @@ class Result:
 
 
 class Number:
-    """A live number among the results."""
+    """A symbolic scalar among the results."""
 
     def __init__(self, slot: int) -> None:
         self.slot = slot
@@ -65,7 +65,9 @@ class JitExecutable:
         self._program = recording.program
         inputs = recording.inputs
         self._fetches = [given.fetch for given in inputs if given.fetch is not None]
-        self._forms = _forms([given.original for given in inputs if given.fetch is not None])
+        self._signatures = _signatures(
+            [given.original for given in inputs if given.fetch is not None]
+        )
         self._arguments = len(inputs) - len(self._fetches)
         outputs: dict[Node, Node] = {}
         positions: dict[Node, int] = {}
@@ -118,11 +120,11 @@ class JitExecutable:
                 check_aliases(reached, [at in written for at in range(len(reached))])
         return owners, numbers
 
-    def play_first(self, owners: list[Handle]) -> Any:
+    def run_recorded_call(self, owners: list[Handle]) -> Any:
         """Run the call that was recorded, whose work on the host has been done."""
-        return self.play(owners, self._program.values, has_effects=False)
+        return self.replay(owners, self._program.values, has_effects=False)
 
-    def play(self, owners: list[Handle], numbers: list[Any], has_effects: bool = True) -> Any:
+    def replay(self, owners: list[Handle], numbers: list[Any], has_effects: bool = True) -> Any:
         """The tensors that it overwrites get their new nodes before the lock is let go."""
         spare = None
         while True:
@@ -170,7 +172,7 @@ class JitExecutable:
     def _owners(self, arguments: Arguments) -> list[Handle] | None:
         owners = arguments.owners + [fetch() for fetch in self._fetches]
         nodes = [owner._node for owner in owners if owner is not None]
-        if _forms(nodes[self._arguments :]) != self._forms:
+        if _signatures(nodes[self._arguments :]) != self._signatures:
             return None
         backend = backend_of(nodes)
         return owners if backend is self.recorded.backend else None
@@ -201,7 +203,7 @@ class JitExecutable:
         return None
 
 
-def _forms(nodes: list[Node]) -> list[tuple[Any, ...]]:
+def _signatures(nodes: list[Node]) -> list[tuple[Any, ...]]:
     return [(node.shape, node.dtype, node.tape is None) for node in nodes]
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.errors import warn
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording, modes
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of
@@ -45,14 +45,13 @@ class _Jitted:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._name = getattr(function, "__name__", "the function")
-        self._executables: dict[
-            Hashable, list[tuple[Bindings, JitExecutable]]
-        ] = {}  # The newest first.
+        # By the arguments' key, the newest first.
+        self._executables: dict[Hashable, list[tuple[Bindings, JitExecutable]]] = {}
         self._recordings = 0
         self._unreplayable = 0  # Recordings in a row that kept a tensor.
 
     def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if modes.recording or modes.is_in_grad or self._unreplayable > 1:
+        if is_recording() or modes.is_in_grad or self._unreplayable > 1:
             return self._function(*args, **options)
         arguments = Arguments(args, options)
         if arguments.is_tracked:
@@ -60,7 +59,7 @@ class _Jitted:
         roots = [self._function, *arguments.objects]
         for bindings, executable in self._executables.get(arguments.key, ()):
             if bindings.hold(roots) and (fitted := executable.fit(arguments)):
-                result = executable.play(*fitted)
+                result = executable.replay(*fitted)
                 break
         else:
             result = self._record(arguments, roots)
@@ -92,7 +91,7 @@ class _Jitted:
         del recording, search
         executable.recorded.forget_graph()
         self._keep(arguments.key, bindings, executable)
-        return executable.play_first(owners)
+        return executable.run_recorded_call(owners)
 
     def _note_unreplayable(self) -> None:
         """Once is no fault: the function may have made its state on first use."""
@@ -106,9 +105,8 @@ class _Jitted:
 
     def _keep(self, key: Hashable, bindings: Bindings, executable: JitExecutable) -> None:
         self._unreplayable = 0
-        self._executables[key] = [(bindings, executable), *self._executables.pop(key, ())][
-            :MAX_RECORDINGS
-        ]
+        older = self._executables.pop(key, [])[: MAX_RECORDINGS - 1]
+        self._executables[key] = [(bindings, executable), *older]
         if len(self._executables) > MAX_RECORDINGS:
             del self._executables[next(iter(self._executables))]
         self._recordings += 1

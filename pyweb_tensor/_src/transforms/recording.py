@@ -205,7 +205,7 @@ def _holder_of(node: Node) -> Handle:
 
 
 def dead_end(node: Node) -> TapeNode:
-    """An entry that raises if a gradient reaches it."""
+    """A tape node that raises if a gradient reaches it."""
     return TapeNode(node, ((TapeNode(node, ()), (refuse, NO_GRADIENT)),))
 
 

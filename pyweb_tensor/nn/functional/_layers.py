@@ -29,7 +29,7 @@ from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, u
 from pyweb_tensor._src.graph.functions.gather import take_unchecked, within
 from pyweb_tensor._src.graph.functions.normalization import moments, standardize
 from pyweb_tensor._src.graph.functions.products import contract, matmul
-from pyweb_tensor._src.graph.functions.reductions import make_fold, sum_
+from pyweb_tensor._src.graph.functions.reductions import reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, untracked, with_rank
 from pyweb_tensor._src.graph.modes import modes, tracking
@@ -67,7 +67,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
         raise ShapeError(f"linear: bias has shape {b.shape}, but the weight has {w.shape}")
     depth = x.shape[-1]
     outer = prod(x.shape[:-1]), prod(w.shape[:-1])
-    arg = make_fold(outer, (depth,), ((depth, 0, 1), 0), ((0, depth, 1), 0))
+    arg = reduction_space(outer, (depth,), ((depth, 0, 1), 0), ((0, depth, 1), 0))
     result = contract(x, w, arg, x.shape[:-1] + w.shape[:-1])
     return like(input, result if b is None else binary(ADD, result, b))
 

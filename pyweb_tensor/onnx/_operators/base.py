@@ -17,7 +17,7 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, working
 from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
@@ -106,7 +106,7 @@ class CannotRecordError(JitError):
 def on_host(x: Any) -> Steps[Any]:
     if not isinstance(x, Tensor):
         return x
-    if modes.recording:
+    if is_recording():
         raise CannotRecordError
     return (yield from read(node_of(x)))
 

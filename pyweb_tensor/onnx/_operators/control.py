@@ -7,7 +7,7 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor.onnx._operators.base import (
     OWN,
     CannotRecordError,
@@ -25,7 +25,7 @@ MAX_UNROLLED = 32  # A longer loop replays its body, and is not part of one reco
 
 
 def check_unrolling(iterations: int) -> None:
-    if iterations > MAX_UNROLLED and modes.recording:
+    if iterations > MAX_UNROLLED and is_recording():
         raise CannotRecordError
 
 

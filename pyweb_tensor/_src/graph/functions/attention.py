@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
 from pyweb_tensor._src.graph.functions.products import plain_matmul
 from pyweb_tensor._src.graph.functions.ranges import coordinate
-from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import concatenate, permuted, with_rank
 from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
@@ -33,7 +33,7 @@ Block: TypeAlias = Callable[[Sequence[Node]], Node]
 
 
 def _along_keys(op: Any, x: Node) -> Node:
-    return fold_axes(op, x, (len(x.shape) - 1,))
+    return reduce_axes(op, x, (len(x.shape) - 1,))
 
 
 def _hides(mask: Node) -> Node:

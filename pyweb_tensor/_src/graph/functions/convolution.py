@@ -10,7 +10,7 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, where
 from pyweb_tensor._src.graph.functions.products import contract
-from pyweb_tensor._src.graph.functions.reductions import make_fold, reduce_views
+from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import pad_with_zeros, reshape, update, view_of
 from pyweb_tensor._src.graph.node import VJP, Composite, Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -99,7 +99,9 @@ def _product(
 ) -> Node:
     """A dot product. Each dimension is its size, its stride in `a`, and its stride in `b`."""
     sizes, *strides = zip(*outer, *inner, strict=True)
-    arg = make_fold(sizes[: len(outer)], sizes[len(outer) :], *zip(strides, offsets, strict=True))
+    arg = reduction_space(
+        sizes[: len(outer)], sizes[len(outer) :], *zip(strides, offsets, strict=True)
+    )
     return contract(a, b, arg, shape)
 
 
@@ -298,7 +300,7 @@ def _define_correlation(signal: Node, taps: Node, arg: tuple[int, int]) -> Node:
     if terms.dtype.kind in "fc" and padded is not signal:  # Zero times an infinite tap is NaN.
         position = binary(ops.SUBTRACT, view_of(iota(padded.shape), windows), lead)
         terms = where(binary(ops.LESS, cast(position, uint32), signal.size), terms, 0)
-    by_row = make_fold((count,), (taps.size,), (dense(terms.shape).strides, 0))
+    by_row = reduction_space((count,), (taps.size,), (dense(terms.shape).strides, 0))
     return reduce_views(
         MAX if terms.dtype is bool_ else SUM, (terms,), by_row, (count,), terms.dtype
     )

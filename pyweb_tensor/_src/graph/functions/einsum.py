@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast
 from pyweb_tensor._src.graph.functions.products import contract
-from pyweb_tensor._src.graph.functions.reductions import make_fold, reduce_views
+from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.notes import note_summary
@@ -168,7 +168,7 @@ def _summed(term: _Term, kept: Labels, sizes: Sizes) -> _Term:
     if not summed:
         return term
     shape = _shape(kept, sizes)
-    arg = make_fold(shape, _shape(summed, sizes), (term.along(kept + summed), 0))
+    arg = reduction_space(shape, _shape(summed, sizes), (term.along(kept + summed), 0))
     dtype: DType = working(term.value.dtype)
     total = reduce_views(
         MAX if dtype is bool_ else SUM, (cast(term.value, dtype),), arg, shape, dtype
@@ -183,5 +183,5 @@ def _product(a: _Term, b: _Term, kept: Labels, sizes: Sizes) -> _Term:
         factors = (view_of(term.value, View(shape, term.along(kept))) for term in (a, b))
         return _dense_term(binary(MULTIPLY, *factors), kept)
     every = kept + summed
-    arg = make_fold(shape, _shape(summed, sizes), (a.along(every), 0), (b.along(every), 0))
+    arg = reduction_space(shape, _shape(summed, sizes), (a.along(every), 0), (b.along(every), 0))
     return _dense_term(contract(a.value, b.value, arg, shape), kept)

@@ -28,8 +28,8 @@ from pyweb_tensor._src.graph.primitives.fourier import (
     FFT,
     REAL_FFT,
     ROOT,
+    AxisTransform,
     Direction,
-    Sweep,
     small_factors,
 )
 from pyweb_tensor._src.graph.primitives.routines import Routine
@@ -67,12 +67,12 @@ def transform(x: Node, setting: Transform) -> Node:
 def _define(x: Node, setting: Transform) -> Node:
     axis, n, direction, is_real = setting
     dtype = complex_dtype(x.dtype)
-    sweep = Sweep(axis, direction)
+    along = AxisTransform(axis, direction)
     if not is_real:
-        return _complex(_resized(cast(x, dtype), axis, n), sweep)
+        return _complex(_resized(cast(x, dtype), axis, n), along)
     if direction.inverse:
-        return _to_real(_resized(cast(x, dtype), axis, n // 2 + 1), n, sweep)
-    return _from_real(_resized(cast(x, real_dtype(dtype)), axis, n), sweep)
+        return _to_real(_resized(cast(x, dtype), axis, n // 2 + 1), n, along)
+    return _from_real(_resized(cast(x, real_dtype(dtype)), axis, n), along)
 
 
 def _transposed(g: Node, setting: Transform, length: int) -> Node:
@@ -118,26 +118,28 @@ def _roots(k: Node, n: int, dtype: DType) -> Node:
     return binary(ROOT[dtype], cast(k, int32), n)
 
 
-def _call(op: Routine, x: Node, n: int, shape: Shape, dtype: DType, sweep: Sweep) -> Node:
+def _call(op: Routine, x: Node, n: int, shape: Shape, dtype: DType, along: AxisTransform) -> Node:
     if complex_dtype(dtype) is complex64:
-        return apply(op, (x,), shape, dtype, sweep)
-    axis, (inverse, scale) = sweep
+        return apply(op, (x,), shape, dtype, along)
+    axis, (inverse, scale) = along
     table = _roots(iota((n,)), n, complex_dtype(dtype))
-    return _scaled(apply(op, (x, table), shape, dtype, Sweep(axis, Direction(inverse))), scale)
+    return _scaled(
+        apply(op, (x, table), shape, dtype, AxisTransform(axis, Direction(inverse))), scale
+    )
 
 
-def _complex(x: Node, sweep: Sweep) -> Node:
-    n = x.shape[sweep.axis]
+def _complex(x: Node, along: AxisTransform) -> Node:
+    n = x.shape[along.axis]
     if n == 1:
         return x
     if small_factors(n)[1] == 1:
-        return _call(FFT, x, n, x.shape, x.dtype, sweep)
-    return _bluestein(x, sweep)
+        return _call(FFT, x, n, x.shape, x.dtype, along)
+    return _bluestein(x, along)
 
 
-def _bluestein(x: Node, sweep: Sweep) -> Node:
+def _bluestein(x: Node, along: AxisTransform) -> Node:
     """As j k = (j^2 + k^2 - (k - j)^2) / 2, a transform is a convolution with a chirp."""
-    axis, direction = sweep
+    axis, direction = along
     n = x.shape[axis]
     padded = min(odd << (ceil_div(2 * n - 1, odd) - 1).bit_length() for odd in (1, 3, 5, 7))
 
@@ -148,7 +150,9 @@ def _bluestein(x: Node, sweep: Sweep) -> Node:
         return conjugate(roots) if inverse else roots
 
     def transformed(values: Node, inverse: bool, scale: float = 1.0) -> Node:
-        return _complex(_resized(values, axis, padded), Sweep(axis, Direction(inverse, scale)))
+        return _complex(
+            _resized(values, axis, padded), AxisTransform(axis, Direction(inverse, scale))
+        )
 
     k = _positions(x, axis, padded)
     distance = binary(ops.MINIMUM, k, binary(ops.SUBTRACT, padded, k))
@@ -172,18 +176,18 @@ def _with_real_ends(half: Node, axis: int, n: int, weight: int) -> Node:
     return where(is_end, real(half), _scaled(half, weight))
 
 
-def _from_real(x: Node, sweep: Sweep) -> Node:
-    axis, dtype = sweep.axis, complex_dtype(x.dtype)
+def _from_real(x: Node, along: AxisTransform) -> Node:
+    axis, dtype = along.axis, complex_dtype(x.dtype)
     n = x.shape[axis]
     if _has_pairs(x, axis, n):
-        return _call(REAL_FFT, x, n, _with_length(x.shape, axis, n // 2 + 1), dtype, sweep)
-    return _with_real_ends(_resized(_complex(cast(x, dtype), sweep), axis, n // 2 + 1), axis, n, 1)
+        return _call(REAL_FFT, x, n, _with_length(x.shape, axis, n // 2 + 1), dtype, along)
+    return _with_real_ends(_resized(_complex(cast(x, dtype), along), axis, n // 2 + 1), axis, n, 1)
 
 
-def _to_real(half: Node, n: int, sweep: Sweep) -> Node:
-    axis = sweep.axis
+def _to_real(half: Node, n: int, along: AxisTransform) -> Node:
+    axis = along.axis
     if _has_pairs(half, axis, n):
         shape = _with_length(half.shape, axis, n)
-        return _call(REAL_FFT, half, n, shape, real_dtype(half.dtype), sweep)
+        return _call(REAL_FFT, half, n, shape, real_dtype(half.dtype), along)
     # A term and its missing mirror image add up to twice the real part of either.
-    return real(_complex(_resized(_with_real_ends(half, axis, n, 2), axis, n), sweep))
+    return real(_complex(_resized(_with_real_ends(half, axis, n, 2), axis, n), along))

@@ -208,7 +208,7 @@ def take_along_axis(x: Node, indices: Indices, axis: int) -> Node:
 
 def gather(table: Node, positions: Node) -> Node:
     """`table.flat[positions]`, unchecked, in pieces that every device can bind."""
-    step = sizes.PORTABLE_WINDOW_BYTES // table.dtype.itemsize
+    step = sizes.PORTABLE_CHUNK_BYTES // table.dtype.itemsize
     result = None
     for start in range(0, max(table.size, 1), step):
         count = min(step, table.size - start)

@@ -4,7 +4,7 @@ from math import prod
 
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import apply
-from pyweb_tensor._src.graph.functions.reductions import fold_axes
+from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import VJP, Composite, Node
 from pyweb_tensor._src.graph.primitives.elementwise import SQRT
@@ -13,13 +13,13 @@ from pyweb_tensor._src.graph.shapes import Shape
 
 
 def _average(x: Node, axes: Shape) -> Node:
-    return fold_axes(SUM, x, axes) / prod(x.shape[axis] for axis in axes)
+    return reduce_axes(SUM, x, axes) / prod(x.shape[axis] for axis in axes)
 
 
 def _variance(x: Node, mean: Node, axes: Shape) -> Node:
     """It ends with the sum, which a row kernel can store while it goes on to use it."""
     deviation, share = x - mean, 1 / prod(x.shape[axis] or 1 for axis in axes)
-    return fold_axes(SUM, deviation * deviation * share, axes)
+    return reduce_axes(SUM, deviation * deviation * share, axes)
 
 
 MEAN = Composite("mean", lambda x, axes: _average(x, axes))

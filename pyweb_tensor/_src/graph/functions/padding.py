@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View
 
 
-def _folded_back(at: Node, size: int, mode: str) -> Node:
+def _in_range(at: Node, size: int, mode: str) -> Node:
     """The coordinate in `range(size)` that stands for one outside it."""
     if mode == "roll":
         return where(binary(ops.LESS, at, 0), binary(ops.ADD, at, size), at)
@@ -36,7 +36,7 @@ def _shifted(table: Node, offset: Node, *rest: Any) -> Node:
     position = binary(ops.ADD, binary(ops.ADD, unmoved, lowest), offset)
     for axis, shift in zip(axes, shifts, strict=True):
         at = binary(ops.SUBTRACT, coordinate(shape, axis), shift)
-        at = _folded_back(at, source.shape[axis], mode)
+        at = _in_range(at, source.shape[axis], mode)
         position = binary(ops.ADD, position, binary(ops.MULTIPLY, at, source.strides[axis]))
     return gather(table, position)
 

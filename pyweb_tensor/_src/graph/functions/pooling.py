@@ -8,7 +8,7 @@ from pyweb_tensor._src.graph.functions.creation import constant, iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, cast
 from pyweb_tensor._src.graph.functions.gather import gather, take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract
-from pyweb_tensor._src.graph.functions.reductions import fold_axes, make_fold
+from pyweb_tensor._src.graph.functions.reductions import reduce_axes, reduction_space
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
 from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -44,7 +44,7 @@ def _unless_padding(values: Node, slides: Slides, other: float) -> Node:
 
 def _maximum(x: Node, slides: Slides) -> Node:
     values = _unless_padding(view_of(*windows(x, slides)), slides, -inf)
-    return fold_axes(MAX, values, _last(values, len(slides)), False)
+    return reduce_axes(MAX, values, _last(values, len(slides)), False)
 
 
 def _winners(x: Node, best: Node, slides: Slides) -> Node:
@@ -53,7 +53,9 @@ def _winners(x: Node, best: Node, slides: Slides) -> Node:
     wins = values.equals(_spread_over(best, len(slides))) | values.apply(ops.ISNAN)
     view = window_view(x.shape, slides, [0] * len(slides))
     places = where(wins, _index(view.shape, view.strides) + view.offset, nowhere)
-    return fold_axes(MIN, _unless_padding(places, slides, nowhere), _last(wins, len(slides)), False)
+    return reduce_axes(
+        MIN, _unless_padding(places, slides, nowhere), _last(wins, len(slides)), False
+    )
 
 
 def _to_winners(g: Node, places: Node, arg: tuple[Shape, Slides]) -> Node:
@@ -78,7 +80,7 @@ def _to_winners(g: Node, places: Node, arg: tuple[Shape, Slides]) -> Node:
     for condition in conditions:
         wins &= condition
     shares = where(wins, gather(g, window), 0)
-    return fold_axes(SUM, shares, _last(shares, rank), False)
+    return reduce_axes(SUM, shares, _last(shares, rank), False)
 
 
 def _max_rule(node: Node, at: int) -> VJP:
@@ -106,7 +108,7 @@ def winners(x: Node, best: Node, slides: Slides) -> Node:
 def _resampled(x: Node, places: Node, weights: Node, axis: int) -> Node:
     shares = _spread_over(weights, len(x.shape) - axis - 1)
     terms = where(shares.equals(0), 0, take_unchecked(x, places, axis) * shares)
-    return fold_axes(SUM, terms, (axis + 1,), False)
+    return reduce_axes(SUM, terms, (axis + 1,), False)
 
 
 def _resample_rule(node: Node, at: int) -> VJP:
@@ -117,9 +119,11 @@ def _through_resampling(g: Node, places: Node, weights: Node, axis: int, shape: 
     """A product with the weights as a full matrix, which needs no scatter."""
     side, results, rest = shape[axis], g.shape[axis], prod(shape[axis + 1 :])
     is_read = _spread_over(places, 1).equals(iota((side,)))
-    matrix = fold_axes(SUM, where(is_read, _spread_over(weights, 1), 0), (1,), False)
+    matrix = reduce_axes(SUM, where(is_read, _spread_over(weights, 1), 0), (1,), False)
     outer = prod(shape[:axis]), side, rest
-    arg = make_fold(outer, (results,), ((results * rest, 0, 1, rest), 0), ((0, 1, 0, side), 0))
+    arg = reduction_space(
+        outer, (results,), ((results * rest, 0, 1, rest), 0), ((0, 1, 0, side), 0)
+    )
     return contract(g, matrix, arg, shape)
 
 

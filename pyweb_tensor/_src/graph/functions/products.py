@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import binary, cast, imag, real
-from pyweb_tensor._src.graph.functions.reductions import make_fold, reduce_views
+from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, COMPLEX, SUBTRACT
@@ -54,16 +54,16 @@ def _contract_complex(a: Node, b: Node, dtype: DType, arg: ReductionSpace, shape
 
 
 def matmul(a: Node, b: Node) -> Node:
-    return note_summary(contract(a, b, *_matmul_fold(a.shape, b.shape)), a)
+    return note_summary(contract(a, b, *_matmul_space(a.shape, b.shape)), a)
 
 
 def plain_matmul(a: Node, b: Node) -> Node:
     """One that never starts a flush, for the definition of a composite."""
-    return contract(a, b, *_matmul_fold(a.shape, b.shape))
+    return contract(a, b, *_matmul_space(a.shape, b.shape))
 
 
 @lru_cache(maxsize=256)
-def _matmul_fold(left: Shape, right: Shape) -> tuple[ReductionSpace, Shape]:
+def _matmul_space(left: Shape, right: Shape) -> tuple[ReductionSpace, Shape]:
     if not left or not right:
         raise ShapeError(f"matmul: got shapes {left} and {right}; multiply by a scalar with *")
     a = left if len(left) > 1 else (1, *left)
@@ -76,7 +76,7 @@ def _matmul_fold(left: Shape, right: Shape) -> tuple[ReductionSpace, Shape]:
     batch = broadcast_shapes(f"matmul of {left} and {right}, batch axes", a[:-2], b[:-2])
     *a_batch, a_row, a_k = dense(a).broadcast(batch + a[-2:]).strides
     *b_batch, b_k, b_column = dense(b).broadcast(batch + b[-2:]).strides
-    arg = make_fold(
+    arg = reduction_space(
         (*batch, a[-2], b[-1]),
         (a[-1],),
         ((*a_batch, a_row, 0, a_k), 0),

@@ -74,8 +74,10 @@ def reduce_views(
     return Node(op, tuple(srcs), shape, dtype, device, depth + 1, arg)
 
 
-def make_fold(outer: Shape, inner: Shape, *views: tuple[Sequence[int], int]) -> ReductionSpace:
-    """A `Fold` from each source's strides and offset, less the inner dimensions of size 1."""
+def reduction_space(
+    outer: Shape, inner: Shape, *views: tuple[Sequence[int], int]
+) -> ReductionSpace:
+    """The space with each source's strides and offset, less the inner dimensions of size 1."""
     kept = [dim for dim, size in enumerate(outer + inner) if dim < len(outer) or size != 1]
     whole = [View(outer + inner, tuple(strides), offset).permute(kept) for strides, offset in views]
     return ReductionSpace(outer, whole[0].shape[len(outer) :], tuple(whole))
@@ -87,10 +89,10 @@ def _over_axes(shape: Shape, axes: Shape, keepdims: bool) -> tuple[ReductionSpac
     view = dense(shape).permute([*kept, *sorted(axes)])
     outer, inner = view.shape[: len(kept)], view.shape[len(kept) :]
     full = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
-    return make_fold(outer, inner, (view.strides, 0)), full if keepdims else outer
+    return reduction_space(outer, inner, (view.strides, 0)), full if keepdims else outer
 
 
-def fold_axes(op: Reduction, x: Node, axes: Shape, keepdims: bool = True) -> Node:
+def reduce_axes(op: Reduction, x: Node, axes: Shape, keepdims: bool = True) -> Node:
     """A reduction with no checks or conversions, for the definition of a composite."""
     return reduce_views(op, (x,), *_over_axes(x.shape, axes, keepdims), x.dtype)
 

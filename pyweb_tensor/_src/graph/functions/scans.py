@@ -39,7 +39,7 @@ def scan(combine: Elementwise, x: Node, axis: int) -> Node:
 
 
 def _scan(combine: Elementwise, x: Node, axis: int) -> Node:
-    if x.nbytes <= window_bytes("scan", x):
+    if x.nbytes <= chunk_bytes("scan", x):
         base, view = underlying(x)
         source = base if view.is_dense and view.covers(base.size) else x  # Spares a copy.
         return apply(SCAN, (source,), x.shape, x.dtype, (combine, axis, x.shape))
@@ -50,12 +50,12 @@ def _scan(combine: Elementwise, x: Node, axis: int) -> Node:
     return concatenate("scan", [head, tail], cut)
 
 
-def window_bytes(name: str, *sources: Node) -> int:
+def chunk_bytes(name: str, *sources: Node) -> int:
     """The largest array that a routine can bind, on the device of these sources."""
     device = None
     for source in sources:
         device = common_device(name, device, source.device)
-    return device.target.max_chunk_bytes if device else sizes.PORTABLE_WINDOW_BYTES
+    return device.target.max_chunk_bytes if device else sizes.PORTABLE_CHUNK_BYTES
 
 
 def span(x: Node, axis: int, start: int, stop: int) -> Node:

@@ -8,7 +8,7 @@ from math import prod
 
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip
-from pyweb_tensor._src.graph.functions.scans import in_whole_words, window_bytes
+from pyweb_tensor._src.graph.functions.scans import chunk_bytes, in_whole_words
 from pyweb_tensor._src.graph.functions.sorting import argsort
 from pyweb_tensor._src.graph.functions.views import (
     assignable,
@@ -91,7 +91,7 @@ def _in_pieces(
     if not every.size:
         return base
     values = reshape(values, ()) if values.size == 1 else every
-    step = window_bytes("assignment", base, positions, values) // max(base.dtype.itemsize, 4)
+    step = chunk_bytes("assignment", base, positions, values) // max(base.dtype.itemsize, 4)
     if width > step:
         positions, width = _of_elements(positions, row, base.size), 1
     step -= step % width

@@ -19,7 +19,7 @@ class Direction(NamedTuple):
     scale: float = 1.0
 
 
-class Sweep(NamedTuple):
+class AxisTransform(NamedTuple):
     """The setting of a routine. Arrays keep their shapes, because a reshaped one is copied."""
 
     axis: int
@@ -66,7 +66,7 @@ ROOT = {
     complex64: _root_of_unity(complex64, "root_c64"),
     complex128: _root_of_unity(complex128, "root_c128"),
 }
-# Along an axis whose length n > 1 has only small factors. The setting is a `Sweep`.
+# Along an axis whose length n > 1 has only small factors. The setting is a `AxisTransform`.
 # In double precision a second source holds the n roots of unity.
 FFT = Routine("fft", "fourier", _fft)
 # The same between real rows of even length n > 2 and the first n / 2 + 1 terms of their spectra.
