@@ -58,7 +58,6 @@ def ranked(page):
 def test_semantic_search_with_the_real_model(loaded):
     """On Wasm, as a browser with no GPU runs it. A software adapter would take minutes."""
     from huggingface_hub import snapshot_download
-
     from tests.models.tiny_models import reference_vectors, transformers
 
     folder = snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
@@ -91,7 +90,6 @@ def test_why_a_model_did_not_load_is_in_view(visit, site_url):
 @pytest.mark.slow
 def test_a_picture_is_named(loaded, tmp_path):
     from PIL import Image
-
     from tests.models.tiny_models import VIT, picture, save_model, transformers
 
     model = save_model(tmp_path, transformers.AutoModelForImageClassification, "vit", VIT)

@@ -2,8 +2,7 @@
 
 from collections import OrderedDict, defaultdict, namedtuple
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from pyweb_tensor._src.graph.pytree import build, leaves, map_leaves, structure_of
 

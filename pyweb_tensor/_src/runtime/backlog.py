@@ -12,7 +12,7 @@ from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import flush_blocking, postpone
-from pyweb_tensor._src.runtime.readers import still_pending
+from pyweb_tensor._src.runtime.plans import still_pending
 from pyweb_tensor._src.runtime.trace import trace
 
 MAX_DEPTH = 200

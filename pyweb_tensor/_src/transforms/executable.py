@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
-from pyweb_tensor._src.runtime.readers import readers_of
+from pyweb_tensor._src.runtime.plans import readers_of
 from pyweb_tensor._src.runtime.replay import Recorded
 from pyweb_tensor._src.runtime.trace import any_shared
 from pyweb_tensor._src.tensor.handle import Handle
