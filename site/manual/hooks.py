@@ -1,9 +1,9 @@
 """MkDocs hooks: the changelog as a page, and the entries of the API reference.
 
-In docs/api.md, `<!-- names from MODULE -->` becomes an entry for each name that the stub
-`pyweb_tensor/__init__.pyi` takes from MODULE or from a module within it. Names that no such line
-asks for come last on the page. `<!-- names in PACKAGE -->` becomes an entry for each name in that
-package's `__all__`, and `<!-- list of PACKAGE -->` only lists them.
+In docs/api.md, `<!-- names from MODULE... -->` becomes an entry for each name that the stub
+`pyweb_tensor/__init__.pyi` takes from those modules, or from any within them. Names that no such
+line asks for come last on the page. `<!-- names in PACKAGE -->` becomes an entry for each name in
+that package's `__all__`, and `<!-- list of PACKAGE -->` only lists them.
 """
 
 import ast
@@ -21,9 +21,11 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = "pyweb_tensor"
-DIRECTIVE = re.compile(r"^<!-- (names from|names in|list of) ([\w.]+) -->$", re.M)
-# These have a common base class, whose methods would be repeated under every class.
+DIRECTIVE = re.compile(r"^<!-- (names from|names in|list of) ([\w. ]+) -->$", re.M)
+# Their classes share a base class, whose methods would be repeated under each.
 WITHOUT_INHERITED = (f"{PACKAGE}.nn", f"{PACKAGE}.optim")
+# Users construct their classes. Elsewhere a function does that, and the constructor is private.
+WITH_CONSTRUCTORS = (*WITHOUT_INHERITED, f"{PACKAGE}.onnx", f"{PACKAGE}.random")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
@@ -34,7 +36,8 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
 def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Files) -> str:
     if page.file.src_uri != "api.md":
         return markdown
-    handler = config.plugins["mkdocstrings"].get_handler("python")
+    mkdocstrings: Any = config.plugins["mkdocstrings"]
+    handler = mkdocstrings.get_handler("python")
     unplaced = _stub_modules()
 
     def expand(directive: re.Match[str]) -> str:
@@ -43,7 +46,8 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
             return _listed([f"{_spelling(module)}.{name}" for name in _names_in(module)]) + "."
         if kind == "names in":
             return _entries(handler, module, _names_in(module))
-        names = [name for name, home in unplaced.items() if f"{home}.".startswith(f"{module}.")]
+        prefixes = tuple(f"{each}." for each in module.split())
+        names = [name for name, home in unplaced.items() if f"{home}.".startswith(prefixes)]
         if not names:
             raise PluginError(f"docs/api.md asks for the names from {module}, which has none.")
         for name in names:
@@ -92,7 +96,9 @@ def _entries(handler: Any, package: str, names: list[str]) -> str:
                 f"::: {package}.{name}\n    options:\n"
                 f"      heading: {prefix}.{name}\n"
                 f"      toc_label: {prefix}.{name}\n"
-                f"      inherited_members: {not package.startswith(WITHOUT_INHERITED)}"
+                f"      inherited_members: {not package.startswith(WITHOUT_INHERITED)}\n"
+                f"      merge_init_into_class: {package.startswith(WITH_CONSTRUCTORS)}\n"
+                f"      show_bases: {name.endswith('Error')}"
             )
         elif str(found.value) in names:
             aliases.append(f"`{prefix}.{name}` is `{prefix}.{found.value}`")

@@ -66,7 +66,7 @@ plugins:
             members_order: source
             separate_signature: true
             show_attribute_values: false
-            show_bases: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
