@@ -37,6 +37,9 @@ PASSED_VARIABLES = (
 # Exit codes, as the `timeout` command and shells have them.
 TIMED_OUT = 124
 INTERRUPTED = 130
+CLEAN_UP_SECONDS = 5  # How long a script may go on after Ctrl+C.
+# Python is interrupted through shared memory, which a page otherwise gets only when it is isolated.
+SHARED_MEMORY_FLAG = "--enable-blink-features=SharedArrayBuffer"
 
 BROWSER_NAMES = (
     "chromium",
@@ -207,7 +210,7 @@ def run_in_browser(
             _deferred_interrupt() as interrupted,
             contextlib.closing(files),
             serve(mounts, handler=handler) as origin,
-            launch(adapter) as browser,
+            launch(adapter, args=[SHARED_MEMORY_FLAG]) as browser,
         ):
             if sys.platform != "win32":
                 # Playwright's driver inherits stderr and makes it non-blocking, so that a slow
@@ -224,14 +227,18 @@ def run_in_browser(
 def _follow(page: Page, job: dict[str, Any], timeout: float | None, interrupted: Event) -> int:
     """Starts the job, and relays its events until it ends."""
     run = page.evaluate_handle("async (job) => (await import('./run.js')).start(job)", job)
-    deadline = math.inf
+    deadline, is_started, is_stopping = math.inf, False, False
     while time.monotonic() < deadline:
         if interrupted.is_set():
-            return INTERRUPTED
-        for event in run.evaluate("(nextEvents) => nextEvents()"):
+            if is_stopping or not is_started:
+                return INTERRUPTED
+            interrupted.clear()
+            run.evaluate("(run) => run.interrupt()")
+            deadline, is_stopping = time.monotonic() + CLEAN_UP_SECONDS, True
+        for event in run.evaluate("(run) => run.nextEvents()"):
             match event:
-                case {"type": "started"} if timeout is not None:
-                    deadline = time.monotonic() + timeout
+                case {"type": "started"}:
+                    deadline, is_started = time.monotonic() + (timeout or math.inf), True
                 case {"type": "stdout" | "stderr" as name, "bytes": data}:
                     stream = sys.stdout if name == "stdout" else sys.stderr
                     stream.buffer.write(bytes(data))
@@ -240,6 +247,9 @@ def _follow(page: Page, job: dict[str, Any], timeout: float | None, interrupted:
                     return int(code)
                 case {"type": "failed", "message": message}:
                     raise ToolError(message)
+    if is_stopping:
+        print(f"Stopped {CLEAN_UP_SECONDS} s after Ctrl+C.", file=sys.stderr)
+        return INTERRUPTED
     print(f"Stopped after the time limit of {timeout:g} s.", file=sys.stderr)
     return TIMED_OUT
 

@@ -195,16 +195,38 @@ def test_a_sudden_end_does_not_hang(cli, tmp_path, ending, code, message):
     assert_saved(tmp_path)
 
 
-def test_output_streams_while_the_script_runs_and_ctrl_c_stops_it(command, tmp_path):
-    (tmp_path / "spin.py").write_text(SAVE + "print('spinning')\nwhile True: pass")
+@pytest.mark.parametrize(
+    ("work", "cleaning", "message"),
+    [
+        ("while True: pass", "pass", ""),
+        pytest.param("time.sleep(100)", "pass", "", marks=pytest.mark.slow),
+        pytest.param(
+            "while True: pass",
+            "while True: pass",
+            "Stopped 5 s after Ctrl+C.\n",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_output_streams_and_ctrl_c_runs_finally_blocks(command, tmp_path, work, cleaning, message):
+    script = f"""import time
+try:
+    print('spinning')
+    {work}
+finally:
+    print('cleaning')
+    {cleaning}
+"""
+    (tmp_path / "spin.py").write_text(SAVE + script)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     arguments = [*command, "run", "--timeout", "120", "spin.py"]
     with subprocess.Popen(arguments, cwd=tmp_path, start_new_session=True, **pipes) as process:
         assert process.stdout.readline() == "spinning\n"
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
-        _, errors = process.communicate(timeout=60)
-    assert process.returncode == 130
-    assert "Traceback" not in errors
+        output, errors = process.communicate(timeout=60)
+    assert (process.returncode, output) == (130, "cleaning\n")
+    assert errors.endswith(message)
+    assert ("Stopped" in errors, "Traceback" in errors) == (bool(message), False)
     assert_saved(tmp_path)
 
 

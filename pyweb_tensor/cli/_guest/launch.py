@@ -1,12 +1,14 @@
 """Runs a script inside Pyodide the way `python script.py` would, with top-level await."""
 
 import ast
+import asyncio
 import atexit
 import contextlib
 import gc
 import inspect
 import io
 import os
+import signal
 import sys
 import traceback
 import types
@@ -14,6 +16,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+_is_cancelled = False
 
 
 async def run_script(script: str, args: Iterable[str], folder: str) -> int:
@@ -34,12 +38,36 @@ async def run_script(script: str, args: Iterable[str], folder: str) -> int:
         print(request.code, file=sys.stderr)
         return 1
     except BaseException as error:
+        if _is_cancelled or isinstance(error, KeyboardInterrupt):
+            return 128 + signal.SIGINT
         assert error.__traceback__ is not None
         traceback.print_exception(error.with_traceback(error.__traceback__.tb_next))
         return 1
     finally:
         _shut_down(module)
     return 0
+
+
+def handle_interrupts(postpone: Callable[[int], None]) -> None:
+    """Makes Ctrl+C raise in the user's code. In the event loop's own work, it would be lost."""
+
+    def interrupt(number: int, frame: types.FrameType | None) -> None:
+        files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
+        if not all(file.startswith(("/lib/", "<")) for file in files):
+            raise KeyboardInterrupt
+        postpone(number)
+
+    signal.signal(signal.SIGINT, interrupt)
+
+
+def cancel_tasks() -> None:
+    """Ends each wait, as `asyncio.run` does on Ctrl+C."""
+    global _is_cancelled
+    _is_cancelled = True
+    for task in asyncio.all_tasks():
+        # One that is in a blocking call learns of it from the task that it waits for.
+        if not getattr(task.get_coro(), "cr_running", False):
+            task.cancel()
 
 
 def _shut_down(module: types.ModuleType) -> None:

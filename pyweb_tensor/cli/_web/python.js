@@ -7,6 +7,8 @@
  * @property {(script: string, args: string[], folder: string) => Promise<number>} runScript
  * @property {(showPng: (png: import("pyodide/ffi").PyBuffer) => void,
  *   showNote: (text: string) => void) => Promise<string>} preparePage
+ * @property {(postpone: (signal: number) => void) => void} handleInterrupts
+ * @property {() => void} cancelTasks
  */
 
 /**
@@ -59,6 +61,8 @@ export async function startPython({
     pyodide,
     runScript: (...args) => Promise.race([suddenEnd(pyodide), runScript(...args)]),
     preparePage: globals.get("prepare_page"),
+    handleInterrupts: globals.get("handle_interrupts"),
+    cancelTasks: globals.get("cancel_tasks"),
   };
 }
 

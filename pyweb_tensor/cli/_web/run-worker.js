@@ -5,13 +5,18 @@ import { shareFolders } from "./host-files.js";
 import { fetchFile } from "./pyodide-loader.js";
 import { startPython } from "./python.js";
 
+const IDLE_MS = 1000;
+
 /** @param {string} url */
 const download = (url) => fetchFile(new URL(url, import.meta.url));
 
-/** @param {import("./run.js").Job} job */
-async function run(job) {
+/**
+ * @param {import("./run.js").Job} job
+ * @param {Int32Array} signal The number of a signal that Python has yet to see, or 0.
+ */
+async function run(job, signal) {
   if (!job.jspi) Reflect.deleteProperty(WebAssembly, "Suspending");
-  const { pyodide, runScript } = await startPython({
+  const { pyodide, runScript, handleInterrupts, cancelTasks } = await startPython({
     folder: new URL("../pyodide/", import.meta.url),
     wheels: Promise.all(job.wheels.map(download)),
     launcher: download("../guest/launch.py"),
@@ -23,6 +28,11 @@ async function run(job) {
   pyodide.setStdin({ stdin: () => disk.readStdin(), autoEOF: false });
   shareFolders(disk, job.folders);
 
+  pyodide.setInterruptBuffer(signal);
+  handleInterrupts((number) => Atomics.store(signal, 0, number));
+  // Python sees a signal only while it runs, so a script that goes on waiting is cancelled.
+  self.onmessage = () => setTimeout(() => Atomics.exchange(signal, 0, 0) && cancelTasks(), IDLE_MS);
+
   postMessage({ type: "started" });
   const code = await runScript(job.script, job.args, job.workingFolder);
   postMessage({ type: "exit", code });
@@ -33,4 +43,4 @@ function fail(error) {
   postMessage({ type: "failed", message: String(error) });
 }
 
-self.onmessage = ({ data }) => run(data).catch(fail);
+self.onmessage = ({ data }) => run(data.job, data.signal).catch(fail);

@@ -16,10 +16,12 @@
 
 // The host checks its time limit between two collections.
 const LONGEST_WAIT_MS = 250;
+const SIGINT = 2;
 
 /**
  * @param {Job} job
- * @returns {() => Promise<object[]>} Gives the events since its last call.
+ * @returns {{nextEvents: () => Promise<object[]>, interrupt: () => void}} `nextEvents` gives the
+ *   events since its last call.
  */
 export function start(job) {
   /** @type {RunEvent[]} */
@@ -37,9 +39,15 @@ export function start(job) {
   const worker = new Worker(new URL("run-worker.js", import.meta.url), { type: "module" });
   worker.onmessage = ({ data }) => record(data);
   worker.onerror = ({ message }) => record({ type: "failed", message: message ?? "no worker" });
-  worker.postMessage(job);
+  const signal = new Int32Array(new SharedArrayBuffer(4));
+  worker.postMessage({ job, signal });
 
-  return async () => {
+  function interrupt() {
+    signal[0] = SIGINT;
+    worker.postMessage("interrupted");
+  }
+
+  async function nextEvents() {
     if (events.length === 0) {
       await new Promise((resolve) => {
         wake = () => resolve(undefined);
@@ -52,5 +60,7 @@ export function start(job) {
         bytes: new Uint8Array(await new Blob(chunks).arrayBuffer()),
       })),
     );
-  };
+  }
+
+  return { nextEvents, interrupt };
 }
