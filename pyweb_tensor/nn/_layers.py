@@ -1,14 +1,16 @@
 """Layers with weights: dense layers, embeddings, convolutions and normalization."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
-from pyweb_tensor._src.api.creation import ones, zeros
+from pyweb_tensor._src.api.creation import Place, ones, zeros
 from pyweb_tensor._src.graph.dtypes import int64, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.convolution import per_axis
 from pyweb_tensor._src.graph.shapes import as_ints
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor.nn import init
 from pyweb_tensor.nn._module import Module, Parameter, blank
 from pyweb_tensor.nn.functional._layers import (
@@ -48,8 +50,8 @@ class Linear(Module):
         in_features: int,
         out_features: int,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
@@ -61,7 +63,7 @@ class Linear(Module):
         """Draw new starting values."""
         reset_by_fan_in(self.weight, self.bias)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -78,8 +80,8 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
@@ -89,7 +91,7 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(
-        cls, embeddings: Any, freeze: bool = True, padding_idx: int | None = None
+        cls, embeddings: ArrayLike, freeze: bool = True, padding_idx: int | None = None
     ) -> Self:
         """A layer with a copy of this matrix."""
         table = as_tensor(embeddings)
@@ -105,7 +107,7 @@ class Embedding(Module):
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
@@ -124,15 +126,15 @@ class _Conv(Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: ShapeLike,
+        stride: ShapeLike = 1,
+        padding: ShapeLike | str = 0,
+        dilation: ShapeLike = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         name, rank = type(self).__name__, self._rank
@@ -154,7 +156,7 @@ class _Conv(Module):
             padding == "valid" or (padding, max(self.stride)) == ("same", 1)
         ):
             raise ValueError(f"{name}: cannot take padding={padding!r} with stride={stride}")
-        self.padding = padding
+        self.padding: Any = padding  # A size for each side, "same" or "valid".
         first, second = (
             (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         )
@@ -169,7 +171,7 @@ class _Conv(Module):
     def _reach(self, axis: int) -> int:
         return self.dilation[axis] * (self.kernel_size[axis] - 1)
 
-    def _convolve(self, function: Any, input: Any) -> Any:
+    def _convolve(self, function: Callable[..., Tensor], input: ArrayLike) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             widths = []
@@ -196,14 +198,14 @@ class Conv1d(_Conv):
 
     _rank = 1
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ArrayLike) -> Tensor:
         return self._convolve(conv1d, input)
 
 
 class Conv2d(_Conv):
     """A convolution of `(batch, in_channels, height, width)`."""
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ArrayLike) -> Tensor:
         return self._convolve(conv2d, input)
 
 
@@ -216,16 +218,16 @@ class ConvTranspose2d(_Conv):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
+        kernel_size: ShapeLike,
+        stride: ShapeLike = 1,
+        padding: ShapeLike = 0,
+        output_padding: ShapeLike = 0,
         groups: int = 1,
         bias: bool = True,
-        dilation: Any = 1,
+        dilation: ShapeLike = 1,
         padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         window = kernel_size, stride, padding, dilation
         super().__init__(
@@ -233,7 +235,7 @@ class ConvTranspose2d(_Conv):
         )
         self.output_padding = per_axis("ConvTranspose2d: output_padding", output_padding, 2, 0)
 
-    def forward(self, input: Any, output_size: Any = None) -> Tensor:
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = list(self.output_padding)
         for axis in (-2, -1) if output_size is not None else ():
             least = (input.shape[axis] - 1) * self.stride[axis] + self._reach(axis) + 1
@@ -256,7 +258,9 @@ class ConvTranspose2d(_Conv):
 
 
 class _Norm(Module):
-    def __init__(self, shape: Any, weight: bool, bias: bool, device: Any, dtype: Any) -> None:
+    def __init__(
+        self, shape: ShapeLike, weight: bool, bias: bool, device: Place, dtype: DTypeLike | None
+    ) -> None:
         super().__init__()
         self.register_parameter("weight", blank(shape, device, dtype) if weight else None)
         self.register_parameter("bias", blank(shape, device, dtype) if weight and bias else None)
@@ -281,18 +285,18 @@ class LayerNorm(_OverLastAxes):
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: ShapeLike,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         shape = as_ints("LayerNorm", normalized_shape)
         super().__init__(shape, elementwise_affine, bias, device, dtype)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
@@ -301,17 +305,17 @@ class RMSNorm(_OverLastAxes):
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: ShapeLike,
         eps: float | None = None,
         elementwise_affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         shape = as_ints("RMSNorm", normalized_shape)
         super().__init__(shape, elementwise_affine, False, device, dtype)
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
@@ -324,8 +328,8 @@ class GroupNorm(_Norm):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -337,7 +341,7 @@ class GroupNorm(_Norm):
         self.num_groups, self.num_channels = num_groups, num_channels
         self.eps, self.affine = eps, affine
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
@@ -354,8 +358,8 @@ class _BatchNorm(_Norm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -381,7 +385,7 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = as_any_tensor(input)
         if x.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))

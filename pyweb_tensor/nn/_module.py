@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from pyweb_tensor._src.api.creation import zeros
+from pyweb_tensor._src.api.creation import Place, zeros
 from pyweb_tensor._src.graph.dtypes import (
     DType,
     as_dtype,
@@ -22,6 +22,7 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor._src.transforms.effects import Table, edits, get_flag, set_flag
 
 __all__ = ["Module", "Parameter"]
@@ -40,7 +41,7 @@ class Parameter(Tensor):
 
     _plain: ClassVar[type[Tensor]] = Tensor  # The class of those results.
 
-    def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
+    def __init__(self, data: ArrayLike | None = None, requires_grad: bool = True) -> None:
         Tensor.__init__(self, zeros(0) if data is None else as_tensor(data).detach())
         self.requires_grad_(requires_grad)
 
@@ -66,7 +67,7 @@ class Parameter(Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
-def blank(shape: Any, device: Any, dtype: Any) -> Parameter:
+def blank(shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Parameter:
     """A layer's parameter before it is initialised."""
     return Parameter(zeros(shape, dtype=dtype, device=device))
 

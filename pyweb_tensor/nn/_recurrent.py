@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import relu
@@ -15,6 +16,7 @@ from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.eager import stack
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 from pyweb_tensor.nn import init
 from pyweb_tensor.nn._module import Module, blank
 from pyweb_tensor.nn.functional._activations import pieces
@@ -159,14 +161,14 @@ class _Cell(_Recurrent):
         input_size: int,
         hidden_size: int,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         self._add_weights("", input_size, device, dtype)
         self.reset_parameters()
 
-    def forward(self, input: Any, hx: Any = None) -> Any:
+    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
         """The next state. The first is zero unless it is given."""
         x = self._input(input, 2)
         state = self._start(input, hx, (*x.shape[:-1], self.hidden_size))
@@ -190,8 +192,8 @@ class _Layers(_Recurrent):
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         if num_layers <= 0:
@@ -216,7 +218,7 @@ class _Layers(_Recurrent):
                 backlog.settle(state[0])
         return stack(outputs[::order], axis), state
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
+    def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's hidden values at every step, and the last state of every layer."""
         x = self._input(input, 3)
         axis = int(self.batch_first and len(x.shape) == 3)
@@ -256,8 +258,8 @@ class RNN(_Layers, _Elman):
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         shared = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *shared, device=device, dtype=dtype)
@@ -281,8 +283,8 @@ class RNNCell(_Cell, _Elman):
         hidden_size: int,
         bias: bool = True,
         nonlinearity: str = "tanh",
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias, device, dtype)
         self._choose(nonlinearity)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from pyweb_tensor._src.api.creation import full
+from pyweb_tensor._src.api.creation import Place, full
 from pyweb_tensor._src.api.ranges import triu
 from pyweb_tensor._src.graph.dtypes import bool_
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -17,6 +17,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import INVERT
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 from pyweb_tensor.nn import init
 from pyweb_tensor.nn._containers import ModuleList
 from pyweb_tensor.nn._layers import LayerNorm, Linear
@@ -45,8 +46,8 @@ class MultiheadAttention(Module):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         if embed_dim <= 0 or num_heads <= 0 or embed_dim % num_heads:
@@ -82,12 +83,12 @@ class MultiheadAttention(Module):
 
     def forward(
         self,
-        query: Any,
-        key: Any,
-        value: Any,
-        key_padding_mask: Any = None,
+        query: ArrayLike,
+        key: ArrayLike,
+        value: ArrayLike,
+        key_padding_mask: ArrayLike | None = None,
         need_weights: bool = True,
-        attn_mask: Any = None,
+        attn_mask: ArrayLike | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
@@ -154,13 +155,13 @@ class TransformerEncoderLayer(Module):
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         if isinstance(activation, str) and activation not in _ACTIVATIONS:
             raise ValueError(f"activation has to be 'relu', 'gelu' or callable, got {activation!r}")
-        common = {"bias": bias, "device": device, "dtype": dtype}
+        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(
             d_model, nhead, dropout, batch_first=batch_first, **common
         )
@@ -175,9 +176,9 @@ class TransformerEncoderLayer(Module):
 
     def forward(
         self,
-        src: Any,
-        src_mask: Any = None,
-        src_key_padding_mask: Any = None,
+        src: ArrayLike,
+        src_mask: ArrayLike | None = None,
+        src_key_padding_mask: ArrayLike | None = None,
         is_causal: bool = False,
     ) -> Any:
         def attended(x: Any) -> Any:
@@ -210,9 +211,9 @@ class TransformerEncoder(Module):
 
     def forward(
         self,
-        src: Any,
-        mask: Any = None,
-        src_key_padding_mask: Any = None,
+        src: ArrayLike,
+        mask: ArrayLike | None = None,
+        src_key_padding_mask: ArrayLike | None = None,
         is_causal: bool | None = None,
     ) -> Any:
         masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
@@ -228,6 +229,8 @@ class Transformer(Module):
         raise NotImplementedError("nn.Transformer has no decoder; use nn.TransformerEncoder")
 
     @staticmethod
-    def generate_square_subsequent_mask(sz: int, device: Any = None, dtype: Any = None) -> Tensor:
+    def generate_square_subsequent_mask(
+        sz: int, device: Place = None, dtype: DTypeLike | None = None
+    ) -> Tensor:
         """A causal mask: minus infinity above the diagonal, and zero elsewhere."""
         return triu(full((sz, sz), -math.inf, dtype=dtype, device=device), k=1)

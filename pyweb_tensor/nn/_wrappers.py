@@ -1,12 +1,14 @@
 """Layers that wrap one function: activations, dropout, reshaping, pooling and losses."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor.nn import init
 from pyweb_tensor.nn._module import Module, blank
 from pyweb_tensor.nn.functional import (
@@ -37,7 +39,7 @@ class Settings(Module):
         super().__init__()
         vars(self).update(settings, _names=tuple(settings))
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ArrayLike) -> Any:
         return type(self)._function(input, **{name: getattr(self, name) for name in self._names})
 
     def extra_repr(self) -> str:
@@ -192,7 +194,11 @@ class PReLU(Module):
     """`LeakyReLU` with a learned slope, or one for each channel."""
 
     def __init__(
-        self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
         self.num_parameters, self.init = num_parameters, init
@@ -203,7 +209,7 @@ class PReLU(Module):
         """Give every slope its starting value."""
         init.constant_(self.weight, self.init)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return activations.prelu(input, self.weight)
 
     def extra_repr(self) -> str:
@@ -226,21 +232,21 @@ class _Dropout(Module):
 class Dropout(_Dropout):
     """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return dropout(input, self.p, self.training, self.inplace)
 
 
 class Dropout1d(_Dropout):
     """Dropout of whole channels of `(batch, channels, length)`."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return dropout1d(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropout):
     """Dropout of whole channels of `(batch, channels, height, width)`."""
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return dropout2d(input, self.p, self.training, self.inplace)
 
 
@@ -261,7 +267,7 @@ class Identity(Module):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: ArrayLike) -> Any:
         return input
 
 
@@ -272,7 +278,7 @@ class Flatten(Module):
         super().__init__()
         self.start_dim, self.end_dim = start_dim, end_dim
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         return flatten("Flatten", as_any_tensor(input), self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
@@ -282,11 +288,11 @@ class Flatten(Module):
 class Unflatten(Module):
     """Splits an axis into several. One of the sizes may be -1."""
 
-    def __init__(self, dim: int, unflattened_size: Any) -> None:
+    def __init__(self, dim: int, unflattened_size: ShapeLike) -> None:
         super().__init__()
         self.dim, self.unflattened_size = dim, as_ints("Unflatten", unflattened_size)
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = as_any_tensor(input)
         axis = as_axis("Unflatten", self.dim, x.shape)
         return x.reshape(x.shape[:axis] + self.unflattened_size + x.shape[axis + 1 :])
@@ -299,7 +305,9 @@ class Unflatten(Module):
 
 
 class _Pool(Settings):
-    def __init__(self, kernel_size: Any, stride: Any, padding: Any, **others: Any) -> None:
+    def __init__(
+        self, kernel_size: ShapeLike, stride: ShapeLike | None, padding: ShapeLike, **others: Any
+    ) -> None:
         stride = kernel_size if stride is None else stride
         super().__init__(kernel_size=kernel_size, stride=stride, padding=padding, **others)
 
@@ -307,10 +315,10 @@ class _Pool(Settings):
 class _MaxPool(_Pool):
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: ShapeLike,
+        stride: ShapeLike | None = None,
+        padding: ShapeLike = 0,
+        dilation: ShapeLike = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
@@ -337,9 +345,9 @@ class AvgPool1d(_Pool):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: ShapeLike,
+        stride: ShapeLike | None = None,
+        padding: ShapeLike = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
@@ -354,9 +362,9 @@ class AvgPool2d(_Pool):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: ShapeLike,
+        stride: ShapeLike | None = None,
+        padding: ShapeLike = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
@@ -406,8 +414,8 @@ class Upsample(Settings):
 
     def __init__(
         self,
-        size: Any = None,
-        scale_factor: Any = None,
+        size: ShapeLike | None = None,
+        scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
@@ -423,7 +431,7 @@ class _Loss(Settings):
     def _keep(self, name: str, weights: Any) -> None:
         self.register_buffer(name, None if weights is None else as_any_tensor(weights))
 
-    def forward(self, input: Any, target: Any) -> Any:  # type: ignore[override]
+    def forward(self, input: ArrayLike, target: ArrayLike) -> Any:  # type: ignore[override]
         options = {name: getattr(self, name) for name in (*self._names, *self._buffers)}
         return type(self)._function(input, target, **options)
 
@@ -479,7 +487,7 @@ class CrossEntropyLoss(_Loss):
 
     def __init__(
         self,
-        weight: Any = None,
+        weight: ArrayLike | None = None,
         *,
         ignore_index: int = -100,
         reduction: str = "mean",
@@ -497,7 +505,7 @@ class NLLLoss(_Loss):
     _function = losses.nll_loss
 
     def __init__(
-        self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+        self, weight: ArrayLike | None = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
         super().__init__(ignore_index=ignore_index, reduction=reduction)
         self._keep("weight", weight)
@@ -508,7 +516,7 @@ class BCELoss(_Loss):
 
     _function = losses.binary_cross_entropy
 
-    def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
+    def __init__(self, weight: ArrayLike | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self._keep("weight", weight)
 
@@ -519,7 +527,11 @@ class BCEWithLogitsLoss(_Loss):
     _function = losses.binary_cross_entropy_with_logits
 
     def __init__(
-        self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+        self,
+        weight: ArrayLike | None = None,
+        *,
+        reduction: str = "mean",
+        pos_weight: ArrayLike | None = None,
     ) -> None:
         super().__init__(reduction=reduction)
         self._keep("weight", weight)
@@ -534,5 +546,5 @@ class CosineSimilarity(_Loss):
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__(dim=dim, eps=eps)
 
-    def forward(self, x1: Any, x2: Any) -> Any:  # type: ignore[override]
+    def forward(self, x1: ArrayLike, x2: ArrayLike) -> Any:  # type: ignore[override]
         return super().forward(x1, x2)

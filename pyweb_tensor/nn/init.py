@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.modes import tracking
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn.functional._operands import draw_like
+from pyweb_tensor.random import Generator
 
 __all__ = [
     "calculate_gain",
@@ -71,14 +72,16 @@ def eye_(tensor: T) -> T:
     return constant_(tensor, pw.eye(rows, columns, dtype=tensor.dtype, device=tensor.device))
 
 
-def uniform_(tensor: T, a: float = 0.0, b: float = 1.0, generator: Any = None) -> T:
+def uniform_(tensor: T, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> T:
     """Uniform between `a` and `b`."""
     if a > b:
         raise ValueError(f"uniform_: a cannot be above b, got {a} and {b}")
     return constant_(tensor, draw_like(tensor, "uniform", generator=generator) * (b - a) + a)
 
 
-def normal_(tensor: T, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> T:
+def normal_(
+    tensor: T, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> T:
     """Normal."""
     if std < 0:
         raise ValueError(f"normal_: std cannot be negative, got {std}")
@@ -91,7 +94,7 @@ def trunc_normal_(
     std: float = 1.0,
     a: float = -2.0,
     b: float = 2.0,
-    generator: Any = None,
+    generator: Generator | None = None,
 ) -> T:
     """Normal, given that it lies between `a` and `b`."""
     if std <= 0 or a > b:
@@ -125,13 +128,13 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     return calculate_gain(nonlinearity, slope) / math.sqrt(_fans(tensor)[mode] or 1)
 
 
-def xavier_uniform_(tensor: T, gain: float = 1.0, generator: Any = None) -> T:
+def xavier_uniform_(tensor: T, gain: float = 1.0, generator: Generator | None = None) -> T:
     """Uniform, with the variance `gain**2 * 2 / (fan_in + fan_out)`."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
-def xavier_normal_(tensor: T, gain: float = 1.0, generator: Any = None) -> T:
+def xavier_normal_(tensor: T, gain: float = 1.0, generator: Generator | None = None) -> T:
     """Normal, with the variance `gain**2 * 2 / (fan_in + fan_out)`."""
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
@@ -141,7 +144,7 @@ def kaiming_uniform_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: Any = None,
+    generator: Generator | None = None,
 ) -> T:
     """Uniform, with the variance `gain**2 / fan`. `a` is a leaky ReLU's slope."""
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
@@ -153,13 +156,13 @@ def kaiming_normal_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: Any = None,
+    generator: Generator | None = None,
 ) -> T:
     """Normal, with the variance `gain**2 / fan`. `a` is a leaky ReLU's slope."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
-def orthogonal_(tensor: T, gain: float = 1, generator: Any = None) -> T:
+def orthogonal_(tensor: T, gain: float = 1, generator: Generator | None = None) -> T:
     """Random orthonormal rows, or columns if those are fewer. Later axes count as one."""
     rows, columns = len(tensor), _fans(tensor)["fan_in"]
     noise = draw_like(tensor, "normal", (max(rows, columns), min(rows, columns)), generator)

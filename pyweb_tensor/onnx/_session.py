@@ -1,7 +1,8 @@
 """A loaded model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,12 +15,13 @@ from pyweb_tensor._src.io.contents import Progress
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array
+from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.onnx._model import DTYPES, Graph, Model, ModelMetadata, Port, read_model
 from pyweb_tensor.onnx._operators.base import SMALL, on_host
 from pyweb_tensor.onnx._program import MISFITS, build
 from pyweb_tensor.onnx._rewriting import in_range
 
-# Checking what a caller passes against what a model declares.
+ModelFile = str | PathLike[str] | bytes | IO[bytes] | Model
 
 
 def described(port: Port) -> str:
@@ -104,18 +106,20 @@ class InferenceSession:
     `progress(file, done, total)` is told of the bytes as they arrive.
     """
 
-    def __init__(self, path_or_bytes: Any, *, progress: Progress | None = None) -> None:
+    def __init__(self, path_or_bytes: ModelFile, *, progress: Progress | None = None) -> None:
         self._prepare(run_blocking(read_model(path_or_bytes, progress)))
 
     @classmethod
-    async def create(cls, path_or_bytes: Any, *, progress: Progress | None = None) -> Self:
+    async def create(cls, path_or_bytes: ModelFile, *, progress: Progress | None = None) -> Self:
         """The same, for where Python cannot block. It also waits for the default device."""
         session = cls.__new__(cls)
         session._prepare(await run_async(read_model(path_or_bytes, progress)))
         await run_async(devices.open_default())
         return session
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike | None]
+    ) -> list[Any]:
         """Start the model, and return the named outputs, or all, as tensors.
 
         An input is a tensor or a NumPy array of the model's dtype, or a list. The first call with
@@ -124,7 +128,7 @@ class InferenceSession:
         return run_blocking(self._run(output_names, input_feed))
 
     async def run_async(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike | None]
     ) -> list[Any]:
         """`run`, for a model that reads values to find its shapes where Python cannot block."""
         return await run_async(self._run(output_names, input_feed))

@@ -2,7 +2,8 @@
 
 from collections.abc import Coroutine, Mapping
 from contextlib import ExitStack
-from typing import Any
+from os import PathLike
+from typing import IO, Any, Protocol
 
 from pyweb_tensor import random
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
@@ -19,11 +20,21 @@ VERSION = "2"
 UNCHECKED_VERSION = "1"  # The same, but with no checksum.
 
 
+File = str | PathLike[str] | IO[bytes]
+
+
+class Stateful(Protocol):
+    """A module, an optimizer, a scheduler, or anything else with their two methods."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+    def load_state_dict(self, state_dict: Any, /) -> object: ...
+
+
 def save_checkpoint(
-    path: Any,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
+    path: File,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
     position: Mapping[str, Any] | None = None,
 ) -> None:
     """Write all that a run needs to resume, with the state of `pw.random`, as one safetensors file.
@@ -34,10 +45,10 @@ def save_checkpoint(
 
 
 def save_checkpoint_async(
-    path: Any,
-    model: Any,
-    optimizer: Any = None,
-    scheduler: Any = None,
+    path: File,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
     position: Mapping[str, Any] | None = None,
 ) -> Coroutine[Any, Any, None]:
     """Await `save_checkpoint` of the state as it is at this call. This works on every host."""
@@ -45,7 +56,10 @@ def save_checkpoint_async(
 
 
 def load_checkpoint(
-    path: Any, model: Any, optimizer: Any = None, scheduler: Any = None
+    path: File | bytes,
+    model: Stateful,
+    optimizer: Stateful | None = None,
+    scheduler: Stateful | None = None,
 ) -> dict[str, Any]:
     """Restore these and `pw.random` from a checkpoint's path or bytes, and return its position.
 

@@ -79,10 +79,14 @@ class States(MutableMapping[Tensor, Settings]):
         return States, (), None, None, iter(self._items.values())
 
 
+# Tensors, alone or with their names, or groups of them with settings of their own.
+Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Settings]
+
+
 class Optimizer:
     """The base of optimizers. `params` holds tensors, or dicts of "params" and their settings."""
 
-    def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
+    def __init__(self, params: Params, defaults: Settings) -> None:
         self.defaults = defaults
         self.state = States()
         self.param_groups: list[Settings] = []
@@ -389,7 +393,7 @@ class SGD(Fused):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Params,
         lr: float = 1e-3,
         momentum: float = 0,
         dampening: float = 0,
@@ -431,7 +435,7 @@ class Adam(Fused):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -476,7 +480,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -496,7 +500,7 @@ class RMSprop(Fused):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Params,
         lr: float = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,

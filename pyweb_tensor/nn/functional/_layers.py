@@ -42,6 +42,7 @@ from pyweb_tensor._src.graph.shapes import Shape, as_ints, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, ShapeLike
 from pyweb_tensor.nn.functional._operands import draw_like, floats, like
 from pyweb_tensor.random._streams import word_nodes
 
@@ -55,7 +56,7 @@ __all__ = [
 # Dense layers.
 
 
-def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """`input @ weight.T + bias`, over the last axis."""
     x, w, b = floats("linear", input, weight, bias)
     if len(w.shape) not in (1, 2) or x.shape[-1:] != w.shape[-1:]:
@@ -106,7 +107,7 @@ def padding_row(padding_idx: int | None, count: int) -> int | None:
     return None if padding_idx is None else padding_idx % count
 
 
-def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` at the indices. The row at `padding_idx` gets no gradient."""
     table = node(weight)
     if len(table.shape) != 2:
@@ -118,7 +119,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
     return like(input, note_reader(rows, table))
 
 
-def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     """A new last axis, 1 at each index and 0 elsewhere. Without `num_classes`, it has to read."""
     if num_classes == -1:
         num_classes = int(Tensor.max(as_tensor(tensor))) + 1
@@ -131,12 +132,12 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
 
 
 def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Tensor:
     """`(batch, channels, length)` with a weight of `(out_channels, channels / groups, window)`."""
@@ -145,12 +146,12 @@ def conv1d(
 
 
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike | str = 0,
+    dilation: ShapeLike = 1,
     groups: int = 1,
 ) -> Tensor:
     """`pw.conv2d`, for tensors of one float dtype."""
@@ -159,14 +160,14 @@ def conv2d(
 
 
 def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: ShapeLike = 1,
+    padding: ShapeLike = 0,
+    output_padding: ShapeLike = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: ShapeLike = 1,
 ) -> Tensor:
     """The gradient of `conv2d`, with a weight of `(channels, out_channels / groups, *window)`."""
     x, w, b = floats("conv_transpose2d", input, weight, bias)
@@ -201,13 +202,17 @@ def _dropped(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -
     return x if inplace else result
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Zero each element with probability `p`, and scale the rest to keep the mean."""
     x = as_any_tensor(input)
     return _dropped(x, x.shape, p, training, inplace)
 
 
-def dropout1d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout1d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Dropout of whole channels of `(batch, channels, length)`, with or without the batch."""
     x = as_any_tensor(input)
     if x.ndim not in (2, 3):
@@ -215,7 +220,9 @@ def dropout1d(input: Any, p: float = 0.5, training: bool = True, inplace: bool =
     return _dropped(x, (*x.shape[:-1], 1), p, training, inplace)
 
 
-def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+def dropout2d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """Dropout of whole channels of `(batch, channels, height, width)`."""
     x = as_any_tensor(input)
     if x.ndim < 2:
@@ -272,14 +279,21 @@ def _over_last(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: f
 
 
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Bring the last axes to mean 0 and variance 1, then scale and shift."""
     return _over_last("layer_norm", input, normalized_shape, weight, bias, eps)
 
 
 def rms_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
+    input: ArrayLike,
+    normalized_shape: ShapeLike,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
 ) -> Tensor:
     """Bring the last axes to a mean square of 1, then scale."""
     if eps is None:
@@ -288,7 +302,11 @@ def rms_norm(
 
 
 def group_norm(
-    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> Tensor:
     """Standardize each group of channels of each sample, then scale and shift each channel."""
     given, *others = floats("group_norm", input, weight, bias)
@@ -306,11 +324,11 @@ def group_norm(
 
 
 def batch_norm(
-    input: Any,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    input: ArrayLike,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
     momentum: Any = 0.1,
     eps: float = 1e-5,
@@ -336,7 +354,7 @@ def batch_norm(
         return like(input, cast(result, given.dtype))
     mean, variance = _moments(x, axes)
     result = _scaled(x, w, b, mean, variance, axes, eps)
-    if running_mean is not None:
+    if running_mean is not None and running_var is not None:
         unbiased = wrap(variance) * (count / (count - 1))
         with tracking(False):
             for old, new in ((running_mean, wrap(mean)), (running_var, unbiased)):
@@ -344,7 +362,7 @@ def batch_norm(
     return like(input, cast(result, given.dtype))
 
 
-def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
+def normalize(input: ArrayLike, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the `p`-norm along `dim`, or by `eps` where that is larger."""
     (x,) = floats("normalize", input)
     wide = wrap(cast(x, working(x.dtype)))
@@ -460,10 +478,10 @@ def _check_shapes(q: Shape, k: Shape, v: Shape, mask: Shape, enable_gqa: bool) -
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,

@@ -16,6 +16,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.nn.functional._activations import LOGSIGMOID
 from pyweb_tensor.nn.functional._operands import floats, like
 
@@ -82,18 +83,18 @@ def _distance(op: Pointwise, input: Any, target: Any, reduction: str, *settings:
     return _reduced(input, losses, reduction)
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The squared difference."""
     return _distance(_SQUARED, input, target, reduction)
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The absolute difference."""
     return _distance(_ABSOLUTE, input, target, reduction)
 
 
 def smooth_l1_loss(
-    input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """The absolute difference less `beta / 2`, rounded off to a parabola within `beta` of zero."""
     if beta < 0:
@@ -103,7 +104,9 @@ def smooth_l1_loss(
     return _distance(_SMOOTH, input, target, reduction, beta)
 
 
-def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(
+    input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
     """Half the squared difference up to `delta`, and linear from there."""
     if delta <= 0:
         raise ValueError(f"huber_loss: delta has to be positive, got {delta}")
@@ -125,7 +128,7 @@ def _scaled(x: Node, factor: Node | None) -> Node:
 
 
 def binary_cross_entropy(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """The cross-entropy of probabilities. Each logarithm is at least -100."""
     x, y, w = _matched(_BINARY.name, input, target, weight)
@@ -136,14 +139,21 @@ def binary_cross_entropy(
 
 
 def binary_cross_entropy_with_logits(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: ArrayLike | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, accurate for large logits too."""
     x, y, w, positive = _matched(_LOGITS.name, input, target, weight, pos_weight)
     return _reduced(input, _scaled(_LOGITS(x, y, positive or 1.0), w), reduction)
 
 
-def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+def kl_div(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
     """`target * (log(target) - input)`. The reduction `"batchmean"` gives the true divergence."""
     losses = (_KL_OF_LOGS if log_target else _KL)(*floats("kl_div", input, target))
     if reduction == "batchmean":
@@ -152,7 +162,7 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     return _reduced(input, losses, reduction)
 
 
-def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
+def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. No norm counts as less than `eps`."""
     a, b = floats("cosine_similarity", x1, x2)
     shape = broadcast_shapes("cosine_similarity", a.shape, b.shape)
@@ -264,9 +274,9 @@ def _class_loss(
 
 
 def nll_loss(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
@@ -278,9 +288,9 @@ def nll_loss(
 
 
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",

@@ -1,7 +1,7 @@
 """Pooling, padding and resizing images."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, ShapeLike
 from pyweb_tensor.nn.functional._operands import floats, like
 
 __all__ = [
@@ -89,11 +90,11 @@ def _largest(
 
 
 def max_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
@@ -104,11 +105,11 @@ def max_pool1d(
 
 
 def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
+    dilation: ShapeLike = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> Any:
@@ -138,10 +139,10 @@ def _average(x: Node, slides: pooling.Slides, with_padding: bool, divisor: int |
 
 
 def avg_pool1d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
@@ -152,10 +153,10 @@ def avg_pool1d(
 
 
 def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: ShapeLike,
+    stride: ShapeLike | None = None,
+    padding: ShapeLike = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
@@ -184,7 +185,7 @@ def _bins(side: int, count: int) -> tuple[Array, Array]:
     return np.minimum(places, ends - 1), places < ends
 
 
-def adaptive_average(name: str, rank: int, input: Any, output_size: Any) -> Tensor:
+def adaptive_average(name: str, rank: int, input: ArrayLike, output_size: Any) -> Tensor:
     x = _image(name, rank, input)
     targets = _targets(name, x.shape[-rank:], output_size)
     if all(count == 1 for _, _, count in targets):
@@ -210,22 +211,22 @@ def _adaptive_maximum(name: str, rank: int, input: Any, output_size: Any, indice
     return _largest(input, x, tuple(slides), indices, origins)
 
 
-def adaptive_avg_pool1d(input: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool1d(input: ArrayLike, output_size: Any) -> Tensor:
     """The means of `output_size` bins that cover the length."""
     return adaptive_average("adaptive_avg_pool1d", 1, input, output_size)
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Tensor:
     """The means of a grid of bins that cover the image. `None` keeps a side."""
     return adaptive_average("adaptive_avg_pool2d", 2, input, output_size)
 
 
-def adaptive_max_pool1d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
+def adaptive_max_pool1d(input: ArrayLike, output_size: Any, return_indices: bool = False) -> Any:
     """The maxima of `output_size` bins that cover the length."""
     return _adaptive_maximum("adaptive_max_pool1d", 1, input, output_size, return_indices)
 
 
-def adaptive_max_pool2d(input: Any, output_size: Any, return_indices: bool = False) -> Any:
+def adaptive_max_pool2d(input: ArrayLike, output_size: Any, return_indices: bool = False) -> Any:
     """The maxima of a grid of bins that cover the image. `None` keeps a side."""
     return _adaptive_maximum("adaptive_max_pool2d", 2, input, output_size, return_indices)
 
@@ -237,7 +238,9 @@ _RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "area": (3, 4)}
 _RANKS |= {"linear": (3,), "bilinear": (4,), "trilinear": (5,)}
 
 
-def pad(input: Any, pad: Any, mode: str = "constant", value: float | None = None) -> Tensor:
+def pad(
+    input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
     """Add elements at the ends of the last axes, or remove them where a width is negative.
 
     Args:
@@ -333,9 +336,9 @@ def _taps(mode: str, side: int, size: int, step: Any, corners: bool | None) -> t
 
 
 def interpolate(
-    input: Any,
-    size: Any = None,
-    scale_factor: Any = None,
+    input: ArrayLike,
+    size: ShapeLike | None = None,
+    scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
@@ -355,7 +358,7 @@ def interpolate(
         raise ShapeError(f"interpolate: mode {mode!r} needs {_RANKS[mode]} axes, got {x.shape}")
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate: give either size or scale_factor")
-    if size is None:
+    if scale_factor is not None:
         scales = np.broadcast_to(scale_factor, len(sides)).tolist()
         size = [math.floor(side * scale) for side, scale in zip(sides, scales, strict=True)]
     sizes = per_axis("interpolate: the size", size, len(sides), 1)
