@@ -476,17 +476,17 @@ from pyweb_tensor._src.kernel_lang.builtins import (
     barrier as barrier,
     global_id as global_id,
     grid_size as grid_size,
-    kernel as kernel,
     local_id as local_id,
     mat4 as mat4,
     shared_array as shared_array,
     vec2 as vec2,
     vec3 as vec3,
     vec4 as vec4,
-    vectorize as vectorize,
     workgroup_id as workgroup_id,
     workgroup_size as workgroup_size,
 )
+from pyweb_tensor._src.kernel_lang.launching import kernel as kernel
+from pyweb_tensor._src.kernel_lang.vectorizing import vectorize as vectorize
 from pyweb_tensor._src.kernel_lang.wgsl import Shader as Shader, wgsl as wgsl
 from pyweb_tensor._src.tensor.device import Device as Device
 from pyweb_tensor._src.tensor.tensor import Tensor as Tensor

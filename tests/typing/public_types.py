@@ -82,3 +82,25 @@ def transforms(x: Tensor, weights: dict[str, Tensor]) -> None:
     assert_type(pw.custom_gradient(lambda g, result, x: g)(cube)(x), Tensor)
     pw.jit(loss)(weights)  # type: ignore[call-arg]
     pw.grad(loss)(weights, "s")  # type: ignore[call-overload]
+
+
+def kernels(x: Tensor) -> None:
+    @pw.vectorize
+    def halved(v: float) -> float:
+        return v / 2
+
+    @pw.vectorize(fastmath=True)
+    def ends(v: float) -> tuple[float, float]:
+        return v - 1, v + 1
+
+    @pw.kernel(workgroup=64)
+    def clear(y: Tensor) -> None:
+        y[pw.global_id(0)] = 0
+
+    assert_type(halved(x), Tensor)
+    assert_type(ends(x), tuple[Tensor, ...])
+    assert_type(pw.modf(x), tuple[Tensor, Tensor])
+    assert_type(pw.add.reduce(x), Tensor)
+    clear(x, grid=x.shape)
+    clear(x)  # type: ignore[call-arg]
+    pw.erf("s")  # type: ignore[arg-type]

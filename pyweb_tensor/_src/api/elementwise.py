@@ -2,11 +2,11 @@
 
 import math
 from operator import index
-from typing import Any
 
 from pyweb_tensor._src.api.ufunc import (
     Binary,
     BinaryPair,
+    Out,
     Scaling,
     Unary,
     UnaryPair,
@@ -30,8 +30,9 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
 
-# Arithmetic. Operands broadcast, and may be tensors, arrays, lists or numbers.
+# Arithmetic.
 
 
 @associative(0, ops.ADD)
@@ -189,17 +190,17 @@ def conjugate(x: Node, /) -> Node:
     return views.copy(elementwise.conjugate(x))
 
 
-def real(val: Any, /) -> Tensor:
+def real(val: ArrayLike, /) -> Tensor:
     """A view of the real parts."""
     return as_tensor(val).real
 
 
-def imag(val: Any, /) -> Tensor:
+def imag(val: ArrayLike, /) -> Tensor:
     """A view of the imaginary parts, or zeros if the dtype is not complex."""
     return as_tensor(val).imag
 
 
-def angle(z: Any, deg: bool = False) -> Tensor:
+def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of each complex number from the positive real axis, in radians or degrees."""
     x = node(z)
     radians = binary(ops.ATAN2, elementwise.imag(x), elementwise.real(x))
@@ -207,14 +208,14 @@ def angle(z: Any, deg: bool = False) -> Tensor:
 
 
 def clip(
-    a: Any,
+    a: ArrayLike,
     /,
-    min: Any = None,
-    max: Any = None,
-    out: Any = None,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Out | None = None,
     *,
-    a_min: Any = None,
-    a_max: Any = None,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
 ) -> Tensor:
     """The values limited to a range. Either end may be `None`, or have NumPy's older name."""
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
@@ -416,7 +417,7 @@ def degrees(x: Node, /) -> Node:
     return composites.DEGREES(x)
 
 
-def sinc(x: Any) -> Tensor:
+def sinc(x: ArrayLike) -> Tensor:
     """`sin(pi * x) / (pi * x)`, and 1 at zero."""
     return wrap(composites.SINC(node(x)))
 
@@ -507,13 +508,17 @@ def spacing(x: Node, /) -> Node:
     return binary(ops.SUBTRACT, composites.next_after(x, away), x)
 
 
-def round(a: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
+def round(a: ArrayLike, /, decimals: int = 0, out: Tensor | None = None) -> Tensor:
     """The values to a number of decimal places, with halves going to the even neighbour."""
     return deliver("round", composites.round_to(node(a), index(decimals)), out)
 
 
 def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
 ) -> Tensor:
     """The values with NaN and the infinities replaced, by default with 0 and the largest floats."""
 

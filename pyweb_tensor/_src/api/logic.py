@@ -2,7 +2,6 @@
 
 import math
 from operator import index
-from typing import Any
 
 from pyweb_tensor._src.api.creation import arange
 from pyweb_tensor._src.api.joining import pad
@@ -25,6 +24,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import BIT_COUNT, GCD
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
 
 # Comparisons, tests of values, and logic.
 
@@ -119,28 +119,40 @@ def isneginf(x: Node, /) -> Node:
     return compare(ops.EQUAL, cast(x, elementwise.real_floating("isneginf", x.dtype)), -math.inf)
 
 
-def isreal(x: Any) -> Tensor:
+def isreal(x: ArrayLike) -> Tensor:
     """Whether each value has no imaginary part."""
     return wrap(binary(ops.EQUAL, elementwise.imag(node(x)), False))
 
 
-def iscomplex(x: Any) -> Tensor:
+def iscomplex(x: ArrayLike) -> Tensor:
     """Whether each value has an imaginary part."""
     return ~isreal(x)
 
 
-def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Tensor:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     operands = operand(a, b), operand(b, a), operand(rtol), operand(atol)
     return wrap(composites.is_close(*operands, bool(equal_nan)))
 
 
-def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> bool:
     """Whether `isclose` holds everywhere. This waits for the device."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether the shapes and all the values are the same. This waits for the device."""
     if node(a1).shape != node(a2).shape:
         return False
@@ -148,7 +160,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
     return bool((same | isnan(a1) & isnan(a2) if equal_nan else same).all())
 
 
-def array_equiv(a1: Any, a2: Any) -> bool:
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> bool:
     """Whether the shapes broadcast and all the values are the same. This waits for the device."""
     try:
         same = equal(a1, a2)
@@ -240,11 +252,11 @@ def _places(name: str, bitorder: str) -> Tensor:
     return arange(7, -1, -1, int32) if bitorder == "big" else arange(8, dtype=int32)
 
 
-def _rows(a: Any, axis: int | None) -> Tensor:
+def _rows(a: ArrayLike, axis: int | None) -> Tensor:
     return ravel(a) if axis is None else moveaxis(a, axis, -1)
 
 
-def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Tensor:
+def packbits(a: ArrayLike, /, axis: int | None = None, bitorder: str = "big") -> Tensor:
     """A uint8 for each 8 elements along an axis, with a bit set for each that is not zero."""
     rows = _rows(a, axis)
     if rows.dtype.kind not in "biu":
@@ -256,7 +268,7 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Tenso
 
 
 def unpackbits(
-    a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big"
+    a: ArrayLike, /, axis: int | None = None, count: int | None = None, bitorder: str = "big"
 ) -> Tensor:
     """The bits of each uint8 along an axis: `count` of them, or if it is negative so many fewer."""
     rows = _rows(a, axis)

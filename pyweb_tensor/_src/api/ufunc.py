@@ -1,13 +1,15 @@
 """What the elementwise functions share: `out`, `where`, `dtype`, and the methods of a ufunc."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeAlias
+from math import prod
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyweb_tensor._src.api import ufunc_reductions
 from pyweb_tensor._src.graph.dtypes import (
+    INT_RANGE,
+    Array,
     DType,
     Scalar,
     as_dtype,
@@ -17,21 +19,129 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, views
+from pyweb_tensor._src.graph.functions import elementwise, reductions, scans, views
 from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast
+from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast, where
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
-from pyweb_tensor._src.graph.shapes import as_axes, as_axis, broadcast_shapes
+from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
+from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.dialects import dialects, in_dialect_of
 from pyweb_tensor._src.tensor.handle import layout_of, node, operand, write
 from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.pairing import taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
+Out: TypeAlias = Tensor | Array | tuple[Tensor | Array | None, ...]
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+
+def widened(op: Elementwise | None, dtype: DType) -> DType:
+    """The dtype that a reduction starts from: as in NumPy, only sums and products widen."""
+    return reductions.accumulator(dtype) if op in (ops.ADD, ops.MULTIPLY) else dtype
+
+
+class Reducer(NamedTuple):
+    """Reduces by `combine`: in one kernel if `op` has one, else by halves, else one at a time."""
+
+    name: str
+    combine: Callable[[Node, Node], Node]
+    op: Elementwise | None
+    is_associative: bool
+    identity: Scalar | None
+
+    def reduce(
+        self, x: Node, axes: Shape, keepdims: bool, start: Node | None, mask: Node | None
+    ) -> Node:
+        if len(axes) > 1 and not self.is_associative:
+            raise ShapeError(f"{self.name}: the order matters, so it takes one axis, not {axes}")
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+        shape = tuple(x.shape[axis] for axis in kept)
+        length = prod(x.shape[axis] for axis in axes)
+        is_alone = length == 1 and self.identity is not None  # gcd(0, x) is not always x.
+        if start is None and (mask or not length or is_alone):
+            start = self._identity(x.dtype)
+        if not length:
+            assert start
+            result = views.broadcast_to(start, shape)
+        elif self.is_associative:
+            if mask:  # Those without an identity are extremes, which a repeat does not change.
+                assert start
+                x = where(mask, x, start if self.identity is None else self._identity(x.dtype))
+            result = self._in_one_kernel(x, axes) or self._by_halves(_rows(x, axes, kept))
+            result = views.reshape(result, shape)
+            result = self.combine(start, result) if start else result
+        else:
+            *_, result = self._in_turn(
+                _rows(x, axes, kept), start, mask and _rows(mask, axes, kept)
+            )
+        full = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+        return views.reshape(result, full if keepdims else shape)
+
+    def accumulate(self, x: Node, axis: int) -> Node:
+        if 0 in x.shape:
+            return x
+        if self.op and x.dtype in self.op.results:
+            return scans.scan(self.op, x, axis)
+        kept = [other for other in range(len(x.shape)) if other != axis]
+        rows, length = _rows(x, (axis,), kept), x.shape[axis]
+        if self.is_associative:
+            for level in range((length - 1).bit_length()):
+                reach = 1 << level
+                tail = self.combine(
+                    scans.span(rows, 0, 0, length - reach), scans.span(rows, 0, reach, length)
+                )
+                rows = views.concatenate(self.name, [scans.span(rows, 0, 0, reach), tail], 0)
+        else:
+            rows = views.concatenate(self.name, list(self._in_turn(rows, None, None)), 0)
+        order = [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))]
+        return views.permuted(rows, order)
+
+    def _identity(self, dtype: DType) -> Node:
+        if self.identity is None:
+            raise ValueError(f"{self.name}: with where= or no elements, it needs initial=")
+        all_ones = self.identity == -1 and dtype.kind == "u"
+        return constant(INT_RANGE[dtype][1] if all_ones else self.identity, dtype)
+
+    def _in_one_kernel(self, x: Node, axes: Shape) -> Node | None:
+        op, kind = self.op, x.dtype.kind
+        if op is ops.ADD:
+            return reductions.sum_(x, axes, False, x.dtype)
+        if op is ops.MULTIPLY:
+            return reductions.prod_(x, axes, False, x.dtype)
+        if (op is ops.MAXIMUM and kind != "c") or (op is ops.BITWISE_OR and kind == "b"):
+            return reductions.max_(x, axes, False)
+        if (op is ops.MINIMUM and kind != "c") or (op is ops.BITWISE_AND and kind == "b"):
+            return reductions.min_(x, axes, False)
+        return None
+
+    def _by_halves(self, rows: Node) -> Node:
+        while (length := rows.shape[0]) > 1:
+            half = length // 2
+            merged = self.combine(scans.span(rows, 0, 0, half), scans.span(rows, 0, half, 2 * half))
+            odd = [scans.span(rows, 0, 2 * half, length)] if length % 2 else []
+            rows = views.concatenate(self.name, [merged, *odd], 0)
+        return rows
+
+    def _in_turn(self, rows: Node, total: Node | None, mask: Node | None) -> Iterator[Node]:
+        """The total after each row."""
+        for at in range(rows.shape[0]):
+            row = scans.span(rows, 0, at, at + 1)
+            step = self.combine(total, row) if total else row
+            total = where(scans.span(mask, 0, at, at + 1), step, total) if mask and total else step
+            if total.depth > backlog.max_depth:
+                backlog.settle(total)
+            yield total
+
+
+def _rows(x: Node, axes: Shape, kept: list[int]) -> Node:
+    """With `axes` merged into one, which comes first."""
+    moved = views.permuted(x, [*axes, *kept])
+    return views.reshape(moved, (prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))
 
 
 class ufunc:
@@ -60,7 +170,7 @@ class ufunc:
     def __reduce__(self) -> str:
         return self.__name__
 
-    def at(self, a: Any, indices: Any, /, *b: Any) -> None:
+    def at(self, a: Any, indices: Any, /, *b: ArrayLike) -> None:
         """Apply the function in place at `indices`, once for each time that one occurs."""
         self._on_host("at", a, indices, *b)
 
@@ -75,9 +185,9 @@ class ufunc:
         operands: list[Operand],
         out: Any,
         *,
-        where: Any = True,
-        dtype: Any = None,
-        casting: Any = "same_kind",
+        where: ArrayLike = True,
+        dtype: DTypeLike | None = None,
+        casting: Casting = "same_kind",
     ) -> Any:
         name = self.__name__
         results = self._compute(operands, optional_dtype(dtype), casting)
@@ -89,7 +199,9 @@ class ufunc:
         stored = tuple(store(name, result, target, mask, casting) for result, target in pairs)
         return stored if self.nout > 1 else stored[0]
 
-    def _compute(self, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Node]:
+    def _compute(
+        self, operands: list[Operand], dtype: DType | None, casting: Casting
+    ) -> list[Node]:
         # For a comparison, or the size of a complex number, `dtype` describes only the result.
         if dtype and dtype is not bool_:
             given = as_node(operands[0]).dtype
@@ -109,7 +221,7 @@ class ufunc:
 class Unary(ufunc):
     nin = 1
 
-    def __call__(self, x: Any, /, out: Any = None, **options: Any) -> Tensor:
+    def __call__(self, x: ArrayLike, /, out: Out | None = None, **options: Any) -> Tensor:
         if out is None and not options:
             result = wrap(self._build(node(x)))
         else:
@@ -117,7 +229,9 @@ class Unary(ufunc):
             result = self._call(given, out, **options)
         return in_dialect_of(result, x) if dialects and out is None else result
 
-    def _compute(self, operands: list[Operand], dtype: DType | None, casting: Any) -> list[Node]:
+    def _compute(
+        self, operands: list[Operand], dtype: DType | None, casting: Casting
+    ) -> list[Node]:
         [x] = operands
         if dtype and dtype is not bool_ and not isinstance(x, (Node, complex)):
             x = _converted(self.__name__, dtype, casting, x)
@@ -127,58 +241,64 @@ class Unary(ufunc):
 class Binary(ufunc):
     nin = 2
     _is_associative = False
-    _op: Elementwise | None = None  # The primitive that folds as this function does.
+    _op: Elementwise | None = None  # The primitive that reduces as this function does.
 
-    def __call__(self, x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tensor:
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, out: Out | None = None, **options: Any
+    ) -> Tensor:
         if out is None and not options:
             result = wrap(self._build(operand(x1, x2), operand(x2, x1)))
         else:
             result = self._call(_operands(options, x1, x2), out, **options)
         return in_dialect_of(result, x1, x2) if dialects and out is None else result
 
-    def outer(self, a: Any, b: Any, /, out: Any = None, **options: Any) -> Any:
+    def outer(
+        self, a: ArrayLike, b: ArrayLike, /, out: Out | None = None, **options: Any
+    ) -> Tensor:
         """The function of every pair, with the shape `a.shape + b.shape`."""
         first, second = _operands(options, a, b)
         if isinstance(first, Node) and isinstance(second, Node):
             first = views.reshape(first, first.shape + (1,) * len(second.shape))
-        return self._call([first, second], out, **options)
+        result: Tensor = self._call([first, second], out, **options)
+        return result
 
     def reduce(
         self,
-        array: Any,
+        array: ArrayLike,
         /,
-        axis: Any = 0,
-        dtype: Any = None,
-        out: Any = None,
+        axis: Axes = 0,
+        dtype: DTypeLike | None = None,
+        out: Out | None = None,
         keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
-        """Fold the given axes, or all for `None`, with the function."""
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Tensor:
+        """Reduce the given axes, or all for `None`, with the function."""
         name = f"{self.__name__}.reduce"
-        x, out = self._to_fold(name, array, dtype, out)
+        x, out = self._to_reduce(name, array, dtype, out)
         axes = () if not x.shape and axis in (0, -1) else as_axes(name, axis, x.shape)
         start = None if initial is None else cast(operand(initial), x.dtype)
         mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
-        fold = ufunc_reductions.Reducer(
-            name, self._build, self._op, self._is_associative, self.identity
-        )
-        return _exactly(name, fold.reduce(x, axes, keepdims, start, mask), out)
+        return _exactly(name, self._reducer(name).reduce(x, axes, keepdims, start, mask), out)
 
-    def accumulate(self, array: Any, /, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
-        """Each element folded with all those before it along an axis."""
+    def accumulate(
+        self,
+        array: ArrayLike,
+        /,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: Out | None = None,
+    ) -> Tensor:
+        """Each element combined with all those before it along an axis."""
         name = f"{self.__name__}.accumulate"
-        x, out = self._to_fold(name, array, dtype, out)
-        fold = ufunc_reductions.Reducer(
-            name, self._build, self._op, self._is_associative, self.identity
-        )
-        return _exactly(name, fold.accumulate(x, as_axis(name, axis, x.shape)), out)
+        x, out = self._to_reduce(name, array, dtype, out)
+        return _exactly(name, self._reducer(name).accumulate(x, as_axis(name, axis, x.shape)), out)
 
-    def reduceat(self, array: Any, /, indices: Any, *args: Any, **options: Any) -> Any:
-        """Fold the stretches that start at `indices`. This runs on the host."""
+    def reduceat(self, array: ArrayLike, /, indices: Any, *args: Any, **options: Any) -> Any:
+        """Reduce the stretches that start at `indices`. This runs on the host."""
         return self._on_host("reduceat", array, indices, *args, **options)
 
-    def at(self, a: Any, indices: Any, /, *b: Any) -> None:
+    def at(self, a: Any, indices: Any, /, *b: ArrayLike) -> None:
         """Apply the function in place at `indices`, once for each time that one occurs."""
         subtracts = self.__name__ == "subtract"
         op = ops.ADD if subtracts else self._op
@@ -194,11 +314,14 @@ class Binary(ufunc):
         signed = elementwise.unary(ops.NEGATIVE, values) if subtracts else values
         return advanced_indexing.accumulate(op, a, indices, signed)
 
-    def _to_fold(self, name: str, array: Any, dtype: Any, out: Any) -> tuple[Node, Any]:
+    def _reducer(self, name: str) -> Reducer:
+        return Reducer(name, self._build, self._op, self._is_associative, self.identity)
+
+    def _to_reduce(self, name: str, array: ArrayLike, dtype: Any, out: Any) -> tuple[Node, Any]:
         """The operand in a dtype that the function keeps, and `out` without NumPy's tuple."""
         x, [out] = taken_as(array, dtype), out if type(out) is tuple else (out,)
         if dtype is None:
-            dtype = ufunc_reductions.widened(self._op, x.dtype) if out is None else out.dtype
+            dtype = widened(self._op, x.dtype) if out is None else out.dtype
         x = cast(x, as_dtype(dtype))
         kept = self._build(x, x).dtype
         if kept is bool_ and x.dtype is not bool_ and not self._is_associative:
@@ -215,21 +338,29 @@ class Scaling(Binary):
 class UnaryPair(Unary):
     nout = 2
 
-    def __call__(self, x: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
-        return self._call(_operands(options, x), targets or out, **options)
+    def __call__(  # type: ignore[override]
+        self, x: ArrayLike, /, *targets: Any, out: Out | None = None, **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        pair: tuple[Tensor, Tensor] = self._call(_operands(options, x), targets or out, **options)
+        return pair
 
 
 class BinaryPair(ufunc):
     nin = nout = 2
 
-    def __call__(self, x1: Any, x2: Any, /, *targets: Any, out: Any = None, **options: Any) -> Any:
-        return self._call(_operands(options, x1, x2), targets or out, **options)
+    def __call__(
+        self, x1: ArrayLike, x2: ArrayLike, /, *targets: Any, out: Out | None = None, **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        pair: tuple[Tensor, Tensor] = self._call(
+            _operands(options, x1, x2), targets or out, **options
+        )
+        return pair
 
 
 def associative(
     identity: Scalar | None = None, op: Elementwise | None = None
 ) -> Callable[[Build], Binary]:
-    """A binary function whose operands can be folded in any order."""
+    """A binary function whose operands can be combined in any order."""
 
     def make(build: Build) -> Binary:
         made = Binary(build)
@@ -246,7 +377,7 @@ def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
     return list(map(operand, given, partners))
 
 
-def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+def _check_cast(name: str, source: DType, target: DType, casting: Casting) -> None:
     if source is not target and not np.can_cast(source.dtype, target.dtype, casting):
         raise DTypeError(
             f"{name}: cannot convert {source} to {target} under the rule {casting!r}; "
@@ -254,7 +385,7 @@ def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
         )
 
 
-def _converted(name: str, dtype: DType, casting: Any, x: Operand) -> Node:
+def _converted(name: str, dtype: DType, casting: Casting, x: Operand) -> Node:
     _check_cast(name, x.dtype if isinstance(x, Node) else promote_weak(dtype, x), dtype, casting)
     return cast(x, dtype)
 
@@ -273,7 +404,7 @@ def _fitted(name: str, x: Node, shape: tuple[int, ...]) -> Node:
 
 
 def store(
-    name: str, result: Node, out: Any, mask: Node | None = None, casting: Any = "same_kind"
+    name: str, result: Node, out: Any, mask: Node | None = None, casting: Casting = "same_kind"
 ) -> Any:
     """The result in `out`, a tensor or an array, wherever `mask` holds; or in a new tensor."""
     if out is None:
@@ -293,8 +424,9 @@ def store(
     return out
 
 
-def _exactly(name: str, result: Node, out: Any) -> Any:
-    """A fold's result, which unlike others does not broadcast to `out`."""
+def _exactly(name: str, result: Node, out: Any) -> Tensor:
+    """A reduction's result, which unlike others does not broadcast to `out`."""
     if out is not None and out.shape != result.shape:
         raise ShapeError(f"{name}: the result has shape {result.shape}, but out has {out.shape}")
-    return store(name, result, out, None, "unsafe")
+    stored: Tensor = store(name, result, out, None, "unsafe")
+    return stored

@@ -16,7 +16,7 @@ from pyweb_tensor._src.autograd.tape import (
     TapeNode,
     link_to,
     watched,
-    with_entry,
+    with_tape_node,
 )
 from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import GradientError
@@ -31,6 +31,9 @@ from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.runtime.backlog import backlog
 
+# From the results' gradients, the results and the inputs, a gradient or None for each input.
+Backward: TypeAlias = Callable[[list[Node], list[Node], list[Node]], Sequence[Node | None]]
+
 
 def gradients(
     seeded: Sequence[tuple[Node, Node]],
@@ -38,16 +41,16 @@ def gradients(
     retain: bool,
     create_graph: bool,
 ) -> dict[TapeNode, Node]:
-    """From tracked nodes with their gradients, those at `targets`, or at all owned entries."""
+    """From tracked nodes with their gradients, those at `targets`, or at all owned tape nodes."""
     with tracking(create_graph):
         found = _Pass(targets, retain).run([(node, conjugate(g)) for node, g in seeded])
-        return {entry: conjugate(g) for entry, g in found.items()}
+        return {tape_node: conjugate(g) for tape_node, g in found.items()}
 
 
 class _Pass:
     def __init__(self, targets: Collection[TapeNode] | None, retain: bool) -> None:
         self._targets = targets
-        self._oldest = min((entry.serial for entry in targets or ()), default=0)
+        self._oldest = min((tape_node.serial for tape_node in targets or ()), default=0)
         self._retain = retain
         self._queue: list[tuple[int, TapeNode, Node | None]] = []  # Newest first.
         self._totals: dict[TapeNode, Any] = {}
@@ -60,19 +63,19 @@ class _Pass:
         while self._queue:
             if self._unsettled:
                 self._settle()
-            _, entry, result = heappop(self._queue)
-            g = self._totals.pop(entry)
+            _, tape_node, result = heappop(self._queue)
+            g = self._totals.pop(tape_node)
             if type(g) is SparseSum:
                 g = g.total()
-            if entry.owner if self._targets is None else entry in self._targets:
-                found[entry] = g
-            if entry.serial > self._oldest:
-                self._pass_on(entry, result, g)
+            if tape_node.owner if self._targets is None else tape_node in self._targets:
+                found[tape_node] = g
+            if tape_node.serial > self._oldest:
+                self._pass_on(tape_node, result, g)
             del g
         return found
 
     def _settle(self) -> None:
-        """Between entries, so that no gradient that has been passed on counts as held."""
+        """Between tape nodes, so that no gradient that has been passed on counts as held."""
         while self._unsettled:
             total = self._totals[self._unsettled.pop()]
             if type(total) is SparseSum:
@@ -80,49 +83,49 @@ class _Pass:
             elif total.depth > backlog.max_depth:
                 backlog.settle(total)
 
-    def _pass_on(self, entry: TapeNode, result: Node | None, g: Any) -> None:
-        edges = entry.edges
+    def _pass_on(self, tape_node: TapeNode, result: Node | None, g: Any) -> None:
+        edges = tape_node.edges
         if edges is None:
             raise GradientError(
                 "backward: an earlier backward pass has freed this part of the graph; "
                 "give that one retain_graph=True, or .detach() values that outlive a step"
             )
         if not self._retain and any(map(_keeps_nodes, edges)):
-            entry.edges = None
+            tape_node.edges = None
         for link, (function, *saved) in edges:
             parent, node = (link.tape, link) if isinstance(link, Node) else (link, None)
             if parent.serial >= self._oldest:
-                if entry.needs_result:
+                if tape_node.needs_result:
                     saved = [result if item is RESULT else item for item in saved]
                 vjp = _by_definition if function is BY_DEFINITION else function
                 self._add(parent, node, vjp(g, *saved))
 
-    def _add(self, entry: TapeNode, node: Node | None, g: Any) -> None:
+    def _add(self, tape_node: TapeNode, node: Node | None, g: Any) -> None:
         if g is None:
             return
-        total = self._totals.get(entry)
+        total = self._totals.get(tape_node)
         if total is None:
-            heappush(self._queue, (-entry.serial, entry, node))
+            heappush(self._queue, (-tape_node.serial, tape_node, node))
         if isinstance(g, dict):  # The gradients of a function's several results, by position.
-            self._totals[entry] = (total or {}) | g
+            self._totals[tape_node] = (total or {}) | g
             return
         if isinstance(g, (list, Scattered)):
             if type(total) is not SparseSum:
-                total = self._totals[entry] = SparseSum(total, entry.shape, entry.dtype)
+                total = self._totals[tape_node] = SparseSum(total, tape_node.shape, tape_node.dtype)
             total.add(g)
-            self._unsettled.append(entry)
+            self._unsettled.append(tape_node)
             return
-        if g.shape != entry.shape or g.dtype is not entry.dtype:
-            g = _fitted(g, entry)
+        if g.shape != tape_node.shape or g.dtype is not tape_node.dtype:
+            g = _fitted(g, tape_node)
         if type(total) is SparseSum:
             total.add_dense(g)
-            self._unsettled.append(entry)
+            self._unsettled.append(tape_node)
             return
         total = g if total is None else binary(ADD, total, g)
         # Kernels run in the order of their results, so a later copy would keep what this needs.
-        self._totals[entry] = total = copy(total) if entry.is_leaf else total
+        self._totals[tape_node] = total = copy(total) if tape_node.is_leaf else total
         if total.depth > backlog.max_depth:
-            self._unsettled.append(entry)
+            self._unsettled.append(tape_node)
 
 
 def _keeps_nodes(edge: Edge) -> bool:
@@ -133,15 +136,15 @@ def _keeps_nodes(edge: Edge) -> bool:
     return False
 
 
-def _fitted(g: Node, entry: TapeNode) -> Node:
+def _fitted(g: Node, tape_node: TapeNode) -> Node:
     """Undo broadcasting and promotion."""
-    if entry.dtype.kind != "c":
+    if tape_node.dtype.kind != "c":
         g = real(g)
-    padded = (1,) * (len(g.shape) - len(entry.shape)) + entry.shape
+    padded = (1,) * (len(g.shape) - len(tape_node.shape)) + tape_node.shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
     if axes:
         g = reduce_axes(SUM, cast(g, working(g.dtype)), axes)
-    return cast(reshape(g, entry.shape), entry.dtype)
+    return cast(reshape(g, tape_node.shape), tape_node.dtype)
 
 
 def _by_definition(g: Node, op: Composite, arg: Any, at: int, *srcs: Node) -> Node:
@@ -158,13 +161,13 @@ def seed_for(node: Node) -> Node:
     return broadcast_to(constant(1, node.dtype, (), node.device), node.shape)
 
 
-def reachable(entries: Sequence[TapeNode]) -> Iterator[TapeNode]:
-    """These entries, and all that their gradients would flow to."""
-    seen, stack = set(entries), list(entries)
+def reachable(tape_nodes: Sequence[TapeNode]) -> Iterator[TapeNode]:
+    """These tape nodes, and all that their gradients would flow to."""
+    seen, stack = set(tape_nodes), list(tape_nodes)
     while stack:
-        entry = stack.pop()
-        yield entry
-        for link, _ in entry.edges or ():
+        tape_node = stack.pop()
+        yield tape_node
+        for link, _ in tape_node.edges or ():
             parent = link.tape if isinstance(link, Node) else link
             if parent not in seen:
                 seen.add(parent)
@@ -172,9 +175,6 @@ def reachable(entries: Sequence[TapeNode]) -> Iterator[TapeNode]:
 
 
 # Giving a whole function, with any number of results, a gradient of its own.
-
-# From the results' gradients, the results and the inputs, a gradient or None for each input.
-Backward: TypeAlias = Callable[[list[Node], list[Node], list[Node]], Sequence[Node | None]]
 
 
 def attach(inputs: list[Node], results: list[Node], backward: Backward) -> list[Node]:
@@ -188,7 +188,7 @@ def attach(inputs: list[Node], results: list[Node], backward: Backward) -> list[
     split = TapeNode(results[0], tuple(edges))
     joint = TapeNode(results[0], ((split, (_run, backward, inputs, results)),))
     return [
-        with_entry(y, ((joint, (_labelled, at)),)) if y.dtype.kind in "fc" else y
+        with_tape_node(y, ((joint, (_labelled, at)),)) if y.dtype.kind in "fc" else y
         for at, y in enumerate(results)
     ]
 

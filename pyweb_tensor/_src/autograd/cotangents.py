@@ -1,4 +1,4 @@
-"""Summing gradients that are zero over most of an array, without a pass over it for each."""
+"""Sparse cotangents: summing gradients that are mostly zero, without a full pass for each."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -18,6 +18,8 @@ from pyweb_tensor._src.graph.primitives.movement import EMPTY
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
+
+MAX_PATCHES = 32  # Views that overlap more are summed by position.
 
 MAX_SEPARATE = 4  # More scattered gradients than this are joined, and added at once.
 
@@ -122,8 +124,6 @@ def _tile(patches: list[Patch], shape: Shape) -> bool:
 
 
 # The gradient of reading through strides: adding back through the same strides.
-
-MAX_PATCHES = 32  # Windows that overlap more are summed by position.
 
 
 def unview(g: Node, view: View, shape: Shape) -> Node | list[Patch]:

@@ -1,4 +1,4 @@
-"""The tape: for each tracked node, an entry with what its gradient will need.
+"""The tape: for each tracked node, a tape node with what its gradient will need.
 
 A flush drops a node's sources, so the tape is a graph of its own. It refers only to the nodes
 that rules have saved, which leaves all others free to fuse away.
@@ -15,14 +15,14 @@ from pyweb_tensor._src.graph.node import VJP, Composite, Node, Rule, next_serial
 from pyweb_tensor._src.graph.primitives import Op, same
 from pyweb_tensor._src.graph.primitives.routines import SCATTER
 
-# An entry that saved its own node would form a cycle with it, so its users keep that node instead.
+# A tape node that saved its graph node would form a cycle with it, so its users keep that instead.
 Link: TypeAlias = "TapeNode | Node"
 Edge: TypeAlias = tuple[Link, VJP]
 
-RESULT = object()  # In a vjp, stands for the entry's own node.
-BY_DEFINITION = object()  # In place of a vjp's function: differentiate a composite's definition.
+RESULT = object()  # In a VJP, stands for the tape node's own node.
+BY_DEFINITION = object()  # In place of a VJP's function: differentiate a composite's definition.
 
-MAX_HEIGHT = 100  # The most entries that are freed by recursion, one inside another.
+MAX_HEIGHT = 100  # The most tape nodes that are freed by recursion, one inside another.
 
 _orphans: list[Any] = []
 _is_freeing = False
@@ -58,11 +58,11 @@ class TapeNode:
             if below >= height:
                 height = below + 1
         if height == MAX_HEIGHT:
-            self.__class__, height = _DeepEntry, 0
-        self.height: int = height  # Of the longest chain from here that has no deep entry.
+            self.__class__, height = _DeepTapeNode, 0
+        self.height: int = height  # Of the longest chain from here that has no deep tape node.
 
     def follow(self, node: Node) -> "TapeNode | None":
-        """The entry for a new node, one of whose sources has this one."""
+        """The tape node for a new node, one of whose sources has this one."""
         if not modes.tracks_gradients or node.dtype.kind not in "fc":
             return None
         op = node.op
@@ -89,10 +89,10 @@ class TapeNode:
         return node
 
 
-class _DeepEntry(TapeNode):
+class _DeepTapeNode(TapeNode):
     """Frees a long tape in a loop. By recursion it would overflow Pyodide's stack.
 
-    Other entries have no finalizer, since Python drops a Ctrl+C that arrives during one.
+    Other tape nodes have no finalizer, since Python drops a Ctrl+C that arrives during one.
     """
 
     __slots__ = ()
@@ -133,21 +133,21 @@ def link_to(node: Node) -> Link:
     return link
 
 
-def with_entry(node: Node, edges: tuple[Edge, ...]) -> Node:
-    """The same value in a new node, which has a new entry."""
+def with_tape_node(node: Node, edges: tuple[Edge, ...]) -> Node:
+    """The same value in a new node, which has a new tape node."""
     fresh = untracked(node, always_new=True)
     fresh.tape = TapeNode(fresh, edges)
     return fresh
 
 
 def watched(node: Node) -> Node:
-    """The same value, with an entry that only what is built on it can reach."""
+    """The same value, with a tape node that only what is built on it can reach."""
     is_tracked = node.tape is not None and modes.tracks_gradients
-    return with_entry(node, ((link_to(node), (same,)),) if is_tracked else ())
+    return with_tape_node(node, ((link_to(node), (same,)),) if is_tracked else ())
 
 
 def as_leaf(node: Node, owner: Any) -> Node:
-    fresh = with_entry(node, ())
+    fresh = with_tape_node(node, ())
     fresh.tape.is_leaf = fresh.tape.has_tensor = True
     fresh.tape.owner = weakref.ref(owner)
     return fresh
@@ -156,7 +156,7 @@ def as_leaf(node: Node, owner: Any) -> Node:
 def in_place_of(old: Node, new: Node) -> Node:
     """`new`, with `old`'s place on the tape: the result of a write that is not tracked."""
     if not old.tape.is_leaf:
-        return with_entry(new, ((link_to(old), (same,)),))
+        return with_tape_node(new, ((link_to(old), (same,)),))
     fresh = untracked(new, always_new=True)
     fresh.tape = old.tape
     return fresh

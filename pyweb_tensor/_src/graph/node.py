@@ -85,8 +85,8 @@ class Composite(Op):
 class Node:
     """An array value, either stored or described by an op on other nodes.
 
-    The value never changes. Its form changes once: a flush turns a node that is still held into
-    a stored one and drops its sources.
+    The value never changes, but a flush turns a node that is still held into a stored one and
+    drops its sources.
 
     `arg` is the part of the op's setting that shapes a plan. `value` is the part that does not:
     a scalar's bits, a view's offset, or the stored data.

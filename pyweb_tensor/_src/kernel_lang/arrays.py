@@ -1,12 +1,30 @@
-"""Tensors and workgroup memory as a kernel sees them: indexing, bounds checks and atomics."""
+"""A kernel's arguments as its code sees them: tensors, workgroup memory, vectors and matrices."""
 
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from inspect import BoundArguments, Signature
 from math import prod
-from typing import Any, NamedTuple
+from types import MethodType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from pyweb_tensor._src.compiler import statements as ir
-from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, uint32
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    as_dtype,
+    bool_,
+    complex_dtype,
+    default_dtype,
+    has_python_dtype,
+    int32,
+    uint32,
+)
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.kernel_lang.code import Block, RefusalError, current
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
@@ -15,9 +33,19 @@ from pyweb_tensor._src.kernel_lang.numbers import (
     cast,
     compare,
     describe,
+    is_number,
+    like,
     select,
     span_of,
 )
+from pyweb_tensor._src.tensor.handle import Handle
+
+MAX_TENSORS = 7  # With a flag or a result, what every WebGPU device can bind.
+MAX_KNOWN = 256
+MAX_TABLE = 1024
+_CHANGEABLE = object()
+
+# Tensors and workgroup memory as a kernel sees them: indexing, bounds checks and atomics.
 
 
 def checked(index: Any, size: Any, what: str) -> tuple[Any, Any]:
@@ -199,3 +227,309 @@ def atomic(op: Elementwise, array: Any, index: Any, operand: Any, expected: Any 
             f"an atomic cannot change {describe(array)}; pass the tensor, then the index"
         )
     return array.update(op, index, operand, expected)
+
+
+# Small vectors and matrices: tuples of Python's numbers or, in a kernel, of run-time ones.
+
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    def forward(self: "Vector | Matrix", other: Any) -> Any:
+        return type(self)(map(function, self, self._matching(other)))
+
+    def reflected(self: "Vector | Matrix", other: Any) -> Any:
+        return type(self)(map(function, self._matching(other), self))
+
+    return forward, reflected
+
+
+class Small(tuple[Any, ...]):
+    """A tuple with the arithmetic of an array."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+
+    __add__, __radd__ = _operators(operator.add)
+    __sub__, __rsub__ = _operators(operator.sub)
+    __mul__, __rmul__ = _operators(operator.mul)
+    __truediv__, __rtruediv__ = _operators(operator.truediv)
+    __floordiv__, __rfloordiv__ = _operators(operator.floordiv)
+    __mod__, __rmod__ = _operators(operator.mod)
+    __pow__, __rpow__ = _operators(operator.pow)
+
+    def __neg__(self) -> Self:
+        return type(self)(-x for x in self)
+
+    def __abs__(self) -> Self:
+        return type(self)(map(abs, self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
+        return (len(self), *(self[0].shape if self and isinstance(self[0], Small) else ()))
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self.shape)
+
+
+class Vector(Small):
+    """Numbers named `.x`, `.y`, `.z`, `.w`, or several as `.xy`."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        names = "xyzw"[: len(self)]
+        if not set(name) <= set(names):
+            raise AttributeError(f"a vector of {len(self)} has no .{name}; use one of {names}")
+        picked = Vector(self[names.index(letter)] for letter in name)
+        return picked if len(name) > 1 else picked[0]
+
+    def _matching(self, other: Any) -> "Vector":
+        return vector(len(self), [other])
+
+    def dot(self, other: Any) -> Any:
+        """The sum of the products, or the product with a matrix."""
+        if isinstance(other, Matrix):
+            return other.T @ self
+        return reduce(operator.add, self * other)
+
+    __matmul__ = dot
+
+    def cross(self, other: Any) -> "Vector":
+        """The cross product of two vectors of 3."""
+        a, b = vector(3, [self]), vector(3, [other])
+        crossed: Vector = a.yzx * b.zxy - a.zxy * b.yzx
+        return crossed
+
+    def length(self) -> Any:
+        """The Euclidean length."""
+        return self.dot(self) ** 0.5
+
+    def normalize(self) -> "Vector":
+        """The same direction, with length 1."""
+        unit: Vector = self * self.dot(self) ** -0.5
+        return unit
+
+
+class Matrix(Small):
+    """Rows. It multiplies column vectors, so a 4 x 4 one has its translation in the last column."""
+
+    __slots__ = ()
+
+    def _matching(self, other: Any) -> tuple[Any, ...]:
+        if not is_number(other):
+            raise TypeError("a matrix's arithmetic is with numbers; use @ for a product, or loop")
+        return (other,) * len(self)
+
+    @property
+    def T(self) -> "Matrix":
+        """The transpose."""
+        return Matrix(vector(len(self), column) for column in zip(*self._rows(), strict=True))
+
+    def dot(self, other: Any) -> Any:
+        """The product with a vector or a matrix."""
+        if isinstance(other, Matrix):
+            return Matrix(row @ other for row in self._rows())
+        if is_number(other):
+            return self * other
+        column = vector(self.shape[1], [other])
+        return Vector(row.dot(column) for row in self._rows())
+
+    __matmul__ = dot
+
+    def _rows(self) -> "Matrix":
+        if len(self.shape) != 2:
+            raise ShapeError(f"this needs a matrix, and got shape {self.shape}; index it first")
+        return self
+
+    def transform_point(self, point: Any) -> Vector:
+        """A point of 3, moved by the whole matrix and divided by the `w` that results."""
+        moved = self @ (*vector(3, [point]), 1)
+        projected: Vector = moved.xyz / moved.w
+        return projected
+
+    def transform_direction(self, direction: Any) -> Vector:
+        """A direction of 3, which the translation does not move."""
+        given = vector(3, [direction])
+        return Vector(row.xyz.dot(given) for row in self[:3])
+
+
+def array_of(items: Iterable[Any]) -> Vector | Matrix:
+    found = tuple(items)
+    return Matrix(found) if found and isinstance(found[0], tuple) else Vector(found)
+
+
+def _items(part: Any, count: int) -> list[Any]:
+    """The elements of a sequence. `count` is for a tensor, whose length a kernel may not know."""
+    if isinstance(part, Array):
+        return part.items(count)
+    return list(part if isinstance(part, tuple) else np.asarray(part).tolist())
+
+
+def vector(size: int, parts: Iterable[Any]) -> Vector:
+    """From numbers and sequences of them, or from one number for every element."""
+    given = [x.item() if isinstance(x, np.generic) else x for x in parts]
+    if len(given) == 1 and is_number(given[0]):
+        return Vector(given * size)
+    room = size - len(given) + 1
+    items = [x for part in given for x in ([part] if is_number(part) else _items(part, room))]
+    items = [x.item() if isinstance(x, np.generic) else x for x in items]
+    if not all(map(is_number, items)):
+        raise ShapeError("a vector holds numbers, and got rows; index them, or multiply with @")
+    if len(items) != size:
+        raise ShapeError(f"a vector of {size} needs {size} numbers, or one; got {len(items)} items")
+    return Vector(items)
+
+
+def matrix(rows: Any) -> Matrix:
+    given = [] if is_number(rows) else _items(rows, 4)
+    if len(given) != 4 or any(map(is_number, given)):
+        raise ShapeError("mat4 needs 4 rows of 4 numbers; pass an array of shape (4, 4)")
+    return Matrix(vector(4, [row]) for row in given)
+
+
+# A call's arguments: the kind of each, which selects the code, and the values that it runs on.
+
+
+class Scalar(NamedTuple):
+    dtype: DType | type  # `float` or `complex` if that is up to the other arguments.
+    is_weak: bool
+
+
+class Group(NamedTuple):
+    """A tuple, a vector or a matrix."""
+
+    kind: type
+    items: tuple[Any, ...]
+
+
+class Fixed(NamedTuple):
+    """Something that is compiled in, such as None, a function or a method's `self`."""
+
+    identity: int  # 0 if an equal value will do.
+    value: Any
+
+    def __hash__(self) -> int:
+        return self.identity or hash(self.value)
+
+
+FLOAT, COMPLEX = Scalar(float, True), Scalar(complex, True)
+INT, BOOL = Scalar(int32, True), Scalar(bool_, True)
+
+
+def kind_of(x: Any, numbers: list[Any]) -> Any:
+    """The kind of anything but a tensor. Its numbers are added to `numbers`."""
+    if isinstance(x, np.generic) and not has_python_dtype(x):
+        numbers.append(x.item())
+        return Scalar(as_dtype(x.dtype), False)
+    if isinstance(x, (int, float, complex, np.generic)):
+        numbers.append(x := x.item() if isinstance(x, np.generic) else x)
+        if isinstance(x, int):
+            return BOOL if isinstance(x, bool) else Scalar(default_dtype(x), True)
+        return FLOAT if isinstance(x, float) else COMPLEX
+    if isinstance(x, (tuple, list)):
+        items = tuple([kind_of(item, numbers) for item in x])
+        return Group(type(x) if isinstance(x, tuple) else tuple, items)
+    if x is None or isinstance(x, (str, MethodType)):
+        return Fixed(0, x)
+    if not isinstance(x, Handle) and (callable(x) or hasattr(x, "__dict__")):
+        return Fixed(id(x), x)
+    raise DTypeError(
+        f"a kernel cannot take a {type(x).__name__} here; pass each tensor as an argument of its "
+        "own, beside numbers, tuples of them, vectors and matrices"
+    )
+
+
+def bound(name: str, declared: Signature, args: Any, options: dict[str, Any]) -> BoundArguments:
+    try:
+        return declared.bind(*args, **options)
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}; it takes {declared}") from None
+
+
+def dtypes_in(kinds: Any) -> list[DType]:
+    found = []
+    for kind in kinds:
+        if isinstance(kind, Group):
+            found += dtypes_in(kind.items)
+        elif isinstance(dtype := getattr(kind, "dtype", None), DType):
+            found.append(dtype)
+    return found
+
+
+def remember(known: dict[Any, Any], key: Any, value: Any) -> Any:
+    """Keep what was made for one kind of arguments, in place of the oldest if there are many."""
+    if len(known) >= MAX_KNOWN:
+        del known[next(iter(known))]
+    known[key] = value
+    return value
+
+
+def declare(kind: Any) -> Any:
+    """What the function sees of an argument: a parameter for each of its numbers."""
+    code = current()
+    if isinstance(kind, Fixed):
+        return kind.value
+    if isinstance(kind, Group):
+        return tuple.__new__(kind.kind, map(declare, kind.items))
+    dtype = {float: code.real, complex: complex_dtype(code.real)}.get(kind.dtype, kind.dtype)
+    return Number(code.parameter(dtype), kind.is_weak)
+
+
+# What a function takes from outside itself. It is compiled in, and checked at every call.
+
+
+class Captures:
+    def __init__(self) -> None:
+        # By source: how to get it again, with what; the object if it cannot change; its contents.
+        self._taken: dict[Any, tuple[Callable[..., Any], tuple[Any, ...], Any, Any]] = {}
+
+    def watch(self, get: Callable[..., Any], holder: Any, key: Any) -> Any:
+        found = get(holder, key)
+        kept = _CHANGEABLE if _can_change(found) else found
+        self._taken[id(holder), key] = get, (holder, key), kept, _contents(found)
+        return found
+
+    def are_current(self) -> bool:
+        try:
+            for get, where, kept, contents in self._taken.values():
+                found = get(*where)
+                if found is not kept and _contents(found) != contents:
+                    return False
+        except (LookupError, AttributeError, ValueError):
+            return False
+        return True
+
+
+def _can_change(x: Any) -> bool:
+    return isinstance(x, (list, np.ndarray)) or (isinstance(x, tuple) and any(map(_can_change, x)))
+
+
+def _contents(x: Any) -> Any:
+    """Equal only for values that compile alike, so 1 differs from 1.0, and 0.0 from -0.0."""
+    if isinstance(x, (np.ndarray, np.generic)):
+        return x.dtype, x.shape, x.tobytes()
+    if isinstance(x, MethodType):  # A new object at each look.
+        return x.__func__, _contents(x.__self__)
+    if isinstance(x, (list, tuple)):
+        return type(x), [*map(_contents, x)]
+    return repr(fixed(x)) if isinstance(x, (int, float, complex, str, range)) else (id(x), [x])
+
+
+def constant(x: Any) -> Any:
+    """An object from outside, as a kernel sees it."""
+    if isinstance(x, Handle):
+        raise RefusalError("a tensor cannot be captured; pass it to a pw.kernel as an argument")
+    if isinstance(x, (np.ndarray, np.generic)) and not x.ndim:
+        is_weak = has_python_dtype(x) or x.dtype.kind == "b"
+        return x.item() if is_weak else cast(x.item(), as_dtype(x.dtype))
+    if isinstance(x, (np.ndarray, list, tuple)):
+        if (x.size if isinstance(x, np.ndarray) else len(x)) > MAX_TABLE:
+            raise RefusalError(
+                f"this is over the limit of {MAX_TABLE} captured numbers; pass it as a tensor"
+            )
+        if isinstance(x, np.ndarray):
+            return array_of(map(constant, x))
+        return like(x if isinstance(x, tuple) else (), map(constant, x))
+    return next((kind(x) for kind in (bool, int, float) if isinstance(x, kind)), x)

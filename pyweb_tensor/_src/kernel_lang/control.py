@@ -11,27 +11,25 @@ from typing import Any, NamedTuple
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.graph.dtypes import bool_, int32
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.kernel_lang import merging
-from pyweb_tensor._src.kernel_lang.arguments import Captures, constant
-from pyweb_tensor._src.kernel_lang.arrays import Array, scalar
+from pyweb_tensor._src.kernel_lang.arrays import Array, Captures, constant, scalar
 from pyweb_tensor._src.kernel_lang.code import Block, Facts, Place, RefusalError, current
 from pyweb_tensor._src.kernel_lang.expressions import (
     RESULT,
-    Expressions,
-    UnboundError,
-    operate,
-    sequence_of,
-)
-from pyweb_tensor._src.kernel_lang.library import Range, items_of
-from pyweb_tensor._src.kernel_lang.merging import (
     UNSET,
     Edge,
+    Expressions,
     Names,
     Perhaps,
+    UnboundError,
     contents,
     edge,
+    fill,
+    merge,
+    operate,
     slots_for,
+    structure,
 )
+from pyweb_tensor._src.kernel_lang.library import Range, items_of, sequence_of
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
     as_index,
@@ -98,7 +96,7 @@ class Translator(Expressions):
             if self._is_live:
                 self._leave(None)
         code.block.append(ir.Loop(tuple(block)))
-        merged = merging.merge(self._returns, visible) or {RESULT: None}
+        merged = merge(self._returns, visible) or {RESULT: None}
         return self.usable(merged[RESULT], f"what {self.definition.name} returns")
 
     def inline(self, function: FunctionType, args: list[Any], options: dict[str, Any]) -> Any:
@@ -143,7 +141,7 @@ class Translator(Expressions):
                 code.computed |= arm.computed
                 del arm.block[:-1]
         code.block.append(ir.If(known.value, tuple(first.block), tuple(second.block)))
-        self.names = merging.merge([first.end, second.end], visible) or {}
+        self.names = merge([first.end, second.end], visible) or {}
 
     def _arm(self, run: Callable[[], Any], names: Names, facts: Facts) -> Arm:
         code, block = current(), list[Any]()
@@ -239,13 +237,13 @@ class Translator(Expressions):
                 self._passes.pop()
             samples += [path.names for path in (*this.breaks, *this.repeats)]
             wider = make_slots()
-            if merging.form(tuple(wider.values())) == merging.form(tuple(slots.values())):
+            if structure(tuple(wider.values())) == structure(tuple(slots.values())):
                 break
             slots = wider
         if self._unbound and not self._passes:
             raise self._unbound
         self._unbound = outer_unbound or self._unbound
-        merging.fill(slots, [entry, *this.breaks, *this.repeats])
+        fill(slots, [entry, *this.breaks, *this.repeats])
         code.block.append(make(tuple(block)))
         if len(self._returns) > returns and self._has_returned is not None:
             code.block.append(ir.If(code.read(self._has_returned), (ir.BREAK,)))

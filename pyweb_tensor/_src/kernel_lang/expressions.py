@@ -1,37 +1,198 @@
-"""Translating Python's expressions."""
+"""Translating Python's expressions, and giving a name a variable where paths meet."""
 
 import ast
 import builtins
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from inspect import signature
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
+from pyweb_tensor._src.graph.dtypes import DType, bool_
 from pyweb_tensor._src.graph.errors import KernelError
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang import library, numbers
-from pyweb_tensor._src.kernel_lang.arguments import Captures, constant
-from pyweb_tensor._src.kernel_lang.arrays import Array, checked, scalar
-from pyweb_tensor._src.kernel_lang.code import Place, RefusalError, current
-from pyweb_tensor._src.kernel_lang.library import Range, Sequence, elementwise, items_of, numeric
-from pyweb_tensor._src.kernel_lang.merging import UNSET, Conflict, Names, Perhaps
+from pyweb_tensor._src.kernel_lang.arrays import Array, Captures, Small, array_of, constant, scalar
+from pyweb_tensor._src.kernel_lang.code import (
+    MAX_NESTING,
+    Block,
+    Facts,
+    Place,
+    RefusalError,
+    current,
+    definition_of,
+)
+from pyweb_tensor._src.kernel_lang.library import Range, elementwise, item_of, items_of, numeric
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
+    adapt,
     compare,
     describe,
+    holding_dtype,
     is_number,
+    is_weak,
+    like,
     negation,
+    span_of,
     truth,
 )
-from pyweb_tensor._src.kernel_lang.source import MAX_NESTING, definition_of
-from pyweb_tensor._src.kernel_lang.vectors import Small, array_of
 
+Names: TypeAlias = dict[str, Any]
 MAX_FOLDED_BITS = 4096
 RESULT = ""  # The name that holds a value where paths meet. No variable can have it.
+
+# Where paths meet: a name that differs between them gets a variable, wide enough for each.
+
+
+class Unset:
+    """What a name holds before it is assigned."""
+
+
+class Conflict:
+    """What a name holds after paths that left different kinds of things in it."""
+
+    def __init__(self, kinds: str) -> None:
+        self.kinds = kinds
+
+
+class Perhaps:
+    """A value that only some paths have assigned."""
+
+    def __init__(self, value: Any, is_set: Any) -> None:
+        self.value = value
+        self.is_set = is_set
+
+
+UNSET = Unset()
+
+
+class Edge(NamedTuple):
+    """A path's end: a place for the assignments that it will need, and what was known there."""
+
+    block: Block
+    names: Names
+    facts: Facts
+
+
+def edge(names: Names) -> Edge:
+    code = current()
+    code.block.append(block := [])  # type: ignore[var-annotated]
+    return Edge(block, dict(names), code.facts)
+
+
+class Slot:
+    def __init__(self, dtype: DType, weak: bool, span: Any) -> None:
+        self.variable = current().variable(dtype)
+        self.dtype = dtype
+        self.is_weak = weak
+        self.span = span
+
+
+def slots_for(values: Sequence[Any], visible: int, in_loop: bool = False) -> Any:
+    """A structure that can hold any of the values, with a `Slot` for each number that varies.
+
+    Values of the IR below `visible` are still in scope. In a loop every number gets a slot, and
+    nothing is assumed of its range.
+    """
+    first = values[0]
+    is_shared = all(x is first for x in values) and _is_visible(first, visible)
+    if is_shared and not in_loop:
+        return first
+    present = [x.value if isinstance(x, Perhaps) else x for x in values if x is not UNSET]
+    if not present:
+        return UNSET
+    if any(x is UNSET or isinstance(x, Perhaps) for x in values):
+        return Perhaps(
+            slots_for(present, 0 if in_loop else visible, in_loop), Slot(bool_, True, None)
+        )
+    if all(map(is_number, values)):
+        dtype, span = holding_dtype(*values), None
+        if not in_loop and dtype.kind in "iu":
+            ends = [0, *(end for x in values for end in span_of(x))]  # A variable starts as zero.
+            span = min(ends), max(ends)
+        return Slot(dtype, all(map(is_weak, values)), span)
+    if isinstance(first, tuple) and all(type(x) is type(first) for x in values):
+        if all(len(x) == len(first) for x in values):
+            columns = zip(*values, strict=True)
+            return like(first, (slots_for(items, visible, in_loop) for items in columns))
+    elif is_shared:
+        return first
+    kinds = dict.fromkeys(x.kinds if isinstance(x, Conflict) else describe(x) for x in values)
+    return Conflict(" or ".join(kinds))
+
+
+def _is_visible(x: Any, visible: int) -> bool:
+    if isinstance(x, Perhaps):
+        return _is_visible((x.value, x.is_set), visible)
+    if isinstance(x, tuple):
+        return all(_is_visible(item, visible) for item in x)
+    if isinstance(x, Number):
+        return x.value < visible
+    return not isinstance(x, Array) or _is_visible(x.layout, visible)
+
+
+def structure(slots: Any) -> Any:
+    """What has to stay the same from one pass over a loop to the next."""
+    if isinstance(slots, Perhaps):
+        return Perhaps, structure(slots.value)
+    if isinstance(slots, tuple):
+        return tuple(map(structure, slots))
+    return (slots.dtype.name, slots.is_weak) if isinstance(slots, Slot) else type(slots)
+
+
+def _put(slots: Any, value: Any) -> None:
+    if slots is value:
+        return
+    if isinstance(slots, Perhaps):
+        is_partly = isinstance(value, Perhaps)
+        _put(slots.is_set, value.is_set if is_partly else value is not UNSET)
+        if value is not UNSET:
+            _put(slots.value, value.value if is_partly else value)
+    elif isinstance(slots, Slot):
+        current().assign(slots.variable, adapt(value, slots.dtype).value)
+    elif isinstance(slots, tuple):
+        for slot, item in zip(slots, value, strict=True):
+            _put(slot, item)
+
+
+def fill(slots: Names, edges: Sequence[Edge]) -> None:
+    """Assign the slots at the end of each path."""
+    code = current()
+    for block, names, _ in edges:
+        with code.inside(block):
+            code.computed = {}  # What is in scope here need not be there.
+            for name, slot in slots.items():
+                _put(slot, names.get(name, UNSET))
+
+
+def contents(slots: Any) -> Any:
+    """What the slots hold now."""
+    if isinstance(slots, Slot):
+        return Number(current().read(slots.variable), slots.is_weak, slots.span)
+    if isinstance(slots, Perhaps):
+        return Perhaps(contents(slots.value), contents(slots.is_set))
+    return like(slots, map(contents, slots)) if isinstance(slots, tuple) else slots
+
+
+def merge(edges: Sequence[Edge], visible: int) -> Names | None:
+    """The names after the paths have met. None if no path gets here."""
+    if not edges:
+        return None
+    code = current()
+    code.facts = frozenset.intersection(*(path.facts for path in edges))
+    every = dict.fromkeys(name for path in edges for name in path.names)
+    slots = {
+        name: slots_for([path.names.get(name, UNSET) for path in edges], visible) for name in every
+    }
+    fill(slots, edges)
+    return {name: contents(slot) for name, slot in slots.items()}
+
+
+# Translating Python's expressions.
+
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -101,64 +262,6 @@ def operate(op: ast.operator, a: Any, b: Any) -> Any:
         return function(a, b)
     except ZeroDivisionError:  # Among constants. It may be on a path that is never taken.
         return function(numbers.cast(a, numbers.dtype_of(a), weak=True), b)
-
-
-def item_of(items: tuple[Any, ...], index: Any) -> Any:
-    if not isinstance(index, Number) and -len(items) <= index < len(items):
-        return items[index]
-    position, _ = checked(index, len(items), f"{len(items)} items")
-    found = items[0]
-    for at, item in enumerate(items[1:], 1):
-        found = numbers.select(compare(ops.EQUAL, position, at), item, found)
-    return found
-
-
-def sequence_of(x: Any) -> Sequence:
-    """Anything that a for loop can walk."""
-    if isinstance(x, Sequence):
-        return x
-    if isinstance(x, Array) and x.ndim:
-        return Sequence(x.shape[0], x.get)
-    if not isinstance(x, (Range, range)):
-        return Sequence(len(items := items_of(x)), partial(item_of, items))
-    start, stop, step = (scalar(end) for end in (x.start, x.stop, x.step))
-    for end in (start, stop, step):
-        numbers.as_index(end)
-    start, stop, step = map(numbers.whole, (start, stop, step))
-    if not isinstance(step, Number) and not step:
-        raise RefusalError("the step of a range cannot be zero; use a while loop")
-    if isinstance(step, Number) and step.span[0] <= 0 <= step.span[1]:
-        is_moving = compare(ops.NOT_EQUAL, step, 0).value
-        current().require(is_moving, ValueError, "the step of a range is zero")
-    low = min(numbers.span_of(start)[0], numbers.span_of(stop)[0] + 1)
-    high = max(numbers.span_of(start)[1], numbers.span_of(stop)[1] - 1)
-    if numbers.span_of(step)[0] > 0:
-        low = numbers.span_of(start)[0]
-
-    def item(at: Any) -> Any:
-        value = start + at * step
-        return Number(value.value, True, (low, high)) if isinstance(value, Number) else value
-
-    return Sequence(-((start - stop) // step), item)
-
-
-def _zip(*sources: Any) -> Sequence:
-    parts = [sequence_of(source) for source in sources]
-    count = reduce(partial(numbers.extreme, min), (part.count for part in parts))
-    return Sequence(count, lambda at: tuple(part.item(at) for part in parts))
-
-
-def _enumerate(source: Any, start: Any = 0) -> Sequence:
-    inner = sequence_of(source)
-    return Sequence(inner.count, lambda at: (at + start, inner.item(at)))
-
-
-def _reversed(source: Any) -> Sequence:
-    inner = sequence_of(source)
-    return Sequence(inner.count, lambda at: inner.item(inner.count - 1 - at))
-
-
-library.FUNCTIONS |= {zip: _zip, enumerate: _enumerate, reversed: _reversed}
 
 
 class Expressions:
@@ -367,12 +470,12 @@ class Expressions:
         if library.is_pure(function) and all(isinstance(x, (int, float, str)) for x in given):
             with suppress(ValueError, OverflowError):  # Then it gives what NumPy does.
                 return function(*args, **options)
-        if stand_in := library.find(function):
+        if lowering := library.find(function):
             try:
-                signature(stand_in).bind(*args, **options)
+                signature(lowering).bind(*args, **options)
             except TypeError as error:
                 raise RefusalError(f"{error}; give it only its usual arguments") from None
-            return stand_in(*map(scalar, args), **options)
+            return lowering(*map(scalar, args), **options)
         if not isinstance(function, FunctionType):
             if function is print:
                 raise RefusalError(

@@ -1,11 +1,12 @@
-"""Calling a kernel."""
+"""`pw.kernel`: compiling a kernel for one kind of arguments, and launching it."""
 
+from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from inspect import signature
 from math import prod
 from operator import index
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -19,30 +20,32 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import Detached, View, dense
-from pyweb_tensor._src.kernel_lang.arguments import (
+from pyweb_tensor._src.kernel_lang.arrays import (
     FLOAT,
     MAX_TENSORS,
+    Array,
     Captures,
+    Layout,
     bound,
     declare,
     dtypes_in,
     kind_of,
     remember,
 )
-from pyweb_tensor._src.kernel_lang.arrays import Array, Layout
+from pyweb_tensor._src.kernel_lang.builtins import MAX_GRID, MAX_THREADS, Grid
 from pyweb_tensor._src.kernel_lang.code import (
     Check,
     Code,
     Place,
     building,
     check_barriers,
+    definition_of,
     finish,
     flatten,
 )
 from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
-from pyweb_tensor._src.kernel_lang.grid import MAX_GRID, MAX_THREADS, Grid
+from pyweb_tensor._src.kernel_lang.library import python_function
 from pyweb_tensor._src.kernel_lang.numbers import Number
-from pyweb_tensor._src.kernel_lang.source import definition_of
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.custom_calls import FIRST_STAMP, Direct, run_custom_call
 from pyweb_tensor._src.tensor.handle import (
@@ -56,11 +59,11 @@ from pyweb_tensor._src.tensor.handle import (
     tape_of,
 )
 from pyweb_tensor._src.tensor.tensor import as_tensor
+from pyweb_tensor._src.tensor.typing import ShapeLike
 from pyweb_tensor._src.tensor.virtual_views import ReadOnly
 
-# Compiling a kernel for one kind of arguments.
-
 SHORT_ROW = 4  # A last axis of up to this length is compiled in, so that a row can be a vector.
+WORKGROUPS = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
 
 
 class Strided(NamedTuple):
@@ -163,9 +166,6 @@ def _report_faults(code: Code) -> None:
         block.append(ir.If(failed, (ir.Compute(word, ops.ADD, (stamp, code.fault)), report)))
 
 
-WORKGROUPS = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
-
-
 class Prepared(NamedTuple):
     """A launch, but for its tensors and scalars."""
 
@@ -192,7 +192,9 @@ class Kernel:
     def __get__(self, instance: Any, _: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __call__(self, *args: Any, grid: Any, workgroup: Any = None, **named: Any) -> None:
+    def __call__(
+        self, *args: Any, grid: ShapeLike, workgroup: ShapeLike | None = None, **named: Any
+    ) -> None:
         if named:
             given = bound(self._name, self._signature, args, named)
             given.apply_defaults()
@@ -329,6 +331,31 @@ class Kernel:
                 whole._base, whole._node = None, constant(0, owner._node.dtype, (1,))
             wholes.append(whole)
         return wholes
+
+
+@overload
+def kernel(
+    function: Callable[..., None], /, *, workgroup: ShapeLike | None = None, fastmath: bool = False
+) -> Kernel: ...
+@overload
+def kernel(
+    *, workgroup: ShapeLike | None = None, fastmath: bool = False
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    workgroup: ShapeLike | None = None,
+    fastmath: bool = False,
+) -> Kernel | Callable[[Callable[..., None]], Kernel]:
+    """Compile a function that every thread of a grid runs, and that writes to its tensors.
+
+    Launch it as `function(*args, grid=threads, workgroup=None)`, each an int or up to 3 of them.
+    """
+    if function is None:
+        return lambda function: kernel(function, workgroup=workgroup, fastmath=fastmath)
+    group = tuple(workgroup) if isinstance(workgroup, Sequence) else workgroup
+    return Kernel(python_function("kernel", function), group, fastmath)
 
 
 def _hashable(sizes: Any) -> Any:

@@ -11,15 +11,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype, bool_, float64, real_dtype
-from pyweb_tensor._src.graph.errors import is_our_function
+from pyweb_tensor._src.graph.errors import KernelError, is_our_function
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang import numbers
-from pyweb_tensor._src.kernel_lang.arguments import MAX_TABLE
-from pyweb_tensor._src.kernel_lang.arrays import Array, scalar
+from pyweb_tensor._src.kernel_lang.arrays import MAX_TABLE, Array, Vector, array_of, checked, scalar
 from pyweb_tensor._src.kernel_lang.code import RefusalError, current
-from pyweb_tensor._src.kernel_lang.numbers import Number, cast, floating, is_weak, truth, whole
-from pyweb_tensor._src.kernel_lang.vectors import Vector, array_of
+from pyweb_tensor._src.kernel_lang.numbers import (
+    Number,
+    cast,
+    compare,
+    floating,
+    is_weak,
+    truth,
+    whole,
+)
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
 
@@ -54,6 +60,16 @@ def undecorated(function: Any) -> Any:
     return inner if isinstance(inner, Compilable) else function
 
 
+def python_function(name: str, function: Any) -> FunctionType:
+    if isinstance(function := undecorated(function), Compilable):
+        return function._function
+    if not isinstance(function, FunctionType):
+        raise KernelError(
+            f"{name}: {function!r} has no Python source; wrap it in a def or a lambda"
+        )
+    return function
+
+
 def converted(result: Any, otypes: list[DType] | None) -> Any:
     if not otypes:
         return result
@@ -77,6 +93,61 @@ def items_of(x: Any) -> tuple[Any, ...]:
     if not isinstance(x, tuple):
         raise RefusalError(f"this needs a tuple, not {numbers.describe(x)}; write a for loop")
     return x
+
+
+def item_of(items: tuple[Any, ...], index: Any) -> Any:
+    if not isinstance(index, Number) and -len(items) <= index < len(items):
+        return items[index]
+    position, _ = checked(index, len(items), f"{len(items)} items")
+    found = items[0]
+    for at, item in enumerate(items[1:], 1):
+        found = numbers.select(compare(ops.EQUAL, position, at), item, found)
+    return found
+
+
+def sequence_of(x: Any) -> Sequence:
+    """Anything that a for loop can walk."""
+    if isinstance(x, Sequence):
+        return x
+    if isinstance(x, Array) and x.ndim:
+        return Sequence(x.shape[0], x.get)
+    if not isinstance(x, (Range, range)):
+        return Sequence(len(items := items_of(x)), partial(item_of, items))
+    start, stop, step = (scalar(end) for end in (x.start, x.stop, x.step))
+    for end in (start, stop, step):
+        numbers.as_index(end)
+    start, stop, step = map(numbers.whole, (start, stop, step))
+    if not isinstance(step, Number) and not step:
+        raise RefusalError("the step of a range cannot be zero; use a while loop")
+    if isinstance(step, Number) and step.span[0] <= 0 <= step.span[1]:
+        is_moving = compare(ops.NOT_EQUAL, step, 0).value
+        current().require(is_moving, ValueError, "the step of a range is zero")
+    low = min(numbers.span_of(start)[0], numbers.span_of(stop)[0] + 1)
+    high = max(numbers.span_of(start)[1], numbers.span_of(stop)[1] - 1)
+    if numbers.span_of(step)[0] > 0:
+        low = numbers.span_of(start)[0]
+
+    def item(at: Any) -> Any:
+        value = start + at * step
+        return Number(value.value, True, (low, high)) if isinstance(value, Number) else value
+
+    return Sequence(-((start - stop) // step), item)
+
+
+def _zip(*sources: Any) -> Sequence:
+    parts = [sequence_of(source) for source in sources]
+    count = reduce(partial(numbers.extreme, min), (part.count for part in parts))
+    return Sequence(count, lambda at: tuple(part.item(at) for part in parts))
+
+
+def _enumerate(source: Any, start: Any = 0) -> Sequence:
+    inner = sequence_of(source)
+    return Sequence(inner.count, lambda at: (at + start, inner.item(at)))
+
+
+def _reversed(source: Any) -> Sequence:
+    inner = sequence_of(source)
+    return Sequence(inner.count, lambda at: inner.item(inner.count - 1 - at))
 
 
 def _public(name: str) -> Any:
@@ -193,6 +264,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     bool: truth,
     complex: _complex,
     divmod: lambda a, b: (a // b, a % b),
+    enumerate: _enumerate,
     float: _float,
     int: whole,
     len: lambda x: x.shape[0] if isinstance(x, Array) else len(items_of(x)),
@@ -200,9 +272,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, min),
     pow: lambda base, exp: base**exp,
     range: _range,
+    reversed: _reversed,
     round: _round,
     sum: lambda items, start=0: sum(items_of(items), start),
     tuple: lambda items: tuple(items_of(items)),
+    zip: _zip,
     math.ceil: partial(_rounded, "ceil"),
     math.floor: partial(_rounded, "floor"),
     math.trunc: whole,

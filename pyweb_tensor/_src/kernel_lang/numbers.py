@@ -129,7 +129,7 @@ def fits(span: tuple[int, int], dtype: DType) -> bool:
 def transcribe(build: Callable[..., Node], *operands: Any) -> int:
     """Emit the graph that `build` makes of scalars, so that kernels have every op of tensors."""
     code = current()
-    stand_ins = [
+    inputs = [
         Node(EMPTY, (), (), x.dtype, None, 0, None, x.value) if isinstance(x, Number) else x
         for x in operands
     ]
@@ -151,7 +151,7 @@ def transcribe(build: Callable[..., Node], *operands: Any) -> int:
         emitted[node] = value
         return value
 
-    return emit(build(*stand_ins))
+    return emit(build(*inputs))
 
 
 def cast(x: Any, dtype: DType, weak: bool = False) -> Number:

@@ -1,16 +1,17 @@
-"""A scalar function as an elementwise op."""
+"""`pw.vectorize`: a scalar function as an elementwise op."""
 
+from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from hashlib import sha1
 from inspect import signature
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.fusion import EMULATION_COST, MAX_COST
-from pyweb_tensor._src.graph.dtypes import DType, defaults, int32
+from pyweb_tensor._src.graph.dtypes import DType, as_dtype, defaults, int32
 from pyweb_tensor._src.graph.errors import GradientError, KernelError
 from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import broadcasting
@@ -18,10 +19,11 @@ from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.kernel_lang.arguments import (
+from pyweb_tensor._src.kernel_lang.arrays import (
     MAX_TENSORS,
     Captures,
     Scalar,
+    Small,
     bound,
     declare,
     dtypes_in,
@@ -34,17 +36,22 @@ from pyweb_tensor._src.kernel_lang.code import (
     Place,
     building,
     current,
+    definition_of,
     finish,
     flatten,
 )
 from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
-from pyweb_tensor._src.kernel_lang.library import Compilable, converted
+from pyweb_tensor._src.kernel_lang.library import Compilable, converted, python_function
 from pyweb_tensor._src.kernel_lang.numbers import cast, describe, dtype_of, is_number, is_weak
-from pyweb_tensor._src.kernel_lang.source import definition_of
-from pyweb_tensor._src.kernel_lang.vectors import Small
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import DTypeLike
+
+OutputTypes: TypeAlias = str | Sequence[DTypeLike] | None
+ScalarFunction: TypeAlias = Callable[..., complex | np.generic | Tensor]
+TupleFunction: TypeAlias = Callable[..., tuple[Any, ...]]
+Result = TypeVar("Result", Tensor, tuple[Tensor, ...])
 
 
 class Ops(NamedTuple):
@@ -55,7 +62,7 @@ class Ops(NamedTuple):
     captures: Captures
 
 
-class VectorizedFunction(Compilable):
+class VectorizedFunction(Compilable, Generic[Result]):
     """What `pw.vectorize` returns."""
 
     def __init__(self, function: FunctionType, otypes: list[DType] | None, fastmath: bool) -> None:
@@ -69,7 +76,7 @@ class VectorizedFunction(Compilable):
     def __get__(self, instance: Any, _: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: Any, **options: Any) -> Result:
         values: list[Any] = []
         kinds = tuple([_kind(x, values) for x in (*args, *options.values())])
         key = kinds, tuple(options), defaults.real
@@ -82,8 +89,9 @@ class VectorizedFunction(Compilable):
         if found.fault:
             faults = broadcasting(found.fault, sources, int32)
             results = [guard(x, faults, partial(_failure, found.checks)) for x in results]
-        tensors = in_dialect_of(tuple(map(Tensor._wrap, results)), *args, *options.values())
-        return tensors if found.is_tuple else tensors[0]
+        tensors: Any = in_dialect_of(tuple(map(Tensor._wrap, results)), *args, *options.values())
+        result: Result = tensors if found.is_tuple else tensors[0]
+        return result
 
     def _sources(self, found: Ops, values: list[Any]) -> list[Node]:
         name, tensors = self._definition.name, [x for x in values if isinstance(x, Node)]
@@ -115,7 +123,7 @@ class VectorizedFunction(Compilable):
             items = returned if isinstance(returned, tuple) else (returned,)
             if not items or not all(map(is_number, items)):
                 raise TypeError(f"it returns {describe(returned)}; return a number, or several")
-            variables = []
+            variables: list[int] = []
             for item in converted(items, self._otypes):
                 variables.append(code.variable(dtype := _dtype(item)))
                 code.assign(variables[-1], cast(item, dtype).value)
@@ -124,6 +132,42 @@ class VectorizedFunction(Compilable):
         can_fail = any(getattr(s, "value", None) == code.fault for s in ir.walk(body))
         fault = ops[-1] if can_fail else None
         return Ops(ops[:-1], isinstance(returned, tuple), fault, code.checks, captures)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, pyfunc: ScalarFunction, /) -> VectorizedFunction[Tensor]: ...
+    @overload
+    def __call__(self, pyfunc: TupleFunction, /) -> VectorizedFunction[tuple[Tensor, ...]]: ...
+
+
+@overload
+def vectorize(
+    pyfunc: ScalarFunction, otypes: OutputTypes = None, *, fastmath: bool = False
+) -> VectorizedFunction[Tensor]: ...
+@overload
+def vectorize(
+    pyfunc: TupleFunction, otypes: OutputTypes = None, *, fastmath: bool = False
+) -> VectorizedFunction[tuple[Tensor, ...]]: ...
+@overload
+def vectorize(
+    pyfunc: None = None, otypes: OutputTypes = None, *, fastmath: bool = False
+) -> _Decorator: ...
+def vectorize(
+    pyfunc: Callable[..., Any] | None = None,
+    otypes: str | Sequence[DTypeLike] | None = None,
+    *,
+    fastmath: bool = False,
+) -> VectorizedFunction[Any] | Callable[..., VectorizedFunction[Any]]:
+    """Compile a function of numbers into an op that broadcasts and fuses like a built-in.
+
+    It returns a number or a tuple of them, converted to `otypes` if those are given.
+    `fastmath` trades the accuracy of float32 functions, and care for NaN, for speed.
+    """
+    if pyfunc is None:
+        return lambda pyfunc: vectorize(pyfunc, otypes, fastmath=fastmath)
+    dtypes = None if otypes is None else [as_dtype(otype) for otype in otypes]
+    return VectorizedFunction(python_function("vectorize", pyfunc), dtypes, fastmath)
 
 
 def _kind(x: Any, values: list[Any]) -> Any:

@@ -1244,9 +1244,9 @@ def _moved(x: Node, backend: Backend | None) -> Node:
     result = stored(run_blocking(read_stored(x)), backend, x.dtype)
     if x.tape is None or not modes.tracks_gradients:
         return result
-    from pyweb_tensor._src.autograd.tape import link_to, with_entry
+    from pyweb_tensor._src.autograd.tape import link_to, with_tape_node
 
-    return with_entry(result, ((link_to(x), (_moved, x.device or devices.default)),))
+    return with_tape_node(result, ((link_to(x), (_moved, x.device or devices.default)),))
 
 
 def _exportable(node: Node) -> Node:

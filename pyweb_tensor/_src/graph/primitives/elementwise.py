@@ -288,7 +288,7 @@ EXPM1 = _function("expm1", 1, np.expm1, lambda g, x: g * x.apply(EXP))
 LOG = _function("log", 1, np.log, lambda g, x: g / x)
 LOG1P = _function("log1p", 1, np.log1p, lambda g, x: g / (x + 1))
 SIN = _function("sin", 1, np.sin, lambda g, x: g * x.apply(COS))
-COS = _function("cos", 1, np.cos, lambda g, x: -g * x.apply(SIN))
+COS: Elementwise = _function("cos", 1, np.cos, lambda g, x: -g * x.apply(SIN))
 ATAN2 = _function(
     "atan2",
     2,
@@ -298,7 +298,7 @@ ATAN2 = _function(
 TANH = _function("tanh", 1, np.tanh, lambda g, out: g * (1 - out * out))
 SIGMOID = _function("sigmoid", 1, _sigmoid, lambda g, out: g * out * (1 - out))
 # The exponent is a whole number in the same float dtype.
-LDEXP = _function("ldexp", 2, _ldexp, (lambda g, y: g.apply(LDEXP, y), zero))
+LDEXP: Elementwise = _function("ldexp", 2, _ldexp, (lambda g, y: g.apply(LDEXP, y), zero))
 # The exponent that `frexp` gives.
 EXPONENT = Elementwise(
     "exponent",
@@ -334,7 +334,7 @@ ISNAN = _test(
 ISINF = _test(
     "isinf", 1, np.isinf, {"buiUI": "false", "f": "is_inf({0})", "dcz": "is_inf_{t}({0})"}
 )
-SIGNBIT = _test(
+SIGNBIT: Elementwise = _test(
     "signbit",
     1,
     np.signbit,
@@ -375,7 +375,7 @@ IMAG = Elementwise(
     gradient=lambda g: g.like(0).apply(COMPLEX, -g),
     returns=dtypes.real_dtype,
 )
-COMPLEX = Elementwise(
+COMPLEX: Elementwise = Elementwise(
     "complex",
     2,
     _complex,

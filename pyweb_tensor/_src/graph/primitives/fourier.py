@@ -1,4 +1,4 @@
-"""The primitives of Fourier transforms."""
+"""The primitives of Fourier transexpressions."""
 
 from typing import Any, NamedTuple
 
@@ -42,8 +42,10 @@ def _root_of_unity(dtype: DType, function: str) -> Elementwise:
         turned = np.array([1, -1j, -1, 1j])[quarters.astype(np.int32) % 4]
         return turned * np.exp(-0.5j * np.pi * (4.0 * k - quarters * n) / n)
 
-    forms = {"i": function + "(u32({0}), u32({1}))"}
-    return Elementwise("root", 2, reference, forms, returns=lambda _: dtype, cost=2 * LIBRARY_CALL)
+    expressions = {"i": function + "(u32({0}), u32({1}))"}
+    return Elementwise(
+        "root", 2, reference, expressions, returns=lambda _: dtype, cost=2 * LIBRARY_CALL
+    )
 
 
 def _fft(x: Array, *rest: Any) -> Any:

@@ -139,7 +139,7 @@ def _binomial(key: Words, n: Array, p: Array) -> Any:
 def _sampler(
     name: str, dtype: DType, reference: Callable[..., Any], params: str = "", cost: int = 32
 ) -> Elementwise:
-    """`reference(bits, *params)` gets flat arrays. `params` has the register of each."""
+    """`reference(bits, *params)` gets flat arrays. `params` has the compute type of each."""
 
     def on_arrays(*operands: Array) -> Any:
         index, call, low, high, *rest = (x.ravel() for x in np.broadcast_arrays(*operands))
@@ -148,8 +148,10 @@ def _sampler(
 
     bits = "threefry(vec2u({2}, {3}), vec2u(u32({0}), {1}))"
     arguments = ", ".join([bits, *(f"{{{4 + at}}}" for at in range(len(params)))])
-    forms = {params[-1:] or "u": f"{name}({arguments})"}
-    return Elementwise(name, 4 + len(params), on_arrays, forms, returns=lambda _: dtype, cost=cost)
+    expressions = {params[-1:] or "u": f"{name}({arguments})"}
+    return Elementwise(
+        name, 4 + len(params), on_arrays, expressions, returns=lambda _: dtype, cost=cost
+    )
 
 
 BITS = _sampler("random_bits", uint64, _joined)

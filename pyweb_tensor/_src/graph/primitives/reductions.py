@@ -1,4 +1,4 @@
-"""Primitives that fold many elements into one. Their scalar forms read as elementwise ones do."""
+"""Primitives that reduce many elements to one. Their expressions read as elementwise ones do."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from pyweb_tensor._src.graph.view import View
 class ReductionSpace(NamedTuple):
     """The `arg` of a reduction: each source is seen through a view of shape `outer + inner`.
 
-    The result has one element for each index of `outer`, folded over `inner`.
+    The result has one element for each index of `outer`, reduced over `inner`.
     """
 
     outer: Shape
