@@ -9,9 +9,8 @@ from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate, where
 from pyweb_tensor._src.graph.functions.fourier import Transform, transform
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.fourier import Direction
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints

@@ -26,9 +26,7 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.functions import ranges, views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import apply
-from pyweb_tensor._src.graph.node import refuse_tracked
+from pyweb_tensor._src.graph.node import apply, constant, refuse_tracked
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
 from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node_of, to_node

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, real, unary, where
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.functions.ranges import eye
 from pyweb_tensor._src.graph.functions.reductions import prod_, sum_
@@ -23,7 +22,7 @@ from pyweb_tensor._src.graph.functions.views import (
     reshape,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, real, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import CHOLESKY, ELIMINATE, SOLVE
 from pyweb_tensor._src.graph.shapes import as_axes, broadcast_shapes

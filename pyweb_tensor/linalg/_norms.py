@@ -9,20 +9,21 @@ from typing import Any
 from pyweb_tensor._src.api import manipulation, products
 from pyweb_tensor._src.graph.dtypes import float32, floating, real_dtype, working
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.elementwise import clip
+from pyweb_tensor._src.graph.functions.power import power
+from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
+from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
     apply,
     binary,
     cast,
-    clip,
     imag,
     real,
     unary,
     where,
 )
-from pyweb_tensor._src.graph.functions.power import power
-from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
-from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
-from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.primitives.real_functions import sealed

@@ -14,18 +14,9 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.dtypes import DType, bool_, floating, promote_all, real_dtype, working
 from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.functions import ranges
-from pyweb_tensor._src.graph.functions.elementwise import (
-    binary,
-    cast,
-    conjugate,
-    imag,
-    real,
-    unary,
-    where,
-)
 from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, imag, real, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.flush import flush, read_guards

@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 
 from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.elementwise import relu
 from pyweb_tensor._src.graph.functions.views import concatenate, reshape
-from pyweb_tensor._src.graph.node import Node, unary
+from pyweb_tensor._src.graph.node import Node, constant, unary
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog

@@ -9,10 +9,9 @@ from pyweb_tensor._src.api.creation import Place, full
 from pyweb_tensor._src.api.ranges import triu
 from pyweb_tensor._src.graph.dtypes import bool_
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.elementwise import cast, unary
 from pyweb_tensor._src.graph.functions.reductions import mean
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, cast, unary
 from pyweb_tensor._src.graph.primitives.elementwise import INVERT
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node

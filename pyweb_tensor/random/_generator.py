@@ -25,8 +25,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions import views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import unary
+from pyweb_tensor._src.graph.node import constant, unary
 from pyweb_tensor._src.graph.primitives.elementwise import CEIL, EXPM1, LOG1P
 from pyweb_tensor._src.graph.primitives.random import BINOMIAL, BITS, GAMMA, UP_TO, WORD
 from pyweb_tensor._src.graph.shapes import Shape, as_axis

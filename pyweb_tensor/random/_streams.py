@@ -11,10 +11,9 @@ import numpy as np
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import DType, float64, uint32
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, cast, where
+from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, apply, cast, constant, where
 from pyweb_tensor._src.graph.primitives import random as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.random import WORD, Words, threefry

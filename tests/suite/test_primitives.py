@@ -8,7 +8,7 @@ import pytest
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import primitives
-from pyweb_tensor._src.graph.functions.elementwise import apply
+from pyweb_tensor._src.graph.node import apply
 from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Elementwise
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import wrap

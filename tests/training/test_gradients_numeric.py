@@ -14,9 +14,9 @@ import pytest
 import pyweb_tensor as pw
 from pyweb_tensor import linalg
 from pyweb_tensor._src.autograd.tape import TapeNode
-from pyweb_tensor._src.graph.functions import elementwise
 from pyweb_tensor._src.graph.functions.composites import Formula
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.node import binary, unary
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.complex_functions import DEFINITIONS
 from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Elementwise
 from pyweb_tensor._src.graph.pytree import leaves
@@ -93,7 +93,7 @@ def pointwise(op):
             nodes[1] = node_of(pw.floor(tensors[1] * 4))
         if isinstance(op, Formula):
             return wrap(op(*nodes))
-        return wrap((elementwise.unary if len(nodes) == 1 else elementwise.binary)(op, *nodes))
+        return wrap((unary if len(nodes) == 1 else binary)(op, *nodes))
 
     return call
 

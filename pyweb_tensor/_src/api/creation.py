@@ -18,8 +18,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import creation, ranges, views
-from pyweb_tensor._src.graph.functions.elementwise import cast
-from pyweb_tensor._src.graph.node import refuse_tracked
+from pyweb_tensor._src.graph.node import cast, constant, refuse_tracked
 from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes, resolve_reshape
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.device import Device, backend_for
@@ -152,9 +151,9 @@ def full(
         fill_value = tensor(fill_value, dtype, device=device)
     value = operand(fill_value)
     if isinstance(value, (int, float, complex)):
-        made = creation.constant(value, _or_default(dtype, default_dtype(value)), sizes, backend)
+        made = constant(value, _or_default(dtype, default_dtype(value)), sizes, backend)
     elif broadcast_shapes("full", value.shape, sizes) == sizes:
-        blank = creation.constant(0, _or_default(dtype, value.dtype), sizes, backend)
+        blank = constant(0, _or_default(dtype, value.dtype), sizes, backend)
         made = views.update(blank, dense(sizes), value)
     else:
         raise ShapeError(f"full: a fill value of shape {value.shape} does not broadcast to {sizes}")

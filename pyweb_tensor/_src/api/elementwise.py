@@ -13,20 +13,13 @@ from pyweb_tensor._src.api.ufunc import (
     associative,
     store,
 )
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import bool_, defaults, floating, int8, promote, working
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions import composites, elementwise, views
-from pyweb_tensor._src.graph.functions.elementwise import (
-    Operand,
-    as_node,
-    binary,
-    cast,
-    common_dtype,
-    unary,
-    where,
-)
+from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.power import power as raised
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
@@ -187,7 +180,7 @@ def heaviside(x1: Operand, x2: Operand, /) -> Node:
 @Unary
 def conjugate(x: Node, /) -> Node:
     """The complex conjugates."""
-    return views.copy(elementwise.conjugate(x))
+    return views.copy(graph.conjugate(x))
 
 
 def real(val: ArrayLike, /) -> Tensor:
@@ -203,7 +196,7 @@ def imag(val: ArrayLike, /) -> Tensor:
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of each complex number from the positive real axis, in radians or degrees."""
     x = node(z)
-    radians = binary(ops.ATAN2, elementwise.imag(x), elementwise.real(x))
+    radians = binary(ops.ATAN2, graph.imag(x), graph.real(x))
     return wrap(composites.DEGREES(radians) if deg else radians)
 
 

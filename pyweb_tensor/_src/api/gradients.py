@@ -9,10 +9,9 @@ from pyweb_tensor._src.autograd.backward import attach, gradients, reachable, se
 from pyweb_tensor._src.autograd.tape import TapeNode, watched
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor

@@ -14,11 +14,10 @@ from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor._src.graph.dtypes import Array, bool_, float32, uint8
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions import elementwise
-from pyweb_tensor._src.graph.functions.creation import constant, stored
-from pyweb_tensor._src.graph.functions.elementwise import binary, clip
+from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.views import copy, reshape, update, view_of
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.sizes import round_up, size_class
@@ -46,7 +45,7 @@ def to_bytes(name: str, x: Node) -> Node:
     x = reshape(x, (*x.shape, 1)[:3])
     if x.dtype is float32 or x.dtype is bool_:
         x = binary(ops.ADD, binary(ops.MULTIPLY, x, 255.0), 0.5)
-    return x if x.dtype is uint8 else elementwise.cast(clip(x, 0, 255), uint8)
+    return x if x.dtype is uint8 else cast(clip(x, 0, 255), uint8)
 
 
 def to_surface(pixels: Node) -> Node:
@@ -61,9 +60,7 @@ def to_surface(pixels: Node) -> Node:
         alpha = view_of(pixels, View((height, width, 1), source.strides, 3))
         surface = update(surface, View((height, width, 1), target.strides, 3), alpha)
         colours = view_of(pixels, View((height, width, 3), source.strides))
-        scaled = binary(
-            ops.MULTIPLY, elementwise.cast(colours, float32), binary(ops.DIVIDE, alpha, 255)
-        )
+        scaled = binary(ops.MULTIPLY, cast(colours, float32), binary(ops.DIVIDE, alpha, 255))
         colours = binary(ops.ADD, scaled, 0.5)
     return update(surface, View((height, width, 3), target.strides), colours)
 

@@ -9,6 +9,7 @@ import numpy as np
 from pyweb_tensor._src.api.creation import tensor, zeros_like
 from pyweb_tensor._src.api.joining import stack
 from pyweb_tensor._src.api.manipulation import moveaxis
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
     bool_,
     complex128,
@@ -19,17 +20,11 @@ from pyweb_tensor._src.graph.dtypes import (
     promote_weak,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, gather, reductions, scans, scatter, views
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import (
-    Operand,
-    as_node,
-    binary,
-    cast,
-    common_dtype,
-)
+from pyweb_tensor._src.graph.functions import gather, reductions, scans, scatter, views
+from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.views import flattened
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_shape
 from pyweb_tensor._src.graph.view import View
@@ -143,9 +138,7 @@ def putmask(a: Tensor, /, mask: ArrayLike, values: ArrayLike) -> None:
     """Where the mask holds, write the value with the same flat index, repeating the values."""
     chosen, source = _mask_for("putmask", a, mask), to_node(values, a.dtype)
     if source.size:
-        write(
-            a, layout_of(a), elementwise.where(chosen, _cycled(source, iota(a.shape)), node_of(a))
-        )
+        write(a, layout_of(a), graph.where(chosen, _cycled(source, iota(a.shape)), node_of(a)))
 
 
 def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
@@ -154,7 +147,7 @@ def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
     if source.size:
         turns = binary(ops.SUBTRACT, scans.scan(ops.ADD, flattened(cast(chosen, int32)), 0), 1)
         values = _cycled(source, views.reshape(turns, arr.shape))
-        write(arr, layout_of(arr), elementwise.where(chosen, values, node_of(arr)))
+        write(arr, layout_of(arr), graph.where(chosen, values, node_of(arr)))
     elif eager.flatnonzero(chosen).size:
         raise ValueError("place: the mask selects elements, but there are no values")
 
@@ -179,7 +172,7 @@ def copyto(
 def _merged(mask: Node, new: Node, old: Node) -> Node:
     if mask.dtype is not bool_:
         raise DTypeError(f"copyto: where has to be bool, got {mask.dtype}")
-    return elementwise.where(scatter.fitted(mask, old.shape), scatter.fitted(new, old.shape), old)
+    return graph.where(scatter.fitted(mask, old.shape), scatter.fitted(new, old.shape), old)
 
 
 def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
@@ -279,7 +272,7 @@ def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | Non
         return nonzero(condition)
     if x1 is None or x2 is None:
         raise ValueError("where: pass both x1 and x2, or neither")
-    return wrap(elementwise.where(operand(condition), operand(x1, x2), operand(x2, x1)))
+    return wrap(graph.where(operand(condition), operand(x1, x2), operand(x2, x1)))
 
 
 def _coordinates(x: Node) -> list[Node]:
@@ -337,7 +330,7 @@ def select(
     for condition, choice in zip([*map(node, condlist)][::-1], choices[::-1], strict=True):
         if condition.dtype is not bool_:
             raise DTypeError(f"select: conditions have to be bool, got {condition.dtype}")
-        result = elementwise.where(condition, choice, result)
+        result = graph.where(condition, choice, result)
     return wrap(result)
 
 
@@ -362,7 +355,7 @@ def choose(
     options = _promoted(list(choices))
     result = options[0]
     for number, option in enumerate(options):
-        result = elementwise.where(binary(ops.EQUAL, picked, number), option, result)
+        result = graph.where(binary(ops.EQUAL, picked, number), option, result)
     return deliver("choose", result, out)
 
 

@@ -11,12 +11,12 @@ from pyweb_tensor._src.api.manipulation import atleast_3d, moveaxis
 from pyweb_tensor._src.graph.dtypes import bool_, int32, optional_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import gather, padding, reductions, sorting, views
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, clip, unary, where
+from pyweb_tensor._src.graph.functions.creation import check_size, iota
+from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import fitted, scatter
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape
 from pyweb_tensor._src.graph.symbolic import fixed

@@ -10,16 +10,8 @@ from pyweb_tensor._src.api.ufunc import Binary, Unary, associative
 from pyweb_tensor._src.graph.dtypes import bool_, int8, int32, uint8
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import composites, elementwise
-from pyweb_tensor._src.graph.functions.elementwise import (
-    Operand,
-    binary,
-    cast,
-    common_dtype,
-    compare,
-    logical,
-    unary,
-)
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.functions.elementwise import compare, logical
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, imag, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import BIT_COUNT, GCD
 from pyweb_tensor._src.tensor.handle import node, operand
@@ -121,7 +113,7 @@ def isneginf(x: Node, /) -> Node:
 
 def isreal(x: ArrayLike) -> Tensor:
     """Whether each value has no imaginary part."""
-    return wrap(binary(ops.EQUAL, elementwise.imag(node(x)), False))
+    return wrap(binary(ops.EQUAL, imag(node(x)), False))
 
 
 def iscomplex(x: ArrayLike) -> Tensor:

@@ -25,19 +25,20 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import convolution, reductions, sorting, views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.elementwise import clip
+from pyweb_tensor._src.graph.node import (
+    Node,
     binary,
     cast,
-    clip,
     common_dtype,
     conjugate,
+    constant,
     imag,
     real,
+    refuse_tracked,
     unary,
     where,
 )
-from pyweb_tensor._src.graph.node import Node, refuse_tracked
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
 from pyweb_tensor._src.graph.view import View

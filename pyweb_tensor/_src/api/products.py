@@ -15,11 +15,9 @@ from pyweb_tensor._src.graph.dtypes import optional_dtype, promote, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import einsum as contraction, products, reductions, views
 from pyweb_tensor._src.graph.functions.convolution import convolve
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.einsum import Labels
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate
 from pyweb_tensor._src.graph.functions.views import flattened
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, constant
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
 from pyweb_tensor._src.graph.view import View

@@ -33,9 +33,17 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import ranges, views
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, common_dtype, unary, where
-from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.functions.creation import check_size, iota
+from pyweb_tensor._src.graph.node import (
+    Node,
+    binary,
+    cast,
+    common_dtype,
+    constant,
+    refuse_tracked,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_shape, broadcast_shapes
 from pyweb_tensor._src.tensor.device import backend_for

@@ -3,15 +3,14 @@
 from math import nan
 from typing import Any
 
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import optional_dtype, promote
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, reductions, statistics, views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import Operand, cast, unary, where
+from pyweb_tensor._src.graph.functions import reductions, statistics, views
 from pyweb_tensor._src.graph.functions.reductions import accumulator, guard
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.statistics import mask_for
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, constant, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import INVERT, ISNAN, SUBTRACT
 from pyweb_tensor._src.graph.shapes import as_axis
@@ -182,7 +181,7 @@ def ptp(
     values = node(a)
     highest = reductions.max_(values, axis, keepdims)
     lowest = reductions.min_(values, axis, keepdims)
-    return deliver("ptp", elementwise.binary(SUBTRACT, highest, lowest), out)
+    return deliver("ptp", binary(SUBTRACT, highest, lowest), out)
 
 
 def all(
@@ -197,7 +196,7 @@ def all(
     """Whether every value is nonzero."""
     values = node(x)
     if mask := _selected("all", values, where):
-        values = elementwise.where(mask, values, True)
+        values = graph.where(mask, values, True)
     return deliver("all", reductions.all_(values, axis, keepdims), out)
 
 
@@ -213,7 +212,7 @@ def any(
     """Whether some value is nonzero."""
     values = node(x)
     if mask := _selected("any", values, where):
-        values = elementwise.where(mask, values, False)
+        values = graph.where(mask, values, False)
     return deliver("any", reductions.any_(values, axis, keepdims), out)
 
 
@@ -225,27 +224,27 @@ def _known(name: str, x: Node, where: Any = True) -> Node | None:
     mask = _selected(name, x, where)
     if x.dtype.kind not in "fc":
         return mask
-    known = elementwise.unary(INVERT, elementwise.unary(ISNAN, x))
-    return elementwise.where(mask, known, False) if mask else known
+    known = unary(INVERT, unary(ISNAN, x))
+    return graph.where(mask, known, False) if mask else known
 
 
 def _losing(name: str, x: Node, known: Node) -> Node:
     """`x`, with values that cannot win in place of its NaNs."""
-    return elementwise.where(known, x, statistics.end_of(x.dtype, name.endswith("min")))
+    return graph.where(known, x, statistics.end_of(x.dtype, name.endswith("min")))
 
 
 def _extreme(name: str, x: Node, axis: Axes, keepdims: bool, initial: Any, where: Any) -> Node:
     known = _known(name, x, where)
     if known and initial is not None and x.dtype.kind in "fc":
-        first = elementwise.cast(operand(initial), x.dtype)
-        is_number = elementwise.unary(INVERT, elementwise.unary(ISNAN, first))
+        first = cast(operand(initial), x.dtype)
+        is_number = unary(INVERT, unary(ISNAN, first))
         found = statistics.extreme(name, x, axis, keepdims, known, _losing(name, first, is_number))
-        has_any = elementwise.where(is_number, True, reductions.any_(known, axis, keepdims))
-        return elementwise.where(has_any, found, nan)
+        has_any = graph.where(is_number, True, reductions.any_(known, axis, keepdims))
+        return graph.where(has_any, found, nan)
     if not known or initial is not None or where is not True:
         return statistics.extreme(name, x, axis, keepdims, known, _initial(initial))
     found = statistics.extreme(name, _losing(name, x, known), axis, keepdims, None, None)
-    return elementwise.where(reductions.any_(known, axis, keepdims), found, nan)
+    return graph.where(reductions.any_(known, axis, keepdims), found, nan)
 
 
 def _position(name: str, x: Node, axis: int | None, keepdims: bool) -> Node:
@@ -255,7 +254,7 @@ def _position(name: str, x: Node, axis: int | None, keepdims: bool) -> Node:
         return find(x, axis, keepdims)
     return guard(
         find(_losing(name, x, known), axis, keepdims),
-        elementwise.unary(INVERT, reductions.any_(known, axis, keepdims)),
+        unary(INVERT, reductions.any_(known, axis, keepdims)),
         lambda _: ValueError(f"{name}: All-NaN slice encountered"),
     )
 

@@ -15,17 +15,8 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import gather, reductions, sorting
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import (
-    binary,
-    cast,
-    compare,
-    imag,
-    real,
-    relu,
-    unary,
-    where,
-)
+from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.elementwise import compare, relu
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.views import (
@@ -35,7 +26,7 @@ from pyweb_tensor._src.graph.functions.views import (
     reshape,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant, imag, real, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.graph.view import View

@@ -23,18 +23,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, sorting, views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import (
-    binary,
-    cast,
-    clip,
-    conjugate,
-    imag,
-    real,
-    relu,
-    unary,
-    where,
-)
+from pyweb_tensor._src.graph.functions.elementwise import clip, relu
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.statistics import (
@@ -51,7 +40,18 @@ from pyweb_tensor._src.graph.functions.views import (
     reshape,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.node import (
+    Node,
+    binary,
+    cast,
+    conjugate,
+    constant,
+    imag,
+    real,
+    refuse_tracked,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes
 from pyweb_tensor._src.graph.symbolic import fixed

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
     Array,
@@ -19,10 +20,9 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, reductions, scans, views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, cast, where
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.functions import reductions, scans, views
+from pyweb_tensor._src.graph.functions.elementwise import as_node
+from pyweb_tensor._src.graph.node import Node, Operand, cast, constant, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
@@ -311,7 +311,7 @@ class Binary(ufunc):
         if not (wider is a.dtype or wraps or wider.kind == a.dtype.kind in "fc"):
             return super().at(a, indices, *b)
         values = cast(values, a.dtype)
-        signed = elementwise.unary(ops.NEGATIVE, values) if subtracts else values
+        signed = unary(ops.NEGATIVE, values) if subtracts else values
         return advanced_indexing.accumulate(op, a, indices, signed)
 
     def _reducer(self, name: str) -> Reducer:
@@ -408,14 +408,14 @@ def store(
 ) -> Any:
     """The result in `out`, a tensor or an array, wherever `mask` holds; or in a new tensor."""
     if out is None:
-        return wrap(elementwise.where(mask, result, False) if mask else views.copy(result))
+        return wrap(graph.where(mask, result, False) if mask else views.copy(result))
     if not isinstance(out, (Tensor, np.ndarray)):
         raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
     dtype = as_dtype(out.dtype)
     _check_cast(name, result.dtype, dtype, casting)
     result = cast(result, dtype)
     if mask:
-        result = elementwise.where(mask, result, node(out))
+        result = graph.where(mask, result, node(out))
     result = _fitted(name, result, out.shape)
     if isinstance(out, Tensor):
         write(out, layout_of(out), result)

@@ -20,12 +20,10 @@ from pyweb_tensor._src.autograd.tape import (
 )
 from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import GradientError
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, conjugate, real
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.views import broadcast_to, copy, reshape
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, binary, cast, conjugate, constant, real
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.reductions import SUM

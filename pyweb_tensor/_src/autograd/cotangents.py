@@ -6,13 +6,11 @@ from math import prod
 from typing import NamedTuple
 
 from pyweb_tensor._src.graph.dtypes import DType
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast
 from pyweb_tensor._src.graph.functions.gather import positions
 from pyweb_tensor._src.graph.functions.reductions import sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.views import concatenate, flattened, reshape, update, view_of
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.movement import EMPTY
 from pyweb_tensor._src.graph.shapes import Shape

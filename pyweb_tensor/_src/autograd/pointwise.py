@@ -6,9 +6,8 @@ from typing import Any
 
 from pyweb_tensor._src.autograd.tape import BY_DEFINITION
 from pyweb_tensor._src.graph.dtypes import working
-from pyweb_tensor._src.graph.functions.elementwise import Operand, broadcasting, cast
-from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.node import Composite, Node, Operand, broadcasting, cast, where
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.primitives.real_functions import scaled_normal_tail
 
 _CUBIC, _STEEPNESS = 0.044715, math.sqrt(8 / math.pi)  # Of GELU's approximation.

@@ -5,8 +5,8 @@ from math import prod
 from pyweb_tensor._src.autograd.cotangents import Patch, Scattered, unview
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions.convolution import CORRELATE, correlate
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip
+from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.gather import take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract, matmul
 from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, max_, reduction_space, sum_
@@ -22,8 +22,8 @@ from pyweb_tensor._src.graph.functions.views import (
     update,
     view_of,
 )
-from pyweb_tensor._src.graph.node import VJP, Node, Rule, where
-from pyweb_tensor._src.graph.primitives import Op, elementwise as ops
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, where
+from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, Elementwise
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding

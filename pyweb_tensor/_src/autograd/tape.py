@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import VJP, Composite, Node, Rule, next_serial
-from pyweb_tensor._src.graph.primitives import Op, same
+from pyweb_tensor._src.graph.node import Composite, Node, next_serial
+from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, same
 from pyweb_tensor._src.graph.primitives.routines import SCATTER
 
 # A tape node that saved its graph node would form a cycle with it, so its users keep that instead.

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.graph.dtypes import DType
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.reductions import ATTEND, DOT, Reduction

@@ -20,7 +20,7 @@ from pyweb_tensor._src.compiler.ir import (
     reductions,
 )
 from pyweb_tensor._src.graph.dtypes import DType
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, DIVIDE, MULTIPLY, SQRT, Elementwise
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.reductions import DOT

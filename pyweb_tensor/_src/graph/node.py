@@ -21,9 +21,8 @@ from pyweb_tensor._src.graph.dtypes import (
 from pyweb_tensor._src.graph.errors import DeviceError, DTypeError, GradientError, warn
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.primitives import (
-    VJP as VJP,
-    Op as Op,
-    Rule as Rule,
+    Op,
+    Rule,
     elementwise as ops,
 )
 from pyweb_tensor._src.graph.primitives.casts import CAST

@@ -13,9 +13,9 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import Array, DType, decode, encode
 from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, warn
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, stored
+from pyweb_tensor._src.graph.functions.creation import check_size, stored
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.storage import Storage

@@ -14,8 +14,8 @@ from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.statements import THREADS, Threads
 from pyweb_tensor._src.graph.dtypes import DType, bool_, defaults, int32, to_bits
 from pyweb_tensor._src.graph.errors import GradientError, KernelError, ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div

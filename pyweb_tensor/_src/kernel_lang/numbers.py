@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
     KIND_RANK,
@@ -19,8 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
     uint32,
     uint64,
 )
-from pyweb_tensor._src.graph.functions import elementwise as graph
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, binary, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST, EMPTY
@@ -84,7 +84,7 @@ class Number:
     __index__ = __bool__
 
     def apply(self, op: Elementwise) -> "Number":
-        return Number(transcribe(lambda x: graph.unary(op, x), self), self.is_weak)
+        return Number(transcribe(lambda x: unary(op, x), self), self.is_weak)
 
 
 def is_number(x: Any) -> bool:
@@ -236,7 +236,7 @@ def arithmetic(op: Elementwise, a: Any, b: Any) -> Any:
         # Without signs there is nothing to correct.
         result = code.compute(op, cast(x, uint32).value, cast(y, uint32).value)
         return Number(cast(Number(result), dtype).value, weak, span)
-    return Number(transcribe(lambda *nodes: graph.binary(op, *nodes), x, y), weak, span)
+    return Number(transcribe(lambda *nodes: binary(op, *nodes), x, y), weak, span)
 
 
 def _short_power(base: Any, exponent: float, dtype: DType) -> tuple[Any] | None:

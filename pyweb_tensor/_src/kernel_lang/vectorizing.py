@@ -13,12 +13,10 @@ from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.fusion import EMULATION_COST, MAX_COST
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype, defaults, int32
 from pyweb_tensor._src.graph.errors import GradientError, KernelError
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import broadcasting
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, broadcasting, constant
 from pyweb_tensor._src.kernel_lang.arrays import (
     MAX_TENSORS,
     Captures,

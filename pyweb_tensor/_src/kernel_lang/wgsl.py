@@ -19,9 +19,8 @@ from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor._src.graph.dtypes import complex64, float16, float32, int32, uint32
 from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, KernelError, ShapeError
-from pyweb_tensor._src.graph.functions.elementwise import unary
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, unary
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.routines import SHADER, Dispatch, refuse
 from pyweb_tensor._src.graph.sizes import KIB, round_up

@@ -7,12 +7,10 @@ import numpy as np
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.dtypes import Array, bool_, int32
 from pyweb_tensor._src.graph.functions import views
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import max_, min_
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, halves, scan, span
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import UPDATE
 from pyweb_tensor._src.graph.primitives.routines import COMPACT

@@ -8,10 +8,9 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions import gather, scatter, views
-from pyweb_tensor._src.graph.functions.creation import constant, stored
-from pyweb_tensor._src.graph.functions.elementwise import cast, where
+from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.gather import Indices, Pick
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense

@@ -11,9 +11,8 @@ from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.ir import Call, Plan, Whole
 from pyweb_tensor._src.graph.dtypes import bool_, int32
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import modes, open_recordings
-from pyweb_tensor._src.graph.node import Node, common_device, refuse_tracked
+from pyweb_tensor._src.graph.node import Node, common_device, constant, refuse_tracked
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Invocation
 from pyweb_tensor._src.graph.sizes import size_class

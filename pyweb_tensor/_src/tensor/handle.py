@@ -23,11 +23,11 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions import views
-from pyweb_tensor._src.graph.functions.creation import constant, stored
-from pyweb_tensor._src.graph.functions.elementwise import Operand, as_node, binary, cast, imag, real
+from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.views import assignable, update, view_of
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, constant, imag, real
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain

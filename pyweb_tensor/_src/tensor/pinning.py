@@ -24,9 +24,8 @@ from pyweb_tensor._src.graph.errors import (
     ShapeError,
     warn,
 )
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import refuse_in_jit
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, round_up

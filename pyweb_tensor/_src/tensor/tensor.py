@@ -16,15 +16,16 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.steps import run_async, run_blocking
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, compare, unary
+from pyweb_tensor._src.graph.functions.elementwise import compare
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.modes import modes, open_recordings
-from pyweb_tensor._src.graph.node import Node, refuse_tracked
+from pyweb_tensor._src.graph.node import Node, binary, cast, refuse_tracked, unary
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -375,7 +376,7 @@ class Tensor(Handle):
         if self.dtype.kind != "c" and is_real:
             return self
         if self.dtype.kind != "c" or self._is_scalar:
-            return self._wrap((elementwise.real if is_real else elementwise.imag)(node_of(self)))
+            return self._wrap((graph.real if is_real else graph.imag)(node_of(self)))
         part = self._viewed(layout_of(self))
         part._base = Part(base_of(self), is_real)
         return part

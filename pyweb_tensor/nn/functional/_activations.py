@@ -7,9 +7,8 @@ from pyweb_tensor._src.autograd.pointwise import GELU, SILU, Pointwise
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions
-from pyweb_tensor._src.graph.functions.elementwise import Operand, unary
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Node, where
+from pyweb_tensor._src.graph.node import Node, Operand, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.view import View, dense

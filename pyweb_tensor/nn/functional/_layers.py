@@ -12,7 +12,6 @@ from pyweb_tensor._src.autograd.cotangents import Scattered
 from pyweb_tensor._src.autograd.tape import watched
 from pyweb_tensor._src.graph.dtypes import defaults, float32, int32, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise
 from pyweb_tensor._src.graph.functions.attention import (
     Block,
     attention_of,
@@ -24,8 +23,7 @@ from pyweb_tensor._src.graph.functions.attention import (
     weights_of,
 )
 from pyweb_tensor._src.graph.functions.convolution import convolve
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import take_unchecked, within
 from pyweb_tensor._src.graph.functions.normalization import moments, standardize
 from pyweb_tensor._src.graph.functions.products import contract, matmul
@@ -33,9 +31,18 @@ from pyweb_tensor._src.graph.functions.reductions import reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, untracked, with_rank
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    constant,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.notes import note_reader
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, EQUAL, MULTIPLY
 from pyweb_tensor._src.graph.primitives.random import UNIFORM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints, broadcast_shapes
@@ -85,14 +92,14 @@ def _rule(result: Node, at: int) -> VJP:
 
 def _into_rows(g: Node, indices: Node, skipped: int | None) -> Scattered:
     rows = cast(indices, int32)
-    rows = rows if skipped is None else elementwise.where(binary(EQUAL, rows, skipped), -1, rows)
+    rows = rows if skipped is None else where(binary(EQUAL, rows, skipped), -1, rows)
     return Scattered(_add_rows, rows, g)
 
 
 def _add_rows(total: Node | None, rows: Node, g: Node, shape: Shape) -> Node:
     if shape[0] * g.size <= MAX_COMPARISONS:
         hits = binary(EQUAL, iota((shape[0], 1, 1)), reshape(rows, (rows.size, 1)))
-        sums = sum_(elementwise.where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
+        sums = sum_(where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
         return binary(ADD, total, sums) if total else sums
     total = total or constant(0, g.dtype, shape, g.device)
     return accumulate_at(ADD, total, rows, reshape(g, rows.shape + shape[1:]), shape[1:])
@@ -196,7 +203,7 @@ def _dropped(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -
     (values,) = floats("dropout", x)
     is_kept = node(draw_like(x, "uniform", shape) >= p)
     scale = derive(survivor_scale, p)
-    result = like(x, binary(MULTIPLY, elementwise.where(is_kept, values, 0), scale))
+    result = like(x, binary(MULTIPLY, where(is_kept, values, 0), scale))
     if inplace:
         x[...] = result
     return x if inplace else result

@@ -7,11 +7,11 @@ from pyweb_tensor._src.autograd.pointwise import Pointwise
 from pyweb_tensor._src.graph.dtypes import int32, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions.creation import iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip, compare
+from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
-from pyweb_tensor._src.graph.node import Composite, Node, where
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node

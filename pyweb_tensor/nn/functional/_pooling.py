@@ -12,14 +12,13 @@ from pyweb_tensor._src.graph.dtypes import Array, defaults, int32, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import pooling, views
 from pyweb_tensor._src.graph.functions.convolution import RESULT, Geometry, Slide, per_axis, third
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import gather, take_unchecked
 from pyweb_tensor._src.graph.functions.padding import extend
 from pyweb_tensor._src.graph.functions.pooling import resample
 from pyweb_tensor._src.graph.functions.reductions import mean
 from pyweb_tensor._src.graph.functions.views import reshape
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant
 from pyweb_tensor._src.graph.primitives.elementwise import DIVIDE, REMAINDER
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
 from pyweb_tensor._src.graph.sizes import ceil_div

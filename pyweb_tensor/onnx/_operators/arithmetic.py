@@ -10,9 +10,11 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.autograd.pointwise import GELU
+from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions import elementwise, reductions
+from pyweb_tensor._src.graph.functions import reductions
+from pyweb_tensor._src.graph.node import unary
 from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node
@@ -163,11 +165,11 @@ def bit_cast(x: Tensor, *, to: int) -> Any:
     dtype, bits = DTYPES[to], node(x)
     if dtype.itemsize != x.dtype.itemsize or "c" in (dtype.kind, x.dtype.kind):
         raise DTypeError(f"cannot take the bits of {x.dtype} as {dtype}")
-    bits = elementwise.unary(TO_BITS[x.dtype], bits) if x.dtype in TO_BITS else bits
+    bits = unary(TO_BITS[x.dtype], bits) if x.dtype in TO_BITS else bits
     if dtype in FROM_BITS:
-        unsigned = elementwise.cast(bits, as_dtype(f"uint{8 * dtype.itemsize}"))
-        return wrap(elementwise.unary(FROM_BITS[dtype], unsigned))
-    return wrap(elementwise.cast(bits, dtype))
+        unsigned = graph.cast(bits, as_dtype(f"uint{8 * dtype.itemsize}"))
+        return wrap(unary(FROM_BITS[dtype], unsigned))
+    return wrap(graph.cast(bits, dtype))
 
 
 @table.add("Dropout", static="ratio training_mode", since=7, results=2)

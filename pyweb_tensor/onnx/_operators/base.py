@@ -16,8 +16,8 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, working
 from pyweb_tensor._src.graph.errors import JitError
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap

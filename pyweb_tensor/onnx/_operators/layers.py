@@ -10,8 +10,8 @@ from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import normalization
 from pyweb_tensor._src.graph.functions.attention import attention_of, inputs_of
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.modes import tracking
+from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap

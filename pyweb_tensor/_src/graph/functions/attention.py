@@ -7,15 +7,23 @@ from operator import or_
 from typing import Any, TypeAlias
 
 from pyweb_tensor._src.graph.dtypes import bool_, float32, working
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import plain_matmul
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import concatenate, permuted, with_rank
-from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    constant,
+    unary,
+    where,
+)
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.primitives.real_functions import is_finite
 from pyweb_tensor._src.graph.primitives.reductions import ATTEND, MAX, SUM, ReductionSpace
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes

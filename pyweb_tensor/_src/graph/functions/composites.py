@@ -17,19 +17,20 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.elementwise import bitcast, real_floating
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
     Operand,
     binary,
-    bitcast,
     broadcasting,
     cast,
     common_dtype,
     imag,
     real,
-    real_floating,
     unary,
+    where,
 )
-from pyweb_tensor._src.graph.node import Composite, Node, where
 from pyweb_tensor._src.graph.primitives import (
     VJP,
     Gradient,

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from pyweb_tensor._src.graph.dtypes import bool_, promote, uint32, working
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, where
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import pad_with_zeros, reshape, update, view_of
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints

@@ -3,7 +3,7 @@
 from math import prod
 
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, int32
-from pyweb_tensor._src.graph.node import Node, NodeDevice, constant as constant
+from pyweb_tensor._src.graph.node import Node, NodeDevice, constant
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, IOTA
 from pyweb_tensor._src.graph.shapes import Shape

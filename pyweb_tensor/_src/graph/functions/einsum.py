@@ -10,12 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from pyweb_tensor._src.graph.dtypes import DType, bool_, promote_all, real_dtype, working
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import view_of
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM

@@ -17,20 +17,16 @@ from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
-    Operand as Operand,
-    apply as apply,
-    binary as binary,
-    broadcasting as broadcasting,
-    cast as cast,
-    common_dtype as common_dtype,
-    conjugate as conjugate,
+    Operand,
+    binary,
+    broadcasting,
+    cast,
+    common_dtype,
     constant,
-    imag as imag,
-    real as real,
     refuse_dtype,
     refuse_tracked,
-    unary as unary,
-    where as where,
+    unary,
+    where,
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS

@@ -11,18 +11,20 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
     uint64,
 )
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.creation import check_size, iota
+from pyweb_tensor._src.graph.functions.views import concatenate, view_of
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
     apply,
     binary,
     cast,
     conjugate,
+    constant,
     imag,
     real,
     where,
 )
-from pyweb_tensor._src.graph.functions.views import concatenate, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.fourier import (
     FFT,

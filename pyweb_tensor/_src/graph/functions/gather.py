@@ -9,11 +9,11 @@ import numpy as np
 from pyweb_tensor._src.graph import sizes
 from pyweb_tensor._src.graph.dtypes import Array, decode, from_bits, int32, uint32
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant, iota, stored
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip, compare, where
+from pyweb_tensor._src.graph.functions.creation import iota, stored
+from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import reshape, underlying, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA

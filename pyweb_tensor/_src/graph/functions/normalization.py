@@ -2,11 +2,10 @@
 
 from math import prod
 
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import apply
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import VJP, Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, apply, constant
+from pyweb_tensor._src.graph.primitives import VJP
 from pyweb_tensor._src.graph.primitives.elementwise import SQRT
 from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.graph.shapes import Shape

@@ -3,12 +3,11 @@
 from typing import Any
 
 from pyweb_tensor._src.graph.dtypes import int32
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, where
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.views import Widths, padded_shape, underlying, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, constant, where
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape

@@ -4,14 +4,13 @@ from math import inf, prod
 
 from pyweb_tensor._src.graph.dtypes import INT_RANGE, bool_, int32, uint32
 from pyweb_tensor._src.graph.functions.convolution import Slide, window_view, windows
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, cast
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import gather, take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes, reduction_space
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import VJP, Composite, Node, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.node import Composite, Node, apply, cast, constant, where
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import MAX, MIN, SUM
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div

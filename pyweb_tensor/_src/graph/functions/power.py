@@ -1,8 +1,7 @@
 """Powers."""
 
-from pyweb_tensor._src.graph.functions.elementwise import Operand, binary, unary
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, Operand, binary, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 
 

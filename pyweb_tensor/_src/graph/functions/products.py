@@ -12,9 +12,8 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.elementwise import binary, cast, imag, real
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, binary, cast, imag, real
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, COMPLEX, SUBTRACT
 from pyweb_tensor._src.graph.primitives.reductions import DOT, ReductionSpace

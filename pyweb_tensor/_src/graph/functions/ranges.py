@@ -12,10 +12,9 @@ from pyweb_tensor._src.graph.dtypes import (
     uint32,
     uint64,
 )
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import Operand, binary, cast, where
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.views import view_of
-from pyweb_tensor._src.graph.node import Node, NodeDevice
+from pyweb_tensor._src.graph.node import Node, NodeDevice, Operand, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View

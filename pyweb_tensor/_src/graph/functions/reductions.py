@@ -18,19 +18,22 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.elementwise import clip, real_floating
+from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
     binary,
     cast,
-    clip,
+    common_device,
+    constant,
     imag,
     real,
-    real_floating,
     unary,
     where,
 )
-from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
-from pyweb_tensor._src.graph.node import Composite, Node, apply, common_device
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.reductions import (

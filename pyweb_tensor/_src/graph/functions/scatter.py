@@ -7,7 +7,7 @@ from collections.abc import Callable
 from math import prod
 
 from pyweb_tensor._src.graph.functions.creation import iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, clip
+from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, in_whole_words
 from pyweb_tensor._src.graph.functions.sorting import argsort
 from pyweb_tensor._src.graph.functions.views import (
@@ -18,7 +18,7 @@ from pyweb_tensor._src.graph.functions.views import (
     update,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.routines import (

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import HALVES, DType, as_dtype, float32, int32, promote, uint32
-from pyweb_tensor._src.graph.functions.creation import constant, iota
-from pyweb_tensor._src.graph.functions.elementwise import apply, binary, cast, unary
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.views import permuted, view_of
-from pyweb_tensor._src.graph.node import Node, common_device
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast, common_device, constant, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.routines import ARGSORT, SEARCH, SORT

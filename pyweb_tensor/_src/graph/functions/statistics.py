@@ -21,22 +21,24 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions
-from pyweb_tensor._src.graph.functions.creation import check_size, constant, stored
-from pyweb_tensor._src.graph.functions.elementwise import (
+from pyweb_tensor._src.graph.functions.creation import check_size, stored
+from pyweb_tensor._src.graph.functions.elementwise import logical
+from pyweb_tensor._src.graph.functions.scatter import accumulate_at
+from pyweb_tensor._src.graph.functions.sorting import search
+from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, stack, view_of
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
     Operand,
     binary,
     broadcasting,
     cast,
+    constant,
     imag,
-    logical,
     real,
     unary,
     where,
 )
-from pyweb_tensor._src.graph.functions.scatter import accumulate_at
-from pyweb_tensor._src.graph.functions.sorting import search
-from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, stack, view_of
-from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, broadcast_shapes
 from pyweb_tensor._src.graph.view import dense

@@ -7,11 +7,10 @@ from typing import TypeAlias
 
 from pyweb_tensor._src.graph.dtypes import promote_all
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.creation import constant
-from pyweb_tensor._src.graph.functions.elementwise import cast, unary
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Node, Op, common_device
+from pyweb_tensor._src.graph.node import Node, cast, common_device, constant, unary
 from pyweb_tensor._src.graph.notes import note_reader
+from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED

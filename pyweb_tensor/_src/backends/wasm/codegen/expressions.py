@@ -16,8 +16,7 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     where,
 )
 from pyweb_tensor._src.graph.dtypes import HALVES, INT_RANGE, DType, bfloat16, float16, uint32
-from pyweb_tensor._src.graph.node import Op
-from pyweb_tensor._src.graph.primitives import elementwise as ops, random, reductions
+from pyweb_tensor._src.graph.primitives import Op, elementwise as ops, random, reductions
 from pyweb_tensor._src.graph.primitives.casts import CAST, FROM_BITS, TO_BITS
 from pyweb_tensor._src.graph.primitives.elementwise import BIT_COUNT, GCD
 

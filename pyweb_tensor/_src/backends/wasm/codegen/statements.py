@@ -7,7 +7,7 @@ from pyweb_tensor._src.backends.wasm.codegen.assembler import Function, Word
 from pyweb_tensor._src.backends.wasm.codegen.expressions import FORMS, narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import Lanes, constant, from_bits, where
 from pyweb_tensor._src.compiler import statements as ir
-from pyweb_tensor._src.graph.node import Op
+from pyweb_tensor._src.graph.primitives import Op
 
 
 def has_form(op: Op) -> bool:
