@@ -28,7 +28,7 @@ interface BridgeBindGroups {
   get(words: Uint32Array, length: number): GPUBindGroup;
 }
 
-type BridgeCopy = { chunk: GPUBuffer; target: GPUBuffer; start: number; size: number };
+type BridgeCopy = { block: GPUBuffer; target: GPUBuffer; start: number; size: number };
 
 interface BridgeStaging {
   write(target: GPUBuffer, bytes: Uint8Array<ArrayBuffer>): BridgeCopy[];

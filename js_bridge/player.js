@@ -341,8 +341,8 @@
         const target = { buffer: this.buffer(handle), bytesPerRow };
         encoder.copyTextureToBuffer({ texture }, target, [texture.width, texture.height]);
       }
-      for (const { chunk, target, start, size } of staged) {
-        encoder.copyBufferToBuffer(chunk, 0, target, start, size);
+      for (const { block, target, start, size } of staged) {
+        encoder.copyBufferToBuffer(block, 0, target, start, size);
       }
       const querySets = [];
       let timed = 0;

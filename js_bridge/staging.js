@@ -1,14 +1,14 @@
 // Mapped buffers that large transfers go through. Fresh ones cost twice what the copy itself does,
 // so they are kept for as long as transfers keep coming.
 {
-  const CHUNK_BYTES = 2 << 20;
-  const MAX_CHUNKS = 16;
+  const BLOCK_BYTES = 2 << 20;
+  const MAX_BLOCKS = 16;
   const MIN_STAGED_BYTES = 1 << 20;
   const IDLE_MS = 1000;
 
   pywebTensorBridge.Staging = class {
-    /** @type {Set<GPUBuffer>} Every chunk for uploads, whether it is mapped or not. */
-    #chunks = new Set();
+    /** @type {Set<GPUBuffer>} Every block for uploads, whether it is mapped or not. */
+    #blocks = new Set();
     /** @type {GPUBuffer[]} Those that are mapped, and so are known to exist. */
     #ready = [];
     /** @type {GPUBuffer[]} Those that are to be mapped once the submit is made. */
@@ -33,12 +33,12 @@
       const copies = [];
       let done = 0;
       while (bytes.length - done >= MIN_STAGED_BYTES && this.#ready.length) {
-        const chunk = /** @type {GPUBuffer} */ (this.#ready.pop());
-        const piece = bytes.subarray(done, done + CHUNK_BYTES);
-        this.#spent.push(chunk);
-        new Uint8Array(chunk.getMappedRange(0, piece.length)).set(piece);
-        chunk.unmap();
-        copies.push({ chunk, target, start: done, size: piece.length });
+        const block = /** @type {GPUBuffer} */ (this.#ready.pop());
+        const piece = bytes.subarray(done, done + BLOCK_BYTES);
+        this.#spent.push(block);
+        new Uint8Array(block.getMappedRange(0, piece.length)).set(piece);
+        block.unmap();
+        copies.push({ block, target, start: done, size: piece.length });
         done += piece.length;
       }
       if (done < bytes.length) this.device.queue.writeBuffer(target, done, bytes.subarray(done));
@@ -52,10 +52,10 @@
     /** Call it after the submit. */
     recycle() {
       this.#isBusy = this.#timer !== undefined;
-      for (const chunk of this.#spent.splice(0)) {
-        const mapped = chunk.mapAsync(GPUMapMode.WRITE).then(
-          () => this.#chunks.has(chunk) && this.#ready.push(chunk),
-          () => this.#chunks.delete(chunk) && chunk.destroy(),
+      for (const block of this.#spent.splice(0)) {
+        const mapped = block.mapAsync(GPUMapMode.WRITE).then(
+          () => this.#blocks.has(block) && this.#ready.push(block),
+          () => this.#blocks.delete(block) && block.destroy(),
         );
         this.track(mapped);
       }
@@ -78,8 +78,8 @@
 
     clear() {
       clearTimeout(this.#timer);
-      for (const buffer of [...this.#chunks, this.#readable]) buffer?.destroy();
-      this.#chunks.clear();
+      for (const buffer of [...this.#blocks, this.#readable]) buffer?.destroy();
+      this.#blocks.clear();
       this.#ready = [];
       this.#readable = this.#timer = undefined;
       this.#isBusy = false;
@@ -88,11 +88,11 @@
     /** @param {number} size */
     #grow(size) {
       const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
-      for (let left = size; left >= MIN_STAGED_BYTES; left -= CHUNK_BYTES) {
-        if (this.#chunks.size >= MAX_CHUNKS) return;
-        const chunk = this.device.createBuffer({ size: CHUNK_BYTES, usage });
-        this.#chunks.add(chunk);
-        this.#spent.push(chunk);
+      for (let left = size; left >= MIN_STAGED_BYTES; left -= BLOCK_BYTES) {
+        if (this.#blocks.size >= MAX_BLOCKS) return;
+        const block = this.device.createBuffer({ size: BLOCK_BYTES, usage });
+        this.#blocks.add(block);
+        this.#spent.push(block);
       }
     }
 

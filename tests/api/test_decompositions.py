@@ -119,7 +119,7 @@ def test_qr_has_the_signs_that_numpy_has(shape):
 
 
 def test_qr_of_columns_longer_than_a_chunk():
-    check_qr(matrix((2 * householder.CHUNK + 5, 3)))
+    check_qr(matrix((2 * householder.PIECE_ROWS + 5, 3)))
 
 
 @pytest.mark.parametrize("triangle", ["L", "U"])

@@ -12,8 +12,8 @@ from pyweb_tensor._src.runtime.devices import devices
 
 attend = pw.nn.functional.scaled_dot_product_attention
 IS_BRIEF = settings().max_examples < 40  # Each shader takes a software adapter a second or so.
-SWEEPS = [sweep for width in (32, 64, 128) for sweep in attention_schedule.sweeps(width)]
-BOTH = pytest.mark.parametrize("length", [3, 37], ids=["lookup", "sweep"])
+FLASHES = [flash for width in (32, 64, 128) for flash in attention_schedule.flash_variants(width)]
+BOTH = pytest.mark.parametrize("length", [3, 37], ids=["decode", "flash"])
 
 
 def expected(q, k, v, mask=None, is_causal=False):
@@ -101,11 +101,11 @@ def test_any_shapes_and_strides(data):
     np.testing.assert_allclose(found.numpy(), expected(q, k, v, mask, is_causal), atol=1e-5)
 
 
-@pytest.mark.parametrize("sweep", SWEEPS[3:4] if IS_BRIEF else SWEEPS, ids=repr)
-def test_the_schedules_of_large_work(sweep, monkeypatch):
-    monkeypatch.setattr(schedule, "default_attention", lambda _: sweep)
+@pytest.mark.parametrize("flash", FLASHES[3:4] if IS_BRIEF else FLASHES, ids=repr)
+def test_the_schedules_of_large_work(flash, monkeypatch):
+    monkeypatch.setattr(schedule, "default_attention", lambda _: flash)
     monkeypatch.setattr(devices.default, "plans", {})
-    agrees(*operands(133, 150, sweep.columns), is_causal=True)
+    agrees(*operands(133, 150, flash.columns), is_causal=True)
 
 
 def test_a_replay_follows_the_position_in_a_cache():

@@ -176,7 +176,7 @@ def masks(queries, keys):
 @pytest.mark.parametrize(
     ("queries", "keys", "width"),
     [(3, 300, 8), (37, 70, 8), (9, 11, 6)],
-    ids=["lookup", "sweep", "composite"],
+    ids=["decode", "flash", "composite"],
 )
 def test_attention(pw, queries, keys, width, mask):
     arrays = [normal(2, n, width, seed=n + at) for at, n in enumerate((queries, keys, keys))]

@@ -17,14 +17,14 @@ from pyweb_tensor._src.runtime.plans import TracedGraph
 from pyweb_tensor._src.runtime.trace import trace
 from pyweb_tensor._src.tensor.handle import node_of
 
-WINDOW = DEFAULT_LIMITS["maxStorageBufferBindingSize"]
+CHUNK = DEFAULT_LIMITS["maxStorageBufferBindingSize"]
 BINDINGS = DEFAULT_LIMITS["maxStorageBuffersPerShaderStage"]
-TARGET = Target(2048 * MIB, WINDOW, BINDINGS, schedule.parts, lambda _: [])
+TARGET = Target(2048 * MIB, CHUNK, BINDINGS, schedule.parts, lambda _: [])
 
 
 def launches(tensor):
     plan = TracedGraph(*trace([node_of(tensor)]), TARGET).plan()
-    return [describe(kernel, plan.capacities, WINDOW, frozenset()) for kernel in plan.kernels]
+    return [describe(kernel, plan.capacities, CHUNK, frozenset()) for kernel in plan.kernels]
 
 
 def stored(*shape):
@@ -50,11 +50,11 @@ HUGE = {
 @pytest.mark.parametrize("build", HUGE.values(), ids=HUGE)
 def test_huge_work_stays_within_the_default_limits(build):
     for launch in launches(build()):
-        assert len(launch.windows) <= BINDINGS
-        assert all(window.size <= WINDOW and window.start % 256 == 0 for window in launch.windows)
+        assert len(launch.chunks) <= BINDINGS
+        assert all(chunk.size <= CHUNK and chunk.start % 256 == 0 for chunk in launch.chunks)
         assert max(launch.grid) <= DEFAULT_LIMITS["maxComputeWorkgroupsPerDimension"]
-        written = {window.slot for window in launch.windows[: launch.writable]}
-        assert not written & {window.slot for window in launch.windows[launch.writable :]}
+        written = {chunk.slot for chunk in launch.chunks[: launch.writable]}
+        assert not written & {chunk.slot for chunk in launch.chunks[launch.writable :]}
 
 
 @pytest.mark.parametrize("tiles", ALL_TILES, ids=str)
@@ -100,9 +100,9 @@ def test_the_variants_of_a_product_bind_the_same_memory(sizes):
     schedules = variants(kernel, subgroups=False)
     assert len(set(schedules)) == 5
     assert set(schedules) <= set(ALL_TILES)
-    found = [describe(kernel, plan.capacities, WINDOW, frozenset(), one) for one in schedules]
-    assert len({(launch.windows, launch.writable) for launch in found}) == 1
-    sample = describe(_shortened(kernel), plan.capacities, WINDOW, frozenset(), schedules[-1])
+    found = [describe(kernel, plan.capacities, CHUNK, frozenset(), one) for one in schedules]
+    assert len({(launch.chunks, launch.writable) for launch in found}) == 1
+    sample = describe(_shortened(kernel), plan.capacities, CHUNK, frozenset(), schedules[-1])
     assert sample.source == found[-1].source
 
 
@@ -114,13 +114,13 @@ def test_attention_fits_the_default_workgroup_memory(width):
         *trace([node_of(result)]), TARGET._replace(fused_lowerings=("attention",))
     ).plan()
     [kernel] = plan.kernels
-    for sweep in variants(kernel, subgroups=False):
-        source = describe(kernel, plan.capacities, WINDOW, frozenset(), sweep).source
+    for flash in variants(kernel, subgroups=False):
+        source = describe(kernel, plan.capacities, CHUNK, frozenset(), flash).source
         [quads] = re.findall(r"var<workgroup> \w+: array<Quad, (\d+)>", source)
         assert 16 * int(quads) <= DEFAULT_LIMITS["maxComputeWorkgroupStorageSize"]
 
 
-def test_attention_to_more_than_a_binding_holds_is_cut_into_windows():
+def test_attention_to_more_than_a_binding_holds_is_cut_into_chunks():
     cache = stored(2**20, 64)
     result = pw.nn.functional.scaled_dot_product_attention(stored(256, 64), cache[:99], cache[-99:])
     plan = TracedGraph(

@@ -12,9 +12,9 @@ from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, VECTOR_BYTES, ceil_di
 MAX_REDUCED = 2**30  # Keeps a kernel's loop counter well within 32 bits.
 
 
-def cut(kernel: Kernel, window: int, buffers: Buffers) -> Iterator[Kernel]:
-    """Kernels that together do the work of `kernel`, each within `window` bytes of a buffer."""
-    tile = _tile(kernel, window, buffers)
+def cut(kernel: Kernel, limit: int, buffers: Buffers) -> Iterator[Kernel]:
+    """Kernels that together do the work of `kernel`, each within `limit` bytes of a buffer."""
+    tile = _tile(kernel, limit, buffers)
     if tuple(tile) == kernel.shape:
         yield kernel
         return
@@ -36,18 +36,18 @@ def cut(kernel: Kernel, window: int, buffers: Buffers) -> Iterator[Kernel]:
         yield final
 
 
-def _tile(kernel: Kernel, window: int, buffers: Buffers) -> list[int]:
+def _tile(kernel: Kernel, limit: int, buffers: Buffers) -> list[int]:
     """The shape of a piece: dimensions are halved, worst first, until everything fits."""
     tile = list(kernel.shape)
     rank = len(kernel.roles.rstrip(REDUCED))
-    room = window - CHUNK_ALIGNMENT - VECTOR_BYTES
+    room = limit - CHUNK_ALIGNMENT - VECTOR_BYTES
 
     def halve(dim: int) -> None:
         half = ceil_div(tile[dim], 2)
         tile[dim] = round_up(half, 4) if half > 4 else half
 
     for access in kernel.loads + kernel.written:
-        if buffers.capacity(access.buffer) > window:
+        if buffers.capacity(access.buffer) > limit:
             while True:
                 reaches = [(n - 1) * abs(s) for n, s in zip(tile, access.strides, strict=True)]
                 if (sum(reaches) + 1) * buffers.dtypes[access.buffer].itemsize <= room:
@@ -58,7 +58,7 @@ def _tile(kernel: Kernel, window: int, buffers: Buffers) -> list[int]:
     parts = prod(map(ceil_div, kernel.shape[rank:], tile[rank:]))
     # The partial results have to fit as well, after rounding up to a size class.
     each = parts * (16 if kernel.is_wide else 4)
-    while parts > 1 and prod(tile[:rank]) > 1 and each * prod(tile[:rank]) > window // 2:
+    while parts > 1 and prod(tile[:rank]) > 1 and each * prod(tile[:rank]) > limit // 2:
         halve(tile.index(max(tile[:rank])))
     return tile
 

@@ -150,7 +150,7 @@ class Fusion:
         self.held = [record.held or record.wanted for record in records]
         self.groups: list[Group] = []
         self._uses: list[set[tuple[Group, Ref]]] = [set() for _ in records]
-        # A fused row cannot be cut into windows.
+        # A fused row cannot be cut into chunks.
         self._fuses_rows = not any(target.needs_chunks(record.nbytes) for record in records)
         # For each node that others change in place, the last of those.
         self.writers: dict[int, int] = {base: at for at, base in in_place_writes(records)}
@@ -172,7 +172,7 @@ class Fusion:
         if record.op is RESULT:
             return
         if isinstance(record.op, CustomCall):
-            self._place_procedure(node)
+            self._place_custom_call(node)
             return
         if isinstance(record.op, Routine):
             if uses or self.held[node]:
@@ -189,7 +189,7 @@ class Fusion:
         if uses or self.held[node]:
             self._start(node)
 
-    def _place_procedure(self, node: int) -> None:
+    def _place_custom_call(self, node: int) -> None:
         record = self.records[node]
         self.groups.append(Group(node, ()))
         for src in record.srcs[: record.arg.arrays]:
@@ -240,10 +240,10 @@ class Fusion:
 
         shape, roles = group.shape, group.roles
         if isinstance(record.op, Reduction):
-            folded = self._fold(group, ref, record) if once_each else None
-            if folded is None:
+            joined = self._with_reduction(group, ref, record) if once_each else None
+            if joined is None:
                 return False
-            shape, roles, operands = folded
+            shape, roles, operands = joined
         else:
             operands = self._operands(group, ref, record)
         stored_ranks = group.stored_rank, len(roles.rstrip(REDUCED))
@@ -291,37 +291,41 @@ class Fusion:
             operands.append(operand)
         return tuple(operands)
 
-    def _fold(
+    def _with_reduction(
         self, group: Group, ref: Ref, record: Record
     ) -> tuple[Shape, str, tuple[Ref, ...]] | None:
         """The kernel's shape and roles once it holds this reduction, and the operands."""
-        fold: ReductionSpace = record.arg
+        space: ReductionSpace = record.arg
         rank = len(ref.strides)
         outer = group.shape[:rank]
         is_epilogue = rank == len(group.shape) and not group.reductions
-        if not is_epilogue and (record.op in PRODUCTS or not self._is_row(group, rank, fold.inner)):
+        if not is_epilogue and (
+            record.op in PRODUCTS or not self._is_row(group, rank, space.inner)
+        ):
             return None
         views = []
-        for view in fold.views:
-            split = len(fold.outer)
-            head = compose(ref.view(outer), View(fold.outer, view.strides[:split], view.offset))
+        for view in space.views:
+            split = len(space.outer)
+            head = compose(ref.view(outer), View(space.outer, view.strides[:split], view.offset))
             if head is None:
                 return None
-            views.append(View(outer + fold.inner, head.strides + view.strides[split:], head.offset))
+            views.append(
+                View(outer + space.inner, head.strides + view.strides[split:], head.offset)
+            )
         operands = [
             resolve(self.records, src, view) for src, view in zip(record.srcs, views, strict=True)
         ]
         roles = BATCH * rank
         if record.op in PRODUCTS:
             # Every element of an operand is used many times, so it is computed beforehand.
-            operands = [self._unwidened(o, outer + fold.inner) for o in operands]
+            operands = [self._unwidened(o, outer + space.inner) for o in operands]
             operands = [o._replace(stored=self._takes_a_load(o)) for o in operands]
             role, factors = (_dot_role, 2) if record.op is DOT else (_attention_role, 3)
             roles = "".join(map(role, *(view.strides[:rank] for view in views[:factors])))
-        return outer + fold.inner, roles + REDUCED * len(fold.inner), tuple(operands)
+        return outer + space.inner, roles + REDUCED * len(space.inner), tuple(operands)
 
     def _unwidened(self, ref: Ref, shape: Shape) -> Ref:
-        """A half type is float32 in a register, so a product can load it as it is."""
+        """A half type is computed as float32, so a product can load it as it is."""
         record = self.records[ref.node]
         if record.op is not CAST[float32] or ref.bounds or ref.stored:
             return ref
@@ -330,7 +334,7 @@ class Fusion:
         return resolve(self.records, source, ref.view(shape)) if is_half else ref
 
     def _is_row(self, group: Group, rank: int, inner: Shape) -> bool:
-        """Whether the kernel can fold its own last dimensions and then use the result."""
+        """Whether the kernel can reduce its own last dimensions and then use the result."""
         return (
             self._fuses_rows
             and group.shape[rank:] == inner
@@ -350,11 +354,13 @@ class Fusion:
         return ref.stored or self.records[ref.node].op not in GENERATED
 
     def _bindings(self, loads: set[Ref]) -> int:
-        """Loads of one buffer share a binding, unless each needs its own window."""
+        """Loads of one buffer share a binding, unless each needs its own chunk."""
         if self._fuses_rows:
             return len({ref.node for ref in loads})
-        windowed = self.target.needs_chunks
-        return len({ref if windowed(self.records[ref.node].nbytes) else ref.node for ref in loads})
+        is_chunked = self.target.needs_chunks
+        return len(
+            {ref if is_chunked(self.records[ref.node].nbytes) else ref.node for ref in loads}
+        )
 
 
 def _deadlines(records: list[Record], writers: dict[int, int]) -> list[int]:

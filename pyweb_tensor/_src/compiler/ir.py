@@ -74,7 +74,7 @@ class Store(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """A reduction folds its arguments over the REDUCED dimensions and is constant along them."""
+    """A reduction combines its arguments over the REDUCED dimensions and is constant along them."""
 
     shape: Shape
     roles: str
@@ -157,9 +157,7 @@ class Call(NamedTuple):
     result: Whole
     sources: tuple[Whole, ...]
     scratch: tuple[Whole, ...] = ()
-    writes: int = (
-        1  # A custom call writes this many of its sources, the first of which is `result`.
-    )
+    writes: int = 1  # A custom call writes this many of its sources, starting with `result`.
     scalars: tuple[int, ...] = ()  # The records of a custom call's run-time values.
 
     @property
@@ -275,8 +273,8 @@ class Target(NamedTuple):
 
     def needs_chunks(self, nbytes: int) -> bool:
         """Whether a tensor of this size can be stored, but not bound whole."""
-        limit, window = self.max_buffer_bytes, self.max_chunk_bytes
-        return window // 2 < nbytes <= limit and size_class(nbytes, limit) > window
+        limit, chunk = self.max_buffer_bytes, self.max_chunk_bytes
+        return chunk // 2 < nbytes <= limit and size_class(nbytes, limit) > chunk
 
 
 class Plan(NamedTuple):

@@ -84,7 +84,7 @@ def _transposed(kernel: Kernel) -> Kernel:
 
 
 def can_split(kernel: Kernel) -> bool:
-    """Whether it folds once and stores only what follows from that, unlike a fused row."""
+    """Whether it reduces once and stores only what follows from that, unlike a fused row."""
     if kernel.is_attention:
         return False
     reduced = [dim for dim, role in enumerate(kernel.roles) if role == REDUCED]
@@ -95,16 +95,16 @@ def can_split(kernel: Kernel) -> bool:
 
 def split(kernel: Kernel, parts: int, buffers: Buffers) -> tuple[Kernel, Kernel]:
     """A kernel with a leading PART dimension that stores partial results, and one to finish."""
-    [folded] = reductions(kernel.code)
-    reduction = kernel.code[folded]
+    [reduced] = reductions(kernel.code)
+    reduction = kernel.code[reduced]
     rank = len(kernel.roles.rstrip(REDUCED))
     outer = kernel.shape[:rank]
     partials = dense((parts, *outer))
 
     first = Builder((parts, *kernel.shape), PART + kernel.roles)
     leading = [access._replace(strides=(0, *access.strides)) for access in kernel.accesses]
-    copied = copy_code(kernel, leading, needed(kernel.code, [folded]), first, {})
-    results = [(reduction.dtype, copied[folded])]
+    copied = copy_code(kernel, leading, needed(kernel.code, [reduced]), first, {})
+    results = [(reduction.dtype, copied[reduced])]
     if reduction.op is ARGMAX:
         results.insert(0, (uint32, first.emit(MAX, uint32, (copied[reduction.args[0]],))))
 
@@ -116,7 +116,7 @@ def split(kernel: Kernel, parts: int, buffers: Buffers) -> tuple[Kernel, Kernel]
         by_part = Access(buffer, (*partials.strides[1:], partials.strides[0]), 0)
         operands.append(second.fetch(LOAD, dtype, by_part))
     op = SUM if reduction.op is DOT else reduction.op
-    known = {folded: second.emit(op, reduction.dtype, tuple(operands))}
+    known = {reduced: second.emit(op, reduction.dtype, tuple(operands))}
     trimmed = [access._replace(strides=access.strides[:rank]) for access in kernel.accesses]
     epilogue = needed(kernel.code, [store.value for store in kernel.stores], known)
     copied = copy_code(kernel, trimmed, epilogue, second, known)

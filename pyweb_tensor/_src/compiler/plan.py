@@ -36,7 +36,7 @@ def lower(records: list[Record], group: Group) -> Kernel | Call:
     """The group's kernel. Its buffers are numbered as the records whose values they hold."""
     root = records[group.root]
     if isinstance(root.op, CustomCall):
-        return _lower_procedure(records, group.root, root.op)
+        return _lower_custom_call(records, group.root, root.op)
     if isinstance(root.op, Routine):
         result, *sources = (
             Whole(node, records[node].shape, records[node].dtype)
@@ -68,8 +68,8 @@ def lower(records: list[Record], group: Group) -> Kernel | Call:
     return builder.finish()
 
 
-def _lower_procedure(records: list[Record], root: int, op: CustomCall) -> Call:
-    """The records of its results follow its own, and stand in for the arrays that it writes."""
+def _lower_custom_call(records: list[Record], root: int, op: CustomCall) -> Call:
+    """The records of its results follow its own, and replace the arrays that it writes."""
     writes, count, setting = records[root].arg
     srcs = records[root].srcs
     nodes = (*range(root + 1, root + 1 + writes), *srcs[writes:count])

@@ -29,7 +29,7 @@ GROUP = -2  # The workgroup's number within the launch.
 
 class Constant(NamedTuple):
     value: int
-    bits: int  # As `core.encoding.to_bits` gives them.
+    bits: int  # As `graph.dtypes.to_bits` gives them.
 
 
 class Input(NamedTuple):
@@ -40,7 +40,7 @@ class Input(NamedTuple):
 
 
 class Compute(NamedTuple):
-    """As in a fused kernel, the last operand chooses the form. COPY is how a variable is set."""
+    """As in a fused kernel, the last operand chooses the expression. COPY sets a variable."""
 
     value: int
     op: Elementwise
@@ -146,7 +146,7 @@ class Vectorized(Elementwise):
     """An op that runs a function without arrays on its operands, which may differ in dtype.
 
     It gives the value that the variable `result` has at the end. It has no `reference`, and its
-    one form is a call of `symbol`, which the code generator has to define.
+    one scalar expression is a call of `symbol`, which the code generator has to define.
     """
 
     def __init__(self, function: Function, result: int, symbol: str, cost: int) -> None:

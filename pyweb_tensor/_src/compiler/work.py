@@ -33,7 +33,7 @@ LINE = 32 * BYTE  # The least that memory moves at once.
 SCATTERED = 5 * LINE  # To reach an element at a computed position.
 COORDINATE = 8  # To find one by division.
 
-# By register: the work of a single operation, and of each unit of a library function's `cost`.
+# By compute type: the work of a single operation, and of each unit of a library function's `cost`.
 _OPERATION = {"c": 4, "U": 6, "I": 6, "d": 120, "z": 500}
 _LIBRARY = {"c": 8, "U": 100, "I": 100, "d": 150, "z": 500}
 # An op's `cost` is the length of its code, and these go through theirs several times.
@@ -48,14 +48,14 @@ class Work(NamedTuple):
 
 def arithmetic(op: Op, dtype: DType) -> float:
     """The work of an elementwise op or of one step of a reduction, on operands of this dtype."""
-    register = dtype._compute_type
+    compute_type = dtype._compute_type
     if op is DOT:
         return arithmetic(MULTIPLY, dtype) + arithmetic(ADD, dtype)
     if not isinstance(op, Elementwise) or op.cost == 1:
-        return _OPERATION.get(register, 0.6)
-    if register == "f" and op in (DIVIDE, SQRT):
+        return _OPERATION.get(compute_type, 0.6)
+    if compute_type == "f" and op in (DIVIDE, SQRT):
         return 4
-    return op.cost * _LIBRARY.get(register, 6) * _TURNS.get(op.name, 1)
+    return op.cost * _LIBRARY.get(compute_type, 6) * _TURNS.get(op.name, 1)
 
 
 def kernel_work(kernel: Kernel, values: Mapping[int, int]) -> Work:
@@ -63,13 +63,14 @@ def kernel_work(kernel: Kernel, values: Mapping[int, int]) -> Work:
     code, rank = kernel.code, len(kernel.roles.rstrip(REDUCED))
     results = kernel.size(kernel.roles.replace(REDUCED, ""))
     points = kernel.size(kernel.roles) // kernel.size(PART)
-    folds = reductions(code)
+    reduced = reductions(code)
     each = point_work(kernel, range(len(code)), values)
     stores = sum(_move(kernel, kernel.accesses[at], code[n].dtype) for at, n in kernel.stores)
-    if not folds or any(any(access.strides[rank:]) for access in kernel.written):
-        passes = min(len(folds), 2) + 1  # A fused row is computed again after it has been folded.
+    if not reduced or any(any(access.strides[rank:]) for access in kernel.written):
+        # A fused row is computed again after it has been reduced.
+        passes = min(len(reduced), 2) + 1
         return Work(points * (passes * each.amount + stores), each.bounds)
-    step = point_work(kernel, needed(code, folds), values).amount
+    step = point_work(kernel, needed(code, reduced), values).amount
     return Work(points * step + results * (each.amount + stores), each.bounds)
 
 

@@ -1,4 +1,4 @@
-"""The lowering of dtypes: how each is held in a register, and laid out in memory.
+"""The lowering of dtypes: the compute type of each, and how it is laid out in memory.
 
 Elements of 1 or 2 bytes are packed into words, but for float16 on a device that has `f16`.
 """
@@ -15,7 +15,7 @@ def wgsl_type(dtype: DType) -> str:
 
 
 def narrowed(expression: str, dtype: DType) -> str:
-    """Wrap or round a register's value to one that its dtype has."""
+    """Wrap or round a value of the compute type to one that its dtype has."""
     if dtype.itemsize >= 4 or dtype is bool_:
         return expression
     if dtype in HALVES:
@@ -27,7 +27,7 @@ def narrowed(expression: str, dtype: DType) -> str:
 
 
 def from_words(parts: list[str], dtype: DType) -> str:
-    """A register, from its `u32` words."""
+    """A value of the compute type, from its `u32` words."""
     if dtype is bool_:
         return f"{parts[0]} != 0u"
     bits = parts[0] if words(dtype) == 1 else f"vec{len(parts)}u({', '.join(parts)})"

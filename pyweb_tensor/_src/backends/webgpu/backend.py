@@ -44,11 +44,11 @@ class WebGpuBackend(Backend):
         self.name, self.is_software, self.features, limits = driver.adapter
         largest = min(limits["maxBufferSize"], MAX_TENSOR_BYTES)
         largest -= largest % CHUNK_ALIGNMENT
-        window = min(limits["maxStorageBufferBindingSize"], largest)
+        chunk = min(limits["maxStorageBufferBindingSize"], largest)
         self.limits = {**limits, "maxBufferSize": largest}
         self.target = Target(
             largest,
-            window - window % CHUNK_ALIGNMENT,
+            chunk - chunk % CHUNK_ALIGNMENT,
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
             lambda call: self._recipe(call, {}).requests,

@@ -303,7 +303,7 @@ class DesktopDriver:
     def _encode(self, compute: Any, dispatch: "_Dispatch", offset: int) -> None:
         pipeline, layout, numbers = self._pipelines[dispatch.pipeline]
         resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
-        for handle, start, size in dispatch.windows:
+        for handle, start, size in dispatch.chunks:
             buffer = self._buffers[handle]
             size = min(size, buffer.size // 4 * 4 - start)
             resources.append({"buffer": buffer, "offset": start, "size": size})
@@ -340,7 +340,7 @@ class DesktopDriver:
 class _Dispatch:
     def __init__(self, stream: Iterator[int], slots: list[int]) -> None:
         self.pipeline, self.x, self.y, self.z, bindings = islice(stream, 5)
-        self.windows = [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
+        self.chunks = [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
         self.params = array("I", islice(stream, next(stream))).tobytes()
 
 

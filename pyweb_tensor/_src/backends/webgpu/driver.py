@@ -101,7 +101,7 @@ class Driver(Protocol):
         """A GPUBuffer's size, its usage and whether it is mapped. `TypeError` for anything else."""
 
     def adopt(self, handle: int, gpu_buffer: Any) -> None:
-        """Give a GPUBuffer a handle. Windows that pass its end are cut short."""
+        """Give a GPUBuffer a handle. Chunks that pass its end are cut short."""
 
     def disown(self, handle: int) -> None:
         """Forget an adopted buffer, without destroying it."""

@@ -7,7 +7,7 @@ from weakref import ref
 from pyweb_tensor._src.backends.base import Range
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, Window, grid_for
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Chunk, Launch, grid_for
 from pyweb_tensor._src.compiler.work import BYTE, Work
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, ceil_div, round_up, size_class
@@ -138,6 +138,6 @@ def run_pinned(
 
 def _copy_launch(start: int, size: int) -> Launch:
     grid = grid_for(ceil_div(size, BYTES_PER_GROUP))
-    windows = Window(0, start, size), Window(1, start, size)
+    chunks = Chunk(0, start, size), Chunk(1, start, size)
     params, work = [grid[0], size // 4], Work(2 * BYTE * size)
-    return Launch("copy", COPY_SHADER, windows, 1, grid, params, [], work, is_divisible=False)
+    return Launch("copy", COPY_SHADER, chunks, 1, grid, params, [], work, is_divisible=False)

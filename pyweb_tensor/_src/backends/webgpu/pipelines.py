@@ -97,14 +97,14 @@ class Pipelines:
         executable = Executable(array("I"), [], [], [], [], sections(pieces))
         words = executable.words
         known = len(self)
-        for name, source, windows, writable, grid, params, patches, _, interface, _ in pieces:
-            pipeline = self.number(source, writable, len(windows), commands, interface)
+        for name, source, chunks, writable, grid, params, patches, _, interface, _ in pieces:
+            pipeline = self.number(source, writable, len(chunks), commands, interface)
             executable.names.append(name)
             executable.starts.append(len(words))
             executable.sources.append(source)
-            words.extend((DISPATCH, pipeline, *(*grid, 1)[:3], len(windows)))
-            for window in windows:
-                words.extend(window)
+            words.extend((DISPATCH, pipeline, *(*grid, 1)[:3], len(chunks)))
+            for chunk in chunks:
+                words.extend(chunk)
             words.append(len(params))
             executable.patches.extend(
                 (len(words) + at, record, shift) for at, record, shift in patches

@@ -148,7 +148,7 @@ class Tuner:
         return variants(kernel, "subgroups" in self._backend.features)
 
     async def _race(self, launches: list[Launch], repeats: int) -> list[float]:
-        sizes = [window.size for window in launches[0].windows]
+        sizes = [chunk.size for chunk in launches[0].chunks]
         written, read = sizes[: launches[0].writable], sizes[launches[0].writable :]
         if sum(written) + max(read, default=0) > MAX_SCRATCH_BYTES:
             return []

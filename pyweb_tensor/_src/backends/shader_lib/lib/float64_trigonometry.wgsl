@@ -28,9 +28,9 @@ fn trig64_reduce(x: vec2u) -> Angle {
   for (var word = 5; word >= 0; word--) {
     let at = i32(start >> 5u) + word;
     let pair = vec2u(TRIG64_TWO_OVER_PI[at + 1], TRIG64_TWO_OVER_PI[at]);
-    let window = u64_left(pair, start & 31u).y;
-    let low = add_u64(u32_product(m.x, window), vec2u(carry.x, 0u));
-    carry = add_u64(add_u64(u32_product(m.y, window), vec2u(low.y, 0u)), vec2u(carry.y, 0u));
+    let digits = u64_left(pair, start & 31u).y;
+    let low = add_u64(u32_product(m.x, digits), vec2u(carry.x, 0u));
+    carry = add_u64(add_u64(u32_product(m.y, digits), vec2u(low.y, 0u)), vec2u(carry.y, 0u));
     turns = vec4u(turns.yzw, low.x);
   }
 

@@ -29,16 +29,16 @@ fn trig_two_over_pi(start: u32) -> vec3u {
 }
 
 // Payne-Hanek reduction, for x >= 512: x * 2/pi modulo 4, in fixed point with 62 fraction bits.
-// The bits of 2/pi before the window would add only multiples of 4.
+// The bits of 2/pi before these digits would add only multiples of 4.
 fn trig_reduce_large(x: f32) -> vec2f {
   let m = f32_significand(x);
-  let window = trig_two_over_pi((bitcast<u32>(x) >> 23u) - 136u);
-  let addend = u32_product_high(m, window.z);
-  let low = m * window.y + addend;
+  let digits = trig_two_over_pi((bitcast<u32>(x) >> 23u) - 136u);
+  let addend = u32_product_high(m, digits.z);
+  let low = m * digits.y + addend;
   let carry = u32(low < addend);
 
   // The fraction's two words are read as signed, so that a small negative one does not cancel.
-  let high = m * window.x + u32_product_high(m, window.y) + carry + (low >> 31u);
+  let high = m * digits.x + u32_product_high(m, digits.y) + carry + (low >> 31u);
   let q = (high + 0x20000000u) >> 30u;
   let fraction = f32(i32(high - (q << 30u))) + f32(i32(low)) * 0x1p-32;
   return vec2(fraction * (1.570796327 * 0x1p-30), f32(q));

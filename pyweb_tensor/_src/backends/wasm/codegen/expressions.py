@@ -27,10 +27,10 @@ def _toward_zero(a: Lanes, b: Lanes) -> Lanes:
     """The quotient, by any divisor but zero."""
     is_negation = b.equals(-1) if a.sign == "_s" else b.equals(0)
     safe = where(is_negation | b.equals(0), 1, b)  # The other divisors would trap.
-    if a.register in WIDE:
+    if a.compute_type in WIDE:
         quotient = a.by_lane("div" + a.sign, safe)
     else:
-        quotient = (a.to("d") / safe.to("d")).to(a.register)
+        quotient = (a.to("d") / safe.to("d")).to(a.compute_type)
     return where(is_negation, -a, quotient)
 
 
@@ -41,7 +41,7 @@ def fmod(a: Lanes, b: Lanes) -> Lanes:
 def floor_divide(a: Lanes, b: Lanes) -> Lanes:
     quotient = _toward_zero(a, b)
     is_short = (quotient * b).differs(a) & ((a < 0) ^ (b < 0))
-    return where(b.equals(0), 0, quotient - is_short.to(a.register))
+    return where(b.equals(0), 0, quotient - is_short.to(a.compute_type))
 
 
 def remainder(a: Lanes, b: Lanes) -> Lanes:
@@ -69,8 +69,8 @@ def gcd(first: Lanes, second: Lanes) -> Lanes:
 
 
 def _places(count: Lanes) -> tuple[Lanes, int]:
-    """A count as unsigned, so that a negative one is too large, and the bits of its register."""
-    return (count.view("U"), 64) if count.register in WIDE else (count.view("u"), 32)
+    """A count as unsigned, so that a negative one is too large, and the bits of its type."""
+    return (count.view("U"), 64) if count.compute_type in WIDE else (count.view("u"), 32)
 
 
 def left_shift(x: Lanes, count: Lanes) -> Lanes:
@@ -85,14 +85,14 @@ def right_shift(x: Lanes, count: Lanes) -> Lanes:
     return where(places < bits, x.by_lane("shr_u", count), 0)
 
 
-Form: TypeAlias = Callable[..., Lanes]
+Expression: TypeAlias = Callable[..., Lanes]
 
 HALF_TO_BITS = {float16: floats.float16_bits, bfloat16: floats.bfloat16_bits}
 HALF_FROM_BITS = {float16: floats.float16_from_bits, bfloat16: floats.bfloat16_from_bits}
 
 
 def narrowed(x: Lanes, dtype: DType) -> Lanes:
-    """Wrap or round a register's value to one that its dtype has."""
+    """Wrap or round a value of the compute type to one that its dtype has."""
     x = x.view(dtype._compute_type)
     if dtype in HALVES:
         return HALF_FROM_BITS[dtype](HALF_TO_BITS[dtype](x))
@@ -100,14 +100,18 @@ def narrowed(x: Lanes, dtype: DType) -> Lanes:
     return x << spare >> spare if spare > 0 and dtype.kind != "b" else x
 
 
-def _by_register(usual: Form, **others: Form) -> Form:
-    """A form that depends on its operands' register, such as `f` or any of `cz`."""
-    forms = {register: form for registers, form in others.items() for register in registers}
-    return lambda *args: forms.get(args[0].register, usual)(*args)
+def _by_type(usual: Expression, **others: Expression) -> Expression:
+    """An expression that depends on its operands' compute type, such as `f` or any of `cz`."""
+    expressions = {
+        compute_type: expression for types, expression in others.items() for compute_type in types
+    }
+    return lambda *args: expressions.get(args[0].compute_type, usual)(*args)
 
 
-def _by_part(form: Form) -> Form:
-    return lambda *args: joined(form(*(x.real for x in args)), form(*(x.imag for x in args)))
+def _by_part(expression: Expression) -> Expression:
+    return lambda *args: joined(
+        expression(*(x.real for x in args)), expression(*(x.imag for x in args))
+    )
 
 
 def _same(x: Lanes) -> Lanes:
@@ -118,16 +122,16 @@ def _never(x: Lanes) -> Lanes:
     return x.view("b").like(0)
 
 
-def _rounding(name: str) -> Form:
-    return _by_register(_same, fd=lambda x: x.apply(name))
+def _rounding(name: str) -> Expression:
+    return _by_type(_same, fd=lambda x: x.apply(name))
 
 
-def _function(name: str) -> Form:
-    return _by_register(getattr(floats, name), d=partial(floats.hosted, name))
+def _function(name: str) -> Expression:
+    return _by_type(getattr(floats, name), d=partial(floats.hosted, name))
 
 
-def _test(test: Form) -> Form:
-    return _by_register(_never, fd=test, cz=lambda x: test(x.real) | test(x.imag))
+def _test(test: Expression) -> Expression:
+    return _by_type(_never, fd=test, cz=lambda x: test(x.real) | test(x.imag))
 
 
 def _complex_product(a: Lanes, b: Lanes) -> Lanes:
@@ -145,39 +149,39 @@ def _complex_quotient(a: Lanes, b: Lanes) -> Lanes:
 
 
 def _bits(x: Lanes) -> Lanes:
-    return x.view("I" if x.register in WIDE else "i")
+    return x.view("I" if x.compute_type in WIDE else "i")
 
 
 def _order_key(x: Lanes) -> Lanes:
-    top = 2**63 if x.register in WIDE else 2**31
-    if x.register not in "fd":
-        return x ^ top if x.sign == "_s" else x.to("u") if x.register == "b" else x
+    top = 2**63 if x.compute_type in WIDE else 2**31
+    if x.compute_type not in "fd":
+        return x ^ top if x.sign == "_s" else x.to("u") if x.compute_type == "b" else x
     bits = _bits(x + 0)
     return where(floats.is_nan(x), -1, where(x < 0, ~bits, bits | top))
 
 
 def _cast(dtype: DType, x: Lanes) -> Lanes:
-    if dtype is float16 and x.register == "d":
+    if dtype is float16 and x.compute_type == "d":
         return floats.odd_float32(x)
     return x.to("i" if dtype.kind == "u" and dtype.itemsize < 4 else dtype._compute_type)
 
 
-add = _by_register(operator.add, b=operator.or_, cz=_by_part(operator.add))
-multiply = _by_register(operator.mul, b=operator.and_, cz=_complex_product)
-_equal = _by_register(Lanes.equals, cz=lambda a, b: a.real.equals(b.real) & a.imag.equals(b.imag))
+add = _by_type(operator.add, b=operator.or_, cz=_by_part(operator.add))
+multiply = _by_type(operator.mul, b=operator.and_, cz=_complex_product)
+_equal = _by_type(Lanes.equals, cz=lambda a, b: a.real.equals(b.real) & a.imag.equals(b.imag))
 
-FORMS: dict[Op, Form] = {
+EXPRESSIONS: dict[Op, Expression] = {
     ops.ADD: add,
-    ops.SUBTRACT: _by_register(operator.sub, cz=_by_part(operator.sub)),
+    ops.SUBTRACT: _by_type(operator.sub, cz=_by_part(operator.sub)),
     ops.MULTIPLY: multiply,
-    ops.DIVIDE: _by_register(operator.truediv, cz=_complex_quotient),
-    ops.FLOOR_DIVIDE: _by_register(floor_divide, fd=floats.floor_divide),
-    ops.REMAINDER: _by_register(remainder, fd=floats.remainder),
-    ops.FMOD: _by_register(fmod, fd=partial(floats.hosted, "fmod")),
-    ops.POWER: _by_register(power, fd=floats.power),
+    ops.DIVIDE: _by_type(operator.truediv, cz=_complex_quotient),
+    ops.FLOOR_DIVIDE: _by_type(floor_divide, fd=floats.floor_divide),
+    ops.REMAINDER: _by_type(remainder, fd=floats.remainder),
+    ops.FMOD: _by_type(fmod, fd=partial(floats.hosted, "fmod")),
+    ops.POWER: _by_type(power, fd=floats.power),
     ops.MAXIMUM: larger,
     ops.MINIMUM: smaller,
-    ops.NEGATIVE: _by_register(operator.neg, cz=_by_part(operator.neg)),
+    ops.NEGATIVE: _by_type(operator.neg, cz=_by_part(operator.neg)),
     ops.ABSOLUTE: abs,
     ops.FLOOR: _rounding("floor"),
     ops.CEIL: _rounding("ceil"),
@@ -195,7 +199,7 @@ FORMS: dict[Op, Form] = {
     ops.LESS_EQUAL: operator.le,
     ops.ISNAN: _test(floats.is_nan),
     ops.ISINF: _test(lambda x: abs(x).equals(math.inf)),
-    ops.SIGNBIT: _by_register(lambda x: _bits(x) < 0, buU=_never),
+    ops.SIGNBIT: _by_type(lambda x: _bits(x) < 0, buU=_never),
     ops.BITWISE_AND: operator.and_,
     ops.BITWISE_OR: operator.or_,
     ops.BITWISE_XOR: operator.xor,
@@ -211,20 +215,20 @@ FORMS: dict[Op, Form] = {
     BIT_COUNT: lambda x: x.by_lane("popcnt").to("u"),
 }
 for _op in (ops.EXP, ops.EXPM1, ops.LOG, ops.LOG1P, ops.SIN, ops.COS, ops.TANH):
-    FORMS[_op] = _function(_op.name)
-FORMS |= dict.fromkeys((ops.COPY, ops.KEPT, ops.GUARD), _same)
-FORMS |= {op: partial(_cast, dtype) for dtype, op in CAST.items()}
-FORMS |= {op: HALF_TO_BITS.get(dtype, _same) for dtype, op in TO_BITS.items()}
-FORMS |= {op: HALF_FROM_BITS.get(dtype, _same) for dtype, op in FROM_BITS.items()}
+    EXPRESSIONS[_op] = _function(_op.name)
+EXPRESSIONS |= dict.fromkeys((ops.COPY, ops.KEPT, ops.GUARD), _same)
+EXPRESSIONS |= {op: partial(_cast, dtype) for dtype, op in CAST.items()}
+EXPRESSIONS |= {op: HALF_TO_BITS.get(dtype, _same) for dtype, op in TO_BITS.items()}
+EXPRESSIONS |= {op: HALF_FROM_BITS.get(dtype, _same) for dtype, op in FROM_BITS.items()}
 
 
-def _sampler(draw: Form) -> Form:
+def _sampler(draw: Expression) -> Expression:
     """`draw(low, high, *parameters)` gets the two words that Threefry gives."""
 
-    def form(index: Lanes, call: Lanes, low: Lanes, high: Lanes, *parameters: Lanes) -> Lanes:
+    def expression(index: Lanes, call: Lanes, low: Lanes, high: Lanes, *parameters: Lanes) -> Lanes:
         return draw(*random.threefry((low, high), (index.view("u"), call)), *parameters)
 
-    return form
+    return expression
 
 
 def _centered(word: Lanes) -> Lanes:
@@ -246,7 +250,7 @@ def _up_to(low: Lanes, high: Lanes, most: Lanes) -> Lanes:
     return ((high.to("U") * count + (low.to("U") * count >> 32)) >> 32).to("u")
 
 
-FORMS |= {
+EXPRESSIONS |= {
     random.BITS: _sampler(lambda low, high: high.to("U") << 32 | low.to("U")),
     random.UNIFORM: _sampler(lambda _, high: (high >> 8).view("i").to("f") * 2.0**-24),
     random.EXPONENTIAL: _sampler(_exponential),
@@ -255,12 +259,12 @@ FORMS |= {
 }
 
 
-class Fold(NamedTuple):
-    """`finish(combine(identity, lift(*operands), ...), register)`, in the type of `lift`."""
+class Reducer(NamedTuple):
+    """`finish(combine(identity, lift(*operands), ...), compute_type)`, in the type of `lift`."""
 
     identity: Callable[[DType], float]
-    combine: Form
-    lift: Form = _same
+    combine: Expression
+    lift: Expression = _same
     finish: Callable[[Lanes, str], Lanes] = Lanes.to
 
 
@@ -274,19 +278,19 @@ def _highest(dtype: DType) -> float:
 
 def widened(x: Lanes) -> Lanes:
     """A running sum in float64 loses less than a tree in float32 does."""
-    return x.to({"f": "d", "c": "z"}.get(x.register, x.register))
+    return x.to({"f": "d", "c": "z"}.get(x.compute_type, x.compute_type))
 
 
-FOLDS: dict[Op, Fold] = {
-    reductions.SUM: Fold(lambda _: 0, add, widened),
-    reductions.DOT: Fold(lambda _: 0, add, lambda a, b: widened(multiply(a, b))),
-    reductions.PROD: Fold(lambda _: 1, multiply),
-    reductions.MAX: Fold(_lowest, larger),
-    reductions.MIN: Fold(_highest, smaller),
-    reductions.ARGMAX: Fold(
+REDUCTIONS: dict[Op, Reducer] = {
+    reductions.SUM: Reducer(lambda _: 0, add, widened),
+    reductions.DOT: Reducer(lambda _: 0, add, lambda a, b: widened(multiply(a, b))),
+    reductions.PROD: Reducer(lambda _: 1, multiply),
+    reductions.MAX: Reducer(_lowest, larger),
+    reductions.MIN: Reducer(_highest, smaller),
+    reductions.ARGMAX: Reducer(
         lambda _: 0,
         larger,
         lambda key, position: key.to("U") << 32 | (~position).view("u").to("U"),
-        lambda state, register: ~state.to(register),
+        lambda state, compute_type: ~state.to(compute_type),
     ),
 }

@@ -19,7 +19,7 @@ SQRT_HALF_BITS = 0x3F3504F3
 def hosted(name: str, x: Lanes, *others: Lanes) -> Lanes:
     """One of the assembler's imports, lane by lane in float64."""
     wide = [other.to("d") for other in others]
-    return x.to("d").each("d", partial(x.f.call, name), *wide).to(x.register)
+    return x.to("d").each("d", partial(x.f.call, name), *wide).to(x.compute_type)
 
 
 def is_nan(x: Lanes) -> Lanes:
@@ -72,7 +72,7 @@ def tanh(x: Lanes) -> Lanes:
 
 
 def sigmoid(x: Lanes) -> Lanes:
-    small = exp(x | -0.0) if x.register == "f" else hosted("exp", x | -0.0)
+    small = exp(x | -0.0) if x.compute_type == "f" else hosted("exp", x | -0.0)
     return where(x < 0, small, 1) / (small + 1)
 
 
@@ -135,9 +135,9 @@ def remainder(a: Lanes, b: Lanes) -> Lanes:
 
 def floor_divide(a: Lanes, b: Lanes) -> Lanes:
     rest = hosted("fmod", a, b)
-    whole = (a - rest) / b - _is_short(rest, b).to(a.register)
+    whole = (a - rest) / b - _is_short(rest, b).to(a.compute_type)
     below = whole.apply("floor")
-    nearest = below + (whole - below > 0.5).to(a.register)
+    nearest = below + (whole - below > 0.5).to(a.compute_type)
     return where(b.equals(0), a / b, where(whole.equals(0), copysign(whole, a / b), nearest))
 
 
@@ -151,7 +151,7 @@ def ldexp(x: Lanes, exponent: Lanes) -> Lanes:
     result = x.to("d")
     for step in reversed(steps):
         result = result * ((step + 1023).to("I") << 52)
-    return result.to(x.register)
+    return result.to(x.compute_type)
 
 
 def exponent(x: Lanes) -> Lanes:

@@ -1,4 +1,4 @@
-"""Four values of one register type, with Python's operators writing the code for them.
+"""Four values of one compute type, with Python's operators writing the code for them.
 
 A 32-bit type fills one vector and a 64-bit type two. A bool is a mask of 32 bits, and a complex
 number has the vectors of its real part and then those of its imaginary one.
@@ -29,23 +29,27 @@ _SCALARS = {"i32x4": I32, "i64x2": I64, "f32x4": F32, "f64x2": F64}
 Operand: TypeAlias = "Lanes | float"
 
 
-def constant(f: Function, register: str, value: float) -> "Lanes":
-    if register in PART_OF:
-        return joined(constant(f, PART_OF[register], value), constant(f, PART_OF[register], 0))
-    size = 8 if register in WIDE else 4
-    if register in "fd":
-        one = struct.pack("<" + register, value)
+def constant(f: Function, compute_type: str, value: float) -> "Lanes":
+    if compute_type in PART_OF:
+        return joined(
+            constant(f, PART_OF[compute_type], value), constant(f, PART_OF[compute_type], 0)
+        )
+    size = 8 if compute_type in WIDE else 4
+    if compute_type in "fd":
+        one = struct.pack("<" + compute_type, value)
     else:
-        one = (int(-value if register == "b" else value) % 256**size).to_bytes(size, "little")
-    return Lanes(f, register, [f.vector(one * (16 // size))] * (size // 4))
+        one = (int(-value if compute_type == "b" else value) % 256**size).to_bytes(size, "little")
+    return Lanes(f, compute_type, [f.vector(one * (16 // size))] * (size // 4))
 
 
-def from_bits(f: Function, register: str, bits: int) -> "Lanes":
+def from_bits(f: Function, compute_type: str, bits: int) -> "Lanes":
     """A constant, as `core.encoding.to_bits` gives it."""
-    if register in PART_OF:
-        part, width = PART_OF[register], 32 if register == "c" else 64
+    if compute_type in PART_OF:
+        part, width = PART_OF[compute_type], 32 if compute_type == "c" else 64
         return joined(from_bits(f, part, bits), from_bits(f, part, bits >> width))
-    return constant(f, {"f": "u", "d": "U"}.get(register, register), bits).view(register)
+    return constant(f, {"f": "u", "d": "U"}.get(compute_type, compute_type), bits).view(
+        compute_type
+    )
 
 
 def splat(word: Word) -> "Lanes":
@@ -57,7 +61,7 @@ def lane_numbers(f: Function) -> "Lanes":
 
 
 def joined(real: "Lanes", imag: "Lanes") -> "Lanes":
-    return Lanes(real.f, "c" if real.register == "f" else "z", real.parts + imag.parts)
+    return Lanes(real.f, "c" if real.compute_type == "f" else "z", real.parts + imag.parts)
 
 
 def shuffle(f: Function, pair: list[Local], words: Iterable[int]) -> Local:
@@ -67,35 +71,37 @@ def shuffle(f: Function, pair: list[Local], words: Iterable[int]) -> Local:
 
 
 class Lanes:
-    def __init__(self, f: Function, register: str, parts: Iterable[Local]) -> None:
+    def __init__(self, f: Function, compute_type: str, parts: Iterable[Local]) -> None:
         self.f = f
-        self.register = register
+        self.compute_type = compute_type
         self.parts = list(parts)
 
     @property
     def sign(self) -> str:
         """The suffix of instructions that differ for signed and unsigned integers."""
-        return "" if self.register in "fd" else "_s" if self.register in "iI" else "_u"
+        return "" if self.compute_type in "fd" else "_s" if self.compute_type in "iI" else "_u"
 
     @property
     def real(self) -> "Lanes":
-        return Lanes(self.f, PART_OF[self.register], self.parts[: len(self.parts) // 2])
+        return Lanes(self.f, PART_OF[self.compute_type], self.parts[: len(self.parts) // 2])
 
     @property
     def imag(self) -> "Lanes":
-        return Lanes(self.f, PART_OF[self.register], self.parts[len(self.parts) // 2 :])
+        return Lanes(self.f, PART_OF[self.compute_type], self.parts[len(self.parts) // 2 :])
 
     def like(self, other: Operand) -> "Lanes":
-        return other if isinstance(other, Lanes) else constant(self.f, self.register, other)
+        return other if isinstance(other, Lanes) else constant(self.f, self.compute_type, other)
 
-    def view(self, register: str) -> "Lanes":
-        return Lanes(self.f, register, self.parts)
+    def view(self, compute_type: str) -> "Lanes":
+        return Lanes(self.f, compute_type, self.parts)
 
     def apply(self, name: str, *others: Operand) -> "Lanes":
-        """An instruction on each vector. Without a type, its name gets this register's."""
-        name = name if "." in name else f"{_SHAPES[self.register]}.{name}"
+        """An instruction on each vector. Without a type, its name gets this one's."""
+        name = name if "." in name else f"{_SHAPES[self.compute_type]}.{name}"
         columns = zip(self.parts, *(self.like(other).parts for other in others), strict=True)
-        return Lanes(self.f, self.register, [self.f.value(V128, name, *each) for each in columns])
+        return Lanes(
+            self.f, self.compute_type, [self.f.value(V128, name, *each) for each in columns]
+        )
 
     def __add__(self, other: Operand) -> "Lanes":
         return self.apply("add", other)
@@ -113,7 +119,7 @@ class Lanes:
         return self.apply("neg")
 
     def __abs__(self) -> "Lanes":
-        return self if self.register in "buU" else self.apply("abs")
+        return self if self.compute_type in "buU" else self.apply("abs")
 
     def __and__(self, other: Operand) -> "Lanes":
         return self.apply("v128.and", other)
@@ -153,22 +159,22 @@ class Lanes:
 
     def times_plus(self, factor: Operand, term: Operand) -> "Lanes":
         """`self * factor + term`, which may round once or twice."""
-        if self.register in "fd" and "relaxed-simd" in self.f.features:
+        if self.compute_type in "fd" and "relaxed-simd" in self.f.features:
             return self.apply("relaxed_madd", factor, term)
         return self * factor + term
 
-    def low_words(self, register: str) -> "Lanes":
-        if self.register not in WIDE:
-            return self.view(register)
-        return Lanes(self.f, register, [shuffle(self.f, self.parts, (0, 2, 4, 6))])
+    def low_words(self, compute_type: str) -> "Lanes":
+        if self.compute_type not in WIDE:
+            return self.view(compute_type)
+        return Lanes(self.f, compute_type, [shuffle(self.f, self.parts, (0, 2, 4, 6))])
 
     def reordered(self, order: tuple[int, ...]) -> "Lanes":
-        if self.register in PART_OF:
+        if self.compute_type in PART_OF:
             return joined(self.real.reordered(order), self.imag.reordered(order))
         size = len(self.parts)
         words = [size * lane + word for lane in order for word in range(size)]
         parts = [shuffle(self.f, self.parts, words[4 * at : 4 * at + 4]) for at in range(size)]
-        return Lanes(self.f, self.register, parts)
+        return Lanes(self.f, self.compute_type, parts)
 
     def any(self) -> Word:
         return Word(self.f, self.f.value(I32, "v128.any_true", *self.parts))
@@ -177,7 +183,7 @@ class Lanes:
         return Word(self.f, self.f.value(I32, "i32x4.all_true", *self.parts))
 
     def scalar(self, lane: int) -> Local:
-        shape = _SHAPES[self.register]
+        shape = _SHAPES[self.compute_type]
         part, at = divmod(lane, LANES // len(self.parts))
         name = f"{shape}.extract_lane"
         return self.f.value(_SCALARS[shape], name, self.parts[part], tail=bytes([at]))
@@ -187,7 +193,7 @@ class Lanes:
 
     def variable(self) -> "Lanes":
         """A copy that `set` may change."""
-        copy = Lanes(self.f, self.register, [self.f.local(V128) for _ in self.parts])
+        copy = Lanes(self.f, self.compute_type, [self.f.local(V128) for _ in self.parts])
         copy.set(self)
         return copy
 
@@ -195,66 +201,68 @@ class Lanes:
         for target, source in zip(self.parts, value.parts, strict=True):
             self.f.assign(target, source)
 
-    def each(self, register: str, compute: Callable[..., Local], *others: "Lanes") -> "Lanes":
+    def each(self, compute_type: str, compute: Callable[..., Local], *others: "Lanes") -> "Lanes":
         """`compute` of each lane in turn, for what has no vector instruction."""
-        result = constant(self.f, register, 0)
+        result = constant(self.f, compute_type, 0)
         for lane in range(LANES):
             part, at = divmod(lane, LANES // len(result.parts))
             value = compute(*(operand.scalar(lane) for operand in (self, *others)))
-            name = f"{_SHAPES[register]}.replace_lane"
+            name = f"{_SHAPES[compute_type]}.replace_lane"
             result.parts[part] = self.f.value(
                 V128, name, result.parts[part], value, tail=bytes([at])
             )
         return result
 
-    def by_lane(self, name: str, *others: "Lanes", register: str = "") -> "Lanes":
+    def by_lane(self, name: str, *others: "Lanes", compute_type: str = "") -> "Lanes":
         """A scalar instruction of the result's type on each lane."""
-        shape = _SHAPES[register or self.register]
+        shape = _SHAPES[compute_type or self.compute_type]
 
         def compute(*operands: Local) -> Local:
             return self.f.value(_SCALARS[shape], f"{shape[:3]}.{name}", *operands)
 
-        return self.each(register or self.register, compute, *others)
+        return self.each(compute_type or self.compute_type, compute, *others)
 
-    def to(self, register: str) -> "Lanes":
-        """The values in another register. Floats saturate, and integers wrap."""
-        source, sign = self.register, self.view(register).sign
-        if source == register:
+    def to(self, compute_type: str) -> "Lanes":
+        """The values in another compute type. Floats saturate, and integers wrap."""
+        source, sign = self.compute_type, self.view(compute_type).sign
+        if source == compute_type:
             return self
         if source in PART_OF:
-            return joined(self.real.to(PART_OF[register]), self.imag.to(PART_OF[register]))
-        if register == "b":
+            return joined(self.real.to(PART_OF[compute_type]), self.imag.to(PART_OF[compute_type]))
+        if compute_type == "b":
             return self.differs(0)
         if source == "b":
-            return (-self.view("i")).to(register)
-        if source in "fd" and register in "UI":
-            return self.to("d").by_lane("trunc_sat_f64" + sign, register=register)
-        if source in "UI" and register in "fd":
-            return self.by_lane("convert_i64" + self.sign, register=register)
+            return (-self.view("i")).to(compute_type)
+        if source in "fd" and compute_type in "UI":
+            return self.to("d").by_lane("trunc_sat_f64" + sign, compute_type=compute_type)
+        if source in "UI" and compute_type in "fd":
+            return self.by_lane("convert_i64" + self.sign, compute_type=compute_type)
         if source in "UI":
-            return self.view(register) if register in WIDE else self.low_words(register)
+            return self.view(compute_type) if compute_type in WIDE else self.low_words(compute_type)
         if source == "d":
-            name = "demote_f64x2_zero" if register == "f" else f"trunc_sat_f64x2{sign}_zero"
-            halves = self.apply(f"{_SHAPES[register]}.{name}").parts
-            return Lanes(self.f, register, [shuffle(self.f, halves, (0, 1, 4, 5))])
-        if register in WIDE:
-            verb = "promote" if source == "f" else "convert" if register == "d" else "extend"
+            name = "demote_f64x2_zero" if compute_type == "f" else f"trunc_sat_f64x2{sign}_zero"
+            halves = self.apply(f"{_SHAPES[compute_type]}.{name}").parts
+            return Lanes(self.f, compute_type, [shuffle(self.f, halves, (0, 1, 4, 5))])
+        if compute_type in WIDE:
+            verb = "promote" if source == "f" else "convert" if compute_type == "d" else "extend"
             halves = self.parts + self.reordered((2, 3, 2, 3)).parts
-            return Lanes(self.f, register, halves).apply(f"{verb}_low_{_SHAPES[source]}{self.sign}")
+            return Lanes(self.f, compute_type, halves).apply(
+                f"{verb}_low_{_SHAPES[source]}{self.sign}"
+            )
         if source == "f":
-            return self.view(register).apply("trunc_sat_f32x4" + sign)
-        if register == "f":
-            return self.view(register).apply("convert_i32x4" + self.sign)
-        return self.view(register)
+            return self.view(compute_type).apply("trunc_sat_f32x4" + sign)
+        if compute_type == "f":
+            return self.view(compute_type).apply("convert_i32x4" + self.sign)
+        return self.view(compute_type)
 
     def _shift(self, name: str, count: int) -> "Lanes":
-        name, amount = f"{_SHAPES[self.register]}.{name}", self.f.word(count).local
+        name, amount = f"{_SHAPES[self.compute_type]}.{name}", self.f.word(count).local
         return Lanes(
-            self.f, self.register, [self.f.value(V128, name, p, amount) for p in self.parts]
+            self.f, self.compute_type, [self.f.value(V128, name, p, amount) for p in self.parts]
         )
 
     def _order(self, name: str, other: Operand) -> "Lanes":
-        if self.register == "U":  # There are only signed comparisons of 64 bits.
+        if self.compute_type == "U":  # There are only signed comparisons of 64 bits.
             return (self ^ 2**63).view("I")._order(name, self.like(other) ^ 2**63)
         return self.apply(name + self.sign, other).low_words("b")
 
@@ -264,21 +272,21 @@ def where(mask: Lanes, chosen: Operand, other: Operand) -> Lanes:
     if not isinstance(chosen, Lanes):
         assert isinstance(other, Lanes)
         chosen = other.like(chosen)
-    masks = mask.view("i").to("I").parts if chosen.register in "UIdz" else mask.parts
+    masks = mask.view("i").to("I").parts if chosen.compute_type in "UIdz" else mask.parts
     every = Lanes(mask.f, "b", masks * (len(chosen.parts) // len(masks)))
     return chosen.apply("v128.bitselect", other, every)
 
 
 def larger(a: Lanes, b: Operand) -> Lanes:
-    return where(a < b, b, a) if a.register in "UI" else _extreme("max", a, a.like(b))
+    return where(a < b, b, a) if a.compute_type in "UI" else _extreme("max", a, a.like(b))
 
 
 def smaller(a: Lanes, b: Operand) -> Lanes:
-    return where(a < b, a, b) if a.register in "UI" else _extreme("min", a, a.like(b))
+    return where(a < b, a, b) if a.compute_type in "UI" else _extreme("min", a, a.like(b))
 
 
 def _extreme(name: str, a: Lanes, b: Lanes) -> Lanes:
     """The plain instructions for floats take x86 eight steps. `pmax` keeps only a NaN in `a`."""
-    if a.register in "fd":
+    if a.compute_type in "fd":
         return a.apply("p" + name, b) | (b.apply("ne", b) & math.nan)
     return a.apply(name + a.sign, b)

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.backends.wasm.codegen import matmul
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FOLDS
+from pyweb_tensor._src.backends.wasm.codegen.expressions import REDUCTIONS
 from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES
 from pyweb_tensor._src.backends.wasm.codegen.loops import Loops
 from pyweb_tensor._src.backends.wasm.codegen.scalar import (
@@ -15,7 +15,7 @@ from pyweb_tensor._src.backends.wasm.codegen.scalar import (
     ZERO,
     Signature,
 )
-from pyweb_tensor._src.backends.wasm.codegen.statements import has_form
+from pyweb_tensor._src.backends.wasm.codegen.statements import has_expression
 from pyweb_tensor._src.compiler.ir import (
     ACCESSING,
     BATCH,
@@ -35,12 +35,12 @@ from pyweb_tensor._src.graph.sizes import ceil_div, round_up
 # Engines optimise a function between calls, so even one thread does its work in many tasks.
 TASK_ELEMENTS = 2**15
 TASK_PRODUCTS = 2**18  # The least that is worth another thread.
-STRIDED_COST, FOLD_COST, LOOP_COST = 8, 16, 4  # In vector instructions.
+STRIDED_COST, REDUCTION_COST, LOOP_COST = 8, 16, 4  # In vector instructions.
 LINE = 16  # Elements in a line of the cache.
 TRANSPOSED_TILE = 32
-# A fold down columns reads so many rows side by side, which the prefetcher can still follow.
+# A reduction down columns reads so many rows side by side, which the prefetcher can still follow.
 COLUMN_ROWS = 32
-LARGE_FOLD = 2**18
+LARGE_REDUCTION = 2**18
 
 
 class Launch(NamedTuple):
@@ -54,16 +54,17 @@ class Launch(NamedTuple):
     patches: list[tuple[int, int, int]]  # (argument, record, bit): add that value's word to it.
 
 
-def _has_forms(kernel: Kernel) -> bool:
+def _is_supported(kernel: Kernel) -> bool:
     return all(
-        has_form(op) or op in FOLDS or op in ACCESSING or op is PARAM for op, *_ in kernel.code
+        has_expression(op) or op in REDUCTIONS or op in ACCESSING or op is PARAM
+        for op, *_ in kernel.code
     )
 
 
 def parts(kernel: Kernel) -> int:
     """How many runs to cut a reduction's first dimension into."""
     length, size = kernel.size(REDUCED), prod(kernel.shape)
-    if length == 1 or size < LARGE_FOLD or not _has_forms(kernel) or _is_tiled(kernel):
+    if length == 1 or size < LARGE_REDUCTION or not _is_supported(kernel) or _is_tiled(kernel):
         return 1
     first = kernel.shape[kernel.roles.index(REDUCED)]
     if kernel.roles[_vector_dim(kernel)] != REDUCED and size // length >= 4 * LINE:
@@ -72,8 +73,8 @@ def parts(kernel: Kernel) -> int:
 
 
 def describe(kernel: Kernel, threads: int) -> Launch | None:
-    """None if some op has no form."""
-    if not _has_forms(kernel):
+    """None if some op has no scalar expression."""
+    if not _is_supported(kernel):
         return None
     if _is_tiled(kernel):
         vector, rows = 0, LANES if kernel.size(ROW) in (2, 3, 4, 7, 8, 16) else matmul.PANEL_ROWS
@@ -126,7 +127,7 @@ def _vector_dim(kernel: Kernel) -> int:
                 is_per_result = access.footprint(kernel.shape) * length <= points
                 step += STRIDED_COST / (length if is_per_result else 1)
         step *= round_up(size, LANES) / size
-        return step + (LANES * FOLD_COST / length if kernel.roles[dim] == REDUCED else 0)
+        return step + (LANES * REDUCTION_COST / length if kernel.roles[dim] == REDUCED else 0)
 
     dims = [dim for dim, role in enumerate(kernel.roles) if role != PART]
     return min(reversed(dims), key=cost)  # On a tie, loads have the stride and stores do not.

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Word
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FOLDS, narrowed
+from pyweb_tensor._src.backends.wasm.codegen.expressions import REDUCTIONS, narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     LANES,
     Lanes,
@@ -56,7 +56,7 @@ class Run(Point):
         else:
             memory.store_each(self._addresses(access, dtype), value, dtype)
 
-    def live(self) -> Lanes:
+    def active(self) -> Lanes:
         numbers = lane_numbers(self.emitter.f)
         return numbers < (LANES if self.left is None else splat(self.left))
 
@@ -91,7 +91,7 @@ class Loops(Emitter):
                 ready = [
                     at for at in waiting if not set(needed(code, code[at].args, known)) & {*waiting}
                 ]
-                known |= self._fold(point, ready, known)
+                known |= self._reduce(point, ready, known)
             along = [s for s in signature.stores if self._moves(s.access, reduced)]
             if along:
                 with self._nest(point, reduced, [s.value for s in along], known) as (inner, values):
@@ -134,40 +134,40 @@ class Loops(Emitter):
         )
         for at in needed(code, targets, known):
             op, _, args, ref = code[at]
-            varies = op in FOLDS or (op in ACCESSING and self._moves(ref, dims))
+            varies = op in REDUCTIONS or (op in ACCESSING and self._moves(ref, dims))
             if not varies and steady.issuperset(args):
                 steady.add(at)
         return list(steady)
 
-    def _fold(self, point: Run, folded: list[int], known: Values) -> Values:
+    def _reduce(self, point: Run, ready: list[int], known: Values) -> Values:
         """Some reductions, in one pass."""
         code, reduced = self.signature.code, self.signature.dims(REDUCED)
         is_across_lanes = self.signature.vector in reduced
         identities, states = {}, {}
-        for at in folded:
-            fold, zero = FOLDS[code[at].op], lane_numbers(self.f)
-            sample = fold.lift(
+        for at in ready:
+            reducer, zero = REDUCTIONS[code[at].op], lane_numbers(self.f)
+            sample = reducer.lift(
                 *(zero.view(code[a].dtype._compute_type).like(0) for a in code[at].args)
             )
-            identities[at] = sample.like(fold.identity(code[at].dtype))
+            identities[at] = sample.like(reducer.identity(code[at].dtype))
             states[at] = identities[at].variable()
 
-        operands = [arg for at in folded for arg in code[at].args]
+        operands = [arg for at in ready for arg in code[at].args]
         with self._nest(point, reduced, operands, known) as (inner, values):
             values = self.evaluate(inner, operands, values)
             for at, state in states.items():
-                fold = FOLDS[code[at].op]
-                term = fold.lift(*(values[arg] for arg in code[at].args)).variable()
+                reducer = REDUCTIONS[code[at].op]
+                term = reducer.lift(*(values[arg] for arg in code[at].args)).variable()
                 if is_across_lanes and inner.left:
                     with self.f.when(inner.left < LANES):
-                        term.set(where(inner.live(), term, identities[at]))
-                state.set(fold.combine(state, term))
+                        term.set(where(inner.active(), term, identities[at]))
+                state.set(reducer.combine(state, term))
 
         results = {}
         for at, state in states.items():
-            fold, dtype = FOLDS[code[at].op], code[at].dtype
+            reducer, dtype = REDUCTIONS[code[at].op], code[at].dtype
             if is_across_lanes:
                 for order in ((2, 3, 0, 1), (1, 0, 3, 2)):
-                    state = fold.combine(state, state.reordered(order))
-            results[at] = narrowed(fold.finish(state, dtype._compute_type), dtype)
+                    state = reducer.combine(state, state.reordered(order))
+            results[at] = narrowed(reducer.finish(state, dtype._compute_type), dtype)
         return results

@@ -70,7 +70,7 @@ class Cell(Point):
     def store(self, access: int, value: Lanes, dtype: DType) -> None:
         memory.store_likely_run(self.product.buffer(access), self.indices(access), value, dtype)
 
-    def live(self) -> Lanes:
+    def active(self) -> Lanes:
         return constant(self.product.f, "b", 1)
 
 
@@ -81,7 +81,7 @@ class Product(Emitter):
         f, signature = self.f, self.signature
         [dot] = reductions(signature.code)
         instr = signature.code[dot]
-        self.dtype = memory.register_dtype(instr.dtype)
+        self.dtype = memory.compute_dtype(instr.dtype)
         size = self.dtype.itemsize
         self.widths = {ROW: signature.panel_rows, COLUMN: PANEL_BYTES // size}
 

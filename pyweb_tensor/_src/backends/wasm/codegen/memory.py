@@ -23,8 +23,8 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 from pyweb_tensor._src.graph.dtypes import HALVES, DType, float32, int32, real_dtype, uint32
 
 
-def register_dtype(dtype: DType) -> DType:
-    """The dtype that is stored just as a register of `dtype` is held."""
+def compute_dtype(dtype: DType) -> DType:
+    """The dtype that is stored just as the compute type of `dtype` is held."""
     return {"b": uint32, "u": uint32, "i": int32, "f": float32}.get(dtype._compute_type, dtype)
 
 
@@ -48,7 +48,7 @@ def load_one(address: Word, dtype: DType, offset: int = 0) -> Lanes:
 
 def load_argument(f: Function, number: int, dtype: DType) -> Lanes:
     """The run-time scalar that starts at this argument."""
-    return load_one(f.word(ARGUMENTS), register_dtype(dtype), 4 * number).to(dtype._compute_type)
+    return load_one(f.word(ARGUMENTS), compute_dtype(dtype), 4 * number).to(dtype._compute_type)
 
 
 def load_each(addresses: Sequence[Word], dtype: DType, offset: int = 0) -> Lanes:
@@ -135,7 +135,7 @@ def _is_run(first: Word, indices: Lanes) -> Word:
 
 
 def unpacked(stored: Lanes, dtype: DType) -> Lanes:
-    """A register, from a vector that starts with four elements."""
+    """The lanes, from a vector that starts with four elements."""
     if dtype.itemsize >= 4:
         return stored
     sign = "_s" if dtype.kind == "i" else "_u"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Function, Word
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FORMS
+from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS
 from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES, lane_numbers, splat
 from pyweb_tensor._src.backends.wasm.codegen.launch import TASK_ELEMENTS, Launch
 from pyweb_tensor._src.compiler.ir import Call
@@ -118,9 +118,9 @@ def _combine_row(
             with f.when(is_first):
                 if from_target:
                     before = load(target + start, dtype).to(wide._compute_type)
-                    total.set(FORMS[key.combine](before, total))
+                    total.set(EXPRESSIONS[key.combine](before, total))
                 f.otherwise()
-                total.set(FORMS[key.combine](load(running, wide), total))
+                total.set(EXPRESSIONS[key.combine](load(running, wide), total))
             memory.store_run(running, total, wide)
             value = total.to(dtype._compute_type)
         if key.is_narrow:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Function, Word
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FORMS, narrowed
+from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS, narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import Lanes, smaller, splat
 from pyweb_tensor._src.backends.wasm.codegen.statements import run_vectorized
 from pyweb_tensor._src.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed
@@ -61,7 +61,7 @@ class Point(ABC):
     def store(self, access: int, value: Lanes, dtype: DType) -> None: ...
 
     @abstractmethod
-    def live(self) -> Lanes:
+    def active(self) -> Lanes:
         """The lanes whose loads give real elements."""
 
 
@@ -119,5 +119,5 @@ class Emitter:
         if op is LOAD:
             return point.load(ref, dtype)
         if isinstance(op, Vectorized):
-            return run_vectorized(op, args, point.live())
-        return narrowed(FORMS[op](*args), dtype)
+            return run_vectorized(op, args, point.active())
+        return narrowed(EXPRESSIONS[op](*args), dtype)

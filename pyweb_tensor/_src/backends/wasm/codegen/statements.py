@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Function, Word
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FORMS, narrowed
+from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS, narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import Lanes, constant, from_bits, where
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.graph.primitives import Op
 
 
-def has_form(op: Op) -> bool:
-    return op in FORMS or (isinstance(op, ir.Vectorized) and has_forms(op.function))
+def has_expression(op: Op) -> bool:
+    return op in EXPRESSIONS or (isinstance(op, ir.Vectorized) and has_expressions(op.function))
 
 
-def has_forms(function: ir.Function) -> bool:
-    return all(has_form(s.op) for s in ir.walk(function.body) if isinstance(s, ir.Compute))
+def has_expressions(function: ir.Function) -> bool:
+    return all(has_expression(s.op) for s in ir.walk(function.body) if isinstance(s, ir.Compute))
 
 
 def run_vectorized(op: ir.Vectorized, args: Sequence[Lanes], active: Lanes) -> Lanes:
@@ -56,7 +56,9 @@ class Statements:
                 if isinstance(op, ir.Vectorized):
                     self.define(value, run_vectorized(op, operands, self.active))
                 else:
-                    self.define(value, narrowed(FORMS[op](*operands), self.function.dtypes[value]))
+                    self.define(
+                        value, narrowed(EXPRESSIONS[op](*operands), self.function.dtypes[value])
+                    )
             case ir.If():
                 self.branch(statement)
             case ir.Loop() | ir.For():

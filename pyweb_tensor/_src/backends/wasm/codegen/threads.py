@@ -8,7 +8,7 @@ from itertools import groupby
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import I32, I64, Function, Word
-from pyweb_tensor._src.backends.wasm.codegen.expressions import FORMS
+from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS
 from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     LANES,
     Lanes,
@@ -20,7 +20,7 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 from pyweb_tensor._src.backends.wasm.codegen.launch import Launch
 from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
 from pyweb_tensor._src.backends.wasm.codegen.scalar import SCALAR_WORDS
-from pyweb_tensor._src.backends.wasm.codegen.statements import Statements, has_forms
+from pyweb_tensor._src.backends.wasm.codegen.statements import Statements, has_expressions
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.ir import Call
 from pyweb_tensor._src.graph.dtypes import uint32, words
@@ -35,7 +35,7 @@ ATOMICS = {1: "i32.cmpxchg8", 2: "i32.cmpxchg16", 4: "i32.cmpxchg", 8: "i64.atom
 def describe(call: Call) -> Launch | None:
     """The arguments are the buffers, the number of workgroups, and the parameters."""
     function, groups, fixed = call.arg
-    if not has_forms(function) or _layout(function)[-1] > SCRATCH_BYTES:
+    if not has_expressions(function) or _layout(function)[-1] > SCRATCH_BYTES:
         return None
     slots = [array.buffer for array in call.sources]
     arguments, patches = [groups], []
@@ -169,7 +169,7 @@ class Threads(Statements):
                 old = memory.unpacked(splat(seen).view(dtype._compute_type), dtype).reordered(
                     (0,) * 4
                 )
-                new = operand if atomic.op is COPY else FORMS[atomic.op](old, operand)
+                new = operand if atomic.op is COPY else EXPRESSIONS[atomic.op](old, operand)
                 if atomic.expected is not None:
                     new = where(old.view("i").equals(self.values[atomic.expected]), new, old)
                 bits = Lanes(f, "i", memory.packed(new.reordered((lane,) * 4), dtype)).scalar(0)

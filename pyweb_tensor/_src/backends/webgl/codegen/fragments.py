@@ -75,17 +75,17 @@ def load_element(block: Block, fetch: str, index: str, dtype: DType, lanes: int)
     )
 
 
-def store(block: Block, values: list[str], live: list[str], dtype: DType) -> str:
-    """`texel` with the values in place number `step`, but for those that are not `live`."""
+def store(block: Block, values: list[str], active: list[str], dtype: DType) -> str:
+    """`texel` with the values in place number `step`, but for those that are not `active`."""
     storage = Storage.of(dtype, has_f16=False)
     size = len(values) * dtype.itemsize
     if storage.is_packed:
-        masks = [f"select(0u, {storage.mask}, {condition})" for condition in live]
+        masks = [f"select(0u, {storage.mask}, {condition})" for condition in active]
         bits, mask = (_packed(storage, lanes) for lanes in ([*map(storage.field, values)], masks))
     else:
         words = f"vec{dtype.itemsize // 4}u" if dtype.itemsize > 4 else "u32"
         bits = ", ".join(f"bitcast<{words}>({value})" for value in values)
-        mask = ", ".join(f"{words}(select(0u, {ALL_BITS}, {condition}))" for condition in live)
+        mask = ", ".join(f"{words}(select(0u, {ALL_BITS}, {condition}))" for condition in active)
     if size == 8:
         bits, mask = f"{bits}, {bits}", f"{mask}, {mask}"
     mask = f"vec4u({mask})"
@@ -214,10 +214,10 @@ class _Writer:
         position = step.let(f"own * {steps * lanes}u + step * {lanes}u - p.first")
         where, inside = self._invert(step, position)
         point, block = Point(where, run), Block(step)
-        known = {at: self._fold(block, point, at) for at in reductions(kernel.code)}
+        known = {at: self._reduce(block, point, at) for at in reductions(kernel.code)}
         values = self._evaluate(block, point, [value], known)[value]
-        live = self._live(point, self._size(run)) if run is not None else ["true"]
-        merged = store(block, values * (lanes // len(values)), live, dtype)
+        active = self._active(point, self._size(run)) if run is not None else ["true"]
+        merged = store(block, values * (lanes // len(values)), active, dtype)
         block.lines.append(f"texel = {merged};")
         step.nest(f"if {inside}", block)
 
@@ -231,7 +231,7 @@ class _Writer:
     def _size(self, dim: int) -> str:
         return self._inputs.param(f"n{dim}", self._kernel.shape[dim])
 
-    def _live(self, point: Point, end: str) -> list[str]:
+    def _active(self, point: Point, end: str) -> list[str]:
         assert point.run is not None
         return [f"{point.where[point.run]} + {lane}u < {end}" for lane in range(LANES)]
 
@@ -243,8 +243,8 @@ class _Writer:
         last = self._dims[-1]
         if kernel.roles[last] == PART or not moves_by_vectors(kernel.written[0], last):
             return None
-        folds_vectors = self._reduced and moves_by_vectors(main_load(kernel), self._reduced[-1])
-        return None if folds_vectors else last
+        reduces_vectors = self._reduced and moves_by_vectors(main_load(kernel), self._reduced[-1])
+        return None if reduces_vectors else last
 
     def _invert(self, block: Block, position: str) -> tuple[dict[int, str], str]:
         """The coordinates that store to a position, and whether there are any."""
@@ -260,7 +260,7 @@ class _Writer:
             conditions.append(f"({where[dim]} < {self._size(dim)})")
         return where, " & ".join([*conditions, f"({position} == 0u)"])
 
-    def _fold(self, outer: Block, result: Point, at: int) -> list[str]:
+    def _reduce(self, outer: Block, result: Point, at: int) -> list[str]:
         kernel, param = self._kernel, self._inputs.param
         op, dtype, args, _ = kernel.code[at]
         assert isinstance(op, Reduction)
@@ -279,11 +279,11 @@ class _Writer:
             where[dim] = block.let(f"{position} - {quotient} * {self._size(dim)}")
             position = quotient
         where |= dict.fromkeys(self._reduced[:1], position)
-        is_along = result.run is None and self._folds_in_lanes()
+        is_along = result.run is None and self._reduces_in_lanes()
         point = Point(where, self._reduced[-1] if is_along else result.run)
         values = self._evaluate(block, point, args, known)
 
-        states = [f"fold{lane}" for lane in range(1 if point.run is None else LANES)]
+        states = [f"state{lane}" for lane in range(1 if point.run is None else LANES)]
         for lane, state in enumerate(states):
             outer.lines.append(f"var {state} = {identity};")
             term = op.lift[dtype._compute_type].format(*(_lane(values[arg], lane) for arg in args))
@@ -296,7 +296,7 @@ class _Writer:
             states = [*states[2:], outer.let(combine(*states[:2]))]
         return [outer.let(narrowed(op.finish.format(state), dtype)) for state in states]
 
-    def _folds_in_lanes(self) -> bool:
+    def _reduces_in_lanes(self) -> bool:
         dims = self._reduced
         is_whole = len(dims) == 1 or (bool(dims) and self._kernel.shape[dims[-1]] % LANES == 0)
         return self._has_lanes and is_whole
@@ -332,8 +332,8 @@ class _Writer:
             parts = [param(f"c{ref}_{word}", 0, record, 32 * word) for word in range(words(dtype))]
             return [from_words(parts, dtype)]
         if isinstance(op, Elementwise):
-            form = op.expressions[kernel.code[args[-1]].dtype._compute_type]
-            return [narrowed(form.format(*lane), dtype) for lane in _by_lane(operands)]
+            expression = op.expressions[kernel.code[args[-1]].dtype._compute_type]
+            return [narrowed(expression.format(*lane), dtype) for lane in _by_lane(operands)]
 
         access, indices = kernel.accesses[ref], [self._index(block, ref, point.where)]
         if point.run is not None and access.strides[point.run]:

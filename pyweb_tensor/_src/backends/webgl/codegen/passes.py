@@ -103,7 +103,7 @@ class _Passes:
 
     def _stores(self, kernel: Kernel) -> Iterator[Draw]:
         """Each store in turn, loading what an earlier one has left rather than computing it."""
-        code, folds = kernel.code, set(reductions(kernel.code))
+        code, reduced = kernel.code, set(reductions(kernel.code))
         rank = len(kernel.roles.rstrip(REDUCED))
         stored: dict[int, Access] = {}
         stores = sorted(kernel.stores, key=lambda store: store.value)
@@ -111,15 +111,15 @@ class _Passes:
             target = kernel.accesses[access]
             is_visible = not self._holds_data(target.buffer)
             later = [store.value for store in stores[at + 1 :]]
-            shared = folds.intersection(needed(code, later, [*stored, *[value] * is_visible]))
-            own = sorted(folds.intersection(needed(code, [value], stored)))
+            shared = reduced.intersection(needed(code, later, [*stored, *[value] * is_visible]))
+            own = sorted(reduced.intersection(needed(code, [value], stored)))
             if len(own) > 1 or shared.intersection(own) or any(target.strides[rank:]):
                 strides = dense(kernel.shape[:rank]).strides + (0,) * kernel.roles.count(REDUCED)
-                for fold in own:
-                    slot = self._slots.temporary(code[fold].dtype, kernel.size(RESULTS))
+                for reduction in own:
+                    slot = self._slots.temporary(code[reduction].dtype, kernel.size(RESULTS))
                     temporary = Access(slot, strides, 0)
-                    yield from self._single(_extract(kernel, fold, temporary, stored))
-                    stored[fold] = temporary
+                    yield from self._single(_extract(kernel, reduction, temporary, stored))
+                    stored[reduction] = temporary
             yield from self._single(_extract(kernel, value, target, stored))
             if is_visible:
                 stored[value] = target
@@ -129,14 +129,14 @@ class _Passes:
 
     def _single(self, kernel: Kernel) -> Iterator[Draw]:
         """A kernel with one store and at most one reduction."""
-        folds = reductions(kernel.code)
-        is_blocked = bool(folds) and self._is_blocked(kernel, folds[0])
-        parts = _parts(kernel, is_blocked) if folds and PART not in kernel.roles else 1
+        reduced = reductions(kernel.code)
+        is_blocked = bool(reduced) and self._is_blocked(kernel, reduced[0])
+        parts = _parts(kernel, is_blocked) if reduced and PART not in kernel.roles else 1
         if parts > 1:
             for piece in split(kernel, parts, self._slots):
                 yield from self._stores(piece)
         elif is_blocked:
-            yield from self._product(kernel, folds[0])
+            yield from self._product(kernel, reduced[0])
         else:
             slot = kernel.written[0].buffer
             is_fresh, is_read = not self._holds_data(slot), slot in self._read
@@ -144,14 +144,14 @@ class _Passes:
                 _forwards(kernel), self._slots.capacities, is_fresh, is_read, self._values
             )
 
-    def _is_blocked(self, kernel: Kernel, fold: int) -> bool:
+    def _is_blocked(self, kernel: Kernel, reduction: int) -> bool:
         largest = max(products.layout(kernel, roles)[1] for roles in (*OPERANDS, RESULTS))
         fits = largest * float32.itemsize <= self._adapter.max_buffer_bytes // 4
-        return fits and self._adapter.has_four_targets and products.suits_blocks(kernel, fold)
+        return fits and self._adapter.has_four_targets and products.suits_blocks(kernel, reduction)
 
-    def _product(self, kernel: Kernel, fold: int) -> Iterator[Draw]:
+    def _product(self, kernel: Kernel, reduction: int) -> Iterator[Draw]:
         slots, operands = self._slots, []
-        for value, roles in zip(kernel.code[fold].args, OPERANDS, strict=True):
+        for value, roles in zip(kernel.code[reduction].args, OPERANDS, strict=True):
             operand = products.as_operand(kernel, value, roles)
             if operand is None:
                 strides, size = products.layout(kernel, roles)
@@ -164,12 +164,12 @@ class _Passes:
 
         [target], [(_, value)] = kernel.written, kernel.stores
         is_laid_out = target[1:4] == (strides, 0, NO_SHIFT) and size == kernel.size(RESULTS)
-        if value == fold and is_laid_out and target.buffer not in self._read:
+        if value == reduction and is_laid_out and target.buffer not in self._read:
             yield products.join(kernel, rows, target.buffer, slots.capacities)
         else:
             product = Access(slots.temporary(float32, size), strides, 0)
             yield products.join(kernel, rows, product.buffer, slots.capacities)
-            yield from self._single(_extract(kernel, value, target, {fold: product}))
+            yield from self._single(_extract(kernel, value, target, {reduction: product}))
 
 
 def _parts(kernel: Kernel, is_blocked: bool) -> int:
@@ -185,12 +185,12 @@ def _extract(
     """A kernel that stores just one value of another, and loads those already `stored`."""
     code = kernel.code
     computed = needed(code, [value], stored)
-    folds = any(at in computed for at in reductions(code))
+    reduces = any(at in computed for at in reductions(code))
     shape = tuple(
-        size if stride or (folds and role == REDUCED) else 1
+        size if stride or (reduces and role == REDUCED) else 1
         for size, stride, role in zip(kernel.shape, target.strides, kernel.roles, strict=True)
     )
-    builder = Builder(shape, kernel.roles if folds else BATCH * len(shape))
+    builder = Builder(shape, kernel.roles if reduces else BATCH * len(shape))
     used = {value, *(arg for at in computed for arg in code[at].args)}
     known = {at: builder.fetch(LOAD, code[at].dtype, stored[at]) for at in stored if at in used}
     result = copy_code(kernel, list(kernel.accesses), computed, builder, known)[value]

@@ -95,10 +95,10 @@ void main() {
 """
 
 
-def suits_blocks(kernel: Kernel, fold: int) -> bool:
+def suits_blocks(kernel: Kernel, reduction: int) -> bool:
     return (
-        kernel.code[fold].op is DOT
-        and kernel.code[fold].dtype is float32
+        kernel.code[reduction].op is DOT
+        and kernel.code[reduction].dtype is float32
         and min(map(kernel.size, (ROW, COLUMN, REDUCED))) >= MIN_SIDE
         and kernel.size(BATCH + ROW + COLUMN + REDUCED) >= MIN_WORK
     )

@@ -9,8 +9,8 @@ from pyweb_tensor._src.backends.webgpu.codegen.attention_schedule import (
     DecodeAttention,
     FlashAttention,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.decode_attention import write_lookup
-from pyweb_tensor._src.backends.webgpu.codegen.flash_attention import write_sweep
+from pyweb_tensor._src.backends.webgpu.codegen.decode_attention import _write_decode
+from pyweb_tensor._src.backends.webgpu.codegen.flash_attention import _write_flash
 from pyweb_tensor._src.backends.webgpu.codegen.matmul import write_finish
 from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, lane_of
 from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
@@ -86,8 +86,8 @@ def write_attention(emitter: Emitter, schedule: FlashAttention | DecodeAttention
     operands = _Operands(emitter)
     sizes = {"length": f"p.n{operands.key_dim}", "width": f"p.n{operands.key_dim + 1}"}
     if isinstance(schedule, DecodeAttention):
-        return operands.write(1) + write_lookup(schedule, sizes)
-    return operands.write(LANES) + write_sweep(schedule, sizes, bool(operands.positions))
+        return operands.write(1) + _write_decode(schedule, sizes)
+    return operands.write(LANES) + _write_flash(schedule, sizes, bool(operands.positions))
 
 
 class _Operands:

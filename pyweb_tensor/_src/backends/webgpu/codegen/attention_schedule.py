@@ -6,7 +6,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, ROW, Kernel
 from pyweb_tensor._src.graph.sizes import ceil_div
 
-TEAM = 8  # The threads that share a query in `FlashAttention`, or a key in `DecodeAttention`.
+GROUP_SIZE = 8  # The threads that share a query in `FlashAttention`, or a key in `DecodeAttention`.
 LARGE_WORK = 2**24  # Terms in the second product. With fewer, a short shader is the better buy.
 
 
@@ -22,7 +22,7 @@ class FlashAttention(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return self.rows // self.block_rows * TEAM
+        return self.rows // self.block_rows * GROUP_SIZE
 
     def workgroups(self, kernel: Kernel) -> int:
         rows = ceil_div(kernel.size(ROW), self.rows)
@@ -40,7 +40,7 @@ class DecodeAttention(NamedTuple):
         return kernel.size(BATCH + ROW) * ceil_div(kernel.size(COLUMN), self.columns)
 
 
-def sweeps(columns: int) -> list[FlashAttention]:
+def flash_variants(columns: int) -> list[FlashAttention]:
     """For large work: the default, and others for GPUs with more registers or fewer."""
     greedy = [FlashAttention(128, columns, block_rows=8)] if columns <= 64 else []
     return [FlashAttention(64, columns), *greedy, FlashAttention(64, min(columns, 64), keys=32)]
@@ -48,12 +48,12 @@ def sweeps(columns: int) -> list[FlashAttention]:
 
 def default_attention(kernel: Kernel) -> FlashAttention | DecodeAttention:
     rows, (keys, _) = kernel.size(ROW), kernel.shape[-2:]
-    columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), TEAM * LANES), 128)
+    columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), GROUP_SIZE * LANES), 128)
     if rows < 16:
         return DecodeAttention(columns, steps=8)
     if kernel.size(BATCH + ROW + COLUMN) * keys < LARGE_WORK:
         return FlashAttention(32, columns, keys=32, unrolled=False)
-    return sweeps(columns)[0]
+    return flash_variants(columns)[0]
 
 
 def highest_of(values: list[str]) -> str:

@@ -2,20 +2,20 @@
 
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.attention_schedule import (
-    TEAM,
+    GROUP_SIZE,
     DecodeAttention,
     highest_of,
 )
 from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
 
-_LOOKUP = """
+_DECODE = """
 const THREADS = ${threads}u;
 const QUADS = ${columns}u / 4u;
 const SLICES = THREADS / QUADS;
-const TEAM = ${team}u;
-const TEAMS = THREADS / TEAM;
+const GROUP_SIZE = ${group_size}u;
+const THREAD_GROUPS = THREADS / GROUP_SIZE;
 
-var<workgroup> partials: array<array<f32, THREADS + 4u>, TEAM>;
+var<workgroup> partials: array<array<f32, THREADS + 4u>, GROUP_SIZE>;
 var<workgroup> scores: array<f32, THREADS>;
 var<workgroup> tops: array<f32, SLICES>;
 var<workgroup> totals: array<f32, SLICES>;
@@ -35,8 +35,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let batch = group / tiles_x / p.size_m;
   enter(batch);
   let seen = seen_by(m);
-  let member = thread % TEAM;
-  let team = thread / TEAM;
+  let member = thread % GROUP_SIZE;
+  let thread_group = thread / GROUP_SIZE;
 
   // Each slice of threads has a softmax of its own, over a share of the keys.
   let slice = thread / QUADS;
@@ -44,16 +44,16 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   var total = Quad();
   var sum = Quad();
   for (var key0 = 0u; key0 < seen; key0 += THREADS) {
-    // A team reads along each of its keys together, and so takes whole lines of memory.
+    // A thread group reads along each of its keys together, and so takes whole lines of memory.
     $clear
-    for (var d = member * 4u; d < $width; d += TEAM * 4u) {
+    for (var d = member * 4u; d < $width; d += GROUP_SIZE * 4u) {
       let query = query_at(m, d);
       $terms
     }
     $tell
     workgroupBarrier();
     var product = 0.0;
-    for (var other = 0u; other < TEAM; other++) { product += partials[other][thread]; }
+    for (var other = 0u; other < GROUP_SIZE; other++) { product += partials[other][thread]; }
     let key = key0 + thread;
     scores[thread] = select(HIDDEN, score_of(product, m, key), key < seen);
     workgroupBarrier();
@@ -87,13 +87,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 """
 
 
-def write_lookup(lookup: DecodeAttention, sizes: dict[str, str]) -> str:
-    return fill(_LOOKUP, **sizes, **lookup._asdict(), **_parts(lookup))
+def _write_decode(decode: DecodeAttention, sizes: dict[str, str]) -> str:
+    return fill(_DECODE, **sizes, **decode._asdict(), **_decode_parts(decode))
 
 
-def _parts(lookup: DecodeAttention) -> dict[str, object]:
-    """The parts of `_LOOKUP` that are written out, so that their loads are in flight together."""
-    steps, quads = range(lookup.steps), range(lookup.steps // LANES)
+def _decode_parts(decode: DecodeAttention) -> dict[str, object]:
+    """The parts of `_DECODE` that are written out, so that their loads are in flight together."""
+    steps, quads = range(decode.steps), range(decode.steps // LANES)
     load = [f"let value{at} = value_or_zero(key0 + first + {at}u * SLICES, n);" for at in steps]
     mix = []
     for quad in quads:
@@ -109,9 +109,9 @@ def _parts(lookup: DecodeAttention) -> dict[str, object]:
         f"let best = {highest_of([f'four{quad}' for quad in quads])};",
         f"let highest = {highest_of(['top', 'best.x', 'best.y', 'best.z', 'best.w'])};",
     ]
-    keys = {f"terms{at}": f"team + {at}u * TEAMS" for at in range(TEAM)}
+    keys = {f"terms{at}": f"thread_group + {at}u * THREAD_GROUPS" for at in range(GROUP_SIZE)}
     return {
-        "team": TEAM,
+        "group_size": GROUP_SIZE,
         "clear": "\n".join(f"var {terms} = Quad();" for terms in keys),
         "terms": "\n".join(f"{t} += query * key_at(key0 + {key}, d);" for t, key in keys.items()),
         "tell": "\n".join(

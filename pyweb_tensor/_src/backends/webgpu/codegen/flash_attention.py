@@ -1,30 +1,30 @@
-"""Attention for many queries: a workgroup sweeps a block of them over the keys."""
+"""Attention for many queries: a workgroup takes a block of them past the keys."""
 
 from itertools import product
 
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.attention_schedule import (
-    TEAM,
+    GROUP_SIZE,
     FlashAttention,
     highest_of,
 )
 from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
 from pyweb_tensor._src.graph.sizes import ceil_div
 
-_SWEEP = """
+_FLASH = """
 const ROWS = ${rows}u;
 const KEYS = ${keys}u;
 const COLUMNS = ${columns}u;
 const DEPTH = ${depth}u;
 const THREADS = ${threads}u;
-const TEAM = ${team}u;
-const TEAMS = THREADS / TEAM;
+const GROUP_SIZE = ${group_size}u;
+const THREAD_GROUPS = THREADS / GROUP_SIZE;
 // Odd lengths spread the lines of a tile over the memory's banks.
 const LINE = DEPTH / 4u + 1u;
 const WEIGHT_LINE = ROWS / 4u + 1u;
 const VALUES = DEPTH * WEIGHT_LINE;
 
-// In turn: lines of queries and keys; what a team's members tell each other; weights and values.
+// In turn: lines of queries and keys; what a thread group's members share; weights and values.
 var<workgroup> tile: array<Quad, $size>;
 
 // Each of these takes the number of a quad in the piece that goes into `tile` next.
@@ -60,17 +60,19 @@ fn hidden(scores: Quad, m: u32, key: u32) -> Quad {
   return select(Quad(HIDDEN), scores, vec4(key) < seen);
 }
 
-fn team_top(quad: u32) -> Quad {
+fn group_top(quad: u32) -> Quad {
   var top = Quad(LOWEST);
-  for (var member = 0u; member < TEAM; member++) {
+  for (var member = 0u; member < GROUP_SIZE; member++) {
     top = max(top, tile[member * WEIGHT_LINE + quad]);
   }
   return top;
 }
 
-fn team_total(quad: u32) -> Quad {
+fn group_total(quad: u32) -> Quad {
   var total = Quad();
-  for (var member = 0u; member < TEAM; member++) { total += tile[member * WEIGHT_LINE + quad]; }
+  for (var member = 0u; member < GROUP_SIZE; member++) {
+    total += tile[member * WEIGHT_LINE + quad];
+  }
   return total;
 }
 
@@ -89,7 +91,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
   var seen_by_any = $length;
   $causal
 
-  // Member `x` of team `y`.
+  // Member `x` of thread group `y`.
   let x = $x;
   let y = $y;
   $declare
@@ -147,7 +149,7 @@ for (var m = m0; m < m0 + ROWS; m++) {
 
 _RESCALE = """\
 {
-  let top = max(top$quad, team_top(y + ${quad}u * TEAMS));
+  let top = max(top$quad, group_top(y + ${quad}u * THREAD_GROUPS));
   let fade = weights_of(top$quad - top);
   top$quad = top;
   $weigh
@@ -156,43 +158,45 @@ _RESCALE = """\
 }"""
 
 
-def write_sweep(sweep: FlashAttention, sizes: dict[str, str], is_causal: bool) -> str:
+def _write_flash(flash: FlashAttention, sizes: dict[str, str], is_causal: bool) -> str:
     causal = _CAUSAL if is_causal else ""
-    return fill(_SWEEP, **sizes, **sweep._asdict(), **_Sweeper(sweep).parts(), causal=causal)
+    return fill(_FLASH, **sizes, **flash._asdict(), **_FlashParts(flash).parts(), causal=causal)
 
 
-class _Sweeper:
-    """The parts of `_SWEEP` that name each of a thread's registers.
+class _FlashParts:
+    """The parts of `_FLASH` that name each of a thread's registers.
 
     A quad of scores is four queries against one key, and a quad of sums four columns of one query.
     """
 
-    def __init__(self, sweep: FlashAttention) -> None:
-        self.sweep = sweep
-        self.quads = range(sweep.block_rows // LANES)
-        self.keys = range(sweep.keys // TEAM)
-        self.columns = range(sweep.columns // TEAM // LANES)
+    def __init__(self, flash: FlashAttention) -> None:
+        self.flash = flash
+        self.quads = range(flash.block_rows // LANES)
+        self.keys = range(flash.keys // GROUP_SIZE)
+        self.columns = range(flash.columns // GROUP_SIZE // LANES)
         self.scores = list(product(self.quads, self.keys))
         # How many quads of each operand go into the tile at once.
-        self.queries = sweep.rows * sweep.depth // LANES
-        self.factors = (sweep.rows + sweep.keys) * sweep.depth // LANES
-        self.values = sweep.columns * sweep.depth // LANES
+        self.queries = flash.rows * flash.depth // LANES
+        self.factors = (flash.rows + flash.keys) * flash.depth // LANES
+        self.values = flash.columns * flash.depth // LANES
 
     def parts(self) -> dict[str, object]:
-        sweep, quads = self.sweep, self.quads
-        # Two teams in turn share more of their loads, which pays if a thread has few queries.
-        interleaves = sweep.block_rows == LANES
-        weights = sweep.depth * (sweep.rows // LANES + 1)
+        flash, quads = self.flash, self.quads
+        # Interleaved thread groups share more loads, which pays if a thread has few queries.
+        interleaves = flash.block_rows == LANES
+        weights = flash.depth * (flash.rows // LANES + 1)
         places = [
-            (f"s{quad}_{key}", f"m0 + {_first_row(quad)}, key0 + x + {key * TEAM}u")
+            (f"s{quad}_{key}", f"m0 + {_first_row(quad)}, key0 + x + {key * GROUP_SIZE}u")
             for quad, key in self.scores
         ]
         return {
-            "threads": sweep.threads,
-            "team": TEAM,
-            "size": max(self.factors + sweep.rows + sweep.keys, weights + self.values),
-            "x": "(thread & 1u) | ((thread >> 1u) & 6u)" if interleaves else "thread % TEAM",
-            "y": "((thread >> 1u) & 1u) | (thread / 16u * 2u)" if interleaves else "thread / TEAM",
+            "threads": flash.threads,
+            "group_size": GROUP_SIZE,
+            "size": max(self.factors + flash.rows + flash.keys, weights + self.values),
+            "x": "(thread & 1u) | ((thread >> 1u) & 6u)" if interleaves else "thread % GROUP_SIZE",
+            "y": "((thread >> 1u) & 1u) | (thread / 16u * 2u)"
+            if interleaves
+            else "thread / GROUP_SIZE",
             "declare": self._declare(),
             "clear": "\n".join(f"var {score} = Quad();" for score, _ in places),
             "fetch_first": self._fetch_factors("0u", "0u"),
@@ -204,7 +208,7 @@ class _Sweeper:
             ),
             "put_factors": self._each(self.factors, "tile[lined({quad})] = {next};"),
             "put_values": self._each(self.values, "tile[VALUES + {quad}] = {next};"),
-            "multiply": self._repeat(sweep.depth // LANES, self._multiply()),
+            "multiply": self._repeat(flash.depth // LANES, self._multiply()),
             "score": "\n".join(f"{s} = scores_of({s}, {place});" for s, place in places),
             "hide": "\n".join(f"{s} = hidden({s}, {place});" for s, place in places),
             "tell_tops": "\n".join(
@@ -212,14 +216,14 @@ class _Sweeper:
             ),
             "rescale": "\n".join(map(self._rescale, quads)),
             "put_weights": self._put_weights(),
-            "mix": self._repeat(sweep.depth, self._mix()),
+            "mix": self._repeat(flash.depth, self._mix()),
             "tell_totals": "\n".join(_tell(quad, f"total{quad}") for quad in quads),
             "results": "\n".join(map(self._results, quads)),
         }
 
     def _declare(self) -> str:
-        fetched = range(ceil_div(max(self.factors, self.values), self.sweep.threads))
-        sums = product(range(self.sweep.block_rows), self.columns)
+        fetched = range(ceil_div(max(self.factors, self.values), self.flash.threads))
+        sums = product(range(self.flash.block_rows), self.columns)
         zeros = [f"next{at}" for at in fetched] + [f"total{quad}" for quad in self.quads]
         zeros += [f"sum{row}_{column}" for row, column in sums]
         tops = [f"var top{quad} = Quad(LOWEST);" for quad in self.quads]
@@ -228,10 +232,10 @@ class _Sweeper:
     def _each(self, end: int, statement: str, start: int = 0) -> str:
         """A statement for each of this thread's quads, of those from `start` to `end`."""
         lines = []
-        for first in range(start, end, self.sweep.threads):
-            next_ = f"next{first // self.sweep.threads}"
+        for first in range(start, end, self.flash.threads):
+            next_ = f"next{first // self.flash.threads}"
             line = statement.format(next=next_, quad=f"thread + {first - start}u")
-            is_whole = first + self.sweep.threads <= end
+            is_whole = first + self.flash.threads <= end
             lines.append(line if is_whole else f"if (thread < {end - first}u) {{ {line} }}")
         return "\n".join(lines)
 
@@ -243,7 +247,7 @@ class _Sweeper:
     def _repeat(self, times: int, body: Block) -> Block:
         """`body` for each `step`. Written out, it runs faster and compiles slower."""
         whole = Block()
-        if not self.sweep.unrolled:
+        if not self.flash.unrolled:
             whole.nest(f"for (var step = 0u; step < {times}u; step++)", body)
             return whole
         for step in range(times):
@@ -255,7 +259,7 @@ class _Sweeper:
         for key, quad in product(self.keys, self.quads):
             rows = [f"tile[({_first_row(quad)} + {row}u) * LINE + step]" for row in range(LANES)]
             queries = body.let(f"transpose(mat4x4f({', '.join(rows)}))")
-            factor = body.let(f"tile[(ROWS + x + {key * TEAM}u) * LINE + step]")
+            factor = body.let(f"tile[(ROWS + x + {key * GROUP_SIZE}u) * LINE + step]")
             score = f"s{quad}_{key}"
             body.lines += [
                 f"{score} = fma({queries}[{d}], Quad({factor}[{d}]), {score});"
@@ -277,38 +281,40 @@ class _Sweeper:
         )
 
     def _put_weights(self) -> Block:
-        body, each = Block(), self.sweep.depth // TEAM
+        body, each = Block(), self.flash.depth // GROUP_SIZE
         for first in self.keys[::each]:
             case = Block()
             case.lines += [
                 _tell(quad, f"s{quad}_{first + key}", key)
                 for quad, key in product(self.quads, range(each))
             ]
-            body.nest(f"if (piece == {first * TEAM}u)", case)
+            body.nest(f"if (piece == {first * GROUP_SIZE}u)", case)
         return body
 
     def _mix(self) -> Block:
         body = Block()
-        for row, column in product(range(self.sweep.block_rows), self.columns):
-            weights = body.let(f"tile[step * WEIGHT_LINE + y + {row // LANES}u * TEAMS]")
-            values = body.let(f"tile[VALUES + step * COLUMNS / 4u + x + {column * TEAM}u]")
+        for row, column in product(range(self.flash.block_rows), self.columns):
+            weights = body.let(f"tile[step * WEIGHT_LINE + y + {row // LANES}u * THREAD_GROUPS]")
+            values = body.let(f"tile[VALUES + step * COLUMNS / 4u + x + {column * GROUP_SIZE}u]")
             total = f"sum{row}_{column}"
             body.lines.append(f"{total} = fma(Quad({weights}[{row % LANES}]), {values}, {total});")
         return body
 
     def _results(self, quad: int) -> str:
-        lines = [f"let share{quad} = share_of(team_total(y + {quad}u * TEAMS));"]
+        lines = [f"let share{quad} = share_of(group_total(y + {quad}u * THREAD_GROUPS));"]
         for column in self.columns:
             sums = (f"sum{quad * LANES + r}_{column} * share{quad}[{r}]" for r in range(LANES))
-            place = f"m0 + {_first_row(quad)}, n0 + (x + {column * TEAM}u) * 4u"
+            place = f"m0 + {_first_row(quad)}, n0 + (x + {column * GROUP_SIZE}u) * 4u"
             lines.append(f"finish(batch, {place}, array<Quad, 4>({', '.join(sums)}));")
         return "\n".join(lines)
 
 
 def _first_row(quad: int) -> str:
-    return f"(y + {quad}u * TEAMS) * 4u"
+    return f"(y + {quad}u * THREAD_GROUPS) * 4u"
 
 
 def _tell(quad: int, value: str, turn: int = 0) -> str:
-    """Put a quad that has a lane for each of four queries where the team can read it."""
-    return f"tile[(x + {turn * TEAM}u) * WEIGHT_LINE + y + {quad}u * TEAMS] = {value};"
+    """Put a quad that has a lane for each of four queries where its thread group can read it."""
+    return (
+        f"tile[(x + {turn * GROUP_SIZE}u) * WEIGHT_LINE + y + {quad}u * THREAD_GROUPS] = {value};"
+    )

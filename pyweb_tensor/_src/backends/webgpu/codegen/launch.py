@@ -48,7 +48,7 @@ GRID_X, FIRST_GROUP, GROUPS = map(GRID_PARAMS.index, ("grid_x", "first_group", "
 MAX_EXACT = 11
 
 
-class Window(NamedTuple):
+class Chunk(NamedTuple):
     """The bytes of a slot that one binding reaches."""
 
     slot: int
@@ -59,8 +59,8 @@ class Window(NamedTuple):
 class Launch(NamedTuple):
     name: str
     source: str
-    windows: tuple[Window, ...]
-    writable: int  # The first so many windows are written.
+    chunks: tuple[Chunk, ...]
+    writable: int  # The first so many chunks are written.
     grid: tuple[int, ...]  # Workgroups along two or three axes.
     params: list[int]
     # (parameter, the record whose run-time value adds to it, the bits to shift that down by)
@@ -101,11 +101,11 @@ def describe(
 
     dtypes = {store.access: kernel.code[store.value].dtype for store in kernel.stores}
     dtypes |= {i.ref: i.dtype for i in kernel.code if i.op is LOAD or i.op is GATHER}
-    windows = {
-        at: _window(kernel.accesses[at], kernel, dtype, capacities, limit)
+    chunks = {
+        at: _chunk(kernel.accesses[at], kernel, dtype, capacities, limit)
         for at, dtype in dtypes.items()
     }
-    bindings: dict[Window, DType] = {windows[at]: dtype for at, dtype in dtypes.items()}
+    bindings: dict[Chunk, DType] = {chunks[at]: dtype for at, dtype in dtypes.items()}
     order = list(bindings)
 
     parts, length = kernel.size(PART), kernel.size(REDUCED)
@@ -116,9 +116,9 @@ def describe(
     in_order = dense(kernel.shape).strides if vectors and isinstance(schedule, Map) else None
     for at, access in enumerate(kernel.accesses):
         binding, offset = -1, access.offset
-        if at in windows:
-            binding = order.index(windows[at])
-            offset -= windows[at].start // dtypes[at].itemsize
+        if at in chunks:
+            binding = order.index(chunks[at])
+            offset -= chunks[at].start // dtypes[at].itemsize
         if access.shift != NO_SHIFT:
             patches.append((len(params), access.shift, 0))
         params += [offset, *filter(None, access.strides)]
@@ -143,7 +143,7 @@ def describe(
             Storage.of(dtype, "shader-f16" in features, kernel.multiplies)
             for dtype in bindings.values()
         ),
-        len({windows[store.access] for store in kernel.stores}),
+        len({chunks[store.access] for store in kernel.stores}),
         tuple(scalars.values()),
     )
     source, params = write_shader(signature), [param & 0xFFFFFFFF for param in params]
@@ -153,16 +153,16 @@ def describe(
     )
 
 
-def _window(
+def _chunk(
     access: Access, kernel: Kernel, dtype: DType, capacities: tuple[int, ...], limit: int
-) -> Window:
+) -> Chunk:
     capacity = capacities[access.buffer]
     if capacity <= limit:
-        return Window(access.buffer, 0, capacity)
+        return Chunk(access.buffer, 0, capacity)
     low, high = access.span(kernel.shape)  # A padded load's span passes the buffer's ends.
     start = min(max(low * dtype.itemsize, 0), capacity - 1) // CHUNK_ALIGNMENT * CHUNK_ALIGNMENT
     end = min(round_up((high + 1) * dtype.itemsize, VECTOR_BYTES), capacity)
-    return Window(access.buffer, start, max(end - start, VECTOR_BYTES))
+    return Chunk(access.buffer, start, max(end - start, VECTOR_BYTES))
 
 
 def _stride_class(stride: int, vectors: bool) -> str:

@@ -48,7 +48,7 @@ def write_map(emitter: Emitter, schedule: Map) -> str:
         point = Point([emitter.locate(body, dims, "first")])
     elif len(dims) > 1 and emitter.has_runs(dims):
         point = emitter.run(body, dims, "first")._replace(quad="item")
-    else:  # A flat kernel takes this form at every length, so that one shader serves them all.
+    else:  # A flat kernel takes this path at every length, so that one shader serves them all.
         point = emitter.ragged(body, dims, "first", "p.results")._replace(quad="item")
     emitter.store(body, point, list(signature.stores), {})
     return fill(_MAIN, threads=schedule.threads, lanes=schedule.lanes, body=body)
@@ -77,8 +77,8 @@ def write_transpose(emitter: Emitter, schedule: Transpose) -> str:
         point = across.at(down.lanes[row] | matrix)
         rows.append((point, emitter.evaluate(body, point, [s.value for s in stores], known)))
     for row, (point, values) in enumerate(rows):
-        guarded = Block(body)
-        emitter.store(guarded, point, stores, values)
-        body.nest(f"if ({down.live[row] if down.live else 'true'})", guarded)
+        branch = Block(body)
+        emitter.store(branch, point, stores, values)
+        body.nest(f"if ({down.active[row] if down.active else 'true'})", branch)
     sizes = {"height": f"p.n{schedule.down}", "width": f"p.n{last}"}
     return fill(_TRANSPOSE, **schedule._asdict(), **sizes, body=body)

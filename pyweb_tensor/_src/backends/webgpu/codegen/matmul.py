@@ -82,7 +82,7 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
     quads = [f"Quad({', '.join(q)})" for q in (zip(*values, strict=True) if along_k else values)]
     block = f"array<{kind}, 4>"
     body.lines.append(f"return {block}({', '.join(fetched)});")
-    trim = _TRIM if along.live else ""
+    trim = _TRIM if along.active else ""
     functions = fill(
         _FUNCTIONS, name=name, type=block, fetch=body, quads=", ".join(quads), trim=trim
     )
@@ -286,7 +286,7 @@ def write_matmul(emitter: Emitter, tiles: Tiles) -> str:
 
 def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> Block:
     """The product of the two tiles, written out: as a loop it is a fifth slower on NVIDIA."""
-    form = "fma(Quad({}), {}, {})" if element == "f32" else "{} * {} + {}"
+    expression = "fma(Quad({}), {}, {})" if element == "f32" else "{} * {} + {}"
     body = Block()
     for k in range(tiles.depth // tiles.slices):
         k_quad, line = f"slice * SHARE / 4u + {k // LANES}u", f"tiles[slice][{k}]"
@@ -303,7 +303,7 @@ def _multiply(tiles: Tiles, element: str, a_along_k: bool, b_along_k: bool) -> B
         for row in range(tiles.block_rows):
             for quad, factor in enumerate(b):
                 total = f"sum{row}_{quad}"
-                term = form.format(f"{a[row // LANES]}[{row % LANES}]", factor, total)
+                term = expression.format(f"{a[row // LANES]}[{row % LANES}]", factor, total)
                 body.lines.append(f"{total} = {term};")
     return body
 
@@ -356,7 +356,7 @@ def write_finish(emitter: Emitter, dot: int, rows: int) -> Block:
         sums = [body.let(narrowed(f"sums[{row}].{c}", signature.code[dot].dtype)) for c in "xyzw"]
         lines.append((line, emitter.evaluate(body, line, [s.value for s in stores], {dot: sums})))
     for row, (line, values) in enumerate(lines):
-        guarded = Block(body)
-        emitter.store(guarded, line, stores, values)
-        body.nest(f"if (m + {row}u < p.size_m)", guarded)
+        branch = Block(body)
+        emitter.store(branch, line, stores, values)
+        body.nest(f"if (m + {row}u < p.size_m)", branch)
     return body

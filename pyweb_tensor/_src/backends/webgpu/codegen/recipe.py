@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import NamedTuple
 
 from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, Window, grid_for, grid_params
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Chunk, Launch, grid_for, grid_params
 from pyweb_tensor._src.backends.webgpu.codegen.shader import assemble
 from pyweb_tensor._src.backends.webgpu.codegen.signature import GRID_PARAMS, declare
 from pyweb_tensor._src.compiler.ir import Call, Whole
@@ -80,15 +80,15 @@ class Recipe:
         params = dict(zip(GRID_PARAMS, grid_params(groups), strict=True)) | params
         elements = tuple((key, bound.element) for key, bound in arrays.items())
         source = _source(main, elements, len(writes), tuple(params))
-        windows = tuple(window_of(array) for array, _ in arrays.values())
+        chunks = tuple(chunk_of(array) for array, _ in arrays.values())
         words = [param & 0xFFFFFFFF for param in params.values()]
         total = Work(groups * work)
-        self.launches.append(Launch(name, source, windows, len(writes), grid, words, [], total))
+        self.launches.append(Launch(name, source, chunks, len(writes), grid, words, [], total))
 
 
-def window_of(array: Whole, unit: int = VECTOR_BYTES) -> Window:
+def chunk_of(array: Whole, unit: int = VECTOR_BYTES) -> Chunk:
     """All of an array, up to a multiple of `unit` bytes."""
-    return Window(array.buffer, 0, round_up(array.size * array.dtype.itemsize, unit))
+    return Chunk(array.buffer, 0, round_up(array.size * array.dtype.itemsize, unit))
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""The shader for reductions, and for fused rows such as softmax that fold and then map."""
+"""The shader for reductions, and for fused rows such as softmax that reduce and then map."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -21,10 +21,10 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   if (group >= p.groups) { return; }
   let part = group / (p.groups / p.parts);
   let member = $member;
-  let wanted = (group % (p.groups / p.parts) * ${teams}u + $team) * ${result_lanes}u;
+  let wanted = (group % (p.groups / p.parts) * ${groups}u + $thread_group) * ${result_lanes}u;
   // Threads past the last result still have to reach the barriers.
-  let live = wanted < p.results;
-  let result = select(0u, wanted, live);
+  let is_active = wanted < p.results;
+  let result = select(0u, wanted, is_active);
   let k_first = part * p.run + member * ${reduced_lanes}u;
   let k_end = min((part + 1u) * p.run, p.size_k);
   $body
@@ -37,7 +37,7 @@ var<workgroup> ${name}_tree: array<$cell, $threads>;
 fn $name(own: $state, thread: u32, member: u32) -> $state {
   workgroupBarrier();
   ${name}_tree[thread] = $cell(own);
-  for (var half = ${team}u / 2u; half > 0u; half /= 2u) {
+  for (var half = ${group_size}u / 2u; half > 0u; half /= 2u) {
     workgroupBarrier();
     if (member < half) {
       let a = $state(${name}_tree[thread]);
@@ -78,23 +78,26 @@ def write_reduce(emitter: Emitter, schedule: Reduce) -> str:
     remaining = reductions(signature.code)
     while remaining:
         ready = [at for at in remaining if not set(writer.inputs(at)) & set(remaining)]
-        writer.fold(ready)
+        writer.reduce(ready)
         remaining = [at for at in remaining if at not in ready]
     writer.store()
 
-    teams = schedule.threads // schedule.team
+    groups = schedule.threads // schedule.group_size
     if schedule.across:
-        member, team = f"thread / {teams}u", f"thread % {teams}u"
+        member, thread_group = f"thread / {groups}u", f"thread % {groups}u"
     else:
-        member, team = f"thread % {schedule.team}u", f"thread / {schedule.team}u"
+        member, thread_group = (
+            f"thread % {schedule.group_size}u",
+            f"thread / {schedule.group_size}u",
+        )
     return fill(
         _MAIN,
         functions="".join(writer.functions.values()),
         threads=schedule.threads,
         builtins=_SUBGROUP_BUILTINS if schedule.subgroups else "",
         member=member,
-        team=team,
-        teams=teams,
+        thread_group=thread_group,
+        groups=groups,
         result_lanes=schedule.result_lanes,
         reduced_lanes=schedule.reduced_lanes,
         body=writer.body,
@@ -122,29 +125,31 @@ class _Writer:
     def inputs(self, at: int) -> list[int]:
         return needed(self.signature.code, self.signature.code[at].args)
 
-    def fold(self, folds: list[int]) -> None:
+    def reduce(self, reduced: list[int]) -> None:
         code = self.signature.code
-        targets = [arg for at in folds for arg in code[at].args]
+        targets = [arg for at in reduced for arg in code[at].args]
         results = range(self.schedule.result_lanes)
-        for at, result in product(folds, results):
-            op, register = self._reduction(at)
-            self.body.lines.append(f"var fold{at}_{result} = {op.identity[register]};")
+        for at, result in product(reduced, results):
+            op, compute_type = self._reduction(at)
+            self.body.lines.append(f"var state{at}_{result} = {op.identity[compute_type]};")
         for block, point, inside in self._steps(targets):
             values = self.emitter.evaluate(block, point, targets, self._known)
-            for at, result in product(folds, results):
-                op, register = self._reduction(at)
+            for at, result in product(reduced, results):
+                op, compute_type = self._reduction(at)
                 terms = [
-                    op.lift[register].format(*(lane_of(values[arg], lane) for arg in code[at].args))
+                    op.lift[compute_type].format(
+                        *(lane_of(values[arg], lane) for arg in code[at].args)
+                    )
                     for lane in range(result, result + self.schedule.reduced_lanes)
                 ]
                 while len(terms) > 1:
-                    terms = [*terms[2:], block.let(op.combine[register].format(*terms[:2]))]
-                state = f"fold{at}_{result}"
-                folded = op.combine[register].format(state, terms[0])
-                folded = f"select({state}, {folded}, {inside})" if inside else folded
-                block.lines.append(f"{state} = {folded};")
-        for at in folds:
-            self._known[at] = [self._finish(at, f"fold{at}_{result}") for result in results]
+                    terms = [*terms[2:], block.let(op.combine[compute_type].format(*terms[:2]))]
+                state = f"state{at}_{result}"
+                combined = op.combine[compute_type].format(state, terms[0])
+                combined = f"select({state}, {combined}, {inside})" if inside else combined
+                block.lines.append(f"{state} = {combined};")
+        for at in reduced:
+            self._known[at] = [self._finish(at, f"state{at}_{result}") for result in results]
 
     def store(self) -> None:
         signature = self.signature
@@ -152,14 +157,15 @@ class _Writer:
         once = [s for s in signature.stores if s not in along]
         if along:
             for block, point, inside in self._steps([store.value for store in along]):
-                self._store_if(f"live && {inside}" if inside else "live", block, point, along)
+                condition = f"is_active && {inside}" if inside else "is_active"
+                self._store_if(condition, block, point, along)
         if once:
-            self._store_if("live && member == 0u", self.body, self._result, once)
+            self._store_if("is_active && member == 0u", self.body, self._result, once)
 
     def _store_if(self, condition: str, block: Block, point: Point, stores: list[Store]) -> None:
-        guarded = Block(block)
-        self.emitter.store(guarded, point, stores, self._known)
-        block.nest(f"if ({condition})", guarded)
+        branch = Block(block)
+        self.emitter.store(branch, point, stores, self._known)
+        block.nest(f"if ({condition})", branch)
 
     def _steps(self, targets: list[int]) -> Iterator[tuple[Block, Point, str]]:
         """Where to write a thread's steps along the row, and the condition, if any, of each.
@@ -170,7 +176,7 @@ class _Writer:
         fixed = [at for at in needed(self.signature.code, targets) if at not in self._varying]
         self._known = self.emitter.evaluate(self.body, self._result, fixed, self._known)
         lanes = self.schedule.reduced_lanes
-        stride = self.schedule.team * lanes
+        stride = self.schedule.group_size * lanes
         steps, loops = self.schedule.steps, self.schedule.loops
         block, first = (Block(self.body), "k") if loops else (self.body, "k_first")
         places = []
@@ -202,11 +208,11 @@ class _Writer:
         return op, dtype._compute_type
 
     def _finish(self, at: int, state: str) -> str:
-        """The result of a reduction, in every member of its team."""
-        op, register = self._reduction(at)
+        """The result of a reduction, in every member of its thread group."""
+        op, compute_type = self._reduction(at)
         schedule, dtype = self.schedule, self.signature.code[at].dtype
-        if schedule.team > 1:
-            name = f"team_{op.name}_{NAMES[register]}"
+        if schedule.group_size > 1:
+            name = f"group_{op.name}_{NAMES[compute_type]}"
             held = op.state or wgsl_type(dtype)
             self.functions[name] = fill(
                 _SUBGROUPS if schedule.subgroups else _TREE,
@@ -215,10 +221,12 @@ class _Writer:
                 # With wgpu on NVIDIA, an array of bool in workgroup memory reads back wrong.
                 cell="u32" if held == "bool" else held,
                 threads=schedule.threads,
-                team=schedule.team,
-                spacing=schedule.threads // schedule.team if schedule.across else 1,
-                combine=op.combine[register].format("a", "b"),
-                across_subgroup=op.subgroup[register].format("own") if schedule.subgroups else "",
+                group_size=schedule.group_size,
+                spacing=schedule.threads // schedule.group_size if schedule.across else 1,
+                combine=op.combine[compute_type].format("a", "b"),
+                across_subgroup=op.subgroup[compute_type].format("own")
+                if schedule.subgroups
+                else "",
             )
             place = "subgroup, lane, subgroups" if schedule.subgroups else "thread, member"
             state = self.body.let(f"{name}({state}, {place})")

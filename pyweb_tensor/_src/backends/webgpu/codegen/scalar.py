@@ -50,7 +50,7 @@ class Point(NamedTuple):
     lanes: list[Coordinates]
     run: int | None = None  # The lanes are consecutive on this dimension, from a multiple of 4.
     quad: str | None = None  # The lanes are this vector of the whole space, taken flat.
-    live: list[str] | None = None  # For each lane, whether it is inside the space.
+    active: list[str] | None = None  # For each lane, whether it is inside the space.
 
     def at(self, shared: Coordinates) -> "Point":
         """The same lanes with further coordinates."""
@@ -95,7 +95,7 @@ class Emitter:
         lanes = [f"{position} + {lane}u" for lane in range(LANES)]
         return Point(
             [self.locate(block, dims, f"min({lane}, {end} - 1u)") for lane in lanes],
-            live=[f"{lane} < {end}" for lane in lanes],
+            active=[f"{lane} < {end}" for lane in lanes],
         )
 
     def evaluate(self, block: Block, point: Point, targets: list[int], known: Values) -> Values:
@@ -152,8 +152,8 @@ class Emitter:
             element = self._load(block, ref, block.let(f"select(0u, {index}, {args[0]})"))
             return f"select({wgsl_type(dtype)}(), {element}, {args[0]})"
         assert isinstance(op, Elementwise)
-        register = self.signature.code[operands[-1]].dtype._compute_type
-        return narrowed(op.expressions[register].format(*args), dtype)
+        compute_type = self.signature.code[operands[-1]].dtype._compute_type
+        return narrowed(op.expressions[compute_type].format(*args), dtype)
 
     def _index(self, block: Block, access: int, where: Coordinates) -> str:
         """Summed role by role, so that the parts which a loop leaves alone can move out of it."""
@@ -215,13 +215,13 @@ class Emitter:
         target = self.vector_at(block, point, access)
         if storage.is_packed:
             value = block.let(storage.pack_vector(list(map(storage.field, lanes))))
-            kept = [f"select(0u, {storage.mask}, {live})" for live in point.live or ()]
+            kept = [f"select(0u, {storage.mask}, {active})" for active in point.active or ()]
             merged = f"{target} ^ (({target} ^ {value}) & ({storage.pack_vector(kept)}))"
         else:
             value = block.let(f"vec4({', '.join(map(storage.stored, lanes))})")
-            merged = f"select({target}, {value}, vec4({', '.join(point.live or ())}))"
-        if point.live:
-            block.lines.append(f"if ({point.live[-1]}) {{ {target} = {value}; }}")
+            merged = f"select({target}, {value}, vec4({', '.join(point.active or ())}))"
+        if point.active:
+            block.lines.append(f"if ({point.active[-1]}) {{ {target} = {value}; }}")
             block.lines.append(f"else {{ {target} = {merged}; }}")
         else:
             block.lines.append(f"{target} = {value};")
@@ -242,7 +242,7 @@ class Emitter:
             else:
                 statement = f"data{binding}[{index}] = {storage.stored(value)};"
             block.lines.append(
-                f"if ({point.live[lane]}) {{ {statement} }}" if point.live else statement
+                f"if ({point.active[lane]}) {{ {statement} }}" if point.active else statement
             )
 
 

@@ -45,11 +45,11 @@ class Transpose(NamedTuple):
 
 
 class Reduce(NamedTuple):
-    """A team of threads folds each result."""
+    """A thread group, which is a workgroup or a part of one, reduces each result."""
 
     threads: int
-    team: int
-    across: bool  # Neighbouring threads are in different teams, as memory runs across results.
+    group_size: int
+    across: bool  # Neighbouring threads are in different groups, as memory runs across results.
     result_lanes: int
     reduced_lanes: int
     subgroups: bool
@@ -63,43 +63,45 @@ Schedule: TypeAlias = Map | Transpose | Reduce | Tiles | Stencil | FlashAttentio
 def choose(kernel: Kernel, subgroups: bool) -> Schedule:
     if kernel.is_attention:
         return default_attention(kernel)
-    folds = [kernel.code[at] for at in reductions(kernel.code)]
+    reduced = [kernel.code[at] for at in reductions(kernel.code)]
     if kernel.is_wide:  # Emulation is long, so each thread has one copy of it.
-        if not folds:
+        if not reduced:
             return Map(lanes=1)
-        teams = _teams(kernel, subgroups=False)
-        return teams._replace(result_lanes=1, reduced_lanes=1, steps=1, loops=True)
-    if not folds:
+        usual = _default_reduce(kernel, subgroups=False)
+        return usual._replace(result_lanes=1, reduced_lanes=1, steps=1, loops=True)
+    if not reduced:
         return Map(lanes=1) if kernel.loops else _transpose(kernel) or Map()
-    if folds[0].op is DOT and (stencil := tiling.default_stencil(kernel)):
+    if reduced[0].op is DOT and (stencil := tiling.default_stencil(kernel)):
         return stencil
-    if folds[0].op is DOT and tiling.suits_tiles(kernel):
+    if reduced[0].op is DOT and tiling.suits_tiles(kernel):
         return tiling.default_tiles(kernel)
-    teams = _teams(kernel, subgroups)
-    if folds[0].op is DOT and (vector := _vector_teams(kernel, teams)):
+    usual = _default_reduce(kernel, subgroups)
+    if reduced[0].op is DOT and (vector := _vector_reduce(kernel, usual)):
         return vector
-    steps = kernel.size(REDUCED) // (kernel.size(PART) * teams.team * teams.reduced_lanes)
+    steps = kernel.size(REDUCED) // (kernel.size(PART) * usual.group_size * usual.reduced_lanes)
     is_light = len(kernel.code) <= 12 and kernel.roles.count(REDUCED) == 1
     is_large = kernel.size(RESULTS + REDUCED) > 2**20
-    if is_light and is_large and teams.across and (wide := _vector_teams(kernel, teams)):
-        is_long = wide.result_lanes > 1 and steps * teams.team >= 16 * wide.team
+    if is_light and is_large and usual.across and (wide := _vector_reduce(kernel, usual)):
+        is_long = wide.result_lanes > 1 and steps * usual.group_size >= 16 * wide.group_size
         return wide._replace(steps=16) if is_long else wide
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
-        return teams._replace(steps=ROW_STEPS)
-    return teams
+        return usual._replace(steps=ROW_STEPS)
+    return usual
 
 
-def _vector_teams(kernel: Kernel, teams: Reduce) -> Reduce | None:
+def _vector_reduce(kernel: Kernel, usual: Reduce) -> Reduce | None:
     """For a large matrix times a vector: enough loads in flight that one dispatch does it all."""
     results, length = kernel.size(RESULTS), kernel.size(REDUCED) // kernel.size(PART)
     if min(results, length) < 512 or kernel.roles.count(REDUCED) > 1:
         return None
-    if teams.across and teams.result_lanes == LANES:
-        team = 128 if results <= 1024 else 64 if results <= 4096 else 32 if results <= 16384 else 16
-        return teams._replace(team=team, steps=min(8, length // team))
-    if not teams.across and length <= 1024 and results >= 2048:
-        return Reduce(THREADS, 16, False, 1, teams.reduced_lanes, False, ROW_STEPS)
-    return teams._replace(steps=ROW_STEPS)
+    if usual.across and usual.result_lanes == LANES:
+        group_size = (
+            128 if results <= 1024 else 64 if results <= 4096 else 32 if results <= 16384 else 16
+        )
+        return usual._replace(group_size=group_size, steps=min(8, length // group_size))
+    if not usual.across and length <= 1024 and results >= 2048:
+        return Reduce(THREADS, 16, False, 1, usual.reduced_lanes, False, ROW_STEPS)
+    return usual._replace(steps=ROW_STEPS)
 
 
 def _transpose(kernel: Kernel) -> Transpose | None:
@@ -115,7 +117,7 @@ def _transpose(kernel: Kernel) -> Transpose | None:
     return None
 
 
-def _teams(kernel: Kernel, subgroups: bool) -> Reduce:
+def _default_reduce(kernel: Kernel, subgroups: bool) -> Reduce:
     length = kernel.size(REDUCED)
     rank = len(kernel.roles.rstrip(REDUCED))
     strides = [abs(stride) for stride in main_load(kernel).strides]
@@ -123,20 +125,20 @@ def _teams(kernel: Kernel, subgroups: bool) -> Reduce:
     if length == 1 or (rank and (fastest not in strides[rank:] or _is_window(kernel))):
         lanes = LANES if kernel.roles[rank - 1] != PART and kernel.shape[rank - 1] % 4 == 0 else 1
         plenty = kernel.size(RESULTS) >= 2**18 and length <= 1024
-        team = 1 if length <= 32 or plenty else 16
+        group_size = 1 if length <= 32 or plenty else 16
         if length > 256 and length * kernel.size(RESULTS) <= 2**20:  # Too few to fill the GPU.
-            team = 64 if length <= 1024 else THREADS
-        return Reduce(THREADS, team, True, lanes, 1, False)
+            group_size = 64 if length <= 1024 else THREADS
+        return Reduce(THREADS, group_size, True, lanes, 1, False)
     lanes = LANES if kernel.shape[-1] % LANES == 0 else 1
     if lanes > 1 and 256 < length <= 512 and not can_split(kernel):
         return Reduce(128, 32, False, 1, lanes, False, ceil_div(length, 32 * lanes), loops=False)
     if length <= 512:
         return Reduce(THREADS, 1 if length <= 16 else 16, False, 1, lanes, False)
     if lanes > 1 and length <= THREADS * lanes * ROW_STEPS and not can_split(kernel):
-        team = 1 << (ceil_div(length, lanes * ROW_STEPS) - 1).bit_length()
-        return Reduce(team, team, False, 1, lanes, subgroups, ROW_STEPS, loops=False)
-    team = 64 if length <= 2048 else THREADS
-    return Reduce(team, team, False, 1, lanes, subgroups)
+        group_size = 1 << (ceil_div(length, lanes * ROW_STEPS) - 1).bit_length()
+        return Reduce(group_size, group_size, False, 1, lanes, subgroups, ROW_STEPS, loops=False)
+    group_size = 64 if length <= 2048 else THREADS
+    return Reduce(group_size, group_size, False, 1, lanes, subgroups)
 
 
 def _is_window(kernel: Kernel) -> bool:
@@ -150,7 +152,7 @@ def workgroups(kernel: Kernel, schedule: Schedule) -> int:
     if isinstance(schedule, Map):
         return ceil_div(kernel.size(RESULTS + REDUCED), schedule.threads * schedule.lanes)
     if isinstance(schedule, Reduce):
-        results = schedule.threads // schedule.team * schedule.result_lanes
+        results = schedule.threads // schedule.group_size * schedule.result_lanes
         return kernel.size(PART) * ceil_div(kernel.size(RESULTS), results)
     return schedule.workgroups(kernel)
 
@@ -196,7 +198,7 @@ def parts(kernel: Kernel) -> int:
 def _parts_to_fill(kernel: Kernel, schedule: Reduce | Tiles) -> int:
     groups, length = workgroups(kernel, schedule), kernel.size(REDUCED)
     if isinstance(schedule, Reduce):
-        steps = length // (schedule.team * schedule.reduced_lanes)
+        steps = length // (schedule.group_size * schedule.reduced_lanes)
         if steps <= 64 or groups >= 2 * FULL_GPU:
             return 1
         return min(8 * FULL_GPU // groups, steps // 8)

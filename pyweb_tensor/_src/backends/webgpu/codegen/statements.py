@@ -10,9 +10,9 @@ from pyweb_tensor._src.graph.dtypes import DType, bool_, float32, from_bits, int
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 
-# Choosing the cheapest form of a float32 op in a Python kernel that still gives the right result.
-# The usual forms guard against compilers that reorder sums and assume that there is no NaN. In a
-# tight loop those guards cost more than the arithmetic, so they are left out where they can be.
+# Choosing the cheapest scalar expression for a float32 op that still gives the right result.
+# The usual ones defend against compilers that reorder sums and assume that there is no NaN. In a
+# tight loop that costs more than the arithmetic, so it is left out where it can be.
 
 ONE, SMALLEST, INFINITY = 0x3F800000, 0x00800000, 0x7F800000  # As bits.
 CONSTANT = -1  # As a term of a sum, any constant.
@@ -44,7 +44,7 @@ class Floats:
         self._fastmath = fastmath
         self._terms: dict[tuple[int, ...], frozenset[int]] = {}  # Of each sum, by its operands.
 
-    def form(self, op: Elementwise, args: tuple[int, ...]) -> str:
+    def expression(self, op: Elementwise, args: tuple[int, ...]) -> str:
         if op is ops.DIVIDE and (root := self._operands(args[1], ops.SQRT)):
             if self._bits(args[0]) == ONE:
                 is_safe = self._fastmath or self._is_sum_of_squares(root[0], 5)
@@ -263,10 +263,12 @@ class Writer:
         names, given = [f"v{arg}" for arg in args], self._function.dtypes[args[-1]]
         if op is ops.COPY:
             return names[0]
-        form = (
-            self._floats.form(op, args) if given is float32 else op.expressions[given._compute_type]
+        expression = (
+            self._floats.expression(op, args)
+            if given is float32
+            else op.expressions[given._compute_type]
         )
-        return narrowed(form.format(*names), dtype)
+        return narrowed(expression.format(*names), dtype)
 
     def _bound(self, value: int) -> str:
         """Compilers unroll a loop, and trust it to end, only if they can see its bounds."""
@@ -347,8 +349,8 @@ class Writer:
             return f"let v{n} = atomic{_ATOMICS[op]}(&{word}, v{operand});"
         after, merged, unless = f"v{operand}", self._to_word(array, "after"), ""
         if op is not ops.COPY:
-            form = op.expressions[storage.dtype._compute_type]
-            after = narrowed(form.format("before", after), storage.dtype)
+            expression = op.expressions[storage.dtype._compute_type]
+            after = narrowed(expression.format("before", after), storage.dtype)
         if storage.is_packed:
             merged = f"(seen{n} & ~({storage.mask} << {shift})) | ({merged} << {shift})"
         if expected is not None:

@@ -1,6 +1,9 @@
 """The schedules that are worth timing for a product. Every one fits WebGPU's default limits."""
 
-from pyweb_tensor._src.backends.webgpu.codegen.attention_schedule import FlashAttention, sweeps
+from pyweb_tensor._src.backends.webgpu.codegen.attention_schedule import (
+    FlashAttention,
+    flash_variants,
+)
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule, choose
 from pyweb_tensor._src.backends.webgpu.codegen.tiling import (
     CORES,
@@ -34,7 +37,7 @@ def variants(kernel: Kernel, subgroups: bool) -> list[Schedule]:
     default, sizes = choose(kernel, subgroups), Sizes.of(kernel)
     found = [default]
     if isinstance(default, FlashAttention) and default.unrolled:
-        return [*sweeps(default.columns)]
+        return [*flash_variants(default.columns)]
     if not isinstance(default, Tiles) or min(sizes.rows, sizes.columns) <= 16:
         return found
     modest = {tiles: pace for tiles, pace in ALL_TILES.items() if tiles.block_columns == 4}

@@ -97,8 +97,8 @@ fn work(matrix: u32, thread: u32) {
       pivots[matrix * p.width + j] = partner;
     }
     divisor = offered[0];
-    let live = p.width - 1u - j;  // The entries after these are multipliers, which must not change.
-    for (var c = 0u; c < ${last}u; c++) { pivot[c] = select(Number(), offered[c + 1u], c < live); }
+    let kept = p.width - 1u - j;  // The entries after these are multipliers, which must not change.
+    for (var c = 0u; c < ${last}u; c++) { pivot[c] = select(Number(), offered[c + 1u], c < kept); }
     best = vec2u();
     for (var i = 0u; i < $bound; i++) { eliminate(i, j, partner, is_zero); }
   }

@@ -135,16 +135,16 @@ _STAGE = """
 {
   // Neighboring threads go the way that memory does: along a column, or across the columns.
   let along = $along;
-  let lane = select(thread % ${columns}u, thread / ${team}u, along);
-  let member = select(thread / ${columns}u, thread % ${team}u, along);
+  let lane = select(thread % ${columns}u, thread / ${group_size}u, along);
+  let member = select(thread / ${columns}u, thread % ${group_size}u, along);
   let column = group * ${columns}u + lane;
-  let live = thread < ${columns}u * ${team}u && column < p.columns;
-  if (live) {
+  let is_active = thread < ${columns}u * ${group_size}u && column < p.columns;
+  if (is_active) {
     let first = $source;
     $loads
   }
   $barrier
-  if (live) {
+  if (is_active) {
     let n = p.done * ${before}u * ${radix}u;
     if (n > ${radix}u) {
       let k = column % p.span / p.inner + member % ${before}u * p.done;
@@ -239,7 +239,7 @@ def _write_pass(stages: tuple[int, ...]) -> str:
 
 def _write_stage(stages: tuple[int, ...], at: int) -> str:
     whole, radix, before = prod(stages), stages[at], prod(stages[:at])
-    team = whole // radix
+    group_size = whole // radix
     is_first, is_last = at == 0, at == len(stages) - 1
     held = [f"x[{term}]" for term in range(radix)]
     load = "fetch(first + {}u * p.stride)" if is_first else "tile[slot(first + {}u)]"
@@ -254,11 +254,11 @@ def _write_stage(stages: tuple[int, ...], at: int) -> str:
         _STAGE,
         along="p.stride < 4u" if is_first else "p.span < 4u" if is_last else "true",
         columns=_columns(stages),
-        team=team,
+        group_size=group_size,
         before=before,
         radix=radix,
         source="start(column, p.stride) + member * p.stride" if is_first else f"{in_tile} + member",
-        loads="\n".join(f"{x} = {load.format(term * team)};" for term, x in enumerate(held)),
+        loads="\n".join(f"{x} = {load.format(term * group_size)};" for term, x in enumerate(held)),
         barrier="" if is_first or is_last else "workgroupBarrier();",
         twiddles=twiddled,
         target="start(column, p.span) + place * p.span" if is_last else f"{in_tile} + place",

@@ -1,8 +1,8 @@
 """QR by Householder reflections, with LAPACK's choice of signs.
 
-A team of threads applies a reflection to one column. It works the reflection out afresh from the
-column that defines it, which is left as it was, so teams never wait for each other. A long column
-is cut into chunks, whose sums meet in a second dispatch.
+A thread group applies a reflection to one column. It works the reflection out afresh from the
+column that defines it, which is left as it was, so groups never wait for each other. A long column
+is cut into pieces, whose sums meet in a second dispatch.
 """
 
 from functools import cache
@@ -20,8 +20,8 @@ from pyweb_tensor._src.graph.primitives.linalg import HOUSEHOLDER
 from pyweb_tensor._src.graph.sizes import ceil_div
 
 THREADS = 256
-CHUNK = 4096
-MAX_CHUNKS = 1024
+PIECE_ROWS = 4096
+MAX_PIECES = 1024
 # How many entries one dispatch may update, and by how many reflections, while it forms Q.
 MAX_UPDATES = 2**26
 MAX_STEPS = 64
@@ -40,7 +40,7 @@ fn is_faint(x: Real) -> bool {
   return $is_faint;
 }
 
-fn team_sums(own: Sums, thread: u32) -> Sums {
+fn group_sums(own: Sums, thread: u32) -> Sums {
   let lane = thread % p.lanes;
   let leader = thread - lane;
   workgroupBarrier();
@@ -61,20 +61,20 @@ fn team_sums(own: Sums, thread: u32) -> Sums {
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let group = group_number(id);
   if group >= p.groups { return; }
-  let team = (group * $threads + thread) / p.lanes;
+  let thread_group = (group * $threads + thread) / p.lanes;
   let lane = thread % p.lanes;
-  let is_live = team < p.teams;
-  let chunk = team % p.chunks;
-  let column = p.first + team / p.chunks % p.count;
-  let origin = team / p.chunks / p.count * p.columns * p.rows;
+  let is_active = thread_group < p.thread_groups;
+  let piece = thread_group % p.pieces;
+  let column = p.first + thread_group / p.pieces % p.count;
+  let origin = thread_group / p.pieces / p.count * p.columns * p.rows;
   let y = origin + column * p.rows;
-  let end = select(0u, min((chunk + 1u) * p.chunk, p.rows), is_live);
+  let end = select(0u, min((piece + 1u) * p.piece_rows, p.rows), is_active);
 
   for (var step = 0u; step < p.steps; step++) {
     let k = p.pivot - step;
     let x = origin + k * p.rows;
-    let start = max(chunk * p.chunk, k + 1u) + lane;
-    let has_head = is_live && lane == 0u && chunk == 0u;
+    let start = max(piece * p.piece_rows, k + 1u) + lane;
+    let has_head = is_active && lane == 0u && piece == 0u;
     var sums = Sums();
     storageBarrier();
     if (p.phases & $sum) != 0u {
@@ -87,23 +87,23 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
         sums.square = plus(sums.square, lift(abs2(entry)));
         sums.inner = plus(sums.inner, times(conjugate(entry), work[y + i]));
       }
-    } else if is_live {
-      let at = 4u * (team - chunk);
+    } else if is_active {
+      let at = 4u * (thread_group - piece);
       sums.alpha = partial[at];
       sums.head = partial[at + 1u];
-      for (var i = lane; i < p.chunks; i += p.lanes) {
+      for (var i = lane; i < p.pieces; i += p.lanes) {
         sums.square = plus(sums.square, partial[at + 4u * i + 2u]);
         sums.inner = plus(sums.inner, partial[at + 4u * i + 3u]);
       }
     }
-    sums = team_sums(sums, thread);
+    sums = group_sums(sums, thread);
 
     if p.phases == $sum {
-      if is_live && lane == 0u {
-        partial[4u * team] = sums.alpha;
-        partial[4u * team + 1u] = sums.head;
-        partial[4u * team + 2u] = sums.square;
-        partial[4u * team + 3u] = sums.inner;
+      if is_active && lane == 0u {
+        partial[4u * thread_group] = sums.alpha;
+        partial[4u * thread_group + 1u] = sums.head;
+        partial[4u * thread_group + 2u] = sums.square;
+        partial[4u * thread_group + 3u] = sums.inner;
       }
     } else {
       let total = real_plus(abs2(sums.alpha), real_part(sums.square));
@@ -149,31 +149,31 @@ def _householder(recipe: Recipe) -> None:
     work, width = recipe.result, recipe.arg
     *stack, columns, rows = work.shape
     batch, wanted, pivots = prod(stack), columns - width - 1, min(rows, width)
-    chunks = min(ceil_div(rows, CHUNK), MAX_CHUNKS)
+    pieces = min(ceil_div(rows, PIECE_ROWS), MAX_PIECES)
     lanes = min(1 << (ceil_div(rows, 4) - 1).bit_length(), THREADS)
-    partial = recipe.scratch(work.dtype, 4 * batch * chunks * columns if chunks > 1 else 1)
+    partial = recipe.scratch(work.dtype, 4 * batch * pieces * columns if pieces > 1 else 1)
 
     def reflect(pivot: int, steps: int, first: int, end: int) -> None:
         """Apply `steps` reflections, from `pivot` down, to a range of columns."""
-        teams = batch * (end - first) * chunks
+        thread_groups = batch * (end - first) * pieces
         # The scalars of a reflection take about as long as 32 entries.
-        terms = 3 * (ceil_div(rows, chunks * lanes) + 32)
+        terms = 3 * (ceil_div(rows, pieces * lanes) + 32)
         each_thread = steps * terms * (term_work(work.dtype) + entry_work(work.dtype) / 2)
-        for phases in (SUM, UPDATE) if chunks > 1 else (SUM | UPDATE,):
+        for phases in (SUM, UPDATE) if pieces > 1 else (SUM | UPDATE,):
             recipe.dispatch(
                 "householder",
                 _shader(work.dtype),
-                ceil_div(teams * lanes, THREADS),
+                ceil_div(thread_groups * lanes, THREADS),
                 work=THREADS * each_thread,
                 writes={"work": work, "partial": partial},
                 rows=rows,
                 columns=columns,
                 first=first,
                 count=end - first,
-                teams=teams,
+                thread_groups=thread_groups,
                 lanes=lanes,
-                chunks=chunks,
-                chunk=ceil_div(rows, chunks),
+                pieces=pieces,
+                piece_rows=ceil_div(rows, pieces),
                 pivot=pivot,
                 steps=steps,
                 phases=phases,
@@ -183,7 +183,7 @@ def _householder(recipe: Recipe) -> None:
     for pivot in range(pivots):
         reflect(pivot, 1, pivot, width)
     if wanted:
-        most = 1 if chunks > 1 else min(ceil_div(MAX_UPDATES, batch * wanted * rows), MAX_STEPS)
+        most = 1 if pieces > 1 else min(ceil_div(MAX_UPDATES, batch * wanted * rows), MAX_STEPS)
         for end in range(pivots, 0, -most):
             steps = min(most, end)
             reflect(end - 1, steps, width + end - steps, width + wanted)

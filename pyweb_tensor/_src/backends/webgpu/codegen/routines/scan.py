@@ -27,12 +27,12 @@ _COMBINE = """
 alias T = $type;
 
 fn combine(a: T, b: T) -> T {
-  return $form;
+  return $expression;
 }
 """
 
-# A workgroup stages consecutive elements: one piece of a row, or several whole rows. A team of
-# threads scans each.
+# A workgroup stages consecutive elements: one piece of a row, or several whole rows. A thread
+# group scans each.
 _ROWS = """
 const RUN = ${run}u;
 var<workgroup> staged: array<T, 256u * RUN>;
@@ -42,21 +42,21 @@ var<workgroup> totals: array<T, 256>;
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
   let group = group_number(id);
   if (group >= p.groups) { return; }
-  let teams = 256u / p.team;
-  let row = group / p.pieces * teams;
+  let rows = 256u / p.group_size;
+  let row = group / p.pieces * rows;
   let piece = group % p.pieces;
   let width = min(256u * RUN, p.length - piece * 256u * RUN);
   let start = row * p.length + piece * 256u * RUN;
-  let count = width * min(teams, p.lines - row);
+  let count = width * min(rows, p.lines - row);
   for (var k = 0u; k < RUN; k++) {
     let at = k * 256u + thread;
     if (at < count) { staged[at] = source[start + at]; }
   }
   workgroupBarrier();
 
-  let lane = thread % p.team;
-  let first = thread / p.team * width + lane * RUN;
-  let end = min(min(first + RUN, (thread / p.team + 1u) * width), count);
+  let lane = thread % p.group_size;
+  let first = thread / p.group_size * width + lane * RUN;
+  let end = min(min(first + RUN, (thread / p.group_size + 1u) * width), count);
   var total = staged[min(first, count - 1u)];
   let is_carried = p.totals_only == 0u && piece > 0u;
   var before = total;
@@ -66,7 +66,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   for (var at = first + 1u; at < end; at++) { total = combine(total, staged[at]); }
   totals[thread] = total;
   workgroupBarrier();
-  for (var gap = 1u; gap < p.team; gap *= 2u) {
+  for (var gap = 1u; gap < p.group_size; gap *= 2u) {
     if (lane >= gap) { total = combine(totals[thread - gap], total); }
     workgroupBarrier();
     totals[thread] = total;
@@ -130,9 +130,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 
 @cache
 def with_combine(main: str, combine: Elementwise, dtype: DType) -> str:
-    """A shader, with `T` for the dtype's register and `combine` for the op."""
-    form = combine.expressions[dtype._compute_type].format("a", "b")
-    return fill(_COMBINE + main, type=wgsl_type(dtype), form=form, run=ROW_RUN[dtype.itemsize])
+    """A shader, with `T` for the dtype's compute type and `combine` for the op."""
+    expression = combine.expressions[dtype._compute_type].format("a", "b")
+    return fill(
+        _COMBINE + main, type=wgsl_type(dtype), expression=expression, run=ROW_RUN[dtype.itemsize]
+    )
 
 
 def _scan(recipe: Recipe) -> None:
@@ -145,11 +147,11 @@ def _scan_lines(recipe: Recipe, source: Whole, result: Whole, length: int, strid
     dtype, lines = source.dtype, source.size // length
     if stride == 1:
         needed = ceil_div(length, ROW_RUN[dtype.itemsize])
-        team = min(1 << (needed - 1).bit_length(), THREADS)
-        main, run, layout = _ROWS, THREADS * ROW_RUN[dtype.itemsize], {"team": team}
+        group_size = min(1 << (needed - 1).bit_length(), THREADS)
+        main, run, layout = _ROWS, THREADS * ROW_RUN[dtype.itemsize], {"group_size": group_size}
     else:
         run = length if lines >= MANY_COLUMNS or length <= 2 * COLUMN_RUN else COLUMN_RUN
-        main, team, layout = _COLUMNS, 1, {"run": run, "stride": stride}
+        main, group_size, layout = _COLUMNS, 1, {"run": run, "stride": stride}
 
     each = 4 * BYTE * dtype.itemsize + 3 * arithmetic(recipe.arg[0], dtype)
 
@@ -157,7 +159,7 @@ def _scan_lines(recipe: Recipe, source: Whole, result: Whole, length: int, strid
         recipe.dispatch(
             "scan totals" if totals_only else "scan",
             with_combine(main, recipe.arg[0], dtype),
-            ceil_div(lines * pieces * team, THREADS),
+            ceil_div(lines * pieces * group_size, THREADS),
             work=each * run * (1 if stride == 1 else THREADS),
             writes={"result": target},
             reads={"source": source, "carries": carries},

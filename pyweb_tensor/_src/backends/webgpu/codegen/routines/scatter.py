@@ -83,7 +83,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 """
 
-# A thread folds one column of a run of entries. It applies each stretch of one position that ends
+# A thread reduces one column of a run of entries. It applies each stretch of one position that ends
 # inside the run, which no other thread can have too, and passes its last on to the next round.
 _SORTED = """
 fn deposit(row: i32, column: u32, value: T) {

@@ -114,12 +114,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 """
 
-# A team of threads sorts each row of the tile.
+# A thread group sorts each row of the tile.
 _SORT_TILES = """\
 let column = (group % p.tiles) * TILE;
 let width = min(p.length - column, TILE);
-let origin = (group / p.tiles) * (THREADS / p.team) * p.length + column;
-let count = min((THREADS / p.team) * width, p.size - origin);
+let origin = (group / p.tiles) * (THREADS / p.group_size) * p.length + column;
+let count = min((THREADS / p.group_size) * width, p.size - origin);
 for (var i = 0u; i < ITEMS; i++) {
   let at = i * THREADS + thread;
   if at < count {
@@ -129,9 +129,9 @@ for (var i = 0u; i < ITEMS; i++) {
 }
 workgroupBarrier();
 
-let row = min((thread / p.team) * width, count);
+let row = min((thread / p.group_size) * width, count);
 let row_end = min(row + width, count);
-let member = thread % p.team;
+let member = thread % p.group_size;
 let start = row + member * ITEMS;
 for (var i = start + 1u; i < min(start + ITEMS, row_end); i++) {
   let key = keys[i];
@@ -147,7 +147,7 @@ for (var i = start + 1u; i < min(start + ITEMS, row_end); i++) {
 }
 workgroupBarrier();
 
-for (var half = 1u; half < p.team; half *= 2u) {
+for (var half = 1u; half < p.group_size; half *= 2u) {
   let first = min(row + (member & ~(2u * half - 1u)) * ITEMS, row_end);
   let middle = min(first + half * ITEMS, row_end);
   merge(first, middle, min(middle + half * ITEMS, row_end), start);
@@ -249,8 +249,8 @@ def _sort(recipe: Recipe, has_places: bool) -> None:
     is_small = size <= SMALL_JOB and length <= THREADS * FEW_ITEMS
     items = FEW_ITEMS if is_small else ITEMS[dtype.itemsize + 4 * has_places]
     tiles = ceil_div(length, THREADS * items)
-    team = min(1 << (ceil_div(length, items) - 1).bit_length(), THREADS)
-    groups = ceil_div(size // length, THREADS // team) * tiles
+    group_size = min(1 << (ceil_div(length, items) - 1).bit_length(), THREADS)
+    groups = ceil_div(size // length, THREADS // group_size) * tiles
     passes = (tiles - 1).bit_length()
 
     # Passes alternate between two sets of arrays, and the last one writes the first set.
@@ -276,7 +276,7 @@ def _sort(recipe: Recipe, has_places: bool) -> None:
             size=size,
             length=length,
             tiles=tiles,
-            team=team,
+            group_size=group_size,
             run=(1 << step) // 2,
         )
         old = new

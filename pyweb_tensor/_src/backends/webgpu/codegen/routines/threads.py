@@ -5,7 +5,7 @@ from functools import lru_cache
 from pyweb_tensor._src.backends.shader_lib.storage import from_words, wgsl_type
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, grid_for, grid_params
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, window_of
+from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, chunk_of
 from pyweb_tensor._src.backends.webgpu.codegen.shader import assemble
 from pyweb_tensor._src.backends.webgpu.codegen.signature import GRID_PARAMS, declare
 from pyweb_tensor._src.backends.webgpu.codegen.statements import Writer
@@ -62,15 +62,15 @@ def _launch(recipe: Recipe) -> None:
         for word in range(words(dtype)):
             patches.append((len(params), record, 32 * word))
             params.append(0)
-    windows = tuple(map(window_of, recipe.sources))
+    chunks = tuple(map(chunk_of, recipe.sources))
     records = dict(enumerate(recipe.scalars, len(fixed)))
     each = thread_work(function, dict(enumerate(fixed)), records, recipe.values, groups)
     amount = each.amount * groups * function.threads
     # Loads are taken to come from a cache, which first has to get what they can reach.
-    amount += min(BYTE * sum(window.size for window in windows), BYTE * amount)
+    amount += min(BYTE * sum(chunk.size for chunk in chunks), BYTE * amount)
     source, work = _source(function), Work(amount, each.bounds)
     recipe.launches.append(
-        Launch(function.name, source, windows, recipe.writes, grid, params, patches, work)
+        Launch(function.name, source, chunks, recipe.writes, grid, params, patches, work)
     )
 
 

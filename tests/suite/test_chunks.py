@@ -23,24 +23,24 @@ from pyweb_tensor._src.backends.webgpu.codegen import launch
 from pyweb_tensor._src.graph import sizes
 from pyweb_tensor._src.runtime.devices import devices
 
-WINDOW = 4096
+CHUNK = 4096
 
 
 @pytest.fixture(scope="class")
 def small_limits():
-    backend, describe_window = devices.default, launch._window
+    backend, describe_chunk = devices.default, launch._chunk
 
-    def checked_window(*arguments):
-        window = describe_window(*arguments)
-        assert window.size <= WINDOW
-        return window
+    def checked_chunk(*arguments):
+        chunk = describe_chunk(*arguments)
+        assert chunk.size <= CHUNK
+        return chunk
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend, "target", backend.target._replace(max_chunk_bytes=WINDOW))
+        patch.setattr(backend, "target", backend.target._replace(max_chunk_bytes=CHUNK))
         patch.setattr(backend, "plans", {})
-        patch.setattr(sizes, "PORTABLE_CHUNK_BYTES", WINDOW)
+        patch.setattr(sizes, "PORTABLE_CHUNK_BYTES", CHUNK)
         patch.setattr(launch, "MAX_GRID", 3)
-        patch.setattr(launch, "_window", checked_window)
+        patch.setattr(launch, "_chunk", checked_chunk)
         yield
 
 
@@ -80,7 +80,7 @@ class TestWithSmallLimits:
         assert_same(pw.softmax(x.reshape(2, -1)), softmax(x.reshape(2, -1)), rtol=1e-5)
         assert_same(pw.conv2d(x, weight, padding=1), conv2d(x, weight, padding=(1, 1)))
 
-    def test_slices_of_one_tensor_each_get_their_own_window(self):
+    def test_slices_of_one_tensor_each_get_their_own_chunk(self):
         x = sample((40, 100))
         tensor = resident(x)
         for row in (0, 39, 17):
