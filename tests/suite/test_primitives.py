@@ -1,4 +1,4 @@
-"""Every elementwise record, found by itself: the device's form against its NumPy reference."""
+"""Every elementwise record, found by itself: each scalar expression against its NumPy reference."""
 
 import pkgutil
 from importlib import import_module
@@ -16,14 +16,13 @@ from pyweb_tensor._src.tensor.tensor import wrap
 PRIMITIVES = {
     found.name: found
     for module in pkgutil.iter_modules(primitives.__path__, f"{primitives.__name__}.")
-    if module.name
-    != "pyweb_tensor._src.graph.primitives.random"  # Its operands are keys and counters.
+    if not module.name.endswith(".random")  # Its operands are keys and counters.
     for found in vars(import_module(module.name)).values()
     if type(found) is Elementwise and found not in (WHERE, GUARD)  # These mix dtypes.
 }
-# A dtype for each kind of register.
-REGISTERS = [pw.float32, pw.uint32, pw.int32, pw.bool, pw.uint64, pw.int64, pw.float64]
-REGISTERS += [pw.complex64, pw.complex128]
+# A dtype for each compute type.
+DTYPES = [pw.float32, pw.uint32, pw.int32, pw.bool, pw.uint64, pw.int64, pw.float64]
+DTYPES += [pw.complex64, pw.complex128]
 OPERANDS = [[1, 2, 7, 12, 30], [3, 2, 1, 4, 2], [5, 1, 2, 3, 9]]
 
 
@@ -31,17 +30,17 @@ def test_the_records_are_found():
     assert {"add", "exp", "gcd"} <= PRIMITIVES.keys()
 
 
-def every_form():
+def every_expression():
     for name, op in PRIMITIVES.items():
-        taken = [dtype for dtype in REGISTERS if dtype in op.results]
+        taken = [dtype for dtype in DTYPES if dtype in op.results]
         for dtype in taken:
             marks = [] if dtype is taken[0] else [pytest.mark.slow]
             yield pytest.param(op, dtype, id=f"{name}-{dtype}", marks=marks)
 
 
 @pytest.mark.not_on_cpu
-@pytest.mark.parametrize(("op", "dtype"), list(every_form()))
-def test_a_form_computes_what_its_reference_does(op, dtype):
+@pytest.mark.parametrize(("op", "dtype"), list(every_expression()))
+def test_an_expression_computes_what_its_reference_does(op, dtype):
     arrays = [np.array(values, dtype.dtype) for values in OPERANDS[: op.arity]]
     if dtype.kind in "fc":
         arrays[0] /= 32

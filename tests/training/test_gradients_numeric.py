@@ -178,6 +178,7 @@ REAL = {
     "clip": (lambda x, a, b: (pw.clip(x, a, b), x.clip(max=a), x.clip(b)), M, (4,), (3, 1)),
     "nextafter": (pw.nextafter, M, M),
     "softmax": (lambda x: (x.softmax(0), x.softmax()), M),
+    "log_softmax": (lambda x: (pw.log_softmax(x, 0), pw.log_softmax(x)), M),
     "extremes": (lambda x: (x.max(0), x.min()), M),
     "running extremes": (lambda x: (pw.maximum.accumulate(x, 1), pw.minimum.accumulate(x)), M),
     "maximum.at": (at(pw.maximum), M, (4, 4)),
