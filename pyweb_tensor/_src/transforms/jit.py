@@ -26,9 +26,8 @@ from pyweb_tensor._src.runtime.replay import Recorded
 from pyweb_tensor._src.runtime.trace import any_shared
 from pyweb_tensor._src.tensor.handle import Handle
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.arguments import Arguments
 from pyweb_tensor._src.transforms.bindings import Bindings, Search
-from pyweb_tensor._src.transforms.recording import Recording, check_aliases, dead_end
+from pyweb_tensor._src.transforms.recording import Arguments, Recording, check_aliases, dead_end
 
 # A finished recording: checking that it fits a call, running it, and handing out its results.
 
