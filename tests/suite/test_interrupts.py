@@ -203,3 +203,15 @@ def test_no_grad_always_ends(is_reused):
     for at in range(run_until(work)):
         run_until(work, at)
         assert pw.is_grad_enabled(), at
+
+
+def test_a_handler_can_be_saved_and_restored_around_work():
+    x, seen = pw.arange(8.0), []
+    pw.eval(x + 1)
+    before = signal.signal(signal.SIGINT, lambda *_: seen.append("own"))
+    pw.eval(x + 1)
+    signal.getsignal(signal.SIGINT)(signal.SIGINT, None)
+    signal.signal(signal.SIGINT, before)
+    pw.eval(x + 1)
+    assert_sound()
+    assert seen == ["own"]

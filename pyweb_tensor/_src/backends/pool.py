@@ -1,8 +1,9 @@
 """Device memory, owned by Python's reference counts and recycled through a capped pool."""
 
 from bisect import insort
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 from weakref import ref
 
@@ -76,6 +77,12 @@ def _reclaim_now(dropped: "ref[Buffer]") -> None:
         reclaim()
 
 
+@lru_cache(maxsize=256)
+def _counted(capacities: tuple[int, ...]) -> list[tuple[int, int]]:
+    """Each capacity, and how often it occurs."""
+    return list(Counter(capacities).items())
+
+
 class Pool:
     """An ordered one hands out the highest handle, and not the last that was released.
 
@@ -123,12 +130,10 @@ class Pool:
             reclaim()
         if len(capacities) == 1:
             return 0 if self._free.get(capacities[0]) else capacities[0]
-        taken: dict[int, int] = {}
         missing = 0
-        for capacity in capacities:
-            taken[capacity] = count = taken.get(capacity, 0) + 1
-            if count > len(self._free.get(capacity, ())):
-                missing += capacity
+        for capacity, count in _counted(capacities):
+            if (short := count - len(self._free.get(capacity, ()))) > 0:
+                missing += short * capacity
         return missing
 
     def make_ahead(self, capacity: int) -> list[Buffer]:

@@ -142,7 +142,7 @@ def working(dtype: DType) -> DType:
     return float32 if dtype is float16 or dtype is bfloat16 else dtype
 
 
-# The rules that find a common dtype.
+# Promotion.
 
 KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
@@ -208,10 +208,11 @@ def words(dtype: DType) -> int:
 
 def to_bits(value: Any, dtype: DType) -> int:
     """The bits of the compute type that carries a Python scalar to a kernel."""
-    if type(value) is SymbolicScalar:
+    kind = type(value)
+    if kind is SymbolicScalar:
         bits: int = derive(to_bits, value, dtype)
         return bits
-    if isinstance(value, complex) and dtype.kind not in "bc":
+    if kind is not float and isinstance(value, complex) and dtype.kind not in "bc":
         raise DTypeError(f"cannot store {value} in {dtype}; take its .real, or use a complex dtype")
     if dtype is float32:
         try:

@@ -109,7 +109,7 @@ class Node:
         "value",
     )
 
-    readers: set[Any]  # Unset until it has one: see `runtime/readers.py`.
+    readers: set[Any]  # Unset until it has one: see `notes.py`.
 
     def __init__(
         self,

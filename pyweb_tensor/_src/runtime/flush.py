@@ -103,7 +103,9 @@ def try_flush(
 
     `spare` is what the last wait reserved.
     """
-    pending = [root for root in roots if not _is_resident(root)]
+    pending = [
+        root for root in roots if not (_is_resident(root) if root.op is BUFFER else 0 in root.shape)
+    ]
     if len(pending) > 1:
         pending = [*dict.fromkeys(pending)]
     if not pending:
@@ -114,8 +116,8 @@ def try_flush(
     if open_recordings and _resolve_placeholders(nodes):
         del nodes  # They would count as held.
         return try_flush(roots, spare)
-    backend = backend_of(nodes)
-    if backend is None:
+    backend = nodes[0].device
+    if (backend is None or backend.lost) and (backend := backend_of(nodes)) is None:
         return _open_device()
     plan = compiled_for(backend, nodes, key)
 
@@ -231,8 +233,6 @@ def _fits(buffers: list[Buffer], backend: Backend, capacities: tuple[int, ...]) 
 
 
 def _is_resident(node: Node) -> bool:
-    if node.op is not BUFFER:
-        return 0 in node.shape
     buffer = node.value.buffer
     return buffer is not None and not node.device.lost and not node.device.failure_of(buffer)
 

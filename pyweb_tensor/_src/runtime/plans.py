@@ -1,4 +1,8 @@
-"""Making a plan for a traced graph, and caching it by the graph's structure."""
+"""Making a plan for a traced graph, and caching it by the graph's structure.
+
+A reader is a pending node that keeps the whole of an array's old value alive to read a little of
+it. A plan that writes to the array computes its readers too, so that the write can be in place.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -34,8 +38,10 @@ from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.devices import logger
 from pyweb_tensor._src.runtime.trace import Key, trace
 
-# Pending nodes that keep the whole of an array's old value alive to read a little of it.
-# A flush that writes to the array computes them too, so that the write can be in place.
+MAX_PLANS = 256
+LARGE_EMULATED_SIZE = 2**18
+MOVES = (VIEW, UPDATE, COPY)
+
 
 # How far the search for an array's summaries goes: back through the list, and down from each one.
 SUMMARIES_PER_ARRAY = 8
@@ -103,13 +109,6 @@ def _summaries_of(arrays: Collection[Node], computed: Collection[Node]) -> list[
         if summary not in computed and any(node in arrays for node in reached):
             found.append(summary)
     return found
-
-
-# Making a plan for a traced graph, and caching it by the graph's structure.
-
-MAX_PLANS = 256
-LARGE_EMULATED_SIZE = 2**18
-MOVES = (VIEW, UPDATE, COPY)
 
 
 @dataclass(slots=True)  # Its fields are read at every flush, and a named tuple's are slower.

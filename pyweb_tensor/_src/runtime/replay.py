@@ -79,7 +79,8 @@ class Recorded:
         values = self._fixed
         if self._symbolic:
             values = values | {record: numbers[slot] for record, slot in self._symbolic}
-        started = launch(backend, self._plan, self._executable(), sources, values, spare)
+        executable = backend.plans.get(self._token) or self._compile_again()
+        started = launch(backend, self._plan, executable, sources, values, spare)
         if not isinstance(started, tuple):
             return started
         buffers, number, guards = started
@@ -94,10 +95,9 @@ class Recorded:
             outputs.append(Node(BUFFER, (), shape, dtype, backend, 0, None, storage))
         return outputs
 
-    def _executable(self) -> Any:
+    def _compile_again(self) -> Any:
+        """After the device's cache has dropped the executable."""
         backend = self.backend
-        executable = backend.plans.get(self._token)
-        if executable is None:
-            executable = backend.bake(backend.compile(self._plan.plan), self._fixed)
-            remember(backend, self._token, executable)
+        executable = backend.bake(backend.compile(self._plan.plan), self._fixed)
+        remember(backend, self._token, executable)
         return executable

@@ -27,9 +27,13 @@ def trace(roots: Sequence[Node], own: int | None = None) -> tuple[list[Node], Ke
     return nodes, (tuple(structure), tuple(edges), len(roots))
 
 
-def any_shared(nodes: list[Node]) -> bool:
+def any_shared(nodes: list[Node], own: int | None = None) -> bool:
     """Whether anything refers to one of the nodes besides this list and one owner."""
-    return bool(nodes) and max(map(getrefcount, nodes)) > _UNSHARED
+    most = _UNSHARED if own is None else own
+    for node in nodes:  # noqa: SIM110  # A generator costs each launch a microsecond in Pyodide.
+        if getrefcount(node) > most:
+            return True
+    return False
 
 
 def release(nodes: list[Node]) -> None:
@@ -74,7 +78,7 @@ def _own_references() -> int:
 def _references_when_unshared() -> int:
     """So does how many `any_shared` sees."""
     owner = [Node(CONST, (), (), bool_, None, 0)]
-    return max(map(getrefcount, owner.copy()))
+    return next(own for own in count() if not any_shared(owner.copy(), own))
 
 
 _OWN_REFERENCES = _own_references()

@@ -29,7 +29,8 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.bindings import Bindings, Search
 from pyweb_tensor._src.transforms.recording import Arguments, Recording, check_aliases, dead_end
 
-# A finished recording: checking that it fits a call, running it, and handing out its results.
+MAX_RECORDINGS = 64
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Result:
@@ -68,14 +69,15 @@ class Write(NamedTuple):
 
 
 class JitExecutable:
+    """A finished recording: checking that it fits a call, running it, handing out its results."""
+
     def __init__(self, recording: Recording) -> None:
         """Plan the recording, which has to be open still, as does a device."""
         self._program = recording.program
         inputs = recording.inputs
         self._fetches = [given.fetch for given in inputs if given.fetch is not None]
-        self._signatures = _signatures(
-            [given.original for given in inputs if given.fetch is not None]
-        )
+        reached = [given.original for given in inputs if given.fetch is not None]
+        self._signatures = [(node.shape, node.dtype, node.tape is not None) for node in reached]
         self._arguments = len(inputs) - len(self._fetches)
         outputs: dict[Node, Node] = {}
         positions: dict[Node, int] = {}
@@ -180,10 +182,12 @@ class JitExecutable:
     def _owners(self, arguments: Arguments) -> list[Handle] | None:
         owners = arguments.owners + [fetch() for fetch in self._fetches]
         nodes = [owner._node for owner in owners if owner is not None]
-        if _signatures(nodes[self._arguments :]) != self._signatures:
+        if len(nodes) < len(owners):
             return None
-        backend = backend_of(nodes)
-        return owners if backend is self.recorded.backend else None
+        for node, (shape, dtype, is_tracked) in zip(nodes[self._arguments :], self._signatures):  # noqa: B905
+            if node.shape != shape or node.dtype is not dtype or (node.tape is None) is is_tracked:
+                return None
+        return owners if backend_of(nodes) is self.recorded.backend else None
 
     def _store_inputs(self, owners: list[Handle]) -> Steps[None] | None:
         """Compute pending inputs, and copy those to be overwritten that something else can see.
@@ -211,10 +215,6 @@ class JitExecutable:
         return None
 
 
-def _signatures(nodes: list[Node]) -> list[tuple[Any, ...]]:
-    return [(node.shape, node.dtype, node.tape is None) for node in nodes]
-
-
 def _uncopied(node: Node) -> Node:
     """`requires_grad_` gives an argument another node, and is no write."""
     while node.op is COPY:
@@ -229,12 +229,6 @@ def _awaits_backward(node: Node) -> bool:
     from pyweb_tensor._src.autograd.backward import reachable  # Late: inference never gets here.
 
     return all(e.edges is not None for e in reachable([node.tape]))
-
-
-# Recording a function's work once, and replaying it.
-
-MAX_RECORDINGS = 64
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def jit(function: F) -> F:

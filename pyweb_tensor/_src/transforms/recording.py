@@ -27,11 +27,17 @@ from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, layout_of, nod
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.effects import depends_on
 
-# The arguments of a jitted call: what selects a recording, and what is a run-time value.
+NO_GRADIENT = (
+    "no gradient flows into or out of a jitted function; call backward() inside it, or "
+    ".detach() the tensor"
+)
 
 
 class Arguments:
-    """`key` has the structure, shapes and dtypes; `owners` and `numbers` have the rest."""
+    """The arguments of a jitted call: what selects a recording, and what is a run-time value.
+
+    `key` has the structure, shapes and dtypes; `owners` and `numbers` have the rest.
+    """
 
     def __init__(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         self.owners: list[Handle] = []
@@ -153,14 +159,6 @@ class Same:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Same) and self.target() is other.target()
-
-
-# The first call of a jitted function, which builds one graph on tracers and runs nothing.
-
-NO_GRADIENT = (
-    "no gradient flows into or out of a jitted function; call backward() inside it, or "
-    ".detach() the tensor"
-)
 
 
 class Input(NamedTuple):
