@@ -10,10 +10,9 @@ from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.fusion import FREE
 from pyweb_tensor._src.graph.errors import warn
-from pyweb_tensor._src.graph.functions.creation import constant
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import is_recording, modes
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY
 from pyweb_tensor._src.graph.pytree import map_leaves
