@@ -20,6 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
     uint32,
     uint64,
 )
+from pyweb_tensor._src.graph.functions.elementwise import compare as compare_nodes
 from pyweb_tensor._src.graph.node import Composite, Node, binary, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -282,7 +283,7 @@ def compare(op: Elementwise, a: Any, b: Any) -> Any:
             a, b = cast(a, dtype), cast(b, dtype)
     elif isinstance(a, Number) and isinstance(b, Number):
         a, b = cast(a, dtype), cast(b, dtype)
-    result = Number(transcribe(lambda *nodes: graph.compare(op, *nodes), a, b), weak)
+    result = Number(transcribe(lambda *nodes: compare_nodes(op, *nodes), a, b), weak)
     if are_whole and isinstance(a, Number) and isinstance(b, Number):
         if op is ops.LESS:
             result.implies = frozenset(), frozenset({(a.value, b.value)})
