@@ -54,7 +54,7 @@ markdown_extensions:
   - toc: { permalink: true, toc_depth: 3 }
 
 plugins:
-  - search
+  - search: { separator: '[\s\-.]+' } # With the dot, "conv2d" finds pw.conv2d.
   - mkdocstrings:
       handlers:
         python:

@@ -97,7 +97,7 @@ def test_the_reference_lists_the_public_names_and_no_others(site_folder):
 def test_search_works_offline(visit):
     with visit("manual/") as page:
         page.get_by_role("textbox", name="Search").press_sequentially("conv2d", delay=50)
-        page.locator(".md-search-result a[href*='api.html'][href*='conv2d']").first.click()
+        page.locator(".md-search-result a[href*='api.html'][href$='.conv2d']").first.click()
         expect(page.locator(":target")).to_contain_text("conv2d")
 
 
