@@ -16,6 +16,7 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import einsum as contraction, products, reductions, views
 from pyweb_tensor._src.graph.functions.convolution import convolve
 from pyweb_tensor._src.graph.functions.einsum import Labels
+from pyweb_tensor._src.graph.functions.elementwise import real_floating
 from pyweb_tensor._src.graph.functions.views import flattened
 from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, constant
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
@@ -267,7 +268,10 @@ def softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
 
 def log_softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
     """`log(softmax(x))`, computed without overflow or underflow."""
-    return wrap(reductions.log_softmax(node(x), axis))
+    values = node(x)
+    axes = as_axes("log_softmax", axis, values.shape) if values.shape else ()
+    floats = cast(values, real_floating("log_softmax", values.dtype))
+    return wrap(reductions.log_softmax(floats, axes))
 
 
 def conv2d(

@@ -304,7 +304,7 @@ def cross_entropy(
     if not 0 <= smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing has to be from 0 to 1, got {smoothing}")
     x, w, axis = _class_operands(name, input, weight)
-    logs, y = log_softmax(x, axis), node(target)
+    logs, y = log_softmax(x, (axis,)), node(target)
     if y.shape != x.shape or y.dtype.kind != "f":
         losses = _class_loss(name, logs, y, w, ignore_index, smoothing, reduction)
         return _reduced(input, losses, "none" if reduction == "mean" else reduction)

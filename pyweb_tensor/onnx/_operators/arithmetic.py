@@ -268,7 +268,7 @@ def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
 @table.add("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
     rows, axis = _rows(x, axis, opset)
-    return wrap(reductions.log_softmax(node(rows), axis, is_precise=True)).reshape(x.shape)
+    return wrap(reductions.log_softmax(node(rows), (axis,), is_precise=True)).reshape(x.shape)
 
 
 @table.add("Hardmax")

@@ -237,13 +237,12 @@ def softmax(x: Node, axis: Any) -> Node:
     return Node(SOFTMAX, (x,), x.shape, x.dtype, x.device, x.depth + 1, axes)
 
 
-def log_softmax(x: Node, axis: Any, is_precise: bool = False) -> Node:
-    """With `is_precise`, a result near zero keeps its digits, at the cost of a second sum.
+def log_softmax(x: Node, axes: Shape, is_precise: bool = False) -> Node:
+    """Of real floats, over axes that the caller has checked.
 
-    The largest term is then left out of the sum of exponentials.
+    With `is_precise`, the largest term is left out of the sum of exponentials, so that a result
+    near zero keeps its digits. That takes a second sum.
     """
-    axes = as_axes("log_softmax", axis, x.shape) if x.shape else ()
-    x = x if x.dtype.kind == "f" else cast(x, real_floating("log_softmax", x.dtype))
     return apply(LOG_SOFTMAX, (x,), x.shape, x.dtype, (axes, is_precise))
 
 
