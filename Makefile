@@ -26,7 +26,7 @@ CHECKS := test-pages suite-webgl test-faults suite-chromium test-cli suite-wgpu 
 	suite-wgpu-portable suite-wasm suite-node test-onnx test-benchmarks test-ecosystem test-hosts
 RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
-.PHONY: test test-all test-models demo site setup runtime wheel format clean $(QUICK_CHECKS) $(CHECKS)
+.PHONY: test test-all test-models demo site setup runtime wheel compiled-wheel format clean $(QUICK_CHECKS) $(CHECKS)
 
 # The runtime is built first, or make would put off every check that needs it until the end.
 test: setup
@@ -80,6 +80,11 @@ runtime: .venv/build.stamp
 
 wheel: .venv/build.stamp
 	$(BIN)/python -m hatchling build --target wheel --directory dist
+
+compiled-wheel: .venv/build.stamp
+	mkdir -p dist
+	$(BIN)/python -c "from pathlib import Path; from pyweb_tensor.cli import _wheel; \
+		print(_wheel.compiled_package(Path('dist')))"
 
 clean:
 	rm -rf build dist

@@ -28,10 +28,10 @@ from pyweb_tensor.cli._errors import ToolError, one_line
 from pyweb_tensor.cli._guest.lenet import Progress, Run, Settings, lenet
 from pyweb_tensor.cli._runtime import digits_file
 
-# The live view of a training run in a terminal.
-
 BRAILLE_DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
 AXIS_WIDTH = 7
+TICK_SECONDS = 0.1
+CHANGEABLE = ("data", "label", "epochs", "patience")
 
 
 class Dashboard:
@@ -70,11 +70,11 @@ class Dashboard:
         hint = Text("q or Ctrl+C saves and quits", "dim")
         self._live.update(Group(Text("   ".join(facts), "bold"), bar, charts, hint), refresh=True)
 
-    def _chart(self, title: str, values: list[float], total: int, form: str, style: str) -> Panel:
+    def _chart(self, title: str, values: list[float], total: int, spec: str, style: str) -> Panel:
         size = self._live.console.size
         width, height = max(size.width // 2 - 4 - AXIS_WIDTH, 4), min(max(size.height - 9, 2), 12)
         rows, low, high = curve(values, total, width, height)
-        axis = {0: format(high, form), height - 1: format(low, form)} if values else {}
+        axis = {0: format(high, spec), height - 1: format(low, spec)} if values else {}
         lines = (
             Text.assemble((axis.get(number, "").ljust(AXIS_WIDTH), "dim"), (row, style))
             for number, row in enumerate(rows)
@@ -130,10 +130,6 @@ def _keyboard() -> Iterator[Callable[[], bytes]]:
             yield lambda: os.read(0, 1024) if select.select([0], [], [], 0)[0] else b""
         finally:
             termios.tcsetattr(0, termios.TCSAFLUSH, before)
-
-
-TICK_SECONDS = 0.1
-CHANGEABLE = ("data", "label", "epochs", "patience")
 
 
 def run_training(given: dict[str, Any], checkpoint: Path, resume: Path | None, plain: bool) -> None:

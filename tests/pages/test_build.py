@@ -1,7 +1,9 @@
 import html
+import json
 import re
 import subprocess
 import sys
+import zipfile
 from urllib.parse import urlsplit
 
 import pytest
@@ -33,9 +35,19 @@ RELEASED_ADDRESSES = {
 
 def test_every_released_address_is_still_there(site_folder):
     addresses = [
-        form.format(name) for form, names in RELEASED_ADDRESSES.items() for name in names.split()
+        pattern.format(name)
+        for pattern, names in RELEASED_ADDRESSES.items()
+        for name in names.split()
     ]
     assert [address for address in addresses if not (site_folder / address).is_file()] == []
+
+
+@pytest.mark.parametrize("name", ["numpy", "pyweb-tensor"])
+def test_pages_and_notebooks_load_bytecode(site_folder, name):
+    folder = site_folder / "runtime/pyodide"
+    package = json.loads((folder / "pyodide-lock.json").read_bytes())["packages"][name]
+    with zipfile.ZipFile(folder / package["file_name"]) as wheel:
+        assert f"{package['imports'][0]}/__pycache__/__init__.cpython-314.pyc" in wheel.namelist()
 
 
 @pytest.mark.slow
