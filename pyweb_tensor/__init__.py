@@ -8,10 +8,10 @@ from importlib import import_module as _import_module
 from pathlib import Path as _Path
 from typing import Any as _Any
 
+from pyweb_tensor._src import __version__ as __version__
 from pyweb_tensor._src.graph.dtypes import DType as _DType
 from pyweb_tensor._src.runtime.devices import devices as _devices
 
-__version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 

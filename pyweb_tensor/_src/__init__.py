@@ -1,1 +1,3 @@
-"""The engine, in layers. Each imports only from those below it: see docs/maintainers/architecture.md."""
+"""The engine, in layers. Each imports only from those below it."""
+
+__version__ = "0.1.0"

@@ -11,7 +11,6 @@ import numpy as np
 from pyweb_tensor._src.backends.locking import waiting
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError
-from pyweb_tensor._src.graph.namespace import namespace
 
 IN_PYODIDE = sys.platform == "emscripten"
 _SCRIPTS = ("heap", "canvas", "readback", "bindings", "staging", "player", "adapter")
@@ -40,7 +39,7 @@ def _run_scripts(*names: str) -> None:
     import js
     from pyodide.ffi import JsException
 
-    folder = Path(namespace().__path__[0], "js_bridge")
+    folder = Path(__file__).parents[2] / "js_bridge"
     scripts = [(folder / f"{name}.js").read_text("utf-8") for name in names]
     try:
         call(js, "eval", ";\n".join(scripts))

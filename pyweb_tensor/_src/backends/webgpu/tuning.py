@@ -13,6 +13,7 @@ from contextlib import suppress
 from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
 
+from pyweb_tensor._src import __version__
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe
@@ -22,7 +23,6 @@ from pyweb_tensor._src.backends.webgpu.codegen.variants import kind_of, variants
 from pyweb_tensor._src.backends.webgpu.pipelines import Watch
 from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.compiler.ir import REDUCED, Kernel
-from pyweb_tensor._src.graph.namespace import namespace
 from pyweb_tensor._src.graph.sizes import MIB
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Tuner:
         self._is_working = False
         self._has_recalled = False
         self._compiled: set[str] = set()  # The kinds whose choice is ready to use with no stall.
-        device = backend.name, sorted(backend.features), namespace().__version__
+        device = backend.name, sorted(backend.features), __version__
         self._name = f"{zlib.crc32(repr(device).encode()):08x}.json"
 
     def choice(self, kernel: Kernel) -> Schedule | None:
