@@ -4,7 +4,6 @@ It has the common part of PyTorch, and a name that it lacks raises `AttributeErr
 of `Tensor` are functions here too.
 """
 
-import importlib as _importlib
 import typing as _typing
 from functools import partial as _partial
 from types import ModuleType as _ModuleType
@@ -16,8 +15,8 @@ from pyweb_tensor._src.graph.dtypes import DType as _DType
 from pyweb_tensor.torch import cuda as cuda
 from pyweb_tensor.torch._functions import *
 from pyweb_tensor.torch._functions import as_tensor as as_tensor
+from pyweb_tensor.torch._methods import Size as Size
 from pyweb_tensor.torch._names import missing as _missing
-from pyweb_tensor.torch._shapes import Size as Size
 from pyweb_tensor.torch._tensors import BORROWED as _BORROWED, Tensor as Tensor
 from pyweb_tensor.torch.autograd import (
     enable_grad as enable_grad,
@@ -72,7 +71,14 @@ def _as_function(name: str) -> _typing.Any:
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _PACKAGES:
-        return _importlib.import_module(f"{__name__}.{name}")
+        import pyweb_tensor.torch.accelerator
+        import pyweb_tensor.torch.backends
+        import pyweb_tensor.torch.linalg
+        import pyweb_tensor.torch.nn
+        import pyweb_tensor.torch.optim
+        import pyweb_tensor.torch.utils
+
+        return vars(pyweb_tensor.torch)[name]
     if name in _SHARED.split():
         found = getattr(_pw, name)
     elif name in _BORROWED or name in _METHODS.split():

@@ -22,9 +22,8 @@ from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_o
 from pyweb_tensor._src.transforms.effects import depends_on
 from pyweb_tensor.nn import init
 from pyweb_tensor.torch import cuda
+from pyweb_tensor.torch._methods import Reductions, Size
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch._reductions import Reductions
-from pyweb_tensor.torch._shapes import Size
 
 # Methods that are the function of `pw` with that name. The first lot also work in place.
 _ELEMENTWISE = """

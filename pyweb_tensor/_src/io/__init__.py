@@ -1,1 +1,1 @@
-"""Files: downloads, safetensors, NumPy's formats, checkpoints and the Hub."""
+"""Files: downloads, safetensors, NumPy's formats, and the Hub."""

@@ -64,9 +64,8 @@ class ViT(nn.Module):
             raise ShapeError(f"this ViT takes pictures of size {self.size}, got {pixels.shape[2:]}")
         batch, width = len(pixels), len(self.patch_bias)
         pixels = pixels.astype(self.patch_weight.dtype, copy=False)
-        patches = F.conv2d(pixels, self.patch_weight, self.patch_bias, self.patch).reshape(
-            batch, width, -1
-        )
+        patches = F.conv2d(pixels, self.patch_weight, self.patch_bias, self.patch)
+        patches = patches.reshape(batch, width, -1)
         x = pw.concatenate([pw.broadcast_to(self.cls_token, (batch, 1, width)), patches.mT], axis=1)
         x = self.layers(x.astype(pw.float32, copy=False) + self.positions)
         logits: Tensor = self.classifier(self.norm(x[:, 0]))
