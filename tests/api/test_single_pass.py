@@ -6,13 +6,13 @@ from hypothesis import given, settings, strategies as st
 from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.backends.webgpu.codegen import attention_schedule, schedule
+from pyweb_tensor._src.backends.webgpu.codegen import schedule
 from pyweb_tensor._src.graph.functions import attention
 from pyweb_tensor._src.runtime.devices import devices
 
 attend = pw.nn.functional.scaled_dot_product_attention
 IS_BRIEF = settings().max_examples < 40  # Each shader takes a software adapter a second or so.
-FLASHES = [flash for width in (32, 64, 128) for flash in attention_schedule.flash_variants(width)]
+FLASHES = [flash for width in (32, 64, 128) for flash in schedule.flash_variants(width)]
 BOTH = pytest.mark.parametrize("length", [3, 37], ids=["decode", "flash"])
 
 

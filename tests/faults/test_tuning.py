@@ -77,7 +77,7 @@ async def test_a_damaged_note_is_ignored(start, gpu):
     from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 
     favour_the_last([])
-    tuner = Tuner(backend)
+    tuner = Tuner(backend, backend.driver.stopwatch())
     for note in ['{"mnk', "[1]", json.dumps({KIND: "Tiles(0)"})]:
         await backend.driver.stopwatch().keep(tuner._name, note)
         backend.tuner = None

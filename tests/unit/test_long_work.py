@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.backends.webgpu.codegen import launch, pieces
+from pyweb_tensor._src.backends.webgpu.codegen import launch
 from pyweb_tensor._src.backends.webgpu.desktop import DesktopStopwatch
 from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 from pyweb_tensor._src.compiler import work
@@ -36,7 +36,7 @@ def backend(monkeypatch):
 def shorten(backend, monkeypatch):
     def limit_to(amount):
         monkeypatch.setattr(work, "MAX_WORK", amount)
-        monkeypatch.setattr(pieces, "MIN_GROUPS", 1)
+        monkeypatch.setattr(launch, "MIN_GROUPS", 1)
         backend.plans.clear()
 
     return limit_to
@@ -53,7 +53,7 @@ def plan_of(backend, tensor):
 def dispatches(backend, tensor):
     """What would run, without running it."""
     groups = backend._launches(plan_of(backend, tensor), {})
-    return [piece for group in groups for whole in group for piece in pieces.cut(whole)]
+    return [piece for group in groups for whole in group for piece in launch.cut(whole)]
 
 
 def squared(x):
@@ -114,7 +114,7 @@ def test_a_few_milliseconds_stay_one_dispatch(backend, build):
 def test_a_long_reduction_is_split_until_short_dispatches_fill_the_gpu(backend):
     long = zeros(2**22, dtype="float64")
     *partial, _ = dispatches(backend, pw.sin(zeros(512, 1, dtype="float64") * long).sum(1))
-    assert min(piece.groups for piece in partial[:-1]) >= pieces.WAVE
+    assert min(piece.groups for piece in partial[:-1]) >= launch.WAVE
     assert max(piece.work.amount for piece in partial) <= work.MAX_WORK
 
 
@@ -123,10 +123,10 @@ def test_pieces_have_each_workgroup_once(groups, limits):
     total = work.Work(limits * work.MAX_WORK)
     grid, params = launch.grid_for(groups), launch.grid_params(groups)
     done = 0
-    for piece in pieces.cut(launch.Launch("", "", (), 0, grid, params, [], total)):
+    for piece in launch.cut(launch.Launch("", "", (), 0, grid, params, [], total)):
         assert piece.params == [0, piece.grid[0], done, groups]
         assert done < groups and max(piece.grid) <= launch.MAX_GRID
-        assert piece.work.amount <= 1.001 * work.MAX_WORK or piece.groups <= pieces.MIN_GROUPS
+        assert piece.work.amount <= 1.001 * work.MAX_WORK or piece.groups <= launch.MIN_GROUPS
         done += piece.groups
     assert done >= groups
 
@@ -311,7 +311,7 @@ def test_the_tuner_keeps_its_submits_short_when_timestamps_show_no_time(backend,
 
     monkeypatch.setattr(Tuner, "_race", race)
     plan = plan_of(backend, squared(zeros(2048, 2048)))
-    asyncio.run(Tuner(backend)._tune(plan.kernels[0], plan.capacities))
+    asyncio.run(Tuner(backend, backend.driver.stopwatch())._tune(plan.kernels[0], plan.capacities))
     assert 1 < max(races) <= LONGEST_MS / 0.4  # An H100 takes 0.4 ms for each.
 
 

@@ -8,9 +8,8 @@ from support.compare import sample
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.webgpu.codegen import schedule
 from pyweb_tensor._src.backends.webgpu.codegen.launch import describe
-from pyweb_tensor._src.backends.webgpu.codegen.variants import ALL_TILES, variants
 from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
-from pyweb_tensor._src.backends.webgpu.tuning import _shortened
+from pyweb_tensor._src.backends.webgpu.tuning import ALL_TILES, _shortened, variants
 from pyweb_tensor._src.compiler.ir import Target
 from pyweb_tensor._src.graph.sizes import MIB, size_class
 from pyweb_tensor._src.runtime.plans import TracedGraph

@@ -167,7 +167,7 @@ def captured(backend: WebGpuBackend, source: Any) -> Node | None:
     pitch = round_up(4 * width, TEXTURE_ROW_ALIGNMENT)
     buffer = reserve(backend, size_class(height * pitch, backend.target.max_buffer_bytes))
     with lock:
-        nothing = backend.submits.link([])
+        nothing = backend.queue.link([])
         backend.driver.copy_texture(texture, buffer.handle, pitch)
         buffer.written = backend.run(nothing, [], {}, [])
     rows = Node(BUFFER, (), (height, pitch), uint8, backend, 0, None, Storage(None, buffer))

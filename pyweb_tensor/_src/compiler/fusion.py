@@ -29,6 +29,22 @@ from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Rout
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense
 
+MAX_COST = 256  # Bounds a shader's length, and so its compile time.
+EMULATION_COST = {"d": 4, "z": 8}
+MAX_LOADS = 48
+MAX_REDUCTIONS = 6  # Each takes up to 2 KiB of workgroup memory, and two at most 4 KiB.
+MAX_REPEATED_COST = 32  # Work that a broadcast makes a large kernel do again for every copy.
+LARGE_SPACE = 2**16
+# One workgroup walks a fused row alone, which pays while rows are short or there are many.
+MAX_ROW = 2**16
+MANY_ROWS = 512
+SPLIT_BINDINGS = 2  # Kept free in a reduction for the partial results of a split.
+SMALL_ARRAY = 2**12  # Up to this size, a copy of it costs about as much as any other kernel.
+
+PRODUCTS = (DOT, ATTEND)
+GENERATED = (CONST, IOTA)
+FREE = (VIEW, PAD, *GENERATED)
+
 # Following views: which element of which node a kernel wants at each point of its space.
 
 # A model repeats a few shapes many times. A plan's offsets are plain ints, so they can be keys.
@@ -107,21 +123,7 @@ def _broadcast(view: View, own: Shape, shape: Shape) -> View | None:
     return compose(view, dense(own).broadcast(shape))
 
 
-MAX_COST = 256  # Bounds a shader's length, and so its compile time.
-EMULATION_COST = {"d": 4, "z": 8}
-MAX_LOADS = 48
-MAX_REDUCTIONS = 6  # Each takes up to 2 KiB of workgroup memory, and two at most 4 KiB.
-MAX_REPEATED_COST = 32  # Work that a broadcast makes a large kernel do again for every copy.
-LARGE_SPACE = 2**16
-# One workgroup walks a fused row alone, which pays while rows are short or there are many.
-MAX_ROW = 2**16
-MANY_ROWS = 512
-SPLIT_BINDINGS = 2  # Kept free in a reduction for the partial results of a split.
-SMALL_ARRAY = 2**12  # Up to this size, a copy of it costs about as much as any other kernel.
-
-PRODUCTS = (DOT, ATTEND)
-GENERATED = (CONST, IOTA)
-FREE = (VIEW, PAD, *GENERATED)
+# Grouping the nodes.
 
 
 class Group:

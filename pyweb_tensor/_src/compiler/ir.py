@@ -19,8 +19,6 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import size_class
 from pyweb_tensor._src.graph.view import View
 
-# The kernel IR: scalar code run at every point of an index space.
-
 NO_BUFFER = -1
 NO_SHIFT = -1
 
@@ -185,6 +183,11 @@ class Call(NamedTuple):
 
 def reductions(code: Sequence[Instr]) -> list[int]:
     return [at for at, instr in enumerate(code) if isinstance(instr.op, Reduction)]
+
+
+def calls_functions(code: Sequence[Instr]) -> bool:
+    """Whether some op is a user's vectorized function."""
+    return any(isinstance(instr.op, Elementwise) and instr.op.function for instr in code)
 
 
 def needed(code: Sequence[Instr], targets: Iterable[int], known: Iterable[int] = ()) -> list[int]:

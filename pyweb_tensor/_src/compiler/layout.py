@@ -1,9 +1,14 @@
-"""Putting a kernel's dimensions in their canonical order, as few of them as possible."""
+"""A kernel's index space: the order of its dimensions, splitting it up, and the work in it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from math import prod
 
 from pyweb_tensor._src.compiler.ir import (
     ACCESSING,
     BATCH,
     COLUMN,
+    INDEX,
     LOAD,
     PARAM,
     PART,
@@ -17,9 +22,15 @@ from pyweb_tensor._src.compiler.ir import (
     reductions,
 )
 from pyweb_tensor._src.compiler.memory import Buffers
-from pyweb_tensor._src.graph.dtypes import uint32
+from pyweb_tensor._src.compiler.work import BYTE, COORDINATE, LINE, SCATTERED, Work, arithmetic
+from pyweb_tensor._src.graph.dtypes import DType, uint32
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.reductions import ARGMAX, DOT, MAX, SUM
+from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, VECTOR_BYTES, ceil_div, round_up
 from pyweb_tensor._src.graph.view import dense
+
+MAX_REDUCED = 2**30  # Keeps a kernel's loop counter well within 32 bits.
 
 _SWAP_ROWS_AND_COLUMNS = str.maketrans(ROW + COLUMN, COLUMN + ROW)
 
@@ -140,3 +151,120 @@ def copy_code(
         else:
             copied[at] = into.emit(op, dtype, args)
     return copied
+
+
+# Cutting a kernel into pieces that each reach no more of a buffer than one binding can.
+
+
+def cut(kernel: Kernel, limit: int, buffers: Buffers) -> Iterator[Kernel]:
+    """Kernels that together do the work of `kernel`, each within `limit` bytes of a buffer."""
+    tile = _tile(kernel, limit, buffers)
+    if tuple(tile) == kernel.shape:
+        yield kernel
+        return
+    rank = len(kernel.roles.rstrip(REDUCED))
+    ranges = [
+        [range(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(kernel.shape, tile, strict=True)
+    ]
+    whole = [range(size) for size in kernel.shape]
+    runs = list(product(*ranges[rank:]))
+    for outer in product(*ranges[:rank]):
+        piece = _piece(kernel, [*outer, *whole[rank:]])
+        if len(runs) == 1:
+            yield piece
+            continue
+        partial, final = split(piece, len(runs), buffers)
+        for part, run in enumerate(runs):
+            yield _piece(partial, [range(part, part + 1), *map(range, map(len, outer)), *run])
+        yield final
+
+
+def _tile(kernel: Kernel, limit: int, buffers: Buffers) -> list[int]:
+    """The shape of a piece: dimensions are halved, worst first, until everything fits."""
+    tile = list(kernel.shape)
+    rank = len(kernel.roles.rstrip(REDUCED))
+    room = limit - CHUNK_ALIGNMENT - VECTOR_BYTES
+
+    def halve(dim: int) -> None:
+        half = ceil_div(tile[dim], 2)
+        tile[dim] = round_up(half, 4) if half > 4 else half
+
+    for access in kernel.loads + kernel.written:
+        if buffers.capacity(access.buffer) > limit:
+            while True:
+                reaches = [(n - 1) * abs(s) for n, s in zip(tile, access.strides, strict=True)]
+                if (sum(reaches) + 1) * buffers.dtypes[access.buffer].itemsize <= room:
+                    break
+                halve(reaches.index(max(reaches)))
+    while prod(tile[rank:]) > MAX_REDUCED:
+        halve(tile.index(max(tile[rank:]), rank))
+    parts = prod(map(ceil_div, kernel.shape[rank:], tile[rank:]))
+    # The partial results have to fit as well, after rounding up to a size class.
+    each = parts * (16 if kernel.is_wide else 4)
+    while parts > 1 and prod(tile[:rank]) > 1 and each * prod(tile[:rank]) > limit // 2:
+        halve(tile.index(max(tile[:rank])))
+    return tile
+
+
+def _piece(kernel: Kernel, ranges: list[range]) -> Kernel:
+    accesses = tuple(
+        access._replace(
+            offset=access.offset
+            + sum(run.start * stride for run, stride in zip(ranges, access.strides, strict=True))
+        )
+        for access in kernel.accesses
+    )
+    return kernel._replace(shape=tuple(map(len, ranges)), accesses=accesses)
+
+
+# The work that a kernel takes, which follows from its ops and from how its accesses are laid out.
+
+
+def kernel_work(kernel: Kernel, values: Mapping[int, int]) -> Work:
+    """The work of all of a kernel, with no sharing of loads. `values` are by record."""
+    code, rank = kernel.code, len(kernel.roles.rstrip(REDUCED))
+    results = kernel.size(kernel.roles.replace(REDUCED, ""))
+    points = kernel.size(kernel.roles) // kernel.size(PART)
+    reduced = reductions(code)
+    each = point_work(kernel, range(len(code)), values)
+    stores = sum(_move(kernel, kernel.accesses[at], code[n].dtype) for at, n in kernel.stores)
+    if not reduced or any(any(access.strides[rank:]) for access in kernel.written):
+        # A fused row is computed again after it has been reduced.
+        passes = min(len(reduced), 2) + 1
+        return Work(points * (passes * each.amount + stores), each.bounds)
+    step = point_work(kernel, needed(code, reduced), values).amount
+    return Work(points * step + results * (each.amount + stores), each.bounds)
+
+
+def point_work(kernel: Kernel, computed: Iterable[int], values: Mapping[int, int]) -> Work:
+    """The work of these values of a kernel's code, at one point."""
+    code, amount, bounds = kernel.code, float(COORDINATE * (len(kernel.shape) - 1)), set[int]()
+    for op, dtype, args, ref in map(code.__getitem__, computed):
+        if op is LOAD:
+            amount += _move(kernel, kernel.accesses[ref], dtype)
+        elif op is GATHER:
+            amount += SCATTERED
+        elif op is INDEX:
+            amount += len(kernel.shape)
+        elif isinstance(op, Elementwise) and op.function:
+            from pyweb_tensor._src.compiler.thread_work import thread_work
+
+            scalars = {
+                number: kernel.scalars[code[arg].ref]
+                for number, arg in enumerate(args)
+                if code[arg].op is PARAM
+            }
+            work = thread_work(op.function, {}, scalars, values)
+            amount += work.amount
+            bounds.update(work.bounds)
+        elif args:
+            amount += max(arithmetic(op, dtype), arithmetic(op, code[args[-1]].dtype))
+    return Work(amount, tuple(sorted(bounds)))
+
+
+def _move(kernel: Kernel, access: Access, dtype: DType) -> float:
+    """Neighbouring threads go along the last dimension of a map, and any of a reduction."""
+    strides = access.strides if REDUCED in kernel.roles else access.strides[-1:]
+    gap = min(filter(None, map(abs, strides)), default=1)
+    return min(BYTE * gap * max(dtype.itemsize, 4), LINE)

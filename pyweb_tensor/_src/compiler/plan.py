@@ -1,6 +1,5 @@
 """The compiler's passes in order, the lowering of fused nodes to kernel IR, and a plan as text."""
 
-from pyweb_tensor._src.compiler.chunking import cut
 from pyweb_tensor._src.compiler.early_reads import read_early
 from pyweb_tensor._src.compiler.fusion import Fusion, Group, Ref
 from pyweb_tensor._src.compiler.ir import (
@@ -19,15 +18,13 @@ from pyweb_tensor._src.compiler.ir import (
     Target,
     Whole,
 )
-from pyweb_tensor._src.compiler.layout import can_split, split, tidy
+from pyweb_tensor._src.compiler.layout import can_split, cut, split, tidy
 from pyweb_tensor._src.compiler.memory import Buffers, assign_slots, write_in_place
 from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
 from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine
-
-# The compiler's passes in order.
 
 # Writing a group of fused nodes as kernel IR.
 
@@ -90,6 +87,9 @@ def _mask(builder: Builder, ref: Ref) -> tuple[int, ...]:
         inside = builder.emit(LESS, bool_, (at, end))
         mask = (builder.emit(BITWISE_AND, bool_, (*mask, inside)) if mask else inside,)
     return mask
+
+
+# The passes in order.
 
 
 def make_plan(records: list[Record], target: Target) -> Plan:

@@ -8,12 +8,11 @@ as zero and may be set any number of times. Any other is set by one statement, a
 after it, in the same block or in blocks inside that.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from typing import NamedTuple, TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import Array, DType
+from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives.elementwise import EVERY, Elementwise
 from pyweb_tensor._src.graph.primitives.routines import CustomCall
 
@@ -183,8 +182,5 @@ class Threads(NamedTuple):
     fixed: tuple[int, ...]
 
 
-def _reference(arrays: Sequence[Array], scalars: Sequence[int], setting: Threads) -> None:
-    import_module("pyweb_tensor._src.backends.cpu.threads").run_threads(arrays, scalars, setting)
-
-
-THREADS = CustomCall("kernel", "threads", _reference)
+# It has no `reference`: the "cpu" device interprets the function.
+THREADS = CustomCall("kernel", "threads", NotImplemented)

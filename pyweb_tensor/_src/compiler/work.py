@@ -4,25 +4,12 @@ The unit of work is the time of one multiply-add in a large float32 matrix produ
 from an H100, and err on the high side, since a piece that is too short costs little.
 """
 
-from collections.abc import Iterable, Mapping
-from importlib import import_module
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, NamedTuple, TypeVar
 
-from pyweb_tensor._src.compiler.ir import (
-    INDEX,
-    LOAD,
-    PARAM,
-    PART,
-    REDUCED,
-    Access,
-    Kernel,
-    needed,
-    reductions,
-)
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, DIVIDE, MULTIPLY, SQRT, Elementwise
-from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.reductions import DOT
 
 MILLISECOND = 20 * 10**9
@@ -38,6 +25,9 @@ _OPERATION = {"c": 4, "U": 6, "I": 6, "d": 120, "z": 500}
 _LIBRARY = {"c": 8, "U": 100, "I": 100, "d": 150, "z": 500}
 # An op's `cost` is the length of its code, and these go through theirs several times.
 _TURNS = {"gcd": 4, "random_gamma": 2, "random_binomial": 8}
+MAX_VERSIONS = 64
+
+T = TypeVar("T")
 
 
 class Work(NamedTuple):
@@ -58,49 +48,27 @@ def arithmetic(op: Op, dtype: DType) -> float:
     return op.cost * _LIBRARY.get(compute_type, 6) * _TURNS.get(op.name, 1)
 
 
-def kernel_work(kernel: Kernel, values: Mapping[int, int]) -> Work:
-    """The work of all of a kernel, with no sharing of loads. `values` are by record."""
-    code, rank = kernel.code, len(kernel.roles.rstrip(REDUCED))
-    results = kernel.size(kernel.roles.replace(REDUCED, ""))
-    points = kernel.size(kernel.roles) // kernel.size(PART)
-    reduced = reductions(code)
-    each = point_work(kernel, range(len(code)), values)
-    stores = sum(_move(kernel, kernel.accesses[at], code[n].dtype) for at, n in kernel.stores)
-    if not reduced or any(any(access.strides[rank:]) for access in kernel.written):
-        # A fused row is computed again after it has been reduced.
-        passes = min(len(reduced), 2) + 1
-        return Work(points * (passes * each.amount + stores), each.bounds)
-    step = point_work(kernel, needed(code, reduced), values).amount
-    return Work(points * step + results * (each.amount + stores), each.bounds)
+# Plans with a user's loops whose bounds are run-time values, and so decide how long they take.
 
 
-def point_work(kernel: Kernel, computed: Iterable[int], values: Mapping[int, int]) -> Work:
-    """The work of these values of a kernel's code, at one point."""
-    code, amount, bounds = kernel.code, float(COORDINATE * (len(kernel.shape) - 1)), set[int]()
-    for op, dtype, args, ref in map(code.__getitem__, computed):
-        if op is LOAD:
-            amount += _move(kernel, kernel.accesses[ref], dtype)
-        elif op is GATHER:
-            amount += SCATTERED
-        elif op is INDEX:
-            amount += len(kernel.shape)
-        elif getattr(op, "function", None):
-            scalars = {
-                number: kernel.scalars[code[arg].ref]
-                for number, arg in enumerate(args)
-                if code[arg].op is PARAM
-            }
-            called = import_module("pyweb_tensor._src.compiler.thread_work").thread_work
-            work = called(op.function, {}, scalars, values)  # type: ignore[attr-defined]
-            amount += work.amount
-            bounds.update(work.bounds)
-        elif args:
-            amount += max(arithmetic(op, dtype), arithmetic(op, code[args[-1]].dtype))
-    return Work(amount, tuple(sorted(bounds)))
+class Versions(Generic[T]):
+    """A plan's commands, cut up to suit each size of its bounds. They all use the same shaders."""
+
+    def __init__(self, works: Iterable[Work], link: Callable[[Mapping[int, int]], T]) -> None:
+        self.bounds = sorted({record for work in works for record in work.bounds})
+        self._link = link
+        self._known: dict[tuple[int, ...], T] = {}
+
+    def choose(self, values: Mapping[int, int]) -> T:
+        key = tuple([_leading_bits(values[record]) for record in self.bounds])
+        if key not in self._known:
+            if len(self._known) >= MAX_VERSIONS:
+                del self._known[next(iter(self._known))]
+            self._known[key] = self._link(values)
+        return self._known[key]
 
 
-def _move(kernel: Kernel, access: Access, dtype: DType) -> float:
-    """Neighbouring threads go along the last dimension of a map, and any of a reduction."""
-    strides = access.strides if REDUCED in kernel.roles else access.strides[-1:]
-    gap = min(filter(None, map(abs, strides)), default=1)
-    return min(BYTE * gap * max(dtype.itemsize, 4), LINE)
+def _leading_bits(number: int) -> int:
+    """The same only for numbers that are within a quarter of each other."""
+    dropped = max(number.bit_length() - 3, 0)
+    return number >> dropped << dropped

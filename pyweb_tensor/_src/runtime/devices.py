@@ -143,7 +143,7 @@ class Devices:
 
     def share(self, gpu_device: Any) -> Steps[Backend]:
         """Make a device that other code has opened the default, and the meaning of "webgpu"."""
-        from pyweb_tensor._src.backends.webgpu.sharing import backend_on
+        from pyweb_tensor._src.backends.webgpu.backend import backend_on
 
         backend = yield from backend_on(gpu_device, self.opened)
         self.default = self._gpus[False] = self._remember(backend)

@@ -103,7 +103,7 @@ def export(x: Handle) -> Any:
         backend = webgpu_for("gpu_buffer", backend_of([node]), node.shape)
         flush_blocking([node])
         room = round_up(node.nbytes, VECTOR_BYTES)
-        pin = Pin(backend, backend.driver.create_shared(room), node.nbytes, room)
+        pin = Pin(backend.queue, backend.driver.create_shared(room), node.nbytes, room)
         if not _is_readable(pin):
             raise OutOfMemoryError(f"gpu_buffer: the GPU could not allocate {room} bytes")
         if id(owner) not in backlog.pinned:
@@ -136,7 +136,7 @@ def wrap_foreign(buffer: Any, shape: Shape, dtype: DType, new_owner: Callable[[N
         if known.pin.backend is backend and known.pin.gpu_buffer == buffer:
             view: H = _view_of(known.owner(), shape, dtype)
             return view
-    pin = Pin(backend, buffer, nbytes, nbytes)
+    pin = Pin(backend.queue, buffer, nbytes, nbytes)
     if not _is_readable(pin):
         raise DeviceError(
             "from_gpu_buffer: the buffer belongs to another device, or has been destroyed; "

@@ -22,6 +22,10 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError, warn
 from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up
 
+MAX_DEFAULT_THREADS = 8
+MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
+WORD = 0xFFFFFFFF
+
 # Handing out the WebAssembly memory, which can grow but never shrink.
 
 PAGE_BYTES = 64 * KIB
@@ -73,11 +77,6 @@ class Heap:
             self._top = start
         else:
             holes.insert(at, (start, end))
-
-
-MAX_DEFAULT_THREADS = 8
-MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
-WORD = 0xFFFFFFFF
 
 
 class Stretch(NamedTuple):

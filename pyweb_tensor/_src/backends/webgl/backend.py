@@ -15,15 +15,23 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
 from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
-from pyweb_tensor._src.backends.versions import Versions
-from pyweb_tensor._src.backends.webgl.codegen.draws import TEXEL_BYTES, Draw, show, sides
+from pyweb_tensor._src.backends.webgl.codegen.fragments import TEXEL_BYTES, Draw, show, sides
 from pyweb_tensor._src.backends.webgl.codegen.passes import Adapter, plan_draws
 from pyweb_tensor._src.backends.webgl.opening import Context
 from pyweb_tensor._src.compiler.ir import NO_SHIFT, Call, Kernel, Plan, Target, Whole
-from pyweb_tensor._src.compiler.work import MAX_WORK
+from pyweb_tensor._src.compiler.work import MAX_WORK, Versions
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import MIB, round_up, size_class
+
+MAX_BUFFER_BYTES = 1024 * MIB
+MAX_POOL_BYTES = 256 * MIB
+MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
+MAX_PROGRAMS = 1024
+# A kernel with reductions leaves two unused, and has at most six: every device has 16 textures.
+MAX_BINDINGS = 12
+CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
+REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
 # Turning draws into command lists, and compiling each distinct shader once.
 
@@ -144,16 +152,6 @@ class Fallback:
             for array in arrays
         }
         return list(sizes.items())
-
-
-MAX_BUFFER_BYTES = 1024 * MIB
-MAX_POOL_BYTES = 256 * MIB
-MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
-MAX_PROGRAMS = 1024
-# A kernel with reductions leaves two unused, and has at most six: every device has 16 textures.
-MAX_BINDINGS = 12
-CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
-REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
 
 class Executable(NamedTuple):

@@ -1,19 +1,17 @@
 """Buffers that other code uses too, which are never pooled or destroyed."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import ref
 
 from pyweb_tensor._src.backends.base import Range
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Chunk, Launch, grid_for
+from pyweb_tensor._src.backends.webgpu.queue import Queue
 from pyweb_tensor._src.compiler.work import BYTE, Work
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, ceil_div, round_up, size_class
-
-if TYPE_CHECKING:
-    from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 
 # The pool's buffers may be copied by vectors, but a foreign one can end at any word.
 COPY_SHADER = """
@@ -50,21 +48,21 @@ class Bare(NamedTuple):
 class Pin:
     """The first `nbytes` of a shared buffer. It is the `pool` of its leases."""
 
-    def __init__(self, backend: "WebGpuBackend", gpu_buffer: Any, nbytes: int, room: int) -> None:
+    def __init__(self, queue: Queue, gpu_buffer: Any, nbytes: int, room: int) -> None:
         """`room` is how many bytes kernels may write."""
-        self.backend, self.gpu_buffer = backend, gpu_buffer
+        self.queue, self.backend, self.gpu_buffer = queue, queue.backend, gpu_buffer
         self.nbytes = round_up(nbytes, 4)
-        self.capacity = size_class(nbytes, backend.target.max_buffer_bytes)
+        self.capacity = size_class(nbytes, self.backend.target.max_buffer_bytes)
         self.ends_mid_vector = room < round_up(nbytes, VECTOR_BYTES)
-        self.bare: Any = Bare(backend.adopt(gpu_buffer))
+        self.bare: Any = Bare(queue.adopt(gpu_buffer))
         self.survivor: object = None  # A node that uses the buffer after its tensor is gone.
         self._lease: ref[Lease] | None = None
-        backend.pins += 1
+        queue.pins += 1
 
     def __del__(self) -> None:
         if hasattr(self, "bare"):
-            self.backend.pins -= 1
-            self.backend.driver.disown(self.bare.handle)
+            self.queue.pins -= 1
+            self.queue.driver.disown(self.bare.handle)
 
     @property
     def lease(self) -> Lease | None:
@@ -72,9 +70,9 @@ class Pin:
         return self._lease() if self._lease else None
 
     def is_readable(self) -> Steps[bool]:
-        if (yield from self.backend.reads.can_read([Range(self.bare, 0, 4)])):
+        if (yield from self.queue.can_read([Range(self.bare, 0, 4)])):
             return True
-        yield from self.backend.reads.dismiss_error()
+        yield from self.queue.dismiss_error()
         return False
 
     def new_lease(self) -> Lease:
@@ -103,14 +101,14 @@ class Pin:
         if key not in backend.plans:
             step = backend.target.max_chunk_bytes
             pieces = [(at, min(step, self.nbytes - at)) for at in range(0, self.nbytes, step)]
-            backend.plans[key] = backend.submits.link([_copy_launch(*piece) for piece in pieces])
+            backend.plans[key] = self.queue.link([_copy_launch(*piece) for piece in pieces])
         number = backend.run(backend.plans[key], [to, source], {}, [])
-        backend.driver.hurry()
+        self.queue.driver.hurry()
         return number
 
 
 def run_pinned(
-    backend: "WebGpuBackend",
+    queue: Queue,
     executable: Any,
     buffers: Sequence[Buffer],
     values: Mapping[int, int],
@@ -126,13 +124,13 @@ def run_pinned(
         if isinstance(pin, Pin):
             slots[slot] = pin.bare
             if pin.ends_mid_vector:
-                slots[slot] = backend.pool.acquire(pin.capacity)
+                slots[slot] = queue.pool.acquire(pin.capacity)
                 pin.copy(pin.bare, slots[slot])
                 copied.append((pin, slots[slot]))
-    number = backend.run(executable, slots, values, uploads)
+    number = queue.backend.run(executable, slots, values, uploads)
     for pin, copy in copied:
         number = pin.copy(copy, pin.bare)
-    backend.driver.hurry()
+    queue.driver.hurry()
     return number
 
 

@@ -11,22 +11,29 @@ import zlib
 from collections import deque
 from contextlib import suppress
 from math import prod
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from pyweb_tensor._src import __version__
 from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe
-from pyweb_tensor._src.backends.webgpu.codegen.pieces import work_of
-from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule
-from pyweb_tensor._src.backends.webgpu.codegen.variants import kind_of, variants
-from pyweb_tensor._src.backends.webgpu.pipelines import Watch
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe, work_of
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
+    CORES,
+    PACES,
+    FlashAttention,
+    Pace,
+    Schedule,
+    Sizes,
+    Tiles,
+    choose,
+    flash_variants,
+    tile_time,
+)
+from pyweb_tensor._src.backends.webgpu.queue import Watch
 from pyweb_tensor._src.compiler import work
-from pyweb_tensor._src.compiler.ir import REDUCED, Kernel
-from pyweb_tensor._src.graph.sizes import MIB
-
-if TYPE_CHECKING:
-    from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
+from pyweb_tensor._src.compiler.ir import LOAD, REDUCED, Kernel, reductions
+from pyweb_tensor._src.graph.sizes import MIB, round_up
 
 MAX_TIMED = 64  # Kinds of product in one session.
 MAX_KEPT = 1024
@@ -38,6 +45,60 @@ NEGLIGIBLE_MS = 0.015  # Launching such a kernel takes longer than running it.
 CLEAR_WIN = 0.96
 
 logger = logging.getLogger("pyweb_tensor")
+
+# The schedules that are worth timing for a product. Every one fits WebGPU's default limits.
+
+FEW_CORES = 8  # A laptop's or a phone's.
+# Never a default, as they need more registers than many GPUs have.
+GREEDY = {
+    Tiles(128, 128, 16, 8, 16): Pace(190, 92),
+}
+# For the GPUs that have the fewest.
+FRUGAL = {
+    Tiles(64, 64, 16, 8, 4): Pace(50, 32),
+    Tiles(64, 64, 16, 4, 4): Pace(45, 40, 1),
+}
+ALL_TILES = PACES | GREEDY | FRUGAL
+
+
+def variants(kernel: Kernel, subgroups: bool) -> list[Schedule]:
+    """The default, and then the tiles that promise most on each of several kinds of GPU.
+
+    A product with few rows or columns is bound by memory, and has no others.
+    """
+    default, sizes = choose(kernel, subgroups), Sizes.of(kernel)
+    found = [default]
+    if isinstance(default, FlashAttention) and default.unrolled:
+        return [*flash_variants(default.columns)]
+    if not isinstance(default, Tiles) or min(sizes.rows, sizes.columns) <= 16:
+        return found
+    modest = {tiles: pace for tiles, pace in ALL_TILES.items() if tiles.block_columns == 4}
+    least = {tiles: pace for tiles, pace in modest.items() if tiles.block_rows == 4}
+    for paces, cores in [
+        (PACES | GREEDY, CORES),
+        (PACES | GREEDY, CORES),
+        (modest, FEW_CORES),
+        (least, FEW_CORES),
+    ]:
+        others = [tiles for tiles in paces if tiles not in found]
+        found.append(min((tile_time(t, paces[t], sizes, cores), t) for t in others)[1])
+    return found
+
+
+def kind_of(kernel: Kernel) -> str:
+    """What products have in common if the same schedule suits them: layout, and rough sizes."""
+    [dot] = reductions(kernel.code)
+    words = [kernel.roles]
+    for size in Sizes.of(kernel):
+        unit = 1 << max((size - 1).bit_length() - 2, 0)  # Two classes to an octave.
+        words.append(f"{round_up(size, unit)}{'+' * (size % 4 > 0)}")
+    for operand in (kernel.code[at] for at in kernel.code[dot].args):
+        is_along_k = operand.op is LOAD and kernel.accesses[operand.ref].strides[-1] == 1
+        words.append(f"{operand.dtype}{'/k' * is_along_k}")
+    return " ".join(words)
+
+
+# Timing them.
 
 
 class Stopwatch(Protocol):
@@ -52,12 +113,12 @@ class Stopwatch(Protocol):
 
 
 class Tuner:
-    def __init__(self, backend: "WebGpuBackend") -> None:
+    def __init__(self, backend: Backend, stopwatch: Stopwatch) -> None:
         self.choices: dict[str, str] = {}  # The `repr` of a schedule, by the kind of product.
         self.timed = 0
         self._task: asyncio.Future[None] | None = None
         self._backend = backend
-        self._stopwatch: Stopwatch = backend.driver.stopwatch()
+        self._stopwatch = stopwatch
         self._queue: deque[Watch] = deque()
         self._is_working = False
         self._has_recalled = False
@@ -98,7 +159,7 @@ class Tuner:
                 for kernel in watch.products:
                     await self._tune(kernel, watch.capacities)
                 if list(map(self.choice, watch.products)) != watch.schedules:
-                    self._backend.recompile(watch)
+                    self._recompile(watch)
                 if self.timed > timed:
                     newest = dict(list(self.choices.items())[-MAX_KEPT:])
                     await self._stopwatch.keep(self._name, json.dumps(newest))
@@ -143,6 +204,13 @@ class Tuner:
             self.timed += 1
             each = [round(time / repeats, 4) for time in times]
             logger.debug("timed %s at %s ms, and chose %s", kind, each, schedules[best])
+
+    def _recompile(self, watch: Watch) -> None:
+        """Have the engine compile a plan again when it next runs."""
+        with lock:
+            for key, cached in list(self._backend.plans.items()):
+                if getattr(getattr(cached, "executable", cached), "watch", None) is watch:
+                    del self._backend.plans[key]
 
     def _variants(self, kernel: Kernel) -> list[Schedule]:
         return variants(kernel, "subgroups" in self._backend.features)

@@ -164,3 +164,181 @@ fn sqrt_f64(x: vec2u) -> vec2u {
   let itself = f64_is_zero(x) | all(x == F64_INF);
   return select(select(F64_NAN, size, x.y < F64_INF.y), x, itself);
 }
+
+// float64 functions that work on the representation: whole numbers, remainders and scaling.
+
+// The bits of x that lie below the binary point, for |x| >= 1.
+fn f64_fraction_mask(x: vec2u) -> vec2u {
+  return u64_right(F64_FRACTION, u32(clamp(f64_field(x) - 1023, 0, 52)));
+}
+
+// Adds `bias` to the fraction and drops it. Below 1, sizes over `threshold` go to 1.
+fn f64_whole(x: vec2u, bias: vec2u, threshold: vec2u) -> vec2u {
+  let mask = f64_fraction_mask(x);
+  let small = select(vec2u(), F64_ONE, less_u64(threshold, abs_f64(x))) | (x & F64_SIGN);
+  return select(add_u64(x, bias & mask) & ~mask, small, f64_field(x) < 1023);
+}
+
+fn f64_whole_directed(x: vec2u, away: bool) -> vec2u {
+  return f64_whole(x, select(vec2u(), F64_FRACTION, away), select(F64_ONE, vec2u(), away));
+}
+
+// The nearest whole number. A tie above 1 goes away from zero if `away`, and any other towards it.
+fn f64_whole_nearest(x: vec2u, away: bool) -> vec2u {
+  let bias = add_u64(u64_right(f64_fraction_mask(x), 1u), vec2u(u32(away), 0u));
+  return f64_whole(x, bias, F64_HALF);
+}
+
+// Whether the whole part of x is odd.
+fn f64_is_odd(x: vec2u) -> bool {
+  let unit = add_u64(f64_fraction_mask(x), vec2u(1u, 0u));
+  return !u64_is_zero(x & unit) & (u32(f64_field(x) - 1023) <= 52u);
+}
+
+fn trunc_f64(x: vec2u) -> vec2u {
+  return f64_whole_directed(x, false);
+}
+
+fn floor_f64(x: vec2u) -> vec2u {
+  return f64_whole_directed(x, signbit_f64(x));
+}
+
+fn ceil_f64(x: vec2u) -> vec2u {
+  return f64_whole_directed(x, !signbit_f64(x));
+}
+
+fn rint_f64(x: vec2u) -> vec2u {
+  return f64_whole_nearest(x, f64_is_odd(x));
+}
+
+fn fmod_f64(a: vec2u, b: vec2u) -> vec2u {
+  if !f64_is_finite(a) | is_nan_f64(b) | f64_is_zero(b) {
+    return F64_NAN;
+  }
+  if less_u64(abs_f64(a), abs_f64(b)) {
+    return a;
+  }
+  let top = extended_from_f64(a);
+  let bottom = extended_from_f64(b);
+  let divisor = u64_right(bottom.significand, 1u);
+  var division = WideDivision(vec2u(), u64_right(top.significand, 1u));
+  for (var remaining = top.exponent - bottom.exponent; remaining > 0; remaining -= 16) {
+    division = u64_division_step(division, divisor, u32(min(remaining, 16)));
+  }
+  let rest = u64_division_end(division, divisor).rest;
+  return f64_from_extended(extended_new(rest, bottom.exponent - 62, top.negative));
+}
+
+fn mod_f64(a: vec2u, b: vec2u) -> vec2u {
+  let rest = fmod_f64(a, b);
+  return copysign_f64(select(rest, add_f64(rest, b), signbit_f64(a ^ b) & !f64_is_zero(rest)), b);
+}
+
+// Rounds as NumPy does, by the steps that floor_divide_f32 lists.
+fn floor_divide_f64(a: vec2u, b: vec2u) -> vec2u {
+  let rest = select(fmod_f64(a, b), vec2u(), f64_is_zero(b));
+  let opposite = signbit_f64(a ^ b);
+  let size = abs_f64(div_f64(sub_f64(a, rest), b));
+  let floored = add_f64(size, select(vec2u(), F64_ONE, opposite & !f64_is_zero(rest)));
+  return copysign_f64(f64_whole_nearest(floored, opposite), a ^ b);
+}
+
+fn ldexp_f64(x: vec2u, n: vec2u) -> vec2u {
+  var parts = extended_from_f64(x);
+  parts.exponent += clamp(i32_from_f64(n), -4096, 4096);
+  return select(x, f64_from_extended(parts), f64_is_finite(x));
+}
+
+fn exponent_f64(x: vec2u) -> i32 {
+  return select(0, extended_from_f64(x).exponent + 1, f64_is_finite(x) & !f64_is_zero(x));
+}
+
+// Casts to and from the 64-bit types. Floats are correctly rounded, subnormals included. Integers
+// are truncated and clamped, and NaN gives zero.
+
+fn f64_from_f32(x: f32) -> vec2u {
+  let finite = f64_from_extended(extended_from_f32(x));
+  let special = select(F64_INF, F64_NAN, is_nan(x)) | vec2u(0u, f32_sign_bit(x));
+  return select(special, finite, f32_magnitude(x) < F32_INF);
+}
+
+fn f64_from_i32(a: i32) -> vec2u {
+  return f64_from_extended(extended_from_i32(a));
+}
+
+fn f64_from_u32(a: u32) -> vec2u {
+  return f64_from_u64(vec2u(a, 0u));
+}
+
+fn f64_from_i64(a: vec2u) -> vec2u {
+  return f64_from_extended(extended_from_i64(a));
+}
+
+fn f64_from_u64(a: vec2u) -> vec2u {
+  return f64_from_extended(extended_new(a, 0, false));
+}
+
+fn f64_narrowed(x: vec2u, to_odd: bool) -> f32 {
+  // A subnormal needs no normalizing, as it is far below every float32.
+  let parts = Extended(u64_left(f64_significand(x), 11u), f64_field(x) - 1023, signbit_f64(x));
+  return from_bits(extended_f32_bits(parts, to_odd) | select(0u, F32_NAN, is_nan_f64(x)));
+}
+
+fn f32_from_f64(x: vec2u) -> f32 {
+  return f64_narrowed(x, false);
+}
+
+// Rounding this to a half type gives what rounding x itself would.
+fn f32_odd_from_f64(x: vec2u) -> f32 {
+  return f64_narrowed(x, true);
+}
+
+fn f32_from_i64(a: vec2u) -> f32 {
+  return from_bits(extended_f32_bits(extended_from_i64(a), false));
+}
+
+// Some drivers round twice from 2^31 up. Here both halves are exact, so only the sum rounds.
+fn f32_from_u32(a: u32) -> f32 {
+  return f32(a >> 16u) * 65536.0 + f32(a & 0xffffu);
+}
+
+fn f32_from_u64(a: vec2u) -> f32 {
+  return from_bits(extended_f32_bits(extended_new(a, 0, false), false));
+}
+
+// x as an integer between -lowest and highest.
+fn extended_clamped(x: Extended, nan: bool, lowest: vec2u, highest: vec2u) -> vec2u {
+  let limit = select(highest, lowest, x.negative);
+  let whole = select(u64_right(x.significand, u32(63 - x.exponent)), limit, x.exponent > 63);
+  let size = select(min_u64(whole, limit), vec2u(), nan | (x.exponent < 0));
+  return u64_negated_if(size, x.negative);
+}
+
+const I64_LOWEST = vec2u(0u, 0x80000000u);
+const U64_HIGHEST = vec2u(0xffffffffu);
+
+fn i32_from_f64(x: vec2u) -> i32 {
+  let lowest = vec2u(0x80000000u, 0u);
+  let highest = vec2u(0x7fffffffu, 0u);
+  return i32(extended_clamped(extended_from_f64(x), is_nan_f64(x), lowest, highest).x);
+}
+
+fn u32_from_f64(x: vec2u) -> u32 {
+  return extended_clamped(extended_from_f64(x), is_nan_f64(x), vec2u(), vec2u(0xffffffffu, 0u)).x;
+}
+
+fn i64_from_f64(x: vec2u) -> vec2u {
+  return extended_clamped(extended_from_f64(x), is_nan_f64(x), I64_LOWEST, ~I64_LOWEST);
+}
+
+fn u64_from_f64(x: vec2u) -> vec2u {
+  return extended_clamped(extended_from_f64(x), is_nan_f64(x), vec2u(), U64_HIGHEST);
+}
+
+fn i64_from_f32(x: f32) -> vec2u {
+  return extended_clamped(extended_from_f32(x), is_nan(x), I64_LOWEST, ~I64_LOWEST);
+}
+
+fn u64_from_f32(x: f32) -> vec2u {
+  return extended_clamped(extended_from_f32(x), is_nan(x), vec2u(), U64_HIGHEST);
+}

@@ -5,17 +5,17 @@ from math import prod
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.backends.wasm.codegen import matmul
-from pyweb_tensor._src.backends.wasm.codegen.expressions import REDUCTIONS
-from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES
-from pyweb_tensor._src.backends.wasm.codegen.loops import Loops
-from pyweb_tensor._src.backends.wasm.codegen.scalar import (
+from pyweb_tensor._src.backends.wasm.codegen.emitter import (
     OTHER,
     SCALAR_WORDS,
     UNIT,
     ZERO,
     Signature,
+    has_expression,
 )
-from pyweb_tensor._src.backends.wasm.codegen.statements import has_expression
+from pyweb_tensor._src.backends.wasm.codegen.expressions import REDUCTIONS
+from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES
+from pyweb_tensor._src.backends.wasm.codegen.loops import Loops
 from pyweb_tensor._src.compiler.ir import (
     ACCESSING,
     BATCH,

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Word
+from pyweb_tensor._src.backends.wasm.codegen.emitter import UNIT, ZERO, Emitter, Point, Values
 from pyweb_tensor._src.backends.wasm.codegen.expressions import REDUCTIONS, narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     LANES,
@@ -14,7 +15,6 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     splat,
     where,
 )
-from pyweb_tensor._src.backends.wasm.codegen.scalar import UNIT, ZERO, Emitter, Point, Values
 from pyweb_tensor._src.compiler.ir import ACCESSING, PART, REDUCED, needed, reductions
 from pyweb_tensor._src.graph.dtypes import DType
 

@@ -7,9 +7,9 @@ conversion are dealt with there, once for each element.
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Word
+from pyweb_tensor._src.backends.wasm.codegen.emitter import UNIT, ZERO, Emitter, Point
 from pyweb_tensor._src.backends.wasm.codegen.expressions import narrowed
 from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES, Lanes, constant, splat
-from pyweb_tensor._src.backends.wasm.codegen.scalar import UNIT, ZERO, Emitter, Point
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 from pyweb_tensor._src.graph.dtypes import DType, int32
 

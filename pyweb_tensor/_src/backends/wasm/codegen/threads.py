@@ -8,6 +8,11 @@ from itertools import groupby
 
 from pyweb_tensor._src.backends.wasm.codegen import memory
 from pyweb_tensor._src.backends.wasm.codegen.assembler import I32, I64, Function, Word
+from pyweb_tensor._src.backends.wasm.codegen.emitter import (
+    SCALAR_WORDS,
+    Statements,
+    has_expressions,
+)
 from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS
 from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     LANES,
@@ -19,8 +24,6 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 )
 from pyweb_tensor._src.backends.wasm.codegen.launch import Launch
 from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
-from pyweb_tensor._src.backends.wasm.codegen.scalar import SCALAR_WORDS
-from pyweb_tensor._src.backends.wasm.codegen.statements import Statements, has_expressions
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.ir import Call
 from pyweb_tensor._src.graph.dtypes import uint32, words

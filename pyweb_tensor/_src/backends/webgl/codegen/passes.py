@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pyweb_tensor._src.backends.shader_lib.text import LANES
 from pyweb_tensor._src.backends.webgl.codegen import products
-from pyweb_tensor._src.backends.webgl.codegen.draws import Draw
-from pyweb_tensor._src.backends.webgl.codegen.fragments import LANES, describe, stored_dims
+from pyweb_tensor._src.backends.webgl.codegen.fragments import Draw, describe, stored_dims
 from pyweb_tensor._src.backends.webgl.codegen.products import OPERANDS, RESULTS
 from pyweb_tensor._src.compiler.ir import (
     BATCH,

@@ -7,16 +7,17 @@ target takes only four results, so each row of a block goes to its own, and a la
 from collections.abc import Sequence
 from math import prod
 
-from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgl.codegen.draws import (
+from pyweb_tensor._src.backends.shader_lib.text import LANES, fill
+from pyweb_tensor._src.backends.webgl.codegen.fragments import (
     OWN_TEXEL,
     TEXEL_WORK,
     Draw,
     Inputs,
     Region,
+    moves_by_vectors,
+    run_length,
     sides,
 )
-from pyweb_tensor._src.backends.webgl.codegen.fragments import LANES, moves_by_vectors, run_length
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, Access, Kernel
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import float32, to_bits

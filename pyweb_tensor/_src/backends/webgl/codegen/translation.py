@@ -5,14 +5,14 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
-from pyweb_tensor._src.backends.shader_lib import tree
-from pyweb_tensor._src.backends.shader_lib.parser import declaration
-from pyweb_tensor._src.backends.shader_lib.tree import (
+from pyweb_tensor._src.backends.shader_lib import parser
+from pyweb_tensor._src.backends.shader_lib.parser import (
     Body,
     Declaration,
     Expr,
     Statement,
     Type,
+    declaration,
     settled,
 )
 
@@ -65,11 +65,11 @@ def _local(name: str) -> str:
 
 def _literal(value: Expr) -> str:
     number = value.what
-    if value.type == tree.BOOL:
+    if value.type == parser.BOOL:
         return str(number).lower()
-    if value.type == tree.U32:
+    if value.type == parser.U32:
         return f"{number}u" if number < 1000 else f"{number:#x}u"
-    if value.type == tree.F32:
+    if value.type == parser.F32:
         [number] = struct.unpack("f", struct.pack("f", number))
     elif number == -(2**31):
         return "int(0x80000000u)"
@@ -81,10 +81,10 @@ class _Writer:
         self.parts: dict[str, None] = {}  # In order, each once.
 
     def declare(self, found: Declaration) -> None:
-        if isinstance(found, tree.Struct):
+        if isinstance(found, parser.Struct):
             fields = "".join(f"  {field};\n" for field in self._typed(found.fields))
             text = f"struct {found.name} {{\n{fields}}};"
-        elif isinstance(found, tree.Constant):
+        elif isinstance(found, parser.Constant):
             value = settled(found.value)
             text = f"const {self._type(value.type)} {found.name} = {self._value(value)};"
         else:
@@ -113,55 +113,57 @@ class _Writer:
 
     def _statement(self, statement: Statement) -> str:
         match statement:
-            case tree.Declare(name, value):
+            case parser.Declare(name, value):
                 return f"{self._type(value.type)} {_local(name)} = {self._value(value)};"
-            case tree.Assign(target, value):
+            case parser.Assign(target, value):
                 return f"{self._value(target)} = {self._value(value)};"
-            case tree.If(condition, body, otherwise):
+            case parser.If(condition, body, otherwise):
                 text = f"if ({self._value(condition)}) {self._block(body)}"
                 return f"{text} else {self._block(otherwise)}" if otherwise else text
-            case tree.Loop(start, condition, step, body):
+            case parser.Loop(start, condition, step, body):
                 first = self._statement(start) if start else ";"
                 last = self._statement(step).removesuffix(";") if step else ""
                 return f"for ({first} {self._value(condition)}; {last}) {self._block(body)}"
-            case tree.Jump(keyword, result):
+            case parser.Jump(keyword, result):
                 return f"{keyword} {self._value(result)};" if result else f"{keyword};"
 
     def _value(self, value: Expr) -> str:
         """An expression that needs no parentheses of its own."""
         text = self._operand(value)
-        return text[1:-1] if value.kind in (tree.BINARY, tree.UNARY) and text[0] == "(" else text
+        return (
+            text[1:-1] if value.kind in (parser.BINARY, parser.UNARY) and text[0] == "(" else text
+        )
 
     def _operand(self, value: Expr) -> str:
         kind, result, what, args = value
         match kind:
-            case tree.LOCAL:
+            case parser.LOCAL:
                 return _local(what)
-            case tree.LITERAL:
+            case parser.LITERAL:
                 return _literal(value)
-            case tree.PARAMETER:
+            case parser.PARAMETER:
                 return f"p_{what}"
-            case tree.CONSTANT:
+            case parser.CONSTANT:
                 return self._use(what)
-            case tree.BINARY:
+            case parser.BINARY:
                 return self._binary(value)
-            case tree.UNARY if what == "!" and result.lanes > 1:
+            case parser.UNARY if what == "!" and result.lanes > 1:
                 return self._call("not", args)
-            case tree.UNARY:
+            case parser.UNARY:
                 return f"({what}{self._operand(args[0])})"
-            case tree.SWIZZLE | tree.FIELD:
-                return f"{self._operand(args[0])}.{_local(what) if kind == tree.FIELD else what}"
-            case tree.ELEMENT:
+            case parser.SWIZZLE | parser.FIELD:
+                return f"{self._operand(args[0])}.{_local(what) if kind == parser.FIELD else what}"
+            case parser.ELEMENT:
                 return f"{self._operand(args[0])}[{self._value(args[1])}]"
-            case tree.CALL:
+            case parser.CALL:
                 return self._call(self._use(what), args)
-            case tree.BUILTIN if what in _HELPERS:
+            case parser.BUILTIN if what in _HELPERS:
                 return self._helper(what, value)
-            case tree.BUILTIN:
+            case parser.BUILTIN:
                 return self._call(_RENAMED.get(what, what), args)
-            case tree.BITCAST if name := _BITCASTS.get((args[0].type.name, result.name)):
+            case parser.BITCAST if name := _BITCASTS.get((args[0].type.name, result.name)):
                 return self._call(name, args)
-            case tree.CONVERT if args[0].type.name == "f32" and result.name in _CLAMPS:
+            case parser.CONVERT if args[0].type.name == "f32" and result.name in _CLAMPS:
                 clamped = f"clamp({self._value(args[0])}, {_CLAMPS[result.name]})"
                 return f"{self._type(result)}({clamped})"
         return self._call(self._type(result), args)
@@ -175,12 +177,12 @@ class _Writer:
             return self._call(_COMPARISONS[symbol], value.args)
         if symbol in ("&", "|") and a.type.name == "bool":
             return self._helper("both" if symbol == "&" else "either", value)
-        if symbol in ("/", "%") and a.type.name == "u32" and b.kind != tree.LITERAL:
+        if symbol in ("/", "%") and a.type.name == "u32" and b.kind != parser.LITERAL:
             return self._helper("quotient" if symbol == "/" else "rest", value)
         if (symbol, a.type.name) in (("/", "i32"), ("%", "i32"), ("%", "f32")):
             raise SyntaxError(f"GLSL does not define {symbol} for {a.type.name}")
         right = self._operand(b)
-        if symbol in ("<<", ">>") and b.kind != tree.LITERAL:
+        if symbol in ("<<", ">>") and b.kind != parser.LITERAL:
             right = f"({right} & 31u)"
         return f"({self._operand(a)} {symbol} {right})"
 

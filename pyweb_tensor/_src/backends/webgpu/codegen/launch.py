@@ -1,29 +1,43 @@
-"""Describing a kernel as a shader plus the numbers that one dispatch passes to it."""
+"""Describing a kernel as a shader plus the numbers that its dispatches pass to it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.storage import Storage
-from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
-    RESULTS,
-    Map,
-    Schedule,
-    choose,
-    estimate,
-    workgroups,
+from pyweb_tensor._src.backends.shader_lib.text import (
+    LANES,
+    Storage,
+    fill,
+    link,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.shader import write_shader
-from pyweb_tensor._src.backends.webgpu.codegen.signature import (
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import (
     GRID_PARAMS,
     OTHER,
     QUAD,
     UNIT,
     ZERO,
+    Emitter,
     Pattern,
     Signature,
+    param_names,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
+    CORES,
+    RESULTS,
+    DecodeAttention,
+    FlashAttention,
+    Map,
+    Reduce,
+    Schedule,
+    Stencil,
+    Tiles,
+    Transpose,
+    choose,
+    estimate,
+    workgroups,
+)
+from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.compiler.ir import (
     COLUMN,
     LOAD,
@@ -34,6 +48,7 @@ from pyweb_tensor._src.compiler.ir import (
     ROW,
     Access,
     Kernel,
+    calls_functions,
 )
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import DType, words
@@ -46,6 +61,23 @@ GRID_X, FIRST_GROUP, GROUPS = map(GRID_PARAMS.index, ("grid_x", "first_group", "
 # A convolution divides by its window's sides for every element it loads, and a constant divisor
 # costs a fraction of a variable one.
 MAX_EXACT = 11
+DISPATCH_WORK = work.MILLISECOND // 200  # Of one that does nothing.
+WAVE = 2 * CORES  # The workgroups that run side by side. Fewer take as long.
+MIN_GROUPS = 8  # The same on the smallest GPUs.
+
+_SHADER = """
+$enable
+struct Params {
+  $params
+}
+
+@group(0) @binding(0) var<uniform> p: Params;
+$bindings
+
+// A long dispatch is cut into several, whose workgroups are numbered on from each other.
+fn group_number(id: vec3u) -> u32 { return p.first_group + id.y * p.grid_x + id.x; }
+$main
+"""
 
 
 class Chunk(NamedTuple):
@@ -179,3 +211,110 @@ def _exact_sizes(kernel: Kernel) -> tuple[int, ...]:
         size if is_product and 0 <= first < dim and size <= MAX_EXACT else 0
         for dim, size in enumerate(kernel.shape)
     )
+
+
+@lru_cache(maxsize=1024)
+def write_shader(signature: Signature) -> str:
+    emitter = Emitter(signature)
+    main = _write_main(emitter)
+    if emitter.scalar & emitter.vector:
+        emitter = Emitter(signature, emitter.scalar)
+        main = _write_main(emitter)
+    if calls_functions(signature.code):
+        from pyweb_tensor._src.backends.shader_lib.statements import define_functions
+
+        main += define_functions(signature.code)
+    features = ["f16"] * any(storage.is_f16 for storage in signature.bindings)
+    if isinstance(signature.schedule, Reduce) and signature.schedule.subgroups:
+        features.append("subgroups")
+    return assemble(features, param_names(signature), emitter.declarations(), main)
+
+
+def assemble(features: Iterable[str], params: Iterable[str], bindings: str, main: str) -> str:
+    """A shader with its `u32` parameters, and all that it needs from the library."""
+    source = fill(
+        _SHADER,
+        enable="\n".join(f"enable {feature};" for feature in features),
+        params="\n".join(f"{name}: u32," for name in params),
+        bindings=bindings,
+        main=main,
+    )
+    return link(source)
+
+
+def _write_main(emitter: Emitter) -> str:
+    """Each family of shaders is imported when it is first needed, for a quick first result."""
+    match schedule := emitter.signature.schedule:
+        case Map():
+            from pyweb_tensor._src.backends.webgpu.codegen.map import write_map
+
+            return write_map(emitter, schedule)
+        case Transpose():
+            from pyweb_tensor._src.backends.webgpu.codegen.map import write_transpose
+
+            return write_transpose(emitter, schedule)
+        case Reduce():
+            from pyweb_tensor._src.backends.webgpu.codegen.reduce import write_reduce
+
+            return write_reduce(emitter, schedule)
+        case Tiles():
+            from pyweb_tensor._src.backends.webgpu.codegen.matmul import write_matmul
+
+            return write_matmul(emitter, schedule)
+        case Stencil():
+            from pyweb_tensor._src.backends.webgpu.codegen.stencil import write_stencil
+
+            return write_stencil(emitter, schedule)
+        case FlashAttention() | DecodeAttention():
+            from pyweb_tensor._src.backends.webgpu.codegen.attention import write_attention
+
+            return write_attention(emitter, schedule)
+
+
+# Cutting long work into dispatches and submits that are each short.
+# Windows resets a GPU that spends two seconds on one submit, which loses every tensor. Workgroups
+# never wait for each other, so any run of them can be a dispatch of its own, with the same results.
+
+
+class Section(NamedTuple):
+    """The dispatches of one submit."""
+
+    dispatches: range
+    work: float
+
+
+def work_of(launch: Launch) -> float:
+    """A dispatch that cannot fill the GPU counts as one that does, as far as the limit."""
+    each = launch.work.amount / launch.groups
+    return DISPATCH_WORK + max(launch.work.amount, min(each * WAVE, work.MAX_WORK))
+
+
+def cut(launch: Launch) -> Iterator[Launch]:
+    """Dispatches that together do the work of `launch`, each within the limit if it can be."""
+    if launch.work.amount <= work.MAX_WORK or not launch.is_divisible:
+        yield launch
+        return
+    groups = launch.params[GROUPS]
+    each = launch.work.amount / groups
+    most = max(int(work.MAX_WORK / each), MIN_GROUPS)
+    unit = WAVE if most >= WAVE else 1  # Whole waves leave no core idle at the end.
+    size = round_up(ceil_div(groups, ceil_div(groups, most // unit * unit)), unit)
+    first = 0
+    while first < groups:
+        across, rows = grid = grid_for(min(size, groups - first))
+        params = launch.params.copy()
+        params[GRID_X], params[FIRST_GROUP] = across, first
+        share = launch.work._replace(amount=each * min(across * rows, groups - first))
+        yield launch._replace(grid=grid, params=params, work=share)
+        first += across * rows
+
+
+def sections(launches: Sequence[Launch]) -> list[Section]:
+    """The submits for these dispatches, of which there is always one."""
+    found, first, total = [], 0, 0.0
+    for at, amount in enumerate(map(work_of, launches)):
+        if at > first and total + amount > work.MAX_WORK:
+            found.append(Section(range(first, at), total))
+            first, total = at, 0.0
+        total += amount
+    return [*found, Section(range(first, len(launches)), total)]

@@ -1,10 +1,8 @@
 """The shader for elementwise work."""
 
-from pyweb_tensor._src.backends.shader_lib.text import Block, fill
-from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, Values
+from pyweb_tensor._src.backends.shader_lib.text import LANES, Block, Values, fill
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import UNIT, Emitter, Point
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Map, Transpose
-from pyweb_tensor._src.backends.webgpu.codegen.signature import UNIT
-from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
 from pyweb_tensor._src.compiler.ir import LOAD
 
 _MAIN = """

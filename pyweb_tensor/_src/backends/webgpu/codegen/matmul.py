@@ -11,11 +11,16 @@ share of a much deeper step, and whose sums are added at the end.
 from itertools import product
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import Block, fill
-from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, lane_of
-from pyweb_tensor._src.backends.webgpu.codegen.signature import UNIT, Signature
-from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES, Tiles
+from pyweb_tensor._src.backends.shader_lib.text import (
+    LANES,
+    Block,
+    fill,
+    lane_of,
+    narrowed,
+    wgsl_type,
+)
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import UNIT, Emitter, Point, Signature
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import Tiles
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, reductions
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 

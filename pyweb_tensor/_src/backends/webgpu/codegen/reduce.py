@@ -3,11 +3,16 @@
 from collections.abc import Iterator
 from itertools import product
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import Block, fill
-from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point, Values, lane_of
+from pyweb_tensor._src.backends.shader_lib.text import (
+    Block,
+    Values,
+    fill,
+    lane_of,
+    narrowed,
+    wgsl_type,
+)
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import ZERO, Emitter, Point, Signature
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import RESULTS, Reduce
-from pyweb_tensor._src.backends.webgpu.codegen.signature import ZERO, Signature
 from pyweb_tensor._src.compiler.ir import ACCESSING, LOAD, PART, REDUCED, Store, needed, reductions
 from pyweb_tensor._src.graph.primitives.elementwise import NAMES
 from pyweb_tensor._src.graph.primitives.reductions import Reduction

@@ -7,10 +7,9 @@ a patch overlap, so most elements are loaded once and used many times.
 from collections.abc import Iterable
 from itertools import product
 
-from pyweb_tensor._src.backends.shader_lib.storage import narrowed, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import Block, fill
-from pyweb_tensor._src.backends.webgpu.codegen.scalar import Emitter, Point
-from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES, Stencil
+from pyweb_tensor._src.backends.shader_lib.text import LANES, Block, fill, narrowed, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import Emitter, Point
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import Stencil
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
 
 _MAIN = """

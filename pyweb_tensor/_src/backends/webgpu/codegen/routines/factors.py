@@ -4,16 +4,20 @@ Both walk down the diagonal, finishing a block of rows and subtracting a product
 Tiny matrices take a thread each.
 """
 
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
-from pyweb_tensor._src.backends.webgpu.codegen.routines.blocks import (
-    MAX_SERIAL,
-    PANEL,
-    THREADS,
-    Blocks,
-    shader,
+import re
+from functools import cache
+from math import prod
+
+from pyweb_tensor._src.backends.shader_lib.text import fill
+from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import (
+    arithmetic,
+    entry_work,
+    term_work,
 )
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
+from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.compiler.work import LINE
-from pyweb_tensor._src.graph.dtypes import uint32
+from pyweb_tensor._src.graph.dtypes import DType, float64, real_dtype, uint32
 from pyweb_tensor._src.graph.primitives.linalg import CHOLESKY, ELIMINATE, SOLVE
 from pyweb_tensor._src.graph.sizes import ceil_div
 
@@ -21,6 +25,305 @@ MIN_HELD = 8  # Rows for each thread, so that one shader serves many sizes.
 REGISTER_BYTES = 512  # A thread's rows stay in registers up to this size.
 MIN_NARROWED = 4  # Below this width, the extra products cost more than registers save.
 PRIVATE_BYTES = 4096  # Half of what WGSL promises a thread.
+
+# The steps that blocked factorizations share: a small triangular solve, and a product.
+# Every entry has its products subtracted one at a time and in order, whichever shader does it. So
+# equal rows stay equal, and end in a pivot that is exactly zero.
+
+THREADS = 256
+PANEL = 16  # Columns that are eliminated between two products.
+MAX_SERIAL = 8  # Matrices up to this size take one thread each.
+
+_SHORT_LOOP = re.compile(r"for \(var (\w) = 0u; \1 < (\d+)u; \1\+\+\) \{ (.*) \}")
+
+_ENTRY = """
+var<private> origin: u32;  // Where this thread's matrix starts.
+
+fn at(row: u32, column: u32) -> u32 { return origin + row * p.pitch + column; }
+
+@compute @workgroup_size($threads)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let group = group_number(id);
+  if (group < p.groups) { work(group, thread); }
+}
+"""
+
+_UPDATE = """
+const SPAN = ${span}u;  // A thread has SPAN x SPAN entries, 16 apart.
+const TILE = 16u * SPAN;
+const DEPTH = 16u;
+const TRANSPOSED = $transposed;  // Whether the left factor is stored column by column.
+const STEP = select(256u, 16u, TRANSPOSED);
+var<workgroup> lefts: array<Number, TILE * DEPTH>;
+var<workgroup> rights: array<Number, TILE * DEPTH>;
+
+// An entry of the factor that multiplies from the left.
+fn left(matrix: u32, row: u32, k: u32) -> Number { return $left; }
+
+fn fetch(slot: u32, matrix: u32, top: u32, side: u32, k0: u32) {
+  let spot = select(vec2u(slot / DEPTH, slot % DEPTH), vec2u(slot % TILE, slot / TILE), TRANSPOSED);
+  let last = p.width - 1u;
+  lefts[slot] = left(matrix, min(top + spot.x, p.bottom - 1u), min(k0 + spot.y, last));
+  let row = p.first + min(k0 + slot / TILE, last);
+  rights[slot] = m[at(row, min(side + slot % TILE, p.pitch - 1u))];
+}
+
+fn work(group: u32, thread: u32) {
+  let matrix = group / (p.across * p.down);
+  origin = matrix * p.size * p.pitch;
+  let top = p.top + group / p.across % p.down * TILE;
+  let side = p.side + group % p.across * TILE;
+  if ($adjoint && side < top) { return; }
+  let y = thread / 16u;
+  let x = thread % 16u;
+  var rows: array<u32, $span>;
+  var columns: array<u32, $span>;
+  for (var i = 0u; i < ${span}u; i++) { rows[i] = at(min(top + y + 16u * i, p.bottom - 1u), 0u); }
+  for (var i = 0u; i < ${span}u; i++) { columns[i] = min(side + x + 16u * i, p.pitch - 1u); }
+  var c: array<Number, $area>;
+  for (var i = 0u; i < ${area}u; i++) { c[i] = m[rows[i / SPAN] + columns[i % SPAN]]; }
+
+  let is_inside = top + y < p.bottom && side + x < p.pitch;
+  for (var k0 = 0u; k0 < p.width; k0 += DEPTH) {
+    for (var i = 0u; i < ${span}u; i++) { fetch(thread + 256u * i, matrix, top, side, k0); }
+    workgroupBarrier();
+    let depth = select(0u, min(DEPTH, p.width - k0), is_inside);
+    for (var k = 0u; k < depth; k++) {
+      let start = select(y * DEPTH + k, k * TILE + y, TRANSPOSED);
+      var a: array<Number, $span>;
+      var b: array<Number, $span>;
+      for (var i = 0u; i < ${span}u; i++) { a[i] = lefts[start + i * STEP]; }
+      for (var i = 0u; i < ${span}u; i++) { b[i] = rights[k * TILE + x + 16u * i]; }
+      for (var i = 0u; i < ${area}u; i++) { c[i] = less_product(c[i], a[i / SPAN], b[i % SPAN]); }
+    }
+    workgroupBarrier();
+  }
+  for (var i = 0u; i < ${area}u; i++) { put(top + y, side + x, i, c[i]); }
+}
+
+fn put(top: u32, side: u32, i: u32, value: Number) {
+  let row = top + i / SPAN * 16u;
+  let column = side + i % SPAN * 16u;
+  if (row < p.bottom && column < p.pitch) { m[at(row, column)] = value; }
+}
+"""
+
+# A thread has one entry of the block's rows, and a workgroup has a few columns.
+_SUBSTITUTE = """
+const BLOCK = ${block}u;
+const COLUMNS = 256u / BLOCK;
+var<workgroup> triangle: array<Number, BLOCK * (BLOCK + 1u)>;
+var<workgroup> solved: array<Number, 256>;
+
+fn line(step: u32) -> u32 {
+  let inside = min(step, p.width - 1u);
+  return p.first + select(inside, p.width - 1u - inside, p.upward != 0u);
+}
+
+fn fetch(slot: u32) {
+  triangle[slot + slot / BLOCK] = m[at(line(slot / BLOCK), line(slot % BLOCK))];
+}
+
+fn work(group: u32, thread: u32) {
+  let matrix = group / p.across;
+  origin = matrix * p.size * p.pitch;
+  let row = thread / COLUMNS;
+  let column = p.side + group % p.across * COLUMNS + thread % COLUMNS;
+  let is_inside = row < p.width && column < p.pitch;
+  for (var i = 0u; i < ${fetches}u; i++) { fetch(thread + 256u * i); }
+  var value = Number();
+  $load
+  workgroupBarrier();
+  for (var step = 0u; step < p.width; step++) {
+    let factor = triangle[row * (BLOCK + 1u) + step];
+    if (is_inside && row == step) {
+      if (p.upward != 0u) { value = over(value, factor); }
+      solved[thread] = value;
+    }
+    workgroupBarrier();
+    if (is_inside && row > step) {
+      value = less_product(value, factor, solved[step * COLUMNS + thread % COLUMNS]);
+    }
+  }
+  if (is_inside) { m[at(line(row), column)] = value; }
+}
+"""
+
+_LOAD = "if (is_inside) { value = m[at(line(row), column)]; }"
+
+# Besides its own row, a thread fills the one further down that its row was exchanged with.
+_LOAD_EXCHANGED = """
+if (thread < p.width) { partners[thread] = pivots[matrix * p.width + thread]; }
+workgroupBarrier();
+let partner = partners[row];
+var displaced = Number();
+if (is_inside) {
+  value = exchanged(row, column);
+  displaced = exchanged(partner, column);
+}
+storageBarrier();
+if (is_inside && partner >= p.width) { m[at(p.first + partner, column)] = displaced; }
+"""
+
+_EXCHANGED = """
+var<workgroup> partners: array<u32, BLOCK>;
+
+// The entry that all the exchanges bring to a row.
+fn exchanged(destination: u32, column: u32) -> Number {
+  var row = destination;
+  for (var step = p.width; step > 0u;) {
+    step--;
+    let partner = partners[step];
+    row = select(select(row, step, row == partner), partner, row == step);
+  }
+  return m[at(p.first + row, column)];
+}
+"""
+
+_SUBSTITUTE_SERIALLY = """
+fn line(step: u32) -> u32 { return p.size - 1u - step; }
+
+fn work(group: u32, thread: u32) {
+  let job = group * ${threads}u + thread;
+  let columns = p.pitch - p.size;
+  if (job / columns >= p.count) { return; }
+  origin = job / columns * p.size * p.pitch;
+  let column = p.size + job % columns;
+  for (var step = 0u; step < p.size; step++) {
+    let row = line(step);
+    var value = m[at(row, column)];
+    for (var k = 0u; k < step; k++) {
+      value = less_product(value, m[at(row, line(k))], m[at(line(k), column)]);
+    }
+    m[at(row, column)] = over(value, m[at(row, row)]);
+  }
+}
+"""
+
+
+@cache
+def shader(template: str, dtype: DType, **given: object) -> str:
+    """A shader around the function `work`. Unless the dtype is emulated, a loop that is on one
+    line and has a literal bound is written out, so that its arrays stay in registers.
+    """
+    source = fill(template + _ENTRY, **{"threads": THREADS, **given})
+    if real_dtype(dtype) is not float64:
+        source = _SHORT_LOOP.sub(
+            lambda loop: " ".join(
+                f"{{ let {loop[1]} = {at}u; {loop[3]} }}" for at in range(int(loop[2]))
+            ),
+            source,
+        )
+    return arithmetic(dtype) + source
+
+
+class Blocks:
+    """The dispatches on a routine's stack of matrices, which shaders see as `m`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.dtype = recipe.result.dtype
+        *batch, self.size, self.pitch = recipe.result.shape
+        self.count = prod(batch)
+        self.is_emulated = real_dtype(self.dtype) is float64
+        self.block = 16 if self.is_emulated else 32
+        self.term_work = term_work(self.dtype)
+
+    def spans(self, width: int) -> list[range]:
+        return [range(at, min(at + width, self.size)) for at in range(0, self.size, width)]
+
+    def run(
+        self,
+        name: str,
+        main: str,
+        groups: int,
+        work: float,
+        extra: dict[str, Whole],
+        /,
+        **params: int,
+    ) -> None:
+        writes = {"m": self.recipe.result, **extra}
+        params |= {"size": self.size, "pitch": self.pitch, "count": self.count}
+        self.recipe.dispatch(name, main, groups, work=work, writes=writes, reads={}, **params)
+
+    def run_serially(self, name: str, template: str, jobs: int) -> None:
+        """One thread for each of the `jobs` of every matrix."""
+        main = shader(template, self.dtype, threads=64)
+        terms = 2 * self.size**2 * self.pitch / jobs
+        self.run(
+            name, main, ceil_div(self.count * jobs, 64), 64 * terms * (self.term_work + LINE), {}
+        )
+
+    def update(
+        self,
+        rows: range,
+        side: int,
+        span: range,
+        *,
+        adjoint: bool = False,
+        multipliers: Whole | None = None,
+    ) -> None:
+        """`m[rows, side:] -= m[rows, span] @ m[span, side:]`.
+
+        With `adjoint`, the left factor is `m[span, rows]^H`, and only the upper triangle matters.
+        With `multipliers`, its columns are there, in room for `PANEL` to a matrix.
+        """
+        each = 1 if self.is_emulated else 4
+        left = "conjugate(m[at(p.first + k, row)])" if adjoint else "m[at(row, p.first + k)]"
+        main = shader(
+            _UPDATE,
+            self.dtype,
+            span=each,
+            area=each**2,
+            left=f"multipliers[(matrix * {PANEL}u + k) * p.size + row]" if multipliers else left,
+            adjoint=str(adjoint).lower(),
+            transposed=str(adjoint or multipliers is not None).lower(),
+        )
+        extra = {"multipliers": multipliers} if multipliers else {}
+        across, down = ceil_div(self.pitch - side, 16 * each), ceil_div(len(rows), 16 * each)
+        place = {"top": rows.start, "bottom": rows.stop, "side": side, "across": across}
+        groups = self.count * across * down
+        work = (16 * each) ** 2 * (len(span) * self.term_work + 2 * entry_work(self.dtype))
+        self.run(
+            "update",
+            main,
+            groups,
+            work,
+            extra,
+            first=span.start,
+            width=len(span),
+            down=down,
+            **place,
+        )
+
+    def substitute(self, span: range, side: int, pivots: Whole | None = None) -> None:
+        """Divide `m[span, side:]` by the upper triangle of `m[span, span]`.
+
+        With `pivots`, exchange the rows, and divide by the lower triangle with a diagonal of ones.
+        """
+        block = PANEL if pivots else self.block
+        main = shader(
+            _SUBSTITUTE + (_EXCHANGED if pivots else ""),
+            self.dtype,
+            block=block,
+            fetches=block**2 // THREADS,
+            load=_LOAD_EXCHANGED if pivots else _LOAD,
+        )
+        across = ceil_div(self.pitch - side, THREADS // block)
+        place = {"first": span.start, "width": len(span), "side": side, "across": across}
+        extra = {"pivots": pivots} if pivots else {}
+        work = THREADS * (4 * block * self.term_work + LINE)
+        self.run("substitute", main, self.count * across, work, extra, upward=not pivots, **place)
+
+    def substitute_back(self) -> None:
+        """Divide the columns after the square part by its upper triangle."""
+        if self.size <= MAX_SERIAL:
+            self.run_serially("substitute", _SUBSTITUTE_SERIALLY, self.pitch - self.size)
+            return
+        for span in reversed(self.spans(self.block)):
+            self.substitute(span, self.size)
+            self.update(range(span.start), self.size, span)
+
 
 # Each thread keeps some of the panel's rows to itself, and an exchange only renumbers them. At each
 # step a row turns by one entry, so that the column to eliminate is first and the multiplier last.

@@ -8,10 +8,9 @@ result. A large radix is taken in stages of the same form, through workgroup mem
 from functools import lru_cache
 from math import cos, prod, sin, tau
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import Block, fill
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, Typed
+from pyweb_tensor._src.backends.shader_lib.text import Block, fill, wgsl_type
 from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import entry_work, term_work
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Typed
 from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.graph.dtypes import complex64, complex128, complex_dtype, float32, to_bits
 from pyweb_tensor._src.graph.primitives.fourier import FFT, REAL_FFT, small_factors

@@ -11,12 +11,12 @@ from functools import cache, partial
 from math import prod
 
 from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
 from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import (
     algebra,
     entry_work,
     term_work,
 )
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
 from pyweb_tensor._src.compiler.work import LINE
 from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype, uint32
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE

@@ -1,7 +1,6 @@
 """One set of names for arithmetic in float32, float64, complex64 and complex128."""
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
+from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
 from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype
 from pyweb_tensor._src.graph.primitives.elementwise import NAMES

@@ -7,9 +7,8 @@ of a whole piece, and no op needs an identity.
 from functools import cache
 from math import prod
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
+from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
 from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.compiler.work import BYTE, LINE, arithmetic
 from pyweb_tensor._src.graph.dtypes import DType

@@ -1,8 +1,7 @@
 """Writing and accumulating at computed positions. No thread ever waits for another."""
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, Typed
+from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Typed
 from pyweb_tensor._src.backends.webgpu.codegen.routines.scan import THREADS, with_combine
 from pyweb_tensor._src.compiler.work import SCATTERED, arithmetic
 from pyweb_tensor._src.graph.dtypes import int32, uint32

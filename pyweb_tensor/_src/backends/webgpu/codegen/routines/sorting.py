@@ -7,9 +7,8 @@ bisection, so the work is even whatever the data, and none waits for another.
 
 from functools import cache
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe
+from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
 from pyweb_tensor._src.compiler.work import BYTE, LINE
 from pyweb_tensor._src.graph.dtypes import DType, int32, real_dtype
 from pyweb_tensor._src.graph.primitives.elementwise import LESS, NAMES, ORDER_KEY

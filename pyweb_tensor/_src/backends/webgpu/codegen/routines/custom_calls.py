@@ -1,18 +1,21 @@
-"""The shader of a Python kernel."""
+"""The dispatch of a user's kernel, in Python or in WGSL."""
 
 from functools import lru_cache
+from math import prod
 
-from pyweb_tensor._src.backends.shader_lib.storage import from_words, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, grid_for, grid_params
-from pyweb_tensor._src.backends.webgpu.codegen.recipe import Recipe, chunk_of
-from pyweb_tensor._src.backends.webgpu.codegen.shader import assemble
-from pyweb_tensor._src.backends.webgpu.codegen.signature import GRID_PARAMS, declare
-from pyweb_tensor._src.backends.webgpu.codegen.statements import Writer
+from pyweb_tensor._src.backends.shader_lib.statements import Writer
+from pyweb_tensor._src.backends.shader_lib.text import fill, from_words, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import GRID_PARAMS, declare
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, assemble, grid_for, grid_params
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, chunk_of
 from pyweb_tensor._src.compiler.statements import GROUP, THREAD, THREADS, Function
 from pyweb_tensor._src.compiler.thread_work import thread_work
 from pyweb_tensor._src.compiler.work import BYTE, Work
 from pyweb_tensor._src.graph.dtypes import words
+from pyweb_tensor._src.graph.primitives.routines import SHADER
+
+GROUP_WORK = 2**18  # A guess for a user's WGSL. It only decides what else shares its submit.
+
 
 _MAIN = """
 @compute @workgroup_size($threads)
@@ -74,4 +77,25 @@ def _launch(recipe: Recipe) -> None:
     )
 
 
-RECIPES = {THREADS: _launch}
+def _shader(recipe: Recipe) -> None:
+    entry, source, interface, workgroups = recipe.arg
+    # Each binding ends where its tensor does, so that `arrayLength` is right.
+    chunks = tuple(chunk_of(array, 4) for array in recipe.sources)
+    work = Work(prod(workgroups) * GROUP_WORK)
+    recipe.launches.append(
+        Launch(
+            entry,
+            source,
+            chunks,
+            recipe.writes,
+            workgroups,
+            [0],
+            [],
+            work,
+            interface,
+            is_divisible=False,
+        )
+    )
+
+
+RECIPES = {THREADS: _launch, SHADER: _shader}

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from importlib import import_module
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.storage import wgsl_type
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Chunk, Launch, grid_for, grid_params
-from pyweb_tensor._src.backends.webgpu.codegen.shader import assemble
-from pyweb_tensor._src.backends.webgpu.codegen.signature import GRID_PARAMS, declare
+from pyweb_tensor._src.backends.shader_lib.text import wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import GRID_PARAMS, declare
+from pyweb_tensor._src.backends.webgpu.codegen.launch import (
+    Chunk,
+    Launch,
+    assemble,
+    grid_for,
+    grid_params,
+)
 from pyweb_tensor._src.compiler.ir import Call, Whole
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import DType
@@ -39,10 +43,6 @@ class Recipe:
         self.requests: list[tuple[DType, int]] = []
         self.launches: list[Launch] = []
         self._scratch = call.scratch
-        family = import_module(
-            f"pyweb_tensor._src.backends.webgpu.codegen.routines.{call.op.family}"
-        )
-        family.RECIPES[call.op](self)
 
     def scratch(self, dtype: DType, size: int) -> Whole:
         """A working array, which lasts for this call."""

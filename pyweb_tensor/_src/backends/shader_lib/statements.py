@@ -1,14 +1,61 @@
 """Writing the statement IR as WGSL."""
 
 from collections import Counter
+from collections.abc import Sequence
 from textwrap import indent
 
-from pyweb_tensor._src.backends.shader_lib.storage import Storage, from_words, narrowed, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import fill
+from pyweb_tensor._src.backends.shader_lib.text import (
+    Storage,
+    fill,
+    from_words,
+    narrowed,
+    wgsl_type,
+)
 from pyweb_tensor._src.compiler import statements as ir
+from pyweb_tensor._src.compiler.ir import Instr
 from pyweb_tensor._src.graph.dtypes import DType, bool_, float32, from_bits, int32, words
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+
+_CONTROL = {
+    ir.BREAK: "break;",
+    ir.CONTINUE: "continue;",
+    ir.RETURN: "return;",
+    ir.BARRIER: "workgroupBarrier();",
+}
+_ATOMICS = {
+    ops.ADD: "Add",
+    ops.MAXIMUM: "Max",
+    ops.MINIMUM: "Min",
+    ops.BITWISE_AND: "And",
+    ops.BITWISE_OR: "Or",
+    ops.BITWISE_XOR: "Xor",
+    ops.COPY: "Exchange",
+}
+_RETRY = """var seen$n = atomicLoad(&$word);
+loop {
+  let before = $before;
+  $unless
+  let after = $after;
+  let attempt = atomicCompareExchangeWeak(&$word, seen$n, $merged);
+  if (attempt.exchanged) { break; }
+  seen$n = attempt.old_value;
+}
+let v$n = $before;"""
+# On an H100, an n-body loop takes twice as long if the compiler cannot unroll it.
+_IN_RUNS = """let runs$n = u32(max(v$start, v$stop) - v$start) / 8u;
+for (var run = 0u; run < runs$n; run++) {
+  for (var at = 0; at < 8; at++) {
+    let v$n = v$start + i32(8u * run) + at;
+    $body
+  }
+}
+for (var v$n = v$start + i32(8u * runs$n); v$n < v$stop; v$n++) {
+  $body
+}"""
+MAX_UNROLLED = 100  # Statements.
+_WIDE_ADD = """let low$n = atomicAdd(&$array[2 * $at], $operand.x);
+atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));"""
 
 # Choosing the cheapest scalar expression for a float32 op that still gives the right result.
 # The usual ones defend against compilers that reorder sums and assume that there is no NaN. In a
@@ -103,49 +150,13 @@ class Floats:
         return made.bits if isinstance(made, ir.Constant) else None
 
 
-_CONTROL = {
-    ir.BREAK: "break;",
-    ir.CONTINUE: "continue;",
-    ir.RETURN: "return;",
-    ir.BARRIER: "workgroupBarrier();",
-}
-_ATOMICS = {
-    ops.ADD: "Add",
-    ops.MAXIMUM: "Max",
-    ops.MINIMUM: "Min",
-    ops.BITWISE_AND: "And",
-    ops.BITWISE_OR: "Or",
-    ops.BITWISE_XOR: "Xor",
-    ops.COPY: "Exchange",
-}
-_RETRY = """var seen$n = atomicLoad(&$word);
-loop {
-  let before = $before;
-  $unless
-  let after = $after;
-  let attempt = atomicCompareExchangeWeak(&$word, seen$n, $merged);
-  if (attempt.exchanged) { break; }
-  seen$n = attempt.old_value;
-}
-let v$n = $before;"""
-# On an H100, an n-body loop takes twice as long if the compiler cannot unroll it.
-_IN_RUNS = """let runs$n = u32(max(v$start, v$stop) - v$start) / 8u;
-for (var run = 0u; run < runs$n; run++) {
-  for (var at = 0; at < 8; at++) {
-    let v$n = v$start + i32(8u * run) + at;
-    $body
-  }
-}
-for (var v$n = v$start + i32(8u * runs$n); v$n < v$stop; v$n++) {
-  $body
-}"""
-MAX_UNROLLED = 100  # Statements.
-_WIDE_ADD = """let low$n = atomicAdd(&$array[2 * $at], $operand.x);
-atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));"""
+def define_functions(code: Sequence[Instr]) -> str:
+    """The functions that a kernel's vectorized ops call."""
+    called = (instr.op for instr in code if isinstance(instr.op, ir.Vectorized))
+    return "".join(dict.fromkeys(map(_define, called)))
 
 
-def define(op: ir.Vectorized) -> str:
-    """The function that a vectorized op calls."""
+def _define(op: ir.Vectorized) -> str:
     function = op.function
     names = [f"x{number}" for number in range(op.arity)]
     declared = (f"{x}: {wgsl_type(d)}" for x, d in zip(names, function.parameters, strict=True))

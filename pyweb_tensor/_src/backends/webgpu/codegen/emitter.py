@@ -4,44 +4,90 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
-from pyweb_tensor._src.backends.shader_lib.storage import from_words, narrowed, wgsl_type
-from pyweb_tensor._src.backends.shader_lib.text import Block
-from pyweb_tensor._src.backends.webgpu.codegen.signature import (
-    QUAD,
-    UNIT,
-    ZERO,
-    Signature,
-    declare,
-    scalar_names,
+from pyweb_tensor._src.backends.shader_lib.text import (
+    LANES,
+    Block,
+    Storage,
+    Values,
+    from_words,
+    join_exponentials,
+    lane_of,
+    narrowed,
+    wgsl_type,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.tiling import LANES
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule
 from pyweb_tensor._src.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed
-from pyweb_tensor._src.graph.dtypes import float32
-from pyweb_tensor._src.graph.primitives.elementwise import EXP, SUBTRACT, Elementwise
+from pyweb_tensor._src.graph.dtypes import DType, words
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 
-# `exp(a - b)` as one step of a shader, which keeps a softmax right under fast math.
-
-_EXP_DIFFERENCE = Elementwise(
-    "exp_difference", 2, lambda a, b: np.exp(a - b), {"f": "exp_difference_f32({0}, {1})"}
+# The first parameters of every generated shader.
+GRID_PARAMS = ("zero", "grid_x", "first_group", "groups")
+# The parameters that every kernel has. The others follow in the order that `param_names` gives.
+COMMON_PARAMS = (
+    *GRID_PARAMS,
+    "parts",
+    "run",
+    "results",
+    "size_m",
+    "size_n",
+    "size_k",
 )
 
 
-def join_exponentials(code: tuple[Instr, ...]) -> tuple[Instr, ...]:
-    """The same values in the same places. A difference that nothing else needs is left unused."""
+# The classes of a stride.
+ZERO, UNIT, QUAD, OTHER = "0", "1", "4", "n"
 
-    def joined(instr: Instr) -> Instr:
-        if instr.op is EXP and instr.dtype is float32 and code[instr.args[0]].op is SUBTRACT:
-            return Instr(_EXP_DIFFERENCE, float32, code[instr.args[0]].args)
-        return instr
 
-    return tuple(map(joined, code))
+class Pattern(NamedTuple):
+    """The class of an access."""
+
+    binding: int  # Negative for an index that touches no buffer.
+    strides: str
+    aligned: bool  # The offset is a multiple of 4.
+    dense: bool  # It runs through the kernel's whole space in order.
+
+
+class Signature(NamedTuple):
+    """All that a shader's text depends on, which leaves out sizes, strides, offsets and scalars."""
+
+    schedule: Schedule
+    roles: str
+    quads: tuple[bool, ...]  # Whether each dimension is a multiple of 4.
+    exact: tuple[int, ...]  # The size of each dimension that is compiled in, otherwise 0.
+    code: tuple[Instr, ...]
+    stores: tuple[Store, ...]
+    patterns: tuple[Pattern, ...]
+    bindings: tuple[Storage, ...]
+    writable: int  # The first so many bindings are written.
+    scalars: tuple[DType, ...]
+
+    def dims(self, roles: str) -> list[int]:
+        return [dim for dim, role in enumerate(self.roles) if role in roles]
+
+
+def param_names(signature: Signature) -> list[str]:
+    names = [*COMMON_PARAMS, *(f"n{dim}" for dim in range(len(signature.roles)))]
+    for access, pattern in enumerate(signature.patterns):
+        names.append(f"a{access}")
+        names += [f"a{access}_{dim}" for dim, kind in enumerate(pattern.strides) if kind != ZERO]
+    for scalar, dtype in enumerate(signature.scalars):
+        names += scalar_names(scalar, dtype)
+    return names
+
+
+def scalar_names(scalar: int, dtype: DType) -> list[str]:
+    """The parameters that hold a run-time scalar, low word first."""
+    return [f"c{scalar}", *(f"c{scalar}_{word}" for word in range(1, words(dtype)))]
+
+
+def declare(binding: int, name: str, element: str, writable: bool) -> str:
+    """A storage array. They come after the parameters, which are binding 0."""
+    access = "read_write" if writable else "read"
+    return f"@group(0) @binding({binding + 1}) var<storage, {access}> {name}: array<{element}>;"
 
 
 Coordinates: TypeAlias = dict[int, str]  # By dimension.
-Values: TypeAlias = dict[int, list[str]]  # By instruction: one expression for each lane, or one.
 
 
 class Point(NamedTuple):
@@ -244,7 +290,3 @@ class Emitter:
             block.lines.append(
                 f"if ({point.active[lane]}) {{ {statement} }}" if point.active else statement
             )
-
-
-def lane_of(value: list[str], lane: int) -> str:
-    return value[lane % len(value)]
