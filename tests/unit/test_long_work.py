@@ -338,7 +338,7 @@ def test_timestamps_are_in_the_queues_ticks(backend, monkeypatch):
     monkeypatch.setattr(backend.driver, "tick_nanoseconds", driver.tick_nanoseconds)
     with pw.profile() as profile:
         pw.eval(x + 1)
-        monkeypatch.setattr(backend, "read", read)
+        monkeypatch.setattr(backend.queue, "read", read)
     assert math.isclose(profile.milliseconds, 1.04)
 
 
