@@ -7,6 +7,7 @@ sources stay beside that, for tracebacks and `inspect`.
 import base64
 import hashlib
 import importlib.metadata
+import re
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -35,13 +36,11 @@ WHEEL_TAG = f"cp{PYTHON_DIGITS}-none-any"
 WHEEL_FILE = (
     f"Wheel-Version: 1.0\nGenerator: pyweb-tensor\nRoot-Is-Purelib: true\nTag: {WHEEL_TAG}\n"
 )
-# Pages seldom import these, so their bytecode would only lengthen the download.
-NOT_COMPILED = (
-    "pyweb_tensor/cli/",
-    "numpy/f2py/",
-    "numpy/ma/",
-    "numpy/polynomial/",
-    "numpy/testing/",
+# Bytecode is three times as large as its source. It repays its download only where nearly every
+# program imports it: NumPy's core, and the layers of the engine that a first result goes through.
+COMPILED = re.compile(
+    r"numpy/(?!f2py/|ma/|polynomial/|testing/).*\.py"
+    r"|pyweb_tensor/(\w+|_src/(?!io/|kernel_lang/).*)\.py"
 )
 
 
@@ -103,7 +102,7 @@ def _bytecode(files: Files) -> Files:
     entries = {
         name: cache / f"{hashlib.sha256(source).hexdigest()}.pyc"
         for name, source in files.items()
-        if name.endswith(".py") and not name.startswith(NOT_COMPILED)
+        if COMPILED.fullmatch(name)
     }
     if missing := {entry: files[name] for name, entry in entries.items() if not entry.exists()}:
         _compile(missing, cache)

@@ -29,10 +29,10 @@ import pyweb_tensor as pw
 
 await asyncio.sleep(0.01)
 total = await (pw.tensor([1.0, 2.0]) + pw.tensor([10.0, 20.0])).data()
-compiled_on_import = [name for name in compiled if "site-packages" in name]
 try:
     pw.ones((2, 3)) @ pw.ones((2, 3))
 except ValueError as error:
+    compiled_on_import = [name for name in compiled if "site-packages" in name]
     raised_at = traceback.extract_tb(error.__traceback__)[-1]
 print(json.dumps({
     "compiled": compiled_on_import,
@@ -110,7 +110,7 @@ def test_computes_on_webgpu_in_pyodide(seen):
     assert (seen["platform"], seen["device"], seen["total"]) == ("emscripten", "webgpu", [11, 22])
 
 
-def test_numpy_and_the_package_load_from_bytecode(seen):
+def test_a_first_result_needs_no_module_compiled(seen):
     assert seen["compiled"] == []
 
 
