@@ -1,7 +1,7 @@
 """Pytrees: nested containers, such as dicts, lists and tuples. All else in them is a leaf."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -13,7 +13,7 @@ Structure: TypeAlias = tuple[Any, ...]
 class Container(NamedTuple):
     """How to take one type of container apart, and to put another like it together."""
 
-    split: Callable[[Any], tuple[Hashable, Iterable[Any]]]  # Gives its setting and its items.
+    split: Callable[[Any], tuple[Any, Iterable[Any]]]  # Gives a hashable setting, and the items.
     join: Callable[[Any, list[Any]], Any]  # Takes those.
 
 
@@ -21,7 +21,7 @@ def _join_sequence(kind: Any, items: list[Any]) -> Any:
     return getattr(kind, "_make", kind)(items)
 
 
-def _split_dict(tree: dict[Any, Any]) -> tuple[Hashable, Iterable[Any]]:
+def _split_dict(tree: dict[Any, Any]) -> tuple[Any, Iterable[Any]]:
     return (type(tree), tuple(tree)), tree.values()
 
 
@@ -35,7 +35,7 @@ def _join_dict(setting: Any, items: list[Any]) -> Any:
     return plain
 
 
-def _split_defaultdict(tree: defaultdict[Any, Any]) -> tuple[Hashable, Iterable[Any]]:
+def _split_defaultdict(tree: defaultdict[Any, Any]) -> tuple[Any, Iterable[Any]]:
     return (tree.default_factory, tuple(tree)), tree.values()
 
 
@@ -54,9 +54,11 @@ REGISTRY: dict[type, Container] = {
 }
 
 
-@lru_cache(maxsize=256)
-def _container_of(kind: Any) -> Container | None:
+def _look_up(kind: Any) -> Container | None:
     return next((REGISTRY[base] for base in kind.__mro__ if base in REGISTRY), None)
+
+
+_container_of: Callable[[Any], Container | None] = lru_cache(maxsize=256)(_look_up)
 
 
 def leaves(tree: Any) -> list[Any]:

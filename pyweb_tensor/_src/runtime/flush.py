@@ -243,7 +243,8 @@ def _input_buffer(backend: Backend, node: Node) -> Buffer | None:
     if node.device is not backend:
         common_device("eval", backend, node.device)
     elif storage.buffer and not (backend.failures and backend.failure_of(storage.buffer)):
-        return storage.buffer
+        buffer: Buffer = storage.buffer
+        return buffer
     if storage.host is None:
         raise unavailable(node)
     return None
