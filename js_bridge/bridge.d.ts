@@ -22,12 +22,6 @@ interface BridgeScreen {
   ): string;
 }
 
-interface BridgeBindGroups {
-  readonly size: number;
-  clear(): void;
-  get(words: Uint32Array, length: number): GPUBindGroup;
-}
-
 type BridgeCopy = { block: GPUBuffer; target: GPUBuffer; start: number; size: number };
 
 interface BridgeStaging {
@@ -58,8 +52,6 @@ interface PywebTensorBridge {
   Heap: new (module: { HEAPU8: Uint8Array<ArrayBuffer> }) => BridgeHeap;
   Screen: new (device: GPUDevice) => BridgeScreen;
   Reader: new (player: BridgePlayer) => BridgeReader;
-  BindGroups: new (create: (key: Uint32Array) => GPUBindGroup) => BridgeBindGroups;
-  Staging: new (device: GPUDevice, track: (work: Promise<unknown>) => void) => BridgeStaging;
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   Stopwatch: new (device: GPUDevice) => object;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: (keyof GPUSupportedLimits)[]): object;

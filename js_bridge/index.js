@@ -4,8 +4,6 @@
 import "./heap.js";
 import "./canvas.js";
 import "./readback.js";
-import "./bindings.js";
-import "./staging.js";
 import "./player.js";
 import "./adapter.js";
 import "./wasm.js";

@@ -10,6 +10,11 @@
   const MAX_PENDING_SCOPES = 64;
   /** @type {GPUErrorFilter[]} */
   const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
+  const GENERATION = 4096; // A bind group that is not used while this many are gets dropped.
+  const BLOCK_BYTES = 2 << 20; // Of a staging buffer.
+  const MAX_BLOCKS = 16;
+  const MIN_STAGED_BYTES = 1 << 20;
+  const IDLE_MS = 1000;
 
   /**
    * @typedef {object} Pipeline
@@ -26,13 +31,164 @@
 
   const decode = (/** @type {Uint8Array} */ bytes) => new TextDecoder().decode(bytes);
 
+  /** @typedef {{ key: Uint32Array, group: GPUBindGroup }} Entry */
+
+  /** The bind groups of recent dispatches. Making one costs several times what a dispatch does. */
+  class BindGroups {
+    /** @type {Map<number, Entry>} By a hash of the key. */
+    #recent = new Map();
+    /** @type {Map<number, Entry>} */
+    #older = new Map();
+
+    /** @param {(key: Uint32Array) => GPUBindGroup} create */
+    constructor(create) {
+      this.create = create;
+    }
+
+    get size() {
+      return this.#recent.size + this.#older.size;
+    }
+
+    clear() {
+      this.#recent.clear();
+      this.#older.clear();
+    }
+
+    /** The group for the first `length` of these words. @param {Uint32Array} words @param {number} length */
+    get(words, length) {
+      let hash = 0;
+      for (let at = 0; at < length; at++) {
+        hash = Math.imul(hash ^ words[at], 0x9e3779b1);
+        hash ^= hash >>> 15;
+      }
+      hash >>>= 2; // Small enough for the engine not to box it.
+      let entry = this.#recent.get(hash);
+      if (entry && startsWith(words, length, entry.key)) return entry.group;
+      entry = this.#older.get(hash);
+      if (!entry || !startsWith(words, length, entry.key)) {
+        const key = words.slice(0, length);
+        entry = { key, group: this.create(key) };
+      }
+      if (this.#recent.size >= GENERATION) [this.#older, this.#recent] = [this.#recent, new Map()];
+      this.#recent.set(hash, entry);
+      return entry.group;
+    }
+  }
+
+  /** @param {Uint32Array} words @param {number} length @param {Uint32Array} key */
+  const startsWith = (words, length, key) => {
+    let at = 0;
+    while (at < length && words[at] === key[at]) at++;
+    return at === length && key.length === length;
+  };
+
+  /**
+   * Mapped buffers that large transfers go through. Fresh ones cost twice what the copy itself
+   * does, so they are kept for as long as transfers keep coming.
+   */
+  class Staging {
+    /** @type {Set<GPUBuffer>} Every block for uploads, whether it is mapped or not. */
+    #blocks = new Set();
+    /** @type {GPUBuffer[]} Those that are mapped, and so are known to exist. */
+    #ready = [];
+    /** @type {GPUBuffer[]} Those that are to be mapped once the submit is made. */
+    #spent = [];
+    /** @type {GPUBuffer | undefined} */
+    #readable;
+    /** @type {ReturnType<typeof setTimeout> | undefined} */
+    #timer;
+    #isBusy = false; // An earlier submit has had large uploads too.
+
+    /** @param {GPUDevice} device @param {(work: Promise<unknown>) => void} track */
+    constructor(device, track) {
+      this.device = device;
+      this.track = track;
+    }
+
+    /**
+     * Upload now, or give the copies that the next submit has to begin with.
+     * @param {GPUBuffer} target @param {Uint8Array<ArrayBuffer>} bytes @returns {BridgeCopy[]}
+     */
+    write(target, bytes) {
+      const copies = [];
+      let done = 0;
+      while (bytes.length - done >= MIN_STAGED_BYTES && this.#ready.length) {
+        const block = /** @type {GPUBuffer} */ (this.#ready.pop());
+        const piece = bytes.subarray(done, done + BLOCK_BYTES);
+        this.#spent.push(block);
+        new Uint8Array(block.getMappedRange(0, piece.length)).set(piece);
+        block.unmap();
+        copies.push({ block, target, start: done, size: piece.length });
+        done += piece.length;
+      }
+      if (done < bytes.length) this.device.queue.writeBuffer(target, done, bytes.subarray(done));
+      if (bytes.length >= MIN_STAGED_BYTES) {
+        if (this.#isBusy) this.#grow(bytes.length - done);
+        this.#keep();
+      }
+      return copies;
+    }
+
+    /** Call it after the submit. */
+    recycle() {
+      this.#isBusy = this.#timer !== undefined;
+      for (const block of this.#spent.splice(0)) {
+        const mapped = block.mapAsync(GPUMapMode.WRITE).then(
+          () => this.#blocks.has(block) && this.#ready.push(block),
+          () => this.#blocks.delete(block) && block.destroy(),
+        );
+        this.track(mapped);
+      }
+    }
+
+    /** A buffer to read this much through, if one is left from an earlier read. @param {number} size */
+    takeReadable(size) {
+      const buffer = this.#readable;
+      this.#readable = undefined;
+      if (buffer && buffer.size >= size) return buffer;
+      buffer?.destroy();
+    }
+
+    /** @param {GPUBuffer} buffer */
+    keepReadable(buffer) {
+      this.#readable?.destroy();
+      this.#readable = buffer;
+      this.#keep();
+    }
+
+    clear() {
+      clearTimeout(this.#timer);
+      for (const buffer of [...this.#blocks, this.#readable]) buffer?.destroy();
+      this.#blocks.clear();
+      this.#ready = [];
+      this.#readable = this.#timer = undefined;
+      this.#isBusy = false;
+    }
+
+    /** @param {number} size */
+    #grow(size) {
+      const usage = GPUBufferUsage.MAP_WRITE | GPUBufferUsage.COPY_SRC;
+      for (let left = size; left >= MIN_STAGED_BYTES; left -= BLOCK_BYTES) {
+        if (this.#blocks.size >= MAX_BLOCKS) return;
+        const block = this.device.createBuffer({ size: BLOCK_BYTES, usage });
+        this.#blocks.add(block);
+        this.#spent.push(block);
+      }
+    }
+
+    #keep() {
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.clear(), IDLE_MS);
+    }
+  }
+
   pywebTensorBridge.Player = class {
     lost = false;
     /** @type {Map<number, GPUBuffer>} */
     buffers = new Map();
     /** @type {Map<number, Pipeline>} */
     pipelines = new Map();
-    bindGroups = new pywebTensorBridge.BindGroups((key) => this.#createBindGroup(key));
+    bindGroups = new BindGroups((key) => this.#createBindGroup(key));
     /** @type {Set<Promise<unknown>>} */
     pendingScopes = new Set();
     /** @type {Set<Promise<unknown>>} */
@@ -54,7 +210,7 @@
       this.heap = heap;
       this.paramsBuffer = this.#createParamsBuffer();
       this.screen = new pywebTensorBridge.Screen(device);
-      this.staging = new pywebTensorBridge.Staging(device, (work) => this.#track(work));
+      this.staging = new Staging(device, (work) => this.#track(work));
       this.reader = new pywebTensorBridge.Reader(this);
       device.lost.then(({ reason, message }) => {
         this.lost = true;

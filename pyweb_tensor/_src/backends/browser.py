@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError
 
 IN_PYODIDE = sys.platform == "emscripten"
-_SCRIPTS = ("heap", "canvas", "readback", "bindings", "staging", "player", "adapter")
+_SCRIPTS = ("heap", "canvas", "readback", "player", "adapter")
 
 
 @cache
