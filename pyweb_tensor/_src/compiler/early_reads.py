@@ -16,9 +16,9 @@ from pyweb_tensor._src.compiler.ir import (
     Builder,
     Call,
     Kernel,
+    copy_code,
     needed,
 )
-from pyweb_tensor._src.compiler.layout import copy_code
 from pyweb_tensor._src.compiler.memory import Buffers
 from pyweb_tensor._src.graph.primitives.movement import GATHER, parts_are_cheaper
 from pyweb_tensor._src.graph.shapes import Shape

@@ -240,6 +240,23 @@ class Builder:
         return self._accesses.setdefault((access, unique), len(self._accesses))
 
 
+def copy_code(
+    kernel: Kernel, accesses: list[Access], values: list[int], into: Builder, known: dict[int, int]
+) -> dict[int, int]:
+    """Emit `values` of `kernel` into another, and return where each went."""
+    copied = dict(known)
+    for at in values:
+        op, dtype, args, ref = kernel.code[at]
+        args = tuple(copied[arg] for arg in args)
+        if op in ACCESSING:
+            copied[at] = into.fetch(op, dtype, accesses[ref], args)
+        elif op is PARAM:
+            copied[at] = into.param(dtype, kernel.scalars[ref])
+        else:
+            copied[at] = into.emit(op, dtype, args)
+    return copied
+
+
 # What the compiler takes, a graph's structure and a device's limits, and the plan it gives.
 
 

@@ -5,7 +5,6 @@ from itertools import product
 from math import prod
 
 from pyweb_tensor._src.compiler.ir import (
-    ACCESSING,
     BATCH,
     COLUMN,
     INDEX,
@@ -18,6 +17,7 @@ from pyweb_tensor._src.compiler.ir import (
     Access,
     Builder,
     Kernel,
+    copy_code,
     needed,
     reductions,
 )
@@ -134,23 +134,6 @@ def split(kernel: Kernel, parts: int, buffers: Buffers) -> tuple[Kernel, Kernel]
     for store in kernel.stores:
         second.store(trimmed[store.access], copied[store.value])
     return first.finish(), second.finish()
-
-
-def copy_code(
-    kernel: Kernel, accesses: list[Access], values: list[int], into: Builder, known: dict[int, int]
-) -> dict[int, int]:
-    """Emit `values` of `kernel` into another, and return where each went."""
-    copied = dict(known)
-    for at in values:
-        op, dtype, args, ref = kernel.code[at]
-        args = tuple(copied[arg] for arg in args)
-        if op in ACCESSING:
-            copied[at] = into.fetch(op, dtype, accesses[ref], args)
-        elif op is PARAM:
-            copied[at] = into.param(dtype, kernel.scalars[ref])
-        else:
-            copied[at] = into.emit(op, dtype, args)
-    return copied
 
 
 # Cutting a kernel into pieces that each reach no more of a buffer than one binding can.

@@ -1,7 +1,7 @@
 """Building blocks of the WGSL that WebGPU runs and WebGL translates: text, linking and dtypes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
 from pkgutil import get_data
@@ -37,6 +37,15 @@ class Block:
             name = self._names[expression] = f"v{next(self._numbers)}"
             self.lines.append(f"let {name} = {expression};")
         return self._names[expression]
+
+    def unravel(self, position: str, dims: list[int], size: Callable[[int], str]) -> dict[int, str]:
+        """The coordinates of a flat position within `dims`, by dimension."""
+        coordinates = {}
+        for dim in reversed(dims[1:]):
+            quotient = self.let(f"{position} / {size(dim)}")
+            coordinates[dim] = self.let(f"{position} - {quotient} * {size(dim)}")
+            position = quotient
+        return coordinates | dict.fromkeys(dims[:1], position)
 
     def nest(self, header: str, body: "Block") -> None:
         self.lines += [header + " {", *(f"  {line}" for line in body.lines), "}"]
@@ -194,12 +203,14 @@ class Storage(NamedTuple):
         return parts[0] if self.per_word == 4 else f"vec2u({', '.join(parts)})"
 
 
+# Scalar code.
+
+
 def lane_of(value: list[str], lane: int) -> str:
     return value[lane % len(value)]
 
 
 # `exp(a - b)` as one step of a shader, which keeps a softmax right under fast math.
-
 _EXP_DIFFERENCE = Elementwise(
     "exp_difference", 2, lambda a, b: np.exp(a - b), {"f": "exp_difference_f32({0}, {1})"}
 )

@@ -1,4 +1,4 @@
-"""What the engine sees of a WebGPU device: plans become dispatches, on buffers that exist."""
+"""What the runtime sees of a WebGPU device: plans become dispatches, on buffers that exist."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence

@@ -206,7 +206,7 @@ class Tuner:
             logger.debug("timed %s at %s ms, and chose %s", kind, each, schedules[best])
 
     def _recompile(self, watch: Watch) -> None:
-        """Have the engine compile a plan again when it next runs."""
+        """Have the runtime compile a plan again when it next runs."""
         with lock:
             for key, cached in list(self._backend.plans.items()):
                 if getattr(getattr(cached, "executable", cached), "watch", None) is watch:

@@ -43,7 +43,7 @@ def constant(f: Function, compute_type: str, value: float) -> "Lanes":
 
 
 def from_bits(f: Function, compute_type: str, bits: int) -> "Lanes":
-    """A constant, as `core.encoding.to_bits` gives it."""
+    """A constant, as `graph.dtypes.to_bits` gives it."""
     if compute_type in PART_OF:
         part, width = PART_OF[compute_type], 32 if compute_type == "c" else 64
         return joined(from_bits(f, part, bits), from_bits(f, part, bits >> width))

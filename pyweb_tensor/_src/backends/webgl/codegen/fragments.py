@@ -400,12 +400,8 @@ class _Writer:
             first = outer.let(f"{result.where[0]} * {param('run', run_length(kernel))}")
             end = outer.let(f"min({first} + p.run, {end})")
 
-        block, where, position = Block(outer), dict(result.where), "k"
-        for dim in reversed(self._reduced[1:]):
-            quotient = block.let(f"{position} / {self._size(dim)}")
-            where[dim] = block.let(f"{position} - {quotient} * {self._size(dim)}")
-            position = quotient
-        where |= dict.fromkeys(self._reduced[:1], position)
+        block = Block(outer)
+        where = result.where | block.unravel("k", self._reduced, self._size)
         is_along = result.run is None and self._reduces_in_lanes()
         point = Point(where, self._reduced[-1] if is_along else result.run)
         values = self._evaluate(block, point, args, known)

@@ -18,10 +18,11 @@ from pyweb_tensor._src.compiler.ir import (
     Call,
     Kernel,
     Plan,
+    copy_code,
     needed,
     reductions,
 )
-from pyweb_tensor._src.compiler.layout import copy_code, split, tidy
+from pyweb_tensor._src.compiler.layout import split, tidy
 from pyweb_tensor._src.compiler.memory import Buffers
 from pyweb_tensor._src.graph.dtypes import DType, float32
 from pyweb_tensor._src.graph.primitives.casts import CAST

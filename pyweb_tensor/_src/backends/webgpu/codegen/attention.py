@@ -558,10 +558,8 @@ class _Operands:
         columns = emitter.signature.dims(COLUMN)
         if role != COLUMN:
             point = emitter.run(body, [self.key_dim + 1], "d")
-        elif emitter.has_runs(columns):
-            point = emitter.run(body, columns, "n")
         else:
-            point = emitter.ragged(body, columns, "n", "p.size_n")
+            point = emitter.four(body, columns, "n", "p.size_n")
         point = point.at(self._row(body) if role == ROW else self._key())
         lanes = emitter.evaluate(body, point, [operand], {})[operand]
         body.lines.append(f"return Quad({', '.join(lane_of(lanes, at) for at in range(LANES))});")

@@ -117,14 +117,8 @@ class Emitter:
 
     def locate(self, block: Block, dims: list[int], position: str) -> Coordinates:
         """The coordinates of a flat position within `dims`."""
-        coordinates = {}
-        for dim in reversed(dims[1:]):
-            exact = self.signature.exact[dim]
-            size = f"{exact}u" if exact else f"p.n{dim}"
-            quotient = block.let(f"{position} / {size}")
-            coordinates[dim] = block.let(f"{position} - {quotient} * {size}")
-            position = quotient
-        return coordinates | dict.fromkeys(dims[:1], position)
+        exact = self.signature.exact
+        return block.unravel(position, dims, lambda d: f"{exact[d]}u" if exact[d] else f"p.n{d}")
 
     def has_runs(self, dims: list[int]) -> bool:
         return bool(dims) and self.signature.quads[dims[-1]]
@@ -143,6 +137,12 @@ class Emitter:
             [self.locate(block, dims, f"min({lane}, {end} - 1u)") for lane in lanes],
             active=[f"{lane} < {end}" for lane in lanes],
         )
+
+    def four(self, block: Block, dims: list[int], position: str, end: str) -> Point:
+        """Four lanes from `position`: a run if the sizes allow one, or else ragged."""
+        if self.has_runs(dims):
+            return self.run(block, dims, position)
+        return self.ragged(block, dims, position, end)
 
     def evaluate(self, block: Block, point: Point, targets: list[int], known: Values) -> Values:
         """Compute `targets`, and return them along with everything else now at hand."""

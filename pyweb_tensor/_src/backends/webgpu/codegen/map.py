@@ -58,9 +58,7 @@ def write_transpose(emitter: Emitter, schedule: Transpose) -> str:
     others.remove(schedule.down)
     matrix = emitter.locate(body, others, "matrix")
     down, across = (
-        emitter.run(body, [dim], first)
-        if emitter.has_runs([dim])
-        else emitter.ragged(body, [dim], first, f"p.n{dim}")
+        emitter.four(body, [dim], first, f"p.n{dim}")
         for dim, first in ((schedule.down, "row"), (last, "column"))
     )
     crossing = [

@@ -68,10 +68,7 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
         across = emitter.run(body, dims, body.let(f"min(first, {size} - 4u)"))
     else:
         across = emitter.ragged(body, dims, "first", size)
-    if emitter.has_runs(reduced):
-        along = emitter.run(body, reduced, "k")
-    else:
-        along = emitter.ragged(body, reduced, "k", "k_end")
+    along = emitter.four(body, reduced, "k", "k_end")
     line, others = (along, across) if along_k else (across, along)
     points = [line.at(lane | batch) for lane in others.lanes]
 
@@ -348,10 +345,7 @@ def write_finish(emitter: Emitter, dot: int, rows: int) -> Block:
     signature = emitter.signature
     body = Block()
     columns = signature.dims(COLUMN)
-    if emitter.has_runs(columns):
-        point = emitter.run(body, columns, "n")
-    else:
-        point = emitter.ragged(body, columns, "n", "p.size_n")
+    point = emitter.four(body, columns, "n", "p.size_n")
     point = point.at(dict.fromkeys(signature.dims(PART), "part"))
     point = point.at(emitter.locate(body, signature.dims(BATCH), "batch"))
     stores, lines = list(signature.stores), []

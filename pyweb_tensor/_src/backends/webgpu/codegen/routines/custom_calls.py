@@ -1,5 +1,6 @@
 """The dispatch of a user's kernel, in Python or in WGSL."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 
@@ -12,7 +13,7 @@ from pyweb_tensor._src.compiler.statements import GROUP, THREAD, THREADS, Functi
 from pyweb_tensor._src.compiler.thread_work import thread_work
 from pyweb_tensor._src.compiler.work import BYTE, Work
 from pyweb_tensor._src.graph.dtypes import words
-from pyweb_tensor._src.graph.primitives.routines import SHADER
+from pyweb_tensor._src.graph.primitives.routines import SHADER, Routine
 
 GROUP_WORK = 2**18  # A guess for a user's WGSL. It only decides what else shares its submit.
 
@@ -98,4 +99,4 @@ def _shader(recipe: Recipe) -> None:
     )
 
 
-RECIPES = {THREADS: _launch, SHADER: _shader}
+RECIPES: dict[Routine, Callable[[Recipe], None]] = {THREADS: _launch, SHADER: _shader}
