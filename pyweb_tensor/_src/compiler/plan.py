@@ -1,6 +1,5 @@
 """The compiler's passes in order, the lowering of fused nodes to kernel IR, and a plan as text."""
 
-from pyweb_tensor._src.compiler.early_reads import read_early
 from pyweb_tensor._src.compiler.fusion import Fusion, Group, Ref
 from pyweb_tensor._src.compiler.ir import (
     ACCESSING,
@@ -19,7 +18,7 @@ from pyweb_tensor._src.compiler.ir import (
     Whole,
 )
 from pyweb_tensor._src.compiler.layout import can_split, cut, split, tidy
-from pyweb_tensor._src.compiler.memory import Buffers, assign_slots, write_in_place
+from pyweb_tensor._src.compiler.memory import Buffers, assign_slots, read_early, write_in_place
 from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
