@@ -20,7 +20,7 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.shader_lib.parser import declaration
 from pyweb_tensor._src.backends.shader_lib.text import declarations
 from pyweb_tensor._src.backends.webgl import backend as webgl_backend
-from pyweb_tensor._src.backends.webgl.codegen import passes, products
+from pyweb_tensor._src.backends.webgl.codegen import passes
 from pyweb_tensor._src.backends.webgl.codegen.translation import translate
 from pyweb_tensor._src.runtime.devices import devices
 
@@ -71,7 +71,7 @@ def test_a_reduction_of_several_passes(device):
 def blocks(request, monkeypatch):
     """Small products in blocks and in bands, as a GPU and as a software adapter would have them."""
     backend = devices.default
-    monkeypatch.setattr(products, "MIN_WORK", 0)
+    monkeypatch.setattr(passes, "MIN_WORK", 0)
     monkeypatch.setattr(webgl_backend, "BAND_WORK", 500)
     monkeypatch.setattr(backend, "plans", {})
     monkeypatch.setattr(backend, "_adapter", backend._adapter._replace(is_software=request.param))
