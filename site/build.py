@@ -39,6 +39,7 @@ def main() -> None:
         pages.build_site(out, wheel)
         notebooks.build(out, wheel)
         manual.build(out)
+        pages.add_redirects(out)
     print(f"Built {out}")
 
 

@@ -52,8 +52,13 @@ FOOTER = """<footer class="colophon">
 MODEL_TABS = '<nav class="row" aria-label="Pretrained models">{links}</nav>'
 REDIRECT = """<!doctype html>
 <title>pyweb_tensor</title>
-<meta http-equiv="refresh" content="0; url=examples/index.html" />
+<meta http-equiv="refresh" content="0; url={target}" />
 """
+# Released addresses, which people link to, and where each page is from there.
+MOVED = {
+    f"manual/{name}.html": f"maintainers/{name}.html"
+    for name in ("architecture", "contributing", "site")
+}
 
 
 def build_examples(out: Path, wheel: Path) -> None:
@@ -61,7 +66,7 @@ def build_examples(out: Path, wheel: Path) -> None:
     copy(ROOT / "examples", out / "examples")
     for page in out.glob("examples/*.html"):
         finish(page, out, wheel, EXAMPLE_LINKS, stylesheets=[])
-    (out / "index.html").write_text(REDIRECT, encoding="utf-8")
+    (out / "index.html").write_text(REDIRECT.format(target="examples/index.html"), encoding="utf-8")
 
 
 def build_site(out: Path, wheel: Path) -> None:
@@ -85,6 +90,11 @@ def build_site(out: Path, wheel: Path) -> None:
     options = ["--bundle", "--minify", "--format=esm", f"--outfile={out / editor}"]
     run(NODE_MODULES / ".bin/esbuild", SITE / "pages" / editor, *options)
     shutil.copy(NODE_MODULES / "codemirror/LICENSE", out / "playground/codemirror.LICENSE.txt")
+
+
+def add_redirects(out: Path) -> None:
+    for address, target in MOVED.items():
+        (out / address).write_text(REDIRECT.format(target=target), encoding="utf-8")
 
 
 def copy(source: Path, target: Path) -> None:
