@@ -147,7 +147,8 @@ def is_shown(path, member):
     if name.endswith("__") and name != "__call__":
         return False
     has_entry = owner in dict(modules()) or callable(member) or isinstance(member, property)
-    return (has_entry and not path.startswith("pw.torch")) or name in _words_in_the_manuals_code()
+    is_listed = owner == "pw.torch" if path.startswith("pw.torch") else has_entry
+    return is_listed or name in _words_in_the_manuals_code()
 
 
 class _Text(str):
@@ -223,5 +224,5 @@ def _split(parts):
 
 
 if __name__ == "__main__":
-    lines = sorted("\t".join([path, *parts]) for path, parts in shown().items())
+    lines = sorted("\t".join([path, *parts]) for path, parts in (shown() | released()).items())
     RELEASED.write_text("\n".join(lines) + "\n", "utf-8")
