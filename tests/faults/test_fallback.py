@@ -42,7 +42,7 @@ async def test_no_webgpu(start, gpu):
 
 
 def loaded(*packages):
-    return [f"pyweb_tensor.{package}" in sys.modules for package in packages]
+    return [f"pyweb_tensor._src.{package}" in sys.modules for package in packages]
 
 
 @on("worker-canvas", start=False)
@@ -53,7 +53,7 @@ async def test_without_webgpu_a_blocking_read_needs_no_init(start, gpu):
         pw = start()
         with pytest.warns(RuntimeWarning, match="no WebGPU.*WebGL2 has only a software adapter"):
             assert (pw.arange(2) + 1).tolist() == [1, 2]
-    assert loaded("codegen.wasm", "codegen.glsl") == [True, False]
+    assert loaded("backends.wasm.codegen", "backends.webgl.codegen") == [True, False]
 
 
 @on("main-jspi")

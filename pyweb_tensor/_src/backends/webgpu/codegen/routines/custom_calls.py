@@ -1,6 +1,5 @@
 """The dispatch of a user's kernel, in Python or in WGSL."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 
@@ -8,12 +7,12 @@ from pyweb_tensor._src.backends.shader_lib.statements import Writer
 from pyweb_tensor._src.backends.shader_lib.text import fill, from_words, wgsl_type
 from pyweb_tensor._src.backends.webgpu.codegen.emitter import GRID_PARAMS, declare
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, assemble, grid_for, grid_params
-from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, chunk_of
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Recipes, chunk_of
 from pyweb_tensor._src.compiler.statements import GROUP, THREAD, THREADS, Function
 from pyweb_tensor._src.compiler.thread_work import thread_work
 from pyweb_tensor._src.compiler.work import BYTE, Work
 from pyweb_tensor._src.graph.dtypes import words
-from pyweb_tensor._src.graph.primitives.routines import SHADER, Routine
+from pyweb_tensor._src.graph.primitives.routines import SHADER
 
 GROUP_WORK = 2**18  # A guess for a user's WGSL. It only decides what else shares its submit.
 
@@ -99,4 +98,4 @@ def _shader(recipe: Recipe) -> None:
     )
 
 
-RECIPES: dict[Routine, Callable[[Recipe], None]] = {THREADS: _launch, SHADER: _shader}
+RECIPES: Recipes = {THREADS: _launch, SHADER: _shader}

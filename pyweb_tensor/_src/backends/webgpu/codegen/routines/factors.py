@@ -14,7 +14,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import (
     entry_work,
     term_work,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Recipes
 from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.compiler.work import LINE
 from pyweb_tensor._src.graph.dtypes import DType, float64, real_dtype, uint32
@@ -576,4 +576,4 @@ def _cholesky(recipe: Recipe) -> None:
     finish(0, len(spans), True)
 
 
-RECIPES = {ELIMINATE: _eliminate, SOLVE: _solve, CHOLESKY: _cholesky}
+RECIPES: Recipes = {ELIMINATE: _eliminate, SOLVE: _solve, CHOLESKY: _cholesky}

@@ -1,8 +1,8 @@
 """Turning a call of a routine into dispatches of hand-written shaders."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor._src.backends.shader_lib.text import wgsl_type
 from pyweb_tensor._src.backends.webgpu.codegen.emitter import GRID_PARAMS, declare
@@ -16,6 +16,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.launch import (
 from pyweb_tensor._src.compiler.ir import Call, Whole
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import DType
+from pyweb_tensor._src.graph.primitives.routines import Routine
 from pyweb_tensor._src.graph.sizes import VECTOR_BYTES, round_up
 
 
@@ -84,6 +85,9 @@ class Recipe:
         words = [param & 0xFFFFFFFF for param in params.values()]
         total = Work(groups * work)
         self.launches.append(Launch(name, source, chunks, len(writes), grid, words, [], total))
+
+
+Recipes: TypeAlias = Mapping[Routine, Callable[[Recipe], None]]  # A family's.
 
 
 def chunk_of(array: Whole, unit: int = VECTOR_BYTES) -> Chunk:
