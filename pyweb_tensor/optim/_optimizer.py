@@ -9,11 +9,7 @@ from typing import Any, ClassVar
 from pyweb_tensor._src.api.devices import eval as start
 from pyweb_tensor._src.graph.dtypes import DType, to_bits, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
-from pyweb_tensor._src.graph.modes import (
-    is_recording,
-    open_recordings,
-    tracking,
-)
+from pyweb_tensor._src.graph.modes import is_recording, open_recordings, tracking
 from pyweb_tensor._src.graph.node import Composite, Node, cast, common_device, constant, where
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.runtime.backlog import backlog

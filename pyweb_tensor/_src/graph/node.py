@@ -20,11 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DeviceError, DTypeError, GradientError, warn
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.primitives import (
-    Op,
-    Rule,
-    elementwise as ops,
-)
+from pyweb_tensor._src.graph.primitives import Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST

@@ -3,11 +3,7 @@
 from pyweb_tensor._src.graph import sizes
 from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, uint32, working
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions.views import (
-    concatenate,
-    underlying,
-    view_of,
-)
+from pyweb_tensor._src.graph.functions.views import concatenate, underlying, view_of
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, common_device
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise

@@ -5,12 +5,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.shader_lib.text import (
-    LANES,
-    Storage,
-    fill,
-    link,
-)
+from pyweb_tensor._src.backends.shader_lib.text import LANES, Storage, fill, link
 from pyweb_tensor._src.backends.webgpu.codegen.emitter import (
     GRID_PARAMS,
     OTHER,
