@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
-import wgpu
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import waiting
@@ -384,6 +382,8 @@ class DesktopStopwatch:
     """It never waits for an event loop: each of its coroutines runs to the end at once."""
 
     def __init__(self, driver: DesktopDriver) -> None:
+        import platformdirs  # Only tuning needs it.
+
         self._driver = driver
         self._pipelines: dict[str, Any] = {}
         cache = os.environ.get("PYWEB_TENSOR_CACHE") or platformdirs.user_cache_dir("pyweb-tensor")
