@@ -166,6 +166,13 @@ from pyweb_tensor._src.api.gradients import (
     no_grad as no_grad,
     value_and_grad as value_and_grad,
 )
+from pyweb_tensor._src.api.histograms import (
+    bincount as bincount,
+    histogram as histogram,
+    histogram2d as histogram2d,
+    histogram_bin_edges as histogram_bin_edges,
+    histogramdd as histogramdd,
+)
 from pyweb_tensor._src.api.images import (
     Picture as Picture,
     draw as draw,
@@ -414,13 +421,8 @@ from pyweb_tensor._src.api.sorting import (
 )
 from pyweb_tensor._src.api.statistics import (
     average as average,
-    bincount as bincount,
     corrcoef as corrcoef,
     cov as cov,
-    histogram as histogram,
-    histogram2d as histogram2d,
-    histogram_bin_edges as histogram_bin_edges,
-    histogramdd as histogramdd,
     median as median,
     nanmedian as nanmedian,
     nanpercentile as nanpercentile,

@@ -84,7 +84,7 @@ def test_small_and_already_read_tensors_are_not_read_again():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_part_of_a_large_tensor_is_read_without_a_kernel(dtype, monkeypatch):
-    monkeypatch.setattr(reading, "CHUNK_BYTES", 4096)
+    monkeypatch.setattr(reading, "MAX_READ_BYTES", 4096)
     x = sample(100_000, dtype)
     tensor = resident(x)
     with counting() as work:

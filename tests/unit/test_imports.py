@@ -17,11 +17,12 @@ print(*set(sys.modules) - before)
 """
 
 
-def test_a_first_product_loads_no_more_of_numpy_and_no_training_code():
+def test_a_first_product_loads_no_more_of_numpy_no_other_back_end_and_no_training_code():
     done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, check=True)
     unwanted = (
         "numpy.",
         "pyweb_tensor._src.autograd",
+        "pyweb_tensor._src.backends.webgpu",
         "pyweb_tensor.nn",
         "pyweb_tensor._src.transforms",
     )

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import (
-    DType,
     as_dtype,
     decode,
     default_dtype,
     defaults,
     float64,
+    optional_dtype,
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -27,10 +27,6 @@ from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 
 Place: TypeAlias = Device | str | None
-
-
-def _or_default(dtype: Any, default: DType) -> DType:
-    return default if dtype is None else as_dtype(dtype)
 
 
 def tensor(
@@ -52,7 +48,7 @@ def tensor(
     """
     if isinstance(data, Tensor) and device is not None:
         data = data.to_device(device)
-    made = to_node(data, None if dtype is None else as_dtype(dtype), backend_for(device))
+    made = to_node(data, optional_dtype(dtype), backend_for(device))
     if shape is not None:
         made = views.reshape(made, resolve_reshape(made.shape, shape))
     return new_array(views.untracked(made)).requires_grad_() if requires_grad else new_array(made)
@@ -151,9 +147,9 @@ def full(
         fill_value = tensor(fill_value, dtype, device=device)
     value = operand(fill_value)
     if isinstance(value, (int, float, complex)):
-        made = constant(value, _or_default(dtype, default_dtype(value)), sizes, backend)
+        made = constant(value, optional_dtype(dtype) or default_dtype(value), sizes, backend)
     elif broadcast_shapes("full", value.shape, sizes) == sizes:
-        blank = constant(0, _or_default(dtype, value.dtype), sizes, backend)
+        blank = constant(0, optional_dtype(dtype) or value.dtype, sizes, backend)
         made = views.update(blank, dense(sizes), value)
     else:
         raise ShapeError(f"full: a fill value of shape {value.shape} does not broadcast to {sizes}")
@@ -165,25 +161,24 @@ def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
 ) -> Tensor:
     """A tensor of zeros, float32 by default."""
-    return full(
-        as_shape("zeros", shape), 0, _or_default(dtype, defaults.real), order, device=device
-    )
+    dtype = defaults.real if dtype is None else dtype
+    return full(as_shape("zeros", shape), 0, dtype, order, device=device)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
 ) -> Tensor:
     """A tensor of ones, float32 by default."""
-    return full(as_shape("ones", shape), 1, _or_default(dtype, defaults.real), order, device=device)
+    dtype = defaults.real if dtype is None else dtype
+    return full(as_shape("ones", shape), 1, dtype, order, device=device)
 
 
 def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Place = None
 ) -> Tensor:
     """A tensor to be filled in, float32 by default. It holds zeros, which cost nothing."""
-    return full(
-        as_shape("empty", shape), 0, _or_default(dtype, defaults.real), order, device=device
-    )
+    dtype = defaults.real if dtype is None else dtype
+    return full(as_shape("empty", shape), 0, dtype, order, device=device)
 
 
 def full_like(
@@ -262,7 +257,7 @@ def arange(
     exact = all(isinstance(bound, int) for bound in (first, end, stride))
     count = max(-((first - end) // stride) if exact else math.ceil((end - first) / stride), 0)
     count, backend = int(count), backend_for(device)
-    target = _or_default(dtype, defaults.integer if exact else defaults.real)
+    target = optional_dtype(dtype) or (defaults.integer if exact else defaults.real)
     creation.check_size((count,), target.itemsize, backend)
     if target.kind in "fc":
         if real_dtype(target) is float64:
@@ -283,7 +278,7 @@ def eye(
 ) -> Tensor:
     """A matrix with ones on the diagonal `k` places above the main one, float32 by default."""
     rows, columns = as_shape("eye", (N, N if M is None else M))
-    target, backend = _or_default(dtype, defaults.real), backend_for(device)
+    target, backend = optional_dtype(dtype) or defaults.real, backend_for(device)
     creation.check_size((rows, columns), target.itemsize, backend)
     return wrap(ranges.eye(rows, columns, index(k), target, backend))
 

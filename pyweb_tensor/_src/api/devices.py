@@ -17,7 +17,6 @@ from pyweb_tensor._src.runtime.devices import KINDS, devices as _devices, rank
 from pyweb_tensor._src.runtime.flush import flush_blocking
 from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import Handle, owner_of
-from pyweb_tensor._src.tensor.pinning import wrap_foreign
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.tensor.typing import DTypeLike
 
@@ -130,9 +129,6 @@ def empty_cache() -> None:
         backend.empty_cache()
 
 
-# Tensors in GPU buffers that other code has made.
-
-
 def from_gpu_buffer(
     buffer: Any, shape: int | Sequence[int], dtype: DTypeLike = "float32"
 ) -> Tensor:
@@ -144,5 +140,7 @@ def from_gpu_buffer(
     Args:
         buffer: A buffer of the default device, with the usages `STORAGE` and `COPY_SRC`.
     """
+    from pyweb_tensor._src.tensor.pinning import wrap_foreign  # Late: it loads all of WebGPU.
+
     sizes = browser.from_js(shape) if browser.is_js(shape) else shape
     return wrap_foreign(buffer, as_shape("from_gpu_buffer", sizes), as_dtype(dtype), new_array)

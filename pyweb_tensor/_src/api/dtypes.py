@@ -9,20 +9,6 @@ import numpy as np
 from pyweb_tensor._src.api.creation import asarray, empty
 from pyweb_tensor._src.api.devices import default_device, devices
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import (
-    INT_RANGE,
-    DType,
-    as_dtype,
-    bfloat16,
-    bool_,
-    complex_dtype,
-    default_dtype,
-    defaults,
-    promote,
-    promote_all,
-    promote_weak,
-    real_dtype,
-)
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import operand
@@ -31,7 +17,7 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 
 e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
 newaxis = None
-bool = bool_
+bool = dtypes.bool_
 
 
 class _MatchesTensors(type):
@@ -69,14 +55,14 @@ class FloatInfo(NamedTuple):
     nmant: int
     precision: int
     resolution: float
-    dtype: DType
+    dtype: dtypes.DType
 
 
 class IntegerInfo(NamedTuple):
     bits: int
     max: int
     min: int
-    dtype: DType
+    dtype: dtypes.DType
 
 
 def set_default_dtype(dtype: DTypeLike) -> None:
@@ -84,11 +70,11 @@ def set_default_dtype(dtype: DTypeLike) -> None:
 
     With float64, promotion is exactly NumPy's. The integer default is also the dtype of indices.
     """
-    chosen = as_dtype(dtype)
+    chosen = dtypes.as_dtype(dtype)
     if chosen in (dtypes.float32, dtypes.float64):
-        defaults.real = chosen
+        dtypes.defaults.real = chosen
     elif chosen in (dtypes.int32, dtypes.int64):
-        defaults.integer = chosen
+        dtypes.defaults.integer = chosen
     else:
         raise DTypeError(
             f"set_default_dtype: got {chosen}; use float32 or float64, or int32 or int64"
@@ -97,11 +83,11 @@ def set_default_dtype(dtype: DTypeLike) -> None:
 
 def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
     """The limits of a floating dtype, as Python numbers: `eps`, `max`, `min`, `tiny`, `bits`..."""
-    dtype = real_dtype(_dtype_of(type))
+    dtype = dtypes.real_dtype(_dtype_of(type))
     if dtype.kind != "f":
         raise ValueError(f"finfo: {dtype} is not a floating dtype; use iinfo for integers")
     known = np.finfo(dtype.dtype)
-    nmant, precision = (7, 2) if dtype is bfloat16 else (known.nmant, known.precision)
+    nmant, precision = (7, 2) if dtype is dtypes.bfloat16 else (known.nmant, known.precision)
     eps, tiny = 2.0**-nmant, float(known.tiny)
     largest = (2 - eps) * 2.0 ** (known.maxexp - 1)
     bits = 8 * dtype.itemsize
@@ -113,19 +99,19 @@ def finfo(type: DTypeLike | Tensor, /) -> FloatInfo:
 def iinfo(type: DTypeLike | Tensor, /) -> IntegerInfo:
     """The limits of an integer dtype: `max`, `min` and `bits`."""
     dtype = _dtype_of(type)
-    if dtype not in INT_RANGE:
+    if dtype not in dtypes.INT_RANGE:
         raise ValueError(f"iinfo: {dtype} is not an integer dtype; use finfo for floats")
-    low, high = INT_RANGE[dtype]
+    low, high = dtypes.INT_RANGE[dtype]
     return IntegerInfo(8 * dtype.itemsize, high, low, dtype)
 
 
 def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
     """Whether a dtype is another, or of a kind such as `"integral"`, or any of a tuple of these."""
-    found = as_dtype(dtype)
+    found = dtypes.as_dtype(dtype)
     if isinstance(kind, tuple):
         return any(isdtype(found, each) for each in kind)
     if not isinstance(kind, str):
-        return found is as_dtype(kind)
+        return found is dtypes.as_dtype(kind)
     if kind not in _KINDS:
         raise ValueError(f"isdtype: there is no kind {kind!r}; use one of {tuple(_KINDS)}")
     return found.kind in _KINDS[kind]
@@ -133,30 +119,30 @@ def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builti
 
 def can_cast(from_: DTypeLike | Tensor, to: DTypeLike, /, casting: Any = "safe") -> builtins.bool:
     """Whether NumPy's rule `casting` allows the conversion. By default, no value may change."""
-    source, target = _dtype_of(from_), as_dtype(to)
-    if source is not target and bfloat16 in (source, target):
+    source, target = _dtype_of(from_), dtypes.as_dtype(to)
+    if source is not target and dtypes.bfloat16 in (source, target):
         if casting in ("no", "equiv"):
             return False
-        if casting == "safe" and target is bfloat16:
+        if casting == "safe" and target is dtypes.bfloat16:
             return source.itemsize == 1
     return np.can_cast(source.dtype, target.dtype, casting)
 
 
-def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> DType:
+def promote_types(type1: DTypeLike, type2: DTypeLike, /) -> dtypes.DType:
     """The dtype of an arithmetic op on the two dtypes."""
-    return promote(as_dtype(type1), as_dtype(type2))
+    return dtypes.promote(dtypes.as_dtype(type1), dtypes.as_dtype(type2))
 
 
-def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> dtypes.DType:
     """The dtype of an arithmetic op on these tensors, dtypes and Python scalars."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: give at least one tensor or dtype")
     given = [operand(x) if isinstance(x, np.generic) else x for x in arrays_and_dtypes]
     weak = [x for x in given if isinstance(x, (int, float, complex))]
     strong = [_dtype_of(x) for x in given if not isinstance(x, (int, float, complex))]
-    result = promote_all(*(strong or map(default_dtype, weak)))
+    result = dtypes.promote_all(*(strong or map(dtypes.default_dtype, weak)))
     for scalar in weak:
-        result = promote_weak(result, scalar)
+        result = dtypes.promote_weak(result, scalar)
     return result
 
 
@@ -175,9 +161,9 @@ def isscalar(element: object) -> builtins.bool:
     return element._is_scalar if isinstance(element, Tensor) else np.isscalar(element)
 
 
-def _dtype_of(x: Any) -> DType:
-    is_spec = isinstance(x, (DType, type)) or not hasattr(x, "dtype")
-    return as_dtype(x if is_spec else x.dtype)
+def _dtype_of(x: Any) -> dtypes.DType:
+    is_spec = isinstance(x, (dtypes.DType, type)) or not hasattr(x, "dtype")
+    return dtypes.as_dtype(x if is_spec else x.dtype)
 
 
 # What the Array API standard asks for so that other libraries can inspect and exchange arrays.
@@ -204,16 +190,16 @@ class Info:
         """`pw.devices()`, as a tuple."""
         return tuple(devices())
 
-    def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: Device | None = None) -> dict[str, dtypes.DType]:
         """The dtypes that Python's numbers and indices take."""
         return {
-            "real floating": defaults.real,
-            "complex floating": complex_dtype(defaults.real),
-            "integral": defaults.integer,
-            "indexing": defaults.integer,
+            "real floating": dtypes.defaults.real,
+            "complex floating": dtypes.complex_dtype(dtypes.defaults.real),
+            "integral": dtypes.defaults.integer,
+            "indexing": dtypes.defaults.integer,
         }
 
-    def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, dtypes.DType]:
         """The standard's dtypes by name: all, or those of a `kind` as for `isdtype`."""
         standard = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
         return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}

@@ -17,7 +17,6 @@ from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import bool_, defaults, floating, int8, promote, working
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions import composites, elementwise, views
-from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.power import power as raised
 from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -468,7 +467,7 @@ def frexp(x: Node, /) -> tuple[Node, Node]:
 @Scaling
 def ldexp(x1: Operand, x2: Operand, /) -> Node:
     """`x1 * 2**x2`, for an integer `x2`."""
-    x, exponent = as_node(x1), as_node(x2)
+    x, exponent = elementwise.as_node(x1), elementwise.as_node(x2)
     if exponent.dtype.kind in "fc":
         raise DTypeError(f"ldexp: the exponent has to be an integer, got {exponent.dtype}")
     dtype = floating(x.dtype)

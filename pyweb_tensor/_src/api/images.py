@@ -4,14 +4,13 @@ import struct
 import zlib
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 from pyweb_tensor._src.graph.dtypes import Array, bool_, float32, uint8
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
@@ -30,13 +29,17 @@ from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 
-# Tensors as pictures.
+if TYPE_CHECKING:  # Other devices need not load it.
+    from pyweb_tensor._src.backends.webgpu.backend import WebGpuBackend
 
-ROW_ALIGNMENT = 64  # Pixels: the rows of a copy to a texture are multiples of 256 bytes.
+ROW_ALIGNMENT = 256  # The bytes in a row of a copy to or from a texture are a multiple of this.
+_PNG_COLOUR_TYPE = {1: 0, 3: 2, 4: 6}
 
 
-def to_bytes(name: str, x: Node) -> Node:
+def _pixels(name: str, given: Any) -> Node:
     """(height, width, channels) of uint8. Floats and bools span 0 to 1, and integers 0 to 255."""
+    is_float_array = isinstance(given, np.ndarray) and given.dtype.kind == "f"
+    x = to_node(given, float32) if is_float_array else node(given)
     if len(x.shape) not in (2, 3) or x.shape[2:] not in ((), (1,), (3,), (4,)) or 0 in x.shape:
         raise ShapeError(
             f"{name}: got shape {x.shape}; a picture is (height, width), or (height, width, "
@@ -48,11 +51,11 @@ def to_bytes(name: str, x: Node) -> Node:
     return x if x.dtype is uint8 else cast(clip(x, 0, 255), uint8)
 
 
-def to_surface(pixels: Node) -> Node:
-    """Premultiplied RGBA bytes of `to_bytes`, in rows padded to the alignment."""
+def _to_surface(pixels: Node) -> Node:
+    """Premultiplied RGBA bytes of `_pixels`, in rows padded to the alignment."""
     height, width, channels = pixels.shape
     source = dense(pixels.shape)
-    shape = (height, round_up(width, ROW_ALIGNMENT), 4)
+    shape = (height, round_up(width, ROW_ALIGNMENT // 4), 4)
     target = dense(shape)
     surface = constant(255, uint8, shape, pixels.device)
     colours = pixels
@@ -63,9 +66,6 @@ def to_surface(pixels: Node) -> Node:
         scaled = binary(ops.MULTIPLY, cast(colours, float32), binary(ops.DIVIDE, alpha, 255))
         colours = binary(ops.ADD, scaled, 0.5)
     return update(surface, View((height, width, 3), target.strides), colours)
-
-
-_PNG_COLOUR_TYPE = {1: 0, 3: 2, 4: 6}
 
 
 class Picture:
@@ -95,8 +95,8 @@ def from_image(source: Any) -> Tensor:
             canvas. Anywhere, a Pillow image.
     """
     if browser.is_js(source):
-        backend = devices.default
-        if isinstance(backend, WebGpuBackend) and (frame := captured(backend, source)):
+        backend: Any = devices.default
+        if backend and backend.kind == "webgpu" and (frame := _captured(backend, source)):
             return wrap(frame)
         return wrap(stored(browser.image_pixels(source), devices.default))
     if not hasattr(source, "convert"):
@@ -122,7 +122,7 @@ def draw(x: ArrayLike, canvas: Any) -> None:
             f"draw: expected a JS canvas, got a {type(canvas).__name__}; "
             "in a notebook or on the desktop, use pw.imshow"
         )
-    surface = to_surface(pixels)
+    surface = _to_surface(pixels)
     del pixels  # It would count as held, and be stored.
     run_blocking(flush([surface]))
     surface.device.draw(surface.value.buffer, width, height, surface.shape[1], canvas)
@@ -131,11 +131,6 @@ def draw(x: ArrayLike, canvas: Any) -> None:
 def imshow(x: ArrayLike) -> Picture:
     """A picture of a tensor, for a notebook or a file. Shapes and ranges are as for `pw.draw`."""
     return Picture(run_blocking(read(_pixels("imshow", x))))
-
-
-def _pixels(name: str, x: Any) -> Node:
-    is_float_array = isinstance(x, np.ndarray) and x.dtype.kind == "f"
-    return to_bytes(name, to_node(x, float32) if is_float_array else node(x))
 
 
 def _encode_png(pixels: Array) -> bytes:
@@ -153,18 +148,13 @@ def _encode_png(pixels: Array) -> bytes:
     )
 
 
-# Taking a video's frame without its leaving the GPU.
-
-TEXTURE_ROW_ALIGNMENT = 256  # Of a copy from a texture.
-
-
-def captured(backend: WebGpuBackend, source: Any) -> Node | None:
-    """The RGBA bytes, or None if WebGPU does not take this source."""
+def _captured(backend: "WebGpuBackend", source: Any) -> Node | None:
+    """The RGBA bytes, which never leave the GPU, or None if WebGPU does not take this source."""
     texture = backend.driver.capture(source)
     if texture is None:
         return None
     height, width = texture.height, texture.width
-    pitch = round_up(4 * width, TEXTURE_ROW_ALIGNMENT)
+    pitch = round_up(4 * width, ROW_ALIGNMENT)
     buffer = reserve(backend, size_class(height * pitch, backend.target.max_buffer_bytes))
     with lock:
         nothing = backend.queue.link([])

@@ -20,9 +20,10 @@ from pyweb_tensor._src.graph.dtypes import (
     promote_weak,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import gather, reductions, scans, scatter, views
+from pyweb_tensor._src.graph.functions import gather, reductions, scans, views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import as_node
+from pyweb_tensor._src.graph.functions.scatter import fitted
 from pyweb_tensor._src.graph.functions.views import flattened
 from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -165,14 +166,11 @@ def copyto(
         raise DTypeError(f"copyto: cannot cast {given} to {dtype} under the rule {casting!r}")
     values = cast(source, dtype)
     if where is not True:
-        values = _merged(node(where), values, node_of(dst))
+        mask, old = node(where), node_of(dst)
+        if mask.dtype is not bool_:
+            raise DTypeError(f"copyto: where has to be bool, got {mask.dtype}")
+        values = graph.where(fitted(mask, old.shape), fitted(values, old.shape), old)
     write(dst, layout_of(dst), values)
-
-
-def _merged(mask: Node, new: Node, old: Node) -> Node:
-    if mask.dtype is not bool_:
-        raise DTypeError(f"copyto: where has to be bool, got {mask.dtype}")
-    return graph.where(scatter.fitted(mask, old.shape), scatter.fitted(new, old.shape), old)
 
 
 def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
@@ -250,16 +248,14 @@ def argmax(
     x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of the largest value, or of a NaN."""
-    found = reductions.argmax(node(x), axis, keepdims)
-    return deliver("argmax", cast(found, defaults.integer), out)
+    return deliver("argmax", reductions.argmax(node(x), axis, keepdims), out)
 
 
 def argmin(
     x: ArrayLike, /, axis: int | None = None, out: Tensor | None = None, *, keepdims: bool = False
 ) -> Tensor:
     """The first position of the smallest value, or of a NaN."""
-    found = reductions.argmin(node(x), axis, keepdims)
-    return deliver("argmin", cast(found, defaults.integer), out)
+    return deliver("argmin", reductions.argmin(node(x), axis, keepdims), out)
 
 
 @overload
@@ -344,9 +340,7 @@ def choose(
     count = len(choices)
     if not count:
         raise ValueError("choose: pass at least one choice")
-    numbers = as_indices(a)
-    if numbers.dtype.kind == "b":
-        numbers = cast(node(a), defaults.integer)
+    numbers = _integers(a)
     if mode == "raise":
         picked = gather.within("choose", numbers, count)
     else:

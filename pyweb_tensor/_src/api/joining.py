@@ -18,11 +18,10 @@ from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import fitted, scatter
 from pyweb_tensor._src.graph.node import Node, binary, cast, constant, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape
+from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape, with_length
 from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.runtime import eager
-from pyweb_tensor._src.runtime.eager import extremes, flatnonzero
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.pairing import together
@@ -281,9 +280,7 @@ def pad(
         value = _STATISTICS[mode](x, axis, True)
         if value.dtype is not x.dtype:
             value = cast(value if x.dtype.kind == "b" else unary(ops.RINT, value), x.dtype)
-        before, after = (
-            views.broadcast_to(value, (*x.shape[:axis], end, *x.shape[axis + 1 :])) for end in ends
-        )
+        before, after = (views.broadcast_to(value, with_length(x.shape, axis, end)) for end in ends)
         x = views.concatenate("pad", [before, x, after], axis)
     return wrap(x)
 
@@ -335,10 +332,6 @@ def _along(name: str, x: Node, axis: int | None) -> tuple[Node, int]:
     return x, as_axis(name, axis, x.shape)
 
 
-def _resized(x: Node, axis: int, size: int) -> tuple[int, ...]:
-    return (*x.shape[:axis], size, *x.shape[axis + 1 :])
-
-
 def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tensor:
     """Each slice along an axis, or each element, repeated: all as often, or each by its own count.
 
@@ -351,19 +344,19 @@ def repeat(x: ArrayLike, /, repeats: ArrayLike, axis: int | None = None) -> Tens
         raise DTypeError(f"repeat: the counts have to be integers, got {counts.dtype}")
     if counts.shape not in ((), (1,), (length,)):
         raise ShapeError(f"repeat: pass one count or {length}, got shape {counts.shape}")
-    least, most = map(int, extremes(counts)) if counts.size else (0, 0)
+    least, most = map(int, eager.extremes(counts)) if counts.size else (0, 0)
     if least < 0:
         raise ValueError(f"repeat: a count cannot be negative, got {least}")
     itemsize = values.dtype.itemsize
     if least == most:
-        shape = _resized(values, axis, length * most)
+        shape = with_length(values.shape, axis, length * most)
         check_size(shape, itemsize, values.device)
         repeated = views.view_of(values, gather.inserted(dense(values.shape), axis + 1, (most,)))
         return wrap(views.copy(views.reshape(repeated, shape)))
     check_size((most,), 1, values.device)
     ends = scan(ops.ADD, cast(counts, int32), 0)
     total = _total(counts, ends)
-    check_size(_resized(values, axis, total), itemsize, values.device)
+    check_size(with_length(values.shape, axis, total), itemsize, values.device)
     return wrap(gather.take_unchecked(values, sorting.search(ends, iota((total,)), "right"), axis))
 
 
@@ -371,7 +364,7 @@ def _total(counts: Node, ends: Node) -> int:
     if (found := gather.known(counts)) is not None:
         return int(found.sum(dtype=np.int64))
     # Each count fits in int32, so a total that does not makes some running total negative.
-    least, most = map(int, extremes(ends))
+    least, most = map(int, eager.extremes(ends))
     if least < 0:
         raise ValueError("repeat: the counts add up to more than 2**31, which no tensor can hold")
     return most
@@ -411,7 +404,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Tensor:
         kept = constant(True, bool_, (length,), x.device)
         kept = scatter(kept, _from_front(gone, length), constant(False, bool_))
         count = None if listed is None else length - len({int(n) % length for n in listed.flat})
-    return wrap(gather.take_unchecked(x, flatnonzero(kept, count), axis))
+    return wrap(gather.take_unchecked(x, eager.flatnonzero(kept, count), axis))
 
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Tensor:
@@ -422,16 +415,16 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     if len(places.shape) > 1 or (places.dtype.kind == "b" and not places.shape):
         raise ShapeError(f"insert: needs an int, or 1-D indices or mask, got shape {places.shape}")
     if places.dtype.kind == "b":
-        places = flatnonzero(places) if isinstance(places, Node) else np.flatnonzero(places)
+        places = eager.flatnonzero(places) if isinstance(places, Node) else np.flatnonzero(places)
     before = gather.boundaries("insert", places, length, f"axis {axis} of shape {x.shape}")
     count = before.size
     if count == 1:  # Any number of slices go in there.
-        new = views.reshape(new, (1,) * (len(x.shape) - len(new.shape)) + new.shape)
+        new = views.with_rank(new, len(x.shape))
         if not places.shape:
             order = list(range(1, len(new.shape)))
             new = views.permuted(new, [*order[:axis], 0, *order[axis:]])
         count = new.shape[axis]
-    new = fitted(new, _resized(x, axis, count))
+    new = fitted(new, with_length(x.shape, axis, count))
     if before.size == 1 and (listed := gather.known(before)) is not None:
         at = slice(listed.item()).indices(length)[1]
         parts = [span(x, axis, 0, at), new, span(x, axis, at, length)]

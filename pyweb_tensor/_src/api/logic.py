@@ -9,11 +9,10 @@ from pyweb_tensor._src.api.manipulation import moveaxis, ravel
 from pyweb_tensor._src.api.ufunc import Binary, Unary, associative
 from pyweb_tensor._src.graph.dtypes import bool_, int8, int32, uint8
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import composites, elementwise
-from pyweb_tensor._src.graph.functions.elementwise import compare, logical
+from pyweb_tensor._src.graph.functions import composites
+from pyweb_tensor._src.graph.functions.elementwise import compare, logical, real_floating
 from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, imag, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import BIT_COUNT, GCD
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
@@ -102,13 +101,13 @@ def isfinite(x: Node, /) -> Node:
 @Unary
 def isposinf(x: Node, /) -> Node:
     """Whether each value is positive infinity."""
-    return compare(ops.EQUAL, cast(x, elementwise.real_floating("isposinf", x.dtype)), math.inf)
+    return compare(ops.EQUAL, cast(x, real_floating("isposinf", x.dtype)), math.inf)
 
 
 @Unary
 def isneginf(x: Node, /) -> Node:
     """Whether each value is negative infinity."""
-    return compare(ops.EQUAL, cast(x, elementwise.real_floating("isneginf", x.dtype)), -math.inf)
+    return compare(ops.EQUAL, cast(x, real_floating("isneginf", x.dtype)), -math.inf)
 
 
 def isreal(x: ArrayLike) -> Tensor:
@@ -203,7 +202,7 @@ def right_shift(x1: Operand, x2: Operand, /) -> Node:
 @Unary
 def bitwise_count(x: Node, /) -> Node:
     """How many bits are set in the absolute value, as uint8."""
-    return unary(BIT_COUNT, _size("bitwise_count", cast(x, int8) if x.dtype is bool_ else x))
+    return unary(ops.BIT_COUNT, _size("bitwise_count", cast(x, int8) if x.dtype is bool_ else x))
 
 
 @associative(0)
@@ -211,7 +210,7 @@ def gcd(x1: Operand, x2: Operand, /) -> Node:
     """The greatest common divisor."""
     dtype = common_dtype(x1, x2)
     a, b = _size("gcd", cast(x1, dtype)), _size("gcd", cast(x2, dtype))
-    return cast(binary(GCD, a, b), dtype)
+    return cast(binary(ops.GCD, a, b), dtype)
 
 
 @associative()
@@ -219,7 +218,7 @@ def lcm(x1: Operand, x2: Operand, /) -> Node:
     """The least common multiple."""
     dtype = common_dtype(x1, x2)
     a, b = _size("lcm", cast(x1, dtype)), _size("lcm", cast(x2, dtype))
-    return cast(binary(ops.MULTIPLY, binary(ops.FLOOR_DIVIDE, a, binary(GCD, a, b)), b), dtype)
+    return cast(binary(ops.MULTIPLY, binary(ops.FLOOR_DIVIDE, a, binary(ops.GCD, a, b)), b), dtype)
 
 
 def _size(name: str, x: Node) -> Node:

@@ -12,14 +12,6 @@ from pyweb_tensor._src.graph import shapes
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import views
-from pyweb_tensor._src.graph.shapes import (
-    Shape,
-    as_axes,
-    as_axis,
-    as_ints,
-    as_shape,
-    resolve_reshape,
-)
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import Handle, Part, layout_of, node_of, owner_of, root_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
@@ -27,7 +19,7 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 from pyweb_tensor._src.tensor.virtual_views import Picked, ReadOnly, read_only
 
 
-def shape(a: ArrayLike) -> Shape:
+def shape(a: ArrayLike) -> shapes.Shape:
     """The size of each axis."""
     return as_tensor(a).shape
 
@@ -40,7 +32,7 @@ def ndim(a: ArrayLike) -> int:
 def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements, in all or along the given axes."""
     sizes = shape(a)
-    return prod(sizes[at] for at in as_axes("size", axis, sizes))
+    return prod(sizes[at] for at in shapes.as_axes("size", axis, sizes))
 
 
 def reshape(
@@ -52,7 +44,7 @@ def reshape(
     raises instead of copying.
     """
     x = as_tensor(a)
-    new = resolve_reshape(x.shape, shape)
+    new = shapes.resolve_reshape(x.shape, shape)
     if order != "C" and _is_by_column("reshape", x, order):
         return transpose(reshape(transpose(x), new[::-1], copy=copy))
     view = None if copy else layout_of(x).reshape(new)
@@ -102,7 +94,10 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """A view with two axes swapped."""
     x = as_tensor(a)
-    first, second = as_axis("swapaxes", axis1, x.shape), as_axis("swapaxes", axis2, x.shape)
+    first, second = (
+        shapes.as_axis("swapaxes", axis1, x.shape),
+        shapes.as_axis("swapaxes", axis2, x.shape),
+    )
     order = list(range(x.ndim))
     order[first], order[second] = second, first
     return _permuted(x, order)
@@ -111,7 +106,10 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
 def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """A view with some axes in new positions, and the others in their old order."""
     x = as_tensor(a)
-    old, new = as_axes("moveaxis", source, x.shape), as_axes("moveaxis", destination, x.shape)
+    old, new = (
+        shapes.as_axes("moveaxis", source, x.shape),
+        shapes.as_axes("moveaxis", destination, x.shape),
+    )
     if len(old) != len(new):
         raise ShapeError(f"moveaxis: cannot pair axes {source} with positions {destination}")
     moved = dict(zip(new, old, strict=True))
@@ -122,15 +120,15 @@ def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Seque
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     """A view with an axis moved to just before the axis that is now at `start`."""
     x = as_tensor(a)
-    axis = as_axis("rollaxis", axis, x.shape)
-    before = start if start == x.ndim else as_axis("rollaxis", start, x.shape)
+    axis = shapes.as_axis("rollaxis", axis, x.shape)
+    before = start if start == x.ndim else shapes.as_axis("rollaxis", start, x.shape)
     return moveaxis(x, axis, before - (axis < before))
 
 
 def squeeze(a: ArrayLike, /, axis: Axes = None) -> Tensor:
     """A view without the given axes, which have to be of size 1; or without all such axes."""
     x = as_tensor(a)
-    dropped = as_axes("squeeze", axis, x.shape)
+    dropped = shapes.as_axes("squeeze", axis, x.shape)
     if axis is not None and any(x.shape[at] != 1 for at in dropped):
         raise ShapeError(f"squeeze: axis {axis} of shape {x.shape} is not of size 1")
     return _permuted(x, [at for at, n in enumerate(x.shape) if n != 1 or at not in dropped])
@@ -138,9 +136,9 @@ def squeeze(a: ArrayLike, /, axis: Axes = None) -> Tensor:
 
 def expand_dims(a: ArrayLike, /, axis: int | Sequence[int] = 0) -> Tensor:
     """A view with new axes of size 1, at the given positions of the result."""
-    x, added = as_tensor(a), as_ints("expand_dims", axis)
+    x, added = as_tensor(a), shapes.as_ints("expand_dims", axis)
     sizes = list(x.shape)
-    for at in sorted(as_axes("expand_dims", added, x.shape + (1,) * len(added))):
+    for at in sorted(shapes.as_axes("expand_dims", added, x.shape + (1,) * len(added))):
         sizes.insert(at, 1)
     return reshape(x, sizes)
 
@@ -194,7 +192,7 @@ def flip(m: ArrayLike, /, axis: Axes = None) -> Tensor:
     x = as_tensor(m)
     sizes, strides, offset = layout_of(x)
     steps = list(strides)
-    for at in as_axes("flip", axis, sizes):
+    for at in shapes.as_axes("flip", axis, sizes):
         offset += (sizes[at] - 1) * strides[at]
         steps[at] = -strides[at]
     return x._viewed(View(sizes, tuple(steps), offset))
@@ -218,10 +216,10 @@ def rot90(m: ArrayLike, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     return swapaxes(flipped, first, second) if turns % 2 else flipped
 
 
-def _plane(name: str, axes: Sequence[int], sizes: Shape) -> Shape:
+def _plane(name: str, axes: Sequence[int], sizes: shapes.Shape) -> shapes.Shape:
     if len(axes) != 2 or len(sizes) < 2:
         raise ShapeError(f"{name}: needs two axes, but got axes {axes} of shape {sizes}")
-    return as_axes(name, axes, sizes)
+    return shapes.as_axes(name, axes, sizes)
 
 
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
@@ -237,15 +235,15 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
     return x._viewed(View((*rest.shape, length), (*rest.strides, step), start))
 
 
-def broadcast_shapes(*args: ShapeLike) -> Shape:
+def broadcast_shapes(*args: ShapeLike) -> shapes.Shape:
     """The shape that tensors of these shapes broadcast to."""
-    sizes = [as_shape("broadcast_shapes", given) for given in args]
+    sizes = [shapes.as_shape("broadcast_shapes", given) for given in args]
     return shapes.broadcast_shapes("broadcast_shapes", *sizes) if sizes else ()
 
 
 def broadcast_to(array: ArrayLike, /, shape: ShapeLike) -> Tensor:
     """A read-only view that repeats the elements to fill `shape`."""
-    x, new = as_tensor(array), as_shape("broadcast_to", shape)
+    x, new = as_tensor(array), shapes.as_shape("broadcast_to", shape)
     if shapes.broadcast_shapes("broadcast_to", x.shape, new) != new:
         raise ShapeError(f"broadcast_to: shape {x.shape} does not broadcast to {new}")
     return read_only(x, layout_of(x).broadcast(new))

@@ -10,19 +10,7 @@ from pyweb_tensor._src.api.creation import arange
 from pyweb_tensor._src.api.elementwise import sign
 from pyweb_tensor._src.api.joining import concatenate, trim_zeros
 from pyweb_tensor._src.api.manipulation import flip, ravel
-from pyweb_tensor._src.graph.dtypes import (
-    DType,
-    bool_,
-    float64,
-    floating,
-    int32,
-    int64,
-    promote,
-    real_dtype,
-    uint32,
-    uint64,
-    working,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import convolution, reductions, sorting, views
 from pyweb_tensor._src.graph.functions.elementwise import clip
@@ -41,7 +29,6 @@ from pyweb_tensor._src.graph.node import (
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
-from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, paired, together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
@@ -75,7 +62,7 @@ def diff(
         x = concatenate([wrap(p if p.shape else views.broadcast_to(p, edge)) for p in parts], axis)
     for _ in range(n):
         later, earlier = _cut(x, axis, 1), _cut(x, axis, 0, -1)
-        x = later != earlier if x.dtype is bool_ else later - earlier
+        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
     return x
 
 
@@ -103,7 +90,7 @@ def unwrap(
     given = node(p)
     axis = as_axis("unwrap", axis, given.shape)
     dtype = common_dtype(given, operand(period))
-    x = wrap(cast(given, working(dtype)))
+    x = wrap(cast(given, dtypes.working(dtype)))
     steps = diff(x, axis=axis)
     limit = period / 2 if discont is None else discont
     # Turns are counted and not added up, so rounding errors do not grow along the axis.
@@ -134,7 +121,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise TypeError(f"gradient: got {len(spacings)} spacings for {len(axes)} axes")
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order has to be 1 or 2, got {edge_order}")
-    dtype = floating(samples.dtype)
+    dtype = dtypes.floating(samples.dtype)
     results = []
     for along, spacing in zip(axes, spacings, strict=True):
         if samples.shape[along] <= edge_order:
@@ -142,7 +129,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
                 f"gradient: axis {along} of shape {samples.shape} needs more than "
                 f"edge_order={edge_order} elements"
             )
-        y = wrap(cast(samples, working(dtype)))
+        y = wrap(cast(samples, dtypes.working(dtype)))
         gaps = _gaps(spacing, y, along)
         parts = (_uneven if getattr(gaps, "ndim", 0) else _even)(y, gaps, along, edge_order)
         results.append(concatenate([wrap(cast(node(part), dtype)) for part in parts], along))
@@ -162,8 +149,11 @@ def _gaps(spacing: Any, y: Tensor, axis: int) -> Any:
         )
     _, given = together((y, spacing))
     if given.dtype.kind != "f":  # Differences of large integers are exact before they are rounded.
-        given = cast(given, int64 if given.dtype.kind == "u" else promote(given.dtype, int32))
-    gaps = cast(node(diff(wrap(given))), real_dtype(y.dtype))
+        given = cast(
+            given,
+            dtypes.int64 if given.dtype.kind == "u" else dtypes.promote(given.dtype, dtypes.int32),
+        )
+    gaps = cast(node(diff(wrap(given))), dtypes.real_dtype(y.dtype))
     return wrap(views.reshape(gaps, gaps.shape + (1,) * (y.ndim - axis - 1)))
 
 
@@ -207,8 +197,8 @@ def trapezoid(
         widths = diff(wrap(points))[(..., *[None] * (len(samples.shape) - along - 1))]
     else:
         widths = diff(wrap(points), axis=axis)
-    dtype = floating(common_dtype(samples, operand(widths)))
-    heights = wrap(cast(samples, working(dtype)))
+    dtype = dtypes.floating(common_dtype(samples, operand(widths)))
+    heights = wrap(cast(samples, dtypes.working(dtype)))
     areas = widths * (_cut(heights, along, 1) + _cut(heights, along, 0, -1)) * 0.5
     return wrap(cast(reductions.sum_(node(areas), axis, False), dtype))
 
@@ -225,14 +215,14 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Tensor:
     signal, taps = _vectors("convolve", a, v)
     if taps.size > signal.size:
         signal, taps = taps, signal
-    return wrap(_slide("convolve", signal, _reversed(taps), mode))
+    return wrap(_slide("convolve", signal, views.flipped(taps, 0), mode))
 
 
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Tensor:
     """The sums of `a[n + k] * conj(v[n])` for each shift `k`, with the modes of `convolve`."""
     signal, taps = _vectors("correlate", a, v)
     if taps.size > signal.size:
-        return wrap(_reversed(_slide("correlate", conjugate(taps), signal, mode)))
+        return wrap(views.flipped(_slide("correlate", conjugate(taps), signal, mode), 0))
     return wrap(_slide("correlate", signal, conjugate(taps), mode))
 
 
@@ -243,10 +233,6 @@ def _vectors(name: str, a: Any, v: Any) -> tuple[Node, Node]:
             f"{name}: needs two vectors that are not empty, got {first.shape} and {second.shape}"
         )
     return first, second
-
-
-def _reversed(x: Node) -> Node:
-    return views.view_of(x, View(x.shape, (-1,), x.size - 1))
 
 
 def _slide(name: str, signal: Node, taps: Node, mode: str) -> Node:
@@ -264,11 +250,11 @@ def _slide(name: str, signal: Node, taps: Node, mode: str) -> Node:
 # Linear interpolation in a table.
 
 
-def _distance(low: Node, high: Node, dtype: DType) -> Node:
+def _distance(low: Node, high: Node, dtype: dtypes.DType) -> Node:
     """`high - low`. Integers are subtracted before they are rounded, which suits timestamps."""
     step = binary(ops.SUBTRACT, high, low)
     if step.dtype.kind == "i":
-        step = cast(step, uint32 if step.dtype.itemsize == 4 else uint64)
+        step = cast(step, dtypes.uint32 if step.dtype.itemsize == 4 else dtypes.uint64)
     return cast(step, dtype)
 
 
@@ -309,9 +295,9 @@ def interp(
     """
     heights = node(fp)
     points, knots = paired(x, xp)
-    if real_dtype(heights.dtype) is float64:
-        points, knots = beside(x, float64), beside(xp, float64)
-    common = promote(points.dtype, knots.dtype)
+    if dtypes.real_dtype(heights.dtype) is dtypes.float64:
+        points, knots = beside(x, dtypes.float64), beside(xp, dtypes.float64)
+    common = dtypes.promote(points.dtype, knots.dtype)
     if common.kind == "c":
         raise DTypeError("interp: x and xp have to be real; take .real first")
     if len(knots.shape) != 1 or heights.shape != knots.shape or not knots.size:
@@ -319,14 +305,14 @@ def interp(
             f"interp: xp and fp have shapes {knots.shape} and {heights.shape}; "
             "they must be 1-D, of one length, and not empty"
         )
-    heights = beside(fp, floating(common))
-    dtype = promote(floating(common), floating(heights.dtype))
+    heights = beside(fp, dtypes.floating(common))
+    dtype = dtypes.promote(dtypes.floating(common), dtypes.floating(heights.dtype))
     if common.kind == "f" or common.itemsize < 4 or period is not None:
-        common = working(real_dtype(dtype))
+        common = dtypes.working(dtypes.real_dtype(dtype))
     points, knots, heights = (
         cast(points, common),
         cast(knots, common),
-        cast(heights, working(dtype)),
+        cast(heights, dtypes.working(dtype)),
     )
     if period is not None:
         if period == 0:
@@ -357,8 +343,8 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     coefficients, points = together((p, x))
     if not coefficients.shape:
         raise ShapeError("polyval: the coefficients have to be a vector, not a single number")
-    dtype = promote(coefficients.dtype, points.dtype)
-    at = wrap(cast(points, working(dtype)))
+    dtype = dtypes.promote(coefficients.dtype, points.dtype)
+    at = wrap(cast(points, dtypes.working(dtype)))
     result = wrap(constant(0, at.dtype, points.shape, points.device))
     for coefficient in wrap(coefficients):
         result = result * at + coefficient

@@ -13,11 +13,11 @@ import numpy as np
 from pyweb_tensor._src.api.manipulation import diagonal, moveaxis
 from pyweb_tensor._src.graph.dtypes import optional_dtype, promote, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import einsum as contraction, products, reductions, views
+from pyweb_tensor._src.graph.functions import einsum as contraction, products, reductions
 from pyweb_tensor._src.graph.functions.convolution import convolve
 from pyweb_tensor._src.graph.functions.einsum import Labels
 from pyweb_tensor._src.graph.functions.elementwise import real_floating
-from pyweb_tensor._src.graph.functions.views import flattened
+from pyweb_tensor._src.graph.functions.views import flattened, reshape, stack, with_rank
 from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, constant
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
@@ -58,7 +58,7 @@ def vdot(a: ArrayLike, b: ArrayLike, /) -> Tensor:
 def outer(a: ArrayLike, b: ArrayLike, out: Tensor | None = None) -> Tensor:
     """The matrix of every product of an element of `a` and an element of `b`."""
     x, y = together((a, b))
-    return deliver("outer", binary(MULTIPLY, views.reshape(x, (x.size, 1)), flattened(y)), out)
+    return deliver("outer", binary(MULTIPLY, reshape(x, (x.size, 1)), flattened(y)), out)
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, /, axes: Any = 2) -> Tensor:
@@ -122,18 +122,18 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /, out: Tensor | None = None) -> Tensor
 def _apply_matrices(name: str, matrix: Node, vector: Node) -> Node:
     if len(matrix.shape) < 2 or matrix.shape[-1:] != vector.shape[-1:]:
         raise ShapeError(f"{name}: matrices {matrix.shape} do not fit vectors {vector.shape}")
-    columns = products.matmul(matrix, views.reshape(vector, (*vector.shape, 1)))
-    return views.reshape(columns, columns.shape[:-1])
+    columns = products.matmul(matrix, reshape(vector, (*vector.shape, 1)))
+    return reshape(columns, columns.shape[:-1])
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The Kronecker product: a block `a[i, j] * b` for each element of `a`."""
     x, y = together((a, b))
-    x, y = views.with_rank(x, len(y.shape)), views.with_rank(y, len(x.shape))
-    blocks = views.reshape(x, tuple(n for size in x.shape for n in (size, 1)))
-    within = views.reshape(y, tuple(n for size in y.shape for n in (1, size)))
+    x, y = with_rank(x, len(y.shape)), with_rank(y, len(x.shape))
+    blocks = reshape(x, tuple(n for size in x.shape for n in (size, 1)))
+    within = reshape(y, tuple(n for size in y.shape for n in (1, size)))
     shape = tuple(m * n for m, n in zip(x.shape, y.shape, strict=True))
-    return wrap(views.reshape(binary(MULTIPLY, blocks, within), shape))
+    return wrap(reshape(binary(MULTIPLY, blocks, within), shape))
 
 
 def cross(
@@ -159,7 +159,7 @@ def cross(
     zero = wrap(constant(0, working(dtype)))
     u, v = [*u, zero], [*v, zero]
     parts = [cast(node(u[i] * v[j] - u[j] * v[i]), dtype) for i, j in ((1, 2), (2, 0), (0, 1))]
-    return wrap(views.stack(parts, axisc))
+    return wrap(stack(parts, axisc))
 
 
 def _components(x: Node, axis: int) -> list[Tensor]:

@@ -15,22 +15,7 @@ from pyweb_tensor._src.api.indexing import take
 from pyweb_tensor._src.api.joining import concatenate, stack
 from pyweb_tensor._src.api.manipulation import broadcast_to, diagonal, moveaxis, ravel, reshape
 from pyweb_tensor._src.api.sorting import searchsorted
-from pyweb_tensor._src.graph.dtypes import (
-    Array,
-    DType,
-    bool_,
-    complex_dtype,
-    defaults,
-    float64,
-    floating,
-    int32,
-    optional_dtype,
-    promote,
-    promote_all,
-    promote_weak,
-    real_dtype,
-    working,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import ranges, views
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
@@ -84,12 +69,14 @@ def linspace(
     """
     [count], backend = as_shape("linspace", index(num)), backend_for(device)
     first, last = operand(start), operand(stop)
-    natural = floating(common_dtype(first, last))
-    target = optional_dtype(dtype) or natural
+    natural = dtypes.floating(common_dtype(first, last))
+    target = dtypes.optional_dtype(dtype) or natural
     if natural.kind == "c" and target.kind != "c":
         raise DTypeError(f"linspace: cannot store complex values in {target}")
     # In float32, some values would be rounded across an integer.
-    inside = promote(working(natural), target if target.kind in "fc" else float64)
+    inside = dtypes.promote(
+        dtypes.working(natural), target if target.kind in "fc" else dtypes.float64
+    )
     check_size((count,), target.itemsize, backend)
     intervals = count - 1 if endpoint else count
     step: Any
@@ -98,7 +85,7 @@ def linspace(
         step = (high - low) / (intervals if intervals > 0 else math.nan)
         at = iota((count,) + (1,) * step.ndim, backend)
         values = ranges.set_at(
-            node(wrap(cast(at, real_dtype(inside))) * step + low), at, 0, node(low)
+            node(wrap(cast(at, dtypes.real_dtype(inside))) * step + low), at, 0, node(low)
         )
         values = ranges.set_at(values, at, intervals, node(high)) if intervals > 0 else values
     else:
@@ -126,7 +113,7 @@ def logspace(
     if _are_numbers(start, stop, base):
         table = np.logspace(start, stop, num, endpoint, base, axis=axis)  # type: ignore[arg-type]
         return _rounded(table, dtype)
-    first, last, radix = together((start, stop, base), optional_dtype(dtype))
+    first, last, radix = together((start, stop, base), dtypes.optional_dtype(dtype))
     shape = broadcast_shapes("logspace", first.shape, last.shape, radix.shape)
     exponents = linspace(wrap(views.broadcast_to(first, shape)), wrap(last), num, endpoint)
     return _finished(node((base if _are_numbers(base) else wrap(radix)) ** exponents), dtype, axis)
@@ -141,14 +128,16 @@ def geomspace(
     axis: int = 0,
 ) -> Tensor:
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
-    target = optional_dtype(dtype)
+    target = dtypes.optional_dtype(dtype)
     if _are_numbers(start, stop):
         exact = complex if target and target.kind == "c" else None
         table = np.geomspace(start, stop, num, endpoint, exact, axis)  # type: ignore[arg-type]
         return _rounded(table, dtype)
     first, last = together((start, stop), target)
-    inside = promote(floating(common_dtype(first, last)), floating(target or first.dtype))
-    low, high = wrap(cast(first, working(inside))), wrap(cast(last, working(inside)))
+    inside = dtypes.promote(
+        dtypes.floating(common_dtype(first, last)), dtypes.floating(target or first.dtype)
+    )
+    low, high = wrap(cast(first, dtypes.working(inside))), wrap(cast(last, dtypes.working(inside)))
     sign = low / abs(low)
     values = node(sign * exp(linspace(log(abs(low)), log(high / sign), num, endpoint)))
     at = iota((num,) + (1,) * (len(values.shape) - 1))
@@ -162,12 +151,16 @@ def _are_numbers(*values: Any) -> bool:
 
 def _rounded(table: Any, dtype: Any) -> Tensor:
     """A table that depends only on Python numbers. Powers of ten are exact in it."""
-    default: DType = complex_dtype(defaults.real) if table.dtype.kind == "c" else defaults.real
+    default: dtypes.DType = (
+        dtypes.complex_dtype(dtypes.defaults.real)
+        if table.dtype.kind == "c"
+        else dtypes.defaults.real
+    )
     return tensor(table, default if dtype is None else dtype)
 
 
 def _finished(values: Node, dtype: Any, axis: int) -> Tensor:
-    return moveaxis(wrap(cast(values, optional_dtype(dtype) or values.dtype)), 0, axis)
+    return moveaxis(wrap(cast(values, dtypes.optional_dtype(dtype) or values.dtype)), 0, axis)
 
 
 # Grids of coordinates, and tensors that are built with square brackets.
@@ -207,7 +200,10 @@ def indices(
 ) -> tuple[Tensor, ...]: ...
 def indices(dimensions: ShapeLike, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
     """Each element's position along each axis: stacked, or with `sparse` as a tuple."""
-    shape, target = as_shape("indices", dimensions), optional_dtype(dtype) or defaults.integer
+    shape, target = (
+        as_shape("indices", dimensions),
+        dtypes.optional_dtype(dtype) or dtypes.defaults.integer,
+    )
     vectors = [wrap(cast(ranges.coordinate((n,), 0, backend_for(None)), target)) for n in shape]
     grids = meshgrid(*vectors, sparse=sparse, indexing="ij")
     if sparse:
@@ -219,7 +215,7 @@ def fromfunction(
     function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike | None = None, **kwargs: Any
 ) -> Any:
     """`function` of a tensor of coordinates for each axis. They are float32 by default."""
-    vectors = indices(shape, optional_dtype(dtype) or defaults.real, sparse=True)
+    vectors = indices(shape, dtypes.optional_dtype(dtype) or dtypes.defaults.real, sparse=True)
     return function(*meshgrid(*vectors, indexing="ij"), **kwargs)
 
 
@@ -243,7 +239,7 @@ class Grid:
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice):
             return _expanded(key)
-        dtype = promote_all(*(_expanded(item).dtype for item in key))
+        dtype = dtypes.promote_all(*(_expanded(item).dtype for item in key))
         vectors = [_expanded(item, dtype) for item in key]
         grids = meshgrid(*vectors, sparse=self._sparse, indexing="ij")
         return grids if self._sparse else stack(grids)
@@ -267,8 +263,8 @@ class Joiner:
         weak = [isinstance(item, (int, float, complex)) for item in items]
         parts = together(items)
         strong = [part for part, is_weak in zip(parts, weak, strict=True) if not is_weak]
-        dtype = promote_all(bool_, *(part.dtype for part in strong or parts))
-        dtype = reduce(promote_weak, compress(items, weak), dtype)
+        dtype = dtypes.promote_all(dtypes.bool_, *(part.dtype for part in strong or parts))
+        dtype = reduce(dtypes.promote_weak, compress(items, weak), dtype)
         joined = []
         for item, part, is_weak in zip(items, parts, weak, strict=True):
             missing = max(rank - len(part.shape), 0)
@@ -306,7 +302,7 @@ def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
     side = values.size + abs(k)
     check_size((side, side), values.dtype.itemsize, values.device)
     by_column = views.pad_with_zeros(values, [(max(k, 0), max(-k, 0))])
-    return wrap(where(ranges.eye(side, side, k, bool_, None), by_column, False))
+    return wrap(where(ranges.eye(side, side, k, dtypes.bool_, None), by_column, False))
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:
@@ -325,7 +321,7 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Tensor, ...]:
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """A matrix with ones on and below the diagonal `k`, float32 by default."""
     rows, columns = as_shape("tri", (N, N if M is None else M))
-    target, backend = optional_dtype(dtype) or defaults.real, backend_for(None)
+    target, backend = dtypes.optional_dtype(dtype) or dtypes.defaults.real, backend_for(None)
     check_size((rows, columns), target.itemsize, backend)
     return wrap(cast(ranges.lower_triangle(rows, columns, index(k), backend), target))
 
@@ -362,7 +358,7 @@ def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Tensor, Tens
     return _runs(starts, np.full_like(starts, columns))
 
 
-def _runs(starts: Array, ends: Array) -> tuple[Tensor, Tensor]:
+def _runs(starts: dtypes.Array, ends: dtypes.Array) -> tuple[Tensor, Tensor]:
     """The indices of the elements between two columns of each row."""
     totals = np.cumsum(ends - starts)
     position = arange(int(totals[-1]) if totals.size else 0)
@@ -397,9 +393,9 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tens
     if len(base.shape) != 1:
         raise ShapeError(f"vander: needs a vector, got shape {base.shape}")
     [count] = as_shape("vander", base.size if N is None else N)
-    dtype = promote(base.dtype, defaults.integer)
+    dtype = dtypes.promote(base.dtype, dtypes.defaults.integer)
     start, step = (0, 1) if increasing else (count - 1, -1)
-    exponents = ranges.integers(start, step, count, int32, None)
+    exponents = ranges.integers(start, step, count, dtypes.int32, None)
     square = views.reshape(cast(base, dtype), (base.size, 1))
     result = constant(1, dtype, (base.size, count), base.device)
     for bit in range(max(count - 1, 0).bit_length()):
@@ -439,4 +435,4 @@ def blackman(M: int) -> Tensor:
 def kaiser(M: int, beta: float) -> Tensor:
     """The Kaiser window of `M` points. The host computes it, in float64."""
     refuse_tracked("kaiser, which reads beta,", node(beta))
-    return tensor(np.kaiser(M, float(beta)), defaults.real)
+    return tensor(np.kaiser(M, float(beta)), dtypes.defaults.real)

@@ -1,49 +1,159 @@
 """Reductions and scans. `axis` is an int, a tuple of them, or `None` for all the axes."""
 
-from math import nan
+import builtins
+import math
 from typing import Any
 
-from pyweb_tensor._src.graph import node as graph
-from pyweb_tensor._src.graph.dtypes import optional_dtype, promote
-from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions import reductions, statistics, views
-from pyweb_tensor._src.graph.functions.reductions import accumulator, guard
+from pyweb_tensor._src.graph import dtypes, node as graph
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.scans import scan
-from pyweb_tensor._src.graph.functions.statistics import mask_for
-from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, constant, unary, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import INVERT, ISNAN, SUBTRACT
-from pyweb_tensor._src.graph.shapes import as_axis
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    binary,
+    broadcasting,
+    cast,
+    constant,
+    unary,
+)
+from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
+from pyweb_tensor._src.graph.shapes import as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, deliver
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
-# The arguments that reductions share.
+# A square root whose gradient at zero is zero.
+DEVIATION = Composite(
+    "deviation",
+    lambda x, _: unary(ops.SQRT, x),
+    elementwise_rule(lambda g, out: ops.divide_or_zero(g, out * 2)),
+)
 
 
 def _selected(name: str, x: Node, where: Any) -> Node | None:
-    """The mask that `where` stands for, unless it selects everything."""
-    return None if where is True else mask_for(name, x, node(where))
+    """The mask of the elements that count, unless all do. A "nan" function leaves out NaN too."""
+    mask = None
+    if where is not True:
+        mask = node(where)
+        if mask.dtype is not dtypes.bool_:
+            raise DTypeError(f"{name}: where has to be bool, got {mask.dtype}")
+        if broadcast_shapes(name, x.shape, mask.shape) != x.shape:
+            raise ShapeError(f"{name}: where has shape {mask.shape}, and the values {x.shape}")
+        mask = views.broadcast_to(mask, x.shape)
+    if not name.startswith("nan") or x.dtype.kind not in "fc":
+        return mask
+    known = unary(ops.INVERT, unary(ops.ISNAN, x))
+    return graph.where(mask, known, False) if mask else known
 
 
-def _initial(initial: Any) -> Operand | None:
-    return None if initial is None else operand(initial)
+def _start(name: str, initial: Any, dtype: dtypes.DType) -> Node:
+    start = cast(initial if isinstance(initial, Node) else operand(initial), dtype)
+    if start.shape:
+        raise ShapeError(f"{name}: initial has to be a scalar, got shape {start.shape}")
+    return start
+
+
+def _total(
+    name: str, a: Any, axis: Axes, dtype: Any, out: Any, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    """The sum if `name` ends in "sum", or else the product."""
+    x, adds = taken_as(a, dtype), name.endswith("sum")
+    if mask := _selected(name, x, where):
+        x = graph.where(mask, x, not adds)
+    reduce = reductions.sum_ if adds else reductions.prod_
+    total = reduce(x, axis, keepdims, dtypes.optional_dtype(dtype))
+    if initial is not None:
+        total = binary(ops.ADD if adds else ops.MULTIPLY, total, _start(name, initial, total.dtype))
+    return deliver(name, total, out)
+
+
+def _extreme(
+    name: str, x: Node, axis: Axes, keepdims: bool, mask: Node | None, initial: Any
+) -> Node:
+    """The largest value if `name` ends in "max", or else the smallest."""
+    is_max = name.endswith("max")
+    reduce = reductions.max_ if is_max else reductions.min_
+    if initial is None:
+        if mask:
+            raise ValueError(f"{name}: where needs an initial value, for when it selects nothing")
+        return reduce(x, axis, keepdims)
+    start = _start(name, initial, x.dtype)
+    if 0 in [x.shape[dim] for dim in as_axes(name, axis, x.shape)]:
+        return views.broadcast_to(start, reductions.any_(x, axis, keepdims).shape)
+    found = reduce(graph.where(mask, x, start) if mask else x, axis, keepdims)
+    if x.dtype.kind != "c":
+        return binary(ops.MAXIMUM if is_max else ops.MINIMUM, found, start)
+    return reduce(views.stack([found, views.broadcast_to(start, found.shape)], 0), 0, False)
+
+
+def _float_dtype(name: str, x: Node, dtype: dtypes.DType | None) -> dtypes.DType:
+    dtype = dtype or dtypes.floating(x.dtype)
+    if dtype.kind not in "fc":
+        raise DTypeError(f"{name}: dtype has to be a float, got {dtype}; convert the result")
+    return dtype
+
+
+def _mean(
+    x: Node, axis: Any, keepdims: bool, dtype: dtypes.DType | None, mask: Node | None
+) -> Node:
+    if mask is None:
+        return reductions.mean(x, axis, keepdims, dtype)
+    dtype = _float_dtype("mean", x, dtype)
+    total = reductions.sum_(graph.where(mask, x, False), axis, keepdims, dtypes.working(dtype))
+    count = cast(reductions.sum_(mask, axis, keepdims), total.dtype)
+    return cast(binary(ops.DIVIDE, total, count), dtype)
+
+
+def above_lowest(x: Node, axis: Any, mask: Node | None = None) -> Node:
+    """Wide integers less their minimum, since close ones would round to the same float."""
+    if x.dtype.kind not in "iu" or x.dtype.itemsize < 4 or not x.size:
+        return x
+    lowest = reductions.min_(
+        graph.where(mask, x, dtypes.INT_RANGE[x.dtype][1]) if mask else x, axis, True
+    )
+    return cast(
+        binary(ops.SUBTRACT, x, lowest), dtypes.uint32 if x.dtype.itemsize == 4 else dtypes.uint64
+    )
 
 
 def _variance(
-    name: str, x: Any, axis: Axes, dtype: Any, out: Any, ddof: float, keepdims: bool,
+    name: str, a: Any, axis: Axes, dtype: Any, out: Any, ddof: float, keepdims: bool,
     where: Any, mean: Any, correction: float | None,
 ) -> Tensor:  # fmt: skip
-    """NumPy's `ddof` and the standard's `correction` are two names for one number."""
-    if correction is not None and ddof != 0:
+    """The variance, or its root if `name` ends in "std". Two passes, so that nothing cancels."""
+    if correction is not None and ddof != 0:  # NumPy's name and the standard's, for one number.
         raise ValueError(f"{name}: give ddof or correction, not both")
-    values, ddof = taken_as(x, dtype), float(ddof if correction is None else correction)
-    mask = (_known if name.startswith("nan") else _selected)(name, values, where)
-    center = None if mean is None else beside(mean, values.dtype)
-    target = optional_dtype(dtype)
-    found = statistics.variance(name, values, axis, keepdims, target, mask, ddof, center)
-    return deliver(name, found, out)
+    x, ddof = taken_as(a, dtype), float(ddof if correction is None else correction)
+    mask, center = _selected(name, x, where), None if mean is None else beside(mean, x.dtype)
+    axes = as_axes(name, axis, x.shape)
+    dtype = dtypes.real_dtype(_float_dtype(name, x, dtypes.optional_dtype(dtype)))
+    part = dtypes.working(dtype)
+    if center is None:
+        x = above_lowest(x, axes, mask)
+
+    squares = None
+    for component in (graph.real, graph.imag) if x.dtype.kind == "c" else (graph.real,):
+        values = cast(component(x), part)
+        middle = cast(component(center), part) if center else _mean(values, axes, True, part, mask)
+        deviation = binary(ops.SUBTRACT, values, middle)
+        square = binary(ops.MULTIPLY, deviation, deviation)
+        squares = binary(ops.ADD, squares, square) if squares else square
+    assert squares
+
+    if mask is None:
+        freedom = builtins.max(math.prod(x.shape[dim] for dim in axes) - ddof, 0)
+        result = binary(ops.DIVIDE, reductions.sum_(squares, axes, keepdims), freedom)
+    else:
+        left = binary(ops.SUBTRACT, cast(reductions.sum_(mask, axes, keepdims), part), ddof)
+        total = reductions.sum_(graph.where(mask, squares, 0), axes, keepdims)
+        result = binary(ops.DIVIDE, total, binary(ops.MAXIMUM, left, 0))
+        if name.startswith("nan"):
+            result = graph.where(binary(ops.LESS, 0, left), result, math.nan)
+    if name.endswith("std"):
+        result = broadcasting(DEVIATION, (result,), part)
+    return deliver(name, cast(result, dtype), out)
 
 
 # As in NumPy, `where` selects the elements that count, `initial` is one more of them, and `out`
@@ -61,10 +171,7 @@ def sum(
     where: ArrayLike = True,
 ) -> Tensor:
     """The sum. bool and the small integers sum in 32 bits."""
-    values = taken_as(x, dtype)
-    mask, dtype = _selected("sum", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("sum", values, axis, keepdims, dtype, mask, _initial(initial))
-    return deliver("sum", total, out)
+    return _total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
 def prod(
@@ -78,10 +185,7 @@ def prod(
     where: ArrayLike = True,
 ) -> Tensor:
     """The product. bool and the small integers multiply in 32 bits."""
-    values = taken_as(x, dtype)
-    mask, dtype = _selected("prod", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("prod", values, axis, keepdims, dtype, mask, _initial(initial))
-    return deliver("prod", total, out)
+    return _total("prod", x, axis, dtype, out, keepdims, initial, where)
 
 
 def mean(
@@ -97,9 +201,7 @@ def mean(
     """The mean. That of integers has the default float dtype."""
     values = taken_as(x, dtype)
     mask = _selected("mean", values, where)
-    return deliver(
-        "mean", statistics.mean(values, axis, keepdims, optional_dtype(dtype), mask), out
-    )
+    return deliver("mean", _mean(values, axis, keepdims, dtypes.optional_dtype(dtype), mask), out)
 
 
 def var(
@@ -148,9 +250,7 @@ def max(
     """The largest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
     mask = _selected("max", values, where)
-    return deliver(
-        "max", statistics.extreme("max", values, axis, keepdims, mask, _initial(initial)), out
-    )
+    return deliver("max", _extreme("max", values, axis, keepdims, mask, initial), out)
 
 
 def min(
@@ -165,9 +265,7 @@ def min(
     """The smallest value, or NaN if any is. Complex values compare as they sort."""
     values = node(x)
     mask = _selected("min", values, where)
-    return deliver(
-        "min", statistics.extreme("min", values, axis, keepdims, mask, _initial(initial)), out
-    )
+    return deliver("min", _extreme("min", values, axis, keepdims, mask, initial), out)
 
 
 amax = max
@@ -181,7 +279,7 @@ def ptp(
     values = node(a)
     highest = reductions.max_(values, axis, keepdims)
     lowest = reductions.min_(values, axis, keepdims)
-    return deliver("ptp", binary(SUBTRACT, highest, lowest), out)
+    return deliver("ptp", binary(ops.SUBTRACT, highest, lowest), out)
 
 
 def all(
@@ -219,42 +317,41 @@ def any(
 # Reductions that leave out NaN. Those with nothing left give NaN, without a warning.
 
 
-def _known(name: str, x: Node, where: Any = True) -> Node | None:
-    """The mask of the selected values that are not NaN, unless that has to be all of them."""
-    mask = _selected(name, x, where)
-    if x.dtype.kind not in "fc":
-        return mask
-    known = unary(INVERT, unary(ISNAN, x))
-    return graph.where(mask, known, False) if mask else known
+def _end_of(dtype: dtypes.DType, is_top: bool) -> dtypes.Scalar:
+    """The highest or the lowest value that a dtype has."""
+    if dtype.kind in "iu":
+        return dtypes.INT_RANGE[dtype][is_top]
+    far = math.inf if is_top else -math.inf
+    return is_top if dtype is dtypes.bool_ else complex(far, far) if dtype.kind == "c" else far
 
 
 def _losing(name: str, x: Node, known: Node) -> Node:
     """`x`, with values that cannot win in place of its NaNs."""
-    return graph.where(known, x, statistics.end_of(x.dtype, name.endswith("min")))
+    return graph.where(known, x, _end_of(x.dtype, name.endswith("min")))
 
 
-def _extreme(name: str, x: Node, axis: Axes, keepdims: bool, initial: Any, where: Any) -> Node:
-    known = _known(name, x, where)
+def _nan_extreme(name: str, x: Node, axis: Axes, keepdims: bool, initial: Any, where: Any) -> Node:
+    known = _selected(name, x, where)
     if known and initial is not None and x.dtype.kind in "fc":
         first = cast(operand(initial), x.dtype)
-        is_number = unary(INVERT, unary(ISNAN, first))
-        found = statistics.extreme(name, x, axis, keepdims, known, _losing(name, first, is_number))
+        is_number = unary(ops.INVERT, unary(ops.ISNAN, first))
+        found = _extreme(name, x, axis, keepdims, known, _losing(name, first, is_number))
         has_any = graph.where(is_number, True, reductions.any_(known, axis, keepdims))
-        return graph.where(has_any, found, nan)
+        return graph.where(has_any, found, math.nan)
     if not known or initial is not None or where is not True:
-        return statistics.extreme(name, x, axis, keepdims, known, _initial(initial))
-    found = statistics.extreme(name, _losing(name, x, known), axis, keepdims, None, None)
-    return graph.where(reductions.any_(known, axis, keepdims), found, nan)
+        return _extreme(name, x, axis, keepdims, known, initial)
+    found = _extreme(name, _losing(name, x, known), axis, keepdims, None, None)
+    return graph.where(reductions.any_(known, axis, keepdims), found, math.nan)
 
 
 def _position(name: str, x: Node, axis: int | None, keepdims: bool) -> Node:
     find = reductions.argmax if name.endswith("max") else reductions.argmin
-    known = _known(name, x)
+    known = _selected(name, x, True)
     if not known:
         return find(x, axis, keepdims)
-    return guard(
+    return reductions.guard(
         find(_losing(name, x, known), axis, keepdims),
-        unary(INVERT, reductions.any_(known, axis, keepdims)),
+        unary(ops.INVERT, reductions.any_(known, axis, keepdims)),
         lambda _: ValueError(f"{name}: All-NaN slice encountered"),
     )
 
@@ -269,10 +366,7 @@ def nansum(
     where: ArrayLike = True,
 ) -> Tensor:
     """The sum, with NaN as zero."""
-    values = taken_as(a, dtype)
-    mask, dtype = _known("nansum", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("nansum", values, axis, keepdims, dtype, mask, _initial(initial))
-    return deliver("nansum", total, out)
+    return _total("nansum", a, axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
@@ -285,10 +379,7 @@ def nanprod(
     where: ArrayLike = True,
 ) -> Tensor:
     """The product, with NaN as one."""
-    values = taken_as(a, dtype)
-    mask, dtype = _known("nanprod", values, where), optional_dtype(dtype)
-    total = statistics.accumulate("nanprod", values, axis, keepdims, dtype, mask, _initial(initial))
-    return deliver("nanprod", total, out)
+    return _total("nanprod", a, axis, dtype, out, keepdims, initial, where)
 
 
 def nanmean(
@@ -302,9 +393,9 @@ def nanmean(
 ) -> Tensor:
     """The mean of the values that are not NaN."""
     values = taken_as(a, dtype)
-    mask = _known("nanmean", values, where)
+    mask = _selected("nanmean", values, where)
     return deliver(
-        "nanmean", statistics.mean(values, axis, keepdims, optional_dtype(dtype), mask), out
+        "nanmean", _mean(values, axis, keepdims, dtypes.optional_dtype(dtype), mask), out
     )
 
 
@@ -349,7 +440,7 @@ def nanmax(
     where: ArrayLike = True,
 ) -> Tensor:
     """The largest value that is not NaN."""
-    return deliver("nanmax", _extreme("nanmax", node(a), axis, keepdims, initial, where), out)
+    return deliver("nanmax", _nan_extreme("nanmax", node(a), axis, keepdims, initial, where), out)
 
 
 def nanmin(
@@ -361,7 +452,7 @@ def nanmin(
     where: ArrayLike = True,
 ) -> Tensor:
     """The smallest value that is not NaN."""
-    return deliver("nanmin", _extreme("nanmin", node(a), axis, keepdims, initial, where), out)
+    return deliver("nanmin", _nan_extreme("nanmin", node(a), axis, keepdims, initial, where), out)
 
 
 def nanargmax(
@@ -388,13 +479,13 @@ def _running(
     if name.startswith("cumulative") and axis is None and len(x.shape) > 1:
         raise ShapeError(f"{name}: shape {x.shape} has several axes; pass axis=")
     if name.startswith("nan") and x.dtype.kind in "fc":
-        x = where(unary(ops.ISNAN, x), is_product, x)
+        x = graph.where(unary(ops.ISNAN, x), is_product, x)
     if axis is None or not x.shape:
         x = views.flattened(x)
     axis = as_axis(name, axis or 0, x.shape)
-    wanted = optional_dtype(dtype) or accumulator(x.dtype)
+    wanted = dtypes.optional_dtype(dtype) or reductions.accumulator(x.dtype)
     if dtype is None and isinstance(out, Tensor):
-        wanted = promote(wanted, out.dtype)
+        wanted = dtypes.promote(wanted, out.dtype)
     result = scan(ops.MULTIPLY if is_product else ops.ADD, cast(x, wanted), axis)
     if include_initial:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])

@@ -4,28 +4,12 @@ from collections.abc import Callable, Iterable
 from math import prod
 from typing import Any, Literal, NamedTuple, overload
 
-from pyweb_tensor._src.graph.dtypes import (
-    bool_,
-    complex_dtype,
-    defaults,
-    int32,
-    promote,
-    uint32,
-    uint64,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import gather, reductions, sorting
+from pyweb_tensor._src.graph.functions import gather, reductions, sorting, views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import compare, relu
-from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan
-from pyweb_tensor._src.graph.functions.views import (
-    concatenate,
-    flattened,
-    permuted,
-    reshape,
-    view_of,
-)
 from pyweb_tensor._src.graph.node import Node, binary, cast, constant, imag, real, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
@@ -33,19 +17,18 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.pairing import compared, paired
-from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 
 # Sorting, and searching in sorted values. Every sort is stable, and puts NaN last.
 
+_Sort = Callable[[Node, bool], Node]  # Takes rows, and whether to descend.
 _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 
-def _along(
-    name: str, routine: Callable[[Node, bool], Node], x: Node, axis: int | None, descending: bool
-) -> Node:
+def _along(name: str, routine: _Sort, x: Node, axis: int | None, descending: bool) -> Node:
     if axis is None:
-        return routine(flattened(x), descending)
+        return routine(views.flattened(x), descending)
     axis = as_axis(name, axis, x.shape)
     return sorting.swap_last(routine(sorting.swap_last(x, axis), descending), axis)
 
@@ -57,8 +40,12 @@ def _check_options(name: str, kind: Any, kinds: tuple[str | None, ...], order: A
         raise ValueError(f"{name}: tensors have no fields to order by, got {order!r}; use lexsort")
 
 
-def _indices(name: str, positions: Node) -> Tensor:
-    return deliver(name, cast(positions, defaults.integer), None)
+def _tensor(x: Node) -> Tensor:
+    return wrap(views.copy(x))
+
+
+def _indices(positions: Node) -> Tensor:
+    return _tensor(cast(positions, dtypes.defaults.integer))
 
 
 def sort(
@@ -76,7 +63,7 @@ def sort(
     Complex values go by their real parts, and then their imaginary ones. Every `kind` is stable.
     """
     _check_options("sort", kind, _KINDS, order)
-    return deliver("sort", _along("sort", sorting.sort, node(x), axis, descending), None)
+    return _tensor(_along("sort", sorting.sort, node(x), axis, descending))
 
 
 def argsort(
@@ -92,21 +79,22 @@ def argsort(
     """The indices that sort along an axis. Equal values keep their order, in both directions."""
     _check_options("argsort", kind, _KINDS, order)
     values = node(x)
-    values = reshape(values, values.shape or (1,))
-    return _indices("argsort", _along("argsort", sorting.argsort, values, axis, descending))
+    values = views.reshape(values, values.shape or (1,))
+    return _indices(_along("argsort", sorting.argsort, values, axis, descending))
 
 
 def sort_complex(a: ArrayLike) -> Tensor:
     """The values as complex numbers, sorted along the last axis."""
     values = as_tensor(a)
-    return sort(values).astype(complex_dtype(values.dtype))
+    return sort(values).astype(dtypes.complex_dtype(values.dtype))
 
 
-def _check_partition(name: str, x: Node, kth: Any, axis: int | None) -> None:
+def _partitioned(name: str, routine: _Sort, x: Node, kth: Any, axis: int | None) -> Node:
     length = x.size if axis is None else x.shape[as_axis(name, axis, x.shape)]
     for k in as_ints(name, kth):
         if x.size and not -length <= k < length:
             raise ValueError(f"{name}: kth {k} is out of range for {length} elements")
+    return _along(name, routine, x, axis, False)
 
 
 def partition(
@@ -117,10 +105,8 @@ def partition(
     order: None = None,
 ) -> Tensor:
     """A copy with element `kth` in its sorted place, the smaller ones before it. It is sorted."""
-    values = node(a)
     _check_options("partition", kind, ("introselect",), order)
-    _check_partition("partition", values, kth, axis)
-    return deliver("partition", _along("partition", sorting.sort, values, axis, False), None)
+    return _tensor(_partitioned("partition", sorting.sort, node(a), kth, axis))
 
 
 def argpartition(
@@ -131,10 +117,8 @@ def argpartition(
     order: None = None,
 ) -> Tensor:
     """The indices that `partition` the values, which here are those that sort them."""
-    values = node(a)
     _check_options("argpartition", kind, ("introselect",), order)
-    _check_partition("argpartition", values, kth, axis)
-    return _indices("argpartition", _along("argpartition", sorting.argsort, values, axis, False))
+    return _indices(_partitioned("argpartition", sorting.argsort, node(a), kth, axis))
 
 
 def lexsort(keys: Iterable[ArrayLike], axis: int = -1) -> Tensor:
@@ -147,8 +131,10 @@ def lexsort(keys: Iterable[ArrayLike], axis: int = -1) -> Tensor:
         shapes = [column.shape for column in columns]
         raise ShapeError(f"lexsort: the keys have shapes {shapes}; all must be the same")
     axis = as_axis("lexsort", axis, shape or (1,))
-    order = sorting.lexsort([sorting.swap_last(reshape(c, shape or (1,)), axis) for c in columns])
-    return _indices("lexsort", reshape(sorting.swap_last(order, axis), shape))
+    order = sorting.lexsort(
+        [sorting.swap_last(views.reshape(c, shape or (1,)), axis) for c in columns]
+    )
+    return _indices(views.reshape(sorting.swap_last(order, axis), shape))
 
 
 def searchsorted(
@@ -168,7 +154,7 @@ def searchsorted(
         if order.shape != table.shape:
             raise ShapeError(f"searchsorted: sorter has shape {order.shape}, not {table.shape}")
         table = gather.take(table, order, 0)
-    return _indices("searchsorted", sorting.search(table, values, side))
+    return _indices(sorting.search(table, values, side))
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
@@ -180,19 +166,19 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Tensor:
         raise ShapeError(f"digitize: bins has to be 1-D, got shape {edges.shape}")
     side, count = "left" if right else "right", edges.size
     if count < 2:
-        return _indices("digitize", sorting.search(edges, values, side))
+        return _indices(sorting.search(edges, values, side))
     keys = unary(ops.ORDER_KEY, edges)
-    earlier, later = (view_of(keys, View((count - 1,), (1,), start)) for start in (0, 1))
+    earlier, later = (views.view_of(keys, View((count - 1,), (1,), start)) for start in (0, 1))
     rises = reductions.any_(binary(ops.LESS, earlier, later), None, False)
     falls = reductions.any_(binary(ops.LESS, later, earlier), None, False)
-    rising = where(falls, view_of(edges, View((count,), (-1,), count - 1)), edges)
+    rising = where(falls, views.flipped(edges, 0), edges)
     found = sorting.search(rising, values, side)
-    found = guard(
+    found = reductions.guard(
         where(falls, binary(ops.SUBTRACT, count, found), found),
         binary(ops.BITWISE_AND, rises, falls),
         lambda _: ValueError("digitize: bins must be monotonically increasing or decreasing"),
     )
-    return _indices("digitize", found)
+    return _indices(found)
 
 
 # Finding equal values by sorting them.
@@ -206,49 +192,52 @@ def _differ(a: Node, b: Node) -> Node:
     return where(binary(ops.BITWISE_AND, unary(ops.ISNAN, a), unary(ops.ISNAN, b)), False, either)
 
 
-def run_starts(rows: Node) -> Node:
+def _run_starts(rows: Node) -> Node:
     """Whether each element of sorted rows is the first of its value."""
     column = iota(rows.shape[-1:], rows.device)
     previous = sorting.pick_in_rows(rows, relu(binary(ops.SUBTRACT, column, 1)))
     return binary(ops.BITWISE_OR, binary(ops.EQUAL, column, 0), _differ(rows, previous))
 
 
-def run_numbers(starts: Node, order: Node) -> Node:
+def _run_numbers(starts: Node, order: Node) -> Node:
     """The run that each element is in, counting from 0, at its place before `order` sorted it."""
-    counted = scan(ops.ADD, cast(starts, int32), len(starts.shape) - 1)
+    counted = scan(ops.ADD, cast(starts, dtypes.int32), len(starts.shape) - 1)
     return binary(ops.SUBTRACT, sorting.pick_in_rows(counted, sorting.argsort(order)), 1)
 
 
-def column_keys(x: Node) -> Node:
+def _column_keys(x: Node) -> Node:
     """One number for each column of a matrix, which orders as the column does from the top down.
 
     Each round ranks every row and packs pairs of ranks, so a tall matrix takes few sorts.
     """
     count, length = x.shape
-    wide = uint32 if length <= 2**16 else uint64
+    wide = dtypes.uint32 if length <= 2**16 else dtypes.uint64
     if not x.size:
-        return constant(0, uint32, (length,), x.device)
+        return constant(0, dtypes.uint32, (length,), x.device)
     while count > 1:
         order = sorting.argsort(x)
-        ranks = cast(run_numbers(run_starts(sorting.pick_in_rows(x, order)), order), wide)
+        ranks = cast(_run_numbers(_run_starts(sorting.pick_in_rows(x, order)), order), wide)
         if count % 2:
-            ranks = concatenate("unique", [ranks, constant(0, wide, (1, length))], 0)
+            ranks = views.concatenate("unique", [ranks, constant(0, wide, (1, length))], 0)
         count = (count + 1) // 2
         major, minor = (
-            view_of(ranks, View((count, length), (2 * length, 1), start)) for start in (0, length)
+            views.view_of(ranks, View((count, length), (2 * length, 1), start))
+            for start in (0, length)
         )
         x = binary(ops.ADD, binary(ops.MULTIPLY, major, length), minor)
-    return reshape(x, (length,))
+    return views.reshape(x, (length,))
 
 
 def _membership(x: Node, among: Node) -> Node:
     if not among.size:
-        return constant(False, bool_, x.shape, x.device)
-    table = sorting.sort(flattened(among))
+        return constant(False, dtypes.bool_, x.shape, x.device)
+    table = sorting.sort(views.flattened(among))
     dtype = sorting.exact_dtype(x.dtype, table.dtype)
     if dtype.kind == "f" and "f" not in (x.dtype.kind, table.dtype.kind):
         # No dtype holds both uint64 and signed values, and the negative ones cannot match.
-        after = sorting.search(cast(relu(table), uint64), cast(relu(x), uint64), "right")
+        after = sorting.search(
+            cast(relu(table), dtypes.uint64), cast(relu(x), dtypes.uint64), "right"
+        )
     else:
         x, table = cast(x, dtype), cast(table, dtype)
         after = sorting.search(table, x, "right")
@@ -275,20 +264,12 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Tensor
 
 
-def _tensor(x: Node) -> Tensor:
-    return deliver("unique", x, None)
-
-
-def _positions(x: Node) -> Tensor:
-    return _tensor(cast(x, defaults.integer))
-
-
 def _slice_keys(x: Node, axis: int) -> tuple[Node, Node]:
     """For each slice along an axis: a key that orders it, and whether it has a NaN."""
     others = [dim for dim in range(len(x.shape)) if dim != axis]
-    moved = permuted(x, [*others, axis])
-    columns = reshape(moved, (prod(moved.shape[:-1]), moved.shape[-1]))
-    return column_keys(columns), reductions.any_(unary(ops.ISNAN, columns), 0, False)
+    moved = views.permuted(x, [*others, axis])
+    columns = views.reshape(moved, (prod(moved.shape[:-1]), moved.shape[-1]))
+    return _column_keys(columns), reductions.any_(unary(ops.ISNAN, columns), 0, False)
 
 
 @overload
@@ -321,13 +302,13 @@ def unique(
     if axis is not None:
         axis = as_axis("unique", axis, values.shape)
     by_slices = axis is not None and len(values.shape) > 1
-    keys, has_nan = _slice_keys(values, axis or 0) if by_slices else (flattened(values), None)
+    keys, has_nan = _slice_keys(values, axis or 0) if by_slices else (views.flattened(values), None)
     if by_slices or return_index or return_inverse:
         order = sorting.argsort(keys)
         ranked = sorting.pick(keys, order)
     else:
         ranked = sorting.sort(keys)
-    is_first = run_starts(ranked)
+    is_first = _run_starts(ranked)
     if has_nan:
         is_first = binary(ops.BITWISE_OR, is_first, sorting.pick(has_nan, order))
     elif not equal_nan:
@@ -339,14 +320,14 @@ def unique(
     else:
         results = [_tensor(sorting.pick(ranked, starts))]
     if return_index:
-        results.append(_positions(sorting.pick(order, starts)))
+        results.append(_indices(sorting.pick(order, starts)))
     if return_inverse:
-        inverse = run_numbers(is_first, order)
-        results.append(_positions(inverse if by_slices else reshape(inverse, values.shape)))
+        inverse = _run_numbers(is_first, order)
+        results.append(_indices(inverse if by_slices else views.reshape(inverse, values.shape)))
     if return_counts:
-        edges = concatenate("unique", [starts, constant(keys.size, int32, (1,))], 0)
-        ends = view_of(edges, View(starts.shape, (1,), 1))
-        results.append(_positions(binary(ops.SUBTRACT, ends, starts)))
+        edges = views.concatenate("unique", [starts, constant(keys.size, dtypes.int32, (1,))], 0)
+        ends = views.view_of(edges, View(starts.shape, (1,), 1))
+        results.append(_indices(binary(ops.SUBTRACT, ends, starts)))
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -387,7 +368,7 @@ def isin(
 
 
 def _distinct(x: Node, assume_unique: bool = False) -> Node:
-    return flattened(x) if assume_unique else node(unique(_tensor(x)))
+    return views.flattened(x) if assume_unique else node(unique(_tensor(x)))
 
 
 def _missing(x: Node, among: Node) -> Node:
@@ -396,7 +377,9 @@ def _missing(x: Node, among: Node) -> Node:
 
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Tensor:
     """The distinct values that are in either."""
-    return _tensor(_distinct(concatenate("union1d", [flattened(x) for x in paired(ar1, ar2)], 0)))
+    return _tensor(
+        _distinct(views.concatenate("union1d", [views.flattened(x) for x in paired(ar1, ar2)], 0))
+    )
 
 
 @overload
@@ -411,16 +394,16 @@ def intersect1d(
     ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
 ) -> Any:
     """The distinct values that are in both; on request, with where they first occur in each."""
-    first, second = map(flattened, paired(ar1, ar2))
+    first, second = map(views.flattened, paired(ar1, ar2))
     values, places = map(node, unique(_tensor(first), return_index=True))
     kept = flatnonzero(_membership(values, second))
     values = sorting.pick(values, kept)
-    common = _tensor(cast(values, promote(first.dtype, second.dtype)))
+    common = _tensor(cast(values, dtypes.promote(first.dtype, second.dtype)))
     if not return_indices:
         return common
     order = sorting.argsort(second)
     in_second = sorting.pick(order, sorting.search(sorting.pick(second, order), values, "left"))
-    return common, _positions(sorting.pick(places, kept)), _positions(in_second)
+    return common, _indices(sorting.pick(places, kept)), _indices(in_second)
 
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
@@ -432,5 +415,5 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Te
 def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Tensor:
     """The distinct values that are in just one of the two."""
     first, second = (_distinct(x, assume_unique) for x in paired(ar1, ar2))
-    both = concatenate("setxor1d", [_missing(first, second), _missing(second, first)], 0)
+    both = views.concatenate("setxor1d", [_missing(first, second), _missing(second, first)], 0)
     return _tensor(sorting.sort(both))

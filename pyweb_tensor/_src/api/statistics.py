@@ -1,18 +1,15 @@
-"""Quantiles, correlation and histograms."""
+"""Quantiles, weighted means and correlation."""
 
-import math
 from collections.abc import Callable
 from math import inf, nan, prod
-from operator import index
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from pyweb_tensor._src.api import elementwise as api_elementwise, reductions as api_reductions
+from pyweb_tensor._src.api import elementwise
+from pyweb_tensor._src.api.reductions import above_lowest
 from pyweb_tensor._src.graph.dtypes import (
-    Array,
     DType,
-    defaults,
     float64,
     floating,
     int32,
@@ -22,17 +19,10 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import reductions, sorting, views
+from pyweb_tensor._src.graph.functions import sorting
 from pyweb_tensor._src.graph.functions.elementwise import clip, relu
-from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.functions.reductions import guard, sum_
 from pyweb_tensor._src.graph.functions.scans import scan
-from pyweb_tensor._src.graph.functions.statistics import (
-    above_lowest,
-    bins_of,
-    cells_of,
-    laid_along,
-    totals,
-)
 from pyweb_tensor._src.graph.functions.views import (
     broadcast_to,
     concatenate,
@@ -54,10 +44,8 @@ from pyweb_tensor._src.graph.node import (
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes
-from pyweb_tensor._src.graph.symbolic import fixed
-from pyweb_tensor._src.graph.view import View
-from pyweb_tensor._src.runtime.eager import extremes, fetch
-from pyweb_tensor._src.tensor.handle import Handle, node, to_node
+from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.pairing import beside, paired, taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
@@ -93,6 +81,20 @@ _METHODS: dict[str, _Position] = {
 }
 
 
+def _laid_along(name: str, weights: Node, axis: Any, shape: Shape) -> Node:
+    """Weights for all of `shape`, or for just the reduced axes, made ready to broadcast."""
+    if weights.shape == shape:
+        return weights
+    if axis is None:
+        raise TypeError(f"{name}: weights of shape {weights.shape} need an axis of {shape}")
+    axes = as_axes(name, axis, shape)
+    if weights.shape != tuple(shape[dim] for dim in axes):
+        raise ShapeError(f"{name}: weights of shape {weights.shape} miss axes {axes} of {shape}")
+    in_order = dense(weights.shape).permute([axes.index(dim) for dim in sorted(axes)])
+    laid = tuple(size if dim in axes else 1 for dim, size in enumerate(shape))
+    return reshape(view_of(weights, in_order), laid)
+
+
 def _rows(name: str, x: Node, axis: Axes, keepdims: bool) -> tuple[Node, Shape]:
     """A matrix with the values of each result in a row, and the shape of the results."""
     axes = as_axes(name, axis, x.shape)
@@ -109,7 +111,7 @@ def _known_counts(name: str, rows: Node) -> Node | None:
     """How many values of each row are not NaN, for a function that leaves out the others."""
     if not name.startswith("nan") or rows.dtype.kind not in "fc":
         return None
-    return reductions.sum_(unary(ops.INVERT, unary(ops.ISNAN, rows)), -1, True, int32)
+    return sum_(unary(ops.INVERT, unary(ops.ISNAN, rows)), -1, True, int32)
 
 
 def _spoiled_by_nan(rows: Node, found: Node) -> Node:
@@ -148,7 +150,7 @@ def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
     """Positions are float64, since float32 would pick the wrong element of a long row."""
     rows = sorting.sort(rows)
     counts = _known_counts(name, rows)
-    xp, n = (api_elementwise, wrap(cast(counts, float64))) if counts else (np, rows.shape[1])
+    xp, n = (elementwise, wrap(cast(counts, float64))) if counts else (np, rows.shape[1])
     position = xp.maximum(xp.minimum(_METHODS[method](xp, n, fractions), n - 1), 0)
     lower = xp.floor(position)
     if method in _DISCRETE:
@@ -169,7 +171,7 @@ def _by_weight(name: str, rows: Node, weights: Node, fractions: Any) -> Node:
     reached = wrap(scan(ops.ADD, shares, 1))
     total = reached[:, -1:]
     is_short = (reached / total < wrap(to_node(fractions, float64))) | (reached == 0)
-    position = clip(reductions.sum_(node(is_short), -1, True, int32), None, rows.shape[1] - 1)
+    position = clip(sum_(node(is_short), -1, True, int32), None, rows.shape[1] - 1)
     found = sorting.pick_in_rows(rows, position)
     is_usable = (total > 0) & (total < inf) & (wrap(weights) >= 0).all(1, keepdims=True)
     if counts:
@@ -204,7 +206,7 @@ def _quantile(
         found = _at_fractions(name, rows, fractions, method)
     else:
         shares = broadcast_to(
-            laid_along(name, beside(weights, float64), axis, values.shape), values.shape
+            _laid_along(name, beside(weights, float64), axis, values.shape), values.shape
         )
         found = _by_weight(name, rows, _rows(name, shares, axis, keepdims)[0], fractions)
     return deliver(name, reshape(found, wanted.shape + shape), out)
@@ -323,15 +325,15 @@ def average(
     """
     if weights is None:
         values = as_tensor(a)
-        mean = api_reductions.mean(values, axis, keepdims=keepdims)
+        mean = values.mean(axis, keepdims=keepdims)
         total = as_tensor(mean.dtype(values.size / max(mean.size, 1))) if returned else mean
     else:
         values, shares = map(wrap, paired(a, weights))
         dtype = floating(promote(values.dtype, shares.dtype))
-        shares = wrap(laid_along("average", node(shares), axis, values.shape))
+        shares = wrap(_laid_along("average", node(shares), axis, values.shape))
         shares = shares.astype(working(dtype))
-        total = api_reductions.sum(shares, axis, keepdims=keepdims)
-        ratio = api_reductions.sum(values * shares, axis, keepdims=keepdims) / total
+        total = shares.sum(axis, keepdims=keepdims)
+        ratio = (values * shares).sum(axis, keepdims=keepdims) / total
         error = ZeroDivisionError("average: the weights sum to zero")
         mean = wrap(guard(node(ratio.astype(dtype)), node(total == 0), lambda _: error))
         total = total.astype(dtype)
@@ -374,7 +376,7 @@ def _observations(x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tensor, DTy
 
 def _covariance(data: Tensor, ddof: float, fweights: Any, aweights: Any) -> Tensor:
     if fweights is None and aweights is None:
-        weighted = centered = data - api_reductions.mean(data, 1, keepdims=True)
+        weighted = centered = data - data.mean(1, keepdims=True)
         freedom: float | Tensor = max(data.shape[1] - ddof, 0)
     else:
         repeats = 1 if fweights is None else _weights("fweights", fweights, data)
@@ -382,8 +384,8 @@ def _covariance(data: Tensor, ddof: float, fweights: Any, aweights: Any) -> Tens
         weights = repeats * trust
         mean = average(data, 1, weights, keepdims=True)
         centered = data - mean
-        weighted, total = centered * weights, api_reductions.sum(weights)
-        freedom = (total - ddof * api_reductions.sum(weights * trust) / total).maximum(0)
+        weighted, total = centered * weights, weights.sum()
+        freedom = (total - ddof * (weights * trust).sum() / total).maximum(0)
     products: Tensor = centered @ wrap(conjugate(node(weighted))).T
     return products / freedom
 
@@ -415,8 +417,8 @@ def corrcoef(
     """Pearson's correlation coefficients, of the variables that `cov` would take."""
     data, dtype = _observations(x, y, rowvar, dtype)
     # Scale does not change the result, and squares of very large or small values leave the range.
-    data = data - api_reductions.mean(data, 1, keepdims=True)
-    data = data / api_reductions.max(abs(data), 1, keepdims=True, initial=0)
+    data = data - data.mean(1, keepdims=True)
+    data = data / abs(data).max(1, keepdims=True, initial=0)
     matrix = data @ wrap(conjugate(node(data))).T
     count = len(matrix)
     deviation = wrap(unary(ops.SQRT, real(view_of(node(matrix), View((count,), (count + 1,))))))
@@ -425,212 +427,3 @@ def corrcoef(
     if ratio.dtype.kind == "c":
         limited = binary(ops.COMPLEX, limited, clip(imag(ratio), -1, 1))
     return _squeezed(wrap(limited), dtype)
-
-
-# Counting values in bins.
-# Edges are laid out on the host. So a call blocks to read the least and the largest value, unless
-# `range` or the edges are given, and to read edges that were computed on the device.
-
-_RULES = ("auto", "doane", "fd", "rice", "scott", "sqrt", "sturges")
-
-
-def _bin_weights(name: str, weights: Any, x: Node) -> Node | None:
-    if weights is None:
-        return None
-    found = node(weights)
-    if found.shape != x.shape:
-        raise ShapeError(f"{name}: the weights have shape {found.shape}, and the values {x.shape}")
-    return found
-
-
-def _as_floats(x: Node) -> Node:
-    return cast(x, working(floating(x.dtype)))
-
-
-def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
-    """How often each integer from 0 to the largest occurs, or the sum of its weights."""
-    values = node(x)
-    if len(values.shape) != 1:
-        raise ShapeError(f"bincount: the values have to be 1-D, got shape {values.shape}")
-    if values.dtype.kind not in "biu" and values.size:
-        raise DTypeError(f"bincount: the values have to be integers, got {values.dtype}")
-    amounts, ends = _bin_weights("bincount", weights, values), extremes(values).tolist()
-    if (least := min([*ends, index(minlength)])) < 0:
-        raise ValueError(f"bincount: neither a value nor minlength can be negative, got {least}")
-    count = max(max(ends, default=-1) + 1, index(minlength))
-    found = totals(cast(values, int32), count, _as_floats(amounts) if amounts else None)
-    return wrap(found if amounts else cast(found, defaults.integer))
-
-
-def _on_host(x: Any) -> Any:
-    if isinstance(x, Handle):
-        refuse_tracked("a histogram, which reads its bins and range,", node(x))
-        return fetch(node(x))[()]
-    return [_on_host(item) for item in x] if isinstance(x, (list, tuple)) else fixed(x)
-
-
-def _real(name: str, a: Any) -> Node:
-    x = node(a)
-    if x.dtype.kind == "c":
-        raise DTypeError(f"{name} is not defined for {x.dtype}; use abs() or .real first")
-    return cast(x, int32) if x.dtype.kind == "b" else x
-
-
-def _outline(x: Node, bins: Any, limits: Any) -> Array:
-    """As much of the values as NumPy needs to lay out edges: their extremes, or only the dtype."""
-    is_needed = limits is None and not np.ndim(bins)
-    return extremes(x if is_needed else constant(0, x.dtype, (0,)))
-
-
-def _edges(name: str, x: Node, bins: Any, limits: Any, is_weighted: bool) -> Array:
-    bins, limits = _on_host(bins), _on_host(limits)
-    outline = _outline(x, bins, limits)
-    if isinstance(bins, str):
-        if bins not in _RULES:
-            raise ValueError(f"{name}: bins has to be a number, edges or in {_RULES}, got {bins!r}")
-        if is_weighted:
-            raise TypeError(f"{name}: bins={bins!r} cannot take weights; pass a number of bins")
-        low, high = np.histogram_bin_edges(outline, 1, limits).tolist()
-        values = wrap(x).reshape(-1)
-        if limits is not None:
-            values = values[(values >= low) & (values <= high)]
-        width = _width(bins, wrap(_as_floats(node(values)))) if values.size else 0
-        width = max(width, 1) if width and x.dtype.kind != "f" else width
-        bins = math.ceil((high - low) / width * (1 - 2**-50)) if width else 1
-    return _checked(name, np.histogram_bin_edges(outline, bins, limits))
-
-
-def _checked(name: str, edges: Array) -> Array:
-    if not edges.size or edges.dtype.kind not in "biuf" or np.isnan(edges).any():
-        raise ValueError(f"{name}: the edges have to be real numbers that rise, got {edges}")
-    return edges
-
-
-def _width(rule: str, x: Tensor) -> float:
-    """The width of a bin by one of NumPy's rules, or zero if the values give none."""
-    least, most = extremes(node(x)).tolist()
-    extent: float = most - least
-    count = x.size
-    if rule == "auto":
-        return min(max(_width("fd", x), _width("sqrt", x) / 2), _width("sturges", x))
-    if rule == "fd":
-        lower, upper = percentile(x, [25, 75]).tolist()
-        return float(2 * (upper - lower) / math.cbrt(count))
-    if rule == "scott":
-        return math.cbrt(24 * math.sqrt(math.pi) / count) * float(x.std())
-    if rule == "doane":
-        if count <= 2 or not extent:
-            return 0
-        skew = float((((x - x.mean()) / x.std()) ** 3).mean())
-        error = math.sqrt(6 * (count - 2) / ((count + 1) * (count + 3)))
-        return extent / (1 + math.log2(count) + math.log2(1 + abs(skew) / error))
-    bins = {"rice": 2 * math.cbrt(count), "sqrt": math.sqrt(count), "sturges": math.log2(count) + 1}
-    return extent / bins[rule]
-
-
-def _edge_tensor(edges: Array, bins: Any, x: Node) -> Tensor:
-    """Edges keep the dtype of an array that gave them, and are otherwise no wider than needed."""
-    if isinstance(bins, (Tensor, np.ndarray)) and bins.shape:
-        return wrap(to_node(bins))
-    if edges.dtype.kind != "f":
-        return wrap(to_node(edges.tolist(), None, x.device))
-    return wrap(to_node(edges, floating(x.dtype), x.device))
-
-
-def _density(counts: Node, all_edges: list[Array], dtype: DType) -> Node:
-    result = cast(counts, working(floating(counts.dtype)) if dtype is not float64 else dtype)
-    result = binary(ops.DIVIDE, result, reductions.sum_(result, None, False))
-    for later, edges in enumerate(reversed(all_edges)):
-        widths = np.diff(edges.astype(np.float64)).reshape(-1, *(1,) * later)
-        result = binary(ops.DIVIDE, result, to_node(widths, result.dtype))
-    return result
-
-
-def histogram_bin_edges(
-    a: ArrayLike, bins: ArrayLike | str = 10, range: Any = None, weights: ArrayLike | None = None
-) -> Tensor:
-    """The edges that `histogram` would use."""
-    name = "histogram_bin_edges"
-    x = _real(name, a)
-    edges = _edges(name, x, bins, range, _bin_weights(name, weights, x) is not None)
-    return _edge_tensor(edges, bins, x)
-
-
-def histogram(
-    a: ArrayLike,
-    bins: ArrayLike | str = 10,
-    range: Any = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, Tensor]:
-    """How many values are in each bin, and the bins' edges. Only the last bin has its right edge.
-
-    `bins` is a number of equal bins, their edges, or the name of a rule such as `"auto"`.
-    """
-    x = _real("histogram", a)
-    amounts = _bin_weights("histogram", weights, x)
-    edges = _edges("histogram", x, bins, range, amounts is not None)
-    counts = totals(bins_of(x, edges), len(edges) - 1, amounts)
-    if density:
-        counts = _density(counts, [edges], x.dtype)
-    elif not amounts:
-        counts = cast(counts, defaults.integer)
-    return wrap(counts), _edge_tensor(edges, bins, x)
-
-
-def _is_sequence(x: Any) -> bool:
-    return isinstance(x, (list, tuple, range)) or bool(getattr(x, "shape", ()))
-
-
-def histogramdd(
-    sample: ArrayLike,
-    bins: Any = 10,
-    range: Any = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, list[Tensor]]:
-    """`histogram` of points, given as the rows of a matrix or as a list of coordinates.
-
-    `bins` and `range` have an entry for each coordinate, or `bins` is one number for all.
-    """
-    name = "histogramdd"
-    if isinstance(sample, (list, tuple)) and sample and _is_sequence(sample[0]):
-        columns = [_real(name, column) for column in sample]
-    else:
-        points = as_tensor(sample)
-        columns = [_real(name, column) for column in (points.T if points.ndim > 1 else [points])]
-    shapes = [column.shape for column in columns]
-    if len(set(shapes)) != 1 or len(shapes[0]) != 1:
-        raise ShapeError(f"{name}: coordinates have to be 1-D and of one length, got {shapes}")
-    all_bins = list(bins) if _is_sequence(bins) else [bins] * len(columns)
-    all_limits: Any = [None] * len(columns) if range is None else _on_host(range)
-    if not len(all_bins) == len(all_limits) == len(columns):
-        raise ValueError(f"{name}: bins and range need {len(columns)} entries, one a coordinate")
-    amounts = _bin_weights(name, weights, columns[0])
-
-    all_edges = []
-    for x, given, limits in zip(columns, map(_on_host, all_bins), all_limits, strict=True):
-        [edges] = np.histogramdd(_outline(x, given, limits)[:, None], [given], [limits])[1]
-        all_edges.append(_checked(name, edges))
-    shape = tuple(len(edges) - 1 for edges in all_edges)
-    counts = totals(cells_of(columns, all_edges), math.prod(shape), amounts and _as_floats(amounts))
-    counts = views.reshape(counts, shape)
-    counts = _density(counts, all_edges, columns[0].dtype) if density else _as_floats(counts)
-    return wrap(views.copy(counts)), list(map(_edge_tensor, all_edges, all_bins, columns))
-
-
-def histogram2d(
-    x: ArrayLike,
-    y: ArrayLike,
-    bins: Any = 10,
-    range: Any = None,
-    density: bool | None = None,
-    weights: ArrayLike | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`histogram` of points in a plane, with `x` along the first axis, and the edges of each."""
-    if _is_sequence(bins) and len(bins) > 2:
-        bins = [bins, bins]
-    counts, (x_edges, y_edges) = histogramdd(
-        [as_tensor(x), as_tensor(y)], bins, range, density, weights
-    )
-    return counts, x_edges, y_edges

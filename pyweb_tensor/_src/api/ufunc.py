@@ -7,24 +7,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyweb_tensor._src.graph import node as graph
-from pyweb_tensor._src.graph.dtypes import (
-    INT_RANGE,
-    Array,
-    DType,
-    Scalar,
-    as_dtype,
-    bool_,
-    optional_dtype,
-    promote_weak,
-    real_dtype,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, scans, views
 from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.node import Node, Operand, cast, constant, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor import advanced_indexing
@@ -36,13 +24,8 @@ from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
-Out: TypeAlias = Tensor | Array | tuple[Tensor | Array | None, ...]
+Out: TypeAlias = Tensor | dtypes.Array | tuple[Tensor | dtypes.Array | None, ...]
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
-
-
-def widened(op: Elementwise | None, dtype: DType) -> DType:
-    """The dtype that a reduction starts from: as in NumPy, only sums and products widen."""
-    return reductions.accumulator(dtype) if op in (ops.ADD, ops.MULTIPLY) else dtype
 
 
 class Reducer(NamedTuple):
@@ -50,9 +33,9 @@ class Reducer(NamedTuple):
 
     name: str
     combine: Callable[[Node, Node], Node]
-    op: Elementwise | None
+    op: ops.Elementwise | None
     is_associative: bool
-    identity: Scalar | None
+    identity: dtypes.Scalar | None
 
     def reduce(
         self, x: Node, axes: Shape, keepdims: bool, start: Node | None, mask: Node | None
@@ -101,11 +84,11 @@ class Reducer(NamedTuple):
         order = [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))]
         return views.permuted(rows, order)
 
-    def _identity(self, dtype: DType) -> Node:
+    def _identity(self, dtype: dtypes.DType) -> Node:
         if self.identity is None:
             raise ValueError(f"{self.name}: with where= or no elements, it needs initial=")
         all_ones = self.identity == -1 and dtype.kind == "u"
-        return constant(INT_RANGE[dtype][1] if all_ones else self.identity, dtype)
+        return constant(dtypes.INT_RANGE[dtype][1] if all_ones else self.identity, dtype)
 
     def _in_one_kernel(self, x: Node, axes: Shape) -> Node | None:
         op, kind = self.op, x.dtype.kind
@@ -155,7 +138,7 @@ class ufunc:
 
     nin: int
     nout = 1
-    identity: Scalar | None = None
+    identity: dtypes.Scalar | None = None
     _converted = slice(None)  # The operands that `dtype` applies to.
 
     def __init__(self, build: Build) -> None:
@@ -190,7 +173,7 @@ class ufunc:
         casting: Casting = "same_kind",
     ) -> Any:
         name = self.__name__
-        results = self._compute(operands, optional_dtype(dtype), casting)
+        results = self._compute(operands, dtypes.optional_dtype(dtype), casting)
         mask = None if where is True else _mask(name, where)
         targets = (None,) * self.nout if out is None else out if type(out) is tuple else (out,)
         if len(targets) != self.nout:
@@ -200,12 +183,12 @@ class ufunc:
         return stored if self.nout > 1 else stored[0]
 
     def _compute(
-        self, operands: list[Operand], dtype: DType | None, casting: Casting
+        self, operands: list[Operand], dtype: dtypes.DType | None, casting: Casting
     ) -> list[Node]:
         # For a comparison, or the size of a complex number, `dtype` describes only the result.
-        if dtype and dtype is not bool_:
+        if dtype and dtype is not dtypes.bool_:
             given = as_node(operands[0]).dtype
-            if not (given.kind == "c" and dtype is real_dtype(given)):
+            if not (given.kind == "c" and dtype is dtypes.real_dtype(given)):
                 convert = partial(_converted, self.__name__, dtype, casting)
                 operands[self._converted] = map(convert, operands[self._converted])
         built = self._build(*operands)
@@ -230,10 +213,10 @@ class Unary(ufunc):
         return in_dialect_of(result, x) if dialects and out is None else result
 
     def _compute(
-        self, operands: list[Operand], dtype: DType | None, casting: Casting
+        self, operands: list[Operand], dtype: dtypes.DType | None, casting: Casting
     ) -> list[Node]:
         [x] = operands
-        if dtype and dtype is not bool_ and not isinstance(x, (Node, complex)):
+        if dtype and dtype is not dtypes.bool_ and not isinstance(x, (Node, complex)):
             x = _converted(self.__name__, dtype, casting, x)
         return super()._compute([as_node(x)], dtype, casting)
 
@@ -241,7 +224,7 @@ class Unary(ufunc):
 class Binary(ufunc):
     nin = 2
     _is_associative = False
-    _op: Elementwise | None = None  # The primitive that reduces as this function does.
+    _op: ops.Elementwise | None = None  # The primitive that reduces as this function does.
 
     def __call__(
         self, x1: ArrayLike, x2: ArrayLike, /, out: Out | None = None, **options: Any
@@ -320,11 +303,13 @@ class Binary(ufunc):
     def _to_reduce(self, name: str, array: ArrayLike, dtype: Any, out: Any) -> tuple[Node, Any]:
         """The operand in a dtype that the function keeps, and `out` without NumPy's tuple."""
         x, [out] = taken_as(array, dtype), out if type(out) is tuple else (out,)
-        if dtype is None:
-            dtype = widened(self._op, x.dtype) if out is None else out.dtype
-        x = cast(x, as_dtype(dtype))
+        widens = self._op in (ops.ADD, ops.MULTIPLY)  # As in NumPy, only sums and products do.
+        own = reductions.accumulator(x.dtype) if widens else x.dtype
+        x = cast(
+            x, dtypes.optional_dtype(dtype) or (own if out is None else dtypes.as_dtype(out.dtype))
+        )
         kept = self._build(x, x).dtype
-        if kept is bool_ and x.dtype is not bool_ and not self._is_associative:
+        if kept is dtypes.bool_ and x.dtype is not dtypes.bool_ and not self._is_associative:
             raise DTypeError(f"{name} is not defined for {x.dtype}, only for bool")
         return cast(x, kept), out
 
@@ -358,7 +343,7 @@ class BinaryPair(ufunc):
 
 
 def associative(
-    identity: Scalar | None = None, op: Elementwise | None = None
+    identity: dtypes.Scalar | None = None, op: ops.Elementwise | None = None
 ) -> Callable[[Build], Binary]:
     """A binary function whose operands can be combined in any order."""
 
@@ -372,12 +357,12 @@ def associative(
 
 def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
     """Lists of floats keep their digits beside a 64-bit operand, or for such a `dtype`."""
-    asked = optional_dtype(options.get("dtype"))
+    asked = dtypes.optional_dtype(options.get("dtype"))
     partners = [asked] * len(given) if asked and asked.kind in "fc" else given[::-1]
     return list(map(operand, given, partners))
 
 
-def _check_cast(name: str, source: DType, target: DType, casting: Casting) -> None:
+def _check_cast(name: str, source: dtypes.DType, target: dtypes.DType, casting: Casting) -> None:
     if source is not target and not np.can_cast(source.dtype, target.dtype, casting):
         raise DTypeError(
             f"{name}: cannot convert {source} to {target} under the rule {casting!r}; "
@@ -385,16 +370,18 @@ def _check_cast(name: str, source: DType, target: DType, casting: Casting) -> No
         )
 
 
-def _converted(name: str, dtype: DType, casting: Casting, x: Operand) -> Node:
-    _check_cast(name, x.dtype if isinstance(x, Node) else promote_weak(dtype, x), dtype, casting)
+def _converted(name: str, dtype: dtypes.DType, casting: Casting, x: Operand) -> Node:
+    _check_cast(
+        name, x.dtype if isinstance(x, Node) else dtypes.promote_weak(dtype, x), dtype, casting
+    )
     return cast(x, dtype)
 
 
 def _mask(name: str, where: Any) -> Node:
     mask = node(where)
-    if mask.dtype is not bool_ and hasattr(where, "dtype"):
+    if mask.dtype is not dtypes.bool_ and hasattr(where, "dtype"):
         raise DTypeError(f"{name}: where has to be bool, got {mask.dtype}")
-    return cast(mask, bool_)
+    return cast(mask, dtypes.bool_)
 
 
 def _fitted(name: str, x: Node, shape: tuple[int, ...]) -> Node:
@@ -408,14 +395,14 @@ def store(
 ) -> Any:
     """The result in `out`, a tensor or an array, wherever `mask` holds; or in a new tensor."""
     if out is None:
-        return wrap(graph.where(mask, result, False) if mask else views.copy(result))
+        return wrap(where(mask, result, False) if mask else views.copy(result))
     if not isinstance(out, (Tensor, np.ndarray)):
         raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
-    dtype = as_dtype(out.dtype)
+    dtype = dtypes.as_dtype(out.dtype)
     _check_cast(name, result.dtype, dtype, casting)
     result = cast(result, dtype)
     if mask:
-        result = graph.where(mask, result, node(out))
+        result = where(mask, result, node(out))
     result = _fitted(name, result, out.shape)
     if isinstance(out, Tensor):
         write(out, layout_of(out), result)

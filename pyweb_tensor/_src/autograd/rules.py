@@ -9,7 +9,7 @@ from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.gather import take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract, matmul
-from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, max_, reduction_space, sum_
+from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, is_at, max_, reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at, scatter
 from pyweb_tensor._src.graph.functions.sorting import argsort, pick_in_rows, swap_last
@@ -17,6 +17,7 @@ from pyweb_tensor._src.graph.functions.views import (
     CONCATENATE,
     concatenate,
     flattened,
+    flipped,
     pad_with_zeros,
     reshape,
     update,
@@ -24,7 +25,7 @@ from pyweb_tensor._src.graph.functions.views import (
 )
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import ADD, Elementwise
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.reductions import DOT, MAX, MIN, PROD, SUM, ReductionSpace
@@ -71,11 +72,11 @@ def _gather(node: Node, at: int) -> VJP:
 
 
 def _scattered(g: Node, positions: Node, start: int) -> Scattered:
-    return Scattered(_add_at, binary(ADD, positions, start) if start else positions, g)
+    return Scattered(_add_at, binary(ops.ADD, positions, start) if start else positions, g)
 
 
 def _add_at(total: Node | None, positions: Node, g: Node, shape: Shape) -> Node:
-    return accumulate_at(ADD, total or constant(0, g.dtype, shape, g.device), positions, g)
+    return accumulate_at(ops.ADD, total or constant(0, g.dtype, shape, g.device), positions, g)
 
 
 # Reductions and matrix products.
@@ -97,7 +98,7 @@ def _sum_vjp(g: Node, space: ReductionSpace, shape: Shape) -> Node | list[Patch]
 def _products_of_others(g: Node, space: ReductionSpace, x: Node) -> Node | list[Patch]:
     """From both ends, since dividing the whole product would fail at a zero."""
     rows = reshape(view_of(x, space.views[0]), (g.size, prod(space.inner)))
-    before, after = _products_before(rows, 1), _flipped(_products_before(_flipped(rows, 1), 1), 1)
+    before, after = _products_before(rows, 1), flipped(_products_before(flipped(rows, 1), 1), 1)
     found = before * after * reshape(g, (g.size, 1))
     return unview(found, space.views[0], x.shape)
 
@@ -108,7 +109,7 @@ def _extreme(node: Node, at: int) -> VJP:
 
 def _shared_by_ties(g: Node, space: ReductionSpace, x: Node, result: Node) -> Node | list[Patch]:
     seen, by_result = view_of(x, space.views[0]), _by_result(space)
-    is_best = _is_at(seen, view_of(result, by_result))
+    is_best = is_at(seen, view_of(result, by_result))
     inner = tuple(range(len(space.outer), len(seen.shape)))
     share = binary(ops.DIVIDE, view_of(g, by_result), sum_(cast(is_best, g.dtype), inner, True))
     return unview(where(is_best, share, 0), space.views[0], x.shape)
@@ -139,7 +140,7 @@ def _correlate(node: Node, at: int) -> VJP:
 def _correlated(g: Node, at: int, lead: int, other: Node, size: int) -> Node:
     if at:
         return correlate(other, g, lead, size)
-    return correlate(g, _flipped(other, 0), other.size - 1 - lead, size)
+    return correlate(g, flipped(other, 0), other.size - 1 - lead, size)
 
 
 def _softmax(node: Node, at: int) -> VJP:
@@ -154,20 +155,10 @@ def _through_softmax(g: Node, axes: Shape, y: Node) -> Node:
 # Scans, sorts, indexed writes and linear systems.
 
 
-def _flipped(x: Node, axis: int) -> Node:
-    strides = list(dense(x.shape).strides)
-    strides[axis] *= -1
-    return view_of(x, View(x.shape, tuple(strides), (1 - x.shape[axis]) * strides[axis]))
-
-
 def _products_before(x: Node, axis: int) -> Node:
     ones = constant(1, x.dtype, span(x, axis, 0, 1).shape)
     moved = concatenate("prod", [ones, span(x, axis, 0, x.shape[axis] - 1)], axis)
     return scan(ops.MULTIPLY, moved, axis)
-
-
-def _is_at(x: Node, extreme: Node) -> Node:
-    return x.equals(extreme) | x.apply(ops.ISNAN)
 
 
 def _scan(node: Node, at: int) -> VJP:
@@ -178,7 +169,7 @@ def _scan(node: Node, at: int) -> VJP:
 
 
 def _sums_after(g: Node, axis: int, shape: Shape) -> Node:
-    return reshape(_flipped(scan(ops.ADD, _flipped(g, axis), axis), axis), shape)
+    return reshape(flipped(scan(ops.ADD, flipped(g, axis), axis), axis), shape)
 
 
 def _through_products(g: Node, axis: int, x: Node) -> Node:
@@ -197,7 +188,7 @@ def _through_products(g: Node, axis: int, x: Node) -> Node:
 
 def _to_leaders(g: Node, axis: int, x: Node, result: Node) -> Node:
     """A running extreme comes from the latest element that equals it."""
-    leads = _is_at(reshape(x, g.shape), result)
+    leads = is_at(reshape(x, g.shape), result)
     places = scan(ops.MAXIMUM, where(leads, iota(g.shape), 0), axis)
     return accumulate_at(ops.ADD, constant(0, g.dtype, x.shape, x.device), places, g)
 
@@ -272,7 +263,7 @@ def _combined(
 
     if combine is not ops.MULTIPLY:  # Ties share the gradient.
         best = into(combine, old, new)
-        stays, wins = _is_at(old, best), _is_at(new, picked(best))
+        stays, wins = is_at(old, best), is_at(new, picked(best))
         share = g / into(ops.ADD, counted(stays), counted(wins))
         found = where(wins, picked(share), 0) if at else where(stays, share, 0)
     elif at:  # Zero factors are set aside. One of them counts as itself, for the second order.

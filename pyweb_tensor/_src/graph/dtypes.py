@@ -142,8 +142,6 @@ def working(dtype: DType) -> DType:
     return float32 if dtype is float16 or dtype is bfloat16 else dtype
 
 
-# Promotion.
-
 KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 

@@ -49,6 +49,10 @@ def as_axes(name: str, axes: Any, shape: Shape) -> tuple[int, ...]:
     return found
 
 
+def with_length(shape: Shape, axis: int, n: int) -> Shape:
+    return (*shape[:axis], n, *shape[axis + 1 :])
+
+
 @lru_cache(maxsize=256)
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes))

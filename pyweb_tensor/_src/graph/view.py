@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from pyweb_tensor._src.graph.shapes import Shape
 
-Dims: TypeAlias = tuple[tuple[int, int], ...]
+Dims: TypeAlias = tuple[tuple[int, int], ...]  # (size, stride) pairs.
 
 
 class View(NamedTuple):

@@ -12,24 +12,18 @@ from pyweb_tensor._src.graph.functions.reductions import max_, min_
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, halves, scan, span
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.movement import UPDATE
 from pyweb_tensor._src.graph.primitives.routines import COMPACT
-from pyweb_tensor._src.runtime.backlog import MAX_DEPTH, backlog
+from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.reading import read
 
 
 def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:
     """Many parts are flushed in batches."""
-    result, places = views.room_for(name, parts, axis)
-    for at, place in enumerate(places):
-        if at and not at % MAX_DEPTH and result.op is UPDATE and parts[at].size:
-            backlog.settle(result)
-        result = views.update(result, place, parts[at])
-    return views.as_concatenation(result, parts, places)
+    return views.concatenate(name, parts, axis, backlog.settle)
 
 
 def stack(parts: Sequence[Node], axis: int) -> Node:
-    return concatenate("stack", views.with_new_axis(parts, axis), axis)
+    return views.stack(parts, axis, backlog.settle)
 
 
 def fetch(x: Node) -> Array:

@@ -175,22 +175,22 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
     """The plan, and whether it serves every graph with this key."""
     if backend.is_gpu:
         _warn_of_emulation(nodes)
-    program = TracedGraph(nodes, key, backend.target)
-    plan = program.plan()
-    traced = program.positions
+    graph = TracedGraph(nodes, key, backend.target)
+    plan = graph.plan()
+    traced = graph.positions
     shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
     compiled = Compiled(
         *Launchable.parts(backend, plan),
         [traced[record] for record in plan.inputs],
         [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
-        program.constants,
+        graph.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
         any(type(node.value) is Guard for node in nodes),
         shifted,
         _equal(nodes, shifted),
         shared_arrays(nodes, key),
     )
-    return compiled, program.is_reusable
+    return compiled, graph.is_reusable
 
 
 class TracedGraph:

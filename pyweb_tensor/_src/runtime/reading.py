@@ -26,7 +26,7 @@ from pyweb_tensor._src.runtime.flush import (
 )
 
 MAX_KEPT_BYTES = 4 * MIB  # A tensor up to this size keeps a host copy once it has been read.
-CHUNK_BYTES = 64 * MIB  # A read takes no more device memory than this.
+MAX_READ_BYTES = 64 * MIB  # A read takes no more device memory than this.
 TINY_BYTES = 256
 TINY_READS = 500
 
@@ -89,12 +89,12 @@ def _download(node: Node, first: int, count: int) -> Steps[Array]:
 
     size = node.dtype.itemsize
     start, end = first * size // 4 * 4, round_up((first + count) * size, 4)
-    if end - start <= CHUNK_BYTES:
+    if end - start <= MAX_READ_BYTES:
         data = yield from backend.read([Range(storage.buffer, start, end - start)])
     else:
         data = np.empty(end - start, np.uint8)
-        for at in range(0, data.size, CHUNK_BYTES):
-            part = data[at : at + CHUNK_BYTES]
+        for at in range(0, data.size, MAX_READ_BYTES):
+            part = data[at : at + MAX_READ_BYTES]
             part[:] = yield from backend.read([Range(storage.buffer, start + at, part.size)])
     counters.readbacks += 1
     forget_confirmed_uploads()

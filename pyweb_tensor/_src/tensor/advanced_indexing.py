@@ -9,7 +9,6 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions import gather, scatter, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.functions.gather import Indices, Pick
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape
@@ -33,12 +32,12 @@ class Selection(NamedTuple):
     """A key with its basic part applied. The axes that arrays index are still whole in `view`."""
 
     view: View
-    arrays: list[tuple[Indices, range]]  # Each with its axes of the view.
+    arrays: list[tuple[gather.Indices, range]]  # Each with its axes of the view.
     rest: list[int]  # The other axes.
     at: int  # How many of those come before the arrays' axes in the result.
 
 
-def as_indices(x: Any) -> Indices:
+def as_indices(x: Any) -> gather.Indices:
     """What the user gave, left on the host if it is there."""
     is_device = isinstance(x, Handle) or (isinstance(x, (list, tuple)) and holds_tensors(x))
     return node(x) if is_device else np.asarray(x)
@@ -113,7 +112,7 @@ def select(layout: View, items: tuple[Any, ...]) -> Selection:
     return Selection(view, arrays, rest, advanced[min(advanced)] if are_adjacent else 0)
 
 
-def _check_mask(item: Indices, shape: tuple[int, ...]) -> None:
+def _check_mask(item: gather.Indices, shape: tuple[int, ...]) -> None:
     sizes = zip(item.shape, shape, strict=False)
     if item.dtype.kind == "b" and any(size not in (0, room) for size, room in sizes):
         raise IndexError(f"a mask of shape {item.shape} does not match the axes {shape} it indexes")
@@ -133,7 +132,7 @@ def positions(selection: Selection) -> Node:
             size = prod(part.shape)
             indices = gather.checked("index", indices, size, f"an axis of size {size}")
         assert isinstance(indices, Node)
-        picks.append(Pick(indices, part.merged() or ((1, 0),)))
+        picks.append(gather.Pick(indices, part.merged() or ((1, 0),)))
     return gather.positions(gather.inserted(view.permute(rest), at, shape), picks, len(rest) - at)
 
 
@@ -151,7 +150,7 @@ def _in_rows(selection: Selection, size: int) -> tuple[Node, Shape]:
     return positions(selection), ()
 
 
-def _nonzero(mask: Indices) -> Node:
+def _nonzero(mask: gather.Indices) -> Node:
     if isinstance(mask, Node):
         return flatnonzero(mask)
     return stored(np.flatnonzero(mask).astype(np.int32))

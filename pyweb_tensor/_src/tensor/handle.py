@@ -22,10 +22,9 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import as_node
-from pyweb_tensor._src.graph.functions.views import assignable, update, view_of
+from pyweb_tensor._src.graph.functions.views import assignable, copy, untracked, update, view_of
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
 from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, constant, imag, real
 from pyweb_tensor._src.graph.notes import notes
@@ -140,16 +139,16 @@ def is_detached(handle: Handle) -> bool:
 def whole_of(handle: Handle) -> Node:
     """The value of the handle's owner, tracked only if the handle is."""
     whole = owner_of(handle)._node
-    return views.untracked(whole) if whole.tape and is_detached(handle) else whole
+    return untracked(whole) if whole.tape and is_detached(handle) else whole
 
 
 def seen_through(handle: Handle, view: View) -> Node:
     """A view of the handle's owner."""
     whole = owner_of(handle)._node
     if whole.tape is None or not is_detached(handle):
-        return views.view_of(whole, view)
+        return view_of(whole, view)
     with tracking(False):
-        return views.untracked(views.view_of(whole, view))
+        return untracked(view_of(whole, view))
 
 
 def base_of(handle: Handle) -> Handle:
@@ -177,7 +176,7 @@ def owned(value: Node) -> Node:
     """The node for an owner to hold."""
     if value.tape is None:
         return value
-    return value.tape.claim(value) if modes.tracks_gradients else views.untracked(value)
+    return value.tape.claim(value) if modes.tracks_gradients else untracked(value)
 
 
 def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None:
@@ -189,7 +188,7 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
         return write(whole, whole._view, owner.written(view, values), settle)
     if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
-        owner._node = node = owned(views.update(owner._node, view, values))
+        owner._node = node = owned(update(owner._node, view, values))
     else:
         owner._node = node = _tracked_update(handle, view, values)
     if settle and backlog.pinned and id(owner) in backlog.pinned:
@@ -211,14 +210,14 @@ def _tracked_update(handle: Handle, view: View, values: Node) -> Node:
             raise GradientError(
                 "cannot write to a leaf that requires a gradient; write inside `with pw.no_grad():`"
             )
-        return _succeeding(old, views.update(old, view, values), owner)
+        return _succeeding(old, update(old, view, values), owner)
     if modes.tracks_gradients and values.tape is not None and old.tape is None:
         raise GradientError(
             "cannot write tracked values to a detached tensor; .copy() it, or .detach() the values"
         )
     with tracking(False):
-        new = views.update(old, view, values)
-    return _succeeding(old, in_place_of(old, new), owner) if old.tape else views.untracked(new)
+        new = update(old, view, values)
+    return _succeeding(old, in_place_of(old, new), owner) if old.tape else untracked(new)
 
 
 def _succeeding(old: Node, new: Node, owner: Handle) -> Node:
@@ -269,7 +268,7 @@ def node(x: Any, partner: Any = None) -> Node:
 def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None) -> Node:
     """The value that a tensor, an array, a list or a number has now."""
     if isinstance(data, Handle):
-        found = views.copy(node_of(data))
+        found = copy(node_of(data))
         return cast(found, dtype) if dtype else found
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         dtype = dtype or as_dtype(data.dtype)

@@ -12,15 +12,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.pool import counters
-from pyweb_tensor._src.graph.dtypes import (
-    Array,
-    DType,
-    complex128,
-    float64,
-    has_python_dtype,
-    int64,
-    real_dtype,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import warn_once
 from pyweb_tensor._src.graph.node import refuse_tracked
 from pyweb_tensor._src.graph.pytree import map_leaves
@@ -65,10 +57,10 @@ def note_fallback(name: str) -> None:
 
 def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Call `function` with arrays for tensors. What it writes to one reaches the tensor."""
-    copies: list[tuple[pw.Tensor, Array]] = []
+    copies: list[tuple[pw.Tensor, dtypes.Array]] = []
 
     def to_array(value: Any) -> Any:
-        if isinstance(value, DType):
+        if isinstance(value, dtypes.DType):
             return value.dtype
         if not isinstance(value, pw.Tensor):
             return value
@@ -86,7 +78,7 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
 
     # NumPy's 64-bit results are kept only where the caller may have meant them.
     keeps_dtype = not copies or any(map(_is_wide, (*given, *(tensor for tensor, _ in copies))))
-    arrays: list[Array] = []
+    arrays: list[dtypes.Array] = []
 
     def to_tensor(value: Any) -> Any:
         if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
@@ -96,7 +88,7 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         passed += [array for array in given if array is value]
         if passed:
             return passed[0]
-        narrows = not keeps_dtype and has_python_dtype(value)
+        narrows = not keeps_dtype and dtypes.has_python_dtype(value)
         return pw.tensor(value, default_for(value) if narrows else None)
 
     result = map_leaves(to_tensor, result)
@@ -118,10 +110,12 @@ def from_numpy(name: str) -> Any:
 def _is_wide(value: Any) -> bool:
     if isinstance(value, (pw.Tensor, np.ndarray)):
         value = value.dtype
-    if isinstance(value, DType):
-        return real_dtype(value).itemsize == 8
+    if isinstance(value, dtypes.DType):
+        return dtypes.real_dtype(value).itemsize == 8
     is_dtype = isinstance(value, (np.dtype, type, str))
-    return is_dtype and any(wide == value for wide in (float64, complex128, int64))
+    return is_dtype and any(
+        wide == value for wide in (dtypes.float64, dtypes.complex128, dtypes.int64)
+    )
 
 
 def dispatch_function(

@@ -47,7 +47,7 @@ class Pinned:
         self.pin = pin
         self.owner = ref(owner, self._end)
         self._key = id(owner)
-        self._form = owner._node.shape, owner._node.dtype
+        self._signature = owner._node.shape, owner._node.dtype
         self._node = ref(owner._node)  # The last that was landed, or failed to be.
         backlog.pinned[self._key] = self
 
@@ -60,7 +60,7 @@ class Pinned:
     def land(self, owner: Handle) -> None:
         pin, node = self.pin, owner._node
         flush_blocking([node])
-        stays = (node.shape, node.dtype) == self._form and node.device is pin.backend
+        stays = (node.shape, node.dtype) == self._signature and node.device is pin.backend
         is_there = node.value.buffer is pin.lease
         if pin.lease and not is_there and not pin.backend.lost:
             spare = reserve(pin.backend, pin.capacity)

@@ -19,9 +19,9 @@ from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor._src.graph.functions import elementwise, reductions, views
+from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.functions.elementwise import compare
+from pyweb_tensor._src.graph.functions.elementwise import compare, relu
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.modes import modes, open_recordings
@@ -54,7 +54,6 @@ from pyweb_tensor._src.tensor.handle import (
     write,
 )
 from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
-from pyweb_tensor._src.tensor.readback import read_item
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike, ShapeLike
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
@@ -144,11 +143,7 @@ class Tensor(Handle):
         return self
 
     def _result(self, name: str, result: Node, out: "Tensor | None") -> "Tensor":
-        if out is None:
-            return self._wrap(result)
-        if not isinstance(out, Tensor):
-            raise TypeError(f"{name}: out has to be a Tensor, got {out!r}")
-        return out._receive(name, result)
+        return self._wrap(result) if out is None else deliver(name, result, out)
 
     # Attributes.
 
@@ -237,7 +232,7 @@ class Tensor(Handle):
 
     def item_async(self) -> Coroutine[Any, Any, Any]:
         """Await the only element, as a Python number."""
-        return run_async(read_item(_exportable(self._single("item_async"))))
+        return run_async(readback.read_item(_exportable(self._single("item_async"))))
 
     def numpy(self) -> Array:
         """The values as a new NumPy array. Blocks until they are ready."""
@@ -253,23 +248,23 @@ class Tensor(Handle):
 
     def item(self) -> Any:
         """The only element, as a Python number. Blocks until it is ready."""
-        return run_blocking(read_item(_exportable(self._single("item"))))
+        return run_blocking(readback.read_item(_exportable(self._single("item"))))
 
     def tobytes(self, order: str = "C") -> bytes:
         """The bytes of the elements. Blocks until they are ready."""
         return encode(self.ravel(order).numpy(), self.dtype).tobytes()
 
     def __bool__(self) -> bool:
-        return bool(run_blocking(read_item(self._single("bool", ".any() or .all()"))))
+        return bool(run_blocking(readback.read_item(self._single("bool", ".any() or .all()"))))
 
     def __float__(self) -> float:
-        return float(run_blocking(read_item(_exportable(self._single("float")))))
+        return float(run_blocking(readback.read_item(_exportable(self._single("float")))))
 
     def __complex__(self) -> complex:
-        return complex(run_blocking(read_item(_exportable(self._single("complex")))))
+        return complex(run_blocking(readback.read_item(_exportable(self._single("complex")))))
 
     def __int__(self) -> int:
-        return int(run_blocking(read_item(self._single("int"))))
+        return int(run_blocking(readback.read_item(self._single("int"))))
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
@@ -279,7 +274,7 @@ class Tensor(Handle):
         return int(self)
 
     def __round__(self, ndigits: int | None = None) -> float:
-        value: float = run_blocking(read_item(self._single("round")))
+        value: float = run_blocking(readback.read_item(self._single("round")))
         return round(value, ndigits)
 
     def __repr__(self) -> str:
@@ -291,7 +286,7 @@ class Tensor(Handle):
     def __format__(self, spec: str) -> str:
         if not spec:
             return str(self)
-        return format(run_blocking(read_item(self._single(f"format {spec!r}"))), spec)
+        return format(run_blocking(readback.read_item(self._single(f"format {spec!r}"))), spec)
 
     def _single(self, name: str, remedy: str = "a reduction or an index") -> Node:
         if prod(self.shape) != 1:
@@ -668,7 +663,7 @@ class Tensor(Handle):
 
     def relu(self) -> Self:
         """`maximum(self, 0)`."""
-        return self._wrap(elementwise.relu(node_of(self)))
+        return self._wrap(relu(node_of(self)))
 
     def softmax(self, axis: Axes = -1) -> Self:
         """Exponentials that sum to 1 along an axis, computed without overflow."""
@@ -1061,9 +1056,7 @@ class Tensor(Handle):
         Of a leaf it is a view, so a write to it reaches the leaf. Of any other it is a snapshot.
         """
         tape_node = tape_of(self)
-        if (tape_node is None and not self._is_scalar) or (
-            tape_node is not None and tape_node.is_leaf
-        ):
+        if tape_node.is_leaf if tape_node else not self._is_scalar:
             return self._viewed(Detached(*layout_of(self)))
         return self._wrap(views.copy(views.untracked(node_of(self))))
 

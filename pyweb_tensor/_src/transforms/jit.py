@@ -227,7 +227,7 @@ def _awaits_backward(node: Node) -> bool:
         return False
     from pyweb_tensor._src.autograd.backward import reachable  # Late: inference never gets here.
 
-    return all(e.edges is not None for e in reachable([node.tape]))
+    return all(tape_node.edges is not None for tape_node in reachable([node.tape]))
 
 
 def jit(function: F) -> F:

@@ -66,8 +66,8 @@ def _masked_softmax(scores: Node, scale: Node, *others: Any) -> Node:
 
 
 def _through_softmax(g: Node, y: Node, scale: Node | None) -> Node:
-    pulled = y * (g - _along_keys(SUM, binary(ops.MULTIPLY, g, y)))
-    return pulled * scale if scale else pulled
+    found = y * (g - _along_keys(SUM, binary(ops.MULTIPLY, g, y)))
+    return found * scale if scale else found
 
 
 def _softmax_rule(y: Node, at: int) -> VJP:

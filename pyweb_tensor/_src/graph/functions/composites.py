@@ -7,15 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import (
-    INT_RANGE,
-    UNSIGNED,
-    DType,
-    bool_,
-    floating,
-    real_dtype,
-    working,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.elementwise import bitcast, real_floating
 from pyweb_tensor._src.graph.node import (
@@ -66,7 +58,7 @@ class Formula(Composite):
 
     def __call__(self, *operands: Operand) -> Node:
         dtype = common_dtype(operands[0], operands[-1])
-        dtype = floating(dtype) if self.on_complex else real_floating(self.name, dtype)
+        dtype = dtypes.floating(dtype) if self.on_complex else real_floating(self.name, dtype)
         return broadcasting(self, [cast(x, dtype) for x in operands], dtype)
 
     def _define(self, *arguments: Any) -> Node:
@@ -75,7 +67,7 @@ class Formula(Composite):
         if self.on_complex and dtype.kind == "c":
             joined: Node = complexes.on_parts(self.on_complex, *srcs)
             return joined
-        return cast(self.on_reals(*[cast(src, working(dtype)) for src in srcs]), dtype)
+        return cast(self.on_reals(*[cast(src, dtypes.working(dtype)) for src in srcs]), dtype)
 
 
 def _sinc_vjp(g: Node, x: Node, out: Node) -> Node:
@@ -144,8 +136,8 @@ RADIANS = Formula("radians", lambda x: x * (math.pi / 180))
 DEGREES = Formula("degrees", lambda x: x * (180 / math.pi))
 
 
-def unsigned_like(dtype: DType) -> DType:
-    return next(other for other in UNSIGNED if other.itemsize == dtype.itemsize)
+def unsigned_like(dtype: dtypes.DType) -> dtypes.DType:
+    return next(other for other in dtypes.UNSIGNED if other.itemsize == dtype.itemsize)
 
 
 def is_finite(x: Node) -> Node:
@@ -197,10 +189,12 @@ CLOSE = Composite("isclose", _close)
 
 def is_close(a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bool) -> Node:
     common = common_dtype(a, b)
-    dtype = UNSIGNED[0] if common is bool_ else working(common)
-    bounds = real_dtype(floating(dtype))
+    dtype = dtypes.UNSIGNED[0] if common is dtypes.bool_ else dtypes.working(common)
+    bounds = dtypes.real_dtype(dtypes.floating(dtype))
     srcs = (cast(cast(a, common), dtype), cast(cast(b, common), dtype))
-    return broadcasting(CLOSE, (*srcs, cast(rtol, bounds), cast(atol, bounds)), bool_, equal_nan)
+    return broadcasting(
+        CLOSE, (*srcs, cast(rtol, bounds), cast(atol, bounds)), dtypes.bool_, equal_nan
+    )
 
 
 def by_parts(function: Callable[[Node], Node], x: Node) -> Node:
@@ -219,7 +213,7 @@ def round_to(x: Node, decimals: int) -> Node:
 
 
 def _round_floats(x: Node, decimals: int) -> Node:
-    value = cast(x, working(x.dtype))
+    value = cast(x, dtypes.working(x.dtype))
     scale = value.like(float(f"1e{abs(decimals)}"))
     if decimals < 0:
         whole = (value / scale).apply(ops.RINT)
@@ -232,9 +226,9 @@ def _round_floats(x: Node, decimals: int) -> Node:
 
 def _round_integers(x: Node, step: int) -> Node:
     """To the nearest multiple of `step`, and to an even one from halfway."""
-    if x.dtype is bool_:
+    if x.dtype is dtypes.bool_:
         raise DTypeError("round: bool has no tens to round to; convert with .astype()")
-    if step > INT_RANGE[x.dtype][1]:
+    if step > dtypes.INT_RANGE[x.dtype][1]:
         return x * 0
     count, rest = x.apply(ops.FLOOR_DIVIDE, step), x.apply(ops.REMAINDER, step)
     up = rest + count.apply(ops.BITWISE_AND, 1) > step // 2

@@ -12,7 +12,7 @@ from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import pad_with_zeros, reshape, update, view_of
 from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
-from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
+from pyweb_tensor._src.graph.primitives import VJP
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
@@ -295,10 +295,10 @@ def _define_correlation(signal: Node, taps: Node, arg: tuple[int, int]) -> Node:
     lead, count = arg
     padded = pad_with_zeros(signal, [(lead, count + taps.size - 1 - lead - signal.size)])
     windows = View((count, taps.size), (1, 1))
-    terms = binary(ops.MULTIPLY, view_of(padded, windows), taps)
+    terms = view_of(padded, windows) * taps
     if terms.dtype.kind in "fc" and padded is not signal:  # Zero times an infinite tap is NaN.
-        position = binary(ops.SUBTRACT, view_of(iota(padded.shape), windows), lead)
-        terms = where(binary(ops.LESS, cast(position, uint32), signal.size), terms, 0)
+        position = view_of(iota(padded.shape), windows) - lead
+        terms = where(cast(position, uint32) < signal.size, terms, 0)
     by_row = reduction_space((count,), (taps.size,), (dense(terms.shape).strides, 0))
     return reduce_views(
         MAX if terms.dtype is bool_ else SUM, (terms,), by_row, (count,), terms.dtype

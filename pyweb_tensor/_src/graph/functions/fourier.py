@@ -3,14 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.graph.dtypes import (
-    DType,
-    complex64,
-    complex_dtype,
-    int32,
-    real_dtype,
-    uint64,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.views import concatenate, view_of
 from pyweb_tensor._src.graph.node import (
@@ -35,7 +28,7 @@ from pyweb_tensor._src.graph.primitives.fourier import (
     small_factors,
 )
 from pyweb_tensor._src.graph.primitives.routines import Routine
-from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.shapes import Shape, with_length
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import View, dense
 
@@ -48,14 +41,14 @@ class Transform(NamedTuple):
     direction: Direction
     is_real: bool  # The signal is real, and its spectrum has only the first n // 2 + 1 terms.
 
-    def result(self, x: Node) -> tuple[Shape, DType]:
-        dtype = complex_dtype(x.dtype)
+    def result(self, x: Node) -> tuple[Shape, dtypes.DType]:
+        dtype = dtypes.complex_dtype(x.dtype)
         length = self.n
         if self.is_real and self.direction.inverse:
-            dtype = real_dtype(dtype)
+            dtype = dtypes.real_dtype(dtype)
         elif self.is_real:
             length = self.n // 2 + 1
-        return _with_length(x.shape, self.axis, length), dtype
+        return with_length(x.shape, self.axis, length), dtype
 
 
 def transform(x: Node, setting: Transform) -> Node:
@@ -68,13 +61,13 @@ def transform(x: Node, setting: Transform) -> Node:
 
 def _define(x: Node, setting: Transform) -> Node:
     axis, n, direction, is_real = setting
-    dtype = complex_dtype(x.dtype)
+    dtype = dtypes.complex_dtype(x.dtype)
     along = AxisTransform(axis, direction)
     if not is_real:
         return _complex(_resized(cast(x, dtype), axis, n), along)
     if direction.inverse:
         return _to_real(_resized(cast(x, dtype), axis, n // 2 + 1), n, along)
-    return _from_real(_resized(cast(x, real_dtype(dtype)), axis, n), along)
+    return _from_real(_resized(cast(x, dtypes.real_dtype(dtype)), axis, n), along)
 
 
 def _transposed(g: Node, setting: Transform, length: int) -> Node:
@@ -91,21 +84,17 @@ _TRANSFORM = Composite(
 )
 
 
-def _with_length(shape: Shape, axis: int, n: int) -> Shape:
-    return (*shape[:axis], n, *shape[axis + 1 :])
-
-
 def _positions(x: Node, axis: int, n: int) -> Node:
     """0 to n - 1, along that axis of `x`."""
-    return iota(_with_length((1,) * len(x.shape), axis, n))
+    return iota(with_length((1,) * len(x.shape), axis, n))
 
 
 def _resized(x: Node, axis: int, n: int) -> Node:
     """Cut, or padded with zeros."""
     missing = n - x.shape[axis]
     if missing <= 0:
-        return view_of(x, View(_with_length(x.shape, axis, n), dense(x.shape).strides))
-    return concatenate("fft", [x, constant(0, x.dtype, _with_length(x.shape, axis, missing))], axis)
+        return view_of(x, View(with_length(x.shape, axis, n), dense(x.shape).strides))
+    return concatenate("fft", [x, constant(0, x.dtype, with_length(x.shape, axis, missing))], axis)
 
 
 def _scaled(x: Node, scale: float) -> Node:
@@ -116,15 +105,17 @@ def _scaled(x: Node, scale: float) -> Node:
     return binary(ops.COMPLEX, _scaled(real(x), scale), _scaled(imag(x), scale))
 
 
-def _roots(k: Node, n: int, dtype: DType) -> Node:
-    return binary(ROOT[dtype], cast(k, int32), n)
+def _roots(k: Node, n: int, dtype: dtypes.DType) -> Node:
+    return binary(ROOT[dtype], cast(k, dtypes.int32), n)
 
 
-def _call(op: Routine, x: Node, n: int, shape: Shape, dtype: DType, along: AxisTransform) -> Node:
-    if complex_dtype(dtype) is complex64:
+def _call(
+    op: Routine, x: Node, n: int, shape: Shape, dtype: dtypes.DType, along: AxisTransform
+) -> Node:
+    if dtypes.complex_dtype(dtype) is dtypes.complex64:
         return apply(op, (x,), shape, dtype, along)
     axis, (inverse, scale) = along
-    table = _roots(iota((n,)), n, complex_dtype(dtype))
+    table = _roots(iota((n,)), n, dtypes.complex_dtype(dtype))
     return _scaled(
         apply(op, (x, table), shape, dtype, AxisTransform(axis, Direction(inverse))), scale
     )
@@ -146,8 +137,8 @@ def _bluestein(x: Node, along: AxisTransform) -> Node:
     padded = min(odd << (ceil_div(2 * n - 1, odd) - 1).bit_length() for odd in (1, 3, 5, 7))
 
     def chirp(k: Node, inverse: bool) -> Node:
-        wide = cast(k, uint64)
-        turns = binary(ops.REMAINDER, binary(ops.MULTIPLY, wide, wide), 2 * n)
+        wide = cast(k, dtypes.uint64)
+        turns = binary(ops.REMAINDER, wide * wide, 2 * n)
         roots = _roots(turns, 2 * n, x.dtype)
         return conjugate(roots) if inverse else roots
 
@@ -157,13 +148,13 @@ def _bluestein(x: Node, along: AxisTransform) -> Node:
         )
 
     k = _positions(x, axis, padded)
-    distance = binary(ops.MINIMUM, k, binary(ops.SUBTRACT, padded, k))
-    taps = where(binary(ops.LESS, distance, n), chirp(distance, not direction.inverse), 0)
+    distance = binary(ops.MINIMUM, k, padded - k)
+    taps = where(distance < n, chirp(distance, not direction.inverse), 0)
     response = transformed(taps, False, 1 / padded)
     weights = chirp(_positions(x, axis, n), direction.inverse)
-    spectrum = transformed(binary(ops.MULTIPLY, x, weights), False)
-    sums = transformed(binary(ops.MULTIPLY, spectrum, response), True, direction.scale)
-    return binary(ops.MULTIPLY, _resized(sums, axis, n), weights)
+    spectrum = transformed(x * weights, False)
+    sums = transformed(spectrum * response, True, direction.scale)
+    return _resized(sums, axis, n) * weights
 
 
 def _has_pairs(x: Node, axis: int, n: int) -> bool:
@@ -174,22 +165,22 @@ def _has_pairs(x: Node, axis: int, n: int) -> bool:
 def _with_real_ends(half: Node, axis: int, n: int, weight: int) -> Node:
     """The terms that are their own mirror images made real, and the others weighted."""
     k = _positions(half, axis, half.shape[axis])
-    is_end = binary(ops.EQUAL, binary(ops.REMAINDER, binary(ops.ADD, k, k), n), 0)
+    is_end = binary(ops.REMAINDER, k + k, n).equals(0)
     return where(is_end, real(half), _scaled(half, weight))
 
 
 def _from_real(x: Node, along: AxisTransform) -> Node:
-    axis, dtype = along.axis, complex_dtype(x.dtype)
+    axis, dtype = along.axis, dtypes.complex_dtype(x.dtype)
     n = x.shape[axis]
     if _has_pairs(x, axis, n):
-        return _call(REAL_FFT, x, n, _with_length(x.shape, axis, n // 2 + 1), dtype, along)
+        return _call(REAL_FFT, x, n, with_length(x.shape, axis, n // 2 + 1), dtype, along)
     return _with_real_ends(_resized(_complex(cast(x, dtype), along), axis, n // 2 + 1), axis, n, 1)
 
 
 def _to_real(half: Node, n: int, along: AxisTransform) -> Node:
     axis = along.axis
     if _has_pairs(half, axis, n):
-        shape = _with_length(half.shape, axis, n)
-        return _call(REAL_FFT, half, n, shape, real_dtype(half.dtype), along)
+        shape = with_length(half.shape, axis, n)
+        return _call(REAL_FFT, half, n, shape, dtypes.real_dtype(half.dtype), along)
     # A term and its missing mirror image add up to twice the real part of either.
     return real(_complex(_resized(_with_real_ends(half, axis, n, 2), axis, n), along))

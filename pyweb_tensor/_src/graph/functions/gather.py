@@ -20,10 +20,9 @@ from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, I
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.graph.storage import host_view, split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.view import Dims, View
 
 Indices: TypeAlias = Node | Array
-Dims: TypeAlias = tuple[tuple[int, int], ...]  # (size, stride) pairs.
 
 
 class Pick(NamedTuple):
@@ -127,15 +126,15 @@ def _positions(offset: Node, *rest: Any) -> Node:
     *all_indices, (around, all_dims, trailing) = rest
     low, high = around.span()
     total = view_of(iota((high - low + 1,)), around._replace(offset=-low))
-    total = binary(ops.ADD, total, binary(ops.ADD, offset, low))
+    total += offset + low
     for indices, dims in zip(all_indices, all_dims, strict=True):
         shape = tuple(size for size, _ in dims)
         flat = cast(reshape(indices, indices.shape + (1,) * trailing), int32)
-        flat = where(binary(ops.LESS, flat, 0), binary(ops.ADD, flat, prod(shape)), flat)
+        flat = where(flat < 0, flat + prod(shape), flat)
         # An index that a guard is going to report must not reach other memory meanwhile.
         coordinates = unravel(clip(flat, 0, prod(shape) - 1), shape)
         for coordinate, (_, stride) in zip(coordinates, dims, strict=True):
-            total = binary(ops.ADD, total, binary(ops.MULTIPLY, coordinate, stride))
+            total += coordinate * stride
     return total
 
 

@@ -17,14 +17,14 @@ from pyweb_tensor._src.graph.view import View
 def _in_range(at: Node, size: int, mode: str) -> Node:
     """The coordinate in `range(size)` that stands for one outside it."""
     if mode == "roll":
-        return where(binary(ops.LESS, at, 0), binary(ops.ADD, at, size), at)
+        return where(at < 0, at + size, at)
     if mode == "edge" or size == 1:
         return binary(ops.MINIMUM, binary(ops.MAXIMUM, at, 0), size - 1)
     if mode == "wrap":
         return binary(ops.REMAINDER, at, size)
     period, mirror = (2 * size - 2,) * 2 if mode == "reflect" else (2 * size, 2 * size - 1)
     at = binary(ops.REMAINDER, at, period)
-    return binary(ops.MINIMUM, at, binary(ops.SUBTRACT, mirror, at))
+    return binary(ops.MINIMUM, at, mirror - at)
 
 
 def _shifted(table: Node, offset: Node, *rest: Any) -> Node:
@@ -32,11 +32,11 @@ def _shifted(table: Node, offset: Node, *rest: Any) -> Node:
     strides = tuple(0 if axis in axes else step for axis, step in enumerate(source.strides))
     lowest, _ = View(shape, strides).span()
     unmoved = view_of(iota((table.size,)), View(shape, strides, -lowest))
-    position = binary(ops.ADD, binary(ops.ADD, unmoved, lowest), offset)
+    position = unmoved + lowest + offset
     for axis, shift in zip(axes, shifts, strict=True):
-        at = binary(ops.SUBTRACT, coordinate(shape, axis), shift)
+        at = coordinate(shape, axis) - shift
         at = _in_range(at, source.shape[axis], mode)
-        position = binary(ops.ADD, position, binary(ops.MULTIPLY, at, source.strides[axis]))
+        position += at * source.strides[axis]
     return gather(table, position)
 
 

@@ -57,7 +57,7 @@ def matmul(a: Node, b: Node) -> Node:
 
 
 def plain_matmul(a: Node, b: Node) -> Node:
-    """One that never starts a flush, for the definition of a composite."""
+    """One that is not noted as a summary, for the inside of a composite or a block."""
     return contract(a, b, *_matmul_space(a.shape, b.shape))
 
 

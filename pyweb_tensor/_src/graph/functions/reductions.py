@@ -167,20 +167,21 @@ def all_(x: Node, axis: Any, keepdims: bool) -> Node:
 
 def argmax(x: Node, axis: int | None, keepdims: bool) -> Node:
     if x.dtype.kind == "c":
-        x = _is_at(x, max_(x, axis if x.shape else None, True))
+        x = is_at(x, max_(x, axis if x.shape else None, True))
     return _position_of_highest("argmax", unary(ops.ORDER_KEY, x), axis, keepdims)
 
 
 def argmin(x: Node, axis: int | None, keepdims: bool) -> Node:
     if x.dtype.kind == "c":
-        x = unary(ops.INVERT, _is_at(x, min_(x, axis if x.shape else None, True)))
+        x = unary(ops.INVERT, is_at(x, min_(x, axis if x.shape else None, True)))
     key = unary(ops.INVERT, unary(ops.ORDER_KEY, x))
     if x.dtype.kind == "f":
         key = where(unary(ops.ISNAN, x), INT_RANGE[key.dtype][1], key)
     return _position_of_highest("argmin", key, axis, keepdims)
 
 
-def _is_at(x: Node, extreme: Node) -> Node:
+def is_at(x: Node, extreme: Node) -> Node:
+    """Whether each value is the extreme. A NaN always is."""
     return binary(ops.BITWISE_OR, binary(ops.EQUAL, x, extreme), unary(ops.ISNAN, x))
 
 
@@ -200,9 +201,9 @@ def _position_of_highest(name: str, key: Node, axis: int | None, keepdims: bool)
 def _softmax(x: Node, axes: Shape) -> Node:
     arg, shape = _over_axes(x.shape, axes, True)
     dtype, x = x.dtype, cast(x, working(x.dtype))
-    weights = unary(ops.EXP, binary(ops.SUBTRACT, x, reduce_views(MAX, (x,), arg, shape, x.dtype)))
+    weights = unary(ops.EXP, x - reduce_views(MAX, (x,), arg, shape, x.dtype))
     total = reduce_views(SUM, (weights,), arg, shape, x.dtype)
-    return cast(binary(ops.MULTIPLY, weights, binary(ops.DIVIDE, 1.0, total)), dtype)
+    return cast(weights * (1.0 / total), dtype)
 
 
 SOFTMAX = Composite("softmax", _softmax)
@@ -244,9 +245,6 @@ def log_softmax(x: Node, axes: Shape, is_precise: bool = False) -> Node:
     near zero keeps its digits. That takes a second sum.
     """
     return apply(LOG_SOFTMAX, (x,), x.shape, x.dtype, (axes, is_precise))
-
-
-# Ops whose operands can be invalid in ways that only the device can see.
 
 
 def guard(x: Node, faults: Node, make_error: Callable[[int], Exception]) -> Node:

@@ -6,21 +6,13 @@ A position counts elements of the flat base or, given the shape of a `row`, whol
 from collections.abc import Callable
 from math import prod
 
+from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, in_whole_words
 from pyweb_tensor._src.graph.functions.sorting import argsort
-from pyweb_tensor._src.graph.functions.views import (
-    assignable,
-    broadcast_to,
-    flattened,
-    reshape,
-    update,
-    view_of,
-)
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.routines import (
     ACCUMULATE_ATOMIC,
     ACCUMULATE_SORTED,
@@ -32,7 +24,7 @@ from pyweb_tensor._src.graph.view import View
 
 def fitted(values: Node, shape: Shape) -> Node:
     """The values broadcast to `shape` as an assignment does, which drops leading axes of size 1."""
-    return broadcast_to(assignable(values, shape), shape)
+    return views.broadcast_to(views.assignable(values, shape), shape)
 
 
 def scatter(
@@ -47,7 +39,7 @@ def scatter(
 
 
 def accumulate_at(
-    combine: Elementwise, base: Node, positions: Node, values: Node, row: Shape = ()
+    combine: ops.Elementwise, base: Node, positions: Node, values: Node, row: Shape = ()
 ) -> Node:
     """`base` with each value, in its dtype, combined into the element at its position.
 
@@ -60,7 +52,7 @@ def accumulate_at(
         if is_atomic:
             sources = (part, _of_elements(places, (width,), part.size), values)
             return apply(ACCUMULATE_ATOMIC, sources, part.shape, dtype, combine)
-        order = argsort(flattened(places))
+        order = argsort(views.flattened(places))
         arg = (combine, width)
         return apply(ACCUMULATE_SORTED, (part, places, values, order), part.shape, dtype, arg)
 
@@ -72,7 +64,7 @@ def _of_elements(positions: Node, row: Shape, size: int) -> Node:
     """The positions of each row's elements, in a base of `size` elements."""
     if row == (1,):
         return positions
-    rows = reshape(clip(positions, -1, size // prod(row)), positions.shape + (1,) * len(row))
+    rows = views.reshape(clip(positions, -1, size // prod(row)), positions.shape + (1,) * len(row))
     return binary(ops.ADD, binary(ops.MULTIPLY, rows, prod(row)), iota(row))
 
 
@@ -90,7 +82,7 @@ def _in_pieces(
     every, width = fitted(values, positions.shape + row), prod(row)
     if not every.size:
         return base
-    values = reshape(values, ()) if values.size == 1 else every
+    values = views.reshape(values, ()) if values.size == 1 else every
     step = chunk_bytes("assignment", base, positions, values) // max(base.dtype.itemsize, 4)
     if width > step:
         positions, width = _of_elements(positions, row, base.size), 1
@@ -102,13 +94,13 @@ def _in_pieces(
     for first in range(0, every.size, step):
         places, some = positions, values
         if every.size > step:
-            places = view_of(positions, piece(positions, first // width, step // width))
-            some = view_of(values, piece(values, first)) if values.shape else values
+            places = views.view_of(positions, piece(positions, first // width, step // width))
+            some = views.view_of(values, piece(values, first)) if values.shape else values
         if 0 < base.size <= step:
             base = change(base, places, some, width)
             continue
         for start in range(0, base.size, step):
-            part = view_of(base, piece(base, start))
+            part = views.view_of(base, piece(base, start))
             part = change(part, binary(ops.SUBTRACT, places, start // width), some, width)
-            base = update(base, piece(base, start), part)
+            base = views.update(base, piece(base, start), part)
     return base

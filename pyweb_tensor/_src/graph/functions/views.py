@@ -1,6 +1,6 @@
 """Reading and writing through strides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from operator import index
 from typing import TypeAlias
@@ -21,7 +21,9 @@ from pyweb_tensor._src.graph.view import View, compose, dense
 
 # For each axis, how many elements are added before it and after it.
 Widths: TypeAlias = Sequence[tuple[int, int]]
+Settle: TypeAlias = Callable[[Node], None]  # Flushes a node, which this layer cannot.
 
+PARTS_PER_BATCH = 200
 CONCATENATE = Op("concatenate")  # Only on the tape.
 
 
@@ -69,6 +71,12 @@ def flattened(node: Node) -> Node:
 
 def permuted(node: Node, order: Sequence[int]) -> Node:
     return view_of(node, dense(node.shape).permute(order))
+
+
+def flipped(x: Node, axis: int) -> Node:
+    strides = list(dense(x.shape).strides)
+    strides[axis] *= -1
+    return view_of(x, View(x.shape, tuple(strides), (1 - x.shape[axis]) * strides[axis]))
 
 
 def with_rank(node: Node, rank: int) -> Node:
@@ -154,15 +162,8 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
     return view_of(note_reader(padded, base), View(shape, strides, start))
 
 
-def concatenate(name: str, parts: Sequence[Node], axis: int) -> Node:
-    result, places = room_for(name, parts, axis)
-    for place, part in zip(places, parts, strict=False):
-        result = update(result, place, part)
-    return as_concatenation(result, parts, places)
-
-
-def room_for(name: str, parts: Sequence[Node], axis: int) -> tuple[Node, list[View]]:
-    """A blank node to concatenate the parts in, and unless it is empty, where each of them goes."""
+def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | None = None) -> Node:
+    """Many parts make a deep graph, so `settle` gets the result so far after each batch."""
     if not parts:
         raise ShapeError(f"{name}: need at least one tensor")
     first = parts[0].shape
@@ -177,31 +178,22 @@ def room_for(name: str, parts: Sequence[Node], axis: int) -> tuple[Node, list[Vi
     dtype = promote_all(*(part.dtype for part in parts))
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     if 0 in shape:
-        return constant(0, dtype, shape, parts[0].device), []
-    strides = dense(shape).strides
+        return constant(0, dtype, shape, parts[0].device)
+    result, strides = Node(EMPTY, (), shape, dtype, None, 0), dense(shape).strides
     start, places = 0, []
-    for part in parts:
+    for at, part in enumerate(parts):
+        if settle and at and not at % PARTS_PER_BATCH and result.op is UPDATE and part.size:
+            settle(result)
         places.append(View(part.shape, strides, start * strides[axis]))
+        result = update(result, places[-1], part)
         start += part.shape[axis]
-    return Node(EMPTY, (), shape, dtype, None, 0), places
-
-
-def as_concatenation(result: Node, parts: Sequence[Node], places: list[View]) -> Node:
-    """`result`, which all the parts have been written to, with one tape node for them all."""
     if result.tape and result.op is UPDATE:
         # The parts do not overlap, which the gradients of single updates cannot know.
-        result.tape = Node(
-            CONCATENATE, tuple(parts), result.shape, result.dtype, None, 0, places
-        ).tape
+        result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
     return result
 
 
-def stack(parts: Sequence[Node], axis: int) -> Node:
-    return concatenate("stack", with_new_axis(parts, axis), axis)
-
-
-def with_new_axis(parts: Sequence[Node], axis: int) -> Sequence[Node]:
-    """The parts of a stack, ready to concatenate."""
+def stack(parts: Sequence[Node], axis: int, settle: Settle | None = None) -> Node:
     for at, part in enumerate(parts):
         if part.shape != parts[0].shape:
             raise ShapeError(
@@ -212,7 +204,7 @@ def with_new_axis(parts: Sequence[Node], axis: int) -> Sequence[Node]:
         shape = parts[0].shape
         axis = as_axis("stack", axis, (*shape, 1))
         parts = [reshape(part, (*shape[:axis], 1, *shape[axis:])) for part in parts]
-    return parts
+    return concatenate("stack", parts, axis, settle)
 
 
 def _without(shape: Shape, axis: int) -> Shape:

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import INT_RANGE, Array, DType, decode
 from pyweb_tensor._src.graph.primitives import same
 from pyweb_tensor._src.graph.primitives.elementwise import NAMES, Elementwise
 
 
-def _reference(dtype: DType) -> Callable[[Array], Any]:
+def _reference(dtype: dtypes.DType) -> Callable[[dtypes.Array], Any]:
     """Floats become integers as NumPy does it in WebAssembly: clamped, with NaN as zero."""
 
-    def convert(x: Array) -> Any:
-        if x.dtype.kind == "f" and dtype in INT_RANGE:
+    def convert(x: dtypes.Array) -> Any:
+        if x.dtype.kind == "f" and dtype in dtypes.INT_RANGE:
             wide = dtype if dtype.itemsize >= 4 else dtypes.int32
-            low, high = INT_RANGE[wide]
+            low, high = dtypes.INT_RANGE[wide]
             x = np.nan_to_num(x.astype(np.float64))
             above = x >= float(high + 1)
             inside = np.where(above, 0, np.maximum(x, float(low))).astype(wide.dtype)
@@ -27,7 +26,7 @@ def _reference(dtype: DType) -> Callable[[Array], Any]:
     return convert
 
 
-def _expressions(dtype: DType) -> dict[str, str]:
+def _expressions(dtype: dtypes.DType) -> dict[str, str]:
     to = NAMES[dtype._compute_type]
     if dtype.kind == "b":
         return {
@@ -59,7 +58,7 @@ def _expressions(dtype: DType) -> dict[str, str]:
     return {"bif": "f32({0})", "uUI": from_library, "d": from_float64}
 
 
-def _cast(dtype: DType) -> Elementwise:
+def _cast(dtype: dtypes.DType) -> Elementwise:
     return Elementwise(
         f"to_{dtype}",
         1,
@@ -73,17 +72,17 @@ def _cast(dtype: DType) -> Elementwise:
 CAST = {dtype: _cast(dtype) for dtype in dtypes.ALL if dtype.kind != "c"}
 
 
-def _bits_of(floats: DType, bits: DType, expression: str) -> Elementwise:
-    def reference(x: Array) -> Any:
+def _bits_of(floats: dtypes.DType, bits: dtypes.DType, expression: str) -> Elementwise:
+    def reference(x: dtypes.Array) -> Any:
         return x.view(np.uint32) >> 16 if floats is dtypes.bfloat16 else x.view(bits.dtype)
 
     expressions = {floats._compute_type: expression}
     return Elementwise(f"{floats}_bits", 1, reference, expressions, returns=lambda _: bits)
 
 
-def _with_bits(floats: DType, bits: DType, expression: str) -> Elementwise:
-    def reference(x: Array) -> Any:
-        return decode(x.view(floats._stored), floats)
+def _with_bits(floats: dtypes.DType, bits: dtypes.DType, expression: str) -> Elementwise:
+    def reference(x: dtypes.Array) -> Any:
+        return dtypes.decode(x.view(floats._stored), floats)
 
     expressions = {bits._compute_type: expression}
     return Elementwise(f"{floats}_from_bits", 1, reference, expressions, returns=lambda _: floats)

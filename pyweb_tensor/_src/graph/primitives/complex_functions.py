@@ -16,28 +16,19 @@ from pyweb_tensor._src.graph.primitives import (
     where,
 )
 from pyweb_tensor._src.graph.primitives.elementwise import MAX_WHOLE_POWER, Elementwise, norm_vjp
-from pyweb_tensor._src.graph.primitives.real_functions import (
-    HUGE,
-    LN2,
-    STEEP,
-    Pair,
-    balanced,
-    is_finite,
-    product,
-)
 
 FLAT = 20.0  # From here on tanh rounds to 1 in float64.
 
 
-def parts(z: Value) -> Pair:
+def parts(z: Value) -> real.Pair:
     return z.apply(ops.REAL), z.apply(ops.IMAG)
 
 
-def joined(pair: Pair) -> Value:
+def joined(pair: real.Pair) -> Value:
     return pair[0].apply(ops.COMPLEX, pair[1])
 
 
-def on_parts(function: Callable[..., Pair], *operands: Value) -> Value:
+def on_parts(function: Callable[..., real.Pair], *operands: Value) -> Value:
     """One of this module's functions, on whole complex numbers."""
     return joined(function(*(part for z in operands for part in parts(z))))
 
@@ -45,32 +36,32 @@ def on_parts(function: Callable[..., Pair], *operands: Value) -> Value:
 def _zero_wins(a: Value, b: Value, factor: Value) -> Value:
     """Their product, which is zero if `a` or `b` is, even beside an infinity or NaN."""
     zero = a.like(0).with_sign_of(a) * b.like(1).with_sign_of(b)
-    return where(a.equals(0) | b.equals(0), zero, product(a, b, factor))
+    return where(a.equals(0) | b.equals(0), zero, real.product(a, b, factor))
 
 
-def _direction(x: Value, y: Value) -> Pair:
+def _direction(x: Value, y: Value) -> real.Pair:
     """cos y and sin y. Where x is infinite, so is the real part, whatever the angle."""
-    cosine = where(x.apply(ops.ISINF) & ~is_finite(y), 1, y.apply(ops.COS))
+    cosine = where(x.apply(ops.ISINF) & ~real.is_finite(y), 1, y.apply(ops.COS))
     return cosine, y.apply(ops.SIN)
 
 
-def exp(x: Value, y: Value) -> Pair:
-    steep = x > STEEP
+def exp(x: Value, y: Value) -> real.Pair:
+    steep = x > real.STEEP
     size = where(steep, x * 0.5, x).apply(ops.EXP)
     factor = where(steep, size, 1)
     cosine, sine = _direction(x, y)
-    vanishes = y.equals(0) | (x.equals(-math.inf) & ~is_finite(y))
-    imag = where(vanishes, y.like(0).with_sign_of(y), product(size, sine, factor))
-    return product(size, cosine, factor), imag
+    vanishes = y.equals(0) | (x.equals(-math.inf) & ~real.is_finite(y))
+    imag = where(vanishes, y.like(0).with_sign_of(y), real.product(size, sine, factor))
+    return real.product(size, cosine, factor), imag
 
 
-def exp2(x: Value, y: Value) -> Pair:
+def exp2(x: Value, y: Value) -> real.Pair:
     size = real.exp2(x)
-    cosine, sine = _direction(x, y * LN2)
+    cosine, sine = _direction(x, y * real.LN2)
     return size * cosine, _zero_wins(size, sine, x.like(1))
 
 
-def expm1(x: Value, y: Value) -> Pair:
+def expm1(x: Value, y: Value) -> real.Pair:
     far, imag = exp(x, y)
     half_sine = (y * 0.5).apply(ops.SIN)
     versine = 2 * half_sine * half_sine
@@ -79,38 +70,38 @@ def expm1(x: Value, y: Value) -> Pair:
 
 
 def _log_modulus(x: Value, y: Value) -> Value:
-    squares, _, scale = balanced(x, y)
+    squares, _, scale = real.balanced(x, y)
     step = real.exponent(scale) - 1
-    return 0.5 * squares.apply(ops.LOG) + step * (2 * LN2)
+    return 0.5 * squares.apply(ops.LOG) + step * (2 * real.LN2)
 
 
-def _log(x: Value, y: Value, excess: Value) -> Pair:
+def _log(x: Value, y: Value, excess: Value) -> real.Pair:
     """`excess` is the squared modulus less 1, which keeps its digits near the unit circle."""
     near = 0.5 * excess.apply(ops.LOG1P)
     return where(abs(excess) < 0.5, near, _log_modulus(x, y)), y.apply(ops.ATAN2, x)
 
 
-def log(x: Value, y: Value) -> Pair:
+def log(x: Value, y: Value) -> real.Pair:
     larger, smaller = abs(x).apply(ops.MAXIMUM, abs(y)), abs(x).apply(ops.MINIMUM, abs(y))
     return _log(x, y, (larger - 1) * (larger + 1) + smaller * smaller)
 
 
-def log1p(x: Value, y: Value) -> Pair:
+def log1p(x: Value, y: Value) -> real.Pair:
     return _log(1 + x, y, x * (2 + x) + y * y)
 
 
-def log2(x: Value, y: Value) -> Pair:
+def log2(x: Value, y: Value) -> real.Pair:
     size, angle = log(x, y)
     return size * real.LOG2_E, angle * real.LOG2_E
 
 
-def log10(x: Value, y: Value) -> Pair:
+def log10(x: Value, y: Value) -> real.Pair:
     size, angle = log(x, y)
     return size * real.LOG10_E, angle * real.LOG10_E
 
 
-def sqrt(x: Value, y: Value) -> Pair:
-    squares, across, scale = balanced(x, y)
+def sqrt(x: Value, y: Value) -> real.Pair:
+    squares, across, scale = real.balanced(x, y)
     is_tall = y.apply(ops.ISINF)
     larger = where(is_tall, math.inf, real.sqrt(0.5 * (across + real.sqrt(squares))) * scale)
     smaller = where(is_tall | larger.equals(0), larger, abs(y) / (2 * larger))
@@ -118,7 +109,7 @@ def sqrt(x: Value, y: Value) -> Pair:
     return where(left, smaller, larger), where(left, larger, smaller).with_sign_of(y)
 
 
-def power(x: Value, y: Value, a: Value, b: Value) -> Pair:
+def power(x: Value, y: Value, a: Value, b: Value) -> real.Pair:
     size, angle = log(x, y)
     general = joined(exp(a * size - b * angle, a * angle + b * size))
 
@@ -136,8 +127,8 @@ def power(x: Value, y: Value, a: Value, b: Value) -> Pair:
     return parts(where(is_zero, joined((of_zero, of_zero)), result))
 
 
-def sign(x: Value, y: Value) -> Pair:
-    squares, _, scale = balanced(x, y)
+def sign(x: Value, y: Value) -> real.Pair:
+    squares, _, scale = real.balanced(x, y)
     size = where(squares.equals(0), 1, real.sqrt(squares))
     is_axis = ~(x.apply(ops.ISINF) & y.apply(ops.ISINF)) & ~joined((x, y)).apply(ops.ISNAN)
 
@@ -148,98 +139,100 @@ def sign(x: Value, y: Value) -> Pair:
     return unit(x), unit(y)
 
 
-def rint(x: Value, y: Value) -> Pair:
+def rint(x: Value, y: Value) -> real.Pair:
     return x.apply(ops.RINT), y.apply(ops.RINT)
 
 
-def sinh(x: Value, y: Value) -> Pair:
+def sinh(x: Value, y: Value) -> real.Pair:
     odd, even, factor = real.hyperbolic(x)
     cosine, sine = _direction(x, y)
-    odd = where(is_finite(y), odd, abs(odd))  # With no angle the sign is open; NumPy's is plus.
+    odd = where(
+        real.is_finite(y), odd, abs(odd)
+    )  # With no angle the sign is open; NumPy's is plus.
     return _zero_wins(odd, cosine, factor), _zero_wins(even, sine, factor)
 
 
-def cosh(x: Value, y: Value) -> Pair:
+def cosh(x: Value, y: Value) -> real.Pair:
     odd, even, factor = real.hyperbolic(x)
     cosine, sine = _direction(x, y)
-    return product(even, cosine, factor), _zero_wins(odd, sine, factor)
+    return real.product(even, cosine, factor), _zero_wins(odd, sine, factor)
 
 
-def tanh(x: Value, y: Value) -> Pair:
+def tanh(x: Value, y: Value) -> real.Pair:
     odd, even, _ = real.hyperbolic(x)
     cosine, sine = _direction(x, y)
     divisor = odd * odd + cosine * cosine
-    flat = (abs(x) > FLAT) & is_finite(cosine)
+    flat = (abs(x) > FLAT) & real.is_finite(cosine)
     along = where(flat, x.like(1).with_sign_of(x), odd * even / divisor)
     decay = (-abs(x)).apply(ops.EXP)  # Where it is flat, the divisor may overflow.
-    across = where(flat, product(4 * sine * cosine, decay, decay), sine * cosine / divisor)
+    across = where(flat, real.product(4 * sine * cosine, decay, decay), sine * cosine / divisor)
     vanishes = y.equals(0) | x.apply(ops.ISINF)
     return where(x.equals(0), x, along), where(vanishes, y.like(0).with_sign_of(y), across)
 
 
-def sin(x: Value, y: Value) -> Pair:
+def sin(x: Value, y: Value) -> real.Pair:
     return sinh(y, x)[::-1]
 
 
-def cos(x: Value, y: Value) -> Pair:
+def cos(x: Value, y: Value) -> real.Pair:
     return cosh(-y, x)
 
 
-def tan(x: Value, y: Value) -> Pair:
+def tan(x: Value, y: Value) -> real.Pair:
     return tanh(y, x)[::-1]
 
 
-def _arc(x: Value, y: Value) -> Pair:
+def _arc(x: Value, y: Value) -> real.Pair:
     """The real part of sqrt(1 - z^2), and the size of asin's imaginary part, by Kahan's method."""
     a, b = abs(x), abs(y)
     (p, q), (r, s) = sqrt(1 - a, b), sqrt(1 + a, b)
-    huge = (a > HUGE) | (b > HUGE)
+    huge = (a > real.HUGE) | (b > real.HUGE)
     side = where(x.equals(0), 1, where(huge, b, p * r + q * s))
-    return side, where(huge, _log_modulus(x, y) + LN2, real.asinh(p * s + q * r))
+    return side, where(huge, _log_modulus(x, y) + real.LN2, real.asinh(p * s + q * r))
 
 
-def asin(x: Value, y: Value) -> Pair:
+def asin(x: Value, y: Value) -> real.Pair:
     side, height = _arc(x, y)
     return x.apply(ops.ATAN2, side), height.with_sign_of(y)
 
 
-def acos(x: Value, y: Value) -> Pair:
+def acos(x: Value, y: Value) -> real.Pair:
     side, height = _arc(x, y)
     return side.apply(ops.ATAN2, x), -height.with_sign_of(y)
 
 
-def asinh(x: Value, y: Value) -> Pair:
+def asinh(x: Value, y: Value) -> real.Pair:
     return asin(y, x)[::-1]
 
 
-def acosh(x: Value, y: Value) -> Pair:
+def acosh(x: Value, y: Value) -> real.Pair:
     side, height = _arc(x, y)
     return height, side.apply(ops.ATAN2, x).with_sign_of(y)
 
 
-def atanh(x: Value, y: Value) -> Pair:
+def atanh(x: Value, y: Value) -> real.Pair:
     a, b = abs(x), abs(y)
     gap = 1 - a
     # Beside the pole the square of b would underflow, so there the root is taken first.
-    at_pole = gap.equals(0) & (b < 1 / HUGE)
+    at_pole = gap.equals(0) & (b < 1 / real.HUGE)
     ratio = where(at_pole, 1 / b, 4 * a / (gap * gap + b * b))
     logarithm = ratio.apply(ops.LOG1P)
-    along = where(at_pole, 0.5 * (logarithm + LN2), 0.25 * logarithm)
+    along = where(at_pole, 0.5 * (logarithm + real.LN2), 0.25 * logarithm)
     across = 0.5 * (2 * b).apply(ops.ATAN2, gap * (1 + a) - b * b)
 
     half = real.hypot(0.5 * x, 0.5 * y)  # The whole may overflow.
-    huge = half > HUGE / 2
+    huge = half > real.HUGE / 2
     along = where(huge, 0.25 * a / half / half, along)
     along = where(half.apply(ops.ISINF) | x.equals(0), 0, along)
     across = where(huge & ~y.apply(ops.ISNAN), math.pi / 2, across)
     return along.with_sign_of(x), across.with_sign_of(y)
 
 
-def atan(x: Value, y: Value) -> Pair:
+def atan(x: Value, y: Value) -> real.Pair:
     return atanh(y, x)[::-1]
 
 
-def sinc(x: Value, y: Value) -> Pair:
+def sinc(x: Value, y: Value) -> real.Pair:
     angle = x * math.pi, y * math.pi
     return parts(where(x.equals(0) & y.equals(0), 1, joined(sin(*angle)) / joined(angle)))
 

@@ -20,7 +20,6 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import Array, DType, bool_, int32, uint8, uint32, uint64
 from pyweb_tensor._src.graph.primitives import (
     Gradient,
     Op,
@@ -68,7 +67,7 @@ class Elementwise(Op):
         *,
         gradient: Gradient | None = None,
         floating: bool = False,
-        returns: Callable[[DType], DType] = lambda dtype: dtype,
+        returns: Callable[[dtypes.DType], dtypes.DType] = lambda dtype: dtype,
         cost: int = 1,
     ) -> None:
         super().__init__(name, elementwise_rule(gradient) if gradient else None)
@@ -101,26 +100,26 @@ def _rounding(name: str, reference: np.ufunc) -> Elementwise:
 
 
 def _test(name: str, arity: int, reference: np.ufunc, expressions: dict[str, str]) -> Elementwise:
-    return Elementwise(name, arity, reference, expressions, returns=lambda _: bool_)
+    return Elementwise(name, arity, reference, expressions, returns=lambda _: dtypes.bool_)
 
 
-def _sigmoid(x: Array) -> Any:
+def _sigmoid(x: dtypes.Array) -> Any:
     small = np.exp(-np.abs(x.astype(np.float64)))
     return np.where(x < 0, small, 1) / (1 + small)
 
 
-def _power(base: Array, exponent: Array) -> Any:
+def _power(base: dtypes.Array, exponent: dtypes.Array) -> Any:
     if base.dtype.kind == "f":
         # As full arrays, since NumPy takes shortcuts for a scalar exponent.
         return np.power(*(x.astype(np.float64) for x in np.broadcast_arrays(base, exponent)))
     return np.power(base, np.maximum(exponent, 0))  # A guard reports negative exponents.
 
 
-def _ldexp(x: Array, exponent: Array) -> Any:
+def _ldexp(x: dtypes.Array, exponent: dtypes.Array) -> Any:
     return np.ldexp(x, np.nan_to_num(exponent).clip(-4096, 4096).astype(np.int32))
 
 
-def _order_key(x: Array) -> Any:
+def _order_key(x: dtypes.Array) -> Any:
     size = max(x.itemsize, 4)
     unsigned = np.dtype(f"u{size}").type
     top = unsigned(1 << 8 * size - 1)
@@ -132,7 +131,7 @@ def _order_key(x: Array) -> Any:
     return np.where(np.isnan(x), ~unsigned(0), np.where(x < 0, ~bits, bits | top))
 
 
-def _complex(real: Array, imag: Array) -> Any:
+def _complex(real: dtypes.Array, imag: dtypes.Array) -> Any:
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), np.result_type(real, 1j))
     result.real, result.imag = real, imag
     return result
@@ -306,7 +305,7 @@ EXPONENT = Elementwise(
     lambda x: np.frexp(x)[1],
     {"fd": _call("exponent", 1)},
     floating=True,
-    returns=lambda _: int32,
+    returns=lambda _: dtypes.int32,
 )
 
 EQUAL = _test(
@@ -407,19 +406,19 @@ ORDER_KEY = Elementwise(
         "I": "{0} ^ vec2u(0u, 0x80000000u)",
         "fd": _call("order_key", 1),
     },
-    returns=lambda dtype: uint64 if dtype.itemsize == 8 else uint32,
+    returns=lambda dtype: dtypes.uint64 if dtype.itemsize == 8 else dtypes.uint32,
 )
 # Its first source, unchanged. The second is a flag: unless it is zero, reading anything that
 # depends on this node raises the error that `node.value` makes from it.
 GUARD = Elementwise("guard", 1, np.copy, {EVERY: "{0}"}, gradient=same)
 
 
-# Number theory and bit counting, on unsigned integers.
+# These two take unsigned integers.
 GCD = Elementwise("gcd", 2, np.gcd, {"uU": "gcd_{t}({0}, {1})"}, cost=4 * LIBRARY_CALL)
 BIT_COUNT = Elementwise(
     "bitwise_count",
     1,
     np.bitwise_count,
     {"u": "countOneBits({0})", "U": "countOneBits({0}.x) + countOneBits({0}.y)"},
-    returns=lambda _: uint8,
+    returns=lambda _: dtypes.uint8,
 )

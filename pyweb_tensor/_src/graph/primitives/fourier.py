@@ -1,4 +1,4 @@
-"""The primitives of Fourier transexpressions."""
+"""The primitives of Fourier transforms."""
 
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ ROOT = {
     complex64: _root_of_unity(complex64, "root_c64"),
     complex128: _root_of_unity(complex128, "root_c128"),
 }
-# Along an axis whose length n > 1 has only small factors. The setting is a `AxisTransform`.
+# Along an axis whose length n > 1 has only small factors. The setting is an `AxisTransform`.
 # In double precision a second source holds the n roots of unity.
 FFT = Routine("fft", "fourier", _fft)
 # The same between real rows of even length n > 2 and the first n / 2 + 1 terms of their spectra.

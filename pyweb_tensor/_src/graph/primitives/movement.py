@@ -20,7 +20,7 @@ CONST = Op("const")
 # Each element's own flat index, as int32.
 IOTA = Op("iota")
 # (source,). arg: a `View`. value: a further offset, a multiple of 4, that plans do not depend on.
-# It is zero unless the source is always stored: see `ALWAYS_STORED` in `indexing.py`.
+# It is zero unless the source is always stored: see `ALWAYS_STORED` in `routines.py`.
 VIEW = Op("view")
 # (source,). arg: a `Padding`.
 PAD = Op("pad")

@@ -1,8 +1,8 @@
 """Random numbers as elementwise primitives: each is a function of a key and a position.
 
 The first four operands of each are the element's index, the number of the call, and the two
-words of the key. Threefry turns those into 64 bits. The references here and `lib/random.wgsl`
-take the same steps, so that every device gives the same stream.
+words of the key. Threefry turns those into 64 bits. The references here and the shader library's
+`random.wgsl` take the same steps, so that every device gives the same stream.
 """
 
 from collections.abc import Callable

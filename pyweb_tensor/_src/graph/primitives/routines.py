@@ -144,10 +144,9 @@ ARGSORT = Routine("argsort", "sorting", lambda rows, _: np.argsort(rows, kind="s
 SEARCH = Routine("searchsorted", "sorting", np.searchsorted)
 
 
-# The custom call that runs a user's WGSL.
-
-
 class Dispatch(NamedTuple):
+    """The setting of `SHADER`, the custom call that runs a user's WGSL."""
+
     entry: str
     source: str
     interface: str  # For the command DEFINE.
