@@ -134,6 +134,8 @@ def value_and_grad(
 class _Differentiation:
     """One call of a gradient function. While it exists, it owns its arguments' tape nodes."""
 
+    requires_grad = False  # So that `backward` leaves no `grad` here.
+
     def __init__(self) -> None:
         self._inputs: dict[TapeNode, Tensor] = {}
         self._found: dict[TapeNode, Node] = {}
@@ -164,8 +166,6 @@ class _Differentiation:
     def gradient_at(self, tape_node: TapeNode) -> Tensor:
         x = self._inputs[tape_node]
         return x._wrap(copy(self._found.get(tape_node) or constant(0, x.dtype, x.shape)))
-
-    requires_grad = False  # So that `backward` leaves no `grad` here.
 
 
 def _number(value: Any, has_aux: bool) -> Node:

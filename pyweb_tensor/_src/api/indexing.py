@@ -36,12 +36,13 @@ from pyweb_tensor._src.tensor.handle import layout_of, node, node_of, operand, t
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 
+# These only spell keys, as in `s_[::2]`, and hold no data.
+s_, index_exp = np.s_, np.index_exp
+
+
 # Reading and writing by index.
 # An index out of range raises: at the call if the indices are on the host, or else at the next read
 # that depends on them. Where a write repeats an index, the last value stays.
-
-# They only spell keys, as in `s_[::2]`, and hold no data.
-s_, index_exp = np.s_, np.index_exp
 
 
 def _flat_unless(axis: int | None, x: Any) -> Node:

@@ -381,7 +381,7 @@ def _covariance(data: Tensor, ddof: float, fweights: Any, aweights: Any) -> Tens
     else:
         repeats = 1 if fweights is None else _weights("fweights", fweights, data)
         trust = 1 if aweights is None else _weights("aweights", aweights, data)
-        weights = repeats * trust
+        weights = as_tensor(repeats * trust)
         mean = average(data, 1, weights, keepdims=True)
         centered = data - mean
         weighted, total = centered * weights, weights.sum()

@@ -25,7 +25,6 @@ from pyweb_tensor._src.graph.functions.views import (
 )
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.reductions import DOT, MAX, MIN, PROD, SUM, ReductionSpace
@@ -247,12 +246,18 @@ def _accumulate(node: Node, at: int) -> VJP:
 
 
 def _combined(
-    g: Node, at: int, combine: Elementwise, width: int, base: Node, positions: Node, values: Node
+    g: Node,
+    at: int,
+    combine: ops.Elementwise,
+    width: int,
+    base: Node,
+    positions: Node,
+    values: Node,
 ) -> Node:
     flat = flattened(positions)
     old, new = base, reshape(values, (flat.size, width)) if values.shape else values
 
-    def into(op: Elementwise, start: Node, items: Node) -> Node:
+    def into(op: ops.Elementwise, start: Node, items: Node) -> Node:
         return accumulate_at(op, start, flat, items, (width,))
 
     def picked(x: Node) -> Node:

@@ -28,7 +28,6 @@ from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import Node, binary, cast, refuse_tracked, unary
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import as_axes, resolve_reshape
 from pyweb_tensor._src.graph.view import Detached, View, dense
@@ -420,7 +419,7 @@ class Tensor(Handle):
             return self._wrap(result)
         return self._receive("in-place operator", result)
 
-    def _compare(self, op: Elementwise, other: Any, swap: bool = False) -> Self:
+    def _compare(self, op: ops.Elementwise, other: Any, swap: bool = False) -> Self:
         a, b = node_of(self), operand(other, self)
         return self._wrap(compare(op, b, a) if swap else compare(op, a, b))
 

@@ -30,7 +30,6 @@ from pyweb_tensor._src.graph.node import (
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 
 
 def as_node(x: Operand) -> Node:
@@ -56,7 +55,7 @@ def bitcast(x: Node, dtype: DType) -> Node:
     return unary(FROM_BITS[dtype], cast(x, TO_BITS[dtype].results[dtype]))
 
 
-def logical(op: Elementwise, a: Operand, b: Operand) -> Node:
+def logical(op: ops.Elementwise, a: Operand, b: Operand) -> Node:
     return binary(op, cast(a, bool_), cast(b, bool_))
 
 
@@ -77,7 +76,7 @@ def _clip(x: Node, *rest: Any) -> Node:
     return x
 
 
-def _clip_vjp(g: Node, steps: tuple[Elementwise, ...], at: int, x: Node, *bounds: Node) -> Node:
+def _clip_vjp(g: Node, steps: tuple[ops.Elementwise, ...], at: int, x: Node, *bounds: Node) -> Node:
     """A bound gets the gradient only where it changes the value."""
     for place, (step, bound) in enumerate(zip(steps, bounds, strict=True), 1):
         binds = x < bound if step is ops.MAXIMUM else x > bound
@@ -106,7 +105,7 @@ def clip(x: Node, low: Operand | None, high: Operand | None) -> Node:
     return x
 
 
-def compare(op: Elementwise, a: Operand, b: Operand) -> Node:
+def compare(op: ops.Elementwise, a: Operand, b: Operand) -> Node:
     """EQUAL, NOT_EQUAL, LESS or LESS_EQUAL, exact for integers where promotion would not be."""
     if isinstance(a, Node) and isinstance(b, Node):
         if {a.dtype.kind, b.dtype.kind} != {"i", "u"} or uint64 not in (a.dtype, b.dtype):
@@ -123,7 +122,7 @@ def compare(op: Elementwise, a: Operand, b: Operand) -> Node:
 
 
 def _compare_with_number(
-    op: Elementwise,
+    op: ops.Elementwise,
     x: Node,
     number: float,
     ordered: Callable[[Operand, Operand], tuple[Operand, Operand]],

@@ -125,7 +125,7 @@ def unravel(flat: Node, shape: Shape) -> list[Node]:
 def _positions(offset: Node, *rest: Any) -> Node:
     *all_indices, (around, all_dims, trailing) = rest
     low, high = around.span()
-    total = view_of(iota((high - low + 1,)), around._replace(offset=-low))
+    total: Node = view_of(iota((high - low + 1,)), around._replace(offset=-low))
     total += offset + low
     for indices, dims in zip(all_indices, all_dims, strict=True):
         shape = tuple(size for size, _ in dims)

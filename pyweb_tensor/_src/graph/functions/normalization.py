@@ -21,7 +21,7 @@ def _variance(x: Node, mean: Node, axes: Shape) -> Node:
     return reduce_axes(SUM, deviation * deviation * share, axes)
 
 
-MEAN = Composite("mean", lambda x, axes: _average(x, axes))
+MEAN = Composite("mean", _average)
 VARIANCE = Composite("variance", _variance)
 
 

@@ -6,12 +6,11 @@ from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.views import concatenate, underlying, view_of
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, common_device
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.routines import SCAN
 from pyweb_tensor._src.graph.view import View, dense
 
 
-def in_whole_words(combine: Elementwise, dtype: DType) -> tuple[Elementwise, DType]:
+def in_whole_words(combine: ops.Elementwise, dtype: DType) -> tuple[ops.Elementwise, DType]:
     """An op and a dtype of at least 4 bytes, whose results convert back to the ones asked for."""
     if dtype not in combine.results:
         raise DTypeError(f"{combine.name} is not defined for {dtype}; convert with .astype()")
@@ -22,7 +21,7 @@ def in_whole_words(combine: Elementwise, dtype: DType) -> tuple[Elementwise, DTy
     return combine, int32 if dtype.kind == "i" else uint32
 
 
-def scan(combine: Elementwise, x: Node, axis: int) -> Node:
+def scan(combine: ops.Elementwise, x: Node, axis: int) -> Node:
     """Each element combined with those before it on `axis`, which counts from the front.
 
     `combine` is ADD, MULTIPLY, MAXIMUM, MINIMUM or a bitwise op. The dtype stays as it is.
@@ -33,7 +32,7 @@ def scan(combine: Elementwise, x: Node, axis: int) -> Node:
     return cast(_scan(combine, cast(x, dtype), axis), x.dtype)
 
 
-def _scan(combine: Elementwise, x: Node, axis: int) -> Node:
+def _scan(combine: ops.Elementwise, x: Node, axis: int) -> Node:
     if x.nbytes <= chunk_bytes("scan", x):
         base, view = underlying(x)
         source = base if view.is_dense and view.covers(base.size) else x  # Spares a copy.
