@@ -125,8 +125,8 @@ def unravel(flat: Node, shape: Shape) -> list[Node]:
 def _positions(offset: Node, *rest: Any) -> Node:
     *all_indices, (around, all_dims, trailing) = rest
     low, high = around.span()
-    total: Node = view_of(iota((high - low + 1,)), around._replace(offset=-low))
-    total += offset + low
+    total = view_of(iota((high - low + 1,)), around._replace(offset=-low))
+    total = binary(ops.ADD, total, offset + low)
     for indices, dims in zip(all_indices, all_dims, strict=True):
         shape = tuple(size for size, _ in dims)
         flat = cast(reshape(indices, indices.shape + (1,) * trailing), int32)
@@ -134,7 +134,7 @@ def _positions(offset: Node, *rest: Any) -> Node:
         # An index that a guard is going to report must not reach other memory meanwhile.
         coordinates = unravel(clip(flat, 0, prod(shape) - 1), shape)
         for coordinate, (_, stride) in zip(coordinates, dims, strict=True):
-            total += coordinate * stride
+            total = binary(ops.ADD, total, coordinate * stride)
     return total
 
 
