@@ -29,6 +29,7 @@ nav:
   - For maintainers:
       - Architecture: maintainers/architecture.md
       - Contributing: maintainers/contributing.md
+      - Platforms: maintainers/platforms.md
       - The site: maintainers/site.md
 
 hooks: [hooks.py]
