@@ -3,16 +3,10 @@
 Matrices are column-major, as in Fortran. The `s` routines take float32, and the `d` ones float64.
 """
 
+import typing as _typing
+
 from pyweb_tensor.blas import _routines
 from pyweb_tensor.blas._operands import in_precision as _in_precision
-
-__all__ = [
-    "dasum", "daxpy", "dcopy", "ddot", "dgemm", "dgemm_strided_batched", "dgemv", "dger", "dnrm2",
-    "drot", "drotg", "drotm", "drotmg", "dscal", "dswap", "dsymm", "dsymv", "dsyrk", "dtrmm",
-    "dtrmv", "dtrsm", "dtrsv", "idamax", "isamax", "sasum", "saxpy", "scopy", "sdot", "sgemm",
-    "sgemm_strided_batched", "sgemv", "sger", "snrm2", "srot", "srotg", "srotm", "srotmg", "sscal",
-    "sswap", "ssymm", "ssymv", "ssyrk", "strmm", "strmv", "strsm", "strsv",
-]  # fmt: skip
 
 sswap = _in_precision("s", _routines.swap)
 dswap = _in_precision("d", _routines.swap)
@@ -63,3 +57,6 @@ strmm = _in_precision("s", _routines.trmm)
 dtrmm = _in_precision("d", _routines.trmm)
 strsm = _in_precision("s", _routines.trsm)
 dtrsm = _in_precision("d", _routines.trsm)
+
+if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
+    __all__ = [name for name in dir() if name[0].isalpha()]

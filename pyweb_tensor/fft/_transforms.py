@@ -10,8 +10,7 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.fourier import Transform, transform
-from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.node import Node, cast, conjugate, where
 from pyweb_tensor._src.graph.primitives.fourier import Direction
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.tensor.device import backend_for
@@ -271,7 +270,7 @@ def fftfreq(
     """The frequency of each term of `fft`, for `n` samples that are `d` apart."""
     n = _length("fftfreq", n)
     k = iota((n,), backend_for(device))
-    cycles = where(binary(ops.LESS, k, (n + 1) // 2), k, binary(ops.SUBTRACT, k, n))
+    cycles = where(k < (n + 1) // 2, k, k - n)
     return _per_unit("fftfreq", cycles, n, d, dtype)
 
 
@@ -310,10 +309,10 @@ def _per_unit(name: str, cycles: Node, n: int, d: Any, dtype: Any) -> Tensor:
         raise DTypeError(f"{name}: dtype has to be a real floating type, got {result}")
     working = dtypes.working(result)
     if isinstance(spacing, Node):
-        duration = binary(ops.MULTIPLY, cast(spacing, working), n)
+        duration = cast(spacing, working) * n
     else:
         duration = cast(n * spacing, working)
-    return wrap(cast(binary(ops.DIVIDE, cast(cycles, working), duration), result))
+    return wrap(cast(cast(cycles, working) / duration, result))
 
 
 def _shifted(name: str, x: Tensor, axes: Any, sign: int) -> Tensor:

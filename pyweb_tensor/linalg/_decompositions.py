@@ -14,17 +14,7 @@ from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.api.indexing import where
 from pyweb_tensor._src.api.joining import concatenate, stack
 from pyweb_tensor._src.api.ranges import triu
-from pyweb_tensor._src.graph.dtypes import (
-    bool_,
-    complex_dtype,
-    defaults,
-    float64,
-    floating,
-    promote,
-    promote_all,
-    real_dtype,
-    working,
-)
+from pyweb_tensor._src.graph.dtypes import bool_, complex_dtype, defaults, float64, real_dtype
 from pyweb_tensor._src.graph.functions import ranges, views
 from pyweb_tensor._src.graph.node import apply, constant, refuse_tracked
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
@@ -49,8 +39,6 @@ from pyweb_tensor.linalg._operands import (
     solver_dtype,
     square_matrices,
 )
-
-# The QR factorization.
 
 # Each column is scaled to this power of two, so the sum of its squares is far from both limits.
 COLUMN_EXPONENT = 40
@@ -106,9 +94,6 @@ def factor(a: Tensor, q_columns: int, r_rows: int) -> QRResult:
     is_diagonal = wrap(ranges.eye(r_rows, width, 0, bool_, None))
     r = where(is_diagonal, work[..., -1, :r_rows, None], triu(work[..., :width, :r_rows].mT))
     return QRResult(work[..., width:-1, :].mT, scaled(r, -shift))
-
-
-# Eigenvalues and eigenvectors.
 
 
 class EighResult(NamedTuple):
@@ -414,8 +399,8 @@ def polyfit(
     order = int(deg) + 1
     given = [as_tensor(data) for data in (x, y, w) if data is not None]
     _check_fit(order, *given)
-    dtype = working(floating(promote_all(*(data.dtype for data in given))))
-    wide = promote(dtype, float64)
+    dtype = solver_dtype(*(data.dtype for data in given))
+    wide = solver_dtype(dtype, float64)
     x, y = Tensor(x, wide), Tensor(y, wide)
     powers = [ones_like(x)]
     for _ in range(order - 1):

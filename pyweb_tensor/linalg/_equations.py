@@ -1,8 +1,7 @@
 """Linear equations, inverses, and the Cholesky factor."""
 
-import math
 from collections.abc import Sequence
-from math import prod
+from math import log, prod
 from operator import index
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from pyweb_tensor._src.graph.functions.views import (
     reshape,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, real, unary, where
+from pyweb_tensor._src.graph.node import Node, apply, cast, constant, real, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import CHOLESKY, ELIMINATE, SOLVE
 from pyweb_tensor._src.graph.shapes import as_axes, broadcast_shapes
@@ -83,7 +82,7 @@ def _divide(a: Node, b: Node) -> tuple[Node, Node]:
     system = concatenate("solve", (a, b), -1)
     solved = apply(SOLVE, (system,), system.shape, system.dtype)
     x = view_of(solved, View(b.shape, dense(system.shape).strides, a.shape[-1]))
-    return copy(x), binary(ops.EQUAL, diagonal_of(solved), 0)
+    return copy(x), diagonal_of(solved).equals(0)
 
 
 def diagonal_of(x: Node) -> Node:
@@ -122,9 +121,9 @@ def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
     *batch, row, column = range(len(a.shape))
     order = [*batch, row, column] if upper else [*batch, column, row]
     factor = apply(CHOLESKY, (permuted(a, order),), a.shape, a.dtype)
-    faults = unary(ops.INVERT, binary(ops.LESS, 0, real(diagonal_of(factor))))
+    faults = ~(real(diagonal_of(factor)) > 0)
     rows, columns = iota((a.shape[-1], 1)), iota(a.shape[-1:])
-    is_kept = binary(ops.LESS_EQUAL, *((rows, columns) if upper else (columns, rows)))
+    is_kept = rows <= columns if upper else columns <= rows
     return where(is_kept, permuted(factor, order), 0), faults
 
 
@@ -205,12 +204,10 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     fraction, power = _determinant(node_of(a))
     size = node_of(abs(wrap(fraction)))
-    is_infinite = unary(ops.ISINF, size)
-    direction = where(is_infinite, where(binary(ops.LESS, real(fraction), 0), -1, 1), fraction)
-    divisor = where(binary(ops.BITWISE_OR, is_infinite, binary(ops.EQUAL, size, 0)), 1, size)
-    shift = binary(ops.MULTIPLY, cast(power, size.dtype), math.log(2))
-    sign = binary(ops.DIVIDE, direction, divisor)
-    return wrap(sign), wrap(binary(ops.ADD, unary(ops.LOG, size), shift))
+    is_infinite = size.apply(ops.ISINF)
+    direction = where(is_infinite, where(real(fraction) < 0, -1, 1), fraction)
+    sign = direction / where(is_infinite | size.equals(0), 1, size)
+    return wrap(sign), wrap(size.apply(ops.LOG) + cast(power, size.dtype) * log(2))
 
 
 def _determinant(a: Node) -> tuple[Node, Node]:
@@ -223,9 +220,9 @@ def _determinant(a: Node) -> tuple[Node, Node]:
         padded = concatenate("det", (fractions, ones), -1)
         groups = reshape(padded, (*batch, ceil_div(count, GROUP), GROUP))
         fractions, powers = _split(prod_(groups, -1, False))
-        power = binary(ops.ADD, power, sum_(powers, -1, False, int32))
+        power = power + sum_(powers, -1, False, int32)
     # Adding zero clears the sign of a zero.
-    return binary(ops.ADD, prod_(fractions, -1, False), 0), power
+    return prod_(fractions, -1, False) + 0, power
 
 
 def _split(x: Node) -> tuple[Node, Node]:

@@ -1,9 +1,9 @@
 """Norms, condition numbers and products."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from math import prod
+from functools import reduce
+from math import inf, isinf, nan, prod
+from operator import add
 from typing import Any
 
 from pyweb_tensor._src.api import manipulation, products
@@ -13,17 +13,7 @@ from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
 from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
-from pyweb_tensor._src.graph.node import (
-    Composite,
-    Node,
-    apply,
-    binary,
-    cast,
-    imag,
-    real,
-    unary,
-    where,
-)
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, imag, real, where
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.primitives.real_functions import sealed
@@ -36,8 +26,6 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 from pyweb_tensor.linalg._decompositions import svdvals
 from pyweb_tensor.linalg._equations import invert
 from pyweb_tensor.linalg._operands import LinAlgError, larger_part, matrices, square_matrices
-
-# Norms of vectors and matrices, and condition numbers.
 
 Order = float | str | None
 
@@ -88,9 +76,9 @@ def cond(x: ArrayLike, p: Order = None) -> Tensor:
     else:
         inverse, zero_pivots = invert(a)
         product = matrix_norm(wrap(a), ord=p) * matrix_norm(wrap(inverse), ord=p)
-        ratio = where(any_(zero_pivots, -1, False), math.nan, node_of(product))
-    has_nan = any_(unary(ops.ISNAN, a), (-2, -1), False)
-    return wrap(where(has_nan, math.nan, where(unary(ops.ISNAN, ratio), math.inf, ratio)))
+        ratio = where(any_(zero_pivots, -1, False), nan, node_of(product))
+    has_nan = any_(a.apply(ops.ISNAN), (-2, -1), False)
+    return wrap(where(has_nan, nan, where(ratio.apply(ops.ISNAN), inf, ratio)))
 
 
 def _measure(
@@ -117,21 +105,21 @@ def _vector_norm(x: Node, ord: Order, axes: Shape) -> Node:
     sizes = _sizes(x)
     if order == 1:
         return sum_(sizes, axes, True)
-    if math.isinf(order):
+    if isinf(order):
         return _extreme(sizes, order, axes)
     if not x.size:
         return power(sum_(sizes, axes, True), 1 / order)
     # Relative to the term that counts most, no power overflows.
     unit = _extreme(untracked(sizes), order, axes)
-    has_no_unit = binary(ops.EQUAL, unit, 0)
-    unit = where(has_no_unit, 1, where(unary(ops.ISINF, unit), 1, unit))
-    total = sum_(power(binary(ops.DIVIDE, sizes, unit), order), axes, True)
+    has_no_unit = unit.equals(0)
+    unit = where(has_no_unit, 1, where(unit.apply(ops.ISINF), 1, unit))
+    total = sum_(power(sizes / unit, order), axes, True)
     if order > 0:  # The gradient at the origin is zero.
-        is_zero = binary(ops.EQUAL, total, 0)
+        is_zero = total.equals(0)
         total, unit = where(is_zero, 1, total), where(is_zero, 0, unit)
     else:  # A zero makes the total infinite, which fast math may lose.
-        total = where(has_no_unit, math.inf, total)
-    return binary(ops.MULTIPLY, power(total, 1 / order), unit)
+        total = where(has_no_unit, inf, total)
+    return power(total, 1 / order) * unit
 
 
 def _length(x: Node, axes: Shape) -> Node:
@@ -139,11 +127,11 @@ def _length(x: Node, axes: Shape) -> Node:
     parts = [real(x), imag(x)] if x.dtype.kind == "c" else [x]
     dtype = parts[0].dtype
     limit = 126 if dtype is float32 else 1022
-    shift = cast(clip(unary(ops.EXPONENT, max_(larger_part(x), axes, True)), -limit, limit), dtype)
-    scale = binary(ops.LDEXP, 1, unary(ops.NEGATIVE, shift))
+    shift = cast(clip(max_(larger_part(x), axes, True).apply(ops.EXPONENT), -limit, limit), dtype)
+    scale = binary(ops.LDEXP, 1, -shift)
     scaled = [sealed(part * scale) for part in parts]
-    squares = reduce(partial(binary, ops.ADD), (binary(ops.MULTIPLY, y, y) for y in scaled))
-    return binary(ops.LDEXP, unary(ops.SQRT, sum_(squares, axes, True)), shift)
+    squares = reduce(add, (y * y for y in scaled))
+    return binary(ops.LDEXP, sum_(squares, axes, True).apply(ops.SQRT), shift)
 
 
 _LENGTH = Composite("norm", _length, elementwise_rule(ops.norm_vjp))
@@ -152,7 +140,7 @@ _LENGTH = Composite("norm", _length, elementwise_rule(ops.norm_vjp))
 def _matrix_norm(x: Node, ord: Any, axes: Shape) -> Node:
     if ord in (None, "fro", "f"):
         return _vector_norm(x, 2, axes)
-    if ord in (1, -1, math.inf, -math.inf):
+    if ord in (1, -1, inf, -inf):
         summed, compared = axes if abs(ord) == 1 else axes[::-1]
         return _extreme(sum_(_sizes(x), summed, True), ord, (compared,))
     if ord not in (2, -2, "nuc"):

@@ -23,8 +23,6 @@ from pyweb_tensor._src.runtime.flush import flush, read_guards
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 
-# The arguments that linear algebra takes, and the errors that it raises.
-
 _is_deferred = ContextVar("is_deferred", default=False)
 
 
@@ -87,10 +85,8 @@ def _raise_faults(x: Node) -> Steps[None]:
             raise copy(check.error)
 
 
-# The conjugate transpose, and matrices that equal theirs.
-
-
 def adjoint(x: Tensor) -> Tensor:
+    """The conjugate transpose."""
     return wrap(conjugate(node_of(x.mT)))
 
 

@@ -11,21 +11,10 @@ from pyweb_tensor._src.graph.functions.convolution import per_axis
 from pyweb_tensor._src.graph.shapes import as_ints
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
-from pyweb_tensor.nn import init
+from pyweb_tensor.nn import functional as F, init
 from pyweb_tensor.nn._module import Module, Parameter, blank
-from pyweb_tensor.nn.functional._layers import (
-    batch_norm,
-    conv1d,
-    conv2d,
-    conv_transpose2d,
-    embedding,
-    group_norm,
-    layer_norm,
-    linear,
-    padding_row,
-    rms_norm,
-)
-from pyweb_tensor.nn.functional._pooling import BORDERS, pad
+from pyweb_tensor.nn.functional._layers import padding_row
+from pyweb_tensor.nn.functional._pooling import BORDERS
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d", "ConvTranspose2d", "Embedding", "GroupNorm",
@@ -64,7 +53,7 @@ class Linear(Module):
         reset_by_fan_in(self.weight, self.bias)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return F.linear(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         sizes = f"in_features={self.in_features}, out_features={self.out_features}"
@@ -108,14 +97,11 @@ class Embedding(Module):
             self.weight.detach()[self.padding_idx] = 0
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return embedding(input, self.weight, self.padding_idx)
+        return F.embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
-
-
-# Convolutional layers.
 
 
 class _Conv(Module):
@@ -178,7 +164,7 @@ class _Conv(Module):
             for axis in reversed(range(self._rank)):
                 total = self._reach(axis) if padding == "same" else 2 * padding[axis]
                 widths += [total // 2, total - total // 2]
-            input, padding = pad(input, widths, self.padding_mode), 0
+            input, padding = F.pad(input, widths, self.padding_mode), 0
         return function(
             input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
         )
@@ -199,14 +185,14 @@ class Conv1d(_Conv):
     _rank = 1
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return self._convolve(conv1d, input)
+        return self._convolve(F.conv1d, input)
 
 
 class Conv2d(_Conv):
     """A convolution of `(batch, in_channels, height, width)`."""
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return self._convolve(conv2d, input)
+        return self._convolve(F.conv2d, input)
 
 
 class ConvTranspose2d(_Conv):
@@ -242,7 +228,7 @@ class ConvTranspose2d(_Conv):
             extra[axis] = as_ints("output_size", output_size)[axis] - least + 2 * self.padding[axis]
             if not 0 <= extra[axis] < self.stride[axis]:
                 raise ShapeError(f"ConvTranspose2d: input {input.shape} cannot give {output_size}")
-        return conv_transpose2d(
+        return F.conv_transpose2d(
             input,
             self.weight,
             self.bias,
@@ -252,9 +238,6 @@ class ConvTranspose2d(_Conv):
             self.groups,
             self.dilation,
         )
-
-
-# Norm layers.
 
 
 class _Norm(Module):
@@ -297,7 +280,7 @@ class LayerNorm(_OverLastAxes):
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
 class RMSNorm(_OverLastAxes):
@@ -316,7 +299,7 @@ class RMSNorm(_OverLastAxes):
         self.normalized_shape, self.eps, self.elementwise_affine = shape, eps, elementwise_affine
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
 
 class GroupNorm(_Norm):
@@ -342,7 +325,7 @@ class GroupNorm(_Norm):
         self.eps, self.affine = eps, affine
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return f"{self.num_groups}, {self.num_channels}, eps={self.eps}, affine={self.affine}"
@@ -398,7 +381,7 @@ class _BatchNorm(_Norm):
             momentum = 1 / count.astype(working(x.dtype)) if momentum is None else momentum
         elif training:
             running = (None, None)
-        result = batch_norm(x, *running, self.weight, self.bias, training, momentum, self.eps)
+        result = F.batch_norm(x, *running, self.weight, self.bias, training, momentum, self.eps)
         if is_tracking:
             self.num_batches_tracked[...] = count
         return result

@@ -5,15 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from pyweb_tensor._src.api.creation import Place, zeros
-from pyweb_tensor._src.graph.dtypes import (
-    DType,
-    as_dtype,
-    bfloat16,
-    float16,
-    float32,
-    float64,
-    optional_dtype,
-)
+from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.views import copy
 from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
@@ -121,7 +113,7 @@ def load(
     return IncompatibleKeys(missing, unexpected)
 
 
-def convert(tensor: Tensor, dtype: DType | None, device: Any) -> None:
+def convert(tensor: Tensor, dtype: dtypes.DType | None, device: Any) -> None:
     """Move a tensor and its gradient. Only floats change their dtype."""
     if dtype is None or tensor.dtype.kind not in "fc":
         dtype = tensor.dtype
@@ -136,9 +128,6 @@ def convert(tensor: Tensor, dtype: DType | None, device: Any) -> None:
     tensor.requires_grad_(is_tracked)
     if tensor.grad is not None:
         convert(tensor.grad, dtype, device)
-
-
-# Functions that run around a module's `forward`.
 
 
 class RemovableHandle:
@@ -396,7 +385,7 @@ class Module:
             device, dtype = device.device, device.dtype
         elif dtype is None and not (device is None or _is_device(device)):
             device, dtype = None, device
-        dtype = optional_dtype(dtype)
+        dtype = dtypes.optional_dtype(dtype)
         if dtype is not None and dtype.kind not in "fc":
             raise DTypeError(f"to: a module takes only float dtypes, got {dtype}")
         for tensor in (*self.parameters(), *self.buffers()):
@@ -405,19 +394,19 @@ class Module:
 
     def half(self) -> Self:
         """Convert every float to float16."""
-        return self.to(dtype=float16)
+        return self.to(dtype=dtypes.float16)
 
     def bfloat16(self) -> Self:
         """Convert every float to bfloat16."""
-        return self.to(dtype=bfloat16)
+        return self.to(dtype=dtypes.bfloat16)
 
     def float(self) -> Self:
         """Convert every float to float32."""
-        return self.to(dtype=float32)
+        return self.to(dtype=dtypes.float32)
 
     def double(self) -> Self:
         """Convert every float to float64, which a GPU emulates slowly."""
-        return self.to(dtype=float64)
+        return self.to(dtype=dtypes.float64)
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """The parameters and persistent buffers by path, as views that follow later training."""
@@ -454,7 +443,7 @@ def _is_device(value: Any) -> bool:
     if not isinstance(value, str):
         return isinstance(value, Device)
     try:
-        as_dtype(value)
+        dtypes.as_dtype(value)
     except DTypeError:
         return True
     return False

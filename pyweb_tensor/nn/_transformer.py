@@ -11,8 +11,7 @@ from pyweb_tensor._src.graph.dtypes import bool_
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.reductions import mean
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Node, cast, unary
-from pyweb_tensor._src.graph.primitives.elementwise import INVERT
+from pyweb_tensor._src.graph.node import Node, cast
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
@@ -28,7 +27,8 @@ from pyweb_tensor.nn.functional._operands import like
 
 __all__ = ["MultiheadAttention", "Transformer", "TransformerEncoder", "TransformerEncoderLayer"]
 
-# Attention with several heads.
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
 
 
 class MultiheadAttention(Module):
@@ -120,7 +120,7 @@ class MultiheadAttention(Module):
                     expected = " or ".join(map(str, shapes))
                     raise ShapeError(f"{name}: a mask has shape {mask.shape}; expected {expected}")
                 mask = reshape(mask, shapes[mask.shape])
-                masks.append(unary(INVERT, mask) if mask.dtype is bool_ else mask)
+                masks.append(~mask if mask.dtype is bool_ else mask)
 
         attend = Attention(self.head_dim**-0.5, is_causal, self.dropout if self.training else 0)
         inputs, weights = [*map(by_head, (q, k, v)), *masks], None
@@ -133,11 +133,6 @@ class MultiheadAttention(Module):
         back = dense(mixed.shape).permute([order.index(axis) for axis in range(rank + 1)])
         joined = reshape(cast(view_of(mixed, back), q.dtype), q.shape)
         return self.out_proj(like(query, joined)), weights
-
-
-# The encoder of a transformer.
-
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
 
 
 class TransformerEncoderLayer(Module):

@@ -9,15 +9,9 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
-from pyweb_tensor.nn import init
+from pyweb_tensor.nn import functional as F, init
 from pyweb_tensor.nn._module import Module, blank
-from pyweb_tensor.nn.functional import (
-    _activations as activations,
-    _losses as losses,
-    _pooling as pooling,
-)
-from pyweb_tensor.nn.functional._layers import check_probability, dropout, dropout1d, dropout2d
-from pyweb_tensor.nn.functional._pooling import interpolate
+from pyweb_tensor.nn.functional._layers import check_probability
 
 __all__ = [
     "ELU", "GELU", "GLU", "SELU", "AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveMaxPool1d",
@@ -46,9 +40,6 @@ class Settings(Module):
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._names)
 
 
-# Activation layers.
-
-
 class _Plain(Settings):
     def __init__(self) -> None:
         super().__init__()
@@ -67,79 +58,79 @@ class _Along(Settings):
 class ReLU(_InPlace):
     """`max(x, 0)`."""
 
-    _function = activations.relu
+    _function = F.relu
 
 
 class ReLU6(_InPlace):
     """`x`, clipped to between 0 and 6."""
 
-    _function = activations.relu6
+    _function = F.relu6
 
 
 class SELU(_InPlace):
     """The scaled `ELU` that keeps a mean of 0 and a variance of 1."""
 
-    _function = activations.selu
+    _function = F.selu
 
 
 class SiLU(_InPlace):
     """`x * sigmoid(x)`."""
 
-    _function = activations.silu
+    _function = F.silu
 
 
 class Mish(_InPlace):
     """`x * tanh(softplus(x))`."""
 
-    _function = activations.mish
+    _function = F.mish
 
 
 class Hardsigmoid(_InPlace):
     """`relu6(x + 3) / 6`."""
 
-    _function = activations.hardsigmoid
+    _function = F.hardsigmoid
 
 
 class Hardswish(_InPlace):
     """`x * hardsigmoid(x)`."""
 
-    _function = activations.hardswish
+    _function = F.hardswish
 
 
 class Sigmoid(_Plain):
     """`1 / (1 + exp(-x))`."""
 
-    _function = activations.sigmoid
+    _function = F.sigmoid
 
 
 class LogSigmoid(_Plain):
     """`log(sigmoid(x))`, without underflow."""
 
-    _function = activations.logsigmoid
+    _function = F.logsigmoid
 
 
 class Tanh(_Plain):
     """The hyperbolic tangent."""
 
-    _function = activations.tanh
+    _function = F.tanh
 
 
 class Softmax(_Along):
     """Exponentials that sum to 1 along `dim`."""
 
-    _function = activations.softmax
+    _function = F.softmax
 
 
 class LogSoftmax(_Along):
     """`log(softmax(x))`, without underflow."""
 
-    _function = activations.log_softmax
+    _function = F.log_softmax
 
 
 class LeakyReLU(Settings):
     """`x` above zero, and `negative_slope * x` below."""
 
-    _function = activations.leaky_relu
+    _function = F.leaky_relu
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(negative_slope=negative_slope, inplace=inplace)
@@ -148,7 +139,7 @@ class LeakyReLU(Settings):
 class ELU(Settings):
     """`x` above zero, and `alpha * (exp(x) - 1)` below."""
 
-    _function = activations.elu
+    _function = F.elu
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(alpha=alpha, inplace=inplace)
@@ -157,7 +148,7 @@ class ELU(Settings):
 class GELU(Settings):
     """`x` times the normal distribution function at `x`, or its `"tanh"` approximation."""
 
-    _function = activations.gelu
+    _function = F.gelu
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__(approximate=approximate)
@@ -166,7 +157,7 @@ class GELU(Settings):
 class Softplus(Settings):
     """`log(1 + exp(beta * x)) / beta`, or `x` where `beta * x` is above `threshold`."""
 
-    _function = activations.softplus
+    _function = F.softplus
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__(beta=beta, threshold=threshold)
@@ -175,7 +166,7 @@ class Softplus(Settings):
 class Hardtanh(Settings):
     """`x`, clipped to between `min_val` and `max_val`."""
 
-    _function = activations.hardtanh
+    _function = F.hardtanh
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(min_val=min_val, max_val=max_val, inplace=inplace)
@@ -184,7 +175,7 @@ class Hardtanh(Settings):
 class GLU(Settings):
     """The first half along `dim`, times the sigmoid of the second half."""
 
-    _function = activations.glu
+    _function = F.glu
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim=dim)
@@ -210,7 +201,7 @@ class PReLU(Module):
         init.constant_(self.weight, self.init)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return activations.prelu(input, self.weight)
+        return F.prelu(input, self.weight)
 
     def extra_repr(self) -> str:
         return f"num_parameters={self.num_parameters}"
@@ -233,21 +224,21 @@ class Dropout(_Dropout):
     """Zeroes each element with probability `p`, and scales the rest to keep the mean."""
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return dropout(input, self.p, self.training, self.inplace)
+        return F.dropout(input, self.p, self.training, self.inplace)
 
 
 class Dropout1d(_Dropout):
     """Dropout of whole channels of `(batch, channels, length)`."""
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return dropout1d(input, self.p, self.training, self.inplace)
+        return F.dropout1d(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropout):
     """Dropout of whole channels of `(batch, channels, height, width)`."""
 
     def forward(self, input: ArrayLike) -> Tensor:
-        return dropout2d(input, self.p, self.training, self.inplace)
+        return F.dropout2d(input, self.p, self.training, self.inplace)
 
 
 # Layers that change at most a shape.
@@ -329,19 +320,19 @@ class _MaxPool(_Pool):
 class MaxPool1d(_MaxPool):
     """The maximum of each window of `(batch, channels, length)`."""
 
-    _function = staticmethod(pooling.max_pool1d)
+    _function = F.max_pool1d
 
 
 class MaxPool2d(_MaxPool):
     """The maximum of each window of `(batch, channels, height, width)`."""
 
-    _function = staticmethod(pooling.max_pool2d)
+    _function = F.max_pool2d
 
 
 class AvgPool1d(_Pool):
     """The mean of each window of `(batch, channels, length)`."""
 
-    _function = staticmethod(pooling.avg_pool1d)
+    _function = F.avg_pool1d
 
     def __init__(
         self,
@@ -358,7 +349,7 @@ class AvgPool1d(_Pool):
 class AvgPool2d(_Pool):
     """The mean of each window of `(batch, channels, height, width)`."""
 
-    _function = staticmethod(pooling.avg_pool2d)
+    _function = F.avg_pool2d
 
     def __init__(
         self,
@@ -381,13 +372,13 @@ class _AdaptiveAvgPool(Settings):
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):
     """The means of `output_size` bins that cover the length."""
 
-    _function = staticmethod(pooling.adaptive_avg_pool1d)
+    _function = F.adaptive_avg_pool1d
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     """The means of a grid of bins that cover the image."""
 
-    _function = staticmethod(pooling.adaptive_avg_pool2d)
+    _function = F.adaptive_avg_pool2d
 
 
 class _AdaptiveMaxPool(Settings):
@@ -398,19 +389,19 @@ class _AdaptiveMaxPool(Settings):
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """The maxima of `output_size` bins that cover the length."""
 
-    _function = staticmethod(pooling.adaptive_max_pool1d)
+    _function = F.adaptive_max_pool1d
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """The maxima of a grid of bins that cover the image."""
 
-    _function = staticmethod(pooling.adaptive_max_pool2d)
+    _function = F.adaptive_max_pool2d
 
 
 class Upsample(Settings):
     """`functional.interpolate` as a layer."""
 
-    _function = staticmethod(interpolate)
+    _function = F.interpolate
 
     def __init__(
         self,
@@ -444,19 +435,19 @@ class _Unweighted(_Loss):
 class MSELoss(_Unweighted):
     """The squared difference."""
 
-    _function = losses.mse_loss
+    _function = F.mse_loss
 
 
 class L1Loss(_Unweighted):
     """The absolute difference."""
 
-    _function = losses.l1_loss
+    _function = F.l1_loss
 
 
 class SmoothL1Loss(_Loss):
     """The absolute difference less `beta / 2`, rounded off to a parabola within `beta` of zero."""
 
-    _function = losses.smooth_l1_loss
+    _function = F.smooth_l1_loss
 
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(reduction=reduction, beta=beta)
@@ -465,7 +456,7 @@ class SmoothL1Loss(_Loss):
 class HuberLoss(_Loss):
     """Half the squared difference up to `delta`, and linear from there."""
 
-    _function = losses.huber_loss
+    _function = F.huber_loss
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction, delta=delta)
@@ -474,7 +465,7 @@ class HuberLoss(_Loss):
 class KLDivLoss(_Loss):
     """`target * (log(target) - input)`. The reduction `"batchmean"` gives the true divergence."""
 
-    _function = losses.kl_div
+    _function = F.kl_div
 
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction=reduction, log_target=log_target)
@@ -483,7 +474,7 @@ class KLDivLoss(_Loss):
 class CrossEntropyLoss(_Loss):
     """The cross-entropy of logits `(batch, classes, ...)` with classes, or with probabilities."""
 
-    _function = losses.cross_entropy
+    _function = F.cross_entropy
 
     def __init__(
         self,
@@ -502,7 +493,7 @@ class CrossEntropyLoss(_Loss):
 class NLLLoss(_Loss):
     """`CrossEntropyLoss` for an input that holds log-probabilities."""
 
-    _function = losses.nll_loss
+    _function = F.nll_loss
 
     def __init__(
         self, weight: ArrayLike | None = None, *, ignore_index: int = -100, reduction: str = "mean"
@@ -514,7 +505,7 @@ class NLLLoss(_Loss):
 class BCELoss(_Loss):
     """The cross-entropy of probabilities. Each logarithm is at least -100."""
 
-    _function = losses.binary_cross_entropy
+    _function = F.binary_cross_entropy
 
     def __init__(self, weight: ArrayLike | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
@@ -524,7 +515,7 @@ class BCELoss(_Loss):
 class BCEWithLogitsLoss(_Loss):
     """`BCELoss` of `sigmoid(input)`, accurate for large logits too."""
 
-    _function = losses.binary_cross_entropy_with_logits
+    _function = F.binary_cross_entropy_with_logits
 
     def __init__(
         self,
@@ -541,7 +532,7 @@ class BCEWithLogitsLoss(_Loss):
 class CosineSimilarity(_Loss):
     """The cosine of the angle between vectors along `dim`."""
 
-    _function = losses.cosine_similarity
+    _function = F.cosine_similarity
 
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__(dim=dim, eps=eps)

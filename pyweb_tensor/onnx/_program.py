@@ -132,7 +132,7 @@ def _bound(attribute: Any, outer: Values) -> Any:
     return Body(attribute, outer) if isinstance(attribute, Program) else attribute
 
 
-class _Script:
+class _Interpreter:
     """A program without its recordings. They refer to this, so there is no cycle to collect."""
 
     def __init__(self, constants: Values, steps: list[Step], outputs: list[str]) -> None:
@@ -175,27 +175,27 @@ class Program:
     ) -> None:
         self.inputs, self.ports, self.shaping = inputs, ports, shaping
         self.outputs = [port.name for port in ports]
-        self._script = _Script(constants, steps, self.outputs)
+        self._interpreter = _Interpreter(constants, steps, self.outputs)
         made = {*inputs, *constants, "", *(name for step in steps for name in step.outputs)}
-        self.captured = [name for name in self._script.last_use if name not in made]
+        self.captured = [name for name in self._interpreter.last_use if name not in made]
         self._stages: dict[Hashable, Callable[..., tuple[int, Values]]] = {}
 
     def run(self, given: Values) -> Steps[list[Any]]:
-        constants, steps = self._script.constants, self._script.steps
+        constants, steps = self._interpreter.constants, self._interpreter.steps
         at, count = 0, len(steps)
         while at < count:
             if not is_recording():
-                at, made = self._play(at, given)
+                at, made = self._run_stage(at, given)
                 given |= made
             if at < count:
                 values = constants | given
                 for step in steps[at : count if is_recording() else at + 1]:
                     yield from step.run(values)
                     at += 1
-                given = self._script.still_needed(values, at, constants)
+                given = self._interpreter.still_needed(values, at, constants)
         return [given[name] if name in given else constants[name] for name in self.outputs]
 
-    def _play(self, start: int, given: Values) -> tuple[int, Values]:
+    def _run_stage(self, start: int, given: Values) -> tuple[int, Values]:
         """Run as many steps as one recording holds. Gives the next step, and the new values."""
         fixed: Values = {}
         key: list[Hashable] = [start]
@@ -209,7 +209,7 @@ class Program:
                 args.append(value)
                 key += name, _outline(value)
         stage = self._stages.pop(signature := tuple(key), None)
-        stage = stage or jit(partial(self._script.record, start, fixed, names))
+        stage = stage or jit(partial(self._interpreter.record, start, fixed, names))
         self._stages[signature] = stage
         if len(self._stages) > MAX_RECORDINGS:
             del self._stages[next(iter(self._stages))]

@@ -13,7 +13,6 @@ from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.io.contents import Contents
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of, with_contents
-from pyweb_tensor._src.io.safetensors import rebuilt, write_nested
 
 VERSION_KEY = "pyweb_tensor.checkpoint"
 VERSION = "2"
@@ -84,7 +83,7 @@ def _write(path: Any, model: Any, optimizer: Any, scheduler: Any, position: Any)
         raise TypeError(f"save_checkpoint: position has to be a dict, got {position!r}")
     tree = {name: part.state_dict() for name, part in _parts(model, optimizer, scheduler).items()}
     tree |= {"random": random.get_state(), "position": position or {}}
-    return write_nested(tree, path, {VERSION_KEY: VERSION})
+    return safetensors.write_nested(tree, path, {VERSION_KEY: VERSION})
 
 
 def _read(contents: Contents, heading: str) -> Steps[Any]:
@@ -103,7 +102,7 @@ def _read(contents: Contents, heading: str) -> Steps[Any]:
             "another program has rewritten it; pw.load still gives its tensors"
         )
     tensors = yield from safetensors.read_tensors(contents, header, Loader())
-    return rebuilt(tensors, header.metadata)
+    return safetensors.rebuilt(tensors, header.metadata)
 
 
 def _parts(model: Any, optimizer: Any, scheduler: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
 
-from pyweb_tensor._src.api.devices import eval as start
+from pyweb_tensor._src.api import devices
 from pyweb_tensor._src.graph.dtypes import DType, to_bits, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
 from pyweb_tensor._src.graph.modes import is_recording, open_recordings, tracking
@@ -17,8 +17,6 @@ from pyweb_tensor._src.tensor.dialects import in_dialect_of
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, write
 from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
 from pyweb_tensor._src.transforms.effects import depends_on, each_time, latest
-
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
 
 NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha")
 
@@ -199,7 +197,7 @@ def _ordered(items: Iterable[Any]) -> list[Any]:
 
 # SGD, Adam, AdamW and RMSprop.
 # Each takes PyTorch's `foreach` and `fused`, which choose among ways to compute the same step. Here
-# there is one way, and it is fused: one in-place kernel a parameter, with symbolic scalars.
+# there is one way, and it is fused: one in-place kernel a parameter, with run-time scalars.
 
 Nodes = dict[str, Node]
 
@@ -248,7 +246,7 @@ class Fused(Optimizer):
             for bucket in buckets:
                 self._advance(*bucket)
         # The state is held, so the parameters' kernels store it too.
-        start([params for _, params, _ in buckets])
+        devices.eval([params for _, params, _ in buckets])
         backlog.publish()
         return loss
 
@@ -263,10 +261,10 @@ class Fused(Optimizer):
             is_new = bool(slots) and slots[0] not in state
             buckets[working(param.dtype), state.get("step"), is_new].append(param)
         if is_recording():
-            depends_on(lambda: self._form(group, params))
+            depends_on(lambda: self._structure(group, params))
         return [(group, members, key[-1]) for key, members in buckets.items()]
 
-    def _form(self, group: Settings, params: list[Tensor]) -> Any:
+    def _structure(self, group: Settings, params: list[Tensor]) -> Any:
         """What a recording depends on: the state's tensors, and which step counts are equal."""
         steps = [state.get("step") for state in self.state._of(params)]
         return self._slots({**group}), [*map(steps.index, steps)]

@@ -22,14 +22,9 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn.functional._pooling import LANCZOS, LINEAR, Filter, cubic, filter_taps
 from pyweb_tensor.pipelines._config import Config, batches
 
-__all__ = ["ImageClassification"]
-
-
-# The RGB bytes of a picture, in whichever form it comes.
-
 
 def rgb(picture: Any) -> Steps[Array]:
-    """`(height, width, 3)`. Alpha is dropped, as `transformers` does."""
+    """The bytes `(height, width, 3)` of a picture. Alpha is dropped, as `transformers` does."""
     name = "the data"
     if isinstance(picture, (str, os.PathLike)):
         name = os.fspath(picture)

@@ -93,9 +93,6 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-# Reading a model's JSON files.
-
-
 def read_text(source: ModelSource, name: str) -> Steps[str | None]:
     data = yield from source.read(name)
     try:

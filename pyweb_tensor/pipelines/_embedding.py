@@ -23,9 +23,6 @@ from pyweb_tensor.pipelines._config import (
 )
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, check_ids
 
-__all__ = ["FeatureExtraction"]
-
-
 # One vector for a text, from those of its tokens, as sentence-transformers' files say.
 
 # Of hidden states (batch, length, width), and whether each is a token's (batch, length, 1).
@@ -35,13 +32,8 @@ POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "max": lambda x, is_token: pw.where(is_token, x, -pw.inf).max(1),
 }
 OLD_MODES = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
-FAMILIES = (
-    "bert",
-    "roberta",
-    "distilbert",
-    "camembert",
-    "xlm-roberta",
-)  # Once part of a file name.
+# Once part of a file name.
+FAMILIES = ("bert", "roberta", "distilbert", "camembert", "xlm-roberta")
 # The settings of the Transformer module that are not implemented, each with the value that is off.
 PLAIN_ENCODER = {
     **{f"{part}_args": {} for part in ("model", "tokenizer", "config")},

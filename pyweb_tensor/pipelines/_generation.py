@@ -20,14 +20,10 @@ from pyweb_tensor.pipelines._config import SHORTEST, Config, power_of_two
 from pyweb_tensor.pipelines._models.layers import LanguageModel
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Detokenizer, Tokenizer, check_ids
 
-__all__ = ["TextGeneration", "TextStream"]
-
-
-# The settings of a generation, and choosing a token from logits on the device.
-
+MAX_NEW_TOKENS = 256
 OVERFLOWED = -1  # In place of a token, when the logits are not finite.
 # The settings of generation_config.json that are not implemented, each with the value that is off.
-UNSUPPORTED = {
+UNSUPPORTED_SETTINGS = {
     **dict.fromkeys(["num_beams", "num_beam_groups", "num_return_sequences", "typical_p"], 1),
     **dict.fromkeys(["guidance_scale", "encoder_repetition_penalty"], 1),
     **dict.fromkeys(["min_length", "min_new_tokens", "no_repeat_ngram_size", "penalty_alpha"], 0),
@@ -36,7 +32,7 @@ UNSUPPORTED = {
     **dict.fromkeys(["bad_words_ids", "force_words_ids", "sequence_bias", "stop_strings"]),
     **dict.fromkeys(["suppress_tokens", "begin_suppress_tokens", "dola_layers"]),
     **dict.fromkeys(["forced_bos_token_id", "forced_eos_token_id", "watermarking_config"]),
-    **dict.fromkeys(["exponential_decay_length_penalty"]),
+    **dict.fromkeys(["exponential_decay_length_penalty", "max_time", "constraints"]),
 }
 
 
@@ -240,9 +236,6 @@ class Generation:
         ids[: len(rest)] = rest
         decoder.begin(ids, start, len(rest) - 1, state, *self._rule())
         return state
-
-
-MAX_NEW_TOKENS = 256
 
 
 class TextStream:

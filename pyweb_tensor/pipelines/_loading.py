@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, MutableMapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, overload
 from urllib.parse import urlsplit
 
 import pyweb_tensor as pw
@@ -18,8 +18,6 @@ from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
 from pyweb_tensor._src.tensor.typing import DTypeLike
-from pyweb_tensor.onnx._model import Model, find_model, read_model
-from pyweb_tensor.pipelines import _generation as generation
 from pyweb_tensor.pipelines._chat import load_chat
 from pyweb_tensor.pipelines._classification import ImageClassification, Preprocessor
 from pyweb_tensor.pipelines._config import Config, read_config
@@ -30,7 +28,7 @@ from pyweb_tensor.pipelines._embedding import (
     Recipe,
     load_recipe,
 )
-from pyweb_tensor.pipelines._generation import TextGeneration
+from pyweb_tensor.pipelines._generation import UNSUPPORTED_SETTINGS, TextGeneration
 from pyweb_tensor.pipelines._models.bert import Bert
 from pyweb_tensor.pipelines._models.gpt2 import GPT2
 from pyweb_tensor.pipelines._models.layers import RandomWeights, Weights, drop_repeated_head
@@ -39,7 +37,8 @@ from pyweb_tensor.pipelines._models.resnet import ResNet
 from pyweb_tensor.pipelines._models.vit import ViT
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, load_tokenizer
 
-# Choosing an architecture by a config's `model_type`, and building it.
+if TYPE_CHECKING:  # Only an ONNX model loads that package.
+    from pyweb_tensor.onnx._model import Model
 
 
 class Architecture(NamedTuple):
@@ -194,6 +193,8 @@ def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[
     try:
         model = yield from _model(source, config, options, drops_head=recipe.is_stated)
     except FileNotFoundError:
+        from pyweb_tensor.onnx._model import find_model
+
         if (exported := (yield from find_model(source))) is None:
             raise
         return _exported(exported, config, tokenizer, recipe, options)
@@ -203,6 +204,8 @@ def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[
 
 def _onnx_file(file: str, options: Options) -> Steps[Any]:
     """Its settings are beside it, or above it if it is in a folder named onnx, as on the Hub."""
+    from pyweb_tensor.onnx._model import read_model
+
     options.refuse("an ONNX file", "revision")
     if not is_url(file) and not Path(file).expanduser().is_file():
         raise FileNotFoundError(f"there is no file {file}")
@@ -222,7 +225,7 @@ def _onnx_file(file: str, options: Options) -> Steps[Any]:
 
 
 def _exported(
-    model: Model, config: Config, tokenizer: Tokenizer, recipe: Recipe, options: Options
+    model: "Model", config: Config, tokenizer: Tokenizer, recipe: Recipe, options: Options
 ) -> FeatureExtraction:
     options.refuse("an ONNX model, which has its own", "dtype")
     is_own_recipe = options.pooling is None and options.normalize is None
@@ -233,7 +236,7 @@ def _exported(
 def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
     settings = yield from read_config(source, "generation_config.json")
     settings = settings if settings.values else config
-    settings.require(**generation.UNSUPPORTED, max_time=None, constraints=None)
+    settings.require(**UNSUPPORTED_SETTINGS)
     if settings.get("cache_implementation") == "quantized":
         raise settings.refusal("cache_implementation='quantized'")
     tokenizer = yield from _tokenizer(source, config, options)

@@ -1,55 +1,14 @@
 """Random tensors, made on the device, with the names of `numpy.random` but not its streams."""
 
-from pyweb_tensor._src.transforms.effects import just_once as _just_once
-from pyweb_tensor.random._generator import Generator, RandomState, default_rng
-from pyweb_tensor.random._streams import Threefry
+import typing as _typing
 
-__all__ = [
-    "Generator",
-    "RandomState",
-    "Threefry",
-    "beta",
-    "binomial",
-    "bytes",
-    "chisquare",
-    "choice",
-    "default_rng",
-    "dirichlet",
-    "exponential",
-    "f",
-    "gamma",
-    "geometric",
-    "get_state",
-    "gumbel",
-    "laplace",
-    "logistic",
-    "lognormal",
-    "multinomial",
-    "multivariate_normal",
-    "negative_binomial",
-    "normal",
-    "pareto",
-    "permutation",
-    "poisson",
-    "power",
-    "rand",
-    "randint",
-    "randn",
-    "random",
-    "random_sample",
-    "rayleigh",
-    "seed",
-    "set_state",
-    "shuffle",
-    "standard_cauchy",
-    "standard_exponential",
-    "standard_gamma",
-    "standard_normal",
-    "standard_t",
-    "triangular",
-    "uniform",
-    "weibull",
-]
+from pyweb_tensor._src.transforms.effects import just_once as _just_once
+from pyweb_tensor.random._generator import (
+    Generator as Generator,
+    RandomState as RandomState,
+    default_rng as default_rng,
+)
+from pyweb_tensor.random._streams import Threefry as Threefry
 
 _shared: RandomState = _just_once(RandomState)  # The first use may be in a jitted function.
 
@@ -93,3 +52,6 @@ standard_t = _shared.standard_t
 triangular = _shared.triangular
 uniform = _shared.uniform
 weibull = _shared.weibull
+
+if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
+    __all__ = [name for name in dir() if name[0].isalpha()]

@@ -10,19 +10,6 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import (
-    INT_RANGE,
-    DType,
-    bool_,
-    default_dtype,
-    float32,
-    float64,
-    int32,
-    int64,
-    promote,
-    uint32,
-    uint64,
-)
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.node import constant, unary
@@ -116,7 +103,7 @@ class Generator:
         size = out.shape if size is None and out is not None else size
         size, own, [a] = reals("standard_gamma", size, shape=(shape, NON_NEGATIVE))
 
-        def sample(_: Threefry, size: Shape, dtype: DType) -> Tensor:
+        def sample(_: Threefry, size: Shape, dtype: pw.DType) -> Tensor:
             return self._gamma(a.astype(dtype), size)
 
         wanted = own if dtype is None and out is None else dtype
@@ -264,7 +251,7 @@ class Generator:
             raise ValueError(f"{name}: check_valid has to be 'warn', 'raise' or 'ignore'")
         _, own, [matrix] = reals(name, None, cov=(cov, None))
         _, dtype, [center] = reals(name, None, mean=(mean, None))
-        dtype = float64 if own is float64 else dtype
+        dtype = pw.float64 if own is pw.float64 else dtype
         if center.ndim != 1 or matrix.shape != center.shape * 2:
             raise ShapeError(
                 f"{name}: mean has shape {center.shape} and cov has shape {matrix.shape}; "
@@ -276,7 +263,7 @@ class Generator:
         values, vectors = xp.linalg.eigh(given)
         # Unlike the eigenvectors, the symmetric root is the same on every device.
         root = (vectors * xp.sqrt(xp.maximum(values, 0))) @ vectors.T
-        slack = tol + (tol if own is float64 else 1e-5) * abs(given).max()
+        slack = tol + (tol if own is pw.float64 else 1e-5) * abs(given).max()
         faults = abs(root @ root - given) > slack
         root, message = wrap(to_node(root, dtype)), "cov is not symmetric positive-semidefinite"
         if check_valid == "warn" and is_known:
@@ -291,14 +278,14 @@ class Generator:
     def _standard(
         self,
         name: str,
-        sample: Callable[[Threefry, Shape, DType], Tensor],
+        sample: Callable[[Threefry, Shape, pw.DType], Tensor],
         size: Any,
         dtype: Any,
         out: Tensor | None,
     ) -> Tensor:
         default = dtypes.working(dtypes.defaults.real) if out is None else out.dtype
         dtype = dtypes.as_dtype(default if dtype is None else dtype)
-        if dtype is not float32 and dtype is not float64:
+        if dtype is not pw.float32 and dtype is not pw.float64:
             raise DTypeError(f"{name}: cannot draw {dtype}; draw float32 or float64, and convert")
         if out is None:
             return sample(self.bit_generator, shape_of(name, size), dtype)
@@ -306,14 +293,14 @@ class Generator:
             raise ShapeError(f"{name}: size is {size}, but out has shape {out.shape}")
         return deliver(name, node(sample(self.bit_generator, out.shape, dtype)), out)
 
-    def _exponential(self, size: Shape, dtype: DType) -> Tensor:
+    def _exponential(self, size: Shape, dtype: pw.DType) -> Tensor:
         return exponential(self.bit_generator, size, dtype)
 
     def _gamma_parts(self, a: Tensor, size: Shape) -> tuple[Tensor, Tensor]:
         """(x, decay) for the value `x * exp(-decay)`, which a small shape can make underflow."""
         is_small = a < 1
         d = select(is_small, a + 2 / 3, a - 1 / 3)
-        x = draw(self.bit_generator, GAMMA, size, d.astype(float32))
+        x = draw(self.bit_generator, GAMMA, size, d.astype(pw.float32))
         root = 1 + x / (9 * d).sqrt()
         return d * root * root * root, select(is_small, self._exponential(size, a.dtype) / a, 0)
 
@@ -338,12 +325,12 @@ class Generator:
         low, high = map(_whole, (0, low) if high is None else (low, high))
         is_empty = low > high if endpoint else low >= high
         last = high if endpoint else high - 1
-        dtype = dtypes.optional_dtype(dtype) or promote(_dtype_for(low), _dtype_for(last))
+        dtype = dtypes.optional_dtype(dtype) or dtypes.promote(_dtype_for(low), _dtype_for(last))
         if dtype.kind not in "biu":
             raise DTypeError(f"integers: dtype has to be an integer type or bool, got {dtype}")
-        smallest, largest = (0, 1) if dtype is bool_ else INT_RANGE[dtype]
+        smallest, largest = (0, 1) if dtype is pw.bool else dtypes.INT_RANGE[dtype]
         # Wrapping arithmetic. Where 32 bits are enough, the stream does not depend on the dtype.
-        wide = uint64 if dtype.itemsize == 8 else uint32
+        wide = pw.uint64 if dtype.itemsize == 8 else pw.uint32
         start = _unsigned(low, wide)
         got = f", got {low} and {high}" if type(low) is int and type(high) is int else ""
         start = required(start, is_empty, f"integers: low has to be below high{got}")
@@ -352,7 +339,7 @@ class Generator:
         most = _unsigned(last, wide) - start
         shape = shape_of("integers", size, most.shape)
         if not isinstance(is_empty, Tensor) and np.all(last - low <= WORD):
-            most = most.astype(uint32)
+            most = most.astype(pw.uint32)
         return (start + draw(self.bit_generator, UP_TO[most.dtype], shape, most)).astype(dtype)
 
     def binomial(self, n: ArrayLike, p: ArrayLike, size: ShapeLike | None = None) -> Tensor:
@@ -360,15 +347,16 @@ class Generator:
         n, p = host_or_tensor(n), host_or_tensor(p)
         size, _, [trials, chance] = reals("binomial", size, n=(n, COUNT), p=(p, CHANCE))
         # Its complement is taken before `p` is rounded.
-        other = wrap(to_node(1.0 - p, float32))
-        whole = wrap(to_node(n, int32))
+        other = wrap(to_node(1.0 - p, pw.float32))
+        whole = wrap(to_node(n, pw.int32))
         whole = select(trials >= 0, whole, 0)  # Keeps the check of `n`.
         return self._binomial(whole, chance, other, size).astype(dtypes.defaults.integer)
 
     def poisson(self, lam: ArrayLike = 1.0, size: ShapeLike | None = None) -> Tensor:
         """Poisson, with mean `lam`."""
         size, _, [mean] = reals("poisson", size, lam=(lam, COUNT))
-        trials, chance = wrap(constant(_ENDLESS, float32)), mean.astype(float32) * (1 / _ENDLESS)
+        trials = wrap(constant(_ENDLESS, pw.float32))
+        chance = mean.astype(pw.float32) * (1 / _ENDLESS)
         counts = draw(self.bit_generator, BINOMIAL, size, trials, chance)
         return counts.astype(dtypes.defaults.integer)
 
@@ -379,7 +367,7 @@ class Generator:
         trials = wrap(unary(CEIL, node(wait))).maximum(1)
         integer = dtypes.defaults.integer
         message = f"geometric: a draw does not fit {integer}; p is too small"
-        return required(trials.astype(integer), trials >= INT_RANGE[integer][1], message)
+        return required(trials.astype(integer), trials >= dtypes.INT_RANGE[integer][1], message)
 
     def negative_binomial(
         self, n: ArrayLike, p: ArrayLike, size: ShapeLike | None = None
@@ -403,10 +391,10 @@ class Generator:
         *batch, outcomes = shape
         size = shape_of("multinomial", size, trials.shape, tuple(batch))
         levels = (outcomes - 1).bit_length()
-        leaves = wrap(constant(0, float32, (*batch, 1 << levels)))
+        leaves = wrap(constant(0, pw.float32, (*batch, 1 << levels)))
         leaves[..., :outcomes] = chances
-        leaves[..., outcomes - 1] = wrap(to_node(left, float32)).maximum(0)
-        whole = select(trials >= 0, wrap(to_node(n, int32)), 0)
+        leaves[..., outcomes - 1] = wrap(to_node(left, pw.float32)).maximum(0)
+        whole = select(trials >= 0, wrap(to_node(n, pw.int32)), 0)
         counts = wrap(views.broadcast_to(node(whole), size))[..., None]
         for level in range(levels):  # Each count is shared between two halves of its outcomes.
             halves = leaves.reshape(*batch, 1 << level, 2, -1).sum(-1)
@@ -418,8 +406,8 @@ class Generator:
 
     def _binomial(self, n: Tensor, p: Tensor, complement: Tensor, size: Shape) -> Tensor:
         is_likely = p > 0.5
-        rarer = select(is_likely, complement, p).astype(float32)
-        counts = draw(self.bit_generator, BINOMIAL, size, n.astype(float32), rarer)
+        rarer = select(is_likely, complement, p).astype(pw.float32)
+        counts = draw(self.bit_generator, BINOMIAL, size, n.astype(pw.float32), rarer)
         return select(is_likely, n - counts, counts)
 
     # Choosing and ordering.
@@ -521,24 +509,24 @@ class Generator:
     def _weighted(self, n: int, shape: Shape, replace: bool, p: Any) -> Tensor:
         if (given := getattr(p, "shape", ())) != (n,):
             raise ShapeError(f"choice: p has shape {given}, but there are {n} items")
-        chances = wrap(to_node(p, float64 if p.dtype == float64 and replace else float32))
+        chances = wrap(to_node(p, pw.float64 if p.dtype == pw.float64 and replace else pw.float32))
         chances = required(chances, (p < 0) | (p != p), "choice: p has a negative value or a NaN")
         slack = 1e-2 if p.dtype.itemsize == 2 else 4e-4
         chances = required(chances, abs(p.sum() - 1.0) > slack, "choice: p does not add up to 1")
         if replace:  # Sums of integers are exact, however many there are and in any order.
-            ends = pw.cumsum((chances * 2.0**62).astype(uint64))
-            points = draw(self.bit_generator, UP_TO[uint64], shape, ends[-1] - 1)
+            ends = pw.cumsum((chances * 2.0**62).astype(pw.uint64))
+            points = draw(self.bit_generator, UP_TO[pw.uint64], shape, ends[-1] - 1)
             return pw.searchsorted(ends, points, side="right")
         count = prod(shape)
         message = f"choice: p has fewer than {count} values above 0"
         chances = required(chances, (p > 0).sum() < count, message)
         # Each item arrives after an exponential wait, at a rate of its chance.
-        waits = select(chances > 0, self._exponential((n,), float32) / chances, np.inf)
+        waits = select(chances > 0, self._exponential((n,), pw.float32) / chances, np.inf)
         arrivals = pw.argsort(waits, stable=True)
         return arrivals[:count].copy().reshape(shape)
 
 
-def _located(name: str, size: Any, loc: Any, scale: Any) -> tuple[Shape, DType, list[Tensor]]:
+def _located(name: str, size: Any, loc: Any, scale: Any) -> tuple[Shape, pw.DType, list[Tensor]]:
     return reals(name, size, loc=(loc, None), scale=(scale, NON_NEGATIVE))
 
 
@@ -550,18 +538,19 @@ def _whole(bound: Any) -> Any:
     return np.frompyfunc(int, 1, 1)(bound) if np.ndim(bound) else int(bound)
 
 
-def _dtype_for(bound: Any) -> DType:
+def _dtype_for(bound: Any) -> pw.DType:
+    integer = dtypes.default_dtype(0)
     if isinstance(bound, Tensor):
-        return int64 if bound.dtype.itemsize == 8 or bound.dtype is uint32 else default_dtype(0)
+        return pw.int64 if bound.dtype.itemsize == 8 or bound.dtype is pw.uint32 else integer
     ends = (bound,) if type(bound) is int else (bound.min(initial=0), bound.max(initial=0))
-    smallest, largest = INT_RANGE[dtypes.defaults.integer]
-    return default_dtype(0) if all(smallest <= end <= largest for end in ends) else int64
+    smallest, largest = dtypes.INT_RANGE[dtypes.defaults.integer]
+    return integer if all(smallest <= end <= largest for end in ends) else pw.int64
 
 
-def _unsigned(bound: Any, dtype: DType) -> Tensor:
+def _unsigned(bound: Any, dtype: pw.DType) -> Tensor:
     if isinstance(bound, Tensor):
         return bound.astype(dtype)
-    bits = bound & INT_RANGE[dtype][1]
+    bits = bound & dtypes.INT_RANGE[dtype][1]
     return wrap(constant(bits, dtype) if type(bits) is int else to_node(bits.astype(dtype.dtype)))
 
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import DType, float64, uint32
+from pyweb_tensor._src.graph.dtypes import DType, defaults, float64, uint32, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.reductions import guard
@@ -191,7 +190,7 @@ def reals(
     name: str, size: Any, **params: tuple[Any, Rule | None]
 ) -> tuple[Shape, DType, list[Tensor]]:
     """The shape and float dtype of a draw, and its parameters in that dtype."""
-    dtype = dtypes.working(dtypes.defaults.real)
+    dtype = working(defaults.real)
     operands = [operand(value) for value, _ in params.values()]
     for x in operands:
         if isinstance(x, complex) or (isinstance(x, Node) and x.dtype.kind == "c"):

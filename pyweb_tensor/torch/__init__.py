@@ -14,7 +14,6 @@ import pyweb_tensor as _pw
 from pyweb_tensor._src.graph.dtypes import DType as _DType
 from pyweb_tensor.torch import cuda as cuda
 from pyweb_tensor.torch._functions import *
-from pyweb_tensor.torch._functions import as_tensor as as_tensor
 from pyweb_tensor.torch._methods import Size as Size
 from pyweb_tensor.torch._names import missing as _missing
 from pyweb_tensor.torch._tensors import BORROWED as _BORROWED, Tensor as Tensor

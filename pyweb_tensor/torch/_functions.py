@@ -15,7 +15,7 @@ from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.tensor.dialects import recast
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain
-from pyweb_tensor.random import RandomState, _streams as streams
+from pyweb_tensor.random import RandomState
 from pyweb_tensor.torch._names import numpy_keywords, unpacked
 from pyweb_tensor.torch._tensors import Tensor
 from pyweb_tensor.torch.cuda import checked
@@ -183,7 +183,7 @@ def multinomial(
     faults = is_short | (weights < 0) | ~weights.isfinite()
     # Each position arrives after an exponential wait, at the rate of its weight.
     shape = (*weights.shape[:-1], num_samples if replacement else 1, weights.size(-1))
-    speeds = weights.unsqueeze(-2) / streams.exponential(source.bit_generator, shape, pw.float32)
+    speeds = weights.unsqueeze(-2) / source.standard_exponential(shape, pw.float32)
     if replacement or num_samples == 1:
         drawn = speeds.argmax(-1)
     else:
@@ -211,9 +211,6 @@ def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
 empty = zeros
 empty_like = zeros_like = _like(zeros)
 ones_like, full_like, rand_like, randn_like = _like(ones), _like(full), _like(rand), _like(randn)
-
-
-# Joining tensors, and the rest.
 
 
 @numpy_keywords

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.shapes import as_axis, resolve_reshape
 from pyweb_tensor._src.tensor.advanced_indexing import as_indices
@@ -21,7 +21,8 @@ from pyweb_tensor._src.tensor.virtual_views import picked
 from pyweb_tensor.nn._wrappers import flatten
 from pyweb_tensor.torch._names import numpy_keywords, unpacked
 
-# PyTorch's methods that rearrange a tensor.
+_SPANS = (slice, type(None), type(...))
+_SHORT_LIST = 32  # PyTorch takes a shorter list that holds more than numbers for a tuple.
 
 
 class Size(tuple[int, ...]):
@@ -41,7 +42,14 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
-class Shapes(Tensor):
+class Found(NamedTuple):
+    """Elements, and where they are along a dimension."""
+
+    values: Any
+    indices: Any
+
+
+class Methods(Tensor):
     __slots__ = ()
 
     @property
@@ -215,16 +223,7 @@ class Shapes(Tensor):
         """A view for each position along a dimension."""
         return tuple(self._along(dim, at) for at in range(self.size(dim)))
 
-
-# PyTorch's ways of picking elements, and of writing to them.
-
-
-_SPANS = (slice, type(None), type(...))
-_SHORT_LIST = 32  # PyTorch takes a shorter list that holds more than numbers for a tuple.
-
-
-class Indexing(Shapes):
-    __slots__ = ()
+    # Picking elements, and writing to them.
 
     def __getitem__(self, key: Any) -> Any:
         return Tensor.__getitem__(*self._indexed(key))
@@ -261,7 +260,7 @@ class Indexing(Shapes):
         if index.ndim != self.ndim or any(n > room for axis, (n, room) in sizes if axis != at):
             raise ShapeError(f"{name}: an index of {index.shape} does not fit {self.shape}")
         if index.dtype.kind not in "iu":
-            raise pw.DTypeError(f"{name}: the index is {index.dtype}; convert it with .long()")
+            raise DTypeError(f"{name}: the index is {index.dtype}; convert it with .long()")
         places = pw.indices(index.shape, sparse=True)
         return (*places[:at], index, *places[at + 1 :])
 
@@ -284,7 +283,7 @@ class Indexing(Shapes):
     def masked_fill(self, mask: Tensor, value: Any) -> Any:
         """A copy with `value` where the mask holds."""
         if mask.dtype is not pw.bool:
-            raise pw.DTypeError(f"masked_fill: the mask is {mask.dtype}; convert it with .bool()")
+            raise DTypeError(f"masked_fill: the mask is {mask.dtype}; convert it with .bool()")
         return pw.where(mask, value, self).astype(self.dtype, copy=False)
 
     def nonzero(self, *, as_tuple: bool = False) -> Any:
@@ -292,65 +291,7 @@ class Indexing(Shapes):
         rows: Any = pw.argwhere(self).astype(pw.int64)
         return rows.unbind(1) if as_tuple else rows
 
-
-def _cut(src: Any, index: Tensor) -> Any:
-    return src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) and src.ndim else src
-
-
-def _items(key: Any) -> tuple[Any, ...]:
-    if is_plain(key):
-        return key if type(key) is tuple else (key,)
-    is_short = isinstance(key, list) and len(key) < _SHORT_LIST
-    if is_short and any(isinstance(item, (Tensor, np.ndarray, Sequence, *_SPANS)) for item in key):
-        raise IndexError(
-            "PyTorch and NumPy differ on this list as an index; use x[tuple(items)] for one item "
-            "a dimension, or x[torch.tensor(items)] for the first dimension"
-        )
-    return tuple(map(_item, key if isinstance(key, tuple) else (key,)))
-
-
-def _item(item: Any) -> Any:
-    """A basic index, or else a tensor or an array. Bytes are a mask."""
-    if is_plain((item,)):
-        return item
-    if hasattr(item, "__index__") and not isinstance(item, (bool, np.ndarray, Tensor)):
-        return int(item)
-    found = item if isinstance(item, Tensor) else as_indices(item)
-    if not isinstance(found, (Tensor, np.ndarray)):
-        found = wrap(found)
-    if found.dtype == np.uint8:
-        return found != 0
-    if 0 in found.shape and isinstance(item, Sequence):
-        return found.astype(np.int32)
-    if _is_position(found):
-        value = known(node_of(found)) if isinstance(found, Tensor) else found
-        return found if value is None else int(value)
-    return found
-
-
-def _is_position(item: Any) -> bool:
-    if isinstance(item, (Tensor, np.ndarray)):
-        return not item.ndim and item.dtype.kind in "iu"
-    return not isinstance(item, _SPANS)
-
-
-# PyTorch's methods that work along dimensions.
-
-
-class Found(NamedTuple):
-    """Elements, and where they are along a dimension."""
-
-    values: Any
-    indices: Any
-
-
-def _dims(dim: Any) -> Any:
-    """To PyTorch, no dimensions means all."""
-    return (tuple(dim) or None) if isinstance(dim, (list, tuple)) else dim
-
-
-class Reductions(Indexing):
-    __slots__ = ()
+    # Working along dimensions.
 
     def _truth(self, found: Any) -> Any:
         """PyTorch still takes uint8 for a kind of bool."""
@@ -530,3 +471,49 @@ class Reductions(Indexing):
         """How often each integer occurs, or the sum of its weights."""
         counts = pw.bincount(self, weights, minlength)
         return counts.astype(pw.int64) if weights is None else counts
+
+
+def _dims(dim: Any) -> Any:
+    """To PyTorch, no dimensions means all."""
+    return (tuple(dim) or None) if isinstance(dim, (list, tuple)) else dim
+
+
+def _cut(src: Any, index: Tensor) -> Any:
+    return src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) and src.ndim else src
+
+
+def _items(key: Any) -> tuple[Any, ...]:
+    if is_plain(key):
+        return key if type(key) is tuple else (key,)
+    is_short = isinstance(key, list) and len(key) < _SHORT_LIST
+    if is_short and any(isinstance(item, (Tensor, np.ndarray, Sequence, *_SPANS)) for item in key):
+        raise IndexError(
+            "PyTorch and NumPy differ on this list as an index; use x[tuple(items)] for one item "
+            "a dimension, or x[torch.tensor(items)] for the first dimension"
+        )
+    return tuple(map(_item, key if isinstance(key, tuple) else (key,)))
+
+
+def _item(item: Any) -> Any:
+    """A basic index, or else a tensor or an array. Bytes are a mask."""
+    if is_plain((item,)):
+        return item
+    if hasattr(item, "__index__") and not isinstance(item, (bool, np.ndarray, Tensor)):
+        return int(item)
+    found = item if isinstance(item, Tensor) else as_indices(item)
+    if not isinstance(found, (Tensor, np.ndarray)):
+        found = wrap(found)
+    if found.dtype == np.uint8:
+        return found != 0
+    if 0 in found.shape and isinstance(item, Sequence):
+        return found.astype(np.int32)
+    if _is_position(found):
+        value = known(node_of(found)) if isinstance(found, Tensor) else found
+        return found if value is None else int(value)
+    return found
+
+
+def _is_position(item: Any) -> bool:
+    if isinstance(item, (Tensor, np.ndarray)):
+        return not item.ndim and item.dtype.kind in "iu"
+    return not isinstance(item, _SPANS)

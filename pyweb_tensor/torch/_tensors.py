@@ -22,7 +22,7 @@ from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_o
 from pyweb_tensor._src.transforms.effects import depends_on
 from pyweb_tensor.nn import init
 from pyweb_tensor.torch import cuda
-from pyweb_tensor.torch._methods import Reductions, Size
+from pyweb_tensor.torch._methods import Methods, Size
 from pyweb_tensor.torch._names import missing
 
 # Methods that are the function of `pw` with that name. The first lot also work in place.
@@ -67,7 +67,7 @@ def _data_views_of(owner: Any) -> list[Any]:
     return [view for view in _data_views.values() if view._base is owner]
 
 
-class Tensor(Reductions):
+class Tensor(Methods):
     """A `pw.Tensor` with PyTorch's meanings."""
 
     __slots__ = ()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from pyweb_tensor._src.autograd.pointwise import GELU, SILU, Pointwise
-from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions
 from pyweb_tensor._src.graph.functions.views import reshape, view_of
@@ -14,6 +13,7 @@ from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 from pyweb_tensor.nn.functional._operands import floats, like
 
 __all__ = [
@@ -89,7 +89,7 @@ _HARDSWISH = Pointwise(
 _GLU = Pointwise("glu", lambda x, y: x * _sigmoid(y))
 
 
-def _stored(input: Any, result: Node, inplace: bool) -> Tensor:
+def _stored(input: ArrayLike, result: Node, inplace: bool) -> Tensor:
     if not inplace:
         return like(input, result)
     if not isinstance(input, Tensor):
@@ -98,26 +98,26 @@ def _stored(input: Any, result: Node, inplace: bool) -> Tensor:
     return input
 
 
-def _activate(op: Pointwise, input: Any, inplace: bool, *settings: Operand) -> Tensor:
+def _activate(op: Pointwise, input: ArrayLike, inplace: bool, *settings: Operand) -> Tensor:
     return _stored(input, op(floats(op.name, input)[0], *settings), inplace)
 
 
-def relu(input: Any, inplace: bool = False) -> Tensor:
+def relu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
     return _stored(input, elementwise.relu(node(input)), inplace)
 
 
-def relu6(input: Any, inplace: bool = False) -> Tensor:
+def relu6(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`x`, clipped to between 0 and 6."""
     return hardtanh(input, 0.0, 6.0, inplace)
 
 
-def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` above zero, and `negative_slope * x` below."""
     return _activate(_LEAKY, input, inplace, negative_slope)
 
 
-def prelu(input: Any, weight: Any) -> Tensor:
+def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor:
     """`leaky_relu` with a tensor of slopes: one, or one for each channel along axis 1."""
     x, slopes = floats("prelu", input, weight)
     if slopes.size != 1 and slopes.shape != x.shape[1:2]:
@@ -126,55 +126,55 @@ def prelu(input: Any, weight: Any) -> Tensor:
     return like(input, _LEAKY(x, reshape(slopes, shape)))
 
 
-def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` above zero, and `alpha * (exp(x) - 1)` below."""
     return _activate(_ELU, input, inplace, alpha, 1.0)
 
 
-def selu(input: Any, inplace: bool = False) -> Tensor:
+def selu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     return _activate(_ELU, input, inplace, 1.6732632423543772, 1.0507009873554805)
 
 
-def gelu(input: Any, approximate: str = "none") -> Tensor:
+def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function at `x`, or its `"tanh"` approximation."""
     if approximate not in GELU:
         raise ValueError(f"gelu: approximate has to be 'none' or 'tanh', got {approximate!r}")
     return _activate(GELU[approximate], input, False)
 
 
-def silu(input: Any, inplace: bool = False) -> Tensor:
+def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
     return _activate(SILU, input, inplace)
 
 
-def mish(input: Any, inplace: bool = False) -> Tensor:
+def mish(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
     return _activate(_MISH, input, inplace)
 
 
-def sigmoid(input: Any) -> Tensor:
+def sigmoid(input: ArrayLike) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return like(input, unary(ops.SIGMOID, node(input)))
 
 
-def logsigmoid(input: Any) -> Tensor:
+def logsigmoid(input: ArrayLike) -> Tensor:
     """`log(sigmoid(x))`, without underflow."""
     return _activate(LOGSIGMOID, input, False)
 
 
-def tanh(input: Any) -> Tensor:
+def tanh(input: ArrayLike) -> Tensor:
     """The hyperbolic tangent."""
     return like(input, unary(ops.TANH, node(input)))
 
 
-def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` where `beta * x` is above `threshold`."""
     return _activate(_SOFTPLUS, input, False, beta, threshold)
 
 
 def hardtanh(
-    input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+    input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
     """`x`, clipped to between `min_val` and `max_val`."""
     if min_val > max_val:
@@ -182,12 +182,12 @@ def hardtanh(
     return _activate(_HARDTANH, input, inplace, min_val, max_val)
 
 
-def hardsigmoid(input: Any, inplace: bool = False) -> Tensor:
+def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`relu6(x + 3) / 6`."""
     return _activate(_HARDSIGMOID, input, inplace)
 
 
-def hardswish(input: Any, inplace: bool = False) -> Tensor:
+def hardswish(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`."""
     return _activate(_HARDSWISH, input, inplace)
 
@@ -200,7 +200,7 @@ def pieces(x: Node, count: int, axis: int) -> list[Node]:
     return [view_of(x, View(tuple(shape), strides, at * step)) for at in range(count)]
 
 
-def glu(input: Any, dim: int = -1) -> Tensor:
+def glu(input: ArrayLike, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second half."""
     (x,) = floats("glu", input)
     if x.shape[as_axis("glu", dim, x.shape)] % 2:
@@ -209,18 +209,20 @@ def glu(input: Any, dim: int = -1) -> Tensor:
 
 
 def _along(name: str, op: Callable[..., Node], input: Any, dim: int | None, dtype: Any) -> Tensor:
-    (x,) = floats(name, input if dtype is None else as_tensor(input).astype(as_dtype(dtype)))
+    (x,) = floats(name, input if dtype is None else as_tensor(input).astype(dtype))
     if dim is None:  # PyTorch's old guess.
         dim = 0 if len(x.shape) in (0, 1, 3) else 1
     axis = as_axis(name, dim, x.shape or (1,))
     return like(input, op(x, (axis,) if x.shape else ()))
 
 
-def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+def softmax(input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """Exponentials that sum to 1 along `dim`."""
     return _along("softmax", reductions.softmax, input, dim, dtype)
 
 
-def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+def log_softmax(
+    input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
     """`log(softmax(x))`, without underflow."""
     return _along("log_softmax", reductions.log_softmax, input, dim, dtype)

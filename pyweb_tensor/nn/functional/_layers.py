@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 import pyweb_tensor as pw
-from pyweb_tensor import random
 from pyweb_tensor._src.autograd.backward import attach, gradients
 from pyweb_tensor._src.autograd.cotangents import Scattered
 from pyweb_tensor._src.autograd.tape import watched
@@ -31,19 +30,9 @@ from pyweb_tensor._src.graph.functions.reductions import reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape, untracked, with_rank
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import (
-    Composite,
-    Node,
-    apply,
-    binary,
-    cast,
-    constant,
-    unary,
-    where,
-)
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
-from pyweb_tensor._src.graph.primitives.elementwise import ADD, EQUAL, MULTIPLY
 from pyweb_tensor._src.graph.primitives.random import UNIFORM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
@@ -60,9 +49,6 @@ __all__ = [
 ]  # fmt: skip
 
 
-# Dense layers.
-
-
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """`input @ weight.T + bias`, over the last axis."""
     x, w, b = floats("linear", input, weight, bias)
@@ -77,35 +63,33 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
     outer = prod(x.shape[:-1]), prod(w.shape[:-1])
     arg = reduction_space(outer, (depth,), ((depth, 0, 1), 0), ((0, depth, 1), 0))
     result = contract(x, w, arg, x.shape[:-1] + w.shape[:-1])
-    return like(input, result if b is None else binary(ADD, result, b))
+    return like(input, result if b is None else binary(ops.ADD, result, b))
 
-
-# From indices to vectors.
 
 # Up to here it is quicker for every row of a table to look at every index, than to sort those.
 MAX_COMPARISONS = 2**25
 
 
-def _rule(result: Node, at: int) -> VJP:
+def _lookup_rule(result: Node, at: int) -> VJP:
     return _into_rows, result.srcs[1], result.arg
 
 
 def _into_rows(g: Node, indices: Node, skipped: int | None) -> Scattered:
     rows = cast(indices, int32)
-    rows = rows if skipped is None else where(binary(EQUAL, rows, skipped), -1, rows)
+    rows = rows if skipped is None else where(binary(ops.EQUAL, rows, skipped), -1, rows)
     return Scattered(_add_rows, rows, g)
 
 
 def _add_rows(total: Node | None, rows: Node, g: Node, shape: Shape) -> Node:
     if shape[0] * g.size <= MAX_COMPARISONS:
-        hits = binary(EQUAL, iota((shape[0], 1, 1)), reshape(rows, (rows.size, 1)))
+        hits = binary(ops.EQUAL, iota((shape[0], 1, 1)), reshape(rows, (rows.size, 1)))
         sums = sum_(where(hits, reshape(g, (rows.size, shape[1])), 0), 1, False)
-        return binary(ADD, total, sums) if total else sums
+        return binary(ops.ADD, total, sums) if total else sums
     total = total or constant(0, g.dtype, shape, g.device)
-    return accumulate_at(ADD, total, rows, reshape(g, rows.shape + shape[1:]), shape[1:])
+    return accumulate_at(ops.ADD, total, rows, reshape(g, rows.shape + shape[1:]), shape[1:])
 
 
-EMBEDDING = Composite("embedding", lambda table, at, _: take_unchecked(table, at, 0), _rule)
+EMBEDDING = Composite("embedding", lambda table, at, _: take_unchecked(table, at, 0), _lookup_rule)
 
 
 def padding_row(padding_idx: int | None, count: int) -> int | None:
@@ -131,7 +115,7 @@ def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     if num_classes == -1:
         num_classes = int(Tensor.max(as_tensor(tensor))) + 1
     indices = cast(within("one_hot", node(tensor), num_classes), int32)
-    is_hot = binary(EQUAL, reshape(indices, (*indices.shape, 1)), iota((num_classes,)))
+    is_hot = binary(ops.EQUAL, reshape(indices, (*indices.shape, 1)), iota((num_classes,)))
     return like(tensor, cast(is_hot, defaults.integer))
 
 
@@ -181,9 +165,6 @@ def conv_transpose2d(
     return like(input, convolve(2, x, w, b, stride, padding, dilation, groups, output_padding or 0))
 
 
-# Dropout.
-
-
 def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"dropout: p has to be between 0 and 1, got {p}")
@@ -203,7 +184,7 @@ def _dropped(x: Tensor, shape: Shape, p: float, training: bool, inplace: bool) -
     (values,) = floats("dropout", x)
     is_kept = node(draw_like(x, "uniform", shape) >= p)
     scale = derive(survivor_scale, p)
-    result = like(x, binary(MULTIPLY, where(is_kept, values, 0), scale))
+    result = like(x, binary(ops.MULTIPLY, where(is_kept, values, 0), scale))
     if inplace:
         x[...] = result
     return x if inplace else result
@@ -253,7 +234,7 @@ def _laid(name: str, x: Node, others: list[Any], expected: Shape, shape: Shape) 
 
 def _scaled(x: Node, weight: Node | None, bias: Node | None, *statistics: Any) -> Node:
     result = standardize(x, weight or constant(1, x.dtype), *statistics)
-    return binary(ADD, result, bias) if bias else result
+    return binary(ops.ADD, result, bias) if bias else result
 
 
 def _moments(x: Node, axes: Shape, is_centred: bool = True) -> tuple[Node, Node]:
@@ -382,7 +363,7 @@ def normalize(input: ArrayLike, p: float = 2.0, dim: Any = 1, eps: float = 1e-12
 
 # Attention, in memory that is linear in the length.
 
-NAME = "scaled_dot_product_attention"
+SDPA = "scaled_dot_product_attention"
 
 
 class Attention:
@@ -398,7 +379,7 @@ class Attention:
         """One block's dropout, if there is any."""
         if not self._drops:
             return None
-        return partial(_with_dropout, self._dropout, word_nodes(random._shared.bit_generator))
+        return partial(_with_dropout, self._dropout, word_nodes(pw.random._shared.bit_generator))
 
     def with_weights(self, *given: Node) -> tuple[Node, Node]:
         """From queries, keys, values and masks, the result and the weights in the working dtype."""
@@ -443,7 +424,7 @@ def _recomputed(
         with tracking(True):
             seeded = [(one(sources), part(grads[0], -2, at * step, (at + 1) * step))]
         for tape_node, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
-            totals[tape_node] = unary(ops.KEPT, binary(ops.ADD, totals[tape_node], g) if at else g)
+            totals[tape_node] = (totals[tape_node] + g if at else g).apply(ops.KEPT)
     return [totals.get(x.tape) for x in sources]
 
 
@@ -454,7 +435,7 @@ def mask_node(name: str, mask: Any) -> Node:
     return found
 
 
-def _shared(x: Node, heads: int) -> Node:
+def _repeat_kv(x: Node, heads: int) -> Node:
     """Each head of keys or values, repeated for the heads of queries that share it."""
     *batch, own, length, width = x.shape
     repeated = reshape(x, (*batch, own, 1, length, width))
@@ -473,15 +454,15 @@ def _grouped(x: Node, groups: int) -> Node:
 def _check_shapes(q: Shape, k: Shape, v: Shape, mask: Shape, enable_gqa: bool) -> None:
     shapes = f"query {q}, key {k} and value {v}"
     if min(map(len, (q, k, v))) < 2 + enable_gqa or q[-1] != k[-1] or k[-2] != v[-2]:
-        raise ShapeError(f"{NAME}: got {shapes}; expected (..., L, E), (..., S, E) and (..., S, V)")
+        raise ShapeError(f"{SDPA}: got {shapes}; expected (..., L, E), (..., S, E) and (..., S, V)")
     if enable_gqa:
         if q[-3] % k[-3] or q[-3] % v[-3]:
-            raise ShapeError(f"{NAME}: the heads of {shapes} cannot be shared evenly")
+            raise ShapeError(f"{SDPA}: the heads of {shapes} cannot be shared evenly")
         k, v = ((*x[:-3], q[-3], *x[-2:]) for x in (k, v))
-    broadcast_shapes(f"{NAME} of {shapes}, batch axes", q[:-2], k[:-2], v[:-2])
-    scores = (*broadcast_shapes(NAME, q[:-2], k[:-2]), q[-2], k[-2])
-    if broadcast_shapes(f"{NAME}, mask", mask, scores) != scores:
-        raise ShapeError(f"{NAME}: the mask {mask} does not broadcast to {scores}")
+    broadcast_shapes(f"{SDPA} of {shapes}, batch axes", q[:-2], k[:-2], v[:-2])
+    scores = (*broadcast_shapes(SDPA, q[:-2], k[:-2]), q[-2], k[-2])
+    if broadcast_shapes(f"{SDPA}, mask", mask, scores) != scores:
+        raise ShapeError(f"{SDPA}: the mask {mask} does not broadcast to {scores}")
 
 
 def scaled_dot_product_attention(
@@ -500,11 +481,11 @@ def scaled_dot_product_attention(
     Each is `(..., length, width)`. A boolean mask is true where a query may attend. A query that
     may attend to nothing gives zeros. With `enable_gqa`, heads of queries share keys and values.
     """
-    q, k, v = floats(NAME, query, key, value)
-    masks = [] if attn_mask is None else [mask_node(NAME, attn_mask)]
+    q, k, v = floats(SDPA, query, key, value)
+    masks = [] if attn_mask is None else [mask_node(SDPA, attn_mask)]
     _check_shapes(q.shape, k.shape, v.shape, masks[0].shape if masks else (), bool(enable_gqa))
     if isinstance(scale, Tensor):
-        raise TypeError(f"{NAME}: scale has to be a number; multiply the query by a tensor")
+        raise TypeError(f"{SDPA}: scale has to be a number; multiply the query by a tensor")
     attend = Attention(
         max(q.shape[-1], 1) ** -0.5 if scale is None else scale, is_causal, dropout_p
     )
@@ -512,5 +493,5 @@ def scaled_dot_product_attention(
         result = cast(attend(*(_grouped(x, k.shape[-3]) for x in (q, k, v, *masks))), q.dtype)
         return like(query, result).reshape((*result.shape[:-4], *q.shape[-3:-1], v.shape[-1]))
     if enable_gqa:
-        k, v = _shared(k, q.shape[-3]), _shared(v, q.shape[-3])
+        k, v = _repeat_kv(k, q.shape[-3]), _repeat_kv(v, q.shape[-3])
     return like(query, cast(attend(q, k, v, *masks), q.dtype))

@@ -9,7 +9,7 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.random import _streams as streams
+from pyweb_tensor.random import _streams
 
 
 def floats(name: str, first: Any, *others: Any) -> list[Any]:
@@ -37,6 +37,6 @@ def draw_like(x: Tensor, kind: str, shape: Shape | None = None, generator: Any =
     if x.dtype.kind != "f":
         raise DTypeError(f"random values need a tensor of floats, got {x.dtype}")
     source = (generator or random._shared).bit_generator
-    values: Tensor = getattr(streams, kind)(source, x.shape if shape is None else shape, x.dtype)
+    values: Tensor = getattr(_streams, kind)(source, x.shape if shape is None else shape, x.dtype)
     device = node(x).device
     return values if device in (None, node(values).device) else values.to_device(x.device)

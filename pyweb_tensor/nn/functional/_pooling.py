@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +14,7 @@ from pyweb_tensor._src.graph.functions.convolution import RESULT, Geometry, Slid
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import gather, take_unchecked
 from pyweb_tensor._src.graph.functions.padding import extend
-from pyweb_tensor._src.graph.functions.pooling import resample
 from pyweb_tensor._src.graph.functions.reductions import mean
-from pyweb_tensor._src.graph.functions.views import reshape
 from pyweb_tensor._src.graph.node import Node, binary, cast, constant
 from pyweb_tensor._src.graph.primitives.elementwise import DIVIDE, REMAINDER
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
@@ -83,7 +80,7 @@ def _largest(
     best = pooling.max_pool(x, slides)
     if not with_indices:
         return like(input, best)
-    at = binary(REMAINDER, pooling.winners(x, best, slides), prod(x.shape[-len(slides) :]))
+    at = binary(REMAINDER, pooling.winners(x, best, slides), math.prod(x.shape[-len(slides) :]))
     at = gather(origins, at) if origins else at
     return like(input, best), like(input, cast(at, defaults.integer))
 
@@ -127,14 +124,14 @@ def _counts(slide: Slide, with_padding: bool) -> Array:
 
 def _average(x: Node, slides: pooling.Slides, with_padding: bool, divisor: int | None) -> Node:
     lead, dtype = x.shape[: -len(slides)], working(x.dtype)
-    geometry = Geometry(prod(lead), 1, 1, 1, slides)
-    image = reshape(cast(x, dtype), (geometry.batch, 1, *x.shape[len(lead) :]))
+    geometry = Geometry(math.prod(lead), 1, 1, 1, slides)
+    image = views.reshape(cast(x, dtype), (geometry.batch, 1, *x.shape[len(lead) :]))
     ones = constant(1, dtype, (1, 1, *(slide.window for slide in slides)))
     sums = third(image, ones, geometry, RESULT)
     counts = reduce(np.multiply.outer, [_counts(slide, with_padding) for slide in slides])
     is_even = divisor or counts.min() == counts.max()
     by = divisor or int(counts.max()) if is_even else to_node(counts, dtype)
-    return cast(binary(DIVIDE, reshape(sums, lead + counts.shape), by), x.dtype)
+    return cast(binary(DIVIDE, views.reshape(sums, lead + counts.shape), by), x.dtype)
 
 
 def avg_pool1d(
@@ -184,7 +181,7 @@ def _bins(side: int, count: int) -> tuple[Array, Array]:
     return np.minimum(places, ends - 1), places < ends
 
 
-def adaptive_average(name: str, rank: int, input: ArrayLike, output_size: Any) -> Tensor:
+def _adaptive_average(name: str, rank: int, input: ArrayLike, output_size: Any) -> Tensor:
     x = _image(name, rank, input)
     targets = _targets(name, x.shape[-rank:], output_size)
     if all(count == 1 for _, _, count in targets):
@@ -212,12 +209,12 @@ def _adaptive_maximum(name: str, rank: int, input: Any, output_size: Any, indice
 
 def adaptive_avg_pool1d(input: ArrayLike, output_size: Any) -> Tensor:
     """The means of `output_size` bins that cover the length."""
-    return adaptive_average("adaptive_avg_pool1d", 1, input, output_size)
+    return _adaptive_average("adaptive_avg_pool1d", 1, input, output_size)
 
 
 def adaptive_avg_pool2d(input: ArrayLike, output_size: Any) -> Tensor:
     """The means of a grid of bins that cover the image. `None` keeps a side."""
-    return adaptive_average("adaptive_avg_pool2d", 2, input, output_size)
+    return _adaptive_average("adaptive_avg_pool2d", 2, input, output_size)
 
 
 def adaptive_max_pool1d(input: ArrayLike, output_size: Any, return_indices: bool = False) -> Any:
@@ -362,7 +359,7 @@ def interpolate(
         size = [math.floor(side * scale) for side, scale in zip(sides, scales, strict=True)]
     sizes = per_axis("interpolate: the size", size, len(sides), 1)
     if mode == "area":
-        return adaptive_average("interpolate", len(sides), input, sizes)
+        return _adaptive_average("interpolate", len(sides), input, sizes)
     if scale_factor is None or recompute_scale_factor:
         scales = [new / old for old, new in zip(sides, sizes, strict=True)]
     result = cast(x, working(x.dtype))
@@ -371,5 +368,6 @@ def interpolate(
         is_kept = new == side and mode.endswith("linear")  # Whatever the scale, as in PyTorch.
         step = precision(1 if is_kept else 1 / scale)
         places, weights = _taps(mode, side, new, step, align_corners)
-        result = resample(result, to_node(places, int32), to_node(weights, result.dtype), axis)
+        taps = to_node(places, int32), to_node(weights, result.dtype)
+        result = pooling.resample(result, *taps, axis)
     return like(input, cast(result, x.dtype))

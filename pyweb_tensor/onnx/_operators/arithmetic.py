@@ -10,12 +10,10 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.autograd.pointwise import GELU
-from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions import reductions
-from pyweb_tensor._src.graph.node import unary
-from pyweb_tensor._src.graph.primitives.casts import FROM_BITS, TO_BITS
+from pyweb_tensor._src.graph.functions.elementwise import bitcast
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
@@ -23,6 +21,7 @@ from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import (
     Operator,
     Table,
+    along,
     converted,
     ints,
     library,
@@ -162,14 +161,10 @@ def cast_like(x: Any, like: Any, *, saturate: int = 1, round_mode: str = "up") -
 
 @table.add("BitCast")
 def bit_cast(x: Tensor, *, to: int) -> Any:
-    dtype, bits = DTYPES[to], node(x)
+    dtype = DTYPES[to]
     if dtype.itemsize != x.dtype.itemsize or "c" in (dtype.kind, x.dtype.kind):
         raise DTypeError(f"cannot take the bits of {x.dtype} as {dtype}")
-    bits = unary(TO_BITS[x.dtype], bits) if x.dtype in TO_BITS else bits
-    if dtype in FROM_BITS:
-        unsigned = graph.cast(bits, as_dtype(f"uint{8 * dtype.itemsize}"))
-        return wrap(unary(FROM_BITS[dtype], unsigned))
-    return wrap(graph.cast(bits, dtype))
+    return wrap(bitcast(node(x), dtype))
 
 
 @table.add("Dropout", static="ratio training_mode", since=7, results=2)
@@ -276,7 +271,7 @@ def hardmax(x: Tensor, *, axis: int | None = None, opset: int) -> Any:
     if not x.size:
         return x
     rows, axis = _rows(x, axis, opset)
-    places = pw.arange(rows.shape[axis]).reshape((-1,) + (1,) * (rows.ndim - 1 - axis))
+    places = along(pw.arange(rows.shape[axis]), axis, rows.ndim)
     return (rows.argmax(axis, keepdims=True) == places).astype(x.dtype).reshape(x.shape)
 
 

@@ -16,7 +16,6 @@ from pyweb_tensor._src.graph.functions.convolution import (
     third,
     windows,
 )
-from pyweb_tensor._src.graph.functions.pooling import resample
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div
@@ -286,7 +285,7 @@ def resize(
             sources, size, filter, scale if antialias else 1, bool(exclude_outside)
         )
         taps = node(places), node(Tensor(weights, result.dtype))
-        result = wrap(resample(node(result), *taps, axis))
+        result = wrap(pooling.resample(node(result), *taps, axis))
     for is_outside in outside:
         result = pw.where(is_outside, extrapolation_value, result)
     if x.dtype.kind in "iu" and result.dtype.kind == "f":

@@ -29,8 +29,6 @@ from pyweb_tensor.onnx._operators.shapes import pieces
 
 table = Table()
 
-# Matrix products and norms.
-
 FLOAT_OR_DOUBLE = (1, 11)
 
 table["MatMul"] = Operator(lambda a, b: a @ b)
@@ -133,9 +131,8 @@ def batch_norm(
         for old, new in zip((mean, variance), used, strict=True):
             running.append(converted(old * momentum + new.reshape(-1) * (1 - momentum), old.dtype))
     centre, variance, scale, bias = (along(widened(v), 1, x.ndim) for v in (*used, scale, bias))
-    return converted(
-        (wide - centre) * (scale / pw.sqrt(variance + epsilon)) + bias, x.dtype
-    ), *running
+    result = (wide - centre) * (scale / pw.sqrt(variance + epsilon)) + bias
+    return converted(result, x.dtype), *running
 
 
 @table.add("InstanceNormalization", since=6)
@@ -178,11 +175,8 @@ def local_response_norm(
     return converted(widened(x) / (bias + alpha / size * total) ** beta, x.dtype)
 
 
-# Attention and rotary embeddings.
-
-
 @table.add(f"{OWN}Attention", measures=True)
-def recognised(
+def matched_attention(
     q: Any,
     q_factor: Any,
     k: Any,
@@ -284,12 +278,8 @@ def attention(
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     a, b, c = (converted(x, wide) for x in (q, k, v))
     if outputs < 4 and softcap <= 0:
-        result, shown = (
-            pw.nn.functional.scaled_dot_product_attention(
-                a, b, c, bias, scale=scale, enable_gqa=True
-            ),
-            q,
-        )
+        attend = pw.nn.functional.scaled_dot_product_attention
+        result, shown = attend(a, b, c, bias, scale=scale, enable_gqa=True), q
     else:
         b, c = (pw.repeat(x, q.shape[1] // k.shape[1], axis=1) for x in (b, c))
         scores = a @ b.mT * scale

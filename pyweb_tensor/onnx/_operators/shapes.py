@@ -340,12 +340,8 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> Any:
     inverse = inverse.reshape(-1)
     if not sorted:
         order = pw.argsort(firsts)
-        values, firsts, counts = (
-            pw.take(values, order, axis=axis or 0),
-            firsts[order],
-            counts[order],
-        )
-        inverse = pw.argsort(order)[inverse]
+        values = pw.take(values, order, axis=axis or 0)
+        firsts, counts, inverse = firsts[order], counts[order], pw.argsort(order)[inverse]
     return values, *(found.astype(pw.int64) for found in (firsts, inverse, counts))
 
 

@@ -1,1 +1,1 @@
-"""The machinery of `pw.pipeline`: architectures, tokenizers, preprocessing and decoding."""
+"""The architectures that `pw.pipeline` builds."""

@@ -87,15 +87,13 @@ class Llama(LanguageModel):
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)
         masks = {
-            x: causal_mask(start, len(ids), len(cache[0]), x)
-            for x in dict.fromkeys(self.sliding_windows)
+            size: causal_mask(start, len(ids), len(cache[0]), size)
+            for size in dict.fromkeys(self.sliding_windows)
         }
         angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.inv_freq
         cos, sin = pw.cos(angles), pw.sin(angles)
-        for block, layer_cache, sliding_window in zip(
-            self.layers, cache, self.sliding_windows, strict=True
-        ):
-            x = block(x, start, layer_cache, masks[sliding_window], cos, sin)
+        for block, layer_cache, size in zip(self.layers, cache, self.sliding_windows, strict=True):
+            x = block(x, start, layer_cache, masks[size], cos, sin)
         return x
 
 

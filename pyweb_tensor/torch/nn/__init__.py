@@ -13,7 +13,7 @@ from pyweb_tensor.torch.nn._module import (
 )
 
 if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
-    __all__ = [*_nn.__all__, "Transformer"]
+    __all__ = _nn.__all__
 
 
 class Transformer(_nn.Transformer):

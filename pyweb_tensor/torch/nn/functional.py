@@ -5,7 +5,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor.nn.functional import *  # noqa: F403
-from pyweb_tensor.nn.functional import __all__ as __all__
+from pyweb_tensor.nn.functional import __all__ as __all__  # type: ignore[attr-defined]
 from pyweb_tensor.torch._names import missing
 
 
