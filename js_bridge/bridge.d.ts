@@ -22,14 +22,9 @@ interface BridgeScreen {
   ): string;
 }
 
-type BridgeCopy = { block: GPUBuffer; target: GPUBuffer; start: number; size: number };
-
 interface BridgeStaging {
-  write(target: GPUBuffer, bytes: Uint8Array<ArrayBuffer>): BridgeCopy[];
-  recycle(): void;
   takeReadable(size: number): GPUBuffer | undefined;
   keepReadable(buffer: GPUBuffer): void;
-  clear(): void;
 }
 
 interface BridgeReader {

@@ -10,7 +10,7 @@
   const MAX_PENDING_SCOPES = 64;
   /** @type {GPUErrorFilter[]} */
   const ERROR_FILTERS = ["out-of-memory", "internal", "validation"];
-  const GENERATION = 4096; // A bind group that is not used while this many are gets dropped.
+  const GENERATION = 4096; // A bind group is dropped once this many others have been used since.
   const BLOCK_BYTES = 2 << 20; // Of a staging buffer.
   const MAX_BLOCKS = 16;
   const MIN_STAGED_BYTES = 1 << 20;
@@ -27,11 +27,11 @@
    * @typedef {{ at: number, slots: number, offset: number }} Dispatch
    *   Where its fields and its slots' handles begin in the list, and where its parameters are.
    * @typedef {Map<number, { handle: number, count: number }>} Timers By their first dispatch.
+   * @typedef {{ key: Uint32Array, group: GPUBindGroup }} Entry
+   * @typedef {{ block: GPUBuffer, target: GPUBuffer, start: number, size: number }} Copy
    */
 
   const decode = (/** @type {Uint8Array} */ bytes) => new TextDecoder().decode(bytes);
-
-  /** @typedef {{ key: Uint32Array, group: GPUBindGroup }} Entry */
 
   /** The bind groups of recent dispatches. Making one costs several times what a dispatch does. */
   class BindGroups {
@@ -107,7 +107,7 @@
 
     /**
      * Upload now, or give the copies that the next submit has to begin with.
-     * @param {GPUBuffer} target @param {Uint8Array<ArrayBuffer>} bytes @returns {BridgeCopy[]}
+     * @param {GPUBuffer} target @param {Uint8Array<ArrayBuffer>} bytes @returns {Copy[]}
      */
     write(target, bytes) {
       const copies = [];
@@ -363,7 +363,7 @@
       const timers = new Map();
       /** @type {Pipeline[]} */
       const added = [];
-      /** @type {BridgeCopy[]} */
+      /** @type {Copy[]} */
       const staged = [];
       let slots = 0;
       let used = 0;
@@ -486,7 +486,7 @@
     }
 
     /**
-     * @param {Uint32Array} words @param {BridgeCopy[]} staged @param {Dispatch[]} dispatches
+     * @param {Uint32Array} words @param {Copy[]} staged @param {Dispatch[]} dispatches
      * @param {Timers} timers @param {number} paramWords
      */
     #submit(words, staged, dispatches, timers, paramWords) {

@@ -11,10 +11,10 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.backends.browser import Promised
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DTypeError, FormatError, ShapeError
-from pyweb_tensor._src.io.contents import Promised
 from pyweb_tensor._src.io.files import with_contents
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of

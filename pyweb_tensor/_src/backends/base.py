@@ -53,9 +53,9 @@ class Backend(ABC):
         self.timings: list[Any] | None = None  # While profiling, what `run` has recorded.
 
     @property
-    @abstractmethod
     def blocking_reads(self) -> str:
         """How a blocking read would wait if it were made now."""
+        return "native"
 
     @property
     def is_unused(self) -> bool:
@@ -100,17 +100,18 @@ class Backend(ABC):
         """Whether a `run` that raises leaves the buffers of its inputs as they were."""
         return False
 
-    @abstractmethod
     def confirm(self) -> Steps[None]:
         """Wait for all work so far, and add what failed of it to `failures`."""
+        yield from self.read([])
 
     @abstractmethod
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         """The ranges' bytes, joined, once all work is done. Never stale: it raises instead."""
 
-    @abstractmethod
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
         """The kernel times behind a list that was `self.timings`."""
+        yield from ()
+        return timings
 
     @abstractmethod
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:

@@ -2,15 +2,16 @@
 
 import json
 import sys
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyweb_tensor._src.backends.locking import waiting
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.errors import DeviceError
+from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError
 
 IN_PYODIDE = sys.platform == "emscripten"
 _SCRIPTS = ("heap", "canvas", "readback", "player", "adapter")
@@ -96,6 +97,20 @@ def suspend(promise: Any) -> Any:
 
     with waiting:
         return run_sync(promise)
+
+
+class Promised(NamedTuple):
+    """A request for the value of the promise that `start` returns."""
+
+    start: Callable[[], Any]
+
+    def block(self) -> Any:
+        if not can_suspend():
+            raise CannotBlockError("Python cannot wait for the browser here; await the _async form")
+        return suspend(self.start())
+
+    async def wait(self) -> Any:
+        return await self.start()
 
 
 def is_js(value: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyweb_tensor._src.backends import browser
-from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
+from pyweb_tensor._src.backends.base import Backend, Range
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps
@@ -19,10 +19,6 @@ POOL_BYTES = 64 * MIB
 class HostBackend(Backend):
     is_gpu = False
     is_software = True
-
-    @property
-    def blocking_reads(self) -> str:
-        return "native"
 
     @abstractmethod
     def copy_out(self, ranges: Sequence[Range]) -> Array:
@@ -45,10 +41,6 @@ class HostBackend(Backend):
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         yield from ()
         return self.copy_out(ranges)
-
-    def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
-        yield from ()
-        return timings
 
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
         data = self.copy_out([Range(pixels, 0, min(4 * height * pitch, pixels.capacity))])

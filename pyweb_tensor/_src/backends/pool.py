@@ -8,12 +8,14 @@ from typing import Any
 from weakref import ref
 
 from pyweb_tensor._src.backends.locking import lock
+from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import MIB
 
 MAX_POOLED_BUFFERS = 4096
 MAX_AHEAD = 128  # Buffers of one capacity that are made before they are needed,
 MAX_AHEAD_BYTES = MIB // 2  # and their size in all.
 MAX_QUEUED_BYTES = MIB  # A larger buffer does not wait for the next op to be reclaimed.
+REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
 
 class Counters:
@@ -48,6 +50,12 @@ class Buffer:
         self.handle = handle
         self.capacity = capacity
         self.written = 0  # The number of the submit that last wrote it.
+
+
+def cannot_allocate(who: str, nbytes: int) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"{who} could not allocate {nbytes} bytes with {counters.live_bytes} in use; {REMEDY}"
+    )
 
 
 def reclaim() -> None:

@@ -4,8 +4,8 @@ Such code is a generator that yields requests. Other tasks may run during any re
 not rely on anything that it looked at before one.
 """
 
-from collections.abc import Generator
-from typing import Any, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -19,6 +19,18 @@ class Request(Protocol):
 
 
 Steps: TypeAlias = Generator[Request, Any, T]
+
+
+class Blocking(NamedTuple):
+    """A request for what a function returns. It blocks even when it is awaited."""
+
+    function: Callable[[], Any]
+
+    def block(self) -> Any:
+        return self.function()
+
+    async def wait(self) -> Any:
+        return self.function()
 
 
 def run_blocking(steps: Steps[T]) -> T:

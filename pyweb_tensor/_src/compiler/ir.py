@@ -3,7 +3,7 @@
 A kernel is scalar code that is run at every point of an index space.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress
 from math import prod
@@ -197,6 +197,25 @@ def needed(code: Sequence[Instr], targets: Iterable[int], known: Iterable[int] =
         if at in found and at not in stop:
             found.update(code[at].args)
     return sorted(found - stop)
+
+
+def reduction_rounds(code: Sequence[Instr]) -> Iterator[list[int]]:
+    """The reductions that can share a pass over the row, as each needs only earlier rounds."""
+    left = reductions(code)
+    while left:
+        ready = [at for at in left if set(left).isdisjoint(needed(code, code[at].args))]
+        yield ready
+        left = [at for at in left if at not in ready]
+
+
+def varying(code: Sequence[Instr], moves: Callable[[int], bool]) -> set[int]:
+    """The values that change along the reduced dimensions, given which accesses move there."""
+    found: set[int] = set()
+    for at, (op, _, args, ref) in enumerate(code):
+        changes = (op in ACCESSING and moves(ref)) or found.intersection(args)
+        if changes and not isinstance(op, Reduction):
+            found.add(at)
+    return found
 
 
 class Builder:

@@ -25,8 +25,6 @@ from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
 from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine
 
-# Writing a group of fused nodes as kernel IR.
-
 
 def lower(records: list[Record], group: Group) -> Kernel | Call:
     """The group's kernel. Its buffers are numbered as the records whose values they hold."""
@@ -88,9 +86,6 @@ def _mask(builder: Builder, ref: Ref) -> tuple[int, ...]:
     return mask
 
 
-# The passes in order.
-
-
 def make_plan(records: list[Record], target: Target) -> Plan:
     fusion = Fusion(records, target)
     buffers = Buffers(records, target.max_buffer_bytes)
@@ -133,9 +128,6 @@ def _with_scratch(call: Call, target: Target, buffers: Buffers) -> Call:
             f"maxStorageBufferBindingSize is {target.max_chunk_bytes}; work in smaller pieces"
         )
     return call._replace(scratch=scratch)
-
-
-# A plan as text.
 
 
 def format_plan(plan: Plan) -> str:

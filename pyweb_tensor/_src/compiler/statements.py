@@ -183,4 +183,4 @@ class Threads(NamedTuple):
 
 
 # It has no `reference`: the "cpu" device interprets the function.
-THREADS = CustomCall("kernel", "threads", NotImplemented)
+THREADS = CustomCall("kernel", "custom_calls", NotImplemented)

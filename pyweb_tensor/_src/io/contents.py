@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -82,7 +82,6 @@ class MappedContents(FileContents):
     @cached_property
     def mapped(self) -> Array | None:
         """It lasts as long as any array on it. None if the temporary folder has no room."""
-        import shutil
         import tempfile
 
         if self._is_private:
@@ -113,27 +112,13 @@ class BlobContents(Contents):
 
         piece = self.blob.slice(start, start + count)
         try:
-            buffer = yield Promised(piece.arrayBuffer)
+            buffer = yield browser.Promised(piece.arrayBuffer)
         except CannotBlockError:
             if not hasattr(js, "FileReaderSync"):
                 raise
             buffer = js.FileReaderSync.new().readAsArrayBuffer(piece)
         data: Array = browser.from_js(js.Uint8Array.new(buffer))
         return data
-
-
-class Promised(NamedTuple):
-    """A request for the value of the promise that `start` returns."""
-
-    start: Callable[[], Any]
-
-    def block(self) -> Any:
-        if not browser.can_suspend():
-            raise CannotBlockError("Python cannot wait for a file here; await the _async form")
-        return browser.suspend(self.start())
-
-    async def wait(self) -> Any:
-        return await self.start()
 
 
 # Writing a file so that a failure at any moment leaves the old one whole.

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import js
 from pyodide.ffi import JsException, to_js
 
+from pyweb_tensor._src.backends.browser import Promised
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import CannotBlockError, FormatError, warn
 from pyweb_tensor._src.graph.sizes import MIB
-from pyweb_tensor._src.io.contents import BlobContents, Contents, Promised
+from pyweb_tensor._src.io.contents import BlobContents, Contents
 from pyweb_tensor._src.io.transfers import Transfer, UnclearError, is_transient
 
 T = TypeVar("T")

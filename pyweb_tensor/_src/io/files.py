@@ -7,11 +7,11 @@ import zlib
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from pyweb_tensor._src.backends import browser
-from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.backends.steps import Blocking, Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.io.contents import (
@@ -37,21 +37,11 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and source.startswith(("http://", "https://", "blob:"))
 
 
-def download(url: str, use: Callable[[Contents], Steps[T]], progress: Progress | None) -> Steps[T]:
-    """What `use` makes of the file at `url`.
+def download(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
+    """What `use` makes of the file that `transfer` fetches.
 
     Raises `FormatError` if it breaks off, or else the `OSError` that `status_error` makes.
     """
-    return _download(Transfer(url, progress), use)
-
-
-def sample(url: str) -> Steps[bytes]:
-    """The first bytes of what the server answers now, with the errors of `download`."""
-    transfer = Transfer(url, lambda *_: None, is_sample=True)
-    return _download(transfer, lambda contents: contents.head(SAMPLE_BYTES))
-
-
-def _download(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[T]:
     if browser.IN_PYODIDE:
         from pyweb_tensor._src.io.fetching import fetch
 
@@ -64,13 +54,8 @@ def _download(transfer: Transfer, use: Callable[[Contents], Steps[T]]) -> Steps[
         return (yield from use(MappedContents(transfer.url, file, is_private=True)))
 
 
-class Threaded(NamedTuple):
-    """A request for what a blocking function returns."""
-
-    function: Callable[[], Any]
-
-    def block(self) -> Any:
-        return self.function()
+class Threaded(Blocking):
+    """A request that another thread carries out when it is awaited."""
 
     async def wait(self) -> Any:
         return await asyncio.to_thread(self.function)
@@ -167,7 +152,7 @@ def with_contents(
     """What `use` makes of a path, a URL, bytes, a JS Blob, or a binary file, which is left open."""
     name = name_of(source)
     if is_url(source):
-        return (yield from download(source, use, progress))
+        return (yield from download(Transfer(source, progress), use))
     if browser.is_js(source):
         import js
 
@@ -247,7 +232,7 @@ class Host:
 
         self.doubt = ""
         try:
-            size, result = yield from download(url, unless_page, progress)
+            size, result = yield from download(Transfer(url, progress), unless_page)
         except (UnclearError, _WebPageError) as error:
             if (yield from _answer(_made_up(url))) != error.answer:
                 raise
@@ -284,8 +269,11 @@ def _made_up(url: str) -> str:
 
 
 def _answer(url: str) -> Steps[str]:
+    """What the server answers now, going by its first bytes."""
+    sample = Transfer(url, lambda *_: None, is_sample=True)
     try:
-        return PAGE if is_web_page((yield from sample(url))) else FILE
+        head = yield from download(sample, lambda contents: contents.head(SAMPLE_BYTES))
+        return PAGE if is_web_page(head) else FILE
     except FileNotFoundError:
         return NO_FILE
     except UnclearError as error:

@@ -401,7 +401,7 @@ def write_nested(tree: Any, destination: Any, metadata: Mapping[str, str] = {}) 
 def rebuilt(
     tensors: dict[str, Tensor], metadata: dict[str, str], convert: Callable[[Tensor], Any] = plain
 ) -> Any:
-    """The tree in what `safetensors.read` gave. An ordinary file is a flat dict."""
+    """The tree in what `read` gave. An ordinary file is a flat dict."""
 
     def decoded(tagged: dict[str, Any]) -> Any:
         [(tag, content)] = tagged.items()

@@ -20,9 +20,6 @@ from pyweb_tensor._src.tensor.typing import DTypeLike
 FILE_SUFFIXES = (".safetensors", ".npy", ".npz", ".json", ".onnx", ".pt", ".pth", ".bin", ".ckpt")
 
 
-# Telling what a source of tensors is, and handing it to the reader of that format.
-
-
 def parse(source: Any, take: Take, progress: Progress | None) -> Steps[tuple[Any, dict[str, str]]]:
     """What `take` makes of the tensors, by name unless it is a .npy file; and the metadata."""
     if isinstance(source, (str, os.PathLike)):
@@ -54,11 +51,11 @@ def _parse_file(contents: Contents, take: Take) -> Steps[tuple[Any, dict[str, st
     # A zip archive starts with 30 bytes and the name of its first member, unless it is empty.
     member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
     is_npz = head[:4] == b"PK\5\6" or (head[:4] == b"PK\3\4" and member.endswith(b".npy"))
-    if not is_npz and not head.startswith(b"\x93NUMPY"):
-        return (yield from safetensors.parse(contents, take))
     if is_npz:
         return (yield from numpy_files.parse_npz(contents, take)), {}
-    return (yield from numpy_files.parse_npy(contents, take, "arr_0")), {}
+    if head.startswith(b"\x93NUMPY"):
+        return (yield from numpy_files.parse_npy(contents, take, "arr_0")), {}
+    return (yield from safetensors.parse(contents, take))
 
 
 def save(

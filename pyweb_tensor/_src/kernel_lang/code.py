@@ -229,9 +229,11 @@ class Check(NamedTuple):
     message: str
     place: Place
 
-    def failure(self) -> Exception:
-        definition, node = self.place
-        return self.error(f"{definition.name}: {self.message}\n{definition.quote(node)}")
+
+def failure(checks: list[Check], word: int) -> Exception:
+    """The error of the check whose number, counting from 1, is in the low half of `word`."""
+    error, message, (definition, node) = checks[(word & 0xFFFF) - 1]
+    return error(f"{definition.name}: {message}\n{definition.quote(node)}")
 
 
 class Code:
@@ -258,7 +260,7 @@ class Code:
         self.barriers = 0  # In a block, a barrier is its `Place`.
         self.exits: list[Block] = []  # Where a thread ends, and reports its fault.
         self.loops = 0
-        self.grid: Any = None  # The `grid.Grid` of a kernel.
+        self.grid: Any = None  # The `builtins.Grid` of a kernel.
         self._constants: dict[tuple[DType, int], int] = {}
         self._depth = 0
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from pyweb_tensor._src.compiler import statements as ir
-from pyweb_tensor._src.compiler.statements import THREADS, Threads
 from pyweb_tensor._src.graph.dtypes import DType, bool_, defaults, int32, to_bits
 from pyweb_tensor._src.graph.errors import GradientError, KernelError, ShapeError
 from pyweb_tensor._src.graph.modes import modes
@@ -40,6 +39,7 @@ from pyweb_tensor._src.kernel_lang.code import (
     building,
     check_barriers,
     definition_of,
+    failure,
     finish,
     flatten,
 )
@@ -258,10 +258,11 @@ class Kernel:
                 f"{self._name}: it uses {count} tensors, over the limit of {MAX_TENSORS}; "
                 "pass views of one larger tensor, which count as one"
             )
-        setting = Threads(compiled.function, prod(counts), tuple(fixed))
-        failure = partial(_failure, compiled.checks) if compiled.checks else None
+        setting = ir.Threads(compiled.function, prod(counts), tuple(fixed))
+        on_failure = partial(failure, compiled.checks) if compiled.checks else None
         scalars = compiled.function.parameters[len(fixed) :]
-        return Prepared(compiled, scalars, Direct(THREADS, setting, failure, compiled.function))
+        direct = Direct(ir.THREADS, setting, on_failure, compiled.function)
+        return Prepared(compiled, scalars, direct)
 
     def _geometry(self, grid: Any, workgroup: Any) -> tuple[Shape, Shape]:
         """The grid and the workgroup, with as many axes each."""
@@ -302,7 +303,7 @@ class Kernel:
         scalars = list(map(constant, [*numbers, FIRST_STAMP], dtypes))
         written = [wholes[at] for at in compiled.written]
         read = [node_of(wholes[at]) for at in compiled.read]
-        run_custom_call(THREADS, direct.setting, written, read, scalars, direct.failure)
+        run_custom_call(ir.THREADS, direct.setting, written, read, scalars, direct.failure)
         del read  # It would count as held.
         backlog.start([owner_of(root_of(whole))._node for whole in written])
 
@@ -361,7 +362,3 @@ def kernel(
 def _hashable(sizes: Any) -> Any:
     sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
     return tuple(sizes) if isinstance(sizes, list) else sizes
-
-
-def _failure(checks: list[Check], word: int) -> Exception:
-    return checks[(word & 0xFFFF) - 1].failure()

@@ -116,7 +116,7 @@ def sequence_of(x: Any) -> Sequence:
     start, stop, step = (scalar(end) for end in (x.start, x.stop, x.step))
     for end in (start, stop, step):
         numbers.as_index(end)
-    start, stop, step = map(numbers.whole, (start, stop, step))
+    start, stop, step = map(whole, (start, stop, step))
     if not isinstance(step, Number) and not step:
         raise RefusalError("the step of a range cannot be zero; use a while loop")
     if isinstance(step, Number) and step.span[0] <= 0 <= step.span[1]:

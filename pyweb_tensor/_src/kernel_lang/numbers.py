@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
     KIND_RANK,
@@ -21,7 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
     uint64,
 )
 from pyweb_tensor._src.graph.functions.elementwise import compare as compare_nodes
-from pyweb_tensor._src.graph.node import Composite, Node, binary, unary
+from pyweb_tensor._src.graph.node import Composite, Node, binary, cast as cast_node, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST, EMPTY
@@ -165,7 +164,7 @@ def cast(x: Any, dtype: DType, weak: bool = False) -> Number:
         if span and dtype in INT_RANGE and not fits(span, dtype):
             raise RefusalError(f"{x} does not fit {dtype}; use a wider dtype, as in pw.int64(x)")
         return Number(current().constant(x, dtype), weak, span)
-    return Number(transcribe(lambda node: graph.cast(node, dtype), x), weak, span)
+    return Number(transcribe(lambda node: cast_node(node, dtype), x), weak, span)
 
 
 def adapt(x: Any, dtype: DType, weak: bool = False) -> Number:

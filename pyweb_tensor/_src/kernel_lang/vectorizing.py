@@ -35,6 +35,7 @@ from pyweb_tensor._src.kernel_lang.code import (
     building,
     current,
     definition_of,
+    failure,
     finish,
     flatten,
 )
@@ -86,7 +87,7 @@ class VectorizedFunction(Compilable, Generic[Result]):
         results = [broadcasting(op, sources, op.results[int32]) for op in found.results]
         if found.fault:
             faults = broadcasting(found.fault, sources, int32)
-            results = [guard(x, faults, partial(_failure, found.checks)) for x in results]
+            results = [guard(x, faults, partial(failure, found.checks)) for x in results]
         tensors: Any = in_dialect_of(tuple(map(Tensor._wrap, results)), *args, *options.values())
         result: Result = tensors if found.is_tuple else tensors[0]
         return result
@@ -153,7 +154,7 @@ def vectorize(
 ) -> _Decorator: ...
 def vectorize(
     pyfunc: Callable[..., Any] | None = None,
-    otypes: str | Sequence[DTypeLike] | None = None,
+    otypes: OutputTypes = None,
     *,
     fastmath: bool = False,
 ) -> VectorizedFunction[Any] | Callable[..., VectorizedFunction[Any]]:
@@ -179,10 +180,6 @@ def _kind(x: Any, values: list[Any]) -> Any:
 def _dtype(result: Any) -> DType:
     dtype = dtype_of(result)
     return current().integer if dtype is int32 and is_weak(result) else dtype
-
-
-def _failure(checks: list[Check], number: int) -> Exception:
-    return checks[number - 1].failure()
 
 
 def _op(function: ir.Function, result: int) -> ir.Vectorized:

@@ -161,19 +161,50 @@ def _without_bodies(text: str) -> str:
 # Checking a user's WGSL and its arguments, before the device can reject them without a word.
 
 
-class UserShader:
+class Shader:
+    """A compute shader from `pw.wgsl`. Call it to run it."""
+
     def __init__(self, source: str, entry: str, constants: dict[str, float]) -> None:
         self._source, self._entry, self._constants = source, entry, constants
         self._declared = declared = Reflection(source)
         self._bindings = bindings = declared.bindings
-        self.signature = f"{entry}({', '.join(binding.name for binding in bindings)})"
+        self._signature = f"{entry}({', '.join(binding.name for binding in bindings)})"
         self._written = [at for at, binding in enumerate(bindings) if binding.kind == WRITABLE]
         self._read = [at for at in range(len(bindings)) if at not in self._written]
         self._compiled_on: Backend | None = None
         self._interface = ""
         self._checked: dict[Any, Direct] = {}  # By `_key`, the calls that have passed the checks.
 
-    def compile(self, backend: Backend | None) -> Steps[None]:
+    def __call__(self, *tensors: Any, workgroups: int | Sequence[int]) -> None:
+        """Run the shader, changing the tensors at `read_write` bindings in place.
+
+        Args:
+            tensors: One for each binding of group 0, by rising binding number. A binding that is
+                only read also takes a NumPy array, a list or a number.
+            workgroups: How many to dispatch, along one to three axes.
+        """
+        key = _key(tensors, workgroups)
+        direct = self._checked.get(key)
+        if direct and direct.run(tensors, self._written, self._read, []):
+            return
+        dispatch = self._run_lazily(tensors, workgroups)
+        if key and dispatch:
+            if len(self._checked) >= MAX_CHECKED:
+                self._checked.clear()
+            self._checked[key] = direct or Direct(SHADER, dispatch)
+            backlog.start([tensors[at]._node for at in self._written])
+
+    async def compile_async(self) -> None:
+        """Raise `KernelError` if the shader does not compile on the default device.
+
+        The first call does the same wherever Python can block.
+        """
+        await run_async(self._compile(None))
+
+    def __repr__(self) -> str:
+        return f"<Shader {self._signature}>"
+
+    def _compile(self, backend: Backend | None) -> Steps[None]:
         backend = backend or (yield from devices.open_default())
         if not isinstance(backend, WebGpuBackend):
             refuse()
@@ -192,29 +223,17 @@ class UserShader:
             raise fault
         self._compiled_on = backend
 
-    def run(self, arguments: Sequence[Any], workgroups: Any) -> None:
-        key = _key(arguments, workgroups)
-        direct = self._checked.get(key)
-        if direct and direct.run(arguments, self._written, self._read, []):
-            return
-        dispatch = self._run_lazily(arguments, workgroups)
-        if key and dispatch:
-            if len(self._checked) >= MAX_CHECKED:
-                self._checked.clear()
-            self._checked[key] = direct or Direct(SHADER, dispatch)
-            backlog.start([arguments[at]._node for at in self._written])
-
     def _run_lazily(self, arguments: Sequence[Any], workgroups: Any) -> Dispatch | None:
         placed = [owner_of(x)._node for x in arguments if isinstance(x, Handle)]
         backend = backend_of(placed) or run_blocking(devices.open_default())
         del placed  # They would count as held, and be copied.
         if backend is not self._compiled_on:
             with suppress(CannotBlockError):  # An error then shows at the next read.
-                run_blocking(self.compile(backend))
+                run_blocking(self._compile(backend))
             self._compiled_on = backend
         if len(arguments) != len(self._bindings):
             raise TypeError(
-                f"wgsl: {self.signature} has {len(self._bindings)} bindings, got "
+                f"wgsl: {self._signature} has {len(self._bindings)} bindings, got "
                 f"{len(arguments)} tensors; pass one for each, used or not, by binding number"
             )
         grid = _grid(workgroups, backend.limits["maxComputeWorkgroupsPerDimension"])
@@ -363,33 +382,6 @@ def _bound(binding: Binding, x: Any) -> Node:
     return value
 
 
-class Shader:
-    """A compute shader from `pw.wgsl`. Call it to run it."""
-
-    def __init__(self, program: UserShader) -> None:
-        self._program = program
-
-    def __call__(self, *tensors: Any, workgroups: int | Sequence[int]) -> None:
-        """Run the shader, changing the tensors at `read_write` bindings in place.
-
-        Args:
-            tensors: One for each binding of group 0, by rising binding number. A binding that is
-                only read also takes a NumPy array, a list or a number.
-            workgroups: How many to dispatch, along one to three axes.
-        """
-        self._program.run(tensors, workgroups)
-
-    async def compile_async(self) -> None:
-        """Raise `KernelError` if the shader does not compile on the default device.
-
-        The first call does the same wherever Python can block.
-        """
-        await run_async(self._program.compile(None))
-
-    def __repr__(self) -> str:
-        return f"<Shader {self._program.signature}>"
-
-
 def wgsl(
     source: str, entry: str = "main", constants: Mapping[str | int, float] | None = None
 ) -> Shader:
@@ -413,4 +405,4 @@ def wgsl(
 
 @lru_cache(maxsize=256)
 def _cached(source: str, entry: str, constants: tuple[tuple[str, float], ...]) -> Shader:
-    return Shader(UserShader(source, entry, dict(constants)))
+    return Shader(source, entry, dict(constants))

@@ -1,4 +1,4 @@
-"""The `"cpu"` device: the same plans, run by NumPy."""
+"""Running plans with NumPy. A run has finished by the time that it returns."""
 
 from collections.abc import Mapping, Sequence
 from time import perf_counter
@@ -10,11 +10,10 @@ from pyweb_tensor._src.backends.base import KernelTime, Range
 from pyweb_tensor._src.backends.cpu.interpreter import interpret
 from pyweb_tensor._src.backends.host import POOL_BYTES, HostBackend
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
+from pyweb_tensor._src.backends.pool import Buffer, Pool, cannot_allocate, counters
 from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.compiler.statements import THREADS
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES
 
 
@@ -47,10 +46,7 @@ class CpuBackend(HostBackend):
             return np.empty(capacity, np.uint8)
         except (MemoryError, ValueError):
             if not self.pool.nbytes:
-                raise OutOfMemoryError(
-                    f"could not allocate {capacity} bytes with {counters.live_bytes} in use; "
-                    "delete tensors that you no longer need, or work in smaller pieces"
-                ) from None
+                raise cannot_allocate("NumPy", capacity) from None
         self.pool.trim()
         return self._create(capacity)
 

@@ -20,7 +20,6 @@ from pyweb_tensor._src.compiler.ir import (
     Instr,
     Kernel,
 )
-from pyweb_tensor._src.compiler.statements import Threads
 from pyweb_tensor._src.graph.dtypes import (
     Array,
     DType,
@@ -167,7 +166,7 @@ def run_vectorized(op: ir.Vectorized, operands: Sequence[Array]) -> Array:
     return result
 
 
-def run_threads(arrays: Sequence[Array], scalars: Sequence[int], setting: Threads) -> None:
+def run_threads(arrays: Sequence[Array], scalars: Sequence[int], setting: ir.Threads) -> None:
     function, groups, fixed = setting
     bits = [number & 0xFFFFFFFF for number in fixed] + list(scalars)
     inputs = {n: from_bits(bits[n], d).reshape(1) for n, d in enumerate(function.parameters)}

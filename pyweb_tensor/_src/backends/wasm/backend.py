@@ -4,37 +4,38 @@ import gc
 from array import array
 from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import KernelTime, Range
 from pyweb_tensor._src.backends.host import POOL_BYTES, HostBackend
-from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
+from pyweb_tensor._src.backends.pool import Buffer, Pool, cannot_allocate, counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.wasm.codegen import launch
 from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
 from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError, warn
+from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, warn
 from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up
 
 MAX_DEFAULT_THREADS = 8
 MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
 WORD = 0xFFFFFFFF
-
-# Handing out the WebAssembly memory, which can grow but never shrink.
-
 PAGE_BYTES = 64 * KIB
 ALIGNMENT = 64
 SLACK = 64  # A kernel may read a whole vector where only part of it exists.
 
 
 class Heap:
-    """First fit, with free neighbours joined. The first page is not its to give."""
+    """Hands out the WebAssembly memory, which can grow but never shrink.
+
+    First fit, with free neighbours joined. The first page is not its to give.
+    """
 
     def __init__(self, grow: Callable[[int], bool]) -> None:
         self.size = PAGE_BYTES
@@ -95,19 +96,6 @@ class Executable(NamedTuple):
     each: list[tuple[str, Stretch | Kernel | Call]]  # The same a kernel at a time, with its name.
 
 
-class _Starting(NamedTuple):
-    """The wait for the workers. Without it they join in once they are there."""
-
-    machine: Any
-
-    def block(self) -> None:
-        if browser.can_suspend():
-            browser.suspend(self.machine.started())
-
-    async def wait(self) -> None:
-        await self.machine.started()
-
-
 class WasmBackend(HostBackend):
     kind = "wasm"
 
@@ -120,11 +108,9 @@ class WasmBackend(HostBackend):
         self.target = Target(MAX_BUFFER_BYTES, MAX_BUFFER_BYTES, 32, launch.parts, lambda _: [])
         self.heap = Heap(self.machine.grow)
         self.pool = Pool(self._allocate, self.heap.release, POOL_BYTES)
-        self._play, self._write, self._read = (
-            self.machine.play,
-            self.machine.write,
-            self.machine.read,
-        )
+        self._play = self.machine.play
+        self._write = self.machine.write
+        self._read = self.machine.read
         self._modules: dict[Hashable, tuple[int, int]] = {}  # Where each one's bytes are.
         self._threads = self._started = 1
         self._allocate(SCRATCH_BYTES)  # The first block is this thread's scratch memory.
@@ -144,7 +130,8 @@ class WasmBackend(HostBackend):
 
     def start(self) -> Steps[None]:
         if self._threads > 1:
-            yield _Starting(self.machine)
+            with suppress(CannotBlockError):  # Then the workers join in once they are there.
+                yield browser.Promised(self.machine.started)
         if self._threads > 1 and self.machine.refused:
             self.use_threads(1)
             warn(
@@ -205,10 +192,7 @@ class WasmBackend(HostBackend):
             self.pool.trim()
             address = self.heap.allocate(nbytes)
         if address is None:
-            raise OutOfMemoryError(
-                f"WebAssembly could not allocate {nbytes} bytes with {counters.live_bytes} in use; "
-                "delete tensors that you no longer need, or work in smaller pieces"
-            )
+            raise cannot_allocate("WebAssembly", nbytes)
         return address
 
     def _compile(self, kernel: Kernel | Call) -> Stretch | Kernel | Call:

@@ -13,7 +13,7 @@ import numpy as np
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
-from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
+from pyweb_tensor._src.backends.pool import REMEDY, Buffer, Pool, cannot_allocate, counters
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.backends.webgl.codegen.fragments import TEXEL_BYTES, Draw, show, sides
 from pyweb_tensor._src.backends.webgl.codegen.passes import Adapter, plan_draws
@@ -31,9 +31,6 @@ MAX_PROGRAMS = 1024
 # A kernel with reductions leaves two unused, and has at most six: every device has 16 textures.
 MAX_BINDINGS = 12
 CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the next read.
-REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
-
-# Turning draws into command lists, and compiling each distinct shader once.
 
 # The commands of js_bridge/webgl.js. Each list in one is its length, and then its items.
 DRAW = 0  # Four lists: the settings, the targets' slots, the inputs' slots and the parameters.
@@ -97,11 +94,11 @@ class Programs:
         return Drawing(name, "\n".join(distinct_sources(draws)), words, patches, work)
 
 
-# What no fragment shader can do: its arrays go to the host, and its results come back.
-
-
 class Fallback:
-    """One kernel or routine of a plan. `reads` and `writes` are (slot, bytes from its start)."""
+    """A kernel or routine that no fragment shader can do, so its arrays go to the host and back.
+
+    `reads` and `writes` are (slot, bytes from its start).
+    """
 
     source = ""
 
@@ -193,10 +190,6 @@ class WebGlBackend(Backend):
         self._submitted = 0
         self._is_self_tested = False
 
-    @property
-    def blocking_reads(self) -> str:
-        return "native"
-
     def sources(self, plan: Plan) -> list[list[str]]:
         groups, _ = plan_draws(plan, self._adapter, {})
         return list(map(distinct_sources, groups))
@@ -253,9 +246,6 @@ class WebGlBackend(Backend):
         counters.submits += 1
         return number
 
-    def confirm(self) -> Steps[None]:
-        yield from self.read([])
-
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         yield _Idle(self.player)
         data = self._read(ranges)
@@ -268,10 +258,6 @@ class WebGlBackend(Backend):
             if self.player.losesSpecials():
                 self.warn_of_lost_specials()
         return data
-
-    def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
-        yield from ()
-        return timings
 
     def draw(self, pixels: Buffer, width: int, height: int, pitch: int, canvas: Any) -> None:
         draw = show(pixels.capacity, height, pitch)
@@ -303,10 +289,7 @@ class WebGlBackend(Backend):
         if problem == "lost":
             raise self._lose()
         if not may_retry:
-            raise OutOfMemoryError(
-                f"the GPU could not allocate {capacity} bytes with {counters.live_bytes} in use; "
-                + REMEDY
-            )
+            raise cannot_allocate("the GPU", capacity)
         gc.collect()
         self.pool.trim()
         return self._create(capacity, may_retry=False)

@@ -132,9 +132,6 @@ class WebGpuBackend(Backend):
                 self._untuned.append(watch)
         return number
 
-    def confirm(self) -> Steps[None]:
-        yield from self.read([])
-
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         data = yield from self.queue.read(ranges)
         if self._untuned:

@@ -114,8 +114,8 @@ class BridgeDriver:
         self._bursts.release()
         return _Read(self._reader, ranges, out)
 
-    def check(self, definition: str) -> "_Check":
-        return _Check(self._player, definition)
+    def check(self, definition: str) -> browser.Promised:
+        return browser.Promised(lambda: browser.call(self._player, "check", definition))
 
     def stopwatch(self) -> Any:
         return browser.bridge_extra("stopwatch", "Stopwatch").new(self._player.device)
@@ -159,20 +159,6 @@ class BridgeDriver:
     def draw(self, handle: int, width: int, height: int, pitch: int, canvas: Any) -> None:
         self._bursts.release()
         browser.check_canvas(self._player.draw(handle, width, height, pitch, canvas))
-
-
-class _Check:
-    def __init__(self, player: Any, definition: str) -> None:
-        self._player = player
-        self._definition = definition
-
-    def block(self) -> Any:
-        if not browser.can_suspend():
-            raise CannotBlockError("Python cannot wait for the shader compiler here")
-        return tuple(browser.suspend(browser.call(self._player, "check", self._definition)))
-
-    async def wait(self) -> Any:
-        return tuple(await browser.call(self._player, "check", self._definition))
 
 
 class _Read:

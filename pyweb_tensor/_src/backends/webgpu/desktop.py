@@ -7,6 +7,7 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ import numpy as np
 
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import waiting
+from pyweb_tensor._src.backends.steps import Blocking
 from pyweb_tensor._src.backends.webgpu import driver
-from pyweb_tensor._src.backends.webgpu.driver import PARAMS_BYTES, STATUS_BYTES, stamped
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import round_up
@@ -97,7 +98,7 @@ class DesktopDriver:
         self._adopted: set[int] = set()
         self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
         self._params = self._uniform_buffer(_INITIAL_PARAMS_BYTES)
-        self._reserved = self._staging(driver.RESERVED_READ_BYTES + STATUS_BYTES)
+        self._reserved = self._staging(driver.RESERVED_READ_BYTES + driver.STATUS_BYTES)
         self._error = ""
         self._lost = False
         self._reading = threading.Lock()
@@ -124,23 +125,13 @@ class DesktopDriver:
     def dispatch(
         self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
     ) -> bool:
-        return self.play(stamped(array("I", slots) + words, stamp, number), ())
+        return self.play(driver.stamped(array("I", slots) + words, stamp, number), ())
 
-    def read(self, ranges: "array[int]", out: Array) -> "_Read":
-        return _Read(self, ranges, out)
+    def read(self, ranges: "array[int]", out: Array) -> Blocking:
+        return Blocking(partial(self._read, ranges, out))
 
-    def copy_out(self, ranges: "array[int]", out: Array) -> str:
-        with waiting, self._reading:
-            if self._attempt(self._copy_out, ranges, out):
-                return driver.DONE
-        return driver.LOST if self._lost else driver.FAILED
-
-    def check(self, definition: str) -> "_Check":
-        try:
-            self._define(json.loads(definition))
-        except wgpu.GPUError as error:
-            return _Check(_diagnosis(str(error)))
-        return _Check(("", 0, 0))
+    def check(self, definition: str) -> Blocking:
+        return Blocking(partial(self._check, definition))
 
     def stopwatch(self) -> Any:
 
@@ -189,6 +180,19 @@ class DesktopDriver:
 
     def draw(self, handle: int, width: int, height: int, pitch: int, canvas: Any) -> None:
         browser.bridge()  # Raises, saying that there is no canvas here.
+
+    def _read(self, ranges: "array[int]", out: Array) -> str:
+        with waiting, self._reading:
+            if self._attempt(self._copy_out, ranges, out):
+                return driver.DONE
+        return driver.LOST if self._lost else driver.FAILED
+
+    def _check(self, definition: str) -> tuple[str, int, int]:
+        try:
+            self._define(json.loads(definition))
+        except wgpu.GPUError as error:
+            return _diagnosis(str(error))
+        return "", 0, 0
 
     def _attempt(self, action: Any, *args: Any) -> bool:
         """Defer an error as WebGPU does. What it left unmade then fails whatever uses it."""
@@ -351,40 +355,16 @@ def _diagnosis(report: str) -> tuple[str, int, int]:
     return (message, int(place[1]), int(place[2])) if place else (message, 0, 0)
 
 
-class _Check:
-    def __init__(self, outcome: tuple[str, int, int]) -> None:
-        self._outcome = outcome
-
-    def block(self) -> tuple[str, int, int]:
-        return self._outcome
-
-    async def wait(self) -> tuple[str, int, int]:
-        return self._outcome
-
-
-class _Read:
-    def __init__(self, owner: DesktopDriver, ranges: "array[int]", out: Array) -> None:
-        self._owner = owner
-        self._ranges = ranges
-        self._out = out
-
-    def block(self) -> str:
-        return self._owner.copy_out(self._ranges, self._out)
-
-    async def wait(self) -> str:
-        return self.block()
-
-
-# Timing shaders on wgpu-py, and keeping a note in the user's cache folder.
-
-
 class DesktopStopwatch:
-    """It never waits for an event loop: each of its coroutines runs to the end at once."""
+    """Times shaders, and keeps its notes in the user's cache folder.
 
-    def __init__(self, driver: DesktopDriver) -> None:
+    It never waits for an event loop: each of its coroutines runs to the end at once.
+    """
+
+    def __init__(self, owner: DesktopDriver) -> None:
         import platformdirs  # Only tuning needs it.
 
-        self._driver = driver
+        self._driver = owner
         self._pipelines: dict[str, Any] = {}
         cache = os.environ.get("PYWEB_TENSOR_CACHE") or platformdirs.user_cache_dir("pyweb-tensor")
         self._folder = Path(cache, "tuning")
@@ -408,7 +388,9 @@ class DesktopStopwatch:
         self, runners: list[dict[str, Any]], written: list[int], read: list[int], repeats: int
     ) -> list[float]:
         device = self._driver.device
-        params = device.create_buffer(size=PARAMS_BYTES, usage=Usage.UNIFORM | Usage.COPY_DST)
+        params = device.create_buffer(
+            size=driver.PARAMS_BYTES, usage=Usage.UNIFORM | Usage.COPY_DST
+        )
         zeros, *results = (
             device.create_buffer(size=size, usage=Usage.STORAGE)
             for size in (max([16, *read]), *written)

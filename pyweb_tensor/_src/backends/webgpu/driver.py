@@ -123,7 +123,7 @@ class Driver(Protocol):
 # Word 0 of the status buffer is the number of the last submit in an unbroken run: it stops at the
 # first one that fails. Word 1 says whether this device's arithmetic keeps NaN and infinity.
 
-HANDLE = 0  # Of the status buffer.
+STATUS_HANDLE = 0
 STATUS_BYTES = 16
 KEEPS_SPECIALS = 1
 
@@ -157,7 +157,7 @@ MERGED_WORD, NUMBER_WORD = -2, -1
 
 def stamp_commands(pipeline: int) -> "array[int]":
     dispatch = [DISPATCH, pipeline, 1, 1, 1, 1, 0, 0, STATUS_BYTES, len(STAMP_PARAMS)]
-    return array("I", [SLOTS, 1, HANDLE, *dispatch, *STAMP_PARAMS])
+    return array("I", [SLOTS, 1, STATUS_HANDLE, *dispatch, *STAMP_PARAMS])
 
 
 def stamped(words: "array[int]", stamp: "array[int]", number: int, merged: int = 0) -> "array[int]":

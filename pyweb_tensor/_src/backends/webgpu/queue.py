@@ -14,7 +14,7 @@ import numpy as np
 
 from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.backends.pool import Buffer, Pool, counters
+from pyweb_tensor._src.backends.pool import REMEDY, Buffer, Pool, cannot_allocate, counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, Section, cut, sections
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule
@@ -25,7 +25,6 @@ from pyweb_tensor._src.backends.webgpu.driver import (
     DISPATCH,
     DONE,
     FORGET,
-    HANDLE,
     KEEPS_SPECIALS,
     LOST,
     MAX_TIMED,
@@ -33,6 +32,7 @@ from pyweb_tensor._src.backends.webgpu.driver import (
     SLOTS,
     STAMP_SHADER,
     STATUS_BYTES,
+    STATUS_HANDLE,
     TIME,
     UPLOAD,
     Driver,
@@ -53,7 +53,6 @@ from pyweb_tensor._src.graph.sizes import MIB, size_class
 MAX_PIPELINES = 1024
 MAX_POOL_BYTES = 1024 * MIB
 PAIR_BYTES = 16  # The ticks at a dispatch's start and at its end.
-REMEDY = "delete tensors that you no longer need, or work in smaller pieces"
 
 
 class Commands:
@@ -104,54 +103,6 @@ class Executable(NamedTuple):
         return slice(start, stop)
 
 
-class Pipelines:
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-
-    def __len__(self) -> int:
-        return len(self._numbers)
-
-    def forget(self, commands: Commands) -> None:
-        self._numbers.clear()
-        commands.add(FORGET)
-
-    def number(
-        self, source: str, writable: int, bindings: int, commands: Commands, interface: str = ""
-    ) -> int:
-        """The pipeline for a shader, which `commands` compile if it is new."""
-        key = interface or source
-        if key not in self._numbers:
-            text = np.frombuffer(key.encode(), np.uint8)
-            if interface:
-                commands.add(DEFINE, len(self._numbers), blob=text)
-            else:
-                commands.add(COMPILE, len(self._numbers), writable, bindings, blob=text)
-            commands.shaders += 1
-            self._numbers[key] = len(self._numbers)
-        return self._numbers[key]
-
-    def link(self, launches: Sequence[Launch], commands: Commands) -> Executable:
-        pieces = [piece for launch in launches for piece in cut(launch)]
-        executable = Executable(array("I"), [], [], [], [], sections(pieces))
-        words = executable.words
-        known = len(self)
-        for name, source, chunks, writable, grid, params, patches, _, interface, _ in pieces:
-            pipeline = self.number(source, writable, len(chunks), commands, interface)
-            executable.names.append(name)
-            executable.starts.append(len(words))
-            executable.sources.append(source)
-            words.extend((DISPATCH, pipeline, *(*grid, 1)[:3], len(chunks)))
-            for chunk in chunks:
-                words.extend(chunk)
-            words.append(len(params))
-            executable.patches.extend(
-                (len(words) + at, record, shift) for at, record, shift in patches
-            )
-            words.extend(params)
-        counters.compiles += len(self) - known
-        return executable
-
-
 class Timed(NamedTuple):
     """A run of dispatches."""
 
@@ -168,22 +119,28 @@ class Queue:
         most = min(backend.target.max_buffer_bytes, MAX_POOL_BYTES)
         self.pool = Pool(self._create, driver.destroy, most, is_ordered=True)
         self.pins = 0  # How many buffers are shared with other code.
-        self._last_handle = HANDLE
+        self._last_handle = STATUS_HANDLE
         self._is_self_tested = False
         self.commands = Commands()  # What the next submit begins with.
         self.count = 0
         self.uploaded_bytes = 0  # Since the last read.
-        self._pipelines = Pipelines()
+        self._pipelines: dict[str, int] = {}  # The number of each, by its source or interface.
         self._loss = ""
-        self.commands.add(CREATE, HANDLE, STATUS_BYTES)
-        self._stamp = self._stamp_commands()
+        self.commands.add(CREATE, STATUS_HANDLE, STATUS_BYTES)
+        self._stamp = stamp_commands(self._pipeline(STAMP_SHADER, 1, 1))
         self._play()
 
     def link(self, launches: Sequence[Launch]) -> Executable:
         with self._writing():
             if len(self._pipelines) > MAX_PIPELINES:
                 self._forget_pipelines()
-            return self._pipelines.link(launches, self.commands)
+            known = len(self._pipelines)
+            pieces = [piece for launch in launches for piece in cut(launch)]
+            executable = Executable(array("I"), [], [], [], [], sections(pieces))
+            for piece in pieces:
+                self._add_dispatch(executable, piece)
+            counters.compiles += len(self._pipelines) - known
+            return executable
 
     def send(
         self,
@@ -237,7 +194,7 @@ class Queue:
         backend.confirmed = self.count
         self.pool.distrust()
         self._forget_pipelines()
-        self.commands.add(UPLOAD, HANDLE, blob=np.array([self.count], np.uint32))
+        self.commands.add(UPLOAD, STATUS_HANDLE, blob=np.array([self.count], np.uint32))
         self._play()
 
     def lose(self) -> DeviceLostError:
@@ -286,14 +243,37 @@ class Queue:
         stamped(self.commands.words, self._stamp, number)  # Twice does no harm.
         self._play()
 
-    def _stamp_commands(self) -> "array[int]":
-        pipeline = self._pipelines.number(STAMP_SHADER, 1, 1, self.commands)
-        return stamp_commands(pipeline)
+    def _pipeline(self, source: str, writable: int, bindings: int, interface: str = "") -> int:
+        """The pipeline for a shader, which `commands` compile if it is new."""
+        key, number = interface or source, len(self._pipelines)
+        if key not in self._pipelines:
+            text = np.frombuffer(key.encode(), np.uint8)
+            if interface:
+                self.commands.add(DEFINE, number, blob=text)
+            else:
+                self.commands.add(COMPILE, number, writable, bindings, blob=text)
+            self.commands.shaders += 1
+            self._pipelines[key] = number
+        return self._pipelines[key]
+
+    def _add_dispatch(self, executable: Executable, launch: Launch) -> None:
+        name, source, chunks, writable, grid, params, patches, _, interface, _ = launch
+        words, pipeline = executable.words, self._pipeline(source, writable, len(chunks), interface)
+        executable.names.append(name)
+        executable.starts.append(len(words))
+        executable.sources.append(source)
+        words.extend((DISPATCH, pipeline, *(*grid, 1)[:3], len(chunks)))
+        for chunk in chunks:
+            words.extend(chunk)
+        words.append(len(params))
+        executable.patches.extend((len(words) + at, record, shift) for at, record, shift in patches)
+        words.extend(params)
 
     def _forget_pipelines(self) -> None:
         self.backend.plans.clear()
-        self._pipelines.forget(self.commands)
-        self._stamp = self._stamp_commands()
+        self._pipelines.clear()
+        self.commands.add(FORGET)
+        self._stamp = stamp_commands(self._pipeline(STAMP_SHADER, 1, 1))
 
     def _failure(self) -> Exception:
         out_of_memory, message = self.driver.take_error()
@@ -312,10 +292,7 @@ class Queue:
             gc.collect()
             buffers = yield from self._try_allocate(capacities)
         if buffers is None:
-            raise OutOfMemoryError(
-                f"the GPU could not allocate {sum(capacities)} bytes with {counters.live_bytes} "
-                f"in use; {REMEDY}"
-            )
+            raise cannot_allocate("the GPU", sum(capacities))
         return buffers
 
     def adopt(self, gpu_buffer: Any) -> int:
@@ -397,7 +374,7 @@ class Queue:
         triples = array("I")
         for buffer, start, size in ranges:
             triples.extend((buffer.handle, start, size))
-        triples.extend((HANDLE, 0, STATUS_BYTES))
+        triples.extend((STATUS_HANDLE, 0, STATUS_BYTES))
         data = np.empty(sum(triples[2::3]), np.uint8)
         with lock:
             expected = self.count

@@ -98,9 +98,6 @@ def kind_of(kernel: Kernel) -> str:
     return " ".join(words)
 
 
-# Timing them.
-
-
 class Stopwatch(Protocol):
     async def race(self, race: str) -> Any:
         """The milliseconds of each runner, or none on a failure: see `js_bridge/stopwatch.js`."""

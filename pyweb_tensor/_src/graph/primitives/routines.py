@@ -160,4 +160,4 @@ def refuse(*_: Any) -> NoReturn:
     )
 
 
-SHADER = CustomCall("wgsl", "shaders", refuse)
+SHADER = CustomCall("wgsl", "custom_calls", refuse)

@@ -18,7 +18,6 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 )
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.ir import INDEX, LOAD, PARAM, Instr, Store, needed
-from pyweb_tensor._src.compiler.statements import Vectorized
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.movement import GATHER
@@ -60,11 +59,10 @@ class Statements:
             self.statement(statement)
 
     def statement(self, statement: ir.Statement) -> None:
+        dtypes = self.function.dtypes
         match statement:
             case ir.Constant(value, bits):
-                self.define(
-                    value, from_bits(self.f, self.function.dtypes[value]._compute_type, bits)
-                )
+                self.define(value, from_bits(self.f, dtypes[value]._compute_type, bits))
             case ir.Input(value, number):
                 self.define(value, self.inputs[number])
             case ir.Compute(value, op, args):
@@ -72,9 +70,7 @@ class Statements:
                 if isinstance(op, ir.Vectorized):
                     self.define(value, run_vectorized(op, operands, self.active))
                 else:
-                    self.define(
-                        value, narrowed(EXPRESSIONS[op](*operands), self.function.dtypes[value])
-                    )
+                    self.define(value, narrowed(EXPRESSIONS[op](*operands), dtypes[value]))
             case ir.If():
                 self.branch(statement)
             case ir.Loop() | ir.For():
@@ -246,6 +242,6 @@ class Emitter:
             return memory.load_likely_run(self.buffer(ref), point.indices(ref), dtype, args[0])
         if op is LOAD:
             return point.load(ref, dtype)
-        if isinstance(op, Vectorized):
+        if isinstance(op, ir.Vectorized):
             return run_vectorized(op, args, point.active())
         return narrowed(EXPRESSIONS[op](*args), dtype)

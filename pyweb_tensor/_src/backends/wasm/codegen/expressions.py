@@ -18,7 +18,6 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 from pyweb_tensor._src.graph.dtypes import HALVES, INT_RANGE, DType, bfloat16, float16, uint32
 from pyweb_tensor._src.graph.primitives import Op, elementwise as ops, random, reductions
 from pyweb_tensor._src.graph.primitives.casts import CAST, FROM_BITS, TO_BITS
-from pyweb_tensor._src.graph.primitives.elementwise import BIT_COUNT, GCD
 
 # Integer arithmetic with NumPy's rules: quotients round down, and a zero divisor gives zero.
 
@@ -211,8 +210,8 @@ EXPRESSIONS: dict[Op, Expression] = {
     ops.COMPLEX: joined,
     ops.WHERE: where,
     ops.ORDER_KEY: _order_key,
-    GCD: gcd,
-    BIT_COUNT: lambda x: x.by_lane("popcnt").to("u"),
+    ops.GCD: gcd,
+    ops.BIT_COUNT: lambda x: x.by_lane("popcnt").to("u"),
 }
 for _op in (ops.EXP, ops.EXPM1, ops.LOG, ops.LOG1P, ops.SIN, ops.COS, ops.TANH):
     EXPRESSIONS[_op] = _function(_op.name)

@@ -30,10 +30,8 @@ Operand: TypeAlias = "Lanes | float"
 
 
 def constant(f: Function, compute_type: str, value: float) -> "Lanes":
-    if compute_type in PART_OF:
-        return joined(
-            constant(f, PART_OF[compute_type], value), constant(f, PART_OF[compute_type], 0)
-        )
+    if part := PART_OF.get(compute_type):
+        return joined(constant(f, part, value), constant(f, part, 0))
     size = 8 if compute_type in WIDE else 4
     if compute_type in "fd":
         one = struct.pack("<" + compute_type, value)
@@ -47,9 +45,8 @@ def from_bits(f: Function, compute_type: str, bits: int) -> "Lanes":
     if compute_type in PART_OF:
         part, width = PART_OF[compute_type], 32 if compute_type == "c" else 64
         return joined(from_bits(f, part, bits), from_bits(f, part, bits >> width))
-    return constant(f, {"f": "u", "d": "U"}.get(compute_type, compute_type), bits).view(
-        compute_type
-    )
+    as_integer = {"f": "u", "d": "U"}.get(compute_type, compute_type)
+    return constant(f, as_integer, bits).view(compute_type)
 
 
 def splat(word: Word) -> "Lanes":
@@ -99,9 +96,8 @@ class Lanes:
         """An instruction on each vector. Without a type, its name gets this one's."""
         name = name if "." in name else f"{_SHAPES[self.compute_type]}.{name}"
         columns = zip(self.parts, *(self.like(other).parts for other in others), strict=True)
-        return Lanes(
-            self.f, self.compute_type, [self.f.value(V128, name, *each) for each in columns]
-        )
+        parts = [self.f.value(V128, name, *each) for each in columns]
+        return Lanes(self.f, self.compute_type, parts)
 
     def __add__(self, other: Operand) -> "Lanes":
         return self.apply("add", other)
@@ -257,9 +253,8 @@ class Lanes:
 
     def _shift(self, name: str, count: int) -> "Lanes":
         name, amount = f"{_SHAPES[self.compute_type]}.{name}", self.f.word(count).local
-        return Lanes(
-            self.f, self.compute_type, [self.f.value(V128, name, p, amount) for p in self.parts]
-        )
+        parts = [self.f.value(V128, name, part, amount) for part in self.parts]
+        return Lanes(self.f, self.compute_type, parts)
 
     def _order(self, name: str, other: Operand) -> "Lanes":
         if self.compute_type == "U":  # There are only signed comparisons of 64 bits.

@@ -15,7 +15,7 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
     splat,
     where,
 )
-from pyweb_tensor._src.compiler.ir import ACCESSING, PART, REDUCED, needed, reductions
+from pyweb_tensor._src.compiler.ir import ACCESSING, PART, REDUCED, needed, reduction_rounds
 from pyweb_tensor._src.graph.dtypes import DType
 
 
@@ -74,7 +74,7 @@ class Run(Point):
 class Loops(Emitter):
     def write(self) -> None:
         signature = self.signature
-        code, reduced = signature.code, signature.dims(REDUCED)
+        reduced = signature.dims(REDUCED)
         results = [dim for dim in range(len(signature.roles)) if dim not in reduced]
         self._ranges = {dim: (self.f.word(0), self.size(dim)) for dim in reduced}
         task = self.f.task
@@ -87,10 +87,7 @@ class Loops(Emitter):
         stored = [store.value for store in signature.stores]
         origin = Run(self, [self.offset(access) for access in self.accesses])
         with self._nest(origin, results, stored, {}) as (point, known):
-            while waiting := [at for at in reductions(code) if at not in known]:
-                ready = [
-                    at for at in waiting if not set(needed(code, code[at].args, known)) & {*waiting}
-                ]
+            for ready in reduction_rounds(signature.code):
                 known |= self._reduce(point, ready, known)
             along = [s for s in signature.stores if self._moves(s.access, reduced)]
             if along:
@@ -127,11 +124,8 @@ class Loops(Emitter):
     def _steady(self, targets: Iterable[int], dims: list[int], known: Values) -> list[int]:
         """The values behind `targets` that change neither along `dims` nor in a reduction."""
         code, steady = self.signature.code, set(known)
-        dims = (
-            dims
-            if self.signature.roles[dims[0]] == REDUCED
-            else dims + self.signature.dims(REDUCED)
-        )
+        if self.signature.roles[dims[0]] != REDUCED:
+            dims = dims + self.signature.dims(REDUCED)
         for at in needed(code, targets, known):
             op, _, args, ref = code[at]
             varies = op in REDUCTIONS or (op in ACCESSING and self._moves(ref, dims))

@@ -157,10 +157,8 @@ class Threads(Statements):
 
     def _atomic(self, atomic: ir.Atomic) -> None:
         f, dtype = self.f, self.function.arrays[atomic.array].dtype
-        operand, before = (
-            self.values[atomic.operand],
-            constant(f, dtype._compute_type, 0).variable(),
-        )
+        operand = self.values[atomic.operand]
+        before = constant(f, dtype._compute_type, 0).variable()
         places = memory.addresses_of(self.arrays[atomic.array], self.values[atomic.position], dtype)
         name, aligned = ATOMICS[dtype.itemsize], bytes([dtype.itemsize.bit_length() - 1, 0])
         for lane, place in enumerate(places):
@@ -169,9 +167,8 @@ class Threads(Statements):
                     f.value(I64, name, place.local, operand.scalar(lane), tail=aligned)
                     continue
                 seen = place.load().apply("and", {1: 0xFF, 2: 0xFFFF}.get(dtype.itemsize, -1))
-                old = memory.unpacked(splat(seen).view(dtype._compute_type), dtype).reordered(
-                    (0,) * 4
-                )
+                stored = splat(seen).view(dtype._compute_type)
+                old = memory.unpacked(stored, dtype).reordered((0,) * 4)
                 new = operand if atomic.op is COPY else EXPRESSIONS[atomic.op](old, operand)
                 if atomic.expected is not None:
                     new = where(old.view("i").equals(self.values[atomic.expected]), new, old)

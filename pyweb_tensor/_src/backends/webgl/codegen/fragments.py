@@ -23,7 +23,6 @@ from pyweb_tensor._src.backends.shader_lib.text import (
 )
 from pyweb_tensor._src.backends.webgl.codegen.translation import translate
 from pyweb_tensor._src.compiler.ir import (
-    ACCESSING,
     INDEX,
     LOAD,
     NO_SHIFT,
@@ -36,6 +35,7 @@ from pyweb_tensor._src.compiler.ir import (
     calls_functions,
     needed,
     reductions,
+    varying,
 )
 from pyweb_tensor._src.compiler.layout import kernel_work, main_load
 from pyweb_tensor._src.compiler.work import BYTE, Work
@@ -392,7 +392,8 @@ class _Writer:
         op, dtype, args, _ = kernel.code[at]
         assert isinstance(op, Reduction)
         identity, combine = op.identity[dtype._compute_type], op.combine[dtype._compute_type].format
-        known = self._evaluate(outer, result, self._fixed(args), {})
+        fixed = set(needed(kernel.code, args)) - varying(kernel.code, self._moves_in_loop)
+        known = self._evaluate(outer, result, list(fixed), {})
         for ref in range(len(kernel.accesses)):
             self._index(outer, ref, result.where)
         first, end = "0u", param("length", kernel.size(REDUCED))
@@ -426,16 +427,8 @@ class _Writer:
         is_whole = len(dims) == 1 or (bool(dims) and self._kernel.shape[dims[-1]] % LANES == 0)
         return self._has_lanes and is_whole
 
-    def _fixed(self, targets: Sequence[int]) -> list[int]:
-        """What `targets` need that does not change along the reduced dimensions."""
-        kernel = self._kernel
-        fixed: list[int] = []
-        for at in needed(kernel.code, targets):
-            op, _, args, ref = kernel.code[at]
-            moves = op in ACCESSING and any(kernel.accesses[ref].strides[d] for d in self._reduced)
-            if not moves and all(arg in fixed for arg in args):
-                fixed.append(at)
-        return fixed
+    def _moves_in_loop(self, access: int) -> bool:
+        return any(self._kernel.accesses[access].strides[dim] for dim in self._reduced)
 
     def _evaluate(
         self, block: Block, point: Point, targets: Sequence[int], known: Values

@@ -1,1 +1,1 @@
-"""WGSL. `launch.describe` splits a kernel into a signature and parameters; `shader` writes it."""
+"""Kernel IR to WGSL. `launch.describe` makes of a kernel a shader and its parameters."""

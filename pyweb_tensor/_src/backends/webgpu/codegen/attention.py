@@ -99,10 +99,6 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 """
 
 
-def _write_decode(decode: DecodeAttention, sizes: dict[str, str]) -> str:
-    return fill(_DECODE, **sizes, **decode._asdict(), **_decode_parts(decode))
-
-
 def _decode_parts(decode: DecodeAttention) -> dict[str, object]:
     """The parts of `_DECODE` that are written out, so that their loads are in flight together."""
     steps, quads = range(decode.steps), range(decode.steps // LANES)
@@ -281,11 +277,6 @@ _RESCALE = """\
   total$quad = total$quad * fade + ($weights);
   $fade
 }"""
-
-
-def _write_flash(flash: FlashAttention, sizes: dict[str, str], is_causal: bool) -> str:
-    causal = _CAUSAL if is_causal else ""
-    return fill(_FLASH, **sizes, **flash._asdict(), **_FlashParts(flash).parts(), causal=causal)
 
 
 class _FlashParts:
@@ -515,9 +506,11 @@ fn finish(batch: u32, m: u32, n: u32, sums: Finished) {
 def write_attention(emitter: Emitter, schedule: FlashAttention | DecodeAttention) -> str:
     operands = _Operands(emitter)
     sizes = {"length": f"p.n{operands.key_dim}", "width": f"p.n{operands.key_dim + 1}"}
+    sizes |= schedule._asdict()
     if isinstance(schedule, DecodeAttention):
-        return operands.write(1) + _write_decode(schedule, sizes)
-    return operands.write(LANES) + _write_flash(schedule, sizes, bool(operands.positions))
+        return operands.write(1) + fill(_DECODE, **sizes, **_decode_parts(schedule))
+    parts, causal = _FlashParts(schedule).parts(), _CAUSAL if operands.positions else ""
+    return operands.write(LANES) + fill(_FLASH, **sizes, **parts, causal=causal)
 
 
 class _Operands:

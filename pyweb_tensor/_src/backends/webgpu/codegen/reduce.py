@@ -11,9 +11,17 @@ from pyweb_tensor._src.backends.shader_lib.text import (
     narrowed,
     wgsl_type,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.emitter import ZERO, Emitter, Point, Signature
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import ZERO, Emitter, Point
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import RESULTS, Reduce
-from pyweb_tensor._src.compiler.ir import ACCESSING, LOAD, PART, REDUCED, Store, needed, reductions
+from pyweb_tensor._src.compiler.ir import (
+    LOAD,
+    PART,
+    REDUCED,
+    Store,
+    needed,
+    reduction_rounds,
+    varying,
+)
 from pyweb_tensor._src.graph.primitives.elementwise import NAMES
 from pyweb_tensor._src.graph.primitives.reductions import Reduction
 
@@ -79,22 +87,15 @@ _SUBGROUP_BUILTINS = """,
 
 def write_reduce(emitter: Emitter, schedule: Reduce) -> str:
     writer = _Writer(emitter, schedule)
-    signature = emitter.signature
-    remaining = reductions(signature.code)
-    while remaining:
-        ready = [at for at in remaining if not set(writer.inputs(at)) & set(remaining)]
+    for ready in reduction_rounds(emitter.signature.code):
         writer.reduce(ready)
-        remaining = [at for at in remaining if at not in ready]
     writer.store()
 
-    groups = schedule.threads // schedule.group_size
+    size, groups = schedule.group_size, schedule.threads // schedule.group_size
     if schedule.across:
         member, thread_group = f"thread / {groups}u", f"thread % {groups}u"
     else:
-        member, thread_group = (
-            f"thread % {schedule.group_size}u",
-            f"thread / {schedule.group_size}u",
-        )
+        member, thread_group = f"thread % {size}u", f"thread / {size}u"
     return fill(
         _MAIN,
         functions="".join(writer.functions.values()),
@@ -119,16 +120,13 @@ class _Writer:
         self.body = Block()
         self.functions: dict[str, str] = {}
         self._known: Values = {}
-        self._varying = _varying(signature)
+        self._varying = varying(signature.code, self._moves_in_loop)
         dims = signature.dims(RESULTS)
         if schedule.result_lanes > 1:
             point = emitter.run(self.body, dims, "result")
         else:
             point = Point([emitter.locate(self.body, dims, "result")])
         self._result = point.at(dict.fromkeys(signature.dims(PART), "part"))
-
-    def inputs(self, at: int) -> list[int]:
-        return needed(self.signature.code, self.signature.code[at].args)
 
     def reduce(self, reduced: list[int]) -> None:
         code = self.signature.code
@@ -158,7 +156,7 @@ class _Writer:
 
     def store(self) -> None:
         signature = self.signature
-        along = [s for s in signature.stores if _moves_in_loop(signature, s.access)]
+        along = [s for s in signature.stores if self._moves_in_loop(s.access)]
         once = [s for s in signature.stores if s not in along]
         if along:
             for block, point, inside in self._steps([store.value for store in along]):
@@ -166,6 +164,10 @@ class _Writer:
                 self._store_if(condition, block, point, along)
         if once:
             self._store_if("is_active && member == 0u", self.body, self._result, once)
+
+    def _moves_in_loop(self, access: int) -> bool:
+        strides = self.signature.patterns[access].strides
+        return any(strides[dim] != ZERO for dim in self.signature.dims(REDUCED))
 
     def _store_if(self, condition: str, block: Block, point: Point, stores: list[Store]) -> None:
         branch = Block(block)
@@ -236,18 +238,3 @@ class _Writer:
             place = "subgroup, lane, subgroups" if schedule.subgroups else "thread, member"
             state = self.body.let(f"{name}({state}, {place})")
         return self.body.let(narrowed(op.finish.format(state), dtype))
-
-
-def _moves_in_loop(signature: Signature, access: int) -> bool:
-    strides = signature.patterns[access].strides
-    return any(strides[dim] != ZERO for dim in signature.dims(REDUCED))
-
-
-def _varying(signature: Signature) -> set[int]:
-    """The values that change along the reduced dimensions."""
-    varying: set[int] = set()
-    for at, (op, _, args, ref) in enumerate(signature.code):
-        moves = op in ACCESSING and _moves_in_loop(signature, ref)
-        if not isinstance(op, Reduction) and (moves or varying.intersection(args)):
-            varying.add(at)
-    return varying

@@ -23,7 +23,7 @@ def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
             from pyweb_tensor._src.backends.webgpu.codegen.routines.scatter import RECIPES
         case "sorting":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.sorting import RECIPES
-        case "shaders" | "threads":
+        case "custom_calls":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.custom_calls import RECIPES
     recipe = Recipe(call, values)
     RECIPES[call.op](recipe)

@@ -104,10 +104,6 @@ return Turns(turn_to(x, y), right, 1u);
 """
 
 
-def rotations(is_hermitian: bool) -> str:
-    return fill(_ROTATIONS, solve=_HERMITIAN if is_hermitian else _GENERAL)
-
-
 MAX_SWEEPS = 40
 USUAL_SWEEPS = 12  # A matrix that is one tile needs no more.
 SMALL_SIDE = 8
@@ -365,7 +361,7 @@ def _shaders(dtype: DType, side: int, is_hermitian: bool) -> list[str]:
         value=value,
         nan="from_bits(F32_NAN)" if real_dtype(dtype) is float32 else "F64_NAN",
     )
-    turns = rotations(is_hermitian)
+    turns = fill(_ROTATIONS, solve=_HERMITIAN if is_hermitian else _GENERAL)
     bodies = [_START, turns + tiles + pivot, tiles + _APPLY, turns + finish]
     return [algebra(dtype) + body for body in bodies]
 
