@@ -10,7 +10,6 @@ from math import prod
 from typing import NamedTuple
 
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, NO_SHIFT, REDUCED, ROW, Record, Target
-from pyweb_tensor._src.graph import view as views
 from pyweb_tensor._src.graph.dtypes import HALVES, float32
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT, Elementwise
@@ -27,7 +26,7 @@ from pyweb_tensor._src.graph.primitives.movement import (
 from pyweb_tensor._src.graph.primitives.reductions import ATTEND, DOT, Reduction, ReductionSpace
 from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Routine, in_place_writes
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.graph.view import View, compose as compose_views, dense
 
 MAX_COST = 256  # Bounds a shader's length, and so its compile time.
 EMULATION_COST = {"d": 4, "z": 8}
@@ -48,7 +47,7 @@ FREE = (VIEW, PAD, *GENERATED)
 # Following views: which element of which node a kernel wants at each point of its space.
 
 # A model repeats a few shapes many times. A plan's offsets are plain ints, so they can be keys.
-compose = lru_cache(maxsize=1024)(views.compose)
+compose = lru_cache(maxsize=1024)(compose_views)
 
 
 class Ref(NamedTuple):

@@ -133,7 +133,7 @@ def describe(
         for at, dtype in dtypes.items()
     }
     bindings: dict[Chunk, DType] = {chunks[at]: dtype for at, dtype in dtypes.items()}
-    order = list(bindings)
+    order = tuple(bindings)
 
     parts, length = kernel.size(PART), kernel.size(REDUCED)
     run = round_up(ceil_div(length, parts), 32)
@@ -174,10 +174,8 @@ def describe(
         tuple(scalars.values()),
     )
     source, params = write_shader(signature), [param & 0xFFFFFFFF for param in params]
-    work = estimate(kernel, schedule, values or {})
-    return Launch(
-        kernel.name, source, tuple(order), signature.writable, grid, params, patches, work
-    )
+    total = estimate(kernel, schedule, values or {})
+    return Launch(kernel.name, source, order, signature.writable, grid, params, patches, total)
 
 
 def _chunk(

@@ -1,7 +1,7 @@
 """The shader for a convolution with few filters, such as a depthwise one.
 
-Each thread computes a patch of results, with the window written out. Windows in
-a patch overlap, so most elements are loaded once and used many times.
+Each thread computes a patch of results, with the window written out. Windows in a patch overlap, so
+most elements are loaded once and used many times.
 """
 
 from collections.abc import Iterable
