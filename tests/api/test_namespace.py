@@ -1,6 +1,7 @@
 """The package's names, NumPy's protocols, and what falls back to NumPy."""
 
 import ast
+import traceback
 import warnings
 from inspect import signature
 from pathlib import Path
@@ -108,3 +109,12 @@ def test_the_default_dtype_can_be_changed():
 def test_astype_moves_to_a_device():
     moved = pw.astype(pw.arange(3), pw.float32, device="cpu")
     assert (moved.device.kind, moved.tolist()) == ("cpu", [0, 1, 2])
+
+
+def test_a_traceback_names_an_error_as_users_catch_it():
+    errors = [getattr(pw, name) for name in pw.__all__ if name.endswith("Error")]
+    assert len(errors) > 5
+    for error in errors:
+        assert traceback.format_exception_only(error("x")) == [
+            f"pyweb_tensor.{error.__name__}: x\n"
+        ]

@@ -65,6 +65,13 @@ class AxisError(ShapeError, IndexError):
     """An axis is out of range. Like NumPy's, it is both a `ValueError` and an `IndexError`."""
 
 
+for _public in (
+    *(ShapeError, DTypeError, FormatError, GradientError, JitError, KernelError),
+    *(DeviceError, DeviceLostError, OutOfMemoryError),
+):
+    _public.__module__ = "pyweb_tensor"  # So that a traceback shows the name to catch.
+
+
 def warn(message: str) -> None:
     """Issue a `RuntimeWarning` that points at the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
