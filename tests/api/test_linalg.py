@@ -66,7 +66,7 @@ def test_a_panel_too_tall_for_registers(monkeypatch):
     monkeypatch.setattr(factors, "MIN_HELD", 1)
     monkeypatch.setattr(factors, "REGISTER_BYTES", 64)
     monkeypatch.setattr(factors, "PRIVATE_BYTES", 256)
-    monkeypatch.setattr(factors, "THREADS", 64)
+    monkeypatch.setattr(factors, "PANEL_THREADS", 64)
     a, b = regular((141, 141)), sample(141)
     assert_close(linalg.solve(a, b), np.linalg.solve(a, b), 200)
 

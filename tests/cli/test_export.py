@@ -214,7 +214,7 @@ def test_bad_input_writes_nothing(cli, assert_refused, tmp_path, write_files, so
 
 @pytest.mark.slow
 def test_an_exported_pipeline_needs_no_other_host(cli, browser, tmp_path, write_files):
-    from tests.models import tiny_models as tiny
+    from tests.pipelines import tiny_models as tiny
 
     folder = tmp_path / "model"
     model = tiny.save_model(folder, tiny.transformers.AutoModelForCausalLM, "gpt2", tiny.GPT2)

@@ -48,9 +48,9 @@ def host(host, monkeypatch):
 async def remote(pw):
     """The server, on which each `folder` is new to the cache. Pauses are noted, and not made."""
     from pyweb_tensor._src.backends.steps import run_async, run_blocking
-    from pyweb_tensor._src.io.files import sample
+    from pyweb_tensor._src.io.files import download, whole
     from pyweb_tensor._src.io.sources import ModelSource
-    from pyweb_tensor._src.io.transfers import Pause
+    from pyweb_tensor._src.io.transfers import Pause, Transfer
 
     await pw.init("cpu")
     origin = os.environ.get("MOCK_HOST")
@@ -61,7 +61,9 @@ async def remote(pw):
 
     async def obey(**rules):
         pauses.clear()
-        return json.loads(await run_async(sample(f"{origin}/rules?{quote(json.dumps(rules))}")))
+        url = f"{origin}/rules?{quote(json.dumps(rules))}"
+        answer = download(Transfer(url, lambda *_: None, is_sample=True), whole)
+        return json.loads(bytes(await run_async(answer)))
 
     def read(folder, *names):
         source = ModelSource(folder)

@@ -58,7 +58,8 @@ def ranked(page):
 def test_semantic_search_with_the_real_model(loaded):
     """On Wasm, as a browser with no GPU runs it. A software adapter would take minutes."""
     from huggingface_hub import snapshot_download
-    from tests.models.tiny_models import reference_vectors, transformers
+
+    from tests.pipelines.tiny_models import reference_vectors, transformers
 
     folder = snapshot_download(MINILM, allow_patterns=["*.json", "model.safetensors"])
     model = transformers.AutoModel.from_pretrained(folder)
@@ -90,7 +91,8 @@ def test_why_a_model_did_not_load_is_in_view(visit, site_url):
 @pytest.mark.slow
 def test_a_picture_is_named(loaded, tmp_path):
     from PIL import Image
-    from tests.models.tiny_models import VIT, picture, save_model, transformers
+
+    from tests.pipelines.tiny_models import VIT, picture, save_model, transformers
 
     model = save_model(tmp_path, transformers.AutoModelForImageClassification, "vit", VIT)
     processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 32})
@@ -111,7 +113,7 @@ def test_a_picture_is_named(loaded, tmp_path):
 
 @pytest.mark.slow
 def test_an_answer_is_streamed_and_can_be_stopped(loaded, tmp_path):
-    from tests.models import tiny_models as tiny
+    from tests.pipelines import tiny_models as tiny
 
     model = tiny.save_model(tmp_path, tiny.transformers.AutoModelForCausalLM, "llama", tiny.LLAMA)
     tokenizer = tiny.save_tokenizer(tmp_path, chat_template=tiny.TEMPLATE)

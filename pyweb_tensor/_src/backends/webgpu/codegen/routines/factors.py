@@ -31,6 +31,7 @@ PRIVATE_BYTES = 4096  # Half of what WGSL promises a thread.
 # equal rows stay equal, and end in a pivot that is exactly zero.
 
 THREADS = 256
+PANEL_THREADS = 256  # Of the one workgroup that factors a panel of LU.
 PANEL = 16  # Columns that are eliminated between two products.
 MAX_SERIAL = 8  # Matrices up to this size take one thread each.
 
@@ -525,7 +526,7 @@ def _eliminate(recipe: Recipe) -> None:
         return
     pivots = recipe.scratch(uint32, count * PANEL)
     multipliers = recipe.scratch(dtype, count * PANEL * size)
-    threads = THREADS if size > 64 else 64
+    threads = PANEL_THREADS if size > 64 else 64
     span = range(0)
     while (first := span.stop) < size:
         needed = ceil_div(size - first, threads)
