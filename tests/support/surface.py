@@ -23,13 +23,14 @@ NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration"
 NOT_CONSTRUCTED += ("ModelMetadata", "NodeArg")
 
 
+@cache
 def modules():
-    """`pw`, its subpackages, and the modules that those list."""
+    """`pw`, its subpackages, and the modules that those list, by path."""
     found = [pw, *(getattr(pw, name) for name in pw._PACKAGES)]
     for module in found:
-        yield module.__name__.replace("pyweb_tensor", "pw"), module
         inner = [name for name in module.__all__ if inspect.ismodule(getattr(module, name))]
         found += [importlib.import_module(f"{module.__name__}.{name}") for name in inner]
+    return {module.__name__.replace("pyweb_tensor", "pw"): module for module in found}
 
 
 def _results():
@@ -71,7 +72,7 @@ def public_objects():
     """For each path: the object, and whether it is only inherited from a public base."""
     exported = {
         f"{prefix}.{name}": getattr(module, name)
-        for prefix, module in modules()
+        for prefix, module in modules().items()
         for name in module.__all__
     }
     classes = {found: path for path, found in reversed(exported.items()) if inspect.isclass(found)}
@@ -146,7 +147,7 @@ def is_shown(path, member):
     owner, _, name = path.rpartition(".")
     if name.endswith("__") and name != "__call__":
         return False
-    has_entry = owner in dict(modules()) or callable(member) or isinstance(member, property)
+    has_entry = owner in modules() or callable(member) or isinstance(member, property)
     is_listed = owner == "pw.torch" if path.startswith("pw.torch") else has_entry
     return is_listed or name in _words_in_the_manuals_code()
 

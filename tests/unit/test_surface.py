@@ -23,7 +23,7 @@ def test_nothing_is_public_by_accident():
 
 def test_what_is_public_has_a_docstring():
     """A layer's class describes its `forward`."""
-    bare = [path for path, module in surface.modules() if not module.__doc__]
+    bare = [path for path, module in surface.modules().items() if not module.__doc__]
     bare += [
         path
         for path, (found, _) in surface.public_objects().items()
@@ -51,6 +51,7 @@ def test_what_is_public_has_a_docstring():
         ("x", "x /", False),
         ("x", "x y", False),
         ("x *rest", "x y=0 *rest", False),
+        ("x **options", "x", False),
         ("x ...", "x indices axis=None", True),
         ("x / ... out=None", "a / b out=None", True),
         ("x ...", "y *args", False),

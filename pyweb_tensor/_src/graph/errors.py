@@ -66,8 +66,15 @@ class AxisError(ShapeError, IndexError):
 
 
 for _public in (
-    *(ShapeError, DTypeError, FormatError, GradientError, JitError, KernelError),
-    *(DeviceError, DeviceLostError, OutOfMemoryError),
+    DTypeError,
+    DeviceError,
+    DeviceLostError,
+    FormatError,
+    GradientError,
+    JitError,
+    KernelError,
+    OutOfMemoryError,
+    ShapeError,
 ):
     _public.__module__ = "pyweb_tensor"  # So that a traceback shows the name to catch.
 
@@ -76,7 +83,7 @@ def warn(message: str) -> None:
     """Issue a `RuntimeWarning` that points at the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pyweb_tensor."):
+    while frame and _is_our_module(frame.f_globals):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
@@ -92,4 +99,9 @@ def warn_once(topic: str, message: str) -> None:
 
 def is_our_function(x: Any) -> bool:
     """Whether its code is this package's. `functools.wraps` changes a function's `__module__`."""
-    return type(x) is FunctionType and x.__globals__.get("__name__", "").startswith("pyweb_tensor.")
+    return type(x) is FunctionType and _is_our_module(x.__globals__)
+
+
+def _is_our_module(namespace: dict[str, Any]) -> bool:
+    name: str = namespace.get("__name__", "")
+    return name.startswith("pyweb_tensor.")

@@ -95,7 +95,7 @@ def is_recording() -> bool:
 
 def refuse_in_jit(message: str) -> None:
     """For work that a replay could not repeat."""
-    if open_recordings and modes.recording:
+    if is_recording():
         raise JitError(message)
 
 

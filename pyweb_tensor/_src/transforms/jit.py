@@ -231,7 +231,7 @@ def _awaits_backward(node: Node) -> bool:
 
 
 def jit(function: F) -> F:
-    """Record a function's work at its first call, and replay it in one submit from then on.
+    """Record a function's work at its first call, and replay it as one plan from then on.
 
     A replay runs none of the function's Python. It takes these as they are at that call: tensors,
     whether passed or reached from outside, and their gradients; int and float arguments, slice
