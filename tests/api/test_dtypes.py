@@ -184,7 +184,7 @@ def test_products_and_gathers(dtype):
 def test_python_types_as_dtypes():
     assert pw.tensor([0.1], dtype=float).tolist() == [0.1]
     made = [pw.zeros(1, dtype=kind).dtype for kind in (bool, int, float, complex)]
-    assert made == [pw.bool, pw.int32, pw.float64, pw.complex128]
+    assert made == [pw.bool, pw.int64, pw.float64, pw.complex128]
 
 
 def test_the_default_dtypes_can_be_widened():

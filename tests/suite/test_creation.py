@@ -88,7 +88,7 @@ def test_arange(bounds):
 )
 def test_linspace(arguments):
     assert_same(pw.linspace(*arguments), np.linspace(*arguments), rtol=2e-7, atol=1e-12)
-    assert_same(pw.linspace(*arguments, dtype=int), np.linspace(*arguments, dtype=np.int32))
+    assert_same(pw.linspace(*arguments, dtype=int), np.linspace(*arguments, dtype=np.int64))
 
 
 @pytest.mark.parametrize("arguments", [(3,), (2, 5), (4, 3, -1), (3, 3, 2), (2, 2, 10**12), (0,)])

@@ -70,11 +70,11 @@ def set_default_dtype(dtype: DTypeLike) -> None:
 
     With float64, promotion is exactly NumPy's. The integer default is also the dtype of indices.
     """
-    chosen = dtypes.as_dtype(dtype)
+    chosen, before = dtypes.as_dtype(dtype), dtypes.defaults.of_pw
     if chosen in (dtypes.float32, dtypes.float64):
-        dtypes.defaults.real = chosen
+        dtypes.defaults.of_pw = dtypes.pw_spelling(before.integer, chosen)
     elif chosen in (dtypes.int32, dtypes.int64):
-        dtypes.defaults.integer = chosen
+        dtypes.defaults.of_pw = dtypes.pw_spelling(chosen, before.real)
     else:
         raise DTypeError(
             f"set_default_dtype: got {chosen}; use float32 or float64, or int32 or int64"

@@ -3,8 +3,9 @@
 import math
 import struct
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
 
 Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Scalar: TypeAlias = bool | int | float | complex
+T = TypeVar("T")
 
 
 class DType:
@@ -88,23 +90,12 @@ _BY_NAME |= {"f16": float16, "bf16": bfloat16, "f32": float32, "f64": float64}
 _BY_NAME |= {"i32": int32, "i64": int64, "u32": uint32, "u64": uint64}
 
 
-class Defaults:
-    """The dtypes of Python's numbers. `pw.set_default_dtype` changes them."""
-
-    def __init__(self) -> None:
-        self.integer = int32
-        self.real = float32
-
-
-defaults = Defaults()
-
-
 def as_dtype(spec: Any) -> DType:
     """The dtype that a NumPy dtype, a scalar type or a name stands for."""
     if isinstance(spec, DType):
         return spec
     if spec is int:
-        return defaults.integer
+        return int64  # Also where NumPy's own `int` has 32 bits.
     if isinstance(spec, str) and spec in _BY_NAME:
         return _BY_NAME[spec]
     try:
@@ -133,8 +124,13 @@ def complex_dtype(dtype: DType) -> DType:
 
 
 def floating(dtype: DType) -> DType:
-    """The dtype itself if it is real or complex floating, or else the default float."""
-    return dtype if dtype.kind in "fc" else defaults.real
+    """The dtype of a quotient or a mean: the dtype itself, unless it is an integer or bool."""
+    return dtype if dtype.kind in "fc" else defaults.spelling.quotients[dtype]
+
+
+def function_dtype(dtype: DType) -> DType:
+    """The dtype in which a function such as `sqrt` is computed."""
+    return dtype if dtype.kind in "fc" else defaults.spelling.functions[dtype]
 
 
 def working(dtype: DType) -> DType:
@@ -145,21 +141,108 @@ def working(dtype: DType) -> DType:
 KIND_RANK = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 
 
-def promote(a: DType, b: DType) -> DType:
-    """NumPy 2's common dtype, but with no 64-bit float unless one is given or is the default."""
-    return a if a is b else _promote(a, b, defaults.real is float64)
+@cache
+def numpy_promotion(a: DType, b: DType) -> DType:
+    """NumPy 2's common dtype."""
+    if bfloat16 in (a, b):
+        other = b if a is bfloat16 else a
+        return bfloat16 if other.itemsize == 1 else numpy_promotion(float32, other)
+    return as_dtype(np.promote_types(a.dtype, b.dtype))
 
 
 @cache
-def _promote(a: DType, b: DType, allows_float64: bool) -> DType:
-    if bfloat16 in (a, b):
-        other = b if a is bfloat16 else a
-        return bfloat16 if other.itemsize == 1 else _promote(float32, other, allows_float64)
-    common = as_dtype(np.promote_types(a.dtype, b.dtype))
-    is_given = real_dtype(a) is float64 or real_dtype(b) is float64
-    if real_dtype(common) is not float64 or is_given or allows_float64:
+def _narrow_promotion(a: DType, b: DType) -> DType:
+    """NumPy 2's common dtype, but with no 64-bit float unless one is given."""
+    common = numpy_promotion(a, b)
+    if real_dtype(common) is not float64 or real_dtype(a) is float64 or real_dtype(b) is float64:
         return common
     return complex64 if common.kind == "c" else float32
+
+
+class Spelling:
+    """The defaults and the promotion rule of one namespace, such as `pw` or `pyweb_tensor.numpy`.
+
+    It never changes, and is compared by identity.
+    """
+
+    def __init__(
+        self,
+        *,
+        integer: DType,
+        real: DType,
+        promote: Callable[[DType, DType], DType],
+        quotient: Callable[[DType], DType],
+        function: Callable[[DType], DType],
+        strong_scalars: bool,
+    ) -> None:
+        self.integer = integer  # Of Python's ints, and of indices and counts.
+        self.real = real  # Of Python's floats.
+        self.promote = promote  # The common dtype of two tensors.
+        # What each integer dtype becomes in `/` or `mean`, and in a function such as `sqrt`.
+        self.quotients = {dtype: quotient(dtype) for dtype in (bool_, *INT_RANGE)}
+        self.functions = {dtype: function(dtype) for dtype in (bool_, *INT_RANGE)}
+        self.strong_scalars = strong_scalars  # Whether `np.float64(2)` promotes as a tensor does.
+
+    def call(self, function: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Call a function under these rules. Other threads and tasks keep their own."""
+        token = scoped_spelling.set(self)
+        try:
+            return function(*args, **options)
+        finally:
+            scoped_spelling.reset(token)
+
+
+@cache
+def pw_spelling(integer: DType, real: DType) -> Spelling:
+    """The rules of `pw` itself, with these defaults."""
+    return Spelling(
+        integer=integer,
+        real=real,
+        promote=numpy_promotion if real is float64 else _narrow_promotion,
+        quotient=lambda _: real,
+        function=lambda _: real,
+        strong_scalars=False,
+    )
+
+
+NUMPY = Spelling(
+    integer=int64,
+    real=float64,
+    promote=numpy_promotion,
+    quotient=lambda _: float64,
+    function=lambda dtype: numpy_promotion(dtype, float16),
+    strong_scalars=True,
+)
+
+# The spelling of the call in progress, or None for that of `pw`.
+scoped_spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
+
+
+class Defaults:
+    """The rules that hold at this point of the program."""
+
+    def __init__(self) -> None:
+        self.of_pw = pw_spelling(int32, float32)  # `pw.set_default_dtype` replaces it.
+
+    @property
+    def spelling(self) -> Spelling:
+        return scoped_spelling.get() or self.of_pw
+
+    @property
+    def integer(self) -> DType:
+        return (scoped_spelling.get() or self.of_pw).integer
+
+    @property
+    def real(self) -> DType:
+        return (scoped_spelling.get() or self.of_pw).real
+
+
+defaults = Defaults()
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The common dtype of two tensors."""
+    return a if a is b else (scoped_spelling.get() or defaults.of_pw).promote(a, b)
 
 
 def promote_all(first: DType, *others: DType) -> DType:
@@ -181,6 +264,11 @@ def default_dtype(value: Scalar) -> DType:
 def has_python_dtype(x: np.generic | Array) -> bool:
     """Whether it has a dtype that NumPy gives to Python's own numbers, here or on a desktop."""
     return x.dtype.name in ("int64", "float64", "complex128")
+
+
+def is_weak_scalar(x: np.generic | Array) -> bool:
+    """Whether a NumPy scalar counts as a Python number."""
+    return has_python_dtype(x) and not defaults.spelling.strong_scalars
 
 
 def promote_weak(dtype: DType, value: Scalar) -> DType:

@@ -1,7 +1,7 @@
 """The graph node, and elementwise arithmetic on nodes: promotion, broadcasting and operators."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from math import prod
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
@@ -27,6 +27,8 @@ from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 
 next_serial = count().__next__
+
+_PLAIN = dtypes.pw_spelling(dtypes.int32, float32)
 
 _BOOL_AS_INT8 = (
     ops.FLOOR_DIVIDE,
@@ -73,8 +75,9 @@ class Composite(Op):
         fused_lowering: Callable[..., "Node | None"] | None = None,
     ) -> None:
         super().__init__(name, rule)
-        self.define = define
-        self.fused_lowering = fused_lowering
+        # A plan is made during any call, and is then cached for all.
+        self.define: Callable[..., Node] = partial(_PLAIN.call, define)
+        self.fused_lowering = fused_lowering and partial(_PLAIN.call, fused_lowering)
 
 
 class Node:
@@ -302,9 +305,17 @@ def common_dtype(a: Operand, b: Operand) -> DType:
     return promote(default_dtype(a), default_dtype(b))
 
 
+def _floating_dtype(op: Elementwise, a: Operand, b: Operand) -> DType:
+    common = common_dtype(a, b)
+    if op is ops.DIVIDE or common.kind in "fc":
+        return dtypes.floating(common)
+    own = [dtypes.function_dtype(x.dtype) for x in (a, b) if isinstance(x, Node)]
+    return dtypes.promote_all(*own) if own else dtypes.function_dtype(common)
+
+
 def unary(op: Elementwise, x: Node) -> Node:
     if op.floating and x.dtype.kind in "biu":
-        x = cast(x, dtypes.defaults.real)
+        x = cast(x, dtypes.function_dtype(x.dtype))
     result = op.results.get(x.dtype)
     if result is None:
         return _beyond_primitive(op, x.dtype, x)
@@ -322,7 +333,7 @@ def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
         if not isinstance(b, Node):
             return Node(op, (a, constant(b, float32)), a.shape, result, a.device, a.depth + 1)
     else:
-        common = dtypes.floating(common_dtype(a, b)) if op.floating else common_dtype(a, b)
+        common = _floating_dtype(op, a, b) if op.floating else common_dtype(a, b)
         if common not in op.results:
             return _beyond_primitive(op, common, a, b)
         result = op.results[common]

@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.dtypes import (
     encode,
     float64,
     has_python_dtype,
+    is_weak_scalar,
     promote,
     real_dtype,
 )
@@ -51,7 +52,7 @@ def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
             f"tensor: cannot take a {type(data).__name__} of dtype {array.dtype}; "
             "pass numbers of up to 64 bits, in nested lists or a plain array"
         )
-    is_weak = is_python or (isinstance(data, np.generic) and has_python_dtype(data))
+    is_weak = is_python or (isinstance(data, np.generic) and is_weak_scalar(data))
     if dtype is None:
         is_default = is_weak and (has_python_dtype(array) or array.dtype == np.int_)
         dtype = default_for(array) if is_default else as_dtype(array.dtype)
@@ -244,7 +245,7 @@ def operand(x: Any, partner: Any = None) -> Operand:
     if type(x) is SymbolicScalar:
         return _symbolic_operand(x)
     if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
-        return x.item() if has_python_dtype(x) else constant(x.item(), as_dtype(x.dtype))
+        return x.item() if is_weak_scalar(x) else constant(x.item(), as_dtype(x.dtype))
     found = to_node(x)
     is_list = isinstance(x, (list, tuple)) and found.dtype.kind in "fc"
     if is_list and getattr(partner, "dtype", bool_) in (float64, complex128):
@@ -258,7 +259,7 @@ def _symbolic_operand(x: Any) -> Operand:
         number: Operand = x
         return number
     number = derive(np.generic.item, x)
-    return number if has_python_dtype(value) else constant(number, as_dtype(value.dtype))
+    return number if is_weak_scalar(value) else constant(number, as_dtype(value.dtype))
 
 
 def node(x: Any, partner: Any = None) -> Node:

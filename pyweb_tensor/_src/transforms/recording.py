@@ -11,7 +11,7 @@ import numpy as np
 
 from pyweb_tensor._src.autograd.tape import TapeNode, refuse
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.graph.dtypes import Array, defaults
+from pyweb_tensor._src.graph.dtypes import Array, defaults, scoped_spelling
 from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import caller, modes, open_recordings, recording_into
@@ -51,8 +51,7 @@ class Arguments:
             *self._args,
             self._options,
             modes.tracks_gradients,
-            defaults.real,
-            defaults.integer,
+            scoped_spelling.get() or defaults.of_pw,
         )
 
     def rebuilt(

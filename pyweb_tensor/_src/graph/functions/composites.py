@@ -58,7 +58,7 @@ class Formula(Composite):
 
     def __call__(self, *operands: Operand) -> Node:
         dtype = common_dtype(operands[0], operands[-1])
-        dtype = dtypes.floating(dtype) if self.on_complex else real_floating(self.name, dtype)
+        dtype = dtypes.function_dtype(dtype) if self.on_complex else real_floating(self.name, dtype)
         return broadcasting(self, [cast(x, dtype) for x in operands], dtype)
 
     def _define(self, *arguments: Any) -> Node:

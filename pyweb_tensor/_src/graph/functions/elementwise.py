@@ -9,7 +9,7 @@ from pyweb_tensor._src.graph.dtypes import (
     DType,
     bool_,
     default_dtype,
-    floating,
+    function_dtype,
     promote_all,
     uint64,
 )
@@ -39,7 +39,7 @@ def as_node(x: Operand) -> Node:
 def real_floating(name: str, dtype: DType) -> DType:
     if dtype.kind == "c":
         raise DTypeError(f"{name} is not defined for {dtype}; use abs() or .real first")
-    return floating(dtype)
+    return function_dtype(dtype)
 
 
 def bitcast(x: Node, dtype: DType) -> Node:
