@@ -12,6 +12,7 @@ from pyweb_tensor._src.graph.dtypes import DType, defaults, float64, uint32, wor
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.modes import is_tracing, modes
 from pyweb_tensor._src.graph.node import Node, apply, cast, constant, where
 from pyweb_tensor._src.graph.primitives import random as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -24,6 +25,9 @@ from pyweb_tensor._src.transforms.effects import each_time
 
 # Counters that no element has as its index, from which new keys are made.
 _CHILD, _SUCCESSOR = WORD, WORD - 1
+# Each sample of `vmap` and each turn of a loop has a key of its own. This factor, 2^32 over the
+# golden ratio, keeps the keys of nested ones apart.
+_SPREAD = 0x9E3779B9
 
 
 class Threefry:
@@ -99,7 +103,10 @@ def _key_for(seed: Any) -> Words:
 
 def word_nodes(source: Threefry) -> list[Node]:
     """The next draw's words as run-time scalars. Every draw takes its state through here."""
-    return [constant(word, uint32) for word in each_time(source._advance)]
+    counter, low, high = [constant(word, uint32) for word in each_time(source._advance)]
+    for stream in modes.recording.streams if is_tracing() else ():
+        high = high * _SPREAD + cast(stream, uint32)
+    return [counter, low, high]
 
 
 def draw(source: Threefry, op: Elementwise, shape: Shape, *params: Tensor) -> Tensor:

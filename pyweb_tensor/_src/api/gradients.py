@@ -233,7 +233,8 @@ def _with_gradient(
         remaining = iter(nodes)
         return map_leaves(lambda kind: kind._wrap(next(remaining)), structure)
 
-    def vjp(grads: list[Node], results: list[Node], inputs: list[Node]) -> list[Node | None]:
+    def vjp(known: list[Any], results: list[Node], inputs: list[Node]) -> list[Node | None]:
+        grads = [g or y.zeros() for g, y in zip(known, results, strict=True)]
         remaining = iter(inputs)
         given = [k._wrap(next(remaining)) if k else x for x, k in zip(others, kinds, strict=True)]
         found = backward(shaped(grads), shaped(results), *given, **options)

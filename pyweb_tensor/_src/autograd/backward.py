@@ -29,8 +29,12 @@ from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.runtime.backlog import backlog
 
-# From the results' gradients, the results and the inputs, a gradient or None for each input.
-Backward: TypeAlias = Callable[[list[Node], list[Node], list[Node]], Sequence[Node | None]]
+# From the results' gradients, the results and the inputs, a gradient for each input. Or in forward
+# mode, from the inputs' tangents, a tangent for each result. On both sides None stands for zeros.
+Derivative: TypeAlias = Callable[[list[Any], list[Node], list[Node]], Sequence[Node | None]]
+
+
+_ATTACHED = object()  # In place of a VJP's function: call the one that was given to `attach`.
 
 
 def gradients(
@@ -38,21 +42,39 @@ def gradients(
     targets: Collection[TapeNode] | None,
     retain: bool,
     create_graph: bool,
+    through: Collection[TapeNode] | None = None,
 ) -> dict[TapeNode, Node]:
-    """From tracked nodes with their gradients, those at `targets`, or at all owned tape nodes."""
-    with tracking(create_graph):
-        found = _Pass(targets, retain).run([(node, conjugate(g)) for node, g in seeded])
-        return {tape_node: conjugate(g) for tape_node, g in found.items()}
+    """From tracked nodes with their gradients, those at `targets`, or at all owned tape nodes.
+
+    If `through` is given, only those tape nodes pass a gradient on.
+    """
+    return Pass(targets, retain, through).gradients(seeded, create_graph)
 
 
-class _Pass:
-    def __init__(self, targets: Collection[TapeNode] | None, retain: bool) -> None:
+class Pass:
+    """One walk down the tape."""
+
+    def __init__(
+        self,
+        targets: Collection[TapeNode] | None,
+        retain: bool,
+        through: Collection[TapeNode] | None = None,
+    ) -> None:
         self._targets = targets
+        self._through = through
+        self._wanted = None if through is None else {*through, *(targets or ())}
         self._oldest = min((tape_node.serial for tape_node in targets or ()), default=0)
         self._retain = retain
         self._queue: list[tuple[int, TapeNode, Node | None]] = []  # Newest first.
         self._totals: dict[TapeNode, Any] = {}
         self._unsettled: list[TapeNode] = []
+
+    def gradients(
+        self, seeded: Sequence[tuple[Node, Node]], create_graph: bool
+    ) -> dict[TapeNode, Node]:
+        with tracking(create_graph):
+            found = self.run([(node, conjugate(g)) for node, g in seeded])
+            return {tape_node: conjugate(g) for tape_node, g in found.items()}
 
     def run(self, seeded: Sequence[tuple[Node, Node]]) -> dict[TapeNode, Node]:
         for node, g in seeded:
@@ -67,7 +89,8 @@ class _Pass:
                 g = g.total()
             if tape_node.owner if self._targets is None else tape_node in self._targets:
                 found[tape_node] = g
-            if tape_node.serial > self._oldest:
+            is_open = self._through is None or tape_node in self._through
+            if is_open and tape_node.serial > self._oldest:
                 self._pass_on(tape_node, result, g)
             del g
         return found
@@ -92,11 +115,31 @@ class _Pass:
             tape_node.edges = None
         for link, (function, *saved) in edges:
             parent, node = (link.tape, link) if isinstance(link, Node) else (link, None)
-            if parent.serial >= self._oldest:
+            if parent.serial >= self._oldest and (self._wanted is None or parent in self._wanted):
                 if tape_node.needs_result:
                     saved = [result if item is RESULT else item for item in saved]
-                vjp = _by_definition if function is BY_DEFINITION else function
-                self._add(parent, node, vjp(g, *saved))
+                if function is BY_DEFINITION:
+                    function = _by_definition
+                elif function is _ATTACHED:
+                    function = self._through_function
+                self._add(parent, node, function(g, *saved))
+
+    def backward_of(self, backward: Derivative, forward: Derivative | None) -> Derivative:
+        """How to pass gradients through a function that has derivatives of its own."""
+        return backward
+
+    def _through_function(
+        self,
+        known: dict[int, Node],
+        backward: Derivative,
+        forward: Derivative | None,
+        inputs: list[Node],
+        results: list[Node],
+    ) -> dict[int, Node]:
+        grads = [conjugate(known[at]) if at in known else None for at in range(len(results))]
+        results = attach(inputs, results, backward, forward)
+        found = self.backward_of(backward, forward)(grads, results, inputs)
+        return {at: conjugate(g) for at, g in enumerate(found) if g is not None}
 
     def _add(self, tape_node: TapeNode, node: Node | None, g: Any) -> None:
         if g is None:
@@ -151,7 +194,7 @@ def _by_definition(g: Node, op: Composite, arg: Any, at: int, *srcs: Node) -> No
     with tracking(True):
         result = op.define(*srcs[:at], source, *srcs[at + 1 :], arg)
     seeded = [(result, g)] if result.tape else []
-    found = _Pass([source.tape], creates_graph).run(seeded)
+    found = Pass([source.tape], creates_graph).run(seeded)
     return found.get(source.tape) or constant(0, source.dtype, source.shape, source.device)
 
 
@@ -165,26 +208,52 @@ def reachable(tape_nodes: Sequence[TapeNode]) -> Iterator[TapeNode]:
     while stack:
         tape_node = stack.pop()
         yield tape_node
-        for link, _ in tape_node.edges or ():
-            parent = link.tape if isinstance(link, Node) else link
+        for parent in parents_of(tape_node):
             if parent not in seen:
                 seen.add(parent)
                 stack.append(parent)
 
 
+def parents_of(tape_node: TapeNode) -> list[TapeNode]:
+    return [link.tape if isinstance(link, Node) else link for link, _ in tape_node.edges or ()]
+
+
+def between(
+    results: Sequence[Node],
+    targets: Collection[TapeNode],
+    is_inner: Callable[[TapeNode], bool] = lambda _: True,
+) -> set[TapeNode]:
+    """The inner tape nodes through which the results' gradients would flow to the targets."""
+    oldest = min((target.serial for target in targets), default=0)
+    found, pending = set(), [y.tape for y in results]
+    while pending:
+        tape_node = pending.pop()
+        is_new = tape_node not in found and tape_node not in targets
+        if is_new and tape_node.serial > oldest and is_inner(tape_node):
+            found.add(tape_node)
+            pending += parents_of(tape_node)
+    leading = set(targets)
+    for tape_node in sorted(found, key=lambda tape_node: tape_node.serial):
+        if tape_node.edges is None or not leading.isdisjoint(parents_of(tape_node)):
+            leading.add(tape_node)
+    return leading.difference(targets)
+
+
 # Giving a whole function, with any number of results, a gradient of its own.
 
 
-def attach(inputs: list[Node], results: list[Node], backward: Backward) -> list[Node]:
+def attach(
+    inputs: list[Node], results: list[Node], backward: Derivative, forward: Derivative | None = None
+) -> list[Node]:
     """The results, which were computed without tracking, with `backward` as their gradient.
 
-    Its complex gradients are as in PyTorch.
+    Its complex gradients are as in PyTorch. Without `forward`, forward mode transposes it.
     """
     edges = [(link_to(x), (dict.get, at)) for at, x in enumerate(inputs) if x.tape is not None]
     if not edges or not results or not modes.tracks_gradients:
         return results
     split = TapeNode(results[0], tuple(edges))
-    joint = TapeNode(results[0], ((split, (_run, backward, inputs, results)),))
+    joint = TapeNode(results[0], ((split, (_ATTACHED, backward, forward, inputs, results)),))
     return [
         with_tape_node(y, ((joint, (_labelled, at)),)) if y.dtype.kind in "fc" else y
         for at, y in enumerate(results)
@@ -193,14 +262,3 @@ def attach(inputs: list[Node], results: list[Node], backward: Backward) -> list[
 
 def _labelled(g: Node, at: int) -> dict[int, Node]:
     return {at: g}
-
-
-def _run(
-    known: dict[int, Node], backward: Backward, inputs: list[Node], results: list[Node]
-) -> dict[int, Node]:
-    grads = [
-        conjugate(known[at]) if at in known else constant(0, y.dtype, y.shape, y.device)
-        for at, y in enumerate(results)
-    ]
-    found = backward(grads, attach(inputs, results, backward), inputs)
-    return {at: conjugate(g) for at, g in enumerate(found) if g is not None}

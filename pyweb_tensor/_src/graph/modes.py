@@ -64,6 +64,17 @@ def caller() -> tuple[int, Any]:
     return threading.get_ident(), asyncio and loop and asyncio.current_task(loop)
 
 
+class Tracing:
+    """A transform's call of a function on tracers, which may be inside another or a recording."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.caller: Any = caller()  # None once it has ended.
+        self.outer = modes.recording
+        # Integer nodes that tell one sample or turn from another, for their random draws.
+        self.streams: tuple[Any, ...] = self.outer.streams if is_tracing() else ()
+
+
 class Modes:
     @property
     def tracks_gradients(self) -> bool:
@@ -80,7 +91,7 @@ class Modes:
 
     @property
     def recording(self) -> Any:
-        """The `Recording` of a jitted function's first call, or None."""
+        """The innermost `Recording` of a jitted function or `Tracing` of a transform, or None."""
         recording = _recording.get() if open_recordings else None
         return recording if recording is not None and recording.caller == caller() else None
 
@@ -89,13 +100,26 @@ modes = Modes()
 
 
 def is_recording() -> bool:
-    """Whether `jit` is recording the caller, so that tensors have no values to read."""
+    """Whether `jit` or another transform is building a graph, so that nothing may be flushed."""
     return bool(open_recordings) and modes.recording is not None
+
+
+def is_tracing() -> bool:
+    """Whether a transform other than `jit` is the innermost to be building a graph."""
+    return bool(open_recordings) and isinstance(modes.recording, Tracing)
+
+
+def jit_recording() -> Any:
+    """The `Recording` that the caller is in, behind any other transforms, or None."""
+    recording = modes.recording
+    while isinstance(recording, Tracing):
+        recording = recording.outer
+    return recording
 
 
 def refuse_in_jit(message: str) -> None:
     """For work that a replay could not repeat."""
-    if is_recording():
+    if open_recordings and jit_recording():
         raise JitError(message)
 
 

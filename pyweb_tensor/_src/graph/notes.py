@@ -6,7 +6,7 @@ The graph has no edges from a node to its users, so these are noted when the nod
 from math import prod
 from weakref import ref
 
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.modes import is_recording, is_tracing, open_recordings
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, IMAG, REAL
 from pyweb_tensor._src.graph.primitives.movement import VIEW
@@ -43,6 +43,8 @@ def note_summary(node: Node, source: Node) -> Node:
 
 def note_reader(node: Node, source: Node) -> Node:
     """`node`, which only moves elements of `source`."""
+    if open_recordings and is_tracing():  # It may have no value to compute.
+        return node
     while 2 * prod(node.shape) <= prod(source.shape):
         readers = getattr(source, "readers", None)
         if readers is None:

@@ -1,11 +1,12 @@
 """Where a node's data is: its storage, and the checks that it is waiting for."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, VIEW
@@ -52,6 +53,23 @@ class Placeholder(Storage):
     def __init__(self, resolve: Callable[[], None]) -> None:
         super().__init__(None, None)
         self.resolve = resolve
+
+
+class Unknown(Storage):
+    """The data of a transform's tracer, which stands for many values and has none."""
+
+    __slots__ = ("_transform",)
+
+    def __init__(self, transform: str) -> None:
+        self.host, self.guards, self._transform = None, (), transform
+
+    @property
+    def buffer(self) -> NoReturn:  # type: ignore[override]
+        raise JitError(
+            f"{self._transform}: a tensor that depends on the function's arguments has no values "
+            "to read, as print, .item(), `if` and a mask index do; return it and read the result, "
+            "or use pw.where or pw.cond for a choice"
+        )
 
 
 def merge_guards(groups: Iterable[tuple[Guard, ...]]) -> tuple[Guard, ...]:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from pyweb_tensor._src.autograd.backward import gradients, seed_for
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy
-from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.modes import is_tracing, modes, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.handle import node_of, to_node
@@ -20,7 +20,9 @@ def backward(
 ) -> None:
     """Add the gradients to the `grad` of each leaf."""
     seeded = _seeded("backward", outputs, seeds)
-    found = gradients(seeded, None, create_graph if retain is None else retain, create_graph)
+    # A transform may refuse the gradients, and then has to leave the tape as it was.
+    retain = is_tracing() or (create_graph if retain is None else retain)
+    found = gradients(seeded, None, retain, create_graph)
     roots = [node for node, _ in seeded]
     with tracking(create_graph):
         for tape_node in list(found):

@@ -24,6 +24,11 @@ _OPERANDS = {"x": 0, "y": 1, "z": 2, "out": None}
 class Op:
     """What a node computes. Instances are compared by identity; the name is only for display."""
 
+    # Its rule for `vmap`, unless that is in `graph/batching/`, which says how to write one.
+    batch: Callable[..., Any] | None = None
+    # `rebuild(*srcs, arg)` makes its node when a `Graph` is applied, if a copy will not do.
+    rebuild: Callable[..., Value] | None = None
+
     def __init__(self, name: str, rule: Rule | None = None) -> None:
         self.name = name
         self.rule = rule  # Its gradient, unless that is in `autograd/rules.py`.

@@ -1,0 +1,161 @@
+"""Turning a Python function into a `Graph`, together with what its derivatives need."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from pyweb_tensor._src.autograd.backward import attach, between, gradients
+from pyweb_tensor._src.autograd.forward import tangents
+from pyweb_tensor._src.autograd.tape import TapeNode
+from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.graphs import extract
+from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.node import Node, constant
+from pyweb_tensor._src.transforms.tracers import Signature, Trace, signature_of
+from pyweb_tensor._src.transforms.trees import Tree, flatten
+
+Sparse: TypeAlias = Sequence[Node | None]  # Gradients or tangents, where None stands for zeros.
+
+
+class Traced:
+    """A function of nodes, as a `graph` whose inputs are its own and then those in `captured`.
+
+    The graph has its values. Its derivatives come from the tape that the call left, so they are
+    those of the plain function, whatever that does with `detach`, `no_grad` or `custom_gradient`.
+    Gradients flow to the inputs that were tracked in the call, and to the tracked `captured`.
+    """
+
+    def __init__(self, trace: Trace, inputs: list[Node], outputs: list[Node]) -> None:
+        self.trace = trace
+        self.inputs = inputs  # Tracers.
+        self.outputs = outputs
+        self.graph, values, inner = extract(inputs, outputs, trace.is_inner)
+        sources = _sources(outputs, {x.tape for x in inputs}, trace.is_inner)
+        # Each of those gets its gradient once: at a value that has it, or else at an unused input.
+        values = [x if sources.pop(x.tape, None) else untracked(x) for x in values]
+        self.captured = [*values, *sources.values()]
+        if sources:
+            self.graph = self.graph.with_unused([(x.shape, x.dtype) for x in sources.values()])
+        self._nodes = inner  # Last, and oldest first, so that they are freed without recursion.
+
+    @property
+    def is_tracked(self) -> list[bool]:
+        """For each output, whether gradients flow through it."""
+        return [y.tape is not None for y in self.outputs]
+
+    def apply(self, inputs: Sequence[Node]) -> list[Node]:
+        """The outputs for other inputs. Their gradients keep only those, and compute the rest."""
+        every = [*inputs, *self.captured]
+        with tracking(False):
+            results = [untracked(y) for y in self.graph.apply(every)]
+        count = len(inputs)
+        return self.attach(
+            every,
+            results,
+            lambda grads, _, given: self.pull_back(given[:count], grads),
+            lambda seeds, _, given: self.push_forward(given[:count], seeds),
+        )
+
+    def attach(
+        self, every: list[Node], results: list[Node], backward: Any, forward: Any
+    ) -> list[Node]:
+        """`autograd.backward.attach`, but an output that is not tracked stays so."""
+        attached = attach(every, results, backward, forward)
+        return [a if y.tape else b for y, a, b in zip(self.outputs, attached, results, strict=True)]
+
+    def pull_back(self, inputs: Sequence[Node], grads: Sparse) -> list[Node | None]:
+        """From the outputs' gradients, those of the inputs and then of `captured`."""
+        derived, places = self.vjp([g and signature_of(g) for g in grads])
+        return spread(derived.apply([*inputs, *filter(None, grads)]), places)
+
+    def push_forward(self, inputs: Sequence[Node], seeds: Sparse) -> list[Node | None]:
+        """From the tangents of the inputs and then of `captured`, those of the outputs."""
+        derived, places = self.jvp([t and signature_of(t) for t in seeds])
+        return spread(derived.apply([*inputs, *filter(None, seeds)]), places)
+
+    def vjp(self, grads: Sequence[Signature | None]) -> tuple["Traced", list[bool]]:
+        """`pull_back` as a function of the inputs and these gradients; and which it finds."""
+
+        def pulled(given: Sparse) -> Sparse:
+            seeded = [(y, g) for y, g in zip(self.outputs, given, strict=True) if g and y.tape]
+            targets = [x.tape for x in (*self.inputs, *self.captured)]
+            wanted = set(filter(None, targets))
+            through = between([y for y, _ in seeded], wanted, self.trace.is_inner)
+            found = gradients(seeded, wanted, True, modes.tracks_gradients, through)
+            return [found.get(target) for target in targets]
+
+        return self._derived(pulled, grads)
+
+    def jvp(self, seeds: Sequence[Signature | None]) -> tuple["Traced", list[bool]]:
+        """`push_forward` as a function of the inputs and these tangents; and which it finds."""
+
+        def pushed(given: Sparse) -> Sparse:
+            pairs = zip((*self.inputs, *self.captured), given, strict=True)
+            known = {x.tape: t for x, t in pairs if t and x.tape}
+            return tangents(self.outputs, known, self.trace.is_inner)
+
+        return self._derived(pushed, seeds)
+
+    def _derived(
+        self, function: Callable[[Sparse], Sparse], signatures: Sequence[Signature | None]
+    ) -> tuple["Traced", list[bool]]:
+        trace = Trace(self.trace.name, self.trace)
+        given = [signature and trace.tracer(signature) for signature in signatures]
+        found = trace.run(partial(function, given))
+        derived = Traced(trace, [*self.inputs, *filter(None, given)], [*filter(None, found)])
+        return derived, [x is not None for x in found]
+
+
+def spread(nodes: Sequence[Node], places: Sequence[bool]) -> list[Node | None]:
+    """The nodes in the places that are true, and None in the others."""
+    remaining = iter(nodes)
+    return [next(remaining) if is_here else None for is_here in places]
+
+
+def _sources(
+    outputs: list[Node], own: set[TapeNode], is_inner: Callable[[TapeNode], bool]
+) -> dict[TapeNode, Node]:
+    """A tracked node for each tape node outside that the outputs' gradients flow straight to."""
+    seen, found = set(own), {}
+    pending: list[Any] = [y for y in outputs if y.tape is not None]
+    while pending:
+        link = pending.pop()
+        tape_node = link.tape if isinstance(link, Node) else link
+        if tape_node in seen:
+            continue
+        seen.add(tape_node)
+        if is_inner(tape_node):
+            pending += [parent for parent, _ in tape_node.edges or ()]
+        elif isinstance(link, Node):
+            found[tape_node] = link
+        else:  # The tape has not kept its value, and so does not need it.
+            found[link] = constant(0, link.dtype, link.shape)
+            found[link].tape = link
+    return found
+
+
+def trace_nodes(
+    name: str, function: Callable[[list[Node]], Sequence[Node]], signatures: Sequence[Signature]
+) -> Traced:
+    """Call a function of nodes on tracers. `name` is the transform's, for errors."""
+    trace = Trace(name)
+    inputs = [trace.tracer(signature) for signature in signatures]
+    return Traced(trace, inputs, [*trace.run(partial(function, [*inputs]))])
+
+
+def trace(name: str, function: Callable[..., Any], *args: Any) -> tuple[Traced, Tree]:
+    """Call a function of pytrees on tracers like `args`. Also gives its result's structure."""
+    nodes, given = flatten(f"{name}: an argument", args)
+    returned = []
+
+    def on_nodes(tracers: list[Node]) -> list[Node]:
+        outputs, tree = flatten(f"{name}: the result", function(*given.build(tracers)))
+        returned.append(tree)
+        return outputs
+
+    return trace_nodes(name, on_nodes, [*map(signature_of, nodes)]), returned[0]
+
+
+def draw_apart(index: Node) -> None:
+    """In the function being traced, make random draws differ with this 0-d integer."""
+    modes.recording.streams += (index,)
