@@ -1,14 +1,19 @@
-"""Serving subclasses of `Tensor` whose methods have other meanings, such as PyTorch's.
+"""Serving dialects: subclasses of `Tensor` that follow another library, and whose results do too.
 
-The library's code sees plain views of their tensors, and its results go back in their class.
+One whose methods have other meanings, such as PyTorch's, reaches the library's code as plain views.
+A `Spelled` one differs only in its dtypes, so that code runs on it as it is, under its spelling.
 """
 
 from collections.abc import Callable
 from functools import wraps
 from inspect import iscoroutinefunction, isfunction
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import DType, Spelling, scoped_spelling
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
@@ -17,10 +22,98 @@ F = TypeVar("F", bound=Callable[..., Any])
 dialects: list[type[Tensor]] = []  # While there are none, no argument is looked at.
 _published: dict[Any, Any] = {}
 
+# Most arguments have these types, which hold no tensor and no code of the user's.
+_INERT = {bool, int, float, complex, str, slice, type(None), type, DType, np.ndarray}
+
+
+class Spelled(Tensor):
+    """A dialect with its own defaults and promotion. Beside other tensors, its rules hold."""
+
+    __slots__ = ()
+
+    _spelling: ClassVar[Spelling]
+    _scalar: ClassVar[type["Spelled"]]  # The class of its results that stand for scalars.
+
 
 def add_dialect(kind: type[Tensor]) -> None:
     kind._dialect = kind
     dialects.append(kind)
+    if issubclass(kind, Spelled):
+        _INERT.update((kind, kind._scalar))
+
+
+def to_enter(*inputs: Any) -> Any:
+    """The `Spelled` dialect among these inputs, unless the call is under its spelling already."""
+    for x in inputs:
+        if isinstance(x, Spelled):
+            return None if scoped_spelling.get() is x._spelling else x._dialect
+        if type(x) in (list, tuple) and _holds_tensors(x) and (kind := to_enter(*x)):
+            return kind
+    return None
+
+
+def call_in(
+    kind: type[Spelled], function: Callable[..., Any], /, *args: Any, **options: Any
+) -> Any:
+    """Call one of the library's functions under a dialect's spelling, for results in its class."""
+    if scoped_spelling.get() is kind._spelling:
+        return function(*args, **options)
+    if not _INERT.issuperset(map(type, args)):
+        args = tuple([_entering(kind, x) for x in args])
+    if options and not _INERT.issuperset(map(type, options.values())):
+        options = {key: _entering(kind, x) for key, x in options.items()}
+    token = scoped_spelling.set(kind._spelling)
+    try:
+        result = function(*args, **options)
+    finally:
+        scoped_spelling.reset(token)
+    return adopted(kind, result)
+
+
+def adopted(kind: type[Spelled], result: T) -> T:
+    """Change the class of the tensors in a result, which are new or already in this dialect."""
+    if isinstance(result, Tensor):
+        is_scalar = result._base is None and not result._node.shape and result._is_scalar
+        result.__class__ = kind._scalar if is_scalar else kind
+    elif isinstance(result, (list, tuple)) and not _INERT.issuperset(map(type, result)):
+        for item in result:
+            adopted(kind, item)
+    return result
+
+
+def _entering(kind: type[Spelled], x: Any) -> Any:
+    """An argument that `adopted` cannot harm, and that runs no user's code under the spelling."""
+    if isinstance(x, Tensor):
+        return x if x._dialect is kind else _seen_as(kind, x)
+    if type(x) in (list, tuple):
+        if {*map(type, x)} - _INERT <= {list, tuple}:
+            return x
+        return type(x)([_entering(kind, item) for item in x])
+    return _callback(kind, x) if callable(x) and not isinstance(x, (type, DType)) else x
+
+
+def _seen_as(kind: type[Spelled], x: Tensor) -> Tensor:
+    if x._is_scalar:
+        return kind._scalar._wrap(node_of(x))
+    view = object.__new__(kind)
+    view._base, view._view = base_of(x), layout_of(x)
+    return view
+
+
+def _callback(kind: type[Spelled], function: Callable[..., Any]) -> Callable[..., Any]:
+    def seen(x: Any) -> Any:
+        return _seen_as(kind, x) if type(x) is Tensor else x
+
+    @wraps(function, updated=())
+    def call(*args: Any, **options: Any) -> Any:
+        token = scoped_spelling.set(None)
+        try:
+            result = function(*map(seen, args), **options)
+        finally:
+            scoped_spelling.reset(token)
+        return _entering(kind, result) if isinstance(result, (Tensor, tuple)) else result
+
+    return call
 
 
 def recast(result: T, kind: Any) -> T:
@@ -47,7 +140,11 @@ def keeps_dialect(function: F) -> F:
 
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
-        if not dialects or not any(map(_has_dialect, (*args, *options.values()))):
+        if not dialects:
+            return function(*args, **options)
+        if kind := to_enter(*args, *options.values()):
+            return call_in(kind, function, *args, **options)
+        if not any(map(_has_other_meanings, (*args, *options.values()))):
             return function(*args, **options)
         given: dict[int, tuple[Tensor, Tensor]] = {}  # The plain view, and what it stands for.
         plain_options = {key: _plain(value, given) for key, value in options.items()}
@@ -72,10 +169,10 @@ def _holds_tensors(value: Any) -> bool:
     return type(value) in (list, tuple) and bool(value) and isinstance(value[0], Tensor)
 
 
-def _has_dialect(value: Any) -> bool:
+def _has_other_meanings(value: Any) -> bool:
     if isinstance(value, Tensor):
-        return value._dialect is not None
-    return _holds_tensors(value) and any(map(_has_dialect, value))
+        return value._dialect is not None and not isinstance(value, Spelled)
+    return _holds_tensors(value) and any(map(_has_other_meanings, value))
 
 
 def _plain(value: Any, given: dict[int, tuple[Tensor, Tensor]]) -> Any:

@@ -1,0 +1,173 @@
+"""`ndarray`: a tensor whose methods and operators run under NumPy's spelling."""
+
+# mypy: disable-error-code="override, assignment"
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import isfunction
+from types import GenericAlias
+from typing import Any
+
+import numpy as np
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.graph.dtypes import NUMPY, bfloat16, scoped_spelling
+from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.tensor import readback
+from pyweb_tensor._src.tensor.dialects import Spelled, add_dialect, adopted, call_in
+from pyweb_tensor._src.tensor.handle import node_of, owner_of, to_node
+from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+
+_ARITHMETIC = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
+_OTHERS = "abs eq ge getitem gt invert le lt ne neg pos setitem"
+# None of these returns an argument or calls one, so they need no look at their arguments.
+_OPERATORS = {f"__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")}
+_OPERATORS |= {f"__{name}__" for name in _OTHERS.split()}
+# These depend on no default, and give no tensor.
+_UNSPELLED = {"shape", "ndim", "size", "__len__", "__bool__", "__int__", "__float__", "__index__"}
+# These call the user's code, or give tensors that are not the call's own.
+_UNSPELLED |= {"__init__", "backward", "grad"}
+
+# NumPy's functions that have a version of their own in this namespace.
+OVERRIDES: dict[Any, Callable[..., Any]] = {}
+
+
+class _ArrayType(type):
+    """Lets the class stand for NumPy's too, since a script meets arrays of both."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        if members["__module__"] == __name__:
+            return super().__new__(cls, name, bases, members)
+        # A user's subclass needs `__array_finalize__` and the like, which only NumPy's has.
+        return type(name, tuple(np.ndarray if x is ndarray else x for x in bases), members)
+
+    def __instancecheck__(cls, x: Any) -> bool:
+        return not x._is_scalar if isinstance(x, Tensor) else isinstance(x, np.ndarray)
+
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return kind is cls or issubclass(kind, np.ndarray)
+
+    def __call__(cls, shape: Any, dtype: Any = float, *args: Any, **options: Any) -> Any:
+        if args or options:
+            return np.ndarray(shape, dtype, *args, **options)
+        return call_in(ndarray, pw.empty, shape, dtype)
+
+
+class ndarray(Spelled, metaclass=_ArrayType):
+    """An array on a device, with NumPy's defaults and promotion."""
+
+    __slots__ = ()
+
+    _spelling = NUMPY
+
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements, as NumPy's own object."""
+        dtype = owner_of(self)._node.dtype
+        # The library's own code, which runs under the spelling, takes this for any other tensor.
+        return dtype if scoped_spelling.get() is NUMPY or dtype is bfloat16 else dtype.dtype
+
+    def __repr__(self) -> str:
+        if self._is_scalar:
+            return repr(self.numpy()[()])
+        value = node_of(self)
+        if value.size <= np.get_printoptions()["threshold"]:
+            return repr(self.numpy())
+        # Only the shown elements are read. NumPy words what follows them, for an array of zeros.
+        zeros = repr(np.broadcast_to(np.zeros((), value.dtype.dtype), value.shape))
+        head = f"array({readback.elements(value, ', ', 'array(')}"
+        tail = zeros.rpartition("]")[2].lstrip(", \n")
+        if tail == ")":
+            return head + tail
+        fits = len(head.rpartition("\n")[2]) + len(tail) + 2 <= np.get_printoptions()["linewidth"]
+        return f"{head}, {tail}" if fits else f"{head},\n      {tail}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._is_scalar:
+            return self.numpy()[()].__reduce__()  # type: ignore[no-any-return]
+        return uploaded, (self.numpy(),), super().__reduce__()[2]
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in OVERRIDES and all(issubclass(kind, Tensor) for kind in types):
+            return OVERRIDES[function](*args, **options)
+        return call_in(ndarray, _dispatch, self, (function, types), *args, **options)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        dispatch = Tensor.__array_ufunc__.__get__(self)
+        return call_in(
+            ndarray, lambda *a, **k: dispatch(ufunc, method, *a, **k), *inputs, **options
+        )
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return super().__array_namespace__(api_version=api_version).numpy
+
+
+class scalar(ndarray):
+    """Stands for one of NumPy's scalars, such as a sum, but stays on the device until read."""
+
+    __slots__ = ()
+
+    def _claimed_class(self) -> type:
+        """So that `isinstance(x, float)` and the like answer as they do for NumPy's scalar."""
+        is_own = scoped_spelling.get() is not None or modes.recording or self.requires_grad
+        return scalar if is_own or not self._is_scalar else self._node.dtype.dtype.type
+
+    __class__ = property(_claimed_class, object.__dict__["__class__"].__set__)
+
+
+def uploaded(array: np.ndarray[Any, Any]) -> ndarray:
+    """An array on the device with a copy of one on the host."""
+    return adopted(ndarray, new_array(to_node(array)))  # type: ignore[return-value]
+
+
+def _dispatch(array: Tensor, what: tuple[Any, Any], /, *args: Any, **options: Any) -> Any:
+    return Tensor.__array_function__(array, *what, args, options)
+
+
+def _operator(method: Callable[..., Any]) -> Callable[..., Any]:
+    """`call_in`, cut down to one Python call."""
+
+    @wraps(method)
+    def call(*args: Any) -> Any:
+        token = scoped_spelling.set(NUMPY)
+        try:
+            result = method(*args)
+        finally:
+            scoped_spelling.reset(token)
+        if result is None or (
+            type(result) is ndarray and (result._base is not None or result._node.shape)
+        ):
+            return result
+        return adopted(ndarray, result)
+
+    return call
+
+
+def spelled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of the library's functions, as this namespace has it."""
+
+    @wraps(function, updated=())
+    def call(*args: Any, **options: Any) -> Any:
+        return call_in(ndarray, function, *args, **options)
+
+    return call
+
+
+def _spell_members() -> None:
+    for name, member in vars(Tensor).items():
+        is_private = name.startswith("_") and not name.endswith("__")
+        if is_private or name in _UNSPELLED or name in vars(ndarray):
+            continue
+        if isinstance(member, property) and member.fget:
+            setter = member.fset and spelled(member.fset)
+            setattr(ndarray, name, property(_operator(member.fget), setter))
+        elif isfunction(member):
+            setattr(ndarray, name, (_operator if name in _OPERATORS else spelled)(member))
+
+
+_spell_members()
+ndarray._scalar = scalar
+ndarray.__module__ = "pyweb_tensor.numpy"
+add_dialect(ndarray)

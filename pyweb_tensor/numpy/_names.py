@@ -1,0 +1,171 @@
+"""What each of NumPy's names stands for here: the library's function, or else NumPy's own."""
+
+import sys
+from collections.abc import Callable
+from functools import partial, wraps
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.graph.pytree import map_leaves
+from pyweb_tensor._src.tensor.dialects import call_in
+from pyweb_tensor._src.tensor.interop import on_host
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.numpy._arrays import ndarray, spelled, uploaded
+
+_PREFIX = "pyweb_tensor."
+_OWN_MODULES = {"fft", "lib", "lib.stride_tricks", "linalg", "random"}
+# Questions about dtypes and indices, for which NumPy needs no array's values.
+_NUMPYS_OWN = {"broadcast_shapes", "can_cast", "index_exp", "isdtype", "promote_types", "s_"}
+# `pw` has these names for something else, or they run the user's code.
+_ON_HOST = {"fromiter", "load", "save"}
+# Given one of NumPy's arrays, these may return a view of it, which has to stay one.
+_VIEWING = """
+    array array_split asanyarray asarray ascontiguousarray asfortranarray astype atleast_1d
+    atleast_2d atleast_3d broadcast_arrays broadcast_to diag diagonal dsplit expand_dims flip fliplr
+    flipud from_dlpack hsplit imag matrix_transpose moveaxis permute_dims ravel real reshape
+    rollaxis rot90 sliding_window_view split squeeze swapaxes transpose trim_zeros unstack
+    vsplit
+"""
+
+
+class Ufunc:
+    """One of the library's ufuncs under NumPy's spelling. It describes itself as NumPy's does."""
+
+    def __init__(self, ours: Any, numpys: np.ufunc) -> None:
+        self._ours, self._numpys = ours, numpys
+        self.__name__, self.__doc__ = numpys.__name__, numpys.__doc__
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return call_in(ndarray, self._ours, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._numpys, name)
+        if name not in ("accumulate", "at", "outer", "reduce", "reduceat"):
+            return found
+        return spelled(getattr(self._ours, name)) if hasattr(self._ours, name) else hosted(found)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ufunc
+
+    def __repr__(self) -> str:
+        return repr(self._numpys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ufunc, (self.__name__,)
+
+
+def _ufunc(name: str) -> Any:
+    return getattr(sys.modules[f"{_PREFIX}numpy"], name)
+
+
+class Indexer:
+    """An object such as `r_` or `mgrid`, which is called with square brackets."""
+
+    def __init__(self, ours: Any) -> None:
+        self._ours = ours
+
+    def __getitem__(self, key: Any) -> Any:
+        return call_in(ndarray, self._ours.__getitem__, key)
+
+
+def call_numpy(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call one of NumPy's functions. The new arrays of numbers that it gives go to the device."""
+    given = (*args, *options.values())
+    if any(isinstance(x, Tensor) for x in given):
+        name = f"numpy.{getattr(function, '__qualname__', function)}"
+        return call_in(ndarray, partial(on_host, name, function), *args, **options)
+    held = [x for x in given if isinstance(x, np.ndarray)]
+
+    def moved(x: Any) -> Any:
+        if type(x) is not np.ndarray or x.dtype.char not in "?bhilqBHILQefdFD":
+            return x
+        stays = not x.dtype.isnative or any(x is y or np.may_share_memory(x, y) for y in held)
+        return x if stays else uploaded(x)
+
+    result = function(*args, **options)
+    return map_leaves(moved, result) if isinstance(result, (list, tuple)) else moved(result)
+
+
+def hosted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of NumPy's functions, as this namespace has it."""
+
+    @wraps(function, updated=())
+    def call(*args: Any, **options: Any) -> Any:
+        return call_numpy(function, *args, **options)
+
+    return call
+
+
+def _viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
+    takes_many = numpys.__name__.startswith(("atleast", "broadcast_arrays"))
+
+    @wraps(ours, updated=())
+    def call(*args: Any, **options: Any) -> Any:
+        arrays = args if takes_many else args[:1] or [*options.values()][:1]
+        is_copy = numpys is np.array and options.get("copy", True)
+        if not is_copy and any(isinstance(x, np.ndarray) for x in arrays):
+            if takes_many and len(args) > 1 and numpys is not np.broadcast_arrays:
+                return tuple(map(call, args))
+            return call_numpy(numpys, *args, **options)
+        return call_in(ndarray, ours, *args, **options)
+
+    return call
+
+
+def _member(name: str, numpys: Any, library: ModuleType | None) -> Any:
+    is_ours = library is not None and name in library.__all__ and name not in _ON_HOST
+    if isinstance(numpys, type) or name in _NUMPYS_OWN:
+        return numpys
+    if not callable(numpys):
+        is_indexer = is_ours and hasattr(numpys, "__getitem__")
+        return Indexer(getattr(library, name)) if is_indexer else numpys
+    if not is_ours:
+        return numpys if isinstance(numpys, np.ufunc) else hosted(numpys)
+    ours = getattr(library, name)
+    if isinstance(numpys, np.ufunc):
+        return Ufunc(ours, numpys) if numpys.__name__ == name else _ufunc(numpys.__name__)
+    return _viewing(ours, numpys) if name in _VIEWING.split() else spelled(ours)
+
+
+def mirror(members: dict[str, Any], library: ModuleType | None) -> None:
+    """Give a module the names of NumPy's at the same path. `library` is its counterpart in `pw`."""
+    numpys = import_module(members["__name__"].removeprefix(_PREFIX))
+    names = getattr(numpys, "__all__", None) or [x for x in dir(numpys) if x[0] != "_"]
+    members["__all__"] = [*names]
+    members["__dir__"] = partial(dir, numpys)
+    members["__getattr__"] = partial(_look_up, members["__name__"], library)
+
+
+def _look_up(module: str, library: ModuleType | None, name: str) -> Any:
+    path = f"{module}.{name}"
+    if path.removeprefix(f"{_PREFIX}numpy.") in _OWN_MODULES:
+        return import_module(path)
+    if name == "__path__":  # NumPy's would make this module a package with NumPy's files in it.
+        raise AttributeError(name)
+    found = getattr(sys.modules[module.removeprefix(_PREFIX)], name)
+    if not name.startswith("_"):
+        made, found = found, _member(name, found, library)
+        if found is not made and hasattr(found, "__wrapped__"):  # Where pickle has to find it.
+            found.__module__, found.__qualname__ = module, name
+    vars(sys.modules[module])[name] = found
+    return found
+
+
+class NumpysModules(MetaPathFinder, Loader):
+    """Lets `import pyweb_tensor.numpy.testing` and the like give NumPy's own module."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        rest = name.removeprefix(f"{_PREFIX}numpy.")
+        if rest == name or rest in _OWN_MODULES or not find_spec(f"numpy.{rest}"):
+            return None
+        return ModuleSpec(name, self)
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(module.__name__.removeprefix(_PREFIX))
