@@ -38,9 +38,9 @@ def __getattr__(name: str) -> _Any:
         from pyweb_tensor._src.tensor.interop import from_numpy
 
         return from_numpy(name)
-    from pyweb_tensor._src.tensor.dialects import published
+    from pyweb_tensor._src.tensor.publishing import published
 
-    globals()[name] = found = published(getattr(_import_module(_MODULES[name]), name))
+    globals()[name] = found = published(getattr(_import_module(_MODULES[name]), name), name)
     return found
 
 

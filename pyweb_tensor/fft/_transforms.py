@@ -14,8 +14,8 @@ from pyweb_tensor._src.graph.node import Node, cast, conjugate, where
 from pyweb_tensor._src.graph.primitives.fourier import Direction
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
 from pyweb_tensor._src.tensor.device import backend_for
-from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, operand
+from pyweb_tensor._src.tensor.publishing import published
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
@@ -81,7 +81,7 @@ def _over(
     return x
 
 
-@keeps_dialect
+@published
 def fft(
     a: ArrayLike,
     n: int | None = None,
@@ -102,7 +102,7 @@ def fft(
     return deliver("fft", _along("fft", node(a), n, axis, norm), out)
 
 
-@keeps_dialect
+@published
 def ifft(
     a: ArrayLike,
     n: int | None = None,
@@ -114,7 +114,7 @@ def ifft(
     return deliver("ifft", _along("ifft", node(a), n, axis, norm, inverse=True), out)
 
 
-@keeps_dialect
+@published
 def rfft(
     a: ArrayLike,
     n: int | None = None,
@@ -126,7 +126,7 @@ def rfft(
     return deliver("rfft", _along("rfft", node(a), n, axis, norm, real=True), out)
 
 
-@keeps_dialect
+@published
 def irfft(
     a: ArrayLike,
     n: int | None = None,
@@ -138,7 +138,7 @@ def irfft(
     return deliver("irfft", _along("irfft", node(a), n, axis, norm, inverse=True, real=True), out)
 
 
-@keeps_dialect
+@published
 def hfft(
     a: ArrayLike,
     n: int | None = None,
@@ -152,7 +152,7 @@ def hfft(
     )
 
 
-@keeps_dialect
+@published
 def ihfft(
     a: ArrayLike,
     n: int | None = None,
@@ -164,7 +164,7 @@ def ihfft(
     return deliver("ihfft", conjugate(_along("ihfft", node(a), n, axis, norm, real=True)), out)
 
 
-@keeps_dialect
+@published
 def fftn(
     a: ArrayLike,
     s: Ints = None,
@@ -176,7 +176,7 @@ def fftn(
     return deliver("fftn", _over("fftn", node(a), s, axes, norm), out)
 
 
-@keeps_dialect
+@published
 def ifftn(
     a: ArrayLike,
     s: Ints = None,
@@ -188,7 +188,7 @@ def ifftn(
     return deliver("ifftn", _over("ifftn", node(a), s, axes, norm, inverse=True), out)
 
 
-@keeps_dialect
+@published
 def rfftn(
     a: ArrayLike,
     s: Ints = None,
@@ -200,7 +200,7 @@ def rfftn(
     return deliver("rfftn", _over("rfftn", node(a), s, axes, norm, real=True), out)
 
 
-@keeps_dialect
+@published
 def irfftn(
     a: ArrayLike,
     s: Ints = None,
@@ -212,7 +212,7 @@ def irfftn(
     return deliver("irfftn", _over("irfftn", node(a), s, axes, norm, inverse=True, real=True), out)
 
 
-@keeps_dialect
+@published
 def fft2(
     a: ArrayLike,
     s: Ints = None,
@@ -224,7 +224,7 @@ def fft2(
     return deliver("fft2", _over("fft2", node(a), s, axes, norm), out)
 
 
-@keeps_dialect
+@published
 def ifft2(
     a: ArrayLike,
     s: Ints = None,
@@ -236,7 +236,7 @@ def ifft2(
     return deliver("ifft2", _over("ifft2", node(a), s, axes, norm, inverse=True), out)
 
 
-@keeps_dialect
+@published
 def rfft2(
     a: ArrayLike,
     s: Ints = None,
@@ -248,7 +248,7 @@ def rfft2(
     return deliver("rfft2", _over("rfft2", node(a), s, axes, norm, real=True), out)
 
 
-@keeps_dialect
+@published
 def irfft2(
     a: ArrayLike,
     s: Ints = None,
@@ -263,7 +263,7 @@ def irfft2(
 # The frequencies of a spectrum's terms, and their order.
 
 
-@keeps_dialect
+@published
 def fftfreq(
     n: int, d: ArrayLike = 1.0, device: Place = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -274,7 +274,7 @@ def fftfreq(
     return _per_unit("fftfreq", cycles, n, d, dtype)
 
 
-@keeps_dialect
+@published
 def rfftfreq(
     n: int, d: ArrayLike = 1.0, device: Place = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
@@ -283,13 +283,13 @@ def rfftfreq(
     return _per_unit("rfftfreq", iota((n // 2 + 1,), backend_for(device)), n, d, dtype)
 
 
-@keeps_dialect
+@published
 def fftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
     """A spectrum with its zero frequency moved to the middle of `axes`, or of every axis."""
     return _shifted("fftshift", as_tensor(x), axes, 1)
 
 
-@keeps_dialect
+@published
 def ifftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", as_tensor(x), axes, -1)

@@ -3,8 +3,8 @@
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints, as_shape
 from pyweb_tensor._src.graph.view import View
-from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import layout_of
+from pyweb_tensor._src.tensor.publishing import published
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 from pyweb_tensor._src.tensor.virtual_views import read_only
@@ -12,7 +12,7 @@ from pyweb_tensor._src.tensor.virtual_views import read_only
 __all__ = ["sliding_window_view"]
 
 
-@keeps_dialect
+@published
 def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Tensor:
     """A read-only view of every window along the given axes, or all. The window's axes are last."""
     name = "sliding_window_view"

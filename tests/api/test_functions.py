@@ -253,7 +253,7 @@ def test_real_and_imag_are_views():
     z = pw.tensor([1 + 2j, 3 + 4j])
     pw.real(z)[0], pw.imag(z)[1] = 5, 6
     assert z.tolist() == [5 + 2j, 3 + 6j]
-    assert (pw.real(z.sum()).item(), pw.imag(z[0]).item(), pw.imag(2.0).item()) == (8, 2, 0)
+    assert (pw.real(z.sum()).item(), pw.imag(z[0]).item(), pw.imag(2.0)) == (8, 2, 0)
 
 
 def test_nan_to_num_in_place():

@@ -93,7 +93,7 @@ def test_dlpack_with_the_signature_of_numpy_2_0(monkeypatch):
 
 
 def test_dtypes_are_callable_and_python_float_is_float64():
-    assert_equal(pw.float16(1.5), np.float16(1.5))
+    assert_equal(pw.float16(pw.tensor(1.5)), np.float16(1.5))
     assert pw.zeros(1, dtype=float).dtype == np.float64
 
 

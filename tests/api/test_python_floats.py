@@ -32,7 +32,7 @@ def test_a_list_is_not_rounded_on_its_way_to_float64(call):
         return eval(call, {"xp": xp, "d": d, "b": d > 0, "L": [0.1, 0.2, 0.3]})
 
     with using_cpu():
-        np.testing.assert_allclose(result(pw).numpy(), result(np), 1e-13, strict=True)
+        np.testing.assert_allclose(np.asarray(result(pw)), result(np), 1e-13, strict=True)
 
 
 def test_a_chained_method_keeps_them_too():

@@ -59,7 +59,7 @@ def test_python_numbers_are_precise_next_to_float64():
 
 
 def test_integers_integrate_to_floats_and_keep_polynomials_exact():
-    agree(lambda xp: (xp.trapezoid([1, 2, 4]), xp.polyval([3, 0, 1], [5, 20001])), narrowed=True)
+    agree(lambda xp: (xp.trapezoid([[1, 2, 4]]), xp.polyval([3, 0, 1], [5, 20001])), narrowed=True)
 
 
 @given(st.integers(1, 7), st.integers(1, 7), st.sampled_from(MODES), any_dtype("float32"))

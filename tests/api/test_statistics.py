@@ -222,7 +222,7 @@ def test_comparisons_of_shapes():
         (ValueError, lambda x: pw.quantile(x, 0.5, method="best")),
         (ValueError, lambda x: pw.quantile(x, 0.5, weights=x)),
         (ValueError, lambda x: pw.quantile(x, 0.5, method="inverted_cdf", weights=x - 2).item()),
-        (pw.DTypeError, lambda x: pw.quantile([1j], 0.5)),
+        (pw.DTypeError, lambda x: pw.quantile(x * 1j, 0.5)),
         (ZeroDivisionError, lambda x: pw.average(x, weights=[1, -1, 0]).item()),
         (TypeError, lambda x: pw.average(x, weights=[1, 2])),
         (pw.ShapeError, lambda x: pw.average(x, 0, [1, 2])),

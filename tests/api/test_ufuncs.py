@@ -163,7 +163,7 @@ def test_results_do_not_alias_their_operands():
         (lambda x: pw.sin(x, out=x.astype(int)), pw.DTypeError, "float32 to int32"),
         (lambda x: pw.sin(x, out=[0]), TypeError, "list"),
         (lambda x: pw.sin(x, where=x), pw.DTypeError, "where has to be bool"),
-        (lambda x: pw.sin(x, order="F"), TypeError, "order"),
+        (lambda x: pw.sin(x, axis=0), TypeError, "axis"),
         (lambda x: pw.add(x, x, dtype=int), pw.DTypeError, "same_kind"),
         (lambda x: pw.less(x, x, dtype="float32"), pw.DTypeError, "gives bool"),
         (lambda x: pw.hypot(x, 1j), pw.DTypeError, "hypot is not defined for complex64"),

@@ -100,7 +100,7 @@ def test_eye(arguments):
 @pytest.mark.parametrize(
     "call, error, message",
     [
-        (lambda: pw.zeros(2, "datetime64"), pw.DTypeError, "datetime64 is not supported"),
+        (lambda: pw.tensor(2, "datetime64"), pw.DTypeError, "datetime64 is not supported"),
         (lambda: pw.zeros(2, "nonsense"), pw.DTypeError, "'nonsense' is not a dtype"),
         (lambda: pw.tensor([[1], [2, 3]]), pw.ShapeError, "differ in length"),
         (lambda: pw.tensor([1, None]), pw.DTypeError, "object"),

@@ -1,9 +1,9 @@
 """What the elementwise functions share: `out`, `where`, `dtype`, and the methods of a ufunc."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, wraps
 from math import prod
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,16 +16,40 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor import advanced_indexing
-from pyweb_tensor._src.tensor.dialects import dialects, in_dialect_of
-from pyweb_tensor._src.tensor.handle import layout_of, node, operand, write
+from pyweb_tensor._src.tensor.deferring import answer, answer_instead
+from pyweb_tensor._src.tensor.dialects import call_in, dialects, in_dialect_of, to_enter
+from pyweb_tensor._src.tensor.handle import Handle, layout_of, node, operand, write
 from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.pairing import taken_as
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.tensor import NUMBERS, Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 
 Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
 Out: TypeAlias = Tensor | dtypes.Array | tuple[Tensor | dtypes.Array | None, ...]
 Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _deferring(method: F) -> F:
+    """A method of a ufunc that leaves to NumPy's what is not for a device."""
+    suffix = "" if method.__name__[0] == "_" else f".{method.__name__}"
+
+    @wraps(method)
+    def call(self: "ufunc", /, *args: Any, **options: Any) -> Any:
+        path = self.__name__ + suffix
+        gives_number = suffix in ("", ".reduce")
+        if (result := answer(path, args, options, gives_number)) is not NotImplemented:
+            return result
+        if dialects and (kind := to_enter(*args, *options.values())):
+            return call_in(kind, call.__get__(self), *args, **options)
+        try:
+            return method(self, *args, **options)
+        except TypeError as error:
+            return answer_instead(error, path, call.__get__(self), args, options)
+
+    return call  # type: ignore[return-value]
 
 
 class Reducer(NamedTuple):
@@ -163,6 +187,21 @@ class ufunc:
         function = getattr(getattr(np, self.__name__), method)
         return on_host(f"numpy.{self.__name__}.{method}", function, *args, **options)
 
+    @_deferring
+    def _in_general(
+        self,
+        *args: Any,
+        out: Any = None,
+        where: ArrayLike = True,
+        dtype: DTypeLike | None = None,
+        casting: Casting = "same_kind",
+    ) -> Any:
+        """Any call but the usual one, which has tensors and no options."""
+        inputs, out = args[: self.nin], args[self.nin :] or out
+        options: dict[str, Any] = {"where": where, "dtype": dtype, "casting": casting}
+        result = self._call(_operands(options, *inputs), out, **options)
+        return in_dialect_of(result, *inputs) if dialects and out is None else result
+
     def _call(
         self,
         operands: list[Operand],
@@ -205,12 +244,13 @@ class Unary(ufunc):
     nin = 1
 
     def __call__(self, x: ArrayLike, /, out: Out | None = None, **options: Any) -> Tensor:
-        if out is None and not options:
-            result = wrap(self._build(node(x)))
-        else:
-            given: list[Operand] = _operands(options, x) if "dtype" in options else [node(x)]
-            result = self._call(given, out, **options)
-        return in_dialect_of(result, x) if dialects and out is None else result
+        if out is not None or options or not isinstance(x, Handle):
+            result: Tensor = self._in_general(x, **_with_out(out, options))
+            return result
+        if dialects and (kind := to_enter(x)):
+            return call_in(kind, self.__call__, x)  # type: ignore[no-any-return]
+        result = wrap(self._build(node(x)))
+        return in_dialect_of(result, x) if dialects else result
 
     def _compute(
         self, operands: list[Operand], dtype: dtypes.DType | None, casting: Casting
@@ -229,12 +269,20 @@ class Binary(ufunc):
     def __call__(
         self, x1: ArrayLike, x2: ArrayLike, /, out: Out | None = None, **options: Any
     ) -> Tensor:
-        if out is None and not options:
-            result = wrap(self._build(operand(x1, x2), operand(x2, x1)))
-        else:
-            result = self._call(_operands(options, x1, x2), out, **options)
-        return in_dialect_of(result, x1, x2) if dialects and out is None else result
+        is_usual = (
+            isinstance(x2, Handle) or type(x2) in NUMBERS
+            if isinstance(x1, Handle)
+            else isinstance(x2, Handle) and type(x1) in NUMBERS
+        )
+        if out is not None or options or not is_usual:
+            result: Tensor = self._in_general(x1, x2, **_with_out(out, options))
+            return result
+        if dialects and (kind := to_enter(x1, x2)):
+            return call_in(kind, self.__call__, x1, x2)  # type: ignore[no-any-return]
+        result = wrap(self._build(operand(x1, x2), operand(x2, x1)))
+        return in_dialect_of(result, x1, x2) if dialects else result
 
+    @_deferring
     def outer(
         self, a: ArrayLike, b: ArrayLike, /, out: Out | None = None, **options: Any
     ) -> Tensor:
@@ -245,6 +293,7 @@ class Binary(ufunc):
         result: Tensor = self._call([first, second], out, **options)
         return result
 
+    @_deferring
     def reduce(
         self,
         array: ArrayLike,
@@ -264,6 +313,7 @@ class Binary(ufunc):
         mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
         return _exactly(name, self._reducer(name).reduce(x, axes, keepdims, start, mask), out)
 
+    @_deferring
     def accumulate(
         self,
         array: ArrayLike,
@@ -281,6 +331,7 @@ class Binary(ufunc):
         """Reduce the stretches that start at `indices`. This runs on the host."""
         return self._on_host("reduceat", array, indices, *args, **options)
 
+    @_deferring
     def at(self, a: Any, indices: Any, /, *b: ArrayLike) -> None:
         """Apply the function in place at `indices`, once for each time that one occurs."""
         subtracts = self.__name__ == "subtract"
@@ -326,7 +377,7 @@ class UnaryPair(Unary):
     def __call__(  # type: ignore[override]
         self, x: ArrayLike, /, *targets: Any, out: Out | None = None, **options: Any
     ) -> tuple[Tensor, Tensor]:
-        pair: tuple[Tensor, Tensor] = self._call(_operands(options, x), targets or out, **options)
+        pair: tuple[Tensor, Tensor] = self._in_general(x, *targets, **_with_out(out, options))
         return pair
 
 
@@ -336,9 +387,7 @@ class BinaryPair(ufunc):
     def __call__(
         self, x1: ArrayLike, x2: ArrayLike, /, *targets: Any, out: Out | None = None, **options: Any
     ) -> tuple[Tensor, Tensor]:
-        pair: tuple[Tensor, Tensor] = self._call(
-            _operands(options, x1, x2), targets or out, **options
-        )
+        pair: tuple[Tensor, Tensor] = self._in_general(x1, x2, *targets, **_with_out(out, options))
         return pair
 
 
@@ -353,6 +402,10 @@ def associative(
         return made
 
     return make
+
+
+def _with_out(out: Any, options: dict[str, Any]) -> dict[str, Any]:
+    return options if out is None else {**options, "out": out}
 
 
 def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:

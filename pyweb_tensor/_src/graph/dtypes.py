@@ -5,11 +5,12 @@ import struct
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
+from operator import attrgetter
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from pyweb_tensor._src.graph.errors import DTypeError
+from pyweb_tensor._src.graph.errors import DTypeError, NotForDevice
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
 
 Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
@@ -17,13 +18,18 @@ Scalar: TypeAlias = bool | int | float | complex
 T = TypeVar("T")
 
 
-class DType:
-    """The type of a tensor's elements. It equals the NumPy dtype of the same name.
+def _from_numpy(name: str) -> Any:
+    return property(attrgetter(f"dtype.{name}"), doc=f"NumPy's `dtype.{name}`.")
 
-    Calling it converts, so `pw.float32(3)` is a 0-d tensor.
+
+class DType:
+    """The type of a tensor's elements. It serves as NumPy's dtype and scalar type of that name.
+
+    Calling it converts: `pw.float32(3)` is NumPy's scalar, and `pw.float32(t)` a tensor.
     """
 
-    __slots__ = ("_compute_type", "_stored", "dtype", "itemsize", "kind", "name")
+    # The hash is a slot that holds NumPy's method, so a look-up by dtype runs no Python.
+    __slots__ = ("__hash__", "_compute_type", "_stored", "dtype", "itemsize", "kind", "name")
 
     _make_tensor: ClassVar[Callable[[Any, "DType"], Any]]  # `pw.tensor`, which the package sets.
 
@@ -36,28 +42,67 @@ class DType:
         self.kind: str = self.dtype.kind
         self.itemsize: int = self._stored.itemsize
         self._compute_type = compute_type  # How a kernel holds it.
-
-    @property
-    def type(self) -> "DType":
-        """The dtype itself, since NumPy's `dtype.type(3)` makes a scalar."""
-        return self
+        self.__hash__ = hash(name if is_brain else self.dtype).__index__  # type: ignore[method-assign]
 
     def __call__(self, value: Any = 0, /) -> Any:
+        is_number = isinstance(value, (int, float, complex, np.generic, str))
+        if is_number and self is not bfloat16:
+            return derive(self.dtype.type, value)
         return +DType._make_tensor(value, self)
 
     def __eq__(self, other: object) -> bool:
         try:
-            return self is as_dtype(other)
+            return self is as_dtype(other) and getattr(other, "isnative", True)
         except DTypeError:
             return False
-
-    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        """True of NumPy's scalars of this dtype, and of the 0-d tensors that stand for them."""
+        if getattr(instance, "_is_scalar", False) is True:
+            return instance.dtype is self
+        return self is not bfloat16 and isinstance(instance, self.dtype.type)
+
+    def __subclasscheck__(self, kind: Any) -> bool:
+        return kind is self or (self is not bfloat16 and issubclass(kind, self.dtype.type))
+
+    @property
+    def __bases__(self) -> tuple[Any, ...]:
+        """What `issubclass(pw.float32, np.floating)` follows."""
+        return (np.floating if self is bfloat16 else self.dtype.type,)
+
+    @property
+    def __name__(self) -> str:
+        return self.name
+
+    def newbyteorder(self, new_order: Any = "S", /) -> np.dtype[Any]:
+        """NumPy's dtype with another byte order."""
+        return self.dtype.newbyteorder(new_order)
+
+    # Last, since two of these would hide builtins from the annotations above.
+    alignment = _from_numpy("alignment")
+    base = _from_numpy("base")
+    byteorder = _from_numpy("byteorder")
+    char = _from_numpy("char")
+    descr = _from_numpy("descr")
+    fields = _from_numpy("fields")
+    flags = _from_numpy("flags")
+    hasobject = _from_numpy("hasobject")
+    isbuiltin = _from_numpy("isbuiltin")
+    isnative = _from_numpy("isnative")
+    metadata = _from_numpy("metadata")
+    names = _from_numpy("names")
+    ndim = _from_numpy("ndim")
+    num = _from_numpy("num")
+    shape = _from_numpy("shape")
+    str = _from_numpy("str")
+    subdtype = _from_numpy("subdtype")
+    type = _from_numpy("type")
 
 
 bool_ = DType("bool", "b")
@@ -105,7 +150,8 @@ def as_dtype(spec: Any) -> DType:
     found = None if named is None else _BY_NUMPY_CODE.get((named.kind, named.itemsize))
     if found is None:
         problem = f"{spec!r} is not a dtype" if named is None else f"{named} is not supported"
-        raise DTypeError(f"{problem}; use one of {', '.join(dtype.name for dtype in ALL)}")
+        kind = DTypeError if named is None else NotForDevice
+        raise kind(f"{problem}; use one of {', '.join(dtype.name for dtype in ALL)}")
     return found
 
 

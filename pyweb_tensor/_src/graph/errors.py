@@ -5,6 +5,8 @@ import warnings
 from types import FrameType, FunctionType
 from typing import Any
 
+from numpy.exceptions import AxisError as NumPyAxisError
+
 
 class ShapeError(ValueError):
     """The shapes or axes given to an op do not fit it."""
@@ -12,6 +14,10 @@ class ShapeError(ValueError):
 
 class DTypeError(TypeError):
     """A dtype is unknown, or an op is not defined for it."""
+
+
+class NotForDevice(DTypeError):
+    """Data that only NumPy can hold, such as strings. A public function then calls NumPy's."""
 
 
 class FormatError(ValueError):
@@ -61,7 +67,7 @@ class KernelError(Exception):
         self.line, self.column, self.source_line = line, column, source_line
 
 
-class AxisError(ShapeError, IndexError):
+class AxisError(ShapeError, NumPyAxisError):
     """An axis is out of range. Like NumPy's, it is both a `ValueError` and an `IndexError`."""
 
 
@@ -83,7 +89,7 @@ def warn(message: str) -> None:
     """Issue a `RuntimeWarning` that points at the first caller outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and _is_our_module(frame.f_globals):
+    while frame and is_our_module(frame.f_globals):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
@@ -99,9 +105,9 @@ def warn_once(topic: str, message: str) -> None:
 
 def is_our_function(x: Any) -> bool:
     """Whether its code is this package's. `functools.wraps` changes a function's `__module__`."""
-    return type(x) is FunctionType and _is_our_module(x.__globals__)
+    return type(x) is FunctionType and is_our_module(x.__globals__)
 
 
-def _is_our_module(namespace: dict[str, Any]) -> bool:
+def is_our_module(namespace: dict[str, Any]) -> bool:
     name: str = namespace.get("__name__", "")
     return name.startswith("pyweb_tensor.")

@@ -6,7 +6,6 @@ A `Spelled` one differs only in its dtypes, so that code runs on it as it is, un
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import iscoroutinefunction, isfunction
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -20,7 +19,6 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 dialects: list[type[Tensor]] = []  # While there are none, no argument is looked at.
-_published: dict[Any, Any] = {}
 
 # Most arguments have these types, which hold no tensor and no code of the user's.
 _INERT = {bool, int, float, complex, str, slice, type(None), type, DType, np.ndarray}
@@ -152,16 +150,6 @@ def keeps_dialect(function: F) -> F:
         return _restored(result, given, next(x._dialect for _, x in given.values() if x._dialect))
 
     return cast("F", call)
-
-
-def published(member: Any) -> Any:
-    """What the package offers for a member of one of its modules."""
-    if not isfunction(member) or iscoroutinefunction(member):
-        return member
-    if member not in _published:  # Two names for one function stay that.
-        _published[member] = keeps_dialect(member)
-        _published[member].__module__ = "pyweb_tensor"  # Where pickle has to find it.
-    return _published[member]
 
 
 def _holds_tensors(value: Any) -> bool:

@@ -22,7 +22,7 @@ from pyweb_tensor._src.graph.dtypes import (
     promote,
     real_dtype,
 )
-from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.views import assignable, copy, untracked, update, view_of
@@ -48,7 +48,7 @@ def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
     if is_python and dtype and array.dtype.kind in "fO" and array.size:
         array = _exactly(data, array, dtype)
     if array.dtype.kind not in "biufc" or _is_masked(data):
-        raise DTypeError(
+        raise NotForDevice(
             f"tensor: cannot take a {type(data).__name__} of dtype {array.dtype}; "
             "pass numbers of up to 64 bits, in nested lists or a plain array"
         )

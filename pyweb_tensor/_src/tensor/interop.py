@@ -26,6 +26,7 @@ from pyweb_tensor._src.tensor.handle import (
     to_node,
     write,
 )
+from pyweb_tensor._src.tensor.tensor import DEVICE_CODES, ORDINARY
 
 # The modules of NumPy that have a counterpart at the same path here.
 _MODULES = {"numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"}
@@ -55,8 +56,20 @@ def note_fallback(name: str) -> None:
     )
 
 
-def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    """Call `function` with arrays for tensors. What it writes to one reaches the tensor."""
+def has_own_behaviour(x: Any) -> bool:
+    """Whether NumPy sees more in it than its elements, as in a table or a masked array."""
+    kind = type(x)
+    if kind in ORDINARY or kind is SymbolicScalar or isinstance(x, (np.generic, np.memmap, type)):
+        return False
+    if hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__"):
+        return True
+    return hasattr(kind, "__array_priority__") and not hasattr(kind, "__array__")  # As in SciPy.
+
+
+def _call_with_arrays(
+    name: str, function: Callable[..., Any], args: Any, options: Any
+) -> tuple[Any, list[tuple[pw.Tensor, dtypes.Array]]]:
+    """The result, and the array that stood for each tensor. Writes to those reach the tensors."""
     copies: list[tuple[pw.Tensor, dtypes.Array]] = []
 
     def to_array(value: Any) -> Any:
@@ -68,27 +81,43 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         copies.append((value, value.numpy()))
         return copies[-1][1]
 
-    given = (*args, *options.values())
     args, options = map_leaves(to_array, (args, options))
     before = [array.tobytes() for _, array in copies]
     result = function(*args, **options)
     for (tensor, array), old in zip(copies, before, strict=True):
         if array.tobytes() != old:
             write(tensor, layout_of(tensor), to_node(array, tensor.dtype))
+    return result, copies
+
+
+def as_numpy_gives(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call `function` with arrays for tensors, and leave its result on the host."""
+    result, copies = _call_with_arrays(name, function, args, options)
+    if copies:
+        note_fallback(name)
+    return next((tensor for tensor, array in copies if array is result), result)
+
+
+def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """Call `function` with arrays for tensors, and make tensors of the arrays that it gives."""
+    given = (*args, *options.values())
+    if any(map(has_own_behaviour, given)):
+        return as_numpy_gives(name, function, *args, **options)
+    result, copies = _call_with_arrays(name, function, args, options)
 
     # NumPy's 64-bit results are kept only where the caller may have meant them.
     keeps_dtype = not copies or any(map(_is_wide, (*given, *(tensor for tensor, _ in copies))))
     arrays: list[dtypes.Array] = []
 
     def to_tensor(value: Any) -> Any:
-        if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
+        if type(value) is not np.ndarray or value.dtype.char not in DEVICE_CODES:
             return value
         arrays.append(value)
         passed: list[Any] = [tensor for tensor, array in copies if array is value]
         passed += [array for array in given if array is value]
         if passed:
             return passed[0]
-        narrows = not keeps_dtype and dtypes.has_python_dtype(value)
+        narrows = not keeps_dtype and dtypes.is_weak_scalar(value)
         return pw.tensor(value, default_for(value) if narrows else None)
 
     result = map_leaves(to_tensor, result)
@@ -140,18 +169,12 @@ def _counterpart(function: Any, args: Any, options: dict[str, Any]) -> Callable[
     if name not in module.__all__:
         return None
     ours: Callable[..., Any] = getattr(module, name)
-    if name == "broadcast_arrays" and not all(map(_is_numeric, args)):  # As Matplotlib's bar does.
-        return None
     try:
         bound = _signature(ours).bind(*args, **options).arguments
     except TypeError:
         return None
     target = next(iter(bound.values())) if name in _WRITE_TO_FIRST else bound.get("out")
     return None if isinstance(target, np.ndarray) else ours
-
-
-def _is_numeric(x: Any) -> bool:
-    return isinstance(x, Handle) or np.asarray(x).dtype.kind in "biufc"
 
 
 def dispatch_ufunc(

@@ -5,10 +5,11 @@ What a first result does not need, such as autograd, is imported inside the meth
 """
 
 import weakref
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from functools import partial
 from math import prod
 from operator import index
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -18,14 +19,14 @@ from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
-from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.functions.elementwise import compare, relu
+from pyweb_tensor._src.graph.functions.elementwise import as_node, compare, relu
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.modes import modes, open_recordings
-from pyweb_tensor._src.graph.node import Node, binary, cast, refuse_tracked, unary
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, refuse_tracked, unary
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -57,7 +58,61 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike, ShapeLik
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
-_REPEATABLE = frozenset((list, tuple, str))  # NumPy's integer scalars repeat these, as ints do.
+DEVICE_CODES = "?bhilqBHILQefdFD"  # Of the NumPy dtypes that a tensor can have.
+NUMBERS = frozenset((bool, int, float, complex, *(np.dtype(c).type for c in DEVICE_CODES)))
+# The types of arguments that are known to have no NumPy behaviour of their own.
+ORDINARY: set[type] = {*NUMBERS, np.ndarray, list, tuple, str, type, type(None), DType}
+_USUAL = (Handle, float, int, complex)  # Operands that are always for a device.
+
+T = TypeVar("T", bound="Tensor")
+
+
+def _deferred(name: str, a: Any, b: Any, error: NotForDevice | None = None) -> Any:
+    from pyweb_tensor._src.tensor.deferring import operate
+
+    return operate(name, a, b, error)
+
+
+def _forward(name: str, build: Callable[[Any, Any], Node]) -> Callable[[T, ArrayLike], T]:
+    """The method of an operator. What is not for a device goes to NumPy's operator `name`."""
+
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, _USUAL) and (result := _deferred(name, self, other)) is not None:
+            return result
+        try:
+            return self._wrap(build(node_of(self), operand(other, self)))
+        except NotForDevice as error:
+            return _deferred(name, self, other, error)
+
+    return method
+
+
+def _reflected(name: str, build: Callable[[Any, Any], Node]) -> Callable[[T, ArrayLike], T]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, _USUAL) and (result := _deferred(name, other, self)) is not None:
+            return result
+        try:
+            return self._wrap(build(operand(other, self), node_of(self)))
+        except NotForDevice as error:
+            return _deferred(name, other, self, error)
+
+    return method
+
+
+def _augmented(name: str, build: Callable[[Any, Any], Node]) -> Callable[[T, ArrayLike], T]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, _USUAL) and (result := _deferred(name, self, other)) is not None:
+            return result
+        try:
+            return self._in_place(build(node_of(self), operand(other, self)))
+        except NotForDevice as error:
+            return _deferred(name, self, other, error)
+
+    return method
+
+
+def _matmul(a: Operand, b: Operand) -> Node:
+    return matmul(as_node(a), as_node(b))
 
 
 class Tensor(Handle):
@@ -82,6 +137,10 @@ class Tensor(Handle):
             modes.recording.note_made(self)
         if self._node.depth > backlog.max_depth:
             backlog.settle(self._node)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        ORDINARY.add(cls)
 
     @classmethod
     def _wrap(cls, value: Node) -> Self:
@@ -419,130 +478,45 @@ class Tensor(Handle):
             return self._wrap(result)
         return self._receive("in-place operator", result)
 
-    def _compare(self, op: ops.Elementwise, other: Any, swap: bool = False) -> Self:
-        a, b = node_of(self), operand(other, self)
-        return self._wrap(compare(op, b, a) if swap else compare(op, a, b))
-
-    def __add__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.ADD, node_of(self), operand(other, self)))
-
-    def __radd__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.ADD, operand(other, self), node_of(self)))
-
-    def __iadd__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.ADD, node_of(self), operand(other, self)))
-
-    def __sub__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
-
-    def __rsub__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.SUBTRACT, operand(other, self), node_of(self)))
-
-    def __isub__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.SUBTRACT, node_of(self), operand(other, self)))
-
-    def __mul__(self, other: ArrayLike) -> Self:
-        if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
-            return other * int(self)  # type: ignore[operator, return-value]
-        return self._wrap(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
-
-    def __rmul__(self, other: ArrayLike) -> Self:
-        if type(other) in _REPEATABLE and self._is_scalar and self.dtype.kind in "iu":
-            return self.__mul__(other)
-        return self._wrap(binary(ops.MULTIPLY, operand(other, self), node_of(self)))
-
-    def __imul__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.MULTIPLY, node_of(self), operand(other, self)))
-
-    def __truediv__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.DIVIDE, node_of(self), operand(other, self)))
-
-    def __rtruediv__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.DIVIDE, operand(other, self), node_of(self)))
-
-    def __itruediv__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.DIVIDE, node_of(self), operand(other, self)))
-
-    def __floordiv__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
-
-    def __rfloordiv__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.FLOOR_DIVIDE, operand(other, self), node_of(self)))
-
-    def __ifloordiv__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.FLOOR_DIVIDE, node_of(self), operand(other, self)))
-
-    def __mod__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.REMAINDER, node_of(self), operand(other, self)))
-
-    def __rmod__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.REMAINDER, operand(other, self), node_of(self)))
-
-    def __imod__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.REMAINDER, node_of(self), operand(other, self)))
-
-    def __and__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
-
-    def __rand__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_AND, operand(other, self), node_of(self)))
-
-    def __iand__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.BITWISE_AND, node_of(self), operand(other, self)))
-
-    def __or__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
-
-    def __ror__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_OR, operand(other, self), node_of(self)))
-
-    def __ior__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.BITWISE_OR, node_of(self), operand(other, self)))
-
-    def __xor__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
-
-    def __rxor__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.BITWISE_XOR, operand(other, self), node_of(self)))
-
-    def __ixor__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.BITWISE_XOR, node_of(self), operand(other, self)))
-
-    def __lshift__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
-
-    def __rlshift__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.LEFT_SHIFT, operand(other, self), node_of(self)))
-
-    def __ilshift__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.LEFT_SHIFT, node_of(self), operand(other, self)))
-
-    def __rshift__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
-
-    def __rrshift__(self, other: ArrayLike) -> Self:
-        return self._wrap(binary(ops.RIGHT_SHIFT, operand(other, self), node_of(self)))
-
-    def __irshift__(self, other: ArrayLike) -> Self:
-        return self._in_place(binary(ops.RIGHT_SHIFT, node_of(self), operand(other, self)))
-
-    def __pow__(self, other: ArrayLike) -> Self:
-        return self._wrap(power(node_of(self), operand(other, self)))
-
-    def __rpow__(self, other: ArrayLike) -> Self:
-        return self._wrap(power(operand(other, self), node_of(self)))
-
-    def __ipow__(self, other: ArrayLike) -> Self:
-        return self._in_place(power(node_of(self), operand(other, self)))
-
-    def __matmul__(self, other: ArrayLike) -> Self:
-        return self._wrap(matmul(node_of(self), node(other, self)))
-
-    def __rmatmul__(self, other: ArrayLike) -> Self:
-        return self._wrap(matmul(node(other, self), node_of(self)))
-
-    def __imatmul__(self, other: ArrayLike) -> Self:
-        return self._in_place(matmul(node_of(self), node(other, self)))
+    __add__ = _forward("add", partial(binary, ops.ADD))
+    __radd__ = _reflected("add", partial(binary, ops.ADD))
+    __iadd__ = _augmented("iadd", partial(binary, ops.ADD))
+    __sub__ = _forward("sub", partial(binary, ops.SUBTRACT))
+    __rsub__ = _reflected("sub", partial(binary, ops.SUBTRACT))
+    __isub__ = _augmented("isub", partial(binary, ops.SUBTRACT))
+    __mul__ = _forward("mul", partial(binary, ops.MULTIPLY))
+    __rmul__ = _reflected("mul", partial(binary, ops.MULTIPLY))
+    __imul__ = _augmented("imul", partial(binary, ops.MULTIPLY))
+    __truediv__ = _forward("truediv", partial(binary, ops.DIVIDE))
+    __rtruediv__ = _reflected("truediv", partial(binary, ops.DIVIDE))
+    __itruediv__ = _augmented("itruediv", partial(binary, ops.DIVIDE))
+    __floordiv__ = _forward("floordiv", partial(binary, ops.FLOOR_DIVIDE))
+    __rfloordiv__ = _reflected("floordiv", partial(binary, ops.FLOOR_DIVIDE))
+    __ifloordiv__ = _augmented("ifloordiv", partial(binary, ops.FLOOR_DIVIDE))
+    __mod__ = _forward("mod", partial(binary, ops.REMAINDER))
+    __rmod__ = _reflected("mod", partial(binary, ops.REMAINDER))
+    __imod__ = _augmented("imod", partial(binary, ops.REMAINDER))
+    __and__ = _forward("and", partial(binary, ops.BITWISE_AND))
+    __rand__ = _reflected("and", partial(binary, ops.BITWISE_AND))
+    __iand__ = _augmented("iand", partial(binary, ops.BITWISE_AND))
+    __or__ = _forward("or", partial(binary, ops.BITWISE_OR))
+    __ror__ = _reflected("or", partial(binary, ops.BITWISE_OR))
+    __ior__ = _augmented("ior", partial(binary, ops.BITWISE_OR))
+    __xor__ = _forward("xor", partial(binary, ops.BITWISE_XOR))
+    __rxor__ = _reflected("xor", partial(binary, ops.BITWISE_XOR))
+    __ixor__ = _augmented("ixor", partial(binary, ops.BITWISE_XOR))
+    __lshift__ = _forward("lshift", partial(binary, ops.LEFT_SHIFT))
+    __rlshift__ = _reflected("lshift", partial(binary, ops.LEFT_SHIFT))
+    __ilshift__ = _augmented("ilshift", partial(binary, ops.LEFT_SHIFT))
+    __rshift__ = _forward("rshift", partial(binary, ops.RIGHT_SHIFT))
+    __rrshift__ = _reflected("rshift", partial(binary, ops.RIGHT_SHIFT))
+    __irshift__ = _augmented("irshift", partial(binary, ops.RIGHT_SHIFT))
+    __pow__ = _forward("pow", power)
+    __rpow__ = _reflected("pow", power)
+    __ipow__ = _augmented("ipow", power)
+    __matmul__ = _forward("matmul", _matmul)
+    __rmatmul__ = _reflected("matmul", _matmul)
+    __imatmul__ = _augmented("imatmul", _matmul)
 
     def __divmod__(self, other: ArrayLike) -> tuple[Self, Self]:
         return self // other, self % other
@@ -562,23 +536,12 @@ class Tensor(Handle):
     def __invert__(self) -> Self:
         return self._wrap(unary(ops.INVERT, node_of(self)))
 
-    def __eq__(self, other: object) -> Self:  # type: ignore[override]
-        return NotImplemented if _is_foreign(other) else self._compare(ops.EQUAL, other)
-
-    def __ne__(self, other: object) -> Self:  # type: ignore[override]
-        return NotImplemented if _is_foreign(other) else self._compare(ops.NOT_EQUAL, other)
-
-    def __lt__(self, other: ArrayLike) -> Self:
-        return self._compare(ops.LESS, other)
-
-    def __le__(self, other: ArrayLike) -> Self:
-        return self._compare(ops.LESS_EQUAL, other)
-
-    def __gt__(self, other: ArrayLike) -> Self:
-        return self._compare(ops.LESS, other, swap=True)
-
-    def __ge__(self, other: ArrayLike) -> Self:
-        return self._compare(ops.LESS_EQUAL, other, swap=True)
+    __eq__ = _forward("eq", partial(compare, ops.EQUAL))  # type: ignore[assignment]
+    __ne__ = _forward("ne", partial(compare, ops.NOT_EQUAL))  # type: ignore[assignment]
+    __lt__ = _forward("lt", partial(compare, ops.LESS))
+    __le__ = _forward("le", partial(compare, ops.LESS_EQUAL))
+    __gt__ = _forward("gt", lambda a, b: compare(ops.LESS, b, a))
+    __ge__ = _forward("ge", lambda a, b: compare(ops.LESS_EQUAL, b, a))
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -761,9 +724,26 @@ class Tensor(Handle):
             return pw.copy(self, order)  # type: ignore[return-value]
         return self._like(views.copy(node_of(self)))
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Self:
         """The values in another dtype. With `copy=False`, the tensor itself if it matches."""
-        target = as_dtype(dtype)
+        try:
+            target = as_dtype(dtype)
+        except NotForDevice:
+            from pyweb_tensor._src.tensor.interop import as_numpy_gives
+
+            array: Self = as_numpy_gives("astype", np.ndarray.astype, self, dtype, order, casting)
+            return array
+        if casting != "unsafe" and not pw.can_cast(self, target, casting):
+            raise DTypeError(f"astype: {self.dtype} to {target} breaks the rule {casting!r}")
+        if order != "K":
+            return pw.array(self.astype(target, copy=copy), order=order, copy=None)  # type: ignore[return-value]
         if target is self.dtype:
             return self.copy() if copy else self
         return self._like(cast(node_of(self), target))
@@ -1192,6 +1172,7 @@ class Flat:
 
 
 wrap = Tensor._wrap
+ORDINARY.add(Tensor)
 
 
 def as_tensor(x: Any) -> Tensor:
@@ -1247,10 +1228,3 @@ def _exportable(node: Node) -> Node:
     if modes.is_in_grad:
         refuse_tracked("inside pw.grad, reading values", node)
     return node
-
-
-def _is_foreign(value: object) -> bool:
-    """Whether `==` with it is a question about objects, such as `t == None`, and not numbers."""
-    return not isinstance(value, (int, float, complex, list, tuple, range)) and not hasattr(
-        value, "__array__"
-    )
