@@ -7,13 +7,13 @@ import sys as _sys
 import typing as _typing
 
 import pyweb_tensor as _pw
-from pyweb_tensor.numpy import _names
+from pyweb_tensor.numpy import _functions, _names
 
 if _typing.TYPE_CHECKING:  # Type checkers and editors see the interface that this one follows.
     from numpy import *
 else:
     from pyweb_tensor.numpy._arrays import ndarray as ndarray
-    from pyweb_tensor.numpy._functions import *
+    from pyweb_tensor.numpy._vectorizing import vectorize as vectorize
 
-_names.mirror(globals(), _pw)
+_names.mirror(globals(), _pw, _functions.FUNCTIONS)
 _sys.meta_path.insert(0, _names.NumpysModules())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph.dtypes import NUMPY, bfloat16, scoped_spelling
+from pyweb_tensor._src.graph.dtypes import NUMPY, DType, bfloat16, scoped_spelling
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.dialects import Spelled, add_dialect, adopted, call_in
@@ -19,17 +19,14 @@ from pyweb_tensor._src.tensor.handle import node_of, owner_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 
 _ARITHMETIC = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
-_OTHERS = "abs eq ge getitem gt invert le lt ne neg pos setitem"
+_OTHERS = "abs ge getitem gt invert le lt neg pos setitem"
 # None of these returns an argument or calls one, so they need no look at their arguments.
 _OPERATORS = {f"__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")}
 _OPERATORS |= {f"__{name}__" for name in _OTHERS.split()}
 # These depend on no default, and give no tensor.
 _UNSPELLED = {"shape", "ndim", "size", "__len__", "__bool__", "__int__", "__float__", "__index__"}
 # These call the user's code, or give tensors that are not the call's own.
-_UNSPELLED |= {"__init__", "backward", "grad"}
-
-# NumPy's functions that have a version of their own in this namespace.
-OVERRIDES: dict[Any, Callable[..., Any]] = {}
+_UNSPELLED |= {"__init__", "backward", "base", "grad"}
 
 
 class _ArrayType(type):
@@ -48,6 +45,8 @@ class _ArrayType(type):
         return kind is cls or issubclass(kind, np.ndarray)
 
     def __call__(cls, shape: Any, dtype: Any = float, *args: Any, **options: Any) -> Any:
+        if cls is not ndarray:
+            raise TypeError("this class has no one dtype; to make a scalar, call x.dtype.type")
         if args or options:
             return np.ndarray(shape, dtype, *args, **options)
         return call_in(ndarray, pw.empty, shape, dtype)
@@ -68,6 +67,14 @@ class ndarray(Spelled, metaclass=_ArrayType):
         dtype = owner_of(self)._node.dtype
         # The library's own code, which runs under the spelling, takes this for any other tensor.
         return dtype if scoped_spelling.get() is NUMPY or dtype is bfloat16 else dtype.dtype
+
+    def __eq__(self, other: object) -> Any:
+        return _compared(self, other, _equal, False)
+
+    def __ne__(self, other: object) -> Any:
+        return _compared(self, other, _not_equal, True)
+
+    __hash__ = Tensor.__hash__
 
     def __repr__(self) -> str:
         if self._is_scalar:
@@ -90,12 +97,15 @@ class ndarray(Spelled, metaclass=_ArrayType):
         return uploaded, (self.numpy(),), super().__reduce__()[2]
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        if function in OVERRIDES and all(issubclass(kind, Tensor) for kind in types):
-            return OVERRIDES[function](*args, **options)
-        return call_in(ndarray, _dispatch, self, (function, types), *args, **options)
+        is_plain = all(kind is np.ndarray or issubclass(kind, Tensor) for kind in types)
+        if function.__module__ == "numpy.linalg" and is_plain:  # It has more than the spelling.
+            return getattr(self.__array_namespace__().linalg, function.__name__)(*args, **options)
+        dispatch = super().__array_function__
+        result = call_in(ndarray, lambda *a, **k: dispatch(function, types, a, k), *args, **options)
+        return result.dtype if type(result) is DType else result
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        dispatch = Tensor.__array_ufunc__.__get__(self)
+        dispatch = super().__array_ufunc__
         return call_in(
             ndarray, lambda *a, **k: dispatch(ufunc, method, *a, **k), *inputs, **options
         )
@@ -116,14 +126,22 @@ class scalar(ndarray):
 
     __class__ = property(_claimed_class, object.__dict__["__class__"].__set__)
 
+    def __getattr__(self, name: str) -> Any:
+        """What only NumPy's scalars have, such as `is_integer`."""
+        if name.startswith("_") or not hasattr(self._node.dtype.dtype.type, name):
+            raise AttributeError(f"a {self.dtype} scalar has no attribute {name!r}")
+        return getattr(self.numpy()[()], name)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.numpy()[()], ndigits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
 
 def uploaded(array: np.ndarray[Any, Any]) -> ndarray:
     """An array on the device with a copy of one on the host."""
     return adopted(ndarray, new_array(to_node(array)))  # type: ignore[return-value]
-
-
-def _dispatch(array: Tensor, what: tuple[Any, Any], /, *args: Any, **options: Any) -> Any:
-    return Tensor.__array_function__(array, *what, args, options)
 
 
 def _operator(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -153,6 +171,16 @@ def spelled(function: Callable[..., Any]) -> Callable[..., Any]:
         return call_in(ndarray, function, *args, **options)
 
     return call
+
+
+_equal, _not_equal = _operator(Tensor.__eq__), _operator(Tensor.__ne__)
+
+
+def _compared(x: ndarray, other: object, compare: Callable[..., Any], if_unlike: bool) -> Any:
+    """As in NumPy, each element is unequal to `None` or to a string."""
+    if other is not None and not isinstance(other, (str, bytes)):
+        return compare(x, other)
+    return call_in(ndarray, pw.full, x.shape, if_unlike) if x.shape else np.bool(if_unlike)
 
 
 def _spell_members() -> None:

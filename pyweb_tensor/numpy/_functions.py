@@ -1,32 +1,116 @@
 """The few top-level functions for which the spelling alone does not give NumPy's answer."""
 
+from collections.abc import Callable
+from functools import partial, wraps
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.numpy._arrays import OVERRIDES
-from pyweb_tensor.numpy._names import call_numpy
+from pyweb_tensor.numpy._arrays import spelled
+from pyweb_tensor.numpy._names import hosted, moved, viewing
 
-__all__ = ["frombuffer", "result_type", "vectorize"]
+_PICKING = ("closest_observation", "higher", "inverted_cdf", "lower", "nearest")
+_ODD_DTYPES = {
+    "angle": "?",
+    "around": "?",
+    "histogram": "FD",
+    "round": "?",
+    "sort_complex": "bBhHef",
+    "trapezoid": "?",
+    "unwrap": "BHILQ",
+}
 
 
-def frombuffer(buffer: Any, *args: Any, **options: Any) -> Any:
+def _frombuffer(buffer: Any, *args: Any, **options: Any) -> Any:
     """`numpy.frombuffer`. An array that can write to the buffer stays on the host."""
     found = np.frombuffer(buffer, *args, **options)
-    return found if found.flags.writeable else call_numpy(lambda: found)
+    return found if found.flags.writeable else moved(found)
 
 
-def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    """`numpy.result_type`, which reads no array."""
-    return np.result_type(*(x.dtype if isinstance(x, Tensor) else x for x in arrays_and_dtypes))
+def _never_scalar(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's version gives a 0-d array, which unlike a scalar can be written to."""
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        result = function(*args, **options)
+        if isinstance(result, Tensor):
+            return pw.array(result) if result._is_scalar else result
+        return moved(np.asarray(result)) if isinstance(result, np.generic) else result
+
+    return call
 
 
-class vectorize(np.vectorize):
-    """`numpy.vectorize`, for any Python function."""
+def _widening(
+    function: Callable[..., Any], name: str, applies: Callable[[dict[str, Any]], Any]
+) -> Callable[..., Any]:
+    """NumPy's version computes in double precision if the arguments, by name, are of some kind."""
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        return call_numpy(super().__call__, *args, **options)
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        try:
+            bound = signature(function).bind(*args, **options)
+        except TypeError:
+            return function(*args, **options)
+        given = bound.arguments
+        x = given.get(name)
+        if (isinstance(x, Tensor) or type(x) is np.ndarray) and applies(given):
+            given[name] = x.astype(np.promote_types(x.dtype, np.float64), copy=False)
+        return function(*bound.args, **bound.kwargs)
+
+    return spelled(call)
 
 
-OVERRIDES[np.result_type] = result_type
+def _has_no_dtype(given: dict[str, Any]) -> bool:
+    return given.get("dtype") is None
+
+
+def _averages_integers(given: dict[str, Any]) -> bool:
+    return given["a"].dtype.kind in "biu"
+
+
+def _interpolates_in_double(given: dict[str, Any]) -> bool:
+    q = given["q"]
+    is_double = type(q) not in (int, float) and getattr(q, "dtype", None) != np.float32
+    return is_double and given["a"].dtype.kind == "f" and given.get("method") not in _PICKING
+
+
+def _except_for(codes: str, name: str) -> Callable[..., Any]:
+    """NumPy's version has odd ways with some dtypes, such as adding bools with `or`."""
+    ours, numpys = spelled(getattr(pw, name)), hosted(getattr(np, name))
+
+    @wraps(ours)
+    def call(*args: Any, **options: Any) -> Any:
+        is_odd = args and isinstance(args[0], (Tensor, np.ndarray)) and args[0].dtype.char in codes
+        return (numpys if is_odd else ours)(*args, **options)
+
+    return call
+
+
+def _linspace(*args: Any, **options: Any) -> Any:
+    result = pw.linspace(*args, **options)
+    if type(result) is tuple and type(result[1]) is float:
+        return result[0], np.float64(result[1])
+    return result
+
+
+# Each is made when it is first used, since that imports the library's function.
+FUNCTIONS: dict[str, Callable[[], Any]] = {
+    **{name: partial(_except_for, codes, name) for name, codes in _ODD_DTYPES.items()},
+    "asanyarray": lambda: _never_scalar(viewing(pw.asanyarray, np.asanyarray)),
+    "asarray": lambda: _never_scalar(viewing(pw.asarray, np.asarray)),
+    "average": lambda: _widening(pw.average, "a", _averages_integers),
+    "bincount": lambda: _widening(pw.bincount, "weights", bool),
+    "corrcoef": lambda: _widening(pw.corrcoef, "x", _has_no_dtype),
+    "cov": lambda: _widening(pw.cov, "m", _has_no_dtype),
+    "frombuffer": lambda: _frombuffer,
+    "linspace": lambda: spelled(wraps(pw.linspace)(_linspace)),
+    "nanpercentile": lambda: _widening(pw.nanpercentile, "a", _interpolates_in_double),
+    "nanquantile": lambda: _widening(pw.nanquantile, "a", _interpolates_in_double),
+    "percentile": lambda: _widening(pw.percentile, "a", _interpolates_in_double),
+    "quantile": lambda: _widening(pw.quantile, "a", _interpolates_in_double),
+    "tensordot": lambda: _never_scalar(spelled(pw.tensordot)),
+    "where": lambda: _never_scalar(spelled(pw.where)),
+}

@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from inspect import isfunction
 from types import ModuleType
 from typing import Any
 
@@ -14,14 +15,14 @@ import numpy as np
 
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.dialects import call_in
-from pyweb_tensor._src.tensor.interop import on_host
+from pyweb_tensor._src.tensor.interop import DEVICE_CODES, on_host
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.numpy._arrays import ndarray, spelled, uploaded
 
 _PREFIX = "pyweb_tensor."
 _OWN_MODULES = {"fft", "lib", "lib.stride_tricks", "linalg", "random"}
 # Questions about dtypes and indices, for which NumPy needs no array's values.
-_NUMPYS_OWN = {"broadcast_shapes", "can_cast", "index_exp", "isdtype", "promote_types", "s_"}
+_NUMPYS_OWN = "broadcast_shapes can_cast index_exp isdtype promote_types result_type s_"
 # `pw` has these names for something else, or they run the user's code.
 _ON_HOST = {"fromiter", "load", "save"}
 # Given one of NumPy's arrays, these may return a view of it, which has to stay one.
@@ -75,22 +76,24 @@ class Indexer:
         return call_in(ndarray, self._ours.__getitem__, key)
 
 
+def moved(x: Any, *shared: Any) -> Any:
+    """On the device, if it is a plain array of numbers and no view of a `shared` one."""
+    if type(x) is not np.ndarray or x.dtype.char not in DEVICE_CODES or not x.dtype.isnative:
+        return x
+    return x if any(x is y or np.may_share_memory(x, y) for y in shared) else uploaded(x)
+
+
 def call_numpy(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Call one of NumPy's functions. The new arrays of numbers that it gives go to the device."""
     given = (*args, *options.values())
     if any(isinstance(x, Tensor) for x in given):
         name = f"numpy.{getattr(function, '__qualname__', function)}"
-        return call_in(ndarray, partial(on_host, name, function), *args, **options)
-    held = [x for x in given if isinstance(x, np.ndarray)]
-
-    def moved(x: Any) -> Any:
-        if type(x) is not np.ndarray or x.dtype.char not in "?bhilqBHILQefdFD":
-            return x
-        stays = not x.dtype.isnative or any(x is y or np.may_share_memory(x, y) for y in held)
-        return x if stays else uploaded(x)
-
+        return call_in(ndarray, on_host, name, function, *args, **options)
+    arrays = [x for x in given if isinstance(x, np.ndarray)]
     result = function(*args, **options)
-    return map_leaves(moved, result) if isinstance(result, (list, tuple)) else moved(result)
+    if isinstance(result, (list, tuple)):
+        return map_leaves(lambda x: moved(x, *arrays), result)
+    return moved(result, *arrays)
 
 
 def hosted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,7 +106,8 @@ def hosted(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
+def viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that leaves NumPy's arrays to NumPy, so that writes to its result reach them."""
     takes_many = numpys.__name__.startswith(("atleast", "broadcast_arrays"))
 
     @wraps(ours, updated=())
@@ -121,7 +125,7 @@ def _viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[.
 
 def _member(name: str, numpys: Any, library: ModuleType | None) -> Any:
     is_ours = library is not None and name in library.__all__ and name not in _ON_HOST
-    if isinstance(numpys, type) or name in _NUMPYS_OWN:
+    if isinstance(numpys, type) or name in _NUMPYS_OWN.split():
         return numpys
     if not callable(numpys):
         is_indexer = is_ours and hasattr(numpys, "__getitem__")
@@ -131,31 +135,37 @@ def _member(name: str, numpys: Any, library: ModuleType | None) -> Any:
     ours = getattr(library, name)
     if isinstance(numpys, np.ufunc):
         return Ufunc(ours, numpys) if numpys.__name__ == name else _ufunc(numpys.__name__)
-    return _viewing(ours, numpys) if name in _VIEWING.split() else spelled(ours)
+    return viewing(ours, numpys) if name in _VIEWING.split() else spelled(ours)
 
 
-def mirror(members: dict[str, Any], library: ModuleType | None) -> None:
-    """Give a module the names of NumPy's at the same path. `library` is its counterpart in `pw`."""
-    numpys = import_module(members["__name__"].removeprefix(_PREFIX))
+def mirror(
+    members: dict[str, Any], library: ModuleType | None, own: dict[str, Callable[[], Any]]
+) -> None:
+    """Give a module the names of NumPy's at the same path, each made when it is first used.
+
+    Args:
+        members: The module's globals.
+        library: Its counterpart in `pw`.
+        own: What makes each of the functions that are neither that one's nor NumPy's.
+    """
+    module = members["__name__"]
+    numpys = import_module(module.removeprefix(_PREFIX))
+
+    def look_up(name: str) -> Any:
+        if f"{module}.{name}".removeprefix(f"{_PREFIX}numpy.") in _OWN_MODULES:
+            return import_module(f"{module}.{name}")
+        if name == "__path__":  # NumPy's would make this module a package with NumPy's files.
+            raise AttributeError(name)
+        found = original = getattr(numpys, name)
+        if not name.startswith("_"):
+            found = own[name]() if name in own else _member(name, original, library)
+        if found is not original and isfunction(found):  # Pickle finds it by these.
+            found.__module__, found.__name__, found.__qualname__ = module, name, name
+        members[name] = found
+        return found
+
     names = getattr(numpys, "__all__", None) or [x for x in dir(numpys) if x[0] != "_"]
-    members["__all__"] = [*names]
-    members["__dir__"] = partial(dir, numpys)
-    members["__getattr__"] = partial(_look_up, members["__name__"], library)
-
-
-def _look_up(module: str, library: ModuleType | None, name: str) -> Any:
-    path = f"{module}.{name}"
-    if path.removeprefix(f"{_PREFIX}numpy.") in _OWN_MODULES:
-        return import_module(path)
-    if name == "__path__":  # NumPy's would make this module a package with NumPy's files in it.
-        raise AttributeError(name)
-    found = getattr(sys.modules[module.removeprefix(_PREFIX)], name)
-    if not name.startswith("_"):
-        made, found = found, _member(name, found, library)
-        if found is not made and hasattr(found, "__wrapped__"):  # Where pickle has to find it.
-            found.__module__, found.__qualname__ = module, name
-    vars(sys.modules[module])[name] = found
-    return found
+    members.update(__all__=[*names], __dir__=partial(dir, numpys), __getattr__=look_up)
 
 
 class NumpysModules(MetaPathFinder, Loader):

@@ -8,4 +8,4 @@ from pyweb_tensor.numpy._names import mirror as _mirror
 if _typing.TYPE_CHECKING:
     from numpy.fft import *  # noqa: F403
 
-_mirror(globals(), _ours)
+_mirror(globals(), _ours, {})

@@ -2,7 +2,7 @@
 
 import typing as _typing
 from collections.abc import Callable as _Callable
-from functools import wraps as _wraps
+from functools import partial as _partial, wraps as _wraps
 from threading import local as _local
 from typing import Any as _Any
 
@@ -72,9 +72,6 @@ else:
         made = _numpys.default_rng(seed)
         return made if isinstance(seed, Generator) else Generator(made.bit_generator)
 
-    for _name in {*_draws(_numpys.__all__)} - {"default_rng"}:
-        globals()[_name] = _drawn(getattr(_numpys, _name))
-        globals()[_name].__module__, globals()[_name].__qualname__ = __name__, _name
-    get_state = _numpys.get_state
 
-_mirror(globals(), None)
+_FUNCTIONS = {*_draws(_numpys.__all__)} - {"default_rng"}
+_mirror(globals(), None, {name: _partial(_drawn, getattr(_numpys, name)) for name in _FUNCTIONS})

@@ -87,7 +87,8 @@ def _entering(kind: type[Spelled], x: Any) -> Any:
         if {*map(type, x)} - _INERT <= {list, tuple}:
             return x
         return type(x)([_entering(kind, item) for item in x])
-    return _callback(kind, x) if callable(x) and not isinstance(x, (type, DType)) else x
+    is_data = isinstance(x, (type, DType)) or hasattr(x, "__array__")  # Such as a `poly1d`.
+    return _callback(kind, x) if callable(x) and not is_data else x
 
 
 def _seen_as(kind: type[Spelled], x: Tensor) -> Tensor:

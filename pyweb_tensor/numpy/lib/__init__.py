@@ -8,4 +8,4 @@ from pyweb_tensor.numpy._names import mirror as _mirror
 if _typing.TYPE_CHECKING:
     from numpy.lib import *
 
-_mirror(globals(), _ours)
+_mirror(globals(), _ours, {})

@@ -52,6 +52,7 @@ class Transform(NamedTuple):
 
 
 def transform(x: Node, setting: Transform) -> Node:
+    x = cast(x, dtypes.floating(x.dtype))  # Here, since a definition knows no spelling.
     shape, dtype = setting.result(x)
     check_size(shape, dtype.itemsize, x.device)
     if 0 in x.shape:
