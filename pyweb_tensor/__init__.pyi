@@ -497,7 +497,16 @@ from pyweb_tensor._src.tensor.typing import (
     DTypeLike as DTypeLike,
     ShapeLike as ShapeLike,
 )
+from pyweb_tensor._src.transforms.checkpoint import checkpoint as checkpoint
+from pyweb_tensor._src.transforms.derivatives import (
+    hessian as hessian,
+    jacfwd as jacfwd,
+    jacrev as jacrev,
+    jvp as jvp,
+    vjp as vjp,
+)
 from pyweb_tensor._src.transforms.jit import jit as jit
+from pyweb_tensor._src.transforms.vmap import vmap as vmap
 from pyweb_tensor.linalg._decompositions import polyfit as polyfit
 from pyweb_tensor.optim._checkpoints import (
     load_checkpoint as load_checkpoint,

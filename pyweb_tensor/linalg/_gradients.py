@@ -6,6 +6,7 @@ As in PyTorch, that of a Hermitian matrix is Hermitian, although only one triang
 from typing import Any
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.tensor.handle import node_of
@@ -22,6 +23,15 @@ def _inverse(a: Any) -> Any:
         return pw.linalg.inv(a)
 
 
+# Forward mode differentiates these functions by `g`. So the two that look at its values say what
+# they do with a tangent, which they would otherwise not get to look at.
+
+
+def _through_ratio(g: Any, ratio: Any, top: Any, bottom: Any) -> Any:
+    return _ratio(g, bottom), -_ratio(g * ratio.conj(), bottom)
+
+
+@custom_gradient(_through_ratio)
 def _ratio(top: Any, bottom: Any) -> Any:
     """0 / 0 is 0, so that vectors which the loss does not use may be degenerate."""
     return top / pw.where((top == 0) & (bottom == 0), 1, bottom)
@@ -32,6 +42,11 @@ def _across(x: Any, values: Any) -> Any:
     return _ratio(pw.where(_eye(x) == 0, x, 0), values[..., None, :] - values[..., None])
 
 
+def _through_leading(tangent: Any, _: Any, name: str, g: Any, count: int) -> Any:
+    return pw.concatenate([tangent, pw.full_like(g[..., count:], pw.nan)], -1)
+
+
+@custom_gradient(_through_leading)
 def _leading(name: str, g: Any, count: int) -> Any:
     """The first columns. Any basis would do for the rest, so no loss may depend on them."""
     message = f"{name}: the extra vectors of a full factorization have no gradient; use the reduced"

@@ -1,18 +1,18 @@
 """Gradients of functions, and switching their tracking on and off."""
 
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
-from pyweb_tensor._src.autograd.backward import attach, gradients, reachable, seed_for
-from pyweb_tensor._src.autograd.tape import TapeNode, watched
+from pyweb_tensor._src.autograd.backward import attach, gradients, seed_for
+from pyweb_tensor._src.autograd.tape import TapeNode
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
 from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.tensor.differentiation import Differentiation, positions_of, released
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
 
@@ -110,62 +110,51 @@ def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """The same as `grad`, but the new function returns `(what function returned, gradient)`."""
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @wraps(function)
     def both(*args: Any, **options: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= at < len(args) for at in positions):
-            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} arguments were given")
-        call, given = _Differentiation(), list(args)
-        for at in {at % len(args) for at in positions}:
-            given[at] = map_leaves(call.watch, args[at])
-        tape_nodes = [map_leaves(lambda x: node_of(x).tape, given[at]) for at in positions]
+        positions = positions_of("grad", argnums, len(args))
+        call, given = Differentiation(), list(args)
+        for at in set(positions):
+            given[at] = map_leaves(partial(_watched, call), args[at])
+        inputs = [
+            map_leaves(lambda x: x if x is None else _Input(x), given[at]) for at in positions
+        ]
         with tracking(True, is_in_grad=True):
             value = function(*given, **options)
             result = _number(value, has_aux)
-        is_nested = call.differentiate(result)
-        found = map_leaves(call.gradient_at, tape_nodes)
-        value = value if is_nested else map_leaves(_released, value)
-        return value, found[0] if isinstance(argnums, int) else tuple(found)
+        is_nested, found = call.is_nested(value), {}
+        if result.tape is not None:
+            found = gradients([(result, seed_for(result))], call.watched, is_nested, is_nested)
+        grads = map_leaves(lambda x: x and x.gradient(found), inputs)
+        value = value if is_nested else released(value)
+        return value, grads[0] if isinstance(argnums, int) else tuple(grads)
 
     return both
 
 
-class _Differentiation:
-    """One call of a gradient function. While it exists, it owns its arguments' tape nodes."""
-
-    requires_grad = False  # So that `backward` leaves no `grad` here.
-
-    def __init__(self) -> None:
-        self._inputs: dict[TapeNode, Tensor] = {}
-        self._found: dict[TapeNode, Node] = {}
-
-    def watch(self, given: Any) -> Tensor:
-        x = as_any_tensor(given)
-        if x.dtype.kind not in "fc":
-            raise DTypeError(
-                f"grad: cannot differentiate by an argument of {x.dtype}; pass floats, such as 3.0"
-            )
-        value = watched(node_of(x))
-        value.tape.owner = weakref.ref(self)
-        self._inputs[value.tape] = x
-        with tracking(True):
-            return x._wrap(value)
-
-    def differentiate(self, result: Node) -> bool:
-        """Find the gradients, and tell whether something else may want theirs in turn."""
-        if result.tape is None:
-            return False
-        owners = (tape_node.owner() for tape_node in reachable([result.tape]) if tape_node.owner)
-        is_nested = modes.tracks_gradients and any(
-            owner is not None and owner is not self for owner in owners
+def _watched(call: Differentiation, given: Any) -> Tensor | None:
+    if given is None:
+        return None
+    x = as_any_tensor(given)
+    if (dtype := node_of(x).dtype).kind not in "fc":
+        raise DTypeError(
+            f"grad: cannot differentiate by an argument of {dtype}; pass floats, such as 3.0"
         )
-        self._found = gradients([(result, seed_for(result))], self._inputs, is_nested, is_nested)
-        return is_nested
+    value = call.watch(node_of(x))
+    with tracking(True):
+        return x._wrap(value)
 
-    def gradient_at(self, tape_node: TapeNode) -> Tensor:
-        x = self._inputs[tape_node]
-        return x._wrap(copy(self._found.get(tape_node) or constant(0, x.dtype, x.shape)))
+
+class _Input:
+    """An argument as it was before the function could write to it."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._kind, self._tape_node = type(x), node_of(x).tape
+
+    def gradient(self, found: dict[TapeNode, Node]) -> Tensor:
+        at = self._tape_node
+        return self._kind._wrap(copy(found.get(at) or constant(0, at.dtype, at.shape)))
 
 
 def _number(value: Any, has_aux: bool) -> Node:
@@ -186,10 +175,6 @@ def _number(value: Any, has_aux: bool) -> Node:
     if result.dtype.kind != "f":
         raise DTypeError(f"grad: the function returned {result.dtype}, not a real float")
     return result
-
-
-def _released(x: Any) -> Any:
-    return x._wrap(untracked(node_of(x))) if isinstance(x, Tensor) and x.requires_grad else x
 
 
 def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import JitError
+from pyweb_tensor._src.graph.modes import is_tracing
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, VIEW
@@ -70,6 +71,18 @@ class Unknown(Storage):
             "to read, as print, .item(), `if` and a mask index do; return it and read the result, "
             "or use pw.where or pw.cond for a choice"
         )
+
+
+def is_unknown(node: Node) -> bool:
+    """Whether it depends on a transform's tracer, and so has no values to read."""
+    seen, pending = {node}, [node] if is_tracing() else []
+    while pending:
+        node = pending.pop()
+        if type(node.value) is Unknown:
+            return True
+        pending += [src for src in node.srcs if src not in seen]
+        seen.update(node.srcs)
+    return False
 
 
 def merge_guards(groups: Iterable[tuple[Guard, ...]]) -> tuple[Guard, ...]:

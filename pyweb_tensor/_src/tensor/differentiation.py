@@ -1,15 +1,18 @@
-"""Backward passes that start from tensors, as in PyTorch."""
+"""Backward passes that start from tensors, and what the derivatives of functions share."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from pyweb_tensor._src.autograd.backward import gradients, seed_for
+from pyweb_tensor._src.autograd.backward import gradients, reachable, seed_for
+from pyweb_tensor._src.autograd.tape import TapeNode, watched
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor._src.graph.functions.views import copy
+from pyweb_tensor._src.graph.functions.views import copy, untracked
 from pyweb_tensor._src.graph.modes import is_tracing, modes, tracking
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.handle import Handle, node_of, tape_of, to_node
 
 # A `Tensor`, which cannot be named here, since its `backward` calls this module.
 AnyTensor: TypeAlias = Any
@@ -98,3 +101,45 @@ def _seeded(
         if value.tape is not None:
             pairs.append((value, g))
     return pairs
+
+
+class Differentiation:
+    """One call of a function to differentiate. While it exists, it owns its inputs' tape nodes."""
+
+    requires_grad = False  # So that `backward` leaves no `grad` here.
+
+    def __init__(self) -> None:
+        self.watched: set[TapeNode] = set()
+
+    def watch(self, x: Node) -> Node:
+        value = watched(x)
+        value.tape.owner = weakref.ref(self)
+        self.watched.add(value.tape)
+        return value
+
+    def is_nested(self, returned: Any) -> bool:
+        """Whether something else may want the gradients of what the function returned."""
+        if not modes.tracks_gradients:
+            return False
+        tensors: list[AnyTensor] = [x for x in leaves(returned) if isinstance(x, Handle)]
+        tape_nodes = reachable([tape_of(x) for x in tensors if x.requires_grad])
+        owners = (tape_node.owner() for tape_node in tape_nodes if tape_node.owner)
+        return any(owner is not None and owner is not self for owner in owners)
+
+
+def released(tree: Any) -> Any:
+    """The same values, in tensors that are not tracked."""
+
+    def untracked_tensor(x: AnyTensor) -> AnyTensor:
+        is_tracked = isinstance(x, Handle) and tape_of(x) is not None
+        return x._wrap(untracked(node_of(x))) if is_tracked and x.requires_grad else x
+
+    return map_leaves(untracked_tensor, tree)
+
+
+def positions_of(name: str, argnums: int | Sequence[int], count: int) -> list[int]:
+    """Which of `count` arguments `argnums` means."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-count <= at < count for at in positions):
+        raise TypeError(f"{name}: argnums is {argnums}, but {count} arguments were given")
+    return [at % count for at in positions]

@@ -67,6 +67,8 @@ class Trace(Tracing):
         super().__init__(name)
         self.program = self.outer.program if self.outer else _without_replays()
         self.outside: dict[int, Outside] = {}  # By the owner's id.
+        # A graph that is planned whole has one device. One that is only applied can have several.
+        self.can_move: bool = base is not None and base.can_move
         self._base = base
         self._allows_writes = allows_writes
         self._made: dict[int, ref[Handle]] = {}
@@ -95,6 +97,8 @@ class Trace(Tracing):
             self.caller = self.outer = None
             self._end = next_serial()
             self._made.clear()
+            # A graph's nodes are no reason to keep the tensors that they came from.
+            self.outside = {key: x for key, x in self.outside.items() if x.written}
             open_recordings.remove(self)
 
     def is_inner(self, x: Node | TapeNode) -> bool:

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from pyweb_tensor._src.autograd.backward import attach, between, gradients
-from pyweb_tensor._src.autograd.forward import tangents
-from pyweb_tensor._src.autograd.tape import TapeNode
+from pyweb_tensor._src.autograd.tape import Link, TapeNode, link_to
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.graphs import extract
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Node, constant
+from pyweb_tensor._src.graph.storage import split_view
+from pyweb_tensor._src.transforms.forward import tangents
 from pyweb_tensor._src.transforms.tracers import Signature, Trace, signature_of
 from pyweb_tensor._src.transforms.trees import Tree, flatten
 
@@ -30,7 +31,7 @@ class Traced:
         self.inputs = inputs  # Tracers.
         self.outputs = outputs
         self.graph, values, inner = extract(inputs, outputs, trace.is_inner)
-        sources = _sources(outputs, {x.tape for x in inputs}, trace.is_inner)
+        sources = _sources(outputs, trace.is_inner)
         # Each of those gets its gradient once: at a value that has it, or else at an unused input.
         values = [x if sources.pop(x.tape, None) else untracked(x) for x in values]
         self.captured = [*values, *sources.values()]
@@ -73,8 +74,24 @@ class Traced:
         derived, places = self.jvp([t and signature_of(t) for t in seeds])
         return spread(derived.apply([*inputs, *filter(None, seeds)]), places)
 
-    def vjp(self, grads: Sequence[Signature | None]) -> tuple["Traced", list[bool]]:
-        """`pull_back` as a function of the inputs and these gradients; and which it finds."""
+    def saved(self) -> dict[Node, int]:
+        """The steps' nodes that the tape has saved for the gradients, with their numbers."""
+        kept: set[Node] = set()
+        for link in _links(self.outputs, self.trace.is_inner):
+            edges = _tape_node(link).edges or ()
+            for item in (link, *(item for _, vjp in edges for item in vjp)):
+                kept.update(x for x in (item if type(item) is list else [item]) if type(x) is Node)
+        kept.update([split_view(x)[0] for x in kept])  # What is built on a view reads its base.
+        numbered = enumerate(self._nodes, len(self.graph.inputs))
+        return {node: number for number, node in numbered if node in kept}
+
+    def vjp(
+        self, grads: Sequence[Signature | None], saved: Sequence[Node] = ()
+    ) -> tuple["Traced", list[bool]]:
+        """`pull_back` as a function of the inputs and these gradients; and which it finds.
+
+        Any `saved` nodes are its last inputs, instead of being computed again.
+        """
 
         def pulled(given: Sparse) -> Sparse:
             seeded = [(y, g) for y, g in zip(self.outputs, given, strict=True) if g and y.tape]
@@ -84,7 +101,7 @@ class Traced:
             found = gradients(seeded, wanted, True, modes.tracks_gradients, through)
             return [found.get(target) for target in targets]
 
-        return self._derived(pulled, grads)
+        return self._derived(pulled, grads, saved)
 
     def jvp(self, seeds: Sequence[Signature | None]) -> tuple["Traced", list[bool]]:
         """`push_forward` as a function of the inputs and these tangents; and which it finds."""
@@ -97,12 +114,17 @@ class Traced:
         return self._derived(pushed, seeds)
 
     def _derived(
-        self, function: Callable[[Sparse], Sparse], signatures: Sequence[Signature | None]
+        self,
+        function: Callable[[Sparse], Sparse],
+        signatures: Sequence[Signature | None],
+        saved: Sequence[Node] = (),
     ) -> tuple["Traced", list[bool]]:
         trace = Trace(self.trace.name, self.trace)
         given = [signature and trace.tracer(signature) for signature in signatures]
         found = trace.run(partial(function, given))
-        derived = Traced(trace, [*self.inputs, *filter(None, given)], [*filter(None, found)])
+        derived = Traced(
+            trace, [*self.inputs, *filter(None, given), *saved], [*filter(None, found)]
+        )
         return derived, [x is not None for x in found]
 
 
@@ -112,25 +134,33 @@ def spread(nodes: Sequence[Node], places: Sequence[bool]) -> list[Node | None]:
     return [next(remaining) if is_here else None for is_here in places]
 
 
-def _sources(
-    outputs: list[Node], own: set[TapeNode], is_inner: Callable[[TapeNode], bool]
-) -> dict[TapeNode, Node]:
-    """A tracked node for each tape node outside that the outputs' gradients flow straight to."""
-    seen, found = set(own), {}
-    pending: list[Any] = [y for y in outputs if y.tape is not None]
+def _tape_node(link: Link) -> TapeNode:
+    tape_node: TapeNode = link.tape if isinstance(link, Node) else link
+    return tape_node
+
+
+def _links(outputs: list[Node], is_inner: Callable[[TapeNode], bool]) -> list[Link]:
+    """One for each inner tape node under the outputs, and for each that those link to."""
+    found: dict[TapeNode, Link] = {}
+    pending = [link_to(y) if is_inner(y.tape) else y for y in outputs if y.tape is not None]
     while pending:
         link = pending.pop()
-        tape_node = link.tape if isinstance(link, Node) else link
-        if tape_node in seen:
-            continue
-        seen.add(tape_node)
-        if is_inner(tape_node):
-            pending += [parent for parent, _ in tape_node.edges or ()]
-        elif isinstance(link, Node):
+        if (tape_node := _tape_node(link)) not in found:
             found[tape_node] = link
-        else:  # The tape has not kept its value, and so does not need it.
-            found[link] = constant(0, link.dtype, link.shape)
-            found[link].tape = link
+            if is_inner(tape_node):
+                pending += [parent for parent, _ in tape_node.edges or ()]
+    return [*found.values()]
+
+
+def _sources(outputs: list[Node], is_inner: Callable[[TapeNode], bool]) -> dict[TapeNode, Node]:
+    """A tracked node for each tape node outside that the outputs' gradients flow straight to."""
+    found = {}
+    for link in _links(outputs, is_inner):
+        if not is_inner(tape_node := _tape_node(link)):
+            if not isinstance(link, Node):  # The tape has not kept its value, so does not need it.
+                link = constant(0, link.dtype, link.shape)
+                link.tape = tape_node
+            found[tape_node] = link
     return found
 
 

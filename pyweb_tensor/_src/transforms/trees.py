@@ -17,6 +17,12 @@ class Leaf(NamedTuple):
     kind: type[Tensor]
     is_array: bool
 
+    def of(self, value: Node) -> Tensor:
+        tensor = self.kind._wrap(copy(value))
+        if self.is_array:
+            tensor._is_array = True
+        return tensor
+
 
 class Tree:
     """The structure of a pytree of tensors, without their values."""
@@ -26,7 +32,7 @@ class Tree:
 
     def build(self, nodes: Sequence[Node]) -> Any:
         """A tree like the example, of new tensors."""
-        return self.filled(nodes, _tensor)
+        return self.filled(nodes, Leaf.of)
 
     def filled(self, items: Sequence[Any], make: Callable[[Leaf, Any], Any]) -> Any:
         """A tree like the example, with `make(leaf, item)` for each leaf."""
@@ -89,13 +95,6 @@ def _describe(x: Any) -> Leaf | None:
     if isinstance(x, Tensor):
         return Leaf(type(x), not (x.shape or x._is_scalar))
     return None if x is None else Leaf(Tensor, False)
-
-
-def _tensor(leaf: Leaf, value: Node) -> Tensor:
-    tensor = leaf.kind._wrap(copy(value))
-    if leaf.is_array:
-        tensor._is_array = True
-    return tensor
 
 
 def _children(structure: Structure) -> dict[Any, Structure]:

@@ -163,7 +163,7 @@ def _in_one_pass(q: Node, k: Node, v: Node, scale: Node, *others: Any) -> Node |
     return apply(ATTEND, [x for x, _, _ in srcs], outer, float32, arg)
 
 
-_ATTENTION = Composite("attention", _define, fused_lowering=_in_one_pass)
+ATTENTION = Composite("attention", _define, fused_lowering=_in_one_pass)
 
 
 def inputs_of(given: Sequence[Node], scale: float) -> list[Node]:
@@ -178,4 +178,4 @@ def attention_of(inputs: Sequence[Node], is_causal: bool) -> Node:
     q, k, v, *_ = inputs
     if not k.shape[-2]:
         return constant(0, q.dtype, _result_shape(q, k, v), q.device)
-    return apply(_ATTENTION, inputs, _result_shape(q, k, v), q.dtype, is_causal)
+    return apply(ATTENTION, inputs, _result_shape(q, k, v), q.dtype, is_causal)
