@@ -56,11 +56,15 @@ def _made(
     return made.requires_grad_(requires_grad)
 
 
+def _result_type(values: Sequence[Any]) -> pw.DType:
+    return pw.result_type(*map(plain, values))
+
+
 def _dtype(options: dict[str, Any], *values: Any) -> pw.DType:
     """The dtype that is asked for, or else PyTorch's for these Python numbers."""
     if options.get("dtype") is not None:
         return as_dtype(options["dtype"])
-    found = pw.result_type(*map(plain, values)) if values else defaults.real
+    found = defaults.of_torch.call(_result_type, values) if values else defaults.real
     return pw.int64 if found.kind in "iu" else found
 
 
@@ -68,7 +72,9 @@ def tensor(data: Any, **options: Any) -> Tensor:
     """A snapshot of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
     has_doubles = any(isinstance(x, (np.float64, np.complex128)) for x in leaves(data))
     is_numpys = has_doubles or isinstance(data, np.generic)  # To `pw`, those scalars are weak.
-    made = pw.tensor(np.asarray(data) if is_numpys else data, options.get("dtype"))
+    made = defaults.of_torch.call(
+        pw.tensor, np.asarray(data) if is_numpys else data, options.get("dtype")
+    )
     if made.dtype.kind == "i" and options.get("dtype") is None:
         is_typed = hasattr(data, "dtype") or all(
             getattr(x, "itemsize", 8) < 8 for x in leaves(data)

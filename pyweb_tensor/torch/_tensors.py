@@ -22,6 +22,7 @@ from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_o
 from pyweb_tensor._src.transforms.effects import depends_on
 from pyweb_tensor.nn import init
 from pyweb_tensor.torch import cuda
+from pyweb_tensor.torch._arithmetic import Arithmetic
 from pyweb_tensor.torch._methods import Methods, Size
 from pyweb_tensor.torch._names import missing
 
@@ -67,7 +68,7 @@ def _data_views_of(owner: Any) -> list[Any]:
     return [view for view in _data_views.values() if view._base is owner]
 
 
-class Tensor(Methods):
+class Tensor(Arithmetic, Methods):
     """A `pw.Tensor` with PyTorch's meanings."""
 
     __slots__ = ()
@@ -86,7 +87,7 @@ class Tensor(Methods):
         if name.startswith("_"):
             raise AttributeError(name)
         if name in BORROWED:
-            return partial(getattr(pw, BORROWED[name]), self)
+            return partial(defaults.of_torch.call, getattr(pw, BORROWED[name]), self)
         if name in _CASTS:
             return partial(self.to, _CASTS[name])
         if name.endswith("_") and name[:-1] in _IN_PLACE:

@@ -41,7 +41,8 @@ def exact(shape, dtype, combine=ops.ADD):
 def test_sums_across_the_boundaries_of_pieces(shape):
     x = sample(shape, "int32")
     for axis in range(len(shape)):
-        assert_equal(pw.cumsum(x, axis), x.cumsum(axis, np.int32))
+        assert_equal(pw.cumsum(x, axis, pw.int32), x.cumsum(axis, np.int32))
+        assert_equal(pw.cumsum(x, axis), x.cumsum(axis, np.int64))
 
 
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
@@ -93,8 +94,8 @@ def test_the_standards_forms():
 
 
 def test_small_types_widen_and_long_sums_keep_their_accuracy():
-    assert_same(pw.cumsum(np.full(3, 200, np.uint8)), np.array([200, 400, 600], np.uint32))
-    assert_same(pw.cumsum([True, True]), [1, 2])
+    assert_same(pw.cumsum(np.full(3, 200, np.uint8)), np.array([200, 400, 600], np.uint64))
+    assert_equal(pw.cumsum([True, True]), np.int64([1, 2]))
     assert pw.cumsum(pw.ones(1024, pw.bfloat16))[-1].item() == 1024
     x = np.full(100_000, 0.1, np.float32)
     assert_same(pw.cumsum(x), x.cumsum(dtype=np.float64), rtol=2e-6)

@@ -92,13 +92,13 @@ def test_dropping_an_imaginary_part_warns():
 def test_promotion_is_numpys_but_for_uninvited_float64():
     for a, b in itertools.product(ALL_DTYPES, repeat=2):
         expected = np.promote_types(a, b).name
-        if not {a, b} & {"float64", "complex128"}:
+        if not {a, b} & {"float64", "complex128", "int64", "uint64"}:
             expected = {"float64": "float32", "complex128": "complex64"}.get(expected, expected)
         assert (pw.ones(1, a) * pw.ones(1, b)).dtype == expected, (a, b)
 
 
 def test_promotion_of_bfloat16():
-    table = {"bool": "bfloat16", "int8": "bfloat16", "int16": "float32", "int64": "float32"}
+    table = {"bool": "bfloat16", "int8": "bfloat16", "int16": "float32", "int64": "float64"}
     table |= {"float16": "float32", "float64": "float64", "complex64": "complex64"}
     for other, expected in table.items():
         assert (pw.ones(1, pw.bfloat16) * pw.ones(1, other)).dtype == expected
@@ -108,8 +108,10 @@ def test_promotion_of_bfloat16():
 def test_scalars_are_weak(dtype):
     x, kind = pw.ones(1, dtype), host(dtype).kind
     assert (x * 2).dtype == ("int32" if kind == "b" else dtype)
-    assert (x * np.float64(2)).dtype == (x * 2.0).dtype == (dtype if kind in "fc" else "float32")
-    assert (x * 2j).dtype == ("complex128" if dtype in ("float64", "complex128") else "complex64")
+    is_wide = dtype in ("int64", "uint64", "float64", "complex128")
+    real = "float64" if is_wide else "float32"
+    assert (x * np.float64(2)).dtype == (x * 2.0).dtype == (dtype if kind in "fc" else real)
+    assert (x * 2j).dtype == ("complex128" if is_wide else "complex64")
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
@@ -158,8 +160,8 @@ def test_strided_reads_and_overlapping_writes(dtype):
 def test_reductions(dtype):
     values = small_values((5, 601), dtype)
     tensor = pw.tensor(values, dtype)
-    kind, size = values.dtype.kind, values.itemsize
-    total = dtype if kind in "fc" or size >= 4 else "uint32" if kind == "u" else "int32"
+    kind = values.dtype.kind
+    total = dtype if kind in "fc" else "uint64" if kind == "u" else "int64"
     assert_holds(tensor.sum(1), values.sum(1, host(total)), total)
     assert_holds(tensor.prod(0), values.prod(0, host(total)), total)
     if kind != "c":

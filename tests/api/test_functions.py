@@ -109,7 +109,8 @@ def test_every_ufunc_on_every_dtype(name, device, seed):
                 if name != "ldexp":
                     widened = [x.astype(got.dtype) for x in arrays]
                 wanted = np.reshape(function(*widened), (function.nout, -1))[at].astype(got.dtype)
-                assert got.dtype == np.promote_types(dtype if dtype[0] in "fc" else "f4", "f4")
+                is_kept = dtype[0] in "fc" or dtype.endswith("64")
+                assert got.dtype == np.promote_types(dtype if is_kept else "f4", "f4")
             slack = 16 * np.finfo(wanted.dtype).eps if wanted.dtype.kind in "fc" else 0
             assert_equal(got, wanted, rtol=slack, atol=slack * name.startswith("log"))
 

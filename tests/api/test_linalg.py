@@ -112,7 +112,7 @@ def test_operands_are_left_alone_and_may_be_views():
 @pytest.mark.parametrize("dtype", ALL_DTYPES)
 def test_every_dtype(dtype):
     a = np.array([[1, 0], [1, 1]], dtype)
-    wide = a.astype(dtype if dtype in FLOATS else "float32")
+    wide = a.astype(dtype if dtype in FLOATS else "float64" if "64" in dtype else "float32")
     assert_equal(linalg.inv(a), np.linalg.inv(wide))
     length = linalg.norm(a)
     assert length.dtype == (dtype if dtype == "float16" else wide.real.dtype)

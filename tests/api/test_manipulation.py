@@ -179,7 +179,7 @@ def test_pad_by_axis():
         (lambda x: pw.moveaxis(x, (0, 1), 0), pw.ShapeError, "pair"),
         (lambda x: pw.diagonal(x[0]), pw.ShapeError, "two axes"),
         (lambda x: pw.broadcast_to(x, (1, 3)), pw.ShapeError, "does not broadcast"),
-        (lambda x: pw.concat([x], dtype=int), pw.DTypeError, "float32 as int32"),
+        (lambda x: pw.concat([x], dtype=int), pw.DTypeError, "float32 as int64"),
         (lambda x: pw.block([[x], x]), pw.ShapeError, "equally deep"),
         (lambda x: pw.split(x, 2, 1), pw.ShapeError, "equal division"),
         (lambda x: pw.array_split(x, 0), ValueError, "at least one"),

@@ -30,7 +30,13 @@ def test_gradient(spacings, axis, edge_order):
     for dtype in set(dtypes_or("float32")) - {"bool"}:
         y = sample((3, 5), dtype) if dtype[0] in "fc" else sample((3, 5), "uint8").astype(dtype)
         tolerance = {"float16": 1e-2, "float64": 1e-13, "complex128": 1e-13}.get(dtype, 1e-4)
-        agree(derivatives, y, rtol=tolerance, atol=tolerance, narrowed=dtype[0] in "iu")
+        agree(
+            derivatives,
+            y,
+            rtol=tolerance,
+            atol=tolerance,
+            narrowed=dtype[0] in "iu" and "64" not in dtype,
+        )
 
 
 def test_gradient_at_falling_unsigned_coordinates():

@@ -71,7 +71,7 @@ def test_moments(name, data):
 def test_variance_does_not_cancel():
     x = sample((5000,)) + np.float32(1e4)
     assert_same(pw.var(x), np.var(x, dtype=np.float64), rtol=1e-5)
-    assert_same(pw.std(np.int64([1, 2, 6]) - 2**60), np.std([1, 2, 6]), rtol=1e-6)
+    assert pw.std(np.int64([1, 2, 6]) - 2**60).item() == pytest.approx(np.std([1, 2, 6]), 1e-14)
     assert_same(pw.var(np.int32([-(2**31), 2**31 - 1])), 2.0**62, rtol=1e-6)
     agree(lambda xp, x: xp.var(x, correction=1), sample((9,), "complex64"), tolerance=1e-5)
     agree(lambda xp, x: xp.std(x, mean=1.0), sample((9,)), tolerance=1e-5)
@@ -215,7 +215,6 @@ def test_comparisons_of_shapes():
         (pw.ShapeError, lambda x: pw.sum(x, where=x[:, None] > 0)),
         (pw.ShapeError, lambda x: pw.sum(x, initial=x)),
         (ValueError, lambda x: pw.var(x, ddof=1, correction=1)),
-        (pw.DTypeError, lambda x: pw.var(x, dtype="int32")),
         (ValueError, lambda x: pw.nanargmax(x * np.nan).item()),
         (ValueError, lambda x: pw.quantile(x, 1.5)),
         (ValueError, lambda x: pw.percentile(x, np.nan)),

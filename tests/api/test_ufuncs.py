@@ -160,7 +160,7 @@ def test_results_do_not_alias_their_operands():
     "call, error, message",
     [
         (lambda x: pw.sin(x, out=x[0]), pw.ShapeError, r"sin: .*\(2, 3\).*\(3,\)"),
-        (lambda x: pw.sin(x, out=x.astype(int)), pw.DTypeError, "float32 to int32"),
+        (lambda x: pw.sin(x, out=x.astype(int)), pw.DTypeError, "float32 to int64"),
         (lambda x: pw.sin(x, out=[0]), TypeError, "list"),
         (lambda x: pw.sin(x, where=x), pw.DTypeError, "where has to be bool"),
         (lambda x: pw.sin(x, axis=0), TypeError, "axis"),

@@ -3,7 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support.compare import DTYPES, assert_same, sample
+from support.compare import DTYPES, assert_equal, assert_same, sample
 
 import pyweb_tensor as pw
 
@@ -88,7 +88,7 @@ def test_arange(bounds):
 )
 def test_linspace(arguments):
     assert_same(pw.linspace(*arguments), np.linspace(*arguments), rtol=2e-7, atol=1e-12)
-    assert_same(pw.linspace(*arguments, dtype=int), np.linspace(*arguments, dtype=np.int64))
+    assert_equal(pw.linspace(*arguments, dtype=int), np.linspace(*arguments, dtype=np.int64))
 
 
 @pytest.mark.parametrize("arguments", [(3,), (2, 5), (4, 3, -1), (3, 3, 2), (2, 2, 10**12), (0,)])
@@ -111,7 +111,7 @@ def test_eye(arguments):
         (lambda: pw.zeros((2, -1)), pw.ShapeError, "zeros: .*negative"),
         (lambda: pw.zeros(2.5), TypeError, "zeros: .*2.5"),
         (lambda: pw.arange(0, 5, 0), ValueError, "nonzero step"),
-        (lambda: pw.arange(2**31 - 1, 2**31 + 1), OverflowError, "int32"),
+        (lambda: pw.arange(2**31 - 1, 2**31 + 1, dtype="i4"), OverflowError, "int32"),
     ],
 )
 def test_bad_input(call, error, message):

@@ -62,9 +62,9 @@ def test_result_dtypes(left, right):
     )
 
 
-def test_python_and_64_bit_numpy_scalars_are_weak():
+def test_python_numbers_and_numpys_doubles_are_weak():
     assert (pw.ones(2, pw.uint8) + 1).dtype == np.uint8
-    assert (pw.ones(2, pw.uint8) + np.int64(1)).dtype == np.uint8
+    assert (pw.ones(2, pw.uint8) + np.int64(1)).dtype == np.int64
     assert (pw.ones(2, pw.uint8) + np.int32(1)).dtype == np.int32
     assert (pw.ones(2, pw.bool) + 1).dtype == np.int32
     assert (pw.ones(2, pw.int32) * 0.5).dtype == np.float32
@@ -171,7 +171,7 @@ def test_fusion_does_not_simplify_float_algebra():
         (lambda: -pw.ones(2, bool), pw.DTypeError, "negative is not defined for bool"),
         (lambda: pw.ones(2) + "a", pw.DTypeError, "str"),
         (lambda: pw.ones(2).__iadd__(pw.ones((2, 2))), pw.ShapeError, r"\(2, 2\).*\(2,\)"),
-        (lambda: pw.ones(2, int).__iadd__(0.5), pw.DTypeError, "float32 result .* int32"),
+        (lambda: pw.ones(2, "i4").__iadd__(0.5), pw.DTypeError, "float32 result .* int32"),
     ],
 )
 def test_errors_are_raised_at_the_call(call, error, message):

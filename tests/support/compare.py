@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.tensor.handle import node_of
 
 DTYPES = ["bool", "uint8", "int32", "uint32", "float32"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -40,10 +41,14 @@ def small_ints(shape, seed=0):
 
 
 def assert_same(tensor, expected, rtol=0.0, atol=0.0):
-    """`assert_equal`, once NumPy's 64-bit and half results have been given 32 bits."""
+    """`assert_equal`, once NumPy's 64-bit and half results have been given 32 bits.
+
+    A sum of integers keeps its 64.
+    """
     expected = np.asarray(expected)
-    with np.errstate(over="ignore"):
-        expected = expected.astype(NARROWED.get(expected.dtype.name, expected.dtype))
+    if not (expected.dtype.kind in "iu" and node_of(tensor).is_weak):
+        with np.errstate(over="ignore"):
+            expected = expected.astype(NARROWED.get(expected.dtype.name, expected.dtype))
     assert_equal(tensor, expected, rtol, atol)
 
 

@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.dtypes import (
     defaults,
     float64,
     optional_dtype,
+    promote_all,
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -68,7 +69,9 @@ def asarray(
     copies, and `copy=False` raises instead of copying.
     """
     if isinstance(a, Tensor) and not copy:
-        same_dtype = dtype is None or as_dtype(dtype) is a.dtype
+        same_dtype = dtype is None or (
+            as_dtype(dtype) is a.dtype and (copy is False or not node_of(a).is_weak)
+        )
         if same_dtype and (device is None or a.device == device) and _has_order(a, order):
             return a
     if copy is False:
@@ -257,7 +260,8 @@ def arange(
     exact = all(isinstance(bound, int) for bound in (first, end, stride))
     count = max(-((first - end) // stride) if exact else math.ceil((end - first) / stride), 0)
     count, backend = int(count), backend_for(device)
-    target = optional_dtype(dtype) or (defaults.integer if exact else defaults.real)
+    ends = (first, first + max(count - 1, 0) * stride) if exact else (float(first), float(end))
+    target = optional_dtype(dtype) or promote_all(*map(default_dtype, ends))
     creation.check_size((count,), target.itemsize, backend)
     if target.kind in "fc":
         if real_dtype(target) is float64:

@@ -10,6 +10,7 @@ from pyweb_tensor._src.api.creation import asarray, empty
 from pyweb_tensor._src.api.devices import default_device, devices
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError
+from pyweb_tensor._src.graph.node import constant, result_dtype
 from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import operand
 from pyweb_tensor._src.tensor.tensor import DLPACK_HOST, Tensor
@@ -68,7 +69,7 @@ class IntegerInfo(NamedTuple):
 def set_default_dtype(dtype: DTypeLike) -> None:
     """Set the dtype that Python's floats take (float32 or float64) or its ints (int32 or int64).
 
-    With float64, promotion is exactly NumPy's. The integer default is also the dtype of indices.
+    With float64, promotion is NumPy's. The integer default is also the dtype of indices.
     """
     chosen, before = dtypes.as_dtype(dtype), dtypes.defaults.of_pw
     if chosen in (dtypes.float32, dtypes.float64):
@@ -137,13 +138,13 @@ def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> dtypes.DType:
     """The dtype of an arithmetic op on these tensors, dtypes and Python scalars."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: give at least one tensor or dtype")
-    given = [operand(x) if isinstance(x, np.generic) else x for x in arrays_and_dtypes]
-    weak = [x for x in given if isinstance(x, (int, float, complex))]
-    strong = [_dtype_of(x) for x in given if not isinstance(x, (int, float, complex))]
-    result = dtypes.promote_all(*(strong or map(dtypes.default_dtype, weak)))
-    for scalar in weak:
-        result = dtypes.promote_weak(result, scalar)
-    return result
+    given = [
+        operand(x)
+        if isinstance(x, (np.generic, int, float, complex, Tensor))
+        else constant(0, _dtype_of(x))
+        for x in arrays_and_dtypes
+    ]
+    return result_dtype(*given)
 
 
 def iscomplexobj(x: Any) -> builtins.bool:

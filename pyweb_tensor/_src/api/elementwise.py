@@ -18,7 +18,16 @@ from pyweb_tensor._src.graph.dtypes import bool_, defaults, floating, int8, prom
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions import composites, elementwise, views
 from pyweb_tensor._src.graph.functions.power import power as raised
-from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, unary, where
+from pyweb_tensor._src.graph.node import (
+    Node,
+    Operand,
+    binary,
+    cast,
+    floating_dtype,
+    nominal_dtype,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
@@ -84,7 +93,7 @@ def power(x1: Operand, x2: Operand, /) -> Node:
 @Binary
 def float_power(x1: Operand, x2: Operand, /) -> Node:
     """`x1 ** x2`, in at least the default float."""
-    dtype = promote(common_dtype(x1, x2), defaults.real)
+    dtype = promote(floating_dtype(x1, x2, is_quotient=True), defaults.real)
     return binary(ops.POWER, cast(x1, dtype), cast(x2, dtype))
 
 
@@ -111,7 +120,7 @@ def absolute(x: Node, /) -> Node:
 @Unary
 def fabs(x: Node, /) -> Node:
     """The absolute values of real numbers, in floats."""
-    return unary(ops.ABSOLUTE, cast(x, elementwise.real_floating("fabs", x.dtype)))
+    return unary(ops.ABSOLUTE, cast(x, elementwise.real_floating("fabs", nominal_dtype(x))))
 
 
 @Unary
@@ -195,6 +204,7 @@ def imag(val: ArrayLike, /) -> Tensor:
 def angle(z: ArrayLike, deg: bool = False) -> Tensor:
     """The angle of each complex number from the positive real axis, in radians or degrees."""
     x = node(z)
+    x = cast(x, floating(x.dtype)) if x.dtype is bool_ else x
     radians = binary(ops.ATAN2, graph.imag(x), graph.real(x))
     return wrap(composites.DEGREES(radians) if deg else radians)
 
@@ -226,7 +236,7 @@ pow = power
 true_divide = divide
 
 
-# Roots, exponentials, logarithms and trigonometry. Integers become the default float.
+# Roots, exponentials, logarithms and trigonometry. Integers become floats.
 
 
 @Unary
@@ -411,7 +421,8 @@ def degrees(x: Node, /) -> Node:
 
 def sinc(x: ArrayLike) -> Tensor:
     """`sin(pi * x) / (pi * x)`, and 1 at zero."""
-    return wrap(composites.SINC(node(x)))
+    value = node(x)
+    return wrap(composites.SINC(cast(value, floating(nominal_dtype(value)))))
 
 
 acos = arccos
@@ -455,7 +466,7 @@ def rint(x: Node, /) -> Node:
 @UnaryPair
 def modf(x: Node, /) -> tuple[Node, Node]:
     """The fractional and the whole parts, both with the sign of `x`."""
-    return composites.FRACTIONAL_PART(x), unary(ops.TRUNC, cast(x, floating(x.dtype)))
+    return composites.FRACTIONAL_PART(x), unary(ops.TRUNC, cast(x, floating_dtype(x, x)))
 
 
 @UnaryPair
@@ -470,7 +481,7 @@ def ldexp(x1: Operand, x2: Operand, /) -> Node:
     x, exponent = elementwise.as_node(x1), elementwise.as_node(x2)
     if exponent.dtype.kind in "fc":
         raise DTypeError(f"ldexp: the exponent has to be an integer, got {exponent.dtype}")
-    dtype = floating(x.dtype)
+    dtype = floating_dtype(x, x)
     return cast(binary(ops.LDEXP, cast(x1, working(dtype)), cast(exponent, working(dtype))), dtype)
 
 
@@ -495,7 +506,7 @@ def nextafter(x1: Operand, x2: Operand, /) -> Node:
 @Unary
 def spacing(x: Node, /) -> Node:
     """The step to the next float away from zero."""
-    x = cast(x, elementwise.real_floating("spacing", x.dtype))
+    x = cast(x, elementwise.real_floating("spacing", nominal_dtype(x)))
     away = where(binary(ops.LESS, x, 0), cast(-math.inf, x.dtype), math.inf)
     return binary(ops.SUBTRACT, composites.next_after(x, away), x)
 

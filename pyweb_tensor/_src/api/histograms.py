@@ -23,6 +23,7 @@ from pyweb_tensor._src.graph.node import (
     binary,
     cast,
     constant,
+    nominal_dtype,
     refuse_tracked,
     where,
 )
@@ -99,7 +100,16 @@ def _bin_weights(name: str, weights: Any, x: Node) -> Node | None:
 
 
 def _as_floats(x: Node) -> Node:
-    return cast(x, dtypes.working(dtypes.floating(x.dtype)))
+    return cast(x, dtypes.working(dtypes.floating(nominal_dtype(x))))
+
+
+def _float_totals(bins: Node, count: int, weights: Node | None) -> Node:
+    """`_totals` as floats. Integers are added up exactly, and rounded once."""
+    if weights is None:
+        return _as_floats(_totals(bins, count, None))
+    dtype = dtypes.promote(dtypes.floating(nominal_dtype(weights)), dtypes.defaults.real)
+    inside = dtype if weights.dtype.kind in "fc" or dtype is dtypes.float64 else dtypes.int64
+    return cast(_totals(bins, count, cast(weights, inside)), dtype)
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> Tensor:
@@ -113,7 +123,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     if (least := min([*ends, index(minlength)])) < 0:
         raise ValueError(f"bincount: neither a value nor minlength can be negative, got {least}")
     count = max(max(ends, default=-1) + 1, index(minlength))
-    found = _totals(cast(values, dtypes.int32), count, _as_floats(amounts) if amounts else None)
+    found = (_float_totals if amounts else _totals)(cast(values, dtypes.int32), count, amounts)
     return wrap(found if amounts else cast(found, dtypes.defaults.integer))
 
 
@@ -189,14 +199,11 @@ def _edge_tensor(edges: dtypes.Array, bins: Any, x: Node) -> Tensor:
         return wrap(to_node(bins))
     if edges.dtype.kind != "f":
         return wrap(to_node(edges.tolist(), None, x.device))
-    return wrap(to_node(edges, dtypes.floating(x.dtype), x.device))
+    return wrap(to_node(edges, dtypes.floating(nominal_dtype(x)), x.device))
 
 
-def _density(counts: Node, all_edges: list[dtypes.Array], dtype: dtypes.DType) -> Node:
-    result = cast(
-        counts,
-        dtypes.working(dtypes.floating(counts.dtype)) if dtype is not dtypes.float64 else dtype,
-    )
+def _density(counts: Node, all_edges: list[dtypes.Array], x: Node) -> Node:
+    result = cast(counts, dtypes.promote(_as_floats(counts).dtype, _as_floats(x).dtype))
     result = binary(ops.DIVIDE, result, reductions.sum_(result, None, False))
     for later, edges in enumerate(reversed(all_edges)):
         widths = np.diff(edges.astype(np.float64)).reshape(-1, *(1,) * later)
@@ -230,7 +237,7 @@ def histogram(
     edges = _edges("histogram", x, bins, range, amounts is not None)
     counts = _totals(_bins_of(x, edges), len(edges) - 1, amounts)
     if density:
-        counts = _density(counts, [edges], x.dtype)
+        counts = _density(counts, [edges], x)
     elif not amounts:
         counts = cast(counts, dtypes.defaults.integer)
     return wrap(counts), _edge_tensor(edges, bins, x)
@@ -271,11 +278,9 @@ def histogramdd(
         [edges] = np.histogramdd(_outline(x, given, limits)[:, None], [given], [limits])[1]
         all_edges.append(_checked(name, edges))
     shape = tuple(len(edges) - 1 for edges in all_edges)
-    counts = _totals(
-        _cells_of(columns, all_edges), math.prod(shape), amounts and _as_floats(amounts)
-    )
+    counts = _float_totals(_cells_of(columns, all_edges), math.prod(shape), amounts)
     counts = views.reshape(counts, shape)
-    counts = _density(counts, all_edges, columns[0].dtype) if density else _as_floats(counts)
+    counts = _density(counts, all_edges, columns[0]) if density else counts
     return wrap(views.copy(counts)), list(map(_edge_tensor, all_edges, all_bins, columns))
 
 

@@ -300,7 +300,7 @@ def argwhere(a: ArrayLike) -> Tensor:
 
 def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """How many elements are nonzero, over the given axes or all."""
-    return wrap(reductions.sum_(cast(node(x), bool_), axis, keepdims))
+    return wrap(reductions.sum_(cast(node(x), bool_), axis, keepdims, defaults.integer))
 
 
 def _promoted(choices: Sequence[Any]) -> list[Node]:

@@ -21,7 +21,9 @@ from pyweb_tensor._src.graph.node import (
     common_dtype,
     conjugate,
     constant,
+    floating_dtype,
     imag,
+    nominal_dtype,
     real,
     refuse_tracked,
     unary,
@@ -121,7 +123,7 @@ def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: i
         raise TypeError(f"gradient: got {len(spacings)} spacings for {len(axes)} axes")
     if edge_order not in (1, 2):
         raise ValueError(f"gradient: edge_order has to be 1 or 2, got {edge_order}")
-    dtype = dtypes.floating(samples.dtype)
+    dtype = dtypes.floating(nominal_dtype(samples))
     results = []
     for along, spacing in zip(axes, spacings, strict=True):
         if samples.shape[along] <= edge_order:
@@ -197,7 +199,7 @@ def trapezoid(
         widths = diff(wrap(points))[(..., *[None] * (len(samples.shape) - along - 1))]
     else:
         widths = diff(wrap(points), axis=axis)
-    dtype = dtypes.floating(common_dtype(samples, operand(widths)))
+    dtype = floating_dtype(samples, operand(widths), is_quotient=True)
     heights = wrap(cast(samples, dtypes.working(dtype)))
     areas = widths * (_cut(heights, along, 1) + _cut(heights, along, 0, -1)) * 0.5
     return wrap(cast(reductions.sum_(node(areas), axis, False), dtype))
@@ -295,9 +297,9 @@ def interp(
     """
     heights = node(fp)
     points, knots = paired(x, xp)
-    if dtypes.real_dtype(heights.dtype) is dtypes.float64:
+    if nominal_dtype(heights) in dtypes.WIDE:
         points, knots = beside(x, dtypes.float64), beside(xp, dtypes.float64)
-    common = dtypes.promote(points.dtype, knots.dtype)
+    common, floats = common_dtype(points, knots), floating_dtype(points, knots, is_quotient=True)
     if common.kind == "c":
         raise DTypeError("interp: x and xp have to be real; take .real first")
     if len(knots.shape) != 1 or heights.shape != knots.shape or not knots.size:
@@ -305,8 +307,8 @@ def interp(
             f"interp: xp and fp have shapes {knots.shape} and {heights.shape}; "
             "they must be 1-D, of one length, and not empty"
         )
-    heights = beside(fp, dtypes.floating(common))
-    dtype = dtypes.promote(dtypes.floating(common), dtypes.floating(heights.dtype))
+    heights = beside(fp, floats)
+    dtype = dtypes.promote(floats, dtypes.floating(nominal_dtype(heights)))
     if common.kind == "f" or common.itemsize < 4 or period is not None:
         common = dtypes.working(dtypes.real_dtype(dtype))
     points, knots, heights = (
@@ -343,7 +345,7 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Tensor:
     coefficients, points = together((p, x))
     if not coefficients.shape:
         raise ShapeError("polyval: the coefficients have to be a vector, not a single number")
-    dtype = dtypes.promote(coefficients.dtype, points.dtype)
+    dtype = common_dtype(coefficients, points)
     at = wrap(cast(points, dtypes.working(dtype)))
     result = wrap(constant(0, at.dtype, points.shape, points.device))
     for coefficient in wrap(coefficients):

@@ -11,14 +11,22 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.api.manipulation import diagonal, moveaxis
-from pyweb_tensor._src.graph.dtypes import optional_dtype, promote, working
+from pyweb_tensor._src.graph.dtypes import optional_dtype, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import einsum as contraction, products, reductions
 from pyweb_tensor._src.graph.functions.convolution import convolve
 from pyweb_tensor._src.graph.functions.einsum import Labels
 from pyweb_tensor._src.graph.functions.elementwise import real_floating
 from pyweb_tensor._src.graph.functions.views import flattened, reshape, stack, with_rank
-from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, constant
+from pyweb_tensor._src.graph.node import (
+    Node,
+    binary,
+    cast,
+    common_dtype,
+    conjugate,
+    constant,
+    nominal_dtype,
+)
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis
 from pyweb_tensor._src.graph.view import View
@@ -152,7 +160,7 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = together((a, b))
-    dtype = promote(x.dtype, y.dtype)
+    dtype = common_dtype(x, y)
     u, v = _components(cast(x, working(dtype)), axisa), _components(cast(y, working(dtype)), axisb)
     if len(u) == len(v) == 2:
         return wrap(cast(node(u[0] * v[1] - u[1] * v[0]), dtype))
@@ -270,7 +278,7 @@ def log_softmax(x: ArrayLike, /, axis: Axes = -1) -> Tensor:
     """`log(softmax(x))`, computed without overflow or underflow."""
     values = node(x)
     axes = as_axes("log_softmax", axis, values.shape) if values.shape else ()
-    floats = cast(values, real_floating("log_softmax", values.dtype))
+    floats = cast(values, real_floating("log_softmax", nominal_dtype(values)))
     return wrap(reductions.log_softmax(floats, axes))
 
 

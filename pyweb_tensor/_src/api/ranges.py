@@ -23,8 +23,10 @@ from pyweb_tensor._src.graph.node import (
     Node,
     binary,
     cast,
-    common_dtype,
     constant,
+    floating_dtype,
+    nominal_dtype,
+    promoted,
     refuse_tracked,
     unary,
     where,
@@ -68,8 +70,9 @@ def linspace(
     the result is a pair of the values and their spacing.
     """
     [count], backend = as_shape("linspace", index(num)), backend_for(device)
-    first, last = operand(start), operand(stop)
-    natural = dtypes.floating(common_dtype(first, last))
+    natural = floating_dtype(operand(start, stop), operand(stop, start), is_quotient=True)
+    # The host knows these, and so can space the values as NumPy does.
+    first, last = (x.item() if isinstance(x, np.generic) else operand(x) for x in (start, stop))
     target = dtypes.optional_dtype(dtype) or natural
     if natural.kind == "c" and target.kind != "c":
         raise DTypeError(f"linspace: cannot store complex values in {target}")
@@ -135,7 +138,8 @@ def geomspace(
         return _rounded(table, dtype)
     first, last = together((start, stop), target)
     inside = dtypes.promote(
-        dtypes.floating(common_dtype(first, last)), dtypes.floating(target or first.dtype)
+        floating_dtype(first, last, is_quotient=True),
+        dtypes.floating(target or nominal_dtype(first)),
     )
     low, high = wrap(cast(first, dtypes.working(inside))), wrap(cast(last, dtypes.working(inside)))
     sign = low / abs(low)
@@ -146,7 +150,7 @@ def geomspace(
 
 
 def _are_numbers(*values: Any) -> bool:
-    return not any(isinstance(operand(value), Node) for value in values)
+    return all(isinstance(x, np.generic) or not isinstance(operand(x), Node) for x in values)
 
 
 def _rounded(table: Any, dtype: Any) -> Tensor:
@@ -393,11 +397,14 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Tens
     if len(base.shape) != 1:
         raise ShapeError(f"vander: needs a vector, got shape {base.shape}")
     [count] = as_shape("vander", base.size if N is None else N)
-    dtype = dtypes.promote(base.dtype, dtypes.defaults.integer)
+    dtype = dtypes.promote(
+        base.dtype, dtypes.defaults.integer if base.dtype.kind in "fc" else dtypes.int64
+    )
     start, step = (0, 1) if increasing else (count - 1, -1)
     exponents = ranges.integers(start, step, count, dtypes.int32, None)
-    square = views.reshape(cast(base, dtype), (base.size, 1))
+    square = views.reshape(promoted(base, dtype), (base.size, 1))
     result = constant(1, dtype, (base.size, count), base.device)
+    result.is_weak = square.is_weak
     for bit in range(max(count - 1, 0).bit_length()):
         has_bit = binary(ops.BITWISE_AND, exponents, 1 << bit)
         result = where(has_bit, binary(ops.MULTIPLY, result, square), result)

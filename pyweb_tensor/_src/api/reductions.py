@@ -2,6 +2,7 @@
 
 import builtins
 import math
+from functools import partial
 from typing import Any
 
 from pyweb_tensor._src.graph import dtypes, node as graph
@@ -15,6 +16,7 @@ from pyweb_tensor._src.graph.node import (
     broadcasting,
     cast,
     constant,
+    nominal_dtype,
     unary,
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
@@ -49,10 +51,22 @@ def _selected(name: str, x: Node, where: Any) -> Node | None:
 
 
 def _start(name: str, initial: Any, dtype: dtypes.DType) -> Node:
-    start = cast(initial if isinstance(initial, Node) else operand(initial), dtype)
+    start = graph.promoted(initial if isinstance(initial, Node) else operand(initial), dtype)
     if start.shape:
         raise ShapeError(f"{name}: initial has to be a scalar, got shape {start.shape}")
     return start
+
+
+def _inside(dtype: Any, x: Node, out: Any) -> dtypes.DType | None:
+    """The dtype to add up in: the one that is asked for, or else one as wide as a 64-bit `out`."""
+    if dtype is None and isinstance(out, Tensor) and (target := node(out).dtype) in dtypes.WIDE:
+        return dtypes.promote(reductions.accumulator(x.dtype), target)
+    return dtypes.optional_dtype(dtype)
+
+
+def _mean_dtype(dtype: Any, x: Node, out: Any) -> dtypes.DType | None:
+    inside = _inside(dtype, x, out)
+    return dtypes.floating(inside) if inside and dtype is None else inside
 
 
 def _total(
@@ -63,7 +77,7 @@ def _total(
     if mask := _selected(name, x, where):
         x = graph.where(mask, x, not adds)
     reduce = reductions.sum_ if adds else reductions.prod_
-    total = reduce(x, axis, keepdims, dtypes.optional_dtype(dtype))
+    total = reduce(x, axis, keepdims, _inside(dtype, x, out))
     if initial is not None:
         total = binary(ops.ADD if adds else ops.MULTIPLY, total, _start(name, initial, total.dtype))
     return deliver(name, total, out)
@@ -88,22 +102,14 @@ def _extreme(
     return reduce(views.stack([found, views.broadcast_to(start, found.shape)], 0), 0, False)
 
 
-def _float_dtype(name: str, x: Node, dtype: dtypes.DType | None) -> dtypes.DType:
-    dtype = dtype or dtypes.floating(x.dtype)
-    if dtype.kind not in "fc":
-        raise DTypeError(f"{name}: dtype has to be a float, got {dtype}; convert the result")
-    return dtype
-
-
 def _mean(
     x: Node, axis: Any, keepdims: bool, dtype: dtypes.DType | None, mask: Node | None
 ) -> Node:
     if mask is None:
         return reductions.mean(x, axis, keepdims, dtype)
-    dtype = _float_dtype("mean", x, dtype)
+    dtype = dtype or dtypes.floating(nominal_dtype(x))
     total = reductions.sum_(graph.where(mask, x, False), axis, keepdims, dtypes.working(dtype))
-    count = cast(reductions.sum_(mask, axis, keepdims), total.dtype)
-    return cast(binary(ops.DIVIDE, total, count), dtype)
+    return reductions.divided(total, reductions.sum_(mask, axis, keepdims, dtypes.int32), dtype)
 
 
 def above_lowest(x: Node, axis: Any, mask: Node | None = None) -> Node:
@@ -126,10 +132,15 @@ def _variance(
     if correction is not None and ddof != 0:  # NumPy's name and the standard's, for one number.
         raise ValueError(f"{name}: give ddof or correction, not both")
     x, ddof = taken_as(a, dtype), float(ddof if correction is None else correction)
-    mask, center = _selected(name, x, where), None if mean is None else beside(mean, x.dtype)
+    mask, center = (
+        _selected(name, x, where),
+        None if mean is None else beside(mean, nominal_dtype(x)),
+    )
     axes = as_axes(name, axis, x.shape)
-    dtype = dtypes.real_dtype(_float_dtype(name, x, dtypes.optional_dtype(dtype)))
+    dtype = dtypes.real_dtype(_mean_dtype(dtype, x, out) or dtypes.floating(nominal_dtype(x)))
     part = dtypes.working(dtype)
+    if dtype.kind != "f":  # As in NumPy, the mean and each square are truncated.
+        center, part = center or _mean(graph.real(x), axes, True, dtype, mask), dtypes.float64
     if center is None:
         x = above_lowest(x, axes, mask)
 
@@ -141,12 +152,16 @@ def _variance(
         square = binary(ops.MULTIPLY, deviation, deviation)
         squares = binary(ops.ADD, squares, square) if squares else square
     assert squares
+    if dtype.kind != "f":
+        squares = unary(ops.TRUNC, squares)
 
     if mask is None:
         freedom = builtins.max(math.prod(x.shape[dim] for dim in axes) - ddof, 0)
         result = binary(ops.DIVIDE, reductions.sum_(squares, axes, keepdims), freedom)
     else:
-        left = binary(ops.SUBTRACT, cast(reductions.sum_(mask, axes, keepdims), part), ddof)
+        left = binary(
+            ops.SUBTRACT, cast(reductions.sum_(mask, axes, keepdims, dtypes.int32), part), ddof
+        )
         total = reductions.sum_(graph.where(mask, squares, 0), axes, keepdims)
         result = binary(ops.DIVIDE, total, binary(ops.MAXIMUM, left, 0))
         if name.startswith("nan"):
@@ -170,7 +185,7 @@ def sum(
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Tensor:
-    """The sum. bool and the small integers sum in 32 bits."""
+    """The sum. Integers and bools sum in 64 bits."""
     return _total("sum", x, axis, dtype, out, keepdims, initial, where)
 
 
@@ -184,7 +199,7 @@ def prod(
     initial: ArrayLike | None = None,
     where: ArrayLike = True,
 ) -> Tensor:
-    """The product. bool and the small integers multiply in 32 bits."""
+    """The product. Integers and bools multiply in 64 bits."""
     return _total("prod", x, axis, dtype, out, keepdims, initial, where)
 
 
@@ -198,10 +213,12 @@ def mean(
     *,
     where: ArrayLike = True,
 ) -> Tensor:
-    """The mean. That of integers has the default float dtype."""
+    """The mean. That of 64-bit integers is float64, and that of others the default float."""
     values = taken_as(x, dtype)
     mask = _selected("mean", values, where)
-    return deliver("mean", _mean(values, axis, keepdims, dtypes.optional_dtype(dtype), mask), out)
+    return deliver(
+        "mean", _mean(values, axis, keepdims, _mean_dtype(dtype, values, out), mask), out
+    )
 
 
 def var(
@@ -395,7 +412,7 @@ def nanmean(
     values = taken_as(a, dtype)
     mask = _selected("nanmean", values, where)
     return deliver(
-        "nanmean", _mean(values, axis, keepdims, dtypes.optional_dtype(dtype), mask), out
+        "nanmean", _mean(values, axis, keepdims, _mean_dtype(dtype, values, out), mask), out
     )
 
 
@@ -469,7 +486,7 @@ def nanargmin(
     return deliver("nanargmin", _position("nanargmin", node(a), axis, keepdims), out)
 
 
-# Running sums and products. Small integers widen, as they do in `sum`.
+# Running sums and products. Integers widen, as they do in `sum`.
 
 
 def _running(
@@ -483,13 +500,14 @@ def _running(
     if axis is None or not x.shape:
         x = views.flattened(x)
     axis = as_axis(name, axis or 0, x.shape)
-    wanted = dtypes.optional_dtype(dtype) or reductions.accumulator(x.dtype)
-    if dtype is None and isinstance(out, Tensor):
-        wanted = dtypes.promote(wanted, out.dtype)
-    result = scan(ops.MULTIPLY if is_product else ops.ADD, cast(x, wanted), axis)
+    wanted = dtypes.optional_dtype(dtype)
+    if wanted is None and isinstance(out, Tensor):
+        wanted = dtypes.promote(reductions.accumulator(x.dtype), out.dtype)
+    op, terms = (ops.MULTIPLY, None) if is_product else (ops.ADD, x.shape[axis])
+    result = reductions.totalled(partial(scan, op, axis=axis), x, wanted, terms)
     if include_initial:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        result = views.concatenate(name, [constant(is_product, result.dtype, shape), result], axis)
+        result = views.concatenate(name, [constant(is_product, dtypes.bool_, shape), result], axis)
     return deliver(name, result, out)
 
 

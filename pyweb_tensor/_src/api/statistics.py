@@ -14,7 +14,6 @@ from pyweb_tensor._src.graph.dtypes import (
     floating,
     int32,
     optional_dtype,
-    promote,
     real_dtype,
     working,
 )
@@ -36,7 +35,9 @@ from pyweb_tensor._src.graph.node import (
     cast,
     conjugate,
     constant,
+    floating_dtype,
     imag,
+    nominal_dtype,
     real,
     refuse_tracked,
     unary,
@@ -102,7 +103,7 @@ def _rows(name: str, x: Node, axis: Axes, keepdims: bool) -> tuple[Node, Shape]:
     full = tuple(1 if dim in axes else size for dim, size in enumerate(x.shape))
     shape = full if keepdims else tuple(x.shape[dim] for dim in kept)
     if not x.size:
-        return constant(nan, floating(x.dtype), (prod(shape), 1), x.device), shape
+        return constant(nan, floating(nominal_dtype(x)), (prod(shape), 1), x.device), shape
     moved = permuted(x, [*kept, *axes])
     return reshape(moved, (prod(shape), x.size // prod(shape))), shape
 
@@ -123,8 +124,7 @@ def _spoiled_by_nan(rows: Node, found: Node) -> Node:
 
 def _median(name: str, x: Any, axis: Axes, out: Any, keepdims: bool) -> Tensor:
     rows, shape = _rows(name, node(x), axis, keepdims)
-    rows = sorting.sort(rows)
-    dtype = floating(rows.dtype)
+    dtype, rows = floating(nominal_dtype(rows)), sorting.sort(rows)
     counts = _known_counts(name, rows)
     count = counts or constant(rows.shape[1], int32)
     lower = binary(ops.RIGHT_SHIFT, relu(binary(ops.SUBTRACT, count, 1)), 1)
@@ -137,13 +137,13 @@ def _median(name: str, x: Any, axis: Axes, out: Any, keepdims: bool) -> Tensor:
 
 def _interpolated(rows: Node, lower: Any, upper: Any, weight: Any) -> Node:
     """From the nearer end, which keeps the results in order."""
-    dtype = working(floating(rows.dtype))
+    dtype = working(floating(nominal_dtype(rows)))
     low, high = (
         wrap(cast(sorting.pick_in_rows(rows, to_node(at, int32)), dtype)) for at in (lower, upper)
     )
     share, step = wrap(to_node(weight, dtype)), high - low
     found = where(node(share < 0.5), node(low + step * share), node(high - step * (1 - share)))
-    return cast(found, floating(rows.dtype))
+    return cast(found, floating(nominal_dtype(rows)))
 
 
 def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
@@ -326,10 +326,10 @@ def average(
     if weights is None:
         values = as_tensor(a)
         mean = values.mean(axis, keepdims=keepdims)
-        total = as_tensor(mean.dtype(values.size / max(mean.size, 1))) if returned else mean
+        total = wrap(to_node(values.size / max(mean.size, 1), mean.dtype)) if returned else mean
     else:
         values, shares = map(wrap, paired(a, weights))
-        dtype = floating(promote(values.dtype, shares.dtype))
+        dtype = floating_dtype(node(values), node(shares), is_quotient=True)
         shares = wrap(_laid_along("average", node(shares), axis, values.shape))
         shares = shares.astype(working(dtype))
         total = shares.sum(axis, keepdims=keepdims)
@@ -364,7 +364,7 @@ def _observations(x: Any, y: Any, rowvar: bool, dtype: Any) -> tuple[Tensor, DTy
     """All the variables as rows at working precision, and the dtype that results should have."""
     x, y = (v if v is None or dtype is None else wrap(taken_as(v, dtype)) for v in (x, y))
     parts = (node(x),) if y is None else paired(x, y)
-    result = optional_dtype(dtype) or floating(promote(parts[0].dtype, parts[-1].dtype))
+    result = optional_dtype(dtype) or floating_dtype(parts[0], parts[-1], is_quotient=True)
     if result.kind not in "fc":
         raise DTypeError(f"cov: dtype has to be a float, got {result}; convert the result")
     rows = [

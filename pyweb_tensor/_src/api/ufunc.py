@@ -11,7 +11,16 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, scans, views
 from pyweb_tensor._src.graph.functions.elementwise import as_node
-from pyweb_tensor._src.graph.node import Node, Operand, cast, constant, unary, where
+from pyweb_tensor._src.graph.node import (
+    Node,
+    Operand,
+    cast,
+    constant,
+    promoted,
+    strong,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -117,9 +126,9 @@ class Reducer(NamedTuple):
     def _in_one_kernel(self, x: Node, axes: Shape) -> Node | None:
         op, kind = self.op, x.dtype.kind
         if op is ops.ADD:
-            return reductions.sum_(x, axes, False, x.dtype)
+            return reductions.sum_(x, axes, False, None if x.is_weak else x.dtype)
         if op is ops.MULTIPLY:
-            return reductions.prod_(x, axes, False, x.dtype)
+            return reductions.prod_(x, axes, False, None if x.is_weak else x.dtype)
         if (op is ops.MAXIMUM and kind != "c") or (op is ops.BITWISE_OR and kind == "b"):
             return reductions.max_(x, axes, False)
         if (op is ops.MINIMUM and kind != "c") or (op is ops.BITWISE_AND and kind == "b"):
@@ -199,6 +208,9 @@ class ufunc:
         """Any call but the usual one, which has tensors and no options."""
         inputs, out = args[: self.nin], args[self.nin :] or out
         options: dict[str, Any] = {"where": where, "dtype": dtype, "casting": casting}
+        if dtypes.defaults.spelling.weak_nodes and _holds_doubles(out):
+            precise = dtypes.pw_spelling(dtypes.defaults.integer, dtypes.float64)
+            return precise.call(self._in_general, *inputs, out=out, **options)
         result = self._call(_operands(options, *inputs), out, **options)
         return in_dialect_of(result, *inputs) if dialects and out is None else result
 
@@ -309,7 +321,7 @@ class Binary(ufunc):
         name = f"{self.__name__}.reduce"
         x, out = self._to_reduce(name, array, dtype, out)
         axes = () if not x.shape and axis in (0, -1) else as_axes(name, axis, x.shape)
-        start = None if initial is None else cast(operand(initial), x.dtype)
+        start = None if initial is None else promoted(operand(initial), x.dtype)
         mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
         return _exactly(name, self._reducer(name).reduce(x, axes, keepdims, start, mask), out)
 
@@ -355,10 +367,10 @@ class Binary(ufunc):
         """The operand in a dtype that the function keeps, and `out` without NumPy's tuple."""
         x, [out] = taken_as(array, dtype), out if type(out) is tuple else (out,)
         widens = self._op in (ops.ADD, ops.MULTIPLY)  # As in NumPy, only sums and products do.
-        own = reductions.accumulator(x.dtype) if widens else x.dtype
-        x = cast(
-            x, dtypes.optional_dtype(dtype) or (own if out is None else dtypes.as_dtype(out.dtype))
-        )
+        if dtype is not None or out is not None:
+            x = strong(cast(x, dtypes.as_dtype(out.dtype if dtype is None else dtype)))
+        elif widens:
+            x = promoted(x, reductions.accumulator(x.dtype))
         kept = self._build(x, x).dtype
         if kept is dtypes.bool_ and x.dtype is not dtypes.bool_ and not self._is_associative:
             raise DTypeError(f"{name} is not defined for {x.dtype}, only for bool")
@@ -415,6 +427,12 @@ def _operands(options: dict[str, Any], *given: Any) -> list[Operand]:
     return list(map(operand, given, partners))
 
 
+def _holds_doubles(out: Any) -> bool:
+    """Whether a target is float64. Integers and Python's floats then never pass through float32."""
+    targets = out if type(out) is tuple else (out,)
+    return any(getattr(x, "dtype", None) in (dtypes.float64, dtypes.complex128) for x in targets)
+
+
 def _check_cast(name: str, source: dtypes.DType, target: dtypes.DType, casting: Casting) -> None:
     if source is not target and not np.can_cast(source.dtype, target.dtype, casting):
         raise DTypeError(
@@ -427,7 +445,7 @@ def _converted(name: str, dtype: dtypes.DType, casting: Casting, x: Operand) -> 
     _check_cast(
         name, x.dtype if isinstance(x, Node) else dtypes.promote_weak(dtype, x), dtype, casting
     )
-    return cast(x, dtype)
+    return strong(cast(x, dtype))
 
 
 def _mask(name: str, where: Any) -> Node:

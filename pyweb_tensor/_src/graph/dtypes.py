@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import cache
 from operator import attrgetter
@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from pyweb_tensor._src.graph.errors import DTypeError, NotForDevice
-from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, plain
 
 Array: TypeAlias = np.ndarray[tuple[Any, ...], np.dtype[Any]]
 Scalar: TypeAlias = bool | int | float | complex
@@ -124,10 +124,14 @@ complex128 = DType("complex128", "z")
 SIGNED = (int8, int16, int32, int64)
 UNSIGNED = (uint8, uint16, uint32, uint64)
 HALVES = (float16, bfloat16)
+WIDE = frozenset((int64, uint64, float64, complex128))  # A GPU emulates these.
 ALL = (bool_, *SIGNED, *UNSIGNED, *HALVES, float32, float64, complex64, complex128)
 
 INT_RANGE = {d: (-(1 << 8 * d.itemsize - 1), (1 << 8 * d.itemsize - 1) - 1) for d in SIGNED}
 INT_RANGE |= {d: (0, (1 << 8 * d.itemsize) - 1) for d in UNSIGNED}
+
+_FLOAT32_TINY = 2.0**-126  # A GPU may flush what is smaller to zero.
+_FLOAT32_LIMIT = 2.0**128 - 2.0**103  # The least that rounds to infinity.
 
 _BY_NUMPY_CODE = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
@@ -198,11 +202,19 @@ def numpy_promotion(a: DType, b: DType) -> DType:
 
 @cache
 def _narrow_promotion(a: DType, b: DType) -> DType:
-    """NumPy 2's common dtype, but with no 64-bit float unless one is given."""
+    """NumPy 2's common dtype, but with no 64-bit float unless a 64-bit dtype is given."""
     common = numpy_promotion(a, b)
-    if real_dtype(common) is not float64 or real_dtype(a) is float64 or real_dtype(b) is float64:
+    if real_dtype(common) is not float64 or a in WIDE or b in WIDE:
         return common
     return complex64 if common.kind == "c" else float32
+
+
+@cache
+def _promotion_by_kind(a: DType, b: DType) -> DType:
+    """PyTorch's common dtype, to which an integer beside a float adds nothing."""
+    if (a.kind in "fc") != (b.kind in "fc"):
+        return a if a.kind in "fc" else b
+    return numpy_promotion(a, b)
 
 
 class Spelling:
@@ -219,7 +231,8 @@ class Spelling:
         promote: Callable[[DType, DType], DType],
         quotient: Callable[[DType], DType],
         function: Callable[[DType], DType],
-        strong_scalars: bool,
+        weak_scalars: Iterable[DType],
+        weak_nodes: bool = False,
     ) -> None:
         self.integer = integer  # Of Python's ints, and of indices and counts.
         self.real = real  # Of Python's floats.
@@ -227,7 +240,9 @@ class Spelling:
         # What each integer dtype becomes in `/` or `mean`, and in a function such as `sqrt`.
         self.quotients = {dtype: quotient(dtype) for dtype in (bool_, *INT_RANGE)}
         self.functions = {dtype: function(dtype) for dtype in (bool_, *INT_RANGE)}
-        self.strong_scalars = strong_scalars  # Whether `np.float64(2)` promotes as a tensor does.
+        self.weak_scalars = frozenset(weak_scalars)  # NumPy's scalars that count as Python's.
+        self.strong_scalars = not self.weak_scalars
+        self.weak_nodes = weak_nodes  # Whether `Node.is_weak` is set and heeded.
 
     def call(self, function: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Call a function under these rules. Other threads and tasks keep their own."""
@@ -241,13 +256,31 @@ class Spelling:
 @cache
 def pw_spelling(integer: DType, real: DType) -> Spelling:
     """The rules of `pw` itself, with these defaults."""
+
+    def as_float(dtype: DType) -> DType:
+        return float64 if dtype in WIDE else real
+
     return Spelling(
         integer=integer,
         real=real,
         promote=numpy_promotion if real is float64 else _narrow_promotion,
+        quotient=as_float,
+        function=as_float,
+        weak_scalars=(float64, complex128),
+        weak_nodes=real is float32,
+    )
+
+
+@cache
+def torch_spelling(integer: DType, real: DType) -> Spelling:
+    """PyTorch's rules, under which no integer makes a float wider. ONNX's operators fit them."""
+    return Spelling(
+        integer=integer,
+        real=real,
+        promote=_promotion_by_kind,
         quotient=lambda _: real,
         function=lambda _: real,
-        strong_scalars=False,
+        weak_scalars=(int64, float64, complex128),
     )
 
 
@@ -257,7 +290,7 @@ NUMPY = Spelling(
     promote=numpy_promotion,
     quotient=lambda _: float64,
     function=lambda dtype: numpy_promotion(dtype, float16),
-    strong_scalars=True,
+    weak_scalars=(),
 )
 
 # The spelling of the call in progress, or None for that of `pw`.
@@ -273,6 +306,10 @@ class Defaults:
     @property
     def spelling(self) -> Spelling:
         return scoped_spelling.get() or self.of_pw
+
+    @property
+    def of_torch(self) -> Spelling:
+        return torch_spelling(self.of_pw.integer, self.of_pw.real)
 
     @property
     def integer(self) -> DType:
@@ -298,13 +335,16 @@ def promote_all(first: DType, *others: DType) -> DType:
 
 
 def default_dtype(value: Scalar) -> DType:
-    """The dtype that a Python scalar has on its own. An int takes 64 bits if it needs them."""
+    """The dtype that a Python scalar has on its own. It takes 64 bits if it needs them."""
     if isinstance(value, bool):
         return bool_
     if isinstance(value, int):
         low, high = INT_RANGE[defaults.integer]
         return defaults.integer if low <= value <= high else int64 if value < 2**63 else uint64
-    return complex_dtype(defaults.real) if isinstance(value, complex) else defaults.real
+    spelling, size = defaults.spelling, abs(plain(value))
+    is_beyond = _FLOAT32_LIMIT <= size < math.inf or 0 < size < _FLOAT32_TINY
+    real = float64 if is_beyond and spelling.weak_nodes else spelling.real
+    return complex_dtype(real) if isinstance(value, complex) else real
 
 
 def has_python_dtype(x: np.generic | Array) -> bool:
@@ -314,7 +354,7 @@ def has_python_dtype(x: np.generic | Array) -> bool:
 
 def is_weak_scalar(x: np.generic | Array) -> bool:
     """Whether a NumPy scalar counts as a Python number."""
-    return has_python_dtype(x) and not defaults.spelling.strong_scalars
+    return _BY_NUMPY_CODE.get((x.dtype.kind, x.dtype.itemsize)) in defaults.spelling.weak_scalars
 
 
 def promote_weak(dtype: DType, value: Scalar) -> DType:
@@ -322,12 +362,15 @@ def promote_weak(dtype: DType, value: Scalar) -> DType:
     own = default_dtype(value)
     if KIND_RANK[own.kind] <= KIND_RANK[dtype.kind]:
         return dtype
+    if own.kind == "f":
+        return promote(floating(dtype), own)
     return complex_dtype(dtype) if own.kind == "c" else own
 
 
 # Values as bits: scalars on their way to a kernel, and arrays on their way to memory.
 
 _pack_float = struct.Struct("<f").pack
+_pack_double = struct.Struct("<d").pack
 # The NumPy dtype whose bits are those of each compute type.
 _COMPUTE_DTYPES = {"b": "u4", "u": "u4", "i": "i4", "f": "f4", "U": "u8", "I": "i8", "d": "f8"}
 _COMPUTE_DTYPES |= {"c": "c8", "z": "c16"}
@@ -351,6 +394,8 @@ def to_bits(value: Any, dtype: DType) -> int:
             return int.from_bytes(_pack_float(value), "little")
         except (OverflowError, struct.error):
             return to_bits(math.inf if value > 0 else -math.inf, dtype)
+    if dtype is float64:
+        return int.from_bytes(_pack_double(float(value)), "little")
     if dtype is bool_:
         return int(bool(value))
     if dtype.kind in "fc":

@@ -1,20 +1,25 @@
 """The graph node, and elementwise arithmetic on nodes: promotion, broadcasting and operators."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import count
 from math import prod
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import (
+    WIDE,
     DType,
     Scalar,
     bool_,
     default_dtype,
+    defaults,
     float32,
+    float64,
     int8,
+    int32,
     promote,
+    promote_all,
     promote_weak,
     to_bits,
 )
@@ -25,10 +30,11 @@ from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
+from pyweb_tensor._src.graph.symbolic import is_symbolic, plain
 
 next_serial = count().__next__
 
-_PLAIN = dtypes.pw_spelling(dtypes.int32, float32)
+_PLAIN = dtypes.pw_spelling(int32, float32)
 
 _BOOL_AS_INT8 = (
     ops.FLOOR_DIVIDE,
@@ -38,6 +44,8 @@ _BOOL_AS_INT8 = (
     ops.LEFT_SHIFT,
     ops.RIGHT_SHIFT,
 )
+# Their result can be far smaller than an operand, and so lose all its digits to its rounding.
+_CANCELLING = frozenset((ops.ADD, ops.SUBTRACT, ops.REMAINDER, ops.FMOD))
 
 
 class NodeDevice(Protocol):
@@ -89,6 +97,9 @@ class Node:
     `arg` is the part of the op's setting that shapes a plan. `value` is the part that does not:
     a scalar's bits, a view's offset, or the stored data.
 
+    A weak node has 64 bits only so that it cannot overflow, such as a sum of bools: nothing that
+    it was computed from had as many. Beside floats it counts as 32 bits wide.
+
     Its operators build nodes. But it is hashed and compared by identity, and is always true, so
     the elementwise `==` is `equals`.
     """
@@ -99,6 +110,7 @@ class Node:
         "depth",
         "device",
         "dtype",
+        "is_weak",
         "op",
         "readers",
         "serial",
@@ -135,6 +147,13 @@ class Node:
             if src.tape is not None:
                 self.tape = src.tape.follow(self)
                 break
+        self.is_weak = False
+        if dtype.itemsize == 8:
+            for src in srcs:
+                if src.dtype is dtype:
+                    self.is_weak = src.is_weak
+                    if not src.is_weak:
+                        break
 
     @property
     def size(self) -> int:
@@ -270,7 +289,33 @@ def cast(x: Operand, dtype: DType) -> Node:
         return x
     if x.dtype.kind == "c" or dtype.kind == "c":
         return _cast_complex(x, dtype)
+    srcs = x.srcs  # First, since another thread's flush may empty them.
+    if x.is_weak and x.op is CAST[x.dtype] and srcs and _only_widens(srcs[0].dtype, x.dtype):
+        return cast(srcs[0], dtype)  # No kernel has to widen a count only to narrow it again.
     return Node(CAST[dtype], (x,), x.shape, dtype, x.device, x.depth + 1)
+
+
+def _only_widens(source: DType, target: DType) -> bool:
+    return source not in WIDE and dtypes.numpy_promotion(source, target) is target
+
+
+def promoted(x: Operand, dtype: DType) -> Node:
+    """`cast`, to a dtype that nobody asked for. The result is weak unless `x` had 64 bits."""
+    result = cast(x, dtype)
+    if result is not x and dtype.itemsize == 8 and dtype in WIDE and defaults.spelling.weak_nodes:
+        if isinstance(x, Node):
+            result.is_weak = x.is_weak or x.dtype not in WIDE
+        else:
+            result.is_weak = dtype is float64 or -(2**31) <= plain(x) < 2**32
+    return result
+
+
+def strong(x: Node) -> Node:
+    """The same value, with a dtype that counts as asked for."""
+    if x.is_weak:
+        x = unary(ops.COPY, x)
+        x.is_weak = False
+    return x
 
 
 def _cast_complex(x: Node, dtype: DType) -> Node:
@@ -297,25 +342,63 @@ def conjugate(x: Node) -> Node:
     return binary(ops.COMPLEX, real(x), unary(ops.NEGATIVE, imag(x)))
 
 
+def nominal_dtype(x: Node) -> DType:
+    """The dtype that a node counts as, beside floats or where it has to become one."""
+    if x.is_weak and defaults.spelling.weak_nodes:
+        return float32 if x.dtype is float64 else int32
+    return x.dtype
+
+
+def result_dtype(*operands: Operand) -> DType:
+    """The common dtype of any number of operands. Python's numbers yield to all the nodes."""
+    nodes = [x for x in operands if isinstance(x, Node)]
+    numbers = [x for x in operands if not isinstance(x, Node)]
+    if not nodes:
+        return promote_all(*map(default_dtype, numbers))
+    dtype = promote_all(*[x.dtype for x in nodes])
+    if dtype in WIDE and (
+        any(x.dtype.kind in "fc" and not x.is_weak for x in nodes)
+        or (dtype.kind in "iu" and not all(isinstance(number, int) for number in numbers))
+    ):
+        dtype = promote_all(*map(nominal_dtype, nodes))
+    return reduce(promote_weak, numbers, dtype)
+
+
 def common_dtype(a: Operand, b: Operand) -> DType:
-    if isinstance(a, Node):
-        return promote(a.dtype, b.dtype) if isinstance(b, Node) else promote_weak(a.dtype, b)
-    if isinstance(b, Node):
-        return promote_weak(b.dtype, a)
-    return promote(default_dtype(a), default_dtype(b))
+    """`result_dtype` of two, which is quicker."""
+    x, other = (a, b) if isinstance(a, Node) else (b, a)
+    if not isinstance(x, Node) or x.is_weak:
+        return result_dtype(a, b)
+    if isinstance(other, Node):
+        return result_dtype(a, b) if other.is_weak else promote(x.dtype, other.dtype)
+    return x.dtype if x.dtype.kind == "f" and type(other) is float else promote_weak(x.dtype, other)
 
 
-def _floating_dtype(op: Elementwise, a: Operand, b: Operand) -> DType:
+def floating_dtype(a: Operand, b: Operand, is_quotient: bool = False) -> DType:
+    """The dtype of a function that only floats have, or else of `a / b`."""
     common = common_dtype(a, b)
-    if op is ops.DIVIDE or common.kind in "fc":
-        return dtypes.floating(common)
-    own = [dtypes.function_dtype(x.dtype) for x in (a, b) if isinstance(x, Node)]
-    return dtypes.promote_all(*own) if own else dtypes.function_dtype(common)
+    own = [nominal_dtype(x) for x in (a, b) if isinstance(x, Node)]
+    if len(own) < 2 and not any(dtype is not bool_ for dtype in own):
+        own = [common]  # A Python number yields to any dtype but bool.
+    if common.kind in "fc" and (len(own) == 1 or any(dtype.kind in "fc" for dtype in own)):
+        return common
+    return promote_all(*map(dtypes.floating if is_quotient else dtypes.function_dtype, own))
+
+
+def _rounds(op: Elementwise, x: Operand, other: Operand) -> bool:
+    """Whether `x` has integers that float32 must not round before they meet a Python float."""
+    if not isinstance(x, Node) or isinstance(other, Node) or x.dtype.kind not in "iu":
+        return False
+    if x.dtype.itemsize < 4 or not defaults.spelling.weak_nodes:
+        return False
+    if op is ops.ADD or op is ops.SUBTRACT:  # A small number cancels only exact integers.
+        return is_symbolic(other) or abs(other) >= 2**23
+    return x.is_weak
 
 
 def unary(op: Elementwise, x: Node) -> Node:
     if op.floating and x.dtype.kind in "biu":
-        x = cast(x, dtypes.function_dtype(x.dtype))
+        x = cast(x, dtypes.function_dtype(nominal_dtype(x)))
     result = op.results.get(x.dtype)
     if result is None:
         return _beyond_primitive(op, x.dtype, x)
@@ -333,11 +416,13 @@ def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
         if not isinstance(b, Node):
             return Node(op, (a, constant(b, float32)), a.shape, result, a.device, a.depth + 1)
     else:
-        common = _floating_dtype(op, a, b) if op.floating else common_dtype(a, b)
+        common = floating_dtype(a, b, op is ops.DIVIDE) if op.floating else common_dtype(a, b)
         if common not in op.results:
             return _beyond_primitive(op, common, a, b)
         result = op.results[common]
-        a, b = cast(a, common), cast(b, common)
+        if common is float32 and op in _CANCELLING and (_rounds(op, a, b) or _rounds(op, b, a)):
+            return cast(binary(op, cast(a, float64), cast(b, float64)), float32)
+        a, b = promoted(a, common), promoted(b, common)
     shape, device = a.shape, a.device
     if b.shape and b.shape != shape:
         shape = broadcast_shapes(op.name, shape, b.shape) if shape else b.shape
@@ -348,7 +433,8 @@ def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
 
 def where(condition: Operand, a: Operand, b: Operand) -> Node:
     dtype = common_dtype(a, b)
-    return broadcasting(ops.WHERE, (cast(condition, bool_), cast(a, dtype), cast(b, dtype)), dtype)
+    srcs = cast(condition, bool_), promoted(a, dtype), promoted(b, dtype)
+    return broadcasting(ops.WHERE, srcs, dtype)
 
 
 def _beyond_primitive(op: Elementwise, dtype: DType, *operands: Operand) -> Node:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import DType, Spelling, scoped_spelling
+from pyweb_tensor._src.graph.dtypes import DType, Spelling, defaults, scoped_spelling
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
@@ -147,7 +147,8 @@ def keeps_dialect(function: F) -> F:
             return function(*args, **options)
         given: dict[int, tuple[Tensor, Tensor]] = {}  # The plain view, and what it stands for.
         plain_options = {key: _plain(value, given) for key, value in options.items()}
-        result = function(*(_plain(value, given) for value in args), **plain_options)
+        plain_args = [_plain(value, given) for value in args]
+        result = defaults.of_torch.call(function, *plain_args, **plain_options)
         return _restored(result, given, next(x._dialect for _, x in given.values() if x._dialect))
 
     return cast("F", call)

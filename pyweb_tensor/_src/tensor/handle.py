@@ -9,14 +9,16 @@ import numpy as np
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.graph.dtypes import (
+    WIDE,
     Array,
     DType,
     as_dtype,
-    bool_,
     complex128,
     default_dtype,
+    defaults,
     encode,
     float64,
+    floating,
     has_python_dtype,
     is_weak_scalar,
     promote,
@@ -27,7 +29,18 @@ from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import as_node
 from pyweb_tensor._src.graph.functions.views import assignable, copy, untracked, update, view_of
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
-from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, constant, imag, real
+from pyweb_tensor._src.graph.node import (
+    Node,
+    Operand,
+    binary,
+    cast,
+    constant,
+    imag,
+    nominal_dtype,
+    promoted,
+    real,
+    strong,
+)
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain
@@ -76,6 +89,8 @@ def _first_item(data: Any) -> Any:
 
 
 def default_for(array: Array) -> DType:
+    if array.dtype.kind == "f" and array.size:
+        return default_dtype(float(np.abs(array).max(initial=0, where=np.isfinite(array))))
     if array.dtype.kind != "i" or not array.size:
         return default_dtype(array.dtype.type(0).item())
     return promote(default_dtype(int(array.min())), default_dtype(int(array.max())))
@@ -233,9 +248,9 @@ def _succeeding(old: Node, new: Node, owner: Handle) -> Node:
 
 
 def operand(x: Any, partner: Any = None) -> Operand:
-    """A node, or a weak scalar. NumPy's 64-bit scalars are weak too.
+    """A node, or a weak scalar. In `pw`, NumPy's 64-bit floats are weak too.
 
-    A list of floats keeps all its digits if the `partner` that it will meet has 64-bit floats.
+    A list of floats keeps all its digits if the `partner` that it will meet has 64 bits.
     """
     if isinstance(x, Handle):
         return x._node if x._base is None and not open_recordings else node_of(x)
@@ -243,34 +258,65 @@ def operand(x: Any, partner: Any = None) -> Operand:
         weak: Operand = x
         return weak
     if type(x) is SymbolicScalar:
-        return _symbolic_operand(x)
+        return _symbolic_operand(x, partner)
     if isinstance(x, (np.generic, np.ndarray)) and x.ndim == 0 and x.dtype.kind in "biufc":
-        return x.item() if is_weak_scalar(x) else constant(x.item(), as_dtype(x.dtype))
+        return _numpy_scalar(x, x.item(), partner)
     found = to_node(x)
     is_list = isinstance(x, (list, tuple)) and found.dtype.kind in "fc"
-    if is_list and getattr(partner, "dtype", bool_) in (float64, complex128):
-        return to_node(x, promote(found.dtype, float64))
-    return found
+    return to_node(x, promote(found.dtype, float64)) if is_list and _is_wide(partner) else found
 
 
-def _symbolic_operand(x: Any) -> Operand:
+def _is_wide(partner: Any) -> bool:
+    """Whether Python's floats become float64 beside a tensor, an array or a dtype."""
+    if isinstance(partner, Handle):
+        partner = nominal_dtype(owner_of(partner)._node)
+    dtype = getattr(partner, "dtype", None)
+    if (
+        not isinstance(dtype, np.dtype)
+        or dtype.kind not in "iufc"
+        or isinstance(partner, np.generic)
+    ):
+        return False
+    return real_dtype(floating(as_dtype(dtype))) is float64
+
+
+def _symbolic_operand(x: Any, partner: Any = None) -> Operand:
     value = plain(x)
     if not isinstance(value, np.generic):
         number: Operand = x
         return number
-    number = derive(np.generic.item, x)
-    return number if is_weak_scalar(value) else constant(number, as_dtype(value.dtype))
+    return _numpy_scalar(value, derive(np.generic.item, x), partner)
+
+
+def _numpy_scalar(x: np.generic | Array, number: Any, partner: Any) -> Operand:
+    """`number` is its value. In `pw`, a small 64-bit integer widens integers but not floats."""
+    if is_weak_scalar(x):
+        weak: Operand = number
+        return weak
+    dtype = as_dtype(x.dtype)
+    if dtype.kind in "iu" and dtype in WIDE and not defaults.spelling.strong_scalars:
+        if isinstance(partner, Handle) and owner_of(partner)._node.dtype.kind in "fc":
+            weak = number
+            return weak
+        if abs(number) <= 2**24:  # float32 holds it exactly.
+            return promoted(number, dtype)
+    return constant(number, dtype)
 
 
 def node(x: Any, partner: Any = None) -> Node:
-    return as_node(operand(x, partner))
+    found = operand(x, partner)
+    if isinstance(found, Node):
+        return found
+    if isinstance(found, (float, complex)) and _is_wide(partner):
+        return constant(found, promote(default_dtype(found), float64))
+    return as_node(found)
 
 
 def to_node(data: Any, dtype: DType | None = None, device: Backend | None = None) -> Node:
     """The value that a tensor, an array, a list or a number has now."""
     if isinstance(data, Handle):
         found = copy(node_of(data))
-        return cast(found, dtype) if dtype else found
+        return strong(cast(found, dtype)) if dtype else found
     if type(data) is np.ndarray and data.dtype.kind in "biuf":
         dtype = dtype or as_dtype(data.dtype)
         return stored(encode(data, dtype), device, dtype)

@@ -5,8 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, complex128, float64, optional_dtype
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.dtypes import (
+    INT_RANGE,
+    WIDE,
+    DType,
+    complex128,
+    defaults,
+    float64,
+    floating,
+    optional_dtype,
+    real_dtype,
+)
+from pyweb_tensor._src.graph.node import Node, nominal_dtype
 from pyweb_tensor._src.tensor.handle import Handle, node, to_node
 
 
@@ -14,6 +24,8 @@ def beside(x: Any, dtype: DType) -> Node:
     """`x` as a node. Python numbers, in lists too, are as precise as the `dtype` they will meet."""
     found = node(x)
     if isinstance(x, Handle) or (isinstance(x, np.ndarray) and x.ndim) or found.dtype is dtype:
+        return found
+    if nominal_dtype(found) in WIDE and (dtype.kind == "f" or defaults.spelling.strong_scalars):
         return found
     if found.dtype.kind in "fc":
         if dtype.itemsize >= (16 if dtype.kind == "c" else 8):
@@ -29,9 +41,9 @@ def paired(a: Any, b: Any) -> tuple[Node, Node]:
     """Both as nodes, each `beside` the other."""
     if isinstance(a, (Handle, np.ndarray)):
         first = node(a)
-        return first, beside(b, first.dtype)
+        return first, beside(b, nominal_dtype(first))
     second = node(b)
-    return beside(a, second.dtype), second
+    return beside(a, nominal_dtype(second)), second
 
 
 def compared(a: Any, b: Any) -> tuple[Node, Node]:
@@ -48,10 +60,10 @@ def together(values: Iterable[Any], dtype: DType | None = None) -> list[Node]:
     """Any number of values as nodes, each `beside` the others, or `dtype`, if that has 64 bits."""
     given = list(values)
     found = [node(value) for value in given]
-    for met in [dtype] if dtype else [x.dtype for x in found]:
-        if met is float64 or met is complex128:
+    for met in [dtype] if dtype else [x.dtype for x in found if not x.is_weak]:
+        if met in WIDE and real_dtype(met := floating(met)) is float64:
             pairs = zip(given, found, strict=True)
-            return [x if x.dtype is met else beside(value, met) for value, x in pairs]
+            return [beside(value, met) if x.dtype.kind in "fc" else x for value, x in pairs]
     return found
 
 

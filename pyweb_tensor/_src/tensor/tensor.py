@@ -386,7 +386,7 @@ class Tensor(Handle):
         if isinstance(value, Handle):
             return node_of(value)
         if isinstance(value, (int, float, complex)):
-            return cast(value, self.dtype)
+            return graph.promoted(value, self.dtype)
         return to_node(value, self.dtype)
 
     def __iter__(self) -> Iterator[Self]:
@@ -744,9 +744,10 @@ class Tensor(Handle):
             raise DTypeError(f"astype: {self.dtype} to {target} breaks the rule {casting!r}")
         if order != "K":
             return pw.array(self.astype(target, copy=copy), order=order, copy=None)  # type: ignore[return-value]
-        if target is self.dtype:
+        value = node_of(self)
+        if target is value.dtype and not value.is_weak:
             return self.copy() if copy else self
-        return self._like(cast(node_of(self), target))
+        return self._like(graph.strong(cast(value, target)))
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
         """The tensor itself if it is on `device`, or else a copy there, made by a blocking read."""
@@ -768,11 +769,11 @@ class Tensor(Handle):
         initial: ArrayLike | None = None,
         where: ArrayLike = True,
     ) -> "Tensor":
-        """The sum over the given axes, or all. bool sums as int32, and uint8 as uint32."""
-        if initial is not None or where is not True:
+        """The sum over the given axes, or all. Integers and bools sum in 64 bits."""
+        if out is not None or initial is not None or where is not True:
             return pw.sum(self, axis, dtype, out, keepdims, initial, where)
         result = reductions.sum_(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._result("sum", result, out)
+        return self._wrap(result)
 
     def prod(
         self,
@@ -784,10 +785,10 @@ class Tensor(Handle):
         where: ArrayLike = True,
     ) -> "Tensor":
         """The product over the given axes, or all."""
-        if initial is not None or where is not True:
+        if out is not None or initial is not None or where is not True:
             return pw.prod(self, axis, dtype, out, keepdims, initial, where)
         result = reductions.prod_(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._result("prod", result, out)
+        return self._wrap(result)
 
     def mean(
         self,
@@ -799,10 +800,10 @@ class Tensor(Handle):
         where: ArrayLike = True,
     ) -> "Tensor":
         """The mean over the given axes, or all."""
-        if where is not True:
+        if out is not None or where is not True:
             return pw.mean(self, axis, dtype, out, keepdims, where=where)
         result = reductions.mean(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._result("mean", result, out)
+        return self._wrap(result)
 
     def var(
         self,

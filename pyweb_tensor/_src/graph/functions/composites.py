@@ -18,7 +18,9 @@ from pyweb_tensor._src.graph.node import (
     broadcasting,
     cast,
     common_dtype,
+    floating_dtype,
     imag,
+    promoted,
     real,
     unary,
     where,
@@ -38,7 +40,7 @@ from pyweb_tensor._src.graph.primitives.real_functions import LN2, LOG10_E, sqrt
 
 
 class Formula(Composite):
-    """A floating function. Integers become the default float, and half types work in float32.
+    """A floating function. Integers become floats, and half types work in float32.
 
     `on_complex` takes the real and the imaginary part of each operand, and gives those of the
     result. Without a `gradient`, which is written as a primitive's, it has that of its definition.
@@ -57,8 +59,8 @@ class Formula(Composite):
         self.on_complex = on_complex
 
     def __call__(self, *operands: Operand) -> Node:
-        dtype = common_dtype(operands[0], operands[-1])
-        dtype = dtypes.function_dtype(dtype) if self.on_complex else real_floating(self.name, dtype)
+        dtype = floating_dtype(operands[0], operands[-1])
+        dtype = dtype if self.on_complex else real_floating(self.name, dtype)
         return broadcasting(self, [cast(x, dtype) for x in operands], dtype)
 
     def _define(self, *arguments: Any) -> Node:
@@ -147,7 +149,7 @@ def is_finite(x: Node) -> Node:
 def ignoring_nan(op: Elementwise, a: Operand, b: Operand) -> Node:
     """MAXIMUM or MINIMUM, but NaN only if both are."""
     dtype = common_dtype(a, b)
-    x, y = cast(a, dtype), cast(b, dtype)
+    x, y = promoted(a, dtype), promoted(b, dtype)
     is_first = y.apply(ops.ISNAN) | x.equals(y)  # At a tie, it gets all of the gradient.
     return where(is_first, x, where(x.apply(ops.ISNAN), y, x.apply(op, y)))
 
@@ -168,7 +170,7 @@ NEXT_AFTER = Composite("nextafter", _next_after, elementwise_rule((same, zero)))
 
 
 def next_after(a: Operand, b: Operand) -> Node:
-    dtype = real_floating("nextafter", common_dtype(a, b))
+    dtype = real_floating("nextafter", floating_dtype(a, b))
     return broadcasting(NEXT_AFTER, (cast(a, dtype), cast(b, dtype)), dtype)
 
 

@@ -8,12 +8,20 @@ from itertools import islice
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import DType, bool_, promote_all, real_dtype, working
+from pyweb_tensor._src.graph.dtypes import DType, bool_, real_dtype, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import view_of
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    constant,
+    result_dtype,
+)
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import MULTIPLY
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
@@ -63,7 +71,7 @@ def einsum(name: str, operands: Sequence[Node], inputs: tuple[Labels, ...], outp
     """The product of operands whose axes have labels, summed over those that `output` lacks."""
     sizes = label_sizes(name, tuple([x.shape for x in operands]), inputs)
     shape = tuple([sizes[label] for label in output])
-    dtype = promote_all(*[x.dtype for x in operands])
+    dtype = result_dtype(*operands)
     result = apply(EINSUM, operands, shape, dtype, (inputs, output, dtype))
     if 0 in sizes.values():
         return constant(0, dtype, shape, result.device)

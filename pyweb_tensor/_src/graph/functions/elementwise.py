@@ -10,7 +10,6 @@ from pyweb_tensor._src.graph.dtypes import (
     bool_,
     default_dtype,
     function_dtype,
-    promote_all,
     uint64,
 )
 from pyweb_tensor._src.graph.errors import DTypeError
@@ -21,10 +20,11 @@ from pyweb_tensor._src.graph.node import (
     binary,
     broadcasting,
     cast,
-    common_dtype,
     constant,
+    promoted,
     refuse_dtype,
     refuse_tracked,
+    result_dtype,
     unary,
     where,
 )
@@ -92,9 +92,9 @@ CLIP = Composite("clip", _clip, lambda y, at: (_clip_vjp, y.arg, at, *y.srcs))
 
 def clip(x: Node, low: Operand | None, high: Operand | None) -> Node:
     bounds = {op: end for op, end in ((ops.MAXIMUM, low), (ops.MINIMUM, high)) if end is not None}
-    dtype = promote_all(x.dtype, *(common_dtype(x, end) for end in bounds.values()))
+    dtype = result_dtype(x, *bounds.values())
     if bounds and dtype.kind == "f":
-        srcs = [cast(item, dtype) for item in (x, *bounds.values())]
+        srcs = [promoted(item, dtype) for item in (x, *bounds.values())]
         return broadcasting(CLIP, srcs, dtype, tuple(bounds))
     # As in NumPy, a Python int that lies outside an integer dtype's range does not bind.
     smallest, largest = INT_RANGE.get(x.dtype, (-math.inf, math.inf))

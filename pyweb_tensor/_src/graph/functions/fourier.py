@@ -15,6 +15,7 @@ from pyweb_tensor._src.graph.node import (
     conjugate,
     constant,
     imag,
+    nominal_dtype,
     real,
     where,
 )
@@ -42,7 +43,7 @@ class Transform(NamedTuple):
     is_real: bool  # The signal is real, and its spectrum has only the first n // 2 + 1 terms.
 
     def result(self, x: Node) -> tuple[Shape, dtypes.DType]:
-        dtype = dtypes.complex_dtype(x.dtype)
+        dtype = dtypes.complex_dtype(nominal_dtype(x))
         length = self.n
         if self.is_real and self.direction.inverse:
             dtype = dtypes.real_dtype(dtype)
@@ -62,7 +63,7 @@ def transform(x: Node, setting: Transform) -> Node:
 
 def _define(x: Node, setting: Transform) -> Node:
     axis, n, direction, is_real = setting
-    dtype = dtypes.complex_dtype(x.dtype)
+    dtype = dtypes.complex_dtype(nominal_dtype(x))
     along = AxisTransform(axis, direction)
     if not is_real:
         return _complex(_resized(cast(x, dtype), axis, n), along)
@@ -171,7 +172,7 @@ def _with_real_ends(half: Node, axis: int, n: int, weight: int) -> Node:
 
 
 def _from_real(x: Node, along: AxisTransform) -> Node:
-    axis, dtype = along.axis, dtypes.complex_dtype(x.dtype)
+    axis, dtype = along.axis, dtypes.complex_dtype(nominal_dtype(x))
     n = x.shape[axis]
     if _has_pairs(x, axis, n):
         return _call(REAL_FFT, x, n, with_length(x.shape, axis, n // 2 + 1), dtype, along)

@@ -7,13 +7,12 @@ from pyweb_tensor._src.graph.dtypes import (
     bool_,
     float32,
     int32,
-    promote,
     real_dtype,
     working,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
-from pyweb_tensor._src.graph.node import Node, binary, cast, imag, real
+from pyweb_tensor._src.graph.node import Node, binary, cast, common_dtype, imag, promoted, real
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, COMPLEX, SUBTRACT
 from pyweb_tensor._src.graph.primitives.reductions import DOT, ReductionSpace
@@ -23,14 +22,15 @@ from pyweb_tensor._src.graph.view import dense
 
 def contract(a: Node, b: Node, arg: ReductionSpace, shape: Shape) -> Node:
     """The sums of products that `arg` describes."""
-    dtype = promote(a.dtype, b.dtype)
+    dtype = a.dtype if a.dtype is b.dtype else common_dtype(a, b)
     if dtype.kind == "c":
         return _contract_complex(a, b, dtype, arg, shape)
     if dtype is a.dtype is b.dtype is float32:
         return reduce_views(DOT, (a, b), arg, shape, dtype)
     inside = int32 if dtype is bool_ else dtype
     return cast(
-        reduce_views(DOT, (cast(a, inside), cast(b, inside)), arg, shape, working(inside)), dtype
+        reduce_views(DOT, (promoted(a, inside), promoted(b, inside)), arg, shape, working(inside)),
+        dtype,
     )
 
 

@@ -7,30 +7,37 @@ from typing import Any
 
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
+    WIDE,
     DType,
     bool_,
     defaults,
     float32,
+    float64,
     floating,
     int32,
+    int64,
     uint32,
     uint64,
     working,
 )
-from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip, real_floating
 from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
+    Operand,
     apply,
     binary,
     cast,
     common_device,
     constant,
     imag,
+    nominal_dtype,
+    promoted,
     real,
+    strong,
     unary,
     where,
 )
@@ -52,12 +59,37 @@ from pyweb_tensor._src.graph.view import View, dense
 
 
 def accumulator(dtype: DType) -> DType:
-    """The dtype of a sum or a product: small integers widen to the size of the default one."""
-    if dtype.kind in "fc" or dtype.itemsize >= defaults.integer.itemsize:
-        return dtype
-    if dtype.kind == "u":
-        return uint32 if defaults.integer is int32 else uint64
-    return defaults.integer
+    """The dtype of a sum or a product: integers widen to 64 bits."""
+    return dtype if dtype.kind in "fc" else uint64 if dtype.kind == "u" else int64
+
+
+def narrow_accumulator(dtype: DType, count: int) -> DType | None:
+    """The 32-bit dtype that holds any sum of `count` bools or small integers, if there is one."""
+    if dtype.kind not in "biu" or dtype.itemsize >= 4:
+        return None
+    largest = 1 if dtype is bool_ else 1 << 8 * dtype.itemsize
+    narrow = uint32 if dtype.kind == "u" else int32
+    return narrow if count * largest <= INT_RANGE[narrow][1] else None
+
+
+def totalled(
+    total: Callable[[Node], Node], x: Node, dtype: DType | None, terms: int | None
+) -> Node:
+    """The sums or products that `total` makes, in `dtype` or else in that of the `accumulator`.
+
+    A sum gives its number of `terms`, since 32 bits are faster where they cannot overflow.
+    """
+    wanted = dtype or accumulator(x.dtype)
+    convert = cast if dtype else promoted
+    if (
+        terms
+        and wanted in WIDE
+        and wanted.kind in "iu"
+        and (narrow := narrow_accumulator(x.dtype, terms))
+    ):
+        return convert(total(cast(x, narrow)), wanted)
+    result = cast(total(cast(convert(x, wanted), working(wanted))), wanted)
+    return strong(result) if dtype else result
 
 
 def reduce_views(
@@ -115,8 +147,9 @@ def _check_not_empty(name: str, x: Node, axis: Any) -> None:
 def _accumulate(op: Reduction, x: Node, axis: Any, keepdims: bool, dtype: DType | None) -> Node:
     if dtype is None and x.dtype is float32:
         return _reduce(op.name, op, x, axis, keepdims)
-    dtype = dtype or accumulator(x.dtype)
-    return cast(_reduce(op.name, op, cast(cast(x, dtype), working(dtype)), axis, keepdims), dtype)
+    is_count = op is SUM and x.dtype.kind in "biu"
+    terms = prod(x.shape[dim] for dim in as_axes(op.name, axis, x.shape)) if is_count else None
+    return totalled(lambda y: _reduce(op.name, op, y, axis, keepdims), x, dtype, terms)
 
 
 def sum_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
@@ -131,10 +164,15 @@ def prod_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Nod
 
 def mean(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
     count = prod(x.shape[dim] for dim in as_axes("mean", axis, x.shape))
-    dtype = dtype or floating(x.dtype)
-    if dtype.kind not in "fc":
-        raise DTypeError(f"mean: dtype has to be a float, got {dtype}; convert the result instead")
-    return cast(binary(ops.DIVIDE, sum_(x, axis, keepdims, working(dtype)), count), dtype)
+    dtype = dtype or floating(nominal_dtype(x))
+    return divided(sum_(x, axis, keepdims, working(dtype)), count, dtype)
+
+
+def divided(total: Node, count: Operand, dtype: DType) -> Node:
+    """A total over its count, in `dtype`. As in NumPy, integers are truncated."""
+    inside = total.dtype if total.dtype.kind in "fc" else float64
+    divisor = cast(count, inside) if isinstance(count, Node) else count
+    return cast(binary(ops.DIVIDE, cast(total, inside), divisor), dtype)
 
 
 def max_(x: Node, axis: Any, keepdims: bool) -> Node:
@@ -234,7 +272,7 @@ LOG_SOFTMAX = Composite(
 
 def softmax(x: Node, axis: Any) -> Node:
     axes = as_axes("softmax", axis, x.shape) if x.shape else ()
-    x = x if x.dtype.kind == "f" else cast(x, real_floating("softmax", x.dtype))
+    x = x if x.dtype.kind == "f" else cast(x, real_floating("softmax", nominal_dtype(x)))
     return Node(SOFTMAX, (x,), x.shape, x.dtype, x.device, x.depth + 1, axes)
 
 

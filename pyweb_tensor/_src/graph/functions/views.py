@@ -5,10 +5,19 @@ from math import prod
 from operator import index
 from typing import TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import promote_all
+from pyweb_tensor._src.graph.dtypes import WIDE, defaults
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Node, cast, common_device, constant, unary
+from pyweb_tensor._src.graph.node import (
+    Node,
+    cast,
+    common_device,
+    constant,
+    promoted,
+    result_dtype,
+    strong,
+    unary,
+)
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
@@ -100,7 +109,7 @@ def untracked(node: Node, always_new: bool = False) -> Node:
     if node.tape is None and not always_new:
         return node
     fresh = Node(COPY, (), node.shape, node.dtype, node.device, node.depth + 1)
-    fresh.srcs = (node,)
+    fresh.srcs, fresh.is_weak = (node,), node.is_weak
     return fresh
 
 
@@ -122,7 +131,7 @@ def update(base: Node, view: View, values: Node) -> Node:
     device = common_device("assignment", base.device, values.device)
     if 0 in view.shape:
         return base
-    values = cast(values, base.dtype)
+    values = promoted(values, base.dtype) if base.is_weak else strong(cast(values, base.dtype))
     if prod(view.shape) == base.size and view.is_dense and values.device is device:
         return copy(reshape(broadcast_to(values, view.shape), base.shape))
     depth = max(base.depth, values.depth) + 1
@@ -175,11 +184,13 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | No
                 f"{name}: tensor 0 has shape {first} and tensor {at} has shape {shape}; "
                 f"they must agree on every axis but {axis}"
             )
-    dtype = promote_all(*(part.dtype for part in parts))
+    dtype = result_dtype(*parts)
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     if 0 in shape:
         return constant(0, dtype, shape, parts[0].device)
     result, strides = Node(EMPTY, (), shape, dtype, None, 0), dense(shape).strides
+    # It stays weak until a part is not.
+    result.is_weak = dtype.kind != "c" and dtype in WIDE and defaults.spelling.weak_nodes
     start, places = 0, []
     for at, part in enumerate(parts):
         if settle and at and not at % PARTS_PER_BATCH and result.op is UPDATE and part.size:
