@@ -228,7 +228,6 @@ from pyweb_tensor._src.api.joining import (
     hsplit as hsplit,
     hstack as hstack,
     insert as insert,
-    pad as pad,
     repeat as repeat,
     resize as resize,
     roll as roll,
@@ -322,6 +321,7 @@ from pyweb_tensor._src.api.numerical import (
     trapezoid as trapezoid,
     unwrap as unwrap,
 )
+from pyweb_tensor._src.api.padding import pad as pad
 from pyweb_tensor._src.api.products import (
     conv2d as conv2d,
     cross as cross,

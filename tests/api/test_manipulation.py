@@ -187,7 +187,7 @@ def test_pad_by_axis():
         (lambda x: pw.pad(x, -1), ValueError, "negative"),
         (lambda x: pw.pad(x, 1.5), TypeError, "ints"),
         (lambda x: pw.pad(x, (1, 2, 3)), pw.ShapeError, "pad_width"),
-        (lambda x: pw.pad(x, 1, "median"), ValueError, "not supported"),
+        (lambda x: pw.pad(x, 1, "mirror"), ValueError, "not supported"),
         (lambda x: pw.pad(x, 1, "edge", constant_values=1), ValueError, "constant_values"),
         (lambda x: pw.pad(x[:0], 1, "wrap"), pw.ShapeError, "empty axis"),
     ],

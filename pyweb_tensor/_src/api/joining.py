@@ -1,4 +1,4 @@
-"""New tensors from the parts of others: joining, splitting, padding and editing."""
+"""New tensors from the parts of others: joining, splitting and editing."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -10,13 +10,12 @@ import numpy as np
 from pyweb_tensor._src.api.manipulation import atleast_3d, moveaxis
 from pyweb_tensor._src.graph.dtypes import bool_, int32, optional_dtype
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions import gather, padding, reductions, sorting, views
+from pyweb_tensor._src.graph.functions import gather, padding, sorting, views
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
-from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import fitted, scatter
-from pyweb_tensor._src.graph.node import Node, binary, cast, constant, unary, where
+from pyweb_tensor._src.graph.node import Node, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axes, as_axis, as_ints, as_shape, with_length
 from pyweb_tensor._src.graph.symbolic import fixed
@@ -186,9 +185,6 @@ def dsplit(ary: ArrayLike, indices_or_sections: ArrayLike) -> list[Tensor]:
 
 # Rolling, padding, trimming and tiling.
 
-_EXTENSIONS = ("edge", "reflect", "symmetric", "wrap")
-_STATISTICS = {"maximum": reductions.max_, "minimum": reductions.min_, "mean": reductions.mean}
-
 
 def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Tensor:
     """The elements moved `shift` places along axes, or along the flattened tensor, in a cycle."""
@@ -244,83 +240,6 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> Tensor:
         start = int(used.argmax()) if "f" in ends else 0
         key[at] = slice(start, len(used) - int(used[::-1].argmax()) if "b" in ends else None)
     return x[tuple(key)]
-
-
-def pad(
-    array: ArrayLike, pad_width: Any, mode: str = "constant", *, constant_values: ArrayLike = 0
-) -> Tensor:
-    """The tensor with elements added at the ends of its axes.
-
-    Args:
-        array: What to pad.
-        pad_width: One width, a `(before, after)` pair, a pair for each axis, or a dict by axis.
-        mode: `"constant"`, `"edge"`, `"reflect"`, `"symmetric"`, `"wrap"`, `"maximum"`,
-            `"minimum"`, `"mean"` or `"empty"`.
-        constant_values: For `"constant"`: one value, a pair, or a pair for each axis.
-    """
-    x = node(array)
-    widths = _widths(pad_width, x)
-    shape = views.padded_shape(x.shape, widths)
-    check_size(shape, x.dtype.itemsize, x.device)
-    is_zero = type(constant_values) is int and constant_values == 0
-    if mode == "constant" and not is_zero:
-        return wrap(_with_constants(x, widths, constant_values))
-    modes = ("constant", "empty", *_EXTENSIONS, *_STATISTICS)
-    if mode not in modes:
-        raise ValueError(f"pad: mode {mode!r} is not supported; use one of {', '.join(modes)}")
-    if not is_zero:
-        raise ValueError(f"pad: constant_values has no meaning with mode {mode!r}")
-    if mode in ("constant", "empty"):
-        return wrap(views.pad_with_zeros(x, widths))
-    if any(new and not old for old, new in zip(x.shape, shape, strict=True)):
-        raise ShapeError(f"pad: mode {mode!r} cannot extend an empty axis of shape {x.shape}")
-    if mode in _EXTENSIONS or not x.size:
-        return wrap(padding.extend(x, widths, mode))
-    for axis, ends in enumerate(widths):
-        value = _STATISTICS[mode](x, axis, True)
-        if value.dtype is not x.dtype:
-            value = cast(value if x.dtype.kind == "b" else unary(ops.RINT, value), x.dtype)
-        before, after = (views.broadcast_to(value, with_length(x.shape, axis, end)) for end in ends)
-        x = views.concatenate("pad", [before, x, after], axis)
-    return wrap(x)
-
-
-def _widths(pad_width: Any, x: Node) -> views.Widths:
-    if isinstance(pad_width, dict):
-        by_axis = {as_axis("pad", axis, x.shape): ends for axis, ends in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(len(x.shape))]
-    given = np.asarray(pad_width)
-    if given.dtype.kind not in "iu" and given.size:
-        raise TypeError(f"pad: the widths have to be ints, got {pad_width!r}")
-    _check_pairs("pad_width", given.shape, x)
-    if (given < 0).any():
-        raise ValueError(f"pad: the widths {pad_width} include a negative one")
-    return np.broadcast_to(given, (len(x.shape), 2)).tolist()  # type: ignore[no-any-return]
-
-
-def _check_pairs(name: str, given: tuple[int, ...], x: Node) -> None:
-    rows, columns = (1, 1, *given)[-2:]
-    if len(given) > 2 or rows not in (1, len(x.shape)) or columns not in (1, 2):
-        raise ShapeError(
-            f"pad: {name} has shape {given}; give one value, a pair, or a pair for each axis "
-            f"of shape {x.shape}"
-        )
-
-
-def _with_constants(x: Node, widths: views.Widths, constants: Any) -> Node:
-    is_number = isinstance(constants, (int, float, complex))
-    values = cast(constants, x.dtype) if is_number else to_node(constants, x.dtype)
-    _check_pairs("constant_values", values.shape, x)
-    pairs = wrap(views.broadcast_to(values, (len(x.shape), 2)))
-    result = views.pad_with_zeros(x, widths)
-    for axis, (before, after) in enumerate(widths):
-        at = coordinate(result.shape, axis)
-        if before:
-            result = where(binary(ops.LESS, at, before), node(pairs[axis, 0]), result)
-        if after:
-            end = before + x.shape[axis]
-            result = where(binary(ops.LESS, at, end), result, node(pairs[axis, 1]))
-    return result
 
 
 # Repeating, deleting and inserting slices along an axis. Each gives a copy.

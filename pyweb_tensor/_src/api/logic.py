@@ -4,8 +4,8 @@ import math
 from operator import index
 
 from pyweb_tensor._src.api.creation import arange
-from pyweb_tensor._src.api.joining import pad
 from pyweb_tensor._src.api.manipulation import moveaxis, ravel
+from pyweb_tensor._src.api.padding import pad
 from pyweb_tensor._src.api.ufunc import Binary, Unary, associative
 from pyweb_tensor._src.graph.dtypes import bool_, int8, int32, uint8
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError

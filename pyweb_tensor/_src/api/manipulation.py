@@ -13,7 +13,9 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.tensor.exporting import is_shared
 from pyweb_tensor._src.tensor.handle import Handle, Part, layout_of, node_of, owner_of, root_of
+from pyweb_tensor._src.tensor.reinterpreting import Reinterpreted
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
 from pyweb_tensor._src.tensor.virtual_views import Picked, ReadOnly, read_only
@@ -268,7 +270,7 @@ def _part(x: Handle) -> tuple[int, int]:
 
 def _proxy(x: Handle, origin: Array) -> Array:
     """An array with one byte for each half of each element that `x` covers in its owner."""
-    if isinstance(owner_of(x), Picked):  # It may be anywhere in its owner.
+    if isinstance(owner_of(x), (Picked, Reinterpreted)):  # It may be anywhere in its owner.
         x = root_of(x)
     (shape, strides, offset), (first, count) = layout_of(x), _part(x)
     start = as_strided(origin, (2,), (2 * offset + first,))[1:]
@@ -280,6 +282,9 @@ def _proxies(a: Any, b: Any) -> list[Array]:
     tensors = [x for x in (a, b) if isinstance(x, Handle)]
     if not tensors:
         return [a, b]
+    other = b if tensors[0] is a else a
+    if isinstance(other, np.ndarray) and len(tensors) == 1 and is_shared(tensors[0], other):
+        return [other, other]
     if len(tensors) == 1 or root_of(a) is not root_of(b):
         return [np.empty(0), np.empty(0)]
     origin = np.empty(1, np.uint8)

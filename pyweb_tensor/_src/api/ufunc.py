@@ -30,8 +30,8 @@ from pyweb_tensor._src.tensor.dialects import call_in, dialects, in_dialect_of, 
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, node, operand, write
 from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.pairing import taken_as
-from pyweb_tensor._src.tensor.tensor import NUMBERS, Tensor, wrap
-from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.typing import NUMBERS, ArrayLike, Axes, DTypeLike
 
 Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
 Out: TypeAlias = Tensor | dtypes.Array | tuple[Tensor | dtypes.Array | None, ...]
@@ -116,6 +116,25 @@ class Reducer(NamedTuple):
             rows = views.concatenate(self.name, list(self._in_turn(rows, None, None)), 0)
         order = [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))]
         return views.permuted(rows, order)
+
+    def stretches(self, x: Node, axis: int, starts: dtypes.Array) -> Node:
+        """Each stretch is its first element and a few runs, one for each bit of its length."""
+        runs = _rows(x, (axis,), [other for other in range(len(x.shape)) if other != axis])
+        left = np.maximum(np.diff(starts, append=np.int32(runs.shape[0])) - 1, 0)
+        totals, at, reach = node(wrap(runs)[starts]), starts + 1, 1
+        while left.any():
+            takes = (left & reach).astype(bool)
+            if takes.any():
+                longer = self.combine(totals, node(wrap(runs)[at * takes]))
+                totals = where(node(takes.reshape(-1, *[1] * len(x.shape[1:]))), longer, totals)
+                at, left = at + reach * takes.astype(np.int32), left & ~reach
+            if left.any():
+                count = runs.shape[0]
+                runs = self.combine(
+                    scans.span(runs, 0, 0, count - reach), scans.span(runs, 0, reach, count)
+                )
+            reach *= 2
+        return views.permuted(totals, [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))])
 
     def _identity(self, dtype: dtypes.DType) -> Node:
         if self.identity is None:
@@ -339,9 +358,31 @@ class Binary(ufunc):
         x, out = self._to_reduce(name, array, dtype, out)
         return _exactly(name, self._reducer(name).accumulate(x, as_axis(name, axis, x.shape)), out)
 
-    def reduceat(self, array: ArrayLike, /, indices: Any, *args: Any, **options: Any) -> Any:
-        """Reduce the stretches that start at `indices`. This runs on the host."""
-        return self._on_host("reduceat", array, indices, *args, **options)
+    @_deferring
+    def reduceat(
+        self,
+        array: ArrayLike,
+        /,
+        indices: Any,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: Out | None = None,
+    ) -> Tensor:
+        """Reduce each stretch from one of `indices` to the next. Indices on a device are read."""
+        name = f"{self.__name__}.reduceat"
+        if not self._is_associative:
+            result: Tensor = self._on_host("reduceat", array, indices, axis, dtype, out=out)
+            return result
+        x, out = self._to_reduce(name, array, dtype, out)
+        axis, starts = as_axis(name, axis, x.shape), np.array(indices)
+        if starts.ndim != 1 or (starts.size and starts.dtype.kind not in "iu"):
+            raise DTypeError(f"{name}: indices has to be a vector of integers, got {indices!r:.80}")
+        if starts.size and not 0 <= starts.min() <= starts.max() < x.shape[axis]:
+            raise IndexError(
+                f"{name}: the indices, from {starts.min()} to {starts.max()}, are out of bounds "
+                f"for an axis of size {x.shape[axis]}"
+            )
+        return _exactly(name, self._reducer(name).stretches(x, axis, starts.astype(np.int32)), out)
 
     @_deferring
     def at(self, a: Any, indices: Any, /, *b: ArrayLike) -> None:

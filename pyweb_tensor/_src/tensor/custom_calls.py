@@ -24,6 +24,7 @@ from pyweb_tensor._src.runtime.trace import any_shared
 from pyweb_tensor._src.tensor.handle import (
     Handle,
     VirtualOwner,
+    exports,
     layout_of,
     node_of,
     owner_of,
@@ -91,6 +92,9 @@ def run_custom_call(
     roots = [owner_of(root_of(handle))._node for handle in written]
     if len(roots) > 1 or roots[0].depth > backlog.max_depth:
         backlog.start(roots)
+    elif exports:
+        del roots
+        backlog.publish()
 
 
 class Stamped(Guard):
@@ -136,6 +140,8 @@ class Direct:
     ) -> bool:
         """Change `owners[at]` for each of `written`. False if that takes `run_custom_call`."""
         if (open_recordings and modes.recording) or not written:
+            return False
+        if exports and not exports.keys().isdisjoint(map(id, owners)):
             return False
         spare = None
         while True:

@@ -25,7 +25,7 @@ from pyweb_tensor._src.graph.errors import (
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive
 from pyweb_tensor._src.tensor.handle import Handle
 from pyweb_tensor._src.tensor.interop import as_numpy_gives, has_own_behaviour, on_host
-from pyweb_tensor._src.tensor.tensor import DEVICE_CODES, NUMBERS
+from pyweb_tensor._src.tensor.typing import DEVICE_CODES, NUMBERS
 
 _SEQUENCES = (list, tuple, range)
 _SETTINGS = (str, type, np.dtype, type(None))

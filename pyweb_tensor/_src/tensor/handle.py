@@ -1,7 +1,7 @@
 """Handles, and the node that a handle or any other operand stands for."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,9 @@ from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
+
+# By an owner's id, the NumPy arrays that share its elements: see `exporting.py`.
+exports: dict[int, Any] = {}
 
 
 def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
@@ -120,6 +123,8 @@ class VirtualOwner(Handle):
 
     __slots__ = ("owner",)
 
+    takes_writes = True
+
     def __init__(self, owner: Handle) -> None:
         self._base = None
         self.owner = owner
@@ -135,11 +140,18 @@ def root_of(handle: Handle) -> Handle:
     return root_of(owner.owner) if isinstance(owner, VirtualOwner) else owner
 
 
+def is_writable(handle: Handle) -> bool:
+    base = base_of(handle)
+    return not isinstance(base, VirtualOwner) or (base.takes_writes and is_writable(base.owner))
+
+
 def node_of(handle: Handle) -> Node:
     """The handle's value as it is now."""
     if handle._base is not None:
         return seen_through(handle, handle._view)
-    return owner_of(handle)._node if open_recordings else handle._node
+    if open_recordings or (exports and id(handle) in exports):
+        return owner_of(handle)._node
+    return handle._node
 
 
 def tape_of(handle: Handle) -> Any:
@@ -178,9 +190,18 @@ def owner_of(handle: Handle) -> Handle:
     A recording keeps a private one for each older tensor, so that no other thread sees its work.
     """
     owner = handle if handle._base is None else handle._base
+    if exports and id(owner) in exports:
+        exports[id(owner)].reconcile()
     if open_recordings and (recording := modes.recording):
         owner = recording.capture(owner)
     return owner
+
+
+def take_host_writes(owners: Iterable[Handle]) -> None:
+    """For code that reads the nodes of owners directly, to call first if there are `exports`."""
+    for owner in owners:
+        if id(owner) in exports:
+            exports[id(owner)].reconcile()
 
 
 def layout_of(handle: Handle) -> View:
@@ -207,6 +228,8 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         owner._node = node = owned(update(owner._node, view, values))
     else:
         owner._node = node = _tracked_update(handle, view, values)
+    if settle and exports and id(owner) in exports:
+        exports[id(owner)].reconcile(view)
     if settle and backlog.pinned and id(owner) in backlog.pinned:
         del values, node
         backlog.publish()
@@ -253,7 +276,8 @@ def operand(x: Any, partner: Any = None) -> Operand:
     A list of floats keeps all its digits if the `partner` that it will meet has 64 bits.
     """
     if isinstance(x, Handle):
-        return x._node if x._base is None and not open_recordings else node_of(x)
+        is_plain = x._base is None and not open_recordings and not (exports and id(x) in exports)
+        return x._node if is_plain else node_of(x)
     if type(x) in (float, int, bool, complex):
         weak: Operand = x
         return weak

@@ -26,7 +26,7 @@ from pyweb_tensor._src.tensor.handle import (
     to_node,
     write,
 )
-from pyweb_tensor._src.tensor.tensor import DEVICE_CODES, ORDINARY
+from pyweb_tensor._src.tensor.typing import DEVICE_CODES, ORDINARY
 
 # The modules of NumPy that have a counterpart at the same path here.
 _MODULES = {"numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"}

@@ -133,7 +133,11 @@ def wrap_foreign(buffer: Any, shape: Shape, dtype: DType, new_owner: Callable[[N
     if is_mapped:
         raise ValueError("from_gpu_buffer: the buffer is mapped; call its unmap() first")
     for known in list(backlog.pinned.values()):
-        if known.pin.backend is backend and known.pin.gpu_buffer == buffer:
+        if (
+            type(known) is Pinned
+            and known.pin.backend is backend
+            and known.pin.gpu_buffer == buffer
+        ):
             view: H = _view_of(known.owner(), shape, dtype)
             return view
     pin = Pin(backend.queue, buffer, nbytes, nbytes)

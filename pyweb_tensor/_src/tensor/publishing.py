@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from pyweb_tensor._src.tensor.dialects import dialects, keeps_dialect
 from pyweb_tensor._src.tensor.handle import Handle
-from pyweb_tensor._src.tensor.tensor import ORDINARY
+from pyweb_tensor._src.tensor.typing import ORDINARY
 
 T = TypeVar("T")
 

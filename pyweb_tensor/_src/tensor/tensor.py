@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from math import prod
 from operator import index
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,15 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph import node as graph
-from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, bfloat16, encode, optional_dtype
+from pyweb_tensor._src.graph.dtypes import (
+    Array,
+    DType,
+    as_dtype,
+    bfloat16,
+    encode,
+    optional_dtype,
+    real_dtype,
+)
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.creation import stored
@@ -30,7 +38,7 @@ from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, refuse_tra
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
-from pyweb_tensor._src.graph.shapes import as_axes, resolve_reshape
+from pyweb_tensor._src.graph.shapes import as_axes, as_shape, resolve_reshape
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
@@ -42,26 +50,27 @@ from pyweb_tensor._src.tensor.handle import (
     Part,
     base_of,
     is_detached,
+    is_writable,
     layout_of,
     node,
     node_of,
     operand,
     owned,
     owner_of,
+    root_of,
     seen_through,
     tape_of,
     to_node,
     write,
 )
 from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
-from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike, ShapeLike
+from pyweb_tensor._src.tensor.typing import ORDINARY, ArrayLike, Axes, DTypeLike, ShapeLike
+
+if TYPE_CHECKING:
+    from pyweb_tensor._src.tensor.layout import Flags, Flat
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
-DEVICE_CODES = "?bhilqBHILQefdFD"  # Of the NumPy dtypes that a tensor can have.
-NUMBERS = frozenset((bool, int, float, complex, *(np.dtype(c).type for c in DEVICE_CODES)))
-# The types of arguments that are known to have no NumPy behaviour of their own.
-ORDINARY: set[type] = {*NUMBERS, np.ndarray, list, tuple, str, type, type(None), DType}
 _USUAL = (Handle, float, int, complex)  # Operands that are always for a device.
 
 T = TypeVar("T", bound="Tensor")
@@ -210,10 +219,18 @@ class Tensor(Handle):
         """The size of each axis."""
         return self._node.shape if self._base is None else self._view.shape
 
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
+        from pyweb_tensor._src.tensor.layout import set_shape
+
+        set_shape(self, shape)
+
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        return owner_of(self)._node.dtype
+        if open_recordings:
+            return owner_of(self)._node.dtype
+        return (self if self._base is None else self._base)._node.dtype
 
     @property
     def ndim(self) -> int:
@@ -239,6 +256,19 @@ class Tensor(Handle):
     def strides(self) -> tuple[int, ...]:
         """Those of the row-major array that a read gives, in bytes. They say nothing of views."""
         return tuple(step * self.dtype.dtype.itemsize for step in dense(self.shape).strides)
+
+    @property
+    def base(self) -> "Tensor | None":
+        """The tensor whose elements this one is a view of, if any."""
+        owner = root_of(self)
+        return owner if owner is not self and isinstance(owner, Tensor) else None
+
+    @property
+    def flags(self) -> "Flags":
+        """NumPy's flags, such as `c_contiguous` and `writeable`."""
+        from pyweb_tensor._src.tensor.layout import Flags
+
+        return Flags(self)
 
     @property
     def device(self) -> Device:
@@ -304,13 +334,27 @@ class Tensor(Handle):
         """The values as nested lists. Blocks until they are ready."""
         return self.numpy().tolist()
 
-    def item(self) -> Any:
-        """The only element, as a Python number. Blocks until it is ready."""
+    def item(self, *position: int | tuple[int, ...]) -> Any:
+        """The only element, or that at a flat index or a position, as a Python number. Blocks."""
+        if position:
+            [key] = position if len(position) == 1 else [position]
+            return (self if isinstance(key, tuple) else self.reshape(-1))[key].item()
         return run_blocking(readback.read_item(_exportable(self._single("item"))))
 
     def tobytes(self, order: str = "C") -> bytes:
         """The bytes of the elements. Blocks until they are ready."""
         return encode(self.ravel(order).numpy(), self.dtype).tobytes()
+
+    def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Write the elements to a file, as bytes or, with `sep`, as text. Blocks."""
+        values = self.numpy()
+        (values if sep else encode(values, self.dtype)).tofile(fid, sep, format)
+
+    def __hash__(self) -> int:
+        """A scalar, such as a reduction's result, hashes as its number does. This reads it."""
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'Tensor'; only a scalar, such as t.sum(), is a key")
+        return hash(self.item())
 
     def __bool__(self) -> bool:
         return bool(run_blocking(readback.read_item(self._single("bool", ".any() or .all()"))))
@@ -376,10 +420,14 @@ class Tensor(Handle):
                 advanced_indexing.assign(self, key, self._assigned(value))
                 return
         view, _ = apply_index(layout_of(self), key)
-        if isinstance(value, Handle) and value._base is base_of(self) and value._view == view:
+        if isinstance(value, Handle) and value._base is base_of(self):
             is_cut = is_detached(value) and modes.tracks_gradients and not is_detached(self)
-            if not is_cut:
+            if value._view == view and not is_cut:
                 return  # `t[key] += x` has already written through the view that it now assigns.
+            if type(key) is int:
+                from pyweb_tensor._src.tensor.layout import refuse_foreign_shuffle
+
+                refuse_foreign_shuffle()
         write(self, view, self._assigned(value))
 
     def _assigned(self, value: Any) -> Node:
@@ -399,6 +447,8 @@ class Tensor(Handle):
     @property
     def flat(self) -> "Flat":
         """The elements in row-major order, to iterate over, index or assign to."""
+        from pyweb_tensor._src.tensor.layout import Flat
+
         return Flat(self)
 
     @flat.setter
@@ -543,8 +593,6 @@ class Tensor(Handle):
     __gt__ = _forward("gt", lambda a, b: compare(ops.LESS, b, a))
     __ge__ = _forward("ge", lambda a, b: compare(ops.LESS_EQUAL, b, a))
 
-    __hash__ = None  # type: ignore[assignment]
-
     # Methods for writing a formula as a chain, such as `a.add(b).relu().softmax()`.
 
     def add(self, other: ArrayLike) -> Self:
@@ -679,6 +727,28 @@ class Tensor(Handle):
             return pw.reshape(self, new, order, copy=copy)  # type: ignore[return-value]
         view = layout_of(self).reshape(new)
         return self._viewed(view) if view else self.copy()._viewed(dense(new))
+
+    def resize(self, *shape: ShapeLike, refcheck: bool = True) -> None:
+        """Change the shape in place, cutting off the last elements or adding zeros."""
+        from pyweb_tensor._src.tensor.layout import resize
+
+        resize(self, as_shape("resize", shape[0] if len(shape) == 1 else shape))
+
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        """The same bytes as another dtype, with writes shared.
+
+        For one of NumPy's array classes, or a dtype that no device has, it is a NumPy array.
+        """
+        from pyweb_tensor._src.tensor.reinterpreting import view
+
+        return view(self, dtype, type)
+
+    def byteswap(self, inplace: bool = False) -> Self:
+        """The elements, each with its bytes reversed."""
+        part = real_dtype(self.dtype).itemsize
+        reversed_bytes = self.flatten().view("uint8").reshape(-1, part)[:, ::-1].flatten()
+        swapped: Self = reversed_bytes.view(self.dtype).reshape(self.shape).copy()
+        return self._receive("byteswap", node_of(swapped)) if inplace else swapped
 
     def transpose(self, *axes: Axes) -> Self:
         """A view with the axes in the given order, or reversed."""
@@ -1088,9 +1158,23 @@ class Tensor(Handle):
         return type(self), (self.numpy(), self.dtype), state
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a tensor cannot become a NumPy array without a copy")
-        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+        if copy:
+            return np.asarray(self.numpy(), dtype)
+        return np.asarray(self._shared(), dtype, copy=copy)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        # NumPy keeps `data` alive. With `strides`, Pillow asks for `tobytes`, not for a buffer.
+        array = self._shared()
+        return {**array.__array_interface__, "data": array, "strides": array.strides}
+
+    def _shared(self) -> Array:
+        """An array with the same elements, so that a write to either shows in both."""
+        from pyweb_tensor._src.tensor.exporting import shared_array
+
+        if modes.is_in_grad:
+            _exportable(node_of(self))
+        return self.numpy() if self._is_scalar else shared_array(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         from pyweb_tensor._src.tensor.interop import dispatch_ufunc
@@ -1120,11 +1204,10 @@ class Tensor(Handle):
         dl_device: tuple[Any, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if copy is False:
-            raise BufferError("__dlpack__: a tensor is exported as a host copy, but copy=False")
         if self.dtype is bfloat16:
             raise BufferError("__dlpack__: cannot export bfloat16; convert it to float32 first")
-        host: Any = self.numpy()  # NumPy 2.0 takes only `stream`.
+        host: Any = self._shared() if is_writable(self) and not copy else self.numpy()
+        # NumPy 2.0 takes only `stream`.
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         return host.__dlpack__(**{key: x for key, x in options.items() if x is not None})
 
@@ -1139,37 +1222,6 @@ class Tensor(Handle):
         from pyweb_tensor._src.tensor.pinning import export
 
         return export(self)
-
-
-class Flat:
-    """The elements in row-major order. Reads are copies, and writes change the tensor."""
-
-    def __init__(self, base: Tensor) -> None:
-        self.base = base
-
-    def __len__(self) -> int:
-        return self.base.size
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter(self.base.ravel())
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.base.ravel().__array__(dtype, copy)
-
-    def __eq__(self, other: Any) -> Any:
-        return self.base.ravel() == other
-
-    def __ne__(self, other: Any) -> Any:
-        return self.base.ravel() != other
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return self.base.ravel()[key].copy()
-
-    def __setitem__(self, key: Any, values: ArrayLike) -> None:
-        elements = self.base.ravel()
-        elements[key] = values
-        if not layout_of(self.base).is_dense:
-            self.base[...] = elements.reshape(self.base.shape)
 
 
 wrap = Tensor._wrap

@@ -20,6 +20,8 @@ class ReadOnly(VirtualOwner):
 
     __slots__ = ()
 
+    takes_writes = False
+
     @property
     def _node(self) -> Node:  # type: ignore[override]
         return node_of(self.owner)

@@ -1,0 +1,211 @@
+"""NumPy arrays that share their elements with a tensor, as `np.asarray(t)` gives.
+
+Such an array is a mirror: a host copy that is kept in step for as long as it lives. NumPy tells
+nobody of a write, so a mirror is compared with what it last held, at each use of the tensor and
+when it dies. A write to the tensor is read back into the mirror at once.
+"""
+
+from collections.abc import Callable
+from math import prod
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from pyweb_tensor._src.backends.steps import run_blocking
+from pyweb_tensor._src.graph.dtypes import Array, encode
+from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.functions.views import untracked, view_of
+from pyweb_tensor._src.graph.modes import is_recording, recording_into, tracking
+from pyweb_tensor._src.graph.node import where
+from pyweb_tensor._src.graph.view import Detached, View, dense
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.reading import read
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    VirtualOwner,
+    base_of,
+    exports,
+    is_writable,
+    layout_of,
+    node_of,
+    root_of,
+    to_node,
+    write,
+)
+
+# With this many mirrors of its parts, a tensor gets one of the whole, which later parts share.
+MAX_PARTS = 4
+
+
+class Mirror:
+    """The host copy of one view of a base, which is an owner or a virtual one."""
+
+    def __init__(self, base: Handle, view: View) -> None:
+        self.is_virtual = isinstance(base, VirtualOwner)
+        # Only its views hold a virtual owner. A real one is free to die before its mirrors.
+        self.base: Callable[[], Any] = (lambda: base) if self.is_virtual else ref(base)
+        self.view = view
+        self.values = _read(base, view).reshape(-1)
+        self._last = bytearray(self.values.data)
+        self.lent: Callable[[], Array | None] = lambda: None  # What every array of it refers to.
+
+    def part(self, base: Handle, view: View) -> slice | None:
+        """Where it has the elements of a view, in a row."""
+        if base is not self.base():
+            return None
+        if view == self.view:
+            return slice(None)
+        start, size = view.offset - self.view.offset, prod(view.shape)
+        is_inside = 0 <= start <= self.values.size - size
+        is_row = is_inside and view.is_dense and self.view.is_dense
+        return slice(start, start + size) if is_row else None
+
+    def has_changed(self) -> bool:
+        return self._last != self.values.data  # The quickest comparison of bytes that Python has.
+
+    def store(self, is_current: bool) -> None:
+        """Write to the tensor. Unless the mirror is current, only the elements that changed."""
+        base, view, shape = self.base(), self.view, self.view.shape
+        old = base._node
+        new = stored(encode(self.values.reshape(shape), old.dtype), old.device, old.dtype)
+        if not is_current:
+            differs = self.values.view(np.uint8) != np.frombuffer(self._last, np.uint8)
+            is_new = to_node(differs.reshape(*shape, -1).any(-1), None, old.device)
+            new = where(is_new, new, untracked(view_of(old, view)))
+        target = Handle()
+        target._base, target._view = base, Detached(*view)
+        write(target, view, new, settle=False)
+        self._last = bytearray(self.values.data)
+
+    def refresh(self, written: View | None) -> None:
+        """Read the tensor again, where it may have been written."""
+        view, start = self.view, 0
+        if written is not None and not self.is_virtual:
+            if 0 in written.shape:
+                return
+            (low, high), (first, last) = view.span(), written.span()
+            low, high = max(low, first), min(high, last)
+            if low > high:
+                return
+            if view.is_dense:
+                view, start = View((high - low + 1,), (1,), low), low - view.offset
+        fresh = _read(self.base(), view).reshape(-1)
+        self.values[start : start + fresh.size] = fresh
+        np.frombuffer(self._last, fresh.dtype)[start : start + fresh.size] = fresh
+
+
+def _read(base: Handle, view: View) -> Array:
+    with tracking(False):
+        return run_blocking(read(view_of(base._node, view)))
+
+
+class Exports:
+    """The mirrors of one owner. It is listed for as long as it has any, and the owner lives."""
+
+    def __init__(self, owner: Handle) -> None:
+        self.mirrors: list[Mirror] = []
+        self._key = id(owner)
+        self._owner = ref(owner, self._end)
+        self._signature = owner._node.size, owner._node.dtype
+        self._serial = owner._node.serial  # Of the node that the mirrors show.
+        self._is_busy = False  # Its own reads and writes are uses of the tensor too.
+        exports[self._key] = backlog.pinned[~self._key] = self
+
+    def reconcile(self, written: View | None = None, mirrors: list[Mirror] | None = None) -> None:
+        """Pass on the writes to either side. `written` bounds the tensor's, if that is known."""
+        owner = self._owner()
+        if self._is_busy or owner is None:
+            return
+        if (owner._node.size, owner._node.dtype) != self._signature:
+            return self._end()
+        changed = [each for each in mirrors or self.mirrors if each.has_changed()]
+        if not changed and owner._node.serial == self._serial:
+            return
+        self._is_busy = True
+        try:
+            with recording_into(None), tracking(False):
+                self._exchange(owner, changed, written)
+        finally:
+            self._is_busy = False
+
+    def _exchange(self, owner: Handle, changed: list[Mirror], written: View | None) -> None:
+        is_pinned = self._key in backlog.pinned
+        is_alone = owner._node.serial == self._serial and len(changed) == 1 and not is_pinned
+        # A refresh overwrites, so every mirror that it reaches has to be stored first.
+        changed = [each for each in self.mirrors if each in changed or each.has_changed()]
+        is_alone &= len(changed) == 1
+        for mirror in changed:
+            mirror.store(is_alone)
+        if changed and is_pinned:
+            backlog.publish()
+        for mirror in list(self.mirrors):
+            if mirror.lent() is not None and not (is_alone and mirror in changed):
+                mirror.refresh(None if changed else written)
+        self._serial = owner._node.serial
+
+    def publish(self) -> None:
+        """Show the writes that were made to the owner's node directly, as a replay's are."""
+        if (owner := self._owner()) is not None and owner._node.serial != self._serial:
+            self.reconcile()
+
+    def share(self, base: Handle, view: View) -> Array:
+        """The bytes of a view, in a mirror that has them or else a new one."""
+        self.publish()
+        for mirror in self.mirrors:
+            if (part := mirror.part(base, view)) and (lent := mirror.lent()) is not None:
+                if others := [each for each in self.mirrors if each is not mirror]:
+                    self.reconcile(mirrors=others)
+                return lent[part]
+        self.reconcile()
+        is_crowded = len(self.mirrors) >= MAX_PARTS and view.is_dense
+        self._is_busy = True
+        try:
+            mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
+        finally:
+            self._is_busy = False
+        lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
+        mirror.lent = ref(lent, lambda _: self._release(mirror))
+        self.mirrors.append(mirror)
+        return lent[mirror.part(base, view)]
+
+    def _release(self, mirror: Mirror) -> None:
+        """The last array of a mirror has died."""
+        try:
+            if mirror in self.mirrors:
+                self.reconcile(mirrors=[mirror])
+        finally:
+            mirror.lent = lambda: None  # Breaks the cycle, so that the memory is freed at once.
+            self.mirrors = [each for each in self.mirrors if each is not mirror]
+            self.end_if_idle()
+
+    def end_if_idle(self) -> None:
+        if not self.mirrors and not self._is_busy:
+            self._end()
+
+    def _end(self, _: object = None) -> None:
+        if exports.get(self._key) is self:
+            del exports[self._key], backlog.pinned[~self._key]
+        for mirror in self.mirrors:
+            mirror.lent = lambda: None
+        self.mirrors = []
+
+
+def shared_array(x: Handle) -> Array:
+    """A row-major array that shares the elements of `x`, or a read-only copy if none can."""
+    view, owner = layout_of(x), root_of(x)
+    if not is_writable(x) or is_recording() or 0 in view.shape:
+        array = run_blocking(read(node_of(x)))
+        array.flags.writeable = not array.size
+        return array
+    found = exports.get(id(owner)) or Exports(owner)
+    try:
+        return found.share(base_of(x), View(*view)).reshape(view.shape)
+    finally:
+        found.end_if_idle()
+
+
+def is_shared(x: Handle, array: Array) -> bool:
+    """Whether an array may be in one of the mirrors of the owner of `x`."""
+    found = exports.get(id(root_of(x)))
+    return bool(found) and any(np.may_share_memory(array, m.values) for m in found.mirrors)

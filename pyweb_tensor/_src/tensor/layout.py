@@ -1,0 +1,191 @@
+"""The parts of `ndarray` that describe or change how a tensor's elements are laid out."""
+
+import dis
+import gc
+import sys
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.errors import GradientError, JitError, is_our_module
+from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.shapes import Shape, resolve_reshape
+from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    is_writable,
+    layout_of,
+    node_of,
+    owner_of,
+    to_node,
+)
+from pyweb_tensor._src.tensor.typing import ArrayLike
+
+
+class Flat:
+    """The elements in row-major order. Reads are copies, and writes change the tensor."""
+
+    def __init__(self, base: Any) -> None:
+        self.base = base
+        self.index = 0  # Of the element that `next` gives.
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.index >= len(self):
+            raise StopIteration
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    @property
+    def coords(self) -> Shape:
+        """The position of the element that `next` gives."""
+        return tuple(map(int, np.unravel_index(self.index, self.base.shape)))
+
+    def copy(self) -> Any:
+        """The elements as a new vector."""
+        return self.base.flatten()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.base.ravel().__array__(dtype, copy)
+
+    def __eq__(self, other: Any) -> Any:
+        return self.base.ravel() == other
+
+    def __ne__(self, other: Any) -> Any:
+        return self.base.ravel() != other
+
+    def __lt__(self, other: Any) -> Any:
+        return self.base.ravel() < other
+
+    def __le__(self, other: Any) -> Any:
+        return self.base.ravel() <= other
+
+    def __gt__(self, other: Any) -> Any:
+        return self.base.ravel() > other
+
+    def __ge__(self, other: Any) -> Any:
+        return self.base.ravel() >= other
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.base.ravel()[key].copy()
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        elements = self.base.ravel()
+        if np.ndim(values):  # As in NumPy, they are repeated or cut to fit.
+            given: Any = elements._wrap(to_node(values, node_of(elements).dtype)).ravel()
+            shape = elements[key].shape
+            if not given.size:
+                return
+            if given.size != prod(shape):
+                given = given[np.arange(prod(shape)) % given.size]
+            values = given.reshape(shape)
+        elements[key] = values
+        if not layout_of(self.base).is_dense:
+            self.base[...] = elements.reshape(self.base.shape)
+
+
+class Flags:
+    """NumPy's `flags`, as attributes or by NumPy's keys. They cannot be set."""
+
+    __slots__ = ("_flags",)
+
+    _SHORT = ("c_contiguous", "f_contiguous", "owndata", "writeable", "aligned")
+
+    def __init__(self, x: Handle) -> None:
+        view = layout_of(x)
+        is_empty = 0 in view.shape
+        by_row = is_empty or view.is_dense
+        by_column = is_empty or View(view.shape[::-1], view.strides[::-1]).is_dense
+        self._flags = {
+            "c_contiguous": by_row,
+            "f_contiguous": by_column,
+            "owndata": x._base is None,
+            "writeable": is_writable(x),
+            "aligned": True,
+            "writebackifcopy": False,
+            "contiguous": by_row,
+            "fortran": by_column,
+            "forc": by_row or by_column,
+            "fnc": by_column and not by_row,
+            "behaved": is_writable(x),
+            "carray": by_row and is_writable(x),
+        }
+
+    def __getattr__(self, name: str) -> bool:
+        if name.startswith("_") or name not in self._flags:
+            raise AttributeError(f"flags: there is no flag {name!r}")
+        return self._flags[name]
+
+    def __getitem__(self, key: str) -> bool:
+        return self._flags[{name[0]: name for name in self._SHORT}.get(key.lower(), key.lower())]
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name.upper()} : {self._flags[name]}\n" for name in self._SHORT)
+
+
+def set_shape(x: Handle, shape: Any) -> None:
+    view = layout_of(x)
+    new = resolve_reshape(view.shape, shape)
+    if x._base is None:
+        if new != view.shape:  # Views count elements in row-major order, so they stay right.
+            _replace("shape", x, views.copy(views.reshape(node_of(x), new)))
+    elif reshaped := view.reshape(new):
+        x._view = type(view)(*reshaped)
+    else:
+        raise AttributeError(
+            f"shape: this view of shape {view.shape} cannot become {new} without a copy; "
+            "use .reshape()"
+        )
+
+
+def resize(x: Handle, shape: Shape) -> None:
+    old, new = prod(layout_of(x).shape), prod(shape)
+    if old == new:
+        return set_shape(x, shape)
+    if x._base is not None or (new < old and _has_views(x)):
+        raise ValueError("resize: this tensor is a view, or has views; use pw.resize")
+    elements = views.view_of(node_of(x), View((min(old, new),), (1,)))
+    padded = views.pad_with_zeros(elements, [(0, max(new - old, 0))])
+    return _replace("resize", x, views.copy(views.reshape(padded, shape)))
+
+
+def _has_views(x: Handle) -> bool:
+    return any(isinstance(holder, Handle) for holder in gc.get_referrers(x))
+
+
+def _replace(name: str, x: Any, value: Node) -> None:
+    if x.requires_grad:
+        raise GradientError(f"{name}: cannot reshape a tracked tensor in place; use .reshape()")
+    if owner_of(x) is not x:
+        raise JitError(f"jit: a replay cannot set the {name} of an older tensor; use .reshape()")
+    if id(x) in backlog.pinned:
+        raise ValueError(f"{name}: this tensor shares a GPU buffer; use .reshape()")
+    x._node, x._is_array = value, True
+
+
+def refuse_foreign_shuffle() -> None:
+    """Stop NumPy's `shuffle` before its first swap of two rows, which would lose one of them.
+
+    It takes a tensor for a list, whose items are no views. Being compiled, it has no frame: its
+    caller is found in the middle of a call, where Python's own `x[i] = x[j]` would be in a store.
+    """
+    frame = sys._getframe()
+    while frame.f_back and is_our_module(frame.f_globals):
+        frame = frame.f_back
+    code = frame.f_code
+    if "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]:
+        raise TypeError(
+            "NumPy's shuffle cannot swap the rows of a tensor; "
+            "use pw.random.shuffle(t), or pass np.asarray(t)"
+        )
