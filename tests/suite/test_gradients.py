@@ -179,7 +179,7 @@ def test_values_are_read_outside_grad_but_not_inside(read):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda x: pw.add.reduceat(x, [0]),
+        lambda x: pw.subtract.reduceat(x, [0]),
         lambda x: pw.linalg.eigvals(pw.diag(x)),
         lambda x: pw.quantile(pw.ones(3), x),
         lambda x: pw.histogram(pw.ones(3), x),
