@@ -11,6 +11,7 @@ nav:
       - Differences from NumPy: differences.md
   - Guides:
       - Training: training.md
+      - Transforms: transforms.md
       - Weights: weights.md
       - Pretrained models: models.md
       - ONNX: onnx.md

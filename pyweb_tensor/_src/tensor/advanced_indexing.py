@@ -12,6 +12,7 @@ from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.storage import is_unknown
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import (
@@ -46,7 +47,8 @@ def as_indices(x: Any) -> gather.Indices:
 def parse(key: Any, rank: int, is_write: bool) -> tuple[Any, ...]:
     """The items of a key, each a plain basic index or `Indices`.
 
-    A 0-d tensor that stands for a NumPy scalar is read if the result has to be a view.
+    A 0-d tensor that stands for a NumPy scalar is read if the result has to be a view, unless a
+    transform is tracing it.
     """
     given = key if isinstance(key, tuple) else (key,)
     items = [_item(item) for item in given]
@@ -59,7 +61,7 @@ def parse(key: Any, rank: int, is_write: bool) -> tuple[Any, ...]:
     is_element = len(items) == rank == len(scalars) + sum(type(item) is int for item in items)
     is_view = not (is_write or is_element) and len(scalars) == sum(map(is_array, items))
     for at in scalars:
-        if is_view or gather.known(items[at]) is not None:
+        if (is_view and not is_unknown(items[at])) or gather.known(items[at]) is not None:
             items[at] = index(given[at])
     return tuple(items)
 
