@@ -173,10 +173,9 @@ def test_dtypes_follow_numpy(dtype):
         return total // 3 if x > 5 else total
 
     x = (np.arange(12, dtype=np.int64) * (10**10 + 1 if "64" in dtype else 11)).astype(dtype)
+    items = x.astype(np.int32) if dtype in ("int8", "int16") else x  # They grow, as Python's do.
     with np.errstate(over="ignore"):
-        assert_array_equal(
-            pw.vectorize(f)(x).numpy(), np.array([f(item) for item in x]), strict=True
-        )
+        assert_array_equal(pw.vectorize(f)(x).numpy(), np.array([*map(f, items)]), strict=True)
 
 
 def test_python_numbers_are_as_wide_as_the_tensors():

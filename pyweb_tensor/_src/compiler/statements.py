@@ -67,7 +67,8 @@ class Atomic(NamedTuple):
 
     `op` is ADD, MAXIMUM, MINIMUM or a bitwise op; or COPY, to exchange. With `expected`, the
     exchange happens only if the element has that value's bits. On 64 bits there is only the
-    addition of integers, whose `value` is never used.
+    addition of integers. It may take a step for each word, so `value` only serves to tell whether
+    the sum overflows.
     """
 
     value: int
@@ -135,10 +136,11 @@ class Function:
     threads: int = 1  # In a workgroup.
     fastmath: bool = False  # The device's own float32 functions may stand for the accurate ones.
     rows: tuple[int, ...] = ()  # For each array, the length of its rows if that is known, or 0.
+    presumed: frozenset[int] = frozenset()  # Bools that are true unless something has gone wrong.
 
     @property
     def has_loops(self) -> bool:
-        return any(isinstance(each, (Loop, For)) for each in walk(self.body))
+        return has_loops(self.body)
 
 
 class Vectorized(Elementwise):
@@ -169,6 +171,10 @@ def walk(body: Body) -> Iterator[Statement]:
             yield from walk(statement.body)
         if isinstance(statement, If):
             yield from walk(statement.otherwise)
+
+
+def has_loops(body: Body) -> bool:
+    return any(isinstance(each, (Loop, For)) for each in walk(body))
 
 
 # The launch of a Python kernel, as a custom call.

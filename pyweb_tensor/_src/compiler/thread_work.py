@@ -85,6 +85,8 @@ class _Walk:
             case ir.Atomic(value):
                 known[value] = None
                 return SCATTERED
+            case ir.If(condition, body, _) if condition in self._function.presumed:
+                return self.block(body)
             case ir.If(_, body, otherwise):
                 return self._if(body, otherwise)
             case ir.For():
@@ -97,12 +99,14 @@ class _Walk:
         """Neighbouring threads may go both ways. What either arm leaves unknown is so."""
         work = self.block(body)
         computed = [s.value for s in ir.walk(body) if isinstance(s, ir.Compute)]
-        unknown = [value for value in computed if not self._known[value]]
+        unknown = [value for value in computed if not self._known.get(value)]
         work += self.block(otherwise)
         self._known |= dict.fromkeys(unknown)
         return work
 
     def _compute(self, statement: ir.Compute) -> Known | None:
+        if statement.value in self._function.presumed:
+            return Known(np.ones(3, bool))
         dtype = self._function.dtypes[statement.value]
         operands = [found for arg in statement.args if (found := self._known.get(arg))]
         if dtype.kind not in "iub" or len(operands) < len(statement.args):

@@ -16,7 +16,6 @@ from pyweb_tensor._src.graph.dtypes import (
     as_dtype,
     bool_,
     complex_dtype,
-    default_dtype,
     has_python_dtype,
     int32,
     uint32,
@@ -28,15 +27,17 @@ from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.kernel_lang.code import Block, RefusalError, current
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
-    adapt,
     as_index,
     cast,
     compare,
     describe,
+    int_dtype,
     is_number,
     like,
     select,
     span_of,
+    stored,
+    wrap,
 )
 from pyweb_tensor._src.tensor.handle import Handle
 
@@ -161,8 +162,7 @@ class Array:
     def set(self, key: Any, value: Any) -> None:
         view, value = self.at(key), scalar(value)
         if not view.ndim:
-            convert = adapt if self.dtype.itemsize < 4 else cast  # Python's ints wrap at 32 bits.
-            source = convert(value, self.dtype).value
+            source = stored(value, self.dtype).value
             position, *parts = (
                 cast(n, int32).value for n in (view.layout.offset, *view.layout.split)
             )
@@ -191,14 +191,17 @@ class Array:
             raise RefusalError(
                 f"GPUs have no such atomic for {dtype}; use a tensor of int32, uint32 or float32"
             )
-        source = cast(scalar(operand), dtype).value
-        wanted = None if expected is None else cast(scalar(expected), dtype).value
+        given = _operand(operand, dtype).settled()
+        wanted = None if expected is None else _operand(expected, dtype).value
         position, before = cast(view.layout.offset, int32).value, code.variable(dtype)
         code.assign(before, code.constant(0, dtype))
         old = code.value(dtype)
-        atomic = ir.Atomic(old, op, self.memory, position, source, wanted)
+        atomic = ir.Atomic(old, op, self.memory, position, given.value, wanted)
         view._write(atomic, ir.Compute(before, ops.COPY, (old,)))
-        return None if is_wide_sum else Number(code.read(before))
+        found = Number(code.read(before))
+        if op is ops.ADD and dtype.kind == "i":
+            stored(found + given, dtype).settled()  # For its check.
+        return None if is_wide_sum else found
 
     def _write(self, *statements: ir.Statement) -> None:
         code = current()
@@ -207,6 +210,11 @@ class Array:
         if self.layout.is_inside is not True:
             body = [ir.If(cast(self.layout.is_inside, bool_).value, statements)]
         code.block += body
+
+
+def _operand(x: Any, dtype: DType) -> Number:
+    """An atomic's. It wraps into any unsigned dtype."""
+    return (wrap if dtype.kind == "u" else stored)(scalar(x), dtype)
 
 
 def _rank(x: Any) -> int:
@@ -426,7 +434,7 @@ def kind_of(x: Any, numbers: list[Any]) -> Any:
     if isinstance(x, (int, float, complex, np.generic)):
         numbers.append(x := x.item() if isinstance(x, np.generic) else x)
         if isinstance(x, int):
-            return BOOL if isinstance(x, bool) else Scalar(default_dtype(x), True)
+            return BOOL if isinstance(x, bool) else Scalar(int_dtype(x), True)
         return FLOAT if isinstance(x, float) else COMPLEX
     if isinstance(x, (tuple, list)):
         items = tuple([kind_of(item, numbers) for item in x])

@@ -28,17 +28,25 @@ MAX_THREADS = 256  # In a workgroup. This and the next are what every WebGPU dev
 MAX_SHARED_BYTES = 16384
 MAX_GRID = INT_RANGE[int32][1]
 
+# A kernel is compiled for lengths up to one of these, so most index arithmetic is known to fit.
+LENGTHS = (2**15, 2**27, MAX_GRID // 2, MAX_GRID)
+
+
+def length_limit(sizes: tuple[int, ...]) -> int:
+    return next((limit for limit in LENGTHS if max(sizes, default=0) <= limit), MAX_GRID)
+
 
 class Grid:
     """Its parameters are the threads on each axis, and then the workgroups on each."""
 
-    def __init__(self, code: Code, workgroup: tuple[int, ...]) -> None:
+    def __init__(self, code: Code, workgroup: tuple[int, ...], longest: int) -> None:
         self.workgroup = workgroup
-        self.sizes = [Number(code.parameter(int32), True, (1, MAX_GRID)) for _ in workgroup]
+        self.sizes = [Number(code.parameter(int32), True, (1, longest)) for _ in workgroup]
         self._counts = [Number(code.parameter(int32), True, (1, MAX_GRID)) for _ in workgroup]
         self.local_ids = [Number(code.value(int32), True, (0, n - 1)) for n in workgroup]
-        self.group_ids = [Number(code.value(int32), True, (0, MAX_GRID // n)) for n in workgroup]
-        self.global_ids = [Number(code.value(int32), True, (0, MAX_GRID - 1)) for _ in workgroup]
+        self.group_ids = [Number(code.value(int32), True, (0, longest // n)) for n in workgroup]
+        last = min(longest + MAX_THREADS, MAX_GRID) - 1  # The grid may be rounded up.
+        self.global_ids = [Number(code.value(int32), True, (0, last)) for _ in workgroup]
         self.neighbours: list[int] = []  # Indices at which the next element is next in memory.
 
     def start(self, body: ir.Body, is_whole: bool) -> None:

@@ -17,9 +17,18 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from pyweb_tensor._src.compiler import statements as ir
-from pyweb_tensor._src.graph.dtypes import DType, Scalar, defaults, float64, int32, int64, to_bits
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    Scalar,
+    defaults,
+    float64,
+    int32,
+    int64,
+    to_bits,
+    uint32,
+)
 from pyweb_tensor._src.graph.errors import KernelError
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, WHERE, Elementwise
+from pyweb_tensor._src.graph.primitives.elementwise import COPY, MAXIMUM, WHERE, Elementwise
 
 MAX_LINES = 1000
 MAX_NESTING = 100
@@ -27,7 +36,25 @@ MAX_STEPS = 50_000
 MAX_BLOCKS = 40  # WGSL compilers refuse much deeper braces.
 # Statements, and lists of them that are filled in later. So are the bodies inside them.
 Block: TypeAlias = list[Any]
-Facts: TypeAlias = frozenset[tuple[int, int]]  # Pairs of integers, the first known to be less.
+# Added to the number of a check for overflow, so that it outranks the failures that it leads to.
+OVERFLOWED = 0x8000
+
+
+class Bound(NamedTuple):
+    """The range of an integer on some path."""
+
+    value: int
+    low: int
+    high: int
+
+
+# What is known on a path: bounds, and pairs of integers of which the first is less.
+Facts: TypeAlias = frozenset[Bound | tuple[int, int]]
+
+
+class KernelOverflowError(KernelError, OverflowError):
+    """An integer that is known not to fit, even before the kernel runs."""
+
 
 # Finding a function's source, wherever it was written, and checking its syntax.
 
@@ -67,8 +94,9 @@ class Definition(NamedTuple):
             f"    {' ' * len(before.lstrip())}{'^' * max(len(marked.rstrip()), 1)}"
         )
 
-    def error(self, node: Any, message: str) -> KernelError:
-        error = KernelError(f"{self.name}: {message}\n{self.quote(node)}")
+    def error(self, node: Any, reason: str | Exception) -> KernelError:
+        kind = KernelOverflowError if isinstance(reason, OverflowError) else KernelError
+        error = kind(f"{self.name}: {reason}\n{self.quote(node)}")
         error.line, error.source_line = node.lineno, self.lines[node.lineno - 1]
         error.column = len(error.source_line.encode()[: node.col_offset].decode()) + 1
         return error
@@ -232,7 +260,7 @@ class Check(NamedTuple):
 
 def failure(checks: list[Check], word: int) -> Exception:
     """The error of the check whose number, counting from 1, is in the low half of `word`."""
-    error, message, (definition, node) = checks[(word & 0xFFFF) - 1]
+    error, message, (definition, node) = checks[word % OVERFLOWED - 1]
     return error(f"{definition.name}: {message}\n{definition.quote(node)}")
 
 
@@ -253,10 +281,11 @@ class Code:
         self.rows: dict[int, int] = {}  # By memory: see `ir.Function.rows`.
         self.prologue: Block = []
         self.block: Block = []
-        self.computed: dict[Any, int] = {}  # The values in scope, by how they were made.
+        self.computed: dict[Any, Any] = {}  # The values in scope, by how they were made.
         self.facts: Facts = frozenset()
         self.checks: list[Check] = []
-        self.fault = self.variable(int32)  # The number of a check that failed, counting from 1.
+        self.fault = self.variable(uint32)  # The number of a check that failed, counting from 1.
+        self.presumed: set[int] = set()  # See `ir.Function.presumed`.
         self.barriers = 0  # In a block, a barrier is its `Place`.
         self.exits: list[Block] = []  # Where a thread ends, and reports its fault.
         self.loops = 0
@@ -309,13 +338,29 @@ class Code:
     def assign(self, variable: int, value: int) -> None:
         self.block.append(ir.Compute(variable, COPY, (value,)))
 
-    def require(self, condition: int, error: type[Exception], message: str) -> None:
+    def require(
+        self, condition: int, error: type[Exception], message: str, place: Place | None = None
+    ) -> None:
         """Have the next read of a result raise, unless the condition holds."""
-        if ("required", condition) not in self.computed:
-            self.computed["required", condition] = condition
-            self.checks.append(Check(error, message, self.place))
-            number = self.constant(len(self.checks), int32)
-            self.block.append(ir.Compute(self.fault, WHERE, (condition, self.fault, number)))
+        if self.has_required(condition):
+            return
+        self.computed["required", condition] = condition
+        self.presumed.add(condition)
+        self.checks.append(Check(error, message, place or self.place))
+        if error is OverflowError:
+            number = self.constant(OVERFLOWED + len(self.checks), uint32)
+        else:
+            own, number = self.constant(len(self.checks), uint32), self.value(uint32)
+            self.block.append(ir.Compute(number, MAXIMUM, (self.fault, own)))
+        self.block.append(ir.Compute(self.fault, WHERE, (condition, self.fault, number)))
+
+    def has_required(self, condition: int) -> bool:
+        return ("required", condition) in self.computed
+
+    def start_over(self, integer: DType) -> None:
+        """Go on in a new block, in which the function is compiled again with other integers."""
+        self.block, self.computed, self.facts = [], {}, frozenset()
+        self.integer, self._steps = integer, 0
 
     @contextmanager
     def inside(self, block: Block, facts: Facts = frozenset()) -> Iterator[None]:
@@ -357,7 +402,7 @@ def current() -> Code:
     return _building.code
 
 
-# From collected statements to a function: without dead code, and with its barriers checked.
+# From collected statements to a function: without dead code.
 
 
 def flatten(block: Sequence[Any], barriers: list[Place]) -> ir.Body:
@@ -443,53 +488,5 @@ def finish(
         threads,
         code.fastmath,
         tuple(code.rows.get(array, 0) for array in arrays),
+        frozenset(code.presumed & live),
     )
-
-
-def check_barriers(body: ir.Body, memories: Sequence[ir.Memory], places: list[Place]) -> None:
-    """Every thread of a workgroup has to reach a barrier, and WGSL has to be able to tell."""
-    varying: set[int] = set()  # The values that may differ within a workgroup.
-    split_loops: set[int] = set()  # The loops that threads may leave at different times.
-    verdicts: list[bool] = []
-
-    def follow(block: ir.Body, is_split: bool) -> set[ir.Control]:
-        """The jumps that only some threads may take."""
-        jumps: set[ir.Control] = set()
-        statement: Any
-        for statement in block:
-            differs = is_split or bool(jumps) or not varying.isdisjoint(operands(statement))
-            if statement is ir.BARRIER:
-                verdicts.append(differs)
-            elif isinstance(statement, ir.Control):
-                jumps |= {statement} if differs else set()
-            elif isinstance(statement, ir.If):
-                jumps |= follow(statement.body, differs) | follow(statement.otherwise, differs)
-            elif isinstance(statement, (ir.Loop, ir.For)):
-                differs |= id(statement) in split_loops
-                if differs and isinstance(statement, ir.For):
-                    varying.add(statement.value)
-                if inner := follow(statement.body, differs):
-                    split_loops.add(id(statement))
-                    jumps |= inner & {ir.RETURN}
-            elif not isinstance(statement, ir.Store) and (differs or is_own(statement)):
-                varying.add(statement.value)
-        return jumps
-
-    def is_own(statement: ir.Statement) -> bool:
-        if isinstance(statement, ir.Input):
-            return statement.number == ir.THREAD
-        return isinstance(statement, (ir.Load, ir.Atomic)) and memories[statement.array].is_written
-
-    known = -1
-    while known < len(varying) + len(split_loops):
-        known = len(varying) + len(split_loops)
-        verdicts.clear()
-        follow(body, False)
-    for (definition, node), differs in zip(places, verdicts, strict=True):
-        if differs:
-            raise definition.error(
-                node,
-                "only some threads of a workgroup may reach this barrier, because of an early "
-                "return, a break, an if or a loop that depends on the thread or on written memory; "
-                "let every thread reach it, and put the if around the loads and stores",
-            )

@@ -9,7 +9,8 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.compiler import statements as ir
-from pyweb_tensor._src.graph.dtypes import bool_, int32
+from pyweb_tensor._src.graph.dtypes import INT_RANGE, bool_, int32
+from pyweb_tensor._src.graph.errors import KernelError
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang.arrays import Array, Captures, constant, scalar
 from pyweb_tensor._src.kernel_lang.code import Block, Facts, Place, RefusalError, current
@@ -29,12 +30,13 @@ from pyweb_tensor._src.kernel_lang.expressions import (
     slots_for,
     structure,
 )
+from pyweb_tensor._src.kernel_lang.integers import fits
 from pyweb_tensor._src.kernel_lang.library import Range, items_of, sequence_of
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
     as_index,
     cast,
-    fits,
+    compare,
     negation,
     span_of,
     truth,
@@ -56,7 +58,7 @@ class Arm(NamedTuple):
 
     block: Block
     end: Edge | None  # None if every path through it jumps away.
-    computed: dict[Any, int]
+    computed: dict[Any, Any]
 
 
 class Translator(Expressions):
@@ -96,7 +98,9 @@ class Translator(Expressions):
             if self._is_live:
                 self._leave(None)
         code.block.append(ir.Loop(tuple(block)))
+        facts = code.facts  # After a failed check, a thread may get here by no return at all.
         merged = merge(self._returns, visible) or {RESULT: None}
+        code.facts = facts
         return self.usable(merged[RESULT], f"what {self.definition.name} returns")
 
     def inline(self, function: FunctionType, args: list[Any], options: dict[str, Any]) -> Any:
@@ -155,19 +159,9 @@ class Translator(Expressions):
         self.branch(self.condition(node.test), then, otherwise)
 
     def _while(self, node: ast.While) -> None:
-        code = current()
-
         def iteration() -> None:
-            checks, barriers, head = len(code.checks), code.barriers, edge({}).block
             self.branch(negation(self.condition(node.test)), self._stop, lambda: None)
             self._run(node.body)
-            if len(code.checks) > checks and code.barriers == barriers:
-                # After a failed check the values are junk, and might never end the loop.
-                failed = code.value(bool_)
-                head.append(
-                    ir.Compute(failed, ops.NOT_EQUAL, (code.fault, code.constant(0, int32)))
-                )
-                head.append(ir.If(failed, (ir.BREAK,)))
 
         self._loop(node, iteration, ir.Loop, None)
 
@@ -187,9 +181,11 @@ class Translator(Expressions):
 
         def iteration() -> None:
             code.facts |= {(counter, end.value)}
-            self._assign_to(
-                node.target, item(Number(counter, True, (first.span[0], end.span[1] - 1)))
-            )
+            turn = Number(counter, True, (first.span[0], end.span[1] - 1))
+            if not fits((0, max(span_of(stop)[1], 0)), int32):  # Then `end` may be too early.
+                goes_on = compare(ops.LESS, turn, INT_RANGE[int32][1] - 1).value
+                code.require(goes_on, OverflowError, "a for loop turns 2**31 times; use while")
+            self._assign_to(node.target, item(turn))
             self._run(node.body)
 
         make = partial(ir.For, counter, first.value, end.value)
@@ -356,8 +352,10 @@ def blaming(place: Place) -> Iterator[None]:
     """For what goes wrong outside of any one statement."""
     try:
         yield
-    except (RefusalError, TypeError) as error:
-        raise place.definition.error(place.node, str(error)) from None
+    except KernelError:
+        raise
+    except (RefusalError, TypeError, OverflowError) as error:
+        raise place.definition.error(place.node, error) from None
     except UnboundError as error:
         raise error.args[0] from None
 

@@ -33,10 +33,10 @@ from pyweb_tensor._src.kernel_lang.numbers import (
     describe,
     holding_dtype,
     is_number,
-    is_weak,
     like,
     negation,
     span_of,
+    stays_weak,
     truth,
 )
 
@@ -113,7 +113,7 @@ def slots_for(values: Sequence[Any], visible: int, in_loop: bool = False) -> Any
         if not in_loop and dtype.kind in "iu":
             ends = [0, *(end for x in values for end in span_of(x))]  # A variable starts as zero.
             span = min(ends), max(ends)
-        return Slot(dtype, all(map(is_weak, values)), span)
+        return Slot(dtype, stays_weak(dtype, *values), span)
     if isinstance(first, tuple) and all(type(x) is type(first) for x in values):
         if all(len(x) == len(first) for x in values):
             columns = zip(*values, strict=True)
@@ -130,7 +130,7 @@ def _is_visible(x: Any, visible: int) -> bool:
     if isinstance(x, tuple):
         return all(_is_visible(item, visible) for item in x)
     if isinstance(x, Number):
-        return x.value < visible
+        return x.wrapped < visible
     return not isinstance(x, Array) or _is_visible(x.layout, visible)
 
 
@@ -257,7 +257,7 @@ def operate(op: ast.operator, a: Any, b: Any) -> Any:
             raise RefusalError(f"this cannot take {describe(a)} and {describe(b)}; use pw.vec3")
     grows = isinstance(a, int) and isinstance(b, int) and isinstance(op, (ast.Pow, ast.LShift))
     if grows and b * max(a.bit_length(), 1) > MAX_FOLDED_BITS:
-        raise RefusalError("this integer is far beyond 64 bits; use a float")
+        raise OverflowError("this integer is far beyond 64 bits; use a float")
     try:
         return function(a, b)
     except ZeroDivisionError:  # Among constants. It may be on a path that is never taken.
@@ -290,8 +290,10 @@ class Expressions:
             if self.depth > MAX_NESTING:
                 raise RefusalError(f"calls nest past the limit of {MAX_NESTING} levels; use fewer")
             return getattr(self, f"_{type(node).__name__.lower()}")(node, **options)
+        except KernelError:
+            raise
         except (RefusalError, TypeError, ValueError, ArithmeticError, LookupError) as error:
-            raise self.definition.error(node, str(error)) from None
+            raise self.definition.error(node, error) from None
         except AttributeError as error:
             raise self.definition.error(node, f"{error}; check the spelling") from None
         finally:

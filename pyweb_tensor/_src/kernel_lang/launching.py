@@ -16,6 +16,7 @@ from pyweb_tensor._src.graph.errors import GradientError, KernelError, ShapeErro
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import Detached, View, dense
@@ -31,19 +32,19 @@ from pyweb_tensor._src.kernel_lang.arrays import (
     kind_of,
     remember,
 )
-from pyweb_tensor._src.kernel_lang.builtins import MAX_GRID, MAX_THREADS, Grid
+from pyweb_tensor._src.kernel_lang.builtins import MAX_GRID, MAX_THREADS, Grid, length_limit
 from pyweb_tensor._src.kernel_lang.code import (
     Check,
     Code,
     Place,
     building,
-    check_barriers,
     definition_of,
     failure,
     finish,
     flatten,
 )
 from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
+from pyweb_tensor._src.kernel_lang.faults import can_fail, end_loops
 from pyweb_tensor._src.kernel_lang.library import python_function
 from pyweb_tensor._src.kernel_lang.numbers import Number
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -74,7 +75,7 @@ class Strided(NamedTuple):
     shape: tuple[int | None, ...]
     strides: tuple[int | None, ...]
     is_view: bool  # Then its offset is one of the scalars.
-    longest: int  # No axis is longer, so the sum of two indices can be known to fit int32.
+    longest: int  # No axis is longer.
 
     @classmethod
     def of(cls, owner: int, dtype: DType, shape: Shape, strides: Shape, is_view: bool) -> "Strided":
@@ -86,7 +87,7 @@ class Strided(NamedTuple):
             (*[None] * (len(shape) - 1), row) if shape else (),
             tuple(n if n == known.get(axis) else None for axis, n in enumerate(strides)),
             is_view,
-            MAX_GRID if max(shape, default=0) > MAX_GRID // 2 else MAX_GRID // 2,
+            length_limit(shape),
         )
 
 
@@ -101,7 +102,7 @@ class Compiled(NamedTuple):
 
 
 def compile_kernel(
-    function: FunctionType, kinds: tuple[Any, ...], workgroup: Shape, fastmath: bool
+    function: FunctionType, kinds: tuple[Any, ...], workgroup: Shape, longest: int, fastmath: bool
 ) -> Compiled:
     code, captures = Code(dtypes_in(kinds), fastmath), Captures()
     definition = definition_of(function)
@@ -110,7 +111,7 @@ def compile_kernel(
     code.memories = [ir.Memory(d, False) for d in {t.owner: t.dtype for t in tensors}.values()]
     owners = len(code.memories)
     with building(code), blaming(code.place):
-        code.grid = grid = Grid(code, workgroup)
+        code.grid = grid = Grid(code, workgroup, longest)
         layouts = iter([_layout(code, kind) for kind in tensors])
         given = []
         for kind in kinds:
@@ -125,22 +126,21 @@ def compile_kernel(
                 value.name = name
         Translator(function, captures).run_kernel(names)
         body = flatten(code.block, [])
-        can_fail = any(getattr(s, "value", None) == code.fault for s in ir.walk(body))
+        checks = code.checks if can_fail(code, body) else []
         is_whole = bool(code.barriers) or len(code.memories) > owners
-        if can_fail:
+        if checks:
             _report_faults(code)
         main, code.block, code.computed = code.block, [], {}
         grid.start(body, is_whole)
     places: list[Place] = []
     body = flatten([code.prologue, code.block, main], places)
-    if places:
-        check_barriers(body, code.memories, places)
+    body = end_loops(code, body, places)
     used = {s.array for s in ir.walk(body) if isinstance(s, (ir.Load, ir.Store, ir.Atomic))}
     order = sorted(used, key=lambda n: (code.memories[n].size, not code.memories[n].is_written, n))
     finished = finish(code, definition.name, body, [], order, prod(workgroup))
     written = [n for n in order if n < owners and code.memories[n].is_written]
     read = [n for n in order if n < owners and n not in written]
-    return Compiled(finished, written, read, code.checks if can_fail else [], captures)
+    return Compiled(finished, written, read, checks, captures)
 
 
 def _layout(code: Code, kind: Strided) -> Layout:
@@ -160,10 +160,11 @@ def _report_faults(code: Code) -> None:
     code.memories.append(ir.Memory(int32, True))
     stamp, zero = code.parameter(int32), code.constant(0, int32)
     for block in code.exits:
-        failed, word, old = map(code.value, (bool_, int32, int32))
+        number, failed, word, old = map(code.value, (int32, bool_, int32, int32))
         report = ir.Atomic(old, ops.MAXIMUM, len(code.memories) - 1, zero, word)
-        block.append(ir.Compute(failed, ops.NOT_EQUAL, (code.fault, zero)))
-        block.append(ir.If(failed, (ir.Compute(word, ops.ADD, (stamp, code.fault)), report)))
+        block.append(ir.Compute(number, CAST[int32], (code.fault,)))
+        block.append(ir.Compute(failed, ops.NOT_EQUAL, (number, zero)))
+        block.append(ir.If(failed, (ir.Compute(word, ops.ADD, (stamp, number)), report)))
 
 
 class Prepared(NamedTuple):
@@ -248,10 +249,11 @@ class Kernel:
                 pairs = zip((*shape, *strides), (*kind.shape, *kind.strides), strict=True)
                 fixed += [number for number, known in pairs if known is None]
             kinds.append(kind)
-        key = (group, defaults.real, *kinds)
+        longest = length_limit(sizes)
+        key = (group, longest, defaults.real, *kinds)
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.captures.are_current():
-            compiled = compile_kernel(self._function, tuple(kinds), group, self._fastmath)
+            compiled = compile_kernel(self._function, tuple(kinds), group, longest, self._fastmath)
             remember(self._compiled, key, compiled)
         if (count := len(compiled.written) + len(compiled.read)) > MAX_TENSORS:
             raise KernelError(

@@ -10,13 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import DType, as_dtype, bool_, float64, real_dtype
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    as_dtype,
+    bool_,
+    float64,
+    int32,
+    int64,
+    real_dtype,
+    uint32,
+    uint64,
+)
 from pyweb_tensor._src.graph.errors import KernelError, is_our_function
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang import numbers
 from pyweb_tensor._src.kernel_lang.arrays import MAX_TABLE, Array, Vector, array_of, checked, scalar
 from pyweb_tensor._src.kernel_lang.code import RefusalError, current
+from pyweb_tensor._src.kernel_lang.integers import fits
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
     cast,
@@ -65,7 +76,7 @@ def python_function(name: str, function: Any) -> FunctionType:
         return function._function
     if not isinstance(function, FunctionType):
         raise KernelError(
-            f"{name}: {function!r} has no Python source; wrap it in a def or a lambda"
+            f"{name}: {function!r} has no Python source to compile; write it as a def or a lambda"
         )
     return function
 
@@ -76,8 +87,12 @@ def converted(result: Any, otypes: list[DType] | None) -> Any:
     items = result if isinstance(result, tuple) else (result,)
     if len(otypes) != len(items):
         raise TypeError(f"it returns {len(items)} numbers; give as many otypes")
-    found = tuple(map(cast, items, otypes))
+    found = tuple(map(_output, items, otypes))
     return found if isinstance(result, tuple) else found[0]
+
+
+def _output(x: Any, dtype: DType) -> Number:
+    return (numbers.wrap if dtype.kind == "u" else numbers.stored)(x, dtype)
 
 
 def numeric(x: Any) -> Any:
@@ -116,7 +131,7 @@ def sequence_of(x: Any) -> Sequence:
     start, stop, step = (scalar(end) for end in (x.start, x.stop, x.step))
     for end in (start, stop, step):
         numbers.as_index(end)
-    start, stop, step = map(whole, (start, stop, step))
+    start, stop, step = (_settled(whole(end)) for end in (start, stop, step))
     if not isinstance(step, Number) and not step:
         raise RefusalError("the step of a range cannot be zero; use a while loop")
     if isinstance(step, Number) and step.span[0] <= 0 <= step.span[1]:
@@ -128,10 +143,23 @@ def sequence_of(x: Any) -> Sequence:
         low = numbers.span_of(start)[0]
 
     def item(at: Any) -> Any:
-        value = start + at * step
-        return Number(value.value, True, (low, high)) if isinstance(value, Number) else value
+        if not any(isinstance(n, Number) for n in (start, at, step)):
+            return start + at * step
+        dtype = int32 if fits((low, high), int32) else int64 if fits((low, high), int64) else uint64
+        first, index, stride = (_low_bits(n, dtype) for n in (start, at, step))
+        # It lies between the ends, so it is right even if the product wraps around.
+        return Number(cast(first + index * stride, dtype).value, True, (low, high))
 
     return Sequence(-((start - stop) // step), item)
+
+
+def _settled(x: Any) -> Any:
+    return x.settled() if isinstance(x, Number) else x
+
+
+def _low_bits(x: Any, dtype: DType) -> Number:
+    unsigned = uint64 if dtype.itemsize == 8 else uint32
+    return numbers.wrap(x if isinstance(x, Number) else x % 256**unsigned.itemsize, unsigned)
 
 
 def _zip(*sources: Any) -> Sequence:
@@ -174,6 +202,10 @@ def elementwise(name: str, *args: Any) -> Any:
         return node_of(function(*map(Tensor._wrap, nodes)))
 
     dtype = numbers.common_dtype(*given)
+    if dtype.kind == "i" and name in _MAY_OVERFLOW:
+        return _MAY_OVERFLOW[name](*(cast(x, numbers.dtype_of(x), is_weak(x)) for x in given))
+    if dtype.kind == "i":
+        dtype = numbers.holding_dtype(*given)
     if dtype.kind in "biu":  # An integer's float is the kernel's, not the default one.
         probe = Node(ops.COPY, (), (), dtype, None, 0)
         dtype = current().real if build(*[probe] * len(given)).dtype.kind == "f" else dtype
@@ -183,7 +215,10 @@ def elementwise(name: str, *args: Any) -> Any:
 
 def convert(dtype: DType, x: Any = 0) -> Any:
     x = numeric(x)
-    return Vector(cast(item, dtype) for item in x) if isinstance(x, Vector) else cast(x, dtype)
+    if isinstance(x, Vector):
+        return Vector(convert(dtype, item) for item in x)
+    is_bits = numbers.dtype_of(x).kind == "u" and not is_weak(x)  # Its conversions wrap as well.
+    return cast(x, dtype) if is_bits else _output(x, dtype)
 
 
 def _float(x: Any = 0.0) -> Any:
@@ -222,6 +257,10 @@ def _round_to(a: Any, decimals: int = 0) -> Any:
     if isinstance(a := numeric(a), Vector):
         return Vector(_round_to(item, decimals) for item in a)
     x = cast(a, numbers.dtype_of(a), is_weak(a))
+    if x.dtype.kind == "i" and decimals < 0:
+        unit = 10**-decimals
+        count, rest = x // unit, x % unit
+        return (count + compare(ops.LESS, unit // 2, rest + count % 2)) * unit
     value = numbers.transcribe(lambda n: node_of(_public("round")(Tensor._wrap(n), decimals)), x)
     return Number(value, x.is_weak)
 
@@ -256,6 +295,27 @@ def _gcd(a: Any, b: Any) -> Any:
     return abs(a)
 
 
+def _signed_gcd(a: Number, b: Number) -> Number:
+    sizes = abs(a), abs(b)
+    dtype = numbers.holding_dtype(*sizes)
+    found = current().compute(ops.GCD, *(_low_bits(size, dtype).value for size in sizes))
+    return cast(Number(found), dtype, is_weak(a) and is_weak(b))
+
+
+# The elementwise functions whose signed results can outgrow their operands.
+_MAY_OVERFLOW: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "floor_divide": operator.floordiv,
+    "negative": operator.neg,
+    "square": lambda x: x * x,
+    "gcd": _signed_gcd,
+    "lcm": lambda a, b: abs(a // _signed_gcd(a, b) * b),
+    **dict.fromkeys(("abs", "absolute"), abs),
+    **dict.fromkeys(("pow", "power"), operator.pow),
+    **dict.fromkeys(("left_shift", "bitwise_left_shift"), operator.lshift),
+}
 HELPERS: dict[Any, Any] = {math.gcd: _gcd}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     abs: lambda x: abs(numeric(x)),
@@ -327,6 +387,16 @@ def find(function: Any) -> Callable[..., Any] | None:
         if name not in ("remainder", "frexp", "modf", "lcm"):  # NumPy's mean something else.
             return partial(_real_function, name)
     raise unavailable(name)
+
+
+def is_builtin(function: Any) -> bool:
+    """Whether a kernel can call it without compiling any source of its own."""
+    if isinstance(undecorated(function), Compilable):
+        return False
+    try:
+        return find(function) is not None or (callable(function) and function in HELPERS)
+    except RefusalError:
+        return function in HELPERS
 
 
 def unavailable(name: str) -> RefusalError:

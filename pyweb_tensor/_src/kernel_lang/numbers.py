@@ -1,34 +1,62 @@
-"""Run-time numbers. Arithmetic on them emits statements; on Python's own it is just done."""
+"""Run-time numbers. Arithmetic on them emits statements; on Python's own it is just done.
+
+Signed arithmetic gives Python's integers. Where a result may have wrapped around, it carries that
+doubt until something needs more than its low bits, and only then is it checked.
+"""
 
 import math
-import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from copy import copy
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
+from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
     KIND_RANK,
     DType,
     bool_,
     complex_dtype,
-    default_dtype,
     int32,
     int64,
     promote,
     promote_all,
     uint32,
     uint64,
+    working,
 )
 from pyweb_tensor._src.graph.functions.elementwise import compare as compare_nodes
 from pyweb_tensor._src.graph.node import Composite, Node, binary, cast as cast_node, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST, EMPTY
-from pyweb_tensor._src.kernel_lang.code import Facts, RefusalError, current
+from pyweb_tensor._src.kernel_lang.code import Facts, Place, RefusalError, current
+from pyweb_tensor._src.kernel_lang.integers import (
+    Operand,
+    bounds,
+    fits,
+    is_exact,
+    is_within,
+    known_span,
+    overlap,
+    result_span,
+)
 
 MAX_MULTIPLIED_POWER = 4
-_GROWING = {ops.ADD: operator.add, ops.SUBTRACT: operator.sub, ops.MULTIPLY: operator.mul}
+MAX_UNCHECKED = 24  # Operations in a row whose doubts are passed on.
 _BITWISE = (ops.BITWISE_AND, ops.BITWISE_OR, ops.BITWISE_XOR)
+# The low bits of their result depend only on the low bits of the first operand.
+_MODULAR = (ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.POWER, ops.LEFT_SHIFT, *_BITWISE)
+_NEGATIVE_ERRORS = {
+    ops.POWER: "an integer to a negative power; use a float base",
+    ops.LEFT_SHIFT: "a shift count is negative; use >>",
+    ops.RIGHT_SHIFT: "a shift count is negative; use <<",
+}
+
+
+class Doubt(NamedTuple):
+    holds: int  # A bool of the IR, which is false if the arithmetic at `place` has wrapped around.
+    place: Place
 
 
 def _operators(op: Elementwise) -> tuple[Any, Any]:
@@ -45,13 +73,39 @@ class Number:
     """A value of the IR. A weak one stands for a Python number, and adapts to a tensor's dtype."""
 
     def __init__(self, value: int, is_weak: bool = False, span: Any = None) -> None:
-        self.value = value
+        self.wrapped = value
         self.dtype = current().dtypes[value]
         self.is_weak = is_weak
         whole = INT_RANGE.get(self.dtype, (0, 1))
         # An integer's lowest and highest value, which make most bounds checks needless.
         self.span: tuple[int, int] = span if span and fits(span, self.dtype) else whole
         self.implies: tuple[Facts, Facts] = (frozenset(), frozenset())  # If false, and if true.
+        # With doubts, `wrapped` is the number, and is within `span`, only if they all hold.
+        self.doubts: tuple[Doubt, ...] = ()
+        self.widen: Callable[[], Number] | None = None  # Computes a doubtful int32 again as int64.
+        self.depth = 0  # How many operations that repeats.
+        self.has_product = False  # Whether a multiplication is among them.
+
+    @property
+    def conditions(self) -> list[int]:
+        return [doubt.holds for doubt in self.doubts]
+
+    @property
+    def value(self) -> int:
+        """Emits the checks for overflow. If one fails, the value is junk, but within `span`."""
+        if not self.doubts:
+            return self.wrapped
+        code = current()
+        for holds, place in self.doubts:
+            code.require(holds, OverflowError, _too_large(self.dtype), place)
+        if self.span == INT_RANGE[self.dtype]:
+            return self.wrapped
+        code.presumed.add(holds := _every(self.conditions))
+        harmless = code.constant(min(max(self.span[0], 0), self.span[1]), self.dtype)
+        return code.compute(ops.WHERE, holds, self.wrapped, harmless)
+
+    def settled(self) -> "Number":
+        return Number(self.value, self.is_weak, self.span) if self.doubts else self
 
     __add__, __radd__ = _operators(ops.ADD)
     __sub__, __rsub__ = _operators(ops.SUBTRACT)
@@ -73,10 +127,19 @@ class Number:
         return _counted(self)
 
     def __abs__(self) -> Any:
-        return _counted(self).apply(ops.ABSOLUTE)
+        x = _as_known(_counted(self).settled()) if self.dtype.kind in "bi" else self
+        if x.dtype.kind != "i":
+            return x.apply(ops.ABSOLUTE)
+        span = max(x.span[0], -x.span[1], 0), max(-x.span[0], x.span[1])
+        if not fits(span, x.dtype):  # The lowest value's opposite needs room, or a check.
+            x = cast(x, (-x).settled().dtype, x.is_weak)
+        size = x.apply(ops.ABSOLUTE)
+        if not fits(span, x.dtype):
+            size = size & INT_RANGE[x.dtype][1]
+        return Number(size.value, x.is_weak, overlap(span, INT_RANGE[x.dtype]))
 
     def __invert__(self) -> Any:
-        return (_counted(self) if self.is_weak else self).apply(ops.INVERT)
+        return -1 - self if self.is_weak or self.dtype.kind == "i" else self.apply(ops.INVERT)
 
     def __bool__(self) -> bool:
         raise RefusalError("this has to be a constant; use a number from outside the kernel")
@@ -114,16 +177,20 @@ def dtype_of(x: Any) -> DType:
         return x.dtype
     if not is_number(x):
         raise RefusalError(f"a number is needed here, not {describe(x)}; index it to get one")
-    real = current().real
-    return {float: real, complex: complex_dtype(real)}.get(type(x)) or default_dtype(x)
+    if isinstance(x, int):
+        return int_dtype(x)
+    return complex_dtype(current().real) if isinstance(x, complex) else current().real
+
+
+def int_dtype(x: int) -> DType:
+    """The narrowest dtype for a Python int. Arithmetic widens it as its results need."""
+    if isinstance(x, bool):
+        return bool_
+    return int32 if -(2**31) <= x < 2**31 else int64 if x < 2**63 else uint64
 
 
 def span_of(x: Any) -> tuple[int, int]:
     return x.span if isinstance(x, Number) else (x, x)
-
-
-def fits(span: tuple[int, int], dtype: DType) -> bool:
-    return dtype in INT_RANGE and INT_RANGE[dtype][0] <= span[0] and span[1] <= INT_RANGE[dtype][1]
 
 
 def transcribe(build: Callable[..., Node], *operands: Any) -> int:
@@ -162,25 +229,74 @@ def cast(x: Any, dtype: DType, weak: bool = False) -> Number:
     span = span_of(x) if source.kind in "biu" else None
     if not isinstance(x, Number):
         if span and dtype in INT_RANGE and not fits(span, dtype):
-            raise RefusalError(f"{x} does not fit {dtype}; use a wider dtype, as in pw.int64(x)")
+            raise OverflowError(_too_large(dtype, str(x)))
         return Number(current().constant(x, dtype), weak, span)
+    if x.widen and dtype is int64:
+        code, key = current(), (x, current().facts)
+        x = code.computed[key] = code.computed.get(key) or x.widen()
+    if x.doubts and dtype is x.dtype:
+        x = copy(x) if x.is_weak is not weak else x
+        x.is_weak = weak
+        return x
     return Number(transcribe(lambda node: cast_node(node, dtype), x), weak, span)
 
 
+def wrap(x: Any, dtype: DType) -> Number:
+    """The low bits of an integer, as an unsigned dtype. They are right even if it overflowed."""
+    if _doubts(x):
+        x = Number((cast(x, int64) if dtype is uint64 else x).wrapped)
+    return cast(x, dtype)
+
+
 def adapt(x: Any, dtype: DType, weak: bool = False) -> Number:
-    """`cast`, but a Python int that does not fit is an error, as in NumPy."""
-    is_python_int = isinstance(x, Number) and x.is_weak and x.dtype in INT_RANGE
-    if is_python_int and dtype in INT_RANGE and not fits(x.span, dtype):
-        low, high = INT_RANGE[dtype]
-        inside = compare(ops.LESS_EQUAL, low, x) & compare(ops.LESS_EQUAL, x, high)
-        message = f"a Python integer does not fit {dtype}; convert one side, as in pw.int64(x)"
-        current().require(cast(inside, bool_).value, OverflowError, message)
+    """`cast`, but an integer that does not fit is an error."""
+    if isinstance(x, Number) and x.dtype in INT_RANGE and dtype in INT_RANGE:
+        x = _as_known(cast(x, int64) if x.widen and dtype in (uint32, uint64) else x)
+        if not fits(x.span, dtype):
+            inside = is_within(Operand(x.value, x.span), *INT_RANGE[dtype])
+            current().require(inside, OverflowError, _too_large(dtype))
     return cast(x, dtype, weak)
+
+
+def stored(x: Any, dtype: DType) -> Number:
+    """As an element of a tensor: it has to fit a signed dtype, and wraps into an unsigned one."""
+    kind = dtype_of(x).kind
+    if dtype.kind == "i":
+        return adapt(_truncated(x, dtype) if kind == "f" else x, dtype)
+    if dtype.kind != "u" or kind not in "iu":
+        return cast(x, dtype)
+    return adapt(x, dtype) if is_weak(x) and dtype.itemsize < 4 else wrap(x, dtype)
+
+
+def _truncated(x: Any, dtype: DType) -> Any:
+    """A float as an int32 or an int64, whichever holds `dtype`."""
+    if not isinstance(x, Number):
+        return int(x)
+    x, dtype = cast(x, working(x.dtype)), promote(dtype, int32)
+    end = float(INT_RANGE[dtype][1] + 1)
+    inside = compare(ops.LESS_EQUAL, -end, x) & compare(ops.LESS, x, end)
+    current().require(inside.value, OverflowError, _too_large(dtype, "a float is NaN, or"))
+    return cast(x, dtype, weak=True)
+
+
+def _too_large(dtype: DType, subject: str = "an integer") -> str:
+    remedy = "compute in 64 bits, with pw.int64(x) or tensors of int64"
+    if dtype.itemsize == 8:
+        remedy = "use floats, or pw.uint64(x) for arithmetic that wraps"
+    return f"{subject} does not fit {dtype}; {remedy}"
+
+
+def _integer_holding(*dtypes: DType) -> DType:
+    """NumPy has only a float for both uint64 and a signed dtype."""
+    dtype = promote_all(*dtypes)
+    return int64 if dtype.kind == "f" else dtype
 
 
 def common_dtype(*items: Any) -> DType:
     """NumPy's promotion, in which a weak number can only raise the kind."""
     strong = [x.dtype for x in items if not is_weak(x)]
+    if all(dtype_of(x).kind in "biu" for x in items) and (not strong or bool_ not in strong):
+        return _integer_holding(*(strong or map(dtype_of, items)))
     if not strong:
         return promote_all(*map(dtype_of, items))
     dtype = promote_all(*strong)
@@ -194,10 +310,18 @@ def holding_dtype(*items: Any) -> DType:
     """The dtype of something that is one of these, so no integer among them may be lost."""
     dtype = common_dtype(*items)
     for x in items:
-        is_lost = dtype in INT_RANGE and not fits(span_of(x), dtype)
-        if is_lost and dtype is not uint64 and (dtype.itemsize < 4 or not isinstance(x, Number)):
+        if dtype not in INT_RANGE or dtype is uint64 or fits(span_of(x), dtype):
+            continue
+        if dtype_of(x) is uint64:
+            dtype = uint64
+        elif dtype is not uint32 or not isinstance(x, Number):
             dtype = promote(dtype, dtype_of(x))
     return dtype
+
+
+def stays_weak(dtype: DType, *items: Any) -> bool:
+    """An integer that is a uint64 only for want of room is still Python's, and must not wrap."""
+    return all(is_weak(x) or (dtype is uint64 and x.dtype.kind != "u") for x in items)
 
 
 def _counted(x: Any) -> Any:
@@ -212,31 +336,148 @@ def floating(x: Any) -> Any:
 
 
 def arithmetic(op: Elementwise, a: Any, b: Any) -> Any:
-    code = current()
     if op not in _BITWISE or dtype_of(a) is not dtype_of(b):
         a, b = _counted(a), _counted(b)
     dtype, weak = common_dtype(a, b), is_weak(a) and is_weak(b)
     if op is ops.POWER and isinstance(b, (int, float)) and (short := _short_power(a, b, dtype)):
         return short[0]
-    span = None
-    if op is ops.DIVIDE and dtype in INT_RANGE:
-        dtype = code.real
-    elif dtype in INT_RANGE:
-        for x in (a, b):
-            if isinstance(x, int) and not fits((x, x), dtype) and dtype is not uint64:
-                dtype = promote(dtype, dtype_of(x))
-        span = _span(op, span_of(a), span_of(b))
-        if weak and not (span and fits(span, dtype)) and dtype is not uint64:
-            dtype = promote(dtype, code.integer)
-    if op is ops.POWER and dtype.kind == "i" and span_of(b)[0] < 0:
+    if dtype in INT_RANGE and op is not ops.DIVIDE:
+        return _integer_arithmetic(op, _as_known(a), _as_known(b), dtype, weak)
+    if dtype in INT_RANGE:
+        dtype = current().real
+    x, y = cast(a, dtype), cast(b, dtype)
+    return Number(transcribe(lambda *nodes: binary(op, *nodes), x, y), weak)
+
+
+def _as_known(x: Any) -> Any:
+    """An integer with what the path so far has found out about it."""
+    if not isinstance(x, Number) or not all(map(current().has_required, x.conditions)):
+        return x
+    return Number(x.value, x.is_weak, known_span(x.value, x.span))
+
+
+def _integer_arithmetic(op: Elementwise, a: Any, b: Any, dtype: DType, weak: bool) -> Number:
+    """Unsigned dtypes wrap around. Any other result is Python's, or has doubts."""
+    for x in (a, b):
+        if isinstance(x, int) and not fits((x, x), dtype) and dtype is not uint64:
+            dtype = _integer_holding(dtype, dtype_of(x))
+    if op in _NEGATIVE_ERRORS and span_of(b)[0] < 0 and (op is ops.POWER or dtype.kind == "i"):
         allowed = cast(compare(ops.LESS_EQUAL, 0, b), bool_).value
-        code.require(allowed, ValueError, "an integer to a negative power; use a float base")
-    x, y = adapt(a, dtype), adapt(b, dtype)
-    if span and op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and x.span[0] >= 0 and dtype is int32:
-        # Without signs there is nothing to correct.
-        result = code.compute(op, cast(x, uint32).value, cast(y, uint32).value)
-        return Number(cast(Number(result), dtype).value, weak, span)
-    return Number(transcribe(lambda *nodes: binary(op, *nodes), x, y), weak, span)
+        current().require(allowed, ValueError, _NEGATIVE_ERRORS[op])
+        b = extreme(max, b, 0) if isinstance(b, Number) else 0
+    if dtype.kind == "u" and not weak:
+        return _unsigned(op, a, b, dtype, weak)
+    if op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and _is_power_of_two(b):
+        is_rest = op is ops.REMAINDER
+        op, b = (ops.BITWISE_AND, b - 1) if is_rest else (ops.RIGHT_SHIFT, b.bit_length() - 1)
+    spans = span_of(a), span_of(b)
+    if uint64 in map(dtype_of, (a, b)) and not all(fits(span, int64) for span in spans):
+        is_natural = [span_of(x)[0] >= 0 and not _doubts(x) for x in (a, b)]
+        is_masked = op is ops.BITWISE_AND and any(is_natural)
+        if op not in _MODULAR or is_masked or (op in _BITWISE and all(is_natural)):
+            return _unsigned(op, a, b, uint64, stays_weak(uint64, a, b))
+    dtype = int64 if dtype is uint64 else dtype
+    span = result_span(op, *spans)
+    for needed in (*spans, span or spans[0]):
+        if not fits(needed, dtype):
+            dtype = promote(dtype, int32 if fits(needed, int32) else current().integer)
+    if not all(fits(span, dtype) for span in spans):
+        dtype = int64
+    return _signed(op, _as_signed(a, dtype), _as_signed(b, dtype), weak)
+
+
+def _is_power_of_two(x: Any) -> bool:
+    return isinstance(x, int) and x > 0 and x.bit_count() == 1
+
+
+def _unsigned(op: Elementwise, a: Any, b: Any, dtype: DType, weak: bool) -> Number:
+    """As in NumPy, a Python int has to fit a narrow dtype."""
+    wraps = op in _MODULAR and dtype.itemsize >= 4
+    x = wrap(a, dtype) if wraps else adapt(a, dtype)
+    y = wrap(b, dtype) if wraps and op not in (ops.POWER, ops.LEFT_SHIFT) else adapt(b, dtype)
+    return Number(current().compute(op, x.value, y.value), weak, result_span(op, x.span, y.span))
+
+
+def _as_signed(x: Any, dtype: DType) -> Number:
+    """One that is beyond int64 keeps its low bits, which may be all that is asked of it."""
+    if fits(span_of(x), dtype):
+        return cast(x, dtype)
+    code, (low, high) = current(), INT_RANGE[dtype]
+    if isinstance(x, Number):
+        result = Number(cast(x, dtype).value, span=overlap(x.span, (low, high)))
+        holds = is_within(Operand(x.value, x.span), low, high)
+    else:
+        result = Number(code.constant((x - low) % (high + 1 - low) + low, dtype))
+        holds = code.constant(False, bool_)
+    result.doubts = (Doubt(holds, code.place),)
+    return result
+
+
+def _signed(op: Elementwise, x: Number, y: Number, weak: bool) -> Number:
+    """Of two numbers of one dtype."""
+    code, dtype = current(), x.dtype
+    if op is ops.REMAINDER and x.has_product and x.widen:
+        return _remainder_of_product(x, y.settled(), weak)
+    if op not in _MODULAR or x.depth > MAX_UNCHECKED:
+        x = x.settled()
+    if op not in _MODULAR or op in (ops.POWER, ops.LEFT_SHIFT) or y.depth > MAX_UNCHECKED:
+        y = y.settled()
+    if op is ops.BITWISE_AND:  # A mask that is not negative drops the bits that wrapping loses.
+        if x.span[0] >= 0 and (y.span[0] < 0 or not x.doubts):
+            x, y = y, x
+        if y.span[0] >= 0 and x.doubts:
+            x = Number(x.wrapped)
+    span = result_span(op, x.span, y.span)
+    if op in (ops.FLOOR_DIVIDE, ops.REMAINDER) and min(x.span[0], y.span[0]) >= 0:
+        unsigned = uint64 if dtype is int64 else uint32  # With no signs, nothing needs correcting.
+        found = code.compute(op, cast(x, unsigned).value, cast(y, unsigned).value)
+        return Number(cast(Number(found), dtype).value, weak, span)
+    found = code.compute(op, x.wrapped, y.wrapped)
+    result = Number(found, weak, span and overlap(span, INT_RANGE[dtype]))
+    doubts = [*x.doubts, *y.doubts]
+    if span and not fits(span, dtype):
+        operands = Operand(x.wrapped, x.span), Operand(y.wrapped, y.span)
+        doubts.append(Doubt(is_exact(op, *operands, result.wrapped), code.place))
+    if doubts:
+        result.doubts, result.depth = _by_line(doubts), max(x.depth, y.depth) + 1
+        result.has_product = op is ops.MULTIPLY or x.has_product or y.has_product
+        if dtype is int32:
+            result.widen = lambda: _signed(op, cast(x, int64), cast(y, int64), weak)
+    return result
+
+
+def _remainder_of_product(x: Number, divisor: Number, weak: bool) -> Number:
+    """`a * b % m` always fits. Only a thread whose product does not takes the 64-bit way."""
+    code, slow = current(), list[Any]()
+    holds, result = _every(x.conditions), code.variable(int32)
+    code.presumed.add(holds)
+    fast = _signed(ops.REMAINDER, Number(x.wrapped, span=x.span), divisor, weak)
+    code.assign(result, fast.value)
+    with code.inside(slow):
+        wide = _signed(ops.REMAINDER, cast(x, int64), cast(divisor, int64), weak)
+        code.assign(result, cast(wide, int32).value)
+    code.block.append(ir.If(holds, (), tuple(slow)))
+    return Number(code.read(result), weak, fast.span)
+
+
+def _doubts(x: Any) -> tuple[Doubt, ...]:
+    return x.doubts if isinstance(x, Number) else ()
+
+
+def _every(conditions: Iterable[int]) -> int:
+    return reduce(partial(current().compute, ops.BITWISE_AND), conditions)
+
+
+def _by_line(doubts: list[Doubt]) -> tuple[Doubt, ...]:
+    """One for each line of the source, since an error names no more than that."""
+    lines: dict[Any, list[Doubt]] = {}
+    for doubt in doubts:
+        definition, node = doubt.place
+        lines.setdefault((definition.filename, node.lineno), []).append(doubt)
+    return tuple(
+        Doubt(_every(dict.fromkeys(doubt.holds for doubt in line)), line[-1].place)
+        for line in lines.values()
+    )
 
 
 def _short_power(base: Any, exponent: float, dtype: DType) -> tuple[Any] | None:
@@ -244,7 +485,7 @@ def _short_power(base: Any, exponent: float, dtype: DType) -> tuple[Any] | None:
         return None
     if exponent < 0 and dtype in INT_RANGE:
         return (floating(base) ** exponent,)
-    base = cast(base, dtype, base.is_weak)
+    base = base if dtype in INT_RANGE else cast(base, dtype, base.is_weak)
     if exponent in range(1, MAX_MULTIPLIED_POWER + 1):
         return (math.prod([base] * (int(exponent) - 1), start=base),)
     if exponent == 0.5:
@@ -252,22 +493,6 @@ def _short_power(base: Any, exponent: float, dtype: DType) -> tuple[Any] | None:
     if exponent in (-0.5, -1.5):
         return ((1 / base.apply(ops.SQRT)) ** int(-2 * exponent),)
     return None
-
-
-def _span(op: Elementwise, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int] | None:
-    if op in _GROWING:
-        corners = [_GROWING[op](x, y) for x in a for y in b]
-    elif op is ops.FLOOR_DIVIDE and b[0] > 0:
-        corners = [x // y for x in a for y in b]
-    elif op is ops.REMAINDER and b[0] >= 0:
-        corners = [0, max(b[1] - 1, 0)]
-    elif op is ops.BITWISE_AND and max(a[0], b[0]) >= 0:
-        corners = [0, min(high for low, high in (a, b) if low >= 0)]
-    elif op is ops.RIGHT_SHIFT and b[0] >= 0:
-        corners = [x >> y for x in a for y in b]
-    else:
-        return None
-    return min(corners), max(corners)
 
 
 def compare(op: Elementwise, a: Any, b: Any) -> Any:
@@ -284,10 +509,12 @@ def compare(op: Elementwise, a: Any, b: Any) -> Any:
         a, b = cast(a, dtype), cast(b, dtype)
     result = Number(transcribe(lambda *nodes: compare_nodes(op, *nodes), a, b), weak)
     if are_whole and isinstance(a, Number) and isinstance(b, Number):
-        if op is ops.LESS:
-            result.implies = frozenset(), frozenset({(a.value, b.value)})
-        elif op is ops.LESS_EQUAL:
-            result.implies = frozenset({(b.value, a.value)}), frozenset()
+        x, y = (Operand(n.value, known_span(n.value, n.span)) for n in (a, b))
+        if op in (ops.LESS, ops.LESS_EQUAL):
+            x, y = (x, y) if op is ops.LESS else (y, x)
+            less: Facts = frozenset({(x.value, y.value), *bounds(x, y, 1)})
+            no_less: Facts = frozenset(bounds(y, x, 0))
+            result.implies = (no_less, less) if op is ops.LESS else (less, no_less)
     return result
 
 
@@ -321,7 +548,7 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     x, y = adapt(a, dtype), adapt(b, dtype)
     span = min(x.span[0], y.span[0]), max(x.span[1], y.span[1])
     value = current().compute(ops.WHERE, known.value, x.value, y.value)
-    return Number(value, is_weak(a) and is_weak(b), span)
+    return Number(value, stays_weak(dtype, a, b), span)
 
 
 def extreme(pick: Callable[..., Any], a: Any, b: Any) -> Any:
@@ -339,11 +566,10 @@ def whole(x: Any) -> Any:
     """Python's `int(x)`."""
     if not isinstance(x, Number):
         return int(x)
-    if x.dtype is uint64:
-        return x
-    if x.dtype.kind in "biu":
-        return cast(x, int32 if fits(x.span, int32) else int64, weak=True)
-    return cast(x, current().integer, weak=True)
+    if x.dtype.kind == "f":
+        return _truncated(x, current().integer)
+    holding = (dtype for dtype in (int32, int64) if fits(x.span, dtype))
+    return cast(x, x.dtype if x.doubts else next(holding, uint64), weak=True)
 
 
 def as_index(x: Any) -> Any:
@@ -355,4 +581,4 @@ def as_index(x: Any) -> Any:
         x = extreme(max, x, low)
     if span_of(x)[1] > high:
         x = extreme(min, x, high)
-    return cast(x, int32, weak=True) if isinstance(x, Number) else x
+    return cast(x, int32, weak=True).settled() if isinstance(x, Number) else x

@@ -11,12 +11,24 @@ import numpy as np
 
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.fusion import EMULATION_COST, MAX_COST
-from pyweb_tensor._src.graph.dtypes import DType, as_dtype, defaults, int32
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    as_dtype,
+    defaults,
+    float32,
+    float64,
+    int32,
+    int64,
+    uint32,
+    uint64,
+)
 from pyweb_tensor._src.graph.errors import GradientError, KernelError
+from pyweb_tensor._src.graph.functions.elementwise import bitcast
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Node, broadcasting, constant
+from pyweb_tensor._src.graph.node import Node, binary, broadcasting, cast, constant, imag, real
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang.arrays import (
     MAX_TENSORS,
     Captures,
@@ -40,8 +52,17 @@ from pyweb_tensor._src.kernel_lang.code import (
     flatten,
 )
 from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
-from pyweb_tensor._src.kernel_lang.library import Compilable, converted, python_function
-from pyweb_tensor._src.kernel_lang.numbers import cast, describe, dtype_of, is_number, is_weak
+from pyweb_tensor._src.kernel_lang.faults import can_fail, end_loops
+from pyweb_tensor._src.kernel_lang.library import Compilable, converted, is_builtin, python_function
+from pyweb_tensor._src.kernel_lang.numbers import (
+    Number,
+    adapt,
+    describe,
+    dtype_of,
+    is_number,
+    is_weak,
+    transcribe,
+)
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
@@ -57,6 +78,7 @@ class Ops(NamedTuple):
     results: list[ir.Vectorized]
     is_tuple: bool
     fault: ir.Vectorized | None
+    paired: DType | None  # That of the first result, if its op gives the fault along with it.
     checks: list[Check]
     captures: Captures
 
@@ -85,8 +107,11 @@ class VectorizedFunction(Compilable, Generic[Result]):
             found = remember(self._known, key, self._compile(kinds, list(options)))
         sources = self._sources(found, values or [0])
         results = [broadcasting(op, sources, op.results[int32]) for op in found.results]
-        if found.fault:
-            faults = broadcasting(found.fault, sources, int32)
+        if found.checks:
+            if found.paired:
+                results[0], faults = _unpaired(results[0], found.paired)
+            elif found.fault:
+                faults = broadcasting(found.fault, sources, uint32)
             results = [guard(x, faults, partial(failure, found.checks)) for x in results]
         tensors: Any = in_dialect_of(tuple(map(Tensor._wrap, results)), *args, *options.values())
         result: Result = tensors if found.is_tuple else tensors[0]
@@ -96,7 +121,8 @@ class VectorizedFunction(Compilable, Generic[Result]):
         name, tensors = self._definition.name, [x for x in values if isinstance(x, Node)]
         if len(tensors) > MAX_TENSORS:
             raise KernelError(f"{name}: got {len(tensors)} tensors; pass at most {MAX_TENSORS}")
-        is_float = any(op.results[int32].kind in "fc" for op in found.results)
+        dtypes = [op.results[int32] for op in found.results]
+        is_float = any(dtype.kind in "fc" for dtype in (found.paired or dtypes[0], *dtypes[1:]))
         if is_float and modes.tracks_gradients and any(x.tape is not None for x in tensors):
             raise GradientError(
                 f"{name}: a vectorized function has no gradient; give it one with "
@@ -117,20 +143,88 @@ class VectorizedFunction(Compilable, Generic[Result]):
                 code.parameter(int32)
             count = len(given) - len(names)
             options = dict(zip(names, given[count:], strict=True))
-            arguments = bind(self._function, given[:count], options, captures)
-            returned = Translator(self._function, captures).run_function(arguments)
-            items = returned if isinstance(returned, tuple) else (returned,)
-            if not items or not all(map(is_number, items)):
-                raise TypeError(f"it returns {describe(returned)}; return a number, or several")
-            variables: list[int] = []
-            for item in converted(items, self._otypes):
-                variables.append(code.variable(dtype := _dtype(item)))
-                code.assign(variables[-1], cast(item, dtype).value)
-        body = flatten([code.prologue, code.block], [])
-        ops = [_op(finish(code, definition.name, body, [n]), n) for n in (*variables, code.fault)]
-        can_fail = any(getattr(s, "value", None) == code.fault for s in ir.walk(body))
-        fault = ops[-1] if can_fail else None
-        return Ops(ops[:-1], isinstance(returned, tuple), fault, code.checks, captures)
+
+            def run() -> Any:
+                arguments = bind(self._function, given[:count], options, captures)
+                returned = Translator(self._function, captures).run_function(arguments)
+                if not (items := _items(returned)) or not all(map(is_number, items)):
+                    raise TypeError(f"it returns {describe(returned)}; return a number, or several")
+                return converted(returned, self._otypes)
+
+            returned = run()
+            variables = [code.variable(_dtype(item)) for item in _items(returned)]
+            _assign(variables, returned)
+            if code.integer is int32 and any(c.error is OverflowError for c in code.checks):
+                _repeat_in_64_bits(variables, run)
+            whole = flatten(code.block, [])
+            checks = code.checks if can_fail(code, whole) else []
+            # A loop is too costly to run once more for the fault alone.
+            first = code.dtypes[variables[0]]
+            paired = first if checks and ir.has_loops(whole) and first.kind != "c" else None
+            if paired:
+                variables[0] = _pair_with_fault(variables[0])
+        body = end_loops(code, flatten([code.prologue, code.block], []))
+        made = [_op(finish(code, definition.name, body, [n]), n) for n in (*variables, code.fault)]
+        fault = made[-1] if checks and not paired else None
+        return Ops(made[:-1], isinstance(returned, tuple), fault, paired, checks, captures)
+
+
+class _Builtin(VectorizedFunction[Tensor]):
+    """A function with no Python source that kernels know, such as `math.erf`."""
+
+    def __init__(self, builtin: Any, otypes: list[DType] | None, fastmath: bool) -> None:
+        def call(*args: Any) -> Any:
+            return builtin(*args)
+
+        super().__init__(call, otypes, fastmath)  # type: ignore[arg-type]
+        update_wrapper(self, builtin, updated=())
+
+
+def _items(returned: Any) -> tuple[Any, ...]:
+    return returned if isinstance(returned, tuple) else (returned,)
+
+
+def _assign(variables: list[int], returned: Any) -> None:
+    code = current()
+    for variable, item in zip(variables, _items(returned), strict=True):
+        code.assign(variable, adapt(item, code.dtypes[variable]).value)
+
+
+def _repeat_in_64_bits(variables: list[int], run: Callable[[], Any]) -> None:
+    """The function has no effects, so an element that overflows 32 bits can start again."""
+    code = current()
+    zero = code.constant(0, uint32)
+    code.presumed.add(is_sound := code.compute(ops.EQUAL, code.read(code.fault), zero))
+    first = code.block
+    code.start_over(int64)
+    code.assign(code.fault, zero)
+    _assign(variables, run())
+    code.block = [first, ir.If(is_sound, (), tuple(code.block))]
+
+
+def _pair_with_fault(variable: int) -> int:
+    """A variable with the bits of a real result in its first half, and the fault in its second."""
+    code = current()
+
+    def pair(result: Node, fault: Node) -> Node:
+        if result.dtype.itemsize == 8:
+            return binary(ops.COMPLEX, bitcast(result, float64), cast(fault, float64))
+        if result.dtype.kind == "f":
+            result = bitcast(cast(result, float32), uint32)
+        high = binary(ops.LEFT_SHIFT, cast(fault, uint64), 32)
+        return binary(ops.BITWISE_OR, cast(cast(result, uint32), uint64), high)
+
+    both = transcribe(pair, Number(code.read(variable)), Number(code.read(code.fault)))
+    code.assign(paired := code.variable(code.dtypes[both]), both)
+    return paired
+
+
+def _unpaired(both: Node, dtype: DType) -> tuple[Node, Node]:
+    """The result and the fault."""
+    if dtype.itemsize == 8:
+        return bitcast(real(both), dtype), cast(imag(both), uint32)
+    bits, fault = cast(both, uint32), cast(binary(ops.RIGHT_SHIFT, both, 32), uint32)
+    return cast(bitcast(bits, float32) if dtype.kind == "f" else bits, dtype), fault
 
 
 class _Decorator(Protocol):
@@ -166,6 +260,8 @@ def vectorize(
     if pyfunc is None:
         return lambda pyfunc: vectorize(pyfunc, otypes, fastmath=fastmath)
     dtypes = None if otypes is None else [as_dtype(otype) for otype in otypes]
+    if is_builtin(pyfunc):
+        return _Builtin(pyfunc, dtypes, fastmath)
     return VectorizedFunction(python_function("vectorize", pyfunc), dtypes, fastmath)
 
 

@@ -29,7 +29,7 @@ from pyweb_tensor._src.graph.dtypes import (
     from_bits,
     rounded,
 )
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, Elementwise
+from pyweb_tensor._src.graph.primitives.elementwise import ADD, COPY, Elementwise
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.primitives.reductions import DOT, Reduction
 from pyweb_tensor._src.graph.primitives.routines import CustomCall
@@ -276,6 +276,11 @@ class Batch:
         if atomic.op is not COPY and dtype is not bfloat16 and not atomic.is_read:
             reference.at(elements, places, operands)
             return
+        if atomic.op is ADD and dtype.kind in "iu":
+            self.values[atomic.value] = np.zeros(mask.size, dtype.dtype)
+            self.values[atomic.value][mask] = elements[places] + _earlier_sums(places, operands)
+            reference.at(elements, places, operands)
+            return
         wanted = None
         if atomic.expected is not None:
             wanted = encode(_masked(self.values[atomic.expected], mask), dtype)
@@ -289,6 +294,15 @@ class Batch:
                 elements[place] = (encode(new, dtype) if dtype is bfloat16 else new)[0]
         self.values[atomic.value] = np.zeros(mask.size, dtype.dtype)
         self.values[atomic.value][mask] = decode(before, dtype)
+
+
+def _earlier_sums(places: Array, terms: Array) -> Array:
+    """For each integer term, the wrapped sum of those before it that have the same place."""
+    order = np.argsort(places, kind="stable")
+    running = np.cumsum(terms[order], dtype=terms.dtype) - terms[order]
+    sums = np.empty_like(running)
+    sums[order] = running - running[np.searchsorted(places[order], places[order])]
+    return sums
 
 
 def _masked(values: Array, mask: Array) -> Array:

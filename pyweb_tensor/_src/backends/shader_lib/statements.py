@@ -55,7 +55,8 @@ for (var v$n = v$start + i32(8u * runs$n); v$n < v$stop; v$n++) {
 }"""
 MAX_UNROLLED = 100  # Statements.
 _WIDE_ADD = """let low$n = atomicAdd(&$array[2 * $at], $operand.x);
-atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));"""
+let high$n = atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));
+let v$n = vec2u(low$n, high$n);"""
 
 # Choosing the cheapest scalar expression for a float32 op that still gives the right result.
 # The usual ones defend against compilers that reorder sums and assume that there is no NaN. In a

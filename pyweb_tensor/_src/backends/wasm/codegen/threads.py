@@ -164,7 +164,9 @@ class Threads(Statements):
         for lane, place in enumerate(places):
             with f.when(self.active.word(lane)), f.nested("loop") as again:
                 if dtype.itemsize == 8:
-                    f.value(I64, name, place.local, operand.scalar(lane), tail=aligned)
+                    found = f.value(I64, name, place.local, operand.scalar(lane), tail=aligned)
+                    old = before.each(dtype._compute_type, lambda _: found)  # noqa: B023
+                    before.set(where(lane_numbers(f).equals(lane), old, before))
                     continue
                 seen = place.load().apply("and", {1: 0xFF, 2: 0xFFFF}.get(dtype.itemsize, -1))
                 stored = splat(seen).view(dtype._compute_type)
