@@ -207,6 +207,37 @@ def test_captured_values_are_never_stale(monkeypatch):
         assert compiled(INTEGERS).tolist() == [f(x) for x in INTEGERS.tolist()]
 
 
+def test_jit_follows_a_captured_value(monkeypatch):
+    scaled = pw.vectorize(lambda x: x * GAIN)
+
+    @pw.kernel
+    def shift(x):
+        x[pw.global_id(0)] += offset
+
+    @pw.jit
+    def both(x):
+        shift(y := scaled(x), grid=1)
+        return y
+
+    for gain, offset in [(2, 0), (2, 0), (3, 0), (3, 1)]:
+        monkeypatch.setitem(globals(), "GAIN", gain)
+        assert both(pw.ones(1)).item() == gain + offset
+
+
+def test_numpys_arrays_make_pythons_numbers_64_bits():
+    import pyweb_tensor.numpy as xp
+
+    @pw.kernel
+    def ratio(out, x):
+        out[0] = x[0] * x[0] / 10**9
+
+    x, out = xp.array([10**5], np.int32), xp.zeros(1, np.float32)
+    square, third = pw.vectorize(lambda x: (x * x, x / 3))(x)
+    ratio(out, x, grid=1)
+    assert (square.item(), third.item(), out.item()) == (10**10, 10**5 / 3, 10)
+    assert isinstance(square, xp.ndarray)
+
+
 def test_run_time_errors_are_pythons():
     def unbound(x):
         if x > 0:

@@ -509,6 +509,12 @@ class Captures:
             return False
         return True
 
+    def hold_in_recording(self) -> None:
+        """Have `jit` record again once one changes. Python never runs the code that reads them."""
+        from pyweb_tensor._src.transforms.effects import depends_on  # Only `jit` has loaded it.
+
+        depends_on(self.are_current)
+
 
 def _can_change(x: Any) -> bool:
     return isinstance(x, (list, np.ndarray)) or (isinstance(x, tuple) and any(map(_can_change, x)))

@@ -22,7 +22,6 @@ from pyweb_tensor._src.graph.dtypes import (
     Scalar,
     defaults,
     float64,
-    int32,
     int64,
     to_bits,
     uint32,
@@ -271,7 +270,7 @@ class Code:
 
     def __init__(self, inputs: list[DType], fastmath: bool) -> None:
         self.real = float64 if any(d._compute_type in "dz" for d in inputs) else defaults.real
-        self.integer = int64 if any(d._compute_type in "dzIU" for d in inputs) else int32
+        self.integer = int64 if any(d._compute_type in "dzIU" for d in inputs) else defaults.integer
         self.fastmath = fastmath
         self._steps = 0
         self.dtypes: list[DType] = []

@@ -13,7 +13,7 @@ import numpy as np
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.graph.dtypes import DType, bool_, defaults, int32, to_bits
 from pyweb_tensor._src.graph.errors import GradientError, KernelError, ShapeError
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.casts import CAST
@@ -49,6 +49,7 @@ from pyweb_tensor._src.kernel_lang.library import python_function
 from pyweb_tensor._src.kernel_lang.numbers import Number
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.custom_calls import FIRST_STAMP, Direct, run_custom_call
+from pyweb_tensor._src.tensor.dialects import dialects, to_enter
 from pyweb_tensor._src.tensor.handle import (
     Handle,
     base_of,
@@ -196,6 +197,9 @@ class Kernel:
     def __call__(
         self, *args: Any, grid: ShapeLike, workgroup: ShapeLike | None = None, **named: Any
     ) -> None:
+        if dialects and (dialect := to_enter(*args, *named.values())):
+            dialect._spelling.call(self, *args, grid=grid, workgroup=workgroup, **named)
+            return
         if named:
             given = bound(self._name, self._signature, args, named)
             given.apply_defaults()
@@ -223,12 +227,14 @@ class Kernel:
                 kinds.append(kind_of(x, numbers))
         if grid.__hash__ is None or workgroup.__hash__ is None:
             grid, workgroup = map(_hashable, (grid, workgroup))
-        key = (grid, workgroup, defaults.real, *kinds)
+        key = (grid, workgroup, defaults.spelling, *kinds)
         found = self._prepared.get(key)
         if found is None or not found.compiled.captures.are_current():
             bound(self._name, self._signature, args, {})
             found = remember(self._prepared, key, self._prepare(kinds, grid, workgroup))
         compiled, dtypes, direct = found
+        if open_recordings:
+            compiled.captures.hold_in_recording()
         bits = [*map(to_bits, numbers, dtypes)]
         if not (
             direct.setting.groups and direct.run(owners, compiled.written, compiled.read, bits)
@@ -250,7 +256,7 @@ class Kernel:
                 fixed += [number for number, known in pairs if known is None]
             kinds.append(kind)
         longest = length_limit(sizes)
-        key = (group, longest, defaults.real, *kinds)
+        key = (group, longest, defaults.spelling, *kinds)
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.captures.are_current():
             compiled = compile_kernel(self._function, tuple(kinds), group, longest, self._fastmath)

@@ -150,7 +150,17 @@ def sequence_of(x: Any) -> Sequence:
         # It lies between the ends, so it is right even if the product wraps around.
         return Number(cast(first + index * stride, dtype).value, True, (low, high))
 
-    return Sequence(-((start - stop) // step), item)
+    return Sequence(_turns(start, stop, step), item)
+
+
+def _turns(start: Any, stop: Any, step: Any) -> Any:
+    """The length of a range, or less if that is 0. For the usual ones it needs no check."""
+    if numbers.span_of(step)[1] < 0:
+        start, stop, step = stop, start, -step
+    if numbers.span_of(step)[0] <= 0:
+        return -((start - stop) // step)
+    distance = numbers.extreme(max, stop, numbers.span_of(start)[0]) - start
+    return distance if numbers.span_of(step) == (1, 1) else (distance - 1) // step + 1
 
 
 def _settled(x: Any) -> Any:

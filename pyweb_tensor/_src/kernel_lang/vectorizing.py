@@ -26,7 +26,7 @@ from pyweb_tensor._src.graph.errors import GradientError, KernelError
 from pyweb_tensor._src.graph.functions.elementwise import bitcast
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import untracked
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import Node, binary, broadcasting, cast, constant, imag, real
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang.arrays import (
@@ -63,7 +63,7 @@ from pyweb_tensor._src.kernel_lang.numbers import (
     is_weak,
     transcribe,
 )
-from pyweb_tensor._src.tensor.dialects import in_dialect_of
+from pyweb_tensor._src.tensor.dialects import call_in, dialects, in_dialect_of, to_enter
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DTypeLike
@@ -98,13 +98,18 @@ class VectorizedFunction(Compilable, Generic[Result]):
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *args: Any, **options: Any) -> Result:
+        if dialects and (kind := to_enter(*args, *options.values())):
+            spelled: Result = call_in(kind, self, *args, **options)
+            return spelled
         values: list[Any] = []
         kinds = tuple([_kind(x, values) for x in (*args, *options.values())])
-        key = kinds, tuple(options), defaults.real
+        key = kinds, tuple(options), defaults.spelling
         found = self._known.get(key)
         if found is None or not found.captures.are_current():
             bound(self._definition.name, self._signature, args, options)
             found = remember(self._known, key, self._compile(kinds, list(options)))
+        if open_recordings:
+            found.captures.hold_in_recording()
         sources = self._sources(found, values or [0])
         results = [broadcasting(op, sources, op.results[int32]) for op in found.results]
         if found.checks:
