@@ -2,8 +2,8 @@
 
 # mypy: disable-error-code="override, assignment"
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
 from inspect import isfunction
 from types import GenericAlias
 from typing import Any
@@ -12,11 +12,15 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import NUMPY, DType, bfloat16, scoped_spelling
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.dialects import Spelled, add_dialect, adopted, call_in
-from pyweb_tensor._src.tensor.handle import node_of, owner_of, to_node
+from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, root_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+from pyweb_tensor._src.tensor.virtual_views import read_only
+from pyweb_tensor.numpy._conditions import decided
+
+READ_AT_ONCE = 1 << 16  # Elements, in a loop over a vector.
 
 _ARITHMETIC = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
 _OTHERS = "abs ge getitem gt invert le lt neg pos setitem"
@@ -27,6 +31,8 @@ _OPERATORS |= {f"__{name}__" for name in _OTHERS.split()}
 _UNSPELLED = {"shape", "ndim", "size", "__len__", "__bool__", "__int__", "__float__", "__index__"}
 # These call the user's code, or give tensors that are not the call's own.
 _UNSPELLED |= {"__init__", "backward", "base", "grad"}
+# Only NumPy's scalars have these.
+_OF_SCALARS = "as_integer_ratio bit_count denominator hex is_integer numerator"
 
 
 class _ArrayType(type):
@@ -76,9 +82,35 @@ class ndarray(Spelled, metaclass=_ArrayType):
 
     __hash__ = Tensor.__hash__
 
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+        """A view of a diagonal. As in NumPy, it is read-only."""
+        return frozen(Tensor.diagonal(self, offset, axis1, axis2))
+
+    def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
+        """The values in another dtype. As in NumPy, `None` means float64."""
+        return call_in(
+            ndarray, Tensor.astype, self, float if dtype is None else dtype, *args, **options
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim != 1 or self.requires_grad or is_recording():
+            return super().__iter__()
+        return self._numbers()
+
+    def _numbers(self) -> Iterator[Any]:
+        """A vector's elements as NumPy's own scalars, from few reads, until it is written to."""
+        version = root_of(self)._node.serial
+        for at in range(len(self)):
+            if root_of(self)._node.serial != version:
+                yield self[at]
+                continue
+            if at % READ_AT_ONCE == 0:
+                numbers = self[at : at + READ_AT_ONCE].numpy()
+            yield numbers[at % READ_AT_ONCE]
+
     def __repr__(self) -> str:
         if self._is_scalar:
-            return repr(self.numpy()[()])
+            return repr(_read_scalar(self))
         value = node_of(self)
         if value.size <= np.get_printoptions()["threshold"]:
             return repr(self.numpy())
@@ -91,9 +123,9 @@ class ndarray(Spelled, metaclass=_ArrayType):
         fits = len(head.rpartition("\n")[2]) + len(tail) + 2 <= np.get_printoptions()["linewidth"]
         return f"{head}, {tail}" if fits else f"{head},\n      {tail}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> Any:
         if self._is_scalar:
-            return self.numpy()[()].__reduce__()  # type: ignore[no-any-return]
+            return _read_scalar(self).__reduce__()
         return uploaded, (self.numpy(),), super().__reduce__()[2]
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -121,22 +153,30 @@ class scalar(ndarray):
 
     def _claimed_class(self) -> type:
         """So that `isinstance(x, float)` and the like answer as they do for NumPy's scalar."""
-        is_own = scoped_spelling.get() is not None or modes.recording or self.requires_grad
+        is_own = scoped_spelling.get() is not None or is_recording() or self.requires_grad
         return scalar if is_own or not self._is_scalar else self._node.dtype.dtype.type
 
     __class__ = property(_claimed_class, object.__dict__["__class__"].__set__)
 
-    def __getattr__(self, name: str) -> Any:
-        """What only NumPy's scalars have, such as `is_integer`."""
-        if name.startswith("_") or not hasattr(self._node.dtype.dtype.type, name):
-            raise AttributeError(f"a {self.dtype} scalar has no attribute {name!r}")
-        return getattr(self.numpy()[()], name)
+    def __bool__(self) -> bool:
+        found = decided(self._node) if self._is_scalar and not is_recording() else None
+        return Tensor.__bool__(self) if found is None else found
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self.numpy()[()], ndigits)
+        return round(_read_scalar(self), ndigits)
 
     def __trunc__(self) -> int:
         return int(self)
+
+
+def frozen(x: Any) -> Any:
+    """If it is a view on a device, one that cannot be written to."""
+    is_view = isinstance(x, Tensor) and x._base is not None
+    return adopted(ndarray, read_only(x, layout_of(x))) if is_view else x
+
+
+def _read_scalar(x: ndarray) -> Any:
+    return x.numpy()[()]
 
 
 def uploaded(array: np.ndarray[Any, Any]) -> ndarray:
@@ -193,6 +233,12 @@ def _spell_members() -> None:
             setattr(ndarray, name, property(_operator(member.fget), setter))
         elif isfunction(member):
             setattr(ndarray, name, (_operator if name in _OPERATORS else spelled)(member))
+    for name in _OF_SCALARS.split():
+        setattr(scalar, name, property(partial(_of_numpys_scalar, name)))
+
+
+def _of_numpys_scalar(name: str, x: scalar) -> Any:
+    return getattr(_read_scalar(x), name)
 
 
 _spell_members()

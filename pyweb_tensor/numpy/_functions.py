@@ -9,7 +9,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.numpy._arrays import spelled
+from pyweb_tensor.numpy._arrays import frozen, spelled
 from pyweb_tensor.numpy._names import hosted, moved, viewing
 
 _PICKING = ("closest_observation", "higher", "inverted_cdf", "lower", "nearest")
@@ -89,6 +89,11 @@ def _except_for(codes: str, name: str) -> Callable[..., Any]:
     return call
 
 
+def _read_only(name: str) -> Callable[..., Any]:
+    function = viewing(getattr(pw, name), getattr(np, name))
+    return wraps(function)(lambda *args, **options: frozen(function(*args, **options)))
+
+
 def _linspace(*args: Any, **options: Any) -> Any:
     result = pw.linspace(*args, **options)
     if type(result) is tuple and type(result[1]) is float:
@@ -105,6 +110,8 @@ FUNCTIONS: dict[str, Callable[[], Any]] = {
     "bincount": lambda: _widening(pw.bincount, "weights", bool),
     "corrcoef": lambda: _widening(pw.corrcoef, "x", _has_no_dtype),
     "cov": lambda: _widening(pw.cov, "m", _has_no_dtype),
+    "diag": partial(_read_only, "diag"),
+    "diagonal": partial(_read_only, "diagonal"),
     "frombuffer": lambda: _frombuffer,
     "linspace": lambda: spelled(wraps(pw.linspace)(_linspace)),
     "nanpercentile": lambda: _widening(pw.nanpercentile, "a", _interpolates_in_double),

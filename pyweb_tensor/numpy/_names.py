@@ -15,14 +15,15 @@ import numpy as np
 
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.dialects import call_in
-from pyweb_tensor._src.tensor.interop import DEVICE_CODES, on_host
+from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import DEVICE_CODES
 from pyweb_tensor.numpy._arrays import ndarray, spelled, uploaded
 
 _PREFIX = "pyweb_tensor."
 _OWN_MODULES = {"fft", "lib", "lib.stride_tricks", "linalg", "random"}
-# Questions about dtypes and indices, for which NumPy needs no array's values.
-_NUMPYS_OWN = "broadcast_shapes can_cast index_exp isdtype promote_types result_type s_"
+# NumPy needs no array's values for these, or shares them as it does for `numpy.asarray`.
+_NUMPYS_OWN = "asmatrix broadcast_shapes can_cast index_exp isdtype promote_types result_type s_"
 # `pw` has these names for something else, or they run the user's code.
 _ON_HOST = {"fromiter", "load", "save"}
 # Given one of NumPy's arrays, these may return a view of it, which has to stay one.

@@ -8,6 +8,7 @@ nav:
   - Basics:
       - Concepts: concepts.md
       - Devices: devices.md
+      - NumPy scripts: numpy.md
       - Differences from NumPy: differences.md
   - Guides:
       - Training: training.md
