@@ -10,6 +10,7 @@ import numpy.random as _numpys
 
 from pyweb_tensor._src.graph.errors import JitError as _JitError
 from pyweb_tensor._src.graph.modes import is_recording as _is_recording
+from pyweb_tensor._src.tensor.tensor import Tensor as _Tensor
 from pyweb_tensor.numpy._names import call_numpy as _call_numpy, mirror as _mirror
 
 _STATE = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
@@ -28,11 +29,20 @@ def _drawn(function: _Callable[..., _Any]) -> _Callable[..., _Any]:
             )
         try:
             _drawing.is_open = True
-            return _call_numpy(function, *args, **options)
+            result = _call_numpy(function, *args, **options)
         finally:
             _drawing.is_open = False
+        # NumPy's default integer has 32 bits in a browser, and that of this namespace has 64.
+        is_narrow = isinstance(result, _Tensor) and result.dtype == "int32"
+        is_default = is_narrow and not any(map(_sets_int32, (*args, *options.values())))
+        return result.astype("int64") if is_default else result
 
     return call
+
+
+def _sets_int32(x: _Any) -> bool:
+    is_dtype = isinstance(x, (type, str)) or hasattr(x, "kind")
+    return x is not int and (is_dtype or getattr(x, "dtype", None) == "int32")
 
 
 def _draws(names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import DType, Spelling, defaults, scoped_spelling
+from pyweb_tensor._src.graph.dtypes import NUMPY, DType, Spelling, defaults, scoped_spelling
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
@@ -22,6 +22,7 @@ dialects: list[type[Tensor]] = []  # While there are none, no argument is looked
 
 # Most arguments have these types, which hold no tensor and no code of the user's.
 _INERT = {bool, int, float, complex, str, slice, type(None), type, DType, np.ndarray}
+_PLAIN = frozenset((*_INERT, Tensor))  # These have no dialect.
 
 
 class Spelled(Tensor):
@@ -139,7 +140,8 @@ def keeps_dialect(function: F) -> F:
 
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
-        if not dialects:
+        is_plain = not options and _PLAIN.issuperset(map(type, args))
+        if not dialects or is_plain or scoped_spelling.get() is NUMPY:
             return function(*args, **options)
         if kind := to_enter(*args, *options.values()):
             return call_in(kind, function, *args, **options)
