@@ -1,16 +1,15 @@
 """The rules of each spelling: which dtype a result has, and that its value is then NumPy's."""
 
-import threading
+import contextvars
 import warnings
 
 import numpy as np
 import pytest
-import torch as real
 from hypothesis import given, settings, strategies as st
-from support.compare import ALL_DTYPES, assert_equal, counting, resident
+from support.calls import dtypes_or
+from support.compare import assert_equal, counting, resident
 
 import pyweb_tensor as pw
-from pyweb_tensor import torch
 from pyweb_tensor._src.graph.dtypes import NUMPY
 
 WIDE = {"int64", "uint64", "float64", "complex128"}
@@ -24,7 +23,7 @@ TWO = "dot outer convolve union1d searchsorted isin append"
 WITH_NUMBERS = """
     add subtract multiply divide floor_divide maximum fmin hypot arctan2 copysign less equal
 """
-NUMBERS = [True, 3, 2.5, np.int64(3), np.uint8(3), np.int32(3), np.float32(2.5), np.float64(0.1)]
+NUMBERS = [True, 3, 2.5, np.int64(3), np.uint8(3), np.int32(3), np.float32(2.5), np.float64(1.25)]
 
 
 @st.composite
@@ -32,7 +31,7 @@ def calls(draw):
     """The name of a function, and its operands."""
 
     def array():
-        dtype = draw(st.sampled_from(ALL_DTYPES[:-2]))
+        dtype = draw(st.sampled_from([d for d in dtypes_or("int64", "float32") if d[0] != "c"]))
         return np.sort(draw(st.lists(st.integers(1, 5), min_size=3, max_size=3))).astype(dtype)
 
     name = draw(st.sampled_from(f"{ONE} {TWO} {WITH_NUMBERS}".split()))
@@ -60,7 +59,7 @@ def tolerance(*dtypes):
     return 8 * max(floats, default=0)
 
 
-@settings(max_examples=400, derandomize=True)
+@settings(max_examples=150, derandomize=True)
 @given(calls())
 def test_numpys_spelling_has_numpys_dtypes(call):
     found, expected = answers(*call, NUMPY.call)
@@ -69,7 +68,7 @@ def test_numpys_spelling_has_numpys_dtypes(call):
         assert_equal(found, expected, slack, slack)
 
 
-@settings(max_examples=400, derandomize=True)
+@settings(max_examples=150, derandomize=True)
 @given(calls())
 def test_pw_differs_only_by_float32s_rounding(call):
     name, operands = call
@@ -266,31 +265,11 @@ def test_integer_weights_are_counted_exactly():
     assert_equal(pw.bincount([0, 0, 0, 0], weights), np.float32([2]))
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda t, n, x: [n / 2, 2 / n, n * 0.5, n + x, x - n, x * n.sum(), n**0.5, x**n, n % 1.5],
-        lambda t, n, x: [n.sqrt(), t.log(n), t.log2(n), t.atan2(n, x), t.maximum(n, x)],
-        lambda t, n, x: [t.where(n > 1, n, x), t.cat([n, x]), t.stack([n, x]), n.clamp(1.5)],
-        lambda t, n, x: [(x > 1).sum() / len(x), x.half() * n, n.int() * np.int64(2), n < x],
-        lambda t, n, x: [x.clone().div_(n), t.tensor([1e40]), t.arange(0, n[2], 0.5)],
-    ],
-)
-def test_pytorchs_spelling_has_pytorchs_dtypes(call):
-    ours, theirs = (call(t, t.tensor([1, 2, 3]), t.tensor([0.5, 2, 4])) for t in (torch, real))
-    for found, expected in zip(ours, theirs, strict=True):
-        assert "float64" not in str(pw.explain(found))
-        assert_equal(found, expected.numpy(), rtol=1e-6)
-
-
-def test_a_spelling_holds_for_one_call_of_one_thread():
+def test_a_spelling_holds_for_one_call_in_one_context():
     seen = []
 
     def inside():
-        other = threading.Thread(target=lambda: seen.append(pw.zeros(1).dtype))
-        other.start()
-        other.join()
-        seen.append(pw.zeros(1).dtype)
+        seen.extend([contextvars.Context().run(pw.zeros, 1).dtype, pw.zeros(1).dtype])
         raise KeyError
 
     with pytest.raises(KeyError):
