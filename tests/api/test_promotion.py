@@ -23,6 +23,8 @@ TWO = "dot outer convolve union1d searchsorted isin append"
 WITH_NUMBERS = """
     add subtract multiply divide floor_divide maximum fmin hypot arctan2 copysign less equal
 """
+INDEXING = ("searchsorted", "count_nonzero")
+TOTALS = ("sum", "prod", "nansum", "cumsum", "cumprod")
 NUMBERS = [True, 3, 2.5, np.int64(3), np.uint8(3), np.int32(3), np.float32(2.5), np.float64(1.25)]
 
 
@@ -50,6 +52,8 @@ def answers(name, operands, call):
             expected = np.asarray(getattr(np, name)(*operands))
         except TypeError:
             return None, None
+    if name in INDEXING or (expected.dtype.kind in "iu" and name in TOTALS):
+        expected = expected.astype(f"{expected.dtype.kind}8")  # Pyodide's NumPy gives 32 bits.
     tensors = [pw.tensor(x) if isinstance(x, np.ndarray) else x for x in operands]
     return call(getattr(pw, name), *tensors), expected
 
@@ -76,7 +80,7 @@ def test_pw_differs_only_by_float32s_rounding(call):
     if found is None:
         return
     arrays = [x.dtype for x in operands if isinstance(x, np.ndarray)]
-    is_index = name in ("searchsorted", "count_nonzero")
+    is_index = name in INDEXING
     is_default = arrays == [bool] and int in map(type, operands)
     if (expected.dtype.kind != "f" and not (is_index or is_default)) or (
         expected.dtype.kind == "f" and WIDE & {dtype.name for dtype in arrays}
@@ -139,14 +143,18 @@ def test_integer_totals_have_64_bits_and_leave_float32_alone(total, dtype):
         lambda xp, t: xp.linalg.norm(t),
         lambda xp, t: xp.fft.fft(t)[0],
         lambda xp, t: xp.trapezoid(t),
-        lambda xp, t: t.astype(int),
+        lambda xp, t: (t * 1000).astype(int if xp is pw else "int64"),
+        lambda xp, t: xp.array([TIMES[0], TIMES[1]]).mean(),
+        lambda xp, t: xp.array([1_700_000_001_000, 0.5]),
+        lambda xp, t: xp.arange(t[0], t[2], 0.5),
+        lambda xp, t: xp.arange(TIMES[0], TIMES[2]).mean(),
         lambda xp, t: xp.array(t[0].item() * 1000) / 7,
         lambda xp, t: xp.arange(2**40, 2**40 + 3) / 7,
         lambda xp, t: xp.arange(3, dtype="int32") + np.int64(1_700_000_001) - 0.5,
         lambda xp, t: (t > 0).sum().astype("int64") / 7,
         lambda xp, t: (t > 0).sum(dtype="int64") / 7,
         lambda xp, t: ((t > 0).cumsum() + t) / 7,
-        lambda xp, t: ((t > 0).cumsum() + 2**40) / 7,
+        lambda xp, t: ((t > 0).cumsum(dtype=None if xp is pw else "int64") + 2**40) / 7,
     ],
 )
 def test_64_bit_integers_never_pass_through_float32(call):
@@ -225,6 +233,13 @@ def test_totals_do_not_cancel_in_float32():
     assert_equal(pw.tensor(TIMES.tolist()) - 1.7e9, np.float32([1, 3, 8]))
 
 
+def test_a_replay_notices_a_number_that_would_cancel():
+    shift = pw.jit(lambda x, by: x - by)
+    times = pw.tensor(TIMES.tolist())
+    assert shift(times, 0.5).dtype == pw.float32
+    assert shift(times, 1.7e9).tolist() == [1, 3, 8]
+
+
 def test_numpys_integer_scalars_widen_integers():
     small = pw.tensor([200], pw.uint8)
     assert_equal(small * np.int64(2), np.int64([400]))
@@ -236,6 +251,7 @@ def test_floats_that_float32_cannot_hold_take_64_bits():
     for numbers in (1e40, [1.0, -1e300], [1e-50, 0.0], [np.inf, 1e39]):
         assert_equal(pw.tensor(numbers), np.float64(numbers))
     assert_equal(pw.arange(3) * 1e40, np.arange(3) * 1e40)
+    assert_equal(pw.logspace(30, 50, 3), np.logspace(30, 50, 3))
     assert pw.tensor([np.inf, np.nan, 1e-50, 3e38]).dtype == pw.float32
 
 

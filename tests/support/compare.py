@@ -40,13 +40,20 @@ def small_ints(shape, seed=0):
     return np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float32)
 
 
+def is_total(tensor):
+    """Whether it has 64-bit integers only because a sum or a product widened them."""
+    return tensor.dtype.kind in "iu" and node_of(tensor).is_weak
+
+
 def assert_same(tensor, expected, rtol=0.0, atol=0.0):
     """`assert_equal`, once NumPy's 64-bit and half results have been given 32 bits.
 
-    A sum of integers keeps its 64.
+    A sum of integers keeps its 64, but for Pyodide's NumPy, which has only the low half of it.
     """
     expected = np.asarray(expected)
-    if not (expected.dtype.kind in "iu" and node_of(tensor).is_weak):
+    if is_total(tensor):
+        tensor = tensor.astype(expected.dtype) if np.dtype(int).itemsize == 4 else tensor
+    else:
         with np.errstate(over="ignore"):
             expected = expected.astype(NARROWED.get(expected.dtype.name, expected.dtype))
     assert_equal(tensor, expected, rtol, atol)

@@ -6,8 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.tensor.handle import node_of
-from support.compare import ALL_DTYPES, NARROWED, assert_equal, sample
+from support.compare import ALL_DTYPES, NARROWED, assert_equal, assert_same, is_total, sample
 
 REAL_DTYPES = [dtype for dtype in ALL_DTYPES if not dtype.startswith("complex")]
 SHAPES = [(1,), (2,), (9,), (1, 1), (4, 7), (6, 1), (3, 4, 5)]
@@ -60,12 +59,10 @@ def agree(function, *arrays, tolerance=0.0, dtype=None):
         found, expected = (found,), (expected,)
     given = {array.dtype.name for array in arrays}
     given |= {"float64"} if given & {"complex128", "int64", "uint64"} else set()
-    given |= (
-        {"int64", "uint64"}
-        if any(x.dtype.kind in "iu" and node_of(x).is_weak for x in found)
-        else set()
-    )
     for tensor, wanted in zip(found, map(np.asarray, expected), strict=True):
+        if is_total(tensor):
+            assert_same(tensor, wanted)
+            continue
         name = wanted.dtype.name
         is_index = name == "int64" and tensor.dtype == "int32"
         name = NARROWED.get(name, name) if is_index or name not in given else name

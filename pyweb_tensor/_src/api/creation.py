@@ -8,18 +8,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import (
+    WIDE,
+    DType,
     as_dtype,
     decode,
     default_dtype,
     defaults,
     float64,
+    int64,
     optional_dtype,
     promote_all,
     real_dtype,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import creation, ranges, views
-from pyweb_tensor._src.graph.node import cast, constant, refuse_tracked
+from pyweb_tensor._src.graph.node import Node, cast, constant, nominal_dtype, refuse_tracked
 from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes, resolve_reshape
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.device import Device, backend_for
@@ -261,7 +264,7 @@ def arange(
     count = max(-((first - end) // stride) if exact else math.ceil((end - first) / stride), 0)
     count, backend = int(count), backend_for(device)
     ends = (first, first + max(count - 1, 0) * stride) if exact else (float(first), float(end))
-    target = optional_dtype(dtype) or promote_all(*map(default_dtype, ends))
+    target = optional_dtype(dtype) or promote_all(*map(default_dtype, ends), *_wide_dtypes(bounds))
     creation.check_size((count,), target.itemsize, backend)
     if target.kind in "fc":
         if real_dtype(target) is float64:
@@ -292,6 +295,13 @@ def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Plac
     if not isinstance(x, Tensor):
         return tensor(x, dtype, device=device)
     return (x if device is None else x.to_device(device)).astype(dtype, copy=copy)
+
+
+def _wide_dtypes(values: Iterable[Any]) -> list[DType]:
+    """float64 or int64, for each value that has 64 bits in more than name."""
+    given = [operand(value) for value in values if hasattr(value, "dtype")]
+    wide = [x.dtype for x in given if isinstance(x, Node) and nominal_dtype(x) in WIDE]
+    return [float64 if dtype.kind == "f" else int64 for dtype in wide]
 
 
 def _number(name: str, value: Any) -> float:

@@ -34,7 +34,7 @@ from pyweb_tensor._src.graph.node import (
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_shape, broadcast_shapes
 from pyweb_tensor._src.tensor.device import backend_for
-from pyweb_tensor._src.tensor.handle import node, operand
+from pyweb_tensor._src.tensor.handle import default_for, node, operand
 from pyweb_tensor._src.tensor.pairing import together
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
@@ -155,12 +155,7 @@ def _are_numbers(*values: Any) -> bool:
 
 def _rounded(table: Any, dtype: Any) -> Tensor:
     """A table that depends only on Python numbers. Powers of ten are exact in it."""
-    default: dtypes.DType = (
-        dtypes.complex_dtype(dtypes.defaults.real)
-        if table.dtype.kind == "c"
-        else dtypes.defaults.real
-    )
-    return tensor(table, default if dtype is None else dtype)
+    return tensor(table, default_for(table) if dtype is None else dtype)
 
 
 def _finished(values: Node, dtype: Any, axis: int) -> Tensor:

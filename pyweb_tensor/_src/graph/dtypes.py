@@ -130,6 +130,7 @@ ALL = (bool_, *SIGNED, *UNSIGNED, *HALVES, float32, float64, complex64, complex1
 INT_RANGE = {d: (-(1 << 8 * d.itemsize - 1), (1 << 8 * d.itemsize - 1) - 1) for d in SIGNED}
 INT_RANGE |= {d: (0, (1 << 8 * d.itemsize) - 1) for d in UNSIGNED}
 
+MAX_EXACT_INTEGER = 2**24  # float32 holds every integer up to it.
 _FLOAT32_TINY = 2.0**-126  # A GPU may flush what is smaller to zero.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # The least that rounds to infinity.
 

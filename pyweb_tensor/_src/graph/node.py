@@ -30,7 +30,7 @@ from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
-from pyweb_tensor._src.graph.symbolic import is_symbolic, plain
+from pyweb_tensor._src.graph.symbolic import plain
 
 next_serial = count().__next__
 
@@ -392,7 +392,8 @@ def _rounds(op: Elementwise, x: Operand, other: Operand) -> bool:
     if x.dtype.itemsize < 4 or not defaults.spelling.weak_nodes:
         return False
     if op is ops.ADD or op is ops.SUBTRACT:  # A small number cancels only exact integers.
-        return is_symbolic(other) or abs(other) >= 2**23
+        size = abs(other if getattr(other, "is_pure", True) else plain(other))
+        return bool(size >= dtypes.MAX_EXACT_INTEGER // 2)
     return x.is_weak
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.graph.dtypes import (
+    MAX_EXACT_INTEGER,
     WIDE,
     Array,
     DType,
+    Scalar,
     as_dtype,
     complex128,
     default_dtype,
@@ -43,6 +45,7 @@ from pyweb_tensor._src.graph.node import (
 )
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
+from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic, plain
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -71,6 +74,7 @@ def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
     is_weak = is_python or (isinstance(data, np.generic) and is_weak_scalar(data))
     if dtype is None:
         is_default = is_weak and (has_python_dtype(array) or array.dtype == np.int_)
+        is_default = is_default and not _has_wide_integers(data, array)
         dtype = default_for(array) if is_default else as_dtype(array.dtype)
     if array.dtype.kind == "c" and dtype.kind not in "bc":
         raise DTypeError(f"tensor: cannot store complex data in {dtype}; take its .real first")
@@ -91,7 +95,20 @@ def _first_item(data: Any) -> Any:
     return data
 
 
+def _has_wide_integers(data: Any, array: Array) -> bool:
+    """Whether a list has 64-bit integers that float32 would round, now or later."""
+    if not array.ndim or not defaults.spelling.weak_nodes:
+        return False
+    if array.dtype.kind == "i":
+        return isinstance(_first_item(data), np.int64) and int(abs(array).max()) > MAX_EXACT_INTEGER
+    return float(abs(array).max(initial=0)) >= 2**31 and any(
+        isinstance(x, (int, np.int64)) and abs(int(x)) >= 2**31 for x in leaves(data)
+    )
+
+
 def default_for(array: Array) -> DType:
+    if not array.ndim:
+        return default_dtype(array.item())
     if array.dtype.kind == "f" and array.size:
         return default_dtype(float(np.abs(array).max(initial=0, where=np.isfinite(array))))
     if array.dtype.kind != "i" or not array.size:
@@ -312,17 +329,15 @@ def _symbolic_operand(x: Any, partner: Any = None) -> Operand:
     return _numpy_scalar(value, derive(np.generic.item, x), partner)
 
 
-def _numpy_scalar(x: np.generic | Array, number: Any, partner: Any) -> Operand:
+def _numpy_scalar(x: np.generic | Array, number: Scalar, partner: Any) -> Operand:
     """`number` is its value. In `pw`, a small 64-bit integer widens integers but not floats."""
     if is_weak_scalar(x):
-        weak: Operand = number
-        return weak
+        return number
     dtype = as_dtype(x.dtype)
     if dtype.kind in "iu" and dtype in WIDE and not defaults.spelling.strong_scalars:
         if isinstance(partner, Handle) and owner_of(partner)._node.dtype.kind in "fc":
-            weak = number
-            return weak
-        if abs(number) <= 2**24:  # float32 holds it exactly.
+            return number
+        if abs(number) <= MAX_EXACT_INTEGER:
             return promoted(number, dtype)
     return constant(number, dtype)
 
