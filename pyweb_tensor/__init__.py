@@ -4,6 +4,7 @@
 has and this package lacks gives NumPy's object.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
 from pathlib import Path as _Path
 from typing import Any as _Any
@@ -53,5 +54,18 @@ def __dir__() -> list[str]:
     return [*_MODULES, "__version__"]
 
 
+class _LibraryWatcher:
+    """Sees the import of a library that needs `passing_as_array.py`, and finds no module itself."""
+
+    LIBRARIES = ("pandas", "scipy.ndimage", "scipy.sparse")
+
+    def find_spec(self, name: str, path: _Any = None, target: _Any = None) -> None:
+        if name in self.LIBRARIES:
+            _import_module(f"{__name__}._src.tensor.passing_as_array").install()
+
+
+_sys.meta_path.insert(0, _watcher := _LibraryWatcher())
+for _name in _sys.modules.keys() & _watcher.LIBRARIES:
+    _watcher.find_spec(_name)
 _DType._make_tensor = _make_tensor
 _devices.request_early()

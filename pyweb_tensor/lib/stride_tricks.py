@@ -1,5 +1,7 @@
 """Views whose elements overlap."""
 
+from numpy.lib.stride_tricks import as_strided as as_strided  # NumPy's array, with shared writes.
+
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints, as_shape
 from pyweb_tensor._src.graph.view import View

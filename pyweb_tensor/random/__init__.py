@@ -2,8 +2,11 @@
 
 import typing as _typing
 
+import numpy as _np
+
 from pyweb_tensor._src.transforms.effects import just_once as _just_once
 from pyweb_tensor.random._generator import (
+    HOST_DISTRIBUTIONS as _HOST_DISTRIBUTIONS,
     Generator as Generator,
     RandomState as RandomState,
     default_rng as default_rng,
@@ -52,6 +55,16 @@ standard_t = _shared.standard_t
 triangular = _shared.triangular
 uniform = _shared.uniform
 weibull = _shared.weibull
+
+
+def __getattr__(name: str) -> _typing.Any:
+    """NumPy's bit generators, and the distributions that are drawn in NumPy."""
+    if name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"):
+        return getattr(_np.random, name)
+    if name not in _HOST_DISTRIBUTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_shared, name)
+
 
 if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
     __all__ = [name for name in dir() if name[0].isalpha()]

@@ -2,6 +2,7 @@
 
 import builtins
 from collections.abc import Callable, MutableSequence
+from functools import partial
 from math import prod
 from operator import index
 from typing import Any, Self, overload
@@ -16,7 +17,8 @@ from pyweb_tensor._src.graph.node import constant, unary
 from pyweb_tensor._src.graph.primitives.elementwise import CEIL, EXPM1, LOG1P
 from pyweb_tensor._src.graph.primitives.random import BINOMIAL, BITS, GAMMA, UP_TO, WORD
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
-from pyweb_tensor._src.tensor.handle import node, to_node
+from pyweb_tensor._src.tensor.handle import default_for, node, to_node
+from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, deliver, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor.random._streams import (
@@ -42,6 +44,15 @@ _SPARSE = 64  # A sample this many times smaller than its population is drawn wi
 _FINITE = Rule("finite", lambda x: x - x != 0)
 # A binomial distribution with this many trials is a Poisson one, to far below float32's precision.
 _ENDLESS = 2.0**56
+# NumPy's distributions that have no sampler on a device.
+HOST_DISTRIBUTIONS = {"hypergeometric", "logseries", "multivariate_hypergeometric", "vonmises"}
+HOST_DISTRIBUTIONS |= {"noncentral_chisquare", "noncentral_f", "wald", "zipf"}
+
+
+def _own_kind(source: Any) -> Any:
+    """One of NumPy's bit generators seeds a `Threefry`. Anything else is left as it is."""
+    is_numpys = hasattr(source, "random_raw")
+    return Threefry(source.random_raw(4).tolist()) if is_numpys else source
 
 
 class Generator:
@@ -51,12 +62,25 @@ class Generator:
     """
 
     def __init__(self, bit_generator: Threefry) -> None:
+        bit_generator = _own_kind(bit_generator)
         if not isinstance(bit_generator, Threefry):
             raise TypeError(f"Generator: needs a Threefry, got {bit_generator!r}; use default_rng")
         self.bit_generator = bit_generator
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(Threefry)"
+
+    def __getattr__(self, name: str) -> Callable[..., Tensor]:
+        if name not in HOST_DISTRIBUTIONS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return partial(self._drawn_in_numpy, name)
+
+    def _drawn_in_numpy(self, name: str, /, *args: Any, **options: Any) -> Tensor:
+        """NumPy draws it, from a seed that this generator draws."""
+        source = np.random.default_rng(int.from_bytes(self.bytes(16), "little"))
+        values = np.asarray(getattr(source, name)(*args, **options))
+        note_fallback(f"random.{name}")
+        return wrap(to_node(values, default_for(values)))
 
     def spawn(self, n_children: int) -> list[Self]:
         """New generators, independent of this one and of each other."""
@@ -574,6 +598,7 @@ def default_rng(seed: Any = None) -> Generator:
     """A generator for a seed: an int, a sequence of ints, or None for a fresh one."""
     if isinstance(seed, Generator):
         return seed
+    seed = _own_kind(seed)
     return Generator(seed if isinstance(seed, Threefry) else Threefry(seed))
 
 
@@ -581,6 +606,7 @@ class RandomState(Generator):
     """A generator with the older methods too. This module's functions are those of one."""
 
     def __init__(self, seed: Any = None) -> None:
+        seed = _own_kind(seed)
         super().__init__(seed if isinstance(seed, Threefry) else Threefry(seed))
 
     def seed(self, seed: Any = None) -> None:

@@ -17,6 +17,7 @@ nav:
       - Pretrained models: models.md
       - ONNX: onnx.md
       - Python kernels: kernels.md
+      - NumPy and other libraries: libraries.md
       - WGSL and the page's GPU: interop.md
       - BLAS: blas.md
       - Tuning: tuning.md

@@ -196,3 +196,21 @@ def test_errors_are_caught_as_numpys():
         pw.ones(2).sum(axis=3)
     with pytest.raises(np.linalg.LinAlgError):
         pw.linalg.inv(pw.zeros((2, 2)))
+
+
+@pytest.mark.filterwarnings("ignore:.*no GPU version")
+def test_a_distribution_with_no_sampler_is_drawn_in_numpy_from_the_generators_stream():
+    before = pw.stats().host_fallbacks
+    first, second = (pw.random.Generator(pw.random.PCG64(1)) for _ in range(2))
+    angles = first.vonmises(1.0, 50.0, 1000)
+    assert (angles.dtype, round(angles.mean().item(), 1)) == (pw.float32, 1.0)
+    assert second.vonmises(1.0, 50.0, 1000).tolist() == angles.tolist()
+    assert first.vonmises(1.0, 50.0, 1000).tolist() != angles.tolist()
+    assert pw.random.zipf(2.0, 5).min() >= 1
+    assert pw.stats().host_fallbacks - before == 4
+
+
+def test_the_rest_of_lib_is_numpys():
+    x = pw.arange(4)
+    pw.lib.stride_tricks.as_strided(x, (2,), (2 * x.strides[0],))[...] = 9
+    assert (x.tolist(), pw.lib.scimath.sqrt(-1)) == ([9, 1, 9, 3], 1j)

@@ -184,3 +184,25 @@ def test_a_write_elsewhere_in_the_tensor_reads_nothing():
     row, before = np.asarray(x[0]), pw.stats().readbacks
     x[1] += 1
     assert (pw.stats().readbacks, row.any()) == (before, False)
+
+
+def test_a_tensor_is_a_buffer():
+    x = pw.zeros((2, 2), "int32")
+    with memoryview(x) as memory:
+        memory[1, 0] = 7
+        x[0, 1] = 3
+        assert memory.tolist() == [[0, 3], [7, 0]]
+    assert bytes(x) == np.array([0, 3, 7, 0], "int32").tobytes()
+
+
+def test_an_interrupt_during_the_read_is_not_swallowed(monkeypatch):
+    x, interrupts, shared = pw.ones(2), [KeyboardInterrupt()], pw.Tensor._shared
+
+    def interrupted_once(self):
+        if interrupts:
+            raise interrupts.pop()
+        return shared(self)
+
+    monkeypatch.setattr(pw.Tensor, "_shared", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        np.asarray(x)

@@ -120,7 +120,7 @@ def test_what_is_lacking_runs_on_the_host_and_is_counted():
     x = pw.tensor([1.0, 2.0, 3.0])
     with counting() as work:
         np.negative.at(x, [0, 1, 1])
-        assert_same(np.subtract.reduceat(x, [0, 2]), [-1.0, 3.0])
+        assert_same(np.subtract.reduceat(x, [0, 2]), [-3.0, 3.0])
         assert np.frompyfunc(str, 1, 1)(x).tolist() == ["-1.0", "2.0", "3.0"]
     assert work.host_fallbacks == 3
 

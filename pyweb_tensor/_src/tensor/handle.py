@@ -134,6 +134,9 @@ class Handle:
     _node: Node  # Only in an owner.
     _view: View  # Only in a view.
 
+    # As for any object, until `passing_as_array.py` gives it another getter.
+    __class__ = property(type, vars(object)["__class__"].__set__)  # type: ignore[assignment]
+
 
 class VirtualOwner(Handle):
     """The base of views that see another owner's elements in a way that strides cannot express."""

@@ -32,6 +32,8 @@ def published(member: T, name: str | None = None) -> T:
     """What the package offers, under `name`, for a member of one of its modules."""
     if not isfunction(member) or iscoroutinefunction(member):
         return member
+    if ".transforms." in member.__module__:  # Their arguments are for the user's function.
+        return member
     name = name or member.__name__
     key = member, name in _CONVERSIONS
     if key not in _published:  # Two names for one function stay that.

@@ -4,6 +4,7 @@ A method that stands for a public function reaches it through `pw`, whose names 
 What a first result does not need, such as autograd, is imported inside the methods that use it.
 """
 
+import sys
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from functools import partial
@@ -15,7 +16,6 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends import browser
-from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.steps import run_async, run_blocking
 from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
@@ -29,7 +29,6 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
-from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import as_node, compare, relu
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
@@ -42,7 +41,7 @@ from pyweb_tensor._src.graph.shapes import as_axes, as_shape, resolve_reshape
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
-from pyweb_tensor._src.runtime.reading import read, read_stored
+from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.device import Device, backend_for
 from pyweb_tensor._src.tensor.handle import (
@@ -69,9 +68,19 @@ from pyweb_tensor._src.tensor.typing import ORDINARY, ArrayLike, Axes, DTypeLike
 if TYPE_CHECKING:
     from pyweb_tensor._src.tensor.layout import Flags, Flat
 
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    _BASES = ()
+else:
+    from pyweb_tensor._src.tensor.buffer_slot import BufferExporter
+
+    _BASES = (BufferExporter,)
+
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
 _USUAL = (Handle, float, int, complex)  # Operands that are always for a device.
+
+# NumPy asks for a buffer first, and ignores a failure, even Ctrl-C. Its next question raises that.
+_buffer_errors: dict[int, BaseException] = {}
 
 T = TypeVar("T", bound="Tensor")
 
@@ -124,7 +133,7 @@ def _matmul(a: Operand, b: Operand) -> Node:
     return matmul(as_node(a), as_node(b))
 
 
-class Tensor(Handle):
+class Tensor(Handle, *_BASES):  # type: ignore[misc]
     """An n-dimensional array on a device, with NumPy's meanings. Make one with `pw.tensor`.
 
     Ops are lazy: they check their arguments at once, and run, fused, when a result is read.
@@ -826,7 +835,9 @@ class Tensor(Handle):
         backend = backend_for(device)
         if backend is (owner_of(self)._node.device or devices.default):
             return self
-        return self._wrap(_moved(node_of(self), backend))
+        from pyweb_tensor._src.tensor.moving import moved
+
+        return self._wrap(moved(node_of(self), backend))
 
     # Reductions, scans and sorts. A plain reduction skips its function, which is slower to call.
 
@@ -1162,8 +1173,18 @@ class Tensor(Handle):
             return np.asarray(self.numpy(), dtype)
         return np.asarray(self._shared(), dtype, copy=copy)
 
+    def __buffer__(self, flags: int) -> memoryview:
+        _buffer_errors.clear()
+        try:
+            return memoryview(self._shared())
+        except BaseException as error:
+            _buffer_errors[id(self)] = error
+            raise
+
     @property
     def __array_interface__(self) -> dict[str, Any]:
+        if id(self) in _buffer_errors:
+            raise _buffer_errors.pop(id(self))
         # NumPy keeps `data` alive. With `strides`, Pillow asks for `tobytes`, not for a buffer.
         array = self._shared()
         return {**array.__array_interface__, "data": array, "strides": array.strides}
@@ -1265,15 +1286,6 @@ def lasting(tensor: Tensor) -> Tensor:
     if modes.recording:
         modes.recording.adopt(tensor)
     return tensor
-
-
-def _moved(x: Node, backend: Backend | None) -> Node:
-    result = stored(run_blocking(read_stored(x)), backend, x.dtype)
-    if x.tape is None or not modes.tracks_gradients:
-        return result
-    from pyweb_tensor._src.autograd.tape import link_to, with_tape_node
-
-    return with_tape_node(result, ((link_to(x), (_moved, x.device or devices.default)),))
 
 
 def _exportable(node: Node) -> Node:

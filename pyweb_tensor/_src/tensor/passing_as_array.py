@@ -1,0 +1,60 @@
+"""Letting tensors and dtypes pass `isinstance` as NumPy's, in the few places that need only that.
+
+These ask the question to choose a path, and then use the object through NumPy's protocols. Told
+no, pandas takes a tensor of group keys for a function, and SciPy takes `output=t` for a dtype and
+never writes to it. All other code is told the truth, so that it converts the tensor.
+
+The answer costs a Python call in each `isinstance` that fails, so it is only set up once one of
+these libraries has been imported.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import DType, bfloat16
+from pyweb_tensor._src.tensor.handle import Handle
+
+# Who is told so: each is the start of `module.function`.
+_ARRAY_ASKERS = (
+    "pandas.core.algorithms._ensure_arraylike",
+    "pandas.core.algorithms.factorize",
+    "pandas.core.common.is_bool_indexer",
+    "pandas.core.frame._align_for_op",
+    "pandas.core.frame.set_index",
+    "pandas.core.groupby.grouper.",
+    "scipy.ndimage.",
+    "skimage.measure.",
+)
+_SCALAR_ASKERS = ("scipy.sparse.", "xarray.")
+_DTYPE_ASKERS = ("pandas.core.algorithms.", "xarray.")
+_GO_BETWEENS = ("__instancecheck__", "isscalar")  # These ask on behalf of their callers.
+
+
+def _asker() -> str:
+    """The function that wants to know the class, as `module.function`."""
+    frame = sys._getframe(1).f_back
+    while frame and frame.f_code.co_name in _GO_BETWEENS:
+        frame = frame.f_back
+    return f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" if frame else ""
+
+
+def _class_of_tensor(x: Any) -> type:
+    asker = _asker()
+    if asker.startswith(_ARRAY_ASKERS) and not x._is_scalar:
+        return np.ndarray
+    is_number = asker.startswith(_SCALAR_ASKERS) and x._is_scalar and not x.requires_grad
+    return x.dtype.type if is_number else type(x)  # type: ignore[no-any-return]
+
+
+def _class_of_dtype(dtype: DType) -> type:
+    is_numpys = dtype is not bfloat16 and _asker().startswith(_DTYPE_ASKERS)
+    return type(dtype.dtype) if is_numpys else DType
+
+
+def install() -> None:
+    """A class's `__class__` entry cannot be replaced, so the property that is there is changed."""
+    for kind, getter in ((Handle, _class_of_tensor), (DType, _class_of_dtype)):
+        entry = vars(kind)["__class__"]
+        property.__init__(entry, getter, entry.fset)
