@@ -27,6 +27,7 @@ from pyweb_tensor.nn import functional as F
 STEP = 1e-6
 
 EXCUSED = {
+    "vmap takes its gradients from one sample's tape": "batched",
     "has no source": "buffer empty const iota load index param",
     "gives integers or bools": (
         "argmax argsort searchsorted compact accumulate_atomic isclose positions index_faults "

@@ -12,6 +12,7 @@ from pyweb_tensor._src.autograd.cotangents import Scattered, SparseSum
 from pyweb_tensor._src.autograd.tape import (
     BY_DEFINITION,
     RESULT,
+    UNUSED,
     Edge,
     TapeNode,
     link_to,
@@ -68,6 +69,7 @@ class Pass:
         self._queue: list[tuple[int, TapeNode, Node | None]] = []  # Newest first.
         self._totals: dict[TapeNode, Any] = {}
         self._unsettled: list[TapeNode] = []
+        self._unused: list[TapeNode] = []
 
     def gradients(
         self, seeded: Sequence[tuple[Node, Node]], create_graph: bool
@@ -93,7 +95,15 @@ class Pass:
             if is_open and tape_node.serial > self._oldest:
                 self._pass_on(tape_node, result, g)
             del g
-        return found
+        return self._zeros() | found if self._unused else found
+
+    def _zeros(self) -> dict[TapeNode, Node]:
+        """The gradients that are wanted under the sources that no result has depended on."""
+        zeros = {}
+        for tape_node in reachable(self._unused):
+            if tape_node.owner if self._targets is None else tape_node in self._targets:
+                zeros[tape_node] = constant(0, tape_node.dtype, tape_node.shape)
+        return zeros
 
     def _settle(self) -> None:
         """Between tape nodes, so that no gradient that has been passed on counts as held."""
@@ -115,7 +125,11 @@ class Pass:
             tape_node.edges = None
         for link, (function, *saved) in edges:
             parent, node = (link.tape, link) if isinstance(link, Node) else (link, None)
-            if parent.serial >= self._oldest and (self._wanted is None or parent in self._wanted):
+            if function is UNUSED:
+                self._unused.append(parent)
+                if tape_node.edges and not self._retain:  # Or a reused tensor's tape would grow.
+                    tape_node.edges = tuple([e for e in edges if e[1][0] is not UNUSED])
+            elif parent.serial >= self._oldest and (self._wanted is None or parent in self._wanted):
                 if tape_node.needs_result:
                     saved = [result if item is RESULT else item for item in saved]
                 if function is BY_DEFINITION:
@@ -171,6 +185,8 @@ class Pass:
 
 def _keeps_nodes(edge: Edge) -> bool:
     link, vjp = edge
+    if vjp[0] is UNUSED:
+        return False
     for item in (link, *vjp):
         if item is RESULT or type(item) is list or (type(item) is Node and item.op is not CONST):
             return True

@@ -5,6 +5,7 @@ that rules have saved, which leaves all others free to fuse away.
 """
 
 import weakref
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Composite, Node, next_serial
 from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, same
+from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.routines import SCATTER
 
 # A tape node that saved its graph node would form a cycle with it, so its users keep that instead.
@@ -21,6 +23,7 @@ Edge: TypeAlias = tuple[Link, VJP]
 
 RESULT = object()  # In a VJP, stands for the tape node's own node.
 BY_DEFINITION = object()  # In place of a VJP's function: differentiate a composite's definition.
+UNUSED = object()  # Likewise: the gradient is zero, which takes no work to pass on.
 
 MAX_HEIGHT = 100  # The most tape nodes that are freed by recursion, one inside another.
 
@@ -80,6 +83,19 @@ class TapeNode:
         if op is SCATTER:  # The values read their gradient first, so that it is erased in place.
             edges.reverse()
         return TapeNode(node, tuple(edges), needs_result)
+
+    def follow_unused(self, result: Node, sources: Sequence[Node]) -> Node:
+        """`regardless_of`, for sources of which one has this tape node."""
+        if not modes.tracks_gradients or result.dtype.kind not in "fc":
+            return result
+        edges: list[Edge] = [(link_to(x), (UNUSED,)) for x in sources if x.tape is not None]
+        if result.tape is not None:
+            edges.append((link_to(result), (same,)))
+        if result.op is not CONST:
+            return with_tape_node(result, tuple(edges))
+        fresh = Node(CONST, (), result.shape, result.dtype, result.device, 0, None, result.value)
+        fresh.tape = TapeNode(fresh, tuple(edges))
+        return fresh
 
     def claim(self, node: Node) -> Node:
         """Its node, for a tensor to own. A copy gets another, to keep their gradients apart."""

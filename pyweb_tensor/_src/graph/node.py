@@ -251,6 +251,15 @@ def refuse_tracked(what: str, x: Node) -> None:
         raise GradientError(f"{what} would lose this tensor's gradient; use .detach() on it first")
 
 
+def regardless_of(result: Node, *sources: Node) -> Node:
+    """The result of an op that did not need these sources. Their gradient is zero, not missing."""
+    for src in sources:
+        if src.tape is not None:
+            followed: Node = src.tape.follow_unused(result, sources)
+            return followed
+    return result
+
+
 def common_device(name: str, a: D | None, b: D | None) -> D | None:
     """The device of an op's result. A lost one yields, since host copies can outlive it."""
     if a is None or a is b or (a.lost and b is not None):
@@ -272,7 +281,7 @@ def apply(op: Op, srcs: Sequence[Node], shape: Shape, dtype: DType, arg: Any = N
         if src.depth > depth:
             depth = src.depth
     if 0 in shape:
-        return constant(0, dtype, shape, device)
+        return regardless_of(constant(0, dtype, shape, device), *srcs)
     # A tuple of its own, since references are counted to tell which nodes are still held.
     return Node(op, (*srcs,), shape, dtype, device, depth + 1, arg)
 

@@ -26,10 +26,12 @@ class Signature(NamedTuple):
     dtype: DType
     device: Any
     is_tracked: bool
+    is_weak: bool = False
 
 
 def signature_of(x: Node) -> Signature:
-    return Signature(x.shape, x.dtype, x.device, x.tape is not None and modes.tracks_gradients)
+    is_tracked = x.tape is not None and modes.tracks_gradients
+    return Signature(x.shape, x.dtype, x.device, is_tracked, x.is_weak)
 
 
 class Outside(Handle):
@@ -78,11 +80,12 @@ class Trace(Tracing):
         self._start, self._end = next_serial(), float("inf")
 
     def tracer(self, signature: Signature) -> Node:
-        shape, dtype, device, is_tracked = signature
+        shape, dtype, device, is_tracked, is_weak = signature
         if 0 in shape:
             node = constant(0, dtype, shape, device)
         else:
             node = Node(BUFFER, (), shape, dtype, device, 0, None, Unknown(self.name))
+        node.is_weak = is_weak
         if is_tracked and dtype.kind in "fc":
             node.tape = TapeNode(node, ())
             node.tape.owner = ref(self)

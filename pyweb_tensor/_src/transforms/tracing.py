@@ -48,7 +48,7 @@ class Traced:
         """The outputs for other inputs. Their gradients keep only those, and compute the rest."""
         every = [*inputs, *self.captured]
         with tracking(False):
-            results = [untracked(y) for y in self.graph.apply(every)]
+            results = self.as_outputs(self.graph.apply(every))
         count = len(inputs)
         return self.attach(
             every,
@@ -56,6 +56,14 @@ class Traced:
             lambda grads, _, given: self.pull_back(given[:count], grads),
             lambda seeds, _, given: self.push_forward(given[:count], seeds),
         )
+
+    def as_outputs(self, values: Sequence[Node]) -> list[Node]:
+        """Values for the outputs, untracked, and weak just where those were."""
+        found = []
+        for value, y in zip(values, self.outputs, strict=True):
+            found.append(untracked(value, always_new=value.is_weak != y.is_weak))
+            found[-1].is_weak = y.is_weak
+        return found
 
     def attach(
         self, every: list[Node], results: list[Node], backward: Any, forward: Any

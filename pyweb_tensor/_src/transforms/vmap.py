@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.errors import AxisError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.scans import span
-from pyweb_tensor._src.graph.functions.views import pad_with_zeros, permuted, untracked
+from pyweb_tensor._src.graph.functions.views import pad_with_zeros, permuted
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves
@@ -154,10 +154,9 @@ def _evaluate(
     with tracking(False):
         values = batch_all(graph, every, size)
         sums = iter(totals(graph, values, [at for at, is_summed in outputs if is_summed], size))
-        results = [
-            untracked(next(sums) if is_summed else stacked(values[at], size))
-            for at, is_summed in outputs
-        ]
+        results = traced.as_outputs(
+            [next(sums) if is_summed else stacked(values[at], size) for at, is_summed in outputs]
+        )
     are_batched = [values[at].is_batched for at in graph.outputs]
     if not (modes.tracks_gradients and any(traced.is_tracked)):
         return results, are_batched

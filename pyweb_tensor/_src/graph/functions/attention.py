@@ -20,6 +20,7 @@ from pyweb_tensor._src.graph.node import (
     binary,
     cast,
     constant,
+    regardless_of,
     unary,
     where,
 )
@@ -177,5 +178,5 @@ def attention_of(inputs: Sequence[Node], is_causal: bool) -> Node:
     """The result as one node. The caller has checked the shapes."""
     q, k, v, *_ = inputs
     if not k.shape[-2]:
-        return constant(0, q.dtype, _result_shape(q, k, v), q.device)
+        return regardless_of(constant(0, q.dtype, _result_shape(q, k, v), q.device), *inputs)
     return apply(ATTENTION, inputs, _result_shape(q, k, v), q.dtype, is_causal)

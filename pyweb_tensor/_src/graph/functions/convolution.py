@@ -11,7 +11,16 @@ from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.functions.views import pad_with_zeros, reshape, update, view_of
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    constant,
+    regardless_of,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import VJP
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
@@ -189,7 +198,7 @@ def third(a: Node, b: Node, geometry: Geometry, wanted: int) -> Node:
     """One of the image, the weight and the result, from the other two in that order."""
     dtype, shape = promote(a.dtype, b.dtype), geometry.shape(wanted)
     if 0 in a.shape or 0 in b.shape:
-        return constant(0, dtype, shape, a.device)
+        return regardless_of(constant(0, dtype, shape, a.device), a, b)
     return apply(CONVOLUTION, (cast(a, dtype), cast(b, dtype)), shape, dtype, (geometry, wanted))
 
 

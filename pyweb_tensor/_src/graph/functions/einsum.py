@@ -20,6 +20,7 @@ from pyweb_tensor._src.graph.node import (
     binary,
     cast,
     constant,
+    regardless_of,
     result_dtype,
 )
 from pyweb_tensor._src.graph.notes import note_summary
@@ -74,7 +75,7 @@ def einsum(name: str, operands: Sequence[Node], inputs: tuple[Labels, ...], outp
     dtype = result_dtype(*operands)
     result = apply(EINSUM, operands, shape, dtype, (inputs, output, dtype))
     if 0 in sizes.values():
-        return constant(0, dtype, shape, result.device)
+        return regardless_of(constant(0, dtype, shape, result.device), *operands)
     return note_summary(result, max(operands, key=lambda x: x.size))
 
 

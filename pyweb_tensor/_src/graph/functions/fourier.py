@@ -17,6 +17,7 @@ from pyweb_tensor._src.graph.node import (
     imag,
     nominal_dtype,
     real,
+    regardless_of,
     where,
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -57,7 +58,7 @@ def transform(x: Node, setting: Transform) -> Node:
     shape, dtype = setting.result(x)
     check_size(shape, dtype.itemsize, x.device)
     if 0 in x.shape:
-        return constant(0, dtype, shape, x.device)
+        return regardless_of(constant(0, dtype, shape, x.device), x)
     return apply(_TRANSFORM, (x,), shape, dtype, setting)
 
 

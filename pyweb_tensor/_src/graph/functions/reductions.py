@@ -37,6 +37,7 @@ from pyweb_tensor._src.graph.node import (
     nominal_dtype,
     promoted,
     real,
+    regardless_of,
     strong,
     unary,
     where,
@@ -101,7 +102,7 @@ def reduce_views(
     if last.device is not device:
         device = common_device(op.name, device, last.device)
     if 0 in shape or 0 in arg.inner:
-        return constant(op is PROD, dtype, shape, device)
+        return regardless_of(constant(op is PROD, dtype, shape, device), *srcs)
     if not arg.inner:
         seen = [cast(view_of(x, view), dtype) for x, view in zip(srcs, arg.views, strict=True)]
         return copy(reshape(binary(ops.MULTIPLY, *seen) if op is DOT else seen[-1], shape))

@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, in_whole_words
 from pyweb_tensor._src.graph.functions.sorting import argsort
-from pyweb_tensor._src.graph.node import Node, apply, binary, cast
+from pyweb_tensor._src.graph.node import Node, apply, binary, cast, regardless_of
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.routines import (
     ACCUMULATE_ATOMIC,
@@ -81,7 +81,7 @@ def _in_pieces(
     """
     every, width = fitted(values, positions.shape + row), prod(row)
     if not every.size:
-        return base
+        return regardless_of(base, values)
     values = views.reshape(values, ()) if values.size == 1 else every
     step = chunk_bytes("assignment", base, positions, values) // max(base.dtype.itemsize, 4)
     if width > step:

@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.node import (
     common_device,
     constant,
     promoted,
+    regardless_of,
     result_dtype,
     strong,
     unary,
@@ -38,7 +39,7 @@ CONCATENATE = Op("concatenate")  # Only on the tape.
 
 def view_of(node: Node, view: View) -> Node:
     if 0 in view.shape:
-        return constant(0, node.dtype, view.shape, node.device)
+        return regardless_of(constant(0, node.dtype, view.shape, node.device), node)
     if is_symbolic(view.offset) and node.op not in ALWAYS_STORED:
         node = unary(KEPT, node)
     if node.op is VIEW:
@@ -130,10 +131,11 @@ def update(base: Node, view: View, values: Node) -> Node:
     values = assignable(values, view.shape)
     device = common_device("assignment", base.device, values.device)
     if 0 in view.shape:
-        return base
+        return regardless_of(base, values)
     values = promoted(values, base.dtype) if base.is_weak else strong(cast(values, base.dtype))
     if prod(view.shape) == base.size and view.is_dense and values.device is device:
-        return copy(reshape(broadcast_to(values, view.shape), base.shape))
+        whole = copy(reshape(broadcast_to(values, view.shape), base.shape))
+        return whole if base.tape is None or base in values.srcs else regardless_of(whole, base)
     depth = max(base.depth, values.depth) + 1
     node = _with_run_time_offset(UPDATE, (base, values), base.shape, view, depth)
     node.device = device
@@ -161,7 +163,7 @@ def pad_with_zeros(x: Node, widths: Widths) -> Node:
     if shape == x.shape:
         return x
     if 0 in x.shape:
-        return constant(0, x.dtype, shape, x.device)
+        return regardless_of(constant(0, x.dtype, shape, x.device), x)
     margins = tuple(map(max, widths))
     whole = tuple(size + 2 * margin for size, margin in zip(x.shape, margins, strict=True))
     base, view = underlying(x)
@@ -187,7 +189,7 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | No
     dtype = result_dtype(*parts)
     shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
     if 0 in shape:
-        return constant(0, dtype, shape, parts[0].device)
+        return regardless_of(constant(0, dtype, shape, parts[0].device), *parts)
     result, strides = Node(EMPTY, (), shape, dtype, None, 0), dense(shape).strides
     # It stays weak until a part is not.
     result.is_weak = dtype.kind != "c" and dtype in WIDE and defaults.spelling.weak_nodes
@@ -196,12 +198,13 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | No
         if settle and at and not at % PARTS_PER_BATCH and result.op is UPDATE and part.size:
             settle(result)
         places.append(View(part.shape, strides, start * strides[axis]))
-        result = update(result, places[-1], part)
+        result = update(result, places[-1], part) if part.size else result
         start += part.shape[axis]
     if result.tape and result.op is UPDATE:
         # The parts do not overlap, which the gradients of single updates cannot know.
         result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
-    return result
+        return result
+    return regardless_of(result, *[part for part in parts if not part.size])
 
 
 def stack(parts: Sequence[Node], axis: int, settle: Settle | None = None) -> Node:
