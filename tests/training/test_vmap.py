@@ -336,3 +336,22 @@ def test_a_shared_weights_gradient_is_never_held_for_each_sample(function, shape
     sizes = [int(line.split()[1]) for line in pw.explain(found).splitlines() if "bytes" in line]
     assert max(sizes) < 16 * w.nbytes
     close(found, pw.grad(lambda w: function(w, x).sin().sum())(w))
+
+
+def test_a_summed_gradient_may_have_more_terms_than_a_tensor_can_hold():
+    x = pw.ones((2**13, 2**10))
+    found = pw.grad(lambda w: pw.vmap(lambda x: (x @ w).sin())(x).sum())(pw.ones((2**10, 2**10)))
+    assert found.shape == (2**10, 2**10)
+
+
+def test_a_shared_weight_that_is_also_indexed_alike_in_every_sample():
+    def function(w, x):
+        return w[pw.tensor([0, 0, 2])].sum() + (w * x).sum() + w[1]
+
+    x, w = pw.tensor(sample((SIZE, 4))), pw.tensor(sample((4,)))
+    for outer in (lambda y: y.sum(), lambda y: y.sin().sum()):
+        found, expected = (
+            pw.grad(lambda w, f=f, outer=outer: outer(f(w, x)))(w)
+            for f in (pw.vmap(function, (None, 0)), looped(function, (None, 0)))
+        )
+        close(found, expected)

@@ -65,7 +65,7 @@ class Unknown(Storage):
         self.host, self.guards, self._transform = None, (), transform
 
     @property
-    def buffer(self) -> NoReturn:  # type: ignore[override]
+    def buffer(self) -> NoReturn:
         raise JitError(
             f"{self._transform}: a tensor that depends on the function's arguments has no values "
             "to read, as print, .item(), `if` and a mask index do; return it and read the result, "

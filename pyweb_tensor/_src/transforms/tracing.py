@@ -74,12 +74,12 @@ class Traced:
 
     def pull_back(self, inputs: Sequence[Node], grads: Sparse) -> list[Node | None]:
         """From the outputs' gradients, those of the inputs and then of `captured`."""
-        derived, places = self.vjp([g and signature_of(g) for g in grads])
+        derived, places = self.vjp([signature_of(g) if g else None for g in grads])
         return spread(derived.apply([*inputs, *filter(None, grads)]), places)
 
     def push_forward(self, inputs: Sequence[Node], seeds: Sparse) -> list[Node | None]:
         """From the tangents of the inputs and then of `captured`, those of the outputs."""
-        derived, places = self.jvp([t and signature_of(t) for t in seeds])
+        derived, places = self.jvp([signature_of(t) if t else None for t in seeds])
         return spread(derived.apply([*inputs, *filter(None, seeds)]), places)
 
     def saved(self) -> dict[Node, int]:

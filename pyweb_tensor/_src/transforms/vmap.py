@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
+from itertools import compress
 from operator import index
 from typing import Any
 
-from pyweb_tensor._src.graph.batching import Batched, batch_all, stacked, totals
+from pyweb_tensor._src.graph.batching import Batched, evaluate, stacked
 from pyweb_tensor._src.graph.batching.rules import sample
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.errors import AxisError, ShapeError
@@ -131,7 +132,7 @@ def map_nodes(
     inputs = [Batched(x, True) for x in (*batches, iota((size,)))]
     signatures = [*map(_signature, inputs[:-1]), Signature((), int32, None, False)]
     traced = trace_nodes(name, numbered, signatures)
-    results, are_batched = _evaluate(traced, inputs, size, [False] * len(traced.outputs))
+    results, are_batched = _on_batch(traced, inputs, size, [False] * len(traced.outputs))
     return [
         Batched(y if is_batched else sample(y, 0), is_batched)
         for y, is_batched in zip(results, are_batched, strict=True)
@@ -142,7 +143,7 @@ def _signature(x: Batched) -> Signature:
     return signature_of(x.node)._replace(shape=x.shape)
 
 
-def _evaluate(
+def _on_batch(
     traced: Traced, inputs: list[Batched], size: int, are_summed: list[bool]
 ) -> tuple[list[Node], list[bool]]:
     """Each output, stacked or summed over the samples; and whether it differs between those.
@@ -151,26 +152,27 @@ def _evaluate(
     """
     graph, every = traced.graph, [*inputs, *(Batched(x, False) for x in traced.captured)]
     outputs = [*zip(graph.outputs, are_summed, strict=True)]
+    wanted = [at for at, is_summed in outputs if not is_summed]
+    summed = [at for at, is_summed in outputs if is_summed]
     with tracking(False):
-        values = batch_all(graph, every, size)
-        sums = iter(totals(graph, values, [at for at, is_summed in outputs if is_summed], size))
+        values, sums = evaluate(graph, every, size, wanted, summed)
         results = traced.as_outputs(
-            [next(sums) if is_summed else stacked(values[at], size) for at, is_summed in outputs]
+            [sums[at] if is_summed else stacked(values[at], size) for at, is_summed in outputs]
         )
-    are_batched = [values[at].is_batched for at in graph.outputs]
+    are_batched = [not is_summed and values[at].is_batched for at, is_summed in outputs]
     if not (modes.tracks_gradients and any(traced.is_tracked)):
         return results, are_batched
-    saved = {node: values[number] for node, number in traced.saved().items()}
+    saved = {node: values[at] for node, at in traced.saved().items() if at in values}
     are_shared = [not x.is_batched for x in every]
 
     def through(
-        derive: Any, given: Sparse, are_given_shared: list[bool], sums: list[bool], *extra: Batched
+        derive: Any, given: Sparse, are_alike: list[bool], to_sum: list[bool], *extra: Batched
     ) -> Sparse:
-        seeds = [g and Batched(g, not s) for g, s in zip(given, are_given_shared, strict=True)]
+        pairs = zip(given, are_alike, strict=True)
+        seeds = [Batched(g, not is_alike) if g else None for g, is_alike in pairs]
         derived, places = derive([seed and _signature(seed) for seed in seeds])
-        wanted = [is_summed for is_summed, is_found in zip(sums, places, strict=True) if is_found]
-        found, _ = _evaluate(derived, [*inputs, *filter(None, seeds), *extra], size, wanted)
-        return spread(found, places)
+        sources = [*inputs, *filter(None, seeds), *extra]
+        return spread(_on_batch(derived, sources, size, [*compress(to_sum, places)])[0], places)
 
     def backward(grads: Sparse, *_: Any) -> Sparse:
         kept = {} if modes.tracks_gradients else saved  # A higher order has to see how they arise.

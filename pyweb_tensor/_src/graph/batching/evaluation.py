@@ -1,7 +1,6 @@
 """Going through a graph with the batching rules, for each sample's values or for their sum."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.graph.batching.rules import (
@@ -30,31 +29,53 @@ from pyweb_tensor._src.graph.storage import split_view
 
 def batch(graph: Graph, inputs: Sequence[Batched], size: int) -> list[Batched]:
     """The outputs for a batch that is not empty. Call it where gradients are not being tracked."""
-    values = batch_all(graph, inputs, size)
+    values, _ = evaluate(graph, inputs, size, graph.outputs, ())
     return [values[at] for at in graph.outputs]
 
 
-def batch_all(graph: Graph, inputs: Sequence[Batched], size: int) -> list[Any]:
-    """The same as `batch`, but the value of every input and step."""
-    values: list[Any] = [*inputs]
-    for step in graph.steps:
-        srcs = [values[at] for at in step.srcs]
-        if step.op is RESULT and type(srcs[0]) is list:
-            value = srcs[0][step.arg]
-            if step.make_error:
-                value = value._replace(node=guard(value.node, srcs[1].node, step.make_error))
-        elif not any(src.is_batched for src in srcs):
-            value = Batched(step.apply([src.node for src in srcs]), False)
-        elif 0 in step.shape:
-            value = Batched(constant(0, step.dtype, (size, *step.shape)), True)
-        else:
-            if step.op is UPDATE and _is_blank(graph, step.srcs[0]):
+def evaluate(
+    graph: Graph, inputs: Sequence[Batched], size: int, wanted: Sequence[int], summed: Sequence[int]
+) -> tuple[dict[int, Any], dict[int, Node]]:
+    """By number: the values that are `wanted`, and the sums over the samples of those `summed`.
+
+    Each also has what was needed on the way.
+    """
+    needed, linear = _demands(graph, inputs, wanted, summed)
+    values: dict[int, Any] = dict(enumerate(inputs))
+    sums = {at: _sum(x, size) for at, x in enumerate(inputs) if at in linear}
+    for number, step in enumerate(graph.steps, len(inputs)):
+        if number in needed:
+            srcs = [values[at] for at in step.srcs]
+            if step.op is UPDATE and srcs[1].is_batched and _is_blank(graph, step.srcs[0]):
                 srcs[0] = Batched(Node(EMPTY, (), (size, *step.shape), step.dtype, None, 0), True)
-            check_size((size, *step.shape), 1, None)
-            found = rule_for(step.op)(step, srcs, size)
-            value = found if type(found) is list else Batched(found, True)
-        values.append(value)
-    return values
+            values[number] = _value(step, srcs, size)
+        if number in linear:
+            if (places := linear[number]) is None:
+                value = values[number]
+                sums[number] = value.node if step.op is EMPTY else _sum(value, size)
+                continue
+            srcs = [
+                Batched(sums[at], False) if place in places else values[at]
+                for place, at in enumerate(step.srcs)
+            ]
+            sums[number] = _total(step, srcs, size, bool(places))
+    return values, sums
+
+
+def _value(step: Step, srcs: list[Any], size: int) -> Any:
+    if step.op is RESULT and type(srcs[0]) is list:
+        value: Batched = srcs[0][step.arg]
+        if step.make_error:
+            return value._replace(node=guard(value.node, srcs[1].node, step.make_error))
+        return value
+    if not any(src.is_batched for src in srcs):
+        return Batched(step.apply([src.node for src in srcs]), False)
+    if 0 in step.shape:
+        return Batched(constant(0, step.dtype, (size, *step.shape)), True)
+    if step.op is not VIEW:
+        check_size((size, *step.shape), 1, None)
+    found = rule_for(step.op)(step, srcs, size)
+    return found if type(found) is list else Batched(found, True)
 
 
 def _is_blank(graph: Graph, number: int) -> bool:
@@ -62,17 +83,14 @@ def _is_blank(graph: Graph, number: int) -> bool:
 
 
 def rule_for(op: Op) -> BatchingRule:
-    rule = op.batch or RULES.get(op) or _rule_of_class(type(op))
-    if rule is None:
-        raise NotImplementedError(f"vmap: {op.name} has no batching rule; call it in a loop")
-    return rule
-
-
-@cache
-def _rule_of_class(kind: Any) -> BatchingRule | None:
-    if issubclass(kind, Composite):
+    if rule := op.batch or RULES.get(op):
+        return rule
+    if isinstance(op, Composite):
         return _by_definition
-    return next((RULES[base] for base in kind.__mro__ if base in RULES), None)
+    for kind in type(op).__mro__:
+        if kind in RULES:
+            return RULES[kind]
+    raise NotImplementedError(f"vmap: {op.name} has no batching rule; call it in a loop")
 
 
 # A composite stays one node, whose definition is batched only to make a plan.
@@ -91,10 +109,10 @@ def _define(*arguments: Any) -> Node:
     given = [Batched(*pair) for pair in zip(srcs, are_batched, strict=True)]
     blanks = [Node(EMPTY, (), src.shape, src.node.dtype, None, 0) for src in given]
     graph, constants, _ = extract(blanks, [op.define(*blanks, arg)], lambda _: True)
-    values = batch_all(graph, [*given, *(Batched(x, False) for x in constants)], size)
+    given += [Batched(x, False) for x in constants]
     if is_summed:
-        return totals(graph, values, graph.outputs, size)[0]
-    return stacked(values[graph.outputs[0]], size)
+        return evaluate(graph, given, size, (), graph.outputs)[1][graph.outputs[0]]
+    return stacked(batch(graph, given, size)[0], size)
 
 
 BATCHED = Composite("batched", _define)
@@ -116,55 +134,58 @@ _LINEAR = {VIEW, PAD, UPDATE, ops.ADD, ops.SUBTRACT, ops.NEGATIVE, ops.COPY, ops
 _LINEAR |= {ops.REAL, ops.IMAG, ops.COMPLEX, *CAST.values()}
 
 
-def totals(graph: Graph, values: list[Any], wanted: Sequence[int], size: int) -> list[Node]:
-    """From all that `batch_all` gives, the sums over the samples of some floating values."""
-    first = len(graph.inputs)
-    needed: dict[int, Sequence[int]] = {}  # For each sum, the places of the sources to sum first.
-    pending = [*wanted]
-    while pending:
-        if (number := pending.pop()) not in needed:
-            needed[number] = ()
-            if number >= first and values[number].is_batched:
-                step = graph.steps[number - first]
-                needed[number] = _linear_in(step, [values[at] for at in step.srcs])
-                pending += [step.srcs[place] for place in needed[number]]
-    sums: dict[int, Node] = {}
-    for number, places in sorted(needed.items()):
-        value = values[number]
-        if not value.is_batched:
-            sums[number] = value.node if _is_blank(graph, number) else value.node * size
-        elif number < first or 0 in value.shape:
-            sums[number] = sum_(value.node, 0, False)
-        else:
-            step = graph.steps[number - first]
-            srcs = [values[at] for at in step.srcs]
-            for place in places:
-                srcs[place] = Batched(sums[step.srcs[place]], False)
-            sums[number] = _total(step, srcs, size) or sum_(value.node, 0, False)
-    return [sums[number] for number in wanted]
+def _demands(
+    graph: Graph, inputs: Sequence[Batched], wanted: Sequence[int], summed: Sequence[int]
+) -> tuple[set[int], dict[int, Sequence[int] | None]]:
+    """The values to compute; and for each sum the sources to sum first, or None for its value."""
+    dtypes = [x.node.dtype for x in inputs] + [step.dtype for step in graph.steps]
+    may_differ = [x.is_batched for x in inputs]
+    for step in graph.steps if summed else ():
+        may_differ.append(any(may_differ[at] for at in step.srcs))
+    needed = set(wanted)
+    linear: dict[int, Sequence[int] | None] = dict.fromkeys(summed)
+    for number, step in reversed([*enumerate(graph.steps, len(inputs))]):
+        if number in linear:
+            if may_differ[number] and 0 not in step.shape:
+                is_inexact = all(dtypes[at].kind in "fc" for at in step.srcs)
+                linear[number] = _linear_in(step, [may_differ[at] for at in step.srcs], is_inexact)
+            if (places := linear[number]) is None:
+                needed.add(number)
+            else:
+                linear |= dict.fromkeys([step.srcs[place] for place in places])
+                needed.update([at for place, at in enumerate(step.srcs) if place not in places])
+        if number in needed:
+            needed.update(step.srcs)
+    return needed, linear
 
 
-def _linear_in(step: Step, srcs: list[Any]) -> Sequence[int]:
-    if step.op in _LINEAR and all(src.node.dtype.kind in "fc" for src in srcs):
-        return range(len(srcs))
-    if step.op is ACCUMULATE_SORTED and step.arg[0] is ops.ADD:
+def _linear_in(step: Step, may_differ: list[bool], is_inexact: bool) -> Sequence[int] | None:
+    op = step.op
+    if op in _LINEAR and is_inexact:
+        return range(len(may_differ))
+    if op is ACCUMULATE_SORTED and step.arg[0] is ops.ADD:
         return (0,)
-    if step.op in (ops.MULTIPLY, DOT, ops.DIVIDE) and not srcs[1].is_batched:
+    if op in (ops.MULTIPLY, DOT, ops.DIVIDE) and not may_differ[1]:
         return (0,)
-    return (1,) if step.op in (ops.MULTIPLY, DOT) and not srcs[0].is_batched else ()
+    if op in (ops.MULTIPLY, DOT) and not may_differ[0]:
+        return (1,)
+    return () if op in (ops.MULTIPLY, DOT, SUM) or isinstance(op, Composite) else None
 
 
-def _total(step: Step, srcs: list[Any], size: int) -> Node | None:
-    """The sum of the step's results, unless those have to be computed for it."""
-    if step.op is RESULT:
-        return None
-    if not any(src.is_batched for src in srcs):
-        return step.apply([src.node for src in srcs])
-    if isinstance(step.op, Composite):
-        return _by_definition(step, srcs, size, is_summed=True)
-    if step.op is ACCUMULATE_SORTED and step.arg[0] is ops.ADD:
+def _sum(value: Batched, size: int) -> Node:
+    return sum_(value.node, 0, False) if value.is_batched else value.node * size
+
+
+def _total(step: Step, srcs: list[Batched], size: int, has_sums: bool) -> Node:
+    """The sum of a step's results, from the sums of the sources that it is linear in."""
+    if step.op is ACCUMULATE_SORTED:
         width = step.arg[1]
         return accumulate_at(ops.ADD, srcs[0].node, *rows_of(srcs, width, size), (width,))
+    if not any(src.is_batched for src in srcs):
+        once = step.apply([src.node for src in srcs])
+        return once if has_sums else once * size
+    if isinstance(step.op, Composite):
+        return _by_definition(step, srcs, size, is_summed=True)
     if step.op is SUM or step.op is DOT:
         (outer, inner, views), rank = step.arg, len(step.arg.outer)
         strides = [
@@ -173,7 +194,7 @@ def _total(step: Step, srcs: list[Any], size: int) -> Node | None:
         ]
         space = reduction_space(outer, (size, *inner), *strides)
         return reduce_views(step.op, [src.node for src in srcs], space, step.shape, step.dtype)
-    return _outer_products(step, srcs, size) if step.op is ops.MULTIPLY else None
+    return _outer_products(step, srcs, size) or _sum(_value(step, srcs, size), size)
 
 
 def _outer_products(step: Step, srcs: list[Batched], size: int) -> Node | None:
