@@ -355,3 +355,9 @@ def test_a_shared_weight_that_is_also_indexed_alike_in_every_sample():
             for f in (pw.vmap(function, (None, 0)), looped(function, (None, 0)))
         )
         close(found, expected)
+
+
+@pytest.mark.not_on_cpu
+def test_attention_stays_one_kernel():
+    q = resident(sample((3, 2, 64, 16)))
+    assert dispatches(pw.vmap(lambda q: F.scaled_dot_product_attention(q, q, q)), q) == 1
