@@ -27,7 +27,9 @@ def tangents(
     """From the tangents at some tape nodes, those of the results, or None for zeros."""
     duals = {y: watched(y.zeros()) for y in results if y.tape is not None}
     first = _Transposed(seeds, True, between([*duals], seeds, is_inner))
-    pulled = Trace("jvp").run(partial(first.gradients, [*duals.items()], True))  # It never flushes.
+    unflushed = Trace("jvp")
+    unflushed.can_move = True
+    pulled = unflushed.run(partial(first.gradients, [*duals.items()], True))
     unused = [node for node in trace([*set(pulled.values())])[0] if node.tape is not None]
     found = _pushed(pulled, seeds, {dual.tape for dual in duals.values()})
     pulled.clear()
