@@ -19,16 +19,16 @@ Method: TypeAlias = Callable[..., Any]
 def _operator(name: str, build: Callable[..., Node] | None = None) -> Method:
     """The method of `Tensor` under PyTorch's rules.
 
-    They agree on floats of one dtype, so an operator that can `build` those need not enter them.
+    They agree on floats of one dtype, which therefore skip them. `build` spares a call.
     """
     inherited = getattr(Tensor, name)
 
     @wraps(inherited)
     def method(self: Tensor, other: Any) -> Any:
-        if build and (a := node_of(self)).dtype.kind == "f":
+        if (a := node_of(self)).dtype.kind == "f":
             b = node_of(other) if isinstance(other, Tensor) else other
             if b.dtype is a.dtype if type(b) is Node else type(b) in (int, float):
-                return self._wrap(build(a, b))
+                return self._wrap(build(a, b)) if build else inherited(self, other)
         return defaults.of_torch.call(inherited, self, other)
 
     return method

@@ -165,6 +165,8 @@ def prod_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Nod
 
 def mean(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
     count = prod(x.shape[dim] for dim in as_axes("mean", axis, x.shape))
+    if dtype is None and x.dtype is float32:
+        return binary(ops.DIVIDE, _reduce(SUM.name, SUM, x, axis, keepdims), count)
     dtype = dtype or floating(nominal_dtype(x))
     return divided(sum_(x, axis, keepdims, working(dtype)), count, dtype)
 

@@ -132,7 +132,9 @@ def update(base: Node, view: View, values: Node) -> Node:
     device = common_device("assignment", base.device, values.device)
     if 0 in view.shape:
         return regardless_of(base, values)
-    values = promoted(values, base.dtype) if base.is_weak else strong(cast(values, base.dtype))
+    values = (promoted if base.is_weak else cast)(values, base.dtype)
+    if values.is_weak and not base.is_weak:
+        values = strong(values)
     if prod(view.shape) == base.size and view.is_dense and values.device is device:
         whole = copy(reshape(broadcast_to(values, view.shape), base.shape))
         return whole if base.tape is None or base in values.srcs else regardless_of(whole, base)
