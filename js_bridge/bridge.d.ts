@@ -50,6 +50,7 @@ interface PywebTensorBridge {
   Player: new (device: GPUDevice, heap: BridgeHeap) => BridgePlayer;
   Stopwatch: new (device: GPUDevice) => object;
   openDevice(heap: BridgeHeap, portable: boolean, limitNames: (keyof GPUSupportedLimits)[]): object;
+  repeat(words: Uint32Array, at: number, play: (start: number, end: number) => void): number;
   openWasm(heap: BridgeHeap): object | string;
   openWebGl(heap: BridgeHeap): object | string;
   prepareCanvas(

@@ -2,7 +2,7 @@
 // The commands are described in pyweb_tensor/_src/backends/webgpu/driver.py.
 {
   const [CREATE, COMPILE, FORGET, UPLOAD, SLOTS, DISPATCH, TIME] = [1, 2, 3, 4, 5, 6, 7];
-  const DEFINE = 8;
+  const [DEFINE, REPEAT, INDIRECT] = [8, 9, 10];
   const PARAMS_BYTES = 16384;
   const PARAMS_ALIGNMENT_WORDS = 64;
   const INITIAL_PARAMS_WORDS = 1024 * PARAMS_ALIGNMENT_WORDS;
@@ -367,9 +367,8 @@
       const staged = [];
       let slots = 0;
       let used = 0;
-      while (at < length) {
-        const command = next();
-        if (command === DISPATCH) {
+      const follow = (/** @type {number} */ command) => {
+        if (command === DISPATCH || command === INDIRECT) {
           dispatches.push({ at, slots, offset: 4 * used });
           at += 5 + 3 * words[at + 4];
           used = this.#addParams(words, at + 1, words[at], used);
@@ -377,7 +376,8 @@
         } else if (command === SLOTS) {
           slots = at + 1;
           at = slots + words[at];
-        } else if (command === UPLOAD)
+        } else if (command === REPEAT) at = pywebTensorBridge.repeat(words, at, playSpan);
+        else if (command === UPLOAD)
           staged.push(...this.staging.write(this.buffer(next()), blob(4)));
         else if (command === CREATE) this.#create(next(), next());
         else if (command === COMPILE) added.push(this.#declare(next(), next(), next(), blob()));
@@ -385,15 +385,19 @@
         else if (command === TIME) timers.set(dispatches.length, { handle: next(), count: next() });
         else if (command === FORGET) this.#forget();
         else throw new Error(`unknown command ${command}: js_bridge and the wheel do not match`);
-      }
+      };
+      const playSpan = (/** @type {number} */ start, /** @type {number} */ end) => {
+        for (at = start; at < end; ) follow(next());
+      };
+      playSpan(0, length);
       if (dispatches.length) this.#submit(words, staged, dispatches, timers, used);
       else for (const pipeline of added) this.#compileAhead(pipeline);
     }
 
     /** @param {number} handle @param {number} size */
     #create(handle, size) {
-      const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, QUERY_RESOLVE } = GPUBufferUsage;
-      const usage = STORAGE | UNIFORM | COPY_SRC | COPY_DST | QUERY_RESOLVE;
+      const { STORAGE, UNIFORM, INDIRECT, COPY_SRC, COPY_DST, QUERY_RESOLVE } = GPUBufferUsage;
+      const usage = STORAGE | UNIFORM | INDIRECT | COPY_SRC | COPY_DST | QUERY_RESOLVE;
       this.buffers.set(handle, this.device.createBuffer({ size, usage }));
     }
 
@@ -545,7 +549,11 @@
           key[field] = field % 3 === 1 ? words[slots + word] : word;
         }
         pass.setBindGroup(0, this.bindGroups.get(key, length), [offset]);
-        pass.dispatchWorkgroups(words[at + 1], words[at + 2], words[at + 3]);
+        if (words[at - 1] === DISPATCH) {
+          pass.dispatchWorkgroups(words[at + 1], words[at + 2], words[at + 3]);
+        } else {
+          pass.dispatchWorkgroupsIndirect(this.buffer(words[slots + words[at + 1]]), words[at + 2]);
+        }
       }
     }
 

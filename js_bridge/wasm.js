@@ -4,6 +4,7 @@
   const ARGUMENTS = 64; // In words. Before them is the job that the threads share.
   const PAGE_BYTES = 65536; // After the first page comes this thread's scratch memory.
   const PATIENCE_MILLISECONDS = 5000;
+  const [REPEAT, WHEN] = [0, 1]; // Any other command is the address of a module.
 
   /**
    * What each thread has. Workers get it as text, so it refers to nothing outside itself.
@@ -183,16 +184,25 @@
      */
     play(address, length, slots) {
       const words = this.#heap.words(address, length + slots);
-      let at = 0;
-      try {
-        while (at < length) {
-          const [code, size, tasks] = [words[at++], words[at++], words[at++]];
-          const [buffers, count] = [words[at++], words[at++]];
-          const given = new Uint32Array(this.#memory.buffer, 4 * ARGUMENTS, count);
-          for (let k = 0; k < buffers; k++) given[k] = words[length + words[at++]];
-          for (let k = buffers; k < count; k++) given[k] = words[at++];
-          this.#thread.lead(code, size, tasks);
+      const memory = new Uint32Array(this.#memory.buffer);
+      const playSpan = (/** @type {number} */ start, /** @type {number} */ end) => {
+        for (let at = start; at < end; ) {
+          const code = words[at++];
+          if (code === REPEAT) at = pywebTensorBridge.repeat(words, at, playSpan);
+          else if (code === WHEN) {
+            const flag = memory[words[length + words[at]] / 4];
+            at += 3 + (flag === words[at + 1] ? 0 : words[at + 2]);
+          } else {
+            const [size, tasks] = [words[at++], words[at++]];
+            const [buffers, count] = [words[at++], words[at++]];
+            for (let k = 0; k < buffers; k++) memory[ARGUMENTS + k] = words[length + words[at++]];
+            for (let k = buffers; k < count; k++) memory[ARGUMENTS + k] = words[at++];
+            this.#thread.lead(code, size, tasks);
+          }
         }
+      };
+      try {
+        playSpan(0, length);
       } catch (error) {
         return String(error);
       }

@@ -1,6 +1,6 @@
 // WebGL2: holds textures of four words a texel, and plays lists of draws into them.
 {
-  const [DRAW, COMMIT] = [0, 1];
+  const [DRAW, COMMIT, REPEAT] = [0, 1, 2];
   const TEXEL_BYTES = 16;
   const MAX_TARGETS = 4;
   const MAX_SPARE_BYTES = 128 * 2 ** 20;
@@ -199,8 +199,8 @@
       };
       const handles = list();
       const slots = () => Array.from(list(), (slot) => handles[slot]);
-      while (at < length) {
-        const command = words[at++];
+      const follow = (/** @type {number} */ command) => {
+        if (command === REPEAT) at = pywebTensorBridge.repeat(words, at, playSpan);
         if (command === COMMIT) this.#commit();
         if (command === DRAW) {
           const [program, isStaged, bands, first, count, perTexel] = list();
@@ -213,7 +213,11 @@
           this.#use(program, slots(), list());
           this.#draw(sheets, top, end, bands);
         }
-      }
+      };
+      const playSpan = (/** @type {number} */ start, /** @type {number} */ end) => {
+        for (at = start; at < end; ) follow(words[at++]);
+      };
+      playSpan(at, length);
       this.gl.flush();
       return !this.gl.isContextLost();
     }

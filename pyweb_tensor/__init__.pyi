@@ -498,6 +498,12 @@ from pyweb_tensor._src.tensor.typing import (
     ShapeLike as ShapeLike,
 )
 from pyweb_tensor._src.transforms.checkpoint import checkpoint as checkpoint
+from pyweb_tensor._src.transforms.control import (
+    cond as cond,
+    fori_loop as fori_loop,
+    scan as scan,
+    while_loop as while_loop,
+)
 from pyweb_tensor._src.transforms.derivatives import (
     hessian as hessian,
     jacfwd as jacfwd,

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyweb_tensor._src.backends.pool import Buffer, Pool
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.compiler.ir import Plan, Target
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import warn
+
+if TYPE_CHECKING:
+    from pyweb_tensor._src.backends.program import Program
 
 
 class Range(NamedTuple):
@@ -50,6 +53,7 @@ class Backend(ABC):
         self.unreported: list[Exception] = []  # The failures' errors that nobody has been given.
         self.tunes = True  # Whether it may time kernels so as to choose among their variants.
         self.plans: dict[Any, Any] = {}  # The engine's cache of what `compile` returned.
+        self.generation = 0  # Rises when it forgets its shaders, which ends every executable.
         self.timings: list[Any] | None = None  # While profiling, what `run` has recorded.
 
     @property
@@ -69,6 +73,10 @@ class Backend(ABC):
     @abstractmethod
     def compile(self, plan: Plan) -> Any:
         """The plan in the form that `run` takes."""
+
+    @abstractmethod
+    def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
+        """A plan with loops or branches. The known run-time `values` only affect its estimates."""
 
     def temporaries(self, executable: Any) -> tuple[int, ...]:
         """The capacities of the buffers that `run` needs after the plan's own."""

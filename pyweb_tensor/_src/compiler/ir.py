@@ -324,3 +324,5 @@ class Plan(NamedTuple):
     inputs: tuple[int, ...]  # The record in each input slot.
     outputs: tuple[tuple[int, int], ...]  # (record, slot)
     overwritten: tuple[int, ...]  # Input records whose buffers the plan takes over.
+    # A `Block` of `compiler/flow.py`, unless the kernels just run once each, in order.
+    flow: tuple[Any, ...] = ()

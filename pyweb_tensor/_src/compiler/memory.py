@@ -19,7 +19,7 @@ from pyweb_tensor._src.compiler.ir import (
     copy_code,
     needed,
 )
-from pyweb_tensor._src.graph.dtypes import DType
+from pyweb_tensor._src.graph.dtypes import DType, uint32
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import GATHER, UPDATE, parts_are_cheaper
 from pyweb_tensor._src.graph.primitives.routines import SCATTER, CustomCall
@@ -155,6 +155,14 @@ def _copy_whole(record: Record, source: int, destination: int) -> Kernel:
     return _copy(
         (record.size,), record.dtype, Access(source, (1,), 0), Access(destination, (1,), 0)
     )
+
+
+def copy_words(source: int, destination: int, nbytes: int, limit: int) -> Iterator[Kernel]:
+    """Kernels that copy a buffer, each within `limit` bytes of it."""
+    size, step = nbytes // 4, limit // 8
+    for at in range(0, size, step):
+        ends = Access(source, (1,), at), Access(destination, (1,), at)
+        yield _copy((min(step, size - at),), uint32, *ends)
 
 
 def _copy(shape: tuple[int, ...], dtype: DType, source: Access, destination: Access) -> Kernel:

@@ -23,7 +23,7 @@ from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
-from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine
+from pyweb_tensor._src.graph.primitives.routines import SUBPLAN, CustomCall, Routine
 
 
 def lower(records: list[Record], group: Group) -> Kernel | Call:
@@ -107,16 +107,23 @@ def make_plan(records: list[Record], target: Target) -> Plan:
     kept = {buffers.home[result] for result in results}
     slots, capacities = assign_slots(kernels, inputs, kept, buffers)
     written = {access.buffer for kernel in kernels for access in kernel.written}
-    return Plan(
+    plan = Plan(
         tuple(kernel.rebound(slots) for kernel in kernels),
         tuple(capacities),
         tuple(inputs),
         tuple((result, slots[buffers.home[result]]) for result in results),
         tuple(record for record in inputs if record in written),
     )
+    if any(isinstance(kernel, Call) and kernel.op is SUBPLAN for kernel in kernels):
+        from pyweb_tensor._src.compiler.flow import inline  # Late: most programs have no loops.
+
+        return inline(plan)
+    return plan
 
 
 def _with_scratch(call: Call, target: Target, buffers: Buffers) -> Call:
+    if call.op is SUBPLAN:
+        return call
     scratch = tuple(
         Whole(buffers.temporary(dtype, size), (size,), dtype)
         for dtype, size in target.scratch(call)
@@ -136,6 +143,10 @@ def format_plan(plan: Plan) -> str:
     for slot, capacity in enumerate(plan.capacities):
         uses = ["input"] * (slot < len(plan.inputs)) + ["output"] * (slot in outputs)
         lines.append(f"  buffer{slot}: {capacity} bytes, {' and '.join(uses) or 'temporary'}")
+    if plan.flow:
+        from pyweb_tensor._src.compiler.flow import format_block
+
+        lines += ["", *format_block(plan.flow)]
     for number, kernel in enumerate(plan.kernels):
         text = _format_call(kernel) if isinstance(kernel, Call) else _format_kernel(kernel)
         lines += ["", f"kernel {number}: {text}"]

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Node, common_device
+from pyweb_tensor._src.graph.notes import note_result
 from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, VIEW
+from pyweb_tensor._src.graph.primitives.routines import RESULT
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.storage import Guard
 from pyweb_tensor._src.graph.view import View
@@ -45,7 +47,7 @@ class Step(NamedTuple):
         value = Guard(srcs[-1], self.make_error) if self.make_error else self.offset
         node = Node(op, (), self.shape, self.dtype, device, depth, self.arg, value)
         node.srcs = (*srcs,)  # Set afterwards, so that the tape does not follow them.
-        return node
+        return note_result(node) if op is RESULT else node
 
 
 class Graph:

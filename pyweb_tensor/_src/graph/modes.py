@@ -73,6 +73,7 @@ class Tracing:
         self.outer = modes.recording
         # Integer nodes that tell one sample or turn from another, for their random draws.
         self.streams: tuple[Any, ...] = self.outer.streams if is_tracing() else ()
+        self.may_not_run: bool = may_not_run()
 
 
 class Modes:
@@ -107,6 +108,11 @@ def is_recording() -> bool:
 def is_tracing() -> bool:
     """Whether a transform other than `jit` is the innermost to be building a graph."""
     return bool(open_recordings) and isinstance(modes.recording, Tracing)
+
+
+def may_not_run() -> bool:
+    """Whether the caller is tracing a branch, whose bad index is no error unless it is taken."""
+    return is_tracing() and modes.recording.may_not_run
 
 
 def jit_recording() -> Any:

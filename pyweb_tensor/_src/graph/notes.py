@@ -41,6 +41,15 @@ def note_summary(node: Node, source: Node) -> Node:
     return node
 
 
+def note_result(node: Node) -> Node:
+    """`node`, a result of a call that a flush should run only once, for all of its results."""
+    call = node.srcs[0]
+    if not hasattr(call, "readers"):
+        call.readers = set()
+    call.readers.add(ref(node))
+    return node
+
+
 def note_reader(node: Node, source: Node) -> Node:
     """`node`, which only moves elements of `source`."""
     if open_recordings and is_tracing():  # It may have no value to compute.

@@ -88,7 +88,11 @@ class Backlog:
                     summaries.append(weakref.ref(latest))
                 del building
             del waiting  # These references would make the nodes count as held.
-        flush_blocking(roots)
+        try:
+            flush_blocking(roots)
+        except CannotBlockError:  # A `while_loop` has to wait, which the next awaited read will.
+            postpone(latest)
+            return
         if roots:
             self.max_depth = MAX_DEPTH
             notes.snapshot_bytes = 0

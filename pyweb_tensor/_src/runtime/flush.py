@@ -4,8 +4,9 @@ import weakref
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,9 +30,20 @@ MAX_UNREAD_GUARDS = 128
 LARGE_GRAPH = 1000  # Nodes. Only `jit` builds one that is as deep.
 SMALL_BYTES = 64 * KIB  # Uploads up to this size keep their host copy.
 
+# A plan's buffers by slot, the number of its last submit, and the guards of its inputs.
+Started: TypeAlias = tuple[list[Buffer], int, tuple[Guard, ...]]
+
 # Larger uploads keep theirs until the submit is confirmed, so that its failure loses nothing.
 _unconfirmed: deque["weakref.ref[Node]"] = deque()
 _postponed: deque[Node] = deque()  # Oldest first.
+
+
+class Finished(list[Buffer]):
+    """What the wait for a long program gives. It reserves no buffers: the program has run."""
+
+    def __init__(self, call: tuple[Any, ...], started: Started) -> None:
+        self.call = call  # Its plan, inputs and values, which another task may have changed since.
+        self.started = started
 
 
 def flush(roots: Sequence[Node], obstacle: Steps[list[Buffer] | None] | None = None) -> Steps[None]:
@@ -149,12 +161,23 @@ def launch(
     inputs: list[Node],
     values: dict[int, int],
     spare: list[Buffer] | None,
-) -> tuple[list[Buffer], int, tuple[Guard, ...]] | Steps[list[Buffer] | None]:
+) -> Started | Steps[list[Buffer] | None]:
     """Submit a plan on stored inputs, or return what to wait for first. The caller holds the lock.
 
     Flushes, replays and custom calls all start here.
-    Gives the buffers by slot, the submit's number, and the guards of the inputs.
     """
+    capacities, run = plan.capacities, backend.run
+    if plan.plan.flow:
+        from pyweb_tensor._src.runtime.programs import run_at_once
+
+        program = executable.program(values)
+        if program.is_long:
+            call = plan.plan, [node.serial for node in inputs], values
+            if isinstance(spare, Finished) and spare.call == call:
+                return spare.started
+            return _run_long(backend, plan, executable, inputs, call)
+        capacities += program.temporaries
+        run, executable = partial(run_at_once, backend), program
     sound = None if backend.failures else backend
     buffers: list[Any] = []
     missing = []  # The slots of the inputs that have to be uploaded.
@@ -172,7 +195,6 @@ def launch(
             groups.append(guards := storage.guards)
     if len(groups) > 1 or (guards and not guards[0].flag):
         guards = merge_guards(groups)
-    capacities = plan.capacities
     if missing:
         capacities = (*[plan.input_capacities[slot] for slot in missing], *capacities)
     if spare and not _fits(spare, backend, capacities):
@@ -192,7 +214,7 @@ def launch(
         del buffers[fresh]
     overwritten: Sequence[int] = plan.overwritten
     try:
-        number = backend.run(executable, buffers, values, uploads)
+        number = run(executable, buffers, values, uploads)
     except BaseException:
         if backend.can_undo(executable):
             overwritten = ()
@@ -204,6 +226,35 @@ def launch(
         kept = set(missing).difference(plan.overwritten)
         _adopt_uploads([(inputs[slot], buffers[slot]) for slot in kept], backend, number)
     return buffers, number, guards
+
+
+def _run_long(
+    backend: Backend, plan: Launchable, flow: Any, inputs: list[Node], call: tuple[Any, ...]
+) -> Steps[list[Buffer] | None]:
+    """Run a program without the lock, on copies of the inputs that it overwrites.
+
+    So other tasks go on meanwhile, and an interrupt leaves the graph as it was.
+    """
+    from pyweb_tensor._src.runtime.programs import play
+
+    values, spare, count = call[-1], None, len(plan.plan.capacities)
+    with lock:
+        program, generation = flow.program(values), backend.generation
+        start = Launchable(*Launchable.parts(backend, flow.backups))
+        start.capacities += program.temporaries
+    while True:
+        with lock:
+            if backend.generation != generation:
+                return None
+            started = launch(backend, start, start.executable, inputs, {}, spare)
+        if isinstance(started, tuple):
+            break
+        spare = yield from started
+    buffers, number, guards = started
+    for slot in plan.overwritten:
+        buffers[slot] = buffers.pop(count)
+    last = yield from play(backend, program, buffers, values, (), generation, number)
+    return None if last is None else Finished(call, (buffers, last, guards))
 
 
 def read_guards(backend: Backend, guards: Iterable[Guard]) -> Steps[None]:

@@ -4,9 +4,9 @@ A reader is a pending node that keeps the whole of an array's old value alive to
 it. A plan that writes to the array computes its readers too, so that the write can be in place.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 from pyweb_tensor._src.backends.base import Backend
@@ -30,6 +30,7 @@ from pyweb_tensor._src.graph.primitives.movement import (
 from pyweb_tensor._src.graph.primitives.routines import (
     ALWAYS_STORED,
     RESULT,
+    Control,
     CustomCall,
     in_place_writes,
 )
@@ -38,7 +39,11 @@ from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.devices import logger
 from pyweb_tensor._src.runtime.trace import Key, trace
 
+if TYPE_CHECKING:
+    from pyweb_tensor._src.runtime.control import Planned
+
 MAX_PLANS = 256
+NO_RECORD = -1
 LARGE_EMULATED_SIZE = 2**18
 MOVES = (VIEW, UPDATE, COPY)
 
@@ -111,6 +116,23 @@ def _summaries_of(arrays: Collection[Node], computed: Collection[Node]) -> list[
     return found
 
 
+def results_beside(nodes: list[Node]) -> list[Node]:
+    """The other results of a traced graph's loops and branches, which would otherwise run again."""
+    calls = [node for node in nodes if isinstance(node.op, Control)]
+    results = {result for call in calls for result in still_pending(call.readers)}
+    return sorted(results.difference(nodes), key=lambda node: node.serial)
+
+
+def executable_for(backend: Backend, plan: Plan, fixed: Mapping[int, int]) -> Any:
+    """What runs a plan, for as long as the run-time values in `fixed` stay as they are."""
+    if plan.flow:
+        from pyweb_tensor._src.runtime.programs import Flow  # Late: most programs have no loops.
+
+        return Flow(backend, plan, fixed)
+    executable = backend.compile(plan)
+    return backend.bake(executable, fixed) if fixed else executable
+
+
 @dataclass(slots=True)  # Its fields are read at every flush, and a named tuple's are slower.
 class Launchable:
     """A compiled plan, and the buffers that it needs."""
@@ -126,8 +148,9 @@ class Launchable:
         backend: Backend, plan: Plan
     ) -> tuple[Plan, Any, tuple[int, ...], tuple[int, ...], list[int]]:
         """The fields, from compiling the plan."""
-        executable, count = backend.compile(plan), len(plan.inputs)
-        capacities = plan.capacities[count:] + backend.temporaries(executable)
+        executable, count = executable_for(backend, plan, {}), len(plan.inputs)
+        capacities = plan.capacities[count:]
+        capacities += () if plan.flow else backend.temporaries(executable)
         slots = {record: slot for slot, record in enumerate(plan.inputs)}
         overwritten = [slots[record] for record in plan.overwritten]
         return plan, executable, plan.capacities[:count], capacities, overwritten
@@ -145,16 +168,19 @@ class Compiled(Launchable):
     shifted: list[int]  # Views and updates with run-time offsets.
     equal_offsets: list[int]  # Which of those are equal decides what may run in place.
     shared: list[int]  # The arrays that it copies to write to them, because they are held.
+    has_control: bool
 
 
 def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
-    """The plan for a trace. `nodes` gains the pending readers of the arrays that it writes to."""
+    """The plan for a trace. `nodes` gains the pending nodes that are best computed with it."""
     while True:
         known: Compiled | None = backend.plans.get(key)
-        shared = known.shared if known else shared_arrays(nodes, key)
-        if not (shared and (readers := readers_beside(nodes, key, shared))):
+        others = None if known and not known.has_control else results_beside(nodes)
+        if not others and (shared := known.shared if known else shared_arrays(nodes, key)):
+            others = readers_beside(nodes, key, shared)
+        if not others:
             break
-        roots = [*dict.fromkeys(nodes[: key[2]] + readers)]
+        roots = [*dict.fromkeys(nodes[: key[2]] + others)]
         nodes.clear()  # These references would make every node count as held.
         nodes[:], key = trace(roots)
     if known and (not known.shifted or known.equal_offsets == _equal(nodes, known.shifted)):
@@ -189,6 +215,7 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
         shifted,
         _equal(nodes, shifted),
         shared_arrays(nodes, key),
+        any(isinstance(node.op, Control) for node in nodes),
     )
     return compiled, graph.is_reusable
 
@@ -205,6 +232,9 @@ class TracedGraph:
         self._records: list[Record] = []
         self._numbers: dict[Node, int] = {}
         self._shifts: dict[Any, int] = {}
+        self._wanted: dict[Node, set[int]] = {}  # By call, the positions of its results.
+        self._lowered: dict[Node, dict[int, Node]] = {}  # The results of each loop or branch.
+        self._note_results(nodes)
         structure, _, roots = key
         for at in sorted(range(len(nodes)), key=lambda at: nodes[at].serial):
             node = nodes[at]
@@ -226,7 +256,23 @@ class TracedGraph:
     def _add(self, node: Node, held: bool, wanted: bool, is_traced: bool = True) -> int:
         while isinstance(node.op, Composite):
             node, is_traced = self._expand(node), False
-        if node.op is RESULT:
+        if isinstance(node.op, Control):
+            self._lower(node)
+            return NO_RECORD
+        if node.op is RESULT and node.srcs[0] in self._lowered:
+            result = self._lowered[node.srcs[0]][node.arg]
+            if result.op is RESULT:
+                self._records[self._numbers[result]] = Record(
+                    RESULT,
+                    node.shape,
+                    node.dtype,
+                    *self._records[self._numbers[result]][3:5],
+                    held,
+                    wanted,
+                )
+                return self._numbers[result]
+            node = Node(COPY, (result,), node.shape, node.dtype, None, 0)
+        elif node.op is RESULT:
             record: int = self._numbers[node.srcs[0]] + 1 + node.arg
             self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
             return record
@@ -255,8 +301,7 @@ class TracedGraph:
         """Add all of a composite's definition but its result, which is returned."""
         assert isinstance(node.op, Composite)
         # The definition sees only blank sources, so it can depend on nothing that the key lacks.
-        blanks = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
-        self._numbers |= {a: self._numbers[b] for a, b in zip(blanks, node.srcs, strict=True)}
+        blanks = self._blanks(node)
         result = None
         if (
             node.op.fused_lowering
@@ -268,10 +313,55 @@ class TracedGraph:
         assert (result.shape, result.dtype) == (node.shape, node.dtype), node.op
         if result.op is VIEW or result in blanks:  # These would not be stored when held.
             result = Node(COPY, (result,), result.shape, result.dtype, None, 0)
-        for part in sorted(trace([result])[0][1:], key=lambda part: part.serial):
+        nodes = trace([result])[0]
+        self._note_results(nodes)
+        self._add_parts(nodes[1:])
+        return result
+
+    def _blanks(self, node: Node) -> list[Node]:
+        blanks = [Node(EMPTY, (), src.shape, src.dtype, None, 0) for src in node.srcs]
+        self._numbers |= {a: self._numbers[b] for a, b in zip(blanks, node.srcs, strict=True)}
+        return blanks
+
+    def _add_parts(self, nodes: list[Node]) -> None:
+        for part in sorted(nodes, key=lambda part: part.serial):
             if part not in self._numbers:
                 self._numbers[part] = self._add(part, held=False, wanted=False, is_traced=False)
-        return result
+
+    def _note_results(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            if node.op is RESULT:
+                self._wanted.setdefault(node.srcs[0], set()).add(node.arg)
+
+    def _lower(self, call: Node) -> None:
+        from pyweb_tensor._src.runtime.control import Lowering  # Late: most programs have no loops.
+
+        blanks = self._blanks(call)
+        scalars = {x for x in blanks if self._records[self._numbers[x]].op is CONST}
+        lowering = Lowering(self._target, self._plan_body, scalars)
+        found = lowering.results(call.arg.setting, blanks, self._wanted[call])
+        self._lowered[call] = results = {at: found[at] for at in self._wanted[call]}
+        nodes = trace([*results.values()])[0]
+        self._note_results(nodes)
+        self._add_parts(nodes)
+
+    def _plan_body(
+        self, outputs: list[Node], inputs: list[Node], spare: Collection[Node]
+    ) -> "Planned":
+        from pyweb_tensor._src.runtime.control import Planned
+
+        nodes = [*dict.fromkeys([*trace(outputs)[0], *inputs])]
+        held = {*outputs, *inputs}.difference(spare)
+        body = TracedGraph(nodes, (tuple((node in held,) for node in nodes), (), 0), self._target)
+        plan, values = body.plan(), dict[int, Any](body.constants)
+        for record, at in body.positions.items():
+            if nodes[at].op is CONST:
+                values[record] = nodes[at].value
+            elif nodes[at].op is VIEW or nodes[at].op is UPDATE:
+                values[record] = nodes[at].value or None
+        slots = {nodes[body.positions[record]]: slot for slot, record in enumerate(plan.inputs)}
+        results = dict(plan.outputs)
+        return Planned(plan, slots, [results[body._numbers[y]] for y in outputs], values)
 
     def _binds_whole(self, node: Node) -> bool:
         """Whether nothing that the node's kernel may load from has to be cut into chunks."""

@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.storage import Guard, Storage
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.flush import launch
-from pyweb_tensor._src.runtime.plans import compile_graph, remember
+from pyweb_tensor._src.runtime.plans import compile_graph, executable_for, remember
 from pyweb_tensor._src.runtime.trace import release, trace
 
 
@@ -60,7 +60,10 @@ class Recorded:
         self._outputs = [(slots[node], node.shape, node.dtype) for node in outputs]
         self._guards = [(slots[flag], flag.dtype, error) for flag, error in flags.items()]
         self._token = object()
-        remember(backend, self._token, backend.bake(plan.executable, self._fixed))
+        if plan.plan.flow:
+            self._compile_again()
+        else:
+            remember(backend, self._token, backend.bake(plan.executable, self._fixed))
         self._graph = nodes
 
     def forget_graph(self) -> None:
@@ -98,6 +101,6 @@ class Recorded:
     def _compile_again(self) -> Any:
         """After the device's cache has dropped the executable."""
         backend = self.backend
-        executable = backend.bake(backend.compile(self._plan.plan), self._fixed)
+        executable = executable_for(backend, self._plan.plan, self._fixed)
         remember(backend, self._token, executable)
         return executable

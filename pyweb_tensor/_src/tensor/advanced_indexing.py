@@ -9,6 +9,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions import gather, scatter, views
 from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.modes import may_not_run
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.shapes import Shape
@@ -60,7 +61,7 @@ def parse(key: Any, rank: int, is_write: bool) -> tuple[Any, ...]:
     ]
     is_element = len(items) == rank == len(scalars) + sum(type(item) is int for item in items)
     is_view = not (is_write or is_element) and len(scalars) == sum(map(is_array, items))
-    for at in scalars:
+    for at in () if scalars and may_not_run() else scalars:
         if (is_view and not is_unknown(items[at])) or gather.known(items[at]) is not None:
             items[at] = index(given[at])
     return tuple(items)

@@ -82,16 +82,25 @@ class Traced:
         derived, places = self.jvp([signature_of(t) if t else None for t in seeds])
         return spread(derived.apply([*inputs, *filter(None, seeds)]), places)
 
+    @property
+    def steps(self) -> dict[Node, int]:
+        """The node of each of the graph's steps, with its number."""
+        return {node: number for number, node in enumerate(self._nodes, len(self.graph.inputs))}
+
     def saved(self) -> dict[Node, int]:
         """The steps' nodes that the tape has saved for the gradients, with their numbers."""
+        kept = self.kept()
+        return {node: number for node, number in self.steps.items() if node in kept}
+
+    def kept(self) -> set[Node]:
+        """All the nodes that the tape has saved."""
         kept: set[Node] = set()
         for link in _links(self.outputs, self.trace.is_inner):
             edges = _tape_node(link).edges or ()
             for item in (link, *(item for _, vjp in edges for item in vjp)):
                 kept.update(x for x in (item if type(item) is list else [item]) if type(x) is Node)
         kept.update([split_view(x)[0] for x in kept])  # What is built on a view reads its base.
-        numbered = enumerate(self._nodes, len(self.graph.inputs))
-        return {node: number for number, node in numbered if node in kept}
+        return kept
 
     def vjp(
         self, grads: Sequence[Signature | None], saved: Sequence[Node] = ()

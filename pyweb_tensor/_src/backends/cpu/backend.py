@@ -1,8 +1,9 @@
 """Running plans with NumPy. A run has finished by the time that it returns."""
 
 from collections.abc import Mapping, Sequence
+from math import inf
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.compiler.statements import THREADS
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES
+
+if TYPE_CHECKING:
+    from pyweb_tensor._src.backends.program import Program
 
 
 class Executable(NamedTuple):
@@ -54,6 +58,15 @@ class CpuBackend(HostBackend):
         written = {access.buffer for kernel in plan.kernels for access in kernel.written}
         overwritten = [slot for slot in written if slot < len(plan.inputs)]
         return Executable(plan.kernels, overwritten, any(map(_has_loops, plan.kernels)))
+
+    def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
+        from pyweb_tensor._src.backends.program import Program
+
+        def link(block: tuple[Any, ...]) -> Executable:
+            [run] = block
+            return Executable(plan.kernels[run.start : run.stop], [], has_loops=False)
+
+        return Program(plan.flow, [inf] * len(plan.kernels), link)
 
     def can_undo(self, executable: Executable) -> bool:
         """Only then does Ctrl+C stop a run. A user's loop may never end, so it gets a backup."""

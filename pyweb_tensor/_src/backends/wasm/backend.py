@@ -6,8 +6,9 @@ from bisect import bisect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from math import inf, prod
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,12 +24,20 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, warn
 from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up
 
+if TYPE_CHECKING:
+    from pyweb_tensor._src.backends.program import Program
+
 MAX_DEFAULT_THREADS = 8
 MAX_BUFFER_BYTES = MAX_TENSOR_BYTES - MIB  # Loops count in signed 32 bits, and step past the end.
 WORD = 0xFFFFFFFF
 PAGE_BYTES = 64 * KIB
 ALIGNMENT = 64
 SLACK = 64  # A kernel may read a whole vector where only part of it exists.
+
+# Commands that stand where a module's address would: see `backends/program.py`.
+REPEAT, WHEN = 0, 1
+POINTS_PER_PIECE = 2**25  # Of the kernels in one call of a loop, which Ctrl+C has to wait for.
+KERNEL_POINTS = 2**11  # What starting one counts as.
 
 
 class Heap:
@@ -94,6 +103,24 @@ class Stretch(NamedTuple):
 class Executable(NamedTuple):
     steps: list[Stretch | Kernel | Call]  # The last two are for NumPy.
     each: list[tuple[str, Stretch | Kernel | Call]]  # The same a kernel at a time, with its name.
+    repeats: int = 0  # How many more kernels than those it runs.
+
+
+def _joined(each: list[tuple[str, Stretch | Kernel | Call]]) -> Executable:
+    steps: list[Stretch | Kernel | Call] = []
+    for _, step in each:
+        if not isinstance(step, Stretch):
+            steps.append(step)
+            continue
+        if not (steps and isinstance(last := steps[-1], Stretch)):
+            steps.append(last := Stretch(array("I"), []))
+        last.patches.extend((len(last.words) + at, record, bit) for at, record, bit in step.patches)
+        last.words.extend(step.words)
+    return Executable(steps, each)
+
+
+def _points(kernel: Kernel | Call) -> int:
+    return prod(kernel.shape) if isinstance(kernel, Kernel) else 32 * kernel.result.size
 
 
 class WasmBackend(HostBackend):
@@ -140,21 +167,25 @@ class WasmBackend(HostBackend):
             )
 
     def compile(self, plan: Plan) -> Executable:
-        executable = Executable([], [])
-        steps = executable.steps
-        for kernel in plan.kernels:
-            step = self._compile(kernel)
-            executable.each.append((kernel.name, step))
-            if not isinstance(step, Stretch):
-                steps.append(step)
-                continue
-            if not (steps and isinstance(last := steps[-1], Stretch)):
-                steps.append(last := Stretch(array("I"), []))
-            last.patches.extend(
-                (len(last.words) + at, record, bit) for at, record, bit in step.patches
-            )
-            last.words.extend(step.words)
-        return executable
+        return _joined([(kernel.name, self._compile(kernel)) for kernel in plan.kernels])
+
+    def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
+        from pyweb_tensor._src.backends.program import Program, encode, total
+
+        each = self.compile(plan).each
+        steps: list[Any] = [step for _, step in each]
+
+        def link(block: tuple[Any, ...]) -> Executable:
+            if len(block) == 1 and isinstance(run := block[0], range):
+                return _joined(each[run.start : run.stop])
+            stretch = Stretch(*encode(block, steps, REPEAT, WHEN))
+            return Executable([stretch], [], int(total(block, [1] * len(steps))))
+
+        shares = [
+            (KERNEL_POINTS + _points(kernel)) / POINTS_PER_PIECE if type(step) is Stretch else inf
+            for kernel, step in zip(plan.kernels, steps, strict=True)
+        ]
+        return Program(plan.flow, shares, link, plays_branches=True)
 
     def run(
         self,
@@ -173,7 +204,7 @@ class WasmBackend(HostBackend):
                 start = perf_counter()
                 self._run(step, buffers, values)
                 self.timings.append(KernelTime(name, (perf_counter() - start) * 1e3, ""))
-        counters.dispatches += len(executable.each)
+        counters.dispatches += len(executable.each) + executable.repeats
         counters.submits += 1
         return 0
 

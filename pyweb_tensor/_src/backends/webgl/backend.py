@@ -5,9 +5,9 @@ import json
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from math import ceil
+from math import ceil, inf
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, DeviceLostError, OutOfMemoryError
 from pyweb_tensor._src.graph.sizes import MIB, round_up, size_class
 
+if TYPE_CHECKING:
+    from pyweb_tensor._src.backends.program import Program
+
 MAX_BUFFER_BYTES = 1024 * MIB
 MAX_POOL_BYTES = 256 * MIB
 MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
@@ -35,6 +38,7 @@ CHECKED_BYTES = MIB  # A smaller texture that could not be made shows at the nex
 # The commands of js_bridge/webgl.js. Each list in one is its length, and then its items.
 DRAW = 0  # Four lists: the settings, the targets' slots, the inputs' slots and the parameters.
 COMMIT = 1  # Put the staged draws in place.
+REPEAT = 2  # See `backends/program.py`.
 
 # Of a band of one draw, and of the kernels between two flushes. Fragment shaders can be far slower
 # than the compute shaders that work is measured by, so it is a small share of `MAX_WORK`.
@@ -155,6 +159,7 @@ class Executable(NamedTuple):
     steps: list[Drawing | Fallback]  # One for each kernel.
     temporaries: tuple[int, ...]
     versions: "Versions[Executable] | None"
+    repeats: int = 0  # How many more kernels it runs than it has steps.
 
 
 class _Idle(NamedTuple):
@@ -196,6 +201,23 @@ class WebGlBackend(Backend):
 
     def compile(self, plan: Plan) -> Executable:
         return self._link(plan, {})
+
+    def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
+        from pyweb_tensor._src.backends.program import Program, encode, total
+
+        whole = self._link(plan, values)
+        steps: list[Any] = whole.steps
+        works = [step.work if isinstance(step, Drawing) else inf for step in steps]
+
+        def link(block: tuple[Any, ...]) -> Executable:
+            if len(block) == 1 and isinstance(run := block[0], range):
+                return Executable(steps[run.start : run.stop], (), None)
+            drawing = Drawing("", "", *encode(block, steps, REPEAT), total(block, works))
+            return Executable([drawing], (), None, int(total(block, [1] * len(steps))) - 1)
+
+        shares = [work / BAND_WORK for work in works]
+        bounds = whole.versions.bounds if whole.versions else ()
+        return Program(plan.flow, shares, link, whole.temporaries, bounds)
 
     def _link(self, plan: Plan, values: Mapping[int, int]) -> Executable:
         groups, temporaries = plan_draws(plan, self._adapter, values)
@@ -242,7 +264,7 @@ class WebGlBackend(Backend):
                 self._finish(is_running=True)
                 milliseconds = (perf_counter() - start) * 1e3
                 self.timings.append(KernelTime(step.name, milliseconds, step.source))
-        counters.dispatches += len(executable.steps)
+        counters.dispatches += len(executable.steps) + executable.repeats
         counters.submits += 1
         return number
 
@@ -270,6 +292,7 @@ class WebGlBackend(Backend):
     def _compile(self, draws: Iterable[Draw]) -> None:
         if len(self._programs.numbers) > MAX_PROGRAMS:
             self.plans.clear()
+            self.generation += 1
             self._programs.forget()
         problem = self._programs.compile(draws)
         if problem == "lost":

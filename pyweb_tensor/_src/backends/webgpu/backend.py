@@ -21,6 +21,7 @@ from pyweb_tensor._src.graph.errors import DeviceError
 from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, MAX_TENSOR_BYTES, MIB
 
 if TYPE_CHECKING:
+    from pyweb_tensor._src.backends.program import Program
     from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
     from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 
@@ -72,11 +73,13 @@ class WebGpuBackend(Backend):
         versions = Versions((one.work for one in launches), partial(self._link, plan))
         if versions.bounds:
             executable = executable._replace(versions=versions)
-        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.multiplies]
-        if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
-            watch = Watch(products, list(map(self._choice, products)), plan.capacities)
-            return executable._replace(watch=watch)
-        return executable
+        watch = self._watch(plan)
+        return executable._replace(watch=watch) if watch else executable
+
+    def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
+        from pyweb_tensor._src.backends.webgpu.gates import program_for
+
+        return program_for(self.queue, plan, self._launches(plan, values), self._watch(plan))
 
     async def finish_tuning(self) -> None:
         if self.tuner:
@@ -124,7 +127,7 @@ class WebGpuBackend(Backend):
             for word, record, shift in patches:
                 words[word] = (words[word] + (values[record] >> shift)) & 0xFFFFFFFF
         number = self.queue.send(executable, words, buffers, uploads)
-        counters.dispatches += len(executable.starts)
+        counters.dispatches += len(executable.starts) + executable.repeats
         counters.submits += len(executable.sections)
         if watch:
             watch.runs += 1
@@ -147,6 +150,12 @@ class WebGpuBackend(Backend):
     def empty_cache(self) -> None:
         self.pool.trim()
         self.driver.empty_cache()
+
+    def _watch(self, plan: Plan) -> Watch | None:
+        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.multiplies]
+        if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
+            return Watch(products, list(map(self._choice, products)), plan.capacities)
+        return None
 
     def _link(self, plan: Plan, values: Mapping[int, int]) -> Executable:
         return self.queue.link([one for group in self._launches(plan, values) for one in group])

@@ -31,7 +31,8 @@ except ImportError:
     ) from None
 
 Usage = wgpu.BufferUsage
-_STORAGE = Usage.STORAGE | Usage.UNIFORM | Usage.COPY_SRC | Usage.COPY_DST | Usage.QUERY_RESOLVE
+_STORAGE = Usage.STORAGE | Usage.UNIFORM | Usage.INDIRECT | Usage.QUERY_RESOLVE
+_STORAGE |= Usage.COPY_SRC | Usage.COPY_DST
 _INITIAL_PARAMS_BYTES = 1024 * driver.PARAMS_ALIGNMENT
 _FEATURES = {
     "timestamp-query": "timestamp-query",
@@ -112,8 +113,8 @@ class DesktopDriver:
         for command in stream:
             if command == driver.SLOTS:
                 slots = list(islice(stream, next(stream)))
-            elif command == driver.DISPATCH:
-                dispatches.append(_Dispatch(stream, slots))
+            elif command in (driver.DISPATCH, driver.INDIRECT, driver.REPEAT):
+                dispatches += _dispatches(command, stream, slots)
             elif command == driver.TIME:
                 timers[len(dispatches)] = next(stream), next(stream)
             else:
@@ -147,7 +148,7 @@ class DesktopDriver:
         """Nothing is ever held back."""
 
     def create_shared(self, size: int) -> Any:
-        usage = _STORAGE | Usage.VERTEX | Usage.INDEX | Usage.INDIRECT
+        usage = _STORAGE | Usage.VERTEX | Usage.INDEX
         try:
             return self.device.create_buffer(size=size, usage=usage)
         except wgpu.GPUError as error:
@@ -265,10 +266,11 @@ class DesktopDriver:
 
     def _submit(self, dispatches: list["_Dispatch"], timers: dict[int, tuple[int, int]]) -> None:
         params = bytearray()
-        offsets = []
-        for dispatch in dispatches:
-            offsets.append(len(params))
-            params += dispatch.params.ljust(round_up(len(dispatch.params), driver.PARAMS_ALIGNMENT))
+        places: dict[bytes, int] = {}
+        for own in dict.fromkeys(dispatch.params for dispatch in dispatches):
+            places[own] = len(params)
+            params += own.ljust(round_up(len(own), driver.PARAMS_ALIGNMENT))
+        offsets = [places[dispatch.params] for dispatch in dispatches]
         if len(params) + driver.PARAMS_BYTES > self._params.size:
             self._params = self._uniform_buffer(2 * len(params))
         self.device.queue.write_buffer(self._params, 0, params)
@@ -276,10 +278,11 @@ class DesktopDriver:
         encoder = self.device.create_command_encoder()
         work = iter(enumerate(zip(dispatches, offsets, strict=True)))
         compute = None
+        groups: dict[Any, Any] = {}
         for at, (dispatch, offset) in work:
             if at not in timers:
                 compute = compute or encoder.begin_compute_pass()
-                self._encode(compute, dispatch, offset)
+                self._encode(compute, dispatch, offset, groups)
                 continue
             handle, count = timers[at]
             timed = [(dispatch, offset), *(item for _, item in islice(work, count - 1))]
@@ -298,22 +301,33 @@ class DesktopDriver:
                     "end_of_pass_write_index": 2 * at + 1,
                 }
             )
-            self._encode(compute, dispatch, offset)
+            self._encode(compute, dispatch, offset, {})
             compute.end()
         encoder.resolve_query_set(queries, 0, 2 * len(timed), out, 0)
 
-    def _encode(self, compute: Any, dispatch: "_Dispatch", offset: int) -> None:
-        pipeline, layout, numbers = self._pipelines[dispatch.pipeline]
+    def _encode(
+        self, compute: Any, dispatch: "_Dispatch", offset: int, groups: dict[Any, Any]
+    ) -> None:
+        """`groups` has the bind groups of this submit so far, which a loop uses again."""
+        key = dispatch.pipeline, dispatch.chunks
+        if key not in groups:
+            groups[key] = self._bind_group(dispatch)
+        compute.set_pipeline(self._pipelines[dispatch.pipeline][0])
+        compute.set_bind_group(0, groups[key], [offset])
+        if dispatch.gate is None:
+            compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
+        else:
+            compute.dispatch_workgroups_indirect(self._buffers[dispatch.gate], dispatch.y)
+
+    def _bind_group(self, dispatch: "_Dispatch") -> Any:
+        _, layout, numbers = self._pipelines[dispatch.pipeline]
         resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
         for handle, start, size in dispatch.chunks:
             buffer = self._buffers[handle]
             size = min(size, buffer.size // 4 * 4 - start)
             resources.append({"buffer": buffer, "offset": start, "size": size})
         entries = [{"binding": n, "resource": r} for n, r in zip(numbers, resources, strict=True)]
-        compute.set_pipeline(pipeline)
-        group = self.device.create_bind_group(layout=layout, entries=entries)
-        compute.set_bind_group(0, group, [offset])
-        compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
+        return self.device.create_bind_group(layout=layout, entries=entries)
 
     def _bind(self, gpu_buffer: Any) -> None:
         """Raises for a destroyed or a stranger's buffer, where a submit would end the process."""
@@ -340,10 +354,28 @@ class DesktopDriver:
 
 
 class _Dispatch:
-    def __init__(self, stream: Iterator[int], slots: list[int]) -> None:
+    def __init__(self, stream: Iterator[int], slots: list[int], is_indirect: bool) -> None:
         self.pipeline, self.x, self.y, self.z, bindings = islice(stream, 5)
-        self.chunks = [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
+        self.gate = slots[self.x] if is_indirect else None  # The buffer that has its grid.
+        self.chunks = tuple(
+            [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
+        )
         self.params = array("I", islice(stream, next(stream))).tobytes()
+
+
+def _dispatches(command: int, stream: Iterator[int], slots: list[int]) -> list[_Dispatch]:
+    if command != driver.REPEAT:
+        return [_Dispatch(stream, slots, command == driver.INDIRECT)]
+    turns, length, count = islice(stream, 3)
+    steps = [(next(stream), next(stream)) for _ in range(count)]
+    body, found = list(islice(stream, length)), []
+    for _ in range(turns if steps else 1):
+        words = iter(body)
+        for inner in words:
+            found += _dispatches(inner, words, slots)
+        for at, step in steps:
+            body[at] = (body[at] + step) & 0xFFFFFFFF
+    return found if steps else found * turns
 
 
 def _diagnosis(report: str) -> tuple[str, int, int]:

@@ -21,6 +21,9 @@ TIME = 7  # handle, count. Writes two timestamps for each of the next so many di
 # pipeline, blob of JSON: {code, entryPoint, constants, bindings: [[number, type], ...]}. The first
 # binding is for the parameters, and the others are in the order of a dispatch's.
 DEFINE = 8
+REPEAT = 9  # Of the commands that follow it: see `backends/program.py`.
+# As DISPATCH, but x is a slot, and y the byte in that buffer at which the grid is when it starts.
+INDIRECT = 10
 
 # Binding 0 of any other pipeline is this many bytes of parameters; its storage buffers follow.
 PARAMS_BYTES = 16384

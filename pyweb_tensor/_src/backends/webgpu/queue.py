@@ -93,6 +93,7 @@ class Executable(NamedTuple):
     sections: list[Section]
     watch: Watch | None = None
     versions: "Versions[Executable] | None" = None
+    repeats: int = 0  # How many more dispatches it makes than it has `starts`.
 
     def span(self, dispatches: range) -> slice:
         """Where these dispatches are in `words`."""
@@ -271,6 +272,7 @@ class Queue:
 
     def _forget_pipelines(self) -> None:
         self.backend.plans.clear()
+        self.backend.generation += 1
         self._pipelines.clear()
         self.commands.add(FORGET)
         self._stamp = stamp_commands(self._pipeline(STAMP_SHADER, 1, 1))

@@ -13,6 +13,7 @@ from pyweb_tensor._src.graph.functions.creation import iota, stored
 from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import reshape, underlying, view_of
+from pyweb_tensor._src.graph.modes import may_not_run
 from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -69,10 +70,11 @@ def _bounded(indices: Node, low: int, high: int, make_error: Callable[[int], Exc
     if not indices.size:
         return indices
     if (values := known(indices)) is not None:
-        for extreme in (int(values.min()), int(values.max())):
-            if not low <= extreme <= high:
-                raise make_error(extreme)
-        return indices
+        least, most = int(values.min()), int(values.max())
+        if low <= least and most <= high:
+            return indices
+        if not may_not_run():
+            raise make_error(most if low <= least <= high else least)
     if high < 0:
         raise make_error(0)
     if (base := split_view(indices)[0]).op is IOTA and base.size - 1 <= high:

@@ -161,3 +161,11 @@ def refuse(*_: Any) -> NoReturn:
 
 
 SHADER = CustomCall("wgsl", "custom_calls", refuse)
+
+# Its setting is a plan, whose slots are the call's arrays and whose run-time values are its
+# scalars. The compiler writes it out, so no back end meets it.
+SUBPLAN = CustomCall("subplan", "", refuse)
+
+
+class Control(CustomCall):
+    """A loop or a branch: see `graph/control.py`. It becomes a `SUBPLAN` when it is planned."""

@@ -254,15 +254,21 @@ def plan_draws(
     What fragments cannot do has no draws. The run-time `values` only affect each draw's `work`.
     """
     slots = _Slots(plan.capacities, adapter.max_buffer_bytes)
-    groups = list(map(_Passes(slots, len(plan.inputs), adapter, values).draws, plan.kernels))
+    filled = set(range(len(plan.inputs)))
+    if plan.flow:  # An earlier turn may have written other rows.
+        stores = [
+            a for kernel in plan.kernels if isinstance(kernel, Kernel) for a in kernel.written
+        ]
+        filled.update(access.buffer for access in stores if access.shift != NO_SHIFT)
+    groups = list(map(_Passes(slots, filled, adapter, values).draws, plan.kernels))
     return groups, slots.capacities[slots.planned :]
 
 
 class _Passes:
     def __init__(
-        self, slots: _Slots, inputs: int, adapter: Adapter, values: Mapping[int, int]
+        self, slots: _Slots, filled: set[int], adapter: Adapter, values: Mapping[int, int]
     ) -> None:
-        self._filled = set(range(inputs))  # The plan's slots that may hold something.
+        self._filled = filled  # The plan's slots that may hold something.
         self._slots = slots
         self._adapter = adapter
         self._values = values

@@ -1,0 +1,357 @@
+"""Planning a loop or a branch: its body is planned once, and becomes a subplan with control flow.
+
+A carry is overwritten where it is if the body allows. Otherwise it has two buffers, and the
+subplan has the body twice, with their roles swapped, so that nothing is copied between turns.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+from pyweb_tensor._src.compiler.flow import Assembly, Block, Repeat, When, While, sequence, without
+from pyweb_tensor._src.compiler.ir import LOAD, NO_SHIFT, Call, Kernel, Plan, Target
+from pyweb_tensor._src.graph import control
+from pyweb_tensor._src.graph.control import blank, type_of
+from pyweb_tensor._src.graph.dtypes import int32, uint8, uint32
+from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.functions.scans import span
+from pyweb_tensor._src.graph.graphs import Graph
+from pyweb_tensor._src.graph.node import Node, cast, constant, where
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
+from pyweb_tensor._src.graph.primitives.movement import (
+    BUFFER,
+    CONST,
+    EMPTY,
+    IOTA,
+    PAD,
+    UPDATE,
+    VIEW,
+)
+from pyweb_tensor._src.graph.primitives.routines import SUBPLAN, Invocation
+from pyweb_tensor._src.graph.sizes import round_up
+from pyweb_tensor._src.graph.view import View, dense
+
+ROW_ALIGNMENT = 4  # In elements. A run-time offset is a multiple of this.
+
+# The values of a `While`'s flag, which is odd while the loop goes on.
+ON_FIRST, ON_SECOND = 0, 2  # Which of their two buffers the carries are in.
+FLAG = ((ROW_ALIGNMENT,), int32)
+
+
+class Counter(NamedTuple):
+    """The `value` of a node of a body that moves on with each turn."""
+
+    first: int
+    step: int
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    slots: dict[Node, int]  # Of the inputs.
+    results: list[int]  # The slot of each output.
+    # By record: a number, a `Counter`, the scalar outside that has it, or None for no offset.
+    values: dict[int, Any]
+
+
+# Plans the outputs from these stored inputs, of which it may overwrite only the last argument's.
+Planner: TypeAlias = Callable[[list[Node], list[Node], Collection[Node]], Planned]
+
+
+class Lowering:
+    """Turns one call into nodes that the compiler takes. `scalars` are its `CONST` sources."""
+
+    def __init__(self, target: Target, planner: Planner, scalars: Collection[Node]) -> None:
+        self._target = target
+        self._planner = planner
+        self._scalars = scalars
+
+    def results(self, setting: Any, srcs: list[Node], wanted: Collection[int]) -> dict[int, Node]:
+        """By position, at least those that are wanted. No two are the same node."""
+        if isinstance(setting, control.Scan):
+            return self._scan(setting, srcs, wanted)
+        if isinstance(setting, control.While):
+            return self._while(setting.body, srcs, wanted)
+        return self._cond(setting, srcs, sorted(wanted))
+
+    def _scan(self, scan: control.Scan, srcs: list[Node], wanted: Collection[int]) -> Any:
+        """In segments, if a stack is larger than one binding reaches."""
+        body, carries, arrays, length, reverse = scan
+        types = control.output_types(body)
+        kept, used = _live(body, carries, wanted, first=1)
+        rows = [body.inputs[at] for at in used if carries < at <= carries + arrays]
+        rows += [types[at] for at in kept if at >= carries]
+        widest = max([_pitch(shape) * dtype.itemsize for shape, dtype in rows], default=0)
+        size = length
+        if self._target.needs_chunks(widest * length):
+            size = max(self._target.max_chunk_bytes // 2 // widest, 1)
+        state, parts = srcs[:carries], []
+        for first in range(0, length, size)[:: -1 if reverse else 1]:
+            turns = range(first, min(first + size, length))
+            xs = [span(x, 0, turns.start, turns.stop) for x in srcs[carries : carries + arrays]]
+            given = [*state, *xs, *srcs[carries + arrays :]]
+            run = self._repeated if len(turns) > 1 else _once
+            parts.append(run(scan, given, turns[:: -1 if reverse else 1], kept))
+            state = [parts[-1].get(at, x) for at, x in enumerate(state)]
+        parts = parts[:: -1 if reverse else 1]
+        return {
+            at: state[at] if at < carries else _joined([part[at] for part in parts]) for at in kept
+        }
+
+    def _repeated(
+        self, scan: control.Scan, srcs: list[Node], turns: range, kept: list[int]
+    ) -> dict[int, Node]:
+        body, carries, arrays, _, _ = scan
+        count, start = len(turns), turns[0] - min(turns[0], turns[-1])
+        loop = Loop(self._scalars)
+        inputs = [Node(CONST, (), (), int32, None, 0, None, Counter(turns.start, turns.step))]
+        inputs += [loop.carry(x) if at in kept else x for at, x in enumerate(srcs[:carries])]
+        stacks = [loop.input(_with_pitch(x)) for x in srcs[carries : carries + arrays]]
+        rows = [blank(*each) for each in body.inputs[1 + carries : 1 + carries + arrays]]
+        outputs = body.apply([*inputs, *rows, *map(loop.input, srcs[carries + arrays :])])
+
+        def place(row: Node) -> tuple[View, Counter]:
+            return dense(row.shape), Counter(
+                start * _pitch(row.shape), turns.step * _pitch(row.shape)
+            )
+
+        for row, stack in zip(rows, stacks, strict=True):  # Only now, or views would look through.
+            row.op, row.srcs, (row.arg, row.value) = VIEW, (stack,), place(row)
+        following = [outputs[at] for at in kept if at < carries]
+        for y in [outputs[at] for at in kept if at >= carries]:
+            stack = loop.carry(blank((count, _pitch(y.shape)), y.dtype))
+            following.append(Node(UPDATE, (stack, y), stack.shape, y.dtype, None, 0, *place(y)))
+        loop.plan(self._planner, following)
+
+        period = 1 + loop.swaps
+        turn = sequence([step for at in range(period) for step in loop.turn(at, period)])
+        flow: Block = (Repeat(count // period, turn, tuple(loop.counters)),) if turn else ()
+        if count % period:
+            flow += loop.turn(count - 1, period)
+        found = dict(zip(kept, loop.finish(flow)[count % period], strict=True))
+        return {
+            at: y if at < carries else _without_pitch(y, outputs[at].shape)
+            for at, y in found.items()
+        }
+
+    def _while(self, body: Graph, srcs: list[Node], wanted: Collection[int]) -> dict[int, Node]:
+        carries = len(body.outputs)
+        live, used = _live(body, carries, {0, *wanted})
+        kept = [at for at in live if at or at in wanted or at in used]
+        loop = Loop(self._scalars)
+        inputs = [loop.carry(x) if at in kept else x for at, x in enumerate(srcs[:carries])]
+        outputs = body.apply([*inputs, *map(loop.input, srcs[carries:])])
+        start = views.broadcast_to(cast(srcs[0], int32), FLAG[0])
+        side = Node(CONST, (), (), int32, None, 0, None, Counter(ON_SECOND, ON_FIRST - ON_SECOND))
+        flag = views.update(loop.carry(start), View((), ()), cast(outputs[0], int32) + side)
+        loop.plan(self._planner, [*[outputs[at] for at in kept], flag])
+
+        slot = loop.slot_of(start)
+        if loop.swaps:
+            turns = When(slot, ON_FIRST + 1, loop.turn(0)), When(slot, ON_SECOND + 1, loop.turn(1))
+        else:
+            turns = (When(slot, ON_FIRST + 1, loop.turn(1)),)
+        (*firsts, flag), (*seconds, _) = loop.finish((While((slot,), turns),))
+        has_swapped = views.view_of(flag, View((), ())).equals(ON_SECOND)
+        return {
+            at: first if first is second else where(has_swapped, second, first)
+            for at, first, second in zip(kept, firsts, seconds, strict=True)
+        }
+
+    def _cond(self, cond: control.Cond, srcs: list[Node], wanted: list[int]) -> dict[int, Node]:
+        subplan, types = Subplan(self._scalars), control.output_types(cond.if_true)
+        inputs = [*map(subplan.input, srcs[1:])]
+        results = [blank(*types[at]) for at in wanted]
+        subplan.written += results
+        branches = []
+        for branch in cond:
+            outputs = branch.apply(inputs)
+            planned = subplan.planned(self._planner, [outputs[at] for at in wanted], ())
+            own = dict(zip(planned.results, results, strict=True))
+            branches.append((planned, subplan.arrays_for(planned, own)))
+        subplan.read.append(flag := cast(srcs[0], int32))
+        flow = tuple(
+            When(subplan.slot_of(flag), value, subplan.add(planned, arrays))
+            for value, (planned, arrays) in enumerate(branches)
+        )
+        after = subplan.call(flow)
+        return {at: after[result] for at, result in zip(wanted, results, strict=True)}
+
+
+class Subplan:
+    """Gathers the arrays and the scalars of a `SUBPLAN`. It has slots once all arrays are known."""
+
+    def __init__(self, scalars: Collection[Node]) -> None:
+        self.written: list[Node] = []
+        self.read: list[Node] = []
+        self.counters: list[tuple[int, int]] = []
+        self.outside: dict[Node, Node] = {}  # By a body's stored input, the array that it is.
+        self._given = scalars
+        self._scalars: list[Node] = []
+        self._assembly = Assembly()
+
+    def input(self, x: Node) -> Node:
+        """What stands for a source in a body."""
+        if x in self._given:
+            return Node(CONST, (), x.shape, x.dtype, None, 0, None, x)
+        return self._stored(x) if x.size else x.zeros()
+
+    def _stored(self, x: Node) -> Node:
+        inner = Node(BUFFER, (), x.shape, x.dtype, None, 0)
+        self.outside[inner] = x
+        return inner
+
+    def planned(self, planner: Planner, outputs: list[Node], spare: Collection[Node]) -> Planned:
+        """Each output gets a buffer of its own."""
+        unstored = (BUFFER, CONST, EMPTY, IOTA, PAD, VIEW)
+        own = [
+            views.untracked(y, always_new=True) if y.op in unstored or y in outputs[:at] else y
+            for at, y in enumerate(outputs)
+        ]
+        planned = planner(own, [*self.outside], spare)
+        return planned._replace(plan=_without_self_copies(planned.plan))
+
+    def arrays_for(self, planned: Planned, known: Mapping[int, Node]) -> list[Node | None]:
+        """The array in each slot, or None for an input that is not used."""
+        used = {a.buffer for k in planned.plan.kernels for a in (*k.loads, *k.written)}
+        arrays = {slot: self.outside[x] for x, slot in planned.slots.items() if slot in used}
+        self.read += [x for x in arrays.values() if x not in self.written and x not in self.read]
+        arrays |= known
+        for slot in sorted(used - arrays.keys()):
+            arrays[slot] = blank((planned.plan.capacities[slot],), uint8)
+            self.written.append(arrays[slot])
+        return [arrays.get(slot) for slot in range(len(planned.plan.capacities))]
+
+    def slot_of(self, array: Node | None) -> int:
+        return [*self.written, *self.read].index(array) if array else -1
+
+    def add(
+        self, planned: Planned, arrays: Sequence[Node | None], turn: int = 0, period: int = 0
+    ) -> Block:
+        """The body as it is at one turn. Its counters move on by `period` turns at a time."""
+        records = {}
+        for record, value in planned.values.items():
+            if value is None:
+                records[record] = NO_SHIFT
+                continue
+            records[record] = len(self._scalars)
+            if isinstance(value, Counter):
+                self.counters.append((len(self._scalars), period * value.step))
+                value = value.first + turn * value.step
+            if not isinstance(value, Node):
+                value = Node(CONST, (), (), uint32, None, 0, None, int(value))
+            self._scalars.append(value)
+        return self._assembly.add(planned.plan, [*map(self.slot_of, arrays)], records)
+
+    def call(self, flow: Block) -> dict[Node, Node]:
+        """What each written array is afterwards."""
+        arrays = [*self.written, *self.read]
+        plan = Plan(tuple(self._assembly.kernels), (), (), (), (), flow)
+        invocation = Invocation(len(self.written), len(arrays), plan)
+        types = [*map(type_of, self.written)]
+        results = control.call(SUBPLAN, invocation, [*arrays, *self._scalars], types)
+        return dict(zip(self.written, results, strict=True))
+
+
+class Loop(Subplan):
+    def __init__(self, scalars: Collection[Node]) -> None:
+        super().__init__(scalars)
+        self.swaps = False
+        self._carries: list[Node] = []
+
+    def carry(self, start: Node) -> Node:
+        """What stands in the body for an array that each turn replaces."""
+        self.written.append(start)
+        self._carries.append(self._stored(start))
+        return self._carries[-1]
+
+    def plan(self, planner: Planner, following: list[Node]) -> None:
+        """Plan the next value of each carry. No carry may take more than two turns to get home."""
+        spare = set(self._carries)
+        while True:
+            planned = self.planned(planner, following, spare)
+            homes = [planned.slots[x] for x in self._carries]
+            moves = dict(zip(homes, planned.results, strict=True))
+            astray = {to for home, to in moves.items() if moves.get(to, home) != home}
+            if not astray:
+                break
+            spare -= {x for x in self._carries if planned.slots[x] in astray}
+        known = dict(zip(homes, self.written, strict=True))
+        for home, to in moves.items():
+            if to not in known:
+                known[to] = blank(*type_of(known[home]))
+                self.written.append(known[to])
+        moves |= {to: home for home, to in moves.items()}
+        self._planned, self._homes = planned, homes
+        self._arrays = self.arrays_for(planned, known)
+        self._swapped = [self._arrays[moves.get(at, at)] for at in range(len(self._arrays))]
+        self.swaps = self._swapped != self._arrays
+
+    def turn(self, number: int, period: int = 0) -> Block:
+        arrays = self._swapped if number % 2 else self._arrays
+        return self.add(self._planned, arrays, number, period)
+
+    def finish(self, flow: Block) -> list[list[Node]]:
+        """The carries after an even number of turns, and after an odd one."""
+        after: dict[Any, Node] = self.call(flow)
+        return [[after[side[at]] for at in self._homes] for side in (self._arrays, self._swapped)]
+
+
+def _live(
+    body: Graph, carries: int, wanted: Collection[int], first: int = 0
+) -> tuple[list[int], set[int]]:
+    """The outputs and inputs that the wanted outputs need. The carries start at input `first`."""
+    types, count = control.output_types(body), len(body.inputs)
+    kept, reached, pending = set(wanted), set(), [body.outputs[at] for at in wanted]
+    while pending:
+        if (value := pending.pop()) in reached:
+            continue
+        reached.add(value)
+        if value >= count:
+            pending += body.steps[value - count].srcs
+        elif first <= value < first + carries:
+            kept.add(value - first)
+            pending.append(body.outputs[value - first])
+    return sorted(at for at in kept if 0 not in types[at][0]), {at for at in reached if at < count}
+
+
+def _once(scan: control.Scan, srcs: list[Node], turns: range, kept: list[int]) -> dict[int, Node]:
+    inputs = [constant(turns.start, int32), *srcs]
+    outputs = scan.body.apply(
+        [views.reshape(x, shape) for x, (shape, _) in zip(inputs, scan.body.inputs, strict=True)]
+    )
+    outputs[scan.carries :] = [views.reshape(y, (1, *y.shape)) for y in outputs[scan.carries :]]
+    return {at: views.untracked(outputs[at], always_new=True) for at in kept}
+
+
+def _joined(parts: list[Node]) -> Node:
+    return parts[0] if len(parts) == 1 else views.concatenate("scan", parts, 0)
+
+
+def _pitch(row: tuple[int, ...]) -> int:
+    return round_up(prod(row), ROW_ALIGNMENT)
+
+
+def _with_pitch(stack: Node) -> Node:
+    width = prod(stack.shape[1:])
+    if not width % ROW_ALIGNMENT:
+        return stack
+    rows = views.reshape(stack, (stack.shape[0], width))
+    return views.pad_with_zeros(rows, [(0, 0), (0, -width % ROW_ALIGNMENT)])
+
+
+def _without_pitch(stack: Node, row: tuple[int, ...]) -> Node:
+    if prod(row) == stack.shape[1]:
+        return stack
+    return views.view_of(stack, View((stack.shape[0], *row), (stack.shape[1], *dense(row).strides)))
+
+
+def _without_self_copies(plan: Plan) -> Plan:
+    """A carry that is passed on as it is leaves one."""
+
+    def is_idle(kernel: Kernel | Call) -> bool:
+        if isinstance(kernel, Call) or any(i.op not in (LOAD, COPY) for i in kernel.code):
+            return False
+        return len({*kernel.loads, *kernel.written}) == 1
+
+    idle = {at for at, kernel in enumerate(plan.kernels) if is_idle(kernel)}
+    return without(plan, idle) if idle else plan
