@@ -103,7 +103,7 @@ def test_bincount(size, minlength):
         (lambda: pw.bincount([1], [1, 2]), pw.ShapeError),
         (lambda: pw.histogram([1], 0), ValueError),
         (lambda: pw.histogram([1], [2, 1]), ValueError),
-        (lambda: pw.histogram([1], "stone"), ValueError),
+        (lambda: pw.histogram([1], "stones"), ValueError),
         (lambda: pw.histogram([1], "auto", weights=[1]), TypeError),
         (lambda: pw.histogram([1j]), pw.DTypeError),
         (lambda: pw.histogram2d([1, 2], [1]), pw.ShapeError),

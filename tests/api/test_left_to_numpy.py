@@ -88,10 +88,11 @@ FOREIGN = [
     "xp.full(2, None)",
     "xp.arange('2020-01', '2020-04', dtype='datetime64[M]')",
     "xp.diff(dates)",
-    "dates[0] + x.astype('int32')",
+    "dates[0] + x.astype('timedelta64[D]')",
     "x.astype('int32') * (dates[1] - dates[0])",
     "x.astype('int32') * Fraction(1, 3)",
     "x.astype(str)",
+    "xp.histogram(x, 'stone')",
     "xp.ones(2, np.longdouble)",
 ]
 

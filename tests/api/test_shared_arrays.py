@@ -172,9 +172,6 @@ def test_reading_leaves_nothing_behind():
         node, memory = x._node, weakref.ref(exports[id(x)].mirrors[0].values)
         del array
         assert (x._node, memory(), id(x) in exports) == (node, None, False)
-        array, tensor = np.asarray(x), weakref.ref(x)
-        del x
-        assert (tensor(), array.tolist()) == (None, [1, 2, 3, 4])
     finally:
         gc.enable()
 

@@ -14,8 +14,8 @@ from pyweb_tensor import Tensor
 def mistakes(x: Tensor) -> None:
     pw.matmull(x, x)  # type: ignore[attr-defined]
     x.summ()  # type: ignore[attr-defined]
-    _ = x + "s"  # type: ignore[operator]
-    _ = x @ None  # type: ignore[operator]
+    _ = x + "s"  # type: ignore[arg-type]
+    _ = x @ None  # type: ignore[arg-type]
     pw.sum("s")  # type: ignore[arg-type]
     pw.zeros(2.5)  # type: ignore[arg-type]
     pw.zeros(2, 3)  # type: ignore[arg-type]

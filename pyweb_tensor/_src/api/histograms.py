@@ -12,7 +12,7 @@ import numpy as np
 
 from pyweb_tensor._src.api.statistics import percentile
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.errors import DTypeError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.creation import check_size, stored
 from pyweb_tensor._src.graph.functions.elementwise import logical
@@ -151,6 +151,10 @@ def _edges(name: str, x: Node, bins: Any, limits: Any, is_weighted: bool) -> dty
     bins, limits = _on_host(bins), _on_host(limits)
     outline = _outline(x, bins, limits)
     if isinstance(bins, str):
+        if bins == "stone":
+            raise NotForDevice(
+                f"{name}: only NumPy has bins='stone', which takes no gradient or jit"
+            )
         if bins not in _RULES:
             raise ValueError(f"{name}: bins has to be a number, edges or in {_RULES}, got {bins!r}")
         if is_weighted:

@@ -94,6 +94,14 @@ def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
+def outside_frame() -> FrameType:
+    """That of the first caller outside this package."""
+    frame = sys._getframe()
+    while frame.f_back and is_our_module(frame.f_globals):
+        frame = frame.f_back
+    return frame
+
+
 _warned: set[str] = set()
 
 

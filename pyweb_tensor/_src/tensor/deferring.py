@@ -6,7 +6,7 @@ A path names a function of NumPy's, such as `"sqrt"`, `"add.reduce"` or `"linalg
 import math
 import operator
 from collections.abc import Callable
-from functools import cache, partial, reduce
+from functools import cache, partial
 from inspect import signature
 from numbers import Number
 from traceback import walk_tb
@@ -54,7 +54,10 @@ _ADDED: dict[str, Callable[..., Any]] = {
 
 @cache
 def _in_numpy(path: str) -> Any:
-    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), np)
+    found: Any = np
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
 
 
 def answer(path: str, args: tuple[Any, ...], options: dict[str, Any], gives_number: bool) -> Any:

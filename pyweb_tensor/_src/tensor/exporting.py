@@ -5,6 +5,8 @@ nobody of a write, so a mirror is compared with what it last held, at each use o
 when it dies. A write to the tensor is read back into the mirror at once.
 """
 
+import sys
+from collections import OrderedDict
 from collections.abc import Callable
 from math import prod
 from typing import Any
@@ -13,11 +15,12 @@ from weakref import ref
 import numpy as np
 
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.graph.dtypes import Array, encode
+from pyweb_tensor._src.graph.dtypes import Array, bool_, encode
+from pyweb_tensor._src.graph.errors import outside_frame
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.views import untracked, view_of
 from pyweb_tensor._src.graph.modes import is_recording, recording_into, tracking
-from pyweb_tensor._src.graph.node import where
+from pyweb_tensor._src.graph.node import constant, where
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.reading import read
@@ -106,7 +109,7 @@ class Exports:
     def __init__(self, owner: Handle) -> None:
         self.mirrors: list[Mirror] = []
         self._key = id(owner)
-        self._owner = ref(owner, self._end)
+        self._owner = ref(owner, self.end)
         self._signature = owner._node.size, owner._node.dtype
         self._serial = owner._node.serial  # Of the node that the mirrors show.
         self._is_busy = False  # Its own reads and writes are uses of the tensor too.
@@ -118,7 +121,7 @@ class Exports:
         if self._is_busy or owner is None:
             return
         if (owner._node.size, owner._node.dtype) != self._signature:
-            return self._end()
+            return self.end()
         changed = [each for each in mirrors or self.mirrors if each.has_changed()]
         if not changed and owner._node.serial == self._serial:
             return
@@ -181,14 +184,52 @@ class Exports:
 
     def end_if_idle(self) -> None:
         if not self.mirrors and not self._is_busy:
-            self._end()
+            self.end()
 
-    def _end(self, _: object = None) -> None:
+    def end(self, _: object = None) -> None:
         if exports.get(self._key) is self:
             del exports[self._key], backlog.pinned[~self._key]
         for mirror in self.mirrors:
             mirror.lent = lambda: None
         self.mirrors = []
+
+
+class Lenders:
+    """The tensors that buffers hold. Once nothing else holds one, it gives up its device memory.
+
+    Otherwise a list of frames from `np.asarray(step())` would keep every frame on the GPU too.
+    """
+
+    LOOKS = 4  # How many are checked, in turn, for each new buffer.
+
+    def __init__(self) -> None:
+        # By the tensor's id. Each of the live buffers stands for one reference to it.
+        self._lent: OrderedDict[int, tuple[ref[Handle], list[ref[memoryview]]]] = OrderedDict()
+
+    def add(self, x: Handle, memory: memoryview) -> None:
+        for _ in range(min(self.LOOKS, len(self._lent))):
+            self._check(*self._lent.popitem(last=False))
+        if "__buffer__" in outside_frame().f_code.co_names:  # A call by name holds nothing.
+            return
+        weak, buffers = self._lent.get(id(x), (None, []))
+        earlier = [each for each in buffers if each() is not None] if weak and weak() is x else []
+        self._lent[id(x)] = ref(x), [*earlier, ref(memory)]
+
+    def _check(self, key: int, entry: "tuple[ref[Handle], list[ref[memoryview]]]") -> None:
+        weak, buffers = entry
+        holders = sys.getrefcount(weak()) - 1
+        count = sum(each() is not None for each in buffers)
+        if (x := weak()) is None or not count:
+            return
+        if holders > count or key in backlog.pinned:
+            self._lent[key] = entry
+            return
+        if key in exports:
+            exports[key].end()
+        x._node, x._base = constant(0, bool_, (0,)), None
+
+
+lenders = Lenders()
 
 
 def shared_array(x: Handle) -> Array:
@@ -208,4 +249,4 @@ def shared_array(x: Handle) -> Array:
 def is_shared(x: Handle, array: Array) -> bool:
     """Whether an array may be in one of the mirrors of the owner of `x`."""
     found = exports.get(id(root_of(x)))
-    return bool(found) and any(np.may_share_memory(array, m.values) for m in found.mirrors)
+    return found is not None and any(np.may_share_memory(array, m.values) for m in found.mirrors)

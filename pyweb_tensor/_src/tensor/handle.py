@@ -135,7 +135,7 @@ class Handle:
     _view: View  # Only in a view.
 
     # As for any object, until `passing_as_array.py` gives it another getter.
-    __class__ = property(type, vars(object)["__class__"].__set__)  # type: ignore[assignment]
+    __class__ = property(type, vars(object)["__class__"].__set__)
 
 
 class VirtualOwner(Handle):

@@ -2,7 +2,6 @@
 
 import dis
 import gc
-import sys
 from collections.abc import Iterator
 from math import prod
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array
-from pyweb_tensor._src.graph.errors import GradientError, JitError, is_our_module
+from pyweb_tensor._src.graph.errors import GradientError, JitError, outside_frame
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.shapes import Shape, resolve_reshape
@@ -24,7 +23,6 @@ from pyweb_tensor._src.tensor.handle import (
     owner_of,
     to_node,
 )
-from pyweb_tensor._src.tensor.typing import ArrayLike
 
 
 class Flat:
@@ -35,7 +33,7 @@ class Flat:
         self.index = 0  # Of the element that `next` gives.
 
     def __len__(self) -> int:
-        return self.base.size
+        return prod(self.base.shape)
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -57,7 +55,7 @@ class Flat:
         return self.base.flatten()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return self.base.ravel().__array__(dtype, copy)
+        return np.asarray(self.base.ravel(), dtype, copy=copy)
 
     def __eq__(self, other: Any) -> Any:
         return self.base.ravel() == other
@@ -80,7 +78,7 @@ class Flat:
     def __getitem__(self, key: Any) -> Any:
         return self.base.ravel()[key].copy()
 
-    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+    def __setitem__(self, key: Any, values: Any) -> None:
         elements = self.base.ravel()
         if np.ndim(values):  # As in NumPy, they are repeated or cut to fit.
             given: Any = elements._wrap(to_node(values, node_of(elements).dtype)).ravel()
@@ -167,11 +165,11 @@ def _has_views(x: Handle) -> bool:
 def _replace(name: str, x: Any, value: Node) -> None:
     if x.requires_grad:
         raise GradientError(f"{name}: cannot reshape a tracked tensor in place; use .reshape()")
-    if owner_of(x) is not x:
+    if id(owner_of(x)) != id(x):
         raise JitError(f"jit: a replay cannot set the {name} of an older tensor; use .reshape()")
     if id(x) in backlog.pinned:
         raise ValueError(f"{name}: this tensor shares a GPU buffer; use .reshape()")
-    x._node, x._is_array = value, True
+    x._is_array, x._node = True, value
 
 
 def refuse_foreign_shuffle() -> None:
@@ -180,9 +178,7 @@ def refuse_foreign_shuffle() -> None:
     It takes a tensor for a list, whose items are no views. Being compiled, it has no frame: its
     caller is found in the middle of a call, where Python's own `x[i] = x[j]` would be in a store.
     """
-    frame = sys._getframe()
-    while frame.f_back and is_our_module(frame.f_globals):
-        frame = frame.f_back
+    frame = outside_frame()
     code = frame.f_code
     if "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]:
         raise TypeError(

@@ -21,6 +21,7 @@ _ARRAY_ASKERS = (
     "pandas.core.algorithms._ensure_arraylike",
     "pandas.core.algorithms.factorize",
     "pandas.core.common.is_bool_indexer",
+    "pandas.core.dtypes.common.is_array_like",
     "pandas.core.frame._align_for_op",
     "pandas.core.frame.set_index",
     "pandas.core.groupby.grouper.",
@@ -45,7 +46,7 @@ def _class_of_tensor(x: Any) -> type:
     if asker.startswith(_ARRAY_ASKERS) and not x._is_scalar:
         return np.ndarray
     is_number = asker.startswith(_SCALAR_ASKERS) and x._is_scalar and not x.requires_grad
-    return x.dtype.type if is_number else type(x)  # type: ignore[no-any-return]
+    return x.dtype.type if is_number else type(x)
 
 
 def _class_of_dtype(dtype: DType) -> type:

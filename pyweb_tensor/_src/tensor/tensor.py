@@ -69,11 +69,9 @@ if TYPE_CHECKING:
     from pyweb_tensor._src.tensor.layout import Flags, Flat
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
-    _BASES = ()
+    from builtins import object as BufferExporter
 else:
     from pyweb_tensor._src.tensor.buffer_slot import BufferExporter
-
-    _BASES = (BufferExporter,)
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
@@ -133,7 +131,7 @@ def _matmul(a: Operand, b: Operand) -> Node:
     return matmul(as_node(a), as_node(b))
 
 
-class Tensor(Handle, *_BASES):  # type: ignore[misc]
+class Tensor(Handle, BufferExporter):
     """An n-dimensional array on a device, with NumPy's meanings. Make one with `pw.tensor`.
 
     Ops are lazy: they check their arguments at once, and run, fused, when a result is read.
@@ -1176,10 +1174,15 @@ class Tensor(Handle, *_BASES):  # type: ignore[misc]
     def __buffer__(self, flags: int) -> memoryview:
         _buffer_errors.clear()
         try:
-            return memoryview(self._shared())
+            memory = self._shared().data
         except BaseException as error:
             _buffer_errors[id(self)] = error
             raise
+        if BufferExporter is object:  # Python's own protocol makes a buffer hold its exporter.
+            from pyweb_tensor._src.tensor.exporting import lenders
+
+            lenders.add(self, memory)
+        return memory
 
     @property
     def __array_interface__(self) -> dict[str, Any]:

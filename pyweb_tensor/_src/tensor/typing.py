@@ -45,6 +45,8 @@ Axes: TypeAlias = int | Sequence[int] | None
 """An axis, several, or `None` for all of them."""
 
 DEVICE_CODES = "?bhilqBHILQefdFD"  # Of the NumPy dtypes that a tensor can have.
-NUMBERS = frozenset((bool, int, float, complex, *(np.dtype(c).type for c in DEVICE_CODES)))
+NUMBERS: frozenset[type] = frozenset(
+    (bool, int, float, complex, *(np.dtype(c).type for c in DEVICE_CODES))
+)
 # The types of arguments that are known to have no NumPy behaviour of their own.
 ORDINARY: set[type] = {*NUMBERS, np.ndarray, list, tuple, str, type, type(None), DType}
