@@ -15,7 +15,7 @@ from pyweb_tensor._src.tensor.device import Device
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
-from pyweb_tensor._src.transforms.effects import Table, edits, get_flag, set_flag
+from pyweb_tensor._src.transforms.effects import Items, Model, Table, edits
 
 __all__ = ["Module", "Parameter"]
 
@@ -115,12 +115,13 @@ def load(
 
 def convert(tensor: Tensor, dtype: dtypes.DType | None, device: Any) -> None:
     """Move a tensor and its gradient. Only floats change their dtype."""
-    if dtype is None or tensor.dtype.kind not in "fc":
-        dtype = tensor.dtype
+    present = node_of(tensor).dtype
+    if dtype is None or present.kind not in "fc":
+        dtype = present
     moved = tensor if device is None else Tensor.to_device(tensor, device)
-    if moved is tensor and dtype is tensor.dtype:
+    if moved is tensor and dtype is present:
         return
-    refuse_in_jit("to: a jitted function cannot convert a module; do that before the call")
+    refuse_in_jit("it converts a module; do that before the call")
     is_tracked = tensor.requires_grad and tensor.is_leaf
     with tracking(False):
         value = copy(node_of(Tensor(moved.detach(), dtype)))
@@ -138,13 +139,11 @@ class RemovableHandle:
     ) -> None:
         self._hooks, self._hook, self._takes_options = hooks, hook, named
         hooks.insert(0 if first else len(hooks), self)
-        edits.note()
 
     def remove(self) -> None:
         """Take the hook off its module, if it is still on."""
         if self in self._hooks:
             self._hooks.remove(self)
-            edits.note()
 
     def __enter__(self) -> Self:
         return self
@@ -168,19 +167,20 @@ class RemovableHandle:
         return result if changed is None else changed
 
 
-class Module:
+class Module(Model):
     """A part of a model. Subclass it, assign layers and parameters to it, and write `forward`."""
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Any]
+    _training: bool
     _unsaved: set[str]
     _pre_hooks: list[RemovableHandle]
     _hooks: list[RemovableHandle]
 
     def __init__(self) -> None:
         vars(self).update({table: Table() for table in _TABLES})
-        vars(self).update(_unsaved=set(), _pre_hooks=[], _hooks=[], _training=True)
+        vars(self).update(_unsaved=set(), _pre_hooks=Items(), _hooks=Items(), _training=True)
 
     def _no_forward(self, *args: Any, **options: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
@@ -220,6 +220,8 @@ class Module:
         elif name in own.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._unsaved)
         else:
+            if name != "training" and own.get(name, own) is not value:
+                edits.note()
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:
@@ -227,16 +229,12 @@ class Module:
             if name in vars(self)[table]:
                 del vars(self)[table][name]
                 return
+        edits.note()
         object.__delattr__(self, name)
 
     def __dir__(self) -> list[str]:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return [name for name in names if name.isidentifier()]
-
-    def _parts_for_jit(self) -> list[Any]:
-        """`jit` records again when any of these is replaced, added or removed."""
-        members = *self._parameters.values(), *self._buffers.values(), *self._modules.values()
-        return [x for x in (*members, *self._pre_hooks, *self._hooks) if x is not None]
 
     def _register(self, table: dict[str, Any], name: str, value: Any, kind: type) -> None:
         if value is not None and not isinstance(value, kind):
@@ -346,11 +344,11 @@ class Module:
     @property
     def training(self) -> bool:
         """Whether layers such as dropout behave as in training."""
-        return bool(get_flag(self, "_training"))
+        return bool(self._training)
 
     @training.setter
     def training(self, mode: bool) -> None:
-        set_flag(self, "_training", mode)
+        self._training = mode
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every module inside."""

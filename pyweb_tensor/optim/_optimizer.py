@@ -3,20 +3,28 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from functools import partial
+from itertools import repeat
 from numbers import Real
+from operator import itemgetter
 from typing import Any, ClassVar
 
 from pyweb_tensor._src.api import devices
 from pyweb_tensor._src.graph.dtypes import DType, to_bits, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
-from pyweb_tensor._src.graph.modes import is_recording, open_recordings, tracking
+from pyweb_tensor._src.graph.modes import is_recording, jit_recording, open_recordings, tracking
 from pyweb_tensor._src.graph.node import Composite, Node, cast, common_device, constant, where
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
-from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, write
+from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, write
 from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
-from pyweb_tensor._src.transforms.effects import depends_on, each_time, latest
+from pyweb_tensor._src.transforms.effects import (
+    ParameterGroup,
+    depends_on,
+    each_time,
+    latest,
+    weakly,
+)
 
 NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha")
 
@@ -24,16 +32,20 @@ NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha")
 Settings = dict[str, Any]
 
 
-class Group(Settings):
+class Group(ParameterGroup):
     """Parameters and their settings, which a jitted function may read and assign."""
 
     def __getitem__(self, key: str) -> Any:
-        if not is_recording() or key == "params":
+        if key == "params" or not is_recording() or key not in self:
             return super().__getitem__(key)
-        return (latest if key == "lr" else depends_on)(partial(super().__getitem__, key))
+        return (latest if key == "lr" else depends_on)(partial(weakly(dict.__getitem__, self), key))
 
     def __setitem__(self, key: str, value: Any) -> None:
-        each_time(super().__setitem__, key, value)
+        each_time(weakly(dict.__setitem__, self), key, value)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        is_here = depends_on(partial(weakly(dict.__contains__, self), key))
+        return self[key] if is_here else default
 
 
 class States(MutableMapping[Tensor, Settings]):
@@ -42,12 +54,20 @@ class States(MutableMapping[Tensor, Settings]):
     def __init__(self) -> None:
         self._items: dict[int, tuple[Tensor, Settings]] = {}
         self._version = object()  # Replaced by each change that makes `jit` record again.
+        self._is_fused = False  # Its optimizer counts steps in a replay too.
 
-    def _of(self, params: list[Tensor]) -> list[Settings]:
-        """The states of parameters that have one, quickly enough for a replay."""
-        return [self._items[id(param)][1] for param in params]
+    def _of(self, keys: list[int]) -> list[Settings]:
+        """The states of parameters that have one, by their ids, quickly enough for a replay."""
+        return [*map(itemgetter(1), map(self._items.__getitem__, keys))]
 
     def __getitem__(self, param: Tensor) -> Settings:
+        if recording := open_recordings and jit_recording():
+            if self._is_fused:
+                recording.refuse("it reads an optimizer's state; do that outside the function")
+            recording.watch.name("_items")
+        return self._get(param)
+
+    def _get(self, param: Tensor) -> Settings:
         return (self._items.get(id(param)) or self._items.setdefault(id(param), (param, {})))[1]
 
     def __setitem__(self, param: Tensor, state: Settings) -> None:
@@ -171,7 +191,7 @@ class Optimizer:
             elif getattr(value, "shape", None) is not None:
                 with tracking(False):
                     tensor = Tensor(value)
-                    dtype = working(param.dtype) if tensor.dtype.kind == "f" else None
+                    dtype = working(node_of(param).dtype) if tensor.dtype.kind == "f" else None
                     copy[key] = in_dialect_of(Tensor(tensor.to_device(param.device), dtype), param)
         return copy
 
@@ -179,7 +199,16 @@ class Optimizer:
         """Raise for settings that are out of range."""
 
     def _params(self) -> list[Tensor]:
-        return [param for group in self.param_groups for param in group["params"]]
+        params = [param for group in self.param_groups for param in group["params"]]
+        if recording := open_recordings and jit_recording():
+            recording.note_reached(params)
+            depends_on(weakly(Optimizer._layout, self))
+        return params
+
+    def _layout(self) -> Any:
+        """What a recording of any optimizer depends on."""
+        params: Iterable[Any] = map(dict.get, self.param_groups, repeat("params"))
+        return self.state._version, [*map(len, params)]
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -240,7 +269,9 @@ class Fused(Optimizer):
         """Update each parameter that has a gradient. Returns what `closure`, called first, does."""
         with tracking(True):
             loss = closure() if closure else None
-        depends_on(lambda: self.state._version)
+        self.state._is_fused = True
+        if open_recordings:
+            self._params()
         with tracking(False):
             buckets = [bucket for group in self.param_groups for bucket in self._buckets(group)]
             for bucket in buckets:
@@ -255,31 +286,33 @@ class Fused(Optimizer):
         slots = self._slots({**group})
         buckets = defaultdict(list)
         for param in params:
-            if param.dtype.kind not in self._kinds:
-                raise DTypeError(f"{type(self).__name__}: cannot optimize a {param.dtype} tensor")
-            state = self.state[param]
+            dtype = base_of(param)._node.dtype
+            if dtype.kind not in self._kinds:
+                raise DTypeError(f"{type(self).__name__}: cannot optimize a {dtype} tensor")
+            state = self.state._get(param)
             is_new = bool(slots) and slots[0] not in state
-            buckets[working(param.dtype), state.get("step"), is_new].append(param)
+            buckets[working(dtype), state.get("step"), is_new].append(param)
         if is_recording():
-            depends_on(lambda: self._structure(group, params))
+            settings, keys = weakly(dict.copy, group), [*map(id, params)]
+            depends_on(partial(weakly(type(self)._structure, self), settings, keys))
         return [(group, members, key[-1]) for key, members in buckets.items()]
 
-    def _structure(self, group: Settings, params: list[Tensor]) -> Any:
+    def _structure(self, settings: Callable[[], Settings], keys: list[int]) -> Any:
         """What a recording depends on: the state's tensors, and which step counts are equal."""
-        steps = [state.get("step") for state in self.state._of(params)]
-        return self._slots({**group}), [*map(steps.index, steps)]
+        steps = [state.get("step") for state in self.state._of(keys)]
+        return self._slots(settings()), [*map(steps.index, steps)]
 
     def _advance(self, group: Settings, params: list[Tensor], is_new: bool) -> None:
-        slots, dtype = self._slots({**group}), working(params[0].dtype)
-        count = 0 if is_new else 1
+        slots, dtype = self._slots({**group}), working(node_of(params[0]).dtype)
+        count, keys, current = 0 if is_new else 1, [*map(id, params)], weakly(dict.copy, group)
 
-        def tick() -> tuple[int, ...]:
+        def tick(self: Fused) -> tuple[int, ...]:
             nonlocal count
             count += 1
-            settings = {**group}
+            settings = current()
             fits = self._slots(settings) == slots
             if self._counts_steps:
-                states = self.state._of(params)
+                states = self.state._of(keys)
                 count = states[0].get("step", 0) + 1
                 for state in states:
                     fits &= state.get("step", 0) + 1 == count
@@ -288,9 +321,10 @@ class Fused(Optimizer):
                 raise JitError("jit: the function changes what state its optimizer keeps")
             return tuple([to_bits(float(x), dtype) for x in self._numbers(settings, count)])
 
-        numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in each_time(tick)]
+        words = each_time(weakly(tick, self))
+        numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in words]
         for param in params:
-            state, old = self.state[param], node_of(param)
+            state, old = self.state._get(param), node_of(param)
             for name in slots:
                 if name not in state:
                     state[name] = in_dialect_of(_zeros(old, dtype), param)

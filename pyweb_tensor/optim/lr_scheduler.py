@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from pyweb_tensor._src.graph.symbolic import is_symbolic
-from pyweb_tensor._src.transforms.effects import each_time
+from pyweb_tensor._src.transforms.effects import each_time, weakly
 from pyweb_tensor.optim._optimizer import Optimizer, Settings
 
 __all__ = [
@@ -52,11 +52,11 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """Each group's rate, as the last `step` set it."""
-        return list(each_time(lambda: tuple(self._last_lr)))
+        return list(each_time(weakly(lambda self: tuple(self._last_lr), self)))
 
     def step(self) -> None:
         """Move on by one epoch or batch. Call it after the optimizer's `step`."""
-        each_time(self._advance)
+        each_time(weakly(type(self)._advance, self))
 
     def state_dict(self) -> Settings:
         """The settings and the position, without the optimizer's."""
@@ -386,8 +386,10 @@ class ReduceLROnPlateau(LRScheduler):
         self._last_lr = self._scaled(1)
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
-        """Take the latest value of the metric. A tensor is read, which `jit` does not allow."""
-        each_time(self._observe, metrics if is_symbolic(metrics) else float(metrics))
+        """Take the latest value of the metric. A tensor is read, which `jit` cannot replay."""
+        each_time(
+            weakly(type(self)._observe, self), metrics if is_symbolic(metrics) else float(metrics)
+        )
 
     def _observe(self, metric: float) -> None:
         self.last_epoch += 1

@@ -56,16 +56,13 @@ def test_whatever_makes_an_array_still_makes_a_tensor():
 
 
 def test_under_jit_a_function_of_a_number_stays_a_run_time_value():
-    calls = []
-
     @pw.jit
     def scaled(x, by):
-        calls.append(by)
         return x * pw.sqrt(by)
 
     one = pw.ones(1, pw.float64)
     assert [scaled(one, by).item() for by in (2.0, 3.0, 5.0)] == [2**0.5, 3**0.5, 5**0.5]
-    assert len(calls) == 1
+    assert scaled.replays == 1
 
 
 FOREIGN = [

@@ -109,7 +109,7 @@ def test_the_parts_of_a_complex_tensor_are_shared():
     assert (z.tolist(), parts.tolist()) == ([1j, 2j], [1, 2])
 
 
-def _test_a_replay_sees_the_array_and_the_array_sees_the_replay():
+def test_a_replay_sees_the_array_and_the_array_sees_the_replay():
     @pw.jit
     def double(x):
         x *= 2

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.transforms.effects import just_once
 
 
 def in_a_thread(function):
@@ -44,32 +45,36 @@ def test_a_thread_is_not_in_anothers_block():
 def test_a_thread_sees_nothing_of_a_recording():
     w, seen = pw.tensor([1.0, 2.0], requires_grad=True), []
 
+    def look():
+        seen.append(in_a_thread(lambda: ((w + 1).tolist(), w.grad)))
+
     @pw.jit
     def step(x):
         w.grad = None
         (w * x).sum().backward()
         with pw.no_grad():
             w[...] -= w.grad
-        seen.append(in_a_thread(lambda: ((w + 1).tolist(), w.grad)))
+        just_once(look)  # Unseen by `jit`, as what another thread does of itself is.
 
     for _ in range(3):
         step(pw.ones(2))
-    assert seen == [([2, 3], None)]
+    assert [values for values, _ in seen] == [[2, 3], [1, 2]]
+    assert seen[0][1] is None
     assert w.tolist() == [-2, -1]
 
 
 def test_a_threads_write_during_a_recording_happens_once():
-    w, calls = pw.ones(2), []
+    w = pw.ones(2)
+
+    def meddle():
+        in_a_thread(lambda: w.__iadd__(1))
 
     @pw.jit
     def scale(x):
-        calls.append(in_a_thread(lambda: w.__iadd__(1)))
+        just_once(meddle)
         return x * w
 
-    assert [scale(pw.ones(2)).tolist() for _ in range(2)] == [[2, 2], [2, 2]]
-    w += 1
-    assert scale(pw.ones(2)).tolist() == [3, 3]
-    assert len(calls) == 1
+    assert [scale(pw.ones(2)).tolist() for _ in range(3)] == [[2, 2], [3, 3], [3, 3]]
 
 
 def test_a_thread_can_read_what_a_recording_hands_it():
@@ -89,9 +94,10 @@ def test_a_thread_can_read_what_a_recording_hands_it():
 def test_a_threads_part_of_a_jitted_function_is_not_frozen():
     w = pw.ones(2)
     scale = pw.jit(lambda x: x * w + in_a_thread(lambda: x * w))
-    for n in range(1, 4):
-        assert scale(pw.full(2, n)).tolist() == [2 * n * n] * 2
-        w += 1
+    with pytest.warns(RuntimeWarning, match="runs without jit"):
+        for n in range(1, 4):
+            assert scale(pw.full(2, n)).tolist() == [2 * n * n] * 2
+            w += 1
 
 
 @pw.kernel

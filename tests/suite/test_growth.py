@@ -350,7 +350,9 @@ def test_random_writes_with_kept_reads(seed, is_jitted):
     start, rng = small_ints((128, 12, 12)), random.Random(seed)
 
     def pause(u, log):
-        if not is_jitted and rng.random() < 0.3:
+        if is_jitted:
+            return
+        if rng.random() < 0.3:
             pw.eval(rng.choice([u, *log[-2:]]))
 
     def joined(xp, x, *options):

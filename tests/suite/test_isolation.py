@@ -8,6 +8,7 @@ import pytest
 
 import pyweb_tensor as pw
 import pyweb_tensor.torch as torch
+from pyweb_tensor._src.transforms.effects import just_once
 
 BLOCKS = [pw.no_grad, torch.no_grad, torch.inference_mode, lambda: torch.set_grad_enabled(False)]
 
@@ -110,18 +111,22 @@ def test_a_task_that_runs_during_a_recording_is_not_in_it():
         other[0] += 1
         seen.append((await (w.detach() + 1).tolist_async(), w.grad))
 
+    def switch_tasks():
+        asyncio.run(meanwhile())
+
     @pw.jit
     def step(x):
         w.grad = None
         (w * x).sum().backward()
         with pw.no_grad():
             w[...] -= w.grad
-        asyncio.run(meanwhile())
+        just_once(switch_tasks)
 
     for _ in range(3):
         step(pw.ones(2))
-    assert seen == [([2, 3], None)]
-    assert other.tolist() == [1, 0]
+    assert [values for values, _ in seen] == [[2, 3], [1, 2]]
+    assert seen[0][1] is None
+    assert other.tolist() == [2, 0]
     assert w.tolist() == [-2, -1]
 
 

@@ -15,19 +15,8 @@ from pyweb_tensor._src.runtime.devices import devices
 TABLE = np.arange(96, dtype=np.float32).reshape(24, 4)
 
 
-def counted(function):
-    """The jitted function, and a list that grows each time that its Python runs."""
-    runs = []
-
-    def call(*args, **options):
-        runs.append(None)
-        return function(*args, **options)
-
-    return pw.jit(call), runs
-
-
 def test_a_replay_takes_new_tensors_and_numbers_in_one_submit():
-    f, runs = counted(lambda d, *, scale: {"y": (d["x"] * (scale / 2) + d["n"]).sum(0), "k": "v"})
+    f = pw.jit(lambda d, *, scale: {"y": (d["x"] * (scale / 2) + d["n"]).sum(0), "k": "v"})
     for n in range(4):
         x = pw.tensor(TABLE + n)
         before = pw.stats().submits
@@ -35,17 +24,17 @@ def test_a_replay_takes_new_tensors_and_numbers_in_one_submit():
         assert pw.stats().submits == before + 1
         assert_allclose(result["y"].numpy(), ((TABLE + n) * (n + 0.5) / 2 + n).sum(0), rtol=1e-6)
         assert result["k"] == "v"
-    assert len(runs) == 1
+    assert f.recordings == 2
 
 
 def test_it_records_again_for_other_shapes_dtypes_and_branches():
-    f, runs = counted(lambda x, n: x + 1 if n % 2 else x - n)
+    f = pw.jit(lambda x, n: x + 1 if n % 2 else x - n)
     for n in range(6):
         assert_array_equal(f(TABLE, n).numpy(), TABLE + 1 if n % 2 else TABLE - n)
-    assert len(runs) == 2
+    assert f.recordings == 4
     assert f(TABLE[:2], 1).shape == (2, 4)
     assert f(TABLE.astype(np.int32), 1).dtype == pw.int32
-    assert len(runs) == 4
+    assert f.recordings == 6
 
 
 def test_a_number_that_becomes_a_shape_or_leaves_the_library_is_not_frozen():
@@ -61,13 +50,13 @@ def test_slice_offsets_and_valid_lengths_are_run_time_values():
         out[i] = (data * 2)[i] + data[i : i + 2].sum(0) + batch[1]
         return pw.where(pw.arange(24) < i, data[:, 0], 0).sum(), i + 1
 
-    f, runs = counted(body)
+    f = pw.jit(body)
     for i in range(20):
         total, following = f(i, data[i + 1 : i + 4])
         assert (total.item(), following) == (TABLE[:i, 0].sum(), i + 1)
     expected = [TABLE[i] * 2 + TABLE[i : i + 2].sum(0) + TABLE[i + 2] for i in range(20)]
     assert_array_equal(out[:20].numpy(), expected)
-    assert len(runs) == 1
+    assert f.recordings == 2
     with pytest.raises(IndexError):
         f(24, data[:3])
 
@@ -112,13 +101,13 @@ def test_state_is_updated_in_its_own_memory():
         a[...] = a * 0.5 + 1
         b[...] -= a
 
-    step()
+    step(), step()
     pw.reset_peak_bytes()
     before = pw.stats()
     step()
     after = pw.stats()
     assert (after.peak_bytes, after.dispatches) == (before.live_bytes, before.dispatches + 1)
-    assert (a[5].item(), b[5].item()) == (1.5, -1.5)
+    assert (a[5].item(), b[5].item()) == (1.75, -3.25)
 
 
 def training_run(transform, zeroes_first):
@@ -169,8 +158,9 @@ def test_grad_works_inside_and_outside():
 def test_no_gradient_is_dropped_at_the_boundary():
     w = pw.tensor([1.0, 2.0], requires_grad=True)
     predict = pw.jit(lambda x: (x * w).sum())
-    with pytest.raises(pw.GradientError, match="jitted"):
+    for n in range(1, 5):
         (predict(pw.ones(2)) + w.sum()).backward()
+        assert w.grad.tolist() == [2 * n] * 2
 
 
 def test_random_state_is_live():
@@ -195,7 +185,7 @@ def test_an_index_out_of_range_raises_from_its_own_call_alone():
 
 
 @pytest.mark.parametrize("read", [float, print, bool, np.asarray, lambda t: t.item()])
-def test_reading_inside_raises_and_keeps_the_writes_before_it(read):
+def test_a_function_that_reads_values_runs_without_jit(read):
     state = pw.zeros(1)
 
     @pw.jit
@@ -203,9 +193,9 @@ def test_reading_inside_raises_and_keeps_the_writes_before_it(read):
         state[...] += 1
         read(state)
 
-    with pytest.raises(pw.JitError, match="return the tensor"):
-        f()
-    assert state.tolist() == [1]
+    with pytest.warns(RuntimeWarning, match="runs without jit: .*test_jit.py:") as caught:
+        f(), f(), f()
+    assert (state.tolist(), len(caught)) == ([3], 1)
 
 
 def test_state_made_on_first_use_is_replayed():
@@ -216,13 +206,13 @@ def test_state_made_on_first_use_is_replayed():
             state["total"] = x * 0
         state["total"] += x
 
-    f, runs = counted(body)
+    f = pw.jit(body)
     for _ in range(5):
         f(pw.ones(2))
-    assert (state["total"].tolist(), len(runs)) == ([5, 5], 2)
+    assert (state["total"].tolist(), f.replays) == ([5, 5], 2)
 
 
-def test_a_function_that_rebinds_a_tensor_warns_and_stays_right():
+def test_a_function_that_rebinds_a_tensor_is_replayed():
     state = [pw.zeros(2)]
 
     @pw.jit
@@ -230,8 +220,9 @@ def test_a_function_that_rebinds_a_tensor_warns_and_stays_right():
         state[0] = state[0] + 1
         return state[0]
 
-    with pytest.warns(RuntimeWarning, match="runs without jit"):
-        assert [f()[0].item() for _ in range(4)] == [1, 2, 3, 4]
+    assert [f()[0].item() for _ in range(5)] == [1, 2, 3, 4, 5]
+    assert f() is state[0]
+    assert f.replays == 3
 
 
 class Holder:
@@ -245,7 +236,7 @@ def test_a_captured_tensor_that_is_replaced_is_not_frozen():
     rows = pw.tensor(TABLE)
     items, holder, enclosed = {"list": [rows[0]]}, Holder(), rows[0]
     holder.tensor = rows[0]
-    f, runs = counted(lambda: sum(items["list"]) + holder.get() + enclosed)
+    f = pw.jit(lambda: sum(items["list"]) + holder.get() + enclosed)
     f()
     items["list"][0] = rows[1]
     assert_array_equal(f().numpy(), TABLE[[1, 0, 0]].sum(0))
@@ -256,7 +247,6 @@ def test_a_captured_tensor_that_is_replaced_is_not_frozen():
     enclosed = rows[4]
     for _ in range(3):
         assert_array_equal(f().numpy(), TABLE[[1, 2, 3, 4]].sum(0))
-    assert len(runs) == 5
 
 
 def test_a_tensor_that_was_empty_can_grow():
@@ -288,26 +278,26 @@ def test_a_path_or_any_object_with_parts_is_not_taken_for_a_module():
 
 
 def test_a_global_with_the_name_of_an_attribute_is_not_followed():
-    scope = {"data": pw.arange(4.0), "runs": []}
-    exec("def step(i): runs.append(1); return i * data.mean()", scope)
+    scope = {"data": pw.arange(4.0)}
+    exec("def step(i): return i * data.mean()", scope)
     step = pw.jit(scope["step"])
     for i in range(3):
         scope["mean"] = scope["data"][i:]
         assert step(i).item() == 1.5 * i
-    assert len(scope["runs"]) == 1
+    assert step.replays == 1
 
 
 def test_two_global_tensors_can_take_turns():
     scope = {"old": pw.zeros(1), "new": pw.zeros(1)}
     exec("def step(): new[...] = old + 1", scope)
-    step, runs = counted(scope["step"])
+    step = pw.jit(scope["step"])
     for _ in range(6):
         step()
         scope["old"], scope["new"] = scope["new"], scope["old"]
-    assert (scope["old"].item(), len(runs)) == (6, 2)
+    assert (scope["old"].item(), step.replays) == (6, 3)
 
 
-def test_a_function_that_swaps_tensors_warns_and_stays_right():
+def test_a_function_that_swaps_tensors_is_replayed():
     pair = [pw.zeros(1), pw.zeros(1)]
 
     @pw.jit
@@ -315,9 +305,8 @@ def test_a_function_that_swaps_tensors_warns_and_stays_right():
         pair[1][...] = pair[0] + 1
         pair.reverse()
 
-    with pytest.warns(RuntimeWarning, match="runs without jit"):
-        [step() for _ in range(5)]
-    assert pair[0].item() == 5
+    [step() for _ in range(5)]
+    assert (pair[0].item(), step.replays) == (5, 2)
 
 
 @pytest.mark.parametrize(
@@ -336,12 +325,12 @@ def test_a_function_that_swaps_tensors_warns_and_stays_right():
 def test_a_change_to_a_model_is_followed(change, is_passed):
     model = pw.nn.Sequential(pw.nn.Linear(4, 4, bias=False), pw.nn.ReLU())
     optimizer, x = pw.optim.SGD(model.parameters()), pw.tensor(TABLE[:2] - 4)
-    f, runs = counted(lambda passed: (model if passed is None else passed)(x))
+    f = pw.jit(lambda passed: (model if passed is None else passed)(x))
     f(model if is_passed else None)
     change(model)
     for _ in range(2):
         assert_allclose(f(model if is_passed else None).numpy(), model(x).numpy(), 1e-5, 1e-6)
-    assert (len(runs), len(optimizer.param_groups)) == (2, 1)
+    assert (f.recordings, len(optimizer.param_groups)) == (3, 1)
 
 
 def test_a_change_deep_in_a_model_is_followed():
@@ -384,7 +373,7 @@ def test_a_recording_keeps_no_model_alive():
     assert weight() is None
 
 
-def test_a_change_to_a_passed_dict_is_not_lost_silently():
+def test_a_change_to_a_passed_dict_reaches_the_caller():
     @pw.jit
     def step(params, is_in_place):
         if is_in_place:
@@ -394,9 +383,9 @@ def test_a_change_to_a_passed_dict_is_not_lost_silently():
 
     params = {"w": pw.zeros(1)}
     step(params, True)
-    with pytest.raises(pw.JitError, match="changes a list or a dict"):
+    with pytest.warns(RuntimeWarning, match="changes a list or a dict"):
         step(params, False)
-    assert params["w"].item() == -1
+    assert params["w"].item() == -2
 
 
 def test_a_gradient_by_a_numpy_argument_does_not_write_to_it():
@@ -424,24 +413,22 @@ def test_a_numpy_scalar_keeps_its_dtype_and_is_a_run_time_value(kind):
         picked = rows[0] if kind is np.float32 else rows[k - 90] + rows[k - 90 : k - 88].sum()
         return pixels + k, pixels * (k + 1), pw.asarray(k), picked
 
-    f, runs = counted(body)
+    f = pw.jit(body)
     for k in map(kind, (96, 97, 103)):
         for ours, expected in zip(f(k), body(k), strict=True):
             assert_array_equal(ours.numpy(), expected.numpy(), strict=True)
-    assert len(runs) == 1
+    assert f.replays == 1
 
 
-def test_a_written_tensor_cannot_come_in_twice():
+def test_a_written_tensor_can_come_in_twice():
     @pw.jit
     def f(a, b):
         a += 1
         return b * 1
 
     x = pw.zeros(2)
-    f(x, pw.zeros(2))
-    with pytest.raises(pw.JitError, match="another way"):
-        f(x, x)
-    assert x.tolist() == [1, 1]
+    assert [f(x, y)[0].item() for y in [pw.zeros(2)] * 3 + [x] * 3] == [0, 0, 0, 4, 5, 6]
+    assert f.replays == 2
 
 
 def test_a_long_loop_is_recorded_whole():
@@ -515,12 +502,12 @@ def test_data_taken_before_a_replay_keeps_its_values():
     def double():
         w.data = w.data * 2
 
-    step, runs = counted(double)
-    step(), step()
-    assert len(runs) == 1
+    step = pw.jit(double)
+    step(), step(), step()
+    assert step.replays == 1
     before = w.data
     step()
-    assert (before.tolist(), w.tolist()) == ([4] * 3, [8] * 3)
+    assert (before.tolist(), w.tolist()) == ([8] * 3, [16] * 3)
 
 
 @pytest.mark.parametrize("make", [lambda: np.zeros(3, "f"), lambda: pw.zeros(3, pw.complex64).real])
@@ -537,15 +524,16 @@ def test_writes_before_an_error_reach_every_kind_of_argument(make):
 
 
 @pytest.mark.parametrize("is_part_written", [False, True])
-def test_a_part_of_a_tensor_that_is_also_reached_whole_is_refused(is_part_written):
+def test_a_part_of_a_tensor_that_is_also_reached_whole_sees_its_writes(is_part_written):
     def f(part, whole):
         (part if is_part_written else whole)[...] = 1
         return part + whole.real
 
-    z, other = pw.zeros(3, pw.complex64), pw.zeros(3, pw.complex64)
-    with pytest.raises(pw.JitError, match="another way"):
-        pw.jit(f)(z.real, z)
-    replayed = pw.jit(f)
-    replayed(z.real, other)
-    with pytest.raises(pw.JitError, match="another way"):
-        replayed(z.real, z)
+    jitted = pw.jit(f)
+    for is_shared in (False, False, False, True, True, True):
+        found = []
+        for function in (jitted, f):
+            z, other = pw.zeros(3, pw.complex64), pw.zeros(3, pw.complex64)
+            found.append((function(z.real, z if is_shared else other).tolist(), z.tolist()))
+        assert found[0] == found[1]
+    assert jitted.replays == 2

@@ -234,11 +234,10 @@ def test_a_store_out_of_bounds_is_reported_and_a_runaway_loop_ends():
 
 
 def test_launches_replay_under_jit():
-    state, table, runs = pw.zeros(4), pw.arange(12.0).reshape(3, 4), []
+    state, table = pw.zeros(4), pw.arange(12.0).reshape(3, 4)
 
     @pw.jit
     def step(row, a, where):
-        runs.append(None)
         saxpy(state, table[row], state, a, grid=4)
         picked = pw.empty(2)
         gather(picked, state, where, grid=2)
@@ -248,7 +247,7 @@ def test_launches_replay_under_jit():
     for row in range(3):
         wanted += (row + 0.5) * table.numpy()[row]
         assert step(row, row + 0.5, pw.tensor([0, 3])).tolist() == wanted[[0, 3]].tolist()
-    assert len(runs) == 1
+    assert step.replays == 1
     with pytest.raises(IndexError):
         step(0, 1.0, pw.tensor([0, 4])).numpy()
 

@@ -42,10 +42,8 @@ class Run:
         self.lib, self.params = lib, [lib.tensor(x, requires_grad=True) for x in values]
         groups = [{"params": self.params[:2]}, {"params": self.params[2], "lr": 0.03}]
         self.opt = getattr(lib.optim, name)(groups, **settings)
-        self.calls = 0
 
     def step(self, target, used=(0, 1, 2)):
-        self.calls += 1
         self.opt.zero_grad()
         sum(((self.params[at] - target) ** 2).sum() for at in used).backward()
         self.opt.step()
@@ -74,7 +72,7 @@ def test_trajectory_and_state_follow_torch(name, settings, jitted):
             for run in (ours, theirs):
                 run.opt.param_groups[0].update(lr=0.02, weight_decay=0.3)
     ours.check(theirs)
-    assert ours.calls == (1 if jitted else 8)
+    assert not jitted or step.recordings == 2
     saved, expected = ours.opt.state_dict(), theirs.opt.state_dict()
     assert saved["state"].keys() == expected["state"].keys()
     for number, state in expected["state"].items():
@@ -135,7 +133,7 @@ def test_a_jitted_function_sets_and_reads_the_rate():
     for scale in (0.9, 0.5, 1.5):
         assert jitted(ours, scale) == step(theirs, scale) == ours.opt.param_groups[0]["lr"]
     ours.check(theirs)
-    assert ours.calls == 1
+    assert jitted.replays == 1
 
 
 def test_state_from_torch_reaches_a_jitted_step():
@@ -213,7 +211,7 @@ def test_schedules_follow_torch(make, jitted):
     for _ in range(11):
         assert fast(ours, mine) == pytest.approx(step(theirs, reference), rel=1e-9)
     ours.check(theirs, 1e-4)
-    assert ours.calls == (1 if jitted else 11)
+    assert not jitted or fast.recordings == 2
     assert mine.state_dict().keys() <= reference.state_dict().keys()
     mine.load_state_dict(reference.state_dict())
     assert fast(ours, mine) == pytest.approx(step(theirs, reference), rel=1e-9)

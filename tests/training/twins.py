@@ -13,7 +13,7 @@ def normal(*shape, seed=0, scale=1.0):
 
 def _tensor(library, array, requires_grad=False):
     """PyTorch works in float64."""
-    if library is torch and array.dtype.kind == "f":
+    if library is not pw and array.dtype.kind == "f":
         array = array.astype(np.float64)
     return library.tensor(array, requires_grad=requires_grad and array.dtype.kind == "f")
 
@@ -41,7 +41,7 @@ def _run(module, library, arrays, options, jit):
 
     if jit:
         step = pw.jit(step)
-        step()
+        step(), step()
     return [x.numpy() for x in step()]
 
 

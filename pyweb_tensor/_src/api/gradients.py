@@ -9,7 +9,7 @@ from pyweb_tensor._src.autograd.tape import TapeNode
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy, untracked
-from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
+from pyweb_tensor._src.graph.modes import GradientMode, jit_recording, modes, tracking
 from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.differentiation import Differentiation, positions_of, released
@@ -206,6 +206,8 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
 def _with_gradient(
     function: Callable[..., Any], backward: Callable[..., Any], args: Any, options: Any
 ) -> Any:
+    if recording := jit_recording():
+        recording.has_custom_gradient = True
     kinds = [type(x) if isinstance(x, Tensor) else None for x in args]
     inputs = [node_of(x) for x in args if isinstance(x, Tensor)]
     others = [None if kind else x for x, kind in zip(args, kinds, strict=True)]

@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from pyweb_tensor._src.graph.errors import JitError
-
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -124,9 +122,9 @@ def jit_recording() -> Any:
 
 
 def refuse_in_jit(message: str) -> None:
-    """For work that a replay could not repeat."""
-    if open_recordings and jit_recording():
-        raise JitError(message)
+    """For work that a replay could not repeat. The rest of the call runs without `jit`."""
+    if open_recordings and (recording := jit_recording()):
+        recording.refuse(message)
 
 
 def tracking(enabled: bool, is_in_grad: bool = False, lock: LockType | None = None) -> LockType:

@@ -1,13 +1,13 @@
 """Python numbers that stay run-time values while `jit` records."""
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.modes import caller
 
 
@@ -16,6 +16,7 @@ class Step(NamedTuple):
     function: Callable[..., Any]
     sources: tuple[int, ...]
     is_specialized: bool  # The recording holds only while this gives the same value.
+    line: str  # Of the program, if it is specialized.
 
 
 class HostProgram:
@@ -24,14 +25,22 @@ class HostProgram:
     `checks` have no effects, so they can tell whether the recording fits a call. `effects` follow.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, refuse: Callable[[str], None] | None = None, locate: Callable[[], str] = str
+    ) -> None:
+        """`refuse` is told what cannot be replayed, and `locate` gives the line that is running."""
         self.values: list[Any] = []
         self.checks: list[Step] = []
         self.effects: list[Step] = []
+        self.needs: list[Callable[[], Any]] = []  # Weak references to what the steps work on.
         self.caller: Any = caller()  # None once the recording has ended.
         self.is_in_effect = False
-        self.assigned: dict[tuple[int, str], Any] = {}
+        self.refuse = refuse
+        self.locate = locate
         self._known: dict[Hashable, int] = {}
+        self.bound: dict[Hashable, Callable[..., Any]] = {}  # See `effects.weakly`.
+        self._constants: list[int] = []
+        self._is_resumed = False
 
     def argument(self, value: float) -> "SymbolicScalar":
         return SymbolicScalar(self, self._slot(value), True)
@@ -39,13 +48,13 @@ class HostProgram:
     def derive(
         self, function: Callable[..., Any], args: Any, is_specialized: bool = False
     ) -> "SymbolicScalar":
-        if self.is_in_effect:
-            raise JitError("jit: a scalar argument was stored for a schedule; pass it to the op")
-        is_pure = all(x.is_pure for x in args if is_symbolic(x))
-        if is_specialized and not is_pure:
-            raise JitError(
-                "jit: Python code needs a value that changes during a step, such as a learning "
-                "rate; look at it outside the jitted function"
+        is_pure = self._is_resumed or all(x.is_pure for x in args if is_symbolic(x))
+        if self.is_in_effect and self.refuse:
+            self.refuse("a schedule reads a number that keeps changing; step it outside")
+        if is_specialized and not is_pure and self.refuse:
+            self.refuse(
+                "its Python code needs a value that changes during a step, such as a learning "
+                "rate; look at that outside the function"
             )
         key = (function, is_specialized, *(x.slot if is_symbolic(x) else repr(x) for x in args))
         if key not in self._known:
@@ -62,26 +71,84 @@ class HostProgram:
 
     def check(self, arguments: list[Any]) -> list[Any] | None:
         """The values for a call, as far as the checks go; None if the recording does not fit."""
+        if id(None) in map(id, map(operator.call, self.needs)):
+            return None
         recorded = self.values
         values = arguments + recorded[len(arguments) :]
-        for slot, function, sources, is_specialized in self.checks:
-            values[slot] = found = function(*[values[at] for at in sources])
-            if is_specialized and found != recorded[slot]:
-                return None
+        value_at = values.__getitem__
+        try:
+            for slot, function, sources, is_specialized, _ in self.checks:
+                values[slot] = found = function(*map(value_at, sources))
+                if is_specialized and found != recorded[slot]:
+                    return None
+        except (ArithmeticError, LookupError, ValueError):  # The function itself will raise it.
+            return None
         return values
 
+    def line_that_needs(self, arguments: list[Any]) -> str | None:
+        """Where the recording was specialized to other numbers than these, if it was."""
+        values = arguments + self.values[len(arguments) :]
+        for slot, function, sources, is_specialized, line in self.checks:
+            if sources:
+                try:
+                    values[slot] = function(*[values[at] for at in sources])
+                except (ArithmeticError, LookupError, ValueError):
+                    return None
+                if is_specialized and values[slot] != self.values[slot]:
+                    return line
+        return None
+
+    def constants(self) -> list[str]:
+        """The plain numbers that its steps take."""
+        found = [self.values[slot] for slot in self._constants]
+        return [repr(x) for x in found if isinstance(x, (Real, complex))]
+
+    def extend(self, other: "HostProgram", checks: list[Step]) -> None:
+        """Take over the last checks of a longer program, which was like this one up to there."""
+        self.values += other.values[len(self.values) :]
+        self.checks += checks
+        for slot, function, sources, _, _ in checks:
+            self.values[slot] = function(*[self.values[at] for at in sources])
+
+    def snapshot(self) -> "HostProgram":
+        """The program as it is now, for replays."""
+        program = HostProgram()
+        program.caller, program.values, program.needs = None, [*self.values], self.needs
+        program.checks, program.effects = [*self.checks], [*self.effects]
+        return program
+
+    @contextmanager
+    def resumed(self, values: list[Any], is_open: bool) -> Iterator[None]:
+        """A block in which its symbolic scalars have the values of a finished replay.
+
+        If it `is_open`, what is done with them is recorded as new checks, on those as arguments.
+        """
+        outer = vars(self).copy()
+        try:
+            self.values, self.checks, self.effects, self.needs = [*values], [], [], []
+            self._known, self._constants, self._is_resumed = {}, [], True
+            self.caller = caller() if is_open else None
+            yield
+        finally:
+            vars(self).update(outer)
+
     def finish(self, values: list[Any]) -> None:
-        for slot, function, sources, _ in self.effects:
-            values[slot] = function(*[values[at] for at in sources])
+        value_at = values.__getitem__
+        for slot, function, sources, _, _ in self.effects:
+            values[slot] = function(*map(value_at, sources))
 
     def _slot(self, value: Any) -> int:
         self.values.append(value)
         return len(self.values) - 1
 
     def _add(self, steps: list[Step], function: Any, args: Any, is_specialized: bool) -> int:
+        first = len(self.values)
         sources = tuple(x.slot if is_symbolic(x) else self._slot(plain(x)) for x in args)
+        self._constants += range(first, len(self.values))
         slot = self._slot(function(*[self.values[at] for at in sources]))
-        steps.append(Step(slot, function, sources, is_specialized))
+        steps.append(
+            Step(slot, function, sources, is_specialized, self.locate() if is_specialized else "")
+        )
         return slot
 
 
@@ -183,6 +250,13 @@ class SymbolicScalar:
         """As a Python number, which is weak beside an array. A tensor can take it symbolic."""
         if any(hasattr(type(x), "_wrap") for x in inputs):
             return NotImplemented
+        if (
+            method == "__call__"
+            and not options
+            and ufunc.nout == 1
+            and all(map(_is_number, inputs))
+        ):
+            return derive(ufunc, *inputs)
         return getattr(ufunc, method)(*map(fixed, inputs), **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -193,7 +267,7 @@ class SymbolicScalar:
         return self.__class__, (fixed(self),)
 
     def __repr__(self) -> str:
-        return repr(plain(self))
+        return repr(fixed(self))
 
     def __str__(self) -> str:
         return str(fixed(self))

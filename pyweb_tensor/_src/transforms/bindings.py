@@ -1,203 +1,200 @@
-"""How a function reaches its tensors and models, so that a replay can tell when one is replaced.
+"""What a recording has assumed about the program's Python state, and whether that still holds.
 
-A recording holds the objects that the function met, and runs none of the look-ups that led to
-them. These are found by a search from the function, through the names that its code mentions.
+The assumptions are steps from a call's function and arguments, such as "this item of that dict",
+with what each gave. They are taken again at every call, so they keep no model alive.
 """
 
-import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from dis import get_instructions
-from functools import partial
-from inspect import getattr_static
-from operator import attrgetter, itemgetter, methodcaller
-from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, TypeAlias
-from weakref import ref
+from collections.abc import Callable, Collection, Hashable, Sequence
+from operator import call, is_, itemgetter
+from types import CellType
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from pyweb_tensor._src.graph.errors import is_our_function
-from pyweb_tensor._src.tensor.handle import Handle, root_of
 from pyweb_tensor._src.transforms.effects import edits
-
-MAX_OBJECTS = 10_000
-MAX_ITEMS = 1024  # A longer list or dict is taken for data, and not searched.
+from pyweb_tensor._src.transforms.purity import MISSING
 
 Get: TypeAlias = Callable[[Any], Any]
 
-_GONE = (LookupError, AttributeError, ValueError, ReferenceError)  # An empty cell's is ValueError.
-_PARTS = methodcaller("_parts_for_jit")
-_OPAQUE = (int, float, complex, str, bytes, type(None), type, ModuleType, np.ndarray, np.generic)
+ROOTS, CONSTANTS = 0, 1  # The positions that steps start from. Each step fills one more.
 
 
-class Search:
-    """All that can be reached from the roots, breadth first. Links join positions in `objects`."""
+class Place(NamedTuple):
+    """Where a value can be replaced: in a dict, a list, a cell, a class or a slot."""
 
-    def __init__(self, roots: list[Any]) -> None:
-        self.edits = edits.count
-        self._names = {"__call__", "forward"}
-        known = 0
-        while known < len(self._names):  # Code that is found late may name what was passed over.
-            known = len(self._names)
-            self._run(roots)
-        self.sizes = {
-            at: len(x) for at, x in enumerate(self.objects) if isinstance(x, (list, dict))
-        }
+    holder: int
+    key: Hashable
 
-    def _run(self, roots: list[Any]) -> None:
-        self.objects: list[Any] = [roots]
-        self.links: list[tuple[int, Get, int]] = []
-        positions: dict[int, int] = {}
-        for at, holder in enumerate(self.objects):
-            for get in self._ways_on(holder) if len(self.objects) < MAX_OBJECTS else ():
-                with suppress(*_GONE):
-                    if not isinstance(found := get(holder), _OPAQUE):
-                        if positions.setdefault(id(found), len(self.objects)) == len(self.objects):
-                            self.objects.append(found)
-                        self.links.append((at, get, positions[id(found)]))
 
-    def owner_ids(self) -> set[int]:
-        return {id(root_of(x)) for x in self.objects if isinstance(x, Handle)}
+class Step(NamedTuple):
+    holder: int
+    get: Get
+    label: str  # As the program might spell it.
+    line: str  # Where the program first needed it.
+    is_counted: bool  # Whatever changes its result is counted in `edits`.
+    place: Place | None = None
+    whole: int | None = None  # The position of the replaceable value that this is, or is part of.
 
-    def leading_to(self, ends: list[int]) -> set[int]:
-        """The objects on any path to one of these."""
-        holders: dict[int, list[int]] = {}
-        for holder, _, target in self.links:
-            holders.setdefault(target, []).append(holder)
-        found, pending = set(), [*ends]
-        while pending:
-            if (at := pending.pop()) not in found:
-                found.add(at)
-                pending += holders.get(at, ())
-        return found
 
-    def _ways_on(self, x: Any) -> Iterator[Get]:
-        if isinstance(x, (list, tuple, dict)):
-            if len(x) <= MAX_ITEMS:
-                yield from map(itemgetter, [*x] if isinstance(x, dict) else range(len(x)))
-        elif isinstance(x, MethodType):
-            yield from map(attrgetter, ("__func__", "__self__"))
-        elif isinstance(x, partial):
-            yield from map(attrgetter, ("func", "args", "keywords"))
-        elif isinstance(x, FunctionType):
-            yield from self._captures(x)
-        elif hasattr(type(x), "_parts_for_jit"):  # A module.
-            yield _PARTS
-            yield from self._attributes(x)
-        elif not _is_ours(x):
-            yield from self._attributes(x)
+def value_at(holder: Any, key: Any) -> Any:
+    if isinstance(holder, dict):
+        return dict.get(holder, key, MISSING)
+    if isinstance(holder, list):
+        return list.__getitem__(holder, key)
+    if isinstance(holder, type):
+        return vars(holder).get(key, MISSING)
+    try:
+        return holder.cell_contents if type(holder) is CellType else key.__get__(holder)
+    except (ValueError, AttributeError):
+        return MISSING
 
-    def _captures(self, function: FunctionType) -> Iterator[Get]:
-        if is_our_function(function):
-            yield attrgetter("__wrapped__")
-            return
-        if function.__globals__.get("__name__", "").split(".")[0] not in sys.stdlib_module_names:
-            codes = [*_codes_in(function.__code__)]
-            self._names.update(name for code in codes for name in code.co_names)
-            names = {name for code in codes for name in _globals_in(code)}
-            yield from (partial(_global, name) for name in names & function.__globals__.keys())
-        yield from (partial(_enclosed, at) for at in range(len(function.__closure__ or ())))
 
-    def _attributes(self, x: Any) -> Iterator[Get]:
-        """Those that can be read without running any code."""
+def replace_at(holder: Any, key: Any, value: Any) -> None:
+    if isinstance(holder, dict):
+        dict.__setitem__(holder, key, value)
+    elif isinstance(holder, list):
+        list.__setitem__(holder, key, value)
+    elif isinstance(holder, type):
+        type.__setattr__(holder, key, value)
+    elif type(holder) is CellType:
+        holder.cell_contents = value
+    else:
+        key.__set__(holder, value)
+
+
+class Variable(NamedTuple):
+    """A place whose value keeps changing. It is treated as one more argument."""
+
+    constant: Any  # Where the path starts: a module's globals, or None for the call's roots.
+    path: tuple[Get, ...]
+    key: Hashable
+
+    def locate(self, roots: list[Any]) -> tuple[Any, Any]:
+        """Its holder and its value in this call."""
+        holder = roots if self.constant is None else self.constant
         try:
-            names = self._names.intersection(object.__dir__(x))
-        except Exception:  # A proxy may raise anything, as that of a destroyed JS object does.
-            return
-        for name in names:
-            found = getattr_static(x, name, None)
-            if name in getattr(x, "__dict__", ()) or isinstance(found, MemberDescriptorType):
-                yield attrgetter(name)
-            elif isinstance(found, FunctionType) or not hasattr(type(found), "__get__"):
-                yield attrgetter(f"__class__.{name}")
+            for get in self.path:
+                holder = get(holder)
+            return holder, value_at(holder, self.key)
+        except Exception:  # The path may lead through any other object by now.
+            return None, MISSING
+
+
+class Expected:
+    """What the steps gave, by position."""
+
+    def __init__(self) -> None:
+        self.values: dict[int, Any] = {}  # An equal one will do.
+        self.objects: dict[int, Callable[[], Any]] = {}  # Weak references.
+        self.twins: dict[int, int] = {}  # The same object as at an earlier position.
+        self.distinct: list[int] = []  # Any other objects, which are judged by their contents.
+
+
+class Change(NamedTuple):
+    step: Step
+    value: Any  # That of the whole, if there is one.
+    variable: Variable | None
+    is_replacement: bool  # Of a model, a tensor or code by another.
 
 
 class Bindings:
-    """The paths to the `captured` tensors, by id, and to modules, optimizers and generators.
-
-    It keeps none of them alive.
-    """
-
-    def __init__(self, search: Search, captured: Collection[int]) -> None:
-        ends = [at for at, x in enumerate(search.objects) if _matters(x, captured)]
-        parts = [target for _, get, target in search.links if get is _PARTS]  # Even if empty.
-        needed = search.leading_to(ends + parts)
-        inside = {*parts}  # What happens to these is counted in `edits`.
-        others = [b for a, _, b in search.links if b in needed and inside.isdisjoint((a, b))]
-        self._all = Paths(search, needed, ends)
-        self._uncounted = Paths(search, search.leading_to(others), ends)
-        self._edits = search.edits
+    def __init__(self, steps: list[Step], expected: Expected, constants: list[Any]) -> None:
+        """`steps` is by position, so its first two only take up room."""
+        self._steps, self._expected, self._constants = steps, expected, constants
+        every = range(CONSTANTS + 1, len(steps))
+        self._all = _Checks(steps, expected, every)
+        self._uncounted = _Checks(steps, expected, [at for at in every if not steps[at].is_counted])
+        self._edits = -1
 
     def hold(self, roots: list[Any]) -> bool:
-        """Whether the paths lead where they did. A model is gone through only after an edit."""
+        """A model is gone through only after an edit."""
         count = edits.count
         if count == self._edits:
-            return self._uncounted.hold(roots)
-        if holds := self._all.hold(roots):
+            return self._uncounted.hold(roots, self._constants)
+        if holds := self._all.hold(roots, self._constants):
             self._edits = count
         return holds
 
+    def are_dead(self) -> bool:
+        return any(weak() is None for weak in self._expected.objects.values())
 
-class Paths:
-    """The links among the `needed` objects of a search, as steps to take again."""
+    def changes(self, roots: list[Any]) -> list[Change]:
+        """Each step that no longer gives what it did."""
+        steps, expected = self._steps, self._expected
+        found: list[Any] = [roots, self._constants]
+        changed = []
+        for at, step in enumerate(steps[len(found) :], len(found)):
+            try:
+                found.append(x := step.get(found[step.holder]))
+            except Exception:
+                found.append(x := MISSING)
+            if at in expected.values:
+                old = expected.values[at]
+                is_same = x is old or (type(x) is type(old) and x == old)
+            elif at in expected.objects:
+                is_same = x is expected.objects[at]() and x is not None
+            else:
+                is_same = at not in expected.twins or x is found[expected.twins[at]]
+            if not is_same:
+                changed.append(at if step.whole is None else step.whole)
+        return [
+            Change(steps[at], found[at], self._variable(at), at in expected.objects)
+            for at in dict.fromkeys(changed)
+        ]
 
-    def __init__(self, search: Search, needed: set[int], ends: list[int]) -> None:
-        self._steps: list[tuple[int, Get]] = []
-        self._twins: list[tuple[int, int]] = []  # Steps that have to give the same object.
-        places = {0: 0}
-        for holder, get, target in search.links:
-            if target in needed:
-                self._steps.append((places[holder], get))
-                if places.setdefault(target, len(self._steps)) != len(self._steps):
-                    self._twins.append((places[target], len(self._steps)))
-        self._ends = [(places[at], ref(search.objects[at])) for at in ends if at in needed]
-        self._sizes = [(places[at], size) for at, size in search.sizes.items() if at in needed]
+    def _variable(self, at: int) -> Variable | None:
+        step = self._steps[at]
+        if step.place is None or step.whole is None:
+            return None
+        path, at = [], step.place.holder
+        while at > CONSTANTS:
+            path.append(self._steps[at].get)
+            at = self._steps[at].holder
+        constant = path.pop()(self._constants) if at == CONSTANTS else None
+        return Variable(constant, tuple(reversed(path)), step.place.key)
 
-    def hold(self, roots: list[Any]) -> bool:
-        found = [roots]
+
+def _picker(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+class _Checks:
+    """The steps to some positions. All its loops run in C, since every replay pays for them."""
+
+    def __init__(self, steps: list[Step], expected: Expected, ends: Collection[int]) -> None:
+        needed, pending = {ROOTS, CONSTANTS}, [*ends]
+        while pending:
+            if (at := pending.pop()) not in needed:
+                needed.add(at)
+                pending += steps[at].holder, expected.twins.get(at, ROOTS)
+        order = sorted(needed)
+        new = {at: position for position, at in enumerate(order)}
+        self._gets = [steps[at].get for at in order[CONSTANTS + 1 :]]
+        self._holders = [new[steps[at].holder] for at in order[CONSTANTS + 1 :]]
+
+        values = {new[at]: x for at, x in expected.values.items() if at in new}
+        self._pick_values, self._values = _picker([*values]), [*values.values()]
+        self._types = [*map(type, self._values)]
+        objects = {new[at]: weak for at, weak in expected.objects.items() if at in new}
+        self._pick_objects, self._objects = _picker([*objects]), [*objects.values()]
+        twins = {new[at]: new[first] for at, first in expected.twins.items() if at in new}
+        self._pick_twins, self._pick_firsts = _picker([*twins]), _picker([*twins.values()])
+        distinct = [new[at] for at in expected.distinct if at in new]
+        self._pick_distinct, self._count = _picker(distinct), len(distinct)
+
+    def hold(self, roots: list[Any], constants: list[Any]) -> bool:
+        found = [roots, constants]
         try:
-            for holder, get in self._steps:
-                found.append(get(found[holder]))
-            for at, size in self._sizes:
-                if len(found[at]) != size:
-                    return False
-        except (*_GONE, TypeError):
+            # The iterator reads the list that it extends.
+            found += map(call, self._gets, map(found.__getitem__, self._holders))
+        except Exception:  # A step may meet any other object by now.
             return False
-        for at, weak in self._ends:
-            if found[at] is not weak() or found[at] is None:
-                return False
-        return not self._twins or all(found[a] is found[b] for a, b in self._twins)
-
-
-def _matters(x: Any, captured: Collection[int]) -> bool:
-    if isinstance(x, Handle):
-        owner = root_of(x)
-        return id(owner) in captured or not owner._node.size  # An empty one is never captured.
-    kind: Any = type(x)
-    return _is_ours(x) and kind.__eq__ is object.__eq__ and hasattr(kind, "__weakref__")
-
-
-def _is_ours(x: Any) -> bool:
-    return any(kind.__module__.startswith("pyweb_tensor.") for kind in type(x).__mro__)
-
-
-def _codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _codes_in(inner)
-
-
-def _globals_in(code: CodeType) -> list[str]:
-    """`co_names` has attributes too, and `batch.x` does not reach a global `x`."""
-    uses = ("LOAD_GLOBAL", "STORE_GLOBAL", "LOAD_NAME")
-    return [step.argval for step in get_instructions(code) if step.opname in uses]
-
-
-def _global(name: str, function: FunctionType) -> Any:
-    return function.__globals__[name]
-
-
-def _enclosed(at: int, function: Any) -> Any:
-    return function.__closure__[at].cell_contents
+        values, objects = self._pick_values(found), self._pick_objects(found)
+        return (
+            [*map(type, values)] == self._types
+            and [*values] == self._values
+            and all(map(is_, objects, map(call, self._objects)))
+            and id(None) not in map(id, objects)
+            and all(map(is_, self._pick_twins(found), self._pick_firsts(found)))
+            and len({*map(id, self._pick_distinct(found))}) == self._count
+        )

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import ref
 
 from pyweb_tensor._src.graph.modes import modes, recording_into
 from pyweb_tensor._src.graph.symbolic import HostProgram, derive, is_symbolic, plain
@@ -15,14 +16,15 @@ from pyweb_tensor._src.graph.symbolic import HostProgram, derive, is_symbolic, p
 def _program() -> HostProgram | None:
     """The program to add to. What an effect calls is part of that effect."""
     recording = modes.recording
-    return recording.program if recording and not recording.program.is_in_effect else None
+    program: HostProgram | None = recording and recording.program
+    return program if program and program.caller and not program.is_in_effect else None
 
 
 def each_time(function: Callable[..., Any], *args: Any) -> Any:
     """Call a function now and at this point of every replay. It must not touch tensors.
 
     It returns None, a number or a tuple of numbers. Those can go into ops and arithmetic, but
-    Python code cannot branch on them.
+    Python code that branches on them cannot be replayed.
     """
     program = _program()
     if program is None:
@@ -55,19 +57,23 @@ def depends_on(read: Callable[[], Any]) -> Any:
     return read() if program is None else plain(program.derive(read, (), is_specialized=True))
 
 
-def get_flag(owner: Any, name: str) -> Any:
-    """An attribute that decides which ops run, such as a module's training mode."""
+def weakly(method: Callable[..., Any], owner: Any) -> Callable[..., Any]:
+    """`method` bound to `owner`, which no recording keeps alive. A replay needs it to be."""
     program = _program()
-    if program is None or (id(owner), name) in program.assigned:
-        return getattr(owner, name)
-    return depends_on(partial(getattr, owner, name))
+    if program is None:
+        return partial(method, owner)
+    weak = ref(owner)  # The same object each time, whose id is not reused while it is needed.
+    if not any(needed is weak for needed in program.needs):
+        program.needs.append(weak)
+    return program.bound.setdefault((method, id(weak)), lambda *args: method(weak(), *args))
 
 
-def set_flag(owner: Any, name: str, value: Any) -> None:
-    """Assign an attribute that `get_flag` reads, now and in every replay."""
-    if program := _program():
-        program.assigned[id(owner), name] = owner
-    each_time(object.__setattr__, owner, name, value)
+class Model:
+    """A module, as `jit` knows it. Every change to its attributes is counted in `edits`."""
+
+
+class ParameterGroup(dict[str, Any]):
+    """An optimizer's "params", and settings that it reads and assigns through this module."""
 
 
 class Edits:
@@ -98,4 +104,17 @@ class Table(dict[str, Any]):
     clear = _counted(dict.clear)
     pop = _counted(dict.pop)
     popitem = _counted(dict.popitem)
+    setdefault = _counted(dict.setdefault)
     update = _counted(dict.update)
+
+
+class Items(list[Any]):
+    """A module's hooks."""
+
+    __setitem__ = _counted(list.__setitem__)
+    __delitem__ = _counted(list.__delitem__)
+    append = _counted(list.append)
+    clear = _counted(list.clear)
+    insert = _counted(list.insert)
+    pop = _counted(list.pop)
+    remove = _counted(list.remove)

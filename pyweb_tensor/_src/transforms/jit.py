@@ -1,344 +1,276 @@
-"""Recording a function's work once, and replaying it."""
+"""Recording a function's work, and replaying it while that gives what the function does."""
 
+import sys
 from collections.abc import Callable, Hashable
-from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
-from weakref import ref
+from copy import deepcopy
+from functools import update_wrapper
+from math import inf
+from threading import Lock
+from types import MethodType
+from typing import Any, TypeVar, cast
 
-from pyweb_tensor._src.autograd.tape import as_leaf
-from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
-from pyweb_tensor._src.backends.steps import Steps, run_blocking
-from pyweb_tensor._src.compiler.fusion import FREE
+from pyweb_tensor._src.backends.locking import lock
+from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.errors import warn
-from pyweb_tensor._src.graph.functions.views import untracked
-from pyweb_tensor._src.graph.modes import is_recording, modes
-from pyweb_tensor._src.graph.node import Node, constant
-from pyweb_tensor._src.graph.primitives.elementwise import COPY
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY
-from pyweb_tensor._src.graph.pytree import map_leaves
-from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
-from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
-from pyweb_tensor._src.runtime.plans import readers_of
-from pyweb_tensor._src.runtime.replay import Recorded
-from pyweb_tensor._src.runtime.trace import any_shared
-from pyweb_tensor._src.tensor.handle import Handle
+from pyweb_tensor._src.runtime.flush import backend_of
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.bindings import Bindings, Search
-from pyweb_tensor._src.transforms.recording import Arguments, Recording, check_aliases, dead_end
+from pyweb_tensor._src.transforms.arguments import Arguments, Substitution
+from pyweb_tensor._src.transforms.bindings import Change, Variable
+from pyweb_tensor._src.transforms.effects import Model
+from pyweb_tensor._src.transforms.executable import JitExecutable
+from pyweb_tensor._src.transforms.reads import is_variable
+from pyweb_tensor._src.transforms.recording import Recording, Refusal
+from pyweb_tensor._src.transforms.watching import line_of
 
-MAX_RECORDINGS = 64
+MAX_RECORDINGS = 64  # That are kept, and that are made in a row with no replay between.
+MAX_MISSES = 8  # Calls in a row that found Python values changed which cannot be run-time values.
+MAX_VARIABLES = 1024
+MAX_PAUSE = 1024  # Calls that run without `jit` before it is tried again.
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-
-class Result:
-    """How to make one of the tensors that a call hands out."""
-
-    def __init__(self, tensor: Tensor, output: int | None) -> None:
-        node = tensor._node
-        self._kind = type(tensor)
-        self._is_array = not tensor._is_scalar
-        self._output = output
-        self._empty = constant(0, node.dtype, node.shape) if output is None else None
-        self._is_tracked = _awaits_backward(node)
-
-    def make(self, outputs: list[Node]) -> Tensor:
-        node = self._empty or outputs[self._output or 0]
-        if self._is_tracked:
-            node = untracked(node, always_new=True)
-            node.tape = dead_end(node)
-        tensor = self._kind._wrap(node)
-        if self._is_array:
-            tensor._is_array = True
-        return tensor
-
-
-class Number:
-    """A symbolic scalar among the results."""
-
-    def __init__(self, slot: int) -> None:
-        self.slot = slot
-
-
-class Write(NamedTuple):
-    input: int
-    output: int
-    is_leaf: bool | None  # Afterwards. None for an argument, whose place on the tape stays.
-
-
-class JitExecutable:
-    """A finished recording: checking that it fits a call, running it, handing out its results."""
-
-    def __init__(self, recording: Recording) -> None:
-        """Plan the recording, which has to be open still, as does a device."""
-        self._program = recording.program
-        inputs = recording.inputs
-        self._fetches = [given.fetch for given in inputs if given.fetch is not None]
-        reached = [given.original for given in inputs if given.fetch is not None]
-        self._signatures = [(node.shape, node.dtype, node.tape is not None) for node in reached]
-        self._arguments = len(inputs) - len(self._fetches)
-        outputs: dict[Node, Node] = {}
-        positions: dict[Node, int] = {}
-
-        def output(node: Node) -> int:
-            if node not in outputs:
-                is_stored = node.op not in (*FREE, BUFFER, EMPTY)
-                outputs[node] = node if is_stored else untracked(node, always_new=True)
-                positions[node] = len(positions)
-            return positions[node]
-
-        def result(x: Any) -> Any:
-            if isinstance(x, Tensor):
-                return Result(x, output(x._node) if x.size else None)
-            return Number(x.slot) if is_symbolic(x) else x
-
-        self._writes, spare = [], set()
-        for at, (given, final) in enumerate(zip(inputs, recording.finals, strict=True)):
-            if final.size and (final if given.fetch else _uncopied(final)) is not given.tracer:
-                is_leaf = final.tape is not None and final.tape.is_leaf
-                own = untracked(final, always_new=True) if final in outputs else final
-                self._writes.append(Write(at, output(own), is_leaf if given.fetch else None))
-                spare.add(given.tracer)
-        self._result = map_leaves(result, recording.result)
-        grads = recording.written_grads()
-        self._grads = [(ref(owner), result(grad)) for owner, grad in grads]
-        self._stale_grads = [ref(x) for x, _ in grads if id(x) not in recording.grads_read]
-        # A gradient that waited for the optimizer's kernel would keep its activations until then.
-        eager = {outputs[grad._node] for _, grad in grads if grad is not None and grad.size}
-
-        originals = [given.original for given in inputs]
-        backend = backend_of([*originals, *outputs])
-        assert backend is not None
-        tracers = [given.tracer for given in inputs]
-        self.recorded = Recorded(backend, tracers, spare, list(outputs.values()), eager)
-        self._overwrites = frozenset(self.recorded.overwrites)
-
-    def fit(self, arguments: Arguments) -> tuple[list[Handle], list[Any]] | None:
-        """The tensors and the numbers for a call, or None if it needs another recording."""
-        owners = self._owners(arguments)
-        if owners is None:
-            return None
-        numbers = self._program.check(arguments.numbers)
-        if numbers is None:
-            return None
-        if self._arguments and self._writes:
-            reached = arguments.uncopied(owners) if arguments.copies else owners
-            if len(set(map(id, reached))) < len(reached):
-                written = {write.input for write in self._writes}
-                check_aliases(reached, [at in written for at in range(len(reached))])
-        return owners, numbers
-
-    def run_recorded_call(self, owners: list[Handle]) -> Any:
-        """Run the call that was recorded, whose work on the host has been done."""
-        return self.replay(owners, self._program.values, has_effects=False)
-
-    def replay(self, owners: list[Handle], numbers: list[Any], has_effects: bool = True) -> Any:
-        """The tensors that it overwrites get their new nodes before the lock is let go."""
-        spare = None
-        while True:
-            with lock:
-                wait: Steps[Any] | None = self._store_inputs(owners)
-                if wait is None:
-                    if has_effects:
-                        has_effects = False
-                        self._program.finish(numbers)
-                    self._drop_stale_grads()
-                    outputs = self.recorded.launch([x._node for x in owners], numbers, spare)
-                    if isinstance(outputs, list):
-                        self._store_outputs(owners, outputs)
-                        break
-                    wait = outputs
-            spare = run_blocking(wait)
-
-        def made(x: Any) -> Any:
-            if isinstance(x, Result):
-                return x.make(outputs)
-            return numbers[x.slot] if isinstance(x, Number) else x
-
-        return map_leaves(made, self._result)
-
-    def _drop_stale_grads(self) -> None:
-        for weak in self._stale_grads:
-            if (owner := weak()) is not None:
-                owner._grad = None
-
-    def _store_outputs(self, owners: list[Handle], outputs: list[Node]) -> None:
-        for at, output, is_leaf in self._writes:
-            target, node = owners[at], outputs[output]
-            old = target._node
-            if is_leaf is None or (is_leaf and old.tape is not None):
-                node.tape = old.tape if old.tape is not None and old.tape.is_leaf else None
-            elif is_leaf:
-                node = as_leaf(node, target)
-            target._node = node
-            if HAS_THREADS and at in self._overwrites:
-                supersede(old, outputs[output])
-        for weak, grad in self._grads:
-            if (owner := weak()) is not None:
-                owner._grad = grad and grad.make(outputs)
-
-    def _owners(self, arguments: Arguments) -> list[Handle] | None:
-        owners = arguments.owners + [fetch() for fetch in self._fetches]
-        nodes = [owner._node for owner in owners if owner is not None]
-        if len(nodes) < len(owners):
-            return None
-        for node, (shape, dtype, is_tracked) in zip(nodes[self._arguments :], self._signatures):  # noqa: B905
-            if node.shape != shape or node.dtype is not dtype or (node.tape is None) is is_tracked:
-                return None
-        return owners if backend_of(nodes) is self.recorded.backend else None
-
-    def _store_inputs(self, owners: list[Handle]) -> Steps[None] | None:
-        """Compute pending inputs, and copy those to be overwritten that something else can see.
-
-        If that has to wait, gives the rest of it.
-        """
-        pending = [
-            owners[at]._node for at in self.recorded.reads if owners[at]._node.op is not BUFFER
-        ]
-        if pending and (obstacle := try_flush(pending, None)):
-            return flush(pending, obstacle)
-        pending.clear()
-        if not any_shared([owners[at]._node for at in self._overwrites]):
-            return None
-        for at in self._overwrites:
-            owner = owners[at]
-            while any_shared([owner._node]) and (readers := readers_of([owner._node])):
-                if obstacle := try_flush(readers, None):
-                    return flush(readers, obstacle)
-            if any_shared([owner._node]):
-                pending.append(untracked(owner._node, always_new=True))
-                pending[-1].tape, owner._node = owner._node.tape, pending[-1]
-        if pending and (obstacle := try_flush(pending, None)):
-            return flush(pending, obstacle)
-        return None
-
-
-def _uncopied(node: Node) -> Node:
-    """`requires_grad_` gives an argument another node, and is no write."""
-    while node.op is COPY:
-        node = node.srcs[0]
-    return node
-
-
-def _awaits_backward(node: Node) -> bool:
-    """Whether it is tracked, and no backward pass has used up its tape."""
-    if node.tape is None:
-        return False
-    from pyweb_tensor._src.autograd.backward import reachable  # Late: inference never gets here.
-
-    return all(tape_node.edges is not None for tape_node in reachable([node.tape]))
+# A recording puts symbolic scalars in the program's variables, where no other may meet them.
+_variables_lock = Lock()
 
 
 def jit(function: F) -> F:
-    """Record a function's work at its first call, and replay it as one plan from then on.
+    """Make a function or a model fast, by replaying its work as one plan. The results are the same.
 
-    A replay runs none of the function's Python. It takes these as they are at that call: tensors,
-    whether passed or reached from outside, and their gradients; int and float arguments, slice
-    offsets included; random state; optimizers' settings and schedules. In-place writes take effect.
-    Any other Python value that the function reads is frozen.
+    The first two calls record the work, and later ones run none of the function's Python. Each
+    checks all that the function read, and records again if that has changed. Tensors, random state,
+    optimizers and numbers that keep changing are run-time values, and need no new recording.
 
-    It records again for other shapes, dtypes or training modes, for a number that Python code
-    branches on or makes a shape of, and when a tensor, layer, hook, optimizer or generator that it
-    reaches has been replaced. Reading a tensor's values inside it raises `JitError`.
+    A function that cannot be replayed, such as one that prints or reads a tensor's values, runs as
+    it is, with one warning that names the line.
     """
-    jitted = _Jitted(function)
-
-    @wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        return jitted.call(args, options)
-
-    return cast("F", call)
+    if isinstance(function, JittedModel | Jitted):
+        return function
+    if not callable(function):
+        raise TypeError(f"jit: expected a function or a model, got a {type(function).__name__}")
+    return cast("F", _jitted_model(function) if isinstance(function, Model) else Jitted(function))
 
 
-class _Jitted:
+class Jitted:
     def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function, updated=())
+        self.recordings = self.replays = 0
         self._function = function
-        self._name = getattr(function, "__name__", "the function")
-        # By the arguments' key, the newest first.
-        self._executables: dict[Hashable, list[tuple[Bindings, JitExecutable]]] = {}
-        self._recordings = 0
-        self._unreplayable = 0  # Recordings in a row that kept a tensor.
+        self._executables: dict[Hashable, list[JitExecutable]] = {}  # The newest first.
+        self._variables: tuple[Variable, ...] = ()
+        # These three count since the last replay.
+        self._recordings = self._misses = self._refusals = 0
+        self._pause: float = 0
+        self._has_warned = False
 
-    def call(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if is_recording() or modes.is_in_grad or self._unreplayable > 1:
-            return self._function(*args, **options)
-        arguments = Arguments(args, options)
-        if arguments.is_tracked:
-            return self._function(*args, **options)
-        roots = [self._function, *arguments.objects]
-        for bindings, executable in self._executables.get(arguments.key, ()):
-            if bindings.hold(roots) and (fitted := executable.fit(arguments)):
-                result = executable.replay(*fitted)
-                break
-        else:
-            result = self._record(arguments, roots)
-        arguments.write_back()
-        if backlog.pinned:
-            backlog.publish()
-        backlog.note_flush()
-        return result
+    def __get__(self, instance: Any, kind: type | None = None) -> Any:
+        is_bound = instance is not None and hasattr(type(self._function), "__get__")
+        is_bound &= not isinstance(self._function, MethodType)
+        return MethodType(self, instance) if is_bound else self
 
-    def _record(self, arguments: Arguments, roots: list[Any]) -> Any:
-        search = Search(roots)
-        recording, executable = Recording(arguments, search.owner_ids()), None
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Jitted":
+        function = deepcopy(self._function, memo)
+        return self if function is self._function else Jitted(function)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        found: Any = sys.modules.get(self.__module__)
+        name: str = getattr(self, "__qualname__", "")
+        for part in name.split("."):
+            found = getattr(found, part, None)
+        return name if found is self else (Jitted, (self._function,))
+
+    def __repr__(self) -> str:
+        return f"jit({self._function!r})"
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        if is_recording():
+            return self._function(*args, **options)
+        arguments = Arguments(self._function, args, options, self._variables)
+        for executable in self._executables.get(arguments.key, ()):
+            if executable.bindings.hold(arguments.roots) and (fitted := executable.fit(arguments)):
+                if not executable.is_trusted:
+                    del fitted
+                    return self._run(arguments, executable)
+                result = executable.replay(arguments, *fitted)
+                self.replays += 1
+                self._recordings = self._misses = self._refusals = 0
+                _finish(arguments)
+                return result
+        if not self._pause and self._note_miss(arguments):
+            arguments = Arguments(self._function, args, options, self._variables)
+        return self._run(arguments, None)
+
+    def _run(self, arguments: Arguments, earlier: JitExecutable | None) -> Any:
+        """Call the function itself, once."""
+        try:
+            if self._pause and earlier is None:
+                self._pause -= 1
+            elif not arguments.places:
+                return self._record(arguments, earlier)
+            elif not _variables_lock.locked():
+                with _variables_lock:
+                    return self._record(arguments, earlier)
+            return self._run_plain(arguments)
+        finally:
+            _finish(arguments)
+
+    def _run_plain(self, arguments: Arguments) -> Any:
+        if not arguments.copies:
+            return self._function(*arguments.args, **arguments.options)
+        substitution = Substitution(arguments, None)
+        try:
+            args, options = substitution.apply()
+            return self._function(*args, **options)
+        finally:
+            substitution.undo()
+
+    def _record(self, arguments: Arguments, earlier: JitExecutable | None) -> Any:
+        """`earlier` fits the call, and is trusted once this recording has come out the same."""
+        self.recordings += 1
+        self._recordings += 1
+        recording, executable = Recording(arguments), None
         try:
             recording.run(self._function)
-            recording.check_aliases()
-            bindings = Bindings(search, {id(x.owner) for x in recording.inputs if x.fetch})
-            if bindings.hold(roots) and not recording.keeps_tensors():
-                executable = _planned(recording)
-            _close(recording, is_replayed=executable is not None)
+            if not recording.refusal:
+                recording.settle()
+            if not recording.refusal:
+                executable = self._planned(recording, earlier)
+            if executable is None:
+                recording.abandon()
         except BaseException:  # Not `finally`: an interrupt can come just as that begins.
-            _close(recording, is_replayed=False)
-            arguments.write_back()
-            backlog.publish()
+            recording.abandon()
             raise
+        self._keep(arguments.key, executable, earlier)
         if executable is None:
-            self._note_unreplayable()
-            return recording.result
-        owners = [given.owner for given in recording.inputs]
-        del recording, search
-        executable.recorded.forget_graph()
-        self._keep(arguments.key, bindings, executable)
-        return executable.run_recorded_call(owners)
+            result = recording.unreplayed_result()
+            refusal, is_absorbed = recording.refusal, self._add_variables(recording.changes)
+            recording.release(is_planned=False)
+            if refusal and not (is_absorbed and refusal.is_change):
+                self._note_refusal(refusal)
+            return result
+        owners, numbers = [given.owner for given in recording.inputs], executable.program.values
+        recording.release(is_planned=True)
+        executable.forget_graph()
+        return executable.replay(arguments, owners, numbers, has_effects=False)
 
-    def _note_unreplayable(self) -> None:
-        """Once is no fault: the function may have made its state on first use."""
-        self._unreplayable += 1
-        if self._unreplayable > 1:
-            warn(
-                f"jit: {self._name} stores a tensor outside itself at every call, which a "
-                "replay cannot do, so it runs without jit; return that tensor, or write into an "
-                "existing one, as in `state[...] = new`"
-            )
+    def _planned(self, recording: Recording, earlier: JitExecutable | None) -> JitExecutable | None:
+        if backend_of([given.original for given in recording.inputs]) is None:
+            run_blocking(devices.open_default())
+        with lock:
+            if recording.refusal:  # Another thread has needed the value of one of its tensors.
+                return None
+            executable = JitExecutable(recording)
+            if not executable.plan(recording, earlier):
+                self._pause = inf
+                self._executables.clear()
+                recording.refuse(
+                    "two calls did different work, though nothing that it was seen to read had "
+                    "changed; pass whatever changes as an argument"
+                )
+            if recording.refusal:
+                return None
+            recording.close()
+            return executable
 
-    def _keep(self, key: Hashable, bindings: Bindings, executable: JitExecutable) -> None:
-        self._unreplayable = 0
-        older = self._executables.pop(key, [])[: MAX_RECORDINGS - 1]
-        self._executables[key] = [(bindings, executable), *older]
+    def _keep(self, key: Hashable, new: JitExecutable | None, old: JitExecutable | None) -> None:
+        others = self._executables.pop(key, [])
+        kept = [x for x in others if x is not old and not x.bindings.are_dead()]
+        if new or kept:
+            self._executables[key] = [new, *kept][:MAX_RECORDINGS] if new else kept
         if len(self._executables) > MAX_RECORDINGS:
             del self._executables[next(iter(self._executables))]
-        self._recordings += 1
-        if self._recordings == MAX_RECORDINGS:
-            warn(
-                f"jit: {self._name} has been recorded {MAX_RECORDINGS} times, which is slow; keep "
-                "shapes the same, pass changing tensors as arguments, and use changing numbers "
-                "only in arithmetic and as slice offsets"
-            )
+
+    def _note_miss(self, arguments: Arguments) -> bool:
+        """Find why no recording fits. Gives whether that has added variables."""
+        line, reason = "", "its shapes or tensors keep changing; keep them the same, or pad them"
+        if newest := next(iter(self._executables.get(arguments.key, ())), None):
+            changes = newest.bindings.changes(arguments.roots)
+            if all(map(_is_run_time_value, changes)) and self._add_variables(changes):
+                return True
+            needed = None if changes else newest.program.line_that_needs(arguments.numbers)
+            if needed is not None:
+                self._misses += 1
+                line, reason = (
+                    needed,
+                    (
+                        "it needs the value of a number that keeps changing; use that only in "
+                        "arithmetic, in NumPy's ufuncs, with tensors and as a slice offset"
+                    ),
+                )
+            elif changes and not any(change.is_replacement for change in changes):
+                self._misses += 1
+                step = changes[0].step
+                line, reason = step.line, f"`{step.label}` keeps changing; pass it as an argument"
+        if self._misses > MAX_MISSES or self._recordings >= MAX_RECORDINGS:
+            self._refusals = max(self._refusals, 1)
+            self._note_refusal(Refusal(line, reason))
+        return False
+
+    def _add_variables(self, changes: list[Change]) -> bool:
+        found = [x.variable for x in changes if x.variable and is_variable(x.value)]
+        if not 0 < len(found) == len(changes) <= MAX_VARIABLES - len(self._variables):
+            return False
+        self._variables += tuple(found)
+        self._executables.clear()
+        return True
+
+    def _note_refusal(self, refusal: Refusal) -> None:
+        self._refusals += 1
+        if self._refusals > 1:
+            self._pause = max(self._pause, min(4 ** (self._refusals - 1), MAX_PAUSE))
+        if not self._has_warned and (self._refusals > 1 or not refusal.may_pass):
+            self._has_warned = True
+            name = getattr(self, "__name__", type(self._function).__name__)
+            warn(f"jit: {name} runs without jit: {refusal.line or self._line()}: {refusal.reason}")
+
+    def _line(self) -> str:
+        code = getattr(getattr(self._function, "forward", self._function), "__code__", None)
+        return f"{code.co_filename}:{code.co_firstlineno}" if code else line_of()
 
 
-def _planned(recording: Recording) -> JitExecutable | None:
-    """None if another thread has needed the value of one of its tensors."""
-    if backend_of([given.original for given in recording.inputs]) is None:
-        run_blocking(devices.open_default())
-    with lock:
-        return None if recording.is_resolved else JitExecutable(recording)
+def _is_run_time_value(change: Change) -> bool:
+    def is_changeable(x: Any) -> bool:
+        if type(x) is tuple:
+            return all(map(is_changeable, x))
+        if isinstance(x, Tensor):
+            return not (x.requires_grad and x.is_leaf)
+        return is_variable(x) and not isinstance(x, bool | str | None)
+
+    return is_changeable(change.value)
 
 
-def _close(recording: Recording, is_replayed: bool) -> None:
-    with lock:
-        if recording.caller is not None:
-            recording.close()
-            if not is_replayed:
-                recording.keep_effects()
+def _finish(arguments: Arguments) -> None:
+    if arguments.copies:
+        arguments.write_back()
+    if backlog.pinned:
+        backlog.publish()
+    backlog.note_flush()
+
+
+class JittedModel:
+    """Mixed into the class of a model, for a twin that shares all its attributes."""
+
+    __slots__ = ()
+
+    _jitted: Jitted
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        """A model may make another of its own class, as a slice of `Sequential` does."""
+        return cls.__bases__[1](*args, **options)
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return self._jitted(*args, **options)
+
+    def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
+        return jit, (self._jitted._function,)
+
+
+def _jitted_model(model: Any) -> Any:
+    kind: Any = type(model)
+    members = {"__slots__": ("_jitted",), "__module__": kind.__module__}
+    twin: Any = object.__new__(type(kind)(kind.__name__, (JittedModel, kind), members))
+    object.__setattr__(twin, "__dict__", vars(model))
+    object.__setattr__(twin, "_jitted", Jitted(model))
+    return twin

@@ -1,163 +1,43 @@
-"""The first call of a jitted function, which builds one graph on tracers and runs nothing."""
+"""A call of a jitted function that builds one graph on tracers, and runs nothing."""
 
 import gc
-from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass
 from functools import partial
+from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 from weakref import ref
 
 import numpy as np
 
-from pyweb_tensor._src.autograd.tape import TapeNode, refuse
+from pyweb_tensor._src.autograd.tape import TapeNode, link_to
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.graph.dtypes import Array, defaults, scoped_spelling
 from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.functions.views import untracked
-from pyweb_tensor._src.graph.modes import caller, modes, open_recordings, recording_into
+from pyweb_tensor._src.graph.modes import caller, jit_recording, open_recordings, recording_into
 from pyweb_tensor._src.graph.node import Node, next_serial
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
-from pyweb_tensor._src.graph.pytree import build, leaves, map_leaves, structure_of
-from pyweb_tensor._src.graph.storage import Placeholder
+from pyweb_tensor._src.graph.pytree import map_leaves
+from pyweb_tensor._src.graph.storage import Placeholder, Storage
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed
-from pyweb_tensor._src.graph.view import View
-from pyweb_tensor._src.runtime.devices import devices
-from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, layout_of, node_of, root_of, write
-from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.effects import depends_on
-
-NO_GRADIENT = (
-    "no gradient flows into or out of a jitted function; call backward() inside it, or "
-    ".detach() the tensor"
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    base_of,
+    exports,
+    node_of,
+    root_of,
+    take_host_writes,
 )
-
-
-class Arguments:
-    """The arguments of a jitted call: what selects a recording, and what is a run-time value.
-
-    `key` has the structure, shapes and dtypes; `owners` and `numbers` have the rest.
-    """
-
-    def __init__(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        self.owners: list[Handle] = []
-        self.numbers: list[Any] = []
-        self.objects: list[Any] = []  # Those that are passed on as they are, such as a model.
-        self.is_tracked = False  # A gradient may have to flow out of the call.
-        self.copies: list[tuple[Tensor | Array, Tensor, int]] = []  # (given, copy, serial)
-        self._args = [structure_of(x, self._describe) for x in args]
-        self._options = structure_of(options, self._describe) if options else None
-        self.key = (
-            *self._args,
-            self._options,
-            modes.tracks_gradients,
-            scoped_spelling.get() or defaults.of_pw,
-        )
-
-    def rebuilt(
-        self, tracers: list[Node], numbers: list[SymbolicScalar]
-    ) -> tuple[Any, Any, list[Tensor]]:
-        """The arguments and options again, from other values, and the new owners of those."""
-        owners: list[Tensor] = []
-        make = partial(_rebuilt, iter(tracers), iter(numbers), owners)
-        args = tuple(build(structure, make) for structure in self._args)
-        return args, build(self._options, make) if self._options else {}, owners
-
-    def uncopied(self, owners: list[Handle]) -> list[Handle]:
-        """`owners`, in which a copy of part of another of them is replaced by that one."""
-        for given, copy, _ in self.copies:
-            if isinstance(given, Tensor) and id(root := root_of(given)) in map(id, owners):
-                owners = [root if owner is copy else owner for owner in owners]
-        return owners
-
-    def write_back(self) -> None:
-        for given, copy, serial in self.copies:
-            if copy._node.serial == serial:
-                continue
-            if isinstance(given, Tensor):
-                write(given, layout_of(given), node_of(copy))
-            else:
-                given[...] = copy.numpy()
-
-    def _describe(self, x: Any) -> tuple[Any, ...]:
-        if isinstance(x, Tensor):
-            return self._tensor(x)
-        if type(x) in (int, float):
-            self.numbers.append(x)
-            return "number", type(x)
-        if type(x) is SymbolicScalar:
-            return self._describe(fixed(x))
-        if isinstance(x, np.ndarray):
-            return self._stood_for(x, Tensor(x))
-        if isinstance(x, (np.int64, np.float64)):  # These are weak, as Python's numbers are.
-            return self._describe(x.item())
-        if isinstance(x, (np.integer, np.floating)):
-            self.numbers.append(x)
-            return "number", type(x)
-        if not isinstance(x, Hashable):
-            raise TypeError(
-                f"jit: cannot tell when a {type(x).__name__} argument has changed; pass tensors, "
-                "numbers and hashable values, or lists, tuples and dicts of them"
-            )
-        self.objects.append(x)
-        return "fixed", type(x), x
-
-    def _stood_for(self, given: Tensor | Array, copy: Tensor) -> tuple[Any, ...]:
-        self.copies.append((given, copy, copy._node.serial))
-        return self._tensor(copy)
-
-    def _tensor(self, x: Tensor) -> tuple[Any, ...]:
-        owner = x if x._base is None else x._base
-        whole, view = owner._node, None
-        if (whole.tape is not None or x is not owner) and x.requires_grad:
-            if x.is_leaf:
-                return "leaf", Same(x)  # Its `grad` belongs to this very object.
-            self.is_tracked = modes.tracks_gradients
-        if x._base is not None:
-            device = whole.device or devices.default
-            # A virtual owner has no node to swap, and a plan in chunks depends on the offset.
-            if isinstance(owner, VirtualOwner) or (
-                device and device.target.needs_chunks(whole.nbytes)
-            ):
-                return self._stood_for(x, x.detach().copy())
-            self.numbers.append(x._view.offset)
-            view = View(x._view.shape, x._view.strides)
-        self.owners.append(owner)
-        is_scalar = not whole.shape and x._is_scalar
-        return "array", type(x), view, is_scalar, whole.shape, whole.dtype
-
-
-def _rebuilt(
-    tracers: Iterator[Node], numbers: Iterator[Any], owners: list[Tensor], description: Any
-) -> Any:
-    match description:
-        case "number", _:
-            return next(numbers)
-        case "leaf", same:
-            return same.target()
-        case "array", kind, view, is_scalar, _, _:
-            owner = kind._wrap(next(tracers))
-            owners.append(owner)
-            if view is not None:
-                return owner._viewed(view._replace(offset=next(numbers)))
-            if not is_scalar:
-                owner._is_array = True
-            return owner
-    return description[-1]
-
-
-class Same:
-    """Equal to another only for the same object, which it does not keep alive."""
-
-    def __init__(self, target: Any) -> None:
-        self.target = ref(target)
-        self._id = id(target)
-
-    def __hash__(self) -> int:
-        return self._id
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and self.target() is other.target()
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.transforms.arguments import Arguments, Substitution, without_symbols
+from pyweb_tensor._src.transforms.bindings import Bindings, Change, replace_at
+from pyweb_tensor._src.transforms.effects import Model, depends_on
+from pyweb_tensor._src.transforms.lines import Line
+from pyweb_tensor._src.transforms.purity import is_value
+from pyweb_tensor._src.transforms.reads import Reads, is_variable
+from pyweb_tensor._src.transforms.tracers import Trace
+from pyweb_tensor._src.transforms.watching import Watch, line_of
 
 
 class Input(NamedTuple):
@@ -166,59 +46,185 @@ class Input(NamedTuple):
     owner: Handle
     original: Node
     tracer: Node
+    holder: Handle  # What has its node in the function.
     fetch: Callable[[], Any] | None  # How a replay finds the owner, unless it is an argument.
+
+
+class Refusal(NamedTuple):
+    """Why a call cannot be replayed."""
+
+    line: str
+    reason: str  # With the remedy.
+    may_pass: bool = False  # The function may only have made its state on first use.
+    is_change: bool = False  # It only changed Python state, which may be made a variable.
+
+
+class Record:
+    """A dataclass or a namespace among the results."""
+
+    def __init__(self, kind: type, fields: dict[str, Any]) -> None:
+        self.kind, self.fields = kind, fields
+
+    def build(self, make: Callable[[Any], Any]) -> Any:
+        instance = self.kind.__new__(self.kind)  # type: ignore[call-overload]
+        vars(instance).update(map_leaves(make, self.fields))
+        return instance
 
 
 class Recording:
     """While it is `modes.recording`, tensors report here.
 
     It changes no tensor that existed before, since other threads and tasks can see those. Their
-    nodes and gradients are kept here instead, until `keep_effects` or a replay hands them over.
+    nodes and gradients are kept here instead, until `abandon` or a replay hands them over.
     """
 
-    def __init__(self, arguments: Arguments, named: Collection[int]) -> None:
-        """`named` has the ids of the owners that the function can reach other than as a `grad`."""
+    def __init__(self, arguments: Arguments) -> None:
+        self.arguments = arguments
         self.caller: Any = caller()  # None once it is closed.
-        self.program = HostProgram()
+        self.program = HostProgram(self._note_refusal, line_of)
+        self.trace = Trace("jit")
         self.inputs: list[Input] = []
+        self.positions: dict[int, int] = {}  # In `inputs`, by the owner's id.
         self.grads_read: dict[int, Tensor | None] = {}  # By owner, those from before the call.
         self.result: Any = None
-        self.is_resolved = False
-        self._arguments = arguments
-        self._named = named
+        self.stored: dict[int, Any] = {}  # What it assigned to variables, by their numbers.
+        self.changes: list[Change] = []  # What else it changed.
+        self.refusal: Refusal | None = None
+        self.has_custom_gradient = False
+        self.has_made_state = False  # An optimizer's, so that the next call may do other work.
+        self.watch = Watch(self)
+        places = {(id(holder), key) for holder, key, _ in arguments.places if holder is not None}
+        self.reads = Reads(arguments.roots, places, self.refuse)
+        self.bindings: Bindings
+        self._substitution = Substitution(arguments, self.program)
         self._start = next_serial()
-        self._holders: list[Handle] = []  # For each input, what has its node in the function.
-        self._captured: dict[int, Handle] = {}  # Those holders, by their owners' ids.
+        self._is_settled = False
         self._grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # (owner, grad), by the id.
         self._made: dict[int, ref[Handle]] = {}  # By id.
-        self._renewed: list[Tensor] = []
-
-    @property
-    def finals(self) -> list[Node]:
-        """What each input had when the function returned."""
-        return [holder._node for holder in self._holders]
+        self._renewed: dict[int, Any] = {}  # By the ids of those that they stand for.
 
     def run(self, function: Callable[..., Any]) -> None:
         """Call the function. Its tensors are left lazy, whether it returns or raises."""
+        arguments = self.arguments
+        objects = len(arguments.roots) - len(arguments.places)
         open_recordings.append(self)
         with recording_into(self):
-            holders = [self._add(owner, None) for owner in self._arguments.owners]
-            numbers = [self.program.argument(number) for number in self._arguments.numbers]
-            args, options, owners = self._arguments.rebuilt([x._node for x in holders], numbers)
-            self._holders[: len(owners)] = owners
-            given = leaves((args, options))
-            result = function(*args, **options)
-            _check_unchanged(given, leaves((args, options)))
-            # Handles of our own take the place of the function's, which should now all die.
-            self.result = map_leaves(self._renew, result)
-            for owner, grad in self.written_grads():
-                self._grads[id(owner)] = owner, self._renew(grad)
-            self._holders[: len(owners)] = [_holder_of(node_of(owner)) for owner in owners]
+            for owner in arguments.owners:
+                self._add(owner, None)
+            try:
+                args, options = self._substitution.apply()
+                self._start_reads(objects)
+                self.result = self.watch.call(function, args, options)
+            finally:
+                self._substitution.undo()
+        self.stored = self._substitution.stored
+        self.bindings = self.reads.bindings(objects)
+        self._review()
+
+    def _start_reads(self, objects: int) -> None:
+        try:
+            self.reads.start(objects)
+        except Exception as error:  # A look-up may raise anything, as on a destroyed proxy.
+            self.refuse(f"its arguments cannot be checked ({error!r}); pass tensors and numbers")
+
+    def _review(self) -> None:
+        """Look for what the call has done that a replay would not."""
+        self.changes = self.bindings.changes(self.arguments.roots)
+        for new, old in self._substitution.owned_views():
+            old._node, old._base, old._grad = new._node, None, getattr(new, "_grad", None)
+            if old._node.tape is not None and old._node.tape.owner:
+                old._node.tape.owner = ref(old)
+            self._note_refusal(
+                "it tracks the gradient of a view that it was passed; pass a .copy()"
+            )
+        if self.changes:
+            step = self.changes[0].step
+            reason = (
+                f"it changes `{step.label}`; do that outside the function, or keep that state in "
+                "a number or a tensor"
+            )
+            self.refusal = (self.refusal or Refusal(step.line, reason, True, True))._replace(
+                may_pass=True
+            )
+        if self.changes or self.refusal:
+            for container in self.reads.containers():
+                without_symbols(container)
+            for change in self.changes:
+                if change.variable and type(change.value) is SymbolicScalar:
+                    holder, value = change.variable.locate(self.arguments.roots)
+                    replace_at(holder, change.variable.key, without_symbols(value))
+        if self._substitution.has_changed_containers:
+            self._note_refusal(
+                "it changes a list or a dict that it was passed; return the new items, or write "
+                'into a tensor, as in `params["w"][...] = new`'
+            )
+        if not all(map(is_variable, self.stored.values())):
+            self._note_refusal("it stores an object outside itself; return that instead", True)
+        if not self.watch.is_whole:
+            self._note_refusal("a debugger is stepping through it; let it run", True)
+
+    def settle(self) -> None:
+        """Put handles of our own in place of the function's, which should now all die."""
+        with recording_into(self):
+            self._check_copies()
+            self._is_settled = True
+            self.result, self.stored = map_leaves(self._renew, (self.result, self.stored))
+            self._grads |= {id(x): (x, self._renew(grad)) for x, grad in self.written_grads()}
+        self._substitution.stored.clear()
+        for at in self.stored:
+            replace_at(*self.arguments.places[at])
+        others = [self._made[key] for key in self._made.keys() - {*map(id, self._renewed.values())}]
+        if any(made() is not None for made in others):
+            gc.collect()
+        if any(made() is not None for made in others):
+            self._note_refusal(
+                "it keeps a tensor where a replay cannot put it; return that tensor, or write "
+                "into an existing one, as in `state[...] = new`",
+                may_pass=True,
+            )
+
+    def unreplayed_result(self) -> Any:
+        """What the call gives, and stores, as it was."""
+
+        def made(x: Any) -> Any:
+            return x.build(made) if type(x) is Record else without_symbols(x)
+
+        for at, value in self.stored.items():
+            replace_at(*self.arguments.places[at][:2], without_symbols(value))
+        return map_leaves(made, self.result) if self._is_settled else without_symbols(self.result)
+
+    # What the watch calls.
+
+    @property
+    def is_watchable(self) -> bool:
+        return jit_recording() is self and not self.program.is_in_effect
+
+    def show_types(self, frame: FrameType, line: Line) -> None:
+        """Give a line plain numbers."""
+        self._substitution.show_types(line.attributes | line.strings | line.names)
+        variables = frame.f_locals
+        for name in line.names & {*variables}:
+            if (value := without_symbols(variables[name], fixed)) is not variables[name]:
+                variables[name] = value
+
+    def refuse(self, reason: str) -> None:
+        """Let the rest of the call run as it would without `jit`."""
+        self._note_refusal(reason)
+        self.abandon()
+
+    def _note_refusal(self, reason: str, may_pass: bool = False) -> None:
+        if self.caller is not None and self.refusal is None:
+            line = line_of() if self.watch.is_running else ""
+            self.refusal = Refusal(line, reason.removeprefix("jit: "), may_pass)
+
+    # What tensors call. A transform inside may still do so once this is closed.
 
     def capture(self, owner: Handle) -> Handle:
         """What has the owner's node while the function runs."""
-        if (holder := self._captured.get(id(owner))) is not None:
-            return holder
+        if self.caller is None:
+            return owner
+        if (at := self.positions.get(id(owner))) is not None:
+            return self.inputs[at].holder
         if not isinstance(owner, Tensor) or 0 in owner._node.shape:
             return owner
         if self._has_made(owner) and owner._node.serial > self._start:
@@ -228,30 +234,37 @@ class Recording:
     def note_made(self, tensor: Handle) -> None:
         self._made[id(tensor)] = ref(tensor)
 
+    def note_reached(self, tensors: Iterable[Handle]) -> None:
+        """For tensors that an object of ours has, and that may be arguments too."""
+        self.reads.owners.update(map(id, map(root_of, tensors)))
+
     def adopt(self, tensor: Tensor) -> None:
         """Treat a tensor that was just made, from no other, as if it had existed before."""
-        self._made.pop(id(tensor), None)
-        self._add(tensor, ref(tensor))
+        if self.caller is not None:
+            self._made.pop(id(tensor), None)
+            self.has_made_state = True
+            self._add(tensor, ref(tensor))
 
     def grad_of(self, tensor: Tensor) -> Tensor | None:
-        if id(tensor) in self._grads:
+        if self.caller is not None and id(tensor) in self._grads:
             return self._grads[id(tensor)][1]
         fetch = partial(_grad_of, ref(tensor))
         grad = fetch()
-        if not self._has_made(tensor):
+        if self.caller is not None and not self._has_made(tensor):
             self._grads[id(tensor)], self.grads_read[id(tensor)] = (tensor, grad), grad
             if grad is None:
-                depends_on(lambda: fetch() is None)
+                if id(tensor) not in self.arguments.positions:  # Or else the key has it.
+                    depends_on(lambda: fetch() is None)
                 return None
-            if id(grad) in self._captured or id(grad) in self._named:  # One input serves both ways.
-                weak = ref(grad)
-                depends_on(lambda: fetch() is weak())
-            if id(grad) not in self._captured:
+            if id(grad) in self.positions or id(grad) in self.reads.owners:
+                self.note_reached([grad])  # One input serves both ways.
+                self._require_same(fetch, grad)
+            if id(grad) not in self.positions:
                 self._add(grad, fetch)
         return grad
 
     def set_grad(self, tensor: Tensor, grad: Tensor | None) -> None:
-        if self._has_made(tensor):
+        if self.caller is None or self._has_made(tensor):
             tensor._grad = grad
         else:
             self._grads[id(tensor)] = tensor, grad
@@ -264,98 +277,130 @@ class Recording:
             if grad is not self.grads_read.get(id(owner), ...)
         ]
 
-    def keeps_tensors(self) -> bool:
-        """Whether the function stored a new tensor somewhere, which a replay could not do."""
-        others = [self._made[key] for key in self._made.keys() - set(map(id, self._renewed))]
-        if any(made() is not None for made in others):
-            gc.collect()
-        return any(made() is not None for made in others)
-
-    def check_aliases(self) -> None:
-        written = [a is not b.tracer for a, b in zip(self.finals, self.inputs, strict=True)]
-        check_aliases(self._arguments.uncopied([given.owner for given in self.inputs]), written)
+    # The end.
 
     def close(self) -> None:
+        """For a call that its plan is going to finish."""
         self.caller = self.program.caller = None
-        self._resolve()
         if self in open_recordings:
             open_recordings.remove(self)
 
-    def keep_effects(self) -> None:
-        """Leave the tensors as a call without `jit` would have."""
-        for tensor, grad in self.written_grads():
-            tensor._grad = grad
-        for (owner, _, tracer, fetch), final in zip(self.inputs, self.finals, strict=True):
-            if final is not tracer and fetch is None:
-                write(owner, layout_of(owner), untracked(final), settle=False)
-            elif final is not tracer:
-                owner._node = final
+    def release(self, is_planned: bool) -> None:
+        """Drop all that it holds. Its parts refer to each other, and must not wait for `gc`."""
+        self.program.refuse = None
+        for _, _, tracer, _, _ in self.inputs if is_planned else ():
+            if type(tracer.value) is Placeholder:
+                tracer.value = Storage(None, None)
+            if tracer.tape is not None and not tracer.tape.is_leaf:
+                tracer.tape.edges = ()
+        vars(self.reads).clear()
+        vars(self).clear()
+        self.caller = None
+
+    def abandon(self) -> None:
+        """Close it, and leave the tensors as a call without `jit` would have."""
+        with lock:
+            if self.caller is None:
+                return
+            self._resolve()
+            self.close()
+            for tensor, grad in self.written_grads():
+                tensor._grad = grad
+            for owner, _, tracer, holder, _ in self.inputs:
+                if holder._node is not tracer:
+                    owner._node = holder._node
 
     def _resolve(self) -> None:
-        """Let each tracer stand for its tensor's real value. No plan can be made after that."""
-        self.is_resolved = True
-        for _, original, tracer, _ in self.inputs:
+        """Let each tracer stand for its tensor's real value."""
+        for _, original, tracer, _, _ in self.inputs:
             if type(tracer.value) is Placeholder:
                 tracer.op, tracer.srcs, tracer.value = KEPT, (original,), None
+
+    def _resolve_for_thread(self) -> None:
+        self._note_refusal("another thread reads its tensors; return them first")
+        self._resolve()
+
+    def _require_same(self, fetch: Callable[[], Any], grad: Tensor) -> None:
+        weak = ref(grad)
+        self.program.derive(lambda: fetch() is weak(), (), is_specialized=True)
 
     def _has_made(self, tensor: Handle) -> bool:
         made = self._made.get(id(tensor))
         return made is not None and made() is tensor
 
     def _add(self, owner: Handle, fetch: Callable[[], Any] | None) -> Handle:
+        if exports:
+            with recording_into(None):
+                take_host_writes([owner])
         with lock:  # So that no replay in another thread is overwriting the node.
             original = owner._node
             if 0 in original.shape:
-                tracer = untracked(original)
+                tracer = untracked(original, always_new=True)
             else:
                 tracer = Node(BUFFER, (), original.shape, original.dtype, original.device, 0)
-                tracer.value = Placeholder(self._resolve)
-            if original.tape is not None and fetch is not None:
-                tracer.tape = original.tape if original.tape.is_leaf else dead_end(tracer)
-            holder = _holder_of(tracer)
-            self.inputs.append(Input(owner, original, tracer, fetch))
-            self._holders.append(holder)
-            if fetch is not None:
-                self._captured[id(owner)] = holder
+                tracer.value = Placeholder(self._resolve_for_thread)
+            tracer.is_weak = original.is_weak
+            if original.tape is not None and original.tape.is_leaf:
+                tracer.tape = original.tape
+            elif original.tape is not None:
+                tracer.tape = TapeNode(tracer, ((link_to(original), (_leave, ref(self))),))
+                tracer.tape.has_tensor = True
+            holder = Handle()
+            holder._base, holder._node = None, tracer
+            self.positions[id(owner)] = len(self.inputs)
+            self.inputs.append(Input(owner, original, tracer, holder, fetch))
         return holder
 
+    def _check_copies(self) -> None:
+        for given, copy, _ in self.arguments.copies:
+            if isinstance(given, Tensor) and id(root := root_of(given)) in self.positions:
+                both = [self.inputs[self.positions[id(x)]] for x in (root, copy)]
+                if any(x.holder._node is not x.tracer for x in both):
+                    raise JitError(
+                        "jit: the function writes to a very large tensor that it gets both from "
+                        "outside and as a view; reach it in one way only"
+                    )
+
     def _renew(self, x: Any) -> Any:
-        if not isinstance(x, Tensor):
+        if isinstance(x, Tensor):
+            return self._renew_tensor(x)
+        kind = type(x)
+        if is_value(x) or kind is SymbolicScalar or isinstance(x, Model):
             return x
-        fresh = x._wrap(node_of(x))
-        if not x._is_scalar:
-            fresh._is_array = True
-        self._renewed.append(fresh)
-        return fresh
-
-
-def _holder_of(node: Node) -> Handle:
-    holder = Handle()
-    holder._base, holder._node = None, node
-    return holder
-
-
-def dead_end(node: Node) -> TapeNode:
-    """A tape node that raises if a gradient reaches it."""
-    return TapeNode(node, ((TapeNode(node, ()), (refuse, NO_GRADIENT)),))
-
-
-def check_aliases(owners: list[Handle], written: list[bool]) -> None:
-    counts = Counter(map(id, owners))
-    if any(is_written and counts[id(x)] > 1 for x, is_written in zip(owners, written, strict=True)):
-        raise JitError(
-            "jit: the function writes to a tensor that it also gets in another way, as an argument "
-            "or from outside; pass a .copy(), or reach it in one way only"
+        if kind is np.ndarray and not x.dtype.hasobject and not self.reads.has_reached(x):
+            return x
+        is_record = kind is SimpleNamespace or (is_dataclass(kind) and hasattr(x, "__dict__"))
+        if is_record and not self.reads.has_reached(x):
+            return Record(kind, map_leaves(self._renew, vars(x)))
+        self._note_refusal(
+            f"it returns a {kind.__name__}; return tensors and numbers, or dicts, lists, tuples "
+            "and dataclasses of them"
         )
+        return x
+
+    def _renew_tensor(self, x: Tensor) -> Any:
+        self.capture(base_of(x))
+        if id(base_of(x)) in self.positions:
+            return x
+        if id(x) not in self._renewed:
+            value = node_of(x)
+            if value.tape is not None and value.tape.owner and value.tape.owner() is x:
+                self._note_refusal("it returns a new leaf; call requires_grad_() on its result")
+                return x
+            self._renewed[id(x)] = fresh = x._wrap(value)
+            if not x._is_scalar:
+                fresh._is_array = True
+        return self._renewed[id(x)]
 
 
-def _check_unchanged(before: list[Any], after: list[Any]) -> None:
-    """The function gets copies of lists and dicts, so the caller would never see a change."""
-    if list(map(id, before)) != list(map(id, after)):
-        raise JitError(
-            "jit: the function changes a list or a dict that it was passed, which a replay cannot "
-            'do; return the new items, or write into a tensor, as in `params["w"][...] = new`'
+def _leave(g: Node, weak: "ref[Recording]") -> Node:
+    """The VJP from a tracer to the tracked result that it stands for."""
+    if (recording := weak()) is not None and recording.caller is not None:
+        recording.refuse(
+            "its backward pass goes on into a tensor that was computed before the call; "
+            ".detach() that tensor, or call backward() outside"
         )
+    return g
 
 
 def _grad_of(weak: "ref[Tensor]") -> Tensor | None:

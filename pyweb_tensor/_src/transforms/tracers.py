@@ -97,12 +97,15 @@ class Trace(Tracing):
             with recording_into(self):
                 return function()
         finally:
-            self.caller = self.outer = None
-            self._end = next_serial()
-            self._made.clear()
+            self.end()
             # A graph's nodes are no reason to keep the tensors that they came from.
             self.outside = {key: x for key, x in self.outside.items() if x.written}
             open_recordings.remove(self)
+
+    def end(self) -> None:
+        self.caller = self.outer = None
+        self._end = next_serial()
+        self._made.clear()
 
     def is_inner(self, x: Node | TapeNode) -> bool:
         if self._start < x.serial < self._end:

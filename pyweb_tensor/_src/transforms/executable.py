@@ -1,0 +1,419 @@
+"""A finished recording: checking that it fits a call, running it, and handing out its results."""
+
+from collections.abc import Callable, Hashable
+from itertools import repeat
+from operator import attrgetter, call
+from typing import Any, NamedTuple
+from weakref import ref
+from zlib import crc32
+
+import numpy as np
+
+from pyweb_tensor._src.autograd.tape import TapeNode, as_leaf, refuse
+from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
+from pyweb_tensor._src.backends.steps import Steps, run_blocking
+from pyweb_tensor._src.compiler.fusion import FREE
+from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.graphs import extract
+from pyweb_tensor._src.graph.node import Node, constant
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
+from pyweb_tensor._src.graph.pytree import map_leaves, structure_of
+from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, is_symbolic
+from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
+from pyweb_tensor._src.runtime.plans import readers_of
+from pyweb_tensor._src.runtime.replay import Recorded
+from pyweb_tensor._src.runtime.trace import any_shared
+from pyweb_tensor._src.tensor.handle import Handle, exports, take_host_writes
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.transforms.arguments import Arguments, Same
+from pyweb_tensor._src.transforms.bindings import replace_at
+from pyweb_tensor._src.transforms.effects import Model, edits
+from pyweb_tensor._src.transforms.recording import Record, Recording
+
+USED_UP = (
+    "backward: the backward pass in the jitted function has freed this part of the graph; "
+    "give that one retain_graph=True, or .detach() this tensor"
+)
+
+_NODE = attrgetter("_node")
+_TAPE = attrgetter("tape")
+_SIGNATURE = attrgetter("shape", "dtype", "is_weak")
+
+
+class Call:
+    """What one replay's results are made from."""
+
+    def __init__(self, owners: list[Any], numbers: list[Any], outputs: list[Node]) -> None:
+        self.owners, self.numbers, self.outputs = owners, numbers, outputs
+        self.tensors: dict[Result, Tensor] = {}  # A tensor may be handed out in several places.
+
+    def make(self, x: Any) -> Any:
+        if isinstance(x, Template):
+            return x.make(self)
+        return x.build(self.make) if type(x) is Record else x
+
+
+class Template:
+    """How to make one leaf of what a call hands out."""
+
+    key: Any  # Equal in two recordings that agree.
+
+    def make(self, call: Call) -> Any:
+        raise NotImplementedError
+
+
+class Result(Template):
+    """A new tensor."""
+
+    def __init__(self, tensor: Tensor, output: int | None) -> None:
+        node = tensor._node
+        self._kind = type(tensor)
+        self._is_array = not tensor._is_scalar
+        self._output = output
+        self._empty = constant(0, node.dtype, node.shape) if output is None else None
+        self._is_used_up = node.tape is not None and not _awaits_backward(node)
+        self.key = self._kind, output, node.shape
+
+    def make(self, call: Call) -> Tensor:
+        if self in call.tensors:
+            return call.tensors[self]
+        node = self._empty or call.outputs[self._output]  # type: ignore[index]
+        if self._is_used_up:
+            node = untracked(node, always_new=True)
+            node.tape = TapeNode(node, ((TapeNode(node, ()), (refuse, USED_UP)),))
+        call.tensors[self] = tensor = self._kind._wrap(node)
+        if self._is_array:
+            tensor._is_array = True
+        return tensor
+
+
+class Alias(Template):
+    """An input, or a view of one."""
+
+    def __init__(self, tensor: Tensor, position: int) -> None:
+        self._kind, self._input = type(tensor), position
+        self._view = None if tensor._base is None else tensor._view._replace(offset=0)
+        self._offset = 0 if tensor._base is None else tensor._view.offset
+        self._slot = self._offset.slot if is_symbolic(self._offset) else None  # type: ignore[attr-defined]
+        self._offset = fixed(self._offset) if self._slot is None else 0
+        self.key = position, self._view, self._slot, self._offset
+
+    def make(self, call: Call) -> Any:
+        if self._view is None:
+            return call.owners[self._input]
+        offset = self._offset if self._slot is None else call.numbers[self._slot]
+        tensor = object.__new__(self._kind)
+        tensor._base, tensor._view = call.owners[self._input], self._view._replace(offset=offset)
+        return tensor
+
+
+class Number(Template):
+    """A symbolic scalar."""
+
+    def __init__(self, slot: int) -> None:
+        self.key = self._slot = slot
+
+    def make(self, call: Call) -> Any:
+        return call.numbers[self._slot]
+
+
+class Fetched(Template):
+    """What a function of no arguments gives, such as a copy of an array."""
+
+    def __init__(self, fetch: Callable[[], Any], key: Hashable) -> None:
+        self._fetch, self.key = fetch, key
+
+    def make(self, call: Call) -> Any:
+        return self._fetch()
+
+
+class Write(NamedTuple):
+    input: int
+    output: int
+    is_leaf: bool  # Afterwards.
+
+
+class JitExecutable:
+    def __init__(self, recording: Recording) -> None:
+        """Take stock of the recording, which has to be open still. `plan` follows."""
+        self.bindings = recording.bindings
+        self.is_trusted = not recording.watch.has_seen_program
+        self._has_made_state = recording.has_made_state
+        self._summary: Any = None
+        self.program: HostProgram
+        inputs, arguments = recording.inputs, recording.arguments
+        self._fetches = [given.fetch for given in inputs if given.fetch is not None]
+        self._arguments = count = len(inputs) - len(self._fetches)
+        self._signatures = _signatures([given.original for given in inputs[count:]])
+        # An argument that the function also reaches in another way has to be that very tensor.
+        self._required = [
+            (at, ref(owner))
+            for at, owner in enumerate(arguments.owners)
+            if id(owner) in recording.reads.owners
+        ]
+        self._positions: dict[Node, int] = {}  # Of the outputs.
+        self._templates: dict[int, Template] = {}
+        self._writes: list[Write] = []
+        copies = {id(copy) for _, copy, _ in arguments.copies}
+        for at, (owner, _, tracer, holder, _) in enumerate(inputs):
+            final = holder._node
+            if final.size and (_uncopied(final) if id(owner) in copies else final) is not tracer:
+                is_leaf = final.tape is not None and final.tape.is_leaf
+                self._writes.append(Write(at, self._output(final, is_own=True), is_leaf))
+
+        def template(x: Any) -> Any:
+            if type(x) is Record:
+                return Record(x.kind, map_leaves(template, x.fields))
+            if id(x) not in self._templates and (made := self._template(x, recording)):
+                self._templates[id(x)] = made
+            return self._templates.get(id(x), x)
+
+        def locator(owner: Tensor) -> int | ref[Tensor]:
+            return arguments.positions.get(id(owner), ref(owner))
+
+        self._result, self._stored = map_leaves(template, (recording.result, recording.stored))
+        grads = recording.written_grads()
+        self._grads = [(locator(owner), template(grad)) for owner, grad in grads]
+        self._stale_grads = [
+            ref(x)
+            for x, _ in grads
+            if id(x) not in recording.grads_read and id(x) not in arguments.positions
+        ]
+        self._templates.clear()
+        self._derivative: Any = None
+        # With writes, no tensor may come in twice.
+        self._reached = {
+            id(x.owner) for x in inputs[count:] if self._writes and type(x.fetch) is ref
+        }
+        self._fetches_grads = bool(self._writes) and len(self._reached) < len(self._fetches)
+
+    def _template(self, x: Any, recording: Recording) -> Template | None:
+        if isinstance(x, Tensor):
+            if (at := recording.positions.get(id(x if x._base is None else x._base))) is not None:
+                return Alias(x, at)
+            return Result(x, self._output(x._node) if x.size else None)
+        if type(x) is SymbolicScalar:
+            return Number(x.slot) if is_symbolic(x) else Fetched(repeat(fixed(x)).__next__, None)
+        if type(x) is np.ndarray:
+            return Fetched(x.copy().copy, (x.shape, x.tobytes()))
+        return Fetched(ref(x), Same(x)) if isinstance(x, Model) else None
+
+    def _output(self, node: Node, is_own: bool = False) -> int:
+        if is_own and node in self._positions:
+            node, tape = untracked(node, always_new=True), node.tape
+            node.tape = tape
+        return self._positions.setdefault(node, len(self._positions))
+
+    def plan(self, recording: Recording, earlier: "JitExecutable | None") -> bool:
+        """A device has to be open. Gives whether the recording agrees with the `earlier` one."""
+        tracers, values = [given.tracer for given in recording.inputs], [*self._positions]
+        self._positions.clear()
+        self._weak = [at for at, node in enumerate(values) if node.is_weak]
+        spare = {tracers[write.input] for write in self._writes}
+        tracked = [at for at, x in enumerate(values) if x.tape and not x.tape.is_leaf]
+        if tracked := [at for at in tracked if _awaits_backward(values[at])]:
+            from pyweb_tensor._src.transforms.replayed_gradients import Derivative
+
+            self._derivative = Derivative(recording, values, tracked)
+            if recording.refusal:
+                return True
+            spare -= {tracers[at] for at in self._derivative.inputs}
+            values += self._derivative.residuals
+        if earlier is not None or not self.is_trusted:
+            self._summary = self._summarize(recording, tracers, values)
+        if earlier is not None:
+            if self._summary == earlier._summary:
+                self.is_trusted, self._summary = True, None
+            elif earlier._has_made_state:
+                earlier = None
+            else:
+                return False
+        outputs = [stored_form(node) for node in values]
+        if earlier is None:
+            checks = len(recording.program.checks)
+            # A gradient that waited for the optimizer's kernel would keep its activations.
+            grads = [grad for _, grad in self._grads if type(grad) is Result]
+            eager = {outputs[grad._output] for grad in grads if grad._output is not None}
+            backend = backend_of([*(given.original for given in recording.inputs), *outputs])
+            assert backend is not None
+            self.recorded = Recorded(backend, tracers, spare, outputs, eager)
+            self._planning = recording.program.checks[checks:]
+        else:
+            self.recorded = earlier.recorded
+            recording.program.extend(earlier.program, earlier._planning)
+            self._graph = extract(tracers, outputs, bool)[2]
+        self.program = recording.program.snapshot()
+        self._overwrites = frozenset(self.recorded.overwrites)
+        return True
+
+    def _summarize(self, recording: Recording, tracers: list[Node], outputs: list[Node]) -> Any:
+        """All that a replay does, to compare with another recording of the same function."""
+
+        def leaf(x: Any) -> Any:
+            if type(x) is Record:
+                return structure_of(x.fields, leaf)
+            return x.key if isinstance(x, Template) else repr(x)
+
+        graph, captured, _ = extract(tracers, outputs, bool)
+        steps = [(*step[:5], _slot_or_value(step.offset)) for step in graph.steps]
+        hash(tuple(steps))  # Specializes any symbolic scalar that is part of a shape or a setting.
+        data = [_slot_or_value(x.value) if x.op is CONST else Frozen(x) for x in captured]
+        handed_out = structure_of((self._result, self._stored, [g for _, g in self._grads]), leaf)
+        numbers = len(recording.program.values), recording.program.constants()
+        return graph.inputs, steps, graph.outputs, data, self._writes, handed_out, numbers
+
+    def forget_graph(self) -> None:
+        """Free the recorded nodes, once the recording has gone."""
+        self.recorded.forget_graph()
+        nodes = vars(self).pop("_graph", [])
+        while nodes:
+            nodes.pop()
+
+    def fit(self, arguments: Arguments) -> tuple[list[Handle], list[Any]] | None:
+        """The tensors and the numbers for a call, or None if it needs another recording."""
+        owners = [*arguments.owners, *map(call, self._fetches)]
+        try:
+            nodes = [*map(_NODE, owners)]
+        except AttributeError:  # One of them has gone.
+            return None
+        if (
+            _signatures(nodes[self._arguments :]) != self._signatures
+            or backend_of(nodes) is not self.recorded.backend
+            or not self._reached.isdisjoint(arguments.positions)
+            or (self._fetches_grads and len({*map(id, owners)}) < len(owners))
+        ):
+            return None
+        for at, weak in self._required:
+            if owners[at] is not weak():
+                return None
+        numbers = self.program.check(arguments.numbers)
+        return None if numbers is None else (owners, numbers)
+
+    def replay(
+        self,
+        arguments: Arguments,
+        owners: list[Handle],
+        numbers: list[Any],
+        has_effects: bool = True,
+    ) -> Any:
+        """The tensors that it overwrites get their new nodes before the lock is let go."""
+        if exports:
+            take_host_writes(owners)
+        spare = None
+        while True:
+            with lock:
+                wait: Steps[Any] | None = self._store_inputs(owners)
+                if wait is None:
+                    if has_effects:
+                        has_effects = False
+                        self.program.finish(numbers)
+                    for owner in map(call, self._stale_grads):
+                        if owner is not None:
+                            owner._grad = None
+                    outputs = self.recorded.launch([*map(_NODE, owners)], numbers, spare)
+                    if isinstance(outputs, list):
+                        done = self._store_outputs(arguments, Call(owners, numbers, outputs))
+                        break
+                    wait = outputs
+            spare = run_blocking(wait)
+        return map_leaves(done.make, self._result)
+
+    def _store_outputs(self, arguments: Arguments, done: Call) -> Call:
+        owners, outputs = done.owners, done.outputs
+        for at in self._weak:
+            outputs[at].is_weak = True
+        if self._derivative:
+            self._derivative.attach([*map(_NODE, owners)], outputs, done.numbers)
+        for at, output, is_leaf in self._writes:
+            target, node = owners[at], outputs[output]
+            old = target._node
+            if is_leaf:
+                if old.tape is None:
+                    node = as_leaf(node, target)
+                else:
+                    node.tape = old.tape
+            target._node = node
+            if HAS_THREADS and at in self._overwrites:
+                supersede(old, outputs[output])
+        for locator, grad in self._grads:
+            owner = owners[locator] if isinstance(locator, int) else locator()
+            if owner is not None:
+                owner._grad = grad and grad.make(done)
+        for at, value in self._stored.items():
+            holder, key, _ = arguments.places[at]
+            replace_at(holder, key, map_leaves(done.make, value))
+            edits.note()
+        return done
+
+    def _store_inputs(self, owners: list[Handle]) -> Steps[None] | None:
+        """Compute pending inputs, and copy those to be overwritten that something else can see.
+
+        If that has to wait, gives the rest of it.
+        """
+        pending = [
+            owners[at]._node for at in self.recorded.reads if owners[at]._node.op is not BUFFER
+        ]
+        if pending and (obstacle := try_flush(pending, None)):
+            return flush(pending, obstacle)
+        pending.clear()
+        if not any_shared([owners[at]._node for at in self._overwrites]):
+            return None
+        for at in self._overwrites:
+            owner = owners[at]
+            while any_shared([owner._node]) and (readers := readers_of([owner._node])):
+                if obstacle := try_flush(readers, None):
+                    return flush(readers, obstacle)
+            if any_shared([owner._node]):
+                pending.append(untracked(owner._node, always_new=True))
+                pending[-1].tape, owner._node = owner._node.tape, pending[-1]
+        if pending and (obstacle := try_flush(pending, None)):
+            return flush(pending, obstacle)
+        return None
+
+
+class Frozen:
+    """Stored data that a plan keeps. Two are equal if they are one node, or have the same bytes."""
+
+    def __init__(self, node: Node) -> None:
+        host = getattr(node.value, "host", None)
+        self._serial = node.serial
+        self._checksum = None if host is None else crc32(np.ascontiguousarray(host).data)
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frozen) and (
+            self._serial == other._serial
+            or (self._checksum is not None and self._checksum == other._checksum)
+        )
+
+
+def stored_form(node: Node) -> Node:
+    """The same value, in a node that a plan gives a buffer of its own."""
+    return untracked(node, always_new=True) if node.op in (*FREE, BUFFER, EMPTY) else node
+
+
+def _slot_or_value(x: Any) -> Any:
+    return ("slot", x.slot) if is_symbolic(x) else fixed(x)
+
+
+def _signatures(nodes: list[Node]) -> list[Any]:
+    return [
+        *map(_SIGNATURE, nodes),
+        *map(getattr, map(_TAPE, nodes), repeat("is_leaf"), repeat(None)),
+    ]
+
+
+def _uncopied(node: Node) -> Node:
+    """`requires_grad_` gives an argument another node, and is no write."""
+    while node.op is COPY:
+        node = node.srcs[0]
+    return node
+
+
+def _awaits_backward(node: Node) -> bool:
+    """Whether no backward pass has used up the tape of a tracked node."""
+    from pyweb_tensor._src.autograd.backward import reachable  # Late: inference never gets here.
+
+    return all(tape_node.edges is not None for tape_node in reachable([node.tape]))

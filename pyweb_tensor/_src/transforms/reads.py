@@ -1,0 +1,588 @@
+"""The Python state that the lines of a recorded call can read or change, noted before each runs.
+
+A chain such as `config.rates["a"]` is followed exactly. The object at its end *escapes*: the
+program may do anything with it. So all its items are noted, and each of its attributes that any
+line has named.
+"""
+
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cache, cached_property, partial
+from operator import attrgetter, call, itemgetter, methodcaller
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from pyweb_tensor._src.backends import browser
+from pyweb_tensor._src.graph.sizes import MIB
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar, fixed
+from pyweb_tensor._src.tensor.handle import Handle, root_of
+from pyweb_tensor._src.transforms.bindings import (
+    CONSTANTS,
+    ROOTS,
+    Bindings,
+    Expected,
+    Get,
+    Place,
+    Step,
+    value_at,
+)
+from pyweb_tensor._src.transforms.effects import Items, Model, ParameterGroup, Table
+from pyweb_tensor._src.transforms.lines import Chain, Line, Link
+from pyweb_tensor._src.transforms.purity import (
+    MISSING,
+    is_native,
+    is_ours,
+    is_program,
+    is_pure,
+    is_reflective,
+    is_value,
+    module_of,
+)
+
+# Beyond these, checking would cost more than a replay saves.
+MAX_ITEMS = 10_000
+MAX_STEPS = 200_000
+MAX_ARRAY_BYTES = MIB
+
+_CONTAINERS = (object, tuple, list, dict, OrderedDict, defaultdict, set, frozenset, deque)
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    MethodWrapperType: ("__name__", "__self__"),
+    partial: ("func", "args", "keywords"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset", "fdel"),
+    cached_property: ("func",),
+    type(cache(len)): ("__wrapped__",),
+}
+_CONTENTS: dict[type, Get] = {ref: call, MappingProxyType: dict, bytearray: bytes}
+
+
+class Reads:
+    """Objects are known by their positions, each of which is that of the first step to one."""
+
+    def __init__(
+        self,
+        roots: list[Any],
+        variables: Collection[tuple[int, Hashable]],
+        refuse: Callable[[str], None],
+    ) -> None:
+        """`variables` has the id of the holder, and the key, of each place to pass over."""
+        self.line = ""
+        self.owners: set[int] = set()  # The ids of those of the tensors that were reached.
+        self._variables, self._refuse = variables, refuse
+        self._objects: list[Any] = [roots, []]
+        self._steps = [Step(ROOTS, id, "", "", False)] * len(self._objects)
+        self._expected = Expected()
+        self._positions: dict[int, int] = {}  # By id.
+        self._taken: dict[tuple[int, Hashable], int] = {}
+        self._pending: deque[int] = deque()
+        self._escaped: set[int] = set()
+        self._names: set[str] = set()
+        self._unnamed: dict[str, list[Callable[[], int | None]]] = defaultdict(list)
+        self._is_reflective = False
+        self._functions: dict[int, list[int]] = defaultdict(list)  # By the id of their code.
+        self._entered: dict[int, list[Chain]] = {}  # Likewise: the chains from its cells.
+        self._methods: dict[int, str] = {}  # Likewise: the name that a class has it under.
+
+    def start(self, count: int) -> None:
+        """Let the first `count` roots escape."""
+        for at, root in enumerate(self._objects[ROOTS][:count]):
+            x: Any = root.__self__ if type(root) is MethodType else root
+            label = (
+                x.__name__ if type(x) in (FunctionType, BuiltinFunctionType) else type(x).__name__
+            )
+            self._escape(self._step(ROOTS, itemgetter(at), label))
+        self._finish()
+
+    def has_reached(self, x: Any) -> bool:
+        return id(x) in self._positions
+
+    def containers(self) -> list[Any]:
+        return [x for x in self._objects[CONSTANTS + 1 :] if issubclass(type(x), (list, dict))]
+
+    def bindings(self, first_holder: int) -> Bindings:
+        """The variables' holders, which are the last roots, have to be those that were reached."""
+        for at, holder in enumerate(self._objects[ROOTS][first_holder:], first_holder):
+            if self.has_reached(holder):
+                self._step(ROOTS, itemgetter(at), "")
+        return Bindings(self._steps, self._expected, self._objects[CONSTANTS])
+
+    def enter(self, code: CodeType) -> bool:
+        """Note a call. Gives whether its function is one that has been reached."""
+        if id(code) in self._methods:
+            self.name([self._methods[id(code)]])
+        if id(code) not in self._entered:
+            self._entered[id(code)] = []
+            for at in self._functions[id(code)]:
+                self._defaults(at)
+            self._finish()
+        return bool(self._functions[id(code)])
+
+    def run(self, line: Line, code: CodeType, scope: dict[str, Any], builtins: Any) -> None:
+        """Note a line that is about to run for the first time."""
+        for chain in line.chains:
+            if chain.scope == "cell":
+                self._entered[id(code)].append(chain)
+                for at in self._functions[id(code)]:
+                    self._follow(self._cell(at, chain.name), chain.links)
+            elif chain.scope == "import":
+                self._escape(self._constant(sys.modules.get(chain.name), chain.name))
+            else:
+                found = self._item(self._constant(scope, ""), chain.name, chain.name)
+                if chain.name not in scope and chain.name in builtins:
+                    found = self._item(self._constant(builtins, ""), chain.name, chain.name)
+                self._follow(found, chain.links)
+        self.name(line.attributes)
+        if self._is_reflective:
+            self.name(line.strings)
+
+    def name(self, names: Iterable[str]) -> None:
+        """Follow these attributes of every object that escapes."""
+        self._name(names)
+        self._finish()
+
+    # Steps.
+
+    def _step(
+        self, holder: int, get: Get, label: str, place: Place | None = None, key: Hashable = None
+    ) -> int:
+        """The position of what `get` gives. Steps from one holder with one `key` are one."""
+        if key is not None and (holder, key) in self._taken:
+            return self._taken[holder, key]
+        source, above, at = self._objects[holder], self._steps[holder], len(self._steps)
+        x = get(source)
+        if type(x) is SymbolicScalar:
+            x = fixed(x)
+        is_fixed = type(source) in (tuple, MethodType) or is_value(source)
+        whole = above.whole if is_fixed else at if place and is_variable(x) else None
+        is_counted = _counts_edits(source) or (above.is_counted and is_fixed)
+        is_counted |= above.get is vars and issubclass(type(self._objects[above.holder]), Model)
+        self._steps.append(Step(holder, get, label, self.line, is_counted, place, whole))
+        self._objects.append(x)
+        first = self._expect(at, x)
+        if key is not None:
+            self._taken[holder, key] = first
+        return first
+
+    def _expect(self, at: int, x: Any) -> int:
+        expected, kind, label = self._expected, type(x), self._steps[at].label
+        if is_value(x) or _is_constant(x):
+            expected.values[at] = x
+            if issubclass(kind, (float, np.floating)) and x == 0:
+                self._step(at, repr, label)  # For its sign.
+            return at
+        first = self._positions.setdefault(id(x), at)
+        if _is_known_by_identity(x):
+            expected.objects[at] = ref(x)
+            if issubclass(kind, Handle):
+                self.owners.add(id(root_of(x)))
+        elif first != at and kind is not tuple:
+            expected.twins[at] = first
+        elif not browser.is_js(x):  # Each look-up of one of those makes another proxy.
+            if kind is not tuple:
+                expected.distinct.append(at)
+            self._step(at, type, label, key=type)
+            return at
+        return first
+
+    def _constant(self, x: Any, label: str) -> int:
+        constants = self._objects[CONSTANTS]
+        if (CONSTANTS, id(x)) not in self._taken:
+            constants.append(x)
+        return self._step(CONSTANTS, itemgetter(len(constants) - 1), label, key=id(x))
+
+    def _replaceable(self, holder: int, key: Any, get: Get, label: str) -> int | None:
+        if (id(self._objects[holder]), key) in self._variables:
+            return None
+        return self._step(holder, get, label, Place(holder, key), ("item", key))
+
+    def _item(self, at: int, key: Any, label: str) -> int | None:
+        holder = self._objects[at]
+        get: Get
+        if issubclass(type(holder), tuple):
+            get = itemgetter(key) if type(holder) is tuple else partial(_tuple_item, key)
+            return self._step(at, get, label, key=("item", key))
+        if type(holder) in (list, Items):
+            return self._replaceable(at, key, itemgetter(key), label)
+        is_plain = getattr(type(holder), "get", None) is dict.get
+        get = methodcaller("get", key, MISSING) if is_plain else partial(_value_at, key)
+        return self._replaceable(at, key, get, label)
+
+    def _cell(self, function: int, name: str) -> int | None:
+        cells = self._step(function, attrgetter("__closure__"), name, key="__closure__")
+        cell = self._item(cells, self._objects[function].__code__.co_freevars.index(name), name)
+        assert cell is not None
+        is_empty = value_at(self._objects[cell], None) is MISSING
+        get = partial(_value_at, None) if is_empty else attrgetter("cell_contents")
+        return self._replaceable(cell, None, get, name)
+
+    def _defaults(self, function: int) -> None:
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._escape(self._step(function, attrgetter(name), "a default", key=name))
+
+    def _namespace(self, at: int) -> int:
+        return self._step(at, vars, self._steps[at].label, key=vars)
+
+    def _own(self, at: int, name: str) -> int | None:
+        """An entry of an object's `__dict__`."""
+        label = f"{self._steps[at].label}.{name}"
+        if not issubclass(type(x := self._objects[at]), type):
+            return self._item(self._namespace(at), name, label)
+        if (id(x), name) in self._variables:
+            return None
+        get = methodcaller("get", name, MISSING)
+        return self._step(self._namespace(at), get, label, Place(at, name), name)
+
+    def _slot(self, at: int, slot: Any) -> int | None:
+        is_empty = value_at(self._objects[at], slot) is MISSING
+        get = partial(_value_at, slot) if is_empty else slot.__get__
+        return self._replaceable(at, slot, get, f"{self._steps[at].label}.{slot.__name__}")
+
+    def _bases(self, at: int) -> list[int]:
+        """The program's classes among a class and its bases."""
+        found = []
+        for number, base in enumerate(self._objects[at].__mro__):
+            if is_program(module_of(base)):
+                order = self._step(at, attrgetter("__mro__"), "", key="__mro__") if number else at
+                position = self._item(order, number, base.__name__) if number else at
+                assert position is not None
+                self._step(self._namespace(position), len, base.__name__, key=len)
+                found.append(position)
+        return found
+
+    def _class_of(self, at: int) -> int:
+        return self._step(at, type, type(self._objects[at]).__name__, key=type)
+
+    # Chains.
+
+    def _follow(self, at: int | None, links: tuple[Link, ...]) -> None:
+        for done, (is_attribute, key) in enumerate(links):
+            if at is None or _is_closed(x := self._objects[at]):
+                return
+            label = self._steps[at].label
+            if browser.is_js(x) and is_attribute:
+                at = self._step(at, attrgetter(key), f"{label}.{key}", key=key)
+            elif is_attribute and (get := self._stored_attribute(at, key)):
+                at = get()
+            elif not is_attribute and _has_item(x, key):
+                at = self._item(at, key, f"{label}[{key!r}]")
+            else:
+                self._name(link.key for link in links[done:] if link.is_attribute)
+                break
+        self._escape(at)
+
+    def _stored_attribute(self, at: int, name: str) -> Callable[[], int | None] | None:
+        """How to step to it, unless getting it runs code."""
+        x = self._objects[at]
+        kind: Any = type(x)
+        if kind is ModuleType:
+            if not is_program(x.__name__):
+                getattr(x, name, None)  # NumPy loads its parts on first use.
+            return partial(self._own, at, name) if name in vars(x) else None
+        if kind is FunctionType and not hasattr(kind, name):
+            return partial(self._own, at, name)
+        is_plain = kind is SimpleNamespace or (
+            kind.__getattribute__ is object.__getattribute__ and is_program(module_of(kind))
+        )
+        if not is_plain or any(name in vars(base) for base in kind.__mro__):
+            return None
+        if name not in getattr(x, "__dict__", ()) or _is_of_ours(x):
+            return None
+        self._bases(self._class_of(at))
+        return partial(self._own, at, name)
+
+    # Objects that escape.
+
+    def _escape(self, at: int | None) -> None:
+        if at is not None and at not in self._escaped:
+            self._escaped.add(at)
+            self._pending.append(at)
+
+    def _name(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in ("__dict__", "format", "format_map"):
+                self._reflect()
+            if name not in self._names:
+                self._names.add(name)
+                for get in self._unnamed.pop(name, ()):
+                    self._escape(get())
+
+    def _reflect(self) -> None:
+        """From now on any attribute of an instance may be read."""
+        if not self._is_reflective:
+            self._is_reflective = True
+            for get in self._unnamed.pop("", ()):
+                self._escape(get())
+
+    def _offer(self, name: str, get: Callable[[], int | None], is_data: bool) -> None:
+        """Take a step once a line names it."""
+        if name in self._names or (is_data and self._is_reflective):
+            self._escape(get())
+            return
+        self._unnamed[name].append(get)
+        if is_data:
+            self._unnamed[""].append(get)
+
+    def _finish(self) -> None:
+        while self._pending:
+            at = self._pending.popleft()
+            if len(self._steps) > MAX_STEPS:
+                self._too_large(at)
+                self._pending.clear()
+            else:
+                self._open(at)
+
+    def _open(self, at: int) -> None:
+        x, label = self._objects[at], self._steps[at].label
+        kind = type(x)
+        if is_value(x):
+            if kind is attrgetter:
+                self._reflect()
+            elif kind is str and self._is_reflective:
+                self._name([x])
+        elif _is_closed(x):
+            pass
+        elif browser.is_js(x):
+            self._unfit(at)
+        elif kind is FunctionType:
+            self._open_function(at)
+        elif kind in _WRAPPERS:
+            for name in _WRAPPERS[kind]:
+                self._escape(self._step(at, attrgetter(name), label))
+        elif kind in _CONTENTS:
+            self._escape(self._step(at, _CONTENTS[kind], label))
+        elif issubclass(kind, np.ndarray):
+            self._open_array(at)
+        elif issubclass(kind, ModuleType):
+            for name in [*vars(x)]:
+                self._offer(name, partial(self._own, at, name), False)
+        elif issubclass(kind, type):
+            self._open_class(at)
+        elif kind is BuiltinFunctionType and not isinstance(x.__self__, ModuleType | None):
+            self._escape(self._step(at, attrgetter("__self__"), label))
+        elif _is_constant(x):
+            self._require_pure(at, module_of(x), getattr(x, "__name__", kind.__name__))
+        else:
+            self._open_instance(at)
+
+    def _open_function(self, at: int) -> None:
+        x, label = self._objects[at], self._steps[at].label
+        code, module = x.__code__, x.__globals__.get("__name__", "")
+        if not is_program(module, code.co_filename):
+            self._require_pure(at, module, x.__name__)
+            for name, cell in zip(code.co_freevars, x.__closure__ or (), strict=True):
+                if callable(value_at(cell, None)):  # It may be a decorator's wrapper.
+                    self._escape(self._cell(at, name))
+            return
+        self._step(at, attrgetter("__code__"), label)
+        self._constant(x.__globals__, "")
+        self._step(at, attrgetter("__globals__"), label)
+        for name in [*vars(x)]:
+            self._offer(name, partial(self._own, at, name), False)
+        self._functions[id(code)].append(at)
+        if id(code) in self._entered:
+            self._defaults(at)
+            for chain in self._entered[id(code)]:
+                self._follow(self._cell(at, chain.name), chain.links)
+
+    def _open_array(self, at: int) -> None:
+        x = self._objects[at]
+        if x.nbytes > MAX_ARRAY_BYTES:
+            self._too_large(at)
+        elif type(x) is not np.ndarray or x.dtype.hasobject:
+            self._unfit(at)
+        else:
+            for get in (attrgetter("shape"), attrgetter("dtype"), np.ndarray.tobytes):
+                self._step(at, get, self._steps[at].label)
+
+    def _open_class(self, at: int) -> None:
+        for base in self._objects[at].__mro__:
+            if not is_program(module_of(base)):
+                self._require_pure(at, module_of(base), base.__name__)
+        for base in self._bases(at):
+            for name, member in [*vars(self._objects[base]).items()]:
+                if type(member) is not MemberDescriptorType:
+                    is_data = not hasattr(type(member), "__get__") and name[:1] != "_"
+                    self._offer(name, partial(self._own, base, name), is_data)
+                # Python calls some methods, such as `__getitem__`, and we call others.
+                if type(function := getattr(member, "__func__", member)) is FunctionType:
+                    self._methods[id(function.__code__)] = name
+
+    def _open_instance(self, at: int) -> None:
+        x = self._objects[at]
+        kind = type(x)
+        bases = [base for base in kind.__mro__ if base not in _CONTAINERS]
+        is_iterator = hasattr(kind, "__next__") and not is_program(module_of(kind))
+        if is_iterator or any(is_native(base) and base is not SimpleNamespace for base in bases):
+            self._unfit(at)
+            return
+        self._open_items(at)
+        if not bases:
+            return
+        if is_ours(kind.__module__):
+            self._require_pure(at, kind.__module__, kind.__name__)
+        else:
+            self._escape(self._class_of(at))
+        members = {
+            slot.__name__: (partial(self._slot, at, slot), value_at(x, slot))
+            for base in bases
+            if not issubclass(base, Handle) or is_program(module_of(base))
+            for slot in vars(base).values()
+            if type(slot) is MemberDescriptorType and slot.__name__ != "__dict__"
+        }
+        if any("__dict__" in vars(base) for base in bases):
+            if not is_ours(kind.__module__):
+                self._step(self._namespace(at), len, self._steps[at].label, key=len)
+            members |= {name: (partial(self._own, at, name), y) for name, y in vars(x).items()}
+        unwatched = [base for base in bases if not is_program(module_of(base))]
+        is_model, is_managed = issubclass(kind, Model), _is_of_ours(x)
+        has_library_code = not is_managed and any(
+            "__init__" in vars(base) and base is not SimpleNamespace for base in unwatched
+        )
+        for name, (get, value) in members.items():
+            if is_model and name != "_unsaved" and any(name in _names_in(b) for b in unwatched):
+                self._escape(get())
+            elif is_managed and not is_model:
+                if callable(value) and not name.startswith("__"):
+                    self._escape(get())
+                elif not name.startswith("__"):
+                    self._offer(name, partial(self._unchanged, get, value), False)
+            elif has_library_code:
+                self._escape(get())
+            else:
+                self._offer(name, get, True)
+
+    def _unchanged(self, get: Callable[[], int | None], before: Any) -> int | None:
+        """An attribute of one of our objects, which `each_time` may have changed since `before`."""
+        at = get()
+        if at is not None and is_value(before) and self._objects[at] != before:
+            self._unfit(at)
+        return at
+
+    def _open_items(self, at: int) -> None:
+        x, label = self._objects[at], self._steps[at].label
+        kind = type(x)
+        if not issubclass(kind, _CONTAINERS[1:]):
+            return
+        base: Any = next(base for base in kind.__mro__ if base in _CONTAINERS)
+        if base.__len__(x) > MAX_ITEMS:
+            self._too_large(at)
+        elif issubclass(kind, ParameterGroup):
+            self._escape(self._item(at, "params", f"{label}['params']"))
+        elif issubclass(kind, dict):
+            view = self._step(at, base.keys, label)
+            keys = self._step(view, tuple, label)
+            for position in range(view, len(self._steps)):
+                self._count_as(position, self._steps[view])
+            self._escape(keys)
+            for key in self._objects[keys]:
+                self._escape(self._item(at, key, f"{label}[{key!r:.40}]"))
+        elif issubclass(kind, (list, tuple)):
+            self._step(at, len, label)
+            for key in range(base.__len__(x)):
+                self._escape(self._item(at, key, f"{label}[{key}]"))
+        else:
+            self._escape(self._step(at, tuple, label))
+
+    def _count_as(self, at: int, step: Step) -> None:
+        self._steps[at] = self._steps[at]._replace(is_counted=step.is_counted)
+
+    def _require_pure(self, at: int, module: str, name: str) -> None:
+        if not is_pure(module, name):
+            self._unfit(at)
+        elif is_reflective(module, name):
+            self._reflect()
+
+    def _unfit(self, at: int) -> None:
+        self._refuse(
+            f"it uses `{self._steps[at].label}`, whose state or effect a replay would miss; do "
+            "that outside the function and pass what it needs, or draw from pw.random"
+        )
+
+    def _too_large(self, at: int) -> None:
+        self._refuse(
+            f"it reads `{self._steps[at].label}`, which is too large to check at each call; "
+            "make it a tensor once, or pass the part that is needed"
+        )
+
+
+def is_variable(x: Any) -> bool:
+    """Whether a place that holds it can be treated as an argument."""
+    if type(x) is tuple:
+        return all(map(is_variable, x))
+    return issubclass(type(x), (int, float, str, type(None), np.number, Handle, SymbolicScalar))
+
+
+def _value_at(key: Any, holder: Any) -> Any:
+    return value_at(holder, key)
+
+
+def _tuple_item(key: int, holder: Any) -> Any:
+    return tuple.__getitem__(holder, key)
+
+
+def _has_item(x: Any, key: Any) -> bool:
+    if type(x) in (list, tuple):
+        return type(key) is int and 0 <= key < len(x)
+    return type(x) in (dict, OrderedDict, defaultdict) and key in x
+
+
+def _counts_edits(x: Any) -> bool:
+    return issubclass(type(x), (Model, Table, Items))
+
+
+def _is_of_ours(x: Any) -> bool:
+    return any(is_ours(module_of(base)) for base in type(x).__mro__)
+
+
+def _is_closed(x: Any) -> bool:
+    """Whether it is a module or a tensor of ours, whose attributes need no checks."""
+    if issubclass(type(x), ModuleType):
+        return is_ours(x.__name__)
+    return issubclass(type(x), Handle) and is_ours(type(x).__module__)
+
+
+def _is_known_by_identity(x: Any) -> bool:
+    kind = type(x)
+    if issubclass(kind, (type, CodeType, ModuleType)):
+        return True
+    if kind is FunctionType:
+        return not is_program(x.__globals__.get("__name__", ""), x.__code__.co_filename)
+    return _is_of_ours(x) and kind.__weakrefoffset__ != 0 and not issubclass(kind, (dict, list))
+
+
+def _is_constant(x: Any) -> bool:
+    """Whether it is a function written in C, or a helper object of NumPy's or of `typing`."""
+    kind = type(x)
+    if kind is BuiltinFunctionType:
+        return isinstance(x.__self__, ModuleType | None)
+    if issubclass(kind, (type, np.ndarray)) or hasattr(kind, "__next__"):
+        return False
+    is_descriptor = kind.__module__ == "builtins" and kind.__name__.endswith("_descriptor")
+    is_function = kind.__name__ == "cython_function_or_method"
+    return is_descriptor or is_function or module_of(kind).partition(".")[0] in ("numpy", "typing")
+
+
+@cache
+def _names_in(kind: type) -> frozenset[str]:
+    """The attributes that the methods of one of our classes name."""
+    functions = [getattr(member, "fget", member) for member in vars(kind).values()]
+    codes = [x.__code__ for x in functions if type(x) is FunctionType]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if type(inner) is CodeType]
+    return frozenset(name for code in codes for name in code.co_names)
