@@ -203,3 +203,16 @@ def test_an_interrupt_during_the_read_is_not_swallowed(monkeypatch):
     monkeypatch.setattr(pw.Tensor, "_shared", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         np.asarray(x)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda x: np.frombuffer(x, "float32"), lambda x: np.ndarray(2, "float32", buffer=x)]
+)
+def test_an_array_made_on_the_buffer_stays_shared(wrap):
+    """Left to themselves, both give the buffer back at once and keep its address."""
+    x = pw.ones(2)
+    array = wrap(x)
+    assert id(x) in exports
+    array[0] = 5
+    x[1] = 6
+    assert x.tolist() == array.tolist() == [5, 6]

@@ -75,6 +75,7 @@ else:
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 DLPACK_HOST = (1, 0)
+_ANY_CONTIGUOUS = 0x80  # A flag of the buffer protocol.
 _USUAL = (Handle, float, int, complex)  # Operands that are always for a device.
 
 # NumPy asks for a buffer first, and ignores a failure, even Ctrl-C. Its next question raises that.
@@ -1178,11 +1179,16 @@ class Tensor(Handle, BufferExporter):
         except BaseException as error:
             _buffer_errors[id(self)] = error
             raise
+        if flags & _ANY_CONTIGUOUS:  # As `np.ndarray(buffer=t)` asks, which holds only the tensor.
+            weakref.finalize(self, id, memory.obj)
         if BufferExporter is object:  # Python's own protocol makes a buffer hold its exporter.
             from pyweb_tensor._src.tensor.exporting import lenders
 
             lenders.add(self, memory)
         return memory
+
+    def __release_buffer__(self, memory: memoryview) -> None:
+        """Only for a class that has this does `np.frombuffer` hold on to the buffer."""
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
