@@ -130,7 +130,7 @@ CHANGES = [
 
 def program():
     pw.random.seed(0)
-    scope = {"pw": pw, "nn": nn, "library": ModuleType("library"), "__name__": __name__}
+    scope = {"pw": pw, "nn": nn, "library": ModuleType("library")}
     scope["library"].bias = 0.0
     exec(PROGRAM, scope)
     return scope
@@ -280,7 +280,10 @@ def test_a_number_that_python_needs_ends_the_recordings():
     with pytest.warns(RuntimeWarning, match=r"test_jit_state.py:\d+: it needs the value"):
         found = [f(pw.ones(1), t / 9).item() for t in range(60)]
     assert_allclose(found, np.sin(np.arange(60) / 9), atol=1e-6)
-    assert f.recordings < 15
+    assert f.recordings < 20
+    for _ in range(300):
+        f(pw.ones(1), 0.123)
+    assert f.replays > 0
 
 
 def test_the_type_of_a_number_is_its_own():
@@ -294,6 +297,15 @@ def test_the_type_of_a_number_is_its_own():
     for n in (1, 1, 1, 2, 2.0, 3, 4.0):
         held["n"] = n
         assert f(pw.ones(1), n).item() == body(pw.ones(1), n).item()
+
+
+def test_a_file_is_read_at_each_call(tmp_path):
+    path = str(tmp_path / "w.safetensors")
+    f = pw.jit(lambda: pw.load(path)["w"] * 2)
+    with pytest.warns(RuntimeWarning, match="`pw.load`"):
+        for n in (0, 0, 0, 1):
+            pw.save({"w": pw.full(1, n)}, path)
+            assert f().item() == 2 * n
 
 
 def test_a_large_array_is_not_frozen():

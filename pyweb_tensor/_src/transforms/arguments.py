@@ -34,6 +34,10 @@ class Same:
         return isinstance(other, Same) and self.target() is other.target()
 
 
+def current_modes() -> tuple[Any, ...]:
+    return modes.tracks_gradients, scoped_spelling.get() or defaults.of_pw
+
+
 class Arguments:
     """`key` has the structure, shapes and dtypes; `owners`, `numbers` and `roots` have the rest."""
 
@@ -44,7 +48,7 @@ class Arguments:
         options: dict[str, Any],
         variables: Sequence[Variable],
     ) -> None:
-        self.args, self.options = args, options
+        self.args, self.options, self.variables = args, options, variables
         self.owners: list[Any] = []  # Each once.
         self.numbers: list[Any] = []
         self.roots: list[Any] = [function]  # Then other objects, then the variables' holders.
@@ -57,12 +61,7 @@ class Arguments:
             self.structures.append(structure_of(options, self._describe))
         if variables:
             self._locate(variables)
-        self.key = (
-            *self.structures,
-            len(args),
-            modes.tracks_gradients,
-            scoped_spelling.get() or defaults.of_pw,
-        )
+        self.key = (*self.structures, len(args), *current_modes())
 
     def write_back(self) -> None:
         for given, copy, serial in self.copies:
@@ -93,7 +92,7 @@ class Arguments:
         if type(x) in (int, float) or isinstance(x, (np.integer, np.floating)):
             self.numbers.append(x)
             return "number", type(x)
-        if isinstance(x, np.ndarray) and x.dtype.kind in "biufc":
+        if type(x) in (np.ndarray, np.memmap) and x.dtype.kind in "biufc":
             if id(x) not in self.stand_ins:
                 self._upload(x)
             return self._tensor(self.stand_ins[id(x)])

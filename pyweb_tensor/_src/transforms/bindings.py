@@ -66,6 +66,7 @@ class Variable(NamedTuple):
     constant: Any  # Where the path starts: a module's globals, or None for the call's roots.
     path: tuple[Get, ...]
     key: Hashable
+    is_counted: bool  # It is in a model.
 
     def locate(self, roots: list[Any]) -> tuple[Any, Any]:
         """Its holder and its value in this call."""
@@ -149,7 +150,7 @@ class Bindings:
             path.append(self._steps[at].get)
             at = self._steps[at].holder
         constant = path.pop()(self._constants) if at == CONSTANTS else None
-        return Variable(constant, tuple(reversed(path)), step.place.key)
+        return Variable(constant, tuple(reversed(path)), step.place.key, step.is_counted)
 
 
 def _picker(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:

@@ -343,7 +343,8 @@ class JitExecutable:
         for at, value in self._stored.items():
             holder, key, _ = arguments.places[at]
             replace_at(holder, key, map_leaves(done.make, value))
-            edits.note()
+            if arguments.variables[at].is_counted:
+                edits.note()
         return done
 
     def _store_inputs(self, owners: list[Handle]) -> Steps[None] | None:

@@ -205,6 +205,8 @@ class Jitted:
                 line, reason = step.line, f"`{step.label}` keeps changing; pass it as an argument"
         if self._misses > MAX_MISSES or self._recordings >= MAX_RECORDINGS:
             self._refusals = max(self._refusals, 1)
+            # After the pause it has a few calls in which to settle.
+            self._misses, self._recordings = MAX_MISSES - 1, MAX_RECORDINGS - 3
             self._note_refusal(Refusal(line, reason))
         return False
 

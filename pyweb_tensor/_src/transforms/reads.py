@@ -92,12 +92,12 @@ class Reads:
         self._taken: dict[tuple[int, Hashable], int] = {}
         self._pending: deque[int] = deque()
         self._escaped: set[int] = set()
-        self._names: set[str] = set()
+        self._names = {"__call__", "forward"}
         self._unnamed: dict[str, list[Callable[[], int | None]]] = defaultdict(list)
         self._is_reflective = False
         self._functions: dict[int, list[int]] = defaultdict(list)  # By the id of their code.
         self._entered: dict[int, list[Chain]] = {}  # Likewise: the chains from its cells.
-        self._methods: dict[int, str] = {}  # Likewise: the name that a class has it under.
+        self._methods: dict[int, list[str]] = defaultdict(list)  # Likewise: its names in classes.
 
     def start(self, count: int) -> None:
         """Let the first `count` roots escape."""
@@ -124,8 +124,7 @@ class Reads:
 
     def enter(self, code: CodeType) -> bool:
         """Note a call. Gives whether its function is one that has been reached."""
-        if id(code) in self._methods:
-            self.name([self._methods[id(code)]])
+        self.name(self._methods.pop(id(code), ()))
         if id(code) not in self._entered:
             self._entered[id(code)] = []
             for at in self._functions[id(code)]:
@@ -272,9 +271,13 @@ class Reads:
 
     def _follow(self, at: int | None, links: tuple[Link, ...]) -> None:
         for done, (is_attribute, key) in enumerate(links):
-            if at is None or _is_closed(x := self._objects[at]):
+            if at is None:
                 return
-            label = self._steps[at].label
+            x, label = self._objects[at], self._steps[at].label
+            if _is_closed(x):
+                if issubclass(type(x), ModuleType):
+                    self._follow_ours(x, label, links[done:])
+                return
             if browser.is_js(x) and is_attribute:
                 at = self._step(at, attrgetter(key), f"{label}.{key}", key=key)
             elif is_attribute and (get := self._stored_attribute(at, key)):
@@ -285,6 +288,15 @@ class Reads:
                 self._name(link.key for link in links[done:] if link.is_attribute)
                 break
         self._escape(at)
+
+    def _follow_ours(self, x: Any, label: str, links: tuple[Link, ...]) -> None:
+        """Our modules do not change, but they also offer NumPy's functions, and some read files."""
+        for is_attribute, key in links:
+            if not (is_attribute and issubclass(type(x), ModuleType)):
+                break
+            x, label = getattr(x, key, None), f"{label}.{key}"
+        if callable(x) and not is_pure(module_of(x), getattr(x, "__name__", "")):
+            self._unfit(self._constant(x, label))
 
     def _stored_attribute(self, at: int, name: str) -> Callable[[], int | None] | None:
         """How to step to it, unless getting it runs code."""
@@ -421,7 +433,9 @@ class Reads:
                     self._offer(name, partial(self._own, base, name), is_data)
                 # Python calls some methods, such as `__getitem__`, and we call others.
                 if type(function := getattr(member, "__func__", member)) is FunctionType:
-                    self._methods[id(function.__code__)] = name
+                    self._methods[id(function.__code__)].append(name)
+                    if id(function.__code__) in self._entered:
+                        self._name([name])
 
     def _open_instance(self, at: int) -> None:
         x = self._objects[at]
@@ -446,7 +460,7 @@ class Reads:
             if type(slot) is MemberDescriptorType and slot.__name__ != "__dict__"
         }
         if any("__dict__" in vars(base) for base in bases):
-            if not is_ours(kind.__module__):
+            if issubclass(kind, Model) or not is_ours(kind.__module__):
                 self._step(self._namespace(at), len, self._steps[at].label, key=len)
             members |= {name: (partial(self._own, at, name), y) for name, y in vars(x).items()}
         unwatched = [base for base in bases if not is_program(module_of(base))]

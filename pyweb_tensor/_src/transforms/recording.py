@@ -30,7 +30,12 @@ from pyweb_tensor._src.tensor.handle import (
     take_host_writes,
 )
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.arguments import Arguments, Substitution, without_symbols
+from pyweb_tensor._src.transforms.arguments import (
+    Arguments,
+    Substitution,
+    current_modes,
+    without_symbols,
+)
 from pyweb_tensor._src.transforms.bindings import Bindings, Change, replace_at
 from pyweb_tensor._src.transforms.effects import Model, depends_on
 from pyweb_tensor._src.transforms.lines import Line
@@ -99,6 +104,7 @@ class Recording:
         self._substitution = Substitution(arguments, self.program)
         self._start = next_serial()
         self._is_settled = False
+        self._modes = current_modes()
         self._grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # (owner, grad), by the id.
         self._made: dict[int, ref[Handle]] = {}  # By id.
         self._renewed: dict[int, Any] = {}  # By the ids of those that they stand for.
@@ -160,6 +166,8 @@ class Recording:
             )
         if not all(map(is_variable, self.stored.values())):
             self._note_refusal("it stores an object outside itself; return that instead", True)
+        if self._modes != current_modes():
+            self._note_refusal("it changes the gradient mode or a default; do that outside")
         if not self.watch.is_whole:
             self._note_refusal("a debugger is stepping through it; let it run", True)
 
@@ -365,10 +373,13 @@ class Recording:
         if isinstance(x, Tensor):
             return self._renew_tensor(x)
         kind = type(x)
-        if is_value(x) or kind is SymbolicScalar or isinstance(x, Model):
+        if is_value(x) or kind is SymbolicScalar:
             return x
-        if kind is np.ndarray and not x.dtype.hasobject and not self.reads.has_reached(x):
+        if isinstance(x, Model) and self.reads.has_reached(x):
             return x
+        if kind is np.ndarray and not x.dtype.hasobject:
+            if not (self.reads.has_reached(x) or self.reads.has_reached(x.base)):
+                return x
         is_record = kind is SimpleNamespace or (is_dataclass(kind) and hasattr(x, "__dict__"))
         if is_record and not self.reads.has_reached(x):
             return Record(kind, map_leaves(self._renew, vars(x)))

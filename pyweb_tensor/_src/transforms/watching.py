@@ -119,7 +119,7 @@ class Watch:
         if not (recording.reads.enter(code) or id(code) in self._inner):
             if id(frame.f_back) not in self._frames and "-packages" in code.co_filename:
                 return False  # It serves this package, as wgpu does.
-            if set(code.co_freevars) - {"__class__"} and id(frame.f_back) in self._frames:
+            if set(code.co_freevars) - {"__class__"}:
                 recording.refuse(
                     f"it calls `{code.co_name}`, whose closure cannot be checked; refer to that "
                     "function by a name"
