@@ -94,7 +94,71 @@ fn f64_round(field: i32, m: vec2u) -> vec2u {
   return select(add_u64(kept, vec2u(up, u32(field - 1) << 20u)), F64_INF, field > 2046);
 }
 
+// Each of add, multiply and divide has a short path for normal numbers and a normal result, which
+// is the common case, and falls back on a function that takes any operands.
+
+// The nearest value, ties to even, where `rest` is the fraction of a unit that follows the bits.
+// Its lowest bit may be sticky.
+fn f64_nearest(bits: vec2u, rest: u32) -> vec2u {
+  let low = bits.x + u32((rest | (bits.x & 1u)) > 0x80000000u);
+  return vec2u(low, bits.y + ((bits.x & ~low) >> 31u));
+}
+
+// The bits and the rest of a value whose significand may have grown to 54 bits, and so have run
+// into the field. `head` is the sign and the field as they were.
+fn f64_carried(head: u32, bits: vec2u, rest: u32) -> vec3u {
+  let high = (bits.y >> 1u) + (head >> 1u) + 0x80000u;
+  let halved = vec3u((bits.x >> 1u) | (bits.y << 31u), high, (bits.x << 31u) | min(rest, 1u));
+  return select(vec3u(bits, rest), halved, bits.y > (head | F64_FRACTION.y));
+}
+
+fn f64_is_normal(x: vec2u) -> bool {
+  return (x.y << 1u) - 0x200000u < 0xffc00000u;
+}
+
+fn f64_normal_significand(x: vec2u) -> vec2u {
+  return vec2u(x.x, (x.y & F64_FRACTION.y) | 0x100000u);
+}
+
 fn add_f64(a: vec2u, b: vec2u) -> vec2u {
+  // By the high words alone. If those are equal, either order does for a sum.
+  let swap = (a.y << 1u) < (b.y << 1u);
+  let large = select(a, b, swap);
+  let small = select(b, a, swap);
+  let head = large.y & ~F64_FRACTION.y;
+  let small_head = small.y & ~F64_FRACTION.y;
+  let distance = head - small_head;  // Between the fields. Its top bit is set if the signs differ.
+
+  let gap = (distance >> 20u) & 31u;
+  let upper = small.y - small_head + 0x100000u;
+  let spill = 2u << (gap ^ 31u);
+  let aligned = vec2u((small.x >> gap) + upper * spill, upper >> gap);
+  let rest = small.x * spill;
+  // The fields are less than 32 apart, and the larger is from 32 to 2045.
+  var is_done = ((distance & 0x7e000000u) == 0u) & ((head << 1u) - 0x4000000u < 0xfbc00000u);
+  var sum = vec3u();
+  if distance < F64_SIGN.y {
+    sum = f64_carried(head, add_u64(large, aligned), rest);
+  } else {
+    let low = large.x - aligned.x - min(rest, 1u);
+    let borrow = ((~large.x & aligned.x) | ((~large.x | aligned.x) & low)) >> 31u;
+    let high = large.y - head + 0x100000u - aligned.y - borrow;
+    let shift = (countLeadingZeros(high) - 11u) & 31u;
+    let raised = vec3u(low, high, 0u - rest) * (1u << shift);
+    let risen = (vec2u(0u - rest, low) >> vec2u(1u)) >> vec2u(shift ^ 31u);
+    sum = raised + vec3u(risen.x, risen.y + head - ((shift + 1u) << 20u), 0u);
+    is_done &= i32(high) > 0;
+  }
+  if is_done {
+    return f64_nearest(sum.xy, sum.z);
+  }
+  if f64_is_zero(small) {
+    return select(large, a & b, f64_is_zero(large));
+  }
+  return f64_add_any(a, b);
+}
+
+fn f64_add_any(a: vec2u, b: vec2u) -> vec2u {
   let swap = less_u64(abs_f64(a), abs_f64(b));
   let large = select(a, b, swap);
   let small = select(b, a, swap);
@@ -117,7 +181,46 @@ fn sub_f64(a: vec2u, b: vec2u) -> vec2u {
   return add_f64(a, neg_f64(b));
 }
 
+// A normal number's significand in digits of 15 bits, whose products add up with no carries.
+fn f64_digits(x: vec2u) -> vec4u {
+  let low = vec3u(x.x, x.x >> 15u, (x.x >> 30u) | (x.y << 2u)) & vec3u(0x7fffu);
+  return vec4u(low, ((x.y >> 13u) & 0x7fu) + 0x80u);
+}
+
+// Whether both are normal, and `field` leaves room for one more.
+fn f64_are_ordinary(a: vec2u, b: vec2u, field: u32) -> bool {
+  return f64_is_normal(a) & f64_is_normal(b) & (field - 1u < 2045u);
+}
+
 fn mul_f64(a: vec2u, b: vec2u) -> vec2u {
+  let sign = (a ^ b) & F64_SIGN;
+  let field = ((a.y << 1u) >> 21u) + ((b.y << 1u) >> 21u) - 1023u;
+  if f64_are_ordinary(a, b, field) {
+    let head = sign.y + (field << 20u);
+    if u64_is_zero(b & F64_FRACTION) | u64_is_zero(a & F64_FRACTION) {
+      return ((a | b) & F64_FRACTION) | vec2u(0u, head);
+    }
+    let x = f64_digits(a);
+    let y = f64_digits(b);
+    let c0 = x.x * y.x;
+    let c1 = x.x * y.y + x.y * y.x + (c0 >> 15u);
+    let c2 = x.x * y.z + x.y * y.y + x.z * y.x + (c1 >> 15u);
+    let c3 = x.x * y.w + x.y * y.z + x.z * y.y + x.w * y.x + (c2 >> 15u);
+    let c4 = x.y * y.w + x.z * y.z + x.w * y.y + (c3 >> 15u);
+    let c5 = x.z * y.w + x.w * y.z;
+    let low = ((c3 >> 7u) & 0xffu) + (c4 << 8u) + (c5 << 23u);
+    let high = ((c5 + (c4 >> 15u)) >> 9u) + ((x.w * y.w) << 6u);
+    let rest = (c3 << 25u) | ((c0 | c1 | c2) & 0x7fffu);
+    let product = f64_carried(head, vec2u(low, head - 0x100000u + high), rest);
+    return f64_nearest(product.xy, product.z);
+  }
+  if (f64_is_zero(a) | f64_is_zero(b)) & f64_is_finite(a | b) {
+    return sign;
+  }
+  return f64_mul_any(a, b);
+}
+
+fn f64_mul_any(a: vec2u, b: vec2u) -> vec2u {
   // Only the smaller factor is normalized: if both are subnormal, the product is zero anyway.
   let swap = abs_f64(a).y < abs_f64(b).y;
   let large = abs_f64(select(a, b, swap));
@@ -130,7 +233,37 @@ fn mul_f64(a: vec2u, b: vec2u) -> vec2u {
   return size | ((a ^ b) & F64_SIGN);
 }
 
+// Appends up to 18 bits to a long division by a significand. `reciprocal` is a little under 1 / b,
+// times 2^bits. A rest under 2 b leaves another, so wrapping arithmetic finds it exactly.
+fn f64_division_step(rest: vec2u, b: vec2u, reciprocal: f32, bits: u32) -> vec3u {
+  let digit = u32(u64_estimate(rest) * reciprocal);
+  return vec3u(sub_u64(u64_left(rest, bits), mul_u64(vec2u(digit, 0u), b)), digit);
+}
+
 fn div_f64(a: vec2u, b: vec2u) -> vec2u {
+  let top = f64_normal_significand(a);
+  let bottom = f64_normal_significand(b);
+  let is_less = less_u64(top, bottom);
+  let field = ((a.y << 1u) >> 21u) - ((b.y << 1u) >> 21u) + 1023u - u32(is_less);
+  if f64_are_ordinary(a, b, field) {
+    let head = ((a.y ^ b.y) & F64_SIGN.y) + ((field - 1u) << 20u);
+    if u64_is_zero(b & F64_FRACTION) {
+      return vec2u(top.x, top.y + head);
+    }
+    let reciprocal = opaque((0x1p18 - 0.25) / u64_estimate(bottom));
+    let dividend = select(top, add_u64(top, top), is_less);
+    let first = f64_division_step(dividend, bottom, reciprocal * 0.5, 17u);
+    let second = f64_division_step(first.xy, bottom, reciprocal, 18u);
+    let third = f64_division_step(second.xy, bottom, reciprocal, 18u);
+    let last = third.z + u32(!less_u64(third.xy, bottom));
+    let upper = add_u64(u64_left(vec2u(second.z, 0u), 17u), vec2u(0u, first.z << 3u));
+    // A quotient is never a tie, so the bit after its 53 settles the rounding.
+    return add_u64(upper, vec2u((last + 1u) >> 1u, head));
+  }
+  return f64_div_any(a, b);
+}
+
+fn f64_div_any(a: vec2u, b: vec2u) -> vec2u {
   // A zero's exponent is so low that the quotient overflows or underflows as it should.
   var size = abs_f64(f64_from_extended(extended_div(extended_from_f64(a), extended_from_f64(b))));
   size = select(select(size, F64_INF, is_inf_f64(a)), vec2u(), is_inf_f64(b));
