@@ -9,6 +9,7 @@ import pytest
 import torch
 from other_compilers import rewriting_shaders
 from support.fast_math import with_fast_math
+from support.wide import assert_accurate_product, badly_scaled, float_pairs, words
 
 INFO = np.finfo(np.float32)
 SIZES = [0, 1e-37, 1e-30, 1e-18, 1e-7, 0.3, 0.5, 1, 1.5, 2, 3, 20, 89, 100, 1e4, 6e14, 1e20, 1e30]
@@ -123,6 +124,16 @@ def test_norms(pw, order):
     with np.errstate(divide="ignore"):
         expected = np.linalg.norm(rows.astype(float), order, 1)
     np.testing.assert_allclose(pw.linalg.norm(pw.tensor(rows), order, 1).numpy(), expected, 1e-5)
+
+
+def test_64_bit_products_and_quotients(pw):
+    a, b = badly_scaled(45, 1001, 47)
+    assert_accurate_product(pw.tensor(a) @ pw.tensor(b), a, b)
+    a, b = words(a.size).reshape(a.shape), words(b.size, 1).reshape(b.shape)
+    np.testing.assert_array_equal((pw.tensor(a) @ pw.tensor(b)).numpy(), a @ b)
+    a, b = float_pairs(2000)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal((pw.tensor(a) / pw.tensor(b)).numpy(), a / b)
 
 
 def both(pw, compute, *arrays):

@@ -3,13 +3,22 @@
 import numpy as np
 import pytest
 from support.compare import assert_equal, resident, sample
-from support.wide import assert_bits, float_pairs, floats, integer_pairs
+from support.wide import (
+    assert_accurate_product,
+    assert_bits,
+    badly_scaled,
+    float_pairs,
+    floats,
+    integer_pairs,
+    words,
+)
 
 import pyweb_tensor as pw
 
 
 def test_float64_arithmetic_is_exact():
     assert_bits(lambda xp, a, b: xp.sqrt(abs(a * b)) - a / b + a // b, *float_pairs(100))
+    assert_bits(lambda _, a, b: a + b, *float_pairs(1000))
 
 
 def test_float64_functions():
@@ -25,6 +34,14 @@ def test_int64_arithmetic_is_exact():
 def test_wide_products(dtype):
     a, b = sample((9, 600), dtype), sample((600, 3), dtype, seed=1)
     assert_equal(pw.tensor(a) @ pw.tensor(b), a @ b, atol=1e-12)
+
+
+@pytest.mark.slow
+def test_products_that_are_large_enough_for_tiles():
+    a, b = words(45 * 1001).reshape(45, 1001), words(1001 * 47, seed=1).reshape(1001, 47)
+    assert_equal(pw.tensor(a) @ pw.tensor(b), a @ b)
+    a, b = badly_scaled(45, 1001, 47)
+    assert_accurate_product(pw.tensor(a) @ pw.tensor(b), a, b)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint16", "float16"])

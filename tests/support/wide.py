@@ -1,5 +1,7 @@
 """Hard inputs for the 64-bit types, and comparisons down to the last bit."""
 
+from fractions import Fraction
+
 import numpy as np
 
 import pyweb_tensor as pw
@@ -38,11 +40,14 @@ def integer_edges(dtype):
 
 
 def float_pairs(count):
-    """Every pair of edges, pairs of any sizes, pairs that overlap, and pairs that nearly cancel."""
+    """Pairs of like sizes, of edges and of any sizes, and pairs that overlap or nearly cancel."""
     wide, near = floats(count, 1), floats(count, 2, (-60, 60))
     with np.errstate(all="ignore"):
         cancelling = -wide * (1 + floats(count, 3, (-54, -1)))
         pairs = [
+            (floats(count, 7, (-1000, -980)), floats(count, 8, (-1030, -980))),
+            (floats(count, 9, (1015, 1024)), floats(count, 10, (1015, 1024))),
+            (floats(count, 11, (-2, 2)), floats(count, 12, (-2, 2))),
             [grid.ravel() for grid in np.meshgrid(FLOAT64_EDGES, FLOAT64_EDGES)],
             (wide, floats(count, 4)),
             (wide, wide * near),
@@ -76,3 +81,27 @@ def assert_bits(function, *arrays, ulps=0, reference=None):
         wrong = actual != expected
     examples = [x[wrong][:4].tolist() for x in (*arrays, actual, expected)] if wrong.any() else ()
     assert not examples, f"{wrong.sum()} wrong; operands, actual and expected: {examples}"
+
+
+def badly_scaled(rows, length, columns):
+    """Factors whose terms are alike in size, as large values meet small ones or zeros."""
+    rng = np.random.default_rng(0)
+    scales = np.ldexp(1.0, rng.integers(-500, 500, length, "i4"))
+    a = floats(rows * length, 1, (-3, 3)).reshape(rows, length) * scales
+    b = floats(length * columns, 2, (-3, 3)).reshape(length, columns) / scales[:, None]
+    a[:, 5], b[5] = 1e300, 0
+    return a, b
+
+
+def assert_accurate_product(found, a, b, samples=8):
+    """The error is a few roundings of the sum of the terms' magnitudes.
+
+    Some results are checked against exact arithmetic, and all against NumPy's.
+    """
+    allowed = 2.0 ** (-51 if found.device.kind == "webgpu" else -49)
+    found, sizes = found.numpy(), np.abs(a) @ np.abs(b)
+    tiny = a.shape[1] * 5e-324
+    assert (np.abs(found - a @ b) <= 2.0**-48 * sizes + tiny).all()
+    for row, column in np.random.default_rng(0).integers(found.shape, size=(samples, 2)):
+        exact = sum(Fraction(x) * Fraction(y) for x, y in zip(a[row], b[:, column], strict=True))
+        assert abs(Fraction(found[row, column]) - exact) <= allowed * sizes[row, column] + tiny

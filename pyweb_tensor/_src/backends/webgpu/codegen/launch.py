@@ -28,8 +28,10 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
     Stencil,
     Tiles,
     Transpose,
+    WideTiles,
     choose,
     estimate,
+    moves_vectors,
     workgroups,
 )
 from pyweb_tensor._src.compiler import work
@@ -123,8 +125,7 @@ def describe(
     schedule = schedule or choose(kernel, "subgroups" in features)
     groups = workgroups(kernel, schedule)
     grid = grid_for(groups)
-    # A wide kernel moves no vectors, so one slow-to-compile shader serves every alignment.
-    vectors = not kernel.is_wide
+    vectors = moves_vectors(kernel)  # If not, one slow-to-compile shader serves every alignment.
 
     dtypes = {store.access: kernel.code[store.value].dtype for store in kernel.stores}
     dtypes |= {i.ref: i.dtype for i in kernel.code if i.op is LOAD or i.op is GATHER}
@@ -150,7 +151,8 @@ def describe(
             patches.append((len(params), access.shift, 0))
         params += [offset, *filter(None, access.strides)]
         classes = "".join(_stride_class(stride, vectors) for stride in access.strides)
-        aligned = vectors and offset % LANES == 0
+        is_wide = at in dtypes and dtypes[at].itemsize > 4  # Four of those make no vector.
+        aligned = vectors and offset % LANES == 0 and not is_wide
         patterns.append(Pattern(binding, classes, aligned, access.strides == in_order))
     scalars = dict(sorted((i.ref, i.dtype) for i in kernel.code if i.op is PARAM))
     for scalar, dtype in scalars.items():
@@ -191,11 +193,9 @@ def _chunk(
 
 
 def _stride_class(stride: int, vectors: bool) -> str:
-    if stride and not vectors:
-        return OTHER
     if stride in (0, 1):
         return UNIT if stride else ZERO
-    return OTHER if stride % LANES else QUAD
+    return QUAD if vectors and stride % LANES == 0 else OTHER
 
 
 def _exact_sizes(kernel: Kernel) -> tuple[int, ...]:
@@ -254,6 +254,10 @@ def _write_main(emitter: Emitter) -> str:
             from pyweb_tensor._src.backends.webgpu.codegen.matmul import write_matmul
 
             return write_matmul(emitter, schedule)
+        case WideTiles():
+            from pyweb_tensor._src.backends.webgpu.codegen.wide_matmul import write_wide_matmul
+
+            return write_wide_matmul(emitter, schedule)
         case Stencil():
             from pyweb_tensor._src.backends.webgpu.codegen.stencil import write_stencil
 

@@ -5,6 +5,8 @@ from pyweb_tensor._src.backends.webgpu.codegen.emitter import UNIT, Emitter, Poi
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Map, Transpose
 from pyweb_tensor._src.compiler.ir import LOAD
 
+EARLY_LOADS = 8
+
 _MAIN = """
 @compute @workgroup_size($threads)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -44,6 +46,9 @@ def write_map(emitter: Emitter, schedule: Map) -> str:
     body = Block()
     if schedule.lanes == 1:
         point = Point([emitter.locate(body, dims, "first")])
+        # Emulation branches, and no compiler moves a load ahead of that.
+        loads = [at for at, instr in enumerate(signature.code) if instr.op is LOAD]
+        emitter.evaluate(body, point, loads[:EARLY_LOADS], {})
     elif len(dims) > 1 and emitter.has_runs(dims):
         point = emitter.run(body, dims, "first")._replace(quad="item")
     else:  # A flat kernel takes this path at every length, so that one shader serves them all.

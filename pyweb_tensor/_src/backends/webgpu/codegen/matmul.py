@@ -317,7 +317,8 @@ def _turn_rows(signature: Signature, tiles: Tiles) -> int:
         return LANES if room >= LANES * tiles.threads else 2
     cost = sum(i.op.cost for i in signature.code if isinstance(i.op, Elementwise))
     is_packed = any(storage.is_packed for storage in signature.bindings[: signature.writable])
-    return 1 if cost > LONG_EPILOGUE or is_packed else LANES
+    is_wide = any(instr.dtype.itemsize > 4 for instr in signature.code)
+    return 1 if cost > LONG_EPILOGUE or is_packed or is_wide else LANES
 
 
 def _cases(tiles: Tiles, rows: int) -> list[str]:

@@ -14,12 +14,14 @@ from pyweb_tensor._src.compiler.ir import (
     PART,
     REDUCED,
     ROW,
+    Instr,
     Kernel,
     needed,
     reductions,
 )
 from pyweb_tensor._src.compiler.layout import can_split, kernel_work, main_load, point_work
-from pyweb_tensor._src.graph.primitives.reductions import DOT
+from pyweb_tensor._src.graph.primitives.casts import CAST
+from pyweb_tensor._src.graph.primitives.reductions import DOT, SUM
 from pyweb_tensor._src.graph.sizes import ceil_div, round_up
 
 RESULTS = BATCH + ROW + COLUMN
@@ -51,8 +53,28 @@ class Tiles(NamedTuple):
         return self.slices * self.rows * self.columns // (self.block_rows * self.block_columns)
 
     def workgroups(self, kernel: Kernel) -> int:
-        rows = ceil_div(kernel.size(ROW), self.rows)
-        return kernel.size(PART + BATCH) * rows * ceil_div(kernel.size(COLUMN), self.columns)
+        return _tile_count(kernel, self.rows, self.columns)
+
+
+class WideTiles(NamedTuple):
+    """Tiles of a product of 64-bit types. Each thread has a block of results, as with `Tiles`."""
+
+    rows: int
+    columns: int
+    block_rows: int
+    block_columns: int
+
+    @property
+    def threads(self) -> int:
+        return self.rows * self.columns // (self.block_rows * self.block_columns)
+
+    def workgroups(self, kernel: Kernel) -> int:
+        return _tile_count(kernel, self.rows, self.columns)
+
+
+def _tile_count(kernel: Kernel, rows: int, columns: int) -> int:
+    each = ceil_div(kernel.size(ROW), rows) * ceil_div(kernel.size(COLUMN), columns)
+    return kernel.size(PART + BATCH) * each
 
 
 class Stencil(NamedTuple):
@@ -184,6 +206,31 @@ def _tile_parts(kernel: Kernel) -> int:
     return min(times, key=times.__getitem__)
 
 
+WIDE_DEPTH = 8  # The terms of a step. With more, the sums in `wide_matmul.py` would not be exact.
+FEW_WIDE_TERMS = 2**21  # With fewer, a thread group for each result is as quick as tiles.
+LARGE_WIDE_TILES = WideTiles(32, 32, 4, 2)
+SMALL_WIDE_TILES = WideTiles(16, 16, 2, 1)
+
+
+def _multiplies_floats(kernel: Kernel) -> bool:
+    return kernel.code[reductions(kernel.code)[0]].dtype.kind == "f"
+
+
+def wide_tiles(kernel: Kernel) -> WideTiles | None:
+    """The tiles for a product of 64-bit types, if it fills enough of them to gain."""
+
+    def share(tiles: WideTiles) -> float:
+        return kernel.size(PART + RESULTS) / (tiles.workgroups(kernel) * tiles.rows * tiles.columns)
+
+    terms = kernel.size(RESULTS + REDUCED)
+    if terms < FEW_WIDE_TERMS or kernel.size(REDUCED) < 4:
+        return None
+    if terms >= 4 * FEW_WIDE_TERMS and share(LARGE_WIDE_TILES) >= 0.7:
+        return LARGE_WIDE_TILES
+    least = 0.4 if _multiplies_floats(kernel) else 0.6
+    return SMALL_WIDE_TILES if share(SMALL_WIDE_TILES) >= least else None
+
+
 # Choosing how threads share single-pass attention.
 
 
@@ -270,25 +317,24 @@ class Reduce(NamedTuple):
     loops: bool = True  # Else those are all the steps, and a row read twice stays in registers.
 
 
-Schedule: TypeAlias = Map | Transpose | Reduce | Tiles | Stencil | FlashAttention | DecodeAttention
+Schedule: TypeAlias = (
+    Map | Transpose | Reduce | Tiles | WideTiles | Stencil | FlashAttention | DecodeAttention
+)
 
 
 def choose(kernel: Kernel, subgroups: bool) -> Schedule:
     if kernel.is_attention:
         return default_attention(kernel)
     reduced = [kernel.code[at] for at in reductions(kernel.code)]
-    if kernel.is_wide:  # Emulation is long, so each thread has one copy of it.
-        if not reduced:
-            return Map(lanes=1)
-        usual = _default_reduce(kernel, subgroups=False)
-        return usual._replace(result_lanes=1, reduced_lanes=1, steps=1, loops=True)
+    if not moves_vectors(kernel):
+        return _default_emulated(kernel, reduced)
     if not reduced:
         return Map(lanes=1) if kernel.loops else _transpose(kernel) or Map()
     if reduced[0].op is DOT and (stencil := default_stencil(kernel)):
         return stencil
     if reduced[0].op is DOT and suits_tiles(kernel):
         return default_tiles(kernel)
-    usual = _default_reduce(kernel, subgroups)
+    usual = _default_reduce(kernel, subgroups and not kernel.is_wide)
     if reduced[0].op is DOT and (vector := _vector_reduce(kernel, usual)):
         return vector
     steps = kernel.size(REDUCED) // (kernel.size(PART) * usual.group_size * usual.reduced_lanes)
@@ -300,6 +346,33 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
         return usual._replace(steps=ROW_STEPS)
     return usual
+
+
+def moves_vectors(kernel: Kernel) -> bool:
+    """Whether threads take four elements at once.
+
+    Emulation is long, so a thread has one copy of it. That is unless all of it follows a reduction
+    of narrower elements, or only adds them up, as in the `int64` sum of a mask.
+    """
+    if not kernel.is_wide:
+        return True
+    code = kernel.code
+    if not (reduced := reductions(code)) or not can_split(kernel):
+        return False
+    wide = [code[at] for at in needed(code, reduced) if code[at].dtype.itemsize > 4]
+    return all(i.dtype.kind in "iu" and i.op in (SUM, CAST[i.dtype]) for i in wide)
+
+
+def _default_emulated(kernel: Kernel, reduced: list[Instr]) -> Schedule:
+    if not reduced:
+        return Map(lanes=1)
+    if reduced[0].op is DOT and (tiles := wide_tiles(kernel)):
+        return tiles
+    usual = _default_reduce(kernel, subgroups=False)
+    steps = kernel.size(REDUCED) // (kernel.size(PART) * usual.group_size)
+    is_light = len(kernel.code) <= 6 and kernel.size(RESULTS + REDUCED) > 2**20
+    in_flight = ROW_STEPS if is_light and steps >= ROW_STEPS else 1
+    return usual._replace(result_lanes=1, reduced_lanes=1, steps=in_flight, loops=True)
 
 
 def _vector_reduce(kernel: Kernel, usual: Reduce) -> Reduce | None:
@@ -378,9 +451,14 @@ def estimate(kernel: Kernel, schedule: Schedule, values: Mapping[int, int]) -> w
     groups, results = workgroups(kernel, schedule), kernel.size(PART + RESULTS)
     if isinstance(schedule, Tiles):
         terms = 0.8 * schedule.rows * schedule.columns
-        terms *= 1 if kernel.code[reductions(kernel.code)[0]].dtype.kind == "f" else 2
+        terms *= 1 if _multiplies_floats(kernel) else 2
         fetches = 4 * len(kernel.shape) * (schedule.rows + schedule.columns)
         products = groups * length * (terms + fetches)
+    elif isinstance(schedule, WideTiles):
+        terms = 40 if _multiplies_floats(kernel) else 10
+        fetches = 8 * (len(kernel.shape) + 6) * (schedule.rows + schedule.columns)
+        each = terms * schedule.rows * schedule.columns + fetches
+        products = groups * round_up(length, WIDE_DEPTH) * each
     elif isinstance(schedule, Stencil):
         products = results * length * 12
     else:  # Each key takes two products and an exponential, and one query shares no loads.
@@ -397,7 +475,7 @@ def parts(kernel: Kernel) -> int:
     that a short dispatch could not fill the GPU.
     """
     schedule = choose(kernel, subgroups=False)
-    if not isinstance(schedule, (Reduce, Tiles)):
+    if not isinstance(schedule, (Reduce, Tiles, WideTiles)):
         return 1
     each = estimate(kernel, schedule, {}).amount / workgroups(kernel, schedule)
     to_shorten = min(
@@ -408,11 +486,13 @@ def parts(kernel: Kernel) -> int:
     return max(to_shorten, _parts_to_fill(kernel, schedule))
 
 
-def _parts_to_fill(kernel: Kernel, schedule: Reduce | Tiles) -> int:
+def _parts_to_fill(kernel: Kernel, schedule: Reduce | Tiles | WideTiles) -> int:
     groups, length = workgroups(kernel, schedule), kernel.size(REDUCED)
     if isinstance(schedule, Reduce):
         steps = length // (schedule.group_size * schedule.reduced_lanes)
         if steps <= 64 or groups >= 2 * FULL_GPU:
             return 1
         return min(8 * FULL_GPU // groups, steps // 8)
+    if isinstance(schedule, WideTiles):
+        return 1 if groups >= 4 * FULL_GPU else min(8 * FULL_GPU // groups, length // 32)
     return _tile_parts(kernel)
