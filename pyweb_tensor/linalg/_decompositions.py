@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
@@ -14,14 +15,23 @@ from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.api.indexing import where
 from pyweb_tensor._src.api.joining import concatenate, stack
 from pyweb_tensor._src.api.ranges import triu
-from pyweb_tensor._src.graph.dtypes import bool_, complex_dtype, defaults, float64, real_dtype
+from pyweb_tensor._src.graph.dtypes import (
+    NUMPY,
+    bool_,
+    complex_dtype,
+    defaults,
+    float64,
+    real_dtype,
+)
+from pyweb_tensor._src.graph.errors import NotForDevice
 from pyweb_tensor._src.graph.functions import ranges, views
-from pyweb_tensor._src.graph.node import apply, constant, refuse_tracked
+from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.node import apply, constant, nominal_dtype, refuse_tracked
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
-from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node_of, to_node
 from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.pairing import paired
+from pyweb_tensor._src.tensor.publishing import published
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.linalg import _gradients as gradients
@@ -39,6 +49,7 @@ from pyweb_tensor.linalg._operands import (
     solver_dtype,
     square_matrices,
 )
+from pyweb_tensor.linalg._precision import SMALLEST_RATIO, Results, in_enough_precision
 
 # Each column is scaled to this power of two, so the sum of its squares is far from both limits.
 COLUMN_EXPONENT = 40
@@ -55,7 +66,7 @@ def qr(a: ArrayLike, mode: Literal["reduced", "complete"] = ...) -> QRResult: ..
 def qr(a: ArrayLike, mode: Literal["r"]) -> Tensor: ...
 @overload
 def qr(a: ArrayLike, mode: str) -> Any: ...
-@keeps_dialect
+@published
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """`Q` with orthonormal columns and upper triangular `R`, such that `a = Q @ R`.
 
@@ -63,6 +74,8 @@ def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """
     x = wrap(matrices("qr", a))
     rows, size = x.shape[-2], min(x.shape[-2:])
+    if mode == "raw":
+        raise NotForDevice("qr: only NumPy has mode='raw'; use 'reduced', 'complete' or 'r'")
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: got mode={mode!r}; use 'reduced', 'complete' or 'r'")
     height = rows if mode == "complete" else size
@@ -106,7 +119,7 @@ class EigResult(NamedTuple):
     eigenvectors: Tensor
 
 
-@keeps_dialect
+@published
 def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
@@ -122,7 +135,7 @@ def _eigh(a: Tensor, triangle: str) -> tuple[Tensor, Tensor]:
     return x.restore(values), vectors.copy()
 
 
-@keeps_dialect
+@published
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Tensor:
     """The ascending eigenvalues of a Hermitian matrix, given by its lower or upper triangle."""
     return _eigvalsh(as_tensor(a), UPLO)
@@ -134,7 +147,7 @@ def _eigvalsh(a: Tensor, triangle: str) -> Tensor:
     return x.restore(diagonalize("eigvalsh", x, Problem(True, False))[0])
 
 
-@keeps_dialect
+@published
 def eig(a: ArrayLike) -> EigResult:
     """The complex eigenvalues and right eigenvectors of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eig", a))
@@ -144,7 +157,7 @@ def eig(a: ArrayLike) -> EigResult:
     return EigResult(*(tensor(part, complex_dtype(x.dtype), device=x.device) for part in found))
 
 
-@keeps_dialect
+@published
 def eigvals(a: ArrayLike) -> Tensor:
     """The complex eigenvalues of any square matrix. Runs on the host."""
     x = wrap(square_matrices("eigvals", a))
@@ -170,6 +183,7 @@ def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Ten
 
 # A square matrix above this size converges in fewer sweeps as the R of its QR factorization.
 MAX_DIRECT_SIZE = 32
+DOUBLE_EPSILON = 2.0**-52
 _UNSET: Any = object()
 
 
@@ -191,7 +205,7 @@ def svd(
 def svd(
     a: ArrayLike, full_matrices: bool = ..., compute_uv: bool = ..., hermitian: bool = ...
 ) -> Any: ...
-@keeps_dialect
+@published
 def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
@@ -210,7 +224,7 @@ def _svd(a: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
     return left.copy(), x.restore(values), adjoint(right).copy()
 
 
-@keeps_dialect
+@published
 def svdvals(x: ArrayLike, /) -> Tensor:
     """The singular values, descending."""
     return _svdvals(_prepared("svdvals", x, False))
@@ -222,7 +236,7 @@ def _svdvals(a: Tensor) -> Tensor:
     return x.restore(_values("svd", x))
 
 
-@keeps_dialect
+@published
 def matrix_rank(
     A: ArrayLike,
     tol: ArrayLike | None = None,
@@ -236,16 +250,23 @@ def matrix_rank(
     a = as_tensor(A)
     if a.ndim < 2:
         return a.any().astype(defaults.integer)
-    x = normalized(_prepared("matrix_rank", a.detach(), hermitian))
-    values = _values("matrix_rank", x)
-    if tol is not None:
-        counts = x.restore(values) > _per_matrix(tol, values)
-    else:
-        counts = _above(values, max(a.shape[-2:]) * finfo(values).eps if rtol is None else rtol)
-    return counts.sum(-1, defaults.integer)
+    a = _prepared("matrix_rank", a.detach(), hermitian)
+    ratio = max(a.shape[-2:]) * finfo(a).eps if rtol is None else rtol
+
+    def compute(matrix: Tensor) -> tuple[Results, Tensor]:
+        x = normalized(matrix)
+        values = _values("matrix_rank", x)
+        if tol is None:
+            cutoff = values[..., :1] * _per_matrix(ratio, values)
+        else:
+            cutoff = scaled(_per_matrix(tol, values), -x.exponent)
+        rank = (values > cutoff).sum(-1, defaults.integer)
+        return (rank,), abs(values - cutoff) < values[..., :1] * _noise(matrix)
+
+    return in_enough_precision(compute, a)[0]
 
 
-@keeps_dialect
+@published
 def pinv(
     a: ArrayLike,
     rcond: ArrayLike | None = None,
@@ -255,7 +276,7 @@ def pinv(
 ) -> Tensor:
     """The pseudo-inverse. Singular values up to `rcond`, or `rtol`, times the largest count as 0.
 
-    By default only rounding noise does. `rtol=None` means `max(M, N) * eps`. As in PyTorch, the
+    The default is 1e-15, and `rtol=None` means `max(M, N) * eps`. As in PyTorch, the
     gradient takes the values that are cut off to be zero already.
     """
     if rcond is not None and rtol is not _UNSET:
@@ -264,52 +285,55 @@ def pinv(
     if rtol is None:
         rcond = max(x.shape[-2:]) * finfo(x).eps
     elif rcond is None:
-        rcond = max(1e-15, _noise(x)) if rtol is _UNSET else rtol
+        rcond = 1e-15 if rtol is _UNSET else rtol
     return _pinv(x, rcond=rcond.detach() if isinstance(rcond, Tensor) else rcond)
 
 
 @custom_gradient(gradients.pinv)
 def _pinv(a: Tensor, rcond: Any) -> Tensor:
+    return in_enough_precision(partial(_pseudo_inverse, rcond=rcond), a)[0]
+
+
+def _pseudo_inverse(a: Tensor, rcond: Any) -> tuple[Results, Tensor]:
     x = normalized(a)
     left, values, right = _decompose("pinv", x, False)
     weights = where(_above(values, rcond), 1 / values, 0)
-    return scaled((right * weights[..., None, :]) @ adjoint(left), -x.exponent[..., None])
+    inverse = scaled((right * weights[..., None, :]) @ adjoint(left), -x.exponent[..., None])
+    return (inverse,), _are_too_small(values, rcond)
 
 
-@keeps_dialect
+@published
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: float | None = None
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The shortest `x` that minimizes `|b - a @ x|`; the squared residuals; rank; singular values.
 
-    Singular values up to `rcond` times the largest count as zero; by default, only rounding noise.
-    If single precision cannot tell one from that noise, the problem is solved again in double.
-    The residuals are empty unless `a` is tall and of full rank. Finding the rank takes a read.
+    Singular values up to `rcond` times the largest count as zero; by default, `max(M, N) * 2**-52`.
+    The residuals are empty unless `a` is tall and of full rank. Under `jit` only its shape counts.
     """
     a, b = map(wrap, paired(a, b))
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(
             f"lstsq: got shapes {a.shape} and {b.shape}; expected (M, N), and (M,) or (M, K)"
         )
-    dtype = solver_dtype(a.dtype, b.dtype)
+    dtype = solver_dtype(*(nominal_dtype(node_of(x)) for x in (a, b)))
     a, targets = a.astype(dtype), (b if b.ndim == 2 else b[:, None]).astype(dtype)
-    real_type = real_dtype(dtype)
-    can_widen = rcond is None and real_type is not float64
     if rcond is None:
-        rcond = max(max(a.shape) * 2.0**-52, _noise(a))
+        rcond = max(a.shape) * DOUBLE_EPSILON
     elif not 0 < rcond < 1:  # As in LAPACK.
-        rcond = finfo(a).eps / 2
+        rcond = DOUBLE_EPSILON / 2
     solution, residuals, rank, values = _lstsq(a, targets, rcond=rcond)
-    if can_widen and int(rank) < min(a.shape):
-        fit, residuals, rank, values = lstsq(a.astype(solver_dtype(dtype, float64)), b)
-        return fit.astype(dtype), residuals.astype(real_type), rank, values.astype(real_type)
-    if len(a) <= a.shape[1] or int(rank) < a.shape[1]:
+    if len(a) <= a.shape[1] or (not is_recording() and int(rank) < a.shape[1]):
         residuals = residuals[:0]
     return solution if b.ndim == 2 else solution[:, 0], residuals, rank, values
 
 
 @custom_gradient(gradients.lstsq)
-def _lstsq(a: Tensor, targets: Tensor, rcond: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _lstsq(a: Tensor, targets: Tensor, rcond: float) -> Results:
+    return in_enough_precision(partial(_least_squares, rcond=rcond), a, targets)
+
+
+def _least_squares(a: Tensor, targets: Tensor, rcond: float) -> tuple[Results, Tensor]:
     x = normalized(a)
     left, values, right = _decompose("lstsq", x, False)
     kept = _above(values, rcond)
@@ -323,7 +347,8 @@ def _lstsq(a: Tensor, targets: Tensor, rcond: float) -> tuple[Tensor, Tensor, Te
     errors = targets - x.matrix @ solution
     residuals = scaled(real(errors * adjoint(errors).T).sum(0), 2 * exponent[0])
     solution = scaled(solution, exponent - x.exponent)
-    return solution, residuals, kept.sum(dtype=defaults.integer), x.restore(values)
+    results = solution, residuals, kept.sum(dtype=defaults.integer), x.restore(values)
+    return results, _are_too_small(values, rcond)
 
 
 def _prepared(name: str, a: Any, hermitian: bool) -> Tensor:
@@ -365,6 +390,13 @@ def _above(values: Tensor, ratio: Any) -> Tensor:
     return values > values[..., :1] * _per_matrix(ratio, values)
 
 
+def _are_too_small(values: Tensor, rcond: Any) -> Tensor:
+    """Which singular values may be kept, although they have few digits in single precision."""
+    return (values < values[..., :1] * SMALLEST_RATIO) & (
+        _per_matrix(rcond, values) < SMALLEST_RATIO
+    )
+
+
 def _per_matrix(tolerance: Any, values: Tensor) -> Tensor:
     return wrap(to_node(tolerance, real_dtype(values.dtype), node_of(values).device))[..., None]
 
@@ -399,8 +431,12 @@ def polyfit(
     order = int(deg) + 1
     given = [as_tensor(data) for data in (x, y, w) if data is not None]
     _check_fit(order, *given)
-    dtype = solver_dtype(*(data.dtype for data in given))
+    dtypes = [nominal_dtype(node_of(data)) for data in given]
+    dtype = solver_dtype(*dtypes)
     wide = solver_dtype(dtype, float64)
+    epsilon = DOUBLE_EPSILON  # In `pw`, float32 often stands for what would be float64 in NumPy.
+    if defaults.spelling is NUMPY:
+        dtype, epsilon = wide, finfo(solver_dtype(dtypes[0])).eps
     x, y = Tensor(x, wide), Tensor(y, wide)
     powers = [ones_like(x)]
     for _ in range(order - 1):
@@ -411,13 +447,13 @@ def polyfit(
         design, y = design * weights, (y.T * weights).T
     scale = (abs(design) ** 2).sum(1).sqrt()
     design = design.T / scale
-    rcond = len(x) * 2.0**-52 if rcond is None else rcond
+    rcond = len(x) * epsilon if rcond is None else rcond
     solution, residuals, rank, values = lstsq(design, y, rcond)
     coefficients = (solution.T / scale).T.astype(dtype)
     if full:
         real_type = real_dtype(dtype)
         return coefficients, residuals.astype(real_type), rank, values.astype(real_type), rcond
-    if int(rank) != order:
+    if not is_recording() and int(rank) != order:
         warnings.warn("polyfit: the fit is poorly conditioned; lower deg", RankWarning, 2)
     if not cov:
         return coefficients

@@ -19,17 +19,18 @@ from pyweb_tensor._src.graph.functions.views import (
     flattened,
     permuted,
     reshape,
+    untracked,
     view_of,
 )
-from pyweb_tensor._src.graph.node import Node, apply, cast, constant, real, where
+from pyweb_tensor._src.graph.node import Node, apply, cast, constant, nominal_dtype, real, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import CHOLESKY, ELIMINATE, SOLVE
 from pyweb_tensor._src.graph.shapes import as_axes, broadcast_shapes
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import View, dense
-from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import paired
+from pyweb_tensor._src.tensor.publishing import published
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.linalg import _gradients as gradients
@@ -38,25 +39,27 @@ from pyweb_tensor.linalg._operands import (
     checked,
     exponent_of,
     larger_part,
+    largest_part,
     scaled,
     solver_dtype,
     square_matrices,
 )
+from pyweb_tensor.linalg._precision import SMALLEST_RATIO, Results, in_enough_precision, is_double
 
 _SINGULAR = "Singular matrix"
 
 
-@keeps_dialect
+@published
 def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     """The `x` of `a @ x = b`, by LU with partial pivoting. `b` is a vector only if it is 1-D.
 
     A singular matrix raises `LinAlgError`.
     """
-    return wrap(checked(*_solve(*paired(a, b)), _SINGULAR))
+    return wrap(_solve(*paired(a, b)))
 
 
-def _solve(a: Node, b: Node) -> tuple[Node, Node]:
-    dtype = solver_dtype(a.dtype, b.dtype)
+def _solve(a: Node, b: Node) -> Node:
+    dtype = solver_dtype(nominal_dtype(a), nominal_dtype(b))
     a = square_matrices("solve", wrap(cast(a, dtype)))
     size, own = a.shape[-1], b.shape[-2:]
     if own[:1] != (size,):
@@ -74,15 +77,32 @@ def _solve(a: Node, b: Node) -> tuple[Node, Node]:
     order += [axis for axis in range(len(b.shape)) if axis not in order]
     b = permuted(b, order)
     rows, columns = b.shape[: len(distinct) + 1], b.shape[len(distinct) + 1 :]
-    x, faults = _divide(reshape(a, (*rows, size)), reshape(b, (*rows, prod(columns))))
-    return copy(permuted(reshape(x, b.shape), list(map(order.index, range(len(order)))))), faults
+    x = _divide(reshape(a, (*rows, size)), reshape(b, (*rows, prod(columns))))
+    return copy(permuted(reshape(x, b.shape), list(map(order.index, range(len(order))))))
 
 
-def _divide(a: Node, b: Node) -> tuple[Node, Node]:
+def _divide(a: Node, b: Node) -> Node:
+    def compute(left: Tensor, right: Tensor) -> tuple[Results, Tensor]:
+        x, pivots = eliminate(node_of(left), node_of(right))
+        if is_double(left):  # Only here is a zero pivot the matrix's fault.
+            x = checked(x, pivots.equals(0), _SINGULAR)
+        return (wrap(x),), are_uneven(pivots)
+
+    return node_of(in_enough_precision(compute, wrap(a), wrap(b))[0])
+
+
+def are_uneven(pivots: Node) -> Tensor:
+    """Which are far below the largest, as in a nearly singular or badly scaled matrix."""
+    sizes = wrap(larger_part(untracked(pivots)))
+    return sizes <= largest_part(sizes, (-1,)) * SMALLEST_RATIO
+
+
+def eliminate(a: Node, b: Node) -> tuple[Node, Node]:
+    """The solutions, and the pivots."""
     system = concatenate("solve", (a, b), -1)
     solved = apply(SOLVE, (system,), system.shape, system.dtype)
     x = view_of(solved, View(b.shape, dense(system.shape).strides, a.shape[-1]))
-    return copy(x), diagonal_of(solved).equals(0)
+    return copy(x), diagonal_of(solved)
 
 
 def diagonal_of(x: Node) -> Node:
@@ -91,19 +111,19 @@ def diagonal_of(x: Node) -> Node:
     return view_of(x, View(x.shape[:-1], (*batch, row + column)))
 
 
-def invert(a: Node) -> tuple[Node, Node]:
-    """The inverses, and which of each one's pivots are zero."""
+def identities_like(a: Node) -> Node:
     size = a.shape[-1]
-    return _divide(a, broadcast_to(eye(size, size, 0, a.dtype, a.device), a.shape))
+    return broadcast_to(eye(size, size, 0, a.dtype, a.device), a.shape)
 
 
-@keeps_dialect
+@published
 def inv(a: ArrayLike) -> Tensor:
     """The inverse of each matrix. A singular one raises `LinAlgError`."""
-    return wrap(checked(*invert(square_matrices("inv", a)), _SINGULAR))
+    x = square_matrices("inv", a)
+    return wrap(_divide(x, identities_like(x)))
 
 
-@keeps_dialect
+@published
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` of `a = L @ L^H`, or with `upper`, the `U` of `a = U^H @ U`.
 
@@ -127,13 +147,13 @@ def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
     return where(is_kept, permuted(factor, order), 0), faults
 
 
-@keeps_dialect
+@published
 def matrix_power(a: ArrayLike, n: int) -> Tensor:
     """Each matrix to an integer power, by repeated squaring. A negative one inverts it first."""
     base, exponent = node(a), index(n)
-    size = square_matrices("matrix_power", wrap(base)).shape[-1]
+    square_matrices("matrix_power", wrap(base))
     if exponent == 0:
-        return wrap(copy(broadcast_to(eye(size, size, 0, base.dtype, base.device), base.shape)))
+        return wrap(copy(identities_like(base)))
     if exponent < 0:
         base = node(inv(wrap(base)))
     result = base
@@ -144,7 +164,7 @@ def matrix_power(a: ArrayLike, n: int) -> Tensor:
     return wrap(copy(result))
 
 
-@keeps_dialect
+@published
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Tensor:
     """The `x` of `tensordot(a, x, x.ndim) = b`, once `axes` of `a` have been moved to the end."""
     left, right = paired(a, b)
@@ -163,7 +183,7 @@ def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -
     return x.reshape(shape)
 
 
-@keeps_dialect
+@published
 def tensorinv(a: ArrayLike, ind: int = 2) -> Tensor:
     """The inverse of `a` under `tensordot(_, a, ind)`."""
     if ind <= 0:
@@ -183,7 +203,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Tensor
 
 
-@keeps_dialect
+@published
 def det(a: ArrayLike) -> Tensor:
     """The determinant of each matrix."""
     return _det(wrap(square_matrices("det", a)))
@@ -191,10 +211,10 @@ def det(a: ArrayLike) -> Tensor:
 
 @custom_gradient(gradients.det)
 def _det(a: Tensor) -> Tensor:
-    return scaled(*map(wrap, _determinant(node_of(a))))
+    return scaled(*in_enough_precision(_determinant, a))
 
 
-@keeps_dialect
+@published
 def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its size: 0 and `-inf` if it is zero."""
     return SlogdetResult(*_slogdet(wrap(square_matrices("slogdet", a))))
@@ -202,7 +222,7 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 
 @custom_gradient(gradients.slogdet)
 def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
-    fraction, power = _determinant(node_of(a))
+    fraction, power = map(node_of, in_enough_precision(_determinant, a))
     size = node_of(abs(wrap(fraction)))
     is_infinite = size.apply(ops.ISINF)
     direction = where(is_infinite, where(real(fraction) < 0, -1, 1), fraction)
@@ -210,10 +230,11 @@ def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     return wrap(sign), wrap(size.apply(ops.LOG) + cast(power, size.dtype) * log(2))
 
 
-def _determinant(a: Node) -> tuple[Node, Node]:
-    """A fraction, and the power of two that multiplies it."""
-    batch = a.shape[:-2]
-    fractions, powers = _split(diagonal_of(apply(ELIMINATE, (a,), a.shape, a.dtype)))
+def _determinant(matrix: Tensor) -> tuple[Results, Tensor]:
+    """A fraction and the power of two that multiplies it, and the doubts about them."""
+    a, batch = node_of(matrix), matrix.shape[:-2]
+    pivots = diagonal_of(apply(ELIMINATE, (a,), a.shape, a.dtype))
+    fractions, powers = _split(pivots)
     power = sum_(powers, -1, False, int32)
     while (count := fractions.shape[-1]) > GROUP:
         ones = constant(1, a.dtype, (*batch, -count % GROUP))
@@ -222,7 +243,7 @@ def _determinant(a: Node) -> tuple[Node, Node]:
         fractions, powers = _split(prod_(groups, -1, False))
         power = power + sum_(powers, -1, False, int32)
     # Adding zero clears the sign of a zero.
-    return prod_(fractions, -1, False) + 0, power
+    return (wrap(prod_(fractions, -1, False) + 0), wrap(power)), are_uneven(pivots)
 
 
 def _split(x: Node) -> tuple[Node, Node]:

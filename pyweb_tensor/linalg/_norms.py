@@ -13,24 +13,35 @@ from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.reductions import any_, max_, min_, sum_
 from pyweb_tensor._src.graph.functions.views import copy, permuted, reshape, untracked
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, imag, real, where
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    imag,
+    nominal_dtype,
+    real,
+    where,
+)
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
 from pyweb_tensor._src.graph.primitives.real_functions import sealed
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis
-from pyweb_tensor._src.tensor.dialects import keeps_dialect
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.pairing import together
+from pyweb_tensor._src.tensor.publishing import published
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, DTypeLike
 from pyweb_tensor.linalg._decompositions import svdvals
-from pyweb_tensor.linalg._equations import invert
+from pyweb_tensor.linalg._equations import are_uneven, eliminate, identities_like
 from pyweb_tensor.linalg._operands import LinAlgError, larger_part, matrices, square_matrices
+from pyweb_tensor.linalg._precision import SMALLEST_RATIO, Results, in_enough_precision
 
 Order = float | str | None
 
 
-@keeps_dialect
+@published
 def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The norm of vectors along one axis, or of matrices along two.
 
@@ -48,7 +59,7 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = Fa
     return _measure(_vector_norm if len(axes) == 1 else _matrix_norm, found, ord, axes, keepdims)
 
 
-@keeps_dialect
+@published
 def vector_norm(
     x: ArrayLike, /, *, axis: Axes = None, keepdims: bool = False, ord: float = 2
 ) -> Tensor:
@@ -57,26 +68,30 @@ def vector_norm(
     return _measure(_vector_norm, found, ord, as_axes("vector_norm", axis, found.shape), keepdims)
 
 
-@keeps_dialect
+@published
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
     """The norm of each matrix. `ord` is "fro", "nuc", or plus or minus 1, 2 or `inf`."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
-@keeps_dialect
+@published
 def cond(x: ArrayLike, p: Order = None) -> Tensor:
     """The condition number of each matrix in the norm `p`, by default 2. Singular gives `inf`."""
     a = matrices("cond", x) if p in (None, 2, -2) else square_matrices("cond", x)
     if 0 in a.shape[-2:]:
         raise LinAlgError(f"cond: is not defined for empty matrices, got shape {a.shape}")
-    if p in (None, 2, -2):
-        values = svdvals(wrap(a))
-        high, low = values[..., 0], values[..., -1]
-        ratio = node_of(low / high if p == -2 else high / low)
-    else:
-        inverse, zero_pivots = invert(a)
-        product = matrix_norm(wrap(a), ord=p) * matrix_norm(wrap(inverse), ord=p)
-        ratio = where(any_(zero_pivots, -1, False), nan, node_of(product))
+
+    def compute(matrix: Tensor) -> tuple[Results, Tensor]:
+        if p in (None, 2, -2):
+            values = svdvals(matrix)
+            high, low = values[..., 0], values[..., -1]
+            return (low / high if p == -2 else high / low,), low < high * SMALLEST_RATIO
+        inverse, pivots = eliminate(node_of(matrix), identities_like(node_of(matrix)))
+        product = matrix_norm(matrix, ord=p) * matrix_norm(wrap(inverse), ord=p)
+        found = where(any_(pivots.equals(0), -1, False), nan, node_of(product))
+        return (wrap(found),), are_uneven(pivots).any(-1) | (product * SMALLEST_RATIO > 1)
+
+    ratio = node_of(in_enough_precision(compute, wrap(a))[0])
     has_nan = any_(a.apply(ops.ISNAN), (-2, -1), False)
     return wrap(where(has_nan, nan, where(ratio.apply(ops.ISNAN), inf, ratio)))
 
@@ -85,7 +100,7 @@ def _measure(
     rule: Callable[[Node, Any, Shape], Node], x: Node, ord: Order, axes: Shape, keepdims: bool
 ) -> Tensor:
     """Apply a rule, which keeps the axes, in the working dtype."""
-    dtype = floating(x.dtype)
+    dtype = floating(nominal_dtype(x))
     result = cast(rule(cast(x, working(dtype)), ord, axes), real_dtype(dtype))
     if not keepdims:
         kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
@@ -172,7 +187,7 @@ def _collapsed(shape: Shape, axes: Shape) -> Shape:
 # The products that `linalg` defines more strictly than the top level does, and chains of them.
 
 
-@keeps_dialect
+@published
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     """Cross products of the vectors of 3 elements along an axis."""
     for shape in (as_tensor(x1).shape, as_tensor(x2).shape):
@@ -181,19 +196,19 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Tensor:
     return products.cross(x1, x2, axis=axis)
 
 
-@keeps_dialect
+@published
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Tensor:
     """A view of each matrix's diagonal, `offset` places above the main one."""
     return manipulation.diagonal(x, offset, -2, -1)
 
 
-@keeps_dialect
+@published
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum along each matrix's diagonal, `offset` places above the main one."""
     return products.trace(x, offset, -2, -1, dtype)
 
 
-@keeps_dialect
+@published
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     """The matrix of every product of an element of one vector and an element of another."""
     shapes = as_tensor(x1).shape, as_tensor(x2).shape
@@ -202,7 +217,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Tensor:
     return products.outer(x1, x2)
 
 
-@keeps_dialect
+@published
 def multi_dot(arrays: Sequence[ArrayLike], *, out: Tensor | None = None) -> Tensor:
     """The product of a chain of matrices, in the cheapest order. Its ends may be vectors."""
     if len(arrays) < 2:

@@ -16,7 +16,17 @@ from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.functions import ranges
 from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import Node, binary, cast, conjugate, imag, real, unary, where
+from pyweb_tensor._src.graph.node import (
+    Node,
+    binary,
+    cast,
+    conjugate,
+    imag,
+    nominal_dtype,
+    real,
+    unary,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.flush import flush, read_guards
@@ -36,7 +46,7 @@ def matrices(name: str, x: Any) -> Node:
     found = node(x)
     if len(found.shape) < 2:
         raise LinAlgError(f"{name}: needs at least two axes, but the shape is {found.shape}")
-    return cast(found, solver_dtype(found.dtype))
+    return cast(found, solver_dtype(nominal_dtype(found)))
 
 
 def square_matrices(name: str, x: Any) -> Node:
@@ -61,13 +71,17 @@ def deferred_errors() -> Iterator[None]:
         _is_deferred.reset(token)
 
 
+def may_wait() -> bool:
+    return not _is_deferred.get() and not is_recording()
+
+
 def checked(x: Node, faults: Node, message: str) -> Node:
     """`x`, unless any of `faults` is nonzero.
 
     `LinAlgError` is then raised here if Python can wait, or else by a read that depends on `x`.
     """
     result = guard(x, faults, lambda _: LinAlgError(message))
-    if result is not x and not _is_deferred.get() and not is_recording():
+    if result is not x and may_wait():
         del x, faults  # They would count as held, and be stored.
         with suppress(CannotBlockError):
             run_blocking(_raise_faults(result))

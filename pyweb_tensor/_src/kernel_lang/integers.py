@@ -4,11 +4,12 @@ A test is emitted only where the ranges leave room for doubt.
 """
 
 import operator
+from math import isqrt
 from typing import NamedTuple, TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, bool_, float32, uint32, uint64
+from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, bool_, float32, to_bits, uint32, uint64
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.casts import CAST
+from pyweb_tensor._src.graph.primitives.casts import CAST, TO_BITS
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.kernel_lang.code import Bound, current
@@ -104,6 +105,8 @@ def is_exact(op: Elementwise, a: Operand, b: Operand, result: int) -> int:
         return is_within(a, *allowed)
     if op is ops.SUBTRACT and a.span[0] == a.span[1]:
         return is_within(b, a.span[0] - high, a.span[0] - low)
+    if op is ops.MULTIPLY and a.value == b.value:
+        return is_within(a, -isqrt(high), isqrt(high))
     if op is ops.LEFT_SHIFT:
         return code.compute(ops.EQUAL, code.compute(ops.RIGHT_SHIFT, result, b.value), a.value)
     if op is ops.FLOOR_DIVIDE:
@@ -113,9 +116,10 @@ def is_exact(op: Elementwise, a: Operand, b: Operand, result: int) -> int:
         # Wrapping moves a result by at least the dtype's whole range, which float32 cannot miss.
         x, y, found = (code.compute(CAST[float32], n) for n in (a.value, b.value, result))
         error = code.compute(ops.SUBTRACT, code.compute(op, x, y), found)
-        return code.compute(
-            ops.LESS, code.compute(ops.ABSOLUTE, error), code.constant(float(-low), float32)
-        )
+        # Doubling its bits drops the sign, and they compare more cheaply than floats do.
+        bits = code.compute(TO_BITS[float32], error)
+        limit = code.constant(2 * to_bits(float(-low), float32), uint32)
+        return code.compute(ops.LESS, code.compute(ops.ADD, bits, bits), limit)
     signs = result
     if op is ops.SUBTRACT or min(a.span[0], b.span[0]) < 0:
         # A sum has wrapped if its sign differs from those of both terms. `a` is `b` + a difference.

@@ -17,6 +17,7 @@ from pyweb_tensor._src.graph.dtypes import (
     DType,
     bool_,
     complex_dtype,
+    float64,
     int32,
     int64,
     promote,
@@ -295,11 +296,13 @@ def _integer_holding(*dtypes: DType) -> DType:
 def common_dtype(*items: Any) -> DType:
     """NumPy's promotion, in which a weak number can only raise the kind."""
     strong = [x.dtype for x in items if not is_weak(x)]
-    if all(dtype_of(x).kind in "biu" for x in items) and (not strong or bool_ not in strong):
-        return _integer_holding(*(strong or map(dtype_of, items)))
-    if not strong:
-        return promote_all(*map(dtype_of, items))
-    dtype = promote_all(*strong)
+    dtypes = strong or [*map(dtype_of, items)]
+    if any(dtype.kind in "fc" for dtype in dtypes):
+        # An integer that has only grown to 64 bits is no reason for an emulated float64.
+        narrow = current().real is not float64
+        dtype = promote_all(*(int32 if narrow and d in (int64, uint64) else d for d in dtypes))
+    else:
+        dtype = _integer_holding(*dtypes)
     for own in map(dtype_of, items):
         if KIND_RANK[own.kind] > KIND_RANK[dtype.kind]:
             dtype = complex_dtype(dtype) if dtype.kind == "f" else own

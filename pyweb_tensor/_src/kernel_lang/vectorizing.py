@@ -259,7 +259,8 @@ def vectorize(
 ) -> VectorizedFunction[Any] | Callable[..., VectorizedFunction[Any]]:
     """Compile a function of numbers into an op that broadcasts and fuses like a built-in.
 
-    It returns a number or a tuple of them, converted to `otypes` if those are given.
+    It returns a number or a tuple of them, converted to `otypes` if those are given. Its signed
+    integers are Python's: one that does not fit raises `OverflowError` at the read.
     `fastmath` trades the accuracy of float32 functions, and care for NaN, for speed.
     """
     if pyfunc is None:
