@@ -171,6 +171,7 @@ def test_a_loop_that_can_fail_gives_any_dtype(dtype):
     [
         "(a * 1103515245 + 12345) & 0x7FFFFFFF",
         "(a * b + 7) % 1000003",
+        "((a - 0xFFFFFFFF) + b * b) % 1000 + (a * a + 2**40 if b else b * b + 2**40) // 2**33",
         "((a ^ b) * 16777619 & 0xFFFFFFFF) >> 8",
         "(a * 0x9E3779B97F4A7C15 + b) % 2**64 >> 40",
     ],
@@ -295,6 +296,26 @@ def test_index_arithmetic_is_not_checked():
     flat(out, pw.arange(3.0), grid=(2, 2))
     assert out.tolist() == [-3, -6, -1, -2]
     assert [compiled.checks for compiled in flat._compiled.values()] == [[]]
+
+
+def test_counters_are_checked_only_if_they_can_overflow():
+    def count(out, x):
+        total = 0
+        for _ in range(4):
+            for k in range(len(x)):
+                total += x[k] > 0
+                total -= step * (k & 1)
+        out[()] = total
+
+    out = pw.tensor(0)
+    for step, is_checked in [(100, False), (2**28, True)]:
+        kernel = pw.kernel(count)
+        kernel(out, pw.arange(4), grid=1)
+        assert out.item() == 12 - 8 * step
+        assert [bool(compiled.checks) for compiled in kernel._compiled.values()] == [is_checked]
+    kernel(out, pw.arange(6), grid=1)
+    with pytest.raises(OverflowError, match="total -= step"):
+        out.item()
 
 
 @pytest.mark.parametrize("builtin", [math.erf, abs, math.floor, np.exp, round, float])

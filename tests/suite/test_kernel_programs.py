@@ -62,11 +62,13 @@ def blocks(draw, depth, in_loop, finish):
 
     lines = []
     for _ in range(draw(st.integers(1, 3))):
-        kinds = ["set", "swap", "leave"] + ["if", "for", "while"] * 2 * (depth > 0)
+        kinds = ["set", "swap", "leave", "count"] + ["if", "for", "while"] * 2 * (depth > 0)
         kind, name = draw(st.sampled_from(kinds)), draw(st.sampled_from(NAMES))
         x, y = draw(expressions()), draw(expressions(1))
         if kind == "set":
             lines += [f"{name} = {x} % 61 - 30"]
+        elif kind == "count":
+            lines += [f"{name} {draw(st.sampled_from('+-'))}= {y} % 7 - 2"]
         elif kind == "swap":
             lines += [f"a, {name} = {name}, {y} % 61 - 30"]
         elif kind == "leave":

@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.errors import KernelError
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.kernel_lang.arrays import Array, Captures, constant, scalar
 from pyweb_tensor._src.kernel_lang.code import Block, Facts, Place, RefusalError, current
+from pyweb_tensor._src.kernel_lang.counters import UNBOUNDED, Drift, counters_of
 from pyweb_tensor._src.kernel_lang.expressions import (
     RESULT,
     UNSET,
@@ -51,6 +52,7 @@ class Pass(NamedTuple):
     broke: str  # The name that says whether a break ended it.
     breaks: list[Edge]
     repeats: list[Edge]
+    drift: Drift
 
 
 class Arm(NamedTuple):
@@ -70,6 +72,7 @@ class Translator(Expressions):
         self._is_live = True  # Whether any path gets here.
         self._passes: list[Pass] = []
         self._samples: dict[ast.stmt, list[Names]] = {}  # By loop, what its passes have left.
+        self._drifts: dict[ast.stmt, Drift] = {}  # And how its last pass has moved its counters.
         self._unbound: UnboundError | None = None
         self._returns: list[Edge] = []
         self._has_returned: int | None = None  # A variable, except in a kernel's own function.
@@ -163,7 +166,7 @@ class Translator(Expressions):
             self.branch(negation(self.condition(node.test)), self._stop, lambda: None)
             self._run(node.body)
 
-        self._loop(node, iteration, ir.Loop, None)
+        self._loop(node, iteration, ir.Loop, None, UNBOUNDED)
 
     def _for(self, node: ast.For) -> None:
         code, source = current(), self.visit(node.iter)
@@ -189,7 +192,7 @@ class Translator(Expressions):
             self._run(node.body)
 
         make = partial(ir.For, counter, first.value, end.value)
-        self._loop(node, iteration, make, first.span[1] < end.span[0])
+        self._loop(node, iteration, make, first.span[1] < end.span[0], end.span[1] - first.span[0])
 
     def _loop(
         self,
@@ -197,16 +200,17 @@ class Translator(Expressions):
         iteration: Callable[[], None],
         make: Callable[[ir.Body], ir.Statement],
         surely_runs: bool | None,
+        turns: int,
     ) -> None:
-        """Compile the body until the types that it leaves are those that it started with.
+        """Compile the body until the types and ranges that it leaves are those it started with.
 
-        `surely_runs` is None for a loop that only a break can end.
+        `surely_runs` is None for a loop that only a break can end. `turns` is the most it makes.
         """
         code, broke = current(), f"{node.lineno} broke"
         changed = [n.id for n in ast.walk(node) if type(n) is ast.Name and type(n.ctx) is ast.Store]
         entry, visible = edge(self.names | {broke: False}), len(code.dtypes)
         samples, outer_unbound = self._samples.setdefault(node, []), self._unbound
-        returns = len(self._returns)
+        returns, checks, counters = len(self._returns), len(code.checks), counters_of(node)
 
         def make_slots() -> Names:
             seen = (entry.names, *samples)
@@ -215,12 +219,15 @@ class Translator(Expressions):
                 for name in dict.fromkeys([broke, *changed])
             }
 
-        slots = make_slots()
+        slots, may_narrow = make_slots(), True
+        spans = self._drifts.get(node, Drift()).spans(counters, entry.names, slots, turns)
         while True:
+            for name, span in spans.items():
+                slots[name].span = span
             block: Block = []
-            self._passes.append(this := Pass(broke, [], []))
+            self._passes.append(this := Pass(broke, [], [], Drift()))
             self._unbound, self._is_live = None, True
-            del self._returns[returns:]
+            del self._returns[returns:], code.checks[checks:]
             code.loops += 1
             try:
                 with code.inside(block):
@@ -233,9 +240,16 @@ class Translator(Expressions):
                 self._passes.pop()
             samples += [path.names for path in (*this.breaks, *this.repeats)]
             wider = make_slots()
+            found = this.drift.spans(counters, entry.names, wider, turns)
             if structure(tuple(wider.values())) == structure(tuple(slots.values())):
-                break
-            slots = wider
+                if found == spans or not (may_narrow or spans):
+                    break
+                # One counter's range can depend on another's. If they do not settle, none is used.
+                found, may_narrow = found if may_narrow else {}, False
+            slots, spans = wider, found
+        self._drifts[node] = this.drift
+        if self._passes:
+            self._passes[-1].drift.add_loop(this.drift, turns)
         if self._unbound and not self._passes:
             raise self._unbound
         self._unbound = outer_unbound or self._unbound
@@ -318,7 +332,12 @@ class Translator(Expressions):
                 )
             old.set((), operate(node.op, old, self.visit(node.value)))
         else:
-            self._assign_to(node.target, operate(node.op, old, self.visit(node.value)))
+            term = self.visit(node.value)
+            if self._passes and isinstance(node.target, ast.Name):
+                self._passes[-1].drift.add(
+                    node.target.id, term, -1 if type(node.op) is ast.Sub else 1
+                )
+            self._assign_to(node.target, operate(node.op, old, term))
 
     def _element(self, target: ast.Subscript) -> tuple[Array, Any]:
         array = self.visit(target.value)

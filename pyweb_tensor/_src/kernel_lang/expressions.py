@@ -110,7 +110,9 @@ def slots_for(values: Sequence[Any], visible: int, in_loop: bool = False) -> Any
         )
     if all(map(is_number, values)):
         dtype, span = holding_dtype(*values), None
-        if not in_loop and dtype.kind in "iu":
+        # In another dtype, a doubtful number is computed again, and has a wider range.
+        may_grow = any(isinstance(x, Number) and x.doubts and x.dtype is not dtype for x in values)
+        if not (in_loop or may_grow) and dtype.kind in "iu":
             ends = [0, *(end for x in values for end in span_of(x))]  # A variable starts as zero.
             span = min(ends), max(ends)
         return Slot(dtype, stays_weak(dtype, *values), span)

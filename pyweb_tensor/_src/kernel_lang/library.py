@@ -131,7 +131,7 @@ def sequence_of(x: Any) -> Sequence:
     start, stop, step = (scalar(end) for end in (x.start, x.stop, x.step))
     for end in (start, stop, step):
         numbers.as_index(end)
-    start, stop, step = (_settled(whole(end)) for end in (start, stop, step))
+    start, stop, step = (numbers.settled(whole(end)) for end in (start, stop, step))
     if not isinstance(step, Number) and not step:
         raise RefusalError("the step of a range cannot be zero; use a while loop")
     if isinstance(step, Number) and step.span[0] <= 0 <= step.span[1]:
@@ -161,10 +161,6 @@ def _turns(start: Any, stop: Any, step: Any) -> Any:
         return -((start - stop) // step)
     distance = numbers.extreme(max, stop, numbers.span_of(start)[0]) - start
     return distance if numbers.span_of(step) == (1, 1) else (distance - 1) // step + 1
-
-
-def _settled(x: Any) -> Any:
-    return x.settled() if isinstance(x, Number) else x
 
 
 def _low_bits(x: Any, dtype: DType) -> Number:

@@ -190,6 +190,10 @@ def int_dtype(x: int) -> DType:
     return int32 if -(2**31) <= x < 2**31 else int64 if x < 2**63 else uint64
 
 
+def settled(x: Any) -> Any:
+    return x.settled() if isinstance(x, Number) else x
+
+
 def span_of(x: Any) -> tuple[int, int]:
     return x.span if isinstance(x, Number) else (x, x)
 
@@ -234,7 +238,10 @@ def cast(x: Any, dtype: DType, weak: bool = False) -> Number:
         return Number(current().constant(x, dtype), weak, span)
     if x.widen and dtype is int64:
         code, key = current(), (x, current().facts)
-        x = code.computed[key] = code.computed.get(key) or x.widen()
+        if key not in code.computed:
+            code.computed[key] = x.widen()
+        x = code.computed[key]
+        span = x.span
     if x.doubts and dtype is x.dtype:
         x = copy(x) if x.is_weak is not weak else x
         x.is_weak = weak
@@ -556,6 +563,7 @@ def select(condition: Any, a: Any, b: Any) -> Any:
 
 def extreme(pick: Callable[..., Any], a: Any, b: Any) -> Any:
     """Python's `min` or `max`, which keeps the first unless the second beats it."""
+    a, b = settled(a), settled(b)
     if Number in (type(a), type(b)) and dtype_of(a) is dtype_of(b) is int32:
         result = arithmetic(ops.MINIMUM if pick is min else ops.MAXIMUM, a, b)  # See `opaque_i32`.
     else:
