@@ -171,6 +171,7 @@ def test_a_loop_that_can_fail_gives_any_dtype(dtype):
     [
         "(a * 1103515245 + 12345) & 0x7FFFFFFF",
         "(a * b + 7) % 1000003",
+        "((a * b & (1 << b % 41)) + 2**40) >> 20",
         "((a - 0xFFFFFFFF) + b * b) % 1000 + (a * a + 2**40 if b else b * b + 2**40) // 2**33",
         "((a ^ b) * 16777619 & 0xFFFFFFFF) >> 8",
         "(a * 0x9E3779B97F4A7C15 + b) % 2**64 >> 40",

@@ -432,6 +432,7 @@ def _signed(op: Elementwise, x: Number, y: Number, weak: bool) -> Number:
         x = x.settled()
     if op not in _MODULAR or op in (ops.POWER, ops.LEFT_SHIFT) or y.depth > MAX_UNCHECKED:
         y = y.settled()
+    given = x, y
     if op is ops.BITWISE_AND:  # A mask that is not negative drops the bits that wrapping loses.
         if x.span[0] >= 0 and (y.span[0] < 0 or not x.doubts):
             x, y = y, x
@@ -452,7 +453,7 @@ def _signed(op: Elementwise, x: Number, y: Number, weak: bool) -> Number:
         result.doubts, result.depth = _by_line(doubts), max(x.depth, y.depth) + 1
         result.has_product = op is ops.MULTIPLY or x.has_product or y.has_product
         if dtype is int32:
-            result.widen = lambda: _signed(op, cast(x, int64), cast(y, int64), weak)
+            result.widen = lambda: _signed(op, cast(given[0], int64), cast(given[1], int64), weak)
     return result
 
 
