@@ -329,5 +329,7 @@ def test_builtins_are_vectorized(builtin):
 
 def test_a_builtin_that_kernels_lack_is_named():
     assert pw.vectorize(math.gcd)([12, -9], 6).tolist() == [6, 3]
+    with pytest.raises(OverflowError, match=r"^abs: "):
+        pw.vectorize(abs)([-MAX - 1]).tolist()
     with pytest.raises(pw.KernelError, match="factorial"):
         pw.vectorize(math.factorial)([3])

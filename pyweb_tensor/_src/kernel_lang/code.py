@@ -128,6 +128,11 @@ def definition_of(function: FunctionType) -> Definition:
     )
 
 
+def rename(function: FunctionType, name: str) -> None:
+    """Have errors call a function by another name."""
+    _found[function] = function.__code__, definition_of(function)._replace(name=name)
+
+
 def _candidates(function: FunctionType) -> Iterator[str]:
     """The file or cell; or else any string that a caller holds, as `exec` and Pyodide's do."""
     code = function.__code__
@@ -328,7 +333,8 @@ class Code:
         if (op, args) not in self.computed:
             self.computed[op, args] = value = self.value(op.results[self.dtypes[args[-1]]])
             self.block.append(ir.Compute(value, op, args))
-        return self.computed[op, args]
+        found: int = self.computed[op, args]
+        return found
 
     def read(self, variable: int) -> int:
         self.assign(value := self.value(self.dtypes[variable]), variable)

@@ -243,9 +243,9 @@ def cast(x: Any, dtype: DType, weak: bool = False) -> Number:
         x = code.computed[key]
         span = x.span
     if x.doubts and dtype is x.dtype:
-        x = copy(x) if x.is_weak is not weak else x
-        x.is_weak = weak
-        return x
+        same: Number = x if x.is_weak is weak else copy(x)
+        same.is_weak = weak
+        return same
     return Number(transcribe(lambda node: cast_node(node, dtype), x), weak, span)
 
 

@@ -50,6 +50,7 @@ from pyweb_tensor._src.kernel_lang.code import (
     failure,
     finish,
     flatten,
+    rename,
 )
 from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
 from pyweb_tensor._src.kernel_lang.faults import can_fail, end_loops
@@ -126,7 +127,7 @@ class VectorizedFunction(Compilable, Generic[Result]):
         name, tensors = self._definition.name, [x for x in values if isinstance(x, Node)]
         if len(tensors) > MAX_TENSORS:
             raise KernelError(f"{name}: got {len(tensors)} tensors; pass at most {MAX_TENSORS}")
-        dtypes = [op.results[int32] for op in found.results]
+        dtypes: list[DType] = [op.results[int32] for op in found.results]
         is_float = any(dtype.kind in "fc" for dtype in (found.paired or dtypes[0], *dtypes[1:]))
         if is_float and modes.tracks_gradients and any(x.tape is not None for x in tensors):
             raise GradientError(
@@ -157,7 +158,7 @@ class VectorizedFunction(Compilable, Generic[Result]):
                 return converted(returned, self._otypes)
 
             returned = run()
-            variables = [code.variable(_dtype(item)) for item in _items(returned)]
+            variables: list[int] = [code.variable(_dtype(item)) for item in _items(returned)]
             _assign(variables, returned)
             if code.integer is int32 and any(c.error is OverflowError for c in code.checks):
                 _repeat_in_64_bits(variables, run)
@@ -181,7 +182,9 @@ class _Builtin(VectorizedFunction[Tensor]):
         def call(*args: Any) -> Any:
             return builtin(*args)
 
-        super().__init__(call, otypes, fastmath)  # type: ignore[arg-type]
+        function = python_function("vectorize", call)
+        rename(function, getattr(builtin, "__name__", str(builtin)))
+        super().__init__(function, otypes, fastmath)
         update_wrapper(self, builtin, updated=())
 
 

@@ -300,7 +300,7 @@ def _earlier_sums(places: Array, terms: Array) -> Array:
     """For each integer term, the wrapped sum of those before it that have the same place."""
     order = np.argsort(places, kind="stable")
     running = np.cumsum(terms[order], dtype=terms.dtype) - terms[order]
-    sums = np.empty_like(running)
+    sums: Array = np.empty_like(running)
     sums[order] = running - running[np.searchsorted(places[order], places[order])]
     return sums
 
