@@ -39,7 +39,7 @@ class _ArrayType(type):
     """Lets the class stand for NumPy's too, since a script meets arrays of both."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
-        if members["__module__"] == __name__:
+        if members.get("__module__") == __name__:
             return super().__new__(cls, name, bases, members)
         # A user's subclass needs `__array_finalize__` and the like, which only NumPy's has.
         return type(name, tuple(np.ndarray if x is ndarray else x for x in bases), members)
@@ -88,9 +88,8 @@ class ndarray(Spelled, metaclass=_ArrayType):
 
     def astype(self, dtype: Any, *args: Any, **options: Any) -> Any:
         """The values in another dtype. As in NumPy, `None` means float64."""
-        return call_in(
-            ndarray, Tensor.astype, self, float if dtype is None else dtype, *args, **options
-        )
+        dtype = float if dtype is None else dtype
+        return call_in(ndarray, Tensor.astype, self, dtype, *args, **options)
 
     def __iter__(self) -> Iterator[Any]:
         if self.ndim != 1 or self.requires_grad or is_recording():
@@ -99,9 +98,10 @@ class ndarray(Spelled, metaclass=_ArrayType):
 
     def _numbers(self) -> Iterator[Any]:
         """A vector's elements as NumPy's own scalars, from few reads, until it is written to."""
-        version = root_of(self)._node.serial
+        root = root_of(self)
+        version = owner_of(root)._node.serial
         for at in range(len(self)):
-            if root_of(self)._node.serial != version:
+            if owner_of(root)._node.serial != version:
                 yield self[at]
                 continue
             if at % READ_AT_ONCE == 0:
@@ -126,7 +126,8 @@ class ndarray(Spelled, metaclass=_ArrayType):
     def __reduce__(self) -> Any:
         if self._is_scalar:
             return _read_scalar(self).__reduce__()
-        return uploaded, (self.numpy(),), super().__reduce__()[2]
+        _, arguments, state = super().__reduce__()
+        return self.__array_namespace__().array, arguments, state
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         is_plain = all(kind is np.ndarray or issubclass(kind, Tensor) for kind in types)

@@ -1,7 +1,7 @@
 """`vectorize` for any Python function: compiled where that gives NumPy's answer, else NumPy's."""
 
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from inspect import isfunction
 from typing import Any
 
@@ -28,9 +28,7 @@ class vectorize(np.vectorize):
         if not options and self._may_compile(args):
             # A kernel refuses what it cannot do as Python does, such as an int of over 64 bits.
             with suppress(KernelError, ArithmeticError, ValueError, TypeError, IndexError):
-                result = self._on_device(args)
-                # Where a kernel gives NaN or infinity, Python may have raised.
-                if is_recording() or all(pw.isfinite(x).all() for x in leaves(result)):
+                if (result := self._on_device(args)) is not None:
                     return result
         return call_numpy(super().__call__, *args, **options)
 
@@ -46,20 +44,26 @@ class vectorize(np.vectorize):
 
     @cached_property
     def _compiled(self) -> Any:
-        return cache(lambda otypes: pw.vectorize(self.pyfunc, otypes))
+        return pw.vectorize(self.pyfunc)
 
     def _on_device(self, args: tuple[Any, ...]) -> Any:
+        """The result, or None if it may not be NumPy's."""
         widened = [x.astype(_PYTHONS[x.dtype.kind]) if isinstance(x, Tensor) else x for x in args]
-        if self.otypes is not None:
-            return call_in(ndarray, self._compiled(self.otypes), *widened)
-        result = call_in(ndarray, self._compiled(None), *widened)
-        if is_recording():
-            return result
-        # NumPy takes the dtypes from a call on the first elements.
-        first = self.pyfunc(*(np.asarray(pw.ravel(x)[0] if np.ndim(x) else x)[()] for x in args))
-        if not isinstance(first, tuple):
-            return result.astype(np.asarray(first).dtype)
-        return tuple(x.astype(np.asarray(y).dtype) for x, y in zip(result, first, strict=True))
+        found = call_in(ndarray, self._compiled, *widened)
+        results = leaves(found)
+        dtypes = [x.dtype for x in results] if self.otypes is None else self.otypes
+        if not is_recording():
+            # Where a kernel gives NaN or infinity, Python may have raised.
+            if not all(pw.isfinite(x).all() for x in results):
+                return None
+            if self.otypes is None:  # NumPy takes them from a call on the first elements.
+                first = [np.asarray(pw.ravel(x)[0] if np.ndim(x) else x)[()] for x in args]
+                dtypes = [np.asarray(x).dtype for x in leaves(self.pyfunc(*first))]
+        converted = [x.astype(dtype) for x, dtype in zip(results, dtypes, strict=True)]
+        # NumPy raises for a number that a small integer cannot hold.
+        if any(x.dtype.kind in "iu" and x.dtype != np.int64 for x in converted):
+            return None
+        return tuple(converted) if isinstance(found, tuple) else converted[0]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in vars(self).items() if name != "_compiled"}

@@ -236,6 +236,8 @@ def test_vectorize_leaves_the_rest_to_numpy():
     x = np.arange(10_000)
     assert np.vectorize(lambda n: len(str(n)))(x)[-1] == 4
     assert np.vectorize(lambda n: (n + 2) ** 9 % 7, [int])(x)[-1] == 10_001**9 % 7
+    with pytest.raises(OverflowError):
+        np.vectorize(lambda n: n, [np.uint8])(x)
     with pytest.raises(ZeroDivisionError):
         np.vectorize(lambda n: 1 / (n - 5.0))(x)
 
@@ -309,6 +311,15 @@ def test_jit_and_grad():
         wanted = numpy.cos(x) / [1, 2, 3] * float(scale) + [1, 0, 0]
         assert_array(gradient(np.array(x), scale), wanted, rtol=1e-12)
     assert_array(pw.grad(lambda x, y: np.sum(y))(np.ones(2), np.ones(2)), numpy.zeros(2))
+
+
+def test_vmap_and_an_optimizer():
+    rows = pw.vmap(lambda row: np.sum(row) / np.arange(1, 3))(np.arange(4).reshape(2, 2))
+    assert_array(rows, numpy.array([[1, 0.5], [5, 2.5]]))
+    weight = np.ones(2).requires_grad_()
+    (weight * weight).sum().backward()
+    pw.optim.SGD([weight], lr=0.1).step()
+    assert_array(weight.detach(), numpy.full(2, 0.8), rtol=1e-13)
 
 
 def test_a_kernel_computes_in_double():
