@@ -9,7 +9,10 @@ from typing import Any as _Any
 import numpy.random as _numpys
 
 from pyweb_tensor._src.graph.errors import JitError as _JitError
-from pyweb_tensor._src.graph.modes import is_recording as _is_recording
+from pyweb_tensor._src.graph.modes import (
+    is_recording as _is_recording,
+    refuse_in_jit as _refuse_in_jit,
+)
 from pyweb_tensor._src.tensor.tensor import Tensor as _Tensor
 from pyweb_tensor.numpy._names import call_numpy as _call_numpy, mirror as _mirror
 
@@ -22,9 +25,10 @@ def _drawn(function: _Callable[..., _Any]) -> _Callable[..., _Any]:
     def call(*args: _Any, **options: _Any) -> _Any:
         if getattr(_drawing, "is_open", False):
             return function(*args, **options)
+        _refuse_in_jit("it draws on the host; draw outside the function and pass the numbers")
         if _is_recording():
             raise _JitError(
-                f"random.{function.__name__} draws on the host, so jit, vmap or a loop would "
+                f"random.{function.__name__} draws on the host, so vmap or a loop would "
                 "repeat its numbers; pass them as an argument, or use pw.random"
             )
         try:

@@ -203,9 +203,12 @@ def test_a_seed_gives_numpys_numbers(draw):
     assert_array(found, draw(numpy))
 
 
-def test_a_replay_cannot_repeat_a_draw():
+def test_no_transform_repeats_a_draw():
+    noisy = pw.jit(lambda x: x + np.random.default_rng().random())
+    with pytest.warns(RuntimeWarning, match="without jit"):
+        assert len({noisy(np.zeros(())).item() for _ in range(4)}) == 4
     with pytest.raises(pw.JitError, match="rand draws on the host"):
-        pw.jit(lambda x: x + np.random.rand(2))(np.ones(2))
+        pw.vmap(lambda x: x + np.random.rand())(np.ones(2))
 
 
 @pytest.mark.parametrize("twin", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
