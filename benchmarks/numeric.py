@@ -105,6 +105,15 @@ def total(n: int) -> Work:
     return Work("sum", inputs=((n,),), output=(), run=lambda _library, a: a.sum(dtype=a.dtype))
 
 
+def stencil(n: int) -> Work:
+    """A step of Jacobi's method on five points, written with slices."""
+
+    def run(_library: Any, a: Any) -> Any:
+        return 0.2 * (a[1:-1, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:] + a[2:, 1:-1] + a[:-2, 1:-1])
+
+    return Work("stencil", inputs=((n, n),), output=(n - 2, n - 2), run=run)
+
+
 def square_product(n: int) -> Work:
     def expected(index: tuple[int, int], a: Any, b: Any) -> Any:
         return (a[index[0]] @ b[:, index[1]]).item()  # In the operands' dtype, so integers wrap.

@@ -123,6 +123,7 @@ def dtype_rows(small: bool) -> dict[str, Work]:
         "exp": numeric.exp_chain(n4096**2),
         "sum": numeric.total(n4096**2),
         "matmul": numeric.square_product(n1024),
+        "stencil": numeric.stencil(n4096),
         "sort": numeric.sort(n2048**2),
     }
     return {
@@ -130,7 +131,7 @@ def dtype_rows(small: bool) -> dict[str, Work]:
         for emulated, native in NATIVE.items()
         for name, row in kinds.items()
         for dtype in (native, emulated)
-        if name != "exp" or dtype.startswith("float")
+        if name not in ("exp", "stencil") or dtype.startswith("float")
     }
 
 
