@@ -66,9 +66,9 @@ def distances(x):
 
 # The milliseconds that each takes on an H100: measured, or scaled down from a larger size.
 HEAVY = {
-    "float64 matmul": (117, lambda: squared(zeros(2048, 2048, dtype="float64"))),
-    "complex128 matmul": (62, lambda: squared(zeros(1024, 1024, dtype="complex128"))),
-    "int64 matmul": (61, lambda: squared(zeros(2048, 2048, dtype="int64"))),
+    "float64 matmul": (53, lambda: squared(zeros(3072, 3072, dtype="float64"))),
+    "complex128 matmul": (64, lambda: squared(zeros(2048, 2048, dtype="complex128"))),
+    "int64 matmul": (36, lambda: squared(zeros(4096, 4096, dtype="int64"))),
     "float32 matmul": (26, lambda: squared(zeros(8192, 8192))),
     "attention": (38, lambda: attention(*[zeros(1, 16, 16384, 64)] * 3)),
     "distances": (20, lambda: distances(zeros(8192, 512))),
