@@ -148,3 +148,24 @@ def test_64_bit_sums_of_narrow_integers(dtype):
     values = values.reshape(1028, 1028)
     for axis in (None, 0, 1):
         assert_equal(pw.tensor(values).sum(axis, dtype=pw.int64), values.sum(axis, dtype=np.int64))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int32", "uint32"])
+def test_64_bit_running_totals_of_narrow_integers(dtype):
+    values = (words(3 * 4001) >> np.uint64(63 if dtype == "bool" else 0)).astype(dtype)
+    for shape, axis in [(-1, 0), ((3, -1), 1), ((-1, 3), 1), ((-1, 3), 0)]:
+        x = values.reshape(shape)
+        assert_equal(pw.tensor(x).cumsum(axis, dtype=pw.int64), x.cumsum(axis, dtype=np.int64))
+
+
+@pytest.mark.parametrize("columns", [600, 601])
+def test_float32_beside_64_bit_counts(columns):
+    x = (words(130 * columns) % 100).astype(np.float32).reshape(130, columns)
+    counts = (x > 50).sum(1, keepdims=True)
+    tensor, stored = pw.tensor(x), pw.tensor(counts)
+    shares = x / counts.astype(np.float32)
+    assert_equal(tensor / (tensor > 50).sum(), x / np.float32(counts.sum()), atol=1e-9)
+    assert_equal(tensor / (tensor > 50).sum(1, keepdims=True), shares, atol=1e-7)
+    assert_equal(tensor.T * stored.T.astype(pw.float32), x.T * counts.T.astype(np.float32))
+    found = pw.softmax(tensor / stored.astype(pw.float32), 1)
+    assert_equal(found, np.exp(shares) / np.exp(shares).sum(1, keepdims=True), atol=1e-8)

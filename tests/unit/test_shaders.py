@@ -77,6 +77,28 @@ def test_aligned_work_moves_whole_vectors(build):
     assert set(types) == {"vec4<f32>"}
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x, counts: counts.sum(0),
+        lambda x, counts: counts.sum(1),
+        lambda x, counts: x / counts.sum(),
+        lambda x, counts: (x @ x).astype(pw.float64),
+    ],
+)
+def test_64_bit_totals_leave_narrow_elements_in_vectors(build):
+    x, counts = (pw.tensor(sample((128, 128), dtype), device="cpu") for dtype in ("f4", "i4"))
+    for launch in launches(build(x, counts)):
+        assert re.search(r"data\d: array<vec4<[fi]32>>;", launch.source)
+
+
+def test_a_scan_that_widens_reads_its_source_itself():
+    totals = pw.tensor(sample(1000, "int32"), device="cpu").cumsum()
+    plan = TracedGraph(*trace([node_of(totals)]), TARGET._replace(scan_widens=True)).plan()
+    [scan] = plan.kernels
+    assert (scan.sources[0].dtype, scan.result.dtype) == (pw.int32, pw.int64)
+
+
 def test_a_shader_has_only_the_library_functions_that_it_reaches():
     [launch] = launches(pw.tensor([1.0, 2.0], device="cpu").tanh())
     source = launch.source

@@ -24,7 +24,13 @@ from pyweb_tensor._src.graph.primitives.movement import (
     VIEW,
 )
 from pyweb_tensor._src.graph.primitives.reductions import ATTEND, DOT, Reduction, ReductionSpace
-from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Routine, in_place_writes
+from pyweb_tensor._src.graph.primitives.routines import (
+    RESULT,
+    SCAN,
+    CustomCall,
+    Routine,
+    in_place_writes,
+)
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, compose as compose_views, dense
 
@@ -177,9 +183,7 @@ class Fusion:
             return
         if isinstance(record.op, Routine):
             if uses or self.held[node]:
-                self.groups.append(Group(node, ()))
-                for src in record.srcs:
-                    self._needs_stored(src, self.groups[-1])
+                self._place_routine(node)
             return
         if uses and not record.wanted and record.op not in (UPDATE, KEPT):
             first = min((group for group, _ in uses), key=lambda group: group.root)
@@ -189,6 +193,24 @@ class Fusion:
                 return
         if uses or self.held[node]:
             self._start(node)
+
+    def _place_routine(self, node: int) -> None:
+        record, group = self.records[node], Group(node, ())
+        self.groups.append(group)
+        srcs = record.srcs
+        if record.op is SCAN and self.target.scan_widens and self._widens_integers(srcs[0]):
+            srcs = self.records[srcs[0]].srcs
+        group.members[node] = tuple(Ref(src, (), 0, stored=True) for src in srcs)
+        for src in srcs:
+            self._needs_stored(src, group)
+
+    def _widens_integers(self, node: int) -> bool:
+        """Whether it is such a cast, and need not be stored."""
+        op, _, dtype, _, srcs, *_ = self.records[node]
+        if dtype.kind not in "iu" or op is not CAST[dtype] or self.held[node]:
+            return False
+        source = self.records[srcs[0]].dtype
+        return source.kind in "biu" and source.itemsize < dtype.itemsize
 
     def _place_custom_call(self, node: int) -> None:
         record = self.records[node]

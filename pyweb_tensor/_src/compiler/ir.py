@@ -309,6 +309,7 @@ class Target(NamedTuple):
     parts: Callable[[Kernel], int]  # How many partial results to split a reduction into.
     scratch: Callable[[Call], list[tuple[DType, int]]]  # The working arrays of a routine.
     fused_lowerings: tuple[str, ...] = ()  # The composites that it has a kernel of its own for.
+    scan_widens: bool = False  # Its scans can read narrower integers than they give.
 
     def needs_chunks(self, nbytes: int) -> bool:
         """Whether a tensor of this size can be stored, but not bound whole."""

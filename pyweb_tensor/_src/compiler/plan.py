@@ -32,10 +32,8 @@ def lower(records: list[Record], group: Group) -> Kernel | Call:
     if isinstance(root.op, CustomCall):
         return _lower_custom_call(records, group.root, root.op)
     if isinstance(root.op, Routine):
-        result, *sources = (
-            Whole(node, records[node].shape, records[node].dtype)
-            for node in (group.root, *root.srcs)
-        )
+        nodes = (group.root, *(ref.node for ref in group.members[group.root]))
+        result, *sources = (Whole(node, records[node].shape, records[node].dtype) for node in nodes)
         return Call(root.op, root.arg, result, tuple(sources))
     builder = Builder(group.shape, group.roles)
     computed: dict[int, int] = {}

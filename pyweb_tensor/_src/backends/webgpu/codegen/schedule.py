@@ -18,6 +18,7 @@ from pyweb_tensor._src.compiler.ir import (
     Kernel,
     needed,
     reductions,
+    varying,
 )
 from pyweb_tensor._src.compiler.layout import can_split, kernel_work, main_load, point_work
 from pyweb_tensor._src.graph.primitives.casts import CAST
@@ -334,7 +335,7 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
         return stencil
     if reduced[0].op is DOT and suits_tiles(kernel):
         return default_tiles(kernel)
-    usual = _default_reduce(kernel, subgroups and not kernel.is_wide)
+    usual = _default_reduce(kernel, subgroups and all(i.dtype.itemsize <= 4 for i in reduced))
     if reduced[0].op is DOT and (vector := _vector_reduce(kernel, usual)):
         return vector
     steps = kernel.size(REDUCED) // (kernel.size(PART) * usual.group_size * usual.reduced_lanes)
@@ -351,16 +352,23 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
 def moves_vectors(kernel: Kernel) -> bool:
     """Whether threads take four elements at once.
 
-    Emulation is long, so a thread has one copy of it. That is unless all of it follows a reduction
-    of narrower elements, or only adds them up, as in the `int64` sum of a mask.
+    Emulation is long, so a thread has one copy of it. That does not stop a kernel whose 64-bit
+    values are the same along a row, as in `x / mask.sum()`, or only add up narrower integers.
     """
     if not kernel.is_wide:
         return True
-    code = kernel.code
-    if not (reduced := reductions(code)) or not can_split(kernel):
+    if kernel.is_attention:
         return False
-    wide = [code[at] for at in needed(code, reduced) if code[at].dtype.itemsize > 4]
-    return all(i.dtype.kind in "iu" and i.op in (SUM, CAST[i.dtype]) for i in wide)
+    code, reduced = kernel.code, reductions(kernel.code)
+    first = len(kernel.roles.rstrip(REDUCED)) if reduced else -1
+
+    def moves(access: int) -> bool:
+        return any(kernel.accesses[access].strides[first:])
+
+    if any(code[value].dtype.itemsize > 4 and moves(access) for access, value in kernel.stores):
+        return False
+    wide = [code[at] for at in (*varying(code, moves), *reduced) if code[at].dtype.itemsize > 4]
+    return all(reduced and i.dtype.kind in "iu" and i.op in (SUM, CAST[i.dtype]) for i in wide)
 
 
 def _default_emulated(kernel: Kernel, reduced: list[Instr]) -> Schedule:

@@ -7,11 +7,12 @@ of a whole piece, and no op needs an identity.
 from functools import cache
 from math import prod
 
-from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
-from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
+from pyweb_tensor._src.backends.shader_lib.text import Block, Storage, fill, wgsl_type
+from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Typed
 from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.compiler.work import BYTE, LINE, arithmetic
 from pyweb_tensor._src.graph.dtypes import DType
+from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.routines import COMPACT, SCAN
 from pyweb_tensor._src.graph.sizes import ceil_div
@@ -47,10 +48,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let width = min(256u * RUN, p.length - piece * 256u * RUN);
   let start = row * p.length + piece * 256u * RUN;
   let count = width * min(rows, p.lines - row);
-  for (var k = 0u; k < RUN; k++) {
-    let at = k * 256u + thread;
-    if (at < count) { staged[at] = source[start + at]; }
-  }
+  $stage
   workgroupBarrier();
 
   let lane = thread % p.group_size;
@@ -93,6 +91,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 """
 
+_ELEMENT = """
+fn element(at: u32) -> T {
+  return $value;
+}
+"""
+
 # A thread walks down one piece of a column.
 _COLUMNS = """
 @compute @workgroup_size(256)
@@ -103,13 +107,13 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let piece = job / p.stride % p.pieces;
   let slab = job / p.stride / p.pieces;
   let start = (slab * p.length + piece * p.run) * p.stride + column;
-  var total = source[start];
+  var total = element(start);
   if (p.totals_only == 0u && piece > 0u) {
     total = combine(carries[(slab * (p.pieces - 1u) + piece - 1u) * p.stride + column], total);
   }
   if (p.totals_only == 0u) { result[start] = total; }
   for (var k = 1u; k < min(p.run, p.length - piece * p.run); k++) {
-    total = combine(total, source[start + k * p.stride]);
+    total = combine(total, element(start + k * p.stride));
     if (p.totals_only == 0u) { result[start + k * p.stride] = total; }
   }
   if (p.totals_only != 0u) { result[job] = total; }
@@ -131,9 +135,25 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 def with_combine(main: str, combine: Elementwise, dtype: DType) -> str:
     """A shader, with `T` for the dtype's compute type and `combine` for the op."""
     expression = combine.expressions[dtype._compute_type].format("a", "b")
-    return fill(
-        _COMBINE + main, type=wgsl_type(dtype), expression=expression, run=ROW_RUN[dtype.itemsize]
-    )
+    return fill(_COMBINE, type=wgsl_type(dtype), expression=expression) + main
+
+
+@cache
+def _shader(is_rows: bool, combine: Elementwise, storage: Storage, dtype: DType) -> str:
+    """The source's elements are converted to `dtype` as they are loaded."""
+    value = "source[at]"
+    if storage.is_packed:
+        each = storage.per_word
+        value = storage.unpack(f"source[at / {each}u]", f"(at % {each}u * {storage.bits}u)")
+    if storage.dtype is not dtype:
+        value = CAST[dtype].expressions[storage.dtype._compute_type].format(value)
+    # Written out, with all loads first, so that they are in flight together.
+    run, stage = ROW_RUN[dtype.itemsize], Block()
+    places = [f"{k * THREADS}u + thread" for k in range(run)]
+    loaded = [stage.let(f"element(start + min({at}, count - 1u))") for at in places]
+    stage.lines += [f"staged[{at}] = {name};" for at, name in zip(places, loaded, strict=True)]
+    main = fill(_ELEMENT + (_ROWS if is_rows else _COLUMNS), value=value, run=run, stage=stage)
+    return with_combine(main, combine, dtype)
 
 
 def _scan(recipe: Recipe) -> None:
@@ -143,25 +163,28 @@ def _scan(recipe: Recipe) -> None:
 
 
 def _scan_lines(recipe: Recipe, source: Whole, result: Whole, length: int, stride: int) -> None:
-    dtype, lines = source.dtype, source.size // length
+    dtype, lines, storage = result.dtype, source.size // length, Storage.of(source.dtype, False)
     if stride == 1:
         needed = ceil_div(length, ROW_RUN[dtype.itemsize])
         group_size = min(1 << (needed - 1).bit_length(), THREADS)
-        main, run, layout = _ROWS, THREADS * ROW_RUN[dtype.itemsize], {"group_size": group_size}
+        run, layout = THREADS * ROW_RUN[dtype.itemsize], {"group_size": group_size}
     else:
         run = length if lines >= MANY_COLUMNS or length <= 2 * COLUMN_RUN else COLUMN_RUN
-        main, group_size, layout = _COLUMNS, 1, {"run": run, "stride": stride}
+        group_size, layout = 1, {"run": run, "stride": stride}
 
     each = 4 * BYTE * dtype.itemsize + 3 * arithmetic(recipe.arg[0], dtype)
 
     def dispatch(target: Whole, carries: Whole, pieces: int, totals_only: bool) -> None:
         recipe.dispatch(
             "scan totals" if totals_only else "scan",
-            with_combine(main, recipe.arg[0], dtype),
+            _shader(stride == 1, recipe.arg[0], storage, dtype),
             ceil_div(lines * pieces * group_size, THREADS),
             work=each * run * (1 if stride == 1 else THREADS),
             writes={"result": target},
-            reads={"source": source, "carries": carries},
+            reads={
+                "source": Typed(source, storage.scalar_type),
+                "carries": Typed(carries, wgsl_type(dtype)),
+            },
             length=length,
             lines=lines,
             pieces=pieces,
