@@ -33,3 +33,15 @@ def test_each_sample_has_its_own_indices():
 def test_the_hessian_of_a_quadratic_form():
     a = small_ints((4, 4))
     assert_equal(pw.hessian(lambda x: x @ pw.tensor(a) @ x)(a[0]), a + a.T)
+
+
+def test_a_long_unrolled_function():
+    """Freeing its traced graph by recursion would overflow Pyodide's stack."""
+
+    def function(x):
+        for _ in range(2000):
+            x = x + 1
+        return x.sum()
+
+    ones = np.ones((2, 2, 2), np.float32)
+    assert_equal(pw.vmap(pw.vmap(pw.grad(pw.checkpoint(function))))(ones), ones)

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from pyweb_tensor._src.graph.errors import GradientError
+from pyweb_tensor._src.graph.freeing import free
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Composite, Node, next_serial
@@ -26,9 +27,6 @@ BY_DEFINITION = object()  # In place of a VJP's function: differentiate a compos
 UNUSED = object()  # Likewise: the gradient is zero, which takes no work to pass on.
 
 MAX_HEIGHT = 100  # The most tape nodes that are freed by recursion, one inside another.
-
-_orphans: list[Any] = []
-_is_freeing = False
 
 
 class TapeNode:
@@ -114,16 +112,8 @@ class _DeepTapeNode(TapeNode):
     __slots__ = ()
 
     def __del__(self) -> None:
-        global _is_freeing
-        _orphans.append(self.edges)
-        self.edges = None
-        if not _is_freeing:
-            try:
-                _is_freeing = True
-                while _orphans:
-                    del _orphans[-1:]
-            finally:
-                _is_freeing = False
+        edges, self.edges = [self.edges], None
+        free(edges)
 
 
 @cache

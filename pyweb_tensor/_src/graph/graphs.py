@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.graph.dtypes import DType
+from pyweb_tensor._src.graph.freeing import kept_short
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.notes import note_result
@@ -97,7 +98,7 @@ class Graph:
         """The outputs for these inputs. Call it where gradients are not being tracked."""
         values = [*inputs]
         for step in self.steps:
-            values.append(step.apply([values[at] for at in step.srcs]))
+            values.append(kept_short(step.apply([values[at] for at in step.srcs])))
         return [values[at] for at in self.outputs]
 
 

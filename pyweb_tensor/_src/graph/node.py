@@ -117,10 +117,12 @@ class Node:
         "shape",
         "srcs",
         "tape",
+        "unlinker",
         "value",
     )
 
     readers: set[Any]  # Unset until it has one: see `notes.py`.
+    unlinker: Any  # Likewise: see `freeing.py`.
 
     def __init__(
         self,

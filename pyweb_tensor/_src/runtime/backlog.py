@@ -6,7 +6,7 @@ from typing import Any
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.errors import CannotBlockError
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.modes import is_recording, is_tracing
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.sizes import MIB
@@ -31,6 +31,10 @@ class Backlog:
         self._settled_bytes = 0
 
     def settle(self, node: Node) -> None:
+        if is_tracing():
+            from pyweb_tensor._src.graph.freeing import end_chain  # Late: few programs get here.
+
+            return end_chain(node)
         self._flush([node], node)
 
     def start(self, roots: list[Node]) -> None:

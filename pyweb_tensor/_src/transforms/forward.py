@@ -15,7 +15,6 @@ from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.storage import split_view
-from pyweb_tensor._src.runtime.trace import release, trace
 from pyweb_tensor._src.transforms.tracers import Trace
 
 
@@ -30,19 +29,11 @@ def tangents(
     unflushed = Trace("jvp")
     unflushed.can_move = True
     pulled = unflushed.run(partial(first.gradients, [*duals.items()], True))
-    unused = [node for node in trace([*set(pulled.values())])[0] if node.tape is not None]
-    found = _pushed(pulled, seeds, {dual.tape for dual in duals.values()})
-    pulled.clear()
-    release(unused)
-    return [found.get(duals[y].tape) if y in duals else None for y in results]
-
-
-def _pushed(
-    pulled: Mapping[TapeNode, Node], seeds: Mapping[TapeNode, Node], targets: set[TapeNode]
-) -> dict[TapeNode, Node]:
     seeded = [(g, seeds[source]) for source, g in pulled.items() if g.tape is not None]
+    targets = {dual.tape for dual in duals.values()}
     through = between([g for g, _ in seeded], targets)
-    return gradients(seeded, targets, True, modes.tracks_gradients, through)
+    found = gradients(seeded, targets, True, modes.tracks_gradients, through)
+    return [found.get(duals[y].tape) if y in duals else None for y in results]
 
 
 class _Transposed(Pass):

@@ -37,7 +37,7 @@ class Traced:
         self.captured = [*values, *sources.values()]
         if sources:
             self.graph = self.graph.with_unused([(x.shape, x.dtype) for x in sources.values()])
-        self._nodes = inner  # Last, and oldest first, so that they are freed without recursion.
+        self._nodes = inner  # Those of the steps.
 
     @property
     def is_tracked(self) -> list[bool]:

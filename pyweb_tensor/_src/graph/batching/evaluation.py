@@ -12,6 +12,7 @@ from pyweb_tensor._src.graph.batching.rules import (
     stacked,
     widened,
 )
+from pyweb_tensor._src.graph.freeing import kept_short
 from pyweb_tensor._src.graph.functions.creation import check_size
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import guard, reduce_views, reduction_space, sum_
@@ -58,7 +59,7 @@ def evaluate(
                 Batched(sums[at], False) if place in places else values[at]
                 for place, at in enumerate(step.srcs)
             ]
-            sums[number] = _total(step, srcs, size, bool(places))
+            sums[number] = kept_short(_total(step, srcs, size, bool(places)))
     return values, sums
 
 
@@ -69,13 +70,13 @@ def _value(step: Step, srcs: list[Any], size: int) -> Any:
             return value._replace(node=guard(value.node, srcs[1].node, step.make_error))
         return value
     if not any(src.is_batched for src in srcs):
-        return Batched(step.apply([src.node for src in srcs]), False)
+        return Batched(kept_short(step.apply([src.node for src in srcs])), False)
     if 0 in step.shape:
         return Batched(constant(0, step.dtype, (size, *step.shape)), True)
     if step.op is not VIEW:
         check_size((size, *step.shape), 1, None)
     found = rule_for(step.op)(step, srcs, size)
-    return found if type(found) is list else Batched(found, True)
+    return found if type(found) is list else Batched(kept_short(found), True)
 
 
 def _is_blank(graph: Graph, number: int) -> bool:
