@@ -6,28 +6,15 @@ has and this package lacks gives NumPy's object.
 
 import sys as _sys
 from importlib import import_module as _import_module
-from pathlib import Path as _Path
 from typing import Any as _Any
 
-from pyweb_tensor._src import __version__ as __version__
+from pyweb_tensor._src import __version__ as __version__, read_stub as _read_stub
 from pyweb_tensor._src.graph.dtypes import DType as _DType
 from pyweb_tensor._src.runtime.devices import devices as _devices
 
 __array_api_version__ = "2025.12"
 
-
-def _read_stub() -> dict[str, str]:
-    """The module of each public name, from the stub's `from module import name as name`."""
-    modules: dict[str, str] = {}
-    for statement in (
-        _Path(__file__).with_name("__init__.pyi").read_text("utf-8").split("\nfrom ")[1:]
-    ):
-        module, *words = statement.replace(",", " ").split()
-        modules |= {words[at + 1]: module for at, word in enumerate(words) if word == "as"}
-    return modules
-
-
-_MODULES = _read_stub()
+_MODULES = _read_stub(__file__)
 _PACKAGES = [name for name, module in _MODULES.items() if module == __name__]
 __all__ = sorted(_MODULES.keys() - _PACKAGES)
 

@@ -9,23 +9,25 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, working
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.functions.views import copy, untracked
-from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.graph.node import cast
 from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.tensor.dialects import recast
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain
 from pyweb_tensor.random import RandomState
-from pyweb_tensor.torch._names import numpy_keywords, unpacked
+from pyweb_tensor.torch._arithmetic import BORROWED
+from pyweb_tensor.torch._base import created
+from pyweb_tensor.torch._conversions import as_tensor
+from pyweb_tensor.torch._devices import checked
+from pyweb_tensor.torch._names import missing, numpy_keywords, unpacked
 from pyweb_tensor.torch._tensors import Tensor
-from pyweb_tensor.torch.cuda import checked
 
 __all__ = [
-    "Generator", "arange", "as_tensor", "bernoulli", "cat", "compile", "concat", "concatenate",
-    "default_generator", "empty", "empty_like", "eye", "from_numpy", "full", "full_like",
-    "get_default_dtype", "is_tensor", "linspace", "load", "manual_seed", "meshgrid", "multinomial",
+    "Generator", "arange",  "bernoulli", "cat",  "concat", "concatenate",
+    "default_generator", "empty", "empty_like", "eye",  "full", "full_like",
+      "linspace", "load", "manual_seed", "meshgrid", "multinomial",
     "normal", "ones", "ones_like", "rand", "rand_like", "randint", "randn", "randn_like",
-    "randperm", "save", "stack", "tensor", "where", "zeros", "zeros_like",
+    "randperm", "save", "stack",  "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # Making tensors. Each function also takes `dtype`, `device` and `requires_grad`.
@@ -52,8 +54,8 @@ manual_seed = default_generator.manual_seed
 def _made(
     x: pw.Tensor, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
-    made: Tensor = Tensor._wrap(copy(untracked(node_of(x)))).to(dtype=dtype, device=device)
-    return made.requires_grad_(requires_grad)
+    value = node_of(x)
+    return created(value if dtype is None else cast(value, as_dtype(dtype)), device, requires_grad)
 
 
 def _result_type(values: Sequence[Any]) -> pw.DType:
@@ -64,38 +66,8 @@ def _dtype(options: dict[str, Any], *values: Any) -> pw.DType:
     """The dtype that is asked for, or else PyTorch's for these Python numbers."""
     if options.get("dtype") is not None:
         return as_dtype(options["dtype"])
-    found = defaults.of_torch.call(_result_type, values) if values else defaults.real
+    found = defaults.of_torch.call(_result_type, values) if values else defaults.of_torch.real
     return pw.int64 if found.kind in "iu" else found
-
-
-def tensor(data: Any, **options: Any) -> Tensor:
-    """A snapshot of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
-    has_doubles = any(isinstance(x, (np.float64, np.complex128)) for x in leaves(data))
-    is_numpys = has_doubles or isinstance(data, np.generic)  # To `pw`, those scalars are weak.
-    made = defaults.of_torch.call(
-        pw.tensor, np.asarray(data) if is_numpys else data, options.get("dtype")
-    )
-    if made.dtype.kind == "i" and options.get("dtype") is None:
-        is_typed = hasattr(data, "dtype") or all(
-            getattr(x, "itemsize", 8) < 8 for x in leaves(data)
-        )
-        made = made if is_typed else made.astype(pw.int64)
-    return _made(made, **options)
-
-
-def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """`data` itself if it is such a tensor, or else a new one through which gradients flow."""
-    if not isinstance(data, pw.Tensor):
-        return tensor(data, dtype=dtype, device=device)
-    found: Tensor = (data if isinstance(data, Tensor) else Tensor(data)).to(device, dtype)
-    return found
-
-
-def from_numpy(ndarray: Any) -> Tensor:
-    """A snapshot of an array. Unlike PyTorch's, it shares no memory with it."""
-    if not isinstance(ndarray, np.ndarray):
-        raise TypeError(f"from_numpy: expected an array, got a {type(ndarray).__name__}")
-    return tensor(ndarray)
 
 
 def full(size: Any, fill_value: Any, **options: Any) -> Tensor:
@@ -249,24 +221,6 @@ def meshgrid(*tensors: Any, indexing: str = "ij") -> Any:
     return pw.meshgrid(*unpacked(tensors), indexing=indexing)
 
 
-def is_tensor(obj: Any) -> bool:
-    """Whether it is a `Tensor`."""
-    return isinstance(obj, Tensor)
-
-
-def get_default_dtype() -> pw.DType:
-    """The dtype of Python's floats."""
-    return defaults.real
-
-
-def compile(model: Any = None, **hints: Any) -> Any:
-    """`model` itself, whose ops are fused anyway.
-
-    `pw.jit` also removes Python's time, but freezes Python's values, so it has to be asked for.
-    """
-    return (lambda model: model) if model is None else model
-
-
 # Saving and loading, as safetensors. Nothing is ever pickled or unpickled.
 
 
@@ -279,3 +233,41 @@ def load(f: Any, map_location: Any = None, *, weights_only: bool = True) -> Any:
     """What `save` wrote, or any safetensors file. `weights_only` always holds."""
     tensors, metadata = safetensors.read(f)
     return safetensors.rebuilt(tensors, metadata, lambda x: as_tensor(x, device=map_location))
+
+
+# Functions that are a method of their first argument, besides those in `BORROWED`.
+_METHODS = """
+    abs add addcdiv addcmul all amax amin any argmax argmin argsort bincount bmm ceil chunk clamp
+    clip clone conj cos cumprod cumsum diag diagonal div dot equal exp flatten flip floor gather
+    index_select is_floating_point lerp log log_softmax logsumexp masked_fill matmul max maximum
+    mean median min minimum mm mul mv nan_to_num narrow neg nonzero norm numel permute pow prod
+    ravel reciprocal relu repeat_interleave reshape roll round rsqrt scatter scatter_add sigmoid
+    sign sin softmax sort split sqrt squeeze std sub sum swapaxes t take tanh tile topk trace
+    transpose tril triu unbind unflatten unique unsqueeze var
+"""
+
+
+def _as_function(name: str) -> Any:
+    def function(input: Any, *args: Any, **options: Any) -> Any:
+        if not isinstance(input, Tensor):
+            is_weak = np.isscalar(input) and args and isinstance(args[0], Tensor)
+            input = as_tensor(input, pw.result_type(input, args[0]) if is_weak else None)
+        return getattr(input, name)(*args, **options)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`Tensor.{name}` of the first argument."
+    return function
+
+
+for _name in (*BORROWED, *_METHODS.split()):
+    __all__.append(_name)
+_FROM_METHODS = {*BORROWED, *_METHODS.split()}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("column_stack", "einsum", "hstack", "vstack"):
+        return getattr(pw, name)
+    return _as_function(name) if name in _FROM_METHODS else missing("torch", name)
+
+
+__all__ += ["column_stack", "einsum", "hstack", "vstack"]  # noqa: F822

@@ -19,27 +19,11 @@ from pyweb_tensor._src.tensor.indexing import is_plain
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.virtual_views import picked
 from pyweb_tensor.nn._wrappers import flatten
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._names import numpy_keywords, unpacked
 
 _SPANS = (slice, type(None), type(...))
 _SHORT_LIST = 32  # PyTorch takes a shorter list that holds more than numbers for a tuple.
-
-
-class Size(tuple[int, ...]):
-    """A tensor's shape."""
-
-    __slots__ = ()
-
-    def numel(self) -> int:
-        """The number of elements."""
-        return prod(self)
-
-    def __getitem__(self, key: Any) -> Any:
-        found = tuple.__getitem__(self, key)
-        return Size(found) if type(key) is slice else found
-
-    def __repr__(self) -> str:
-        return f"torch.Size({list(self)})"
 
 
 class Found(NamedTuple):
@@ -49,26 +33,8 @@ class Found(NamedTuple):
     indices: Any
 
 
-class Methods(Tensor):
+class Methods(TensorBase):
     __slots__ = ()
-
-    @property
-    def shape(self) -> Size:
-        return Size(self._node.shape if self._base is None else self._view.shape)
-
-    def size(self, dim: int | None = None) -> Any:
-        """The shape, or the size of one dimension."""
-        return self.shape if dim is None else self.shape[as_axis("size", dim, self.shape)]
-
-    def dim(self) -> int:
-        """The number of dimensions."""
-        return self.ndim
-
-    def numel(self) -> int:
-        """The number of elements."""
-        return prod(self.shape)
-
-    ndimension, nelement = dim, numel
 
     def _along(self, dim: int, key: Any) -> Any:
         return self[(slice(None),) * as_axis("dim", dim, self.shape) + (key,)]
@@ -87,14 +53,6 @@ class Methods(Tensor):
     def reshape_as(self, other: Tensor) -> Any:
         """`reshape`, with the shape of `other`."""
         return self.reshape(other.shape)
-
-    def is_contiguous(self) -> bool:
-        """Whether the elements are consecutive, by row."""
-        return layout_of(self).is_dense
-
-    def contiguous(self) -> Any:
-        """The tensor itself if it is contiguous, or else a copy."""
-        return self if self.is_contiguous() else self.copy()
 
     def permute(self, *order: Any, dims: Any = None) -> Any:
         """A view with the dimensions in the given order."""
@@ -282,7 +240,7 @@ class Methods(Tensor):
 
     def masked_fill(self, mask: Tensor, value: Any) -> Any:
         """A copy with `value` where the mask holds."""
-        if mask.dtype is not pw.bool:
+        if mask.dtype != pw.bool:
             raise DTypeError(f"masked_fill: the mask is {mask.dtype}; convert it with .bool()")
         return pw.where(mask, value, self).astype(self.dtype, copy=False)
 
@@ -503,7 +461,7 @@ def _item(item: Any) -> Any:
     found = item if isinstance(item, Tensor) else as_indices(item)
     if not isinstance(found, (Tensor, np.ndarray)):
         found = wrap(found)
-    if found.dtype == np.uint8:
+    if pw.uint8 == found.dtype:
         return found != 0
     if 0 in found.shape and isinstance(item, Sequence):
         return found.astype(np.int32)

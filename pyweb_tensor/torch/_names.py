@@ -1,14 +1,58 @@
-"""What this layer does alike with names: of missing members, and of keywords."""
+"""What this layer does alike with names: listing them, missing ones, and keywords."""
 
+import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn
+
+from pyweb_tensor._src import read_stub
 
 
 def missing(owner: str, name: str) -> NoReturn:
-    raise AttributeError(
-        f"{owner}.{name} is not in pyweb_tensor.torch, which has only the common part of PyTorch"
-    )
+    raise AttributeError(f"{owner}.{name} is not in pyweb_tensor.torch")
+
+
+def list_lazily(package: str) -> None:
+    """Give a package the names in its `__init__.pyi`, each imported when it is first used.
+
+    The modules of `from module import *` are imported, in order, for a name that no line has.
+    """
+    namespace = vars(sys.modules[package])
+    modules = read_stub(namespace["__file__"])
+    stub = Path(namespace["__file__"]).with_name("__init__.pyi").read_text("utf-8")
+    starred = [line.split()[1] for line in stub.splitlines() if line.endswith("import *")]
+
+    def __getattr__(name: str) -> Any:
+        if name == "__all__":
+            return [each for each in __dir__() if not each.startswith("_")]
+        if modules.get(name) == package:
+            return import_module(f"{package}.{name}")
+        home = modules.get(name)
+        if home is None and not name.startswith("__"):
+            home = next((each for each in starred if name in import_module(each).__all__), None)
+        if home is None:
+            missing(package.removeprefix("pyweb_tensor."), name)
+        namespace[name] = found = getattr(import_module(home), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*modules, *(name for m in starred for name in import_module(m).__all__)})
+
+    namespace.update(__getattr__=__getattr__, __dir__=__dir__)
+
+
+def submodule(parent: str, name: str, **members: Any) -> Any:
+    """An importable module with a few members, which are too few for a file of their own."""
+    path = f"{parent}.{name}"
+    module = sys.modules[path] = ModuleType(path)
+    module.__spec__ = ModuleSpec(path, None)
+    missing_here = partial(missing, path.removeprefix("pyweb_tensor."))
+    vars(module).update(members, __all__=list(members), __getattr__=missing_here)
+    return module
 
 
 def numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:

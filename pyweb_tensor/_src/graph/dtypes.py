@@ -107,6 +107,14 @@ class DType:
     type = _from_numpy("type")
 
 
+class DTypeName:
+    """Another library's object for a dtype, such as `torch.float32`. `as_dtype` takes it."""
+
+    __slots__ = ()
+
+    _plain: DType
+
+
 bool_ = DType("bool", "b")
 int8 = DType("int8", "i")
 int16 = DType("int16", "i")
@@ -146,6 +154,8 @@ def as_dtype(spec: Any) -> DType:
     """The dtype that a NumPy dtype, a scalar type or a name stands for."""
     if isinstance(spec, DType):
         return spec
+    if isinstance(spec, DTypeName):
+        return spec._plain
     if spec is int:
         return int64  # Also where NumPy's own `int` has 32 bits.
     if isinstance(spec, str) and spec in _BY_NAME:
@@ -236,6 +246,7 @@ class Spelling:
         function: Callable[[DType], DType],
         weak_scalars: Iterable[DType],
         weak_nodes: bool = False,
+        is_torch: bool = False,
     ) -> None:
         self.integer = integer  # Of Python's ints, and of indices and counts.
         self.real = real  # Of Python's floats.
@@ -246,6 +257,8 @@ class Spelling:
         self.weak_scalars = frozenset(weak_scalars)  # NumPy's scalars that count as Python's.
         self.strong_scalars = not self.weak_scalars
         self.weak_nodes = weak_nodes  # Whether `Node.is_weak` is set and heeded.
+        # Whether a 0-d tensor can only raise the kind, and keeps its digits beside a half type.
+        self.is_torch = is_torch
 
     def call(self, function: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Call a function under these rules. Other threads and tasks keep their own."""
@@ -275,15 +288,16 @@ def pw_spelling(integer: DType, real: DType) -> Spelling:
 
 
 @cache
-def torch_spelling(integer: DType, real: DType) -> Spelling:
-    """PyTorch's rules, under which no integer makes a float wider. ONNX's operators fit them."""
+def torch_spelling(real: DType) -> Spelling:
+    """PyTorch's rules, under which no integer makes a float wider."""
     return Spelling(
-        integer=integer,
+        integer=int64,
         real=real,
         promote=_promotion_by_kind,
         quotient=lambda _: real,
         function=lambda _: real,
         weak_scalars=(int64, float64, complex128),
+        is_torch=True,
     )
 
 
@@ -305,14 +319,11 @@ class Defaults:
 
     def __init__(self) -> None:
         self.of_pw = pw_spelling(int32, float32)  # `pw.set_default_dtype` replaces it.
+        self.of_torch = torch_spelling(float32)
 
     @property
     def spelling(self) -> Spelling:
         return scoped_spelling.get() or self.of_pw
-
-    @property
-    def of_torch(self) -> Spelling:
-        return torch_spelling(self.of_pw.integer, self.of_pw.real)
 
     @property
     def integer(self) -> DType:
@@ -335,6 +346,13 @@ def promote_all(first: DType, *others: DType) -> DType:
     for other in others:
         first = promote(first, other)
     return first
+
+
+def promote_kind(dtype: DType, minor: DType) -> DType:
+    """PyTorch's common dtype of a tensor and a 0-d one, which can only raise the kind."""
+    if KIND_RANK[minor.kind] <= KIND_RANK[dtype.kind]:
+        return dtype
+    return complex_dtype(dtype) if dtype.kind == "f" else minor
 
 
 def default_dtype(value: Scalar) -> DType:

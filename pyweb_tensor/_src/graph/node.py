@@ -46,6 +46,7 @@ _BOOL_AS_INT8 = (
 )
 # Their result can be far smaller than an operand, and so lose all its digits to its rounding.
 _CANCELLING = frozenset((ops.ADD, ops.SUBTRACT, ops.REMAINDER, ops.FMOD))
+_SCALING = frozenset((ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.DIVIDE))
 
 
 class NodeDevice(Protocol):
@@ -367,6 +368,11 @@ def result_dtype(*operands: Operand) -> DType:
     if not nodes:
         return promote_all(*map(default_dtype, numbers))
     dtype = promote_all(*[x.dtype for x in nodes])
+    if defaults.spelling.is_torch:
+        if major := [x.dtype for x in nodes if x.shape]:
+            minor = [x.dtype for x in nodes if not x.shape] or major
+            dtype = dtypes.promote_kind(promote_all(*major), promote_all(*minor))
+        return reduce(promote_weak, numbers, dtype)
     if dtype in WIDE and (
         any(x.dtype.kind in "fc" and not x.is_weak for x in nodes)
         or (dtype.kind in "iu" and not all(isinstance(number, int) for number in numbers))
@@ -381,7 +387,9 @@ def common_dtype(a: Operand, b: Operand) -> DType:
     if not isinstance(x, Node) or x.is_weak:
         return result_dtype(a, b)
     if isinstance(other, Node):
-        return result_dtype(a, b) if other.is_weak else promote(x.dtype, other.dtype)
+        if other.is_weak or (x.dtype is not other.dtype and not (x.shape and other.shape)):
+            return result_dtype(a, b)
+        return promote(x.dtype, other.dtype)
     return x.dtype if x.dtype.kind == "f" and type(other) is float else promote_weak(x.dtype, other)
 
 
@@ -406,6 +414,13 @@ def _rounds(op: Elementwise, x: Operand, other: Operand) -> bool:
         size = abs(other if getattr(other, "is_pure", True) else plain(other))
         return bool(size >= dtypes.MAX_EXACT_INTEGER // 2)
     return x.is_weak
+
+
+def _has_wide_scalar(common: DType, a: Operand, b: Operand) -> bool:
+    """Whether PyTorch would take an operand in float32, though the result has a half type."""
+    if common.kind != "f" or not defaults.spelling.is_torch:
+        return False
+    return any(not isinstance(x, Node) or not (x.shape or x.dtype is common) for x in (a, b))
 
 
 def unary(op: Elementwise, x: Node) -> Node:
@@ -434,6 +449,8 @@ def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
         result = op.results[common]
         if common is float32 and op in _CANCELLING and (_rounds(op, a, b) or _rounds(op, b, a)):
             return cast(binary(op, cast(a, float64), cast(b, float64)), float32)
+        if common.itemsize == 2 and op in _SCALING and _has_wide_scalar(common, a, b):
+            return cast(binary(op, cast(a, float32), cast(b, float32)), common)
         a, b = promoted(a, common), promoted(b, common)
     shape, device = a.shape, a.device
     if b.shape and b.shape != shape:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pyweb_tensor._src.backends.base import Backend, Range
 from pyweb_tensor._src.backends.locking import lock
+from pyweb_tensor._src.backends.meta import META
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array
@@ -19,7 +20,7 @@ from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, Device
 from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, UPDATE
 from pyweb_tensor._src.graph.sizes import KIB
 from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards
 from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
@@ -108,6 +109,12 @@ def forget_confirmed_uploads() -> None:
             _unconfirmed.popleft()
 
 
+def _discard(nodes: Sequence[Node]) -> None:
+    """Cut nodes that have no data loose from their sources."""
+    for node in nodes:
+        node.op, node.srcs, node.arg, node.value, node.depth = CONST, (), None, 0, 0
+
+
 def try_flush(
     roots: Sequence[Node], spare: list[Buffer] | None
 ) -> Steps[list[Buffer] | None] | None:
@@ -122,6 +129,8 @@ def try_flush(
         pending = [*dict.fromkeys(pending)]
     if not pending:
         return None
+    if pending[0].device is META:
+        return _discard(pending)
     if _postponed and pending != [_postponed[0]] and (devices.default or not pending[0].device):
         return _catch_up()
     nodes, key = trace(pending)

@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 
 from pyweb_tensor._src.backends.base import Backend, Range
+from pyweb_tensor._src.backends.meta import META, refuse_read
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, decode
@@ -70,6 +71,8 @@ def _has_host_copy(node: Node) -> bool:
 
 def _download(node: Node, first: int, count: int) -> Steps[Array]:
     """Evaluate a node and copy `count` of its elements from the device."""
+    if node.device is META:
+        refuse_read()
     refuse_in_jit(
         "jit: the function reads a tensor's values, as print, .item(), `if` and a mask index "
         "do, but a replay runs no Python; return the tensor and read it outside, or use "

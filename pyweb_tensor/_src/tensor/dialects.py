@@ -7,11 +7,13 @@ A `Spelled` one differs only in its dtypes, so that code runs on it as it is, un
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
+from weakref import ref
 
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import NUMPY, DType, Spelling, defaults, scoped_spelling
-from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.graph.modes import modes, open_recordings
+from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 
@@ -117,14 +119,25 @@ def _callback(kind: type[Spelled], function: Callable[..., Any]) -> Callable[...
 
 
 def recast(result: T, kind: Any) -> T:
-    """Change the class of the plain tensors in a new result."""
-    if type(result) is Tensor:
+    """A new result, with tensors of this class in place of its plain ones."""
+    if isinstance(result, (list, tuple)):
+        return cast("T", map_leaves(lambda item: recast(item, kind), result))
+    if type(result) is not Tensor:
+        return result
+    if issubclass(kind, Spelled):
         result.__class__ = kind
-    elif isinstance(result, (list, tuple)):
-        for item in leaves(result):
-            if type(item) is Tensor:
-                item.__class__ = kind
-    return result
+        return result
+    tensor: Any = object.__new__(kind)  # It has attributes, and so another layout in memory.
+    tensor._base = result._base
+    if result._base is not None:
+        tensor._view = result._view
+        return cast("T", tensor)
+    tensor._node = value = result._node
+    if value.tape is not None and value.tape.owner and value.tape.owner() is result:
+        value.tape.owner = ref(tensor)
+    if open_recordings and modes.recording:
+        modes.recording.note_made(tensor)
+    return cast("T", tensor)
 
 
 def in_dialect_of(result: T, *inputs: Any) -> T:

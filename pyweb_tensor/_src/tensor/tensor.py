@@ -206,7 +206,7 @@ class Tensor(Handle, BufferExporter):
             raise ShapeError(
                 f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
             )
-        dtype = self.dtype
+        dtype = owner_of(self)._node.dtype
         if result.dtype is not dtype and not np.can_cast(
             result.dtype.dtype, dtype.dtype, "same_kind"
         ):
@@ -442,8 +442,8 @@ class Tensor(Handle, BufferExporter):
         if isinstance(value, Handle):
             return node_of(value)
         if isinstance(value, (int, float, complex)):
-            return graph.promoted(value, self.dtype)
-        return to_node(value, self.dtype)
+            return graph.promoted(value, as_dtype(self.dtype))
+        return to_node(value, as_dtype(self.dtype))
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))

@@ -5,24 +5,16 @@ from typing import Any, Self
 
 from pyweb_tensor import nn
 from pyweb_tensor._src.tensor.dialects import recast
+from pyweb_tensor.torch._devices import checked
+from pyweb_tensor.torch._parameter import Parameter as Parameter
 from pyweb_tensor.torch._tensors import Tensor
-from pyweb_tensor.torch.cuda import checked
-
-
-class Parameter(nn.Parameter, Tensor):
-    """A copy of `data` that a module learns."""
-
-    __slots__ = ()
-
-    _plain = Tensor
 
 
 class Module(nn.Module):
     """A part of a model. Members from `pw.nn` take on PyTorch's meanings when they join it."""
 
     def _register(self, table: dict[str, Any], name: str, value: Any, kind: type) -> None:
-        super()._register(table, name, value, kind)
-        _adopt(value)
+        super()._register(table, name, _adopt(value), kind)
 
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
         """Move to a device, a float dtype or those of a tensor."""
@@ -37,15 +29,15 @@ class Module(nn.Module):
         return self.to("cuda" if device is None else device)
 
 
-def _adopt(member: Any) -> None:
+def _adopt(member: Any) -> Any:
     if type(member) is nn.Parameter:
-        member.__class__ = Parameter
-    elif isinstance(member, nn.Module) and type(member).__module__.startswith(nn.__name__):
+        return Parameter(member, member.requires_grad)
+    if isinstance(member, nn.Module) and type(member).__module__.startswith(nn.__name__):
         member.__class__ = counterpart(type(member))  # type: ignore[arg-type]
-        for inner in (*member.parameters(False), *member.buffers(False), *member.children()):
-            _adopt(inner)
-    else:
-        recast(member, Tensor)
+        for table in (member._parameters, member._buffers, member._modules):
+            for name, inner in table.items():
+                setattr(member, name, _adopt(inner))
+    return recast(member, Tensor)
 
 
 @cache

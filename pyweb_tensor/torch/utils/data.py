@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor.torch._functions import as_tensor, default_generator, stack, tensor
+from pyweb_tensor.torch._conversions import as_tensor, tensor
+from pyweb_tensor.torch._functions import default_generator, stack
 from pyweb_tensor.torch._names import missing
 
 __all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]

@@ -1,0 +1,95 @@
+# The public names. `name as name` is imported at first use; `*` is searched for any other name.
+
+from math import e as e, inf as inf, nan as nan, pi as pi
+
+from numpy import newaxis as newaxis
+
+from pyweb_tensor._src.api.gradients import is_grad_enabled as is_grad_enabled
+from pyweb_tensor.torch import (
+    accelerator as accelerator,
+    autograd as autograd,
+    backends as backends,
+    cuda as cuda,
+    linalg as linalg,
+    nn as nn,
+    optim as optim,
+    utils as utils,
+)
+from pyweb_tensor.torch._base import Size as Size
+from pyweb_tensor.torch._conversions import (
+    as_tensor as as_tensor,
+    from_numpy as from_numpy,
+    is_tensor as is_tensor,
+    tensor as tensor,
+)
+from pyweb_tensor.torch._devices import (
+    device as device,
+    get_default_device as get_default_device,
+    set_default_device as set_default_device,
+)
+from pyweb_tensor.torch._dtypes import (
+    bfloat16 as bfloat16,
+    bool as bool,
+    can_cast as can_cast,
+    cdouble as cdouble,
+    cfloat as cfloat,
+    channels_last as channels_last,
+    channels_last_3d as channels_last_3d,
+    complex64 as complex64,
+    complex128 as complex128,
+    contiguous_format as contiguous_format,
+    double as double,
+    dtype as dtype,
+    finfo as finfo,
+    float as float,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    get_default_dtype as get_default_dtype,
+    half as half,
+    iinfo as iinfo,
+    int as int,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    layout as layout,
+    long as long,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
+    promote_types as promote_types,
+    set_default_dtype as set_default_dtype,
+    short as short,
+    sparse_coo as sparse_coo,
+    strided as strided,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+)
+from pyweb_tensor.torch._functions import *
+from pyweb_tensor.torch._installing import (
+    __version__ as __version__,
+    install as install,
+    version as version,
+)
+from pyweb_tensor.torch._tensors import (
+    BFloat16Tensor as BFloat16Tensor,
+    BoolTensor as BoolTensor,
+    ByteTensor as ByteTensor,
+    CharTensor as CharTensor,
+    DoubleTensor as DoubleTensor,
+    FloatTensor as FloatTensor,
+    HalfTensor as HalfTensor,
+    IntTensor as IntTensor,
+    LongTensor as LongTensor,
+    ShortTensor as ShortTensor,
+    Tensor as Tensor,
+)
+from pyweb_tensor.torch.autograd import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,
+)
+from pyweb_tensor.torch.compiler import compile as compile
