@@ -38,6 +38,7 @@ def as_markdown(run: Run) -> str:
         "Python kernels, and the same in WGSL (ms)": _row_table(
             run, rows.GROUPS["kernels"](run.small), ()
         ),
+        "Loops (ms)": _row_table(run, rows.GROUPS["loops"](run.small), ()),
         "Variants (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],

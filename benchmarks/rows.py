@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from benchmarks import blas, inference, kernels, numeric, training, work
+from benchmarks import blas, inference, kernels, loops, numeric, training, work
 from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
@@ -177,6 +177,7 @@ GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "models": model_rows,
     "blas": blas_rows,
     "kernels": kernels.kernel_rows,
+    "loops": loops.loop_rows,
 }
 
 

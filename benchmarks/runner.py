@@ -104,6 +104,7 @@ def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
         yield OURS, groups["training"], settings.wheels[0]
         yield OURS, groups["models"], settings.wheels[0]
         yield OURS, groups["kernels"], settings.wheels[0]
+        yield OURS, groups["loops"], settings.wheels[0]
     for library in PEERS:
         if library in settings.libraries:
             for tasks in (dense, numeric, rows.TRAINING_STEPS, groups["models"]):

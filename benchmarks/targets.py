@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks import kernels, rows
+from benchmarks import kernels, loops, rows
 from benchmarks.results import (
     CUDA,
     NUMPY,
@@ -35,6 +35,7 @@ LEVEL = 1.03  # Two runs of one kernel differ by this much.
 TINY_OP_TIMES_NUMPY = 10
 PYTHON_OVER_WGSL = 1.2
 LAUNCH_US = 30
+TURN_US = 15
 GROWTH_ALLOWANCE = 1.5  # For caches, the garbage collector and the clock.
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
@@ -59,6 +60,7 @@ def judge(run: Run) -> list[Verdict]:
         *(_against_peers(run, task) for task in rows.TRAINING_STEPS),
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
         *_python_kernels(run),
+        *_loop(run),
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
         *(_first_result(run, task) for task in rows.model_rows(run.small)),
@@ -167,6 +169,26 @@ def _python_kernels(run: Run) -> Iterator[Verdict]:
         )
     else:
         yield Verdict(target)
+
+
+def _loop(run: Run) -> list[Verdict]:
+    targets = (
+        f"a turn of a small stencil under `fori_loop` within {TURN_US} µs",
+        "the same memory for a hundredth of its turns",
+        f"its tracing within {GROWTH_ALLOWANCE}x of that of a hundredth of its turns",
+    )
+    if not (result := run.fastest(OURS, loops.FORI)):
+        return [*map(Verdict, targets)]
+    figures = result["figures"]
+    turn, peak, trace = (figures[name] for name in ("us_per_turn", "peak_bytes", "trace_ms"))
+    short_peak, short_trace = figures["short_peak_bytes"], figures["short_trace_ms"]
+    are_met = turn <= TURN_US, peak <= short_peak, trace <= GROWTH_ALLOWANCE * short_trace
+    measured = (
+        f"{turn:.1f} µs",
+        f"{peak:,} bytes against {short_peak:,}",
+        f"{trace:.2f} ms against {short_trace:.2f}",
+    )
+    return [*map(Verdict, targets, are_met, measured)]
 
 
 def _working_memory(run: Run) -> Verdict:

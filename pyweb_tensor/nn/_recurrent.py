@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import relu
-from pyweb_tensor._src.graph.functions.views import concatenate, reshape
+from pyweb_tensor._src.graph.functions.views import concatenate, permuted, reshape, stack
+from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node, constant, unary
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.runtime.eager import stack
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
@@ -26,8 +25,33 @@ __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 
 Value = TypeVar("Value", Node, Tensor)
+# From the state and a row of each input, to the next state and the step's output.
+Step: TypeAlias = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
+
+MAX_UNROLLED = 4  # Up to so many steps take less Python to call than one does to trace.
 
 _sigmoid, _tanh = partial(unary, SIGMOID), partial(unary, TANH)
+
+
+def over_time(
+    step: Step, state: list[Node], inputs: list[Node], reverse: bool, weights: Sequence[Node]
+) -> tuple[list[Node], Node]:
+    """The last state, and the output at every step along the first axis of the inputs."""
+    if inputs[0].shape[0] > MAX_UNROLLED or not inputs[0].shape[0]:
+        from pyweb_tensor._src.transforms.control import scan_nodes  # Late: `nn` loads without it.
+
+        is_tracked = modes.tracks_gradients and any(x.tape for x in (*state, *inputs, *weights))
+        state, [output] = scan_nodes("recurrent layer", step, state, inputs, reverse, is_tracked)
+        return state, output
+    order, outputs = -1 if reverse else 1, []
+    for rows in [*zip(*map(_unstacked, inputs), strict=True)][::order]:
+        state, [output] = step(state, [*rows])
+        outputs.append(output)
+    return state, stack(outputs[::order], 0)
+
+
+def _unstacked(x: Node) -> list[Node]:
+    return [reshape(part, x.shape[1:]) for part in pieces(x, x.shape[0], 0)]
 
 
 def lstm_cell(
@@ -175,11 +199,6 @@ class _Cell(_Recurrent):
         return self._returned(input, state)
 
 
-def _unstacked(x: Node, axis: int) -> list[Node]:
-    shape = x.shape[:axis] + x.shape[axis + 1 :]
-    return [reshape(part, shape) for part in pieces(x, x.shape[axis], axis)]
-
-
 class _Layers(_Recurrent):
     def __init__(
         self,
@@ -207,37 +226,39 @@ class _Layers(_Recurrent):
                 self._add_weights(f"_l{layer}{direction}", width, device, dtype)
         self.reset_parameters()
 
-    def _scan(self, x: Node, axis: int, suffix: str, state: list[Node]) -> tuple[Node, list[Node]]:
-        """One layer in one direction: the hidden values at every step, and the last state."""
-        order, outputs = -1 if suffix.endswith("reverse") else 1, []
-        for from_input in _unstacked(self._projected(x, f"ih{suffix}"), axis)[::order]:
-            state = self._next(from_input, self._projected(state[0], f"hh{suffix}"), state)
-            outputs.append(state[0])
-            if state[0].depth > backlog.max_depth:
-                backlog.settle(state[0])
-        return stack(outputs[::order], axis), state
+    def _scan(self, x: Node, suffix: str, state: list[Node]) -> tuple[list[Node], Node]:
+        """One layer in one direction: the last state, and the hidden values at every step."""
+        weight, bias = (getattr(self, f"{kind}_hh{suffix}") for kind in ("weight", "bias"))
+
+        def step(state: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
+            state = self._next(rows[0], node(linear(wrap(state[0]), weight, bias)), state)
+            return state, state[:1]
+
+        inputs, weights = [self._projected(x, f"ih{suffix}")], [weight, *[bias] * self.bias]
+        return over_time(step, state, inputs, suffix.endswith("reverse"), [*map(node, weights)])
 
     def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's hidden values at every step, and the last state of every layer."""
         x = self._input(input, 3)
-        axis = int(self.batch_first and len(x.shape) == 3)
-        if not x.shape[axis]:
+        is_swapped = self.batch_first and len(x.shape) == 3
+        if not x.shape[is_swapped]:
             raise ShapeError(f"{type(self).__name__}: the input {x.shape} has no steps")
+        x = permuted(x, (1, 0, 2)) if is_swapped else x
         count = self.num_layers * len(self._directions)
-        shape = (count, *x.shape[:axis], *x.shape[axis + 1 : -1], self.hidden_size)
-        starts = zip(*(_unstacked(part, 0) for part in self._start(input, hx, shape)), strict=True)
+        shape = (count, *x.shape[1:-1], self.hidden_size)
+        starts = zip(*map(_unstacked, self._start(input, hx, shape)), strict=True)
         ends = []
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 x = node(dropout(wrap(x), self.dropout, self.training))
             outputs = []
             for direction in self._directions:
-                output, end = self._scan(x, axis, f"_l{layer}{direction}", [*next(starts)])
+                end, output = self._scan(x, f"_l{layer}{direction}", [*next(starts)])
                 outputs.append(output)
                 ends.append(end)
             x = concatenate("forward", outputs, -1) if self.bidirectional else outputs[0]
         last = [stack(parts, 0) for parts in zip(*ends, strict=True)]
-        return like(input, x), self._returned(input, last)
+        return like(input, permuted(x, (1, 0, 2)) if is_swapped else x), self._returned(input, last)
 
     def flatten_parameters(self) -> None:
         """Do nothing: no layout of the parameters is faster than another."""

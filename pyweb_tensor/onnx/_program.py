@@ -16,6 +16,7 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.errors import DTypeError, FormatError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.transforms.jit import MAX_RECORDINGS, jit
 from pyweb_tensor.onnx._model import (
@@ -38,8 +39,10 @@ from pyweb_tensor.onnx._operators.base import (
     SMALL,
     CannotRecordError,
     Operator,
+    before_reading,
     on_device,
     on_host,
+    records_stage,
 )
 from pyweb_tensor.onnx._rewriting import Rewriter
 
@@ -65,8 +68,8 @@ class Step(NamedTuple):
     def run(self, values: Values) -> Steps[None]:
         operator, attributes = self.operator, self.attributes
         args = [values[name] if name else None for name in self.inputs]
-        if operator.waits and is_recording():
-            raise CannotRecordError
+        if operator.waits:
+            before_reading()
         data = [at for at, x in enumerate(args) if x is not None and at not in operator.static]
         for at in operator.static:
             if at < len(args) and isinstance(args[at], Tensor):
@@ -153,13 +156,18 @@ class _Interpreter:
     def record(self, start: int, fixed: Values, names: list[str], *args: Any) -> tuple[int, Values]:
         old = self.constants | fixed | dict(zip(names, args, strict=True))
         values, at = old.copy(), start
+        token = records_stage.set(True)
         try:
             for step in self.steps[start:]:
                 run_blocking(step.run(values))
                 at += 1
         except CannotRecordError:
             pass
-        return at, self.still_needed(values, at, old)
+        finally:
+            records_stage.reset(token)
+        # A step may have passed a constant on, and `jit` hands out only arrays that are new.
+        made = self.still_needed(values, at, old)
+        return at, map_leaves(lambda x: x.copy() if type(x) is np.ndarray else x, made)
 
 
 class Program:
@@ -444,7 +452,7 @@ def _shaping(step: Step, shaping: set[str]) -> list[str]:
     operator = step.operator
     if operator.folds and shaping.intersection(step.outputs):
         return step.inputs
-    found = [step.inputs[at] for at in operator.static if at < len(step.inputs)]
+    found = [step.inputs[at] for at in operator.shaping if at < len(step.inputs)]
     for body in step.attributes.values():
         if isinstance(body, Program):
             found += body.shaping.intersection(body.captured)

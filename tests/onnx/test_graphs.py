@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from graphs import assert_matches, model, normal, session
+from support.compare import counting
 
 import pyweb_tensor as pw
 
@@ -140,6 +141,40 @@ def test_loops_and_branches_follow_the_data():
     assert_matches(model(text), *feeds)
 
 
+def test_loops_stay_on_the_device():
+    text = """(float[3] x, int64 limit) => (float[3] y, float[3] z, float[n] sums)
+        <bool yes = {1}, float end = {1000}> {
+        doubled = Add(x, x)
+        y = Loop(, yes, doubled) <body = a
+            (int64 i, bool c, float[3] s) => (bool more, float[3] t) {
+            turn = Cast<to = 1>(i) total = ReduceSum<keepdims = 0>(s) is_low = Less(total, turn)
+            t = If(is_low) <then_branch = p () => (float[3] u) { u = Abs(s) },
+                            else_branch = q () => (float[3] v) { v = Add(s, x) }>
+            more = Less(total, end)
+        }>
+        z, sums = Loop(limit, yes, y) <body = b
+            (int64 j, bool d, float[3] r) => (bool same, float[3] w, float sum) {
+            same = Identity(d) step = Cast<to = 1>(j) w = Sub(r, step)
+            sum = ReduceSum<keepdims = 0>(w)
+        }>
+    }"""
+    feeds = [{"x": np.float32([1, 2, n]), "limit": np.array(50)} for n in (3, 300)]
+    ours = assert_matches(model(text), *feeds)
+    with counting() as change:
+        ours.run(None, {"x": pw.tensor([1.0, 2.0, 3.0]) + 0, "limit": np.array(50)})
+    assert change.readbacks == 0 and change.dispatches > 200
+
+
+def test_a_long_loop_whose_state_grows():
+    text = """(float[1] x) => (float[n] y) <int64 limit = {35}> {
+        start = Neg(x)
+        y = Loop(limit, , start) <body = b (int64 i, bool c, float[k] s) => (bool d, float[m] t) {
+            d = Identity(c) t = Concat<axis = 0>(s, x)
+        }>
+    }"""
+    assert_matches(model(text), {"x": normal(1)})
+
+
 def test_a_long_scan_and_a_function():
     text = """(float[2] s, float[n, 2] x) => (float[2] last, float[n, 2] all) {
         last, all = Scan<num_scan_inputs = 1, body = b
@@ -156,7 +191,7 @@ def test_a_long_scan_and_a_function():
     ("op", "gates", "more"), [("LSTM", 4, ""), ("GRU", 3, ", linear_before_reset = 1")]
 )
 def test_recurrent_layers_with_lengths(op, gates, more):
-    text = f"""(float[4, 2, 3] x, int32[2] n) => (float[] y, float[] h) {{
+    text = f"""(float[t, 2, 3] x, int32[2] n) => (float[] y, float[] h) {{
         y, h = {op}<hidden_size = 2, direction = "bidirectional", clip = 0.8{more}>(x, w, r, b, n)
     }}"""
     weights = {
@@ -164,7 +199,8 @@ def test_recurrent_layers_with_lengths(op, gates, more):
         "r": normal(2, 2 * gates, 2),
         "b": normal(2, 4 * gates),
     }
-    assert_matches(model(text, **weights), {"x": normal(4, 2, 3), "n": np.int32([4, 2])})
+    feeds = [{"x": normal(steps, 2, 3), "n": np.int32([steps, 2])} for steps in (4, 7)]
+    assert_matches(model(text, **weights), *feeds)
 
 
 def test_noise_is_new_at_each_run():

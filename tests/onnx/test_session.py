@@ -195,8 +195,9 @@ def test_shapes_that_depend_on_data():
     feeds = [{"x": x} for x in (normal(40) * 3, normal(40) * -2, -abs(normal(40)), normal(40) * 3)]
     ours = assert_matches(model(text), *feeds)
     assert asyncio.run(ours.run_async(None, feeds[0]))[0].size == (normal(40) > 0).sum()
-    with pytest.raises(pw.JitError, match="ONNX"):
-        pw.jit(lambda x: ours.run(None, {"x": x}))(normal(40))
+    with pytest.warns(RuntimeWarning, match="runs without jit.*ONNX"):
+        found = pw.jit(lambda x: ours.run(None, {"x": x}))(normal(40))
+    np.testing.assert_array_equal(found[0].numpy(), normal(40)[normal(40) > 0])
 
 
 def test_results_share_nothing():

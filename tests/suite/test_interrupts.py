@@ -215,3 +215,35 @@ def test_a_handler_can_be_saved_and_restored_around_work():
     pw.eval(x + 1)
     assert_sound()
     assert seen == ["own"]
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, pw.jit], ids=["eager", "jit"])
+def test_loops_on_the_device(wrap):
+    state = pw.zeros(4, pw.int32)
+
+    @wrap
+    def advance():
+        end = state[0] + 20
+        counted = pw.fori_loop(0, 5, lambda _, x: x + 1, state)
+        state[...] = pw.while_loop(lambda x: x[0] < end, lambda x: x[::-1] + 1, counted)
+
+    def step():
+        advance()
+        return state.tolist()
+
+    step(), step(), step()
+    for at in moments(step)[::3]:
+        [before] = set(state.tolist())
+        run_until(step, at)
+        [after] = set(state.tolist())
+        assert after - before in (0, 20), at
+        assert_sound()
+
+
+def test_a_while_loop_that_never_ends():
+    start = pw.zeros(2) + 1
+    pw.eval(start)
+    endless = pw.while_loop(lambda x: x[0] > 0, lambda x: x + 1, start)
+    run_until(endless.tolist, 4000)
+    assert start.tolist() == [1, 1]
+    assert_sound()

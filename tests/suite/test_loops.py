@@ -341,3 +341,13 @@ def test_a_turn_of_a_stencil_is_one_dispatch_in_flat_memory():
 def test_a_mismatch_is_named_at_the_call(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_index_and_numbers_take_the_spelling_of_the_arrays():
+    from pyweb_tensor import numpy as xp, torch
+
+    assert pw.fori_loop(0, 3, lambda i, x: x + i / 3, xp.zeros(1)).tolist() == [1.0]
+    found = pw.scan(lambda c, x: (c + x, c), 0.0, xp.arange(3) / 3)
+    assert isinstance(found[1], xp.ndarray) and all(x.dtype == "float64" for x in found)
+    sums = pw.scan(lambda c, x: (c + x.sum(dim=0), c.float()), 0, torch.ones(2, 3))[1]
+    assert isinstance(sums, torch.Tensor) and sums.tolist() == [0, 3]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.compare import counting
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -26,10 +27,11 @@ def states(kind, *shape):
     return [normal(*shape, seed=at) for at in range(2 if kind == "LSTM" else 1)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_layers(kind):
+@pytest.mark.parametrize(("kind", "steps"), [*zip(KINDS * 2, [3, 7, 6, 5, 2, 3], strict=True)])
+def test_layers(kind, steps):
     make = with_state(kind, 8, 4, 2, batch_first=True, bidirectional=True)
-    agree(make, normal(2, 3, 8), *states(kind, 4, 2, 4), jit=kind == "LSTM", on_cpu=kind != "LSTM")
+    x = normal(2, steps, 8)
+    agree(make, x, *states(kind, 4, 2, 4), jit=kind == "LSTM", on_cpu=kind != "LSTM")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -52,6 +54,19 @@ def test_dropout_is_between_layers_and_only_in_training():
     np.testing.assert_array_equal(states[0], others[0])
     layer.eval()
     np.testing.assert_array_equal(layer(x)[0].numpy(), layer(x)[0].numpy())
+
+
+@pytest.mark.not_on_cpu
+@pytest.mark.parametrize(("kind", "each"), [("RNN", 3), ("LSTM", 4), ("GRU", 4)])
+def test_a_further_step_takes_a_few_dispatches_with_its_gradient(kind, each):
+    layer, counts = getattr(pw.nn, kind)(4, 8), []
+    for steps in (10, 10, 30):
+        layer.zero_grad()
+        with counting() as change:
+            layer(pw.ones((steps, 2, 4)))[0].sum().backward()
+            pw.eval(*[parameter.grad for parameter in layer.parameters()])
+        counts.append(change.dispatches)
+    assert counts[2] - counts[1] <= 20 * each + 2
 
 
 def test_starting_values():

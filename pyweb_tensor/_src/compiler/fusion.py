@@ -9,7 +9,16 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, NO_SHIFT, REDUCED, ROW, Record, Target
+from pyweb_tensor._src.compiler.ir import (
+    BATCH,
+    COLUMN,
+    NO_SHIFT,
+    REDUCED,
+    ROW,
+    Instr,
+    Record,
+    Target,
+)
 from pyweb_tensor._src.graph.dtypes import HALVES, float32
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT, Elementwise
@@ -273,7 +282,7 @@ class Fusion:
         if also_stored and not (once_each and rank in stored_ranks):
             return False
 
-        cost = _cost(record)
+        cost = cost_of(record)
         repeats = prod(shape) >= max(2 * record.size, LARGE_SPACE) and REDUCED not in roles[rank:]
         loads = group.loads - {ref} | set(filter(self._takes_a_load, operands))
         bindings = self._bindings(loads) + len(group.stores) + also_stored
@@ -406,7 +415,7 @@ def _deadlines(records: list[Record], writers: dict[int, int]) -> list[int]:
     return deadlines
 
 
-def _cost(record: Record) -> int:
+def cost_of(record: Record | Instr) -> int:
     if not isinstance(record.op, Elementwise):
         return 1
     return record.op.cost * EMULATION_COST.get(record.dtype._compute_type, 1)

@@ -310,6 +310,7 @@ class Target(NamedTuple):
     scratch: Callable[[Call], list[tuple[DType, int]]]  # The working arrays of a routine.
     fused_lowerings: tuple[str, ...] = ()  # The composites that it has a kernel of its own for.
     scan_widens: bool = False  # Its scans can read narrower integers than they give.
+    merges_kernels: bool = False  # Whether one kernel can store to several parts of a buffer.
 
     def needs_chunks(self, nbytes: int) -> bool:
         """Whether a tensor of this size can be stored, but not bound whole."""

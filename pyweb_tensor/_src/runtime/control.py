@@ -8,15 +8,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-from pyweb_tensor._src.compiler.flow import Assembly, Block, Repeat, When, While, sequence, without
-from pyweb_tensor._src.compiler.ir import LOAD, NO_SHIFT, Call, Kernel, Plan, Target
+from pyweb_tensor._src.compiler.flow import Assembly, Block, Repeat, When, While, sequence
+from pyweb_tensor._src.compiler.ir import NO_SHIFT, Plan, Target
 from pyweb_tensor._src.graph import control
 from pyweb_tensor._src.graph.control import blank, type_of
 from pyweb_tensor._src.graph.dtypes import int32, uint8, uint32
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.graphs import Graph
-from pyweb_tensor._src.graph.node import Node, cast, constant, where
+from pyweb_tensor._src.graph.node import Node, cast, constant, next_serial, where
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import (
     BUFFER,
@@ -30,6 +30,7 @@ from pyweb_tensor._src.graph.primitives.movement import (
 from pyweb_tensor._src.graph.primitives.routines import SUBPLAN, Invocation
 from pyweb_tensor._src.graph.sizes import round_up
 from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.runtime.trace import trace
 
 ROW_ALIGNMENT = 4  # In elements. A run-time offset is a multiple of this.
 
@@ -53,6 +54,8 @@ class Planned(NamedTuple):
     values: dict[int, Any]
 
 
+# Where a node goes in a body's order: just before or just after the one with some serial.
+Places: TypeAlias = dict[Node, tuple[int, int]]
 # Plans the outputs from these stored inputs, of which it may overwrite only the last argument's.
 Planner: TypeAlias = Callable[[list[Node], list[Node], Collection[Node]], Planned]
 
@@ -73,7 +76,9 @@ class Lowering:
             return self._while(setting.body, srcs, wanted)
         return self._cond(setting, srcs, sorted(wanted))
 
-    def _scan(self, scan: control.Scan, srcs: list[Node], wanted: Collection[int]) -> Any:
+    def _scan(
+        self, scan: control.Scan, srcs: list[Node], wanted: Collection[int]
+    ) -> dict[int, Node]:
         """In segments, if a stack is larger than one binding reaches."""
         body, carries, arrays, length, reverse = scan
         types = control.output_types(body)
@@ -109,17 +114,16 @@ class Lowering:
         rows = [blank(*each) for each in body.inputs[1 + carries : 1 + carries + arrays]]
         outputs = body.apply([*inputs, *rows, *map(loop.input, srcs[carries + arrays :])])
 
-        def place(row: Node) -> tuple[View, Counter]:
-            return dense(row.shape), Counter(
-                start * _pitch(row.shape), turns.step * _pitch(row.shape)
-            )
+        def offset(row: Node) -> Counter:
+            return Counter(start * _pitch(row.shape), turns.step * _pitch(row.shape))
 
         for row, stack in zip(rows, stacks, strict=True):  # Only now, or views would look through.
-            row.op, row.srcs, (row.arg, row.value) = VIEW, (stack,), place(row)
-        following = [outputs[at] for at in kept if at < carries]
+            row.op, row.srcs, row.arg, row.value = VIEW, (stack,), dense(row.shape), offset(row)
+        following, places = [outputs[at] for at in kept if at < carries], Places()
         for y in [outputs[at] for at in kept if at >= carries]:
             stack = loop.carry(blank((count, _pitch(y.shape)), y.dtype))
-            following.append(Node(UPDATE, (stack, y), stack.shape, y.dtype, None, 0, *place(y)))
+            following.append(_stored_in_row(y, stack, offset(y), places))
+        _reorder(following, places)
         loop.plan(self._planner, following)
 
         period = 1 + loop.swaps
@@ -146,6 +150,7 @@ class Lowering:
         loop.plan(self._planner, [*[outputs[at] for at in kept], flag])
 
         slot = loop.slot_of(start)
+        turns: Block
         if loop.swaps:
             turns = When(slot, ON_FIRST + 1, loop.turn(0)), When(slot, ON_SECOND + 1, loop.turn(1))
         else:
@@ -207,8 +212,7 @@ class Subplan:
             views.untracked(y, always_new=True) if y.op in unstored or y in outputs[:at] else y
             for at, y in enumerate(outputs)
         ]
-        planned = planner(own, [*self.outside], spare)
-        return planned._replace(plan=_without_self_copies(planned.plan))
+        return planner(own, [*self.outside], spare)
 
     def arrays_for(self, planned: Planned, known: Mapping[int, Node]) -> list[Node | None]:
         """The array in each slot, or None for an input that is not used."""
@@ -345,13 +349,41 @@ def _without_pitch(stack: Node, row: tuple[int, ...]) -> Node:
     return views.view_of(stack, View((stack.shape[0], *row), (stack.shape[1], *dense(row).strides)))
 
 
-def _without_self_copies(plan: Plan) -> Plan:
-    """A carry that is passed on as it is leaves one."""
+def _stored_in_row(y: Node, stack: Node, row: Counter, places: Places) -> Node:
+    """The stack with `y` in this turn's row. `places` gains the place of each write.
 
-    def is_idle(kernel: Kernel | Call) -> bool:
-        if isinstance(kernel, Call) or any(i.op not in (LOAD, COPY) for i in kernel.code):
-            return False
-        return len({*kernel.loads, *kernel.written}) == 1
+    A value that is put together from parts is built in the row, and read from there.
+    """
+    whole, parts = y, []
+    while whole.op is COPY or _is_reshape(whole):
+        whole = whole.srcs[0]
+    base = whole
+    while base.op is UPDATE:
+        parts.append(base)
+        base = base.srcs[0]
+    if base.op is not EMPTY or not parts:
+        stack = Node(UPDATE, (stack, y), stack.shape, y.dtype, None, 0, dense(y.shape), row)
+        places[stack] = y.serial, 1
+        return stack
+    for part in reversed(parts):
+        view = part.arg._replace(offset=part.arg.offset + part.value)
+        stack = Node(UPDATE, (stack, part.srcs[1]), stack.shape, y.dtype, None, 0, view, row)
+        places[stack] = part.serial, -1
+    whole.op, whole.srcs, whole.arg, whole.value = VIEW, (stack,), dense(whole.shape), row
+    return stack
 
-    idle = {at for at, kernel in enumerate(plan.kernels) if is_idle(kernel)}
-    return without(plan, idle) if idle else plan
+
+def _is_reshape(x: Node) -> bool:
+    return x.op is VIEW and x.size == x.srcs[0].size and x.arg.is_dense
+
+
+def _reorder(outputs: list[Node], places: Places) -> None:
+    """Put each write to a stack right after its value, whose kernel then makes it too."""
+
+    def place(node: Node) -> tuple[int, int]:
+        if node.op is BUFFER:
+            return -1, 0
+        return places.get(node, (node.serial, 0))
+
+    for node in sorted(trace(outputs)[0], key=place):
+        node.serial = next_serial()

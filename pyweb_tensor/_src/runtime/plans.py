@@ -348,12 +348,13 @@ class TracedGraph:
     def _plan_body(
         self, outputs: list[Node], inputs: list[Node], spare: Collection[Node]
     ) -> "Planned":
+        from pyweb_tensor._src.compiler.merging import streamlined
         from pyweb_tensor._src.runtime.control import Planned
 
         nodes = [*dict.fromkeys([*trace(outputs)[0], *inputs])]
         held = {*outputs, *inputs}.difference(spare)
         body = TracedGraph(nodes, (tuple((node in held,) for node in nodes), (), 0), self._target)
-        plan, values = body.plan(), dict[int, Any](body.constants)
+        plan, values = streamlined(body.plan(), self._target), dict[int, Any](body.constants)
         for record, at in body.positions.items():
             if nodes[at].op is CONST:
                 values[record] = nodes[at].value

@@ -10,8 +10,9 @@ from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node, cast, constant, promoted, unary
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
-from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.symbolic import plain
+from pyweb_tensor._src.tensor.dialects import Spelled, adopted, recast
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.transforms import loops
@@ -52,7 +53,8 @@ def scan(
     _check_functions("scan", f=f)
     rows, tree = flatten("scan: xs", xs)
     count = _length(dict(zip(tree.paths(), rows, strict=True)), length)
-    return _scan("scan", lambda _, c, x: f(c, tree.build(x)), init, rows, count, bool(reverse))
+    carry = Carry("scan", init, xs)
+    return _scan(carry, lambda _, c, x: f(c, tree.build(x)), rows, count, bool(reverse))
 
 
 def fori_loop(
@@ -74,20 +76,20 @@ def fori_loop(
     tensors = [x for x, given in ((first, lower), (last, upper)) if isinstance(given, Tensor)]
     dtype = promote_all(*[x.dtype for x in tensors or (first, last)])
     first = cast(_converted(first, lower, dtype), dtype)
+    carry = Carry("fori_loop", init_val)
     if start is None or stop is None:
         return _while_loop(
-            "fori_loop",
+            carry,
             lambda i, _: i < wrap(last),
             lambda i, val: (i + 1, body_fun(i, val)),
             first,
-            init_val,
         )
 
     def turn(number: Node, val: Any, _: list[Node]) -> tuple[Any, None]:
         i = cast(number, dtype)
-        return body_fun(wrap(i + first if start else i), val), None
+        return body_fun(carry.beside(i + first if start else i), val), None
 
-    return _scan("fori_loop", turn, init_val, [], max(stop - start, 0), False)[0]
+    return _scan(carry, turn, [], max(stop - start, 0), False)[0]
 
 
 def while_loop(
@@ -101,11 +103,10 @@ def while_loop(
     """
     _check_functions("while_loop", cond_fun=cond_fun, body_fun=body_fun)
     return _while_loop(
-        "while_loop",
+        Carry("while_loop", init_val),
         lambda _, val: cond_fun(val),
         lambda turn, val: (turn + 1, body_fun(val)),
         constant(0, int32),
-        init_val,
     )
 
 
@@ -159,15 +160,30 @@ class Carry:
     And a carry may become tracked.
     """
 
-    def __init__(self, name: str, init: Any) -> None:
-        self.nodes, self.tree = flatten(f"{name}: the carry", init)
-        self._name = name
+    def __init__(self, name: str, init: Any, xs: Any = None) -> None:
+        self.name = name
+        tensors = [x for x in leaves((init, xs)) if isinstance(x, Tensor)]
+        self._dialect: Any = next((x._dialect for x in tensors if x._dialect), None)
+        given = map_leaves(self._as_tensor, init) if self._dialect else init
+        self.nodes, self.tree = flatten(f"{name}: the carry", given)
         self._numbers = [x if _is_number(x) else None for x in leaves(init) if x is not None]
         self._signatures = [*map(signature_of, self.nodes)]
 
+    def beside(self, value: Node) -> Tensor:
+        """A tensor in the dialect of the loop's own."""
+        if self._dialect and issubclass(self._dialect, Spelled):
+            return adopted(self._dialect, wrap(value))
+        return recast(wrap(value), self._dialect or Tensor)
+
+    def _as_tensor(self, x: Any) -> Any:
+        if not _is_number(x):
+            return x
+        is_spelled = issubclass(self._dialect, Spelled)
+        return self.beside(self._dialect._spelling.call(node, x) if is_spelled else node(x))
+
     def following(self, value: Any) -> list[Node]:
         """The leaves of what the body has returned."""
-        what = f"{self._name}: the body's new carry"
+        what = f"{self.name}: the body's new carry"
         items = zip(self.tree.matched(what, value), self._signatures, strict=True)
         return [_converted(value_of(what, x), x, signature.dtype) for x, signature in items]
 
@@ -180,14 +196,14 @@ class Carry:
     ) -> Traced:
         """The function has the carry between these inputs, and from output `first` on."""
         while True:
-            body = trace_nodes(self._name, function, [*before, *self._signatures, *after])
+            body = trace_nodes(self.name, function, [*before, *self._signatures, *after])
             outputs, signatures = body.outputs[first:][: len(self.nodes)], [*self._signatures]
             for at, y in enumerate(outputs):
                 self._follow(at, y)
             if self._signatures == signatures:
                 break
         for path, y, x in zip(self.tree.paths(), outputs, self.nodes, strict=True):
-            check_like(f"{self._name}: the body's new carry{path}", y, x)
+            check_like(f"{self.name}: the body's new carry{path}", y, x)
         return body
 
     def _follow(self, at: int, y: Node) -> None:
@@ -217,18 +233,47 @@ def _weak_as(results: Sequence[Node], models: Sequence[Node | Signature]) -> lis
     return found
 
 
-def _scan(
+def scan_nodes(
     name: str,
+    step: Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]],
+    state: list[Node],
+    rows: list[Node],
+    reverse: bool = False,
+    is_tracked: bool = False,
+) -> tuple[list[Node], list[Node]]:
+    """`scan` on lists of nodes, whose types have been checked.
+
+    `is_tracked` says whether the state becomes so, which spares a second trace to find that out.
+    """
+    count = len(state)
+
+    def turn(tracers: list[Node]) -> list[Node]:
+        draw_apart(tracers[0])
+        following, outputs = step(tracers[1 : 1 + count], tracers[1 + count :])
+        return [*following, *outputs]
+
+    signatures = [signature_of(x)._replace(is_tracked=is_tracked) for x in state]
+    body = trace_nodes(name, turn, [INDEX, *signatures, *map(_row_of, rows)])
+    results = loops.scan(
+        body, [*state, *rows], loops.Layout(count, len(rows), rows[0].shape[0], reverse)
+    )
+    return results[:count], results[count:]
+
+
+def _row_of(x: Node) -> Signature:
+    return signature_of(x)._replace(shape=x.shape[1:])
+
+
+def _scan(
+    carry: Carry,
     function: Callable[[Node, Any, list[Node]], Any],
-    init: Any,
     rows: list[Node],
     length: int,
     reverse: bool,
 ) -> tuple[Any, Any]:
+    name, count, trees = carry.name, len(carry.nodes), []
     if length > MAX_TURNS:
         raise ValueError(f"{name}: {length} turns are more than {MAX_TURNS}; nest two loops")
-    carry, trees = Carry(name, init), []
-    count = len(carry.nodes)
 
     def turn(tracers: list[Node]) -> list[Node]:
         draw_apart(tracers[0])
@@ -242,25 +287,22 @@ def _scan(
         trees.append(tree)
         return [*carry.following(result[0]), *outputs]
 
-    signatures = [signature_of(x)._replace(shape=x.shape[1:]) for x in rows]
-    body = carry.traced(turn, [INDEX], signatures, 0)
+    body = carry.traced(turn, [INDEX], [*map(_row_of, rows)], 0)
     layout = loops.Layout(count, len(rows), length, reverse)
     results = loops.scan(body, [*carry.nodes, *rows], layout)
     return carry.last(results), trees[-1].build(_weak_as(results[count:], body.outputs[count:]))
 
 
 def _while_loop(
-    name: str,
+    carry: Carry,
     condition: Callable[[Tensor, Any], Any],
     function: Callable[[Tensor, Any], tuple[Tensor, Any]],
     first: Node,
-    init: Any,
 ) -> Any:
     """Both functions take a counter too, which starts at `first`."""
-    carry = Carry(name, init)
 
     def goes_on(counter: Node, state: list[Node]) -> Node:
-        what = f"{name}: cond_fun's result"
+        what = f"{carry.name}: cond_fun's result"
         found = value_of(what, condition(wrap(counter), carry.tree.build(state)))
         if found.shape or found.dtype is not bool_:
             error = ShapeError if found.shape else DTypeError
@@ -273,7 +315,7 @@ def _while_loop(
     def turn(tracers: list[Node]) -> list[Node]:
         modes.recording.may_not_run = True
         draw_apart(tracers[1])
-        counter, value = function(wrap(tracers[1]), carry.tree.build(tracers[2:]))
+        counter, value = function(carry.beside(tracers[1]), carry.tree.build(tracers[2:]))
         state = carry.following(value)
         fits = all(y.shape == x.shape for y, x in zip(state, carry.nodes, strict=True))
         return [goes_on(node(counter), state) if fits else tracers[0], node(counter), *state]

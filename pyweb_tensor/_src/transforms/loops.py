@@ -6,21 +6,16 @@ A derivative is again a loop or a branch, over the derivative of the body, so an
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, NamedTuple, NoReturn
 
 from pyweb_tensor._src.autograd.backward import attach, between, parents_of
-from pyweb_tensor._src.autograd.pointwise import Pointwise
 from pyweb_tensor._src.graph import control
 from pyweb_tensor._src.graph.errors import GradientError
-from pyweb_tensor._src.graph.functions.composites import Formula
-from pyweb_tensor._src.graph.functions.scans import span
-from pyweb_tensor._src.graph.functions.views import concatenate, reshape
 from pyweb_tensor._src.graph.graphs import Graph, extract
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Composite, Node
-from pyweb_tensor._src.graph.primitives.reductions import Reduction
-from pyweb_tensor._src.graph.primitives.routines import RESULT, CustomCall, Routine
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.transforms.stacks import as_found, deferred_sums, residuals, summed
 from pyweb_tensor._src.transforms.tracers import Signature
 from pyweb_tensor._src.transforms.tracing import Sparse, Traced, spread
 
@@ -42,7 +37,7 @@ def scan(body: Traced, srcs: list[Node], layout: Layout) -> list[Node]:
     every, graph = [*srcs, *body.captured], body.graph
     if not layout.length or not (modes.tracks_gradients and any(body.is_tracked)):
         return control.scan(control.Scan(graph, *layout), every)
-    kept = _residuals(body, layout.carries)
+    kept = residuals(body, layout.carries)
     outputs = [*graph.outputs, *kept.values()]
     setting = control.Scan(Graph(graph.inputs, graph.steps, outputs), *layout)
     results = control.scan(setting, every)
@@ -54,38 +49,6 @@ def scan(body: Traced, srcs: list[Node], layout: Layout) -> list[Node]:
 
 def _tracked_only(are_tracked: list[bool], attached: list[Node], plain: list[Node]) -> list[Node]:
     return [attached[at] if is_tracked else plain[at] for at, is_tracked in enumerate(are_tracked)]
-
-
-def _residuals(body: Traced, carries: int) -> dict[Node, int]:
-    """What to stack for the backward pass, beyond the results, with its number in the graph.
-
-    Cheap values are computed again instead. A carry is stacked as a turn leaves it, which the
-    kernel that computes it can do too.
-    """
-    steps, moving, needed = body.steps, set(body.inputs), body.kept()
-    for node in steps:
-        if not moving.isdisjoint(node.srcs):
-            moving.add(node)
-    stacked, kept = set(body.outputs[carries:]), {}
-    for node, number in reversed(steps.items()):
-        if node in needed and node in moving and node not in stacked:
-            if _is_costly(node):
-                kept[node] = number
-            else:
-                needed.update(node.srcs)
-    for x, y, number in zip(
-        body.inputs[1:], body.outputs[:carries], body.graph.outputs, strict=False
-    ):
-        if x in needed and y not in stacked:
-            kept[y] = number
-    return kept
-
-
-def _is_costly(node: Node) -> bool:
-    op = node.op
-    if isinstance(op, Composite):
-        return node.dtype.kind in "fc" and not isinstance(op, (Formula, Pointwise))
-    return op is RESULT or (isinstance(op, (Reduction, Routine)) and not isinstance(op, CustomCall))
 
 
 def _reached(body: Traced, outputs: Sequence[Node], sources: Sequence[Node]) -> list[bool]:
@@ -101,6 +64,94 @@ def _seed(x: Node) -> Signature:
     return Signature(x.shape, x.dtype, x.device, modes.tracks_gradients)
 
 
+class _Sum(NamedTuple):
+    """What a backward scan carries for one source."""
+
+    tracer: Node
+    following: Node
+    start: Node
+
+
+class _Backward:
+    """A scan the other way. It carries the carries' gradients, and the sums of the shared ones."""
+
+    def __init__(self, body: Traced, layout: Layout, grads: Sparse, every: list[Node]) -> None:
+        self._body, self._layout, self._every = body, layout, every
+        carries, count, shared = layout.carries, len(body.outputs), layout.carries + layout.arrays
+        sources = [*body.inputs[1:], *body.captured]
+        seeded = [g is not None for g in grads[:count]]
+        while True:
+            self.reached = reached = _reached(body, [*compress(body.outputs, seeded)], sources)
+            if all(compress(seeded, reached[:carries])):
+                break
+            seeded[:carries] = [a or b for a, b in zip(seeded, reached[:carries], strict=False)]
+
+        summing = copy(body)  # A sum so far is a seed at its own source, so that it grows in place.
+        summing.outputs = [*body.outputs, *sources[shared:]]
+        has_seed = [*seeded, *reached[shared:]]
+        derived, places = summing.vjp(_seeds(summing.outputs, has_seed))
+        seeds = spread(derived.inputs[len(body.inputs) :], has_seed)
+        found = spread(derived.outputs, places)[1:]
+        self._trace = derived.trace
+        # These two are by the position of the source, and the next two by tracer.
+        self._sums: dict[int, _Sum] = {}
+        for at, seed in (*enumerate(seeds[:carries]), *enumerate(seeds[count:], shared)):
+            if seed:
+                start = grads[at] if at < carries else None
+                self._sums[at] = _Sum(seed, found[at] or seed.zeros(), start or seed.zeros())
+        self._stacked = {at: g for at in range(carries, shared) if (g := found[at])}
+        pairs = zip(seeds[carries:count], grads[carries:], strict=False)
+        self._rows = {x: g for x, g in pairs if x and g}
+        self._rows |= dict(zip(sources[carries:shared], every[carries:], strict=False))
+        self._consts = dict(zip(body.inputs[1 + shared :], every[shared:], strict=False))
+
+    def from_stacks(self, stacks: dict[Node, Node]) -> dict[int, Node] | None:
+        """The gradients, untracked. None if a custom gradient needs a carry that is not there."""
+        body, (carries, arrays, length, reverse) = self._body, self._layout
+        rows = self._rows | {y: stack for y, stack in stacks.items() if y.srcs}
+        for x, y, first in zip(body.inputs[1:], body.outputs[:carries], self._every, strict=False):
+            if y in stacks:
+                rows[x] = as_found(first, stacks[y], reverse)
+        is_inner, given = self._trace.is_inner, [*rows, *self._stacked.values()]
+        shared = {at: x[:2] for at, x in self._sums.items() if at >= carries + arrays}
+        deferred = {} if self._consts else deferred_sums(shared, given, is_inner)
+        sums = {at: x for at, x in self._sums.items() if at not in deferred}
+        operands = [x for x in dict.fromkeys(chain(*deferred.values())) if x not in given]
+        stacked = [*self._stacked.values(), *operands]
+        inputs, outputs, srcs, layout = self._arguments(sums, rows, stacked)
+        graph, captured, _ = extract(inputs, outputs, is_inner)
+        if not set(captured).isdisjoint(body.inputs):
+            return None
+        results = control.scan(control.Scan(graph, *layout), [*srcs, *captured])
+        rows |= dict(zip(stacked, results[len(sums) :], strict=True))
+        found = dict(zip([*sums, *self._stacked], results, strict=False))
+        for at, own in deferred.items():
+            found[at] = summed(*shared[at], {x: rows[x] for x in own}, length, is_inner)
+        return found
+
+    def from_the_start(self) -> dict[int, Node]:
+        """The gradients, from running the loop again so that the tape sees its carries arise."""
+        body, carries = self._body, self._layout.carries
+        tracers = body.inputs[1 : 1 + carries]
+        showing = Traced(body.trace, body.inputs, [*body.outputs[:carries], *tracers])
+        states = scan(showing, self._every[: len(body.inputs) - 1], self._layout)[carries:]
+        rows = self._rows | dict(zip(tracers, states, strict=True))
+        stacked = [*self._stacked.values()]
+        inputs, outputs, srcs, layout = self._arguments(self._sums, rows, stacked)
+        results = scan(Traced(self._trace, inputs, outputs), srcs, layout)
+        return dict(zip([*self._sums, *self._stacked], results, strict=True))
+
+    def _arguments(
+        self, sums: dict[int, _Sum], rows: dict[Node, Node], stacked: list[Node]
+    ) -> tuple[list[Node], list[Node], list[Node], Layout]:
+        """The body's inputs and outputs, and the scan's sources and layout."""
+        inputs = [self._body.inputs[0], *[x.tracer for x in sums.values()], *rows, *self._consts]
+        outputs = [*[x.following for x in sums.values()], *stacked]
+        srcs = [*[x.start for x in sums.values()], *rows.values(), *self._consts.values()]
+        _, _, length, reverse = self._layout
+        return inputs, outputs, srcs, Layout(len(sums), len(rows), length, not reverse)
+
+
 def _scan_backward(
     body: Traced,
     layout: Layout,
@@ -109,72 +160,16 @@ def _scan_backward(
     results: list[Node],
     every: list[Node],
 ) -> Sparse:
-    """A scan the other way. It carries the carries' gradients, and the sums of the shared ones."""
-    carries, arrays, length, reverse = layout
-    count, shared = len(body.outputs), carries + arrays
-    index, *sources = [*body.inputs, *body.captured]
-    seeded = [g is not None for g in grads[:count]]
-    while True:
-        reached = _reached(body, [*compress(body.outputs, seeded)], sources)
-        if all(compress(seeded, reached[:carries])):
-            break
-        seeded[:carries] = [a or b for a, b in zip(seeded, reached[:carries], strict=False)]
-
-    summing = copy(body)  # A sum so far is a seed at its own source, so that it grows in place.
-    summing.outputs = [*body.outputs, *sources[shared:]]
-    has_seed = [*seeded, *reached[shared:]]
-    signatures = [
-        _seed(y) if has else None for y, has in zip(summing.outputs, has_seed, strict=True)
-    ]
-    derived, places = summing.vjp(signatures)
-    seeds = spread(derived.inputs[len(body.inputs) :], has_seed)
-    found = spread(derived.outputs, places)[1:]
-
-    # By the position of each source, what is carried for it: its tracer, next value and start.
-    carried: dict[int, tuple[Node, Node, Node]] = {}
-    for at, source in enumerate(sources):
-        seed = seeds[at] if at < carries else seeds[count + at - shared] if at >= shared else None
-        if seed:
-            start = grads[at] if at < carries else None
-            carried[at] = seed, found[at] or source.zeros(), start or source.zeros()
-    stacked = {at: g for at in range(carries, shared) if (g := found[at])}
-    rows = {x: g for x, g in zip(seeds[carries:count], grads[carries:], strict=False) if x and g}
-    rows |= dict(zip(sources[carries:shared], every[carries:], strict=False))
-    consts = dict(zip(body.inputs[1 + shared :], every[shared:], strict=False))
-    outputs = [*[following for _, following, _ in carried.values()], *stacked.values()]
-
-    def arguments(rows: dict[Node, Node]) -> tuple[list[Node], list[Node], Layout]:
-        inputs = [index, *[seed for seed, _, _ in carried.values()], *rows, *consts]
-        srcs = [*[start for _, _, start in carried.values()], *rows.values(), *consts.values()]
-        return inputs, srcs, Layout(len(carried), len(rows), length, not reverse)
-
-    totals = None
-    if not modes.tracks_gradients:  # A higher order has to see how the saved values arise.
-        stacks = dict(zip([*body.outputs[carries:], *kept], results[carries:], strict=True))
-        saved = {y: stack for y, stack in stacks.items() if y not in body.inputs and y.srcs}
-        for x, y, first in zip(sources, body.outputs[:carries], every, strict=False):
-            if y in stacks:
-                saved[x] = _earlier(first, stacks[y], reverse)
-        inputs, srcs, backwards = arguments(rows | saved)
-        graph, captured, _ = extract(inputs, outputs, derived.trace.is_inner)
-        if set(captured).isdisjoint(sources[:carries]):  # A custom gradient may have kept one.
-            totals = control.scan(control.Scan(graph, *backwards), [*srcs, *captured])
-    if totals is None:
-        showing = Traced(body.trace, body.inputs, [*body.outputs[:carries], *sources[:carries]])
-        states = scan(showing, every[: len(body.inputs) - 1], layout)[carries:]
-        inputs, srcs, backwards = arguments(rows | dict(zip(sources, states, strict=False)))
-        totals = scan(Traced(derived.trace, inputs, outputs), srcs, backwards)
-    by_source = dict(zip([*carried, *stacked], totals, strict=True))
-    return [by_source.get(at) if is_reached else None for at, is_reached in enumerate(reached)]
+    backward, found = _Backward(body, layout, grads, every), None
+    if not modes.tracks_gradients:
+        stacked = [*body.outputs[layout.carries :], *kept]
+        found = backward.from_stacks(dict(zip(stacked, results[layout.carries :], strict=True)))
+    found = backward.from_the_start() if found is None else found
+    return [found.get(at) if is_reached else None for at, is_reached in enumerate(backward.reached)]
 
 
-def _earlier(first: Node, later: Node, reverse: bool) -> Node:
-    """A carry as each turn finds it, from how each leaves it."""
-    length, first = later.shape[0], reshape(first, (1, *first.shape))
-    parts = (
-        (span(later, 0, 1, length), first) if reverse else (first, span(later, 0, 0, length - 1))
-    )
-    return concatenate("scan", parts, 0)
+def _seeds(nodes: Sequence[Node], wanted: Sequence[bool]) -> list[Signature | None]:
+    return [_seed(x) if is_wanted else None for x, is_wanted in zip(nodes, wanted, strict=True)]
 
 
 class _Widened(NamedTuple):
@@ -193,8 +188,7 @@ def _with_tangents(
     sources = [*body.inputs[first:], *body.captured]
     has_seed = [bool(seed and x.tape) for seed, x in zip(seeds, sources, strict=True)]
     while True:
-        signatures = [_seed(x) if has else None for x, has in zip(sources, has_seed, strict=True)]
-        derived, places = body.jvp([*[None] * first, *signatures])
+        derived, places = body.jvp([*[None] * first, *_seeds(sources, has_seed)])
         if all(compress(has_seed, places[:carries])):
             break
         has_seed[:carries] = [a or b for a, b in zip(has_seed, places[:carries], strict=False)]
@@ -280,7 +274,7 @@ def _cond_backward(
 ) -> Sparse:
     derivatives = []
     for branch in branches:
-        derived, places = branch.vjp([g and _seed(g) for g in grads])
+        derived, places = branch.vjp([_seed(g) if g else None for g in grads])
         found = zip(compress(_own(branches, branch), places), derived.outputs, strict=True)
         derivatives.append((derived, derived.inputs, dict(found)))
     operands = [*every[1 : 1 + len(branches[0].inputs)], *filter(None, grads)]

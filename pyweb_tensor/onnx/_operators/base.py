@@ -6,6 +6,7 @@ later opset made an input is one parameter. An attribute with no parameter is re
 """
 
 from collections.abc import Callable, Collection
+from contextvars import ContextVar
 from functools import cached_property
 from inspect import CO_GENERATOR, CO_VARARGS
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, working
 from pyweb_tensor._src.graph.errors import JitError
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.modes import is_tracing, jit_recording, refuse_in_jit
 from pyweb_tensor._src.graph.node import constant
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
@@ -29,7 +30,8 @@ OWN = "pyweb_tensor."  # The domain of the operators that only rewrites make.
 
 
 class Operator:
-    """`static` names the inputs that have to be on the host, such as shapes.
+    """`static` names the inputs that have to be on the host, such as shapes. One that it
+    `prefers_host` for is kept there if it can be, and otherwise comes as a tensor.
 
     The others come as tensors, with three exceptions. If it `folds`, they stay NumPy arrays when
     all are. If it `passes`, each comes as it is, and it folds them itself. If it `measures`, each
@@ -43,6 +45,7 @@ class Operator:
         self,
         function: Callable[..., Any],
         static: str = "",
+        prefers_host: str = "",
         folds: bool = False,
         passes: bool = False,
         measures: bool = False,
@@ -57,6 +60,7 @@ class Operator:
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         self.max_inputs = None if code.co_flags & CO_VARARGS else code.co_argcount
         self.static = [self.parameters.index(name) for name in static.split()]
+        self.shaping = [*self.static, *map(self.parameters.index, prefers_host.split())]
         self.has_steps = bool(code.co_flags & CO_GENERATOR)
         self.folds, self.waits = folds or passes, waits
         self.takes_any = passes or measures or self.has_steps
@@ -91,23 +95,33 @@ class Table(dict[str, Operator]):
 Value = TypeVar("Value", Tensor, Array)
 SMALL = 16  # Elements in an array that may be a shape, and so may select a recording.
 MAX_FOLDED = 2**16  # Elements in an array that the host makes out of smaller ones.
+READS_VALUES = "this ONNX model has to read values to find its shapes or its path"
+
+records_stage: ContextVar[bool] = ContextVar("records_stage", default=False)
 
 
 class CannotRecordError(JitError):
     """What comes next depends on values that only the device will have."""
 
     def __init__(self) -> None:
-        super().__init__(
-            "jit: this ONNX model has to read values to find its shapes or its path; call the "
-            "session outside pw.jit, which it does not need"
-        )
+        super().__init__(f"{READS_VALUES}; call the session outside any transform")
+
+
+def is_in_stage() -> bool:
+    """Whether the session's own recording is open, which can end before any step."""
+    return records_stage.get() and jit_recording() is not None
+
+
+def before_reading() -> None:
+    if is_tracing() or is_in_stage():
+        raise CannotRecordError
+    refuse_in_jit(READS_VALUES)
 
 
 def on_host(x: Any) -> Steps[Any]:
     if not isinstance(x, Tensor):
         return x
-    if is_recording():
-        raise CannotRecordError
+    before_reading()
     return (yield from read(node_of(x)))
 
 

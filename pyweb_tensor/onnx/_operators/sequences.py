@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.nn._recurrent import gru_cell, lstm_cell
+from pyweb_tensor._src.graph.node import Node, where
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor.nn._recurrent import gru_cell, lstm_cell, over_time
 from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
 from pyweb_tensor.onnx._operators.shapes import part, reverse_sequence
 
-# Recurrent layers, unrolled over time.
+# Recurrent layers.
 
 table = Table()
 ACTIVATIONS: dict[str, Any] = {"Relu": pw.relu, "Sigmoid": pw.sigmoid, "Tanh": pw.tanh}
@@ -33,7 +35,22 @@ def _activated(name: str, x: Tensor, clip: float | None) -> Any:
     return ACTIVATIONS[name](x if clip is None else pw.clip(x, -clip, clip))
 
 
-def _unrolled(
+def _is_within(lengths: Tensor, steps: int) -> Any:
+    return lengths[:, None] > pw.arange(steps)[:, None, None]
+
+
+def _step(
+    cell: Cell, settings: tuple[Any, ...], state: list[Node], rows: list[Node]
+) -> tuple[list[Node], list[Node]]:
+    """A second row says which sequences have not ended yet."""
+    new = [*map(node, cell(wrap(rows[0]), *settings, *map(wrap, state)))]
+    if len(rows) == 1:
+        return new, new[:1]
+    following = [where(rows[1], a, b) for a, b in zip(new, state, strict=True)]
+    return following, [where(rows[1], new[0], 0)]
+
+
+def _recurrent(
     cell: Cell,
     usual: list[str],
     inputs: tuple[Any, ...],
@@ -58,17 +75,12 @@ def _unrolled(
         functions = [partial(_activated, name, clip=clip) for name in names]
         is_back, (input_bias, state_bias) = way or direction == "reverse", pw.split(bias[way], 2)
         projected = (flipped(x) if is_back else x) @ w[way].T + input_bias
-        state, rows = [zeros if given is None else given[way] for given in initials], []
-        for time in range(len(x)):
-            new = cell(way, projected[time], r[way].T, state_bias, functions, *state)
-            if lengths is None:
-                state = new
-                rows.append(new[0])
-            else:
-                is_within = (lengths > time)[:, None]
-                state = [pw.where(is_within, a, b) for a, b in zip(new, state, strict=True)]
-                rows.append(pw.where(is_within, new[0], 0))
-        outputs.append(flipped(pw.stack(rows)) if is_back else pw.stack(rows))
+        start = [zeros if given is None else given[way] for given in initials]
+        step = partial(_step, partial(cell, way), (r[way].T, state_bias, functions))
+        rows = [projected] if lengths is None else [projected, _is_within(lengths, len(x))]
+        last, output = over_time(step, [*map(node, start)], [*map(node, rows)], False, [node(r)])
+        state = [*map(wrap, last)]
+        outputs.append(flipped(wrap(output)) if is_back else wrap(output))
         if lengths is not None:  # As in onnxruntime, an empty sequence ends in zeros.
             state = [pw.where((lengths > 0)[:, None], each, 0) for each in state]
         finals.append(state)
@@ -84,7 +96,7 @@ def rnn(
     def cell(way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
         return [functions[0](x_t + h @ weight + bias)]
 
-    return _unrolled(cell, ["Tanh"], (x, w, r, b, lengths), [h], **how)
+    return _recurrent(cell, ["Tanh"], (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("GRU", results=2, **TRAITS)
@@ -110,7 +122,7 @@ def gru(
 
         return gru_cell(reset, update, candidate, h, functions)
 
-    return _unrolled(cell, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), [h], **how)
+    return _recurrent(cell, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("LSTM", results=3, input_forget=(0,), **TRAITS)
@@ -137,7 +149,7 @@ def lstm(
         to_i, to_o, to_f = pw.split(peepholes[way], 3)
         return lstm_cell((i, f, g, o), c, unclipped, (to_i, to_f, to_o))
 
-    return _unrolled(cell, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, b, lengths), [h, c], **how)
+    return _recurrent(cell, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, b, lengths), [h, c], **how)
 
 
 # Fourier transforms, their windows, and noise.
