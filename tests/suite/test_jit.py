@@ -537,3 +537,38 @@ def test_a_part_of_a_tensor_that_is_also_reached_whole_sees_its_writes(is_part_w
             found.append((function(z.real, z if is_shared else other).tolist(), z.tolist()))
         assert found[0] == found[1]
     assert jitted.replays == 2
+
+
+def test_python_state_is_checked_on_every_host():
+    class Settings:
+        gain = 1.0
+
+    settings, table, rates = Settings(), np.ones(2, "f"), {"a": [1.0]}
+
+    def body(x, n):
+        y = x * settings.gain + pw.tensor(table)
+        return sum(y * rate for rate in rates["a"]) + (type(n) is int)
+
+    f, x = pw.jit(body), pw.ones(2)
+    changes = [
+        lambda: setattr(Settings, "gain", 2.0),
+        lambda: setattr(settings, "gain", 3.0),
+        lambda: table.fill(4),
+        lambda: rates["a"].append(5.0),
+    ]
+    for change in changes:
+        change()
+        assert [f(x, 1).tolist() for _ in range(3)] == [body(x, 1).tolist()] * 3
+    assert f.replays == len(changes)
+
+
+def test_a_javascript_object_is_read_at_each_call():
+    js = pytest.importorskip("js", reason="needs Pyodide")
+    slider = js.JSON.parse('{"input": {"value": "1"}}')
+    f = pw.jit(lambda x: x * float(slider.input.value))
+    for value in "111222":
+        slider.input.value = value
+        assert f(pw.ones(1)).item() == int(value)
+    assert f.replays == 2
+    with pytest.warns(RuntimeWarning, match="js.Math.random"):
+        pw.jit(lambda x: x + js.Math.random())(pw.ones(1))
