@@ -1,5 +1,6 @@
 """A jitted function has to do what it does without `jit`, call after call."""
 
+import gc
 import math
 import weakref
 from pathlib import PurePath
@@ -560,6 +561,10 @@ def test_python_state_is_checked_on_every_host():
         change()
         assert [f(x, 1).tolist() for _ in range(3)] == [body(x, 1).tolist()] * 3
     assert f.replays == len(changes)
+    cycle = [f]
+    cycle.append(cycle)
+    del f, cycle
+    assert gc.collect()  # Pyodide cannot collect every kind of object.
 
 
 def test_a_javascript_object_is_read_at_each_call():

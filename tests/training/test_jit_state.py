@@ -86,12 +86,13 @@ def step(x, config):
     for term in options["terms"]:
         y = y + term * pw.tensor(table)
     hidden = hidden / 2 + y.detach()
-    return (-y if is_negated else y)[: slotted.size] + hidden.sum()
+    return (-y if is_negated else y)[: slotted.size] + abs(hidden).sum() / 9
 """
 
 CHANGES = [
     "gain = r",
     "gain = k",
+    "abs = pw.square",
     "is_negated = not is_negated",
     "clock = r",
     "hidden = pw.full(3, r)",

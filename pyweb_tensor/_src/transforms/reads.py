@@ -9,7 +9,7 @@ import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache, cached_property, partial
-from operator import attrgetter, call, itemgetter, methodcaller
+from operator import attrgetter, call, itemgetter
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -142,10 +142,7 @@ class Reads:
             elif chain.scope == "import":
                 self._escape(self._constant(sys.modules.get(chain.name), chain.name))
             else:
-                found = self._item(self._constant(scope, ""), chain.name, chain.name)
-                if chain.name not in scope and chain.name in builtins:
-                    found = self._item(self._constant(builtins, ""), chain.name, chain.name)
-                self._follow(found, chain.links)
+                self._follow(self._global(chain.name, scope, builtins), chain.links)
         self.name(line.attributes)
         if self._is_reflective:
             self.name(line.strings)
@@ -218,9 +215,18 @@ class Reads:
             return self._step(at, get, label, key=("item", key))
         if type(holder) in (list, Items):
             return self._replaceable(at, key, itemgetter(key), label)
-        is_plain = getattr(type(holder), "get", None) is dict.get
-        get = methodcaller("get", key, MISSING) if is_plain else partial(_value_at, key)
+        # Not `methodcaller("get", ...)`: Pyodide crashes when it collects one that is in a cycle.
+        is_plain = type(holder) in (dict, OrderedDict, Table) and key in holder
+        get = itemgetter(key) if is_plain else partial(_value_at, key)
         return self._replaceable(at, key, get, label)
+
+    def _global(self, name: str, scope: dict[str, Any], builtins: Any) -> int | None:
+        at = self._constant(scope, name)
+        if name not in scope and name in builtins:
+            names = self._step(at, dict.keys, name, key=dict.keys)
+            self._step(names, {name: None}.keys().isdisjoint, name, key=name)
+            at = self._constant(builtins, name)
+        return self._item(at, name, name)
 
     def _cell(self, function: int, name: str) -> int | None:
         cells = self._step(function, attrgetter("__closure__"), name, key="__closure__")
@@ -244,8 +250,7 @@ class Reads:
             return self._item(self._namespace(at), name, label)
         if (id(x), name) in self._variables:
             return None
-        get = methodcaller("get", name, MISSING)
-        return self._step(self._namespace(at), get, label, Place(at, name), name)
+        return self._step(self._namespace(at), itemgetter(name), label, Place(at, name), name)
 
     def _slot(self, at: int, slot: Any) -> int | None:
         is_empty = value_at(self._objects[at], slot) is MISSING
