@@ -1,5 +1,6 @@
 """Every op's gradient against finite differences, in float64 on "cpu", to the second order.
 
+Each is also taken in forward mode and under `vmap`.
 The ops are found by walking the package, so a new one fails here until it is checked or excused.
 """
 
@@ -228,6 +229,26 @@ def check(function, inputs):
             found = np.vdot(g.numpy(), step.numpy()).real / STEP
             expected = (ends[0] - ends[1]) / (2 * STEP)
             assert found == pytest.approx(expected, rel=2e-5, abs=1e-6), (scalar.__name__, at)
+    check_transforms(first, inputs, rng)
+
+
+def check_transforms(scalar, inputs, rng):
+    """Forward mode and `vmap` against the gradient, which has been checked."""
+    every = range(len(inputs))
+    gradient, steps = pw.grad(scalar, every), [draw(rng, x.shape, x.dtype) for x in inputs]
+    slopes = [
+        np.vdot(g.numpy(), t.numpy()).real for g, t in zip(gradient(*inputs), steps, strict=True)
+    ]
+    assert float(pw.jvp(scalar, inputs, steps)[1]) == pytest.approx(sum(slopes), 1e-7, 1e-9)
+    for in_axes in dict.fromkeys([(0,) * len(inputs), (0, *[None] * (len(inputs) - 1))]):
+        other = [x if axis is None else x * 0.99 for x, axis in zip(inputs, in_axes, strict=True)]
+        pairs = zip(inputs, other, in_axes, strict=True)
+        batch = [x if axis is None else pw.stack([x, y]) for x, y, axis in pairs]
+        mapped = pw.vmap(scalar, in_axes)
+        found = pw.grad(lambda *xs, mapped=mapped: mapped(*xs).sum(), every)(*batch)
+        for g, a, b, axis in zip(found, gradient(*inputs), gradient(*other), in_axes, strict=True):
+            expected = a + b if axis is None else pw.stack([a, b])
+            np.testing.assert_allclose(g.numpy(), expected.numpy(), 1e-7, 1e-9)
 
 
 @pytest.mark.parametrize(("op", "arity", "dtype"), list(pointwise_cases()))
