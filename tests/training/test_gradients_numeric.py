@@ -38,6 +38,7 @@ EXCUSED = {
     "is only in definitions that have a rule": "real_fft",
     "is a user's kernel, and raises GradientError": "result wgsl",
     "is tested against PyTorch with the layers": "attention masked_softmax",
+    "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",
     "is under a custom gradient": "eliminate cholesky householder diagonalize",
     "has no float64 result; see the test against PyTorch": "to_float16 to_bfloat16 to_float32",
 }

@@ -132,6 +132,8 @@ def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Tensor:
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Tensor:
     """A vector with a snapshot of `count` elements, or all, from `offset` bytes into a buffer."""
+    if isinstance(buffer, Tensor):  # Python 3.11's buffer protocol would lose a read's error.
+        buffer = buffer.tobytes()
     if isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith((">", "<"))):
         found = np.frombuffer(buffer, dtype, count, offset)
         return tensor(found.astype(found.dtype.newbyteorder("=")))
