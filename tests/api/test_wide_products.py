@@ -156,6 +156,8 @@ def test_64_bit_running_totals_of_narrow_integers(dtype):
     for shape, axis in [(-1, 0), ((3, -1), 1), ((-1, 3), 1), ((-1, 3), 0)]:
         x = values.reshape(shape)
         assert_equal(pw.tensor(x).cumsum(axis, dtype=pw.int64), x.cumsum(axis, dtype=np.int64))
+    for view in (lambda x: x, lambda x: x.T, lambda x: x[1:], lambda x: x[::-1]):
+        assert_equal(view(pw.tensor(x)).cumsum(dtype=pw.int64), view(x).cumsum(dtype=np.int64))
 
 
 @pytest.mark.parametrize("columns", [600, 601])

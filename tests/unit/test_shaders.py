@@ -93,7 +93,7 @@ def test_64_bit_totals_leave_narrow_elements_in_vectors(build):
 
 
 def test_a_scan_that_widens_reads_its_source_itself():
-    totals = pw.tensor(sample(1000, "int32"), device="cpu").cumsum()
+    totals = pw.tensor(sample((40, 30), "int32"), device="cpu").cumsum()
     plan = TracedGraph(*trace([node_of(totals)]), TARGET._replace(scan_widens=True)).plan()
     [scan] = plan.kernels
     assert (scan.sources[0].dtype, scan.result.dtype) == (pw.int32, pw.int64)

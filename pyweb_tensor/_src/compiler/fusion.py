@@ -208,10 +208,17 @@ class Fusion:
         self.groups.append(group)
         srcs = record.srcs
         if record.op is SCAN and self.target.scan_widens and self._widens_integers(srcs[0]):
-            srcs = self.records[srcs[0]].srcs
+            srcs = (self._unreshaped(self.records[srcs[0]].srcs[0]),)
         group.members[node] = tuple(Ref(src, (), 0, stored=True) for src in srcs)
         for src in srcs:
             self._needs_stored(src, group)
+
+    def _unreshaped(self, node: int) -> int:
+        """The node that has the same elements in the same order, if this is a view of one."""
+        record = self.records[node]
+        if record.op is VIEW and record.arg.is_dense:
+            return record.srcs[0] if self.records[record.srcs[0]].size == record.size else node
+        return node
 
     def _widens_integers(self, node: int) -> bool:
         """Whether it is such a cast, and need not be stored."""
