@@ -96,12 +96,15 @@ def badly_scaled(rows, length, columns):
 def assert_accurate_product(found, a, b, samples=8):
     """The error is a few roundings of the sum of the terms' magnitudes.
 
-    Some results are checked against exact arithmetic, and all against NumPy's.
+    The first result and some others are checked against exact arithmetic, and all against
+    NumPy's, whose own error grows with the number of terms.
     """
-    allowed = 2.0 ** (-51 if found.device.kind == "webgpu" else -49)
+    numpys = (32 + a.shape[1] / 8) * 2.0**-53
+    allowed = 2.0**-51 if found.device.kind == "webgpu" else numpys
     found, sizes = found.numpy(), np.abs(a) @ np.abs(b)
     tiny = a.shape[1] * 5e-324
-    assert (np.abs(found - a @ b) <= 2.0**-48 * sizes + tiny).all()
-    for row, column in np.random.default_rng(0).integers(found.shape, size=(samples, 2)):
+    assert (np.abs(found - a @ b) <= numpys * sizes + tiny).all()
+    places = np.random.default_rng(0).integers(found.shape, size=(samples, 2))
+    for row, column in [(0, 0), *places]:
         exact = sum(Fraction(x) * Fraction(y) for x, y in zip(a[row], b[:, column], strict=True))
         assert abs(Fraction(found[row, column]) - exact) <= allowed * sizes[row, column] + tiny

@@ -175,13 +175,16 @@ fn cell_of(value: vec2u) -> Cell {
 // `abs` is a barrier against reassociation, as `opaque` is, and costs nothing.
 fn with_parts(bins: vec3f, parts: vec4f, shift: i32) -> vec3f {
   let scale = bitcast<f32>(u32(max(shift + 127, 0)) << 23u);
-  let high = abs(bins.x) + scale * (parts.x + parts.y);
-  var rest = opaque(opaque(abs(bins.x) - abs(high)) + scale * parts.x);
-  let middle = abs(bins.y) + (rest + scale * (parts.y + parts.z));
-  rest = opaque(rest + opaque(abs(bins.y) - abs(middle)));
-  rest = opaque(rest + scale * parts.y);
-  rest = opaque(rest + scale * parts.z);
-  return vec3f(high, middle, bins.z + (rest + scale * parts.w));
+  let before = abs(bins.xy);
+  let high = before.x + scale * (parts.x + parts.y);
+  let less_high = opaque(before.x - abs(high));
+  let first = opaque(less_high + scale * parts.x);
+  let middle = before.y + (first + scale * (parts.y + parts.z));
+  let less_middle = opaque(before.y - abs(middle));
+  let start = opaque(first + less_middle);
+  let second = opaque(start + scale * parts.y);
+  let third = opaque(second + scale * parts.z);
+  return vec3f(high, middle, bins.z + (third + scale * parts.w));
 }
 
 fn parts_of(sum: Sum) -> vec4f {
@@ -273,7 +276,7 @@ def write_wide_matmul(emitter: Emitter, tiles: WideTiles) -> str:
 
 
 def _fetch(emitter: Emitter, operand: int, role: str, name: str) -> str:
-    body, where = Block(), {}
+    body, where = Block(), dict[int, str]()
     for roles, position in ((BATCH, "batch"), (role, "line"), (REDUCED, "k")):
         where |= emitter.locate(body, emitter.signature.dims(roles), position)
     [value] = emitter.evaluate(body, Point([where]), [operand], {})[operand]
