@@ -577,3 +577,14 @@ def test_a_javascript_object_is_read_at_each_call():
     assert f.replays == 2
     with pytest.warns(RuntimeWarning, match="js.Math.random"):
         pw.jit(lambda x: x + js.Math.random())(pw.ones(1))
+
+
+def test_weakness_crosses_jit():
+    divide, double = pw.jit(lambda x, n: x / n), pw.jit(lambda n: n * 2)
+    x, count = pw.ones(2), (pw.arange(5) > 1).sum()
+    for n, dtype in [(count, pw.float32), (count.astype(int), pw.float64)] * 3:
+        assert divide(x, n).dtype == (x / double(n)).dtype == dtype
+    scale = pw.jit(lambda x, n: x * n)
+    for _ in range(3):
+        assert divide(x, np.int64(3)).dtype == pw.float32
+        assert scale(pw.full(1, 200, pw.uint8), np.int64(2)).item() == 400

@@ -11,6 +11,7 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, scans, views
 from pyweb_tensor._src.graph.functions.elementwise import as_node
+from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import (
     Node,
     Operand,
@@ -24,7 +25,7 @@ from pyweb_tensor._src.graph.node import (
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.tensor import advanced_indexing
+from pyweb_tensor._src.tensor import advanced_indexing, masked
 from pyweb_tensor._src.tensor.deferring import answer, answer_instead
 from pyweb_tensor._src.tensor.dialects import call_in, dialects, in_dialect_of, to_enter
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, node, operand, write
@@ -278,6 +279,8 @@ class Unary(ufunc):
         if out is not None or options or not isinstance(x, Handle):
             result: Tensor = self._in_general(x, **_with_out(out, options))
             return result
+        if open_recordings and masked.is_masked(x):
+            return masked.elementwise(self, x)  # type: ignore[no-any-return]
         if dialects and (kind := to_enter(x)):
             return call_in(kind, self.__call__, x)  # type: ignore[no-any-return]
         result = wrap(self._build(node(x)))
@@ -308,6 +311,8 @@ class Binary(ufunc):
         if out is not None or options or not is_usual:
             result: Tensor = self._in_general(x1, x2, **_with_out(out, options))
             return result
+        if open_recordings and (masked.is_masked(x1) or masked.is_masked(x2)):
+            return masked.elementwise(self, x1, x2)  # type: ignore[no-any-return]
         if dialects and (kind := to_enter(x1, x2)):
             return call_in(kind, self.__call__, x1, x2)  # type: ignore[no-any-return]
         result = wrap(self._build(operand(x1, x2), operand(x2, x1)))

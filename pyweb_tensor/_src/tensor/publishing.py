@@ -66,8 +66,12 @@ def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 or (gives_number and not isinstance(first, Handle))
                 or (type(first) in (list, tuple) and not ORDINARY.issuperset(map(type, first)))
             ):
+                from pyweb_tensor._src.tensor import masked
                 from pyweb_tensor._src.tensor.deferring import answer
 
+                is_elementwise = path in masked.ELEMENTWISE and (path != "where" or len(given) > 1)
+                if is_elementwise and any(map(masked.is_masked, given)):
+                    return masked.elementwise(call, *args, **options)
                 if (result := answer(path, args, options, gives_number)) is not NotImplemented:
                     return result
         try:

@@ -413,6 +413,11 @@ class Tensor(Handle, BufferExporter):
 
             key = advanced_indexing.parse(key, self.ndim, is_write=False)
             if any(map(advanced_indexing.is_array, key)):
+                if open_recordings:
+                    from pyweb_tensor._src.tensor import masked
+
+                    if (selected := masked.read(self, key)) is not None:
+                        return selected  # type: ignore[no-any-return]
                 return self._wrap(advanced_indexing.read(self, key))
         view, is_scalar = apply_index(layout_of(self), key)
         if is_scalar:  # A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps.
@@ -425,6 +430,11 @@ class Tensor(Handle, BufferExporter):
 
             key = advanced_indexing.parse(key, self.ndim, is_write=True)
             if any(map(advanced_indexing.is_array, key)):
+                if open_recordings:
+                    from pyweb_tensor._src.tensor import masked
+
+                    if masked.assign(self, key, value):
+                        return
                 advanced_indexing.assign(self, key, self._assigned(value))
                 return
         view, _ = apply_index(layout_of(self), key)
