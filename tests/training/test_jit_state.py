@@ -11,8 +11,9 @@ import sys
 import time
 import warnings
 import weakref
+from collections import namedtuple
 from dataclasses import dataclass
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -298,6 +299,25 @@ def test_the_type_of_a_number_is_its_own():
     for n in (1, 1, 1, 2, 2.0, 3, 4.0):
         held["n"] = n
         assert f(pw.ones(1), n).item() == body(pw.ones(1), n).item()
+
+
+def test_attributes_that_are_asked_for_by_name():
+    held = SimpleNamespace(history=[], pair=namedtuple("Pair", "a b")(1, 2))
+
+    def asking(x):
+        return x * getattr(held, "gain", 1) + held.pair.b
+
+    def listing(x):
+        return x * len("{0.history}".format(held)) + len(held.__dict__)  # noqa: UP030, UP032
+
+    jitted = pw.jit(asking), pw.jit(listing)
+    for n in range(8):
+        if n == 4:
+            held.gain = 3
+        held.history.append(n)
+        for ours, plain in zip(jitted, (asking, listing), strict=True):
+            assert ours(pw.ones(1)).item() == plain(pw.ones(1)).item()
+    assert jitted[0].replays == 4
 
 
 def test_a_file_is_read_at_each_call(tmp_path):

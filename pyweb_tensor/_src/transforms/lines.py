@@ -1,5 +1,6 @@
 """What each line of a function names, from its bytecode."""
 
+import re
 from collections.abc import Iterator
 from dis import Instruction, get_instructions
 from functools import lru_cache
@@ -10,6 +11,7 @@ _GLOBALS = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR")
 _OTHER_ATTRIBUTES = ("LOAD_SUPER_ATTR", "IMPORT_FROM")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_FIELD_WITH_ATTRIBUTE = re.compile(r"\{\w*\.")  # For `str.format`.
 
 
 class Link(NamedTuple):
@@ -49,7 +51,9 @@ def _lines_of(code: CodeType, _: bytes) -> dict[int | None, Line]:
         step, at = steps[at][0], at + 1
         line = lines.setdefault(step.positions and step.positions.lineno, Line())
         roots: list[tuple[Any, str]] = []
-        if step.opname in _GLOBALS:
+        if step.opname in _GLOBALS and (name := _attribute_asked_for(steps, at - 1)):
+            line.attributes.add(name)
+        elif step.opname in _GLOBALS:
             roots.append(("global", step.argval))
             line.names.add(step.argval)
         elif step.opname == "IMPORT_NAME":
@@ -64,6 +68,8 @@ def _lines_of(code: CodeType, _: bytes) -> dict[int | None, Line]:
             line.attributes.add("__dict__")
         elif step.opname == "LOAD_CONST" and type(step.argval) is str:
             line.strings.add(step.argval)
+            if _FIELD_WITH_ATTRIBUTE.search(step.argval):
+                line.attributes.add("__dict__")
         for scope, name in roots:
             links: list[Link] = []
             while (
@@ -86,6 +92,24 @@ def _instructions(code: CodeType) -> Iterator[tuple[Instruction, bool]]:
         if step.opname != "EXTENDED_ARG":
             yield step, is_target
             is_target = False
+
+
+def _attribute_asked_for(steps: list[tuple[Instruction, bool]], at: int) -> str | None:
+    """The "b" of a call that starts here and is as simple as `getattr(x.a, "b", None)`."""
+    if steps[at][0].argval not in ("getattr", "hasattr"):
+        return None
+    given = []
+    for step, is_target in steps[at + 1 :]:
+        if step.opname in ("PRECALL", "CALL") and step.arg == len(given) > 1:
+            is_named = given[1].opname == "LOAD_CONST" and type(given[1].argval) is str
+            return given[1].argval if is_named else None
+        if is_target or not step.opname.startswith("LOAD") or type(step.argval) is tuple:
+            break
+        if step.opname != "LOAD_ATTR":
+            given.append(step)
+        elif len(given) == 2:
+            break
+    return None
 
 
 def _link(steps: list[tuple[Instruction, bool]], at: int) -> Link | None:

@@ -14,6 +14,7 @@ from types import (
     BuiltinFunctionType,
     CodeType,
     FunctionType,
+    GetSetDescriptorType,
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
@@ -332,7 +333,7 @@ class Reads:
 
     def _name(self, names: Iterable[str]) -> None:
         for name in names:
-            if name in ("__dict__", "format", "format_map"):
+            if name == "__dict__":
                 self._reflect()
             if name not in self._names:
                 self._names.add(name)
@@ -433,7 +434,7 @@ class Reads:
                 self._require_pure(at, module_of(base), base.__name__)
         for base in self._bases(at):
             for name, member in [*vars(self._objects[base]).items()]:
-                if type(member) is not MemberDescriptorType:
+                if type(member) not in (MemberDescriptorType, GetSetDescriptorType):
                     is_data = not hasattr(type(member), "__get__") and name[:1] != "_"
                     self._offer(name, partial(self._own, base, name), is_data)
                 # Python calls some methods, such as `__getitem__`, and we call others.
@@ -593,7 +594,7 @@ def _is_constant(x: Any) -> bool:
     if issubclass(kind, (type, np.ndarray)) or hasattr(kind, "__next__"):
         return False
     is_descriptor = kind.__module__ == "builtins" and kind.__name__.endswith("_descriptor")
-    is_function = kind.__name__ == "cython_function_or_method"
+    is_function = kind.__name__ in ("cython_function_or_method", "_tuplegetter")
     return is_descriptor or is_function or module_of(kind).partition(".")[0] in ("numpy", "typing")
 
 

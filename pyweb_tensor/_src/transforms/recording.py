@@ -18,9 +18,10 @@ from pyweb_tensor._src.graph.modes import caller, jit_recording, open_recordings
 from pyweb_tensor._src.graph.node import Node, next_serial
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
-from pyweb_tensor._src.graph.pytree import map_leaves
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.storage import Placeholder, Storage
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed
+from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.handle import (
     Handle,
     base_of,
@@ -199,7 +200,12 @@ class Recording:
 
         for at, value in self.stored.items():
             replace_at(*self.arguments.places[at][:2], without_symbols(value))
-        return map_leaves(made, self.result) if self._is_settled else without_symbols(self.result)
+        result = map_leaves(made, self.result) if self._is_settled else without_symbols(self.result)
+        # Nothing was flushed meanwhile, and Pyodide cannot free a long chain of pending nodes.
+        handles = [*leaves((result, self.stored)), *(given.owner for given in self.inputs)]
+        nodes = [root_of(x)._node for x in handles if isinstance(x, Handle)]
+        backlog.start([node for node in nodes if node.depth > backlog.max_depth])
+        return result
 
     # What the watch calls.
 
@@ -377,9 +383,9 @@ class Recording:
             return x
         if isinstance(x, Model) and self.reads.has_reached(x):
             return x
-        if kind is np.ndarray and not x.dtype.hasobject:
-            if not (self.reads.has_reached(x) or self.reads.has_reached(x.base)):
-                return x
+        is_array = kind is np.ndarray and not x.dtype.hasobject
+        if is_array and not (self.reads.has_reached(x) or self.reads.has_reached(x.base)):
+            return x
         is_record = kind is SimpleNamespace or (is_dataclass(kind) and hasattr(x, "__dict__"))
         if is_record and not self.reads.has_reached(x):
             return Record(kind, map_leaves(self._renew, vars(x)))
