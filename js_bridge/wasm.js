@@ -184,9 +184,11 @@
      */
     play(address, length, slots) {
       const words = this.#heap.words(address, length + slots);
-      const memory = new Uint32Array(this.#memory.buffer);
+      let memory = new Uint32Array(0);
       const playSpan = (/** @type {number} */ start, /** @type {number} */ end) => {
         for (let at = start; at < end; ) {
+          // Loading a module detaches the view of a memory that is not shared.
+          if (!memory.length) memory = new Uint32Array(this.#memory.buffer);
           const code = words[at++];
           if (code === REPEAT) at = pywebTensorBridge.repeat(words, at, playSpan);
           else if (code === WHEN) {

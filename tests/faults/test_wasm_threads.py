@@ -17,6 +17,10 @@ def check_work(pw):
     np.testing.assert_array_equal(t.cumsum(1).numpy(), x.cumsum(1))
     for axis in (None, 0, 1):
         np.testing.assert_array_equal(t.sum(axis).numpy(), x.sum(axis))
+    # Several modules are loaded in the middle of this one call.
+    total = pw.fori_loop(0, 3, lambda i, y: pw.concatenate([abs(y[1:]), y[:1] - i]), t[0, :3])
+    a, b, c = x[0, :3]
+    assert total.tolist() == [abs(a), abs(abs(b) - 1), abs(c) - 2]
 
 
 def a_worker_helps(pw):

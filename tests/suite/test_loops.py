@@ -108,6 +108,11 @@ def test_the_index_reads_and_writes_rows():
     assert not start.any()
 
 
+def test_the_index_holds_both_bounds():
+    for lower, upper in (-3, 2), (2**33, 2**33 + 2), (pw.tensor(250, "uint8"), 260):
+        assert pw.fori_loop(lower, upper, lambda i, n: n + i, 0).item() == sum(range(lower, upper))
+
+
 def test_products_reductions_and_routines_in_a_body():
     w, xs = sample((8, 8)) / 3, sample((5, 2, 8), seed=1)
 

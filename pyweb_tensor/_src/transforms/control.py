@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import index
 from typing import Any
 
-from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, promote_all, promote_weak
+from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, int64, promote, promote_weak
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.modes import modes
@@ -73,9 +73,9 @@ def fori_loop(
     """
     _check_functions("fori_loop", body_fun=body_fun)
     (first, start), (last, stop) = _bound("lower", lower), _bound("upper", upper)
-    tensors = [x for x, given in ((first, lower), (last, upper)) if isinstance(given, Tensor)]
-    dtype = promote_all(*[x.dtype for x in tensors or (first, last)])
-    first = cast(_converted(first, lower, dtype), dtype)
+    dtype = promote(first.dtype, last.dtype)
+    dtype = dtype if dtype.kind in "iu" else int64  # No integer holds both int64 and uint64.
+    first = cast(first, dtype)
     carry = Carry("fori_loop", init_val)
     if start is None or stop is None:
         return _while_loop(

@@ -50,6 +50,7 @@ class WebGpuBackend(Backend):
             schedule.parts,
             lambda call: _recipe(call, {}).requests,
             ("attention",),
+            scan_widens=True,
             merges_kernels=True,
         )
         self.queue = Queue(self, driver)
