@@ -44,7 +44,7 @@ def __dir__() -> list[str]:
 class _LibraryWatcher:
     """Sees the import of a library that needs `passing_as_array.py`, and finds no module itself."""
 
-    LIBRARIES = ("pandas", "scipy.ndimage", "scipy.sparse")
+    LIBRARIES = ("numpy.testing", "pandas", "scipy.ndimage", "scipy.sparse")
 
     def find_spec(self, name: str, path: _Any = None, target: _Any = None) -> None:
         if name in self.LIBRARIES:

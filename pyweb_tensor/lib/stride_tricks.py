@@ -1,5 +1,8 @@
 """Views whose elements overlap."""
 
+from typing import Any
+
+import numpy as np
 from numpy.lib.stride_tricks import as_strided as as_strided  # NumPy's array, with shared writes.
 
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -15,9 +18,17 @@ __all__ = ["sliding_window_view"]
 
 
 @published
-def sliding_window_view(x: ArrayLike, window_shape: ShapeLike, axis: Axes = None) -> Tensor:
-    """A read-only view of every window along the given axes, or all. The window's axes are last."""
+def sliding_window_view(
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, writeable: bool = False
+) -> Tensor:
+    """A read-only view of every window along the given axes, or all. The window's axes are last.
+
+    With `writeable`, it is a NumPy array that shares the tensor's elements.
+    """
     name = "sliding_window_view"
+    if writeable:
+        windows: Any = np.lib.stride_tricks.sliding_window_view
+        return windows(np.asarray(x), window_shape, axis, writeable=True)  # type: ignore[no-any-return]
     x, window = as_tensor(x), as_shape(name, window_shape)
     axes = (
         range(x.ndim) if axis is None else [as_axis(name, n, x.shape) for n in as_ints(name, axis)]

@@ -13,6 +13,7 @@ if _typing.TYPE_CHECKING:  # Type checkers and editors see the interface that th
     from numpy import *
 else:
     from pyweb_tensor.numpy._arrays import ndarray as ndarray
+    from pyweb_tensor.numpy._trapping import errstate as errstate, seterr as seterr
     from pyweb_tensor.numpy._vectorizing import vectorize as vectorize
 
 _names.mirror(globals(), _pw, _functions.FUNCTIONS)

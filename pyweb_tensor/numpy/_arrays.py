@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="override, assignment"
 
+import operator
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from inspect import isfunction
@@ -19,6 +20,7 @@ from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, root_o
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.tensor.virtual_views import read_only
 from pyweb_tensor.numpy._conditions import decided
+from pyweb_tensor.numpy._trapping import traps, try_in_numpy
 
 READ_AT_ONCE = 1 << 16  # Elements, in a loop over a vector.
 
@@ -27,6 +29,12 @@ _OTHERS = "abs ge getitem gt invert le lt neg pos setitem"
 # None of these returns an argument or calls one, so they need no look at their arguments.
 _OPERATORS = {f"__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")}
 _OPERATORS |= {f"__{name}__" for name in _OTHERS.split()}
+# Those that can set a floating-point error: each one's function, and the order of its operands.
+_TRAPPED = {
+    f"__{form}{name}__": (getattr(operator, name), -1 if form == "r" else 1)
+    for name in ("add", "floordiv", "matmul", "mod", "mul", "pow", "sub", "truediv")
+    for form in ("", "r", "i")
+}
 # These depend on no default, and give no tensor.
 _UNSPELLED = {"shape", "ndim", "size", "__len__", "__bool__", "__int__", "__float__", "__index__"}
 # These call the user's code, or give tensors that are not the call's own.
@@ -35,14 +43,25 @@ _UNSPELLED |= {"__init__", "backward", "base", "grad"}
 _OF_SCALARS = "as_integer_ratio bit_count denominator hex is_integer numerator"
 
 
+class _Subclassed(np.ndarray[Any, Any]):
+    """The base of a user's subclass, which needs `__array_finalize__` and the like from NumPy."""
+
+    def view(self, *args: Any, **options: Any) -> Any:
+        given = {key: _numpys_class(x) for key, x in options.items()}
+        return super().view(*map(_numpys_class, args), **given)
+
+
+def _numpys_class(x: Any) -> Any:
+    return np.ndarray if x is ndarray else x
+
+
 class _ArrayType(type):
     """Lets the class stand for NumPy's too, since a script meets arrays of both."""
 
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
         if members.get("__module__") == __name__:
             return super().__new__(cls, name, bases, members)
-        # A user's subclass needs `__array_finalize__` and the like, which only NumPy's has.
-        return type(name, tuple(np.ndarray if x is ndarray else x for x in bases), members)
+        return type(name, tuple(_Subclassed if x is ndarray else x for x in bases), members)
 
     def __instancecheck__(cls, x: Any) -> bool:
         return not x._is_scalar if isinstance(x, Tensor) else isinstance(x, np.ndarray)
@@ -67,6 +86,10 @@ class ndarray(Spelled, metaclass=_ArrayType):
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        """Only a user's subclass calls this, as `np.ndarray.__new__(cls, shape)`."""
+        return np.ndarray.__new__(cls, *args, **options)  # type: ignore[type-var]
+
     @property
     def dtype(self) -> Any:
         """The type of the elements, as NumPy's own object."""
@@ -80,7 +103,15 @@ class ndarray(Spelled, metaclass=_ArrayType):
     def __ne__(self, other: object) -> Any:
         return _compared(self, other, _not_equal, True)
 
-    __hash__ = Tensor.__hash__
+    __hash__ = None
+
+    def dumps(self) -> bytes:
+        """The pickle of the array, which NumPy alone can load."""
+        return self.numpy().dumps()
+
+    def dump(self, file: Any) -> None:
+        """Write `dumps` to a file."""
+        self.numpy().dump(file)
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
         """A view of a diagonal. As in NumPy, it is read-only."""
@@ -159,6 +190,8 @@ class scalar(ndarray):
 
     __class__ = property(_claimed_class, object.__dict__["__class__"].__set__)
 
+    __hash__ = Tensor.__hash__
+
     def __bool__(self) -> bool:
         found = decided(self._node) if self._is_scalar and not is_recording() else None
         return Tensor.__bool__(self) if found is None else found
@@ -185,11 +218,14 @@ def uploaded(array: np.ndarray[Any, Any]) -> ndarray:
     return adopted(ndarray, new_array(to_node(array)))  # type: ignore[return-value]
 
 
-def _operator(method: Callable[..., Any]) -> Callable[..., Any]:
+def _operator(method: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     """`call_in`, cut down to one Python call."""
+    on_host, order = _TRAPPED.get(name, (None, 1))
 
     @wraps(method)
     def call(*args: Any) -> Any:
+        if traps and on_host:
+            try_in_numpy(on_host, args[::order], {})
         token = scoped_spelling.set(NUMPY)
         try:
             result = method(*args)
@@ -233,7 +269,9 @@ def _spell_members() -> None:
             setter = member.fset and spelled(member.fset)
             setattr(ndarray, name, property(_operator(member.fget), setter))
         elif isfunction(member):
-            setattr(ndarray, name, (_operator if name in _OPERATORS else spelled)(member))
+            setattr(
+                ndarray, name, _operator(member, name) if name in _OPERATORS else spelled(member)
+            )
     for name in _OF_SCALARS.split():
         setattr(scalar, name, property(partial(_of_numpys_scalar, name)))
 

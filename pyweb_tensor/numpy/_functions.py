@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.numpy._arrays import frozen, spelled
 from pyweb_tensor.numpy._names import hosted, moved, viewing
@@ -94,6 +95,25 @@ def _read_only(name: str) -> Callable[..., Any]:
     return wraps(function)(lambda *args, **options: frozen(function(*args, **options)))
 
 
+def _raising_at_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Scripts catch its error at the call, so the result is read there."""
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        result = function(*args, **options)
+        if isinstance(result, Tensor) and not is_recording():
+            result.numpy()
+        return result
+
+    return spelled(call)
+
+
+def _trim_zeros(filt: Any, *args: Any, **options: Any) -> Any:
+    """`numpy.trim_zeros`, which gives a list for a list."""
+    function = pw.trim_zeros if isinstance(filt, Tensor) else np.trim_zeros
+    return function(filt, *args, **options)
+
+
 def _linspace(*args: Any, **options: Any) -> Any:
     result = pw.linspace(*args, **options)
     if type(result) is tuple and type(result[1]) is float:
@@ -114,10 +134,13 @@ FUNCTIONS: dict[str, Callable[[], Any]] = {
     "diagonal": partial(_read_only, "diagonal"),
     "frombuffer": lambda: _frombuffer,
     "linspace": lambda: spelled(wraps(pw.linspace)(_linspace)),
+    "nanargmax": lambda: _raising_at_once(pw.nanargmax),
+    "nanargmin": lambda: _raising_at_once(pw.nanargmin),
     "nanpercentile": lambda: _widening(pw.nanpercentile, "a", _interpolates_in_double),
     "nanquantile": lambda: _widening(pw.nanquantile, "a", _interpolates_in_double),
     "percentile": lambda: _widening(pw.percentile, "a", _interpolates_in_double),
     "quantile": lambda: _widening(pw.quantile, "a", _interpolates_in_double),
     "tensordot": lambda: _never_scalar(spelled(pw.tensordot)),
+    "trim_zeros": lambda: _trim_zeros,
     "where": lambda: _never_scalar(spelled(pw.where)),
 }

@@ -19,6 +19,7 @@ from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DEVICE_CODES
 from pyweb_tensor.numpy._arrays import ndarray, spelled, uploaded
+from pyweb_tensor.numpy._trapping import traps, try_in_numpy
 
 _PREFIX = "pyweb_tensor."
 _OWN_MODULES = {"fft", "lib", "lib.stride_tricks", "linalg", "random"}
@@ -31,8 +32,7 @@ _VIEWING = """
     array array_split asanyarray asarray ascontiguousarray asfortranarray astype atleast_1d
     atleast_2d atleast_3d broadcast_arrays broadcast_to diag diagonal dsplit expand_dims flip fliplr
     flipud from_dlpack hsplit imag matrix_transpose moveaxis permute_dims ravel real reshape
-    rollaxis rot90 sliding_window_view split squeeze swapaxes transpose trim_zeros unstack
-    vsplit
+    rollaxis rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit
 """
 
 
@@ -44,6 +44,8 @@ class Ufunc:
         self.__name__, self.__doc__ = numpys.__name__, numpys.__doc__
 
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if traps:
+            try_in_numpy(self._numpys, args, options)
         return call_in(ndarray, self._ours, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -55,6 +57,13 @@ class Ufunc:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return np.ufunc
+
+    def __eq__(self, other: object) -> bool:
+        """`__array_ufunc__` is given NumPy's, and looks it up among a script's."""
+        return other is self or other is self._numpys
+
+    def __hash__(self) -> int:
+        return hash(self._numpys)
 
     def __repr__(self) -> str:
         return repr(self._numpys)
@@ -115,7 +124,7 @@ def viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..
     def call(*args: Any, **options: Any) -> Any:
         arrays = args if takes_many else args[:1] or [*options.values()][:1]
         is_copy = numpys is np.array and options.get("copy", True)
-        if not is_copy and any(isinstance(x, np.ndarray) for x in arrays):
+        if any(isinstance(x, np.ndarray) and not (is_copy and x.dtype.isnative) for x in arrays):
             if takes_many and len(args) > 1 and numpys is not np.broadcast_arrays:
                 return tuple(map(call, args))
             return call_numpy(numpys, *args, **options)

@@ -41,7 +41,7 @@ def test_what_the_library_lacks_is_numpys_own():
 
     assert chebyshev is numpy.polynomial.chebyshev
     assert assert_allclose is numpy.testing.assert_allclose
-    for name in ("dtype", "errstate", "finfo", "float64", "ma", "__version__"):
+    for name in ("dtype", "finfo", "float64", "ma", "__version__"):
         assert getattr(np, name) is getattr(numpy, name)
     assert np.abs is np.absolute and isinstance(np.abs, np.ufunc) and np.add.identity == 0
     with pytest.raises(ModuleNotFoundError):

@@ -19,8 +19,9 @@ from pyweb_tensor._src.graph.dtypes import (
     optional_dtype,
     promote_all,
     real_dtype,
+    requested_dtype,
 )
-from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.errors import NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import creation, ranges, views
 from pyweb_tensor._src.graph.node import Node, cast, constant, nominal_dtype, refuse_tracked
 from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes, resolve_reshape
@@ -52,7 +53,7 @@ def tensor(
     """
     if isinstance(data, Tensor) and device is not None:
         data = data.to_device(device)
-    made = to_node(data, optional_dtype(dtype), backend_for(device))
+    made = to_node(data, None if dtype is None else as_dtype(dtype), backend_for(device))
     if shape is not None:
         made = views.reshape(made, resolve_reshape(made.shape, shape))
     return new_array(views.untracked(made)).requires_grad_() if requires_grad else new_array(made)
@@ -71,9 +72,10 @@ def asarray(
     `order` asks for consecutive elements, by row (`"C"`) or by column (`"F"`). `copy=True` always
     copies, and `copy=False` raises instead of copying.
     """
+    dtype = optional_dtype(dtype)
     if isinstance(a, Tensor) and not copy:
         same_dtype = dtype is None or (
-            as_dtype(dtype) is a.dtype and (copy is False or not node_of(a).is_weak)
+            dtype is a.dtype and (copy is False or not node_of(a).is_weak)
         )
         if same_dtype and (device is None or a.device == device) and _has_order(a, order):
             return a
@@ -126,7 +128,7 @@ def copy(a: ArrayLike, order: str = "K") -> Tensor:
 
 def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Tensor:
     """A vector of the first `count` numbers that an iterable gives, or of all."""
-    target = as_dtype(dtype)
+    target = requested_dtype(dtype)
     return tensor(np.fromiter(iter, target.dtype, count), target)
 
 
@@ -204,7 +206,8 @@ def full_like(
     if device is None and isinstance(like, Tensor) and (backend := owner_of(like)._node.device):
         device = Device(backend)
     sizes = like.shape if shape is None else shape
-    return full(sizes, fill_value, like.dtype if dtype is None else dtype, order, device=device)
+    dtype = as_dtype(like.dtype) if dtype is None else dtype
+    return full(sizes, fill_value, dtype, order, device=device)
 
 
 def zeros_like(
@@ -311,5 +314,5 @@ def _number(name: str, value: Any) -> float:
         refuse_tracked(f"{name}, which reads its bounds,", node_of(value))
     number = value.item() if hasattr(value, "item") else value
     if not isinstance(number, (int, float)):
-        raise TypeError(f"{name}: expected a number, got {value!r}")
+        raise NotForDevice(f"{name}: expected a real number, got {value!r}")
     return number

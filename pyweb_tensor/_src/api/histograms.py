@@ -203,16 +203,18 @@ def _edge_tensor(edges: dtypes.Array, bins: Any, x: Node) -> Tensor:
         return wrap(to_node(bins))
     if edges.dtype.kind != "f":
         return wrap(to_node(edges.tolist(), None, x.device))
+    if dtypes.defaults.spelling.strong_scalars:
+        return wrap(to_node(edges, None, x.device))
     return wrap(to_node(edges, dtypes.floating(nominal_dtype(x)), x.device))
 
 
 def _density(counts: Node, all_edges: list[dtypes.Array], x: Node) -> Node:
     result = cast(counts, dtypes.promote(_as_floats(counts).dtype, _as_floats(x).dtype))
-    result = binary(ops.DIVIDE, result, reductions.sum_(result, None, False))
+    total = reductions.sum_(result, None, False)
     for later, edges in enumerate(reversed(all_edges)):
         widths = np.diff(edges.astype(np.float64)).reshape(-1, *(1,) * later)
         result = binary(ops.DIVIDE, result, to_node(widths, result.dtype))
-    return result
+    return binary(ops.DIVIDE, result, total)
 
 
 def histogram_bin_edges(

@@ -9,6 +9,7 @@ import numpy as np
 from pyweb_tensor._src.api.creation import tensor, zeros_like
 from pyweb_tensor._src.api.joining import stack
 from pyweb_tensor._src.api.manipulation import moveaxis
+from pyweb_tensor._src.api.ufunc import as_mask
 from pyweb_tensor._src.graph import node as graph
 from pyweb_tensor._src.graph.dtypes import (
     bool_,
@@ -19,7 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
     int64,
     promote_weak,
 )
-from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
+from pyweb_tensor._src.graph.errors import DTypeError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import gather, reductions, scans, views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import as_node
@@ -97,7 +98,8 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
 
 def _target(name: str, x: Any) -> Tensor:
     if not isinstance(x, Tensor):
-        raise TypeError(f"{name}: can only write to a Tensor, got a {type(x).__name__}")
+        error = NotForDevice if isinstance(x, np.ndarray) else TypeError
+        raise error(f"{name}: can only write to a Tensor, got a {type(x).__name__}")
     return x
 
 
@@ -167,9 +169,7 @@ def copyto(
         raise DTypeError(f"copyto: cannot cast {given} to {dtype} under the rule {casting!r}")
     values = cast(source, dtype)
     if where is not True:
-        mask, old = node(where), node_of(dst)
-        if mask.dtype is not bool_:
-            raise DTypeError(f"copyto: where has to be bool, got {mask.dtype}")
+        mask, old = as_mask("copyto", where), node_of(dst)
         values = graph.where(fitted(mask, old.shape), fitted(values, old.shape), old)
     write(dst, layout_of(dst), values)
 
@@ -267,8 +267,8 @@ def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | Non
     """`x1` where the condition is nonzero, and `x2` elsewhere. Without them, `nonzero`."""
     if x1 is None and x2 is None:
         return nonzero(condition)
-    if x1 is None or x2 is None:
-        raise ValueError("where: pass both x1 and x2, or neither")
+    if x1 is None or x2 is None:  # If it was passed, NumPy makes an array of objects.
+        raise NotForDevice("where: pass both x1 and x2, or neither")
     return wrap(graph.where(operand(condition), operand(x1, x2), operand(x2, x1)))
 
 

@@ -14,11 +14,19 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.exporting import is_shared
-from pyweb_tensor._src.tensor.handle import Handle, Part, layout_of, node_of, owner_of, root_of
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    Part,
+    ReadOnly,
+    layout_of,
+    node_of,
+    owner_of,
+    root_of,
+)
 from pyweb_tensor._src.tensor.reinterpreting import Reinterpreted
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, Axes, ShapeLike
-from pyweb_tensor._src.tensor.virtual_views import Picked, ReadOnly, read_only
+from pyweb_tensor._src.tensor.virtual_views import Picked, read_only
 
 
 def shape(a: ArrayLike) -> shapes.Shape:

@@ -13,6 +13,7 @@ from pyweb_tensor._src.api.manipulation import flip, ravel
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import convolution, reductions, sorting, views
+from pyweb_tensor._src.graph.functions.composites import unsigned_like
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.node import (
     Node,
@@ -150,12 +151,11 @@ def _gaps(spacing: Any, y: Tensor, axis: int) -> Any:
             f"gradient: coordinates of shape {given.shape} do not fit axis {axis} of {y.shape}"
         )
     _, given = together((y, spacing))
-    if given.dtype.kind != "f":  # Differences of large integers are exact before they are rounded.
-        given = cast(
-            given,
-            dtypes.int64 if given.dtype.kind == "u" else dtypes.promote(given.dtype, dtypes.int32),
-        )
-    gaps = cast(node(diff(wrap(given))), dtypes.real_dtype(y.dtype))
+    points = wrap(cast(given, dtypes.int32) if given.dtype.kind == "b" else given)
+    start, end, dtype = node(points[:-1]), node(points[1:]), dtypes.real_dtype(y.dtype)
+    gaps = _distance(start, end, dtype)
+    if given.dtype.kind != "f":
+        gaps = where(binary(ops.LESS, end, start), -_distance(end, start, dtype), gaps)
     return wrap(views.reshape(gaps, gaps.shape + (1,) * (y.ndim - axis - 1)))
 
 
@@ -244,6 +244,7 @@ def _slide(name: str, signal: Node, taps: Node, mode: str) -> Node:
         "same": (taps.size // 2, signal.size),
         "valid": (0, signal.size - reach),
     }
+    mode = {0: "valid", 1: "same", 2: "full"}.get(mode, mode)  # type: ignore[call-overload]
     if mode not in extents:
         raise ValueError(f"{name}: mode has to be 'full', 'same' or 'valid', got {mode!r}")
     return convolution.correlate(signal, taps, *extents[mode])
@@ -256,7 +257,7 @@ def _distance(low: Node, high: Node, dtype: dtypes.DType) -> Node:
     """`high - low`. Integers are subtracted before they are rounded, which suits timestamps."""
     step = binary(ops.SUBTRACT, high, low)
     if step.dtype.kind == "i":
-        step = cast(step, dtypes.uint32 if step.dtype.itemsize == 4 else dtypes.uint64)
+        step = cast(step, unsigned_like(step.dtype))
     return cast(step, dtype)
 
 
@@ -333,7 +334,8 @@ def interp(
         (binary(ops.LESS, x1, points), right),
     ):
         found = where(outside, y0 if given is None else cast(operand(given), found.dtype), found)
-    found = where(unary(ops.ISNAN, points), cast(points, found.dtype), found)
+    for place in (x0, points):
+        found = where(unary(ops.ISNAN, place), cast(place, found.dtype), found)
     return deliver("interp", cast(found, dtype), None)
 
 

@@ -221,8 +221,8 @@ def fromfunction(
 def _expanded(item: slice, dtype: Any = None) -> Tensor:
     """A slice as a range. An imaginary step is a number of points, with the stop included."""
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
-    if isinstance(step, complex):
-        return linspace(start, item.stop, math.trunc(abs(step)), dtype=dtype)
+    if isinstance(step, (complex, np.complexfloating)):
+        return linspace(start, item.stop, int(abs(complex(step))), dtype=dtype)
     return arange(start, item.stop, step, dtype)
 
 

@@ -23,7 +23,7 @@ from pyweb_tensor._src.tensor.typing import ArrayLike
 # Sorting, and searching in sorted values. Every sort is stable, and puts NaN last.
 
 _Sort = Callable[[Node, bool], Node]  # Takes rows, and whether to descend.
-_KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
+_KINDS = ("quicksort", "mergesort", "heapsort", "stable")
 
 
 def _along(name: str, routine: _Sort, x: Node, axis: int | None, descending: bool) -> Node:
@@ -33,8 +33,9 @@ def _along(name: str, routine: _Sort, x: Node, axis: int | None, descending: boo
     return sorting.swap_last(routine(sorting.swap_last(x, axis), descending), axis)
 
 
-def _check_options(name: str, kind: Any, kinds: tuple[str | None, ...], order: Any) -> None:
-    if kind not in kinds:
+def _check_options(name: str, kind: Any, kinds: tuple[str, ...], order: Any) -> None:
+    # NumPy knows a sort by its first letter.
+    if kind is not None and str(kind)[:1].lower() not in [known[0] for known in kinds]:
         raise ValueError(f"{name}: kind has to be one of {kinds}, got {kind!r}")
     if order is not None:
         raise ValueError(f"{name}: tensors have no fields to order by, got {order!r}; use lexsort")

@@ -31,7 +31,7 @@ from pyweb_tensor._src.tensor.dialects import call_in, dialects, in_dialect_of, 
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, node, operand, write
 from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.pairing import taken_as
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor, new_array, wrap
 from pyweb_tensor._src.tensor.typing import NUMBERS, ArrayLike, Axes, DTypeLike
 
 Build: TypeAlias = Callable[..., Any]  # From operands to a node, or to a pair of them.
@@ -245,7 +245,7 @@ class ufunc:
     ) -> Any:
         name = self.__name__
         results = self._compute(operands, dtypes.optional_dtype(dtype), casting)
-        mask = None if where is True else _mask(name, where)
+        mask = None if where is True else as_mask(name, where)
         targets = (None,) * self.nout if out is None else out if type(out) is tuple else (out,)
         if len(targets) != self.nout:
             raise ValueError(f"{name}: out has {len(targets)} items for {self.nout} results")
@@ -346,7 +346,7 @@ class Binary(ufunc):
         x, out = self._to_reduce(name, array, dtype, out)
         axes = () if not x.shape and axis in (0, -1) else as_axes(name, axis, x.shape)
         start = None if initial is None else promoted(operand(initial), x.dtype)
-        mask = None if where is True else _fitted(name, _mask(name, where), x.shape)
+        mask = None if where is True else _fitted(name, as_mask(name, where), x.shape)
         return _exactly(name, self._reducer(name).reduce(x, axes, keepdims, start, mask), out)
 
     @_deferring
@@ -494,7 +494,7 @@ def _converted(name: str, dtype: dtypes.DType, casting: Casting, x: Operand) -> 
     return strong(cast(x, dtype))
 
 
-def _mask(name: str, where: Any) -> Node:
+def as_mask(name: str, where: Any) -> Node:
     mask = node(where)
     if mask.dtype is not dtypes.bool_ and hasattr(where, "dtype"):
         raise DTypeError(f"{name}: where has to be bool, got {mask.dtype}")
@@ -513,6 +513,8 @@ def store(
     """The result in `out`, a tensor or an array, wherever `mask` holds; or in a new tensor."""
     if out is None:
         return wrap(where(mask, result, False) if mask else views.copy(result))
+    if out is ...:  # NumPy's way to ask for an array, even one with no axes.
+        return new_array(node(store(name, result, None, mask)))
     if not isinstance(out, (Tensor, np.ndarray)):
         raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
     dtype = dtypes.as_dtype(out.dtype)

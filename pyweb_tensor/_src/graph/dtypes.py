@@ -172,8 +172,16 @@ def as_dtype(spec: Any) -> DType:
     return found
 
 
+def requested_dtype(spec: Any) -> DType:
+    """`as_dtype` for a result, whose bytes would be in the wrong order if `spec` is big-endian."""
+    found = as_dtype(spec)
+    if isinstance(spec, (str, np.dtype)) and spec not in _BY_NAME and not np.dtype(spec).isnative:
+        raise NotForDevice(f"a device has no big-endian numbers such as {spec}; use {found}")
+    return found
+
+
 def optional_dtype(spec: Any) -> DType | None:
-    return None if spec is None else as_dtype(spec)
+    return spec if spec is None or type(spec) is DType else requested_dtype(spec)
 
 
 def real_dtype(dtype: DType) -> DType:

@@ -130,7 +130,7 @@ def _lacks_dtype(spec: Any) -> bool:
 
 
 def answer_instead(
-    error: TypeError,
+    error: TypeError | ValueError,
     path: str,
     ours: Callable[..., Any],
     args: tuple[Any, ...],
@@ -145,7 +145,8 @@ def answer_instead(
     frames = walk_tb(error.__traceback__)
     if function is None or not all(is_our_module(frame.f_globals) for frame, _ in frames):
         raise error
-    if isinstance(error, NotForDevice) or _lacks_dtype(options.get("dtype")):
+    is_foreign = any(map(_has_foreign, (*args, *options.values())))
+    if is_foreign or isinstance(error, NotForDevice) or _lacks_dtype(options.get("dtype")):
         return _tried(error, partial(as_numpy_gives, label, function, *args, **options))
     if type(error) is not TypeError or _takes(ours, args, options):
         raise error
@@ -165,7 +166,7 @@ def _takes(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> boo
     return True
 
 
-def _tried(error: TypeError, call: Callable[[], Any]) -> Any:
+def _tried(error: Exception, call: Callable[[], Any]) -> Any:
     try:
         return call()
     except (TypeError, GradientError, JitError):

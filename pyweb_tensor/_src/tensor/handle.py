@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -50,8 +50,12 @@ from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, is_symbolic
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 
+_READ_ONLY = "assignment destination is read-only; write to a .copy()"
+
 # By an owner's id, the NumPy arrays that share its elements: see `exporting.py`.
 exports: dict[int, Any] = {}
+# The ids of the owners whose `flags.writeable` is off.
+locked: set[int] = set()
 
 
 def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
@@ -61,6 +65,8 @@ def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
     try:
         array = np.asarray(data)
     except ValueError as error:
+        if hasattr(data, "__array__") and isinstance(held := data.__array__(), Handle):
+            return to_node(held, dtype, device)  # NumPy takes only its own arrays from that method.
         raise ShapeError(f"tensor: the rows of the data differ in length ({error})") from None
     is_python = isinstance(_first_item(data), (list, tuple, range, int, float, complex, np.generic))
     is_python &= not isinstance(data, np.generic)
@@ -162,7 +168,9 @@ def root_of(handle: Handle) -> Handle:
 
 def is_writable(handle: Handle) -> bool:
     base = base_of(handle)
-    return not isinstance(base, VirtualOwner) or (base.takes_writes and is_writable(base.owner))
+    if isinstance(base, VirtualOwner):
+        return base.takes_writes and is_writable(base.owner)
+    return id(base) not in locked
 
 
 def node_of(handle: Handle) -> Node:
@@ -238,8 +246,10 @@ def owned(value: Node) -> Node:
 
 def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None:
     """Write through `view` of the handle's owner. Without `settle`, that never starts a flush."""
-    owner = owner_of(handle)
-    if isinstance(owner, VirtualOwner):
+    if locked and id(base_of(handle)) in locked:
+        raise ValueError(_READ_ONLY)
+    owner: Any = owner_of(handle)
+    if issubclass(type(owner), VirtualOwner):  # `isinstance` may call `passing_as_array.py`.
         whole = Handle()
         whole._base = owner.owner
         whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
@@ -389,6 +399,21 @@ def holds_tensors(items: list[Any] | tuple[Any, ...]) -> bool:
     if list not in kinds and tuple not in kinds:
         return False
     return holds_tensors([x for row in items if isinstance(row, (list, tuple)) for x in row])
+
+
+class ReadOnly(VirtualOwner):
+    """A base that refuses writes, so that views of a read-only view are read-only as well."""
+
+    __slots__ = ()
+
+    takes_writes = False
+
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        return node_of(self.owner)
+
+    def written(self, view: View, values: Node) -> NoReturn:
+        raise ValueError(_READ_ONLY)
 
 
 class Part(VirtualOwner):

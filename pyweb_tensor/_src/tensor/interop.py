@@ -200,7 +200,7 @@ def dispatch_ufunc(
             return product
         if isinstance(out, pw.Tensor):
             return out._receive(name, node(product))
-        np.copyto(out, product.numpy())
+        np.copyto(out, product.numpy() if isinstance(product, pw.Tensor) else product)
         return out
     label = f"numpy.{name}" if is_numpys else name
     label += "" if method == "__call__" else f".{method}"

@@ -2,6 +2,7 @@
 
 import dis
 import gc
+import weakref
 from collections.abc import Iterator
 from math import prod
 from typing import Any
@@ -17,8 +18,10 @@ from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.handle import (
     Handle,
+    ReadOnly,
     is_writable,
     layout_of,
+    locked,
     node_of,
     owner_of,
     to_node,
@@ -93,10 +96,16 @@ class Flat:
             self.base[...] = elements.reshape(self.base.shape)
 
 
-class Flags:
-    """NumPy's `flags`, as attributes or by NumPy's keys. They cannot be set."""
+class _Switched(ReadOnly):
+    """The base of a view whose `writeable` was turned off, and so can be turned on again."""
 
-    __slots__ = ("_flags",)
+    __slots__ = ()
+
+
+class Flags:
+    """NumPy's `flags`, as attributes or by NumPy's keys. Only `writeable` can be set."""
+
+    __slots__ = ("_flags", "_tensor")
 
     _SHORT = ("c_contiguous", "f_contiguous", "owndata", "writeable", "aligned")
 
@@ -105,6 +114,7 @@ class Flags:
         is_empty = 0 in view.shape
         by_row = is_empty or view.is_dense
         by_column = is_empty or View(view.shape[::-1], view.strides[::-1]).is_dense
+        self._tensor = x
         self._flags = {
             "c_contiguous": by_row,
             "f_contiguous": by_column,
@@ -118,7 +128,37 @@ class Flags:
             "fnc": by_column and not by_row,
             "behaved": is_writable(x),
             "carray": by_row and is_writable(x),
+            "farray": by_column and not by_row and is_writable(x),
         }
+
+    @property
+    def writeable(self) -> bool:
+        """Whether the tensor takes writes. That of an owner holds for all its views."""
+        return is_writable(self._tensor)
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        x, base = self._tensor, self._tensor._base
+        if value:
+            if base is None:
+                locked.discard(id(x))
+            elif not is_writable(x):
+                if not (isinstance(base, _Switched) and is_writable(base.owner)):
+                    raise ValueError("flags: this is a view of read-only elements; use a .copy()")
+                x._base = base.owner
+        elif base is None:
+            locked.add(id(x))
+            weakref.finalize(x, locked.discard, id(x))
+        elif is_writable(x):
+            x._base = _Switched(base)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags) and self._flags == other._flags
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"flags: only 'WRITEABLE' can be set, not {key!r}")
+        self.writeable = value
 
     def __getattr__(self, name: str) -> bool:
         if name.startswith("_") or name not in self._flags:

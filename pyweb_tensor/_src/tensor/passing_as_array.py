@@ -17,7 +17,9 @@ from pyweb_tensor._src.graph.dtypes import DType, bfloat16
 from pyweb_tensor._src.tensor.handle import Handle
 
 # Who is told so: each is the start of `module.function`.
+_ASSERTIONS = tuple(f"numpy.testing._private.utils.assert_{x}" for x in ("almost_equal", "equal"))
 _ARRAY_ASKERS = (
+    *_ASSERTIONS,
     "pandas.core.algorithms._ensure_arraylike",
     "pandas.core.algorithms.factorize",
     "pandas.core.common.is_bool_indexer",
@@ -28,7 +30,7 @@ _ARRAY_ASKERS = (
     "scipy.ndimage.",
     "skimage.measure.",
 )
-_SCALAR_ASKERS = ("scipy.sparse.", "xarray.")
+_SCALAR_ASKERS = (*_ASSERTIONS, "scipy.sparse.", "xarray.")
 _DTYPE_ASKERS = ("pandas.core.algorithms.", "xarray.")
 _GO_BETWEENS = ("__instancecheck__", "isscalar")  # These ask on behalf of their callers.
 

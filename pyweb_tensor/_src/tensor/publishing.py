@@ -76,7 +76,7 @@ def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                     return result
         try:
             return (in_dialect if dialects else function)(*args, **options)
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             from pyweb_tensor._src.tensor.deferring import answer_instead
 
             return answer_instead(error, path, call, args, options)

@@ -48,8 +48,7 @@ def view(x: Any, dtype: Any, kind: Any) -> Any:
         target = dtypes.optional_dtype(dtype) or node_of(x).dtype
     except NotForDevice:
         return np.asarray(x).view(dtype)
-    is_swapped = str(getattr(dtype, "str", dtype)).startswith(">")
-    return np.asarray(x).view(dtype) if is_swapped else _reinterpreted(x, target)
+    return _reinterpreted(x, target)
 
 
 def _reinterpreted(x: Any, dtype: DType) -> Any:

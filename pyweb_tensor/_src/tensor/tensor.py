@@ -26,6 +26,7 @@ from pyweb_tensor._src.graph.dtypes import (
     encode,
     optional_dtype,
     real_dtype,
+    requested_dtype,
 )
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
@@ -126,6 +127,11 @@ def _augmented(name: str, build: Callable[[Any, Any], Node]) -> Callable[[T, Arr
             return _deferred(name, self, other, error)
 
     return method
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    """Without those that are `None`, which NumPy would take for a value if the call went there."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _matmul(a: Operand, b: Operand) -> Node:
@@ -277,6 +283,11 @@ class Tensor(Handle, BufferExporter):
         from pyweb_tensor._src.tensor.layout import Flags
 
         return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        """Forbid or allow writes to this tensor and its views, as `flags.writeable` does."""
+        if write is not None:
+            self.flags.writeable = write
 
     @property
     def device(self) -> Device:
@@ -451,9 +462,13 @@ class Tensor(Handle, BufferExporter):
     def _assigned(self, value: Any) -> Node:
         if isinstance(value, Handle):
             return node_of(value)
+        dtype = as_dtype(self.dtype)
         if isinstance(value, (int, float, complex)):
-            return graph.promoted(value, as_dtype(self.dtype))
-        return to_node(value, as_dtype(self.dtype))
+            return graph.promoted(value, dtype)
+        try:
+            return to_node(value, dtype)
+        except NotForDevice:  # NumPy converts text, fractions and `None`, or says why not.
+            return to_node(np.array(value, dtype.dtype), dtype)
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
@@ -705,9 +720,10 @@ class Tensor(Handle, BufferExporter):
         *,
         a_min: ArrayLike | None = None,
         a_max: ArrayLike | None = None,
+        **options: Any,
     ) -> "Tensor":
         """`pw.clip` of this tensor."""
-        return pw.clip(self, min, max, out, a_min=a_min, a_max=a_max)
+        return pw.clip(self, min, max, out, **_given(a_min=a_min, a_max=a_max), **options)
 
     def round(self, decimals: int = 0, out: "Tensor | None" = None) -> "Tensor":
         """`pw.round` of this tensor."""
@@ -822,12 +838,12 @@ class Tensor(Handle, BufferExporter):
     ) -> Self:
         """The values in another dtype. With `copy=False`, the tensor itself if it matches."""
         try:
-            target = as_dtype(dtype)
+            target = requested_dtype(dtype)
         except NotForDevice:
             from pyweb_tensor._src.tensor.interop import as_numpy_gives
 
-            array: Self = as_numpy_gives("astype", np.ndarray.astype, self, dtype, order, casting)
-            return array
+            array = as_numpy_gives("astype", np.ndarray.astype, self, dtype, order, casting)
+            return array[()] if self._is_scalar else array  # type: ignore[no-any-return]
         if casting != "unsafe" and not pw.can_cast(self, target, casting):
             raise DTypeError(f"astype: {self.dtype} to {target} breaks the rule {casting!r}")
         if order != "K":
@@ -860,10 +876,9 @@ class Tensor(Handle, BufferExporter):
         where: ArrayLike = True,
     ) -> "Tensor":
         """The sum over the given axes, or all. Integers and bools sum in 64 bits."""
-        if out is not None or initial is not None or where is not True:
+        if dtype is not None or out is not None or initial is not None or where is not True:
             return pw.sum(self, axis, dtype, out, keepdims, initial, where)
-        result = reductions.sum_(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._wrap(result)
+        return self._wrap(reductions.sum_(node_of(self), axis, keepdims, None))
 
     def prod(
         self,
@@ -875,10 +890,9 @@ class Tensor(Handle, BufferExporter):
         where: ArrayLike = True,
     ) -> "Tensor":
         """The product over the given axes, or all."""
-        if out is not None or initial is not None or where is not True:
+        if dtype is not None or out is not None or initial is not None or where is not True:
             return pw.prod(self, axis, dtype, out, keepdims, initial, where)
-        result = reductions.prod_(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._wrap(result)
+        return self._wrap(reductions.prod_(node_of(self), axis, keepdims, None))
 
     def mean(
         self,
@@ -890,10 +904,9 @@ class Tensor(Handle, BufferExporter):
         where: ArrayLike = True,
     ) -> "Tensor":
         """The mean over the given axes, or all."""
-        if out is not None or where is not True:
+        if dtype is not None or out is not None or where is not True:
             return pw.mean(self, axis, dtype, out, keepdims, where=where)
-        result = reductions.mean(node_of(self), axis, keepdims, optional_dtype(dtype))
-        return self._wrap(result)
+        return self._wrap(reductions.mean(node_of(self), axis, keepdims, None))
 
     def var(
         self,
@@ -908,9 +921,8 @@ class Tensor(Handle, BufferExporter):
         correction: float | None = None,
     ) -> "Tensor":
         """`pw.var` of this tensor."""
-        return pw.var(
-            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
-        )
+        options = _given(where=where, mean=mean, correction=correction)
+        return pw.var(self, axis, dtype, out, ddof, keepdims, **options)
 
     def std(
         self,
@@ -925,9 +937,8 @@ class Tensor(Handle, BufferExporter):
         correction: float | None = None,
     ) -> "Tensor":
         """`pw.std` of this tensor."""
-        return pw.std(
-            self, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction
-        )
+        options = _given(where=where, mean=mean, correction=correction)
+        return pw.std(self, axis, dtype, out, ddof, keepdims, **options)
 
     def max(
         self,
@@ -1295,8 +1306,12 @@ def deliver(name: str, result: Node, out: Any) -> Tensor:
     """A function's result: in `out` under NumPy's rules, or else in a new tensor."""
     if out is None:
         return wrap(views.copy(result))
+    if isinstance(out, np.ndarray):
+        blank = new_array(graph.constant(0, as_dtype(out.dtype), out.shape, result.device))
+        out[...] = blank._receive(name, result).numpy()
+        return out  # type: ignore[return-value]
     if not isinstance(out, Tensor):
-        raise TypeError(f"{name}: out has to be a Tensor, got a {type(out).__name__}")
+        raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
     return out._receive(name, result)
 
 

@@ -1,6 +1,6 @@
 """Read-only views, and views at an index that only the device knows."""
 
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.scatter import scatter
@@ -9,27 +9,18 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor import advanced_indexing
-from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, base_of, layout_of, node, node_of
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    ReadOnly,
+    VirtualOwner,
+    base_of,
+    layout_of,
+    node,
+    node_of,
+)
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 
 T = TypeVar("T", bound=Tensor)
-
-
-class ReadOnly(VirtualOwner):
-    """A base that refuses writes, so that views of a read-only view are read-only as well."""
-
-    __slots__ = ()
-
-    takes_writes = False
-
-    @property
-    def _node(self) -> Node:  # type: ignore[override]
-        return node_of(self.owner)
-
-    def written(self, view: View, values: Node) -> NoReturn:
-        raise ValueError(
-            "assignment destination is read-only, since its elements repeat; write to a .copy()"
-        )
 
 
 def read_only(x: Tensor, view: View) -> Tensor:

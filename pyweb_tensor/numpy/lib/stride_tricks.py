@@ -33,6 +33,8 @@ def _as_strided(
     if strides is None:
         strides = [step * x.itemsize for step in _dense(sizes).strides]
     steps = _as_ints("as_strided", strides)
+    if len(steps) == len(sizes):  # An axis of one element takes no step.
+        steps = tuple(step * (size > 1) for step, size in zip(steps, sizes, strict=True))
     view = _View(sizes, tuple(step // x.itemsize for step in steps), _layout_of(x).offset)
     is_aligned = len(steps) == len(sizes) and not any(step % x.itemsize for step in steps)
     if not is_aligned or not (

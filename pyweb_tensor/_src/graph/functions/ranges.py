@@ -27,9 +27,9 @@ def coordinate(shape: Shape, axis: int, device: NodeDevice | None = None) -> Nod
 
 
 def integers(start: int, step: int, count: int, dtype: DType, device: NodeDevice | None) -> Node:
-    if count:
-        for end in (start, start + step * (count - 1)):
-            to_bits(end, dtype)  # Raises if the dtype cannot hold it.
+    """As in NumPy, `dtype` has to hold the first two, and the later ones wrap."""
+    for value in (start, start + step)[:count]:
+        to_bits(value, dtype)
     index = iota((count,), device)
     if (start, step) != (0, 1):
         word = uint64 if dtype.itemsize == 8 else uint32
