@@ -59,7 +59,7 @@ def test_terms_that_keep_growing_or_shrinking(step):
     assert_accurate_product(product(a, b), a, b)
 
 
-@pytest.mark.parametrize("shape", [(250, 141, 253), (14, 12_001, 15), (701, 5, 603)], ids=str)
+@pytest.mark.parametrize("shape", [(250, 141, 253), (14, 12_001, 15), (601, 7, 503)], ids=str)
 def test_other_shapes(shape):
     rows, length, columns = shape
     a, b = np.full((rows, length), 2 - 2.0**-52), np.full((length, columns), 2 - 2.0**-11 / 3)

@@ -224,11 +224,11 @@ def wide_tiles(kernel: Kernel) -> WideTiles | None:
         return kernel.size(PART + RESULTS) / (tiles.workgroups(kernel) * tiles.rows * tiles.columns)
 
     terms = kernel.size(RESULTS + REDUCED)
-    if terms < FEW_WIDE_TERMS or kernel.size(REDUCED) < 4:
+    if terms < FEW_WIDE_TERMS or kernel.size(REDUCED) < 6:
         return None
     if terms >= 4 * FEW_WIDE_TERMS and share(LARGE_WIDE_TILES) >= 0.7:
         return LARGE_WIDE_TILES
-    least = 0.4 if _multiplies_floats(kernel) else 0.6
+    least = 0.4 if _multiplies_floats(kernel) else 0.8
     return SMALL_WIDE_TILES if share(SMALL_WIDE_TILES) >= least else None
 
 
