@@ -186,6 +186,14 @@ def test_no_gradient_flows_back_through_while_loop():
         pw.grad(lambda h: until_small(pw, h, *ours()[1:]))(ours()[0])
 
 
+def test_a_checkpointed_body_keeps_only_its_carries():
+    w, start = pw.tensor(sample((8, 64)) / 8, requires_grad=True), resident(sample((32, 8)))
+    body = pw.checkpoint(lambda _, h: pw.tanh(pw.tanh(h @ w) @ w.T))
+    with counting() as change:
+        pw.eval(last := pw.fori_loop(0, 50, body, start))
+    assert last.requires_grad and change.live_bytes < 60 * start.nbytes
+
+
 def test_a_linear_loop_saves_nothing_for_its_gradient():
     start, peaks = resident(sample(1024)), []
     for turns in (4, 100):

@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.graphs import Graph, extract
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.transforms.stacks import as_found, deferred_sums, residuals, summed
+from pyweb_tensor._src.transforms.stacks import as_found, deferred_sums, residuals, summed, uncopied
 from pyweb_tensor._src.transforms.tracers import Signature
 from pyweb_tensor._src.transforms.tracing import Sparse, Traced, spread
 
@@ -110,8 +110,8 @@ class _Backward:
         body, (carries, arrays, length, reverse) = self._body, self._layout
         rows = self._rows | {y: stack for y, stack in stacks.items() if y.srcs}
         for x, y, first in zip(body.inputs[1:], body.outputs[:carries], self._every, strict=False):
-            if y in stacks:
-                rows[x] = as_found(first, stacks[y], reverse)
+            if later := stacks.get(uncopied(y)):
+                rows[x] = as_found(first, later, reverse)
         is_inner, given = self._trace.is_inner, [*rows, *self._stacked.values()]
         shared = {at: x[:2] for at, x in self._sums.items() if at >= carries + arrays}
         deferred = {} if self._consts else deferred_sums(shared, given, is_inner)
@@ -162,7 +162,7 @@ def _scan_backward(
 ) -> Sparse:
     backward, found = _Backward(body, layout, grads, every), None
     if not modes.tracks_gradients:
-        stacked = [*body.outputs[layout.carries :], *kept]
+        stacked = [*map(uncopied, body.outputs[layout.carries :]), *kept]
         found = backward.from_stacks(dict(zip(stacked, results[layout.carries :], strict=True)))
     found = backward.from_the_start() if found is None else found
     return [found.get(at) if is_reached else None for at, is_reached in enumerate(backward.reached)]

@@ -36,15 +36,22 @@ def residuals(body: Traced, carries: int) -> dict[Node, int]:
             )
             if is_biased or _is_costly(node):
                 costly.add(node)
-    stacked, kept = set(body.outputs[carries:]), {}
+    outputs = [*map(uncopied, body.outputs)]
+    stacked, kept = set(outputs[carries:]), {}
     for node, number in reversed(steps.items()):
         if node in needed and node in moving and node not in stacked:
-            if node in costly:
+            if node in costly or node in outputs:
                 kept[node] = number
             else:
                 needed.update(node.srcs)
-    following = zip(body.inputs[1:], body.outputs[:carries], body.graph.outputs, strict=False)
+    following = zip(body.inputs[1:], outputs[:carries], body.graph.outputs, strict=False)
     return kept | {y: number for x, y, number in following if x in needed and y not in stacked}
+
+
+def uncopied(x: Node) -> Node:
+    while x.op is COPY:
+        x = x.srcs[0]
+    return x
 
 
 def _is_costly(node: Node) -> bool:
