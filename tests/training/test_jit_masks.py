@@ -55,8 +55,10 @@ def test_a_masked_update_is_replayed(statement, xp):
 
 @pytest.mark.parametrize("statement", READS)
 def test_any_other_use_reads_the_mask(statement):
+    before = pw.stats().host_fallbacks
     with pytest.warns(RuntimeWarning, match="runs without jit"):
         check(statement, pw, pw.array)
+    assert pw.stats().host_fallbacks == before
 
 
 def test_elements_that_are_left_out_get_no_gradient():

@@ -375,6 +375,23 @@ def test_arrays_that_share_memory_see_each_others_writes(second):
     assert run(pw.jit(body)) == run(body)
 
 
+def test_a_written_array_cannot_also_be_read_from_outside():
+    array = np.zeros(2, "f")
+    assert pw.jit(lambda x: x.sum() + array.sum())(array).item() == 0
+    with pytest.raises(pw.JitError, match="one way only"):
+        pw.jit(lambda x: x.__iadd__(1).sum() + array.sum())(array)
+
+
+def test_the_garbage_collector_is_no_part_of_the_function():
+    log, f = [], pw.jit(lambda x: x * len([[] for _ in range(5000)]))
+    gc.callbacks.append(lambda phase, _: log.append(phase))
+    try:
+        assert [f(pw.ones(1)).item() for _ in range(3)] == [5000] * 3
+    finally:
+        gc.callbacks.pop()
+    assert (bool(log), f.replays) == (True, 1)
+
+
 def test_an_argument_that_starts_to_track_gets_its_gradient():
     f = pw.jit(lambda x: (x.requires_grad_() ** 2).sum().backward())
     for n in range(4):

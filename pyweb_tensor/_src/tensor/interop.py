@@ -59,7 +59,9 @@ def note_fallback(name: str) -> None:
 def has_own_behaviour(x: Any) -> bool:
     """Whether NumPy sees more in it than its elements, as in a table or a masked array."""
     kind = type(x)
-    if kind in ORDINARY or kind is SymbolicScalar or isinstance(x, (np.generic, np.memmap, type)):
+    if kind in ORDINARY or kind is SymbolicScalar:
+        return False
+    if isinstance(x, (pw.Tensor, np.generic, np.memmap, type)):
         return False
     if hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_function__"):
         return True

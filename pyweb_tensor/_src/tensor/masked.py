@@ -149,7 +149,8 @@ def _masked_class(kind: Any) -> type:
 
 
 def _masked(full: Any, mask: Node) -> Any:
-    tensor = object.__new__(_masked_class(type(full)))
+    kind: Any = type(full)
+    tensor: Any = object.__new__(_masked_class(kind))
     object.__setattr__(tensor, "_base", Selection(tensor, full, mask))
     return tensor
 

@@ -9,14 +9,13 @@ from zlib import crc32
 
 import numpy as np
 
-from pyweb_tensor._src.autograd.tape import TapeNode, as_leaf, refuse
+from pyweb_tensor._src.autograd.tape import as_leaf
 from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.fusion import FREE
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.graphs import extract
 from pyweb_tensor._src.graph.node import Node, constant
-from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
 from pyweb_tensor._src.graph.pytree import map_leaves, structure_of
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, is_symbolic
@@ -29,12 +28,7 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments, Same
 from pyweb_tensor._src.transforms.bindings import replace_at
 from pyweb_tensor._src.transforms.effects import Model, edits
-from pyweb_tensor._src.transforms.recording import Record, Recording
-
-USED_UP = (
-    "backward: the backward pass in the jitted function has freed this part of the graph; "
-    "give that one retain_graph=True, or .detach() this tensor"
-)
+from pyweb_tensor._src.transforms.recording import Record, Recording, uncopied
 
 _NODE = attrgetter("_node")
 _TAPE = attrgetter("tape")
@@ -72,16 +66,12 @@ class Result(Template):
         self._is_array = not tensor._is_scalar
         self._output = output
         self._empty = constant(0, node.dtype, node.shape) if output is None else None
-        self._is_used_up = node.tape is not None and not _awaits_backward(node)
         self.key = self._kind, output, node.shape
 
     def make(self, call: Call) -> Tensor:
         if self in call.tensors:
             return call.tensors[self]
         node = self._empty or call.outputs[self._output]  # type: ignore[index]
-        if self._is_used_up:
-            node = untracked(node, always_new=True)
-            node.tape = TapeNode(node, ((TapeNode(node, ()), (refuse, USED_UP)),))
         call.tensors[self] = tensor = self._kind._wrap(node)
         if self._is_array:
             tensor._is_array = True
@@ -158,7 +148,7 @@ class JitExecutable:
         copies = {id(copy) for _, copy, _ in arguments.copies}
         for at, (owner, _, tracer, holder, _) in enumerate(inputs):
             final = holder._node
-            if final.size and (_uncopied(final) if id(owner) in copies else final) is not tracer:
+            if final.size and (uncopied(final) if id(owner) in copies else final) is not tracer:
                 is_leaf = final.tape is not None and final.tape.is_leaf
                 self._writes.append(Write(at, self._output(final, is_own=True), is_leaf))
 
@@ -404,13 +394,6 @@ def _signatures(nodes: list[Node]) -> list[Any]:
         *map(_SIGNATURE, nodes),
         *map(getattr, map(_TAPE, nodes), repeat("is_leaf"), repeat(None)),
     ]
-
-
-def _uncopied(node: Node) -> Node:
-    """`requires_grad_` gives an argument another node, and is no write."""
-    while node.op is COPY:
-        node = node.srcs[0]
-    return node
 
 
 def _awaits_backward(node: Node) -> bool:

@@ -98,7 +98,7 @@ def _attribute_asked_for(steps: list[tuple[Instruction, bool]], at: int) -> str 
     """The "b" of a call that starts here and is as simple as `getattr(x.a, "b", None)`."""
     if steps[at][0].argval not in ("getattr", "hasattr"):
         return None
-    given = []
+    given: list[Instruction] = []
     for step, is_target in steps[at + 1 :]:
         if step.opname in ("PRECALL", "CALL") and step.arg == len(given) > 1:
             is_named = given[1].opname == "LOAD_CONST" and type(given[1].argval) is str

@@ -113,8 +113,8 @@ class Reads:
     def has_reached(self, x: Any) -> bool:
         return id(x) in self._positions
 
-    def containers(self) -> list[Any]:
-        return [x for x in self._objects[CONSTANTS + 1 :] if issubclass(type(x), (list, dict))]
+    def reached(self, *kinds: type) -> list[Any]:
+        return [x for x in self._objects[CONSTANTS + 1 :] if issubclass(type(x), kinds)]
 
     def bindings(self, first_holder: int) -> Bindings:
         """The variables' holders, which are the last roots, have to be those that were reached."""

@@ -16,7 +16,7 @@ from pyweb_tensor._src.graph.errors import JitError
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import caller, jit_recording, open_recordings, recording_into
 from pyweb_tensor._src.graph.node import Node, next_serial
-from pyweb_tensor._src.graph.primitives.elementwise import KEPT
+from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.storage import Placeholder, Storage
@@ -127,6 +127,8 @@ class Recording:
         self.stored = self._substitution.stored
         self.bindings = self.reads.bindings(objects)
         self._review()
+        if self.caller is not None:
+            self._check_copies()
 
     def _start_reads(self, objects: int) -> None:
         try:
@@ -154,7 +156,7 @@ class Recording:
                 may_pass=True
             )
         if self.changes or self.refusal:
-            for container in self.reads.containers():
+            for container in self.reads.reached(list, dict):
                 without_symbols(container)
             for change in self.changes:
                 if change.variable and type(change.value) is SymbolicScalar:
@@ -175,7 +177,6 @@ class Recording:
     def settle(self) -> None:
         """Put handles of our own in place of the function's, which should now all die."""
         with recording_into(self):
-            self._check_copies()
             self._is_settled = True
             self.result, self.stored = map_leaves(self._renew, (self.result, self.stored))
             self._grads |= {id(x): (x, self._renew(grad)) for x, grad in self.written_grads()}
@@ -366,14 +367,20 @@ class Recording:
         return holder
 
     def _check_copies(self) -> None:
+        """An argument that had to be copied would not see writes made in another way."""
         for given, copy, _ in self.arguments.copies:
-            if isinstance(given, Tensor) and id(root := root_of(given)) in self.positions:
-                both = [self.inputs[self.positions[id(x)]] for x in (root, copy)]
-                if any(x.holder._node is not x.tracer for x in both):
-                    raise JitError(
-                        "jit: the function writes to a very large tensor that it gets both from "
-                        "outside and as a view; reach it in one way only"
-                    )
+            ways: list[Handle] = [copy]
+            if not isinstance(given, Tensor):
+                arrays = self.reads.reached(np.ndarray)
+                is_shared = any(np.may_share_memory(given, x) for x in arrays)
+            elif is_shared := id(root := root_of(given)) in self.positions:
+                ways.append(root)
+            inputs = [self.inputs[self.positions[id(x)]] for x in ways]
+            if is_shared and any(uncopied(x.holder._node) is not x.tracer for x in inputs):
+                raise JitError(
+                    "jit: the function writes to a NumPy array, or a part of a very large tensor, "
+                    "that it gets both as an argument and from outside; reach it in one way only"
+                )
 
     def _renew(self, x: Any) -> Any:
         if isinstance(x, Tensor):
@@ -408,6 +415,13 @@ class Recording:
             if not x._is_scalar:
                 fresh._is_array = True
         return self._renewed[id(x)]
+
+
+def uncopied(node: Node) -> Node:
+    """`requires_grad_` gives an argument another node, and is no write."""
+    while node.op is COPY:
+        node = node.srcs[0]
+    return node
 
 
 def _leave(g: Node, weak: "ref[Recording]") -> Node:

@@ -1,5 +1,6 @@
 """Following the program's lines as a recorded call runs them, beside any debugger or coverage."""
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -36,6 +37,16 @@ def line_of() -> str:
     while frame and not is_program(frame.f_globals.get("__name__", ""), frame.f_code.co_filename):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+
+
+def _is_unrelated(code: CodeType, module: str) -> bool:
+    """Imports, finalizers and the garbage collector's callbacks are no part of the function."""
+    return (
+        code.co_name == "__del__"
+        or module == "weakref"
+        or "importlib._bootstrap" in code.co_filename
+        or any(getattr(callback, "__code__", None) is code for callback in gc.callbacks)
+    )
 
 
 def _takes_entropy(frame: FrameType) -> bool:
@@ -93,7 +104,7 @@ class Watch:
         if id(frame.f_globals) in self._libraries or self._is_paused or not self._recording:
             return theirs
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        if code.co_name == "__del__" or "importlib._bootstrap" in code.co_filename:
+        if _is_unrelated(code, module):
             self._is_paused = True
             return partial(self._on_unrelated, theirs)
         if module == "random":
@@ -155,7 +166,6 @@ class Watch:
                 recording.refuse(f"what it reads cannot be checked ({error!r}); pass that to it")
 
     def _on_unrelated(self, theirs: Any, frame: FrameType, event: str, arg: Any) -> Any:
-        """An import or a finalizer is no part of the function."""
         if event == "return":
             self._is_paused = False
         if theirs is None:
