@@ -14,7 +14,7 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
 from pyweb_tensor.nn import functional as F, init
 from pyweb_tensor.nn._module import Module, Parameter, blank
 from pyweb_tensor.nn.functional._layers import padding_row
-from pyweb_tensor.nn.functional._pooling import BORDERS
+from pyweb_tensor.nn.functional._rearranging import BORDERS
 
 __all__ = [
     "BatchNorm1d", "BatchNorm2d", "Conv1d", "Conv2d", "ConvTranspose2d", "Embedding", "GroupNorm",

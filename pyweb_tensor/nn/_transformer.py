@@ -22,7 +22,8 @@ from pyweb_tensor.nn._layers import LayerNorm, Linear
 from pyweb_tensor.nn._module import Module, blank
 from pyweb_tensor.nn._wrappers import Dropout
 from pyweb_tensor.nn.functional._activations import gelu, pieces, relu
-from pyweb_tensor.nn.functional._layers import Attention, linear, mask_node
+from pyweb_tensor.nn.functional._attention import Attention, mask_node
+from pyweb_tensor.nn.functional._layers import linear
 from pyweb_tensor.nn.functional._operands import like
 
 __all__ = ["MultiheadAttention", "Transformer", "TransformerEncoder", "TransformerEncoderLayer"]

@@ -19,7 +19,7 @@ from pyweb_tensor._src.io.files import with_contents
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.nn.functional._pooling import LANCZOS, LINEAR, Filter, cubic, filter_taps
+from pyweb_tensor.nn.functional._resizing import LANCZOS, LINEAR, Filter, cubic, filter_taps
 from pyweb_tensor.pipelines._config import Config, batches
 
 

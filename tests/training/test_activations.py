@@ -157,7 +157,7 @@ def test_bad_arguments():
         (pw.ShapeError, lambda: F.cross_entropy(x, [0, 1, 2])),
         (pw.ShapeError, lambda: F.binary_cross_entropy_with_logits(x, x[0])),
         (pw.DTypeError, lambda: F.cross_entropy(x, [0.0, 1.0])),
-        (pw.DTypeError, lambda: F.mse_loss(x, np.ones((2, 3)))),
+        (pw.DTypeError, lambda: F.mse_loss(x, np.ones((2, 3), complex))),
     ]:
         with pytest.raises(error):
             call()

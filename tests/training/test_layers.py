@@ -328,7 +328,7 @@ def test_a_jitted_network_trains_as_pytorch_does():
         (lambda x: nn.BatchNorm1d(4)(x[:1, :, 0, 0]), pw.ShapeError, "1 value per channel"),
         (lambda x: nn.LayerNorm(7)(x), pw.ShapeError, "normalized_shape"),
         (lambda x: nn.Embedding(4, 2)(x), pw.DTypeError, "integers"),
-        (lambda x: F.interpolate(x, 3, mode="bicubic"), ValueError, "bicubic"),
+        (lambda x: F.interpolate(x, 3, mode="cubic"), ValueError, "bicubic"),
         (lambda x: F.pad(x, (6, 0), "reflect"), pw.ShapeError, "too wide"),
         (lambda x: nn.Dropout(1.5), ValueError, "1.5"),
     ],

@@ -1,11 +1,23 @@
-"""The layers and losses of `nn` as functions, with PyTorch's names, arguments and defaults."""
+"""The layers and losses of `nn` as functions, with PyTorch's names, arguments and defaults.
 
-import typing as _typing
+`__init__.pyi` lists the names, and each is imported when it is first used.
+"""
 
-from pyweb_tensor.nn.functional._activations import *
-from pyweb_tensor.nn.functional._layers import *
-from pyweb_tensor.nn.functional._losses import *
-from pyweb_tensor.nn.functional._pooling import *
+from importlib import import_module as _import_module
+from typing import Any as _Any
 
-if not _typing.TYPE_CHECKING:  # Type checkers cannot follow it.
-    __all__ = [name for name in dir() if name[0].isalpha()]
+from pyweb_tensor._src import read_stub as _read_stub
+
+_MODULES = _read_stub(__file__)
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found = getattr(_import_module(_MODULES[name]), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

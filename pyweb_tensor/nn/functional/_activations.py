@@ -4,39 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from pyweb_tensor._src.autograd.pointwise import GELU, SILU, Pointwise
+from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import elementwise, reductions
-from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Node, Operand, unary, where
+from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.views import reshape, untracked, view_of
+from pyweb_tensor._src.graph.node import Node, Operand, cast, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import node
-from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor, as_tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
-from pyweb_tensor.nn.functional._operands import floats, like
-
-__all__ = [
-    "elu",
-    "gelu",
-    "glu",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "leaky_relu",
-    "log_softmax",
-    "logsigmoid",
-    "mish",
-    "prelu",
-    "relu",
-    "relu6",
-    "selu",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "tanh",
-]
+from pyweb_tensor.nn.functional._operands import as_float, draw_like, floats, like, stored
 
 
 def _sigmoid(x: Node) -> Node:
@@ -86,25 +66,27 @@ _HARDSWISH = Pointwise(
     lambda x: x * _clamped(x + 3, 0, 6) / 6,
     lambda g, x: where(x > -3, where(x < 3, g * (x / 3 + 0.5), g), 0),
 )
+_CELU = Pointwise(
+    "celu",
+    lambda x, a: where(x > 0, x, a * (x / a).apply(ops.EXPM1)),
+    lambda g, x, a: where(x > 0, g, g * (where(x > 0, 0, x) / a).apply(ops.EXP)),
+)
+_HARDSHRINK = Pointwise("hardshrink", lambda x, limit: where(abs(x) <= limit, 0, x))
+_SOFTSHRINK = Pointwise(
+    "softshrink", lambda x, limit: where(abs(x) <= limit, 0, x - where(x < 0, -limit, limit))
+)
+_SOFTSIGN = Pointwise("softsign", lambda x: x / (1 + abs(x)))
+_TANHSHRINK = Pointwise("tanhshrink", lambda x: x - x.apply(ops.TANH))
 _GLU = Pointwise("glu", lambda x, y: x * _sigmoid(y))
 
 
-def _stored(input: ArrayLike, result: Node, inplace: bool) -> Tensor:
-    if not inplace:
-        return like(input, result)
-    if not isinstance(input, Tensor):
-        raise TypeError(f"inplace=True needs a tensor to write to, got {type(input).__name__}")
-    input[...] = like(input, result)
-    return input
-
-
 def _activate(op: Pointwise, input: ArrayLike, inplace: bool, *settings: Operand) -> Tensor:
-    return _stored(input, op(floats(op.name, input)[0], *settings), inplace)
+    return stored(input, op(floats(op.name, input)[0], *settings), inplace)
 
 
 def relu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
-    return _stored(input, elementwise.relu(node(input)), inplace)
+    return stored(input, elementwise.relu(node(input)), inplace)
 
 
 def relu6(input: ArrayLike, inplace: bool = False) -> Tensor:
@@ -155,7 +137,7 @@ def mish(input: ArrayLike, inplace: bool = False) -> Tensor:
 
 def sigmoid(input: ArrayLike) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return like(input, unary(ops.SIGMOID, node(input)))
+    return like(input, unary(ops.SIGMOID, as_float(input)))
 
 
 def logsigmoid(input: ArrayLike) -> Tensor:
@@ -165,7 +147,7 @@ def logsigmoid(input: ArrayLike) -> Tensor:
 
 def tanh(input: ArrayLike) -> Tensor:
     """The hyperbolic tangent."""
-    return like(input, unary(ops.TANH, node(input)))
+    return like(input, unary(ops.TANH, as_float(input)))
 
 
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -179,7 +161,10 @@ def hardtanh(
     """`x`, clipped to between `min_val` and `max_val`."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: min_val {min_val} is greater than max_val {max_val}")
-    return _activate(_HARDTANH, input, inplace, min_val, max_val)
+    x = floats("hardtanh", input, kinds="fiu")[0]
+    if x.dtype.kind != "f":
+        return stored(input, elementwise.clip(x, int(min_val), int(max_val)), inplace)
+    return stored(input, _HARDTANH(x, min_val, max_val), inplace)
 
 
 def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Tensor:
@@ -190,6 +175,102 @@ def hardsigmoid(input: ArrayLike, inplace: bool = False) -> Tensor:
 def hardswish(input: ArrayLike, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`."""
     return _activate(_HARDSWISH, input, inplace)
+
+
+def celu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` above zero, and `alpha * (exp(x / alpha) - 1)` below."""
+    if alpha == 0:
+        raise ValueError("celu: alpha cannot be 0")
+    return _activate(_CELU, input, inplace, alpha)
+
+
+def rrelu(
+    input: ArrayLike,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with a random slope for each element in training, and otherwise their mean."""
+    if lower > upper:
+        raise ValueError(f"rrelu: lower {lower} is greater than upper {upper}")
+    share = node(draw_like(as_any_tensor(input), "uniform")) if training else 0.5
+    return _activate(_LEAKY, input, inplace, share * (upper - lower) + lower)
+
+
+def threshold(input: ArrayLike, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`x` above `threshold`, and `value` elsewhere."""
+    x = floats("threshold", input, kinds="fiu")[0]
+    number = float if x.dtype.kind == "f" else int
+    is_low = elementwise.compare(ops.LESS_EQUAL, x, number(threshold))
+    return stored(input, where(is_low, number(value), x), inplace)
+
+
+def hardshrink(input: ArrayLike, lambd: float = 0.5) -> Tensor:
+    """Zero within `lambd` of zero, and `x` elsewhere."""
+    return _activate(_HARDSHRINK, input, False, lambd)
+
+
+def softshrink(input: ArrayLike, lambd: float = 0.5) -> Tensor:
+    """`x` moved towards zero by `lambd`, and no further than zero."""
+    if lambd < 0:
+        raise ValueError(f"softshrink: lambd cannot be negative, got {lambd}")
+    return _activate(_SOFTSHRINK, input, False, lambd)
+
+
+def softsign(input: ArrayLike) -> Tensor:
+    """`x / (1 + abs(x))`."""
+    return like(input, _SOFTSIGN(as_float(input)))
+
+
+def tanhshrink(input: ArrayLike) -> Tensor:
+    """`x - tanh(x)`."""
+    return like(input, _TANHSHRINK(as_float(input)))
+
+
+def relu_(input: Tensor) -> Tensor:
+    """`relu`, in place."""
+    return relu(input, True)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """`leaky_relu`, in place."""
+    return leaky_relu(input, negative_slope, True)
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """`rrelu`, in place."""
+    return rrelu(input, lower, upper, training, True)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`elu`, in place."""
+    return elu(input, alpha, True)
+
+
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """`celu`, in place."""
+    return celu(input, alpha, True)
+
+
+def selu_(input: Tensor) -> Tensor:
+    """`selu`, in place."""
+    return selu(input, True)
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`hardtanh`, in place."""
+    return hardtanh(input, min_val, max_val, True)
+
+
+_threshold = threshold  # Its own parameter hides it.
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """`threshold`, in place."""
+    return _threshold(input, threshold, value, True)
 
 
 def pieces(x: Node, count: int, axis: int) -> list[Node]:
@@ -216,13 +297,40 @@ def _along(name: str, op: Callable[..., Node], input: Any, dim: int | None, dtyp
     return like(input, op(x, (axis,) if x.shape else ()))
 
 
-def softmax(input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike | None = None) -> Tensor:
+def softmax(
+    input: ArrayLike, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Tensor:
     """Exponentials that sum to 1 along `dim`."""
     return _along("softmax", reductions.softmax, input, dim, dtype)
 
 
+def softmin(
+    input: ArrayLike, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
+) -> Tensor:
+    """`softmax(-x)`."""
+    return _along("softmin", lambda x, axes: reductions.softmax(-x, axes), input, dim, dtype)
+
+
 def log_softmax(
-    input: ArrayLike, dim: int | None = None, *, dtype: DTypeLike | None = None
+    input: ArrayLike, dim: int | None = None, _stacklevel: int = 3, dtype: DTypeLike | None = None
 ) -> Tensor:
     """`log(softmax(x))`, without underflow."""
     return _along("log_softmax", reductions.log_softmax, input, dim, dtype)
+
+
+def gumbel_softmax(
+    logits: ArrayLike, tau: Any = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A soft draw from the classes along `dim`, which is sharper at a lower temperature `tau`.
+
+    With `hard`, it is one-hot but has the soft draw's gradient. `eps` changes nothing.
+    """
+    (x,) = floats("gumbel_softmax", logits)
+    wide, axis = working(x.dtype), as_axis("gumbel_softmax", dim, x.shape or (1,))
+    noise = node(draw_like(as_any_tensor(logits), "exponential")).apply(ops.LOG)
+    temperature = cast(node(tau), wide) if isinstance(tau, Tensor) else tau
+    drawn = reductions.softmax((cast(x, wide) - noise) / temperature, axis)
+    if hard and x.shape:
+        is_best = reductions.argmax(drawn, axis, True).equals(coordinate(x.shape, axis))
+        drawn = drawn - untracked(drawn) + cast(is_best, wide)
+    return like(logits, cast(drawn, x.dtype))

@@ -1,37 +1,29 @@
-"""Loss functions. Each `reduction` is `"mean"`, `"sum"` or `"none"`."""
+"""Loss functions. Each `reduction` is `"mean"`, `"sum"` or `"none"`.
 
+`size_average` and `reduce` are an older way to choose it, and win if either is given.
+"""
+
+import math
 from operator import index
 from typing import Any
 
 from pyweb_tensor._src.autograd.pointwise import Pointwise
-from pyweb_tensor._src.graph.dtypes import int32, working
+from pyweb_tensor._src.graph.dtypes import DType, int32, promote, working
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, where
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
+from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.nn.functional._activations import LOGSIGMOID
-from pyweb_tensor.nn.functional._operands import floats, like
-
-__all__ = [
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "cosine_similarity",
-    "cross_entropy",
-    "huber_loss",
-    "kl_div",
-    "l1_loss",
-    "mse_loss",
-    "nll_loss",
-    "smooth_l1_loss",
-]
+from pyweb_tensor.nn.functional._layers import linear
+from pyweb_tensor.nn.functional._operands import floats, like, widened
 
 
 def _smooth_l1(x: Node, y: Node, beta: Node) -> Node:
@@ -66,55 +58,119 @@ _KL = Pointwise("kl_div", lambda x, y: y * (where(y.equals(0), 1, y).apply(ops.L
 _KL_OF_LOGS = Pointwise("kl_div", lambda x, y: y.apply(ops.EXP) * (y - x))
 
 
-def _reduced(input: Any, losses: Node, reduction: str) -> Tensor:
+def reduction_of(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        return "none"
+    return "mean" if size_average is None or size_average else "sum"
+
+
+def reduced(input: Any, losses: Node, dtype: DType, reduction: str, *flags: bool | None) -> Tensor:
+    """The loss to return. The flags are `size_average` and `reduce`."""
+    if flags and flags != (None, None):
+        reduction = reduction_of(flags[0], flags[1], reduction)
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction has to be 'mean', 'sum' or 'none', got {reduction!r}")
     if reduction != "none":
         losses = (mean if reduction == "mean" else sum_)(losses, None, False)
-    return like(input, cast(losses, node(input).dtype))
+    return like(input, cast(losses, dtype))
 
 
-def _distance(op: Pointwise, input: Any, target: Any, reduction: str, *settings: float) -> Tensor:
-    y = node(target)
-    x, _ = floats(op.name, input, target if y.dtype.kind in "fc" else None)
+def _pair(name: str, input: Any, target: Any) -> tuple[Node, Node]:
+    """An input, in the dtype that it has in common with its target, and the target."""
+    x, y = node(input), node(target)
+    if x.dtype is not y.dtype or x.dtype.kind != "f":
+        x = cast(x, widened(name, input, target)[0])
+    return x, y
+
+
+def _distance(op: Pointwise, input: Any, target: Any, weight: Any, *settings: float) -> Node:
+    x, y = _pair(op.name, input, target)
     losses = op(x, y, *settings)
     if x.shape != y.shape:
         warn(f"{op.name}: input {x.shape} and target {y.shape} are broadcast; reshape one of them")
-    return _reduced(input, losses, reduction)
+    if weight is None:
+        return losses
+    if (w := node(weight)).shape != x.shape:
+        raise ShapeError(f"{op.name}: input {x.shape} and weight {w.shape} need one shape")
+    return losses * cast(w, x.dtype)
 
 
-def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
-    """The squared difference."""
-    return _distance(_SQUARED, input, target, reduction)
+def _weighted_mean(input: Any, losses: Node, weight: Any, reduction: str, *flags: Any) -> Tensor:
+    """`reduced`, where a mean is over the sum of the weights."""
+    if reduction_of(flags[0], flags[1], reduction) != "mean":
+        return reduced(input, losses, losses.dtype, reduction, *flags)
+    total, count = (sum_(x, None, False, working(losses.dtype)) for x in (losses, node(weight)))
+    return like(input, cast(total / count, losses.dtype))
 
 
-def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
-    """The absolute difference."""
-    return _distance(_ABSOLUTE, input, target, reduction)
+def mse_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: ArrayLike | None = None,
+) -> Tensor:
+    """The squared difference. With a `weight` for each element, the mean is the weighted one."""
+    losses = _distance(_SQUARED, input, target, weight)
+    if weight is not None:
+        return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
+    return reduced(input, losses, losses.dtype, reduction, size_average, reduce)
+
+
+def l1_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: ArrayLike | None = None,
+) -> Tensor:
+    """The absolute difference. With a `weight` for each element, the mean is the weighted one."""
+    losses = _distance(_ABSOLUTE, input, target, weight)
+    if weight is not None:
+        return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
+    return reduced(input, losses, losses.dtype, reduction, size_average, reduce)
 
 
 def smooth_l1_loss(
-    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
 ) -> Tensor:
     """The absolute difference less `beta / 2`, rounded off to a parabola within `beta` of zero."""
     if beta < 0:
         raise ValueError(f"smooth_l1_loss: beta cannot be negative, got {beta}")
     if beta == 0:
-        return l1_loss(input, target, reduction=reduction)
-    return _distance(_SMOOTH, input, target, reduction, beta)
+        return l1_loss(input, target, size_average, reduce, reduction)
+    losses = _distance(_SMOOTH, input, target, None, beta)
+    return reduced(input, losses, losses.dtype, reduction, size_average, reduce)
 
 
 def huber_loss(
-    input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0
+    input: ArrayLike,
+    target: ArrayLike,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: ArrayLike | None = None,
 ) -> Tensor:
     """Half the squared difference up to `delta`, and linear from there."""
     if delta <= 0:
         raise ValueError(f"huber_loss: delta has to be positive, got {delta}")
-    return _distance(_HUBER, input, target, reduction, delta)
+    losses = _distance(_HUBER, input, target, weight, delta)
+    return reduced(input, losses, node(input).dtype, reduction)
 
 
 def _matched(name: str, input: Any, target: Any, *weights: Any) -> list[Any]:
-    x, y, *others = floats(name, input, target, *weights)
+    x, y = _pair(name, input, target)
+    if y.dtype.kind != "f":
+        floats(name, input, target)
+    others = [None if weight is None else cast(node(weight), x.dtype) for weight in weights]
     if x.shape != y.shape:
         raise ShapeError(f"{name}: input {x.shape} and target {y.shape} have to have one shape")
     for other in others:
@@ -128,53 +184,51 @@ def _scaled(x: Node, factor: Node | None) -> Node:
 
 
 def binary_cross_entropy(
-    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
 ) -> Tensor:
     """The cross-entropy of probabilities. Each logarithm is at least -100."""
     x, y, w = _matched(_BINARY.name, input, target, weight)
     faults = (x < 0) | (x > 1) | x.apply(ops.ISNAN) | (y < 0) | (y > 1)
     message = f"{_BINARY.name}: input and target have to be from 0 to 1; apply sigmoid to logits"
     x = guard(x, faults, lambda _: ValueError(message))
-    return _reduced(input, _scaled(_BINARY(x, y), w), reduction)
+    return reduced(input, _scaled(_BINARY(x, y), w), x.dtype, reduction, size_average, reduce)
 
 
 def binary_cross_entropy_with_logits(
     input: ArrayLike,
     target: ArrayLike,
     weight: ArrayLike | None = None,
-    *,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
     reduction: str = "mean",
     pos_weight: ArrayLike | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, accurate for large logits too."""
     x, y, w, positive = _matched(_LOGITS.name, input, target, weight, pos_weight)
-    return _reduced(input, _scaled(_LOGITS(x, y, positive or 1.0), w), reduction)
+    losses = _scaled(_LOGITS(x, y, positive or 1.0), w)
+    return reduced(input, losses, x.dtype, reduction, size_average, reduce)
 
 
 def kl_div(
-    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
 ) -> Tensor:
     """`target * (log(target) - input)`. The reduction `"batchmean"` gives the true divergence."""
-    losses = (_KL_OF_LOGS if log_target else _KL)(*floats("kl_div", input, target))
+    losses = (_KL_OF_LOGS if log_target else _KL)(*_pair("kl_div", input, target))
+    reduction = reduction_of(size_average, reduce, reduction)
     if reduction == "batchmean":
         total = sum_(losses, None, False, working(losses.dtype))
-        return _reduced(input, binary(ops.DIVIDE, total, (*node(input).shape, 1)[0]), "none")
-    return _reduced(input, losses, reduction)
-
-
-def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine of the angle between vectors along `dim`. No norm counts as less than `eps`."""
-    a, b = floats("cosine_similarity", x1, x2)
-    shape = broadcast_shapes("cosine_similarity", a.shape, b.shape)
-    axis = as_axis("cosine_similarity", dim, shape)
-
-    def unit(vectors: Node) -> Node:
-        x = cast(broadcast_to(vectors, shape), working(a.dtype))
-        square = sum_(x * x, axis, True)
-        is_short = square.apply(ops.SQRT) <= eps
-        return x / where(is_short, eps, where(is_short, 1, square).apply(ops.SQRT))
-
-    return like(x1, cast(sum_(unit(a) * unit(b), axis, False), a.dtype))
+        return like(input, cast(total / (*node(input).shape, 1)[0], losses.dtype))
+    return reduced(input, losses, losses.dtype, reduction)
 
 
 def _by_class(x: Node, rank: int) -> Node:
@@ -277,22 +331,25 @@ def nll_loss(
     input: ArrayLike,
     target: ArrayLike,
     weight: ArrayLike | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = -100,
+    reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
     """`cross_entropy` for an input that holds log-probabilities."""
+    reduction = reduction_of(size_average, reduce, reduction)
     x, w, _ = _class_operands("nll_loss", input, weight)
     losses = _class_loss("nll_loss", x, node(target), w, ignore_index, 0, reduction)
-    return _reduced(input, losses, "none" if reduction == "mean" else reduction)
+    return reduced(input, losses, node(input).dtype, "none" if reduction == "mean" else reduction)
 
 
 def cross_entropy(
     input: ArrayLike,
     target: ArrayLike,
     weight: ArrayLike | None = None,
-    *,
+    size_average: bool | None = None,
     ignore_index: int = -100,
+    reduce: bool | None = None,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
@@ -303,14 +360,129 @@ def cross_entropy(
     name, smoothing = "cross_entropy", label_smoothing
     if not 0 <= smoothing <= 1:
         raise ValueError(f"{name}: label_smoothing has to be from 0 to 1, got {smoothing}")
+    if size_average is not None or reduce is not None:
+        reduction = reduction_of(size_average, reduce, reduction)
     x, w, axis = _class_operands(name, input, weight)
     logs, y = log_softmax(x, (axis,)), node(target)
     if y.shape != x.shape or y.dtype.kind != "f":
         losses = _class_loss(name, logs, y, w, ignore_index, smoothing, reduction)
-        return _reduced(input, losses, "none" if reduction == "mean" else reduction)
+        return reduced(
+            input, losses, node(input).dtype, "none" if reduction == "mean" else reduction
+        )
     if ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index needs classes as the target, not probabilities")
-    probabilities = cast(floats(name, input, target)[1], x.dtype)
+    dtype = promote(node(input).dtype, y.dtype)
+    probabilities = cast(y, working(dtype))
     if smoothing:
         probabilities = probabilities * (1 - smoothing) + smoothing / x.shape[axis]
-    return _reduced(input, sum_(_scaled(-probabilities * logs, w), axis, False), reduction)
+    return reduced(input, sum_(_scaled(-probabilities * logs, w), axis, False), dtype, reduction)
+
+
+def linear_cross_entropy(
+    input: ArrayLike,
+    linear_weight: ArrayLike,
+    target: ArrayLike,
+    *,
+    linear_bias: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
+) -> Tensor:
+    """`cross_entropy` of `linear`, for a weight of `(classes, ..., in_features)`.
+
+    `options` change nothing: the logits are computed all at once.
+    """
+    x, w, b = floats("linear_cross_entropy", input, linear_weight, linear_bias)
+    if len(x.shape) not in (1, 2) or len(w.shape) < 2 or (b and b.shape != w.shape[:-1]):
+        raise ShapeError(
+            f"linear_cross_entropy: got input {x.shape}, weight {w.shape} and bias "
+            f"{b and b.shape}; expected (batch, in), (classes, ..., in) and (classes, ...)"
+        )
+    rows = math.prod(w.shape[:-1])
+    matrix, bias = (
+        like(input, reshape(w, (rows, w.shape[-1]))),
+        b and like(input, reshape(b, (rows,))),
+    )
+    logits = like(input, reshape(node(linear(input, matrix, bias)), x.shape[:-1] + w.shape[:-1]))
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)
+
+
+def poisson_nll_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-likelihood of counts. `full` adds Stirling's estimate of `log(target!)`."""
+    dtype, (x, y) = widened("poisson_nll_loss", input, target)
+    losses = x.apply(ops.EXP) - y * x if log_input else x - y * (x + eps).apply(ops.LOG)
+    if full:
+        n = where(y <= 1, 1, y)
+        stirling = n * n.apply(ops.LOG) - n + 0.5 * (2 * math.pi * n).apply(ops.LOG)
+        losses += where(y <= 1, 0, stirling)
+    return reduced(input, losses, dtype, reduction, size_average, reduce)
+
+
+_AT_LEAST = Pointwise("at least", lambda x, low: x.apply(ops.MAXIMUM, low), lambda g, x, low: g)
+
+
+def gaussian_nll_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    var: ArrayLike,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-likelihood of normal targets. A variance counts as at least `eps`."""
+    name = "gaussian_nll_loss"
+    if isinstance(var, (int, float)):
+        var = like(input, constant(var, node(input).dtype, node(input).shape))
+    dtype, (x, y, variance) = widened(name, input, target, var)
+    if variance.shape != x.shape and variance.shape == x.shape[:-1]:
+        variance = reshape(variance, (*variance.shape, 1))
+    sizes = zip(variance.shape, x.shape, strict=False)
+    if len(variance.shape) != len(x.shape) or any(size not in (1, room) for size, room in sizes):
+        raise ShapeError(f"{name}: var {variance.shape} does not fit the input {x.shape}")
+    variance = guard(variance, variance < 0, lambda _: ValueError(f"{name}: var is negative"))
+    variance = _AT_LEAST(variance, eps)
+    losses = 0.5 * (variance.apply(ops.LOG) + _SQUARED(x, y) / variance)
+    return reduced(
+        input, losses + 0.5 * math.log(2 * math.pi) if full else losses, dtype, reduction
+    )
+
+
+def soft_margin_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`log(1 + exp(-target * input))`, for targets of 1 and -1."""
+    (given,) = floats("soft_margin_loss", input)
+    _, (x, y) = widened("soft_margin_loss", input, target)
+    if broadcast_shapes("soft_margin_loss", x.shape, y.shape) != x.shape:
+        raise ShapeError(f"soft_margin_loss: target {y.shape} does not broadcast to {x.shape}")
+    return reduced(input, -LOGSIGMOID(x * y), given.dtype, reduction, size_average, reduce)
+
+
+def multilabel_soft_margin_loss(
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`binary_cross_entropy_with_logits`, averaged over the classes on the last axis."""
+    dtype, (x, y, w) = widened("multilabel_soft_margin_loss", input, target, weight)
+    losses = mean(_scaled(_LOGITS(x, y, 1.0), w), -1, False)
+    return reduced(input, losses, dtype, reduction, size_average, reduce)

@@ -21,7 +21,7 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.nn.functional._pooling import LINEAR, cubic, filter_taps
+from pyweb_tensor.nn.functional._resizing import LINEAR, cubic, filter_taps
 from pyweb_tensor.onnx._operators.base import Table, along, converted, ints, widened
 from pyweb_tensor.onnx._operators.shapes import pad
 

@@ -1,17 +1,20 @@
-"""`pw.nn.functional`, which keeps the class of its input."""
+"""The functions of `pw.nn.functional`, whose results have the class of their input."""
 
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pyweb_tensor as pw
-from pyweb_tensor.nn.functional import *  # noqa: F403
-from pyweb_tensor.nn.functional import __all__ as __all__  # type: ignore[attr-defined]
-from pyweb_tensor.torch._names import missing
+from pyweb_tensor.nn import functional as _functional
+from pyweb_tensor.torch._names import missing as _missing
 
+if TYPE_CHECKING:
+    from pyweb_tensor.nn.functional import *  # noqa: F403
+else:
+    __all__ = _functional.__all__
 
-def one_hot(tensor: Any, num_classes: int = -1) -> Any:  # type: ignore[no-redef]
-    """A new last dimension of int64, 1 at each index and 0 elsewhere."""
-    return pw.nn.functional.one_hot(tensor, num_classes).astype(pw.int64)
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            _missing("torch.nn.functional", name)
+        globals()[name] = found = getattr(_functional, name)
+        return found
 
-
-__getattr__ = partial(missing, "torch.nn.functional")
+    def __dir__() -> list[str]:
+        return __all__

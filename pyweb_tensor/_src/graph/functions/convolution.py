@@ -60,6 +60,7 @@ class Geometry(NamedTuple):
 
 
 IMAGE, WEIGHT, RESULT = range(3)
+SIDES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
 @lru_cache(maxsize=256)
@@ -254,10 +255,9 @@ def _geometry(
 ) -> Geometry:
     rank, shapes = len(strides), f"input {x} and weight {weight}"
     if len(x) - rank not in (1, 2) or len(weight) != rank + 2 or 0 in weight[2:]:
-        sides = "length" if rank == 1 else "height, width"
         raise ShapeError(
-            f"{name}: got {shapes}; expected (batch, channels, {sides}), with or without the "
-            f"batch, and a weight with {rank + 2} axes"
+            f"{name}: got {shapes}; expected (batch, channels, {SIDES[rank]}), with or without "
+            f"the batch, and a weight with {rank + 2} axes"
         )
     batch, channels = (1, *x)[-rank - 2 : -rank]
     if (

@@ -2,11 +2,14 @@
 
 from math import prod
 
+from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
+from pyweb_tensor._src.graph.functions.scans import span
+from pyweb_tensor._src.graph.functions.views import pad_with_zeros
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Composite, Node, apply, constant
+from pyweb_tensor._src.graph.node import Composite, Node, apply, cast, constant
 from pyweb_tensor._src.graph.primitives import VJP
-from pyweb_tensor._src.graph.primitives.elementwise import SQRT
+from pyweb_tensor._src.graph.primitives.elementwise import POWER, SQRT
 from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.graph.shapes import Shape
 
@@ -78,3 +81,16 @@ def standardize(x: Node, weight: Node, mean: Node, variance: Node, axes: Shape, 
     """
     srcs = x, weight, mean, variance, constant(eps, x.dtype)
     return apply(STANDARDIZE, srcs, x.shape, x.dtype, axes)
+
+
+def local_response(x: Node, before: int, size: int, alpha: float, beta: float, k: float) -> Node:
+    """`x / (k + alpha * m) ** beta`, where `m` is the mean square of `size` channels.
+
+    They start `before` each element's own, along axis 1, and count as zero beyond the ends.
+    """
+    wide, channels = cast(x, working(x.dtype)), x.shape[1]
+    widths = [(0, 0), (before, size - 1 - before), *[(0, 0)] * (len(x.shape) - 2)]
+    padded = pad_with_zeros(wide, widths)
+    first, *others = (span(padded, 1, at, at + channels) for at in range(size))
+    total = sum((near * near for near in others), first * first)
+    return cast(wide / (total * (alpha / size) + k).apply(POWER, beta), x.dtype)

@@ -42,7 +42,8 @@ def _unless_padding(values: Node, slides: Slides, other: float) -> Node:
 
 
 def _maximum(x: Node, slides: Slides) -> Node:
-    values = _unless_padding(view_of(*windows(x, slides)), slides, -inf)
+    lowest = INT_RANGE[x.dtype][0] if x.dtype in INT_RANGE else -inf
+    values = _unless_padding(view_of(*windows(x, slides)), slides, lowest)
     return reduce_axes(MAX, values, _last(values, len(slides)), False)
 
 
@@ -126,10 +127,13 @@ def _through_resampling(g: Node, places: Node, weights: Node, axis: int, shape: 
     return contract(g, matrix, arg, shape)
 
 
+MAX_MATRIX = 2**24  # Of weights. Beyond it, as for a long signal, the gradient is a scatter.
 RESAMPLE = Composite("resample", _resampled, _resample_rule)
 
 
 def resample(x: Node, places: Node, weights: Node, axis: int) -> Node:
     """Along an axis, result `i` is the sum over `k` of `x[places[i, k]] * weights[i, k]`."""
+    if x.tape and x.shape[axis] * places.shape[0] > MAX_MATRIX:
+        return _resampled(x, places, weights, axis)
     shape = (*x.shape[:axis], places.shape[0], *x.shape[axis + 1 :])
     return apply(RESAMPLE, (x, places, weights), shape, x.dtype, axis)
