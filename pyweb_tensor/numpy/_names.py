@@ -52,7 +52,17 @@ class Ufunc:
         found = getattr(self._numpys, name)
         if name not in ("accumulate", "at", "outer", "reduce", "reduceat"):
             return found
-        return spelled(getattr(self._ours, name)) if hasattr(self._ours, name) else hosted(found)
+        if not hasattr(self._ours, name):
+            return hosted(found)
+        ours = spelled(getattr(self._ours, name))
+
+        @wraps(ours)
+        def method(*args: Any, **options: Any) -> Any:
+            if traps:
+                try_in_numpy(found, args, options)
+            return ours(*args, **options)
+
+        return method
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

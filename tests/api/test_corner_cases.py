@@ -18,7 +18,7 @@ BYTE_ORDER = [
     "r = a.astype('>i2').tobytes()",
     "r = xp.array([1, 2], '>u2').tobytes(), xp.ones(2, dtype='>f4').tobytes()",
     "r = xp.arange(3, dtype='>i4').tobytes(), xp.asarray(a, '>i4').tobytes()",
-    "r = xp.asarray(host.astype('>f8')) + 1",
+    "r = xp.asarray(host.astype('>f8')) + 1, xp.ones_like(host.astype('>f8')).tobytes()",
 ]
 WRITES_TO_THE_HOST = [
     "xp.fill_diagonal(host, 7); r = host",
@@ -40,6 +40,9 @@ NOT_NUMBERS = [
 ]
 VALUES = [
     "r = xp.arange(250, 260, dtype='uint8')",
+    "r = xp.mean(a / 2, 1, out=a[0, :2]), xp.choose(a % 2, [0.5, 1.5], out=a)",
+    "r = xp.isclose(xp.ones(1, 'float32'), 0, 0, xp.full(1, 1 - 1e-9, 'float64'))",
+    "r = str(a.var(dtype='complex64').dtype), str(xp.ix_(xp.ones(0, 'int8'))[0].dtype)",
     "r = xp.gradient(a[0, :2] * 2.0**31, xp.array([-1, 2**31 - 1], 'int32'))",
     "r = xp.gradient(a[0, :2] * 255, xp.array([127, -128], 'int8'))",
     "r = xp.isnan(xp.interp(a / 8, [numpy.nan, 9], [1, 2]))",
@@ -62,6 +65,7 @@ READ_ONLY = [
 ONLY_NUMPYS_SPELLING = [
     "r = xp.array((host + 1).astype('>f8')).tobytes()",
     "r = xp.histogram(a.astype('float16'), 3, numpy.array([0.1, 5.3]))[1]",
+    "r = str(xp.mgrid[0 : 1 : numpy.float32(0.5), 0:2].dtype)",
     "r = xp.trim_zeros([0, 1, 2, 0]) + [3]",
     "r = isinstance(a, Hashable), isinstance(a.sum(), Hashable), {numpy.add: 1}[xp.add]",
     "r = pickle.loads(a.dumps())",
@@ -129,6 +133,17 @@ def test_a_broadcast_view_cannot_be_made_writable():
         pw.broadcast_to(pw.ones(2), (2, 2)).setflags(write=True)
 
 
+def test_a_kernel_cannot_write_to_a_read_only_tensor():
+    @pw.kernel
+    def clear(x):
+        x[pw.global_id(0)] = 0
+
+    x = pw.ones(3)
+    x.setflags(write=False)
+    with pytest.raises(TypeError, match="read-only"):
+        clear(x, grid=3)
+
+
 def test_nanargmax_of_only_nan_raises_at_the_call():
     with pytest.raises(ValueError, match="All-NaN"):
         np.nanargmax(np.full(3, np.nan))
@@ -141,7 +156,9 @@ def traps_forgotten():
     traps.clear()
 
 
-@pytest.mark.parametrize("text", ["1 / x", "x.__itruediv__(x)", "np.log(x)", "x[0] / x[0]"])
+@pytest.mark.parametrize(
+    "text", ["1 / x", "x.__itruediv__(x)", "np.log(x)", "x[0] / x[0]", "np.divide.outer(x, x)"]
+)
 def test_errstate_raises(text, traps_forgotten):
     names = {"np": np, "x": np.arange(2.0)}
     with np.errstate(all="raise"), pytest.raises(FloatingPointError):

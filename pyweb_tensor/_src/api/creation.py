@@ -206,8 +206,7 @@ def full_like(
     if device is None and isinstance(like, Tensor) and (backend := owner_of(like)._node.device):
         device = Device(backend)
     sizes = like.shape if shape is None else shape
-    dtype = as_dtype(like.dtype) if dtype is None else dtype
-    return full(sizes, fill_value, dtype, order, device=device)
+    return full(sizes, fill_value, like.dtype if dtype is None else dtype, order, device=device)
 
 
 def zeros_like(

@@ -198,7 +198,7 @@ def ix_(*args: ArrayLike) -> tuple[Tensor, ...]:
         line = node(given)
         if len(line.shape) != 1:
             raise ShapeError(f"ix_: argument {axis} has to be 1-D, got shape {line.shape}")
-        if line.dtype is bool_ or not line.size:
+        if line.dtype is bool_ or not (line.size or hasattr(given, "dtype")):
             line = cast(eager.flatnonzero(line), defaults.integer)
         shape = tuple(line.size if other == axis else 1 for other in range(len(args)))
         grids.append(wrap(views.copy(views.reshape(line, shape))))

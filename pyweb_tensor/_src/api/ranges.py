@@ -239,6 +239,9 @@ class Grid:
         if isinstance(key, slice):
             return _expanded(key)
         dtype = dtypes.promote_all(*(_expanded(item).dtype for item in key))
+        bounds = [x for item in key for x in (item.start, item.stop, item.step)]
+        if {str(x.dtype) for x in bounds if hasattr(x, "dtype")} == {"float32"}:
+            dtype = dtypes.float32  # Python's numbers beside these are weak.
         vectors = [_expanded(item, dtype) for item in key]
         grids = meshgrid(*vectors, sparse=self._sparse, indexing="ij")
         return grids if self._sparse else stack(grids)

@@ -137,7 +137,8 @@ def _variance(
         None if mean is None else beside(mean, nominal_dtype(x)),
     )
     axes = as_axes(name, axis, x.shape)
-    dtype = dtypes.real_dtype(_mean_dtype(dtype, x, out) or dtypes.floating(nominal_dtype(x)))
+    asked = dtypes.optional_dtype(dtype)
+    dtype = dtypes.real_dtype(_mean_dtype(asked, x, out) or dtypes.floating(nominal_dtype(x)))
     part = dtypes.working(dtype)
     if dtype.kind != "f":  # As in NumPy, the mean and each square are truncated.
         center, part = center or _mean(graph.real(x), axes, True, dtype, mask), dtypes.float64
@@ -168,7 +169,7 @@ def _variance(
             result = graph.where(binary(ops.LESS, 0, left), result, math.nan)
     if name.endswith("std"):
         result = broadcasting(DEVIATION, (result,), part)
-    return deliver(name, cast(result, dtype), out)
+    return deliver(name, cast(result, asked or dtype), out)
 
 
 # As in NumPy, `where` selects the elements that count, `initial` is one more of them, and `out`

@@ -54,6 +54,7 @@ from pyweb_tensor._src.tensor.handle import (
     Handle,
     base_of,
     is_detached,
+    is_writable,
     layout_of,
     node_of,
     owner_of,
@@ -62,7 +63,6 @@ from pyweb_tensor._src.tensor.handle import (
 )
 from pyweb_tensor._src.tensor.tensor import as_tensor
 from pyweb_tensor._src.tensor.typing import ShapeLike
-from pyweb_tensor._src.tensor.virtual_views import ReadOnly
 
 SHORT_ROW = 4  # A last axis of up to this length is compiled in, so that a row can be a vector.
 WORKGROUPS = {1: (64,), 2: (8, 8), 3: (4, 4, 4)}
@@ -321,7 +321,7 @@ class Kernel:
         wholes = []
         for at, owner in enumerate(owners):
             views = [x for x in handles if base_of(x) is owner]
-            if at in compiled.written and (not views or isinstance(owner, ReadOnly)):
+            if at in compiled.written and (not views or not is_writable(owner)):
                 raise TypeError(
                     f"{self._name}: it writes to a NumPy array or a read-only view, where the "
                     "result would be lost; pass pw.tensor(x), and read that afterwards"

@@ -1308,11 +1308,14 @@ def deliver(name: str, result: Node, out: Any) -> Tensor:
         return wrap(views.copy(result))
     if isinstance(out, np.ndarray):
         blank = new_array(graph.constant(0, as_dtype(out.dtype), out.shape, result.device))
-        out[...] = blank._receive(name, result).numpy()
+        out[...] = deliver(name, result, blank).numpy()
         return out  # type: ignore[return-value]
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out has to be a Tensor or an array, got a {type(out).__name__}")
-    return out._receive(name, result)
+    try:
+        return out._receive(name, result)
+    except DTypeError as error:  # Some of NumPy's functions convert to any `out`.
+        raise NotForDevice(*error.args) from None
 
 
 def lasting(tensor: Tensor) -> Tensor:

@@ -193,6 +193,9 @@ def is_close(a: Operand, b: Operand, rtol: Operand, atol: Operand, equal_nan: bo
     common = common_dtype(a, b)
     dtype = dtypes.UNSIGNED[0] if common is dtypes.bool_ else dtypes.working(common)
     bounds = dtypes.real_dtype(dtypes.floating(dtype))
+    for tolerance in (rtol, atol):
+        if isinstance(tolerance, Node) and tolerance.dtype is dtypes.float64:
+            bounds = dtypes.float64
     srcs = (cast(cast(a, common), dtype), cast(cast(b, common), dtype))
     return broadcasting(
         CLOSE, (*srcs, cast(rtol, bounds), cast(atol, bounds)), dtypes.bool_, equal_nan
