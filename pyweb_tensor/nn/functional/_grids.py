@@ -1,27 +1,29 @@
 """Reading images at the points of a grid, whose coordinates run from -1 to 1 across each side."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 from pyweb_tensor._src.autograd.tape import BY_DEFINITION
-from pyweb_tensor._src.graph.dtypes import bool_, int32, working
+from pyweb_tensor._src.graph.dtypes import int32, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
-from pyweb_tensor._src.graph.functions.gather import gather
+from pyweb_tensor._src.graph.functions.gather import gather, unravel
+from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
-from pyweb_tensor._src.graph.functions.views import permuted, reshape, untracked
+from pyweb_tensor._src.graph.functions.views import broadcast_to, permuted, reshape, untracked
 from pyweb_tensor._src.graph.node import Composite, Node, apply, cast, constant, where
 from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
+from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.nn.functional._operands import floats, like
 
-MODES = "bilinear", "nearest", "bicubic"
+TAPS = {"bilinear": 2, "nearest": 1, "bicubic": 4}  # By mode, the pixels read along a side.
 PADDINGS = "zeros", "border", "reflection"
 SLOPE = -0.75  # Of the cubic filter, at a distance of 1.
 
@@ -45,65 +47,65 @@ def _padded(at: Node, side: int, how: Sampling) -> Node:
     return where(at > 0, where(at < side - 1, at, side - 1), 0)
 
 
-def _taps(unit: Node, side: int, how: Sampling) -> list[tuple[Node, Node]]:
-    """Along one side, the pixels that a point reads, and their weights."""
+def _tap(unit: Node, turn: Node, side: int, how: Sampling) -> tuple[Node, Node]:
+    """Along one side, the pixel that a point reads in its turn, and the weight of that."""
     at = (unit + 1) * ((side - 1) / 2) if how.aligns_corners else ((unit + 1) * side - 1) * 0.5
     if how.mode != "bicubic":
         at = _padded(at, side, how)
     if how.mode == "nearest":
-        return [(untracked(at).apply(ops.RINT), at.like(1))]
-    left = untracked(at).apply(ops.FLOOR)
-    t = at - left
+        return untracked(at).apply(ops.RINT), constant(1, at.dtype, at.shape)
+    steps = cast(turn if how.mode == "bilinear" else turn - 1, at.dtype)
+    pixels = untracked(at).apply(ops.FLOOR) + steps
+    d = where(steps > 0, pixels - at, at - pixels)  # Unlike `abs`, it has a slope at zero.
     if how.mode == "bilinear":
-        return [(left, 1 - t), (left + 1, t)]
-    near = [((SLOPE + 2) * d - (SLOPE + 3)) * d * d + 1 for d in (t, 1 - t)]
-    far = [(((d - 5) * d + 8) * d - 4) * SLOPE for d in (t + 1, 2 - t)]
-    weights = enumerate([far[0], *near, far[1]], -1)
-    return [(_padded(left + step, side, how), weight) for step, weight in weights]
+        return pixels, 1 - d
+    near, far = ((SLOPE + 2) * d - (SLOPE + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * SLOPE
+    return _padded(pixels, side, how), where(abs(steps - 0.5) < 1, near, far)
 
 
-def _corners(grid: Node, how: Sampling) -> Iterator[tuple[Node, Node, Node]]:
-    """For each pixel that a point reads: its place in a plane, whether it is there, its weight.
+def _corners(grid: Node, how: Sampling) -> tuple[Node, Node]:
+    """Where in a plane each point reads, negative if outside, and the weights.
 
-    The grid is `(batch, points, sides)`, with the last side first. Each is `(batch, points, 1)`.
+    The grid is `(batch, points, sides)`, with the last side first. Each result is
+    `(batch, points, corners)`.
     """
-    by_side = []
-    for axis, side in enumerate(reversed(how.sides)):
-        stride = prod(how.sides[len(how.sides) - axis :])
-        by_side.append(
-            [
-                # Clipped again as integers, since a NaN converts to anything.
-                (clip(cast(clip(at, 0, side), int32), 0, side - 1) * stride, at, side, weight)
-                for at, weight in _taps(span(grid, 2, axis, axis + 1), side, how)
-            ]
-        )
-    for taps in product(*by_side):
-        place, is_inside, weight = constant(0, int32), constant(True, bool_), grid.like(1)
-        for offset, at, side, share in taps:
-            place, weight = place + offset, weight * share
-            is_inside &= (at > -0.5) & (at < side - 0.5)
-        yield place, is_inside, weight
+    rank, taps = len(how.sides), TAPS[how.mode]
+    shape = (*grid.shape[:2], taps**rank)
+    place, weight = constant(0, int32), grid.like(1)
+    turns = unravel(coordinate(shape, 2), (taps,) * rank)
+    for axis, (side, turn) in enumerate(zip(how.sides, turns, strict=True)):
+        unit = broadcast_to(span(grid, 2, rank - 1 - axis, rank - axis), shape)
+        pixels, share = _tap(unit, turn, side, how)
+        is_inside = (pixels > -0.5) & (pixels < side - 0.5)
+        index = cast(where(is_inside, pixels, -1), int32)
+        place, weight = where(index < 0, -1, place * side + index), weight * share
+    return place, weight
 
 
 def _sampled(x: Node, grid: Node, how: Sampling) -> Node:
-    """`(batch, channels, points)`, from `(batch, channels, pixels)`, in one kernel."""
-    batch, channels, pixels = x.shape
-    planes, total = iota((batch, channels, 1)) * pixels, x.like(0)
-    for corner in _corners(grid, how):
-        place, is_inside, weight = (permuted(n, (0, 2, 1)) if n.shape else n for n in corner)
-        total += where(is_inside, gather(x, planes + place) * weight, 0)
-    return total
+    """`(batch, channels, points)`. The corners are worked out once for all channels."""
+    place, weight = (reshape(n, (n.shape[0], 1, *n.shape[1:])) for n in _corners(grid, how))
+    planes = iota((*x.shape[:2], 1, 1)) * prod(how.sides)
+    terms = where(place < 0, 0, gather(x, planes + clip(place, 0, None)) * weight)
+    return reduce_axes(SUM, terms, (3,), False)
 
 
 def _spread(g: Node, grid: Node, how: Sampling) -> Node:
-    """The image's gradient. With the channels last, only the points have to be sorted."""
-    batch, channels, _ = g.shape
+    """The image's gradient. With the channels last, only the points have to be sorted.
+
+    It takes one corner at a time, so that nothing is much larger than the result.
+    """
+    batch, channels, points = g.shape
     pixels, rows = prod(how.sides), permuted(g, (0, 2, 1))
+    place, weight = _corners(grid, how)
+    place = where(place < 0, -1, iota((batch, 1, 1)) * pixels + place)
     total = constant(0, g.dtype, (batch, pixels, channels), g.device)
-    for place, is_inside, weight in _corners(grid, how):
-        at = reshape(where(is_inside, iota((batch, 1, 1)) * pixels + place, -1), grid.shape[:2])
-        total = accumulate_at(ops.ADD, total, at, rows * weight, (channels,))
-    return permuted(total, (0, 2, 1))
+    for corner in range(place.shape[2]):
+        at, share = (span(x, 2, corner, corner + 1) for x in (place, weight))
+        total = accumulate_at(
+            ops.ADD, total, reshape(at, (batch, points)), rows * share, (channels,)
+        )
+    return reshape(permuted(total, (0, 2, 1)), (batch, channels, *how.sides))
 
 
 def _rule(y: Node, at: int) -> VJP:
@@ -133,10 +135,10 @@ def grid_sample(
     """
     x, points = floats("grid_sample", input, grid)
     sides, wide = x.shape[2:], working(x.dtype)
-    if mode not in MODES or padding_mode not in PADDINGS or (mode == "bicubic" and sides[2:]):
+    if mode not in TAPS or padding_mode not in PADDINGS or (mode == "bicubic" and sides[2:]):
         raise ValueError(
             f"grid_sample: got mode {mode!r} and padding_mode {padding_mode!r}; use one of "
-            f"{MODES}, the last for images only, and one of {PADDINGS}"
+            f"{list(TAPS)}, the last for images only, and one of {PADDINGS}"
         )
     fits = len(sides) in (2, 3) and 0 not in sides and len(points.shape) == len(x.shape)
     if not fits or (points.shape[0], points.shape[-1]) != (x.shape[0], len(sides)):
@@ -145,10 +147,9 @@ def grid_sample(
             "(N, C, H, W) and (N, h, w, 2), or (N, C, D, H, W) and (N, d, h, w, 3)"
         )
     lead, new = x.shape[:2], points.shape[1:-1]
-    planes = reshape(cast(x, wide), (*lead, prod(sides)))
     points = reshape(cast(points, wide), (lead[0], prod(new), len(sides)))
     how = Sampling(sides, mode, padding_mode, bool(align_corners))
-    result = apply(GRID_SAMPLE, (planes, points), (*lead, prod(new)), wide, how)
+    result = apply(GRID_SAMPLE, (cast(x, wide), points), (*lead, prod(new)), wide, how)
     return like(input, reshape(cast(result, x.dtype), lead + new))
 
 

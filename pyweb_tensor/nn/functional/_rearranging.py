@@ -100,9 +100,7 @@ def unfold(
     """The windows of images as columns: `(batch, channels * window elements, windows)`."""
     x = image("unfold", 2, input, "fciub")
     slides = _blocks("unfold", x.shape[-2:], kernel_size, dilation, padding, stride)
-    columns = folding.unfold(x, slides)
-    rows, count = math.prod(columns.shape[-5:-2]), math.prod(columns.shape[-2:])
-    return like(input, views.reshape(columns, (*x.shape[:-3], rows, count)))
+    return like(input, folding.unfold(x, slides))
 
 
 def fold(
@@ -117,12 +115,10 @@ def fold(
     (x,) = floats("fold", input, kinds="fciub")
     sides = per_axis("fold: output_size", output_size, 2, 1)
     slides = _blocks("fold", sides, kernel_size, dilation, padding, stride)
-    window, results = [slide.window for slide in slides], [slide.results for slide in slides]
-    taps, count = math.prod(window), math.prod(results)
+    taps, count = math.prod(s.window for s in slides), math.prod(s.results for s in slides)
     if len(x.shape) not in (2, 3) or x.shape[-2] % taps or x.shape[-1] != count:
         raise ShapeError(f"fold: expected (batch, channels * {taps}, {count}), got {x.shape}")
-    columns = views.reshape(x, (*x.shape[:-2], x.shape[-2] // taps, *window, *results))
-    return like(input, folding.fold(columns, slides))
+    return like(input, folding.fold(x, slides))
 
 
 def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:

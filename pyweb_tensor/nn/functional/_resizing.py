@@ -88,6 +88,12 @@ def _taps(
     return filter_taps(centres.clip(0, side - 1), side, LINEAR)
 
 
+def _fixed_point(weights: Array) -> Array:
+    """Rounded to int16 with the finest unit that fits, as PyTorch does for pixels of uint8."""
+    unit = 2.0 ** max(math.floor(math.log2(weights.max() / (2**15 - 0.5))) + 1, -22)
+    return np.trunc(weights / unit + np.copysign(0.5, weights)) * unit
+
+
 def _check_mode(mode: str, align_corners: bool | None, antialias: bool) -> None:
     if mode not in _RANKS or (align_corners is not None and mode in _UNALIGNED):
         raise ValueError(
@@ -140,6 +146,7 @@ def interpolate(
         if new == side and (scale == 1 or antialias or mode.endswith("linear")):
             continue
         places, weights = _taps(mode, side, new, scale, align_corners, antialias)
+        weights = _fixed_point(weights) if is_bytes else weights
         taps = to_node(places, int32), to_node(weights, result.dtype)
         result = pooling.resample(result, *taps, axis)
         if is_bytes:
