@@ -13,6 +13,7 @@ from pyweb_tensor.torch import (
     linalg as linalg,
     nn as nn,
     optim as optim,
+    random as random,
     utils as utils,
 )
 from pyweb_tensor.torch._base import Size as Size
@@ -73,6 +74,20 @@ from pyweb_tensor.torch._installing import (
     install as install,
     version as version,
 )
+from pyweb_tensor.torch._sampling import (
+    bernoulli as bernoulli,
+    binomial as binomial,
+    multinomial as multinomial,
+    normal as normal,
+    poisson as poisson,
+    rand as rand,
+    rand_like as rand_like,
+    randint as randint,
+    randint_like as randint_like,
+    randn as randn,
+    randn_like as randn_like,
+    randperm as randperm,
+)
 from pyweb_tensor.torch._tensors import (
     BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
@@ -93,3 +108,12 @@ from pyweb_tensor.torch.autograd import (
     set_grad_enabled as set_grad_enabled,
 )
 from pyweb_tensor.torch.compiler import compile as compile
+from pyweb_tensor.torch.random import (
+    Generator as Generator,
+    default_generator as default_generator,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    seed as seed,
+    set_rng_state as set_rng_state,
+)

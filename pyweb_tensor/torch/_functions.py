@@ -7,48 +7,28 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, working
-from pyweb_tensor._src.graph.functions.reductions import guard
+from pyweb_tensor._src.graph.dtypes import as_dtype, defaults
 from pyweb_tensor._src.graph.node import cast
 from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.tensor.dialects import recast
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain
-from pyweb_tensor.random import RandomState
 from pyweb_tensor.torch._arithmetic import BORROWED
 from pyweb_tensor.torch._base import created
 from pyweb_tensor.torch._conversions import as_tensor
-from pyweb_tensor.torch._devices import checked
 from pyweb_tensor.torch._names import missing, numpy_keywords, unpacked
 from pyweb_tensor.torch._tensors import Tensor
+from pyweb_tensor.torch.random import default_generator as default_generator
 
 __all__ = [
-    "Generator", "arange",  "bernoulli", "cat",  "concat", "concatenate",
-    "default_generator", "empty", "empty_like", "eye",  "full", "full_like",
-      "linspace", "load", "manual_seed", "meshgrid", "multinomial",
-    "normal", "ones", "ones_like", "rand", "rand_like", "randint", "randn", "randn_like",
-    "randperm", "save", "stack",  "where", "zeros", "zeros_like",
+    "arange",  "cat",  "concat", "concatenate",
+    "empty", "empty_like", "eye",  "full", "full_like",
+      "linspace", "load", "meshgrid",
+    "ones", "ones_like",
+    "save", "stack",  "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 # Making tensors. Each function also takes `dtype`, `device` and `requires_grad`.
-
-
-class Generator(RandomState):
-    """A random stream. It does not give PyTorch's numbers."""
-
-    def __init__(self, device: Any = None) -> None:
-        checked(device)
-        super().__init__(0)
-
-    def manual_seed(self, seed: int) -> "Generator":
-        """Start the stream of this seed."""
-        self.seed(seed % 2**64)
-        return self
-
-
-default_generator = Generator()
-default_generator.bit_generator = pw.random._shared.bit_generator  # Layers draw from it too.
-manual_seed = default_generator.manual_seed
 
 
 def _made(
@@ -104,77 +84,6 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     return _made(pw.linspace(start, end, steps, dtype=dtype), **options)
 
 
-def rand(*sizes: Any, size: Any = None, generator: Any = None, **options: Any) -> Tensor:
-    """Uniform in [0, 1)."""
-    shape = unpacked(sizes) if size is None else size
-    return _made((generator or default_generator).random(shape, _dtype(options)), **options)
-
-
-def randn(*sizes: Any, size: Any = None, generator: Any = None, **options: Any) -> Tensor:
-    """Normal, with mean 0 and variance 1."""
-    shape, source = unpacked(sizes) if size is None else size, generator or default_generator
-    return _made(source.standard_normal(shape, working(_dtype(options))), **options)
-
-
-def randint(
-    low: Any = 0, high: Any = None, size: Any = None, *, generator: Any = None, **options: Any
-) -> Tensor:
-    """Uniform integers in [low, high). `low` may be left out."""
-    if size is None and not isinstance(high, (tuple, list)):
-        raise TypeError("randint: needs a size, as in randint(0, 10, (3,))")
-    low, high, size = (low, None, high) if size is None else (low, high, size)
-    wide = pw.int64 if max(abs(low), abs(high or 0)) >= 2**31 else pw.int32
-    drawn = (generator or default_generator).integers(low, high, size, wide)
-    return _made(drawn.astype(_dtype(options, 0)), **options)
-
-
-def randperm(n: int, *, generator: Any = None, **options: Any) -> Tensor:
-    """The integers below `n` in a random order."""
-    drawn = (generator or default_generator).permutation(n)
-    return _made(drawn.astype(_dtype(options, 0)), **options)
-
-
-def normal(
-    mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Any = None, **options: Any
-) -> Tensor:
-    """Normal, with the given means and standard deviations."""
-    shape = pw.broadcast_shapes(np.shape(mean), np.shape(std)) if size is None else size
-    dtype = options.get("dtype") or pw.result_type(mean, std, 1.0)
-    return _made(randn(shape, generator=generator, dtype=dtype) * std + mean, **options)
-
-
-def bernoulli(input: Tensor, *, generator: Any = None) -> Tensor:
-    """1 with the given probabilities, or else 0."""
-    faults = ~((input >= 0) & (input <= 1))
-    drawn = (rand(input.shape, generator=generator) < input).astype(input.dtype)
-    return _unless(faults, drawn, "bernoulli: a probability is not from 0 to 1")
-
-
-def multinomial(
-    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Any = None
-) -> Tensor:
-    """Positions in each row, drawn with chances in proportion to its weights."""
-    if input.ndim not in (1, 2) or num_samples < 1:
-        raise pw.ShapeError(f"multinomial: cannot draw {num_samples} from {input.shape}")
-    weights, source = as_tensor(input).detach().float(), generator or default_generator
-    is_short = (weights > 0).sum(-1, True) < (1 if replacement else num_samples)
-    faults = is_short | (weights < 0) | ~weights.isfinite()
-    # Each position arrives after an exponential wait, at the rate of its weight.
-    shape = (*weights.shape[:-1], num_samples if replacement else 1, weights.size(-1))
-    speeds = weights.unsqueeze(-2) / source.standard_exponential(shape, pw.float32)
-    if replacement or num_samples == 1:
-        drawn = speeds.argmax(-1)
-    else:
-        drawn = speeds.squeeze(-2).topk(num_samples).indices
-    return _unless(
-        faults, drawn, "multinomial: a weight is negative or not finite, or too few are above 0"
-    )
-
-
-def _unless(faults: Tensor, x: Tensor, message: str) -> Tensor:
-    return Tensor._wrap(guard(node_of(x), node_of(faults), lambda _: RuntimeError(message)))
-
-
 def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def like(
         input: pw.Tensor, *args: Any, dtype: Any = None, device: Any = None, **options: Any
@@ -188,7 +97,7 @@ def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 empty = zeros
 empty_like = zeros_like = _like(zeros)
-ones_like, full_like, rand_like, randn_like = _like(ones), _like(full), _like(rand), _like(randn)
+ones_like, full_like = _like(ones), _like(full)
 
 
 @numpy_keywords

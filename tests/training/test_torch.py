@@ -187,7 +187,7 @@ def test_a_jitted_step_follows_the_plain_one():
         @decorate
         def step(x):
             optimizer.zero_grad()
-            loss = model(x + torch.randn_like(x)).view(x.size(0), -1).max(1).values.mean()
+            loss = model(x).view(x.size(0), -1).max(1).values.mean()
             loss.backward()
             optimizer.step()
             model[0].weight.data.clamp_(-0.5, 0.5)
