@@ -1,199 +1,106 @@
-"""The base class of layers and models."""
+"""The base class of layers and models.
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+Libraries use its private attributes, so those have PyTorch's names and meanings. Any other private
+name in a module starts with `_pw_`, which leaves the rest to its subclasses.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
 
 from pyweb_tensor._src.api.creation import Place, zeros
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.graph.functions.views import copy
-from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
-from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.modes import open_recordings, refuse_in_jit, tracking
 from pyweb_tensor._src.tensor.device import Device
-from pyweb_tensor._src.tensor.handle import node_of
-from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
-from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike, ShapeLike
-from pyweb_tensor._src.transforms.effects import Items, Model, Table, edits
+from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.typing import DTypeLike, ShapeLike
+from pyweb_tensor._src.transforms.effects import Table, depends_on, edits
+from pyweb_tensor.nn import _hooks
+from pyweb_tensor.nn._hooks import Hook, RemovableHandle, register
+from pyweb_tensor.nn._parameter import Parameter as Parameter, converted, rebind
+from pyweb_tensor.nn._state import Stateful
 
-__all__ = ["Module", "Parameter"]
+M = TypeVar("M", bound="Module")
 
-T = TypeVar("T")
 _TABLES = ("_parameters", "_buffers", "_modules")
+_HOOK_TABLES = (
+    "_backward_pre_hooks", "_backward_hooks", "_forward_hooks", "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called", "_forward_pre_hooks", "_forward_pre_hooks_with_kwargs",
+    "_state_dict_hooks", "_state_dict_pre_hooks", "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)  # fmt: skip
 
 
-class Parameter(Tensor):
-    """A copy of `data` that a module lists in `parameters()` once it is assigned to an attribute.
-
-    Ops on it and views of it give plain tensors.
-    """
-
-    __slots__ = ()
-
-    _plain: ClassVar[type[Tensor]] = Tensor  # The class of those results.
-
-    def __init__(self, data: ArrayLike | None = None, requires_grad: bool = True) -> None:
-        Tensor.__init__(self, zeros(0) if data is None else as_tensor(data).detach())
-        self.requires_grad_(requires_grad)
-
-    @classmethod
-    def _wrap(cls, value: Node) -> Any:
-        return cls._plain._wrap(value)
-
-    def _viewed(self, view: View) -> Any:
-        tensor: Tensor = super()._viewed(view)
-        tensor.__class__ = self._plain
-        return tensor
-
-    def __copy__(self) -> Self:
-        return type(self)(self, self.requires_grad)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.__copy__()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.detach(), self.requires_grad)
-
-    def __repr__(self) -> str:
-        return f"Parameter containing:\n{super().__repr__()}"
-
-
-def blank(shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Parameter:
-    """A layer's parameter before it is initialised."""
-    return Parameter(zeros(shape, dtype=dtype, device=device))
-
-
-# Changing a module's tensors in place, so that optimizers and `jit` still hold the right ones.
-
-
-class IncompatibleKeys(NamedTuple):
-    """What `load_state_dict` did not find, and what it did not use."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if self.missing_keys or self.unexpected_keys:
-            return f"IncompatibleKeys(missing_keys={self[0]}, unexpected_keys={self[1]})"
-        return "<All keys matched successfully>"
-
-
-def load(
-    owner: str, targets: dict[str, Tensor], given: Mapping[str, Any], strict: bool
-) -> IncompatibleKeys:
-    """Write every value, or else none."""
-    if not isinstance(given, Mapping):
-        raise TypeError(f"load_state_dict: expected a dict, got a {type(given).__name__}")
-    missing = [key for key in targets if key not in given]
-    unexpected = [key for key in given if key not in targets]
-    kinds = {"Missing": missing, "Unexpected": unexpected} if strict else {}
-    faults = [f"{kind} key(s) in state_dict: {keys}" for kind, keys in kinds.items() if keys]
-    writes = []
-    with tracking(False):
-        for key, target in targets.items():
-            if key not in given:
-                continue
-            try:
-                value = Tensor(given[key], target.dtype).to_device(target.device)
-            except (TypeError, ValueError) as error:
-                faults.append(f"{key} is not a tensor of numbers: {error}")
-                continue
-            if value.shape != target.shape:
-                faults.append(
-                    f"size mismatch for {key}: the state has shape {value.shape}, "
-                    f"and the model has {target.shape}"
-                )
-            writes.append((target, value))
-        if faults:
-            heading = f"Error(s) in loading state_dict for {owner}, which is unchanged:"
-            raise RuntimeError("\n\t".join([heading, *faults]))
-        for target, value in writes:
-            target[...] = value
-    return IncompatibleKeys(missing, unexpected)
-
-
-def convert(tensor: Tensor, dtype: dtypes.DType | None, device: Any) -> None:
-    """Move a tensor and its gradient. Only floats change their dtype."""
-    present = node_of(tensor).dtype
-    if dtype is None or present.kind not in "fc":
-        dtype = present
-    moved = tensor if device is None else Tensor.to_device(tensor, device)
-    if moved is tensor and dtype is present:
-        return
-    refuse_in_jit("it converts a module; do that before the call")
-    is_tracked = tensor.requires_grad and tensor.is_leaf
-    with tracking(False):
-        value = copy(node_of(Tensor(moved.detach(), dtype)))
-    tensor._base, tensor._node = None, value
-    tensor.requires_grad_(is_tracked)
-    if tensor.grad is not None:
-        convert(tensor.grad, dtype, device)
-
-
-class RemovableHandle:
-    """A registered hook. `remove()`, or the end of a `with` block, takes it off its module."""
-
-    def __init__(
-        self, hooks: list["RemovableHandle"], hook: Callable[..., Any], first: bool, named: bool
-    ) -> None:
-        self._hooks, self._hook, self._takes_options = hooks, hook, named
-        hooks.insert(0 if first else len(hooks), self)
-
-    def remove(self) -> None:
-        """Take the hook off its module, if it is still on."""
-        if self in self._hooks:
-            self._hooks.remove(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.remove()
-
-    def _before(self, module: Any, args: Any, options: Any) -> Any:
-        """The arguments that `forward` is to get."""
-        if self._takes_options:
-            return self._hook(module, args, options) or (args, options)
-        changed = self._hook(module, args)
-        if changed is None:
-            return args, options
-        return changed if isinstance(changed, tuple) else (changed,), options
-
-    def _after(self, module: Any, args: Any, options: Any, result: Any) -> Any:
-        """The result that the caller is to get."""
-        given = (args, options) if self._takes_options else (args,)
-        changed = self._hook(module, *given, result)
-        return result if changed is None else changed
-
-
-class Module(Model):
+class Module(Stateful):
     """A part of a model. Subclass it, assign layers and parameters to it, and write `forward`."""
 
-    _parameters: dict[str, Parameter | None]
-    _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Any]
-    _training: bool
-    _unsaved: set[str]
-    _pre_hooks: list[RemovableHandle]
-    _hooks: list[RemovableHandle]
+    training: bool
+    call_super_init = False
+    _compiled_call_impl: Callable[..., Any] | None = None
+    _is_full_backward_hook: bool | None = None
+    _forward_pre_hooks: Table
+    _forward_pre_hooks_with_kwargs: Table
+    _forward_hooks: Table
+    _forward_hooks_with_kwargs: Table
+    _forward_hooks_always_called: Table
+    _backward_pre_hooks: Table
+    _backward_hooks: Table
 
-    def __init__(self) -> None:
-        vars(self).update({table: Table() for table in _TABLES})
-        vars(self).update(_unsaved=set(), _pre_hooks=Items(), _hooks=Items(), _training=True)
+    # A layer gets its functions, tensors and inner layers through these, so that one that also
+    # derives from `torch.nn.Module` gets PyTorch's.
+    _pw_nn: Any = sys.modules["pyweb_tensor.nn"]
 
-    def _no_forward(self, *args: Any, **options: Any) -> Any:
+    def _pw_zeros(self, shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Any:
+        return zeros(shape, dtype=dtype, device=device)
+
+    def _pw_copy(self, target: Any, value: Any) -> None:
+        target[...] = Tensor(value, target.dtype).to_device(target.device)
+
+    def _pw_blank(self, shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Any:
+        """A parameter before it is initialised."""
+        return self._pw_nn.Parameter(self._pw_zeros(shape, device, dtype))
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}() takes no arguments")
+        own = vars(self)
+        own.update(training=True, _non_persistent_buffers_set=set())
+        own.update({table: Table() for table in _TABLES + _HOOK_TABLES})
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def _forward_unimplemented(self, *input: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method; define one")
 
-    forward: Callable[..., Any] = _no_forward
+    forward: Callable[..., Any] = _forward_unimplemented
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        for hook in tuple(self._pre_hooks):
-            args, options = hook._before(self, args, options)
-        result = self.forward(*args, **options)
-        for hook in tuple(self._hooks):
-            result = hook._after(self, args, options, result)
-        return result
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        if self._compiled_call_impl:
+            return self._compiled_call_impl(*args, **options)
+        if open_recordings:
+            depends_on(_hooks.global_ids)
+        if (
+            self._forward_pre_hooks
+            or self._forward_hooks
+            or self._backward_pre_hooks
+            or self._backward_hooks
+            or _hooks.global_forward_pre
+            or _hooks.global_forward
+            or _hooks.global_backward_pre
+            or _hooks.global_backward
+        ):
+            return _hooks.call_with_hooks(self, args, options)
+        return self.forward(*args, **options)
+
+    def _call_impl(self, /, *args: Any, **options: Any) -> Any:
+        return _hooks.call_with_hooks(self, args, options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     def __getattr__(self, name: str) -> Any:
         own = vars(self)
@@ -202,80 +109,89 @@ class Module(Model):
         for table in _TABLES:
             if name in own[table]:
                 return own[table][name]
+        if name in own.get("_pw_computed", ()):
+            return own["_pw_computed"][name]._pw_value()
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = vars(self)
-        if isinstance(value, (Parameter, Module)):
-            if "_modules" not in own:
-                raise AttributeError(f"cannot assign {name!r}; call super().__init__() first")
-            home = self._parameters if isinstance(value, Parameter) else self._modules
-            for table in (own, self._buffers, self._modules):
-                if table is not home:
-                    table.pop(name, None)
-        if isinstance(value, Parameter) or name in own.get("_parameters", ()):
+        if name in own.get("_pw_computed", ()):
+            own["_pw_computed"][name].right_inverse(value)
+        elif isinstance(value, Parameter) or name in own.get("_parameters", ()):
+            _make_room(self, name, "_parameters")
             self.register_parameter(name, value)
         elif isinstance(value, Module) or name in own.get("_modules", ()):
-            self.add_module(name, value)
+            _make_room(self, name, "_modules")
+            _store(self, "_modules", name, value, Module)
+        elif isinstance(value, Tensor) and "_is_buffer" in getattr(value, "__dict__", ()):
+            _make_room(self, name, "_buffers")
+            self.register_buffer(name, value, vars(value)["persistent"])
         elif name in own.get("_buffers", ()):
-            self.register_buffer(name, value, name not in self._unsaved)
+            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
-            if name != "training" and own.get(name, own) is not value:
+            if own.get(name, own) is not value:
                 edits.note()
-            object.__setattr__(self, name, value)
+            super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         for table in _TABLES:
             if name in vars(self)[table]:
                 del vars(self)[table][name]
+                self._non_persistent_buffers_set.discard(name)
                 return
         edits.note()
-        object.__delattr__(self, name)
+        super().__delattr__(name)
 
     def __dir__(self) -> list[str]:
         names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
         return [name for name in names if name.isidentifier()]
 
-    def _register(self, table: dict[str, Any], name: str, value: Any, kind: type) -> None:
-        if value is not None and not isinstance(value, kind):
-            raise TypeError(
-                f"cannot assign a {type(value).__name__} to {name!r}, which takes a "
-                f"{kind.__name__} or None"
-            )
-        if not isinstance(name, str):
-            raise TypeError(f"the name of a {kind.__name__} has to be a string, got {name!r}")
-        if not name or "." in name:
-            raise KeyError(f"the name of a {kind.__name__} cannot be empty or have a '.': {name!r}")
-        if name not in table and hasattr(self, name):
-            raise KeyError(f"attribute {name!r} already exists")
-        table[name] = value
-
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter, as assigning it to an attribute does."""
-        self._register(self._parameters, name, param, Parameter)
+        _check_name(self, "_parameters", name)
+        _store(self, "_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is not learned. It is in `state_dict` if it is `persistent`."""
-        self._register(self._buffers, name, tensor, Tensor)
-        (self._unsaved.discard if persistent else self._unsaved.add)(name)
+        _check_name(self, "_buffers", name)
+        _store(self, "_buffers", name, tensor, Tensor)
+        unsaved = self._non_persistent_buffers_set
+        (unsaved.discard if persistent else unsaved.add)(name)
 
     def add_module(self, name: str, module: "Module | None") -> None:
         """Add a child, as assigning it to an attribute does."""
-        self._register(self._modules, name, module, Module)
+        _check_name(self, "_modules", name)
+        _store(self, "_modules", name, module, Module)
 
     register_module = add_module
 
     def register_forward_pre_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args)` before `forward`. It may return other arguments."""
-        return RemovableHandle(self._pre_hooks, hook, prepend, with_kwargs)
+        named = self._forward_pre_hooks_with_kwargs, with_kwargs
+        return register(self._forward_pre_hooks, hook, prepend, named)
 
     def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self,
+        hook: Hook,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
     ) -> RemovableHandle:
         """Call `hook(module, args, result)` after `forward`. It may return another result."""
-        return RemovableHandle(self._hooks, hook, prepend, with_kwargs)
+        named = self._forward_hooks_with_kwargs, with_kwargs
+        always = self._forward_hooks_always_called, always_call
+        return register(self._forward_hooks, hook, prepend, named, always)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_output)` before the module's gradient. It may return another."""
+        return register(self._backward_pre_hooks, hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(module, grad_input, grad_output)` after it. It may return a `grad_input`."""
+        return register(self._backward_hooks, hook, prepend)
 
     def get_submodule(self, target: str) -> "Module":
         """The module at a dotted path, such as `"blocks.0.attention"`."""
@@ -285,46 +201,86 @@ class Module(Model):
                 raise AttributeError(f"{name!r} in {target!r} is not a Module")
         return found
 
+    def set_submodule(self, target: str, module: "Module", strict: bool = False) -> None:
+        """Put a module at a dotted path. If `strict`, one has to be there already."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(
+                f"set_submodule: needs a path and a Module, got {target!r}, {module!r}"
+            )
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
+        path, _, name = target.rpartition(".")
+        if not isinstance(found := getattr(self.get_submodule(path), name), Parameter):
+            raise AttributeError(f"{target!r} is not a Parameter")
+        return found
+
+    def get_buffer(self, target: str) -> Any:
+        """The buffer at a dotted path."""
+        path, _, name = target.rpartition(".")
+        if name not in (buffers := self.get_submodule(path)._buffers):
+            raise AttributeError(f"{target!r} is not a buffer")
+        return buffers[name]
+
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         """The modules directly inside this one, with their names."""
         return _present(self._modules.items(), True)
 
     def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set["Module"] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, "Module"]]:
         """This module and all those inside it, with their dotted paths."""
-        return _present(self._walk(prefix), remove_duplicate)
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
+
+    def _named_members(
+        self,
+        get_members_fn: Callable[["Module"], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:
+        inside = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        members = (
+            (_joined(path, name), member)
+            for path, module in (inside if recurse else [(prefix, self)])
+            for name, member in get_members_fn(module)
+        )
+        return _present(members, remove_duplicate)
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with their dotted paths."""
-        return _present(self._members("_parameters", prefix, recurse), remove_duplicate)
+        where = prefix, recurse, remove_duplicate
+        return self._named_members(lambda module: module._parameters.items(), *where)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, with their dotted paths."""
-        return _present(self._members("_buffers", prefix, recurse), remove_duplicate)
-
-    def _walk(self, path: str) -> Iterator[tuple[str, "Module"]]:
-        yield path, self
-        for name, child in self._modules.items():
-            if child is not None:
-                yield from child._walk(_joined(path, name))
-
-    def _members(self, table: str, prefix: str, recurse: bool) -> Iterator[tuple[str, Any]]:
-        for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
-            for name, member in vars(module)[table].items():
-                yield _joined(path, name), member
+        where = prefix, recurse, remove_duplicate
+        return self._named_members(lambda module: module._buffers.items(), *where)
 
     def children(self) -> Iterator["Module"]:
         """The modules directly inside this one."""
         return (module for _, module in self.named_children())
 
-    def modules(self) -> Iterator["Module"]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator["Module"]:
         """This module and all those inside it."""
-        return (module for _, module in self.named_modules())
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once, for an optimizer."""
@@ -340,15 +296,6 @@ class Module(Model):
             child.apply(fn)
         fn(self)
         return self
-
-    @property
-    def training(self) -> bool:
-        """Whether layers such as dropout behave as in training."""
-        return bool(self._training)
-
-    @training.setter
-    def training(self, mode: bool) -> None:
-        self._training = mode
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` here and in every module inside."""
@@ -377,6 +324,23 @@ class Module(Model):
             param.requires_grad_(requires_grad)
         return self
 
+    def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
+        """Replace each tensor by `fn` of it. Parameters keep their identity."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with tracking(False):
+            for _, param in _present(self._parameters.items(), True):
+                grad = param.grad
+                if (moved := fn(param)) is not param:
+                    refuse_in_jit("it converts a module; do that before the call")
+                    rebind(param, moved)
+                    param.grad = None if grad is None else fn(grad)
+        for name, buffer in list(_present(self._buffers.items(), False)):
+            if (moved := fn(buffer)) is not buffer:
+                refuse_in_jit("it converts a module; do that before the call")
+                self._buffers[name] = moved
+        return self
+
     def to(self, device: Any = None, dtype: Any = None, non_blocking: bool = False) -> Self:
         """Move to a device, a float dtype or those of a tensor. Parameters keep their identity."""
         if isinstance(device, Tensor):
@@ -386,55 +350,96 @@ class Module(Model):
         dtype = dtypes.optional_dtype(dtype)
         if dtype is not None and dtype.kind not in "fc":
             raise DTypeError(f"to: a module takes only float dtypes, got {dtype}")
-        for tensor in (*self.parameters(), *self.buffers()):
-            convert(tensor, dtype, device)
-        return self
+        return self._apply(lambda x: converted(x, device, dtype if x.dtype.kind in "fc" else None))
 
     def half(self) -> Self:
         """Convert every float to float16."""
-        return self.to(dtype=dtypes.float16)
+        return _with_floats(self, dtypes.float16)
 
     def bfloat16(self) -> Self:
         """Convert every float to bfloat16."""
-        return self.to(dtype=dtypes.bfloat16)
+        return _with_floats(self, dtypes.bfloat16)
 
     def float(self) -> Self:
         """Convert every float to float32."""
-        return self.to(dtype=dtypes.float32)
+        return _with_floats(self, dtypes.float32)
 
     def double(self) -> Self:
         """Convert every float to float64, which a GPU emulates slowly."""
-        return self.to(dtype=dtypes.float64)
+        return _with_floats(self, dtypes.float64)
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """The parameters and persistent buffers by path, as views that follow later training."""
-        found: dict[str, Tensor] = OrderedDict()
-        for path, module in self._walk(""):
-            saved = {k: v for k, v in module._buffers.items() if k not in module._unsaved}
-            for name, tensor in (*module._parameters.items(), *saved.items()):
-                if tensor is not None:
-                    found[prefix + _joined(path, name)] = tensor if keep_vars else tensor.detach()
-        return found
-
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
-    ) -> IncompatibleKeys:
-        """Copy in tensors or arrays. A wrong key or shape raises before anything has changed."""
-        targets = Module.state_dict(self, keep_vars=True)
-        return load(type(self).__name__, targets, state_dict, strict)
+    def _get_name(self) -> str:
+        return "Parametrized" * bool(vars(self).get("_pw_computed")) + type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows."""
         return ""
 
     def __repr__(self) -> str:
-        extra = self.extra_repr()
-        lines = extra.splitlines()
-        for name, child in self._modules.items():
-            lines += f"({name}): {child!r}".splitlines()
-        if len(lines) > 1 or self._modules:
-            extra = "".join(f"\n  {line}" for line in lines) + "\n"
-        return f"{type(self).__name__}({extra})"
+        return described(self, [f"({name}): {child!r}" for name, child in self._modules.items()])
+
+
+class Settings(Module):
+    """A layer whose `repr` shows its attributes by a template, and `inplace` if that is set."""
+
+    _pw_shown = ""
+
+    def extra_repr(self) -> str:
+        shown = self._pw_shown.format_map(vars(self))
+        if vars(self).get("inplace") and "inplace" not in shown:
+            return f"{shown}, inplace=True".removeprefix(", ")
+        return shown
+
+
+def unusual(layer: Module, **usual: Any) -> str:
+    """For `extra_repr`: each of these settings that the layer has, with another value."""
+    own = vars(layer) | {name: x is not None for name, x in layer._parameters.items()}
+    return "".join(f", {k}={own[k]}" for k, value in usual.items() if own.get(k, value) != value)
+
+
+def described(module: Module, children: list[str]) -> str:
+    """A module's `repr`, from those of its children."""
+    extra = module.extra_repr()
+    lines = [line for text in (extra, *children) if text for line in text.split("\n")]
+    if len(lines) > 1 or children:
+        extra = "".join(f"\n  {line}" for line in lines) + "\n"
+    return f"{module._get_name()}({extra})"
+
+
+def _with_floats(module: M, dtype: dtypes.DType) -> M:
+    return module._apply(lambda x: converted(x, None, dtype if x.dtype.kind == "f" else None))
+
+
+def _make_room(module: Module, name: str, home: str) -> None:
+    """Take a name from everywhere but the table that is to hold it."""
+    own = vars(module)
+    if "_modules" not in own:
+        raise AttributeError(f"cannot assign {name!r}; call super().__init__() first")
+    if name not in own[home] and (name in own or any(name in own[table] for table in _TABLES)):
+        Module.__delattr__(module, name)
+
+
+def _check_name(module: Module, table: str, name: str) -> None:
+    if table not in vars(module):
+        raise AttributeError(f"cannot assign {name!r}; call super().__init__() first")
+    if not isinstance(name, str):
+        raise TypeError(f"the name of a module's member has to be a string, got {name!r}")
+    if not name or "." in name:
+        raise KeyError(f"the name of a module's member cannot be empty or have a '.': {name!r}")
+    if name not in vars(module)[table] and hasattr(module, name):
+        raise KeyError(f"attribute {name!r} already exists")
+
+
+def _store(module: Module, table: str, name: str, value: Any, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(
+            f"cannot assign a {type(value).__name__} to {name!r}, which takes a "
+            f"{kind.__name__} or None"
+        )
+    for hook in _hooks.global_registration[table].values():
+        if (changed := hook(module, name, value)) is not None:
+            value = changed
+    vars(module)[table][name] = value
 
 
 def _is_device(value: Any) -> bool:
@@ -451,7 +456,7 @@ def _joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def _present(named: Iterable[tuple[str, T | None]], once: bool) -> Iterator[tuple[str, T]]:
+def _present(named: Iterable[tuple[str, Any]], once: bool) -> Iterator[tuple[str, Any]]:
     seen = set()
     for name, item in named:
         if item is not None and not (once and id(item) in seen):

@@ -1,5 +1,6 @@
 """Recurrent layers and their cells."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -9,20 +10,16 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.elementwise import relu
 from pyweb_tensor._src.graph.functions.views import concatenate, permuted, reshape, stack
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Node, constant, unary
+from pyweb_tensor._src.graph.node import Node, constant, unary, where
 from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
-from pyweb_tensor.nn import init
-from pyweb_tensor.nn._module import Module, blank
+from pyweb_tensor.nn._module import Module, unusual
 from pyweb_tensor.nn.functional._activations import pieces
 from pyweb_tensor.nn.functional._layers import check_probability, dropout, linear
 from pyweb_tensor.nn.functional._operands import floats, like
-
-__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
-
 
 Value = TypeVar("Value", Node, Tensor)
 # From the state and a row of each input, to the next state and the step's output.
@@ -91,38 +88,53 @@ def gru_cell(
     return [new + on_gate(update) * (hidden - new)]
 
 
+def _elman(activation: Any, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+    return [activation(from_input + from_hidden)]
+
+
+def _lstm(from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+    return lstm_cell(pieces(from_input + from_hidden, 4, -1), state[1], (_sigmoid, _tanh, _tanh))
+
+
+def _gru(from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
+    (x_r, x_z, x_n), (h_r, h_z, h_n) = pieces(from_input, 3, -1), pieces(from_hidden, 3, -1)
+    return gru_cell(x_r + h_r, x_z + h_z, lambda r: x_n + r * h_n, state[0], (_sigmoid, _tanh))
+
+
+# By mode, the number of gates, and the next state from the projections of the input and of the
+# hidden values. A state is a list of nodes: the hidden values, and for an LSTM those of its cell.
+_MODES: dict[str, tuple[int, Callable[..., list[Node]]]] = {
+    "RNN_TANH": (1, partial(_elman, _tanh)),
+    "RNN_RELU": (1, partial(_elman, relu)),
+    "LSTM": (4, _lstm),
+    "GRU": (3, _gru),
+}
+
+
+def _elman_mode(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"nonlinearity has to be 'tanh' or 'relu', got {nonlinearity!r}")
+    return f"RNN_{nonlinearity.upper()}"
+
+
 class _Recurrent(Module):
-    """A state is a list of nodes: the hidden values, and for an LSTM those of its cell."""
-
-    _gates = _states = 1
-
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
         if hidden_size <= 0:
             raise ValueError(f"hidden_size has to be positive, got {hidden_size}")
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
 
-    def _add_weights(self, suffix: str, width: int, device: Any, dtype: Any) -> None:
-        rows = self._gates * self.hidden_size
-        for side, columns in ("ih", width), ("hh", self.hidden_size):
-            setattr(self, f"weight_{side}{suffix}", blank((rows, columns), device, dtype))
-        for side in "ih", "hh":
-            bias = blank(rows, device, dtype) if self.bias else None
-            self.register_parameter(f"bias_{side}{suffix}", bias)
-
     def reset_parameters(self) -> None:
         """Draw new starting values."""
+        bound = 1 / math.sqrt(self.hidden_size)
         for parameter in self.parameters():
-            init.uniform_(parameter, -(self.hidden_size**-0.5), self.hidden_size**-0.5)
+            self._pw_nn.init.uniform_(parameter, -bound, bound)
 
-    def _projected(self, x: Node, name: str) -> Node:
-        return node(linear(wrap(x), getattr(self, f"weight_{name}"), getattr(self, f"bias_{name}")))
+    def _pw_projected(self, x: Node, name: str) -> Node:
+        bias = getattr(self, f"bias_{name}", None)
+        return node(linear(wrap(x), getattr(self, f"weight_{name}"), bias))
 
-    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-        """The state after one step, from the projections of the input and of the hidden values."""
-        raise NotImplementedError
-
-    def _input(self, input: Any, rank: int) -> Node:
+    def _pw_input(self, input: Any, rank: int) -> Node:
         x: Node = floats(type(self).__name__, input)[0]
         if len(x.shape) not in (rank - 1, rank) or x.shape[-1] != self.input_size:
             raise ShapeError(
@@ -131,77 +143,59 @@ class _Recurrent(Module):
             )
         return x
 
-    def _start(self, input: Any, hx: Any, shape: Shape) -> list[Node]:
+    def _pw_start(self, input: Any, hx: Any, shapes: list[Shape]) -> list[Node]:
         x, name = node(input), type(self).__name__
         if hx is None:
-            return [constant(0, x.dtype, shape, x.device)] * self._states
-        if self._states == 2 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
+            return [constant(0, x.dtype, shape, x.device) for shape in shapes]
+        if len(shapes) == 2 and not (isinstance(hx, (tuple, list)) and len(hx) == 2):
             raise TypeError(f"{name}: hx has to be a pair of tensors, the hidden and cell states")
-        state = floats(name, input, *(hx if self._states == 2 else [hx]))[1:]
-        for part in state:
+        state = floats(name, input, *(hx if len(shapes) == 2 else [hx]))[1:]
+        for part, shape in zip(state, shapes, strict=True):
             if part.shape != shape:
                 raise ShapeError(f"{name}: input {x.shape} needs a state {shape}, got {part.shape}")
         return state
 
-    def _returned(self, input: Any, state: Sequence[Node]) -> Any:
-        tensors = tuple(like(input, part) for part in state)
-        return tensors if self._states == 2 else tensors[0]
 
-    def extra_repr(self) -> str:
-        return f"{self.input_size}, {self.hidden_size}"
+def _returned(input: Any, state: Sequence[Node]) -> Any:
+    tensors = tuple(like(input, part) for part in state)
+    return tensors if len(state) == 2 else tensors[0]
 
 
-class _Elman(_Recurrent):
-    def _choose(self, nonlinearity: str) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise ValueError(f"nonlinearity has to be 'tanh' or 'relu', got {nonlinearity!r}")
-        self.nonlinearity = nonlinearity
-
-    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-        total = from_input + from_hidden
-        return [relu(total) if self.nonlinearity == "relu" else _tanh(total)]
-
-
-class _LSTM(_Recurrent):
-    _gates, _states = 4, 2
-
-    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-        gates = pieces(from_input + from_hidden, 4, -1)
-        return lstm_cell(gates, state[1], (_sigmoid, _tanh, _tanh))
-
-
-class _GRU(_Recurrent):
-    _gates = 3
-
-    def _next(self, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-        (x_r, x_z, x_n), (h_r, h_z, h_n) = pieces(from_input, 3, -1), pieces(from_hidden, 3, -1)
-        return gru_cell(x_r + h_r, x_z + h_z, lambda r: x_n + r * h_n, state[0], (_sigmoid, _tanh))
-
-
-class _Cell(_Recurrent):
+class Cell(_Recurrent):
     def __init__(
         self,
         input_size: int,
         hidden_size: int,
-        bias: bool = True,
+        bias: bool,
+        num_chunks: int,
         device: Place = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
-        self._add_weights("", input_size, device, dtype)
+        rows = num_chunks * hidden_size
+        self.weight_ih = self._pw_blank((rows, input_size), device, dtype)
+        self.weight_hh = self._pw_blank((rows, hidden_size), device, dtype)
+        for name in "bias_ih", "bias_hh":
+            self.register_parameter(name, self._pw_blank(rows, device, dtype) if bias else None)
         self.reset_parameters()
 
-    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
+    def _pw_step(self, mode: str, input: ArrayLike, hx: Any) -> Any:
         """The next state. The first is zero unless it is given."""
-        x = self._input(input, 2)
-        state = self._start(input, hx, (*x.shape[:-1], self.hidden_size))
-        state = self._next(self._projected(x, "ih"), self._projected(state[0], "hh"), state)
-        return self._returned(input, state)
+        x = self._pw_input(input, 2)
+        shapes = [(*x.shape[:-1], self.hidden_size)] * (2 if mode == "LSTM" else 1)
+        state = self._pw_start(input, hx, shapes)
+        projections = self._pw_projected(x, "ih"), self._pw_projected(state[0], "hh")
+        return _returned(input, _MODES[mode][1](*projections, state))
+
+    def extra_repr(self) -> str:
+        settings = unusual(self, bias=True, nonlinearity="tanh")
+        return f"{self.input_size}, {self.hidden_size}{settings}"
 
 
-class _Layers(_Recurrent):
+class Layers(_Recurrent):
     def __init__(
         self,
+        mode: str,
         input_size: int,
         hidden_size: int,
         num_layers: int = 1,
@@ -209,62 +203,93 @@ class _Layers(_Recurrent):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
-        *,
+        proj_size: int = 0,
         device: Place = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
+        if mode not in _MODES:
+            raise ValueError(f"mode has to be one of {list(_MODES)}, got {mode!r}")
         if num_layers <= 0:
             raise ValueError(f"num_layers has to be positive, got {num_layers}")
+        if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
+            raise ValueError(f"only an LSTM takes a proj_size, below hidden_size; got {proj_size}")
         check_probability(dropout)
-        self.num_layers, self.batch_first = num_layers, batch_first
-        self.dropout, self.bidirectional = dropout, bidirectional
-        self._directions = ["", "_reverse"] if bidirectional else [""]
+        self.mode, self.num_layers, self.batch_first = mode, num_layers, batch_first
+        self.dropout, self.bidirectional, self.proj_size = float(dropout), bidirectional, proj_size
+        rows, outputs = _MODES[mode][0] * hidden_size, proj_size or hidden_size
         for layer in range(num_layers):
-            width = hidden_size * len(self._directions) if layer else input_size
-            for direction in self._directions:
-                self._add_weights(f"_l{layer}{direction}", width, device, dtype)
+            width = outputs * (1 + bool(bidirectional)) if layer else input_size
+            shapes: dict[str, Shape] = {"weight_ih": (rows, width), "weight_hh": (rows, outputs)}
+            shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
+            shapes |= {"weight_hr": (proj_size, hidden_size)} if proj_size else {}
+            for suffix in self._pw_suffixes(layer):
+                for name, shape in shapes.items():
+                    setattr(self, name + suffix, self._pw_blank(shape, device, dtype))
         self.reset_parameters()
 
-    def _scan(self, x: Node, suffix: str, state: list[Node]) -> tuple[list[Node], Node]:
+    def _pw_suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", *[f"_l{layer}_reverse"] * bool(self.bidirectional)]
+
+    def _pw_names(self, suffix: str) -> list[str]:
+        kinds = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * bool(self.bias)]
+        return [kind + suffix for kind in (*kinds, *["weight_hr"] * bool(self.proj_size))]
+
+    def _pw_scan(
+        self, x: Node, suffix: str, state: list[Node], masks: list[Node]
+    ) -> tuple[list[Node], Node]:
         """One layer in one direction: the last state, and the hidden values at every step."""
-        weight, bias = (getattr(self, f"{kind}_hh{suffix}") for kind in ("weight", "bias"))
 
         def step(state: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
-            state = self._next(rows[0], node(linear(wrap(state[0]), weight, bias)), state)
-            return state, state[:1]
+            new = _MODES[self.mode][1](rows[0], self._pw_projected(state[0], f"hh{suffix}"), state)
+            if self.proj_size:
+                new[0] = self._pw_projected(new[0], f"hr{suffix}")
+            if masks:
+                new = [where(rows[1], *pair) for pair in zip(new, state, strict=True)]
+            return new, new[:1]
 
-        inputs, weights = [self._projected(x, f"ih{suffix}")], [weight, *[bias] * self.bias]
-        return over_time(step, state, inputs, suffix.endswith("reverse"), [*map(node, weights)])
+        inputs = [self._pw_projected(x, f"ih{suffix}"), *masks]
+        weights = [node(getattr(self, name)) for name in self._pw_names(suffix)]
+        return over_time(step, state, inputs, suffix.endswith("reverse"), weights)
 
     def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's hidden values at every step, and the last state of every layer."""
-        x = self._input(input, 3)
-        is_swapped = self.batch_first and len(x.shape) == 3
+        return self._pw_run(input, hx, self.batch_first, [])
+
+    def _pw_run(self, input: Any, hx: Any, batch_first: bool, masks: list[Node]) -> tuple[Any, Any]:
+        """A mask `(length, batch, 1)` is false at the steps that leave a state as it is."""
+        x = self._pw_input(input, 3)
+        is_swapped = batch_first and len(x.shape) == 3
         if not x.shape[is_swapped]:
             raise ShapeError(f"{type(self).__name__}: the input {x.shape} has no steps")
         x = permuted(x, (1, 0, 2)) if is_swapped else x
-        count = self.num_layers * len(self._directions)
-        shape = (count, *x.shape[1:-1], self.hidden_size)
-        starts = zip(*map(_unstacked, self._start(input, hx, shape)), strict=True)
+        count = self.num_layers * len(self._pw_suffixes(0))
+        widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
+        shapes = [(count, *x.shape[1:-1], width) for width in widths]
+        starts = zip(*map(_unstacked, self._pw_start(input, hx, shapes)), strict=True)
         ends = []
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 x = node(dropout(wrap(x), self.dropout, self.training))
             outputs = []
-            for direction in self._directions:
-                end, output = self._scan(x, f"_l{layer}{direction}", [*next(starts)])
+            for suffix in self._pw_suffixes(layer):
+                end, output = self._pw_scan(x, suffix, [*next(starts)], masks)
                 outputs.append(output)
                 ends.append(end)
             x = concatenate("forward", outputs, -1) if self.bidirectional else outputs[0]
         last = [stack(parts, 0) for parts in zip(*ends, strict=True)]
-        return like(input, permuted(x, (1, 0, 2)) if is_swapped else x), self._returned(input, last)
+        return like(input, permuted(x, (1, 0, 2)) if is_swapped else x), _returned(input, last)
 
     def flatten_parameters(self) -> None:
         """Do nothing: no layout of the parameters is faster than another."""
 
+    def extra_repr(self) -> str:
+        sizes = unusual(self, proj_size=0, num_layers=1)
+        others = unusual(self, bias=True, batch_first=False, dropout=0, bidirectional=False)
+        return f"{self.input_size}, {self.hidden_size}{sizes}{others}"
 
-class RNN(_Layers, _Elman):
+
+class RNN(Layers):
     """Layers of `RNNCell` over `(length, batch, input_size)`, with or without the batch."""
 
     def __init__(
@@ -282,19 +307,53 @@ class RNN(_Layers, _Elman):
         dtype: DTypeLike | None = None,
     ) -> None:
         shared = num_layers, bias, batch_first, dropout, bidirectional
-        super().__init__(input_size, hidden_size, *shared, device=device, dtype=dtype)
-        self._choose(nonlinearity)
+        super().__init__(
+            _elman_mode(nonlinearity), input_size, hidden_size, *shared, 0, device, dtype
+        )
+        self.nonlinearity = nonlinearity
 
 
-class LSTM(_Layers, _LSTM):
+class LSTM(Layers):
     """Layers of `LSTMCell` over `(length, batch, input_size)`, with or without the batch."""
 
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        shared = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__("LSTM", input_size, hidden_size, *shared, proj_size, device, dtype)
 
-class GRU(_Layers, _GRU):
+
+class GRU(Layers):
     """Layers of `GRUCell` over `(length, batch, input_size)`, with or without the batch."""
 
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        shared = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__("GRU", input_size, hidden_size, *shared, 0, device, dtype)
 
-class RNNCell(_Cell, _Elman):
+
+class RNNCell(Cell):
     """`tanh` or `relu` of a dense layer on the input and the state."""
 
     def __init__(
@@ -306,13 +365,43 @@ class RNNCell(_Cell, _Elman):
         device: Place = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, bias, device, dtype)
-        self._choose(nonlinearity)
+        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
+        _elman_mode(nonlinearity)
+        self.nonlinearity = nonlinearity
+
+    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
+        return self._pw_step(_elman_mode(self.nonlinearity), input, hx)
 
 
-class LSTMCell(_Cell, _LSTM):
+class LSTMCell(Cell):
     """One step of long short-term memory. Its state is a pair: the hidden and the cell's values."""
 
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 4, device, dtype)
 
-class GRUCell(_Cell, _GRU):
+    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
+        return self._pw_step("LSTM", input, hx)
+
+
+class GRUCell(Cell):
     """One step of a gated recurrent unit."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 3, device, dtype)
+
+    def forward(self, input: ArrayLike, hx: Any = None) -> Any:
+        return self._pw_step("GRU", input, hx)

@@ -1,33 +1,16 @@
-"""Multi-head attention, and the encoder of a transformer."""
+"""Multi-head attention, and the transformer."""
 
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from pyweb_tensor._src.api.creation import Place, full
 from pyweb_tensor._src.api.ranges import triu
-from pyweb_tensor._src.graph.dtypes import bool_
-from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.reductions import mean
-from pyweb_tensor._src.graph.functions.views import reshape, view_of
-from pyweb_tensor._src.graph.node import Node, cast
-from pyweb_tensor._src.graph.view import dense
-from pyweb_tensor._src.tensor.handle import node
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
-from pyweb_tensor.nn import init
-from pyweb_tensor.nn._containers import ModuleList
-from pyweb_tensor.nn._layers import LayerNorm, Linear
-from pyweb_tensor.nn._module import Module, blank
-from pyweb_tensor.nn._wrappers import Dropout
-from pyweb_tensor.nn.functional._activations import gelu, pieces, relu
-from pyweb_tensor.nn.functional._attention import Attention, mask_node
-from pyweb_tensor.nn.functional._layers import linear
-from pyweb_tensor.nn.functional._operands import like
-
-__all__ = ["MultiheadAttention", "Transformer", "TransformerEncoder", "TransformerEncoderLayer"]
-
+from pyweb_tensor.nn._module import Module
+from pyweb_tensor.nn.functional._activations import gelu, relu
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
 
@@ -52,34 +35,37 @@ class MultiheadAttention(Module):
         super().__init__()
         if embed_dim <= 0 or num_heads <= 0 or embed_dim % num_heads:
             raise ValueError(f"MultiheadAttention: {num_heads} heads do not divide {embed_dim}")
-        if add_bias_kv or add_zero_attn:
-            raise NotImplementedError("MultiheadAttention has no add_bias_kv or add_zero_attn")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
-        self.dropout, self.batch_first = dropout, batch_first
-        is_packed = embed_dim == self.kdim == self.vdim
-        widths = {"in": embed_dim, "q": embed_dim, "k": self.kdim, "v": self.vdim}
-        for name, width in widths.items():
-            weight = None
-            if is_packed == (name == "in"):
-                weight = blank((embed_dim * (3 if is_packed else 1), width), device, dtype)
-                init.xavier_uniform_(weight)
-            self.register_parameter(f"{name}_proj_weight", weight)
-        offsets = blank(3 * embed_dim, device, dtype) if bias else None
-        self.register_parameter("in_proj_bias", offsets)
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        if bias:
-            init.zeros_(self.out_proj.bias)
+        self.dropout, self.batch_first, self.add_zero_attn = dropout, batch_first, add_zero_attn
+        self._qkv_same_embed_dim = is_packed = embed_dim == self.kdim == self.vdim
+        for name, shape, is_used in (
+            ("in_proj_weight", (3 * embed_dim, embed_dim), is_packed),
+            ("q_proj_weight", (embed_dim, embed_dim), not is_packed),
+            ("k_proj_weight", (embed_dim, self.kdim), not is_packed),
+            ("v_proj_weight", (embed_dim, self.vdim), not is_packed),
+            ("in_proj_bias", (3 * embed_dim,), bias),
+            ("bias_k", (1, 1, embed_dim), add_bias_kv),
+            ("bias_v", (1, 1, embed_dim), add_bias_kv),
+        ):
+            self.register_parameter(name, self._pw_blank(shape, device, dtype) if is_used else None)
+        self.out_proj = self._pw_projection(embed_dim, embed_dim, bias, device, dtype)
+        self._reset_parameters()
 
-    def _projected(self, query: Any, key: Any, value: Any) -> list[Node]:
-        packed, bias = self.in_proj_weight, self.in_proj_bias
-        if packed is not None and query is key is value:
-            return pieces(node(linear(query, packed, bias)), 3, -1)
-        weights = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
-        if packed is not None:
-            weights = [*map(wrap, pieces(node(packed), 3, 0))]
-        biases = [None] * 3 if bias is None else map(wrap, pieces(node(bias), 3, 0))
-        return [*map(node, map(linear, (query, key, value), weights, biases))]
+    def _pw_projection(self, *args: Any) -> Any:
+        return self._pw_nn.Linear(*args)
+
+    def _reset_parameters(self) -> None:
+        init = self._pw_nn.init
+        separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
+        for fill, params in (
+            (init.xavier_uniform_, (self.in_proj_weight, *separate)),
+            (init.zeros_, (self.in_proj_bias, self.out_proj.bias)),
+            (init.xavier_normal_, (self.bias_k, self.bias_v)),
+        ):
+            for param in params:
+                if param is not None:
+                    fill(param)
 
     def forward(
         self,
@@ -91,53 +77,27 @@ class MultiheadAttention(Module):
         attn_mask: ArrayLike | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor | None]:
+    ) -> Any:
         """The result, and the weights if they are needed. Without them, memory is linear.
 
         A boolean mask is true where a query may not attend. `is_causal` needs no mask.
         """
-        q, k, v = self._projected(query, key, value)
-        rank, heads, name = len(q.shape), self.num_heads, "MultiheadAttention"
-        along = int(self.batch_first and rank == 3)
-        batch, key_batch = (x.shape[:along] + x.shape[along + 1 : -1] for x in (q, k))
-        if rank not in (2, 3) or k.shape != v.shape or len(k.shape) != rank or batch != key_batch:
-            raise ShapeError(
-                f"{name}: query {node(query).shape}, key {node(key).shape} and value "
-                f"{node(value).shape} do not match, with batch_first={self.batch_first}"
-            )
-        order = (1, 0, 2) if rank == 2 else (1 - along, 2, along, 3)  # Batch, head, position.
-
-        def by_head(x: Node) -> Node:
-            return view_of(x, dense((*x.shape[:-1], heads, self.head_dim)).permute(order))
-
-        pair = q.shape[along], k.shape[along]
-        by_pair = {pair: pair, ((*batch, 1)[0] * heads, *pair): (*batch, heads, *pair)}
-        by_key = {(*batch, pair[1]): (*batch, 1, 1, pair[1])}
-        masks = []
-        for given, shapes in (attn_mask, by_pair), (key_padding_mask, by_key):
-            if given is not None:
-                mask = mask_node(name, given)
-                if mask.shape not in shapes:
-                    expected = " or ".join(map(str, shapes))
-                    raise ShapeError(f"{name}: a mask has shape {mask.shape}; expected {expected}")
-                mask = reshape(mask, shapes[mask.shape])
-                masks.append(~mask if mask.dtype is bool_ else mask)
-
-        attend = Attention(self.head_dim**-0.5, is_causal, self.dropout if self.training else 0)
-        inputs, weights = [*map(by_head, (q, k, v)), *masks], None
-        if need_weights:
-            mixed, found = attend.with_weights(*inputs)
-            found = mean(found, -3, False) if average_attn_weights else found
-            weights = like(query, cast(found, q.dtype))
-        else:
-            mixed = attend(*inputs)
-        back = dense(mixed.shape).permute([order.index(axis) for axis in range(rank + 1)])
-        joined = reshape(cast(view_of(mixed, back), q.dtype), q.shape)
-        return self.out_proj(like(query, joined)), weights
+        return self._pw_nn.functional.multi_head_attention_forward(
+            *(query, key, value, self.embed_dim, self.num_heads),
+            *(self.in_proj_weight, self.in_proj_bias, self.bias_k, self.bias_v, self.add_zero_attn),
+            *(self.dropout, self.out_proj.weight, self.out_proj.bias, self.training),
+            *(key_padding_mask, need_weights, attn_mask, not self._qkv_same_embed_dim),
+            *(self.q_proj_weight, self.k_proj_weight, self.v_proj_weight),
+            average_attn_weights=average_attn_weights,
+            is_causal=is_causal,
+            batch_first=self.batch_first,
+        )
 
 
-class TransformerEncoderLayer(Module):
-    """Self-attention and then two dense layers, each with a residual and a norm."""
+class _Layer(Module):
+    """Attention blocks and then two dense layers, each block with a residual and a norm."""
+
+    _pw_attentions: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -157,17 +117,41 @@ class TransformerEncoderLayer(Module):
         if isinstance(activation, str) and activation not in _ACTIVATIONS:
             raise ValueError(f"activation has to be 'relu', 'gelu' or callable, got {activation!r}")
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, batch_first=batch_first, **common
-        )
-        self.linear1 = Linear(d_model, dim_feedforward, **common)
-        self.dropout = Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, **common)
+        nn, blocks = self._pw_nn, range(1, len(self._pw_attentions) + 2)
+        for name in self._pw_attentions:
+            heads = nn.MultiheadAttention(
+                d_model, nhead, dropout, batch_first=batch_first, **common
+            )
+            self.add_module(name, heads)
+        self.linear1 = nn.Linear(d_model, dim_feedforward, **common)
+        self.dropout = nn.Dropout(dropout)
+        self.linear2 = nn.Linear(dim_feedforward, d_model, **common)
         self.norm_first = norm_first
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, **common)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, **common)
-        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
+        for block in blocks:
+            self.add_module(f"norm{block}", nn.LayerNorm(d_model, layer_norm_eps, **common))
+        for block in blocks:
+            self.add_module(f"dropout{block}", nn.Dropout(dropout))
         self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
+
+    def _pw_residual(self, x: Any, norm: Module, block: Callable[..., Any], *args: Any) -> Any:
+        return block(norm(x), *args) + x if self.norm_first else norm(block(x, *args) + x)
+
+    def _sa_block(
+        self, x: Any, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
+    ) -> Any:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        mixed = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
+        return self.dropout1(mixed[0])
+
+    def _ff_block(self, x: Any) -> Any:
+        last = self._modules[f"dropout{len(self._pw_attentions) + 1}"]
+        return last(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+
+
+class TransformerEncoderLayer(_Layer):
+    """Self-attention and then two dense layers, each with a residual and a norm."""
+
+    _pw_attentions = ("self_attn",)
 
     def forward(
         self,
@@ -176,21 +160,47 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: ArrayLike | None = None,
         is_causal: bool = False,
     ) -> Any:
-        def attended(x: Any) -> Any:
-            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask}
-            mixed, _ = self.self_attn(x, x, x, need_weights=False, is_causal=is_causal, **masks)
-            return self.dropout1(mixed)
+        masks = src_mask, src_key_padding_mask, is_causal
+        x = self._pw_residual(src, self.norm1, self._sa_block, *masks)
+        return self._pw_residual(x, self.norm2, self._ff_block)
 
-        def fed(x: Any) -> Any:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
-        for block, norm in (attended, self.norm1), (fed, self.norm2):
-            src = block(norm(src)) + src if self.norm_first else norm(block(src) + src)
-        return src
+class TransformerDecoderLayer(_Layer):
+    """As an encoder's layer, with attention to the encoder's result after the self-attention."""
+
+    _pw_attentions = "self_attn", "multihead_attn"
+
+    def _mha_block(
+        self, x: Any, mem: Any, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
+    ) -> Any:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        mixed = self.multihead_attn(x, mem, mem, need_weights=False, is_causal=is_causal, **masks)
+        return self.dropout2(mixed[0])
+
+    def forward(
+        self,
+        tgt: ArrayLike,
+        memory: ArrayLike,
+        tgt_mask: ArrayLike | None = None,
+        memory_mask: ArrayLike | None = None,
+        tgt_key_padding_mask: ArrayLike | None = None,
+        memory_key_padding_mask: ArrayLike | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Any:
+        masks = tgt_mask, tgt_key_padding_mask, tgt_is_causal
+        x = self._pw_residual(tgt, self.norm1, self._sa_block, *masks)
+        masks = memory_mask, memory_key_padding_mask, memory_is_causal
+        x = self._pw_residual(x, self.norm2, self._mha_block, memory, *masks)
+        return self._pw_residual(x, self.norm3, self._ff_block)
+
+
+def _get_clones(module: Module, N: int) -> Any:
+    return module._pw_nn.ModuleList([copy.deepcopy(module) for _ in range(N)])
 
 
 class TransformerEncoder(Module):
-    """Copies of a layer, one after another. The last two arguments never change its results."""
+    """Copies of a layer, one after another."""
 
     def __init__(
         self,
@@ -201,8 +211,12 @@ class TransformerEncoder(Module):
         mask_check: bool = True,
     ) -> None:
         super().__init__()
-        self.layers = ModuleList([copy.deepcopy(encoder_layer) for _ in range(num_layers)])
+        self.layers = _get_clones(encoder_layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+
+    def _pw_finished(self, output: Any, src: Any, mask: Any, padding: Any) -> Any:
+        return output if self.norm is None else self.norm(output)
 
     def forward(
         self,
@@ -212,16 +226,118 @@ class TransformerEncoder(Module):
         is_causal: bool | None = None,
     ) -> Any:
         masks = {"src_mask": mask, "src_key_padding_mask": src_key_padding_mask}
+        output = src
         for layer in self.layers:
-            src = layer(src, is_causal=bool(is_causal), **masks)
-        return src if self.norm is None else self.norm(src)
+            output = layer(output, is_causal=bool(is_causal), **masks)
+        return self._pw_finished(output, src, mask, src_key_padding_mask)
+
+
+class TransformerDecoder(Module):
+    """Copies of a decoder's layer, one after another."""
+
+    def __init__(self, decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None:
+        super().__init__()
+        self.layers = _get_clones(decoder_layer, num_layers)
+        self.num_layers, self.norm = num_layers, norm
+
+    def forward(
+        self,
+        tgt: ArrayLike,
+        memory: ArrayLike,
+        tgt_mask: ArrayLike | None = None,
+        memory_mask: ArrayLike | None = None,
+        tgt_key_padding_mask: ArrayLike | None = None,
+        memory_key_padding_mask: ArrayLike | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Any:
+        for layer in self.layers:
+            tgt = layer(
+                tgt,
+                memory,
+                tgt_mask=tgt_mask,
+                memory_mask=memory_mask,
+                tgt_key_padding_mask=tgt_key_padding_mask,
+                memory_key_padding_mask=memory_key_padding_mask,
+                tgt_is_causal=bool(tgt_is_causal),
+                memory_is_causal=memory_is_causal,
+            )
+        return tgt if self.norm is None else self.norm(tgt)
 
 
 class Transformer(Module):
-    """Only its mask is here: there is no decoder."""
+    """An encoder of the source, and a decoder of the target that attends to the encoding."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("nn.Transformer has no decoder; use nn.TransformerEncoder")
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: str | Callable[[Any], Any] = relu,
+        custom_encoder: Any = None,
+        custom_decoder: Any = None,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Place = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        super().__init__()
+        nn, common = self._pw_nn, {"bias": bias, "device": device, "dtype": dtype}
+        sizes = d_model, nhead, dim_feedforward
+        settings = dropout, activation, layer_norm_eps, batch_first, norm_first
+
+        def stack(kind: Any, layer: Any, count: int) -> Any:
+            norm = nn.LayerNorm(d_model, layer_norm_eps, **common)
+            return kind(layer(*sizes, *settings, **common), count, norm)
+
+        if custom_encoder is None:
+            custom_encoder = stack(
+                nn.TransformerEncoder, nn.TransformerEncoderLayer, num_encoder_layers
+            )
+        if custom_decoder is None:
+            custom_decoder = stack(
+                nn.TransformerDecoder, nn.TransformerDecoderLayer, num_decoder_layers
+            )
+        self.encoder, self.decoder = custom_encoder, custom_decoder
+        self._reset_parameters()
+        self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+
+    def _reset_parameters(self) -> None:
+        for param in self.parameters():
+            if param.ndim > 1:
+                self._pw_nn.init.xavier_uniform_(param)
+
+    def forward(
+        self,
+        src: ArrayLike,
+        tgt: ArrayLike,
+        src_mask: ArrayLike | None = None,
+        tgt_mask: ArrayLike | None = None,
+        memory_mask: ArrayLike | None = None,
+        src_key_padding_mask: ArrayLike | None = None,
+        tgt_key_padding_mask: ArrayLike | None = None,
+        memory_key_padding_mask: ArrayLike | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Any:
+        masks = {"mask": src_mask, "src_key_padding_mask": src_key_padding_mask}
+        memory = self.encoder(src, is_causal=src_is_causal, **masks)
+        return self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
 
     @staticmethod
     def generate_square_subsequent_mask(

@@ -8,7 +8,7 @@ from pyweb_tensor._src.api.creation import zeros
 from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.modes import tracking
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
-from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -23,32 +23,42 @@ def clip_grad_norm_(
 
     Nothing is read unless `error_if_nonfinite` is set.
     """
-    grads, order = _grads(parameters), float(norm_type)
-    if not order > 0:
+    grads = grads_of(parameters)
+    total = total_norm(grads, norm_type, error_if_nonfinite)
+    scale_down(grads, max_norm, total)
+    return total
+
+
+def total_norm(tensors: list[Tensor], norm_type: float | str, error_if_nonfinite: bool) -> Tensor:
+    if not (order := float(norm_type)) > 0:
         raise ValueError(f"clip_grad_norm_: norm_type has to be above 0, got {norm_type}")
-    if not grads:
+    if not tensors:
         return zeros(())
     with tracking(False):
-        parts = [_part(grad, order) for grad in grads]
+        parts = [_part(tensor, order) for tensor in tensors]
         total = reduce(Tensor.maximum if order == math.inf else Tensor.add, parts)
         if order not in (1, math.inf):
             total = total.sqrt() if order == 2 else total ** (1 / order)
-        if error_if_nonfinite and not math.isfinite(total):
-            raise RuntimeError(f"clip_grad_norm_: the norm of the gradients is non-finite: {total}")
-        scale = Tensor.clip(max_norm / (total + 1e-6), None, 1.0)
+    if error_if_nonfinite and not math.isfinite(total):
+        raise RuntimeError(f"clip_grad_norm_: the norm of the gradients is non-finite: {total}")
+    return in_dialect_of(total, *tensors)
+
+
+def scale_down(grads: list[Tensor], max_norm: float, total: Tensor) -> None:
+    with tracking(False):
+        scale = Tensor.clip(max_norm / (as_tensor(total) + 1e-6), None, 1.0)
         for grad in grads:
             grad *= scale
-    return in_dialect_of(total, *grads)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limit each element of the gradients to [-clip_value, clip_value]."""
     with tracking(False):
-        for grad in _grads(parameters):
+        for grad in grads_of(parameters):
             grad[...] = Tensor.clip(grad, -clip_value, clip_value)
 
 
-def _grads(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+def grads_of(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     params = [parameters] if isinstance(parameters, Tensor) else parameters
     return [param.grad for param in params if param.grad is not None and 0 not in param.shape]
 

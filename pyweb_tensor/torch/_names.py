@@ -32,7 +32,7 @@ def list_lazily(package: str) -> None:
         if modules.get(name) == package:
             return import_module(f"{package}.{name}")
         home = modules.get(name)
-        if home is None and not name.startswith("__"):
+        if home is None and not name.startswith("_"):
             home = next((each for each in starred if name in import_module(each).__all__), None)
         if home is None:
             missing(package.removeprefix("pyweb_tensor."), name)
@@ -53,6 +53,17 @@ def submodule(parent: str, name: str, **members: Any) -> Any:
     missing_here = partial(missing, path.removeprefix("pyweb_tensor."))
     vars(module).update(members, __all__=list(members), __getattr__=missing_here)
     return module
+
+
+def alias(package: ModuleType, name: str) -> Any:
+    """An importable module inside a package, whose members are looked up in that package."""
+    module = submodule(package.__name__, name)
+    module.__getattr__ = partial(_member, package)
+    return module
+
+
+def _member(package: ModuleType, name: str) -> Any:
+    return missing(package.__name__, name) if name.startswith("__") else getattr(package, name)
 
 
 def numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:

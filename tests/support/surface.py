@@ -28,7 +28,8 @@ def modules():
     """`pw`, its subpackages, and the modules that those list, by path."""
     found = [pw, *(getattr(pw, name) for name in pw._PACKAGES)]
     for module in found:
-        inner = [name for name in module.__all__ if inspect.ismodule(getattr(module, name))]
+        names = getattr(module, "__all__", ())
+        inner = [name for name in names if inspect.ismodule(getattr(module, name))]
         found += [importlib.import_module(f"{module.__name__}.{name}") for name in inner]
     return {module.__name__.replace("pyweb_tensor", "pw"): module for module in found}
 
@@ -73,7 +74,7 @@ def public_objects():
     exported = {
         f"{prefix}.{name}": getattr(module, name)
         for prefix, module in modules().items()
-        for name in module.__all__
+        for name in getattr(module, "__all__", ())
     }
     classes = {found: path for path, found in reversed(exported.items()) if inspect.isclass(found)}
     owners = {path: kind for kind, path in classes.items() if is_ours(kind)}

@@ -319,7 +319,7 @@ def test_a_jitted_network_trains_as_pytorch_does():
         (lambda x: nn.Linear(5, 2)(x), pw.ShapeError, r"\(2, 4, 7, 6\) and weight \(2, 5\)"),
         (lambda x: nn.Conv2d(3, 2, 1)(x), pw.ShapeError, "channels"),
         (lambda x: nn.Conv2d(4, 3, 1, groups=2), ValueError, "groups=2"),
-        (lambda x: nn.Conv2d(4, 3, 1, 2, "same"), ValueError, "stride=2"),
+        (lambda x: nn.Conv2d(4, 3, 1, 2, "same"), ValueError, r"stride=\(2, 2\)"),
         (lambda x: nn.ConvTranspose2d(4, 3, 2, 2, 0, 2)(x), pw.ShapeError, "output_padding"),
         (lambda x: nn.ConvTranspose2d(4, 3, 2, 2)(x, (16, 12)), pw.ShapeError, "cannot give"),
         (lambda x: nn.MaxPool2d(8)(x), pw.ShapeError, "kernel_size=8"),

@@ -63,8 +63,8 @@ def test_arguments_keep_their_class_and_identity():
 )
 def test_what_is_missing_raises_by_name(module):
     name = f"torch.{module}".strip(".")
-    with pytest.raises(AttributeError, match=rf"{name}\.Fold is not in pyweb_tensor.torch"):
-        _ = importlib.import_module(f"pyweb_tensor.{name}").Fold
+    with pytest.raises(AttributeError, match=rf"{name}\.Absent is not in pyweb_tensor.torch"):
+        _ = importlib.import_module(f"pyweb_tensor.{name}").Absent
 
 
 def test_every_listed_name_exists_here_and_in_pytorch():

@@ -96,8 +96,8 @@ def _counted(change: Callable[..., Any]) -> Any:
     return method
 
 
-class Table(dict[str, Any]):
-    """A module's parameters, buffers or children."""
+class Table(dict[Any, Any]):
+    """A module's parameters, buffers, children or hooks."""
 
     __setitem__ = _counted(dict.__setitem__)
     __delitem__ = _counted(dict.__delitem__)
@@ -107,14 +107,8 @@ class Table(dict[str, Any]):
     setdefault = _counted(dict.setdefault)
     update = _counted(dict.update)
 
-
-class Items(list[Any]):
-    """A module's hooks."""
-
-    __setitem__ = _counted(list.__setitem__)
-    __delitem__ = _counted(list.__delitem__)
-    append = _counted(list.append)
-    clear = _counted(list.clear)
-    insert = _counted(list.insert)
-    pop = _counted(list.pop)
-    remove = _counted(list.remove)
+    def move_to_end(self, key: Any, last: bool = True) -> None:
+        """As in an `OrderedDict`, which is what PyTorch keeps hooks in."""
+        self[key] = self.pop(key)
+        for other in () if last else list(self)[:-1]:
+            self[other] = self.pop(other)

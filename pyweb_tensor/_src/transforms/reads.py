@@ -41,7 +41,7 @@ from pyweb_tensor._src.transforms.bindings import (
     Step,
     value_at,
 )
-from pyweb_tensor._src.transforms.effects import Items, Model, ParameterGroup, Table
+from pyweb_tensor._src.transforms.effects import Model, ParameterGroup, Table
 from pyweb_tensor._src.transforms.lines import Chain, Line, Link
 from pyweb_tensor._src.transforms.purity import (
     MISSING,
@@ -214,7 +214,7 @@ class Reads:
         if issubclass(type(holder), tuple):
             get = itemgetter(key) if type(holder) is tuple else partial(_tuple_item, key)
             return self._step(at, get, label, key=("item", key))
-        if type(holder) in (list, Items):
+        if type(holder) is list:
             return self._replaceable(at, key, itemgetter(key), label)
         # Not `methodcaller("get", ...)`: Pyodide crashes when it collects one that is in a cycle.
         is_plain = type(holder) in (dict, OrderedDict, Table) and key in holder
@@ -475,7 +475,8 @@ class Reads:
             "__init__" in vars(base) and base is not SimpleNamespace for base in unwatched
         )
         for name, (get, value) in members.items():
-            if is_model and name != "_unsaved" and any(name in _names_in(b) for b in unwatched):
+            is_read = is_model and name != "_non_persistent_buffers_set"
+            if is_read and any(name in _names_in(b) for b in unwatched):
                 self._escape(get())
             elif is_managed and not is_model:
                 if callable(value) and not name.startswith("__"):
@@ -563,7 +564,7 @@ def _has_item(x: Any, key: Any) -> bool:
 
 
 def _counts_edits(x: Any) -> bool:
-    return issubclass(type(x), (Model, Table, Items))
+    return issubclass(type(x), (Model, Table))
 
 
 def _is_of_ours(x: Any) -> bool:
