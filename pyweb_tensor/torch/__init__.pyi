@@ -19,7 +19,11 @@ from pyweb_tensor.torch import (
 from pyweb_tensor.torch._base import Size as Size
 from pyweb_tensor.torch._conversions import (
     as_tensor as as_tensor,
+    asarray as asarray,
+    from_dlpack as from_dlpack,
     from_numpy as from_numpy,
+    frombuffer as frombuffer,
+    is_storage as is_storage,
     is_tensor as is_tensor,
     tensor as tensor,
 )
@@ -74,6 +78,7 @@ from pyweb_tensor.torch._installing import (
     install as install,
     version as version,
 )
+from pyweb_tensor.torch._printing import set_printoptions as set_printoptions
 from pyweb_tensor.torch._sampling import (
     bernoulli as bernoulli,
     binomial as binomial,
@@ -87,6 +92,10 @@ from pyweb_tensor.torch._sampling import (
     randn as randn,
     randn_like as randn_like,
     randperm as randperm,
+)
+from pyweb_tensor.torch._sharing import (
+    TypedStorage as TypedStorage,
+    UntypedStorage as UntypedStorage,
 )
 from pyweb_tensor.torch._tensors import (
     BFloat16Tensor as BFloat16Tensor,

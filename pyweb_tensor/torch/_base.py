@@ -2,33 +2,39 @@
 
 # mypy: disable-error-code="override, assignment"
 
-from collections.abc import Coroutine
 from math import prod
-from typing import Any, Self
-from weakref import WeakValueDictionary, ref
+from typing import Any, ClassVar, Self
 
 from pyweb_tensor._src.backends.meta import META
 from pyweb_tensor._src.graph import dtypes
-from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype
-from pyweb_tensor._src.graph.functions.views import copy, untracked
-from pyweb_tensor._src.graph.modes import is_recording, open_recordings
-from pyweb_tensor._src.graph.node import Node, cast, constant, regardless_of, strong
+from pyweb_tensor._src.graph.dtypes import DType, as_dtype
+from pyweb_tensor._src.graph.errors import GradientError, ShapeError
+from pyweb_tensor._src.graph.functions.views import copy, permuted, untracked, view_of
+from pyweb_tensor._src.graph.modes import modes, open_recordings, refuse_in_jit, tracking
+from pyweb_tensor._src.graph.node import Node, cast, constant, next_serial, regardless_of, strong
 from pyweb_tensor._src.graph.shapes import as_axis
-from pyweb_tensor._src.graph.view import Detached
+from pyweb_tensor._src.graph.view import Detached, View
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.tensor.device import Device
-from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, root_of
+from pyweb_tensor._src.tensor.handle import (
+    base_of,
+    layout_of,
+    node_of,
+    owned,
+    owner_of,
+    root_of,
+    tape_of,
+)
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor.torch import _devices, _dtypes
 from pyweb_tensor.torch._devices import CUDA, ON_META, resolved
 from pyweb_tensor.torch._dtypes import NAMED
 
-# What `data` has given out. Assigning to `data` must leave those with the values that they had.
-_data_views: WeakValueDictionary[int, "TensorBase"] = WeakValueDictionary()
+_CHANNELS_LAST = {_dtypes.channels_last: (0, 2, 3, 1), _dtypes.channels_last_3d: (0, 2, 3, 4, 1)}
 
 
-def _data_views_of(owner: Any) -> list[Any]:
-    return [view for view in _data_views.values() if view._base is owner]
+class _CountError(ShapeError, RuntimeError):
+    """A tensor is not one number. PyTorch raises either kind of error for that."""
 
 
 class Size(tuple[int, ...]):
@@ -73,6 +79,7 @@ class TensorBase(PlainTensor):
     __slots__ = ("_place",)
 
     _place: _devices.device  # Unset in the result of an op.
+    _result_class: ClassVar[Any] = None  # That of its views, unless they have its own.
     _is_scalar = False  # In-place operators change a 0-d tensor too.
     __hash__ = object.__hash__
 
@@ -224,22 +231,94 @@ class TensorBase(PlainTensor):
 
     # Layout, copies and writes.
 
+    def stride(self, dim: int | None = None) -> Any:
+        """How many elements apart the neighbours along each dimension, or along one, are."""
+        shape, strides, _ = layout_of(self)
+        return strides if dim is None else strides[as_axis("stride", dim, shape)]
+
+    def storage_offset(self) -> int:
+        """Where its first element is among those that it shares."""
+        return layout_of(self).offset
+
     def is_contiguous(self, memory_format: Any = None) -> bool:
-        """Whether the elements are consecutive, by row."""
+        """Whether the elements are consecutive: by row, or with the channels last."""
+        if memory_format in _CHANNELS_LAST:
+            order = _CHANNELS_LAST[memory_format]
+            return self.ndim == len(order) and layout_of(self).permute(order).is_dense
         return self._base is None or self._view.is_dense or 0 in self._view.shape
 
     def contiguous(self, memory_format: Any = None) -> Any:
-        """The tensor itself if it is contiguous, or else a copy."""
-        return self if self.is_contiguous() else self.clone()
+        """The tensor itself if it is contiguous, or else a copy that is."""
+        if self.is_contiguous(memory_format):
+            return self
+        return self.clone(memory_format=memory_format)
 
     def clone(self, *, memory_format: Any = None) -> Any:
         """A copy, through which gradients flow."""
-        return self._keeping_place(self._wrap(copy(node_of(self))))
+        if memory_format is None or memory_format not in _CHANNELS_LAST:
+            return self._keeping_place(self._wrap(copy(node_of(self))))
+        if self.ndim != len(order := _CHANNELS_LAST[memory_format]):
+            raise RuntimeError(f"{memory_format} needs {len(order)} dimensions, got {self.shape}")
+        owner = self._keeping_place(self._wrap(copy(permuted(node_of(self), order))))
+        return owner._viewed(layout_of(owner).permute([*map(order.index, range(len(order)))]))
+
+    def _viewed(self, view: View) -> Any:
+        tensor = object.__new__(self._result_class or type(self))
+        tensor._base = base = self if self._base is None else self._base
+        if isinstance(base, TensorBase) and not open_recordings:
+            tape = base._node.tape
+        else:
+            tape = tape_of(self)
+        if (self._base is not None and type(self._view) is Detached) or (
+            tape is not None and not modes.tracks_gradients
+        ):
+            tensor._view = Detached(*view)
+        else:
+            tensor._view, tensor._via = view, [getattr(self, "_via", None), next_serial()]
+        return tensor
+
+    def _become(self, seen: "TensorBase") -> Self:
+        """Take the shape and strides of a view of this tensor, as `unsqueeze_` and `t_` do."""
+        if self.requires_grad and self.is_leaf and modes.tracks_gradients:
+            raise GradientError("cannot reshape a leaf that requires a gradient in place")
+        if self._base is not None:
+            self._base, self._view = seen._base, type(self._view)(*layout_of(seen))
+            self._via = getattr(seen, "_via", None)
+            return self
+        if id(owner_of(self)) != id(self):
+            refuse_in_jit("it reshapes an older tensor in place; use the op without `_`")
+        view, is_leaf = View(*layout_of(seen)), self.requires_grad and self.is_leaf
+        if is_leaf:
+            self.data = seen.detach().clone()
+        elif seen._base is self and view.is_dense and seen.numel() == self.numel():
+            with tracking(True):  # Its views count its elements in an order that this keeps.
+                self._own(owned(copy(view_of(node_of(self), view))))
+        else:
+            from pyweb_tensor._src.tensor.tying import hand_over
+
+            hand_over(self, self._keeping_place(object.__new__(self._dialect)))
+            self._base, self._view, self._via = seen._base, view, [None, next_serial()]
+        return self
+
+    def _single(self, name: str, remedy: str = "a reduction or an index") -> Node:
+        try:
+            return super()._single(name, remedy)
+        except ShapeError as error:
+            raise _CountError(str(error)) from None
+
+    def __index__(self) -> int:
+        if self.numel() != 1 or self.dtype.kind not in "biu":
+            raise TypeError(
+                f"only an integer tensor of one element is an index, not {self.dtype} of "
+                f"{self.shape}"
+            )
+        return self.__int__()
 
     def copy_(self, src: Any, non_blocking: bool = False) -> Self:
         """Write `src`, broadcast and converted, to every element."""
         if not self.is_meta:
-            self[...] = src
+            is_elsewhere = isinstance(src, PlainTensor) and root_of(src)._node.device is META
+            PlainTensor.__setitem__(self, ..., src.to(self.device) if is_elsewhere else src)
         return self
 
     def fill_(self, value: Any) -> Self:
@@ -249,45 +328,6 @@ class TensorBase(PlainTensor):
     def zero_(self) -> Self:
         """Set every element to zero."""
         return self.copy_(0)
-
-    def numpy_async(self) -> Coroutine[Any, Any, Array]:
-        """Await the values as a NumPy array. This works on every host."""
-        return super().data()
-
-    @property
-    def data(self) -> Any:
-        """A view through which no gradient flows. To await the values, use `numpy_async`."""
-        view = self._viewed(Detached(*layout_of(self)))
-        _data_views[id(view)] = view
-        return view
-
-    @data.setter
-    def data(self, value: "TensorBase") -> None:
-        from pyweb_tensor._src.transforms.effects import depends_on
-
-        if not isinstance(value, PlainTensor):
-            raise TypeError(f"data: has to be a tensor, got a {type(value).__name__}")
-        if value._base is base_of(self) and layout_of(value) == layout_of(self):
-            return  # `x.data -= y` has already written.
-        fits = value.shape == self.shape and value.dtype == self.dtype
-        fits = fits and self.is_meta == (root_of(value)._node.device is META)
-        if not fits and (is_recording() or not self.is_leaf):
-            raise RuntimeError("data: only a leaf, outside jit, can get another shape or dtype")
-        if is_recording():  # A replay could not part the tensor from a view taken before the call.
-            weak = ref(self)
-            depends_on(lambda: not is_recording() and bool(_data_views_of(weak())))
-        if earlier := _data_views_of(self):
-            before = self.detach().clone()
-            for view in earlier:
-                view._base = before
-        if (place := getattr(base_of(value), "_place", None)) is not None:
-            self._place = place
-        if fits:
-            self.data[...] = value.detach()
-            return
-        is_tracked = self.requires_grad
-        self._base, self._node, self.grad = None, copy(untracked(node_of(value))), None
-        self.requires_grad_(is_tracked)
 
     # Last, since these hide builtins from the annotations above.
     bfloat16, half = _cast(dtypes.bfloat16), _cast(dtypes.float16)

@@ -4,41 +4,96 @@ from typing import Any
 
 import numpy as np
 
-import pyweb_tensor as pw
-from pyweb_tensor._src.graph.dtypes import defaults, optional_dtype
-from pyweb_tensor._src.graph.pytree import leaves
-from pyweb_tensor._src.tensor.handle import to_node
-from pyweb_tensor.torch._base import created
+from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, optional_dtype
+from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
+from pyweb_tensor.torch._base import created, wrap
+from pyweb_tensor.torch._devices import CPU, resolved
+from pyweb_tensor.torch._interop import as_numbers
+from pyweb_tensor.torch._sharing import UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
 
 
 def tensor(
-    data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+    data: Any,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
-    """A snapshot of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
-    has_doubles = any(isinstance(x, (np.float64, np.complex128)) for x in leaves(data))
-    data = np.asarray(data) if has_doubles or isinstance(data, np.generic) else data
-    made: Tensor = created(
-        defaults.of_torch.call(to_node, data, optional_dtype(dtype)), device, requires_grad
-    )
+    """A copy of `data`. Arrays keep their dtype, Python's ints are int64 and floats float32."""
+    if isinstance(data, Tensor) and device is None:
+        device = data.device
+    data, found = as_numbers(np.asarray(data) if isinstance(data, np.generic) else data)
+    value = defaults.of_torch.call(to_node, data, optional_dtype(dtype) or found)
+    made: Tensor = created(value, device, requires_grad)
     return made
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """`data` itself if it is such a tensor, or else a new one through which gradients flow."""
-    if not isinstance(data, pw.Tensor):
+    """A tensor that shares the elements of `data` if it can. Gradients flow through it."""
+    is_here = isinstance(data, np.ndarray) and resolved(device) is CPU
+    if is_here and (dtype is None or as_dtype(dtype) is as_dtype(data.dtype)):
+        return from_numpy(data)
+    if not isinstance(data, PlainTensor):
         return tensor(data, dtype=dtype, device=device)
-    found: Tensor = (data if isinstance(data, Tensor) else Tensor(data)).to(device, dtype)
+    found: Tensor = (data if isinstance(data, Tensor) else wrap(node_of(data))).to(device, dtype)
     return found
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: Any = None,
+    device: Any = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor`, which `copy` can make always copy, or never."""
+    made = as_tensor(obj, dtype, device)
+    is_shared = made is obj or (
+        isinstance(obj, np.ndarray) and made.is_cpu and made.dtype == obj.dtype
+    )
+    if copy is False and not is_shared:
+        raise ValueError(f"asarray: cannot make a {made.dtype} tensor of this without a copy")
+    made = made.clone() if copy and is_shared else made
+    return made if requires_grad is None else made.requires_grad_(requires_grad)
+
+
 def from_numpy(ndarray: Any) -> Tensor:
-    """A tensor of an array's elements."""
+    """A tensor that shares an array's memory, for as long as anything else can reach that."""
+    from pyweb_tensor._src.tensor.exporting import borrow
+
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an array, got a {type(ndarray).__name__}")
-    return tensor(ndarray)
+    made: Tensor = created(to_node(np.asarray(ndarray)), CPU)
+    if ndarray.dtype.isnative:
+        borrow(made, ndarray)
+    return made
+
+
+def frombuffer(
+    buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector of the bytes of a buffer, which it shares."""
+    plain = as_dtype(dtype)
+    made = from_numpy(np.frombuffer(buffer, plain._stored, count, offset))
+    if made.dtype != plain:  # NumPy has no bfloat16.
+        made = wrap(node_of(PlainTensor.view(PlainTensor(made), plain)))
+    return made.requires_grad_(requires_grad)
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor that shares the memory of another library's array on the host."""
+    return ext_tensor if isinstance(ext_tensor, Tensor) else from_numpy(np.from_dlpack(ext_tensor))
 
 
 def is_tensor(obj: Any) -> bool:
     """Whether it is a `Tensor`."""
     return isinstance(obj, Tensor)
+
+
+def is_storage(obj: Any) -> bool:
+    """Whether it is what `Tensor.untyped_storage` or `Tensor.storage` gives."""
+    return isinstance(obj, UntypedStorage)

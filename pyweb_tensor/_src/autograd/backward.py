@@ -9,6 +9,7 @@ from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
 from pyweb_tensor._src.autograd.cotangents import Scattered, SparseSum
+from pyweb_tensor._src.autograd.routes import next_stop
 from pyweb_tensor._src.autograd.tape import (
     BY_DEFINITION,
     RESULT,
@@ -89,6 +90,9 @@ class Pass:
             g = self._totals.pop(tape_node)
             if type(g) is SparseSum:
                 g = g.total()
+            if tape_node.hooks:
+                for hook in [*tape_node.hooks]:
+                    g = conjugate(hook(conjugate(g)))
             if tape_node.owner if self._targets is None else tape_node in self._targets:
                 found[tape_node] = g
             is_open = self._through is None or tape_node in self._through
@@ -125,6 +129,8 @@ class Pass:
             tape_node.edges = None
         for link, (function, *saved) in edges:
             parent, node = (link.tape, link) if isinstance(link, Node) else (link, None)
+            if tape_node.via and self._wanted is None:
+                parent = next_stop(tape_node.via, parent) or parent
             if function is UNUSED:
                 self._unused.append(parent)
                 if tape_node.edges and not self._retain:  # Or a reused tensor's tape would grow.

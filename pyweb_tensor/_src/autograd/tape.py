@@ -5,7 +5,7 @@ that rules have saved, which leaves all others free to fuse away.
 """
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -37,11 +37,14 @@ class TapeNode:
         "edges",
         "has_tensor",
         "height",
+        "hooks",
         "is_leaf",
         "needs_result",
+        "op",
         "owner",
         "serial",
         "shape",
+        "via",
     )
 
     def __init__(self, node: Node, edges: tuple[Edge, ...], needs_result: bool = False) -> None:
@@ -52,7 +55,10 @@ class TapeNode:
         self.is_leaf = False
         self.has_tensor = False
         self.owner: weakref.ref[Any] | None = None  # Who wants the gradient here.
-        self.serial = next_serial()
+        self.op: Any = node.op  # What `grad_fn` is named after.
+        self.hooks: list[Callable[[Node], Node]] | None = None  # Each may replace the gradient.
+        self.via: Any = None  # See `routes.py`.
+        self.serial: Any = next_serial()
         height = 0
         for link, _ in edges:
             below = (link.tape if isinstance(link, Node) else link).height

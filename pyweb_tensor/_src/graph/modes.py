@@ -75,6 +75,8 @@ class Tracing:
 
 
 class Modes:
+    leaf_hooks = 0  # How many were ever put on leaves. An older recording would not call them.
+
     @property
     def tracks_gradients(self) -> bool:
         return _scope().tracks_gradients

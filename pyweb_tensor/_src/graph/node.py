@@ -254,6 +254,13 @@ def refuse_tracked(what: str, x: Node) -> None:
         raise GradientError(f"{what} would lose this tensor's gradient; use .detach() on it first")
 
 
+def named(result: Node, name: str) -> Node:
+    """A function's new result, with the name of its `grad_fn` where its ops would not tell that."""
+    if result.tape is not None:
+        result.tape.op = name
+    return result
+
+
 def regardless_of(result: Node, *sources: Node) -> Node:
     """The result of an op that did not need these sources. Their gradient is zero, not missing."""
     for src in sources:

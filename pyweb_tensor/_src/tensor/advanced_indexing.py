@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import (
     Handle,
+    exports,
     holds_tensors,
     layout_of,
     node,
@@ -160,7 +161,12 @@ def _nonzero(mask: gather.Indices) -> Node:
 
 
 def read(handle: Handle, items: tuple[Any, ...]) -> Node:
-    return gather.gather(whole_of(handle), positions(select(layout_of(handle), items)))
+    places = positions(select(layout_of(handle), items))
+    is_by_rows = handle._base is None and is_array(items[0]) and items[0].dtype.kind != "b"
+    if exports and is_by_rows and id(handle) in exports:
+        with exports[id(handle)].unless_changed(items[0]):
+            return gather.gather(whole_of(handle), places)
+    return gather.gather(whole_of(handle), places)
 
 
 def assign(handle: Handle, items: tuple[Any, ...], values: Node) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import NUMPY, DType, Spelling, defaults, scoped_spelling
 from pyweb_tensor._src.graph.modes import modes, open_recordings
+from pyweb_tensor._src.graph.node import next_serial
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
@@ -130,7 +131,7 @@ def recast(result: T, kind: Any) -> T:
     tensor: Any = object.__new__(kind)  # It has attributes, and so another layout in memory.
     tensor._base = result._base
     if result._base is not None:
-        tensor._view = result._view
+        tensor._view, tensor._via = result._view, [getattr(result, "_via", None), next_serial()]
         return cast("T", tensor)
     tensor._node = value = result._node
     if value.tape is not None and value.tape.owner and value.tape.owner() is result:

@@ -1,40 +1,96 @@
 """Backward passes that start from tensors, and what the derivatives of functions share."""
 
 import weakref
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
 
 from pyweb_tensor._src.autograd.backward import gradients, reachable, seed_for
+from pyweb_tensor._src.autograd.routes import stop_on
 from pyweb_tensor._src.autograd.tape import TapeNode, watched
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
-from pyweb_tensor._src.graph.functions.views import copy, untracked
-from pyweb_tensor._src.graph.modes import is_tracing, modes, tracking
+from pyweb_tensor._src.graph.functions.views import copy, untracked, update, view_of
+from pyweb_tensor._src.graph.modes import is_tracing, modes, refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.backlog import backlog
-from pyweb_tensor._src.tensor.handle import Handle, node_of, tape_of, to_node
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    VirtualOwner,
+    node_of,
+    owner_of,
+    tape_of,
+    to_node,
+)
 
 # A `Tensor`, which cannot be named here, since its `backward` calls this module.
 AnyTensor: TypeAlias = Any
 
 
 def backward(
-    outputs: Sequence[AnyTensor], seeds: Sequence[Any], retain: bool | None, create_graph: bool
+    outputs: Sequence[AnyTensor],
+    seeds: Sequence[Any],
+    retain: bool | None,
+    create_graph: bool,
+    inputs: Sequence[AnyTensor] | None = None,
 ) -> None:
-    """Add the gradients to the `grad` of each leaf."""
+    """Add the gradients to the `grad` of each leaf, or else of each of the `inputs`."""
     seeded = _seeded("backward", outputs, seeds)
     # A transform may refuse the gradients, and then has to leave the tape as it was.
     retain = is_tracing() or (create_graph if retain is None else retain)
-    found = gradients(seeded, None, retain, create_graph)
+    for x in inputs or ():
+        x.retain_grad()
+    targets = None if inputs is None else {tape_node_of("backward", x) for x in inputs}
+    found = gradients(seeded, targets, retain, create_graph)
     roots = [node for node, _ in seeded]
     with tracking(create_graph):
         for tape_node in list(found):
             g, owner = found.pop(tape_node), tape_node.owner() if tape_node.owner else None
             if owner is not None and owner.requires_grad:
-                _accumulate(owner, g)
+                _accumulate(owner, _own_part(owner, g))
                 roots.append(node_of(owner.grad))
             del g
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
+
+
+def tape_node_of(name: str, x: AnyTensor) -> TapeNode:
+    """Where a tensor's gradient passes. For a view, that is in the shape of its owner."""
+    whole = owner_of(x)._node
+    if x._base is None:
+        return cast("TapeNode", whole.tape)
+    if isinstance(x._base, VirtualOwner) or not getattr(x, "_via", None):
+        raise GradientError(
+            f"{name}: this view has no gradient of its own; use a copy of it from the start"
+        )
+    return stop_on(x._via, whole)
+
+
+def _own_part(x: AnyTensor, g: Node) -> Node:
+    return g if x._base is None else view_of(g, x._view)
+
+
+def add_hook(x: AnyTensor, hook: Callable[[AnyTensor], Any]) -> Callable[[], None]:
+    """Have `hook` see, and perhaps replace, each gradient of `x`. The result takes it off."""
+    refuse_in_jit("it registers a hook on a tensor; do that outside the function")
+    tape_node = tape_node_of("register_hook", x)
+    wrap, view = x._wrap, None if x._base is None else View(*x._view)
+
+    def call(g: Node) -> Node:
+        refuse_in_jit("a tensor's hook has to run at each backward pass; remove the hook")
+        part = g if view is None else view_of(g, view)
+        returned = hook(given := wrap(copy(part)))
+        new = node_of(given if returned is None else returned)
+        if (new.shape, new.dtype) != (part.shape, part.dtype):
+            raise GradientError(
+                f"a hook got a {part.dtype} gradient of shape {part.shape}, and returned one of "
+                f"{new.dtype} and {new.shape}"
+            )
+        return new if view is None else update(g, view, new)
+
+    hooks = tape_node.hooks = [] if tape_node.hooks is None else tape_node.hooks
+    hooks.append(call)
+    modes.leaf_hooks += tape_node.is_leaf
+    return lambda: hooks.remove(call) if call in hooks else None
 
 
 def _accumulate(owner: AnyTensor, g: Node) -> None:
@@ -58,19 +114,16 @@ def gradients_by(
     for at, x in enumerate(inputs):
         if not x.requires_grad:
             raise GradientError(f"grad: input {at} does not require a gradient")
-        if x._base is not None:
-            raise GradientError(
-                f"grad: input {at} is a view; call .retain_grad() on it before it is used"
-            )
-    targets = [node_of(x).tape for x in inputs]
+    targets = [tape_node_of(f"grad: input {at}", x) for at, x in enumerate(inputs)]
     seeded = _seeded("grad", outputs, seeds)
     found = gradients(
         seeded, set(targets), create_graph if retain is None else retain, create_graph
     )
-    return [
-        x._wrap(copy(found[tape_node])) if tape_node in found else None
-        for x, tape_node in zip(inputs, targets, strict=True)
-    ]
+    with tracking(create_graph):
+        return [
+            x._wrap(copy(_own_part(x, found[tape_node]))) if tape_node in found else None
+            for x, tape_node in zip(inputs, targets, strict=True)
+        ]
 
 
 def _seeded(

@@ -7,7 +7,8 @@ when it dies. A write to the tensor is read back into the mirror at once.
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import prod
 from typing import Any
 from weakref import ref
@@ -19,8 +20,9 @@ from pyweb_tensor._src.graph.dtypes import Array, bool_, encode
 from pyweb_tensor._src.graph.errors import outside_frame
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.views import untracked, view_of
-from pyweb_tensor._src.graph.modes import is_recording, recording_into, tracking
-from pyweb_tensor._src.graph.node import constant, where
+from pyweb_tensor._src.graph.modes import is_recording, open_recordings, recording_into, tracking
+from pyweb_tensor._src.graph.node import Node, constant, where
+from pyweb_tensor._src.graph.sizes import KIB
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.reading import read
@@ -39,6 +41,8 @@ from pyweb_tensor._src.tensor.handle import (
 
 # With this many mirrors of its parts, a tensor gets one of the whole, which later parts share.
 MAX_PARTS = 4
+SMALL_BYTES = 16 * KIB  # Comparing so many takes no longer than finding a part of them.
+LARGE_SIZE = 2**18  # With so many elements, reading an index takes less than comparing them all.
 
 
 class Mirror:
@@ -64,8 +68,32 @@ class Mirror:
         is_row = is_inside and view.is_dense and self.view.is_dense
         return slice(start, start + size) if is_row else None
 
-    def has_changed(self) -> bool:
-        return self._last != self.values.data  # The quickest comparison of bytes that Python has.
+    def has_changed(self, used: View | None = None) -> bool:
+        """Whether NumPy has written to it, or at least to the part that is `used`."""
+        values = self.values
+        if used is None or values.nbytes <= SMALL_BYTES or not self.is_whole or 0 in used.shape:
+            return self._last != values.data  # The quickest comparison of bytes that Python has.
+        low, high = used.span()
+        part = slice(low * values.itemsize, (high + 1) * values.itemsize)
+        return self._last[part] != values[low : high + 1].data
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.is_virtual and self.view == dense(self.base()._node.shape)
+
+    def has_changed_rows(self, rows: Array) -> bool:
+        """The same for some positions along the owner's first axis."""
+        if not self.is_whole:
+            return self.has_changed()
+        now, before = (
+            np.frombuffer(each, np.uint8).reshape(self.view.shape[0], -1)[rows]
+            for each in (self.values, self._last)
+        )
+        return not np.array_equal(now, before)
+
+    def is_abandoned(self) -> bool:
+        """Whether nothing else can reach its memory, though no callback has said so."""
+        return False
 
     def store(self, is_current: bool) -> None:
         """Write to the tensor. Unless the mirror is current, only the elements that changed."""
@@ -98,6 +126,34 @@ class Mirror:
         np.frombuffer(self._last, fresh.dtype)[start : start + fresh.size] = fresh
 
 
+class Borrowed(Mirror):
+    """The memory of an array from which its tensor was made, as by `torch.from_numpy`."""
+
+    def __init__(self, owner: Handle, array: Array) -> None:
+        self.is_virtual, self.base, self.view = False, ref(owner), dense(array.shape)
+        own = array.view(np.ndarray)  # Its base is the array that has the memory.
+        self._array = own.reshape(-1) if own.flags.c_contiguous else own
+        self._last = bytearray(self.values.data)
+        self.lent = ref(self._array)
+
+    @property
+    def values(self) -> Array:  # type: ignore[override]
+        return np.ascontiguousarray(self._array).reshape(-1)
+
+    def part(self, base: Handle, view: View) -> slice | None:
+        return super().part(base, view) if self._array.flags.c_contiguous else None
+
+    def refresh(self, written: View | None) -> None:
+        if self._array.flags.c_contiguous:
+            return super().refresh(written)
+        self._array[...] = _read(self.base(), self.view)
+        self._last = bytearray(self.values.data)
+
+    def is_abandoned(self) -> bool:
+        has_memory = isinstance(self._array.base, np.ndarray) and self._array.base.flags.owndata
+        return has_memory and sys.getrefcount(self._array.base) <= 2  # Ours, and the argument.
+
+
 def _read(base: Handle, view: View) -> Array:
     with tracking(False):
         return run_blocking(read(view_of(base._node, view)))
@@ -115,22 +171,53 @@ class Exports:
         self._is_busy = False  # Its own reads and writes are uses of the tensor too.
         exports[self._key] = backlog.pinned[~self._key] = self
 
-    def reconcile(self, written: View | None = None, mirrors: list[Mirror] | None = None) -> None:
-        """Pass on the writes to either side. `written` bounds the tensor's, if that is known."""
+    def reconcile(
+        self,
+        written: View | None = None,
+        mirrors: list[Mirror] | None = None,
+        used: View | None = None,
+    ) -> None:
+        """Pass on the writes to either side. `written` bounds the tensor's, if that is known.
+
+        For a read of only the `used` part, writes to the arrays elsewhere may wait.
+        """
         owner = self._owner()
         if self._is_busy or owner is None:
             return
         if (owner._node.size, owner._node.dtype) != self._signature:
             return self.end()
-        changed = [each for each in mirrors or self.mirrors if each.has_changed()]
-        if not changed and owner._node.serial == self._serial:
-            return
-        self._is_busy = True
-        try:
-            with recording_into(None), tracking(False):
+        abandoned = [each for each in self.mirrors if each.is_abandoned()]
+        if abandoned or open_recordings:
+            mirrors = used = None
+        changed = [each for each in mirrors or self.mirrors if each.has_changed(used)]
+        for each in abandoned:
+            each.lent = lambda: None
+        if changed or owner._node.serial != self._serial:
+            with self.paused(), recording_into(None), tracking(False):
                 self._exchange(owner, changed, written)
+        if abandoned:
+            self.mirrors = [each for each in self.mirrors if each not in abandoned]
+            self.end_if_idle()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """A block in which uses of the tensor do not look at the mirrors."""
+        was_busy, self._is_busy = self._is_busy, True
+        try:
+            yield
         finally:
-            self._is_busy = False
+            self._is_busy = was_busy
+
+    def unless_changed(self, rows: Node | Array) -> AbstractContextManager[None]:
+        """A block in which to read some rows, without a comparison of all the others."""
+        if is_recording() or self._signature[0] < LARGE_SIZE or self._is_busy:
+            return nullcontext()
+        if any(each.is_abandoned() for each in self.mirrors):
+            return nullcontext()
+        places = run_blocking(read(rows)) if isinstance(rows, Node) else rows
+        places = places.astype(np.intp) % self._owner()._node.shape[0]  # type: ignore[union-attr]
+        is_stale = any(each.has_changed_rows(places) for each in self.mirrors)
+        return nullcontext() if is_stale else self.paused()
 
     def _exchange(self, owner: Handle, changed: list[Mirror], written: View | None) -> None:
         is_pinned = self._key in backlog.pinned
@@ -161,12 +248,10 @@ class Exports:
                     self.reconcile(mirrors=others)
                 return lent[part]
         self.reconcile()
+        exports[self._key] = backlog.pinned[~self._key] = self  # That may have ended it.
         is_crowded = len(self.mirrors) >= MAX_PARTS and view.is_dense
-        self._is_busy = True
-        try:
+        with self.paused():
             mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
-        finally:
-            self._is_busy = False
         lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
         mirror.lent = ref(lent, lambda _: self._release(mirror))
         self.mirrors.append(mirror)
@@ -244,6 +329,12 @@ def shared_array(x: Handle) -> Array:
         return found.share(base_of(x), View(*view)).reshape(view.shape)
     finally:
         found.end_if_idle()
+
+
+def borrow(owner: Handle, array: Array) -> None:
+    """Share the memory of an array with a new owner, which has its values."""
+    if array.size and array.flags.writeable and not is_recording():
+        Exports(owner).mirrors.append(Borrowed(owner, array))
 
 
 def is_shared(x: Handle, array: Array) -> bool:

@@ -29,7 +29,14 @@ from pyweb_tensor._src.graph.dtypes import (
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import as_node
-from pyweb_tensor._src.graph.functions.views import assignable, copy, untracked, update, view_of
+from pyweb_tensor._src.graph.functions.views import (
+    assignable,
+    copy,
+    routed,
+    untracked,
+    update,
+    view_of,
+)
 from pyweb_tensor._src.graph.modes import modes, open_recordings, tracking
 from pyweb_tensor._src.graph.node import (
     Node,
@@ -56,6 +63,8 @@ _READ_ONLY = "assignment destination is read-only; write to a .copy()"
 exports: dict[int, Any] = {}
 # The ids of the owners whose `flags.writeable` is off.
 locked: set[int] = set()
+# By an owner's id, its ties to other owners that share its elements: see `tying.py`.
+ties: dict[int, list[Any]] = {}
 
 
 def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
@@ -134,11 +143,12 @@ def _exactly(data: Any, guess: Array, dtype: DType) -> Array:
 class Handle:
     """Either the owner of a node, or a view of an owner, which sees every later write to it."""
 
-    __slots__ = ("_base", "_node", "_view")
+    __slots__ = ("_base", "_node", "_via", "_view")
 
     _base: "Handle | None"
     _node: Node  # Only in an owner.
     _view: View  # Only in a view.
+    _via: Any  # Only in a view that has a route: see `autograd/routes.py`.
 
     # As for any object, until `passing_as_array.py` gives it another getter.
     __class__ = property(type, vars(object)["__class__"].__set__)
@@ -195,14 +205,20 @@ def is_detached(handle: Handle) -> bool:
 def whole_of(handle: Handle) -> Node:
     """The value of the handle's owner, tracked only if the handle is."""
     whole = owner_of(handle)._node
-    return untracked(whole) if whole.tape and is_detached(handle) else whole
+    if whole.tape is None:
+        return whole
+    if is_detached(handle):
+        return untracked(whole)
+    return routed(whole, handle._via) if getattr(handle, "_via", None) else whole
 
 
 def seen_through(handle: Handle, view: View) -> Node:
     """A view of the handle's owner."""
-    whole = owner_of(handle)._node
-    if whole.tape is None or not is_detached(handle):
+    whole = owner_of(handle, view)._node
+    if whole.tape is None:
         return view_of(whole, view)
+    if not is_detached(handle):
+        return view_of(whole, view, getattr(handle, "_via", None))
     with tracking(False):
         return untracked(view_of(whole, view))
 
@@ -212,14 +228,14 @@ def base_of(handle: Handle) -> Handle:
     return handle if handle._base is None else handle._base
 
 
-def owner_of(handle: Handle) -> Handle:
-    """The handle whose node to read and write.
+def owner_of(handle: Handle, used: View | None = None) -> Handle:
+    """The handle whose node to read and write, or to read only the `used` part of.
 
     A recording keeps a private one for each older tensor, so that no other thread sees its work.
     """
     owner = handle if handle._base is None else handle._base
     if exports and id(owner) in exports:
-        exports[id(owner)].reconcile()
+        exports[id(owner)].reconcile(used=used)
     if open_recordings and (recording := modes.recording):
         owner = recording.capture(owner)
     return owner
@@ -258,6 +274,9 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         owner._node = node = owned(update(owner._node, view, values))
     else:
         owner._node = node = _tracked_update(handle, view, values)
+    if settle and ties and id(base := base_of(handle)) in ties:
+        for tie in [*ties[id(base)]]:
+            tie.pass_on(base)
     if settle and exports and id(owner) in exports:
         exports[id(owner)].reconcile(view)
     if settle and backlog.pinned and id(owner) in backlog.pinned:

@@ -80,7 +80,7 @@ def _call_with_arrays(
         if not isinstance(value, pw.Tensor):
             return value
         refuse_tracked(f"{name}, which runs in NumPy,", node_of(value))
-        copies.append((value, value.numpy()))
+        copies.append((value, pw.Tensor.numpy(value)))
         return copies[-1][1]
 
     args, options = map_leaves(to_array, (args, options))
@@ -88,7 +88,7 @@ def _call_with_arrays(
     result = function(*args, **options)
     for (tensor, array), old in zip(copies, before, strict=True):
         if array.tobytes() != old:
-            write(tensor, layout_of(tensor), to_node(array, tensor.dtype))
+            write(tensor, layout_of(tensor), to_node(array, node_of(tensor).dtype))
     return result, copies
 
 

@@ -212,15 +212,19 @@ def _replace(name: str, x: Any, value: Node) -> None:
     x._is_array, x._node = True, value
 
 
-def refuse_foreign_shuffle() -> None:
-    """Stop NumPy's `shuffle` before its first swap of two rows, which would lose one of them.
+def is_foreign_shuffle() -> bool:
+    """Whether the caller is NumPy's `shuffle`, whose swap of two rows would lose one of them.
 
     It takes a tensor for a list, whose items are no views. Being compiled, it has no frame: its
     caller is found in the middle of a call, where Python's own `x[i] = x[j]` would be in a store.
     """
     frame = outside_frame()
     code = frame.f_code
-    if "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]:
+    return "shuffle" in code.co_names and "CALL" in dis.opname[code.co_code[frame.f_lasti]]
+
+
+def refuse_foreign_shuffle() -> None:
+    if is_foreign_shuffle():
         raise TypeError(
             "NumPy's shuffle cannot swap the rows of a tensor; "
             "use pw.random.shuffle(t), or pass np.asarray(t)"

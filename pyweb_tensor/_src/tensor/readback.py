@@ -99,16 +99,21 @@ def elements(node: Node, separator: str, prefix: str) -> str:
     if node.size <= options["threshold"]:
         return np.array2string(run_blocking(read(node)), separator=separator, prefix=prefix)
 
-    # A long axis becomes two: which end, and the position within that end.
     edge = max(options["edgeitems"], 1)
+    shown = corners(node, edge)
+    for axis, size in enumerate(node.shape):
+        if size > 2 * edge:  # NumPy puts its "..." in place of this filler.
+            shown = np.insert(shown, edge, 0, axis)
+    return np.array2string(shown, separator=separator, prefix=prefix, threshold=0, edgeitems=edge)
+
+
+def corners(node: Node, edge: int) -> Array:
+    """The values that are within `edge` of an end of every axis."""
+    # A long axis becomes two: which end, and the position within that end.
     shape: list[int] = []
     strides: list[int] = []
     for size, stride in zip(node.shape, dense(node.shape).strides, strict=True):
         shape += (2, edge) if size > 2 * edge else (size,)
         strides += ((size - edge) * stride, stride) if size > 2 * edge else (stride,)
-    corners = run_blocking(read(view_of(node, View(tuple(shape), tuple(strides)))))
-    corners = corners.reshape([min(size, 2 * edge) for size in node.shape])
-    for axis, size in enumerate(node.shape):
-        if size > 2 * edge:  # NumPy puts its "..." in place of this filler.
-            corners = np.insert(corners, edge, 0, axis)
-    return np.array2string(corners, separator=separator, prefix=prefix, threshold=0, edgeitems=edge)
+    found = run_blocking(read(view_of(node, View(tuple(shape), tuple(strides)))))
+    return found.reshape([min(size, 2 * edge) for size in node.shape])

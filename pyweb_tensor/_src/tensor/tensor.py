@@ -195,6 +195,7 @@ class Tensor(Handle, BufferExporter):
         tensor._base = base_of(self)
         is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
         tensor._view = Detached(*view) if is_cut else view
+        tensor._via = getattr(self, "_via", None)
         return tensor
 
     def _own(self, value: Node) -> None:
@@ -347,11 +348,11 @@ class Tensor(Handle, BufferExporter):
 
     def to_numpy(self) -> Array:
         """The same as `numpy`. Matplotlib looks for this name, or else reads element by element."""
-        return self.numpy()
+        return Tensor.numpy(self)
 
     def tolist(self) -> Any:
         """The values as nested lists. Blocks until they are ready."""
-        return self.numpy().tolist()
+        return Tensor.numpy(self).tolist()
 
     def item(self, *position: int | tuple[int, ...]) -> Any:
         """The only element, or that at a flat index or a position, as a Python number. Blocks."""
@@ -362,12 +363,12 @@ class Tensor(Handle, BufferExporter):
 
     def tobytes(self, order: str = "C") -> bytes:
         """The bytes of the elements. Blocks until they are ready."""
-        return encode(self.ravel(order).numpy(), self.dtype).tobytes()
+        return encode(as_tensor(self).ravel(order).numpy(), as_dtype(self.dtype)).tobytes()
 
     def tofile(self, fid: Any, /, sep: str = "", format: str = "%s") -> None:
         """Write the elements to a file, as bytes or, with `sep`, as text. Blocks."""
         values = self.numpy()
-        (values if sep else encode(values, self.dtype)).tofile(fid, sep, format)
+        (values if sep else encode(values, as_dtype(self.dtype))).tofile(fid, sep, format)
 
     def __hash__(self) -> int:
         """A scalar, such as a reduction's result, hashes as its number does. This reads it."""
@@ -1119,7 +1120,9 @@ class Tensor(Handle, BufferExporter):
     @grad.setter
     def grad(self, value: Self | None) -> None:
         if value is not None:
-            if not isinstance(value, Tensor) or value.dtype is not self.dtype:
+            if not isinstance(value, Tensor) or (
+                value.dtype is not self.dtype and value.dtype != self.dtype
+            ):
                 found = getattr(value, "dtype", type(value).__name__)
                 raise DTypeError(f"grad: has to be None or a tensor of {self.dtype}, got {found}")
             if value.shape != self.shape:
@@ -1190,7 +1193,7 @@ class Tensor(Handle, BufferExporter):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy:
-            return np.asarray(self.numpy(), dtype)
+            return np.asarray(Tensor.numpy(self), dtype)
         return np.asarray(self._shared(), dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
@@ -1255,9 +1258,9 @@ class Tensor(Handle, BufferExporter):
         dl_device: tuple[Any, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if self.dtype is bfloat16:
+        if self.dtype == bfloat16:
             raise BufferError("__dlpack__: cannot export bfloat16; convert it to float32 first")
-        host: Any = self._shared() if is_writable(self) and not copy else self.numpy()
+        host: Any = self._shared() if is_writable(self) and not copy else Tensor.numpy(self)
         # NumPy 2.0 takes only `stream`.
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
         return host.__dlpack__(**{key: x for key, x in options.items() if x is not None})
@@ -1286,7 +1289,7 @@ def as_tensor(x: Any) -> Tensor:
     if x._dialect is None:
         return x
     plain = object.__new__(Tensor)
-    plain._base, plain._view = base_of(x), layout_of(x)
+    plain._base, plain._view, plain._via = base_of(x), layout_of(x), getattr(x, "_via", None)
     return plain
 
 

@@ -35,7 +35,8 @@ class Same:
 
 
 def current_modes() -> tuple[Any, ...]:
-    return modes.tracks_gradients, scoped_spelling.get() or defaults.of_pw
+    spelling = scoped_spelling.get() or defaults.of_pw
+    return modes.tracks_gradients, spelling, defaults.of_torch, modes.leaf_hooks
 
 
 class Arguments:

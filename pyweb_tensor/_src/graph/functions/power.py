@@ -1,7 +1,7 @@
 """Powers."""
 
 from pyweb_tensor._src.graph.functions.reductions import guard
-from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, unary
+from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, common_dtype, named, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 
 
@@ -15,7 +15,7 @@ def _by_squaring(base: Node, exponent: int) -> Node:
 def power(base: Operand, exponent: Operand) -> Node:
     if isinstance(base, Node) and isinstance(exponent, (int, float)):
         if exponent == 2 and base.dtype.kind in "fc":
-            return binary(ops.MULTIPLY, base, base)
+            return named(binary(ops.MULTIPLY, base, base), "PowBackward0")
         if exponent == 0.5:
             return unary(ops.SQRT, cast(base, common_dtype(base, 0.5)))
         if base.dtype.kind == "c" and 0 < exponent < ops.MAX_WHOLE_POWER and exponent % 1 == 0:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import prod
 from operator import index
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pyweb_tensor._src.graph.dtypes import WIDE, defaults
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -21,7 +21,7 @@ from pyweb_tensor._src.graph.node import (
 )
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import Op
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
+from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT, Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED
 from pyweb_tensor._src.graph.shapes import Shape, as_axis
@@ -37,30 +37,46 @@ PARTS_PER_BATCH = 200
 CONCATENATE = Op("concatenate")  # Only on the tape.
 
 
-def view_of(node: Node, view: View) -> Node:
+def view_of(node: Node, view: View, via: Any = None) -> Node:
+    """`via` is the route of the tensor that this is a use of: see `autograd/routes.py`."""
     if 0 in view.shape:
         return regardless_of(constant(0, node.dtype, view.shape, node.device), node)
     if is_symbolic(view.offset) and node.op not in ALWAYS_STORED:
-        node = unary(KEPT, node)
+        node, via = routed(node, via, KEPT), None
+    if node.op is VIEW and via:
+        node, via = routed(node, via), None
     if node.op is VIEW:
         if _is_cut_off(node):
             with tracking(False):
                 return untracked(view_of(node, view))
         base, inner = split_view(node)
         if composed := compose(view, inner):
-            node, view = base, composed
+            node, view, via = base, composed, node.tape and node.tape.via
     if view.shape == node.shape and view.is_dense:
-        return node
+        return routed(node, via) if via else node
     depth = node.depth + (node.op is VIEW)
     if node.op in ALWAYS_STORED:
-        return note_reader(_with_run_time_offset(VIEW, (node,), view.shape, view, depth), node)
-    seen = Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+        seen = _with_run_time_offset(VIEW, (node,), view.shape, view, depth)
+    else:
+        seen = Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+    if via and seen.tape:
+        seen.tape.via = via
     return note_reader(seen, node)
+
+
+def routed(node: Node, via: Any, op: Elementwise = COPY) -> Node:
+    """The same value, whose gradient takes this route."""
+    fresh = unary(op, node)
+    if fresh.tape:
+        fresh.tape.via = via
+    return fresh
 
 
 def underlying(node: Node) -> tuple[Node, View]:
     """`split_view`, for building on: no gradient reaches the base unless one reaches the node."""
     base, view = split_view(node)
+    if node.op is VIEW and node.tape and node.tape.via:
+        return routed(base, node.tape.via), view
     return untracked(base) if node.op is VIEW and _is_cut_off(node) else base, view
 
 

@@ -84,10 +84,13 @@ def backward(
     grad_tensors: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    inputs: Any = None,
 ) -> None:
-    """Add the gradients of one or several tensors to the `grad` of each leaf."""
+    """Add the gradients of some tensors to the `grad` of each leaf, or of each of `inputs`."""
     outputs = _listed(tensors)
-    differentiation.backward(outputs, _seeds(outputs, grad_tensors), retain_graph, create_graph)
+    inputs = None if inputs is None else _listed(inputs)
+    seeds = _seeds(outputs, grad_tensors)
+    differentiation.backward(outputs, seeds, retain_graph, create_graph, inputs)
 
 
 def grad(
