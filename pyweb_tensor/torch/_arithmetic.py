@@ -28,7 +28,7 @@ def _operator(name: str, build: Callable[..., Node] | None = None) -> Method:
 
     @wraps(inherited)
     def method(self: Tensor, other: Any) -> Any:
-        if (a := node_of(self)).dtype.kind == "f":
+        if (a := node_of(self)).dtype.kind == "f" and a.dtype.itemsize > 2:
             b = node_of(other) if isinstance(other, Tensor) else other
             if b.dtype is a.dtype if type(b) is Node else type(b) in (int, float):
                 return self._wrap(build(a, b)) if build else inherited(self, other)

@@ -44,7 +44,7 @@ def _style(values: Array) -> tuple[Callable[[Any], str], int]:
     is_whole, sizes = bool((telling == np.ceil(telling)).all()), np.abs(telling)
     low, high = (float(sizes.min()), float(sizes.max())) if sizes.size else (1.0, 1.0)
     is_scientific = _options["sci_mode"]
-    if is_scientific is None:
+    if is_scientific is None or not sizes.size:
         is_scientific = high / low > 1000 or high > 1e8 or low < 1e-4
 
     def write(x: float) -> str:

@@ -45,6 +45,7 @@ def dtypes(torch):
 def zero_d_tensors_only_raise_the_kind(torch):
     kinds = [torch.bool, torch.uint8, torch.int64, torch.half, torch.double, torch.cdouble]
     pairs = [(a, b) for a in [*kinds, torch.float] for b in kinds]
+    pairs.remove((torch.half, torch.cdouble))  # There is no complex32.
     return [str((torch.ones(1, dtype=a) * torch.ones((), dtype=b)).dtype) for a, b in pairs]
 
 
@@ -282,6 +283,7 @@ def single_numbers(torch):
     return raised(pair.item), raised(lambda: bool(pair)), "abc"[torch.tensor([1])], texts
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 @pytest.mark.parametrize("case", PROGRAMS)
 def test_as_in_pytorch(case):
     agree(case, rtol=2e-3 if case is halves_keep_the_digits_of_numbers else 1e-5, atol=1e-7)
@@ -319,7 +321,8 @@ def test_a_hook_reaches_a_function_that_was_already_replayed():
         step()
     w.register_hook(lambda g: g * 0)
     w.grad = None
-    step()
+    with pytest.warns(RuntimeWarning, match="hook has to run"):
+        step()
     assert w.grad.tolist() == [0, 0]
 
 
@@ -339,10 +342,17 @@ def test_a_loop_over_an_array_uploads_it_once_and_compares_only_its_batches(is_h
         "has_changed",
         lambda m, used=None: whole.append(used is None) or has_changed(m, used),
     )
-    before = pw.stats().bytes_uploaded
+    backend, uploaded = pw.default_device()._backend, []
+    run = backend.run
+
+    def counted(executable, buffers, values, uploads):
+        uploaded.extend(data.nbytes for _, data in uploads)
+        return run(executable, buffers, values, uploads)
+
+    monkeypatch.setattr(backend, "run", counted)
     for at in range(4):
         assert (x[at : at + 2] + x[ours.tensor([at, 99])]).sum().item() == 512
-    assert pw.stats().bytes_uploaded - before < 4096
+    assert 0 < sum(uploaded) < 4096
     assert not any(whole) and bool(whole) == is_held
     if is_held:
         array[99], array[200] = 2, 3

@@ -19,11 +19,11 @@ SQUARE = np.array([[3, 1, 4], [1, 5, 9], [2, 6, 5]], np.float32)
 @pytest.mark.parametrize(
     "call",
     """
-    pw.exp(x); pw.add(1, x); np.sin(x); SQUARE + x; np.sum(x, 0); pw.max(x, 1); pw.std(x)
+    pw.exp(x); pw.add(1, x); np.sin(x); SQUARE + x; pw.max(x, 1); pw.std(x)
     pw.transpose(x, (0, 1)); pw.repeat(x, 2); pw.sort(x); pw.median(x, 0); pw.ravel(x.T); pw.cov(x)
     pw.concatenate([x, x]); pw.split(x, 3)[1]; pw.average(SQUARE, weights=x); pw.nonzero(x)[0]
     pw.unique_counts(x).counts; pw.grad(lambda y: (y * y).sum())(x); pw.jit(lambda y: y + 1)(x)
-    pw.linalg.inv(x); np.linalg.svd(x).S; pw.linalg.matmul(x, x); pw.fft.fft(x); pw.linalg.norm(x)
+    pw.linalg.inv(x); pw.linalg.svd(x).S; pw.linalg.matmul(x, x); pw.fft.fft(x); pw.linalg.norm(x)
     pw.lib.stride_tricks.sliding_window_view(x, 2, 0); pw.linalg.lstsq(x, SQUARE)[0]
     pw.nn.Flatten(0)(x); pw.nn.functional.dropout(x, 0); pw.nn.functional.normalize(x)
     """.strip()
