@@ -14,6 +14,7 @@ from pyweb_tensor.torch import (
     nn as nn,
     optim as optim,
     random as random,
+    return_types as return_types,
     utils as utils,
 )
 from pyweb_tensor.torch._base import Size as Size
@@ -27,6 +28,7 @@ from pyweb_tensor.torch._conversions import (
     is_tensor as is_tensor,
     tensor as tensor,
 )
+from pyweb_tensor.torch._creation import *
 from pyweb_tensor.torch._devices import (
     device as device,
     get_default_device as get_default_device,
@@ -72,12 +74,20 @@ from pyweb_tensor.torch._dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
-from pyweb_tensor.torch._functions import *
+from pyweb_tensor.torch._functions import load as load, save as save
 from pyweb_tensor.torch._installing import (
     __version__ as __version__,
     install as install,
     version as version,
 )
+from pyweb_tensor.torch._ops.indexing import *
+from pyweb_tensor.torch._ops.joining import *
+from pyweb_tensor.torch._ops.pointwise import *
+from pyweb_tensor.torch._ops.products import *
+from pyweb_tensor.torch._ops.promotion import *
+from pyweb_tensor.torch._ops.reductions import *
+from pyweb_tensor.torch._ops.shapes import *
+from pyweb_tensor.torch._ops.sorting import *
 from pyweb_tensor.torch._printing import set_printoptions as set_printoptions
 from pyweb_tensor.torch._sampling import (
     bernoulli as bernoulli,

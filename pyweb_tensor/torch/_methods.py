@@ -1,477 +1,599 @@
-"""The methods of a tensor that differ from NumPy's: shapes, indexing and reductions."""
+"""The ops as a tensor's methods and as Python's operators."""
 
 # mypy: disable-error-code="override, assignment"
 
-from collections.abc import Sequence
-from itertools import accumulate
-from math import prod
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-import pyweb_tensor as pw
-from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
-from pyweb_tensor._src.graph.functions.gather import known
-from pyweb_tensor._src.graph.shapes import as_axis, resolve_reshape
-from pyweb_tensor._src.tensor.advanced_indexing import as_indices
-from pyweb_tensor._src.tensor.handle import layout_of, node_of
-from pyweb_tensor._src.tensor.indexing import is_plain
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor._src.tensor.virtual_views import picked
-from pyweb_tensor.nn._wrappers import flatten
+from pyweb_tensor._src.graph.dtypes import float32
+from pyweb_tensor._src.graph.functions.power import power
+from pyweb_tensor._src.graph.functions.products import matmul as matrix_product
+from pyweb_tensor._src.graph.node import Node, binary
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.symbolic import SymbolicScalar
+from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
+from pyweb_tensor.torch import _creation
 from pyweb_tensor.torch._base import TensorBase
-from pyweb_tensor.torch._names import numpy_keywords, unpacked
+from pyweb_tensor.torch._ops import (
+    indexing,
+    joining,
+    pointwise,
+    products,
+    reductions,
+    shapes,
+    sorting,
+)
+from pyweb_tensor.torch._ops.table import (
+    TRANSLATED,
+    F,
+    Number,
+    ShapeError,
+    Tensor,
+    in_place,
+    named,
+    op,
+    translated,
+)
 
-_SPANS = (slice, type(None), type(...))
-_SHORT_LIST = 32  # PyTorch takes a shorter list that holds more than numbers for a tuple.
+_OPERANDS = (Handle, int, float, complex, np.generic, np.ndarray, SymbolicScalar)
+
+Operator = Callable[[Tensor, Any], Tensor]
 
 
-class Found(NamedTuple):
-    """Elements, and where they are along a dimension."""
+def _operator(function: Operator, build: Callable[[Any, Any], Node] | None = None) -> Operator:
+    """`build` gives the same for float32, which has no promotion to look at, in fewer calls."""
 
-    values: Any
-    indices: Any
+    def method(self: Tensor, other: Any) -> Tensor:
+        if build and (a := node_of(self)).dtype is float32:
+            b = node_of(other) if isinstance(other, Handle) else other
+            if b.dtype is float32 if type(b) is Node else type(b) in numbers:
+                try:
+                    return self._wrap(build(a, b))
+                except TRANSLATED as error:
+                    raise translated(error) from None
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    numbers = () if build is matrix_product else (float, int)
+    return method
+
+
+def _reflected(function: Operator, primitive: ops.Elementwise | None = None) -> Operator:
+    def method(self: Tensor, other: Any) -> Tensor:
+        if primitive and type(other) in (float, int) and (x := node_of(self)).dtype is float32:
+            return self._wrap(binary(primitive, x.like(other), x))
+        if isinstance(other, np.ndarray):
+            other = self._wrap(to_node(other))
+        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def _augmented(function: Operator) -> Operator:
+    return _operator(in_place(function))
+
+
+def _reshaping(viewing: F) -> F:
+    """The in-place form of a view, which changes the tensor's own shape and strides."""
+
+    def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        self._become(viewing(self, *args, **options))
+        return self
+
+    name = viewing.__name__
+    return named(method, f"{name}_", f"`{name}`, in place.")  # type: ignore[return-value]
 
 
 class Methods(TensorBase):
     __slots__ = ()
 
-    def _along(self, dim: int, key: Any) -> Any:
-        return self[(slice(None),) * as_axis("dim", dim, self.shape) + (key,)]
+    __add__ = _operator(pointwise.add, partial(binary, ops.ADD))
+    __sub__ = _operator(pointwise.sub, partial(binary, ops.SUBTRACT))
+    __mul__ = _operator(pointwise.mul, partial(binary, ops.MULTIPLY))
+    __truediv__ = _operator(pointwise.div, partial(binary, ops.DIVIDE))
+    __pow__ = _operator(pointwise.pow, power)
+    __matmul__ = _operator(products.matmul, matrix_product)
+    __floordiv__, __mod__ = _operator(pointwise.floor_divide), _operator(pointwise.remainder)
+    __and__, __or__ = _operator(pointwise.bitwise_and), _operator(pointwise.bitwise_or)
+    __xor__ = _operator(pointwise.bitwise_xor)
+    __lshift__ = _operator(pointwise.bitwise_left_shift)
+    __rshift__ = _operator(pointwise.bitwise_right_shift)
 
-    def view(self, *shape: Any) -> Any:
-        """A view in a new shape. It raises where `reshape` would copy."""
-        new = resolve_reshape(self.shape, unpacked(shape))
-        if (view := layout_of(self).reshape(new)) is None:
-            raise RuntimeError(f"view: the strides do not allow shape {new}; use .reshape()")
-        return self._viewed(view)
+    __radd__ = _reflected(pointwise.add, ops.ADD)
+    __rsub__ = _reflected(pointwise.sub, ops.SUBTRACT)
+    __rmul__ = _reflected(pointwise.mul, ops.MULTIPLY)
+    __rtruediv__ = _reflected(pointwise.div, ops.DIVIDE)
+    __rpow__, __rmatmul__ = _reflected(pointwise.pow), _reflected(products.matmul)
+    __rfloordiv__, __rmod__ = _reflected(pointwise.floor_divide), _reflected(pointwise.remainder)
+    __rand__, __ror__ = _reflected(pointwise.bitwise_and), _reflected(pointwise.bitwise_or)
+    __rxor__ = _reflected(pointwise.bitwise_xor)
+    __rlshift__ = _reflected(pointwise.bitwise_left_shift)
+    __rrshift__ = _reflected(pointwise.bitwise_right_shift)
 
-    def view_as(self, other: Tensor) -> Any:
-        """`view`, with the shape of `other`."""
-        return self.view(other.shape)
+    __iadd__, __isub__ = _augmented(pointwise.add), _augmented(pointwise.sub)
+    __imul__, __itruediv__ = _augmented(pointwise.mul), _augmented(pointwise.div)
+    __ifloordiv__, __imod__ = _augmented(pointwise.floor_divide), _augmented(pointwise.remainder)
+    __iand__, __ior__ = _augmented(pointwise.bitwise_and), _augmented(pointwise.bitwise_or)
+    __ixor__, __ipow__ = _augmented(pointwise.bitwise_xor), _augmented(pointwise.pow)
+    __ilshift__ = _augmented(pointwise.bitwise_left_shift)
+    __irshift__ = _augmented(pointwise.bitwise_right_shift)
+    __imatmul__ = __matmul__  # PyTorch makes a new tensor.
 
-    def reshape_as(self, other: Tensor) -> Any:
-        """`reshape`, with the shape of `other`."""
-        return self.reshape(other.shape)
+    __eq__, __ne__ = _operator(pointwise.eq), _operator(pointwise.ne)
+    __lt__, __le__ = _operator(pointwise.lt), _operator(pointwise.le)
+    __gt__, __ge__ = _operator(pointwise.gt), _operator(pointwise.ge)
+    __hash__ = TensorBase.__hash__
 
-    def permute(self, *order: Any, dims: Any = None) -> Any:
-        """A view with the dimensions in the given order."""
-        return Tensor.transpose(self, unpacked(order) if dims is None else dims)
+    __neg__, __pos__, __abs__ = pointwise.neg, pointwise.positive, pointwise.abs
+    __invert__ = pointwise.bitwise_not
+    __getitem__, __setitem__ = indexing.getitem, indexing.setitem
 
-    def transpose(self, dim0: int, dim1: int) -> Any:
-        """A view with two dimensions swapped."""
-        return pw.swapaxes(self, dim0, dim1)
-
-    def t(self) -> Any:
-        """A view of a matrix's transpose."""
-        if self.ndim > 2:
-            raise ShapeError(f"t: needs at most 2 dimensions, got {self.shape}; use .transpose()")
-        return self.T
+    def __reversed__(self) -> Any:
+        return joining.flip(self, 0) if self.ndim else self
 
     @property
-    def T(self) -> Any:
-        return Tensor.transpose(self)
+    def T(self) -> Self:
+        """A view with the dimensions reversed."""
+        return super().T
 
     @property
     def mT(self) -> Any:
-        return self.transpose(-2, -1)
+        """A view with the last two dimensions swapped."""
+        if self.ndim == 1:
+            raise ShapeError("mT: needs a matrix or a batch of them, got a vector; use .T")
+        return shapes.transpose(self, -2, -1) if self.ndim else self
 
-    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Any:
-        """One dimension for those from `start_dim` to `end_dim`. A view, if strides allow."""
-        return flatten("flatten", self, start_dim, end_dim)
+    @property
+    def H(self) -> Any:
+        """The conjugate transpose of a matrix."""
+        if self.ndim > 2:
+            raise ShapeError(f"H: needs a matrix, got shape {self.shape}; use .mH")
+        return shapes.adjoint(self)
 
-    def ravel(self) -> Any:
-        """The elements along one dimension: a view if they are consecutive, or else a copy."""
-        return self.contiguous().view(-1)
+    mH = property(shapes.adjoint)
+    imag = property(shapes.imag, TensorBase.imag.fset)  # type: ignore[attr-defined]
 
-    def unflatten(self, dim: int, sizes: Any) -> Any:
-        """A dimension split into several."""
-        at = as_axis("unflatten", dim, self.shape)
-        return self.reshape((*self.shape[:at], *sizes, *self.shape[at + 1 :]))
+    # Methods whose arguments differ from those of their functions.
 
-    @numpy_keywords
-    def squeeze(self, dim: Any = None) -> Any:
-        """A view without the given dimensions where their size is 1, or without all such."""
-        if dim is None or not self.ndim:
-            return pw.squeeze(self)
-        return pw.squeeze(self, tuple(at for at in unpacked((dim,)) if self.size(at) == 1))
-
-    @numpy_keywords
-    def unsqueeze(self, dim: int) -> Any:
-        """A view with a new dimension of size 1."""
-        return pw.expand_dims(self, dim)
-
-    def expand(self, *sizes: Any) -> Any:
-        """A view that repeats dimensions of size 1, and is then read-only. -1 keeps a size."""
-        new = unpacked(sizes)
-        kept = (self.size(at - len(new)) if n == -1 else n for at, n in enumerate(new))
-        wide = pw.broadcast_to(self, tuple(kept))
-        return self.view(wide.shape) if prod(wide.shape) == self.numel() else wide
-
-    def expand_as(self, other: Tensor) -> Any:
-        """`expand`, to the shape of `other`."""
-        return self.expand(other.shape)
-
-    def repeat(self, *repeats: Any) -> Any:
-        """The whole tensor repeated so many times along each dimension."""
-        if len(counts := unpacked(repeats)) < self.ndim:
-            raise ShapeError(f"repeat: needs a count for each of {self.shape}, got {counts}")
-        return pw.tile(self, counts)
-
-    def tile(self, *counts: Any, dims: Any = None) -> Any:
-        """`repeat`, where leading counts of 1 may be left out."""
-        return pw.tile(self, unpacked(counts) if dims is None else dims)
-
-    def repeat_interleave(self, repeats: Any, dim: int | None = None) -> Any:
-        """Each slice along a dimension, or each element, repeated."""
-        return pw.repeat(self, repeats, dim)
-
-    def flip(self, *order: Any, dims: Any = None) -> Any:
-        """A copy with the elements reversed along the given dimensions."""
-        return pw.flip(self, unpacked(order) if dims is None else dims).copy()
-
-    def __reversed__(self) -> Any:
-        return self.flip(0) if self.ndim else self
-
-    def roll(self, shifts: Any, dims: Any = None) -> Any:
-        """The elements moved along dimensions, or along the flattened tensor, in a cycle."""
-        return pw.roll(self, shifts, dims)
-
-    def diagonal(self, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
-        """A view of a diagonal, as the last dimension."""
-        return pw.diagonal(self, offset, dim1, dim2)
-
-    def diag(self, diagonal: int = 0) -> Any:
-        """A matrix with this vector on a diagonal, or a copy of that diagonal of this matrix."""
-        return pw.diag(self, diagonal).copy()
-
-    def tril(self, diagonal: int = 0) -> Any:
-        """The matrices with zeros above a diagonal."""
-        return pw.tril(self, diagonal)
-
-    def triu(self, diagonal: int = 0) -> Any:
-        """The matrices with zeros below a diagonal."""
-        return pw.triu(self, diagonal)
-
-    def narrow(self, dim: int, start: int, length: int) -> Any:
-        """A view of `length` positions of a dimension."""
-        size = self.size(dim)
-        first = start + size if start < 0 else start
-        if not 0 <= first <= first + length <= size:
-            raise ShapeError(f"narrow: start {start} and length {length} exceed size {size}")
-        return self._along(dim, slice(first, first + length))
+    def where(self, condition: Tensor, other: Tensor | Number) -> Any:
+        """This tensor where `condition` holds, and `other` elsewhere."""
+        return pointwise.where(condition, self, other)
 
     def split(self, split_size: Any, dim: int = 0) -> tuple[Any, ...]:
         """Views of one size, or of the listed sizes."""
-        total, sizes = self.size(dim), split_size
-        if not isinstance(sizes, (list, tuple)):
-            sizes = [min(sizes, total - at) for at in range(0, total or 1, max(sizes, 1))]
-        if sum(sizes) != total:
-            raise ShapeError(f"split: cannot cut size {total} into parts of {split_size}")
-        pairs = zip(accumulate(sizes), sizes, strict=True)
-        return tuple(self.narrow(dim, end - size, size) for end, size in pairs)
+        return shapes.split(self, split_size, dim)
 
-    def chunk(self, chunks: int, dim: int = 0) -> tuple[Any, ...]:
-        """At most so many views, of one size but for the last."""
-        if chunks < 1:
-            raise ValueError(f"chunk: chunks has to be at least 1, got {chunks}")
-        return self.split(-(-self.size(dim) // chunks) or [0] * chunks, dim)
+    def polygamma(self, n: int) -> Any:
+        """The derivative of order `n` of `digamma`."""
+        return pointwise.polygamma(n, self)
 
-    def unbind(self, dim: int = 0) -> tuple[Any, ...]:
-        """A view for each position along a dimension."""
-        return tuple(self._along(dim, at) for at in range(self.size(dim)))
+    polygamma_ = in_place(op(polygamma))
 
-    # Picking elements, and writing to them.
+    new_empty = _creation.like_self(_creation.empty, "empty")
+    new_empty_strided = _creation.like_self(_creation.empty_strided, "empty_strided")
+    new_full = _creation.like_self(_creation.full, "full")
+    new_ones = _creation.like_self(_creation.ones, "ones")
+    new_tensor = _creation.like_self(_creation.copied, "tensor")
+    new_zeros = _creation.like_self(_creation.zeros, "zeros")
 
-    def __getitem__(self, key: Any) -> Any:
-        return Tensor.__getitem__(*self._indexed(key))
+    # The ops, by topic.
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        Tensor.__setitem__(*self._indexed(key), value)
+    abs = pointwise.abs
+    abs_ = pointwise.abs_
+    absolute = pointwise.absolute
+    absolute_ = in_place(absolute)
+    acos = pointwise.acos
+    acos_ = pointwise.acos_
+    acosh = pointwise.acosh
+    acosh_ = pointwise.acosh_
+    add = pointwise.add
+    add_ = in_place(add)
+    addcdiv = pointwise.addcdiv
+    addcdiv_ = in_place(addcdiv)
+    addcmul = pointwise.addcmul
+    addcmul_ = in_place(addcmul)
+    allclose = pointwise.allclose
+    angle = pointwise.angle
+    arccos = pointwise.arccos
+    arccos_ = pointwise.arccos_
+    arccosh = pointwise.arccosh
+    arccosh_ = pointwise.arccosh_
+    arcsin = pointwise.arcsin
+    arcsin_ = pointwise.arcsin_
+    arcsinh = pointwise.arcsinh
+    arcsinh_ = pointwise.arcsinh_
+    arctan = pointwise.arctan
+    arctan_ = pointwise.arctan_
+    arctan2 = pointwise.arctan2
+    arctan2_ = in_place(arctan2)
+    arctanh = pointwise.arctanh
+    arctanh_ = pointwise.arctanh_
+    asin = pointwise.asin
+    asin_ = pointwise.asin_
+    asinh = pointwise.asinh
+    asinh_ = pointwise.asinh_
+    atan = pointwise.atan
+    atan_ = pointwise.atan_
+    atan2 = pointwise.atan2
+    atan2_ = in_place(atan2)
+    atanh = pointwise.atanh
+    atanh_ = pointwise.atanh_
+    bitwise_and = pointwise.bitwise_and
+    bitwise_and_ = in_place(bitwise_and)
+    bitwise_left_shift = pointwise.bitwise_left_shift
+    bitwise_left_shift_ = in_place(bitwise_left_shift)
+    bitwise_not = pointwise.bitwise_not
+    bitwise_not_ = in_place(bitwise_not)
+    bitwise_or = pointwise.bitwise_or
+    bitwise_or_ = in_place(bitwise_or)
+    bitwise_right_shift = pointwise.bitwise_right_shift
+    bitwise_right_shift_ = in_place(bitwise_right_shift)
+    bitwise_xor = pointwise.bitwise_xor
+    bitwise_xor_ = in_place(bitwise_xor)
+    ceil = pointwise.ceil
+    ceil_ = pointwise.ceil_
+    clamp = pointwise.clamp
+    clamp_ = pointwise.clamp_
+    clamp_max = pointwise.clamp_max
+    clamp_max_ = pointwise.clamp_max_
+    clamp_min = pointwise.clamp_min
+    clamp_min_ = pointwise.clamp_min_
+    clip = pointwise.clip
+    clip_ = pointwise.clip_
+    conj = pointwise.conj
+    conj_physical = pointwise.conj_physical
+    conj_physical_ = pointwise.conj_physical_
+    copysign = pointwise.copysign
+    copysign_ = in_place(copysign)
+    cos = pointwise.cos
+    cos_ = pointwise.cos_
+    cosh = pointwise.cosh
+    cosh_ = pointwise.cosh_
+    deg2rad = pointwise.deg2rad
+    deg2rad_ = pointwise.deg2rad_
+    digamma = pointwise.digamma
+    digamma_ = in_place(digamma)
+    div = pointwise.div
+    div_ = in_place(div)
+    divide = pointwise.divide
+    divide_ = in_place(divide)
+    eq = pointwise.eq
+    eq_ = in_place(eq)
+    equal = pointwise.equal
+    erf = pointwise.erf
+    erf_ = pointwise.erf_
+    erfc = pointwise.erfc
+    erfc_ = pointwise.erfc_
+    erfinv = pointwise.erfinv
+    erfinv_ = in_place(erfinv)
+    exp = pointwise.exp
+    exp_ = pointwise.exp_
+    exp2 = pointwise.exp2
+    exp2_ = pointwise.exp2_
+    expm1 = pointwise.expm1
+    expm1_ = pointwise.expm1_
+    fix = pointwise.fix
+    fix_ = pointwise.fix_
+    float_power = pointwise.float_power
+    float_power_ = in_place(float_power)
+    floor = pointwise.floor
+    floor_ = pointwise.floor_
+    floor_divide = pointwise.floor_divide
+    floor_divide_ = in_place(floor_divide)
+    fmax = pointwise.fmax
+    fmin = pointwise.fmin
+    fmod = pointwise.fmod
+    fmod_ = in_place(fmod)
+    frac = pointwise.frac
+    frac_ = pointwise.frac_
+    frexp = pointwise.frexp
+    gcd = pointwise.gcd
+    gcd_ = pointwise.gcd_
+    ge = pointwise.ge
+    ge_ = in_place(ge)
+    greater = pointwise.greater
+    greater_ = in_place(greater)
+    greater_equal = pointwise.greater_equal
+    greater_equal_ = in_place(greater_equal)
+    gt = pointwise.gt
+    gt_ = in_place(gt)
+    heaviside = pointwise.heaviside
+    heaviside_ = in_place(heaviside)
+    hypot = pointwise.hypot
+    hypot_ = in_place(hypot)
+    i0 = pointwise.i0
+    i0_ = pointwise.i0_
+    igamma = pointwise.igamma
+    igamma_ = in_place(igamma)
+    igammac = pointwise.igammac
+    igammac_ = in_place(igammac)
+    isclose = pointwise.isclose
+    isfinite = pointwise.isfinite
+    isinf = pointwise.isinf
+    isnan = pointwise.isnan
+    isneginf = pointwise.isneginf
+    isposinf = pointwise.isposinf
+    isreal = pointwise.isreal
+    lcm = pointwise.lcm
+    lcm_ = pointwise.lcm_
+    ldexp = pointwise.ldexp
+    ldexp_ = pointwise.ldexp_
+    le = pointwise.le
+    le_ = in_place(le)
+    lerp = pointwise.lerp
+    lerp_ = in_place(lerp)
+    less = pointwise.less
+    less_ = in_place(less)
+    less_equal = pointwise.less_equal
+    less_equal_ = in_place(less_equal)
+    lgamma = pointwise.lgamma
+    lgamma_ = in_place(lgamma)
+    log = pointwise.log
+    log_ = pointwise.log_
+    log10 = pointwise.log10
+    log10_ = pointwise.log10_
+    log1p = pointwise.log1p
+    log1p_ = pointwise.log1p_
+    log2 = pointwise.log2
+    log2_ = pointwise.log2_
+    logaddexp = pointwise.logaddexp
+    logaddexp2 = pointwise.logaddexp2
+    logical_and = pointwise.logical_and
+    logical_and_ = in_place(logical_and)
+    logical_not = pointwise.logical_not
+    logical_not_ = in_place(logical_not)
+    logical_or = pointwise.logical_or
+    logical_or_ = in_place(logical_or)
+    logical_xor = pointwise.logical_xor
+    logical_xor_ = in_place(logical_xor)
+    logit = pointwise.logit
+    logit_ = pointwise.logit_
+    lt = pointwise.lt
+    lt_ = in_place(lt)
+    maximum = pointwise.maximum
+    minimum = pointwise.minimum
+    mul = pointwise.mul
+    mul_ = in_place(mul)
+    multiply = pointwise.multiply
+    multiply_ = in_place(multiply)
+    mvlgamma = pointwise.mvlgamma
+    mvlgamma_ = in_place(mvlgamma)
+    nan_to_num = pointwise.nan_to_num
+    nan_to_num_ = pointwise.nan_to_num_
+    ne = pointwise.ne
+    ne_ = in_place(ne)
+    neg = pointwise.neg
+    neg_ = pointwise.neg_
+    negative = pointwise.negative
+    negative_ = pointwise.negative_
+    nextafter = pointwise.nextafter
+    nextafter_ = in_place(nextafter)
+    not_equal = pointwise.not_equal
+    not_equal_ = in_place(not_equal)
+    positive = pointwise.positive
+    pow = pointwise.pow
+    pow_ = in_place(pow)
+    rad2deg = pointwise.rad2deg
+    rad2deg_ = pointwise.rad2deg_
+    reciprocal = pointwise.reciprocal
+    reciprocal_ = pointwise.reciprocal_
+    relu = pointwise.relu
+    relu_ = pointwise.relu_
+    remainder = pointwise.remainder
+    remainder_ = in_place(remainder)
+    resolve_conj = pointwise.resolve_conj
+    resolve_neg = pointwise.resolve_neg
+    round = pointwise.round
+    round_ = pointwise.round_
+    rsqrt = pointwise.rsqrt
+    rsqrt_ = pointwise.rsqrt_
+    sgn = pointwise.sgn
+    sgn_ = in_place(sgn)
+    sigmoid = pointwise.sigmoid
+    sigmoid_ = pointwise.sigmoid_
+    sign = pointwise.sign
+    sign_ = in_place(sign)
+    signbit = pointwise.signbit
+    sin = pointwise.sin
+    sin_ = pointwise.sin_
+    sinc = pointwise.sinc
+    sinc_ = pointwise.sinc_
+    sinh = pointwise.sinh
+    sinh_ = pointwise.sinh_
+    sqrt = pointwise.sqrt
+    sqrt_ = pointwise.sqrt_
+    square = pointwise.square
+    square_ = pointwise.square_
+    sub = pointwise.sub
+    sub_ = in_place(sub)
+    subtract = pointwise.subtract
+    subtract_ = in_place(subtract)
+    tan = pointwise.tan
+    tan_ = pointwise.tan_
+    tanh = pointwise.tanh
+    tanh_ = pointwise.tanh_
+    true_divide = pointwise.true_divide
+    true_divide_ = in_place(true_divide)
+    trunc = pointwise.trunc
+    trunc_ = pointwise.trunc_
+    xlogy = pointwise.xlogy
+    xlogy_ = pointwise.xlogy_
 
-    def _indexed(self, key: Any) -> tuple[Any, Any]:
-        """A tensor and a key that select by NumPy's rules what `key` does by PyTorch's."""
-        items = _items(key)
-        if is_plain(items):  # With an ellipsis, even one element is a view.
-            return self, items if any(item is ... for item in items) else (*items, ...)
-        if not any(map(_is_position, items)):
-            return self, items
-        if all(_is_position(item) or isinstance(item, _SPANS) for item in items):
-            return picked(self, items), ...
-        # Single positions go first. NumPy would count them among the arrays, and move their axes.
-        first: list[Any] = []
-        for item in items:
-            if _is_position(item) or item is ...:
-                first.append(item)
-            elif item is not None:
-                is_mask = not isinstance(item, slice) and item.dtype.kind == "b"
-                first += [slice(None)] * (item.ndim if is_mask else 1)
-        return self[tuple(first)], tuple(item for item in items if not _is_position(item))
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    aminmax = reductions.aminmax
+    any = reductions.any
+    argmax = reductions.argmax
+    argmin = reductions.argmin
+    corrcoef = reductions.corrcoef
+    count_nonzero = reductions.count_nonzero
+    cov = reductions.cov
+    cummax = reductions.cummax
+    cummin = reductions.cummin
+    cumprod = reductions.cumprod
+    cumprod_ = in_place(cumprod)
+    cumsum = reductions.cumsum
+    cumsum_ = in_place(cumsum)
+    diff = reductions.diff
+    dist = reductions.dist
+    log_softmax = reductions.log_softmax
+    logcumsumexp = reductions.logcumsumexp
+    logsumexp = reductions.logsumexp
+    max = reductions.max
+    mean = reductions.mean
+    min = reductions.min
+    nanmean = reductions.nanmean
+    nansum = reductions.nansum
+    norm = reductions.norm
+    prod = reductions.prod
+    renorm = reductions.renorm
+    renorm_ = in_place(renorm)
+    softmax = reductions.softmax
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
 
-    def index_select(self, dim: int, index: Tensor) -> Any:
-        """The slices at the given positions along a dimension."""
-        return pw.take(self, index.reshape(-1), dim)
+    adjoint = shapes.adjoint
+    as_strided = shapes.as_strided
+    as_strided_ = _reshaping(as_strided)
+    as_strided_scatter = shapes.as_strided_scatter
+    broadcast_to = shapes.broadcast_to
+    chunk = shapes.chunk
+    diagonal = shapes.diagonal
+    diagonal_scatter = shapes.diagonal_scatter
+    dsplit = shapes.dsplit
+    expand = shapes.expand
+    expand_as = shapes.expand_as
+    flatten = shapes.flatten
+    hsplit = shapes.hsplit
+    is_conj = shapes.is_conj
+    is_neg = shapes.is_neg
+    is_nonzero = shapes.is_nonzero
+    is_same_size = shapes.is_same_size
+    moveaxis = shapes.moveaxis
+    movedim = shapes.movedim
+    narrow = shapes.narrow
+    narrow_copy = shapes.narrow_copy
+    permute = shapes.permute
+    ravel = shapes.ravel
+    reshape = shapes.reshape
+    reshape_as = shapes.reshape_as
+    select = shapes.select
+    select_scatter = shapes.select_scatter
+    slice_scatter = shapes.slice_scatter
+    split_with_sizes = shapes.split_with_sizes
+    squeeze = shapes.squeeze
+    squeeze_ = _reshaping(squeeze)
+    sum_to_size = shapes.sum_to_size
+    swapaxes = shapes.swapaxes
+    swapaxes_ = _reshaping(swapaxes)
+    swapdims = shapes.swapdims
+    swapdims_ = _reshaping(swapdims)
+    t = shapes.t
+    t_ = _reshaping(t)
+    tensor_split = shapes.tensor_split
+    transpose = shapes.transpose
+    transpose_ = _reshaping(transpose)
+    unbind = shapes.unbind
+    unflatten = shapes.unflatten
+    unfold = shapes.unfold
+    unsafe_chunk = shapes.unsafe_chunk
+    unsafe_split = shapes.unsafe_split
+    unsafe_split_with_sizes = shapes.unsafe_split_with_sizes
+    unsqueeze = shapes.unsqueeze
+    unsqueeze_ = _reshaping(unsqueeze)
+    view = shapes.view
+    view_as = shapes.view_as
+    vsplit = shapes.vsplit
 
-    def _key(self, name: str, dim: int, index: Tensor) -> tuple[Any, ...]:
-        at = as_axis(name, dim, self.shape)
-        sizes = enumerate(zip(index.shape, self.shape, strict=False))
-        if index.ndim != self.ndim or any(n > room for axis, (n, room) in sizes if axis != at):
-            raise ShapeError(f"{name}: an index of {index.shape} does not fit {self.shape}")
-        if index.dtype.kind not in "iu":
-            raise DTypeError(f"{name}: the index is {index.dtype}; convert it with .long()")
-        places = pw.indices(index.shape, sparse=True)
-        return (*places[:at], index, *places[at + 1 :])
+    diag = joining.diag
+    diag_embed = joining.diag_embed
+    diagflat = joining.diagflat
+    fill_diagonal_ = joining.fill_diagonal_
+    flip = joining.flip
+    fliplr = joining.fliplr
+    flipud = joining.flipud
+    repeat = joining.repeat
+    repeat_interleave = joining.repeat_interleave
+    roll = joining.roll
+    rot90 = joining.rot90
+    tile = joining.tile
+    tril = joining.tril
+    tril_ = in_place(tril)
+    triu = joining.triu
+    triu_ = in_place(triu)
 
-    def gather(self, dim: int, index: Tensor) -> Any:
-        """For each element of `index`, the one that it names along a dimension."""
-        return self[self._key("gather", dim, index)]
+    argwhere = indexing.argwhere
+    gather = indexing.gather
+    index_add = indexing.index_add
+    index_add_ = in_place(index_add)
+    index_copy = indexing.index_copy
+    index_copy_ = in_place(index_copy)
+    index_fill = indexing.index_fill
+    index_fill_ = in_place(index_fill)
+    index_put = indexing.index_put
+    index_put_ = indexing.index_put_
+    index_reduce = indexing.index_reduce
+    index_reduce_ = in_place(index_reduce)
+    index_select = indexing.index_select
+    masked_fill = indexing.masked_fill
+    masked_fill_ = in_place(masked_fill)
+    masked_scatter = indexing.masked_scatter
+    masked_scatter_ = in_place(masked_scatter)
+    masked_select = indexing.masked_select
+    nonzero = indexing.nonzero
+    nonzero_static = indexing.nonzero_static
+    put = indexing.put
+    put_ = in_place(put)
+    scatter = indexing.scatter
+    scatter_ = in_place(scatter)
+    scatter_add = indexing.scatter_add
+    scatter_add_ = in_place(scatter_add)
+    scatter_reduce = indexing.scatter_reduce
+    scatter_reduce_ = in_place(scatter_reduce)
+    take = indexing.take
+    take_along_dim = indexing.take_along_dim
 
-    def scatter(self, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Any:
-        """A copy with `src` at the places that `gather` would read."""
-        result = self.copy()
-        result[self._key("scatter", dim, index)] = _cut(value if src is None else src, index)
-        return result
+    argsort = sorting.argsort
+    bincount = sorting.bincount
+    histc = sorting.histc
+    histogram = sorting.histogram
+    kthvalue = sorting.kthvalue
+    median = sorting.median
+    mode = sorting.mode
+    msort = sorting.msort
+    nanmedian = sorting.nanmedian
+    nanquantile = sorting.nanquantile
+    quantile = sorting.quantile
+    sort = sorting.sort
+    topk = sorting.topk
+    unique = sorting.unique
+    unique_consecutive = sorting.unique_consecutive
 
-    def scatter_add(self, dim: int, index: Tensor, src: Tensor) -> Any:
-        """A copy with `src` added at the places that `gather` would read."""
-        result = self.copy()
-        pw.add.at(result, self._key("scatter_add", dim, index), _cut(src, index))
-        return result
-
-    def masked_fill(self, mask: Tensor, value: Any) -> Any:
-        """A copy with `value` where the mask holds."""
-        if mask.dtype != pw.bool:
-            raise DTypeError(f"masked_fill: the mask is {mask.dtype}; convert it with .bool()")
-        return pw.where(mask, value, self).astype(self.dtype, copy=False)
-
-    def nonzero(self, *, as_tuple: bool = False) -> Any:
-        """The coordinates of the nonzero elements: one to a row, or a tensor a dimension."""
-        rows: Any = pw.argwhere(self).astype(pw.int64)
-        return rows.unbind(1) if as_tuple else rows
-
-    # Working along dimensions.
-
-    def _truth(self, found: Any) -> Any:
-        """PyTorch still takes uint8 for a kind of bool."""
-        return found.astype(pw.uint8) if self.dtype == pw.uint8 else found
-
-    def _total_dtype(self, dtype: Any) -> Any:
-        return pw.int64 if dtype is None and self.dtype.kind in "biu" else dtype
-
-    @numpy_keywords
-    def sum(self, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-        """The sum. Of integers and bools it is int64."""
-        return Tensor.sum(self, _dims(dim), self._total_dtype(dtype), keepdims=keepdim)
-
-    @numpy_keywords
-    def prod(self, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-        """The product. Of integers and bools it is int64."""
-        return Tensor.prod(self, dim, self._total_dtype(dtype), keepdims=keepdim)
-
-    @numpy_keywords
-    def mean(self, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-        """The mean."""
-        return Tensor.mean(self, _dims(dim), dtype, keepdims=keepdim)
-
-    @numpy_keywords
-    def var(
-        self,
-        dim: Any = None,
-        unbiased: bool = True,
-        keepdim: bool = False,
-        *,
-        correction: Any = None,
-    ) -> Any:
-        """The variance, by default with the count less 1 as its divisor."""
-        if isinstance(dim, bool):
-            dim, unbiased = None, dim
-        lost = int(unbiased) if correction is None else correction
-        return pw.var(self, _dims(dim), ddof=lost, keepdims=keepdim)
-
-    def std(self, *args: Any, **options: Any) -> Any:
-        """The square root of `var`, which has the same arguments."""
-        variance = self.var(*args, **options)
-        is_flat = variance == 0  # There the gradient is 0, and not NaN.
-        return variance.masked_fill(is_flat, 1).sqrt().masked_fill(is_flat, 0)
-
-    @numpy_keywords
-    def all(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """Whether every value is nonzero."""
-        return self._truth(Tensor.all(self, dim, keepdims=keepdim))
-
-    @numpy_keywords
-    def any(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """Whether some value is nonzero."""
-        return self._truth(Tensor.any(self, dim, keepdims=keepdim))
-
-    @numpy_keywords
-    def amax(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """The largest values, without their positions."""
-        return Tensor.max(self, _dims(dim), keepdims=keepdim)
-
-    @numpy_keywords
-    def amin(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """The smallest values, without their positions."""
-        return Tensor.min(self, _dims(dim), keepdims=keepdim)
-
-    @numpy_keywords
-    def argmax(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        """The first position of the largest value."""
-        return Tensor.argmax(self, dim, keepdims=keepdim).astype(pw.int64)
-
-    @numpy_keywords
-    def argmin(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        """The first position of the smallest value."""
-        return Tensor.argmin(self, dim, keepdims=keepdim).astype(pw.int64)
-
-    def _found(self, dim: int, indices: Any, keepdim: bool = True) -> Found:
-        found = Found(pw.take_along_axis(self, indices, dim), indices.astype(pw.int64))
-        return found if keepdim else Found(*(x.squeeze(dim).copy() for x in found))
-
-    @numpy_keywords
-    def max(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """The largest value; along a dimension, with its position; or `maximum` with a tensor."""
-        if dim is None or isinstance(dim, Tensor):
-            return self.amax(None, keepdim) if dim is None else self.maximum(dim)
-        return self._found(dim, Tensor.argmax(self, dim, keepdims=True), keepdim)
-
-    @numpy_keywords
-    def min(self, dim: Any = None, keepdim: bool = False) -> Any:
-        """As `max`, for the smallest value."""
-        if dim is None or isinstance(dim, Tensor):
-            return self.amin(None, keepdim) if dim is None else self.minimum(dim)
-        return self._found(dim, Tensor.argmin(self, dim, keepdims=True), keepdim)
-
-    @numpy_keywords
-    def argsort(self, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Any:
-        """The positions that sort the values. It is always stable, and NaN counts as largest."""
-        if not descending:
-            return pw.argsort(self.detach(), dim).astype(pw.int64)
-        backwards = pw.argsort(pw.flip(self.detach(), dim), dim)
-        return (self.size(dim) - 1 - pw.flip(backwards, dim)).astype(pw.int64)
-
-    @numpy_keywords
-    def sort(self, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Found:
-        """The sorted values, and where each was."""
-        return self._found(dim, self.argsort(dim, descending), self.ndim > 0)
-
-    @numpy_keywords
-    def topk(self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Found:
-        """The `k` largest or smallest values, always in order, and where each is."""
-        if not 0 <= k <= self.size(dim):
-            raise ShapeError(f"topk: k is {k}, but the dimension has size {self.size(dim)}")
-        return self._found(dim, self.argsort(dim, largest).narrow(dim, 0, k))
-
-    @numpy_keywords
-    def median(self, dim: int | None = None, keepdim: bool = False) -> Any:
-        """The lower middle value; along a dimension, with its position."""
-        if dim is None:
-            return self.flatten().median(0).values
-        middle = self.argsort(dim).narrow(dim, (self.size(dim) - 1) // 2, 1)
-        is_nan: Any = self != self
-        chosen = pw.where(is_nan.any(dim, True), is_nan.argmax(dim, True), middle)
-        return self._found(dim, chosen, keepdim)
-
-    def _running(self, function: Any, dim: int, dtype: Any) -> Any:
-        found = function(self, dim, self._total_dtype(dtype))
-        return found if self.ndim else found[0].copy()
-
-    @numpy_keywords
-    def cumsum(self, dim: int, *, dtype: Any = None) -> Any:
-        """The running sum."""
-        return self._running(pw.cumsum, dim, dtype)
-
-    @numpy_keywords
-    def cumprod(self, dim: int, *, dtype: Any = None) -> Any:
-        """The running product."""
-        return self._running(pw.cumprod, dim, dtype)
-
-    @numpy_keywords
-    def softmax(self, dim: int, dtype: Any = None) -> Any:
-        """Exponentials that sum to 1 along a dimension."""
-        return Tensor.softmax(self.astype(dtype or self.dtype, copy=False), dim)
-
-    @numpy_keywords
-    def log_softmax(self, dim: int, dtype: Any = None) -> Any:
-        """`log(softmax(x))`, without underflow."""
-        return pw.nn.functional.log_softmax(self.astype(dtype or self.dtype, copy=False), dim)
-
-    @numpy_keywords
-    def logsumexp(self, dim: Any, keepdim: bool = False) -> Any:
-        """`log(sum(exp(x)))`, without overflow."""
-        top = self.detach().amax(dim, True)
-        top = top.masked_fill(pw.isinf(top), 0)
-        total = (self - top).exp().sum(dim, keepdim)
-        return total.log() + top.reshape(total.shape)
-
-    @numpy_keywords
-    def norm(self, p: Any = "fro", dim: Any = None, keepdim: bool = False) -> Any:
-        """The `p`-norm of the elements along some dimensions, or all."""
-        if isinstance(p, str) and p != "fro":
-            raise ValueError(f"norm: p is {p!r}; use torch.linalg.matrix_norm")
-        order = 2 if p in ("fro", None) else p
-        return pw.linalg.vector_norm(self, axis=_dims(dim), keepdims=keepdim, ord=order)
-
-    def unique(
-        self,
-        sorted: bool = True,
-        return_inverse: bool = False,
-        return_counts: bool = False,
-        dim: int | None = None,
-    ) -> Any:
-        """The distinct values, always in order. It waits for the device."""
-        found = pw.unique(self, False, return_inverse, return_counts, dim, equal_nan=False)
-        if not isinstance(found, tuple):
-            return found
-        return found[0], *(x.astype(pw.int64) for x in found[1:])
-
-    def bincount(self, weights: Any = None, minlength: int = 0) -> Any:
-        """How often each integer occurs, or the sum of its weights."""
-        counts = pw.bincount(self, weights, minlength)
-        return counts.astype(pw.int64) if weights is None else counts
-
-
-def _dims(dim: Any) -> Any:
-    """To PyTorch, no dimensions means all."""
-    return (tuple(dim) or None) if isinstance(dim, (list, tuple)) else dim
-
-
-def _cut(src: Any, index: Tensor) -> Any:
-    return src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) and src.ndim else src
-
-
-def _items(key: Any) -> tuple[Any, ...]:
-    if is_plain(key):
-        return key if type(key) is tuple else (key,)
-    is_short = isinstance(key, list) and len(key) < _SHORT_LIST
-    if is_short and any(isinstance(item, (Tensor, np.ndarray, Sequence, *_SPANS)) for item in key):
-        raise IndexError(
-            "PyTorch and NumPy differ on this list as an index; use x[tuple(items)] for one item "
-            "a dimension, or x[torch.tensor(items)] for the first dimension"
-        )
-    return tuple(map(_item, key if isinstance(key, tuple) else (key,)))
-
-
-def _item(item: Any) -> Any:
-    """A basic index, or else a tensor or an array. Bytes are a mask."""
-    if is_plain((item,)):
-        return item
-    if hasattr(item, "__index__") and not isinstance(item, (bool, np.ndarray, Tensor)):
-        return int(item)
-    found = item if isinstance(item, Tensor) else as_indices(item)
-    if not isinstance(found, (Tensor, np.ndarray)):
-        found = wrap(found)
-    if pw.uint8 == found.dtype:
-        return found != 0
-    if 0 in found.shape and isinstance(item, Sequence):
-        return found.astype(np.int32)
-    if _is_position(found):
-        value = known(node_of(found)) if isinstance(found, Tensor) else found
-        return found if value is None else int(value)
-    return found
-
-
-def _is_position(item: Any) -> bool:
-    if isinstance(item, (Tensor, np.ndarray)):
-        return not item.ndim and item.dtype.kind in "iu"
-    return not isinstance(item, _SPANS)
+    addbmm = products.addbmm
+    addbmm_ = in_place(addbmm)
+    addmm = products.addmm
+    addmm_ = in_place(addmm)
+    addmv = products.addmv
+    addmv_ = products.addmv_
+    addr = products.addr
+    addr_ = in_place(addr)
+    baddbmm = products.baddbmm
+    baddbmm_ = in_place(baddbmm)
+    bmm = products.bmm
+    cross = products.cross
+    dot = products.dot
+    ger = products.ger
+    inner = products.inner
+    kron = products.kron
+    matmul = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = products.outer
+    trace = products.trace
+    vdot = products.vdot

@@ -13,7 +13,6 @@ from pyweb_tensor._src.tensor.dialects import add_dialect
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor.torch import _dtypes
-from pyweb_tensor.torch._arithmetic import Arithmetic
 from pyweb_tensor.torch._base import Size, TensorBase, created, wrap
 from pyweb_tensor.torch._gradients import Gradients
 from pyweb_tensor.torch._interop import Interop, as_numbers
@@ -30,7 +29,7 @@ class Named(type):
         return f"<class '{name}'>" if name else super().__repr__()
 
 
-class Tensor(Interop, Sharing, Gradients, Arithmetic, Methods, RandomMethods, metaclass=Named):
+class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Named):
     """A `pw.Tensor` with PyTorch's meanings. It is made from data, or from sizes for zeros."""
 
     _public_name = "torch.Tensor"

@@ -100,9 +100,9 @@ def test_a_position_on_the_device_gives_a_view_without_a_read(wrap):
 
 
 @pytest.mark.parametrize("key", [[[0, 1], [1, 2]], [slice(None), 0], [np.arange(2)] * 2])
-def test_a_list_that_pytorch_takes_for_a_tuple_is_refused(key):
-    with pytest.raises(IndexError, match=r"x\[tuple\(items\)\]"):
-        torch.tensor(SQUARE)[key]
+@pytest.mark.filterwarnings("ignore:Using a non-tuple")
+def test_a_short_list_of_more_than_numbers_is_a_tuple(key):
+    assert torch.tensor(SQUARE)[key].tolist() == real.tensor(SQUARE)[key].tolist()
 
 
 def test_cuda_is_the_gpu_or_raises(device):

@@ -309,7 +309,8 @@ def cast(x: Operand, dtype: DType) -> Node:
     if x.dtype.kind == "c" or dtype.kind == "c":
         return _cast_complex(x, dtype)
     srcs = x.srcs  # First, since another thread's flush may empty them.
-    if x.is_weak and x.op is CAST[x.dtype] and srcs and _only_widens(srcs[0].dtype, x.dtype):
+    is_count = x.is_weak or x.dtype is dtypes.int64
+    if is_count and x.op is CAST[x.dtype] and srcs and _only_widens(srcs[0].dtype, x.dtype):
         return cast(srcs[0], dtype)  # No kernel has to widen a count only to narrow it again.
     return Node(CAST[dtype], (x,), x.shape, dtype, x.device, x.depth + 1)
 

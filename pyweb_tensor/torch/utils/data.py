@@ -10,8 +10,9 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor.torch._conversions import as_tensor, tensor
-from pyweb_tensor.torch._functions import default_generator, stack
 from pyweb_tensor.torch._names import missing
+from pyweb_tensor.torch._ops.joining import stack
+from pyweb_tensor.torch.random import default_generator
 
 __all__ = ["DataLoader", "Dataset", "Subset", "TensorDataset", "default_collate", "random_split"]
 

@@ -214,7 +214,7 @@ def _tail_series(is_double: bool) -> list[float]:
     return [float(c) for c in np.linalg.solve(np.vander(points), [rest(q) for q in points])]
 
 
-def _polynomial(coefficients: list[float], x: Value) -> Value:
+def polynomial(coefficients: list[float], x: Value) -> Value:
     """By Horner's rule. The highest power comes first."""
     total = x.like(coefficients[0])
     for coefficient in coefficients[1:]:
@@ -225,13 +225,13 @@ def _polynomial(coefficients: list[float], x: Value) -> Value:
 def scaled_normal_tail(a: Value) -> Value:
     """The standard normal distribution's tail beyond `a >= 0`, times `exp(a * a / 2)`."""
     gap = 2 * _KNEE / (a + _KNEE)
-    return _polynomial(_tail_series(a.dtype is float64), 1 - gap) * gap
+    return polynomial(_tail_series(a.dtype is float64), 1 - gap) * gap
 
 
 def _erf_near_zero(x: Value) -> Value:
     powers = reversed(range(12 if x.dtype is float64 else 7))
     series = [ERF_SLOPE * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in powers]
-    return x * _polynomial(series, x * x)
+    return x * polynomial(series, x * x)
 
 
 def erf(x: Value) -> Value:
