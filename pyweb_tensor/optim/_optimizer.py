@@ -1,23 +1,18 @@
-"""The base of optimizers, and the algorithms."""
+"""The base of optimizers: groups of parameters, their state, and hooks."""
 
-from collections import defaultdict
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from functools import partial
+from functools import partial, wraps
 from itertools import repeat
-from numbers import Real
 from operator import itemgetter
-from typing import Any, ClassVar
+from typing import Any
 
-from pyweb_tensor._src.api import devices
-from pyweb_tensor._src.graph.dtypes import DType, to_bits, working
-from pyweb_tensor._src.graph.errors import DTypeError, JitError
+from pyweb_tensor._src.graph.dtypes import DType
+from pyweb_tensor._src.graph.errors import warn
 from pyweb_tensor._src.graph.modes import is_recording, jit_recording, open_recordings, tracking
-from pyweb_tensor._src.graph.node import Composite, Node, cast, common_device, constant, where
-from pyweb_tensor._src.graph.primitives.movement import CONST
-from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
-from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, write
-from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.transforms.effects import (
     ParameterGroup,
     depends_on,
@@ -26,10 +21,22 @@ from pyweb_tensor._src.transforms.effects import (
     weakly,
 )
 
-NOT_NEGATIVE = ("lr", "eps", "weight_decay", "momentum", "alpha")
-
-
 Settings = dict[str, Any]
+Closure = Callable[[], Any] | None
+Hook = Callable[..., Any]
+
+# Settings that a saved state may lack, since older releases of either library had none.
+OPTIONAL = {
+    "foreach",
+    "fused",
+    "capturable",
+    "differentiable",
+    "maximize",
+    "decoupled_weight_decay",
+}
+
+_before_every_step: dict[int, Hook] = {}
+_after_every_step: dict[int, Hook] = {}
 
 
 class Group(ParameterGroup):
@@ -48,40 +55,56 @@ class Group(ParameterGroup):
         return self[key] if is_here else default
 
 
-class States(MutableMapping[Tensor, Settings]):
-    """Each parameter's state, empty at first. Tensors have no hash, so it goes by identity."""
+def _key(param: Any) -> Any:
+    return id(param) if isinstance(param, Tensor) else (param,)
 
-    def __init__(self) -> None:
-        self._items: dict[int, tuple[Tensor, Settings]] = {}
+
+class States(MutableMapping[Any, Settings]):
+    """Each parameter's state, empty at first. Tensors have no hash, so they go by identity."""
+
+    def __init__(self, states: Any = ()) -> None:
+        self._items: dict[Any, tuple[Any, Settings]] = {}
         self._version = object()  # Replaced by each change that makes `jit` record again.
         self._is_fused = False  # Its optimizer counts steps in a replay too.
+        self.update(states)
 
     def _of(self, keys: list[int]) -> list[Settings]:
         """The states of parameters that have one, by their ids, quickly enough for a replay."""
         return [*map(itemgetter(1), map(self._items.__getitem__, keys))]
 
-    def __getitem__(self, param: Tensor) -> Settings:
+    def __getitem__(self, param: Any) -> Settings:
         if recording := open_recordings and jit_recording():
             if self._is_fused:
                 recording.refuse("it reads an optimizer's state; do that outside the function")
             recording.watch.name("_items")
-        return self._get(param)
+        return self._items.setdefault(_key(param), (param, {}))[1]
 
     def _get(self, param: Tensor) -> Settings:
         return (self._items.get(id(param)) or self._items.setdefault(id(param), (param, {})))[1]
 
-    def __setitem__(self, param: Tensor, state: Settings) -> None:
-        self._items[id(param)] = param, state
+    def get(self, param: Any, default: Any = None) -> Any:
+        return self[param] if param in self else default  # noqa: SIM401
+
+    def setdefault(self, param: Any, default: Any = None) -> Any:
+        if param not in self:
+            self[param] = default
+        return self[param]
+
+    def __setitem__(self, param: Any, state: Settings) -> None:
+        self._items[_key(param)] = param, state
         self._version = object()
 
-    def __delitem__(self, param: Tensor) -> None:
-        del self._items[id(param)]
+    def __delitem__(self, param: Any) -> None:
+        del self._items[_key(param)]
         self._version = object()
 
     def __contains__(self, param: object) -> bool:
-        return id(param) in self._items
+        return _key(param) in self._items
 
-    def __iter__(self) -> Iterator[Tensor]:
+    def __repr__(self) -> str:
+        return f"{{{', '.join(f'{key!r}: {state!r}' for key, state in self._items.values())}}}"
+
+    def __iter__(self) -> Iterator[Any]:
         return iter([param for param, _ in self._items.values()])
 
     def __len__(self) -> int:
@@ -91,12 +114,55 @@ class States(MutableMapping[Tensor, Settings]):
         return States, (), None, None, iter(self._items.values())
 
 
+required = object()  # As a default, it makes every group give the setting.
+
 # Tensors, alone or with their names, or groups of them with settings of their own.
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Settings]
 
 
+def _register(hooks: dict[int, Hook], hook: Hook, prepend: bool = False) -> Any:
+    from pyweb_tensor.nn._hooks import register
+
+    return register(hooks, hook, prepend)
+
+
+def register_optimizer_step_pre_hook(hook: Hook) -> Any:
+    """As `Optimizer.register_step_pre_hook`, for every optimizer."""
+    return _register(_before_every_step, hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> Any:
+    """As `Optimizer.register_step_post_hook`, for every optimizer."""
+    return _register(_after_every_step, hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(step)
+    def call(*args: Any, **options: Any) -> Any:
+        self = args[0]
+        has_hooks = self._hooks or _before_every_step or _after_every_step
+        if not has_hooks or type(self).step is not call:  # A subclass's step has run them.
+            return step(*args, **options)
+        for hook in (*_before_every_step.values(), *self._hooks_of("before step")):
+            if (changed := hook(self, args, options)) is not None:
+                args, options = changed
+        result = step(*args, **options)
+        for hook in (*self._hooks_of("after step"), *_after_every_step.values()):
+            hook(self, args, options)
+        return result
+
+    return call
+
+
 class Optimizer:
     """The base of optimizers. `params` holds tensors, or dicts of "params" and their settings."""
+
+    _hooks: dict[str, dict[int, Hook]] | None = None  # By when they run.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "step" in vars(cls):
+            cls.step = _with_hooks(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: Settings) -> None:
         self.defaults = defaults
@@ -110,8 +176,24 @@ class Optimizer:
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`optimizer.state = defaultdict(dict)` is a common way to start afresh."""
+        is_dict = name == "state" and isinstance(value, dict)
+        super().__setattr__(name, States(value) if is_dict else value)
+
+    def __getstate__(self) -> Settings:
+        return {name: value for name, value in vars(self).items() if name != "_hooks"}
+
+    def __setstate__(self, state: Settings) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
     def add_param_group(self, param_group: Settings) -> None:
         """Optimize more parameters. Settings that the group lacks take the defaults."""
+        if not isinstance(param_group, dict):
+            raise TypeError(
+                f"optimizer: a group has to be a dict, got {type(param_group).__name__}"
+            )
         given = param_group["params"]
         params = [given] if isinstance(given, Tensor) else _ordered(given)
         group = Group({"params": params} | self.defaults | param_group, params=params)
@@ -123,9 +205,13 @@ class Optimizer:
                 raise TypeError(f"optimizer: can only optimize tensors, got {type(param).__name__}")
             if not param.is_leaf:
                 raise ValueError("optimizer: can't optimize a non-leaf tensor; .detach() it first")
-        every = [*self._params(), *params]
-        if len(set(map(id, every))) < len(every):
-            raise ValueError("optimizer: some parameters appear more than once; list each once")
+        if missing := [key for key, value in group.items() if value is required]:
+            raise ValueError(f"optimizer: a group of parameters has no value for {missing}")
+        keys = set(map(id, params))
+        if not keys.isdisjoint(map(id, self._params())):
+            raise ValueError("optimizer: some parameters appear in more than one parameter group")
+        if len(keys) < len(params):
+            warn("optimizer: a group lists a parameter more than once, so it steps as often")
         self._check(group)
         self.param_groups.append(group)
         self.state._version = object()
@@ -139,23 +225,67 @@ class Optimizer:
                 param.grad = param.grad.detach()
                 param.grad[...] = 0
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+    def step(self, closure: Closure = None) -> Any:
         """Update each parameter that has a gradient. Returns what `closure`, called first, does."""
         raise NotImplementedError(f"{type(self).__name__} has to define step()")
 
+    def register_step_pre_hook(self, hook: Hook) -> Any:
+        """Call `hook(optimizer, args, kwargs)` before each step. It may return others."""
+        return self._add_hook("before step", hook)
+
+    def register_step_post_hook(self, hook: Hook) -> Any:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return self._add_hook("after step", hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> Any:
+        """Call `hook(optimizer)` at the start of `state_dict`."""
+        return self._add_hook("before saving", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> Any:
+        """Call `hook(optimizer, state_dict)` on the result. It may return another."""
+        return self._add_hook("after saving", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> Any:
+        """Call `hook(optimizer, state_dict)` before loading. It may return another."""
+        return self._add_hook("before loading", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> Any:
+        """Call `hook(optimizer)` after loading."""
+        return self._add_hook("after loading", hook, prepend)
+
+    def _add_hook(self, when: str, hook: Hook, prepend: bool = False) -> Any:
+        self._hooks = self._hooks or {}
+        return _register(self._hooks.setdefault(when, OrderedDict()), hook, prepend)
+
+    def _hooks_of(self, when: str) -> list[Hook]:
+        return list((self._hooks or {}).get(when, {}).values())
+
+    def _through_hooks(self, when: str, state_dict: Settings) -> Settings:
+        for hook in self._hooks_of(when):
+            changed = hook(self, state_dict)
+            state_dict = state_dict if changed is None else changed
+        return state_dict
+
     def state_dict(self) -> Settings:
         """The settings and the state, with parameters numbered. Its tensors follow later steps."""
-        numbers = {id(param): at for at, param in enumerate(self._params())}
-        return {
-            "state": {numbers[id(p)]: dict(state) for p, state in self.state.items() if state},
-            "param_groups": [
-                group | {"params": [numbers[id(param)] for param in group["params"]]}
-                for group in self.param_groups
-            ],
-        }
+        for hook in self._hooks_of("before saving"):
+            hook(self)
+        numbers = {id(param): at for at, param in reversed([*enumerate(self._params())])}
+        states = {}
+        for key, state in self.state.items():
+            if not isinstance(key, Tensor):
+                states[key] = state
+            elif state:
+                states[numbers[id(key)]] = self._saved(state, key)
+        groups = [
+            group | {"params": [numbers[id(param)] for param in group["params"]]}
+            for group in self.param_groups
+        ]
+        return self._through_hooks("after saving", {"state": states, "param_groups": groups})
 
     def load_state_dict(self, state_dict: Settings) -> None:
         """Copy in a `state_dict`. One that does not fit raises before anything has changed."""
+        state_dict = self._through_hooks("before loading", dict(state_dict))
         if not {"state", "param_groups"} <= state_dict.keys():
             raise ValueError(f"load_state_dict: not an optimizer's keys: {list(state_dict)}")
         saved = state_dict["param_groups"]
@@ -165,35 +295,40 @@ class Optimizer:
                 f"load_state_dict: the state has groups of {theirs} parameters, and the "
                 f"optimizer has {ours}"
             )
-        states = States()
-        for new, group in zip(saved, self.param_groups, strict=True):
-            if missing := [key for key in self.defaults if key not in new]:
-                raise ValueError(
-                    f"load_state_dict: the state lacks {missing}, so it is not from "
-                    f"{type(self).__name__}"
-                )
-            self._check(new)
+        numbers = {number for group in saved for number in group["params"]}
+        states = States({k: v for k, v in state_dict["state"].items() if k not in numbers})
+        groups = [self._completed(group) for group in saved]
+        for new, group in zip(groups, self.param_groups, strict=True):
             for number, param in zip(new["params"], group["params"], strict=True):
                 if state := state_dict["state"].get(number):
                     states[param] = self._restored(state, param, new)
-        for new, group in zip(saved, self.param_groups, strict=True):
-            params = group["params"]
+        for new, group in zip(groups, self.param_groups, strict=True):
+            kept = {key: group[key] for key in ("param_names", "params") if key in group}
             group.clear()
-            group.update(new, params=params)
-        self.state = states
+            group.update(kept | new, params=kept["params"])
+        self.__setstate__({"state": states, "param_groups": self.param_groups})
+        for hook in self._hooks_of("after loading"):
+            hook(self)
+
+    def _completed(self, saved: Settings) -> Settings:
+        """A saved group, checked. A subclass's `__setstate__` supplies what else it lacks."""
+        group = {key: value for key, value in self.defaults.items() if key in OPTIONAL} | saved
+        missing = [key for key in self.defaults if key not in group]
+        if missing and type(self).__setstate__ is Optimizer.__setstate__:
+            raise ValueError(
+                f"load_state_dict: the state lacks {missing}, so it is not from "
+                f"{type(self).__name__}"
+            )
+        self._check(self.defaults | group)
+        return group
+
+    def _saved(self, state: Settings, param: Tensor) -> Settings:
+        return dict(state)
 
     def _restored(self, state: Settings, param: Tensor, group: Settings) -> Settings:
         """A copy of one parameter's saved state, on that parameter's device."""
-        copy = dict(state)
-        for key, value in state.items():
-            if key == "step":
-                copy[key] = int(value)
-            elif getattr(value, "shape", None) is not None:
-                with tracking(False):
-                    tensor = Tensor(value)
-                    dtype = working(node_of(param).dtype) if tensor.dtype.kind == "f" else None
-                    copy[key] = in_dialect_of(Tensor(tensor.to_device(param.device), dtype), param)
-        return copy
+        dtype = node_of(param).dtype
+        return {k: copied(v, param, None if k == "step" else dtype) for k, v in state.items()}
 
     def _check(self, group: Settings) -> None:
         """Raise for settings that are out of range."""
@@ -208,7 +343,8 @@ class Optimizer:
     def _layout(self) -> Any:
         """What a recording of any optimizer depends on."""
         params: Iterable[Any] = map(dict.get, self.param_groups, repeat("params"))
-        return self.state._version, [*map(len, params)]
+        tables = _before_every_step, _after_every_step, *(self._hooks or {}).values()
+        return self.state._version, [*map(len, params)], [*map(tuple, tables)]
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -218,345 +354,26 @@ class Optimizer:
         return "\n".join([*lines, ")"])
 
 
+def settings_of(arguments: Settings) -> Settings:
+    """The defaults, from the `locals()` at the start of an optimizer's `__init__`."""
+    return {k: v for k, v in arguments.items() if k not in ("self", "params", "__class__")}
+
+
+def copied(value: Any, param: Tensor, dtype: DType | None) -> Any:
+    """A part of a state, with tensors like the parameter. Floats get `dtype`, if there is one."""
+    if isinstance(value, dict):
+        return {key: copied(item, param, dtype) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(copied(item, param, dtype) for item in value)
+    if getattr(value, "shape", None) is None:
+        return value
+    with tracking(False):
+        tensor = Tensor(value).to_device(as_tensor(param).device)
+        is_cast = dtype and tensor.dtype.kind == dtype.kind
+        return in_dialect_of(Tensor(tensor, dtype if is_cast else None), param)
+
+
 def _ordered(items: Iterable[Any]) -> list[Any]:
     if isinstance(items, (set, frozenset)):
         raise TypeError("optimizer: a set's order changes between runs; pass a list")
     return list(items)
-
-
-# SGD, Adam, AdamW and RMSprop.
-# Each takes PyTorch's `foreach` and `fused`, which choose among ways to compute the same step. Here
-# there is one way, and it is fused: one in-place kernel a parameter, with run-time scalars.
-
-Nodes = dict[str, Node]
-
-
-def formula(function: Callable[..., Tensor]) -> Callable[..., Node]:
-    """An elementwise function of tensors as one node, of the first one's shape and dtype."""
-
-    def define(*args: Any) -> Node:
-        result = function(*(wrap(cast(x, working(args[0].dtype))) for x in args[:-1]))
-        return cast(node_of(result), args[0].dtype)
-
-    op = Composite(function.__name__.strip("_"), define)
-
-    def build(x: Node, y: Node, *others: Node) -> Node:
-        device = x.device if x.device is y.device else common_device("step", x.device, y.device)
-        return Node(op, (x, y, *others), x.shape, x.dtype, device, max(x.depth, y.depth) + 1)
-
-    return build
-
-
-class Fused(Optimizer):
-    """Parameters with the same dtype and step count form a bucket, which shares its numbers."""
-
-    _counts_steps: ClassVar[bool] = True
-    _kinds: ClassVar[str] = "f"
-
-    def _slots(self, group: Settings) -> tuple[str, ...]:
-        """The names of the tensors in each parameter's state."""
-        raise NotImplementedError
-
-    def _numbers(self, group: Settings, step: int) -> tuple[float, ...]:
-        """The scalars of an update. Without a count, `step` only tells the first from the rest."""
-        raise NotImplementedError
-
-    def _update(self, param: Node, grad: Node, state: Nodes, *numbers: Node) -> Node:
-        """The next value of a parameter. Those of its state replace the ones in `state`."""
-        raise NotImplementedError
-
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. Returns what `closure`, called first, does."""
-        with tracking(True):
-            loss = closure() if closure else None
-        self.state._is_fused = True
-        if open_recordings:
-            self._params()
-        with tracking(False):
-            buckets = [bucket for group in self.param_groups for bucket in self._buckets(group)]
-            for bucket in buckets:
-                self._advance(*bucket)
-        # The state is held, so the parameters' kernels store it too.
-        devices.eval([params for _, params, _ in buckets])
-        backlog.publish()
-        return loss
-
-    def _buckets(self, group: Settings) -> list[tuple[Settings, list[Tensor], bool]]:
-        params = [p for p in group["params"] if p.grad is not None and 0 not in p.shape]
-        slots = self._slots({**group})
-        buckets = defaultdict(list)
-        for param in params:
-            dtype = base_of(param)._node.dtype
-            if dtype.kind not in self._kinds:
-                raise DTypeError(f"{type(self).__name__}: cannot optimize a {dtype} tensor")
-            state = self.state._get(param)
-            is_new = bool(slots) and slots[0] not in state
-            buckets[working(dtype), state.get("step"), is_new].append(param)
-        if is_recording():
-            settings, keys = weakly(dict.copy, group), [*map(id, params)]
-            depends_on(partial(weakly(type(self)._structure, self), settings, keys))
-        return [(group, members, key[-1]) for key, members in buckets.items()]
-
-    def _structure(self, settings: Callable[[], Settings], keys: list[int]) -> Any:
-        """What a recording depends on: the state's tensors, and which step counts are equal."""
-        steps = [state.get("step") for state in self.state._of(keys)]
-        return self._slots(settings()), [*map(steps.index, steps)]
-
-    def _advance(self, group: Settings, params: list[Tensor], is_new: bool) -> None:
-        slots, dtype = self._slots({**group}), working(node_of(params[0]).dtype)
-        count, keys, current = 0 if is_new else 1, [*map(id, params)], weakly(dict.copy, group)
-
-        def tick(self: Fused) -> tuple[int, ...]:
-            nonlocal count
-            count += 1
-            settings = current()
-            fits = self._slots(settings) == slots
-            if self._counts_steps:
-                states = self.state._of(keys)
-                count = states[0].get("step", 0) + 1
-                for state in states:
-                    fits &= state.get("step", 0) + 1 == count
-                    state["step"] = count
-            if not fits:
-                raise JitError("jit: the function changes what state its optimizer keeps")
-            return tuple([to_bits(float(x), dtype) for x in self._numbers(settings, count)])
-
-        words = each_time(weakly(tick, self))
-        numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in words]
-        for param in params:
-            state, old = self.state._get(param), node_of(param)
-            for name in slots:
-                if name not in state:
-                    state[name] = in_dialect_of(_zeros(old, dtype), param)
-            nodes = {name: node_of(state[name]) for name in slots}
-            assert param.grad is not None
-            _assign(param, self._update(old, node_of(param.grad), nodes, *numbers))
-            for name in slots:
-                _assign(state[name], nodes[name])
-
-    def _check(self, group: Settings) -> None:
-        for key in NOT_NEGATIVE:
-            value = group.get(key, 0)
-            if not isinstance(value, Real) or not float(value) >= 0:
-                raise ValueError(
-                    f"{type(self).__name__}: {key} has to be a number, at least 0; got {value!r}"
-                )
-
-    def _restored(self, state: Settings, param: Tensor, group: Settings) -> Settings:
-        copy = super()._restored({k: v for k, v in state.items() if v is not None}, param, group)
-        for name in self._slots(group) if copy else ():
-            if (shape := getattr(copy.get(name), "shape", None)) != param.shape:
-                raise ValueError(
-                    f"load_state_dict: {name} has shape {shape}, and its parameter {param.shape}"
-                )
-        return copy
-
-
-def _zeros(like: Node, dtype: DType) -> Tensor:
-    return lasting(new_array(constant(0, dtype, like.shape, like.device)))
-
-
-def _assign(tensor: Tensor, value: Node) -> None:
-    """`tensor[...] = value` for a node that nothing else has, without a further node."""
-    if tensor._base is None:
-        owner = owner_of(tensor) if open_recordings else tensor
-        value.tape, owner._node = owner._node.tape, value
-    else:
-        write(tensor, layout_of(tensor), value)
-
-
-@formula
-def _decayed(grad: Tensor, param: Tensor, sign: Tensor, decay: Tensor) -> Tensor:
-    """Without decay, an infinite parameter stays out of it."""
-    return sign * grad + decay * wrap(where(node_of(decay != 0), node_of(param), 0))
-
-
-@formula
-def _blend(a: Tensor, b: Tensor, of_a: Tensor, of_b: Tensor) -> Tensor:
-    return a * of_a + b * of_b
-
-
-@formula
-def _blend_square(a: Tensor, b: Tensor, of_a: Tensor, of_b: Tensor) -> Tensor:
-    return a * of_a + of_b * b * b
-
-
-@formula
-def _descend(param: Tensor, direction: Tensor, rate: Tensor) -> Tensor:
-    return param - rate * direction
-
-
-@formula
-def _larger(a: Tensor, b: Tensor) -> Tensor:
-    return a.maximum(b)
-
-
-@formula
-def _adam(param: Tensor, mean: Tensor, square: Tensor, *numbers: Tensor) -> Tensor:
-    kept, rate, unbias, eps = numbers
-    return param * kept - rate * (mean / (square.sqrt() * unbias + eps))
-
-
-@formula
-def _variance(square: Tensor, mean: Tensor) -> Tensor:
-    return square - mean * mean
-
-
-@formula
-def _normalized(square: Tensor, grad: Tensor, eps: Tensor) -> Tensor:
-    return grad / (square.sqrt() + eps)
-
-
-def _sign(group: Settings) -> float:
-    return -1 if group["maximize"] else 1
-
-
-class SGD(Fused):
-    """Stochastic gradient descent, with momentum if that is not 0."""
-
-    _counts_steps = False
-    _kinds = "fc"
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 1e-3,
-        momentum: float = 0,
-        dampening: float = 0,
-        weight_decay: float = 0,
-        nesterov: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-    ) -> None:
-        defaults = {"lr": lr, "momentum": momentum, "dampening": dampening}
-        defaults |= {"weight_decay": weight_decay, "nesterov": nesterov, "maximize": maximize}
-        super().__init__(params, defaults)
-
-    def _check(self, group: Settings) -> None:
-        super()._check(group)
-        if group["nesterov"] and (not group["momentum"] or group["dampening"]):
-            raise ValueError("SGD: Nesterov momentum requires a momentum and zero dampening")
-
-    def _slots(self, group: Settings) -> tuple[str, ...]:
-        return ("momentum_buffer",) if group["momentum"] else ()
-
-    def _numbers(self, group: Settings, step: int) -> tuple[float, ...]:
-        momentum, taken = group["momentum"], 1 if step == 1 else 1 - group["dampening"]
-        mix = (momentum, 1) if group["nesterov"] else (1, 0)
-        return _sign(group), group["weight_decay"], group["lr"], momentum, taken, *mix
-
-    def _update(self, param: Node, grad: Node, state: Nodes, *numbers: Node) -> Node:
-        sign, decay, rate, momentum, taken, *mix = numbers
-        grad = _decayed(grad, param, sign, decay)
-        if state:
-            state["momentum_buffer"] = _blend(state["momentum_buffer"], grad, momentum, taken)
-            grad = _blend(state["momentum_buffer"], grad, *mix)
-        return _descend(param, grad, rate)
-
-
-class Adam(Fused):
-    """Steps scaled by running means of the gradient and of its square."""
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-        decoupled_weight_decay: bool = False,
-    ) -> None:
-        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        defaults |= {"amsgrad": amsgrad, "maximize": maximize}
-        super().__init__(params, defaults | {"decoupled_weight_decay": decoupled_weight_decay})
-
-    def _check(self, group: Settings) -> None:
-        super()._check(group)
-        if len(betas := group["betas"]) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: betas are two numbers in [0, 1), got {betas}")
-
-    def _slots(self, group: Settings) -> tuple[str, ...]:
-        return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
-
-    def _numbers(self, group: Settings, step: int) -> tuple[float, ...]:
-        lr, (first, second), decay, kept = group["lr"], group["betas"], group["weight_decay"], 1
-        if group["decoupled_weight_decay"]:
-            decay, kept = 0, 1 - lr * decay
-        last = kept, lr / (1 - first**step), (1 - second**step) ** -0.5, group["eps"]
-        return _sign(group), decay, first, 1 - first, second, 1 - second, *last
-
-    def _update(self, param: Node, grad: Node, state: Nodes, *numbers: Node) -> Node:
-        grad = _decayed(grad, param, *numbers[:2])
-        state["exp_avg"] = mean = _blend(state["exp_avg"], grad, *numbers[2:4])
-        state["exp_avg_sq"] = square = _blend_square(state["exp_avg_sq"], grad, *numbers[4:6])
-        if "max_exp_avg_sq" in state:
-            state["max_exp_avg_sq"] = square = _larger(state["max_exp_avg_sq"], square)
-        return _adam(param, mean, square, *numbers[6:])
-
-
-class AdamW(Adam):
-    """Adam, with a weight decay that shrinks the parameters and stays out of the means."""
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-    ) -> None:
-        settings = lr, betas, eps, weight_decay, amsgrad
-        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
-
-
-class RMSprop(Fused):
-    """Steps scaled by the gradient's running root mean square, or deviation if `centered`."""
-
-    def __init__(
-        self,
-        params: Params,
-        lr: float = 1e-2,
-        alpha: float = 0.99,
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        momentum: float = 0,
-        centered: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-    ) -> None:
-        defaults = {"lr": lr, "momentum": momentum, "alpha": alpha, "eps": eps}
-        defaults |= {"centered": centered, "weight_decay": weight_decay, "maximize": maximize}
-        super().__init__(params, defaults)
-
-    def _slots(self, group: Settings) -> tuple[str, ...]:
-        slots = ("square_avg", "momentum_buffer") if group["momentum"] else ("square_avg",)
-        return (*slots, "grad_avg") if group["centered"] else slots
-
-    def _numbers(self, group: Settings, step: int) -> tuple[float, ...]:
-        first = _sign(group), group["weight_decay"], group["eps"], group["lr"]
-        return *first, group["momentum"], 1, group["alpha"], 1 - group["alpha"]
-
-    def _update(self, param: Node, grad: Node, state: Nodes, *numbers: Node) -> Node:
-        sign, decay, eps, rate, momentum, one, *mix = numbers
-        grad = _decayed(grad, param, sign, decay)
-        state["square_avg"] = square = _blend_square(state["square_avg"], grad, *mix)
-        if "grad_avg" in state:
-            state["grad_avg"] = _blend(state["grad_avg"], grad, *mix)
-            square = _variance(square, state["grad_avg"])
-        grad = _normalized(square, grad, eps)
-        if "momentum_buffer" in state:
-            state["momentum_buffer"] = grad = _blend(state["momentum_buffer"], grad, momentum, one)
-        return _descend(param, grad, rate)

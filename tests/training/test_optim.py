@@ -16,6 +16,15 @@ OPTIMIZERS = [
     ("AdamW", {"lr": 0.1, "weight_decay": 0.2, "maximize": True, "eps": 1e-2}),
     ("RMSprop", {}),
     ("RMSprop", {"alpha": 0.9, "centered": True, "momentum": 0.5, "weight_decay": 0.1}),
+    ("Adadelta", {"rho": 0.8, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"lr": 0.1, "lr_decay": 0.1, "initial_accumulator_value": 0.5}),
+    ("Adamax", {"lr": 0.1, "betas": (0.8, 0.5), "foreach": True}),
+    ("ASGD", {"lr": 0.1, "lambd": 0.1, "t0": 2}),
+    ("NAdam", {"lr": 0.1, "momentum_decay": 0.5, "decoupled_weight_decay": True}),
+    ("RAdam", {"lr": 0.1, "betas": (0.8, 0.9), "weight_decay": 0.1}),
+    ("Rprop", {"lr": 0.3, "step_sizes": (0.02, 0.4)}),
+    ("Adafactor", {}),
+    ("Adafactor", {"lr": 0.5, "eps": (1e-3, 0.1), "d": 1.1, "maximize": True}),
 ]
 SCHEDULES = [
     lambda s, o: s.StepLR(o, 3, 0.5),
@@ -30,6 +39,13 @@ SCHEDULES = [
     lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, 1, 3), s.CosineAnnealingLR(o, 5), s.ConstantLR(o, 0.5, 2)], [3, 7]
     ),
+    lambda s, o: s.MultiplicativeLR(o, lambda n: 1 - 1 / (n + 2)),
+    lambda s, o: s.PolynomialLR(o, 6, 2),
+    lambda s, o: s.CosineAnnealingWarmRestarts(o, 2, 2, 1e-3),
+    lambda s, o: s.CyclicLR(o, 0.01, [0.1, 0.2], 2, 3, "triangular2"),
+    lambda s, o: s.CyclicLR(o, 0.01, 0.1, 3, mode="exp_range", gamma=0.9, cycle_momentum=False),
+    lambda s, o: s.CyclicLR(o, 0.01, 0.1, 2, scale_fn=lambda x: 1 / x),
+    lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.5, 3), s.ExponentialLR(o, 0.9)]),
 ]
 
 
@@ -80,7 +96,7 @@ def test_trajectory_and_state_follow_torch(name, settings, jitted):
         for key, value in state.items():
             close(np.asarray(saved["state"][number][key]), value, 1e-4)
     for group, wanted in zip(saved["param_groups"], expected["param_groups"], strict=True):
-        assert group.items() <= wanted.items()
+        assert group == wanted
 
 
 @pytest.mark.parametrize("jitted", [False, True])
@@ -97,7 +113,7 @@ def test_a_parameter_without_a_gradient_keeps_its_own_count(name, settings, jitt
         ours.opt.state.clear(), theirs.opt.state.clear()
 
 
-@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS[:4] + OPTIMIZERS[5:7])
+@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS[:4] + OPTIMIZERS[5:7] + OPTIMIZERS[8:15])
 def test_an_update_is_one_kernel_in_place(name, settings):
     params = [pw.tensor(np.ones(2**16, "f4"), requires_grad=True) for _ in range(3)]
     opt = getattr(pw.optim, name)(params, **settings)
@@ -180,7 +196,7 @@ def test_bad_arguments_and_state():
     for params, settings, message in [
         ([], {}, "empty"),
         ([w * 2], {}, "non-leaf"),
-        ([w, w], {}, "more than once"),
+        ([{"params": w}, {"params": w}], {}, "more than one"),
         ([w], {"lr": -1}, "lr"),
         ([w], {"betas": (1, 0.5)}, "betas"),
     ]:
@@ -212,7 +228,7 @@ def test_schedules_follow_torch(make, jitted):
         assert fast(ours, mine) == pytest.approx(step(theirs, reference), rel=1e-9)
     ours.check(theirs, 1e-4)
     assert not jitted or fast.recordings == 2
-    assert mine.state_dict().keys() <= reference.state_dict().keys()
+    assert mine.state_dict().keys() == reference.state_dict().keys()
     mine.load_state_dict(reference.state_dict())
     assert fast(ours, mine) == pytest.approx(step(theirs, reference), rel=1e-9)
 

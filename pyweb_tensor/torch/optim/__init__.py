@@ -1,9 +1,6 @@
-"""The same as `pw.optim`."""
+"""`pw.optim` under PyTorch's module paths, and `swa_utils`."""
 
-from functools import partial as _partial
+from pyweb_tensor.torch._names import list_lazily as _list_lazily
+from pyweb_tensor.torch.optim import _paths as _paths
 
-from pyweb_tensor.optim import *
-from pyweb_tensor.optim import __all__ as __all__
-from pyweb_tensor.torch._names import missing as _missing
-
-__getattr__ = _partial(_missing, "torch.optim")
+_list_lazily(__name__)
