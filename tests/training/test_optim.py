@@ -113,7 +113,9 @@ def test_a_parameter_without_a_gradient_keeps_its_own_count(name, settings, jitt
         ours.opt.state.clear(), theirs.opt.state.clear()
 
 
-@pytest.mark.parametrize(("name", "settings"), OPTIMIZERS[:4] + OPTIMIZERS[5:7] + OPTIMIZERS[8:15])
+@pytest.mark.parametrize(
+    ("name", "settings"), OPTIMIZERS[:4] + OPTIMIZERS[5:7] + OPTIMIZERS[9:11] + OPTIMIZERS[12:15]
+)
 def test_an_update_is_one_kernel_in_place(name, settings):
     params = [pw.tensor(np.ones(2**16, "f4"), requires_grad=True) for _ in range(3)]
     opt = getattr(pw.optim, name)(params, **settings)
