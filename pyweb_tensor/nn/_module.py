@@ -35,7 +35,7 @@ _HOOK_TABLES = (
 class Module(Stateful):
     """A part of a model. Subclass it, assign layers and parameters to it, and write `forward`."""
 
-    training: bool
+    training = True  # Whether layers such as dropout behave as in training.
     call_super_init = False
     _compiled_call_impl: Callable[..., Any] | None = None
     _is_full_backward_hook: bool | None = None
@@ -65,8 +65,8 @@ class Module(Stateful):
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__}() takes no arguments")
         own = vars(self)
-        own.update(training=True, _non_persistent_buffers_set=set())
         own.update({table: Table() for table in _TABLES + _HOOK_TABLES})
+        own.update(training=True, _non_persistent_buffers_set=set())
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 

@@ -58,8 +58,16 @@ def submodule(parent: str, name: str, **members: Any) -> Any:
 def alias(package: ModuleType, name: str) -> Any:
     """An importable module inside a package, whose members are looked up in that package."""
     module = submodule(package.__name__, name)
-    module.__getattr__ = partial(_member, package)
+    module.__getattr__, module.__class__ = partial(_member, package), _Alias
     return module
+
+
+class _Alias(ModuleType):
+    """Importing it may put it in the place of a function of the same name, so it calls that."""
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        package, _, name = self.__name__.rpartition(".")
+        return sys.modules[package].__getattr__(name)(*args, **options)
 
 
 def _member(package: ModuleType, name: str) -> Any:

@@ -53,3 +53,20 @@ def run_installed(code):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def same(program):
+    """Makes a test of `program(torch, nn)`, which gives the same in both after one seed."""
+
+    def test():
+        agree(lambda torch: (torch.manual_seed(0), program(torch, torch.nn))[1])
+
+    return test
+
+
+def outcome(call):
+    """What a call gives, or else the name of the built-in error that it raises."""
+    try:
+        return call()
+    except Exception as error:
+        return next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins").__name__

@@ -4,6 +4,7 @@ import copy
 import inspect
 import pickle
 import warnings
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -197,7 +198,7 @@ def public_names(module):
 
 def test_nine_tenths_of_the_names_are_here():
     for path in "nn", "nn.utils":
-        mine, theirs = (eval(path, {"nn": torch.nn}) for torch in (ours, real))
+        mine, theirs = (attrgetter(path)(torch) for torch in (ours, real))
         present = [name for name in public_names(theirs) if hasattr(mine, name)]
         assert len(present) >= 0.9 * len(public_names(theirs))
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from pyweb_tensor import torch
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch._parameter import Parameter as Parameter
 from pyweb_tensor.torch._tensors import Tensor
@@ -27,7 +28,8 @@ class Buffer(Tensor, metaclass=_BufferKind):
 
 
 def _unknown(*_: Any, **__: Any) -> NoReturn:
-    raise ValueError(
+    """Raises, since the tensor has no shape yet."""
+    raise ShapeError(
         "a lazy layer's tensors have no shape and no values yet; call the model on a batch first"
     )
 
@@ -36,16 +38,18 @@ class UninitializedTensorMixin(Tensor):
     """A tensor that has a dtype and a device, and gets its shape from `materialize`."""
 
     cls_to_become: type[Tensor]
+    _pw_empty: Any  # It has the dtype and the device.
     _wrap = _viewed = __setitem__ = numel = _unknown
 
-    def __init__(self, requires_grad: bool, device: Any, dtype: Any) -> None:
-        self._pw_empty = torch.empty(0, device=device, dtype=dtype)
-        Tensor.__init__(self, self._pw_empty.clone())
-        self.requires_grad_(requires_grad)
+    def __new__(cls, requires_grad: bool, device: Any, dtype: Any) -> Any:
+        empty = torch.empty(0, device=device, dtype=dtype)
+        made = Tensor._make_subclass(cls.cls_to_become, empty.clone(), requires_grad)
+        made._pw_empty, made.__class__ = empty, cls
+        return made
 
     @property
     def shape(self) -> NoReturn:
-        raise RuntimeError("a lazy layer's tensors have no shape yet; call the model first")
+        _unknown()
 
     @property
     def dtype(self) -> Any:
@@ -96,8 +100,8 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
 
     cls_to_become = Parameter
 
-    def __init__(self, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> None:
-        super().__init__(requires_grad, device, dtype)
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Any:
+        return super().__new__(cls, requires_grad, device, dtype)
 
 
 class UninitializedBuffer(UninitializedTensorMixin):
@@ -105,15 +109,16 @@ class UninitializedBuffer(UninitializedTensorMixin):
 
     cls_to_become = Tensor
 
-    def __init__(
-        self,
+    def __new__(
+        cls,
         requires_grad: bool = False,
         device: Any = None,
         dtype: Any = None,
         persistent: bool = True,
-    ) -> None:
-        super().__init__(requires_grad, device, dtype)
-        self._is_buffer, self.persistent = True, persistent
+    ) -> Any:
+        made = super().__new__(cls, requires_grad, device, dtype)
+        made._is_buffer, made.persistent = True, persistent
+        return made
 
 
 def is_lazy(param: Any) -> bool:

@@ -3,9 +3,9 @@
 from functools import partial
 
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch.utils import data
+from pyweb_tensor.torch.utils import checkpoint, data
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data"]
 
 
 __getattr__ = partial(missing, "torch.utils")

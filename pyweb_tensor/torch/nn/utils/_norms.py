@@ -16,6 +16,7 @@ class _Hook:
     name: str
 
     def compute_weight(self, module: Any) -> Any:
+        """The weight, from the tensors that stand for it."""
         raise NotImplementedError
 
     def __call__(self, module: Any, inputs: Any) -> None:
