@@ -30,6 +30,7 @@ def test_scan_goes_through_the_rows(length, row, reverse):
 
     carry, ys = pw.scan(f, resident(start), resident(xs), reverse=reverse)
     expected = looped(f, start, xs, reverse)
+    assert_equal(ys * carry, expected[1] * expected[0])
     assert_equal(ys, expected[1])
     assert_equal(carry, expected[0])
 
@@ -266,6 +267,24 @@ def test_vmap_of_loops_and_branches():
     assert shared(pw.arange(3), resident(np.False_)).tolist() == [5, 5, 5]
     powers = pw.vmap(lambda x: pw.fori_loop(0, resident(np.int32(3)), lambda _, y: y * x, 1))
     assert powers(pw.arange(3)).tolist() == [0, 1, 8]
+
+
+def test_gradients_are_those_of_the_python_loop():
+    def step(w, h, x):
+        gate, new = pw.split(h @ w + x, 2, -1)
+        return pw.sigmoid(gate) * h + pw.tanh(new)
+
+    def scanned(inputs):
+        w, h, xs = inputs
+        return pw.scan(lambda h, x: (step(w, h, x),) * 2, h, xs)[1].sum()
+
+    def plain(inputs):
+        w, h, xs = inputs
+        return sum((h := step(w, h, x)).sum() for x in xs)
+
+    inputs = [pw.tensor(sample(shape) / 2) for shape in ((3, 6), (2, 3), (5, 2, 6))]
+    for found, expected in zip(pw.grad(scanned)(inputs), pw.grad(plain)(inputs), strict=True):
+        assert_equal(found, expected.numpy(), rtol=1e-4, atol=1e-5)
 
 
 def test_a_loop_runs_once_for_all_of_its_results():

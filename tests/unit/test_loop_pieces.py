@@ -103,13 +103,30 @@ def test_short_submits_give_the_same_results(backend, monkeypatch, dispatches):
 
 
 @pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("width", [300, 1500])
+@pytest.mark.parametrize("width", [300, 302, 1500])
 def test_stacks_that_one_binding_cannot_reach(backend, monkeypatch, width, reverse):
     monkeypatch.setattr(backend, "target", backend.target._replace(max_chunk_bytes=4096))
-    xs, order = small_ints((7, width)), -1 if reverse else 1
-    total, ys = pw.scan(lambda c, x: (c + x,) * 2, pw.zeros(width), xs, reverse=reverse)
+    xs, order = small_ints((7, 2, width // 2)), -1 if reverse else 1
+    total, ys = pw.scan(lambda c, x: (c + x,) * 2, pw.zeros(xs.shape[1:]), xs, reverse=reverse)
     assert_equal(ys, xs[::order].cumsum(0)[::order])
     assert_equal(total, xs.sum(0))
+
+
+def test_kernels_merge_unless_one_needs_what_other_threads_of_the_other_write():
+    def dispatches(body):
+        expected = starts = small_ints((4, 8)), small_ints((4, 8), 1)
+        for _ in range(10):
+            expected = body(np, *expected)
+        starts = tuple(map(resident, starts))
+        with counting() as change:
+            found = pw.fori_loop(0, 10, lambda _, c: body(pw, *c), starts)
+            for tensor, array in zip(found, expected, strict=True):
+                assert_equal(tensor, array)
+        return change.dispatches // 10
+
+    assert dispatches(lambda xp, a, b: (a + 1, b - 1)) == 1
+    assert dispatches(lambda xp, a, b: (xp.hstack([b[:, 4:], -b[:, :4]]), a[::-1])) == 2
+    assert dispatches(lambda xp, a, b: ((new := a + b), new[::-1] - new)) == 2
 
 
 def test_a_profile_and_an_explanation_show_the_turns():

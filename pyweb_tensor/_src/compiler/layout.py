@@ -1,6 +1,6 @@
 """A kernel's index space: the order of its dimensions, splitting it up, and the work in it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from math import prod
 
@@ -38,6 +38,16 @@ _SWAP_ROWS_AND_COLUMNS = str.maketrans(ROW + COLUMN, COLUMN + ROW)
 def main_load(kernel: Kernel) -> Access:
     """The access that moves the most data in."""
     return max(kernel.loads or kernel.written, key=lambda access: access.footprint(kernel.shape))
+
+
+def are_nested(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether each nonzero stride passes all that the smaller ones reach, as a slice's do."""
+    reach = 0
+    for stride, size in sorted(zip(map(abs, strides), shape, strict=True)):
+        if 0 < stride <= reach:
+            return False
+        reach += stride * (size - 1)
+    return True
 
 
 def tidy(kernel: Kernel) -> Kernel:

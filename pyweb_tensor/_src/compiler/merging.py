@@ -18,7 +18,7 @@ from pyweb_tensor._src.compiler.ir import (
     Target,
     copy_code,
 )
-from pyweb_tensor._src.compiler.layout import tidy
+from pyweb_tensor._src.compiler.layout import are_nested, tidy
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import GATHER
@@ -117,10 +117,4 @@ def _are_apart(a: Access, b: Access, shape: Shape) -> bool:
     """Whether they are like parts of one array, which share no element."""
     if (a.strides, a.shift) != (b.strides, b.shift) or a.offset == b.offset:
         return False
-    reach = 0
-    dims = zip((abs(a.offset - b.offset), *map(abs, a.strides)), (2, *shape), strict=True)
-    for stride, size in sorted(dims):
-        if stride <= reach:
-            return False
-        reach += stride * (size - 1)
-    return True
+    return are_nested((2, *shape), (a.offset - b.offset, *a.strides))

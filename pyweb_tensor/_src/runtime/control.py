@@ -121,7 +121,8 @@ class Lowering:
             row.op, row.srcs, row.arg, row.value = VIEW, (stack,), dense(row.shape), offset(row)
         following, places = [outputs[at] for at in kept if at < carries], Places()
         for y in [outputs[at] for at in kept if at >= carries]:
-            stack = loop.carry(blank((count, _pitch(y.shape)), y.dtype))
+            shape = y.shape if _pitch(y.shape) == y.size else (_pitch(y.shape),)
+            stack = loop.carry(blank((count, *shape), y.dtype))
             following.append(_stored_in_row(y, stack, offset(y), places))
         _reorder(following, places)
         loop.plan(self._planner, following)
@@ -344,7 +345,7 @@ def _with_pitch(stack: Node) -> Node:
 
 
 def _without_pitch(stack: Node, row: tuple[int, ...]) -> Node:
-    if prod(row) == stack.shape[1]:
+    if stack.shape[1:] == row:
         return stack
     return views.view_of(stack, View((stack.shape[0], *row), (stack.shape[1], *dense(row).strides)))
 

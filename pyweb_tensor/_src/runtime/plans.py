@@ -260,19 +260,10 @@ class TracedGraph:
             self._lower(node)
             return NO_RECORD
         if node.op is RESULT and node.srcs[0] in self._lowered:
-            result = self._lowered[node.srcs[0]][node.arg]
-            if result.op is RESULT:
-                self._records[self._numbers[result]] = Record(
-                    RESULT,
-                    node.shape,
-                    node.dtype,
-                    *self._records[self._numbers[result]][3:5],
-                    held,
-                    wanted,
-                )
-                return self._numbers[result]
-            node = Node(COPY, (result,), node.shape, node.dtype, None, 0)
-        elif node.op is RESULT:
+            node = self._lowered[node.srcs[0]][node.arg]
+            if node.op is not RESULT:  # It has a record already, which may be another's too.
+                node = Node(COPY, (node,), node.shape, node.dtype, None, 0)
+        if node.op is RESULT:
             record: int = self._numbers[node.srcs[0]] + 1 + node.arg
             self._records[record] = self._records[record]._replace(held=held, wanted=wanted)
             return record
@@ -349,9 +340,13 @@ class TracedGraph:
         self, outputs: list[Node], inputs: list[Node], spare: Collection[Node]
     ) -> "Planned":
         from pyweb_tensor._src.compiler.merging import streamlined
-        from pyweb_tensor._src.runtime.control import Planned
+        from pyweb_tensor._src.runtime.control import Counter, Planned
 
         nodes = [*dict.fromkeys([*trace(outputs)[0], *inputs])]
+        for node in nodes:  # A body's own offsets never change, so the compiler may as well know.
+            if (node.op is VIEW or node.op is UPDATE) and not isinstance(node.value, Counter):
+                node.arg = node.arg._replace(offset=node.arg.offset + int(node.value))
+                node.value = 0
         held = {*outputs, *inputs}.difference(spare)
         body = TracedGraph(nodes, (tuple((node in held,) for node in nodes), (), 0), self._target)
         plan, values = streamlined(body.plan(), self._target), dict[int, Any](body.constants)

@@ -34,7 +34,7 @@ from pyweb_tensor._src.compiler.ir import (
     needed,
     reductions,
 )
-from pyweb_tensor._src.compiler.layout import split, tidy
+from pyweb_tensor._src.compiler.layout import are_nested, split, tidy
 from pyweb_tensor._src.compiler.memory import Buffers
 from pyweb_tensor._src.compiler.work import Work
 from pyweb_tensor._src.graph.dtypes import DType, float32, to_bits
@@ -237,13 +237,7 @@ class _Slots(Buffers):
 
 def _can_draw(kernel: Kernel) -> bool:
     """Whether coordinates follow from a stored position by division, as they do for any slice."""
-    for access in kernel.written:
-        reach = 0
-        for stride, size in sorted(zip(map(abs, access.strides), kernel.shape, strict=True)):
-            if 0 < stride <= reach:
-                return False
-            reach += stride * (size - 1)
-    return True
+    return all(are_nested(kernel.shape, access.strides) for access in kernel.written)
 
 
 def plan_draws(
