@@ -4,6 +4,10 @@ import pytest
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
+from pyweb_tensor._src.graph.node import constant
+from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.tensor import wrap
 
 
 def test_the_device_is_the_one_asked_for(device, request):
@@ -43,3 +47,10 @@ def test_moving_and_mixing(device):
     if device.kind != "cpu":
         with pytest.raises(pw.DeviceError, match=rf"add: .*{device.kind}.*cpu.*to_device"):
             made + moved
+
+
+def test_starting_work_that_has_no_device_beside_work_that_is_built_on_it(device):
+    loose = constant(1, pw.float32, (2,)) + 1
+    placed = loose * node_of(pw.ones(2))
+    backlog.start([placed, loose])
+    assert (wrap(placed).tolist(), wrap(loose).tolist()) == ([2, 2], [2, 2])

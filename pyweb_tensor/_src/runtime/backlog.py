@@ -39,8 +39,10 @@ class Backlog:
 
     def start(self, roots: list[Node]) -> None:
         """Flush nodes that are going to be needed soon."""
-        for device in {root.device for root in roots}:
-            group = [root for root in roots if root.device is device]
+        groups: dict[Any, list[Node]] = {}  # Made first, since a flush gives nodes a device.
+        for root in roots:
+            groups.setdefault(root.device, []).append(root)
+        for group in groups.values():
             self._flush(group, group[0])
         if self.pinned:
             self.publish()

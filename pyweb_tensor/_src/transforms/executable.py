@@ -13,7 +13,7 @@ from pyweb_tensor._src.autograd.tape import as_leaf
 from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.fusion import FREE
-from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.functions.views import uncopied, untracked
 from pyweb_tensor._src.graph.graphs import extract
 from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
@@ -28,7 +28,7 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments, Same
 from pyweb_tensor._src.transforms.bindings import replace_at
 from pyweb_tensor._src.transforms.effects import Model, edits
-from pyweb_tensor._src.transforms.recording import Record, Recording, uncopied
+from pyweb_tensor._src.transforms.recording import Record, Recording
 
 _NODE = attrgetter("_node")
 _TAPE = attrgetter("tape")

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 from pyweb_tensor._src.autograd.backward import attach, between, parents_of
 from pyweb_tensor._src.graph import control
 from pyweb_tensor._src.graph.errors import GradientError
+from pyweb_tensor._src.graph.functions.views import uncopied
 from pyweb_tensor._src.graph.graphs import Graph, extract
 from pyweb_tensor._src.graph.modes import modes
 from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor._src.transforms.stacks import as_found, deferred_sums, residuals, summed, uncopied
+from pyweb_tensor._src.transforms.stacks import as_found, deferred_sums, residuals, summed
 from pyweb_tensor._src.transforms.tracers import Signature
 from pyweb_tensor._src.transforms.tracing import Sparse, Traced, spread
 

@@ -13,10 +13,10 @@ import numpy as np
 from pyweb_tensor._src.autograd.tape import TapeNode, link_to
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.graph.errors import JitError
-from pyweb_tensor._src.graph.functions.views import untracked
+from pyweb_tensor._src.graph.functions.views import uncopied, untracked
 from pyweb_tensor._src.graph.modes import caller, jit_recording, open_recordings, recording_into
 from pyweb_tensor._src.graph.node import Node, next_serial
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT
+from pyweb_tensor._src.graph.primitives.elementwise import KEPT
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.storage import Placeholder, Storage
@@ -415,13 +415,6 @@ class Recording:
             if not x._is_scalar:
                 fresh._is_array = True
         return self._renewed[id(x)]
-
-
-def uncopied(node: Node) -> Node:
-    """`requires_grad_` gives an argument another node, and is no write."""
-    while node.op is COPY:
-        node = node.srcs[0]
-    return node
 
 
 def _leave(g: Node, weak: "ref[Recording]") -> Node:

@@ -7,7 +7,7 @@ from pyweb_tensor._src.autograd.pointwise import Pointwise
 from pyweb_tensor._src.graph.batching import Batched, evaluate
 from pyweb_tensor._src.graph.functions.composites import Formula
 from pyweb_tensor._src.graph.functions.scans import span
-from pyweb_tensor._src.graph.functions.views import concatenate, reshape
+from pyweb_tensor._src.graph.functions.views import concatenate, reshape, uncopied
 from pyweb_tensor._src.graph.graphs import extract
 from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.primitives.casts import CAST
@@ -46,12 +46,6 @@ def residuals(body: Traced, carries: int) -> dict[Node, int]:
                 needed.update(node.srcs)
     following = zip(body.inputs[1:], outputs[:carries], body.graph.outputs, strict=False)
     return kept | {y: number for x, y, number in following if x in needed and y not in stacked}
-
-
-def uncopied(x: Node) -> Node:
-    while x.op is COPY:
-        x = x.srcs[0]
-    return x
 
 
 def _is_costly(node: Node) -> bool:

@@ -130,6 +130,13 @@ def untracked(node: Node, always_new: bool = False) -> Node:
     return fresh
 
 
+def uncopied(node: Node) -> Node:
+    """The value behind any copies, which a change to its place on the tape makes too."""
+    while node.op is COPY:
+        node = node.srcs[0]
+    return node
+
+
 def assignable(values: Node, shape: Shape) -> Node:
     """The values, if they broadcast to `shape` without their extra leading axes of size 1."""
     extra = max(len(values.shape) - len(shape), 0)
