@@ -148,6 +148,7 @@ CASES = [
         for size in ({"size": (3, 11)}, {"scale_factor": (0.6, 1.3)})
     ),
     case("interpolate", IMAGE, (3, 11), mode="lanczos", antialias=True),
+    case("interpolate", R(1, 2, 7, 6, tracked=False), scale_factor=(1.1, 2.1)),
     case("interpolate", LINE, None, 0.7, "linear", None, True),
     case("interpolate", VOLUME, (3, 7, 1), mode="trilinear", align_corners=True),
     *(case(name, IMAGE, (9, 4)) for name in ("upsample", "upsample_nearest", "upsample_bilinear")),
@@ -255,9 +256,9 @@ def outcome(torch, given, *dtype):
 
 
 def each_case(cases):
-    """Shaders take a while to compile, so only every eighth case is quick."""
+    """Shaders take a while to compile, so only a few cases are quick."""
     marked = [
-        pytest.param(given, id=f"{given[0]}-{at}", marks=[pytest.mark.slow] if at % 8 else [])
+        pytest.param(given, id=f"{given[0]}-{at}", marks=[pytest.mark.slow] if at % 16 else [])
         for at, given in enumerate(cases)
     ]
     return pytest.mark.parametrize("given", marked)
@@ -293,9 +294,9 @@ def their_functions():
 
 def test_nearly_every_name_is_there_and_has_a_case():
     missing = their_functions().keys() - set(F.__all__)
-    assert missing == {"grouped_mm", "scaled_grouped_mm", "scaled_mm"}
+    assert missing == {"scaled_grouped_mm", "scaled_mm"}
     assert len(missing) < 0.1 * len(their_functions())
-    assert set(F.__all__) - {name for name, _, _ in CASES} == {"gumbel_softmax"}
+    assert set(F.__all__) - {name for name, _, _ in CASES} == {"grouped_mm", "gumbel_softmax"}
     with pytest.raises(AttributeError, match=r"torch\.nn\.functional\.scaled_mm is not in"):
         F.scaled_mm()
 
@@ -315,6 +316,7 @@ def test_every_parameter_is_there_in_its_place():
     "call",
     [
         lambda F, x: F.max_pool2d(x - 50, 3, 2, 1, return_indices=True),
+        lambda F, x: (F.one_hot(x, np.int64(12)), F.one_hot(x, x.max() + 2)),
         lambda F, x: F.linear(x, x[0, 0]),
         lambda F, x: F.conv2d(x, x[:, :, :2, :2]),
         lambda F, x: (F.relu6(x), F.threshold(x, 3, -1), F.softsign(x), F.sigmoid(x)),
@@ -368,6 +370,32 @@ def test_what_pytorch_refuses_raises(given, error):
         outcome(real, given, "float32")
     with pytest.raises(error, match=given[0].removesuffix("_bag")):
         outcome(ours, given, "float32")[0][0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "ends"),
+    [
+        (R(12, 4), R(3, 4, 8), [4, 4, 12]),
+        (R(3, 4, 8), R(8, 12), [4, 8, 12]),
+        (R(4, 12), R(12, 8), [4, 12]),
+        (R(2, 4, 8), R(2, 8, 4), None),
+    ],
+)
+def test_grouped_products(first, second, ends):
+    def program(torch):
+        offs = ends and torch.tensor(ends, dtype=torch.int32)
+        return outcome(torch, case("grouped_mm", first, second, offs=offs), "float32")
+
+    agree(program)
+
+
+def test_relu_passes_the_gradient_at_nan():
+    def program(torch):
+        x = torch.tensor([math.nan, -1.0, 0.0, 2.0], requires_grad=True)
+        torch.nn.functional.relu(x).sum().backward()
+        return x.grad
+
+    agree(program)
 
 
 def test_a_target_that_cannot_be_aligned_has_an_infinite_loss():

@@ -52,6 +52,7 @@ from pyweb_tensor.nn.functional._grids import (
     affine_grid as affine_grid,
     grid_sample as grid_sample,
 )
+from pyweb_tensor.nn.functional._grouped import grouped_mm as grouped_mm
 from pyweb_tensor.nn.functional._layers import (
     alpha_dropout as alpha_dropout,
     bilinear as bilinear,

@@ -83,7 +83,7 @@ def _corners(grid: Node, how: Sampling) -> tuple[Node, Node]:
 
 
 def _sampled(x: Node, grid: Node, how: Sampling) -> Node:
-    """`(batch, channels, points)`. The corners are worked out once for all channels."""
+    """`(batch, channels, points)`, as a sum over the corners."""
     place, weight = (reshape(n, (n.shape[0], 1, *n.shape[1:])) for n in _corners(grid, how))
     planes = iota((*x.shape[:2], 1, 1)) * prod(how.sides)
     terms = where(place < 0, 0, gather(x, planes + clip(place, 0, None)) * weight)

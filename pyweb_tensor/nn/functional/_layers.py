@@ -1,7 +1,7 @@
 """Dense layers, embeddings, convolutions and dropout."""
 
-import math
-from math import prod
+from math import prod, sqrt
+from operator import index
 from typing import Any
 
 import pyweb_tensor as pw
@@ -158,7 +158,7 @@ def embedding(
 
 def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     """A new last axis, 1 at each index and 0 elsewhere. Without `num_classes`, it has to read."""
-    if num_classes == -1:
+    if (num_classes := index(num_classes)) == -1:
         num_classes = int(Tensor.max(as_tensor(tensor))) + 1
     indices = cast(within("one_hot", node(tensor), num_classes), int32)
     is_hot = binary(ops.EQUAL, reshape(indices, (*indices.shape, 1)), iota((num_classes,)))
@@ -282,7 +282,7 @@ SELU_FLOOR = -1.7580993408473766  # What `selu` tends to, far below zero.
 
 def _alpha_scale(p: float) -> float:
     """What restores a variance of 1, once a share `p` of the values are `SELU_FLOOR`."""
-    return math.sqrt(survivor_scale(p) / (1 + p * SELU_FLOOR**2))
+    return sqrt(survivor_scale(p) / (1 + p * SELU_FLOOR**2))
 
 
 def _dropped(

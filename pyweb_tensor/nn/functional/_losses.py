@@ -395,7 +395,8 @@ def linear_cross_entropy(
     `options` change nothing: the logits are computed all at once.
     """
     x, w, b = floats("linear_cross_entropy", input, linear_weight, linear_bias)
-    if len(x.shape) not in (1, 2) or len(w.shape) < 2 or (b and b.shape != w.shape[:-1]):
+    fits = len(x.shape) == 2 <= len(w.shape) or (len(x.shape), len(w.shape)) == (1, 2)
+    if not fits or (b and b.shape != w.shape[:-1]):
         raise ShapeError(
             f"linear_cross_entropy: got input {x.shape}, weight {w.shape} and bias "
             f"{b and b.shape}; expected (batch, in), (classes, ..., in) and (classes, ...)"

@@ -13,6 +13,7 @@ from pyweb_tensor._src.graph.functions.convolution import per_axis
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.node import cast
 from pyweb_tensor._src.graph.primitives.elementwise import FLOOR
+from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import ArrayLike, ShapeLike
@@ -59,9 +60,9 @@ def filter_taps(
     return inside.astype(np.int32), weights / np.maximum(weights.sum(1, keepdims=True), 1e-30)
 
 
-_RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "area": (3, 4, 5)}
-_RANKS |= {"linear": (3,), "bilinear": (4,), "trilinear": (5,), "bicubic": (4,), "lanczos": (4,)}
 _UNALIGNED = "nearest", "nearest-exact", "area"
+_RANKS: dict[str, Shape] = dict.fromkeys(_UNALIGNED, (3, 4, 5))
+_RANKS |= {"linear": (3,), "bilinear": (4,), "trilinear": (5,), "bicubic": (4,), "lanczos": (4,)}
 _ANTIALIASED = {"bilinear": LINEAR, "bicubic": cubic(-0.5), "lanczos": LANCZOS}
 
 
@@ -139,6 +140,10 @@ def interpolate(
         return adaptive_average("interpolate", len(sides), input, sizes)
     if scale_factor is None or recompute_scale_factor:
         scales = [new / old for old, new in zip(sides, sizes, strict=True)]
+    elif mode == "nearest" and len(sizes) == 2 and sum(sizes) <= 128:
+        # PyTorch's kernel for small images ignores the scale of a side that stays or doubles.
+        ratios = [new / old for old, new in zip(sides, sizes, strict=True)]
+        scales = [a if a in (1, 2) else b for a, b in zip(ratios, scales, strict=True)]
     result = cast(x, float32 if is_bytes else working(x.dtype))
     steps = list(enumerate(zip(sides, sizes, scales, strict=True), 2))
     for axis, (side, new, scale) in steps[::-1] if is_bytes else steps:

@@ -59,7 +59,7 @@ def logical(op: ops.Elementwise, a: Operand, b: Operand) -> Node:
     return binary(op, cast(a, bool_), cast(b, bool_))
 
 
-_RELU_RULE = elementwise_rule(lambda g, out: where(out > 0, g, 0))
+_RELU_RULE = elementwise_rule(lambda g, out: where(out <= 0, 0, g))
 # False is the one scalar that leaves every dtype as it is.
 RELU = Composite("relu", lambda x, _: binary(ops.MAXIMUM, x, False), _RELU_RULE)
 
