@@ -26,6 +26,7 @@ from pyweb_tensor.cli._runtime import (
     fetch_wheels,
     pyodide_folder,
 )
+from pyweb_tensor.torch._installing import VERSIONS, metadata_of
 
 Files = dict[str, bytes]
 """The contents of a wheel, by path."""
@@ -36,6 +37,12 @@ WHEEL_TAG = f"cp{PYTHON_DIGITS}-none-any"
 WHEEL_FILE = (
     f"Wheel-Version: 1.0\nGenerator: pyweb-tensor\nRoot-Is-Purelib: true\nTag: {WHEEL_TAG}\n"
 )
+# Pyodide has no PyTorch, so there the wheel has a module of each name that `install` answers to.
+STAND_IN = """import importlib, sys
+
+sys.modules[__name__] = importlib.import_module("pyweb_tensor." + __name__)
+importlib.import_module("pyweb_tensor.torch").install()
+"""
 # Bytecode is three times as large as its source. It repays its download only where nearly every
 # program imports it: NumPy's core, and the layers of the engine that a first result goes through.
 COMPILED = re.compile(
@@ -66,6 +73,9 @@ def compiled_package(folder: Path) -> Path:
     files = _read_tree(PACKAGE, "pyweb_tensor")
     if not (PACKAGE / "js_bridge").is_dir():  # An editable install: the bridge lies beside it.
         files |= _read_tree(PACKAGE.parent / "js_bridge", "pyweb_tensor/js_bridge")
+    for name, version in VERSIONS.items():
+        files[f"{name}.py"] = STAND_IN.encode()
+        files[f"{name}-{version}.egg-info"] = metadata_of(name).encode()
     for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
         files[f"{stem}.dist-info/{name}"] = (distribution.read_text(name) or "").encode()
     files[f"{stem}.dist-info/WHEEL"] = WHEEL_FILE.encode()

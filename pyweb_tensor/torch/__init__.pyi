@@ -5,17 +5,31 @@ from math import e as e, inf as inf, nan as nan, pi as pi
 from numpy import newaxis as newaxis
 
 from pyweb_tensor._src.api.gradients import is_grad_enabled as is_grad_enabled
+from pyweb_tensor._src.graph.errors import OutOfMemoryError as OutOfMemoryError
 from pyweb_tensor.torch import (
+    _dynamo as _dynamo,
     accelerator as accelerator,
+    amp as amp,
     autograd as autograd,
     backends as backends,
+    compiler as compiler,
     cuda as cuda,
+    distributed as distributed,
+    func as func,
+    jit as jit,
     linalg as linalg,
+    multiprocessing as multiprocessing,
     nn as nn,
     optim as optim,
     random as random,
     return_types as return_types,
+    testing as testing,
     utils as utils,
+)
+from pyweb_tensor.torch._absent import (
+    mps as mps,
+    mtia as mtia,
+    xpu as xpu,
 )
 from pyweb_tensor.torch._base import Size as Size
 from pyweb_tensor.torch._conversions import (
@@ -78,6 +92,7 @@ from pyweb_tensor.torch._functions import load as load, save as save
 from pyweb_tensor.torch._installing import (
     __version__ as __version__,
     install as install,
+    torch_version as torch_version,
     version as version,
 )
 from pyweb_tensor.torch._ops.indexing import *
@@ -103,6 +118,22 @@ from pyweb_tensor.torch._sampling import (
     randn_like as randn_like,
     randperm as randperm,
 )
+from pyweb_tensor.torch._settings import (
+    are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision as get_float32_matmul_precision,
+    get_num_interop_threads as get_num_interop_threads,
+    get_num_threads as get_num_threads,
+    is_anomaly_enabled as is_anomaly_enabled,
+    is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
+    is_warn_always_enabled as is_warn_always_enabled,
+    set_default_tensor_type as set_default_tensor_type,
+    set_float32_matmul_precision as set_float32_matmul_precision,
+    set_flush_denormal as set_flush_denormal,
+    set_num_interop_threads as set_num_interop_threads,
+    set_num_threads as set_num_threads,
+    set_warn_always as set_warn_always,
+    use_deterministic_algorithms as use_deterministic_algorithms,
+)
 from pyweb_tensor.torch._sharing import (
     TypedStorage as TypedStorage,
     UntypedStorage as UntypedStorage,
@@ -120,13 +151,23 @@ from pyweb_tensor.torch._tensors import (
     ShortTensor as ShortTensor,
     Tensor as Tensor,
 )
-from pyweb_tensor.torch.autograd import (
+from pyweb_tensor.torch.amp import (
+    GradScaler as GradScaler,
+    autocast as autocast,
+    get_autocast_dtype as get_autocast_dtype,
+    get_autocast_gpu_dtype as get_autocast_gpu_dtype,
+    is_autocast_enabled as is_autocast_enabled,
+)
+from pyweb_tensor.torch.autograd.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )
 from pyweb_tensor.torch.compiler import compile as compile
+from pyweb_tensor.torch.func import (
+    vmap as vmap,
+)
 from pyweb_tensor.torch.random import (
     Generator as Generator,
     default_generator as default_generator,

@@ -76,15 +76,18 @@ class _Finder:
         return (_distribution(name) for name in VERSIONS if wanted in (None, name))
 
 
+def metadata_of(name: str) -> str:
+    return (
+        f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\n"
+        f"Summary: pyweb_tensor.{name}, under the name {name}\n"
+    )
+
+
 def _distribution(name: str) -> Any:
     from importlib.metadata import Distribution
     from pathlib import Path
 
-    files = {
-        "METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\n"
-        f"Summary: pyweb_tensor.{name}, under the name {name}\n",
-        "top_level.txt": f"{name}\n",
-    }
+    files = {"METADATA": metadata_of(name), "top_level.txt": f"{name}\n"}
 
     class StandIn(Distribution):
         def read_text(self, filename: str) -> str | None:

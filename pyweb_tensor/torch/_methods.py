@@ -12,7 +12,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import float32
 from pyweb_tensor._src.graph.functions.power import power
-from pyweb_tensor._src.graph.functions.products import matmul as matrix_product
+from pyweb_tensor._src.graph.functions.products import autocast_matmul as matrix_product
 from pyweb_tensor._src.graph.node import Node, binary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar

@@ -90,3 +90,17 @@ def numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
 def unpacked(sizes: tuple[Any, ...]) -> Any:
     """Sizes that were given either one by one or in a sequence."""
     return tuple(sizes[0]) if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)) else sizes
+
+
+def ignored(*args: Any, **options: Any) -> None:
+    """A hint or a setting that has no meaning here."""
+
+
+def unchanged(fn: Any = None, *args: Any, **options: Any) -> Any:
+    """A decorator, with or without brackets, that has no meaning here."""
+    return fn if callable(fn) or isinstance(fn, (property, staticmethod)) else unchanged
+
+
+def answering(value: Any) -> Callable[..., Any]:
+    """A function for a question whose answer here never changes."""
+    return lambda *args, **options: value

@@ -11,6 +11,7 @@ from builder import run
 from pyweb_tensor.cli._browser import WEB
 from pyweb_tensor.cli._runtime import LOCK_FILE, hosted_pyodide_files, lock_entry, pyodide_folder
 from pyweb_tensor.cli._wheel import compiled_numpy, compiled_package
+from pyweb_tensor.torch._installing import VERSIONS
 
 Packages = dict[str, dict[str, Any]]
 """Entries of Pyodide's lock file, by package name."""
@@ -31,6 +32,7 @@ def build(out: Path) -> Path:
     compiled = compiled_package(out / "wheels")
     # Being in the lock file is what lets a notebook import it with no installation.
     entry = lock_entry(compiled, depends=["numpy"]) | location(compiled)
+    entry["imports"] = ["pyweb_tensor", *VERSIONS]
     extend_lock(out, {"numpy": lock_entry(numpy), "pyweb-tensor": entry})
     return plain
 

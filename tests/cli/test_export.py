@@ -8,6 +8,7 @@ from pyweb_tensor.cli._export import export_app
 from pyweb_tensor.cli._server import serve
 from tests.hosts.awkward_host import serve_awkwardly
 from tests.pages.driving import AS_IF_HARDWARE, NO_WEBGPU
+from tests.support import torch_script
 
 TITLE = "<b>Tom & $Jerry</b>"
 PROJECT = {
@@ -233,3 +234,12 @@ print(stream.tokens)
     with serve({"/app/": tmp_path / "dist"}) as origin, browser.new_context() as context:
         page = open_app(context, f"{origin}/app/")
         assert page.inner_text("#output").strip() == str(tiny.reference_tokens(model, ids, 6))
+
+
+def test_an_exported_app_imports_torch(cli, browser, tmp_path):
+    (tmp_path / "app.py").write_text(torch_script.SCRIPT)
+    result = cli("export", "app.py", cwd=tmp_path)
+    assert result.returncode == 0 and "Warning" not in result.stderr
+    with serve({"/app/": tmp_path / "dist"}) as origin, browser.new_context() as context:
+        page = open_app(context, f"{origin}/app/")
+        assert page.inner_text("#output").strip() == torch_script.PRINTED

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import pyweb_tensor as pw
+from tests.support.torch_script import PRINTED, SCRIPT
 
 SAVE = """\
 import os
@@ -253,3 +254,14 @@ def test_timeout_stops_a_script_that_never_ends(cli, tmp_path):
 def test_bad_input_gets_a_plain_message(cli, assert_refused, tmp_path, args, env, words):
     (tmp_path / "ok.py").write_text("")
     assert_refused(cli("run", *args, cwd=tmp_path, env=os.environ | env), *words)
+
+
+def test_torch_needs_no_call_and_costs_nothing_until_it_is_imported(cli, tmp_path):
+    script = tmp_path / "lesson.py"
+    script.write_text(
+        "import importlib.metadata, importlib.util, sys, pyweb_tensor\n"
+        "assert importlib.util.find_spec('torch') and importlib.metadata.version('torch')\n"
+        f"assert not [name for name in sys.modules if 'torch' in name]\n{SCRIPT}"
+    )
+    result = cli("run", script)
+    assert (result.returncode, result.stdout.strip()) == (0, PRINTED), result.stderr

@@ -4,6 +4,7 @@ from playwright.sync_api import expect
 from scipy import ndimage
 
 from tests.pages.driving import ROOT, assert_accessible, assert_shows, pixels, settle, started
+from tests.support.torch_script import PRINTED, SCRIPT
 
 EXAMPLES = ROOT / "site/pages/playground/examples"
 
@@ -138,3 +139,7 @@ def test_stop_ends_an_endless_loop_that_prints(page):
     expect(page.locator("#result")).to_contain_text("Stopped.")
     expect(page.get_by_role("button", name="Run")).to_be_enabled()
     assert run(page, "import pyweb_tensor as pw\npw.default_device().kind") == "'webgpu'\n"
+
+
+def test_torch_needs_no_call(page):
+    assert PRINTED in run(page, SCRIPT)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from pyweb_tensor._src.autograd.cotangents import Scattered, SparseSum
 from pyweb_tensor._src.autograd.routes import next_stop
 from pyweb_tensor._src.autograd.tape import (
@@ -20,16 +22,18 @@ from pyweb_tensor._src.autograd.tape import (
     watched,
     with_tape_node,
 )
+from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.views import broadcast_to, copy, reshape
-from pyweb_tensor._src.graph.modes import modes, tracking
+from pyweb_tensor._src.graph.modes import is_recording, modes, tracking
 from pyweb_tensor._src.graph.node import Composite, Node, binary, cast, conjugate, constant, real
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.reductions import SUM
 from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.reading import read
 
 # From the results' gradients, the results and the inputs, a gradient for each input. Or in forward
 # mode, from the inputs' tangents, a tangent for each result. On both sides None stands for zeros.
@@ -55,6 +59,8 @@ def gradients(
 
 class Pass:
     """One walk down the tape."""
+
+    checks_for_nan = False  # Whether each gradient is read, so that the first NaN raises.
 
     def __init__(
         self,
@@ -142,7 +148,11 @@ class Pass:
                     function = _by_definition
                 elif function is _ATTACHED:
                     function = self._through_function
-                self._add(parent, node, function(g, *saved))
+                passed = function(g, *saved)
+                if self.checks_for_nan and type(passed) is Node and not is_recording():
+                    _refuse_nan(passed, tape_node)
+                self._add(parent, node, passed)
+                del passed
 
     def backward_of(self, backward: Derivative, forward: Derivative | None) -> Derivative:
         """How to pass gradients through a function that has derivatives of its own."""
@@ -187,6 +197,12 @@ class Pass:
         self._totals[tape_node] = total = copy(total) if tape_node.is_leaf else total
         if total.depth > backlog.max_depth:
             self._unsettled.append(tape_node)
+
+
+def _refuse_nan(g: Node, tape_node: TapeNode) -> None:
+    if np.isnan(run_blocking(read(g))).any():
+        name = getattr(tape_node.op, "name", tape_node.op)
+        raise GradientError(f"backward: the gradient of {name!r} returned nan values")
 
 
 def _keeps_nodes(edge: Edge) -> bool:

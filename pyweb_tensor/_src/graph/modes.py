@@ -40,6 +40,8 @@ class _PerThread(threading.local):
 _outermost = _PerThread()
 _innermost: ContextVar[_Scope | None] = ContextVar("gradient_scope", default=None)
 _recording: ContextVar[Any] = ContextVar("recording", default=None)
+# For each `autocast` block that the caller is in, its half type, or None if it switches that off.
+autocast_dtypes: ContextVar[tuple[Any, ...]] = ContextVar("autocast_dtypes", default=())
 
 # The recordings of all threads and tasks. Every op looks here first, which is quicker than `modes`.
 open_recordings: list[Any] = []

@@ -24,7 +24,7 @@ from pyweb_tensor._src.graph.dtypes import (
     to_bits,
 )
 from pyweb_tensor._src.graph.errors import DeviceError, DTypeError, GradientError, warn
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import autocast_dtypes, modes
 from pyweb_tensor._src.graph.primitives import Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -252,6 +252,17 @@ def refuse_tracked(what: str, x: Node) -> None:
     """For a use of `x` that the tape cannot follow."""
     if x.tape is not None and modes.tracks_gradients:
         raise GradientError(f"{what} would lose this tensor's gradient; use .detach() on it first")
+
+
+def autocast(nodes: Sequence[Any], is_product: bool) -> list[Any]:
+    """In an `autocast` block, a product's operands in the half type, or another op's in float32.
+
+    Only floats of up to 32 bits change, and None stays None.
+    """
+    if (half := autocast_dtypes.get()[-1]) is None:
+        return [*nodes]
+    dtype = half if is_product else float32
+    return [cast(x, dtype) if x and dtypes.working(x.dtype) is float32 else x for x in nodes]
 
 
 def named(result: Node, name: str) -> Node:

@@ -19,6 +19,7 @@ MAX_DEPTH = 200
 # Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
 MAX_DEPTH_UNDER_PRESSURE = 16
 PRESSURE_BYTES = 256 * MIB
+MAX_UNREAD = 4096  # After so many, the list of unread nodes is rid of those that are done.
 EAGER_DEPTH = MAX_DEPTH + 1  # Any op on a node this deep is flushed at once.
 
 
@@ -28,6 +29,8 @@ class Backlog:
     def __init__(self) -> None:
         self.max_depth = MAX_DEPTH
         self.pinned: dict[int, Any] = {}  # By the owner's id: see `tensor/pinning.py`.
+        # Once `list_unread` is called, the nodes that tensors have got and that may be pending.
+        self.unread: list[weakref.ref[Node]] | None = None
         self._settled_bytes = 0
 
     def settle(self, node: Node) -> None:
@@ -47,6 +50,21 @@ class Backlog:
         if self.pinned:
             self.publish()
 
+    def list_unread(self, nodes: list[Node]) -> None:
+        """Keep track of these nodes and all later ones, for `start_unread`. Each op pays a call."""
+        self.unread = [*map(weakref.ref, nodes)]
+        notes.has_news = True
+
+    def start_unread(self) -> None:
+        """Flush all that is pending. Nodes that only others need are left to fuse."""
+        if is_recording() or not self.unread:
+            return
+        pending, self.unread = {*still_pending(self.unread)}, []
+        pending -= {src for node in trace([*pending])[0] for src in node.srcs} if pending else set()
+        roots = sorted((node for node in pending if node.srcs), key=lambda node: node.serial)
+        del pending
+        self.start(roots)
+
     def publish(self) -> None:
         """Bring the buffers that other code sees up to date with their tensors."""
         if not is_recording():
@@ -60,7 +78,11 @@ class Backlog:
 
     def review(self, latest: Node) -> None:
         """Act on the news in `notes`, which came with the node that a tensor has just got."""
-        notes.has_news = False
+        notes.has_news = self.unread is not None
+        if self.unread is not None and not is_recording():
+            if len(self.unread) % MAX_UNREAD == MAX_UNREAD - 1:
+                self.unread = [*map(weakref.ref, still_pending(self.unread))]
+            self.unread.append(weakref.ref(latest))
         if notes.snapshot_bytes:
             self._check_pressure()
         if len(notes.summaries) > self.max_depth:

@@ -150,12 +150,15 @@ class Devices:
         self.wanted, self.portable = "webgpu", False
         return backend
 
-    async def set_tuning(self, tunes: bool) -> None:
+    def switch_tuning(self, tunes: bool) -> None:
         self.tunes = tunes
         for backend in self.opened:
             if backend.tunes != tunes:
                 backend.tunes = tunes
                 backend.plans.clear()
+
+    async def set_tuning(self, tunes: bool) -> None:
+        self.switch_tuning(tunes)
         for backend in self.opened:
             await backend.finish_tuning()
 

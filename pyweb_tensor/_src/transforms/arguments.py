@@ -8,7 +8,7 @@ from weakref import ref
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import Array, defaults, scoped_spelling
-from pyweb_tensor._src.graph.modes import modes
+from pyweb_tensor._src.graph.modes import autocast_dtypes, modes
 from pyweb_tensor._src.graph.pytree import Structure, leaves, structure_of
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, plain
 from pyweb_tensor._src.graph.view import View
@@ -36,7 +36,8 @@ class Same:
 
 def current_modes() -> tuple[Any, ...]:
     spelling = scoped_spelling.get() or defaults.of_pw
-    return modes.tracks_gradients, spelling, defaults.of_torch, modes.leaf_hooks
+    of_torch = defaults.of_torch, autocast_dtypes.get(), modes.leaf_hooks
+    return modes.tracks_gradients, spelling, of_torch
 
 
 class Arguments:

@@ -6,12 +6,14 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import DType, defaults, int64, promote_all, working
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.views import copy, view_of
-from pyweb_tensor._src.graph.node import Node, cast, nominal_dtype
+from pyweb_tensor._src.graph.modes import autocast_dtypes
+from pyweb_tensor._src.graph.node import Node, autocast, cast, nominal_dtype
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 
+_PRODUCTS = ("bilinear", "conv", "linear", "scaled_dot_product_attention")
 NUMBERS = "fciu"  # The kinds of dtype that have sums of products.
 
 
@@ -24,6 +26,10 @@ def floats(name: str, first: Any, *others: Any, kinds: str = "f") -> list[Any]:
     if x.dtype.kind not in kinds:
         raise DTypeError(f"{name}: needs floats, got {x.dtype}; convert with .astype(pw.float32)")
     nodes = [None if other is None else node(other) for other in others]
+    if autocast_dtypes.get():
+        is_product = name.startswith(_PRODUCTS)
+        if is_product or others:
+            x, *nodes = autocast([x, *nodes], is_product)
     for other in nodes:
         if other is not None and other.dtype is not x.dtype:
             floats(name, first)

@@ -35,7 +35,7 @@ def _product(name: str, a: Node, b: Node) -> Node:
     """A half type may meet float32, as it does under autocast."""
     if a.dtype is not b.dtype and working(a.dtype) is not working(b.dtype):
         same_dtype(name, a, b)
-    return products.matmul(a, b)
+    return products.autocast_matmul(a, b)
 
 
 def _ranked_product(name: str, first: Tensor, second: Tensor, *ranks: int) -> Node:

@@ -12,7 +12,17 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
-from pyweb_tensor._src.graph.node import Node, binary, cast, common_dtype, imag, promoted, real
+from pyweb_tensor._src.graph.modes import autocast_dtypes
+from pyweb_tensor._src.graph.node import (
+    Node,
+    autocast,
+    binary,
+    cast,
+    common_dtype,
+    imag,
+    promoted,
+    real,
+)
 from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, COMPLEX, SUBTRACT
 from pyweb_tensor._src.graph.primitives.reductions import DOT, ReductionSpace
@@ -53,6 +63,13 @@ def _contract_complex(a: Node, b: Node, dtype: DType, arg: ReductionSpace, shape
 
 
 def matmul(a: Node, b: Node) -> Node:
+    return note_summary(contract(a, b, *_matmul_space(a.shape, b.shape)), a)
+
+
+def autocast_matmul(a: Node, b: Node) -> Node:
+    """`matmul`, in the half type of any `autocast` block."""
+    if autocast_dtypes.get():
+        a, b = autocast((a, b), is_product=True)
     return note_summary(contract(a, b, *_matmul_space(a.shape, b.shape)), a)
 
 
