@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pyweb_tensor as pw
-from tests.support.torch_script import PRINTED, SCRIPT
+from tests.support import torch_script
 
 SAVE = """\
 import os
@@ -261,7 +261,7 @@ def test_torch_needs_no_call_and_costs_nothing_until_it_is_imported(cli, tmp_pat
     script.write_text(
         "import importlib.metadata, importlib.util, sys, pyweb_tensor\n"
         "assert importlib.util.find_spec('torch') and importlib.metadata.version('torch')\n"
-        f"assert not [name for name in sys.modules if 'torch' in name]\n{SCRIPT}"
+        f"assert not [name for name in sys.modules if 'torch' in name]\n{torch_script.SCRIPT}"
     )
     result = cli("run", script)
-    assert (result.returncode, result.stdout.strip()) == (0, PRINTED), result.stderr
+    assert (result.returncode, result.stdout.strip()) == (0, torch_script.PRINTED), result.stderr

@@ -143,3 +143,11 @@ def test_pip_installs_protobuf_for_an_onnx_model(visit):
             prompt.fill(source)
             prompt.press("Shift+Enter")
         expect(page.locator(".jp-OutputArea-output", has_text="[0.0, 2.0]")).to_be_visible()
+
+
+def test_a_first_cell_that_imports_only_torch_loads_the_package(visit):
+    with visit("lite/repl/index.html?kernel=python") as page:
+        prompt = page.locator(".jp-CodeConsole-promptCell .cm-content")
+        prompt.fill(SCRIPT)
+        prompt.press("Shift+Enter")
+        assert page.locator(".jp-OutputArea-output").first.inner_text().strip() == PRINTED
