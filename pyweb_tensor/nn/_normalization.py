@@ -171,7 +171,7 @@ class RunningNorm(_Norm):
             name, ranks = type(self).__name__, " or ".join(map(str, self._pw_ranks))
             raise ShapeError(f"{name}: expected {ranks} axes, got shape {input.shape}")
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self, state_dict: Any, prefix: str, local_metadata: Any, *args: Any, **options: Any
     ) -> None:
         if local_metadata.get("version", 1) < 2 and self.track_running_stats:
@@ -186,7 +186,8 @@ class BatchNorm(RunningNorm):
     def forward(self, input: ArrayLike) -> Any:
         x = as_any_tensor(input)
         self._check_input_dim(x)
-        training, momentum = self.training or self.running_mean is None, self.momentum
+        training = self.training or self.running_mean is None
+        momentum: Any = self.momentum
         running = (self.running_mean, self.running_var)
         is_counting = (
             self.training and self.track_running_stats and self.num_batches_tracked is not None

@@ -39,7 +39,7 @@ class UninitializedTensorMixin(Tensor):
 
     cls_to_become: type[Tensor]
     _pw_empty: Any  # It has the dtype and the device.
-    _wrap = _viewed = __setitem__ = numel = _unknown
+    _wrap = _viewed = __setitem__ = numel = normal_ = uniform_ = _unknown
 
     def __new__(cls, requires_grad: bool, device: Any, dtype: Any) -> Any:
         empty = torch.empty(0, device=device, dtype=dtype)
@@ -82,7 +82,7 @@ class UninitializedTensorMixin(Tensor):
         """Become a tensor of this shape, whose values have yet to be set."""
         values = torch.empty(shape, device=device or self.device, dtype=dtype or self.dtype)
         del self._pw_empty
-        self.__class__ = self.cls_to_become  # type: ignore[assignment]
+        self.__class__ = self.cls_to_become
         self.data = values
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:

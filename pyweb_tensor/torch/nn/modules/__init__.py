@@ -3,6 +3,7 @@
 import sys as _sys
 
 from pyweb_tensor.torch._names import alias as _alias, list_lazily as _list_lazily
+from pyweb_tensor.torch.nn.modules import utils as utils
 
 _list_lazily(__name__)
 _package = _sys.modules[__name__]

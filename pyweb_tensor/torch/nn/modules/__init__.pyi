@@ -18,7 +18,6 @@ from pyweb_tensor.torch.nn.modules import (
     rnn as rnn,
     sparse as sparse,
     transformer as transformer,
-    utils as utils,
 )
 from pyweb_tensor.torch.nn.modules._reshaping import (
     ChannelShuffle as ChannelShuffle,

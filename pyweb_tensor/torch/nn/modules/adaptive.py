@@ -66,5 +66,5 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         if target_.ndim > 1 or input_.shape[:-1] != target_.shape:
             shapes = f"input {input_.shape} and target {target_.shape}"
             raise ShapeError(f"AdaptiveLogSoftmaxWithLoss: {shapes} do not match")
-        output = -F.nll_loss(self.log_prob(input_), target_, reduction="none")
+        output: Any = -F.nll_loss(self.log_prob(input_), target_, reduction="none")
         return _ASMoutput(output, -output.mean())

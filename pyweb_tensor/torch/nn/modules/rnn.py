@@ -5,8 +5,8 @@ from typing import Any
 from pyweb_tensor import nn
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor.nn import _recurrent
+from pyweb_tensor.torch.nn._packed import PackedSequence, Steps
 from pyweb_tensor.torch.nn.modules.module import Module
-from pyweb_tensor.torch.nn.utils.rnn import PackedSequence, Steps
 
 
 class RNNBase(_recurrent.Layers, Module):
