@@ -39,6 +39,7 @@ def as_markdown(run: Run) -> str:
             run, rows.GROUPS["kernels"](run.small), ()
         ),
         "Loops (ms)": _row_table(run, rows.GROUPS["loops"](run.small), ()),
+        "Per-sample gradients (ms)": _row_table(run, rows.GROUPS["vmap"](run.small), ("jax",)),
         "Variants (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 
-from benchmarks import blas, inference, kernels, loops, numeric, training, work
+from benchmarks import blas, inference, kernels, numeric, training, transforms, work
 from benchmarks.results import PEERS
 from benchmarks.training import Training
 from benchmarks.work import Work
@@ -29,6 +29,7 @@ ONLY_PEERS = {
     **dict.fromkeys(TRAINING_STEPS, ("jax", "tfjs")),
     **dict.fromkeys(("matmul-float16", "model-minilm-1", "model-minilm-32"), ("jax", "ort")),
     **dict.fromkeys(("model-resnet-18", "model-gpt2"), ("ort",)),
+    **dict.fromkeys(transforms.GRADIENTS, ("jax",)),
     "sort": ("jax", "tfjs", "ort"),
     "cumsum": ("jax", "tfjs", "ort"),
     "fft": ("jax",),
@@ -177,7 +178,8 @@ GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
     "models": model_rows,
     "blas": blas_rows,
     "kernels": kernels.kernel_rows,
-    "loops": loops.loop_rows,
+    "loops": transforms.loop_rows,
+    "vmap": transforms.gradient_rows,
 }
 
 

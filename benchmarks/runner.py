@@ -104,10 +104,10 @@ def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
         yield OURS, groups["training"], settings.wheels[0]
         yield OURS, groups["models"], settings.wheels[0]
         yield OURS, groups["kernels"], settings.wheels[0]
-        yield OURS, groups["loops"], settings.wheels[0]
+        yield OURS, [*groups["loops"], *groups["vmap"]], settings.wheels[0]
     for library in PEERS:
         if library in settings.libraries:
-            for tasks in (dense, numeric, rows.TRAINING_STEPS, groups["models"]):
+            for tasks in (dense, numeric, rows.TRAINING_STEPS, groups["models"], groups["vmap"]):
                 yield library, [task for task in tasks if library in rows.peers_of(task)], None
     if NUMPY in settings.libraries:
         yield NUMPY, numeric, None

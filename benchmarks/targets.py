@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks import kernels, loops, rows
+from benchmarks import kernels, rows, transforms
 from benchmarks.results import (
     CUDA,
     NUMPY,
@@ -19,6 +19,7 @@ from benchmarks.work import FLOAT_BYTES
 LEAD_OVER_PEERS = 1.5
 # The rows that need that lead, by how their names begin. The others have to be level.
 LEADING = ("matmul", "matrix", "vector", "conv", "attention", "softmax", "layer", "model", "train")
+VMAP_LEAD = 2
 # A row that memory bounds needs no lead at this share of the copy bandwidth.
 SHARE_OF_COPY = 0.85
 SHARE_OF_CUDA = {
@@ -61,6 +62,7 @@ def judge(run: Run) -> list[Verdict]:
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
         *_python_kernels(run),
         *_loop(run),
+        *(_against_peers(run, task, VMAP_LEAD) for task in transforms.GRADIENTS),
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
         *(_first_result(run, task) for task in rows.model_rows(run.small)),
@@ -113,8 +115,8 @@ def share_of_cuda(run: Run, task: str) -> float | None:
     return None
 
 
-def _against_peers(run: Run, task: str) -> Verdict:
-    lead = LEAD_OVER_PEERS if task.startswith(LEADING) else 1
+def _against_peers(run: Run, task: str, lead: float | None = None) -> Verdict:
+    lead = lead or (LEAD_OVER_PEERS if task.startswith(LEADING) else 1)
     target = f"{task} at least {lead:g}x as fast as the best peer"
     ours, peer = run.fastest(OURS, task), run.best_peer(task)
     peers = rows.peers_of(task)
@@ -177,7 +179,7 @@ def _loop(run: Run) -> list[Verdict]:
         "the same memory for a hundredth of its turns",
         f"its tracing within {GROWTH_ALLOWANCE}x of that of a hundredth of its turns",
     )
-    if not (result := run.fastest(OURS, loops.FORI)):
+    if not (result := run.fastest(OURS, transforms.FORI)):
         return [*map(Verdict, targets)]
     figures = result["figures"]
     turn, peak, trace = (figures[name] for name in ("us_per_turn", "peak_bytes", "trace_ms"))

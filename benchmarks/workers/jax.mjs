@@ -19,7 +19,7 @@ import {
  * @param {import("./protocol.mjs").Row} row
  * @returns {Record<string, Record<string, Formula>>} The variants of each op.
  */
-function formulas({ numpy: np, nn, lax, random }, row) {
+function formulas({ numpy: np, nn, lax, random, grad, vmap }, row) {
   const { axis, transposeA, transposeB } = row.options;
   return {
     matmul: {
@@ -64,6 +64,14 @@ function formulas({ numpy: np, nn, lax, random }, row) {
     solve: { "": (a, b) => np.linalg.solve(a, b) },
     cholesky: { "": (a) => np.linalg.cholesky(a, { symmetrizeInput: false }) },
     normal: { "": (key) => random.normal(key, row.output) },
+    per_sample_gradients: {
+      ""(...arrays) {
+        /** @type {Formula} */
+        const loss = (first, second, x, y) =>
+          np.square(np.dot(np.tanh(np.dot(x, first)), second).sub(y)).sum();
+        return vmap(grad(loss), [null, null, 0, 0])(...arrays);
+      },
+    },
   };
 }
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from benchmarks import data, loops, rows, training
+from benchmarks import data, rows, training, transforms
 from benchmarks.inference import Inference
 from benchmarks.protocol import Job, Result, emit
 from benchmarks.work import Work
@@ -43,7 +43,7 @@ async def run_task(job: Job, task: str) -> Result:
         return growth(job)
     if task == rows.CHAIN_MEMORY or task in rows.memory_rows(job["small"]):
         return await memory(job, task)
-    if task in (loops.FORI, loops.PLAIN):
+    if task in (transforms.FORI, transforms.PLAIN):
         return await time_loop(job, task)
     if task == rows.LONG_TRAINING:
         return await long_training(job, task)
@@ -88,10 +88,10 @@ async def time_loop(job: Job, task: str) -> Result:
     work, result = rows.all_rows(job["small"])[task], await time_row(job, task)
     turns, figures = work.options["turns"], result["figures"]
     figures["us_per_turn"] = figures["ms"] * 1000 / turns
-    if task == loops.FORI:
+    if task == transforms.FORI:
         [grid] = await upload(job, work)
         for prefix, count in ("", turns), ("short_", max(turns // 100, 2)):
-            trace = partial(loops.on_device, count, pw, grid)
+            trace = partial(transforms.on_device, count, pw, grid)
             figures[f"{prefix}trace_ms"] = (await measure(job, trace, pw.synchronize_async)).ms
             unrelated = pw.stats().live_bytes
             pw.reset_peak_bytes()
