@@ -50,6 +50,7 @@ class ConvNd(Module):
         self.kernel_size, self.stride, self.dilation = kernel_size, stride, dilation
         self.padding, self.padding_mode = padding, padding_mode  # Sizes, "same" or "valid".
         self.transposed, self.output_padding, self.groups = transposed, output_padding, groups
+        self._reversed_padding_repeated_twice = _margins(self)
         first, second = (in_channels, out_channels) if transposed else (out_channels, in_channels)
         self.weight = self._pw_blank((first, second // groups, *kernel_size), device, dtype)
         offsets = self._pw_blank(out_channels, device, dtype) if bias else None
@@ -60,14 +61,6 @@ class ConvNd(Module):
         """Draw new starting values."""
         reset_by_fan_in(self)
 
-    @property
-    def _reversed_padding_repeated_twice(self) -> list[int]:
-        """The padding as `functional.pad` takes it."""
-        if not isinstance(self.padding, str):
-            return [size for size in reversed(self.padding) for _ in range(2)]
-        totals = [_reach(self, axis) * (self.padding == "same") for axis in range(len(self.stride))]
-        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-
     def extra_repr(self) -> str:
         zeros, ones = (0,) * len(self.stride), (1,) * len(self.stride)
         sizes = unusual(self, kernel_size=None, stride=None, padding=zeros, dilation=ones)
@@ -77,6 +70,16 @@ class ConvNd(Module):
 
 def _reach(layer: ConvNd, axis: int) -> int:
     return layer.dilation[axis] * (layer.kernel_size[axis] - 1)
+
+
+def _margins(layer: ConvNd) -> tuple[int, ...]:
+    """The padding as `functional.pad` takes it."""
+    if isinstance(layer.padding, str):
+        axes = range(len(layer.kernel_size))
+        totals = [_reach(layer, axis) if layer.padding == "same" else 0 for axis in axes]
+    else:
+        totals = [2 * size for size in layer.padding]
+    return tuple(side for total in reversed(totals) for side in (total // 2, total - total // 2))
 
 
 def _window(layer: Any, kernel_size: Any, stride: Any, padding: Any, dilation: Any) -> list[Any]:

@@ -54,9 +54,6 @@ class Module(Stateful):
     def _pw_zeros(self, shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Any:
         return zeros(shape, dtype=dtype, device=device)
 
-    def _pw_copy(self, target: Any, value: Any) -> None:
-        target[...] = Tensor(value, target.dtype).to_device(target.device)
-
     def _pw_blank(self, shape: ShapeLike, device: Place, dtype: DTypeLike | None) -> Any:
         """A parameter before it is initialised."""
         return self._pw_nn.Parameter(self._pw_zeros(shape, device, dtype))
@@ -94,6 +91,7 @@ class Module(Stateful):
         return self.forward(*args, **options)
 
     def _call_impl(self, /, *args: Any, **options: Any) -> Any:
+        depends_on(_hooks.global_ids)
         return _hooks.call_with_hooks(self, args, options)
 
     def __getstate__(self) -> dict[str, Any]:

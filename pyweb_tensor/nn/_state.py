@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+from pyweb_tensor._src.backends.meta import META
 from pyweb_tensor._src.graph.modes import tracking
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
@@ -181,9 +182,11 @@ def _take(module: Any, name: str, target: Any, key: str, given: Any, assign: boo
         setattr(module, name, value.requires_grad_(target.requires_grad))
     elif assign:
         setattr(module, name, value)
-    else:
+    elif node_of(target).device is not META:
+        if node_of(value).device is META:
+            return [f"{key} is on 'meta', so it has no values to copy"]
         with tracking(False):
-            module._pw_copy(target, value)
+            target[...] = Tensor(value, node_of(target).dtype).to_device(target.device)
     return []
 
 

@@ -134,6 +134,7 @@ def test_a_model_on_meta_gets_its_weights(torch, nn):
     assigned.load_state_dict(state, assign=True)
     state["3.bias"].fill_(7)
     kinds = [type(x).__name__ for x in assigned.state_dict(keep_vars=True).values()]
+    kinds += [outcome(lambda: emptied.load_state_dict(small(nn).to("meta").state_dict()))]
     return assigned.state_dict(keep_vars=True), emptied.state_dict(keep_vars=True), kinds
 
 
@@ -304,6 +305,7 @@ def test_pytorchs_module_paths():
         "modules.upsampling.Upsample",
         "modules.utils._pair",
         "utils.clip_grad.clip_grad_norm_",
+        "utils.stateless.functional_call",
         "utils.weight_norm.WeightNorm",
     ):
         module, _, name = path.rpartition(".")

@@ -49,10 +49,6 @@ class Module(nn.Module):
         plain = optional_dtype(dtype or torch.get_default_dtype())
         return created(constant(0, plain, sizes), device)  # type: ignore[arg-type]
 
-    def _pw_copy(self, target: Any, value: Any) -> None:
-        if not getattr(target, "is_meta", False):
-            super()._pw_copy(target, value)
-
     def load_state_dict(
         self, state_dict: Any, strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:

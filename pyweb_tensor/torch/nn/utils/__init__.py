@@ -8,7 +8,7 @@ _list_lazily(__name__)
 _package = _sys.modules[__name__]
 
 # PyTorch's paths for names that are in the package itself.
-for _name in ("clip_grad", "convert_parameters", "fusion", "init", "memory_format"):
+for _name in ("clip_grad", "convert_parameters", "fusion", "init", "memory_format", "stateless"):
     globals()[_name] = _alias(_package, _name)
 for _name in ("spectral_norm", "weight_norm"):  # As attributes, these are the functions.
     _alias(_package, _name)

@@ -1,5 +1,6 @@
 # The public names. Each is imported when it is first used.
 
+from pyweb_tensor.torch.func import functional_call as functional_call
 from pyweb_tensor.torch.nn.utils import (
     parametrizations as parametrizations,
     parametrize as parametrize,
