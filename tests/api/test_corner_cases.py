@@ -128,6 +128,11 @@ def test_numpys_assertions_take_tensors(check, xp):
             check(found + 1, wanted)
 
 
+def test_a_date_is_not_assigned_as_a_number():
+    with pytest.raises(TypeError):
+        pw.zeros(2, "int64")[0] = numpy.datetime64("2020-01-01")
+
+
 def test_a_broadcast_view_cannot_be_made_writable():
     with pytest.raises(ValueError, match="read-only"):
         pw.broadcast_to(pw.ones(2), (2, 2)).setflags(write=True)

@@ -469,7 +469,9 @@ class Tensor(Handle, BufferExporter):
         try:
             return to_node(value, dtype)
         except NotForDevice:  # NumPy converts text, fractions and `None`, or says why not.
-            return to_node(np.array(value, dtype.dtype), dtype)
+            converted = np.empty(np.shape(value), dtype.dtype)
+            converted[...] = value
+            return to_node(converted, dtype)
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
