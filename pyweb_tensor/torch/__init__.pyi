@@ -6,6 +6,40 @@ from numpy import newaxis as newaxis
 
 from pyweb_tensor._src.api.gradients import is_grad_enabled as is_grad_enabled
 from pyweb_tensor._src.graph.errors import OutOfMemoryError as OutOfMemoryError
+from pyweb_tensor.nn.functional import (
+    adaptive_avg_pool1d as adaptive_avg_pool1d,
+    avg_pool1d as avg_pool1d,
+    bilinear as bilinear,
+    celu as celu,
+    celu_ as celu_,
+    channel_shuffle as channel_shuffle,
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv3d as conv3d,
+    conv_tbc as conv_tbc,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+    conv_transpose3d as conv_transpose3d,
+    cosine_similarity as cosine_similarity,
+    hardshrink as hardshrink,
+    max_pool1d as max_pool1d,
+    max_pool1d_with_indices as max_pool1d_with_indices,
+    max_pool2d as max_pool2d,
+    max_pool3d as max_pool3d,
+    native_channel_shuffle as native_channel_shuffle,
+    pairwise_distance as pairwise_distance,
+    pdist as pdist,
+    pixel_shuffle as pixel_shuffle,
+    pixel_unshuffle as pixel_unshuffle,
+    prelu as prelu,
+    rms_norm as rms_norm,
+    rrelu as rrelu,
+    rrelu_ as rrelu_,
+    selu as selu,
+    selu_ as selu_,
+    threshold as threshold,
+    threshold_ as threshold_,
+)
 from pyweb_tensor.torch import (
     _dynamo as _dynamo,
     accelerator as accelerator,
@@ -15,6 +49,7 @@ from pyweb_tensor.torch import (
     compiler as compiler,
     cuda as cuda,
     distributed as distributed,
+    fft as fft,
     func as func,
     jit as jit,
     linalg as linalg,
@@ -23,6 +58,7 @@ from pyweb_tensor.torch import (
     optim as optim,
     random as random,
     return_types as return_types,
+    special as special,
     testing as testing,
     utils as utils,
 )
@@ -95,6 +131,28 @@ from pyweb_tensor.torch._installing import (
     torch_version as torch_version,
     version as version,
 )
+from pyweb_tensor.torch._layers import (
+    alpha_dropout as alpha_dropout,
+    alpha_dropout_ as alpha_dropout_,
+    batch_norm as batch_norm,
+    binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
+    convolution as convolution,
+    dropout as dropout,
+    dropout_ as dropout_,
+    embedding as embedding,
+    feature_alpha_dropout as feature_alpha_dropout,
+    feature_alpha_dropout_ as feature_alpha_dropout_,
+    feature_dropout as feature_dropout,
+    feature_dropout_ as feature_dropout_,
+    grid_sampler as grid_sampler,
+    grid_sampler_2d as grid_sampler_2d,
+    grid_sampler_3d as grid_sampler_3d,
+    group_norm as group_norm,
+    instance_norm as instance_norm,
+    kl_div as kl_div,
+    layer_norm as layer_norm,
+)
+from pyweb_tensor.torch._matrices import *
 from pyweb_tensor.torch._ops.indexing import *
 from pyweb_tensor.torch._ops.joining import *
 from pyweb_tensor.torch._ops.pointwise import *
@@ -103,6 +161,7 @@ from pyweb_tensor.torch._ops.promotion import *
 from pyweb_tensor.torch._ops.reductions import *
 from pyweb_tensor.torch._ops.shapes import *
 from pyweb_tensor.torch._ops.sorting import *
+from pyweb_tensor.torch._ops.spectral import *
 from pyweb_tensor.torch._printing import set_printoptions as set_printoptions
 from pyweb_tensor.torch._sampling import (
     bernoulli as bernoulli,

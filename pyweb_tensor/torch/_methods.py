@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import float32
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import autocast_matmul as matrix_product
@@ -17,7 +18,7 @@ from pyweb_tensor._src.graph.node import Node, binary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
 from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
-from pyweb_tensor.torch import _creation
+from pyweb_tensor.torch import _creation, _matrices
 from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops import (
     indexing,
@@ -27,6 +28,7 @@ from pyweb_tensor.torch._ops import (
     reductions,
     shapes,
     sorting,
+    spectral,
 )
 from pyweb_tensor.torch._ops.table import (
     TRANSLATED,
@@ -172,6 +174,25 @@ class Methods(TensorBase):
         return pointwise.polygamma(n, self)
 
     polygamma_ = in_place(op(polygamma))
+
+    def hardshrink(self, lambd: float = 0.5) -> Any:
+        """`nn.functional.hardshrink`."""
+        return pw.nn.functional.hardshrink(self, lambd)
+
+    def prelu(self, weight: Tensor) -> Any:
+        """`nn.functional.prelu`."""
+        return pw.nn.functional.prelu(self, weight)
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Self:
+        """Replace each element by what a Python function gives for it. It waits for the device."""
+        return self.map_(self, lambda x, _: callable(x))
+
+    def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Self:
+        """`apply_`, for a function that also takes the element of another tensor."""
+        if self.requires_grad or tensor.requires_grad:
+            raise RuntimeError("map_: a Python function has no gradient; use .detach() first")
+        rows = (x.expand_as(self).flatten().tolist() for x in (self, tensor))
+        return self.copy_(self.new_tensor([*map(callable, *rows)]).view(self.shape))
 
     new_empty = _creation.like_self(_creation.empty, "empty")
     new_empty_strided = _creation.like_self(_creation.empty_strided, "empty_strided")
@@ -597,3 +618,25 @@ class Methods(TensorBase):
     outer = products.outer
     trace = products.trace
     vdot = products.vdot
+
+    istft = spectral.istft
+    stft = spectral.stft
+
+    cholesky = _matrices.cholesky
+    cholesky_inverse = _matrices.cholesky_inverse
+    cholesky_solve = _matrices.cholesky_solve
+    det = _matrices.det
+    geqrf = _matrices.geqrf
+    inverse = _matrices.inverse
+    logdet = _matrices.logdet
+    lu = _matrices.lu
+    lu_solve = _matrices.lu_solve
+    matrix_exp = _matrices.matrix_exp
+    matrix_power = _matrices.matrix_power
+    orgqr = _matrices.orgqr
+    ormqr = _matrices.ormqr
+    pinverse = _matrices.pinverse
+    qr = _matrices.qr
+    slogdet = _matrices.slogdet
+    svd = _matrices.svd
+    triangular_solve = _matrices.triangular_solve

@@ -9,6 +9,8 @@ from functools import wraps
 from operator import index
 from typing import Any, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import errors
 from pyweb_tensor._src.graph.dtypes import KIND_RANK, defaults, optional_dtype, scoped_spelling
@@ -49,14 +51,23 @@ class DTypeError(errors.DTypeError, RuntimeError):
     """An op is not defined for a dtype. Like PyTorch's error, it is a `RuntimeError`."""
 
 
-TRANSLATED = (errors.ShapeError, errors.DTypeError)
+class LinAlgError(np.linalg.LinAlgError, RuntimeError):
+    """A matrix cannot be factored. Like PyTorch's error, it is a `RuntimeError`."""
+
+
+_TRANSLATIONS: dict[type[Exception], type[Exception]] = {
+    errors.ShapeError: ShapeError,
+    errors.DTypeError: DTypeError,
+}
+_TRANSLATIONS |= {np.linalg.LinAlgError: LinAlgError}
+TRANSLATED = tuple(_TRANSLATIONS)
 
 
 def translated(error: Exception) -> Exception:
     """An error of the engine's, in a class that a program written for PyTorch catches."""
     if isinstance(error, (RuntimeError, IndexError)):
         return error
-    kind = ShapeError if isinstance(error, errors.ShapeError) else DTypeError
+    kind = next(new for old, new in _TRANSLATIONS.items() if isinstance(error, old))
     return kind(*error.args).with_traceback(error.__traceback__)
 
 
