@@ -58,9 +58,7 @@ class _Finder:
         if ours not in sys.modules and "." in name:
             getattr(parent, name.rpartition(".")[2], None)  # It may be listed, and have no file.
         if ours not in sys.modules and not (hasattr(parent, "__path__") and find_spec(ours)):
-            if "." in name:
-                return None
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+            return None
         return ModuleSpec(name, self, origin=ours)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.pages.driving import NO_WEBGPU, ROOT, pixels
+from tests.support.torch_script import PRINTED, SCRIPT
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 FALLING_BACK = "computing with WebAssembly"

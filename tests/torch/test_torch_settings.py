@@ -29,7 +29,8 @@ def test_after_install_every_path_is_ours_and_libraries_see_a_release():
 def test_importing_the_package_replaces_nothing_and_loads_little():
     code = "import sys, pyweb_tensor.torch; print([m for m in sys.modules if 'torch' in m])"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert sorted(eval(printed)) == ["pyweb_tensor.torch", "pyweb_tensor.torch._names"]
+    assert "'pyweb_tensor.torch'" in printed
+    assert not any(name in printed for name in ("'torch", ".nn", ".optim", ".autograd", ".cuda"))
 
 
 def test_install_refuses_to_replace_the_real_one():

@@ -2,6 +2,8 @@
 
 from typing import Any, NoReturn
 
+from pyweb_tensor._src.compiler.ir import Target
+
 
 class MetaDevice:
     """Ops check their arguments on it as on any other device. Nothing runs on it."""
@@ -9,11 +11,7 @@ class MetaDevice:
     kind = "meta"
     name = "no data"
     lost = False
-    max_buffer_bytes = 2**62
-
-    @property
-    def target(self) -> Any:
-        return self
+    target = Target(2**62, 2**62, 32, lambda _: 1, lambda _: [])
 
     def __reduce__(self) -> str:
         return "META"
