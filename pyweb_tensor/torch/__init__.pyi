@@ -52,6 +52,7 @@ from pyweb_tensor.torch import (
     fft as fft,
     func as func,
     jit as jit,
+    library as library,
     linalg as linalg,
     multiprocessing as multiprocessing,
     nn as nn,
@@ -63,8 +64,13 @@ from pyweb_tensor.torch import (
     utils as utils,
 )
 from pyweb_tensor.torch._absent import (
+    fx as fx,
     mps as mps,
     mtia as mtia,
+    onnx as onnx,
+    overrides as overrides,
+    profiler as profiler,
+    types as types,
     xpu as xpu,
 )
 from pyweb_tensor.torch._base import Size as Size
@@ -99,6 +105,8 @@ from pyweb_tensor.torch._dtypes import (
     dtype as dtype,
     finfo as finfo,
     float as float,
+    float8_e4m3fn as float8_e4m3fn,
+    float8_e5m2 as float8_e5m2,
     float16 as float16,
     float32 as float32,
     float64 as float64,
@@ -111,6 +119,7 @@ from pyweb_tensor.torch._dtypes import (
     int32 as int32,
     int64 as int64,
     layout as layout,
+    legacy_contiguous_format as legacy_contiguous_format,
     long as long,
     memory_format as memory_format,
     preserve_format as preserve_format,
@@ -178,6 +187,11 @@ from pyweb_tensor.torch._sampling import (
     randperm as randperm,
 )
 from pyweb_tensor.torch._settings import (
+    _assert as _assert,
+    _check as _check,
+    _check_tensor_all as _check_tensor_all,
+    _check_tensor_all_with as _check_tensor_all_with,
+    _check_with as _check_with,
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
     get_float32_matmul_precision as get_float32_matmul_precision,
     get_num_interop_threads as get_num_interop_threads,
@@ -224,8 +238,15 @@ from pyweb_tensor.torch.autograd.grad_mode import (
     set_grad_enabled as set_grad_enabled,
 )
 from pyweb_tensor.torch.compiler import compile as compile
+from pyweb_tensor.torch.cuda import (
+    Event as Event,
+    Stream as Stream,
+)
 from pyweb_tensor.torch.func import (
     vmap as vmap,
+)
+from pyweb_tensor.torch.library import (
+    ops as ops,
 )
 from pyweb_tensor.torch.random import (
     Generator as Generator,

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, optional_dtype
+from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.tensor.handle import node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor.torch._base import created, wrap
 from pyweb_tensor.torch._devices import CPU, resolved
 from pyweb_tensor.torch._interop import as_numbers
-from pyweb_tensor.torch._sharing import UntypedStorage
+from pyweb_tensor.torch._sharing import FileBytes, UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
 
 
@@ -51,6 +52,12 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """`as_tensor`, which `copy` can make always copy, or never."""
+    if isinstance(obj, (FileBytes, bytes, bytearray, memoryview)):  # As bytes, not as numbers.
+        plain = as_dtype(dtype or defaults.of_torch.real)
+        if isinstance(obj, FileBytes):
+            obj = created(stored(np.asarray(obj).view(plain._stored), None, plain), CPU)
+        else:
+            obj = frombuffer(obj, dtype=plain)
     made = as_tensor(obj, dtype, device)
     is_shared = made is obj or (
         isinstance(obj, np.ndarray) and made.is_cpu and made.dtype == obj.dtype
@@ -78,9 +85,9 @@ def frombuffer(
 ) -> Tensor:
     """A vector of the bytes of a buffer, which it shares."""
     plain = as_dtype(dtype)
-    made = from_numpy(np.frombuffer(buffer, plain._stored, count, offset))
-    if made.dtype != plain:  # NumPy has no bfloat16.
-        made = wrap(node_of(PlainTensor.view(PlainTensor(made), plain)))
+    array = np.frombuffer(buffer, plain._stored, count, offset)
+    is_own = array.dtype == plain.dtype  # NumPy has no bfloat16.
+    made = from_numpy(array) if is_own else created(stored(array.copy(), None, plain), CPU)
     return made.requires_grad_(requires_grad)
 
 

@@ -4,6 +4,7 @@ The engine never sees them: `as_dtype` gives its own dtype for one, and `NAMED` 
 """
 
 import builtins
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import KIND_RANK, DType, DTypeName, as_dtype, defaults
+from pyweb_tensor._src.graph.errors import DTypeError
 
 
 class _Constant:
@@ -54,6 +56,21 @@ class dtype(_Constant, DTypeName):
         return NAMED[dtypes.complex_dtype(self._plain)]
 
 
+class _Unstored(dtype):
+    """A float that libraries name in their tables, but that no tensor here can have."""
+
+    def __init__(self, name: str, **limits: builtins.float) -> None:
+        self.name, self.kind, self.itemsize = name, "f", 1
+        self._limits = SimpleNamespace(precision=0, **limits)
+        self.is_floating_point, self.is_complex, self.is_signed = True, False, True
+
+    @property
+    def _plain(self) -> DType:  # type: ignore[override]
+        raise DTypeError(f"{self} is not supported; use bfloat16 or float16")
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+
 class layout(_Constant):
     """How elements are stored. Every tensor here is `strided`."""
 
@@ -75,9 +92,11 @@ float = float32 = NAMED[dtypes.float32]
 double = float64 = NAMED[dtypes.float64]
 cfloat = complex64 = NAMED[dtypes.complex64]
 cdouble = complex128 = NAMED[dtypes.complex128]
+float8_e4m3fn = _Unstored("float8_e4m3fn", eps=2**-3, max=448, tiny=2**-6)
+float8_e5m2 = _Unstored("float8_e5m2", eps=2**-2, max=57344, tiny=2**-14)
 
 strided, sparse_coo = layout("strided"), layout("sparse_coo")
-contiguous_format = memory_format("contiguous_format")
+legacy_contiguous_format = contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last, channels_last_3d = memory_format("channels_last"), memory_format("channels_last_3d")
 
@@ -119,12 +138,12 @@ class finfo(_Limits):
     """The limits of a floating-point dtype, as Python numbers."""
 
     def __init__(self, type: Any = None) -> None:
-        plain = defaults.of_torch.real if type is None else as_dtype(type)
-        if plain.kind not in "fc":
+        given = type if isinstance(type, dtype) else NAMED[as_dtype(type or get_default_dtype())]
+        if given.kind not in "fc":
             raise TypeError(f"finfo: needs a floating-point dtype, got {type}; use torch.iinfo")
-        known = pw.finfo(plain)
-        self.bits, self.dtype = 8 * plain.itemsize, dtypes.real_dtype(plain).name
-        self.eps, self.min, self.max = map(builtins.float, (known.eps, known.min, known.max))
+        known: Any = given._limits if isinstance(given, _Unstored) else pw.finfo(given._plain)
+        self.bits, self.dtype = 8 * given.itemsize, (given.to_real() if given.is_complex else given).name
+        self.eps, self.min, self.max = map(builtins.float, (known.eps, -known.max, known.max))
         self.tiny = self.smallest_normal = builtins.float(known.tiny)
         self.resolution = 10.0**-known.precision
 

@@ -1,8 +1,9 @@
-"""Global settings. Those that have no meaning here are only remembered."""
+"""Global settings, and checks. A setting that has no meaning here is only remembered."""
 
 import os
 from collections.abc import Callable
 from contextlib import ContextDecorator
+from functools import partial
 from typing import Any, Self
 
 from pyweb_tensor._src.runtime.devices import devices
@@ -92,3 +93,14 @@ def _watch_for_nan(mode: bool) -> None:
     from pyweb_tensor._src.autograd.backward import Pass
 
     Pass.checks_for_nan = mode
+
+
+def _check_with(error_type: type[Exception], cond: Any, message: Any = None) -> None:
+    """Raise unless a bool, or every element of a tensor, is true."""
+    if not (cond if isinstance(cond, bool) else cond.all()):
+        raise error_type(message() if callable(message) else message or "a check has failed")
+
+
+_check_tensor_all_with = _check_with
+_check = _check_tensor_all = partial(_check_with, RuntimeError)
+_assert = partial(_check_with, AssertionError)

@@ -50,11 +50,35 @@ def _memory_of(owner: Any) -> list[Any]:
     return _memories[key]
 
 
+class FileBytes:
+    """A range of a file, which is read only when it becomes an array."""
+
+    def __init__(self, path: Any, span: range) -> None:
+        self._path, self._span = path, span
+
+    def __getitem__(self, part: slice) -> "FileBytes":
+        return FileBytes(self._path, self._span[part])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        start, count = self._span.start, max(self._span.stop - self._span.start, 0)
+        data = np.fromfile(self._path, np.uint8, count, offset=start)
+        if data.size != count:
+            raise OSError(f"{self._path} ends before byte {self._span.stop}")
+        return data[:: self._span.step]
+
+
 class UntypedStorage:
     """The bytes that some tensors share. It tells them apart from others, and gives no access."""
 
     def __init__(self, x: TensorBase) -> None:
         self._owner, self.device = storage_of(x)[0], x.device
+
+    @staticmethod
+    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> "FileBytes":
+        """The first bytes of a file, for `torch.asarray` to read parts of."""
+        if shared:
+            raise NotImplementedError("from_file: shared=True; write the file with torch.save")
+        return FileBytes(filename, range(nbytes))
 
     def data_ptr(self) -> int:
         """An address that no other storage has, or 0 if it has no data."""

@@ -58,7 +58,12 @@ def _look_up(kind: Any) -> Container | None:
     return next((REGISTRY[base] for base in kind.__mro__ if base in REGISTRY), None)
 
 
-_container_of: Callable[[Any], Container | None] = lru_cache(maxsize=256)(_look_up)
+_container_of: Any = lru_cache(maxsize=256)(_look_up)
+
+
+def register(kind: type, container: Container) -> None:
+    REGISTRY[kind] = container
+    _container_of.cache_clear()
 
 
 def leaves(tree: Any) -> list[Any]:

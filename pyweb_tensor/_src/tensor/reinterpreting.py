@@ -8,10 +8,13 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.errors import NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
-from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.creation import iota, stored
 from pyweb_tensor._src.graph.functions.elementwise import bitcast
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node, binary, cast, imag, real, refuse_tracked
 from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.movement import BUFFER
+from pyweb_tensor._src.graph.storage import host_view
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, base_of, layout_of, node_of
 
@@ -21,15 +24,23 @@ _UNSIGNED = {dtype.itemsize: dtype for dtype in dtypes.UNSIGNED}
 class Reinterpreted(VirtualOwner):
     """A base whose elements are the bytes of a view of its owner, in a row."""
 
-    __slots__ = ("_dtype", "_seen")
+    __slots__ = ("_dtype", "_on_host", "_seen")
 
     def __init__(self, owner: Handle, seen: View, dtype: DType) -> None:
         super().__init__(owner)
         self._seen, self._dtype = seen, dtype
+        self._on_host: tuple[int, Node] | None = None  # The owner's serial, and the node for that.
 
     @property
     def _node(self) -> Node:  # type: ignore[override]
         whole = views.untracked(node_of(self.owner))
+        if self._on_host and self._on_host[0] == whole.serial:
+            return self._on_host[1]
+        is_on_host = whole.op is BUFFER and whole.value.host is not None and not is_recording()
+        if is_on_host and self._seen.is_dense and self._dtype is not dtypes.bool_:
+            same = host_view(whole, self._seen).reshape(-1).view(self._dtype._stored)
+            self._on_host = whole.serial, stored(same, whole.device, self._dtype)
+            return self._on_host[1]
         return _converted(views.flattened(views.view_of(whole, self._seen)), self._dtype)
 
     def written(self, view: View, values: Node) -> Node:
