@@ -142,7 +142,10 @@ class finfo(_Limits):
         if given.kind not in "fc":
             raise TypeError(f"finfo: needs a floating-point dtype, got {type}; use torch.iinfo")
         known: Any = given._limits if isinstance(given, _Unstored) else pw.finfo(given._plain)
-        self.bits, self.dtype = 8 * given.itemsize, (given.to_real() if given.is_complex else given).name
+        self.bits, self.dtype = (
+            8 * given.itemsize,
+            (given.to_real() if given.is_complex else given).name,
+        )
         self.eps, self.min, self.max = map(builtins.float, (known.eps, -known.max, known.max))
         self.tiny = self.smallest_normal = builtins.float(known.tiny)
         self.resolution = 10.0**-known.precision

@@ -5,7 +5,13 @@ from functools import partial
 from types import SimpleNamespace
 
 from pyweb_tensor.torch._names import ignored, missing, submodule
-from pyweb_tensor.torch.compiler import allow_in_graph, assume_constant_result, disable, is_compiling, reset
+from pyweb_tensor.torch.compiler import (
+    allow_in_graph,
+    assume_constant_result,
+    disable,
+    is_compiling,
+    reset,
+)
 
 __all__ = ["allow_in_graph", "assume_constant_result", "config", "disable", "is_compiling", "reset"]
 

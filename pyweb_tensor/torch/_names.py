@@ -104,3 +104,12 @@ def unchanged(fn: Any = None, *args: Any, **options: Any) -> Any:
 def answering(value: Any) -> Callable[..., Any]:
     """A function for a question whose answer here never changes."""
     return lambda *args, **options: value
+
+
+def refused(path: str, remedy: str) -> type:
+    """For a name that libraries import and seldom use: a class whose call raises."""
+
+    def __new__(cls: type, *args: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError(f"{path} cannot work in pyweb_tensor.torch; {remedy}")
+
+    return type(path.rpartition(".")[2], (), {"__new__": __new__, "__doc__": f"Raises; {remedy}."})

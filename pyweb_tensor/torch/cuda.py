@@ -16,7 +16,7 @@ from pyweb_tensor.torch._devices import (
     has_gpu,
     resolved,
 )
-from pyweb_tensor.torch._names import answering, ignored, missing, submodule
+from pyweb_tensor.torch._names import answering, ignored, missing, refused, submodule
 from pyweb_tensor.torch._tensors import TYPES
 from pyweb_tensor.torch.random import cuda_generator
 
@@ -24,6 +24,7 @@ is_available = is_initialized = has_gpu
 current_device = answering(0)
 is_bf16_supported = answering(True)
 is_current_stream_capturing = is_tf32_supported = answering(False)
+CUDAGraph = refused("torch.cuda.CUDAGraph", "use torch.compile")
 init = ipc_collect = ignored
 
 

@@ -6,6 +6,7 @@ from pyweb_tensor.torch.autograd import (
     function as function,
     functional as functional,
     grad_mode as grad_mode,
+    graph as graph,
     profiler as profiler,
 )
 from pyweb_tensor.torch.autograd._checking import (
