@@ -170,7 +170,7 @@ class Stream(nullcontext[None]):
     wait_event = wait_stream = ignored
 
 
-current_stream = default_stream = stream = Stream
+current_stream = default_stream = stream = StreamContext = Stream
 
 
 def _autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool = True) -> Any:
