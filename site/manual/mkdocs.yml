@@ -10,6 +10,7 @@ nav:
       - Devices: devices.md
       - NumPy scripts: numpy.md
       - Differences from NumPy: differences.md
+      - Coming from PyTorch: pytorch.md
   - Guides:
       - Training: training.md
       - Transforms: transforms.md
