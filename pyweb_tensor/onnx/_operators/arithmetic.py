@@ -182,7 +182,7 @@ APPROXIMATIONS = ("none", "tanh")
 table["Relu"] = Operator(lambda x: pw.relu(x))
 table["Sigmoid"] = Operator(lambda x: pw.sigmoid(x))
 table["Softplus"] = Operator(lambda x: pw.nn.functional.softplus(x, threshold=40))
-table["Softsign"] = Operator(lambda x: x / (1 + abs(x)))
+table["Softsign"] = Operator(lambda x: pw.nn.functional.softsign(x))
 table["Mish"] = Operator(lambda x: pw.nn.functional.mish(x))
 table["HardSwish"] = Operator(lambda x: pw.nn.functional.hardswish(x))
 table["Elu"] = Operator(lambda x, *, alpha=1.0: pw.nn.functional.elu(x, alpha))
@@ -234,7 +234,7 @@ def swiglu(a: Tensor, b: Tensor, *, alpha: float = 1.0) -> Any:
 
 @table.add("Celu")
 def celu(x: Tensor, *, alpha: float = 1.0) -> Any:
-    return converted(pw.where(x > 0, x, alpha * pw.expm1(widened(x) / alpha)), x.dtype)
+    return pw.nn.functional.celu(x, alpha)
 
 
 @table.add("Selu", since=6)

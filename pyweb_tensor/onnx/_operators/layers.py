@@ -169,10 +169,7 @@ def lp_norm(x: Tensor, *, axis: int = -1, p: int = 2) -> Any:
 def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Any:
-    widths = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
-    squares = pw.pad(widened(x) ** 2, widths)
-    total: Any = sum(squares[:, at : at + x.shape[1]] for at in range(size))
-    return converted(widened(x) / (bias + alpha / size * total) ** beta, x.dtype)
+    return wrap(normalization.local_response(node(x), (size - 1) // 2, size, alpha, beta, bias))
 
 
 @table.add(f"{OWN}Attention", measures=True)

@@ -211,22 +211,15 @@ def trilu(x: Any, k: Any = None, *, upper: int = 1) -> Any:
 
 @table.add("DepthToSpace", mode=BLOCK_ORDERS)
 def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
-    batch, channels, height, width = x.shape
-    depth = channels // blocksize**2
-    if mode == "DCR":
-        x = x.reshape(batch, blocksize, blocksize, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
-    else:
-        x = x.reshape(batch, depth, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return x.reshape(batch, depth, height * blocksize, width * blocksize)
+    if mode == "DCR":  # The place in a block is the channel's slower index.
+        x = pw.nn.functional.channel_shuffle(x, blocksize**2)
+    return pw.nn.functional.pixel_shuffle(x, blocksize)
 
 
 @table.add("SpaceToDepth", mode=BLOCK_ORDERS)
 def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
-    batch, depth, height, width = x.shape
-    height, width = height // blocksize, width // blocksize
-    x = x.reshape(batch, depth, height, blocksize, width, blocksize)
-    x = x.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
-    return x.reshape(batch, depth * blocksize**2, height, width)
+    result = pw.nn.functional.pixel_unshuffle(x, blocksize)
+    return pw.nn.functional.channel_shuffle(result, x.shape[1]) if mode == "DCR" else result
 
 
 # Operators that pick or place elements by index.
