@@ -383,7 +383,7 @@ class Settings(Module):
     _pw_shown = ""
 
     def extra_repr(self) -> str:
-        shown = self._pw_shown.format_map(vars(self))
+        shown = self._pw_shown.format_map(vars(self) | self._parameters | self._buffers)
         if vars(self).get("inplace") and "inplace" not in shown:
             return f"{shown}, inplace=True".removeprefix(", ")
         return shown

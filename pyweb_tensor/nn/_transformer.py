@@ -12,7 +12,13 @@ from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
 from pyweb_tensor.nn._module import Module
 from pyweb_tensor.nn.functional._activations import gelu, relu
 
-_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"relu": relu, "gelu": gelu}
+
+def _get_activation_fn(activation: str | Callable[[Any], Any]) -> Callable[[Any], Any]:
+    if not isinstance(activation, str):
+        return activation
+    if activation not in ("relu", "gelu"):
+        raise ValueError(f"activation has to be 'relu', 'gelu' or callable, got {activation!r}")
+    return relu if activation == "relu" else gelu
 
 
 class MultiheadAttention(Module):
@@ -114,8 +120,6 @@ class _Layer(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__()
-        if isinstance(activation, str) and activation not in _ACTIVATIONS:
-            raise ValueError(f"activation has to be 'relu', 'gelu' or callable, got {activation!r}")
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         nn, blocks = self._pw_nn, range(1, len(self._pw_attentions) + 2)
         for name in self._pw_attentions:
@@ -131,7 +135,7 @@ class _Layer(Module):
             self.add_module(f"norm{block}", nn.LayerNorm(d_model, layer_norm_eps, **common))
         for block in blocks:
             self.add_module(f"dropout{block}", nn.Dropout(dropout))
-        self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
+        self.activation = _get_activation_fn(activation)
 
     def _pw_residual(self, x: Any, norm: Module, block: Callable[..., Any], *args: Any) -> Any:
         return block(norm(x), *args) + x if self.norm_first else norm(block(x, *args) + x)

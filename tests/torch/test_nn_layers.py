@@ -146,6 +146,7 @@ CASES = [
     Case("CosineEmbeddingLoss", -0.5).on(ROWS, ROWS, SIGNS),
     Case("GaussianNLLLoss", full=True).on(ROWS, ROWS, SHARES),
     Case("HingeEmbeddingLoss", 2.0).on((3,), SIGNS),
+    Case("LinearCrossEntropyLoss", 4, 4, bias=True, weight=WEIGHTS).on(ROWS, CLASSES),
     Case("MarginRankingLoss", 0.5).on((3,), (3,), SIGNS),
     Case("MultiLabelMarginLoss").on((1, 4), np.array([[3, 0, -1, 1]])),
     Case("MultiLabelSoftMarginLoss", WEIGHTS).on(ROWS, SHARES.round()),
@@ -171,7 +172,13 @@ CASES = [
         LINE, LINE, tgt_mask=CAUSAL, src_key_padding_mask=PADDING, memory_key_padding_mask=PADDING
     ),
 ]
-each_case = pytest.mark.parametrize("case", CASES, ids=[case.name for case in CASES])
+each_case = pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=case.name, marks=[pytest.mark.slow] if at % 12 else [])
+        for at, case in enumerate(CASES)
+    ],
+)
 
 
 @each_case

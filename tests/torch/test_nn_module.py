@@ -240,6 +240,12 @@ def test_lazy_layers(torch, nn):
     return early, kinds, weight is model[0].weight, model(x), other(x), repr(other[3])
 
 
+@pytest.fixture
+def no_lasting_cuda(monkeypatch):
+    monkeypatch.setattr(ours.device, "_of_results", ours.device("cpu"))
+
+
+@pytest.mark.usefixtures("no_lasting_cuda")
 @same
 def test_data_parallel(torch, nn):
     model = nn.DataParallel(nn.Linear(2, 1))
@@ -306,6 +312,7 @@ def test_pytorchs_module_paths():
         "modules.utils._pair",
         "utils.clip_grad.clip_grad_norm_",
         "utils.stateless.functional_call",
+        "modules.lazy.LazyModuleMixin",
         "utils.weight_norm.WeightNorm",
     ):
         module, _, name = path.rpartition(".")

@@ -135,6 +135,20 @@ def test_weight_norm_loads_the_state_of_its_earlier_form(torch, nn):
     return layer.weight
 
 
+@pytest.mark.parametrize(
+    ("sizes", "kind"), [((3, 3), None), ((2, 4), None), ((4, 2), "cayley"), ((2, 3), "matrix_exp")]
+)
+def test_orthogonal_weights_train(sizes, kind):
+    def program(torch):
+        torch.manual_seed(0)
+        layer = torch.nn.utils.parametrizations.orthogonal(torch.nn.Linear(*sizes), "weight", kind)
+        layer(torch.randn(5, sizes[0])).sin().sum().backward()
+        torch.optim.SGD(layer.parameters(), lr=0.1).step()
+        return layer.weight, layer.state_dict(), repr(layer)
+
+    agree(program)
+
+
 @same
 def test_parametrize(torch, nn):
     class Double(nn.Module):

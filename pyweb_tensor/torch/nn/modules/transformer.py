@@ -3,7 +3,10 @@
 from typing import Any
 
 from pyweb_tensor import nn, torch
-from pyweb_tensor.nn._transformer import _get_clones as _get_clones
+from pyweb_tensor.nn._transformer import (
+    _get_activation_fn as _get_activation_fn,
+    _get_clones as _get_clones,
+)
 from pyweb_tensor.torch.nn import functional as F
 from pyweb_tensor.torch.nn.modules.module import Module
 

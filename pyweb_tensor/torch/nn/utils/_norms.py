@@ -99,9 +99,7 @@ def spectral_norm(
     weight = _take_parameter(module, name)
     module.register_parameter(f"{name}_orig", weight)
     setattr(module, name, weight.data)
-    for suffix, vector in zip(
-        "uv", random_directions(as_matrix(weight, hook.dim), eps), strict=True
-    ):
+    for suffix, vector in zip("uv", random_directions(weight, hook.dim, eps), strict=True):
         module.register_buffer(f"{name}_{suffix}", vector)
     module.register_forward_pre_hook(hook)
     return module

@@ -1,4 +1,4 @@
-"""Weight norm and spectral norm, as parametrizations."""
+"""Weight norm, spectral norm and orthogonality, as parametrizations."""
 
 from functools import partial
 from typing import Any
@@ -54,9 +54,10 @@ def as_matrix(weight: Tensor, dim: int) -> Any:
     return weight.movedim(dim, 0).reshape(weight.shape[dim], -1)
 
 
-def random_directions(matrix: Tensor, eps: float) -> list[Any]:
-    """A unit vector for each side of a matrix."""
-    return [F.normalize(matrix.new_empty(n).normal_(0, 1), dim=0, eps=eps) for n in matrix.shape]
+def random_directions(weight: Tensor, dim: int, eps: float) -> list[Any]:
+    """A unit vector for each side of `as_matrix`."""
+    sides = as_matrix(weight, dim).shape
+    return [F.normalize(weight.new_empty(n).normal_(0, 1), dim=0, eps=eps) for n in sides]
 
 
 def power_steps(matrix: Any, left: Any, right: Any, count: int, eps: float) -> None:
@@ -76,10 +77,9 @@ class _SpectralNorm(Module):
             raise ValueError(f"n_power_iterations has to be positive, got {n_power_iterations}")
         self.n_power_iterations, self.dim, self.eps = n_power_iterations, dim, eps
         if weight.ndim > 1:
-            matrix = as_matrix(weight, dim)
-            for name, vector in zip(("_u", "_v"), random_directions(matrix, eps), strict=True):
+            for name, vector in zip(("_u", "_v"), random_directions(weight, dim, eps), strict=True):
                 self.register_buffer(name, vector)
-            power_steps(matrix, self._u, self._v, 15, eps)
+            power_steps(as_matrix(weight, dim), self._u, self._v, 15, eps)
 
     def forward(self, weight: Tensor) -> Any:
         if weight.ndim == 1:
@@ -102,6 +102,64 @@ def spectral_norm(
     """Divide a weight by its largest singular value. In training, each read refines that."""
     norm = _SpectralNorm(getattr(module, name), n_power_iterations, output_axis(module, dim), eps)
     return register_parametrization(module, name, norm)
+
+
+class _Orthogonal(Module):
+    """`base` times an orthogonal matrix that is made from the original's lower triangle."""
+
+    def __init__(self, weight: Tensor, orthogonal_map: str) -> None:
+        super().__init__()
+        self.shape, self.orthogonal_map = weight.shape, orthogonal_map
+        self.register_buffer("base", None)
+
+    def forward(self, X: Tensor) -> Any:
+        tall = _tall(X)
+        rows, columns = tall.shape[-2:]
+        if self.orthogonal_map == "householder":
+            below = tall.tril(-1)
+            turned = torch.linalg.householder_product(below, 2 / (1 + below.square().sum(-2)))
+            turned = turned * tall.diagonal(0, -2, -1).int().unsqueeze(-2)
+        else:
+            lower = F.pad(tall.tril(), (0, rows - columns))
+            skew, one = lower - lower.mT, torch.eye(rows, dtype=X.dtype, device=X.device)
+            if self.orthogonal_map == "cayley":
+                turned = torch.linalg.solve(one - skew / 2, one + skew / 2)
+            else:
+                turned = torch.linalg.matrix_exp(skew)
+        result = self.base @ turned[..., :columns]
+        return result if tall is X else result.mT
+
+    def right_inverse(self, Q: Tensor) -> Any:
+        if Q.shape != self.shape:
+            raise ValueError(f"orthogonal: expected shape {self.shape}, got {Q.shape}")
+        *batch, rows, columns = _tall(Q).shape
+        others = torch.randn(*batch, rows, rows - columns, dtype=Q.dtype, device=Q.device)
+        q, r = torch.linalg.qr(torch.cat([_tall(Q), others], -1))
+        self.base = q * r.diagonal(0, -2, -1).sign().unsqueeze(-2)
+        return -torch.eye(*Q.shape[-2:], dtype=Q.dtype, device=Q.device).expand(Q.shape)
+
+
+def _tall(matrix: Tensor) -> Any:
+    return matrix.mT if matrix.shape[-2] < matrix.shape[-1] else matrix
+
+
+def orthogonal(
+    module: Any,
+    name: str = "weight",
+    orthogonal_map: str | None = None,
+    *,
+    use_trivialization: bool = True,
+) -> Any:
+    """Keep a real matrix's columns orthonormal, or its rows if those are fewer."""
+    weight, maps = getattr(module, name), ("matrix_exp", "cayley", "householder")
+    if not use_trivialization or weight.is_complex():
+        raise NotImplementedError("orthogonal: needs real weights and use_trivialization=True")
+    if weight.ndim < 2 or orthogonal_map not in (None, *maps):
+        given = f"shape {weight.shape} and {orthogonal_map!r}"
+        raise ValueError(f"orthogonal: needs a matrix and a map in {maps}, got {given}")
+    usual = "matrix_exp" if weight.shape[-2] == weight.shape[-1] else "householder"
+    steps = _Orthogonal(weight, orthogonal_map or usual)
+    return register_parametrization(module, name, steps, unsafe=True)
 
 
 __getattr__ = partial(missing, "torch.nn.utils.parametrizations")
