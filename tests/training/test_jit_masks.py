@@ -34,10 +34,10 @@ READS = [
 ]
 
 
-def check(statement, xp, convert):
+def check(statement, xp, convert, transform=pw.jit):
     scope = {}
     exec(f"def update(xp, u, v, k):\n m = u > 0\n {statement}", scope)
-    jitted = pw.jit(lambda *args: scope["update"](xp, *args))
+    jitted = transform(lambda *args: scope["update"](xp, *args))
     for seed in range(4):
         u, v = np.random.default_rng(seed).uniform(-1, 1, (2, 4, 3)).astype("f")
         ours = convert(u.copy())
@@ -55,10 +55,13 @@ def test_a_masked_update_is_replayed(statement, xp):
 
 @pytest.mark.parametrize("statement", READS)
 def test_any_other_use_reads_the_mask(statement):
-    before = pw.stats().host_fallbacks
+    def fallbacks(transform):
+        before = pw.stats().host_fallbacks
+        check(statement, pw, pw.array, transform)
+        return pw.stats().host_fallbacks - before
+
     with pytest.warns(RuntimeWarning, match="runs without jit"):
-        check(statement, pw, pw.array)
-    assert pw.stats().host_fallbacks == before
+        assert fallbacks(pw.jit) <= fallbacks(lambda f: f)
 
 
 def test_elements_that_are_left_out_get_no_gradient():

@@ -375,11 +375,164 @@ def test_arrays_that_share_memory_see_each_others_writes(second):
     assert run(pw.jit(body)) == run(body)
 
 
-def test_a_written_array_cannot_also_be_read_from_outside():
-    array = np.zeros(2, "f")
-    assert pw.jit(lambda x: x.sum() + array.sum())(array).item() == 0
-    with pytest.raises(pw.JitError, match="one way only"):
-        pw.jit(lambda x: x.__iadd__(1).sum() + array.sum())(array)
+@pytest.mark.parametrize("prints", [False, True])
+@pytest.mark.parametrize("first_shared", [0, 4])
+def test_an_array_that_is_also_reached_from_outside(prints, first_shared):
+    def run(transform):
+        array = np.zeros(3, "f")
+
+        def body(x):
+            if prints:
+                print(end="")
+            x += 1
+            return x.__iadd__(1).sum() + array.sum()
+
+        def from_outside(x):
+            array[1] += 1
+            return x.sum()
+
+        f, g = transform(body), transform(from_outside)
+        given = [np.zeros(2, "f") if n < first_shared else array[1:] for n in range(8)]
+        return [float(f(x)) for x in given], [float(g(array)) for _ in range(4)], [*array]
+
+    with pytest.warns(RuntimeWarning, match="without jit"):
+        assert run(pw.jit) == run(lambda f: f)
+
+
+def test_an_array_that_mirrors_a_written_tensor():
+    u = pw.zeros(2)
+    array = np.asarray(u)
+    f = pw.jit(lambda: u.__iadd__(1) * array.sum())
+    with pytest.warns(RuntimeWarning, match="shares its elements"):
+        assert [f()[0].item() for _ in range(4)] == [2, 8, 18, 32]
+
+
+def test_a_part_of_a_very_large_tensor_that_is_also_reached_from_outside(monkeypatch):
+    whole = pw.zeros(4)
+    monkeypatch.setattr(type(whole.device._backend.target), "needs_chunks", lambda *_: True)
+
+    @pw.jit
+    def f(part):
+        part += 1
+        whole[1] *= 2
+        return part.sum() + whole.sum()
+
+    with pytest.warns(RuntimeWarning, match="very large"):
+        assert [f(whole[1:3]).item() for _ in range(4)] == [6, 16, 34, 68]
+    assert whole.tolist() == [0, 30, 4, 0]
+
+
+# A program, and a line to run 12 times with `i` counting. It leaves its result in `r`.
+SEEN_ALIKE = {
+    "a layer's __dict__": (
+        "layer = nn.LeakyReLU(); f = jit(layer)",
+        "vars(layer).update(negative_slope=i // 5); r = f(-x)",
+    ),
+    "a layer's tables": (
+        "layer, other = nn.Linear(3, 1), nn.Linear(3, 1); f = jit(layer)",
+        "i == 5 and layer.__dict__.update(other.__dict__); r = f(x)",
+    ),
+    **{
+        f"a result in a cache of size {size}": (
+            f"get = functools.lru_cache({size})(lambda key: [1.0]); f = jit(lambda: x * get(0)[0])",
+            "get(0)[0] = i // 5; get(1); r = f()",
+        )
+        for size in (None, 4)
+    },
+    "a cleared cache": (
+        "k = 1; get = functools.cache(lambda: k); get(); f = jit(lambda: x * get())",
+        "k = i; i == 6 and get.cache_clear(); r = f()",
+    ),
+    "singledispatch": (
+        "g = functools.singledispatch(lambda x: x); f = jit(lambda: g(x) * 2)",
+        "i == 6 and g.register(pw.Tensor, lambda x: x + 1); r = f()",
+    ),
+    "a polynomial": (
+        "p = np.polynomial.Polynomial([1.0, 2.0]); f = jit(lambda: x * p(2.0))",
+        "p.coef[0] = i // 5; r = f()",
+    ),
+    "a tensor's attribute": (
+        "w = torch.ones(3); f = jit(lambda: w * w.scale)",
+        "w.scale = i // 5; r = f()",
+    ),
+    "an argument's attribute": (
+        "w = torch.ones(3); f = jit(lambda w: w * w.scale)",
+        "w.scale = i // 5; r = f(w)",
+    ),
+    "only a tensor's shape": (
+        "w = pw.ones(6); f = jit(lambda: x * len(w))",
+        "w.shape = (6,) if i < 6 else (2, 3); r = f()",
+    ),
+    "the sign of zero": (
+        "f = jit(lambda n: x * math.copysign(1, n))",
+        "r = f(0.0 if i < 6 else -0.0)",
+    ),
+    "a locked tensor": ("f = jit(lambda: x.__iadd__(1))", "x.flags.writeable = i < 8; r = f()"),
+    "views of one result": (
+        "f = jit(lambda n: (y := x * 2, y[n : n + 2], y[::-1].detach()))",
+        "r = f(i % 2); r[1][0] = i",
+    ),
+    "gradients through views": (
+        "x.requires_grad_(); f = jit(lambda: pw.split(x**2, 3))",
+        "a, b, _ = f(); (a * b).sum().backward(); r = x.grad",
+    ),
+    "parts of a complex result": (
+        "f = jit(lambda: (z := x * 1j, z.imag))",
+        "r = f(); r[1][0] = i",
+    ),
+    "a read-only view of state": (
+        "f = jit(lambda: pw.broadcast_to(x, (2, 3)))",
+        "r = f(); x += 1; r = r, pw.tensor(1 * r.flags.writeable)",
+    ),
+    "a loss after its backward pass": (
+        "x.requires_grad_(); f = jit(lambda: (loss := (x * x).sum(), loss.backward())[0])",
+        "r = f(); i % 2 and r.backward()",
+    ),
+}
+
+
+def outcomes(program, line, transform):
+    pw.random.seed(0)
+    scope = {"jit": transform, "x": pw.tensor([1.0, 2.0, 3.0]), "pw": pw, "nn": nn, "np": np}
+    exec(f"import functools, math; from pyweb_tensor import optim, torch\n{program}", scope)
+    found = []
+    for i in range(12):
+        try:
+            exec(f"i = {i}; {line}", scope)
+        except (ValueError, pw.GradientError) as error:
+            found.append(type(error))
+        else:
+            results = scope["r"] if type(scope["r"]) is tuple else [scope["r"]]
+            found.append([(y.requires_grad, np.round(y.tolist(), 3).tolist()) for y in results])
+    return found, getattr(scope["f"], "_jitted", scope["f"])
+
+
+@pytest.mark.parametrize("name", SEEN_ALIKE)
+def test_a_program_cannot_tell_that_it_is_replayed(name):
+    found, jitted = outcomes(*SEEN_ALIKE[name], pw.jit)
+    assert found == outcomes(*SEEN_ALIKE[name], lambda f: f)[0]
+    assert jitted.replays >= 4
+
+
+@pytest.mark.parametrize(("holder", "name"), [(nn.ReLU, "forward"), (nn.functional, "tanh")])
+def test_a_function_of_the_package_that_is_replaced(holder, name, monkeypatch):
+    layer, functional = nn.ReLU(), nn.functional
+    f = pw.jit(lambda x: layer(x) + functional.tanh(x))
+    assert [f(pw.zeros(1)).item() for _ in range(3)] == [0] * 3
+    monkeypatch.setattr(holder, name, lambda *args: args[-1] + 5)
+    assert [f(pw.zeros(1)).item() for _ in range(3)] == [5] * 3
+
+
+def test_a_new_shape_for_an_older_tensor():
+    w = pw.arange(6)
+
+    @pw.jit
+    def f():
+        w.shape = (2, 3) if w.ndim == 1 else (6,)
+        return w * 2
+
+    with pytest.warns(RuntimeWarning, match="sets the shape"):
+        assert [f().shape for _ in range(4)] == [(2, 3), (6,)] * 2
 
 
 def test_the_garbage_collector_is_no_part_of_the_function():

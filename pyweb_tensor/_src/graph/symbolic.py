@@ -39,6 +39,7 @@ class HostProgram:
         self.locate = locate
         self._known: dict[Hashable, int] = {}
         self.bound: dict[Hashable, Callable[..., Any]] = {}  # See `effects.weakly`.
+        self.assigned: set[Hashable] = set()  # The settings that it gives symbolic values.
         self._constants: list[int] = []
         self._is_resumed = False
 
@@ -309,4 +310,8 @@ def specialized(function: Callable[..., Any], *args: Any) -> Any:
 
 def fixed(x: Any) -> Any:
     """The plain value of a number that may be symbolic."""
-    return specialized(operator.pos, x) if type(x) is SymbolicScalar else x
+    if type(x) is not SymbolicScalar:
+        return x
+    if isinstance(value := specialized(operator.pos, x), (float, np.floating)) and value == 0:
+        specialized(repr, x)  # For its sign.
+    return value

@@ -341,3 +341,8 @@ def is_shared(x: Handle, array: Array) -> bool:
     """Whether an array may be in one of the mirrors of the owner of `x`."""
     found = exports.get(id(root_of(x)))
     return found is not None and any(np.may_share_memory(array, m.values) for m in found.mirrors)
+
+
+def is_mirrored(array: Array) -> bool:
+    """Whether an array may share the elements of any tensor."""
+    return any(np.may_share_memory(array, m.values) for x in exports.values() for m in x.mirrors)

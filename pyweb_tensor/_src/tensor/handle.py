@@ -165,6 +165,11 @@ class VirtualOwner(Handle):
         self._base = None
         self.owner = owner
 
+    def parts(self) -> dict[str, Any]:
+        """What it is made of, by the names of its slots."""
+        kinds: Any = type(self).__mro__[:-2]  # All but `Handle` and `object`.
+        return {name: getattr(self, name) for kind in kinds for name in kind.__slots__}
+
     def written(self, view: View, values: Node) -> Node:
         """The owner's value after a write through one of the views."""
         raise NotImplementedError

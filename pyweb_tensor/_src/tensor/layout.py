@@ -12,6 +12,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import GradientError, JitError, outside_frame
 from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.shapes import Shape, resolve_reshape
 from pyweb_tensor._src.graph.view import View
@@ -206,7 +207,9 @@ def _replace(name: str, x: Any, value: Node) -> None:
     if x.requires_grad:
         raise GradientError(f"{name}: cannot reshape a tracked tensor in place; use .reshape()")
     if id(owner_of(x)) != id(x):
-        raise JitError(f"jit: a replay cannot set the {name} of an older tensor; use .reshape()")
+        refuse_in_jit(f"it sets the {name} of an older tensor; use .reshape()")
+    if id(owner_of(x)) != id(x):
+        raise JitError(f"{name}: a transform cannot change a tensor from outside; use .reshape()")
     if id(x) in backlog.pinned:
         raise ValueError(f"{name}: this tensor shares a GPU buffer; use .reshape()")
     x._is_array, x._node = True, value

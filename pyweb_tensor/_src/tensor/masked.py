@@ -14,7 +14,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import float32, float64
 from pyweb_tensor._src.graph.functions import gather, views
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.modes import is_recording, modes
 from pyweb_tensor._src.graph.node import Node, cast, where
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -64,8 +64,10 @@ class Selection(VirtualOwner):
             key = (..., views.reshape(self.mask, self.mask.shape[:1]))
             value = advanced_indexing.read(self.full, key + (slice(None),) * self.after)
             object.__dict__["__class__"].__set__(tensor, type(self.full))
-            tensor._own(node_of(self.full._wrap(value)))
+            tensor._node, tensor._base = node_of(self.full._wrap(value)), None
             tensor._view = dense(value.shape)
+            if modes.recording:
+                modes.recording.note_made(tensor)
             self._found = tensor
         return self._found  # type: ignore[no-any-return]
 

@@ -106,7 +106,7 @@ class Bindings:
         self._edits = -1
 
     def hold(self, roots: list[Any]) -> bool:
-        """A model is gone through only after an edit."""
+        """The tables of a model are gone through only after an edit."""
         count = edits.count
         if count == self._edits:
             return self._uncounted.hold(roots, self._constants)

@@ -10,7 +10,7 @@ from typing import Any
 from weakref import ref
 
 from pyweb_tensor._src.graph.modes import modes, recording_into
-from pyweb_tensor._src.graph.symbolic import HostProgram, derive, is_symbolic, plain
+from pyweb_tensor._src.graph.symbolic import HostProgram, derive, is_symbolic, plain, specialized
 
 
 def _program() -> HostProgram | None:
@@ -69,11 +69,25 @@ def weakly(method: Callable[..., Any], owner: Any) -> Callable[..., Any]:
 
 
 class Model:
-    """A module, as `jit` knows it. Every change to its attributes is counted in `edits`."""
+    """A module, as `jit` knows it. It keeps its parameters and children in `Table`s."""
 
 
 class ParameterGroup(dict[str, Any]):
     """An optimizer's "params", and settings that it reads and assigns through this module."""
+
+    def read_setting(self, key: str) -> Any:
+        """The learning rate is a run-time value, and so is what the jitted function has set."""
+        program = _program()
+        is_live = key == "lr" or (program is not None and (id(self), key) in program.assigned)
+        return (latest if is_live else depends_on)(partial(weakly(dict.__getitem__, self), key))
+
+    def assign_setting(self, key: str, value: Any) -> None:
+        """A setting of zero, such as a momentum, can change what state an optimizer keeps."""
+        if (program := _program()) is not None and is_symbolic(value):
+            program.assigned.add((id(self), key))
+            if key != "lr" and value.is_pure:
+                specialized(bool, value)
+        each_time(weakly(dict.__setitem__, self), key, value)
 
 
 class Edits:

@@ -1,6 +1,6 @@
 """A finished recording: checking that it fits a call, running it, and handing out its results."""
 
-from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import repeat
 from operator import attrgetter, call
 from typing import Any, NamedTuple
@@ -9,13 +9,13 @@ from zlib import crc32
 
 import numpy as np
 
-from pyweb_tensor._src.autograd.tape import as_leaf
+from pyweb_tensor._src.autograd.tape import TapeNode, as_leaf
 from pyweb_tensor._src.backends.locking import HAS_THREADS, lock
 from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.compiler.fusion import FREE
 from pyweb_tensor._src.graph.functions.views import uncopied, untracked
 from pyweb_tensor._src.graph.graphs import extract
-from pyweb_tensor._src.graph.node import Node, constant
+from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
 from pyweb_tensor._src.graph.pytree import map_leaves, structure_of
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, is_symbolic
@@ -23,99 +23,27 @@ from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_fl
 from pyweb_tensor._src.runtime.plans import readers_of
 from pyweb_tensor._src.runtime.replay import Recorded
 from pyweb_tensor._src.runtime.trace import any_shared
-from pyweb_tensor._src.tensor.handle import Handle, exports, take_host_writes
+from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, exports, locked, take_host_writes
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments, Same
 from pyweb_tensor._src.transforms.bindings import replace_at
 from pyweb_tensor._src.transforms.effects import Model, edits
-from pyweb_tensor._src.transforms.recording import Record, Recording
+from pyweb_tensor._src.transforms.recording import Recording
+from pyweb_tensor._src.transforms.results import (
+    Call,
+    Fetched,
+    Given,
+    Number,
+    Record,
+    Result,
+    Template,
+    Viewed,
+    Virtual,
+)
 
 _NODE = attrgetter("_node")
 _TAPE = attrgetter("tape")
 _SIGNATURE = attrgetter("shape", "dtype", "is_weak")
-
-
-class Call:
-    """What one replay's results are made from."""
-
-    def __init__(self, owners: list[Any], numbers: list[Any], outputs: list[Node]) -> None:
-        self.owners, self.numbers, self.outputs = owners, numbers, outputs
-        self.tensors: dict[Result, Tensor] = {}  # A tensor may be handed out in several places.
-
-    def make(self, x: Any) -> Any:
-        if isinstance(x, Template):
-            return x.make(self)
-        return x.build(self.make) if type(x) is Record else x
-
-
-class Template:
-    """How to make one leaf of what a call hands out."""
-
-    key: Any  # Equal in two recordings that agree.
-
-    def make(self, call: Call) -> Any:
-        raise NotImplementedError
-
-
-class Result(Template):
-    """A new tensor."""
-
-    def __init__(self, tensor: Tensor, output: int | None) -> None:
-        node = tensor._node
-        self._kind = type(tensor)
-        self._is_array = not tensor._is_scalar
-        self._output = output
-        self._empty = constant(0, node.dtype, node.shape) if output is None else None
-        self.key = self._kind, output, node.shape
-
-    def make(self, call: Call) -> Tensor:
-        if self in call.tensors:
-            return call.tensors[self]
-        node = self._empty or call.outputs[self._output]  # type: ignore[index]
-        call.tensors[self] = tensor = self._kind._wrap(node)
-        if self._is_array:
-            tensor._is_array = True
-        return tensor
-
-
-class Alias(Template):
-    """An input, or a view of one."""
-
-    def __init__(self, tensor: Tensor, position: int) -> None:
-        self._kind, self._input = type(tensor), position
-        self._view = None if tensor._base is None else tensor._view._replace(offset=0)
-        self._offset = 0 if tensor._base is None else tensor._view.offset
-        self._slot = self._offset.slot if is_symbolic(self._offset) else None  # type: ignore[attr-defined]
-        self._offset = fixed(self._offset) if self._slot is None else 0
-        self.key = position, self._view, self._slot, self._offset
-
-    def make(self, call: Call) -> Any:
-        if self._view is None:
-            return call.owners[self._input]
-        offset = self._offset if self._slot is None else call.numbers[self._slot]
-        tensor = object.__new__(self._kind)
-        tensor._base, tensor._view = call.owners[self._input], self._view._replace(offset=offset)
-        return tensor
-
-
-class Number(Template):
-    """A symbolic scalar."""
-
-    def __init__(self, slot: int) -> None:
-        self.key = self._slot = slot
-
-    def make(self, call: Call) -> Any:
-        return call.numbers[self._slot]
-
-
-class Fetched(Template):
-    """What a function of no arguments gives, such as a copy of an array."""
-
-    def __init__(self, fetch: Callable[[], Any], key: Hashable) -> None:
-        self._fetch, self.key = fetch, key
-
-    def make(self, call: Call) -> Any:
-        return self._fetch()
 
 
 class Write(NamedTuple):
@@ -152,12 +80,7 @@ class JitExecutable:
                 is_leaf = final.tape is not None and final.tape.is_leaf
                 self._writes.append(Write(at, self._output(final, is_own=True), is_leaf))
 
-        def template(x: Any) -> Any:
-            if type(x) is Record:
-                return Record(x.kind, map_leaves(template, x.fields))
-            if id(x) not in self._templates and (made := self._template(x, recording)):
-                self._templates[id(x)] = made
-            return self._templates.get(id(x), x)
+        template = partial(self._template, recording)
 
         def locator(owner: Tensor) -> int | ref[Tensor]:
             return arguments.positions.get(id(owner), ref(owner))
@@ -177,11 +100,24 @@ class JitExecutable:
             id(x.owner) for x in inputs[count:] if self._writes and type(x.fetch) is ref
         }
         self._fetches_grads = bool(self._writes) and len(self._reached) < len(self._fetches)
+        self._arrays = [*map(ref, recording.reads.reached(np.ndarray))]
 
-    def _template(self, x: Any, recording: Recording) -> Template | None:
+    def _template(self, recording: Recording, x: Any) -> Any:
+        """A leaf that is the same in every call stands for itself."""
+        if type(x) is Record:
+            return Record(x.kind, map_leaves(partial(self._template, recording), x.fields))
+        if id(x) not in self._templates and (made := self._new_template(recording, x)):
+            self._templates[id(x)] = made
+        return self._templates.get(id(x), x)
+
+    def _new_template(self, recording: Recording, x: Any) -> Template | None:
+        if isinstance(x, VirtualOwner):
+            return Virtual(type(x), map_leaves(partial(self._template, recording), x.parts()))
         if isinstance(x, Tensor):
-            if (at := recording.positions.get(id(x if x._base is None else x._base))) is not None:
-                return Alias(x, at)
+            if x._base is not None:
+                return Viewed(x, self._template(recording, x._base))
+            if (at := recording.positions.get(id(x))) is not None:
+                return Given(at)
             return Result(x, self._output(x._node) if x.size else None)
         if type(x) is SymbolicScalar:
             return Number(x.slot) if is_symbolic(x) else Fetched(repeat(fixed(x)).__next__, None)
@@ -202,7 +138,8 @@ class JitExecutable:
         self._weak = [at for at, node in enumerate(values) if node.is_weak]
         spare = {tracers[write.input] for write in self._writes}
         tracked = [at for at, x in enumerate(values) if x.tape and not x.tape.is_leaf]
-        if tracked := [at for at in tracked if _awaits_backward(values[at])]:
+        self._spent = [at for at in tracked if not _awaits_backward(values[at])]
+        if tracked := [at for at in tracked if at not in self._spent]:
             from pyweb_tensor._src.transforms.replayed_gradients import Derivative
 
             self._derivative = Derivative(recording, values, tracked)
@@ -274,6 +211,11 @@ class JitExecutable:
             or (self._fetches_grads and len({*map(id, owners)}) < len(owners))
         ):
             return None
+        may_alias = arguments.copies and self._writes
+        if may_alias and arguments.overlaps([*owners, *map(call, self._arrays)]):
+            return None
+        if locked and any(id(owners[write.input]) in locked for write in self._writes):
+            return None
         for at, weak in self._required:
             if owners[at] is not weak():
                 return None
@@ -313,6 +255,9 @@ class JitExecutable:
         owners, outputs = done.owners, done.outputs
         for at in self._weak:
             outputs[at].is_weak = True
+        for at in self._spent:  # Still tracked, but a second backward pass through it raises.
+            outputs[at].tape = spent = TapeNode(outputs[at], ())
+            spent.edges = None
         if self._derivative:
             self._derivative.attach([*map(_NODE, owners)], outputs, done.numbers)
         for at, output, is_leaf in self._writes:

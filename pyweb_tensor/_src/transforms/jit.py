@@ -17,12 +17,13 @@ from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import backend_of
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.arguments import Arguments, Substitution
+from pyweb_tensor._src.transforms.arguments import Arguments
 from pyweb_tensor._src.transforms.bindings import Change, Variable
 from pyweb_tensor._src.transforms.effects import Model
 from pyweb_tensor._src.transforms.executable import JitExecutable
 from pyweb_tensor._src.transforms.reads import is_variable
 from pyweb_tensor._src.transforms.recording import Recording, Refusal
+from pyweb_tensor._src.transforms.substitution import Substitution
 from pyweb_tensor._src.transforms.watching import line_of
 
 MAX_RECORDINGS = 64  # That are kept, and that are made in a row with no replay between.
@@ -122,6 +123,7 @@ class Jitted:
         substitution = Substitution(arguments, None)
         try:
             args, options = substitution.apply()
+            arguments.share_copies()
             return self._function(*args, **options)
         finally:
             substitution.undo()

@@ -5,6 +5,7 @@ program may do anything with it. So all its items are noted, and each of its att
 line has named.
 """
 
+import gc
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -59,6 +60,7 @@ MAX_ITEMS = 10_000
 MAX_STEPS = 200_000
 MAX_ARRAY_BYTES = MIB
 
+_CACHED = type(cache(len))
 _CONTAINERS = (object, tuple, list, dict, OrderedDict, defaultdict, set, frozenset, deque)
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -68,7 +70,7 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     property: ("fget", "fset", "fdel"),
     cached_property: ("func",),
-    type(cache(len)): ("__wrapped__",),
+    _CACHED: ("__wrapped__",),
 }
 _CONTENTS: dict[type, Get] = {ref: call, MappingProxyType: dict, bytearray: bytes}
 
@@ -81,11 +83,12 @@ class Reads:
         roots: list[Any],
         variables: Collection[tuple[int, Hashable]],
         refuse: Callable[[str], None],
+        note_array: Callable[[Any], None],
     ) -> None:
         """`variables` has the id of the holder, and the key, of each place to pass over."""
         self.line = ""
         self.owners: set[int] = set()  # The ids of those of the tensors that were reached.
-        self._variables, self._refuse = variables, refuse
+        self._variables, self._refuse, self._note_array = variables, refuse, note_array
         self._objects: list[Any] = [roots, []]
         self._steps = [Step(ROOTS, id, "", "", False)] * len(self._objects)
         self._expected = Expected()
@@ -116,8 +119,16 @@ class Reads:
     def reached(self, *kinds: type) -> list[Any]:
         return [x for x in self._objects[CONSTANTS + 1 :] if issubclass(type(x), kinds)]
 
-    def bindings(self, first_holder: int) -> Bindings:
-        """The variables' holders, which are the last roots, have to be those that were reached."""
+    def bindings(self, first_holder: int, inputs: Collection[int]) -> Bindings:
+        """The variables' holders, which are the last roots, have to be those that were reached.
+
+        A replay checks the shapes of its `inputs`, given by id. Those of other tensors count too.
+        """
+        for at in [*self._positions.values()]:
+            x, label = self._objects[at], self._steps[at].label
+            if issubclass(type(x), Handle) and id(x) not in inputs:
+                shape = self._step(at, attrgetter("shape"), f"{label}.shape")
+                self._step(shape, repr, f"{label}.shape")
         for at, holder in enumerate(self._objects[ROOTS][first_holder:], first_holder):
             if self.has_reached(holder):
                 self._step(ROOTS, itemgetter(at), "")
@@ -168,7 +179,6 @@ class Reads:
         is_fixed = type(source) in (tuple, MethodType) or is_value(source)
         whole = above.whole if is_fixed else at if place and is_variable(x) else None
         is_counted = _counts_edits(source) or (above.is_counted and is_fixed)
-        is_counted |= above.get is vars and issubclass(type(self._objects[above.holder]), Model)
         self._steps.append(Step(holder, get, label, self.line, is_counted, place, whole))
         self._objects.append(x)
         first = self._expect(at, x)
@@ -283,6 +293,12 @@ class Reads:
             if _is_closed(x):
                 if issubclass(type(x), ModuleType):
                     self._follow_ours(x, label, links[done:])
+                elif is_attribute and _takes_attributes(x) and not hasattr(type(x), key):
+                    at = self._own(at, key)
+                    continue
+                else:
+                    self._name(link.key for link in links[done:] if link.is_attribute)
+                    self._escape(at)
                 return
             if browser.is_js(x) and is_attribute:
                 at = self._step(at, attrgetter(key), f"{label}.{key}", key=key)
@@ -296,13 +312,24 @@ class Reads:
         self._escape(at)
 
     def _follow_ours(self, x: Any, label: str, links: tuple[Link, ...]) -> None:
-        """Our modules do not change, but they also offer NumPy's functions, and some read files."""
+        """A program may replace a function of ours. Some are NumPy's, and some read files."""
+        module, name = x, ""
         for is_attribute, key in links:
             if not (is_attribute and issubclass(type(x), ModuleType)):
                 break
-            x, label = getattr(x, key, None), f"{label}.{key}"
+            module, name, x, label = x, key, getattr(x, key, None), f"{label}.{key}"
+        if type(x) is FunctionType and name in vars(module):
+            self._check_function(self._constant(module, label), name, label)
+            if not _is_known_by_identity(x):
+                return
         if callable(x) and not is_pure(module_of(x), getattr(x, "__name__", "")):
             self._unfit(self._constant(x, label))
+
+    def _check_function(self, holder: int, name: str, label: str) -> None:
+        """Note a function of one of our modules or classes, and any that has been put there."""
+        at = self._step(holder, attrgetter(name), label, key=("function", name))
+        if not _is_known_by_identity(self._objects[at]):
+            self._escape(at)
 
     def _stored_attribute(self, at: int, name: str) -> Callable[[], int | None] | None:
         """How to step to it, unless getting it runs code."""
@@ -374,7 +401,8 @@ class Reads:
             elif kind is str and self._is_reflective:
                 self._name([x])
         elif _is_closed(x):
-            pass
+            for name in [*vars(x)] if _takes_attributes(x) else ():
+                self._offer(name, partial(self._own, at, name), True)
         elif browser.is_js(x):
             self._unfit(at)
         elif kind is FunctionType:
@@ -382,6 +410,8 @@ class Reads:
         elif kind in _WRAPPERS:
             for name in _WRAPPERS[kind]:
                 self._escape(self._step(at, attrgetter(name), label))
+            if kind is _CACHED and is_program(x.__module__ or "__main__"):
+                self._escape(self._step(at, _cache_entries, f"{label}'s cache"))
         elif kind in _CONTENTS:
             self._escape(self._step(at, _CONTENTS[kind], label))
         elif issubclass(kind, np.ndarray):
@@ -403,6 +433,8 @@ class Reads:
         code, module = x.__code__, x.__globals__.get("__name__", "")
         if not is_program(module, code.co_filename):
             self._require_pure(at, module, x.__name__)
+            if module == "functools" and "registry" in vars(x):  # That of `singledispatch`.
+                self._escape(self._own(at, "registry"))
             for name, cell in zip(code.co_freevars, x.__closure__ or (), strict=True):
                 if callable(value_at(cell, None)):  # It may be a decorator's wrapper.
                     self._escape(self._cell(at, name))
@@ -419,7 +451,7 @@ class Reads:
                 self._follow(self._cell(at, chain.name), chain.links)
 
     def _open_array(self, at: int) -> None:
-        x = self._objects[at]
+        self._note_array(x := self._objects[at])
         if x.nbytes > MAX_ARRAY_BYTES:
             self._too_large(at)
         elif type(x) is not np.ndarray or x.dtype.hasobject:
@@ -458,6 +490,11 @@ class Reads:
             self._require_pure(at, kind.__module__, kind.__name__)
         else:
             self._escape(self._class_of(at))
+        if issubclass(kind, Model) and type(getattr(kind, "forward", None)) is FunctionType:
+            owner = next(base for base in bases if "forward" in vars(base))
+            if is_ours(owner.__module__):
+                label = f"{owner.__name__}.forward"
+                self._check_function(self._constant(owner, label), "forward", label)
         members = {
             slot.__name__: (partial(self._slot, at, slot), value_at(x, slot))
             for base in bases
@@ -557,6 +594,19 @@ def _tuple_item(key: int, holder: Any) -> Any:
     return tuple.__getitem__(holder, key)
 
 
+def _cache_entries(function: Any) -> tuple[Any, ...]:
+    """The hashes of the keys of a `functools.cache`, and then their results.
+
+    Only the garbage collector can list those. A bounded cache shows it a key, a result and a type
+    for each entry, in the order of their use, and then its dict.
+    """
+    info, parts = function.cache_info(), gc.get_referents(function)[1:]
+    count = 0 if info.maxsize is None else 3 * info.currsize
+    table = parts[count]
+    results = dict(zip(parts[:count:3], parts[1:count:3], strict=True)) if count else table
+    return *map(hash, table), *map(results.get, table)
+
+
 def _has_item(x: Any, key: Any) -> bool:
     if type(x) in (list, tuple):
         return type(key) is int and 0 <= key < len(x)
@@ -578,6 +628,11 @@ def _is_closed(x: Any) -> bool:
     return issubclass(type(x), Handle) and is_ours(type(x).__module__)
 
 
+def _takes_attributes(x: Any) -> bool:
+    """Whether it is a tensor to which a program can add attributes, as it can in PyTorch."""
+    return issubclass(type(x), Handle) and type(x).__dictoffset__ != 0
+
+
 def _is_known_by_identity(x: Any) -> bool:
     kind = type(x)
     if issubclass(kind, (type, CodeType, ModuleType)):
@@ -593,6 +648,8 @@ def _is_constant(x: Any) -> bool:
     if kind is BuiltinFunctionType:
         return isinstance(x.__self__, ModuleType | None)
     if issubclass(kind, (type, np.ndarray)) or hasattr(kind, "__next__"):
+        return False
+    if kind.__module__.startswith("numpy.polynomial") or kind is np.poly1d:  # They have arrays.
         return False
     is_descriptor = kind.__module__ == "builtins" and kind.__name__.endswith("_descriptor")
     is_function = kind.__name__ in ("cython_function_or_method", "_tuplegetter")

@@ -2,9 +2,8 @@
 
 import gc
 from collections.abc import Callable, Iterable
-from dataclasses import is_dataclass
 from functools import partial
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any, NamedTuple
 from weakref import ref
 
@@ -12,8 +11,7 @@ import numpy as np
 
 from pyweb_tensor._src.autograd.tape import TapeNode, link_to
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.graph.errors import JitError
-from pyweb_tensor._src.graph.functions.views import uncopied, untracked
+from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import caller, jit_recording, open_recordings, recording_into
 from pyweb_tensor._src.graph.node import Node, next_serial
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
@@ -24,24 +22,23 @@ from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.handle import (
     Handle,
+    VirtualOwner,
     base_of,
     exports,
+    is_writable,
     node_of,
     root_of,
     take_host_writes,
 )
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor._src.transforms.arguments import (
-    Arguments,
-    Substitution,
-    current_modes,
-    without_symbols,
-)
+from pyweb_tensor._src.transforms.arguments import Arguments, current_modes
 from pyweb_tensor._src.transforms.bindings import Bindings, Change, replace_at
 from pyweb_tensor._src.transforms.effects import Model, depends_on
 from pyweb_tensor._src.transforms.lines import Line
 from pyweb_tensor._src.transforms.purity import is_value
 from pyweb_tensor._src.transforms.reads import Reads, is_variable
+from pyweb_tensor._src.transforms.results import Record, by_owner, is_record, rebuilt, view_on
+from pyweb_tensor._src.transforms.substitution import Substitution, without_symbols
 from pyweb_tensor._src.transforms.tracers import Trace
 from pyweb_tensor._src.transforms.watching import Watch, line_of
 
@@ -63,18 +60,6 @@ class Refusal(NamedTuple):
     reason: str  # With the remedy.
     may_pass: bool = False  # The function may only have made its state on first use.
     is_change: bool = False  # It only changed Python state, which may be made a variable.
-
-
-class Record:
-    """A dataclass or a namespace among the results."""
-
-    def __init__(self, kind: type, fields: dict[str, Any]) -> None:
-        self.kind, self.fields = kind, fields
-
-    def build(self, make: Callable[[Any], Any]) -> Any:
-        instance = self.kind.__new__(self.kind)  # type: ignore[call-overload]
-        vars(instance).update(map_leaves(make, self.fields))
-        return instance
 
 
 class Recording:
@@ -100,7 +85,7 @@ class Recording:
         self.has_made_state = False  # An optimizer's, so that the next call may do other work.
         self.watch = Watch(self)
         places = {(id(holder), key) for holder, key, _ in arguments.places if holder is not None}
-        self.reads = Reads(arguments.roots, places, self.refuse)
+        self.reads = Reads(arguments.roots, places, self.refuse, self._note_array)
         self.bindings: Bindings
         self._substitution = Substitution(arguments, self.program)
         self._start = next_serial()
@@ -109,6 +94,7 @@ class Recording:
         self._grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # (owner, grad), by the id.
         self._made: dict[int, ref[Handle]] = {}  # By id.
         self._renewed: dict[int, Any] = {}  # By the ids of those that they stand for.
+        self._handed_out: dict[int, dict[int, Tensor]] = {}  # By their owners' ids, and their own.
 
     def run(self, function: Callable[..., Any]) -> None:
         """Call the function. Its tensors are left lazy, whether it returns or raises."""
@@ -120,15 +106,14 @@ class Recording:
                 self._add(owner, None)
             try:
                 args, options = self._substitution.apply()
+                self._refuse_overlap(arguments.owners)
                 self._start_reads(objects)
                 self.result = self.watch.call(function, args, options)
             finally:
                 self._substitution.undo()
         self.stored = self._substitution.stored
-        self.bindings = self.reads.bindings(objects)
+        self.bindings = self.reads.bindings(objects, self.positions)
         self._review()
-        if self.caller is not None:
-            self._check_copies()
 
     def _start_reads(self, objects: int) -> None:
         try:
@@ -178,8 +163,13 @@ class Recording:
         """Put handles of our own in place of the function's, which should now all die."""
         with recording_into(self):
             self._is_settled = True
+            self._handed_out = by_owner(
+                (self.result, self.stored, [grad for _, grad in self.written_grads()]),
+                self.reads.has_reached,
+            )
             self.result, self.stored = map_leaves(self._renew, (self.result, self.stored))
             self._grads |= {id(x): (x, self._renew(grad)) for x, grad in self.written_grads()}
+        self._handed_out.clear()
         self._substitution.stored.clear()
         for at in self.stored:
             replace_at(*self.arguments.places[at])
@@ -224,8 +214,11 @@ class Recording:
 
     def refuse(self, reason: str) -> None:
         """Let the rest of the call run as it would without `jit`."""
+        is_open = self.caller is not None
         self._note_refusal(reason)
         self.abandon()
+        if is_open and self.arguments.copies and not self._is_settled:
+            self.arguments.share_copies()
 
     def _note_refusal(self, reason: str, may_pass: bool = False) -> None:
         if self.caller is not None and self.refusal is None:
@@ -244,7 +237,9 @@ class Recording:
             return owner
         if self._has_made(owner) and owner._node.serial > self._start:
             return owner
-        return self._add(owner, ref(owner))
+        if self.arguments.copies:
+            self._refuse_overlap([owner])
+        return owner if self.caller is None else self._add(owner, ref(owner))
 
     def note_made(self, tensor: Handle) -> None:
         self._made[id(tensor)] = ref(tensor)
@@ -366,21 +361,22 @@ class Recording:
             self.inputs.append(Input(owner, original, tracer, holder, fetch))
         return holder
 
-    def _check_copies(self) -> None:
-        """An argument that had to be copied would not see writes made in another way."""
-        for given, copy, _ in self.arguments.copies:
-            ways: list[Handle] = [copy]
-            if not isinstance(given, Tensor):
-                arrays = self.reads.reached(np.ndarray)
-                is_shared = any(np.may_share_memory(given, x) for x in arrays)
-            elif is_shared := id(root := root_of(given)) in self.positions:
-                ways.append(root)
-            inputs = [self.inputs[self.positions[id(x)]] for x in ways]
-            if is_shared and any(uncopied(x.holder._node) is not x.tracer for x in inputs):
-                raise JitError(
-                    "jit: the function writes to a NumPy array, or a part of a very large tensor, "
-                    "that it gets both as an argument and from outside; reach it in one way only"
-                )
+    def _note_array(self, array: Any) -> None:
+        """A recording keeps its writes to itself, so an array would not show them."""
+        from pyweb_tensor._src.tensor.exporting import is_mirrored
+
+        if self.arguments.overlaps([array]) or (exports and is_mirrored(array)):
+            self.refuse(
+                "it reads a NumPy array that shares its elements with an argument or a tensor; "
+                "reach them in one way only"
+            )
+
+    def _refuse_overlap(self, owners: Iterable[Handle]) -> None:
+        if self.arguments.overlaps(owners):
+            self.refuse(
+                "it gets a very large tensor from outside, and a part of that as an argument; "
+                "reach it in one way only"
+            )
 
     def _renew(self, x: Any) -> Any:
         if isinstance(x, Tensor):
@@ -393,8 +389,7 @@ class Recording:
         is_array = kind is np.ndarray and not x.dtype.hasobject
         if is_array and not (self.reads.has_reached(x) or self.reads.has_reached(x.base)):
             return x
-        is_record = kind is SimpleNamespace or (is_dataclass(kind) and hasattr(x, "__dict__"))
-        if is_record and not self.reads.has_reached(x):
+        if is_record(x) and not self.reads.has_reached(x):
             return Record(kind, map_leaves(self._renew, vars(x)))
         self._note_refusal(
             f"it returns a {kind.__name__}; return tensors and numbers, or dicts, lists, tuples "
@@ -402,19 +397,37 @@ class Recording:
         )
         return x
 
-    def _renew_tensor(self, x: Tensor) -> Any:
-        self.capture(base_of(x))
-        if id(base_of(x)) in self.positions:
+    def _renew_tensor(self, x: Any) -> Any:
+        """A view of a new tensor becomes an owner, unless the caller could tell."""
+        root = root_of(x)
+        self.capture(root)
+        if self.caller is None or id(base_of(x)) in self.positions:
             return x
         if id(x) not in self._renewed:
+            sharing = self._handed_out.get(id(root), {})
+            is_seen = id(root) in self.positions or len(sharing) > 1 or not is_writable(x)
+            if x._base is not None and is_seen:
+                base = self._renew_base(x._base)
+                self._renewed[id(x)] = view_on(base, type(x), x._view)
+                return self._renewed[id(x)]
             value = node_of(x)
+            if sharing and not any(other.requires_grad for other in sharing.values()):
+                value = untracked(value)
             if value.tape is not None and value.tape.owner and value.tape.owner() is x:
                 self._note_refusal("it returns a new leaf; call requires_grad_() on its result")
+                return x
+            if getattr(x, "__dict__", None):
+                self._note_refusal("it returns a tensor with attributes; set those outside")
                 return x
             self._renewed[id(x)] = fresh = x._wrap(value)
             if not x._is_scalar:
                 fresh._is_array = True
         return self._renewed[id(x)]
+
+    def _renew_base(self, base: Any) -> Any:
+        if isinstance(base, VirtualOwner):
+            return rebuilt(type(base), base.parts(), self._renew_base)
+        return self._renew_tensor(base) if isinstance(base, Tensor) else base
 
 
 def _leave(g: Node, weak: "ref[Recording]") -> Node:
