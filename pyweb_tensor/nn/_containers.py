@@ -35,6 +35,11 @@ class _OfParameters(_Container):
         super().__init__()
         self._keys = Table()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        names = state.get("_keys", map(str, range(state.get("_size", 0))))  # PyTorch's list counts.
+        self._keys = Table(dict.fromkeys(names))
+
     @property
     def _pw_items(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._keys}

@@ -98,7 +98,12 @@ class Module(Stateful):
         return {name: value for name, value in vars(self).items() if name != "_compiled_call_impl"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        own = vars(self)
+        own.update(state)
+        own.setdefault("_non_persistent_buffers_set", set())
+        for table in _TABLES + _HOOK_TABLES:  # PyTorch's pickles have other dicts, or lack some.
+            if not isinstance(own.get(table), Table):
+                own[table] = Table(own.get(table, ()))
 
     def __getattr__(self, name: str) -> Any:
         own = vars(self)

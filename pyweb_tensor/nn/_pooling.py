@@ -65,7 +65,7 @@ class AvgPool(Settings):
     def forward(self, input: ArrayLike) -> Any:
         pool = getattr(self._pw_nn.functional, f"avg_pool{self._pw_rank}d")
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
-        return pool(input, *window, *[self.divisor_override] * (self._pw_rank > 1))
+        return pool(input, *window, *([self.divisor_override] if self._pw_rank > 1 else []))
 
 
 class AvgPool1d(AvgPool):

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import io
 import pickle
 import warnings
 from operator import attrgetter
@@ -197,6 +198,44 @@ def test_a_layer_is_copied_and_pickled(case):
         assert isinstance(twin, ours.nn.Module)
         assert (type(twin), repr(twin)) == (type(layer), repr(layer))
         assert list(twin.state_dict()) == list(layer.state_dict())
+
+
+def carried_over(module):
+    """PyTorch's pickle of its module, opened with our classes."""
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, x):
+            if isinstance(x, real.Tensor):
+                values = ours.tensor(x.detach().numpy())
+                is_parameter = isinstance(x, real.nn.Parameter)
+                tensors.append(ours.nn.Parameter(values) if is_parameter else values)
+                return len(tensors) - 1
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, at):
+            return tensors[at]
+
+        def find_class(self, path, name):
+            path = "torch.nn.functional" if path == "torch._C._nn" else path
+            return super().find_class(f"pyweb_tensor.{path}" if "torch" in path else path, name)
+
+    tensors, file = [], io.BytesIO()
+    Writer(file).dump(module)
+    return Reader(io.BytesIO(file.getvalue())).load()
+
+
+@each_case
+def test_a_layer_that_pytorch_pickled_runs(case):
+    theirs = case.build(real)
+    case.run(real, theirs)  # A lazy layer gets its shapes.
+    theirs.train().zero_grad()
+    assert_alike(case.run(ours, carried_over(theirs)), case.run(real, theirs), 1e-3, 1e-4)
+
+
+def test_parameter_containers_that_pytorch_pickled():
+    nn, ones = real.nn, real.ones(1)
+    theirs = nn.ModuleList([nn.ParameterList([ones, 3]), nn.ParameterDict({"a": ones})])
+    assert repr(carried_over(theirs)) == repr(theirs)
 
 
 def public_names(module):
