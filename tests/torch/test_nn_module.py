@@ -331,3 +331,8 @@ def test_a_first_layer_loads_few_others():
     """).split()
     assert "pyweb_tensor.nn._linear" in loaded
     assert not {"pyweb_tensor.nn._recurrent", "pyweb_tensor.nn._transformer"} & set(loaded)
+
+
+def test_a_handle_is_of_the_public_class():
+    handle = ours.nn.ReLU().register_forward_hook(doubled)
+    assert isinstance(handle, ours.utils.hooks.RemovableHandle)
