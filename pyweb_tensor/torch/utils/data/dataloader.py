@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
-from itertools import count, cycle, islice, repeat
+from itertools import islice, repeat
 from typing import Any, Generic, TypeVar
 
 from pyweb_tensor.torch._names import missing
@@ -88,7 +88,8 @@ class DataLoader(Generic[T_co]):
             "batch_sampler is mutually exclusive with batch_size, shuffle, sampler and drop_last": (
                 has_batches and (batch_size != 1 or has_order or drop_last)
             ),
-            "batch_size=None is mutually exclusive with drop_last": batch_size is None and drop_last,
+            "batch_size=None is mutually exclusive with drop_last": batch_size is None
+            and drop_last,
         }
         for message in filter(faults.get, faults):
             raise ValueError(f"DataLoader: {message}")

@@ -111,7 +111,9 @@ class ConcatDataset(Dataset[T_co]):
     def __init__(self, datasets: Iterable[Any]) -> None:
         self.datasets = list(datasets)
         if not self.datasets or any(isinstance(x, IterableDataset) for x in self.datasets):
-            raise ValueError("ConcatDataset: needs datasets with indices; ChainDataset joins streams")
+            raise ValueError(
+                "ConcatDataset: needs datasets with indices; ChainDataset joins streams"
+            )
         self.cumulative_sizes = self.cumsum(self.datasets)
 
     @staticmethod

@@ -70,7 +70,9 @@ def _of_results(nodes: Sequence[Node], depth: int) -> Node | None:
     sources = []
     for column in columns:
         one = column[0]
-        is_same = all(x is one or (x.op is one.op is CONST and x.value == one.value) for x in column)
+        is_same = all(
+            x is one or (x.op is one.op is CONST and x.value == one.value) for x in column
+        )
         shape = len(nodes), *[1] * (len(first.shape) - len(one.shape)), *one.shape
         sources.append(one if is_same else reshape(_stacked(column, depth + 1), shape))
     if all(len(source.shape) <= len(first.shape) for source in sources):
