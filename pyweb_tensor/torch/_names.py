@@ -58,6 +58,7 @@ def submodule(parent: str, name: str, **members: Any) -> Any:
 def alias(package: ModuleType, name: str) -> Any:
     """An importable module inside a package, whose members are looked up in that package."""
     module = submodule(package.__name__, name)
+    module.__doc__ = f"Another path to names of `{package.__name__}`."
     module.__getattr__, module.__class__ = partial(_member, package), _Alias
     return module
 
