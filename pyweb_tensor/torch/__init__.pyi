@@ -227,8 +227,10 @@ from pyweb_tensor.torch._tensors import (
 from pyweb_tensor.torch.amp import (
     GradScaler as GradScaler,
     autocast as autocast,
+    get_autocast_cpu_dtype as get_autocast_cpu_dtype,
     get_autocast_dtype as get_autocast_dtype,
     get_autocast_gpu_dtype as get_autocast_gpu_dtype,
+    is_autocast_cache_enabled as is_autocast_cache_enabled,
     is_autocast_enabled as is_autocast_enabled,
 )
 from pyweb_tensor.torch.autograd.grad_mode import (

@@ -84,7 +84,9 @@ class TensorBase(PlainTensor):
     __hash__ = object.__hash__
 
     layout = _dtypes.strided
-    is_sparse = is_quantized = is_nested = is_mkldnn = is_mps = is_xpu = is_xla = False
+    is_sparse = is_sparse_csr = is_quantized = is_nested = is_mkldnn = is_mps = is_xpu = is_xla = (
+        False
+    )
 
     @property
     def shape(self) -> Size:
@@ -225,6 +227,13 @@ class TensorBase(PlainTensor):
         """False: there is no pinned memory."""
         return False
 
+    def record_stream(self, stream: Any) -> None:
+        """Nothing needs it: there is one stream."""
+
+    def to_dense(self) -> Self:
+        """The tensor itself: none is sparse."""
+        return self
+
     def type_as(self, other: PlainTensor) -> Any:
         """The tensor with the dtype and device of `other`."""
         return self.to(other)
@@ -235,6 +244,10 @@ class TensorBase(PlainTensor):
         """How many elements apart the neighbours along each dimension, or along one, are."""
         shape, strides, _ = layout_of(self)
         return strides if dim is None else strides[as_axis("stride", dim, shape)]
+
+    def dim_order(self) -> tuple[int, ...]:
+        """Its dimensions, from the one with the largest stride."""
+        return tuple(sorted(range(self.ndim), key=self.stride, reverse=True))
 
     def storage_offset(self) -> int:
         """Where its first element is among those that it shares."""

@@ -181,6 +181,14 @@ class Gradients(TensorBase):
         self._tape_node("register_hook")
         return RemovableHandle(add_hook(self, hook))
 
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Any], None]) -> RemovableHandle:
+        """Have `hook` called with this leaf, each time that `backward` has added to its `grad`."""
+        from pyweb_tensor._src.tensor.differentiation import add_final_hook
+
+        if not self._tape_node("register_post_accumulate_grad_hook").is_leaf:
+            raise GradientError("register_post_accumulate_grad_hook: this tensor is no leaf")
+        return RemovableHandle(add_final_hook(self, hook))
+
     def backward(
         self,
         gradient: Any = None,

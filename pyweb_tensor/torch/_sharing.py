@@ -59,6 +59,10 @@ class FileBytes:
     def __getitem__(self, part: slice) -> "FileBytes":
         return FileBytes(self._path, self._span[part])
 
+    def untyped(self) -> "FileBytes":
+        """Itself."""
+        return self
+
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         start, count = self._span.start, max(self._span.stop - self._span.start, 0)
         data = np.fromfile(self._path, np.uint8, count, offset=start)
@@ -268,6 +272,10 @@ class Sharing(TensorBase):
     def share_memory_(self) -> Self:
         """The tensor itself: no other process could use its device."""
         return self
+
+    def is_shared(self) -> bool:
+        """False: no other process sees its elements."""
+        return False
 
     def __copy__(self) -> Any:
         twin = self._dialect._make_subclass(type(self), self, self.requires_grad)

@@ -57,6 +57,10 @@ class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Name
     def __init__(self, *data: Any, **options: Any) -> None:
         """`__new__` has done the work, which is where PyTorch's subclasses expect it."""
 
+    def new(self, *data: Any, device: Any = None) -> Any:
+        """The old way to make a tensor of this one's dtype and device, from data or sizes."""
+        return Tensor(*data, dtype=self.dtype, device=device or self.device)
+
     def as_subclass(self, cls: Any) -> Any:
         """A view of the whole tensor, of another class."""
         view = self._viewed(layout_of(self))

@@ -10,7 +10,7 @@ from pyweb_tensor._src.graph.errors import warn
 from pyweb_tensor._src.graph.modes import autocast_dtypes, tracking
 from pyweb_tensor.torch._devices import has_gpu
 from pyweb_tensor.torch._dtypes import NAMED, dtype
-from pyweb_tensor.torch._names import missing, submodule, unchanged
+from pyweb_tensor.torch._names import answering, missing, submodule, unchanged
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
@@ -62,6 +62,8 @@ def get_autocast_dtype(device_type: str) -> dtype:
     return NAMED[autocast_dtypes.get()[-1] if is_autocast_enabled() else _USUAL[device_type]]
 
 
+is_autocast_cache_enabled = answering(False)
+get_autocast_cpu_dtype = partial(get_autocast_dtype, "cpu")
 get_autocast_gpu_dtype = partial(get_autocast_dtype, "cuda")
 
 

@@ -24,7 +24,9 @@ is_available = is_initialized = has_gpu
 current_device = answering(0)
 is_bf16_supported = answering(True)
 is_current_stream_capturing = is_tf32_supported = answering(False)
-CUDAGraph = refused("torch.cuda.CUDAGraph", "use torch.compile")
+CUDAGraph, graph = (
+    refused(f"torch.cuda.{name}", "use torch.compile") for name in ("CUDAGraph", "graph")
+)
 init = ipc_collect = ignored
 
 

@@ -227,6 +227,36 @@ def hooks(torch):
 
 
 @program
+def hooks_after_accumulation(torch):
+    x, seen = weights(torch, 2), []
+    x.register_post_accumulate_grad_hook(lambda leaf: seen.append(leaf.grad.clone()))
+    for _ in range(2):
+        (x * x).sum().backward()
+    return seen
+
+
+@program
+def generators_without_gradients(torch):
+    @torch.no_grad()
+    def doubled(x):
+        while True:
+            x = yield x * 2
+
+    steps = doubled(x := weights(torch, 2))
+    return next(steps), x * 2, steps.send(x), steps.close()
+
+
+@program
+def shapes_change_in_place(torch):
+    x, y = torch.arange(6.0).reshape(2, 3).clone(), weights(torch, 2, 2) * 2
+    row = x[0]
+    x.t_().unsqueeze_(0)
+    row += 10
+    y.t_()
+    return x, x.stride()[1:], row, y, x.new(2).shape, x.long().new([1.5])
+
+
+@program
 def backward_to_some_inputs(torch):
     a, b = weights(torch, 2), weights(torch, 2)
     middle = a * b

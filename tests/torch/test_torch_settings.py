@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from support.pytorch import agree, ours, run_installed
+from safetensors.torch import load_file
+from support.pytorch import agree, ours, real, run_installed
 
 import pyweb_tensor as pw
 
@@ -99,3 +100,37 @@ def test_distributed_is_unavailable():
     assert not ours.distributed.is_available()
     with pytest.raises(RuntimeError, match="unavailable"):
         ours.distributed.init_process_group("gloo")
+
+
+@pytest.mark.cpu_only
+def test_safetensors_writes_and_reads_our_tensors(tmp_path):
+    path = tmp_path / "weights.safetensors"
+    printed = run_installed(f"""
+        import torch
+        from safetensors.torch import load_file, save_file
+        x = torch.arange(6.0).view(2, 3) * 2
+        save_file({{"a": x, "b": x.T.contiguous().bfloat16()}}, {str(path)!r})
+        print({{name: (x.dtype, x.tolist()) for name, x in sorted(load_file({str(path)!r}).items())}})
+    """)
+    found = {name: (x.dtype, x.tolist()) for name, x in sorted(load_file(path).items())}
+    assert found["a"] == (real.float32, [[0, 2, 4], [6, 8, 10]])
+    assert printed.strip() == str(found)
+
+
+def test_a_library_registers_its_ops_and_containers():
+    from pyweb_tensor.torch.utils import _pytree
+
+    class Box:
+        def __init__(self, items, labels):
+            self.items, self.labels = items, labels
+
+    _pytree.register_pytree_node(Box, lambda box: (box.items, box.labels), Box)
+    ours.library.custom_op("lesson::rounded", lambda x: x.round(), mutates_args=())
+    ours.library.register_autograd("lesson::rounded", lambda ctx, g: g * 3)
+    found = ours.func.grad(lambda box: ours.ops.lesson.rounded(box.items[0]).sum())(
+        Box([ours.ones(1)], ["a"])
+    )
+    assert (found.items[0].tolist(), found.labels) == ([3], ["a"])
+    with pytest.raises(TypeError, match="float8_e5m2 is not supported"):
+        ours.ones(1).to(ours.float8_e5m2)
+    agree(lambda torch: [repr(torch.finfo(d)) for d in (torch.float8_e4m3fn, torch.float8_e5m2)])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
+from inspect import isgeneratorfunction
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -200,4 +201,20 @@ class GradientMode:
             with tracking(self._enabled):
                 return function(*args, **options)
 
-        return cast("F", call)
+        @wraps(function)
+        def generate(*args: Any, **options: Any) -> Any:
+            """Only the generator's own steps are in the block, and not its caller's between."""
+            steps = function(*args, **options)
+            resume, given = steps.send, None
+            while True:
+                try:
+                    with tracking(self._enabled):
+                        item = resume(given)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, given = steps.send, (yield item)
+                except BaseException as error:
+                    resume, given = steps.throw, error
+
+        return cast("F", generate if isgeneratorfunction(function) else call)

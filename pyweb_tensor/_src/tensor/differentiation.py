@@ -26,6 +26,8 @@ from pyweb_tensor._src.tensor.handle import (
 # A `Tensor`, which cannot be named here, since its `backward` calls this module.
 AnyTensor: TypeAlias = Any
 
+_HOOK_IN_JIT = "a tensor's hook has to run at each backward pass; remove the hook"
+
 
 def backward(
     outputs: Sequence[AnyTensor],
@@ -49,6 +51,9 @@ def backward(
             if owner is not None and owner.requires_grad:
                 _accumulate(owner, _own_part(owner, g))
                 roots.append(node_of(owner.grad))
+                for hook in [*(tape_node.hooks or ())]:
+                    if isinstance(hook, _FinalHook):
+                        hook.function(owner)
             del g
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
 
@@ -71,12 +76,11 @@ def _own_part(x: AnyTensor, g: Node) -> Node:
 
 def add_hook(x: AnyTensor, hook: Callable[[AnyTensor], Any]) -> Callable[[], None]:
     """Have `hook` see, and perhaps replace, each gradient of `x`. The result takes it off."""
-    refuse_in_jit("it registers a hook on a tensor; do that outside the function")
     tape_node = tape_node_of("register_hook", x)
     wrap, view = x._wrap, None if x._base is None else View(*x._view)
 
     def call(g: Node) -> Node:
-        refuse_in_jit("a tensor's hook has to run at each backward pass; remove the hook")
+        refuse_in_jit(_HOOK_IN_JIT)
         part = g if view is None else view_of(g, view)
         returned = hook(given := wrap(copy(part)))
         new = node_of(given if returned is None else returned)
@@ -87,6 +91,27 @@ def add_hook(x: AnyTensor, hook: Callable[[AnyTensor], Any]) -> Callable[[], Non
             )
         return new if view is None else update(g, view, new)
 
+    return _hooked(tape_node, call)
+
+
+class _FinalHook:
+    """It leaves the gradient as it is, and `backward` calls its function later."""
+
+    def __init__(self, function: Callable[[AnyTensor], None]) -> None:
+        self.function = function
+
+    def __call__(self, g: Node) -> Node:
+        refuse_in_jit(_HOOK_IN_JIT)
+        return g
+
+
+def add_final_hook(x: AnyTensor, hook: Callable[[AnyTensor], None]) -> Callable[[], None]:
+    """Have `hook` called with a leaf whose `grad` has just changed. The result takes it off."""
+    return _hooked(tape_of(x), _FinalHook(hook))
+
+
+def _hooked(tape_node: TapeNode, call: Callable[[Node], Node]) -> Callable[[], None]:
+    refuse_in_jit("it registers a hook on a tensor; do that outside the function")
     hooks = tape_node.hooks = [] if tape_node.hooks is None else tape_node.hooks
     hooks.append(call)
     modes.leaf_hooks += tape_node.is_leaf
