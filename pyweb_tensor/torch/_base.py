@@ -4,6 +4,7 @@
 
 from math import prod
 from typing import Any, ClassVar, Self
+from weakref import ref
 
 from pyweb_tensor._src.backends.meta import META
 from pyweb_tensor._src.graph import dtypes
@@ -76,9 +77,10 @@ def _cast(plain: DType) -> Any:
 class TensorBase(PlainTensor):
     """The base of the classes that hold `Tensor`'s methods."""
 
-    __slots__ = ("_place",)
+    __slots__ = ("_place", "_views")
 
     _place: _devices.device  # Unset in the result of an op.
+    _views: set[Any]  # Weak references to them. Unset until it has one.
     _result_class: ClassVar[Any] = None  # That of its views, unless they have its own.
     _is_scalar = False  # In-place operators change a 0-d tensor too.
     __hash__ = object.__hash__
@@ -278,10 +280,11 @@ class TensorBase(PlainTensor):
     def _viewed(self, view: View) -> Any:
         tensor = object.__new__(self._result_class or type(self))
         tensor._base = base = self if self._base is None else self._base
-        if isinstance(base, TensorBase) and not open_recordings:
-            tape = base._node.tape
-        else:
-            tape = tape_of(self)
+        if is_ours := isinstance(base, TensorBase):
+            if (views := getattr(base, "_views", None)) is None:
+                views = base._views = set()
+            views.add(ref(tensor, views.discard))
+        tape = base._node.tape if is_ours and not open_recordings else tape_of(self)
         if (self._base is not None and type(self._view) is Detached) or (
             tape is not None and not modes.tracks_gradients
         ):

@@ -11,6 +11,8 @@ from pyweb_tensor._src.graph.errors import DTypeError, GradientError
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import base_of, owner_of, tape_of
+from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
+from pyweb_tensor._src.tensor.tying import tie
 from pyweb_tensor.torch._base import TensorBase
 
 # PyTorch's names, by the ops of a function's graph from the last one back. The longest match wins.
@@ -26,6 +28,8 @@ _NAMES = {
     "max_pool": "MaxPool2DWithIndices", "copy view norm": "LinalgVectorNorm",
     "clip": "ClampBackward1", "max": "MaxBackward1", "min": "MinBackward1", "update": "CopySlices",
 }  # fmt: skip
+
+_plain_grad: Any = vars(PlainTensor)["grad"]
 
 
 class _NoGradientError(DTypeError, RuntimeError):
@@ -98,6 +102,10 @@ def _grad_fn(tape_node: Any) -> Any:
     keys = [" ".join(chain[:count]) for count in range(len(chain), 0, -1)]
     plain = "ToCopy" if chain[0].startswith("to_") else chain[0].title().replace("_", "")
     name = next((_NAMES[key] for key in keys if key in _NAMES), plain)
+    if name in ("Sum", "Mean") and tape_node.shape:
+        name += "Backward1"
+    elif name == "Mm" and len(tape_node.shape) < 2:
+        name = "Mv" if tape_node.shape else "Dot"
     is_whole = "Backward" in name or name == "CopySlices"
     return _class_named(name if is_whole else f"{name}Backward0")(tape_node)
 
@@ -131,6 +139,13 @@ class RemovableHandle:
 
 class Gradients(TensorBase):
     __slots__ = ()
+
+    def _set_grad(self, value: Any) -> None:
+        _plain_grad.__set__(self, value)
+        if value is not None and value._base is not None:  # Its `grad` is a copy of the view.
+            tie(self.grad, value._base, value._view)
+
+    grad = property(_plain_grad.fget, _set_grad, doc=_plain_grad.__doc__)
 
     @property
     def grad_fn(self) -> GradFn | None:

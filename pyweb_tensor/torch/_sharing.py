@@ -4,7 +4,7 @@
 
 from copy import deepcopy
 from typing import Any, Self
-from weakref import WeakValueDictionary, ref
+from weakref import ref
 
 import numpy as np
 
@@ -33,14 +33,16 @@ from pyweb_tensor.torch._base import TensorBase, created
 from pyweb_tensor.torch._devices import device
 from pyweb_tensor.torch._names import unpacked
 
-# What `detach` has given out. Assigning to `data` must leave those with the values that they had.
-_detached: WeakValueDictionary[int, Any] = WeakValueDictionary()
 # By an owner's id, host memory that stands for its own, and the node whose values that has.
 _memories: dict[int, list[Any]] = {}
 
 
-def _detached_from(owner: Any) -> list[Any]:
-    return [view for view in _detached.values() if view._base is owner]
+def _views_of(owner: Any) -> list[Any]:
+    return [
+        x
+        for weak in [*getattr(owner, "_views", ())]
+        if (x := weak()) is not None and x._base is owner
+    ]
 
 
 def _memory_of(owner: Any) -> list[Any]:
@@ -124,9 +126,7 @@ class Sharing(TensorBase):
         """The same elements, through which no gradient flows."""
         tape_node = tape_of(self)
         if tape_node is None or tape_node.is_leaf or isinstance(self._base, VirtualOwner):
-            view = self._viewed(Detached(*layout_of(self)))
-            _detached[id(view)] = view
-            return view
+            return self._viewed(Detached(*layout_of(self)))
         # A view would keep its owner alive, and with that the whole tape.
         twin = self._keeping_place(self._wrap(copy(untracked(node_of(self)))))
         tie(twin, base_of(self), layout_of(self))
@@ -168,7 +168,7 @@ class Sharing(TensorBase):
             from pyweb_tensor._src.transforms.effects import depends_on
 
             weak = ref(self)  # A replay could not part it from a view taken before the call.
-            depends_on(lambda: not is_recording() and bool(_detached_from(weak())))
+            depends_on(lambda: not is_recording() and bool(_views_of(weak())))
         elif not fits:
             refuse_in_jit("it gives a tensor another shape or dtype; do that before the call")
             if not self.is_leaf:
@@ -179,10 +179,13 @@ class Sharing(TensorBase):
         """Leave its elements to whatever shares them, and share those of `source` instead."""
         with tracking(False):
             value = copy(untracked(node_of(source)))
-        if earlier := _detached_from(self):
-            heir = self._keeping_place(self._wrap(untracked(node_of(self))))
-            for view in earlier:
-                view._base = heir
+        whole, view = base_of(source), layout_of(source)
+        if earlier := _views_of(self):
+            heir = self._keeping_place(self._wrap(untracked(old_value := node_of(self))))
+            heir._node, heir._views, self._views = old_value, self._views, set()
+            whole = heir if whole is self else whole
+            for each in earlier:
+                each._base = heir
         untie(self)
         if id(self) in exports:
             exports[id(self)].end()
@@ -203,7 +206,7 @@ class Sharing(TensorBase):
                 self._node.tape = old.tape  # So a pending backward pass still finds this leaf.
             elif value.dtype.kind in "fc":
                 self.requires_grad_()._node.tape.hooks = old.tape.hooks
-        tie(self, base_of(source), layout_of(source))
+        tie(self, whole, view)
 
     def set_(
         self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None

@@ -167,7 +167,11 @@ def assigning_data(torch):
     wide = torch.nn.Parameter(torch.ones(2))
     wide.data = wide.data.double()
     wide.sum().backward()
-    return p, before, p.grad, wide, wide.grad
+    table, flat = torch.zeros(2, 2), torch.zeros(4)
+    row, table.data = table[0], table.T[:1] + 1
+    p.grad = flat[:2]
+    p.sum().backward()
+    return p, before, p.grad, wide, wide.grad, row, table, flat
 
 
 @program
@@ -268,7 +272,8 @@ def backward_to_some_inputs(torch):
 def names_of_grad_fn(torch):
     F, x, i = torch.nn.functional, weights(torch, 2, 2), torch.tensor([0, 1])
     results = [
-        x + 1, x - x, x * 2, x / 2, x**2, x @ x, x @ x + x[0], x.sum(), x.mean(), x.sum() / 2,
+        x + 1, x - x, x * 2, x / 2, x**2, x @ x, x @ x + x[0], x.sum(), x.mean(),
+        x.sum(0), x @ x[0], x.sum() / 2,
         x.relu(), x.tanh(), x.softmax(0), x.clone(), x.double(), x[0], x[:1], x.view(4), x[i],
         x.unsqueeze(0), torch.cat([x, x]), F.linear(x, x, x[0]), F.mse_loss(x, x * 2),
         F.cross_entropy(x, i),
@@ -284,10 +289,12 @@ def arrays_share_with_tensors(torch):
     array[0] = 7
     column += 1
     x = torch.ones(2)
-    shared = x.numpy()
+    tail, shared = x[1:].numpy(), x.numpy()
+    tail[0] = 3
+    seen = shared.copy()
     x += 1
     shared[0] = 5
-    return array, whole, column, x, shared, torch.tensor(array), np.array(x.tolist())
+    return seen, array, whole, column, x, shared, torch.tensor(array), np.array(x.tolist())
 
 
 @program

@@ -110,7 +110,8 @@ def test_safetensors_writes_and_reads_our_tensors(tmp_path):
         from safetensors.torch import load_file, save_file
         x = torch.arange(6.0).view(2, 3) * 2
         save_file({{"a": x, "b": x.T.contiguous().bfloat16()}}, {str(path)!r})
-        print({{name: (x.dtype, x.tolist()) for name, x in sorted(load_file({str(path)!r}).items())}})
+        found = sorted(load_file({str(path)!r}).items())
+        print({{name: (x.dtype, x.tolist()) for name, x in found}})
     """)
     found = {name: (x.dtype, x.tolist()) for name, x in sorted(load_file(path).items())}
     assert found["a"] == (real.float32, [[0, 2, 4], [6, 8, 10]])

@@ -41,7 +41,7 @@ from pyweb_tensor._src.tensor.handle import (
 
 # With this many mirrors of its parts, a tensor gets one of the whole, which later parts share.
 MAX_PARTS = 4
-SMALL_BYTES = 16 * KIB  # Comparing so many takes no longer than finding a part of them.
+SMALL_BYTES = 16 * KIB  # To read or compare so many takes no longer than a part of them.
 LARGE_SIZE = 2**18  # With so many elements, reading an index takes less than comparing them all.
 
 
@@ -249,7 +249,8 @@ class Exports:
                 return lent[part]
         self.reconcile()
         exports[self._key] = backlog.pinned[~self._key] = self  # That may have ended it.
-        is_crowded = len(self.mirrors) >= MAX_PARTS and view.is_dense
+        is_small = not isinstance(base, VirtualOwner) and base._node.nbytes <= SMALL_BYTES
+        is_crowded = (is_small or len(self.mirrors) >= MAX_PARTS) and view.is_dense
         with self.paused():
             mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
         lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
