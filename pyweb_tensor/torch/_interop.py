@@ -23,6 +23,7 @@ _KEEP_CLASS = {
     np.take, np.transpose,
 }  # fmt: skip
 _OF_SHAPE = {np.shape, np.ndim, np.size}
+_SMALL_BYTES = 2**14  # To read so many takes no longer than to read a part of them.
 
 _swapped: list[tuple[int, Any]] = []  # The write that NumPy's `shuffle` is about to make in vain.
 
@@ -66,7 +67,11 @@ class Interop(TensorBase):
         """An array that shares its elements. While that lives, each write here is read back."""
         if not self.numel() or is_recording() or self.is_meta:
             return super().numpy()
-        return self._shared()
+        is_small = isinstance(self._base, TensorBase) and self._base.nbytes <= _SMALL_BYTES
+        whole = self._base._shared() if is_small and self.is_contiguous() else None  # type: ignore[union-attr]
+        array = self._shared()  # A part of `whole`, so that arrays of overlapping views agree.
+        del whole
+        return array
 
     def numpy_async(self) -> Coroutine[Any, Any, Array]:
         """Await a copy of the values, as a NumPy array. This works on every host."""

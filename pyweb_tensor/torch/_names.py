@@ -48,7 +48,9 @@ def list_lazily(package: str) -> None:
 def submodule(parent: str, name: str, **members: Any) -> Any:
     """An importable module with a few members, which are too few for a file of their own."""
     path = f"{parent}.{name}"
-    module = sys.modules[path] = ModuleType(path)
+    module = sys.modules[path] = ModuleType(
+        path, f"What there is here of `{path.removeprefix('pyweb_tensor.')}`."
+    )
     module.__spec__ = ModuleSpec(path, None)
     missing_here = partial(missing, path.removeprefix("pyweb_tensor."))
     vars(module).update(members, __all__=list(members), __getattr__=missing_here)

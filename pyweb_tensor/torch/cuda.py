@@ -20,6 +20,15 @@ from pyweb_tensor.torch._names import answering, ignored, missing, refused, subm
 from pyweb_tensor.torch._tensors import TYPES
 from pyweb_tensor.torch.random import cuda_generator
 
+__all__ = [
+    "Event", "Stream", "amp", "current_device", "device", "device_count", "empty_cache",
+    "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state",
+    "get_rng_state_all", "initial_seed", "is_available", "is_bf16_supported", "manual_seed",
+    "manual_seed_all", "max_memory_allocated", "memory_allocated", "memory_reserved",
+    "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_rng_state",
+    "set_rng_state_all", "synchronize",
+]  # fmt: skip
+
 is_available = is_initialized = has_gpu
 current_device = answering(0)
 is_bf16_supported = answering(True)

@@ -249,8 +249,7 @@ class Exports:
                 return lent[part]
         self.reconcile()
         exports[self._key] = backlog.pinned[~self._key] = self  # That may have ended it.
-        is_small = not isinstance(base, VirtualOwner) and base._node.nbytes <= SMALL_BYTES
-        is_crowded = (is_small or len(self.mirrors) >= MAX_PARTS) and view.is_dense
+        is_crowded = len(self.mirrors) >= MAX_PARTS and view.is_dense
         with self.paused():
             mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
         lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
