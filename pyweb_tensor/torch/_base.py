@@ -90,7 +90,7 @@ class TensorBase(PlainTensor):
         False
     )
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> Size:
         return Size(self._node.shape if self._base is None else self._view.shape)
 

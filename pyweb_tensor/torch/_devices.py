@@ -97,7 +97,7 @@ def resolved(place: Any) -> device:
     if place is None:
         place = blocks[-1] if (blocks := _blocks.get()) else device._default
     if place is CPU or place is CUDA:
-        return place  # type: ignore[no-any-return]
+        return place
     found = device(place)
     if found._chosen is not None:
         return found

@@ -11,7 +11,13 @@ import numpy as np
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.graph.dtypes import Array, DType, encode
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.functions.views import copy, untracked
+from pyweb_tensor._src.graph.functions.views import (
+    copy,
+    flattened,
+    pad_with_zeros,
+    untracked,
+    view_of,
+)
 from pyweb_tensor._src.graph.modes import is_recording, modes, refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.shapes import as_shape
@@ -29,7 +35,7 @@ from pyweb_tensor._src.tensor.handle import (
 )
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor._src.tensor.tying import storage_of, tie, untie
-from pyweb_tensor.torch._base import TensorBase, created
+from pyweb_tensor.torch._base import TensorBase, created, wrap
 from pyweb_tensor.torch._devices import device
 from pyweb_tensor.torch._names import unpacked
 
@@ -116,7 +122,7 @@ class TypedStorage(UntypedStorage):
 
     def tolist(self) -> Any:
         """The elements, in their order."""
-        return PlainTensor.tolist(PlainTensor.reshape(self._owner, -1))  # type: ignore[arg-type]
+        return wrap(flattened(node_of(self._owner))).tolist()
 
 
 class Sharing(TensorBase):
@@ -230,8 +236,6 @@ class Sharing(TensorBase):
 
     def resize_(self, *sizes: Any, memory_format: Any = None) -> Self:
         """Change the shape in place, cutting off the last elements or adding zeros."""
-        from pyweb_tensor._src.graph.functions.views import flattened, pad_with_zeros, view_of
-
         if self.requires_grad:
             raise RuntimeError("resize_: cannot resize a tensor that requires a gradient")
         view = dense(as_shape("resize_", unpacked(sizes)))

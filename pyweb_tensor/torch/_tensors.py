@@ -52,7 +52,7 @@ class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Name
             else:
                 value = defaults.of_torch.call(to_node, as_numbers(data[0])[0], plain)
             made = created(value, device or "cpu")
-        return made if type(made) is cls else made.as_subclass(cls)  # type: ignore[no-any-return]
+        return made if type(made) is cls else made.as_subclass(cls)
 
     def __init__(self, *data: Any, **options: Any) -> None:
         """`__new__` has done the work, which is where PyTorch's subclasses expect it."""

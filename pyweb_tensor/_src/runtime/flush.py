@@ -130,7 +130,8 @@ def try_flush(
     if not pending:
         return None
     if pending[0].device is META:
-        return _discard(pending)
+        _discard(pending)
+        return None
     if _postponed and pending != [_postponed[0]] and (devices.default or not pending[0].device):
         return _catch_up()
     nodes, key = trace(pending)

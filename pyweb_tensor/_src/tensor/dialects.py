@@ -128,17 +128,22 @@ def recast(result: T, kind: Any) -> T:
     if issubclass(kind, Spelled):
         result.__class__ = kind
         return result
-    tensor: Any = object.__new__(kind)  # It has attributes, and so another layout in memory.
-    tensor._base = result._base
-    if result._base is not None:
-        tensor._view, tensor._via = result._view, [getattr(result, "_via", None), next_serial()]
-        return cast("T", tensor)
-    tensor._node = value = result._node
-    if value.tape is not None and value.tape.owner and value.tape.owner() is result:
+    return cast("T", _remade(result, kind))
+
+
+def _remade(plain: Any, kind: Any) -> Any:
+    """A class whose instances take attributes has another layout, and so needs a new object."""
+    tensor: Any = object.__new__(kind)
+    tensor._base = plain._base
+    if plain._base is not None:
+        tensor._view, tensor._via = plain._view, [getattr(plain, "_via", None), next_serial()]
+        return tensor
+    tensor._node = value = plain._node
+    if value.tape is not None and value.tape.owner and value.tape.owner() is plain:
         value.tape.owner = ref(tensor)
     if open_recordings and modes.recording:
         modes.recording.note_made(tensor)
-    return cast("T", tensor)
+    return tensor
 
 
 def in_dialect_of(result: T, *inputs: Any) -> T:
