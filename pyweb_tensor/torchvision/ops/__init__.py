@@ -1,0 +1,5 @@
+"""A frozen batch norm, and functions of boxes."""
+
+from pyweb_tensor.torch._names import list_lazily as _list_lazily
+
+_list_lazily(__name__)
