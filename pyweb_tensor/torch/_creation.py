@@ -77,6 +77,8 @@ def factory(define: Callable[..., Node]) -> Callable[..., Tensor]:
             raise NotImplementedError(
                 f"{define.__name__}: only strided tensors exist, not {layout}"
             )
+        if out is not None and not isinstance(out, pw.Tensor):
+            raise TypeError(f"{define.__name__}: out has to be a tensor, got {out!r}")
         wanted = optional_dtype(out.dtype if dtype is None and out is not None else dtype)
         try:
             value = defaults.of_torch.call(define, *args, dtype=wanted, **options)
@@ -219,6 +221,8 @@ def _steps(name: str, start: Any, end: Any, step: Any) -> Any:
 def arange(start: Number = 0, end: Number = None, step: Number = 1, *, dtype: Any = None) -> Node:
     """Numbers `step` apart, from `start` up to but not including `end`."""
     start, end, step = map(number, (0, start, step) if end is None else (start, end, step))
+    if dtype is int64 and math.isfinite(end):
+        start, end, step = int(start), int(end), int(step)
     count = math.ceil(_steps("arange", start, end, step))
     if is_whole := all(isinstance(x, Integral) for x in (start, end, step)):
         count = len(builtins.range(start, end, step))

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
 from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
 from pyweb_tensor.torch import _creation, _matrices
-from pyweb_tensor.torch._base import TensorBase
+from pyweb_tensor.torch._base import Size as Size, TensorBase  # Released pickles have `Size` here.
 from pyweb_tensor.torch._ops import (
     indexing,
     joining,
@@ -193,6 +194,12 @@ class Methods(TensorBase):
             raise RuntimeError("map_: a Python function has no gradient; use .detach() first")
         rows = (x.expand_as(self).flatten().tolist() for x in (self, tensor))
         return self.copy_(self.new_tensor([*map(callable, *rows)]).view(self.shape))
+
+    def new(self, *data: Any, device: Any = None) -> Any:
+        """A tensor with this dtype and device: of the given sizes, or of the given values."""
+        if len(data) == 1 and not isinstance(data[0], (Integral, Size)):
+            return self.new_tensor(data[0], device=device)
+        return self.new_empty(*(data or (0,)), device=device)
 
     new_empty = _creation.like_self(_creation.empty, "empty")
     new_empty_strided = _creation.like_self(_creation.empty_strided, "empty_strided")

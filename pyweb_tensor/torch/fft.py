@@ -8,6 +8,7 @@ from typing import Any
 
 from pyweb_tensor import fft as plain
 from pyweb_tensor._src.graph.dtypes import defaults
+from pyweb_tensor._src.graph.errors import AxisError
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor.torch._creation import factory
@@ -33,6 +34,8 @@ def _transforms(name: str, compute: Transform, what: str) -> tuple[Transform, Tr
     ) -> Tensor:
         if norm not in _OPPOSITE:
             raise ShapeError(f"{name}: norm is {norm!r}; use 'backward', 'ortho' or 'forward'")
+        if not input.ndim:
+            raise AxisError(f"{name}: a 0-d tensor has no dimension to transform")
         dims = as_dims(name, [*range(-len(s), 0)] if dim is None and s else dim, input.ndim)
         if s is not None and len(s) != len(dims):
             raise ShapeError(f"{name}: got {len(s)} sizes for the dimensions {dims}")
@@ -46,7 +49,7 @@ def _transforms(name: str, compute: Transform, what: str) -> tuple[Transform, Tr
     def along_one(
         input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None
     ) -> Tensor:
-        if not input.ndim or (n is not None and n < 1):
+        if n is not None and n < 1:
             raise ShapeError(f"{name}: cannot transform {n} points of shape {input.shape}")
         return along_any(input, None if n is None else (n,), dim, norm)
 

@@ -281,7 +281,7 @@ def _into_slices(
     if not is_filled:
         same_dtype(name, input, source)
         if (values.shape or (1,)) != shape:
-            raise ShapeError(f"{name}: the source has shape {values.shape}, and its place {shape}")
+            raise ShapeError(f"{name}: the source has {values.shape}, and its place {shape}")
     elif values.shape:
         raise ShapeError(f"{name}: the value has to be 0-d, got shape {values.shape}")
     row = x.shape[1:] if at == 0 else ()
@@ -353,7 +353,8 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
     """The coordinates of flat positions."""
     sizes = as_shape("unravel_index", shape)
     return tuple(
-        indices // step % size for size, step in zip(sizes, dense(sizes).strides, strict=True)
+        indices.long() // step % size
+        for size, step in zip(sizes, dense(sizes).strides, strict=True)
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.functions.ranges import lower_triangle
 from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.graph.shapes import as_shape, with_length
 from pyweb_tensor._src.graph.view import View, dense
@@ -34,9 +35,9 @@ from pyweb_tensor.torch._ops.table import (
 
 __all__ = [
     "block_diag", "cartesian_prod", "cat", "column_stack", "combinations", "concat", "concatenate",
-    "constant_pad_nd", "diag", "diag_embed", "diagflat", "dstack", "fill", "flip", "fliplr",
-    "flipud", "hstack", "meshgrid", "repeat_interleave", "roll", "rot90", "row_stack", "stack",
-    "tile", "tril", "triu", "vander", "vstack",
+    "constant_pad_nd", "diag", "diag_embed", "diagflat", "dstack", "fill", "fill_", "flip",
+    "fliplr", "flipud", "hstack", "meshgrid", "repeat_interleave", "roll", "rot90", "row_stack",
+    "stack", "tile", "tril", "triu", "vander", "vstack", "zero_",
 ]  # fmt: skip
 
 
@@ -55,7 +56,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     parts = _nodes("cat", tensors)
     sizes = [part.shape for part in parts]
     if not parts:
-        raise ValueError("cat: expected a non-empty list of tensors")
+        raise ShapeError("cat: expected a non-empty list of tensors")
     if () in sizes:
         raise ShapeError("cat: a zero-dimensional tensor cannot be concatenated; use stack")
     if (0,) in sizes:
@@ -223,8 +224,6 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 
 def _lower(name: str, x: Node, diagonal: int) -> Node:
-    from pyweb_tensor._src.graph.functions.ranges import lower_triangle
-
     if len(x.shape) < 2:
         raise ShapeError(f"{name}: needs at least 2 dimensions, got {x.shape}")
     return lower_triangle(x.shape[-2], x.shape[-1], index(diagonal), x.device)
@@ -283,6 +282,18 @@ def fill_diagonal_(input: Tensor, fill_value: Number, wrap: bool = False) -> Ten
 def fill(input: Tensor, value: Number) -> Tensor:
     """A copy with every element set to `value`."""
     return input.clone().fill_(value)
+
+
+@op
+def fill_(input: Tensor, value: Number) -> Tensor:
+    """Set every element to `value`."""
+    return input.fill_(value)
+
+
+@op
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return input.zero_()
 
 
 @op

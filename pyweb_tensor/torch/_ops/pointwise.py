@@ -507,6 +507,10 @@ def _heaviside(x: Node, at_zero: Node) -> Node:
     return untracked(graph.where(x.equals(0), at_zero, cast(x > x.like(0), x.dtype)))
 
 
+def _gcd(a: Node, b: Node) -> Node:
+    return node_of(pw.gcd(wrap(a), wrap(b)))
+
+
 def _lcm(a: Node, b: Node) -> Node:
     return node_of(pw.lcm(wrap(a), wrap(b)))
 
@@ -514,15 +518,16 @@ def _lcm(a: Node, b: Node) -> Node:
 def _logaddexp(a: Node, b: Node) -> Node:
     if a.dtype.kind != "c":
         return _formula("LOGADDEXP")(a, b)
-    top = untracked(graph.real(a).apply(ops.MAXIMUM, graph.real(b)))
-    return ((a - top).apply(ops.EXP) + (b - top).apply(ops.EXP)).apply(ops.LOG) + top
+    is_first = graph.real(b) < graph.real(a)
+    top, other = graph.where(is_first, a, b), graph.where(is_first, b, a)
+    return top + (other - top).apply(ops.EXP).apply(ops.LOG1P)
 
 
 maximum = binary_op("maximum", partial(binary, ops.MAXIMUM), "The larger, or NaN if either is.")
 minimum = binary_op("minimum", partial(binary, ops.MINIMUM), "The smaller, or NaN if either is.")
 fmax = binary_op("fmax", partial(_ignoring_nan, ops.MAXIMUM), "The larger, ignoring a NaN.")
 fmin = binary_op("fmin", partial(_ignoring_nan, ops.MINIMUM), "The smaller, ignoring a NaN.")
-gcd = binary_op("gcd", partial(binary, ops.GCD), "The greatest common divisor.")
+gcd = binary_op("gcd", _gcd, "The greatest common divisor.")
 lcm = binary_op("lcm", _lcm, "The least common multiple.")
 atan2 = binary_op("atan2", partial(binary, ops.ATAN2), "The angle of `(other, input)`.", True)
 copysign = binary_op("copysign", partial(binary, ops.COPYSIGN), "With the sign of `other`.", True)
@@ -548,7 +553,7 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
 @op
 def nextafter(input: Tensor, other: Tensor) -> Tensor:
     """The next float towards `other`."""
-    dtype = result_dtype(floats("nextafter", input), operand(other))
+    dtype = result_dtype(node_of(input), operand(other))
     return _formula("next_after")(cast(node_of(input), dtype), cast(operand(other), dtype))
 
 
@@ -575,6 +580,10 @@ def _angle(x: Node) -> Node:
     return graph.where(x.apply(ops.ISNAN), x, graph.where(x < 0, x.like(math.pi), 0))
 
 
+def _sigmoid(x: Node) -> Node:
+    return 1 / (1 + (-x).apply(ops.EXP)) if x.dtype.kind == "c" else unary(ops.SIGMOID, x)
+
+
 def _square(x: Node) -> Node:
     x = cast(x, int64) if x.dtype is bool_ else x
     return x * x
@@ -597,7 +606,7 @@ sqrt = _primitive("sqrt", ops.SQRT, "The square root.")
 sin = _primitive("sin", ops.SIN, "The sine.")
 cos = _primitive("cos", ops.COS, "The cosine.")
 tanh = _primitive("tanh", ops.TANH, "The hyperbolic tangent.")
-sigmoid = _primitive("sigmoid", ops.SIGMOID, "`1 / (1 + exp(-input))`.")
+sigmoid = unary_op("sigmoid", _sigmoid, "`1 / (1 + exp(-input))`.")
 relu = unary_op("relu", nodes.relu, "`maximum(input, 0)`.", "iuf")
 square = unary_op("square", _square, "`input * input`.")
 reciprocal = unary_op("reciprocal", lambda x: 1 / x, "`1 / input`, in floats.")

@@ -21,6 +21,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import AxisError
 from pyweb_tensor._src.graph.functions import reductions as nodes
+from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.views import reshape, untracked
 from pyweb_tensor._src.graph.node import Node, cast, imag, real, regardless_of, where
@@ -475,7 +476,6 @@ def cumprod(input: Tensor, dim: int, *, dtype: DTypeArg = None) -> Tensor:
 
 
 def _leaders(name: str, combine: ops.Elementwise, input: Tensor, dim: int) -> tuple[Node, Node]:
-    from pyweb_tensor._src.graph.functions.ranges import coordinate
 
     x, at = along(name, input, dim)
     leads = nodes.is_at(x, scan(combine, untracked(x), at))
@@ -558,8 +558,8 @@ def gradient(
     """The derivative along each dimension, by central differences."""
     dims = as_dims("gradient", dim, input.ndim)
     steps = spacing if isinstance(spacing, Sequence) else [spacing or 1] * len(dims)
-    if len(steps) != len(dims):
-        raise ShapeError(f"gradient: got {len(steps)} spacings for {len(dims)} dimensions")
+    if len(steps) != len(dims) or edge_order not in (1, 2):
+        raise ShapeError(f"gradient: {len(steps)} spacings and {edge_order=} do not fit {dims}")
     x = input.to(floating(as_dtype(input.dtype)))
     pairs = zip(steps, dims, strict=True)
     return tuple(pw.gradient(x, step, axis=at, edge_order=edge_order) for step, at in pairs)

@@ -257,7 +257,7 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
         raise ShapeError(f"sum_to_size: {shape} does not expand to {input.shape}")
     full = (1,) * (input.ndim - len(shape)) + shape
     dims = [at for at, n in enumerate(full) if n != input.shape[at] or at < len(full) - len(shape)]
-    return input.sum(dims, True).reshape(shape) if dims else input
+    return input.sum(dims, True).reshape(shape) if dims or not input.ndim else input
 
 
 def _at_least(rank: int, name: str) -> Callable[..., Any]:

@@ -119,7 +119,7 @@ def _digamma(x: Node) -> Node:
     for k in reversed(range(_STIRLING_START)):
         total = total - 1 / (y + k)
     reflected = where(_is_whole(x), math.nan, total - math.pi / reals.tan(_turn(x)))
-    return where(x < 0, reflected, total)
+    return where(x < 0, reflected, where(x.equals(0), -1 / x, total))
 
 
 def _zeta(s: Node, q: Node) -> Node:
@@ -163,11 +163,17 @@ def polygamma(n: int) -> Formula:
     )
 
 
+def _beyond_tangent(u: Node) -> Node:
+    """`exp(u) - 1 - u`."""
+    near = u * u * _series(lambda k: 1 / math.factorial(k + 2), _terms(u, 4, 9), u)
+    return where(abs(u) < 0.1, near, u.apply(ops.EXPM1) - u)
+
+
 def _gamma_weight(a: Node, x: Node) -> Node:
     """`x**a * exp(-x) / gamma(a)`, whose logarithms would cancel for a large `a`."""
     excess = (x - a) / a
     ratio = where(abs(excess) < 0.5, excess.apply(ops.LOG1P), _log(x / a))
-    large = _exp(a * (ratio - excess) - _stirling_rest(a)) * sqrt(a) / _ROOT_2_PI
+    large = _exp(-a * _beyond_tangent(ratio) - _stirling_rest(a)) * sqrt(a) / _ROOT_2_PI
     return where(a > _STIRLING_START, large, _exp(a * _log(x) - x - _positive_lgamma(a)))
 
 
@@ -176,12 +182,21 @@ def _gamma_quadrature(a: Node, x: Node) -> Node:
     points, weights = np.polynomial.legendre.leggauss(_terms(x, 14, 30))
     depth, gap = _terms(x, 20, 42), abs(x - a)  # It ends where the density is exp(-depth).
     curve = where(x < a, 0.4 * x, x)
-    length = 2 * depth / (gap + sqrt(gap * gap + 2 * depth * curve))
+    length = 2 * depth / (gap + reals.hypot(gap, sqrt(curve) * math.sqrt(2 * depth)))
     reach, total = where(x < a, -length, length), x.like(0)
     for point, weight in zip(points.tolist(), weights.tolist(), strict=True):
         u = reach * ((point + 1) / 2)
-        total = total + weight / 2 * _exp((a - x) * u - x * (u.apply(ops.EXPM1) - u))
+        total = total + weight / 2 * _exp((a - x) * u - x * _beyond_tangent(u))
     return total * length
+
+
+def _upper_for_small_shape(a: Node, x: Node) -> Node:
+    """For `a <= 1 / 2` and a small `x`, where one less the lower tail would cancel."""
+    power = a * (_log(x) - _series(_log_gamma_near_two, _terms(x, 12, 27), a)) + a.apply(ops.LOG1P)
+    total = x.like(0)
+    for k in range(_terms(x, 18, 30), 0, -1):
+        total = -x / k * (1 / (a + k) + total)
+    return -power.apply(ops.EXPM1) - a * _exp(power) * total
 
 
 def _incomplete_gamma(is_upper: bool, a: Node, x: Node) -> Node:
@@ -197,6 +212,8 @@ def _incomplete_gamma(is_upper: bool, a: Node, x: Node) -> Node:
     is_edge = a.equals(0) | x.equals(0) | a.apply(ops.ISINF) | x.apply(ops.ISINF)
     tail, has_lower = where(is_edge, 0, tail), where(is_edge, x < a, has_lower)
     found = where(~has_lower if is_upper else has_lower, tail, 1 - tail)
+    if is_upper:
+        found = where((a <= 0.5) & has_lower & ~is_edge, _upper_for_small_shape(a, x), found)
     is_defined = (x.like(0) <= x) & (a.like(0) <= a) & ~(is_edge & a.equals(x))
     return where(is_defined, found, math.nan)
 
@@ -286,7 +303,7 @@ def _times_log(logarithm: ops.Elementwise, start: int) -> Formula:
     return Formula(
         f"x{logarithm.name}y",
         lambda x, y: where(x.equals(0) & ~y.apply(ops.ISNAN), 0, x * y.apply(logarithm)),
-        gradient=(by_factor, lambda g, x, y: g * x / (y + start)),
+        gradient=(by_factor, lambda g, x, y: g * x / (y + start if start else y)),
     )
 
 
