@@ -106,7 +106,12 @@ def unchanged(fn: Any = None, *args: Any, **options: Any) -> Any:
 
 def answering(value: Any) -> Callable[..., Any]:
     """A function for a question whose answer here never changes."""
-    return lambda *args, **options: value
+
+    def answer(*args: Any, **options: Any) -> Any:
+        return value
+
+    answer.__doc__ = f"Always `{value!r}` here."
+    return answer
 
 
 def refused(path: str, remedy: str) -> type:

@@ -368,11 +368,11 @@ def test_a_loop_over_an_array_uploads_it_once_and_compares_only_its_batches(is_h
     from pyweb_tensor._src.tensor.exporting import Mirror
 
     array = np.ones((4096, 128), "float32")
-    x = ours.from_numpy(array)
+    x = ours.from_numpy(array).view(-1, 8, 16)[1:]
     if not is_held:
         del array
         gc.collect()
-    x.sum().item()
+    (x + 1).sum().item()
     whole, has_changed = [], Mirror.has_changed
     monkeypatch.setattr(
         Mirror,
@@ -392,7 +392,7 @@ def test_a_loop_over_an_array_uploads_it_once_and_compares_only_its_batches(is_h
     assert 0 < sum(uploaded) < 4096
     assert not any(whole) and bool(whole) == is_held
     if is_held:
-        array[99], array[200] = 2, 3
+        array[100], array[201] = 2, 3
         assert (x[ours.tensor([99])].sum().item(), x[200].sum().item()) == (256, 384)
 
 

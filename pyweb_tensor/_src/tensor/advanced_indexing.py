@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import (
     Handle,
+    base_of,
     exports,
     holds_tensors,
     layout_of,
@@ -162,9 +163,9 @@ def _nonzero(mask: gather.Indices) -> Node:
 
 def read(handle: Handle, items: tuple[Any, ...]) -> Node:
     places = positions(select(layout_of(handle), items))
-    is_by_rows = handle._base is None and is_array(items[0]) and items[0].dtype.kind != "b"
-    if exports and is_by_rows and id(handle) in exports:
-        with exports[id(handle)].unless_changed(items[0]):
+    shared = exports.get(id(base_of(handle))) if exports else None
+    if shared and is_array(items[0]) and items[0].dtype.kind != "b":
+        with shared.unless_changed(layout_of(handle), items[0]):
             return gather.gather(whole_of(handle), places)
     return gather.gather(whole_of(handle), places)
 

@@ -81,12 +81,16 @@ class Mirror:
     def is_whole(self) -> bool:
         return not self.is_virtual and self.view == dense(self.base()._node.shape)
 
-    def has_changed_rows(self, rows: Array) -> bool:
-        """The same for some positions along the owner's first axis."""
-        if not self.is_whole:
-            return self.has_changed()
+    def has_changed_rows(self, used: View, rows: Array) -> bool:
+        """The same for some positions along the first axis of a view."""
+        count, step = used.shape[0], used.strides[0]
+        low, high = View(used.shape[1:], used.strides[1:], used.offset).span()
+        if not self.is_whole or step <= 0:
+            return self.has_changed(used)
+        size = self.values.itemsize
+        shape, strides = (count, (high - low + 1) * size), (step * size, 1)
         now, before = (
-            np.frombuffer(each, np.uint8).reshape(self.view.shape[0], -1)[rows]
+            np.ndarray(shape, np.uint8, each, low * size, strides)[rows % count]
             for each in (self.values, self._last)
         )
         return not np.array_equal(now, before)
@@ -208,15 +212,14 @@ class Exports:
         finally:
             self._is_busy = was_busy
 
-    def unless_changed(self, rows: Node | Array) -> AbstractContextManager[None]:
-        """A block in which to read some rows, without a comparison of all the others."""
-        if is_recording() or self._signature[0] < LARGE_SIZE or self._is_busy:
+    def unless_changed(self, used: View, rows: Node | Array) -> AbstractContextManager[None]:
+        """A block in which to read some rows of a view, without a comparison of all the others."""
+        if is_recording() or self._signature[0] < LARGE_SIZE or 0 in used.shape:
             return nullcontext()
         if any(each.is_abandoned() for each in self.mirrors):
             return nullcontext()
         places = run_blocking(read(rows)) if isinstance(rows, Node) else rows
-        places = places.astype(np.intp) % self._owner()._node.shape[0]  # type: ignore[union-attr]
-        is_stale = any(each.has_changed_rows(places) for each in self.mirrors)
+        is_stale = any(each.has_changed_rows(used, places.astype(np.intp)) for each in self.mirrors)
         return nullcontext() if is_stale else self.paused()
 
     def _exchange(self, owner: Handle, changed: list[Mirror], written: View | None) -> None:
