@@ -15,6 +15,7 @@ __all__ = ["cpu", "cuda", "cudnn", "mha", "mkl", "mkldnn", "mps", "openmp", "qua
 
 
 def _block(*args: Any, **options: Any) -> Any:
+    """A `with` block that changes nothing."""
     return nullcontext()
 
 

@@ -12,7 +12,6 @@ from pyweb_tensor._src.graph.errors import OutOfMemoryError as OutOfMemoryError
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor.torch import amp as _amp
 from pyweb_tensor.torch._devices import (
-    _unpickled_device as _unpickled_device,
     has_gpu,
     resolved,
 )
@@ -185,6 +184,7 @@ current_stream = default_stream = stream = StreamContext = Stream
 
 
 def _autocast(enabled: bool = True, dtype: Any = None, cache_enabled: bool = True) -> Any:
+    """`torch.autocast` for `"cuda"`."""
     return _amp.autocast("cuda", dtype, enabled)
 
 
