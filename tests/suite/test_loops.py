@@ -375,3 +375,37 @@ def test_the_index_and_numbers_take_the_spelling_of_the_arrays():
     assert isinstance(found[1], xp.ndarray) and all(x.dtype == "float64" for x in found)
     sums = pw.scan(lambda c, x: (c + x.sum(dim=0), c.float()), 0, torch.ones(2, 3))[1]
     assert isinstance(sums, torch.Tensor) and sums.tolist() == [0, 3]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "u[i] += u[i - 1]",
+        "row = u[i]; row *= 2; u[i][0] = i",
+        "u[i : i + 2] += u[i + 1 : i + 3]",
+        "u[i % 2 : i % 2 + 3, 0] += 1",
+        "u[0, :2] += u[2 * i : 2 * (i + 1), 1]",
+        "u[..., None, i + 1 : i + 4 : 2] *= -1",
+        "u[[0, 2], i : i + 2] = u[i : i + 2, i + 1 : i + 3].T",
+    ],
+)
+def test_views_at_the_index(statement):
+    def body(i, u):
+        exec(statement, {"i": i, "u": u})
+        return u
+
+    u = small_ints((6, 6))
+    found = pw.fori_loop(0, 3, body, resident(u))
+    for i in range(3):
+        body(i, u)
+    assert_equal(found, u)
+
+
+def test_a_slice_at_the_index_has_to_fit_and_keep_its_length():
+    x = pw.ones(4)
+    for first, last in ((0, 4), (-1, 2)):
+        with pytest.raises(IndexError, match="start of a slice"):
+            pw.fori_loop(first, last, lambda i, s: s + x[i : i + 2].sum(), 0.0).item()
+    for part in (lambda i: x[:i], lambda i: x[i : 2 * i], lambda i: x[i + 2 : i : -1]):
+        with pytest.raises(pw.JitError, match="fixed length"):
+            pw.fori_loop(0, 2, lambda i, s, part=part: s + part(i).sum(), 0.0)

@@ -523,6 +523,14 @@ def test_a_function_of_the_package_that_is_replaced(holder, name, monkeypatch):
     assert [f(pw.zeros(1)).item() for _ in range(3)] == [5] * 3
 
 
+def test_a_number_with_attributes():
+    length = type("Length", (float,), {})(1)
+    f = pw.jit(lambda x: x * length.unit)
+    with pytest.warns(RuntimeWarning, match="`length`"):
+        for length.unit in (1, 1, 1, 2):
+            assert f(pw.ones(1)).item() == length.unit
+
+
 def test_a_new_shape_for_an_older_tensor():
     w = pw.arange(6)
 

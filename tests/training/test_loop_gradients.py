@@ -203,3 +203,23 @@ def test_a_linear_loop_saves_nothing_for_its_gradient():
             assert pw.grad(loss)(start).tolist() == [1] * 1024
         peaks.append(change.peak_bytes)
     assert peaks[0] == peaks[1]
+
+
+def test_gradients_flow_through_a_slice_at_the_index():
+    def total(x):
+        return pw.fori_loop(0, 3, lambda i, s: s + x[i : i + 2].prod(), 0.0)
+
+    assert pw.grad(total)(pw.tensor([1.0, 2.0, 3.0, 4.0])).tolist() == [2, 4, 6, 3]
+
+
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_the_index_keeps_its_digits_beside_64_bit_floats(is_computed):
+    import pyweb_tensor.numpy as pnp
+
+    weights, last = pnp.ones(5), pw.ones(5, "int32").sum().astype("int32") if is_computed else 5
+    for body, first in [
+        (lambda i, s: s + weights[i] * (i / 3), 0.0),
+        (lambda i, s: s + i / 3, pnp.zeros(())),
+        (lambda i, s: s + i / 3, pw.zeros((), "float64")),
+    ]:
+        assert pw.fori_loop(0, last, body, first).item() == pytest.approx(10 / 3, abs=1e-12)

@@ -7,10 +7,24 @@ import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.tensor.handle import node_of
-from pyweb_tensor._src.transforms.tracing import trace
+from pyweb_tensor._src.transforms.tracers import signature_of
+from pyweb_tensor._src.transforms.tracing import trace_nodes
+from pyweb_tensor._src.transforms.trees import flatten
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3) / 4
 B = A[::-1] - 0.7
+
+
+def trace(name, function, *args):
+    nodes, given = flatten(name, args)
+    trees = []
+
+    def on_nodes(tracers):
+        outputs, tree = flatten(name, function(*given.build(tracers)))
+        trees.append(tree)
+        return outputs
+
+    return trace_nodes(name, on_nodes, [*map(signature_of, nodes)]), trees[0]
 
 
 def through_graph(function, example):

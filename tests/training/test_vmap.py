@@ -256,13 +256,45 @@ def test_each_sample_draws_its_own_numbers():
     assert len(np.unique(y.numpy(), axis=0)) == 4
 
 
-def test_writing_to_an_argument_leaves_the_callers_tensor():
-    def function(x):
-        x += 1
-        return x
+@pytest.mark.parametrize("outer", [lambda f: f, pw.jit])
+def test_a_write_to_an_argument_is_that_of_a_loop(outer):
+    def function(x, scale):
+        x[1:] += x[0]
+        scale += 1  # A scalar, so this is no write.
+        return x.sum() * scale
 
+    x, scales, expected = pw.arange(6.0).reshape(2, 3), pw.ones(3), np.arange(6.0).reshape(2, 3)
+    mapped = outer(pw.vmap(function, (1, 0)))
+    for _ in range(4):
+        assert mapped(x, scales).tolist() == [function(column, 1) for column in expected.T]
+        assert (x.tolist(), scales.tolist()) == (expected.tolist(), [1] * 3)
+
+
+def test_a_write_that_cannot_reach_its_argument_raises():
     x = pw.zeros((2, 3))
-    assert pw.vmap(function)(x).all() and not x.any()
+    with pytest.raises(pw.JitError, match="no tensor"):
+        pw.vmap(lambda a: a.__iadd__(1))(np.zeros((2, 3)))
+    with pytest.raises(pw.JitError, match="another way"):
+        pw.vmap(lambda a, b: a.__iadd__(1) + b)(x, x)
+    with pytest.raises(pw.JitError, match="another way"):
+        pw.vmap(lambda a: a.__iadd__(1) + x[0])(x)
+    with pytest.raises(pw.JitError, match="from outside"):
+        pw.vmap(lambda i: x[i].__iadd__(1))(pw.arange(2))
+    assert not x.any()
+
+
+def test_a_row_at_a_mapped_index_is_a_view():
+    def function(x, i):
+        x = x.copy()
+        row = x[i]
+        row *= 2
+        x[i][0] = -1
+        x[:, 1] += 10
+        return x + row
+
+    x, indices = np.arange(6.0, dtype="f").reshape(3, 2), [2, 0, -2]
+    found = pw.vmap(function, (None, 0))(pw.tensor(x), pw.tensor(indices))
+    assert found.tolist() == [function(x, i).tolist() for i in indices]
 
 
 def test_a_module_inside_gets_its_gradients():

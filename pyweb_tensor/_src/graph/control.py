@@ -169,13 +169,11 @@ def paired(
     """Branches that each close over some nodes, as two that both take all of those."""
     (first, early), (second, late) = if_false, if_true
     shared = len(second.inputs) - len(late)
-
-    def moved(numbers: Sequence[int]) -> tuple[int, ...]:
-        return tuple([at + len(early) * (at >= shared) for at in numbers])
-
-    first = first.with_unused(second.inputs[shared:])
-    steps = [step._replace(srcs=moved(step.srcs)) for step in second.steps]
-    return Cond(first, Graph(first.inputs, steps, moved(second.outputs))), [*early, *late]
+    setting = Cond(
+        first.with_unused(second.inputs[shared:], len(first.inputs)),
+        second.with_unused(first.inputs[shared:], shared),
+    )
+    return setting, [*early, *late]
 
 
 def _unguarded(graph: Graph) -> tuple[Graph, list[MakeError]]:

@@ -85,14 +85,15 @@ class Graph:
     def __repr__(self) -> str:
         return f"graph of {len(self.steps)} steps"
 
-    def with_unused(self, inputs: Sequence[tuple[Shape, DType]]) -> "Graph":
-        """The same function, with further inputs at the end."""
+    def with_unused(self, inputs: Sequence[tuple[Shape, DType]], first: int) -> "Graph":
+        """The same function, with further inputs from position `first` on."""
 
         def moved(numbers: Sequence[int]) -> tuple[int, ...]:
-            return tuple([at + len(inputs) * (at >= len(self.inputs)) for at in numbers])
+            return tuple([at + len(inputs) * (at >= first) for at in numbers])
 
         steps = [step._replace(srcs=moved(step.srcs)) for step in self.steps]
-        return Graph([*self.inputs, *inputs], steps, moved(self.outputs))
+        every = [*self.inputs[:first], *inputs, *self.inputs[first:]]
+        return Graph(every, steps, moved(self.outputs))
 
     def apply(self, inputs: Sequence[Node]) -> list[Node]:
         """The outputs for these inputs. Call it where gradients are not being tracked."""

@@ -75,6 +75,8 @@ class Tracing:
         # Integer nodes that tell one sample or turn from another, for their random draws.
         self.streams: tuple[Any, ...] = self.outer.streams if is_tracing() else ()
         self.may_not_run: bool = may_not_run()
+        # A tensor, a traced key, and the view that was last taken with those.
+        self.last_indexed: tuple[Any, Any, Any] = None, None, None
 
 
 class Modes:

@@ -40,7 +40,7 @@ from pyweb_tensor._src.runtime.devices import logger
 from pyweb_tensor._src.runtime.trace import Key, trace
 
 if TYPE_CHECKING:
-    from pyweb_tensor._src.runtime.control import Planned
+    from pyweb_tensor._src.runtime.subplans import Planned
 
 MAX_PLANS = 256
 NO_RECORD = -1
@@ -340,7 +340,7 @@ class TracedGraph:
         self, outputs: list[Node], inputs: list[Node], spare: Collection[Node]
     ) -> "Planned":
         from pyweb_tensor._src.compiler.merging import streamlined
-        from pyweb_tensor._src.runtime.control import Counter, Planned
+        from pyweb_tensor._src.runtime.subplans import Counter, Planned
 
         nodes = [*dict.fromkeys([*trace(outputs)[0], *inputs])]
         for node in nodes:  # A body's own offsets never change, so the compiler may as well know.

@@ -193,7 +193,7 @@ def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
     new = node_of(value._base.full)
     sizes = zip(reversed(new.shape), reversed(shape), strict=False)
     fits = len(new.shape) <= len(shape) and all(size in (1, room) for size, room in sizes)
-    if not (fits and _are_same(mask, value._base.mask)):
+    if not (fits and are_same(mask, value._base.mask)):
         return False
     old = views.reshape(views.view_of(owner_of(tensor)._node, target), shape)
     merged = views.reshape(where(mask, cast(new, old.dtype), old), target.shape)
@@ -228,7 +228,7 @@ def elementwise(function: Callable[..., Any], *args: Any, **options: Any) -> Any
 def _fits(x: Any, mask: Node) -> bool:
     """Whether an operand means the same beside the full length as beside the selected part."""
     if is_masked(x):
-        return _are_same(x._base.mask, mask)
+        return are_same(x._base.mask, mask)
     shape = x.shape if isinstance(x, Handle | np.ndarray) else ()  # type: ignore[union-attr]
     is_spread = len(shape) < len(mask.shape) or shape[-len(mask.shape)] == 1
     return is_spread and not isinstance(x, list | tuple | range)
@@ -253,7 +253,7 @@ def _guarded(mask: Node, x: Node) -> Node:
     return where(mask, x, views.untracked(x))
 
 
-def _are_same(a: Node, b: Node) -> bool:
+def are_same(a: Node, b: Node) -> bool:
     """Whether two nodes have the same value, as those of `x > 0` and `x > 0` have."""
     pairs = [(a, b)]
     for x, y in pairs:

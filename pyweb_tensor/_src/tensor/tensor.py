@@ -33,7 +33,7 @@ from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.elementwise import as_node, compare, relu
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import matmul
-from pyweb_tensor._src.graph.modes import modes, open_recordings
+from pyweb_tensor._src.graph.modes import is_tracing, modes, open_recordings
 from pyweb_tensor._src.graph.node import Node, Operand, binary, cast, refuse_tracked, unary
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -420,6 +420,11 @@ class Tensor(Handle, BufferExporter):
     # Indexing.
 
     def __getitem__(self, key: Any) -> Self:
+        if open_recordings and is_tracing():
+            from pyweb_tensor._src.tensor import traced_indexing
+
+            if (traced := traced_indexing.read(self, key)) is not None:
+                return traced  # type: ignore[no-any-return]
         if not is_plain(key):
             from pyweb_tensor._src.tensor import advanced_indexing
 
@@ -437,6 +442,11 @@ class Tensor(Handle, BufferExporter):
         return self._viewed(view)
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        if open_recordings and is_tracing():
+            from pyweb_tensor._src.tensor import traced_indexing
+
+            if traced_indexing.assign(self, key, value):
+                return
         if not is_plain(key):
             from pyweb_tensor._src.tensor import advanced_indexing
 

@@ -1,6 +1,6 @@
 """Read-only views, and views at an index that only the device knows."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.scatter import scatter
@@ -18,12 +18,12 @@ from pyweb_tensor._src.tensor.handle import (
     node,
     node_of,
 )
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 
-T = TypeVar("T", bound=Tensor)
+# A `Tensor`, which cannot be named here, since its indexing calls this module.
+AnyTensor: TypeAlias = Any
 
 
-def read_only(x: Tensor, view: View) -> Tensor:
+def read_only(x: AnyTensor, view: View) -> AnyTensor:
     """A view of the owner of `x` that sees later writes, but takes none."""
     result, owner = x._viewed(view), base_of(x)
     result._base = owner if isinstance(owner, ReadOnly) else ReadOnly(owner)
@@ -35,9 +35,9 @@ class Picked(VirtualOwner):
 
     __slots__ = ("_places",)
 
-    def __init__(self, owner: Handle, places: Node) -> None:
+    def __init__(self, owner: Handle, places: Handle) -> None:
         super().__init__(owner)
-        self._places = wrap(places)
+        self._places = places
 
     @property
     def _node(self) -> Node:  # type: ignore[override]
@@ -48,12 +48,12 @@ class Picked(VirtualOwner):
         return scatter(node_of(self.owner), node_of(self._places), new, True)
 
 
-def picked(x: T, items: tuple[Any, ...]) -> T:
+def picked(x: AnyTensor, items: tuple[Any, ...]) -> AnyTensor:
     """`x[items]` as a view, with no read. Each item is a basic index or a 0-d integer tensor."""
     items = tuple(
         node(item) if isinstance(item, (Handle, SymbolicScalar)) else item for item in items
     )
     places = advanced_indexing.positions(advanced_indexing.select(layout_of(x), items))
     result = x._viewed(dense(places.shape))
-    result._base = Picked(base_of(x), places)
+    result._base = Picked(base_of(x), x._wrap(places))
     return result

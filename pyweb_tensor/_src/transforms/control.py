@@ -1,24 +1,27 @@
 """Loops and branches that run on the device, with the names and meanings of `jax.lax`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import index
 from typing import Any
 
-from pyweb_tensor._src.graph.dtypes import DType, bool_, int32, int64, promote, promote_weak
+from pyweb_tensor._src.graph.dtypes import (
+    bool_,
+    int32,
+    int64,
+    promote,
+)
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Node, cast, constant, promoted, unary
-from pyweb_tensor._src.graph.primitives.elementwise import COPY
-from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.graph.node import Node, cast, constant
 from pyweb_tensor._src.graph.symbolic import plain
-from pyweb_tensor._src.tensor.dialects import Spelled, adopted, recast
-from pyweb_tensor._src.tensor.handle import node, to_node
+from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.transforms import loops
+from pyweb_tensor._src.transforms.carries import Carry, converted, is_number, weak_as
 from pyweb_tensor._src.transforms.tracers import Signature, signature_of
 from pyweb_tensor._src.transforms.tracing import Traced, draw_apart, trace_nodes
-from pyweb_tensor._src.transforms.trees import Tree, check_like, flatten, value_of
+from pyweb_tensor._src.transforms.trees import Tree, check_like, common_size, flatten, value_of
 
 MAX_TURNS = 2**31 - 1
 INDEX = Signature((), int32, None, False)
@@ -81,13 +84,13 @@ def fori_loop(
         return _while_loop(
             carry,
             lambda i, _: i < wrap(last),
-            lambda i, val: (i + 1, body_fun(i, val)),
+            lambda i, val: (i + 1, body_fun(carry.index(node(i)), val)),
             first,
         )
 
     def turn(number: Node, val: Any, _: list[Node]) -> tuple[Any, None]:
         i = cast(number, dtype)
-        return body_fun(carry.beside(i + first if start else i), val), None
+        return body_fun(carry.index(i + first if start else i), val), None
 
     return _scan(carry, turn, [], max(stop - start, 0), False)[0]
 
@@ -138,7 +141,7 @@ def cond(
             result, what = function(*given.build(tracers)), f"cond: {name}'s result"
             tree = tree or Tree(result)
             items = tree.matched(what, result)
-            returned.append([x if _is_number(x) else None for x in items])
+            returned.append([x if is_number(x) else None for x in items])
             return [value_of(what, x) for x in items]
 
         return trace_nodes("cond", branch, signatures)
@@ -150,87 +153,7 @@ def cond(
         check_like(f"cond: beside true_fun's, false_fun's result{path}", a, b)
     results = loops.cond(cast(predicate, bool_), (if_false, if_true), nodes)
     pairs = zip(if_false.outputs, if_true.outputs, strict=True)
-    return tree.build(_weak_as(results, [b if a.is_weak else a for a, b in pairs]))
-
-
-class Carry:
-    """The state of a loop, whose body is traced again until its signatures stay as they are.
-
-    A Python number takes the dtype that the body gives it, as does an integer that a sum widens.
-    And a carry may become tracked.
-    """
-
-    def __init__(self, name: str, init: Any, xs: Any = None) -> None:
-        self.name = name
-        tensors = [x for x in leaves((init, xs)) if isinstance(x, Tensor)]
-        self._dialect: Any = next((x._dialect for x in tensors if x._dialect), None)
-        given = map_leaves(self._as_tensor, init) if self._dialect else init
-        self.nodes, self.tree = flatten(f"{name}: the carry", given)
-        self._numbers = [x if _is_number(x) else None for x in leaves(init) if x is not None]
-        self._signatures = [*map(signature_of, self.nodes)]
-
-    def beside(self, value: Node) -> Tensor:
-        """A tensor in the dialect of the loop's own."""
-        if self._dialect and issubclass(self._dialect, Spelled):
-            return adopted(self._dialect, wrap(value))
-        return recast(wrap(value), self._dialect or Tensor)
-
-    def _as_tensor(self, x: Any) -> Any:
-        if not _is_number(x):
-            return x
-        is_spelled = issubclass(self._dialect, Spelled)
-        return self.beside(self._dialect._spelling.call(node, x) if is_spelled else node(x))
-
-    def following(self, value: Any) -> list[Node]:
-        """The leaves of what the body has returned."""
-        what = f"{self.name}: the body's new carry"
-        items = zip(self.tree.matched(what, value), self._signatures, strict=True)
-        return [_converted(value_of(what, x), x, signature.dtype) for x, signature in items]
-
-    def traced(
-        self,
-        function: Callable[[list[Node]], Sequence[Node]],
-        before: Sequence[Signature],
-        after: Sequence[Signature],
-        first: int,
-    ) -> Traced:
-        """The function has the carry between these inputs, and from output `first` on."""
-        while True:
-            body = trace_nodes(self.name, function, [*before, *self._signatures, *after])
-            outputs, signatures = body.outputs[first:][: len(self.nodes)], [*self._signatures]
-            for at, y in enumerate(outputs):
-                self._follow(at, y)
-            if self._signatures == signatures:
-                break
-        for path, y, x in zip(self.tree.paths(), outputs, self.nodes, strict=True):
-            check_like(f"{self.name}: the body's new carry{path}", y, x)
-        return body
-
-    def _follow(self, at: int, y: Node) -> None:
-        x, number, old = self.nodes[at], self._numbers[at], self._signatures[at]
-        is_weak = old.is_weak
-        if y.dtype is not x.dtype:
-            if number is not None:
-                x, self._numbers[at] = _converted(x, number, y.dtype), None
-            elif y.is_weak and x.dtype.kind == "i":
-                x = promoted(x, y.dtype)
-            self.nodes[at], is_weak = x, x.dtype is y.dtype
-        self._signatures[at] = old._replace(
-            dtype=x.dtype,
-            is_tracked=old.is_tracked or signature_of(y).is_tracked,
-            is_weak=is_weak and y.is_weak,
-        )
-
-    def last(self, results: list[Node]) -> Any:
-        return self.tree.build(_weak_as(results, self._signatures))
-
-
-def _weak_as(results: Sequence[Node], models: Sequence[Node | Signature]) -> list[Node]:
-    found = []
-    for y, model in zip(results, models, strict=False):
-        found.append(y if y.is_weak == model.is_weak else unary(COPY, y))
-        found[-1].is_weak = model.is_weak
-    return found
+    return tree.build(weak_as(results, [b if a.is_weak else a for a, b in pairs]))
 
 
 def scan_nodes(
@@ -290,7 +213,7 @@ def _scan(
     body = carry.traced(turn, [INDEX], [*map(_row_of, rows)], 0)
     layout = loops.Layout(count, len(rows), length, reverse)
     results = loops.scan(body, [*carry.nodes, *rows], layout)
-    return carry.last(results), trees[-1].build(_weak_as(results[count:], body.outputs[count:]))
+    return carry.last(results), trees[-1].build(weak_as(results[count:], body.outputs[count:]))
 
 
 def _while_loop(
@@ -346,10 +269,7 @@ def _length(rows: dict[str, Node], length: Any) -> int:
             raise ValueError(f"scan: length cannot be negative, got {length}")
     if not sizes:
         raise ValueError("scan: there are no xs to go through; give some, or a length")
-    if len(set(sizes.values())) > 1:
-        listed = ", ".join(f"{size} for {path}" for path, size in sizes.items())
-        raise ShapeError(f"scan: the number of turns has to agree, but is {listed}")
-    return next(iter(sizes.values()))
+    return common_size("scan: the number of turns has to agree, but is", sizes)
 
 
 def _bound(label: str, given: Any) -> tuple[Node, int | None]:
@@ -365,19 +285,8 @@ def _bound(label: str, given: Any) -> tuple[Node, int | None]:
     return x, None if values is None else int(values)
 
 
-def _is_number(x: Any) -> bool:
-    return type(plain(x)) in (bool, int, float, complex)
-
-
-def _converted(value: Node, given: Any, dtype: DType) -> Node:
-    """The `value` of what was `given`, in this dtype if that is a Python number that fits it."""
-    if _is_number(given) and promote_weak(dtype, given) is dtype:
-        return to_node(given, dtype) if value.dtype is not dtype else value
-    return value
-
-
 def _with_numbers_as(branch: Traced, numbers: list[Any], other: Traced) -> Traced:
     """The branch, with the dtypes of the other for the Python numbers that it returns."""
     triples = zip(branch.outputs, numbers, other.outputs, strict=True)
-    outputs = [_converted(y, number, like.dtype) for y, number, like in triples]
+    outputs = [converted(y, number, like.dtype) for y, number, like in triples]
     return branch if outputs == branch.outputs else Traced(branch.trace, branch.inputs, outputs)

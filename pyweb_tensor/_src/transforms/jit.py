@@ -194,12 +194,10 @@ class Jitted:
             needed = None if changes else newest.program.line_that_needs(arguments.numbers)
             if needed is not None:
                 self._misses += 1
-                line, reason = (
-                    needed,
-                    (
-                        "it needs the value of a number that keeps changing; use that only in "
-                        "arithmetic, in NumPy's ufuncs, with tensors and as a slice offset"
-                    ),
+                line = needed
+                reason = (
+                    "it needs the value of a number that keeps changing; use that only in "
+                    "arithmetic, in NumPy's ufuncs, with tensors and as a slice offset"
                 )
             elif changes and not any(change.is_replacement for change in changes):
                 self._misses += 1

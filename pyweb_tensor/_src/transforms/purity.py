@@ -55,6 +55,8 @@ def is_value(x: Any) -> bool:
     kind = type(x)
     if issubclass(kind, Handle):  # Some pass for numbers.
         return False
+    if issubclass(kind, (Number, str)) and getattr(x, "__dict__", None):
+        return issubclass(kind, Enum)  # Any other's attributes may change.
     return (issubclass(kind, _VALUES + _MORE_VALUES) and kind is not np.void) or kind in (
         object,
         PurePosixPath,

@@ -74,9 +74,8 @@ class Trace(Tracing):
         self._base = base
         self._allows_writes = allows_writes
         self._made: dict[int, ref[Handle]] = {}
-        self._reached: set[Any] = (
-            set()
-        )  # What those owners had, which `jit` may only just have made.
+        # What the outside owners had, which `jit` may only just have made.
+        self._reached: set[Any] = set()
         self._start, self._end = next_serial(), float("inf")
 
     def tracer(self, signature: Signature) -> Node:
@@ -106,6 +105,7 @@ class Trace(Tracing):
         self.caller = self.outer = None
         self._end = next_serial()
         self._made.clear()
+        self.last_indexed = None, None, None
 
     def is_inner(self, x: Node | TapeNode) -> bool:
         if self._start < x.serial < self._end:

@@ -13,7 +13,6 @@ from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.storage import split_view
 from pyweb_tensor._src.transforms.forward import tangents
 from pyweb_tensor._src.transforms.tracers import Signature, Trace, signature_of
-from pyweb_tensor._src.transforms.trees import Tree, flatten
 
 Sparse: TypeAlias = Sequence[Node | None]  # Gradients or tangents, where None stands for zeros.
 
@@ -36,7 +35,8 @@ class Traced:
         values = [x if sources.pop(x.tape, None) else untracked(x) for x in values]
         self.captured = [*values, *sources.values()]
         if sources:
-            self.graph = self.graph.with_unused([(x.shape, x.dtype) for x in sources.values()])
+            unused = [(x.shape, x.dtype) for x in sources.values()]
+            self.graph = self.graph.with_unused(unused, len(self.graph.inputs))
         self._nodes = inner  # Those of the steps.
 
     @property
@@ -188,19 +188,6 @@ def trace_nodes(
     trace = Trace(name)
     inputs = [trace.tracer(signature) for signature in signatures]
     return Traced(trace, inputs, [*trace.run(partial(function, [*inputs]))])
-
-
-def trace(name: str, function: Callable[..., Any], *args: Any) -> tuple[Traced, Tree]:
-    """Call a function of pytrees on tracers like `args`. Also gives its result's structure."""
-    nodes, given = flatten(f"{name}: an argument", args)
-    returned = []
-
-    def on_nodes(tracers: list[Node]) -> list[Node]:
-        outputs, tree = flatten(f"{name}: the result", function(*given.build(tracers)))
-        returned.append(tree)
-        return outputs
-
-    return trace_nodes(name, on_nodes, [*map(signature_of, nodes)]), returned[0]
 
 
 def draw_apart(index: Node) -> None:

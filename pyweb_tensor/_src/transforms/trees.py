@@ -87,6 +87,14 @@ def check_like(what: str, found: Node, expected: Node) -> None:
         )
 
 
+def common_size(what: str, sizes: dict[str, int]) -> int:
+    """The one size that all these have, by name."""
+    if len(set(sizes.values())) > 1:
+        listed = ", ".join(f"{size} for {path}" for path, size in sizes.items())
+        raise ShapeError(f"{what} {listed}")
+    return next(iter(sizes.values()))
+
+
 def _same(x: Any) -> Any:
     return x
 

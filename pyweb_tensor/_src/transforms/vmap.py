@@ -9,16 +9,18 @@ from typing import Any
 from pyweb_tensor._src.graph.batching import Batched, evaluate, stacked
 from pyweb_tensor._src.graph.batching.rules import sample
 from pyweb_tensor._src.graph.dtypes import int32
-from pyweb_tensor._src.graph.errors import AxisError, ShapeError
+from pyweb_tensor._src.graph.errors import AxisError, JitError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.scans import span
-from pyweb_tensor._src.graph.functions.views import pad_with_zeros, permuted
+from pyweb_tensor._src.graph.functions.views import pad_with_zeros, permuted, uncopied
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.tensor.handle import layout_of, node_of, root_of, write
+from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.tracers import Signature, signature_of
 from pyweb_tensor._src.transforms.tracing import Sparse, Traced, draw_apart, spread, trace_nodes
-from pyweb_tensor._src.transforms.trees import Tree, flatten, value_of
+from pyweb_tensor._src.transforms.trees import Leaf, Tree, common_size, flatten, value_of
 
 
 def vmap(
@@ -59,24 +61,47 @@ def vmap(
             if axis is not None
         }
         returned = []
+        written: list[int] = []  # The positions of the items that the function writes to.
 
-        def on_sample(samples: list[Node]) -> list[Node]:
-            remaining = iter(samples)
-            args_, options_ = Tree((args, options)).filled(
-                [*zip(items, axes, strict=True)],
-                lambda leaf, item: item[0] if item[1] is None else leaf.of(next(remaining)),
-            )
+        def on_sample(tracers: list[Node]) -> list[Node]:
+            mapped_at = [at for at, axis in enumerate(axes) if axis is not None]
+            samples = dict(zip(mapped_at, tracers, strict=True))
+            tensors: dict[int, Tensor] = {}
+
+            def argument(leaf: Leaf, at: int) -> Any:
+                return tensors.setdefault(at, leaf.of(samples[at])) if at in samples else items[at]
+
+            args_, options_ = Tree((args, options)).filled(range(len(items)), argument)
             outputs, tree = flatten("vmap: the result", fun(*args_, **options_))
             returned.append(tree)
-            return outputs
+            after = {at: node_of(x) for at, x in tensors.items()}
+            written.extend(at for at, y in after.items() if uncopied(y) is not samples[at])
+            for at in written:
+                _check_writable(paths[at], at, items)
+            return [*[after[at] for at in written], *outputs]
 
         size = _common_size(batches, axis_size)
         results = map_nodes("vmap", on_sample, [*batches.values()], size)
+        for at in written:
+            write(items[at], layout_of(items[at]), _placed("vmap", results.pop(0), axes[at], size))
         tree = returned[0]
         places = zip(tree.paths(), results, tree.spread("vmap: out_axes", out_axes), strict=True)
         return tree.build([_placed(f"vmap: result{p}", y, axis, size) for p, y, axis in places])
 
     return mapped
+
+
+def _check_writable(path: str, at: int, items: list[Any]) -> None:
+    """The function's write to a mapped argument reaches the caller's tensor after the call."""
+    if not isinstance(items[at], Tensor):
+        raise JitError(f"vmap: the function writes to {path}, which is no tensor; make it one")
+    root = root_of(items[at])
+    is_given_twice = sum(isinstance(x, Tensor) and root_of(x) is root for x in items) > 1
+    if is_given_twice or id(root) in modes.recording.outside:
+        raise JitError(
+            f"vmap: the function writes to {path}, and also reaches that tensor in another way, "
+            "where the write would not show; pass a .copy()"
+        )
 
 
 def _axis(what: str, axis: Any, rank: int, shape: tuple[int, ...]) -> int:
@@ -99,10 +124,7 @@ def _common_size(batches: dict[str, Node], axis_size: int | None) -> int:
         sizes["axis_size"] = index(axis_size)
     if not sizes:
         raise ValueError("vmap: no argument is mapped; give an axis in in_axes, or an axis_size")
-    if len(set(sizes.values())) > 1:
-        listed = ", ".join(f"{size} for {path}" for path, size in sizes.items())
-        raise ShapeError(f"vmap: the mapped axes have to be of one size, but are {listed}")
-    return next(iter(sizes.values()))
+    return common_size("vmap: the mapped axes have to be of one size, but are", sizes)
 
 
 def _placed(what: str, y: Batched, axis: Any, size: int) -> Node:

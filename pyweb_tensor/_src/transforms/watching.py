@@ -12,11 +12,8 @@ from pyweb_tensor._src.transforms.lines import Line, lines_of
 from pyweb_tensor._src.transforms.purity import is_program
 from pyweb_tensor._src.transforms.reads import Reads
 
-_NEED_NUMBERS = {
-    "type",
-    "default_rng",
-    "Random",
-}  # These would tell a symbolic scalar from a number.
+# These would tell a symbolic scalar from a number.
+_NEED_NUMBERS = {"type", "default_rng", "Random"}
 
 
 class Watched(Protocol):

@@ -86,10 +86,10 @@ class Gating:
     def _add(self, launches: list[Launch], gate: Gate | None) -> range:
         added = range(len(self.dispatches), len(self.dispatches) + len(launches))
         self.dispatches += launches
-        for at in added if gate else ():
-            assert gate
-            self.gated[at] = gate.slot, VECTOR_BYTES * len(gate.grids)
-            gate.grids.append((*self.dispatches[at].grid, 1)[:3])
+        if gate:
+            for at in added:
+                self.gated[at] = gate.slot, VECTOR_BYTES * len(gate.grids)
+                gate.grids.append((*self.dispatches[at].grid, 1)[:3])
         return added
 
     def _branch(self, branch: When, outer: Gate | None) -> Block:
@@ -98,9 +98,8 @@ class Gating:
         self.gates.append(gate)
         firsts = range(0, 1 + self._count(branch.body), GRIDS_PER_GATE)
         first = len(self.dispatches)
-        self.dispatches += [_opening(gate, 0, branch, outer)] * len(
-            firsts
-        )  # Until grids are known.
+        placeholder = _opening(gate, 0, branch, outer)  # Until the grids are known.
+        self.dispatches += [placeholder] * len(firsts)
         opening = range(first, len(self.dispatches))
         body = self._block(branch.body, gate)
         self.dispatches[first : opening.stop] = [_opening(gate, at, branch, outer) for at in firsts]
