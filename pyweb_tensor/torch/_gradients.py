@@ -20,7 +20,6 @@ _NAMES = {
     "add dot": "Addmm", "add convolution": "Convolution", "dot": "Mm", "subtract": "Sub",
     "multiply": "Mul", "divide": "Div", "power": "Pow", "negative": "Neg", "absolute": "Abs",
     "divide sum": "Mean", "divide sum multiply": "Var", "divide sum mse_loss": "MseLoss",
-    "divide sum negative": "NllLoss", "divide sum multiply negative": "NllLoss",
     "divide sum binary_cross_entropy": "BinaryCrossEntropy", "copy": "Clone",
     "divide sum binary_cross_entropy_with_logits": "BinaryCrossEntropyWithLogits",
     "concatenate": "Cat", "concatenate view": "Stack", "gather": "Index", "scan": "Cumsum",

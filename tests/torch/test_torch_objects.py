@@ -278,6 +278,8 @@ def names_of_grad_fn(torch):
         x.unsqueeze(0), torch.cat([x, x]), F.linear(x, x, x[0]), F.mse_loss(x, x * 2),
         F.cross_entropy(x, i),
     ]  # fmt: skip
+    for loss in results[-2:]:  # A loss is mostly printed after this, which frees its graph.
+        loss.backward()
     leaf = (x * 2).grad_fn.next_functions[0][0]
     return [type(y.grad_fn).__name__ for y in results], x.grad_fn, leaf.variable is x
 

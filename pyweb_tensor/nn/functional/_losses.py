@@ -15,7 +15,16 @@ from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.gather import known
 from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
+from pyweb_tensor._src.graph.node import (
+    Composite,
+    Node,
+    apply,
+    binary,
+    cast,
+    constant,
+    named,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
@@ -324,7 +333,7 @@ def _class_loss(
         return losses
     total = sum_(picked(w) if w else cast(is_counted, logs.dtype), None, False)
     total = _checked(name, total, classes, count, ignored)
-    return binary(ops.DIVIDE, sum_(losses, None, False), total)
+    return named(binary(ops.DIVIDE, sum_(losses, None, False), total), "NllLossBackward0")
 
 
 def nll_loss(
