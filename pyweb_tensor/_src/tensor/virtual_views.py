@@ -1,6 +1,6 @@
 """Read-only views, and views at an index that only the device knows."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
 from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.scatter import scatter
@@ -20,12 +20,13 @@ from pyweb_tensor._src.tensor.handle import (
 )
 
 # A `Tensor`, which cannot be named here, since its indexing calls this module.
-AnyTensor: TypeAlias = Any
+T = TypeVar("T", bound=Any)
 
 
-def read_only(x: AnyTensor, view: View) -> AnyTensor:
+def read_only(x: T, view: View) -> T:
     """A view of the owner of `x` that sees later writes, but takes none."""
-    result, owner = x._viewed(view), base_of(x)
+    result: T = x._viewed(view)
+    owner = base_of(x)
     result._base = owner if isinstance(owner, ReadOnly) else ReadOnly(owner)
     return result
 
@@ -48,12 +49,12 @@ class Picked(VirtualOwner):
         return scatter(node_of(self.owner), node_of(self._places), new, True)
 
 
-def picked(x: AnyTensor, items: tuple[Any, ...]) -> AnyTensor:
+def picked(x: T, items: tuple[Any, ...]) -> T:
     """`x[items]` as a view, with no read. Each item is a basic index or a 0-d integer tensor."""
     items = tuple(
         node(item) if isinstance(item, (Handle, SymbolicScalar)) else item for item in items
     )
     places = advanced_indexing.positions(advanced_indexing.select(layout_of(x), items))
-    result = x._viewed(dense(places.shape))
+    result: T = x._viewed(dense(places.shape))
     result._base = Picked(base_of(x), x._wrap(places))
     return result
