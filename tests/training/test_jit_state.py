@@ -428,6 +428,10 @@ SEEN_ALIKE = {
         "layer = nn.LeakyReLU(); f = jit(layer)",
         "vars(layer).update(negative_slope=i // 5); r = f(-x)",
     ),
+    "an attribute that is replaced twice": (
+        "layer = nn.LeakyReLU(); f = jit(layer); put = vars(layer).update",
+        "i % 4 or [put(negative_slope=i / n) for n in (2, 3)]; r = f(-x)",
+    ),
     "a layer's tables": (
         "layer, other = nn.Linear(3, 1), nn.Linear(3, 1); f = jit(layer)",
         "i == 5 and layer.__dict__.update(other.__dict__); r = f(x)",

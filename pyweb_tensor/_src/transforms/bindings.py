@@ -66,7 +66,7 @@ class Variable(NamedTuple):
     constant: Any  # Where the path starts: a module's globals, or None for the call's roots.
     path: tuple[Get, ...]
     key: Hashable
-    is_counted: bool  # It is in a model.
+    is_counted: bool  # It is in one of a model's tables.
 
     def locate(self, roots: list[Any]) -> tuple[Any, Any]:
         """Its holder and its value in this call."""
