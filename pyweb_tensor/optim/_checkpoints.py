@@ -13,6 +13,7 @@ from pyweb_tensor._src.io import safetensors
 from pyweb_tensor._src.io.contents import Contents
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of, with_contents
+from pyweb_tensor._src.tensor.tensor import Tensor
 
 VERSION_KEY = "pyweb_tensor.checkpoint"
 VERSION = "2"
@@ -128,7 +129,7 @@ def _apply(tree: dict[str, Any], parts: dict[str, Any]) -> None:
         for name, part in parts.items():
             before = part.state_dict()
             if name == "model":  # Its tensors are views, which loading would change.
-                before = {key: tensor.copy() for key, tensor in before.items()}
+                before = {k: x.copy() if isinstance(x, Tensor) else x for k, x in before.items()}
             elif unknown := [key for key in tree[name] if key not in before]:
                 raise ValueError(f"its {name} has {unknown}, so it is no {type(part).__name__}")
             undo.callback(part.load_state_dict, before)
