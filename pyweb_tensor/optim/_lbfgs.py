@@ -98,7 +98,8 @@ def _direction(state: Settings, grad: Tensor, history_size: int) -> Tensor:
             state[name] = [*state[name], value][-history_size:]
         state["H_diag"] = curvature / (change @ change)
     history = list(zip(state["old_dirs"], state["old_stps"], state["ro"], strict=True))
-    direction, weights = -grad, []
+    direction: Tensor = -grad
+    weights = []
     for change, step, inverse in reversed(history):
         weights.append((step @ direction) * inverse)
         direction = direction - weights[-1] * change

@@ -16,8 +16,6 @@ from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 from pyweb_tensor._src.transforms.effects import (
     ParameterGroup,
     depends_on,
-    each_time,
-    latest,
     weakly,
 )
 
@@ -45,10 +43,10 @@ class Group(ParameterGroup):
     def __getitem__(self, key: str) -> Any:
         if key == "params" or not is_recording() or key not in self:
             return super().__getitem__(key)
-        return (latest if key == "lr" else depends_on)(partial(weakly(dict.__getitem__, self), key))
+        return self.read_setting(key)
 
     def __setitem__(self, key: str, value: Any) -> None:
-        each_time(weakly(dict.__setitem__, self), key, value)
+        self.assign_setting(key, value)
 
     def get(self, key: str, default: Any = None) -> Any:
         is_here = depends_on(partial(weakly(dict.__contains__, self), key))
@@ -114,7 +112,7 @@ class States(MutableMapping[Any, Settings]):
         return States, (), None, None, iter(self._items.values())
 
 
-required = object()  # As a default, it makes every group give the setting.
+required: object = object()  # As a default, it makes every group give the setting.
 
 # Tensors, alone or with their names, or groups of them with settings of their own.
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Settings]
@@ -303,16 +301,18 @@ class Optimizer:
                 if state := state_dict["state"].get(number):
                     states[param] = self._restored(state, param, new)
         for new, group in zip(groups, self.param_groups, strict=True):
-            kept = {key: group[key] for key in ("param_names", "params") if key in group}
+            params = group["params"]
+            if "param_names" in group:
+                new.setdefault("param_names", group["param_names"])
             group.clear()
-            group.update(kept | new, params=kept["params"])
+            group.update(new, params=params)
         self.__setstate__({"state": states, "param_groups": self.param_groups})
         for hook in self._hooks_of("after loading"):
             hook(self)
 
     def _completed(self, saved: Settings) -> Settings:
         """A saved group, checked. A subclass's `__setstate__` supplies what else it lacks."""
-        group = {key: value for key, value in self.defaults.items() if key in OPTIONAL} | saved
+        group = saved | {k: x for k, x in self.defaults.items() if k in OPTIONAL and k not in saved}
         missing = [key for key in self.defaults if key not in group]
         if missing and type(self).__setstate__ is Optimizer.__setstate__:
             raise ValueError(

@@ -155,7 +155,9 @@ def served(tmp_path):
 def write_digits(folder):
     """The four files, and their checksums."""
     resources = []
-    for (name, _), array in zip(datasets.MNIST.resources, [DIGITS, LABELS, DIGITS[:9], LABELS[:9]], strict=True):
+    for (name, _), array in zip(
+        datasets.MNIST.resources, [DIGITS, LABELS, DIGITS[:9], LABELS[:9]], strict=True
+    ):
         header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
         (folder / name).write_bytes(data := gzip.compress(header + array.tobytes()))
         resources.append((name, hashlib.md5(data).hexdigest()))
@@ -203,7 +205,9 @@ def test_mnist_is_downloaded_once_from_the_first_sound_mirror(served, tmp_path, 
     ],
 )
 def test_a_batch_is_its_samples_in_one_upload(digits, steps):
-    dataset = Subset(digits(transform=T.Compose(steps), target_transform=lambda y: y + 1), range(66))
+    dataset = Subset(
+        digits(transform=T.Compose(steps), target_transform=lambda y: y + 1), range(66)
+    )
     ours.manual_seed(0)
     ours.empty((), dtype=ours.int64).random_()  # A pass draws a seed for its workers.
     expected = default_collate([dataset[at] for at in range(64)])

@@ -1,4 +1,20 @@
-from pyweb_tensor.optim import *
+from pyweb_tensor.optim import (
+    ASGD as ASGD,
+    LBFGS as LBFGS,
+    SGD as SGD,
+    Adadelta as Adadelta,
+    Adafactor as Adafactor,
+    Adagrad as Adagrad,
+    Adam as Adam,
+    Adamax as Adamax,
+    AdamW as AdamW,
+    Muon as Muon,
+    NAdam as NAdam,
+    Optimizer as Optimizer,
+    RAdam as RAdam,
+    RMSprop as RMSprop,
+    Rprop as Rprop,
+)
 from pyweb_tensor.torch.optim import lr_scheduler as lr_scheduler, swa_utils as swa_utils
 from pyweb_tensor.torch.optim._paths import (
     adadelta as adadelta,

@@ -179,7 +179,7 @@ def _prepared(size: int, antialias: bool | None, img: Any) -> Any:
     return F.normalize(img, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
-def _builder(known: type[WeightsEnum], block: Any, layers: list[int], **shape: int) -> Any:
+def _builder(known: type[WeightsEnum], block: Any, layers: list[int], **shape: Any) -> Any:
     def build(
         pretrained: bool = False, *, weights: Any = None, progress: bool = True, **kwargs: Any
     ) -> ResNet:

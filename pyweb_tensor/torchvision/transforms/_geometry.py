@@ -92,12 +92,12 @@ def pad(img: Any, padding: Size, fill: Fill = 0, padding_mode: str = "constant")
     if is_pil(img):
         from PIL import ImageOps
 
-        padded = ImageOps.expand(img, (left, top, right, bottom), _colour(img, fill))
+        expanded = ImageOps.expand(img, (left, top, right, bottom), _colour(img, fill))
         if mode != "constant":
             array = np.asarray(img)
             array = np.pad(array, widths + [(0, 0)] * (array.ndim - 2), mode)
-            padded.frombytes((np.packbits(array, 1) if img.mode == "1" else array).tobytes())
-        return padded
+            expanded.frombytes((np.packbits(array, 1) if img.mode == "1" else array).tobytes())
+        return expanded
     pixels = pixels_of(img)
     padded = np.pad(pixels, [(0, 0)] * (pixels.ndim - 2) + widths, mode)
     if mode == "constant" and np.any(fill):

@@ -28,7 +28,7 @@ ATTEMPTS = 10  # To find a random rectangle that fits.
 def _range(name: str, value: Any, middle: float = 0, least: float = -math.inf) -> list[float]:
     """Pairs of bounds, which one number gives as its distance from the middle."""
     if isinstance(value, Real):
-        value = max(middle - value, least), middle + value
+        value = max(middle - float(value), least), middle + float(value)
     bounds = [*map(float, value)]
     if (
         len(bounds) not in ((2, 4) if name == "shear" else (2,))
@@ -133,7 +133,7 @@ def _rectangle(area: int, scale: Sequence[float], ratio: Sequence[float]) -> tup
 class RandomResizedCrop(Transform):
     """Crops a random share of the area, with a random aspect ratio, and resizes that."""
 
-    _resize = staticmethod(F.resize)
+    _resize: Any = staticmethod(F.resize)
 
     def __init__(
         self,

@@ -173,7 +173,7 @@ class Normalize(Transform):
 class Resize(Transform):
     """To (height, width), or with the shorter side to one number and the longer in proportion."""
 
-    _resize = staticmethod(F.resize)
+    _resize: Any = staticmethod(F.resize)
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ def batch_of(dataset: Any, indices: Any) -> Any:
     """
     for kind in type(dataset).__mro__:
         if "_batch" in vars(kind) and issubclass(kind, Dataset) and _is_ours(kind):
-            return dataset._batch(indices)
+            return vars(kind)["_batch"](dataset, indices)
         if "__getitem__" in vars(kind) or "__getitems__" in vars(kind):
             break
     return None
@@ -43,8 +43,12 @@ def _is_ours(kind: type) -> bool:
 
 def rows_of(indices: Any) -> Any:
     """Integer indices as an array, or None for any others."""
-    are_integers = all(issubclass(kind, (int, np.integer)) for kind in set(map(type, indices)))
-    return np.array(indices, np.int64) if are_integers and len(indices) else None
+    kinds = set(map(type, indices))
+    if any(issubclass(kind, PlainTensor) for kind in kinds):
+        indices = [x.tolist() if isinstance(x, PlainTensor) else x for x in indices]
+        kinds = set(map(type, indices))
+    are_integers = all(issubclass(kind, (int, np.integer)) for kind in kinds)
+    return np.array([*indices], np.int64) if kinds and are_integers else None
 
 
 class Dataset(Generic[T_co]):

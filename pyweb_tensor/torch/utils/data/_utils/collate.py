@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from contextlib import suppress
 from copy import copy
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -121,7 +120,7 @@ def collate_tensor_fn(batch: Sequence[Any], *, collate_fn_map: Collators | None 
         raise TypeError(f"default_collate: cannot join tensors with other samples, got {kinds}")
     nodes = [*map(node_of, batch)]
     _same_shapes([node.shape for node in nodes])
-    is_simple = _are_alike(nodes) and prod(nodes[0].shape) and not is_recording()
+    is_simple = _are_alike(nodes) and nodes[0].size > 0 and not is_recording()
     if not is_simple or any(node.tape is not None for node in nodes):
         return wrap(defaults.of_torch.call(stack, nodes, 0))
     return created(_stacked(nodes), as_tensor(batch[0]).device)
