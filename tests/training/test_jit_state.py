@@ -471,6 +471,16 @@ SEEN_ALIKE = {
         "f = jit(lambda n: x * math.copysign(1, n))",
         "r = f(0.0 if i < 6 else -0.0)",
     ),
+    "a momentum that starts at zero": (
+        "r = x.requires_grad_(); o = optim.SGD([x], 0.1); group = o.param_groups[0]\n"
+        "@jit\ndef f(m): group['momentum'] = m; o.zero_grad(); (x * x).sum().backward(); o.step()",
+        "f(0.0 if i < 5 else 0.9 - i / 100)",
+    ),
+    "a setting that is assigned and read": (
+        "group = optim.SGD([nn.Parameter(x)], 0.1).param_groups[0]\n"
+        "@jit\ndef f(m): group['weight_decay'] = m; return x * group['weight_decay']",
+        "r = f(1.0 + i // 6)",
+    ),
     "a locked tensor": ("f = jit(lambda: x.__iadd__(1))", "x.flags.writeable = i < 8; r = f()"),
     "views of one result": (
         "f = jit(lambda n: (y := x * 2, y[n : n + 2], y[::-1].detach()))",
