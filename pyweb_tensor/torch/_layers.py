@@ -143,7 +143,7 @@ def binary_cross_entropy_with_logits(
     target: Tensor,
     weight: Tensor | None = None,
     pos_weight: Tensor | None = None,
-    reduction: int = 1,
+    reduction: int = 0,
 ) -> Tensor:
     """That of `nn.functional`, with a number for the reduction."""
     how = _REDUCTIONS[reduction]
@@ -154,7 +154,7 @@ def binary_cross_entropy_with_logits(
 
 @op
 def kl_div(
-    input: Tensor, target: Tensor, reduction: int = 1, *, log_target: bool = False
+    input: Tensor, target: Tensor, reduction: int = 0, *, log_target: bool = False
 ) -> Tensor:
     """That of `nn.functional`, with a number for the reduction."""
     return F.kl_div(input, target, reduction=_REDUCTIONS[reduction], log_target=log_target)

@@ -1,10 +1,13 @@
 """The linear algebra that is in `torch` itself, and among a tensor's methods."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 from types import ModuleType
 
 from pyweb_tensor.torch import _factors, return_types
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._factors import identity_like, matrices
 from pyweb_tensor.torch._ops.table import Tensor, op
 
@@ -192,3 +195,26 @@ def pca_lowrank(
     if q is not None and not 0 <= q <= min(A.shape[-2:]):
         raise ValueError(f"pca_lowrank: cannot take q={q} components of shape {A.shape}")
     return svd_lowrank(A, q, niter, A.mean(-2, True) if center else None)
+
+
+class MatrixMethods(TensorBase):
+    __slots__ = ()
+
+    cholesky = cholesky
+    cholesky_inverse = cholesky_inverse
+    cholesky_solve = cholesky_solve
+    det = det
+    geqrf = geqrf
+    inverse = inverse
+    logdet = logdet
+    lu = lu
+    lu_solve = lu_solve
+    matrix_exp = matrix_exp
+    matrix_power = matrix_power
+    orgqr = orgqr
+    ormqr = ormqr
+    pinverse = pinverse
+    qr = qr
+    slogdet = slogdet
+    svd = svd
+    triangular_solve = triangular_solve

@@ -1,4 +1,4 @@
-"""The ops as a tensor's methods and as Python's operators."""
+"""The methods of all the topics, with Python's operators and those that only a tensor has."""
 
 # mypy: disable-error-code="override, assignment"
 
@@ -19,26 +19,30 @@ from pyweb_tensor._src.graph.node import Node, binary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
 from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
-from pyweb_tensor.torch import _creation, _matrices
 from pyweb_tensor.torch._base import Size as Size, TensorBase  # Released pickles have `Size` here.
+from pyweb_tensor.torch._creation import copied, empty, empty_strided, full, like_self, ones, zeros
+from pyweb_tensor.torch._matrices import MatrixMethods
 from pyweb_tensor.torch._ops import (
     indexing,
     joining,
     pointwise,
     products,
-    reductions,
     shapes,
-    sorting,
-    spectral,
 )
+from pyweb_tensor.torch._ops.indexing import IndexingMethods
+from pyweb_tensor.torch._ops.joining import JoiningMethods
+from pyweb_tensor.torch._ops.pointwise import PointwiseMethods
+from pyweb_tensor.torch._ops.products import ProductMethods
+from pyweb_tensor.torch._ops.reductions import ReductionMethods
+from pyweb_tensor.torch._ops.shapes import ShapeMethods
+from pyweb_tensor.torch._ops.sorting import SortingMethods
+from pyweb_tensor.torch._ops.spectral import SpectralMethods
 from pyweb_tensor.torch._ops.table import (
     TRANSLATED,
-    F,
     Number,
     ShapeError,
     Tensor,
     in_place,
-    named,
     op,
     translated,
 )
@@ -80,18 +84,17 @@ def _augmented(function: Operator) -> Operator:
     return _operator(in_place(function))
 
 
-def _reshaping(viewing: F) -> F:
-    """The in-place form of a view, which changes the tensor's own shape and strides."""
-
-    def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
-        self._become(viewing(self, *args, **options))
-        return self
-
-    name = viewing.__name__
-    return named(method, f"{name}_", f"`{name}`, in place.")  # type: ignore[return-value]
-
-
-class Methods(TensorBase):
+class Methods(
+    PointwiseMethods,
+    ReductionMethods,
+    ShapeMethods,
+    JoiningMethods,
+    IndexingMethods,
+    SortingMethods,
+    ProductMethods,
+    SpectralMethods,
+    MatrixMethods,
+):
     __slots__ = ()
 
     __add__ = _operator(pointwise.add, partial(binary, ops.ADD))
@@ -201,449 +204,9 @@ class Methods(TensorBase):
             return self.new_tensor(data[0], device=device)
         return self.new_empty(*(data or (0,)), device=device)
 
-    new_empty = _creation.like_self(_creation.empty, "empty")
-    new_empty_strided = _creation.like_self(_creation.empty_strided, "empty_strided")
-    new_full = _creation.like_self(_creation.full, "full")
-    new_ones = _creation.like_self(_creation.ones, "ones")
-    new_tensor = _creation.like_self(_creation.copied, "tensor")
-    new_zeros = _creation.like_self(_creation.zeros, "zeros")
-
-    # The ops, by topic.
-
-    abs = pointwise.abs
-    abs_ = pointwise.abs_
-    absolute = pointwise.absolute
-    absolute_ = in_place(absolute)
-    acos = pointwise.acos
-    acos_ = pointwise.acos_
-    acosh = pointwise.acosh
-    acosh_ = pointwise.acosh_
-    add = pointwise.add
-    add_ = in_place(add)
-    addcdiv = pointwise.addcdiv
-    addcdiv_ = in_place(addcdiv)
-    addcmul = pointwise.addcmul
-    addcmul_ = in_place(addcmul)
-    allclose = pointwise.allclose
-    angle = pointwise.angle
-    arccos = pointwise.arccos
-    arccos_ = pointwise.arccos_
-    arccosh = pointwise.arccosh
-    arccosh_ = pointwise.arccosh_
-    arcsin = pointwise.arcsin
-    arcsin_ = pointwise.arcsin_
-    arcsinh = pointwise.arcsinh
-    arcsinh_ = pointwise.arcsinh_
-    arctan = pointwise.arctan
-    arctan_ = pointwise.arctan_
-    arctan2 = pointwise.arctan2
-    arctan2_ = in_place(arctan2)
-    arctanh = pointwise.arctanh
-    arctanh_ = pointwise.arctanh_
-    asin = pointwise.asin
-    asin_ = pointwise.asin_
-    asinh = pointwise.asinh
-    asinh_ = pointwise.asinh_
-    atan = pointwise.atan
-    atan_ = pointwise.atan_
-    atan2 = pointwise.atan2
-    atan2_ = in_place(atan2)
-    atanh = pointwise.atanh
-    atanh_ = pointwise.atanh_
-    bitwise_and = pointwise.bitwise_and
-    bitwise_and_ = in_place(bitwise_and)
-    bitwise_left_shift = pointwise.bitwise_left_shift
-    bitwise_left_shift_ = in_place(bitwise_left_shift)
-    bitwise_not = pointwise.bitwise_not
-    bitwise_not_ = in_place(bitwise_not)
-    bitwise_or = pointwise.bitwise_or
-    bitwise_or_ = in_place(bitwise_or)
-    bitwise_right_shift = pointwise.bitwise_right_shift
-    bitwise_right_shift_ = in_place(bitwise_right_shift)
-    bitwise_xor = pointwise.bitwise_xor
-    bitwise_xor_ = in_place(bitwise_xor)
-    ceil = pointwise.ceil
-    ceil_ = pointwise.ceil_
-    clamp = pointwise.clamp
-    clamp_ = pointwise.clamp_
-    clamp_max = pointwise.clamp_max
-    clamp_max_ = pointwise.clamp_max_
-    clamp_min = pointwise.clamp_min
-    clamp_min_ = pointwise.clamp_min_
-    clip = pointwise.clip
-    clip_ = pointwise.clip_
-    conj = pointwise.conj
-    conj_physical = pointwise.conj_physical
-    conj_physical_ = pointwise.conj_physical_
-    copysign = pointwise.copysign
-    copysign_ = in_place(copysign)
-    cos = pointwise.cos
-    cos_ = pointwise.cos_
-    cosh = pointwise.cosh
-    cosh_ = pointwise.cosh_
-    deg2rad = pointwise.deg2rad
-    deg2rad_ = pointwise.deg2rad_
-    digamma = pointwise.digamma
-    digamma_ = in_place(digamma)
-    div = pointwise.div
-    div_ = in_place(div)
-    divide = pointwise.divide
-    divide_ = in_place(divide)
-    eq = pointwise.eq
-    eq_ = in_place(eq)
-    equal = pointwise.equal
-    erf = pointwise.erf
-    erf_ = pointwise.erf_
-    erfc = pointwise.erfc
-    erfc_ = pointwise.erfc_
-    erfinv = pointwise.erfinv
-    erfinv_ = in_place(erfinv)
-    exp = pointwise.exp
-    exp_ = pointwise.exp_
-    exp2 = pointwise.exp2
-    exp2_ = pointwise.exp2_
-    expm1 = pointwise.expm1
-    expm1_ = pointwise.expm1_
-    fix = pointwise.fix
-    fix_ = pointwise.fix_
-    float_power = pointwise.float_power
-    float_power_ = in_place(float_power)
-    floor = pointwise.floor
-    floor_ = pointwise.floor_
-    floor_divide = pointwise.floor_divide
-    floor_divide_ = in_place(floor_divide)
-    fmax = pointwise.fmax
-    fmin = pointwise.fmin
-    fmod = pointwise.fmod
-    fmod_ = in_place(fmod)
-    frac = pointwise.frac
-    frac_ = pointwise.frac_
-    frexp = pointwise.frexp
-    gcd = pointwise.gcd
-    gcd_ = pointwise.gcd_
-    ge = pointwise.ge
-    ge_ = in_place(ge)
-    greater = pointwise.greater
-    greater_ = in_place(greater)
-    greater_equal = pointwise.greater_equal
-    greater_equal_ = in_place(greater_equal)
-    gt = pointwise.gt
-    gt_ = in_place(gt)
-    heaviside = pointwise.heaviside
-    heaviside_ = in_place(heaviside)
-    hypot = pointwise.hypot
-    hypot_ = in_place(hypot)
-    i0 = pointwise.i0
-    i0_ = pointwise.i0_
-    igamma = pointwise.igamma
-    igamma_ = in_place(igamma)
-    igammac = pointwise.igammac
-    igammac_ = in_place(igammac)
-    isclose = pointwise.isclose
-    isfinite = pointwise.isfinite
-    isinf = pointwise.isinf
-    isnan = pointwise.isnan
-    isneginf = pointwise.isneginf
-    isposinf = pointwise.isposinf
-    isreal = pointwise.isreal
-    lcm = pointwise.lcm
-    lcm_ = pointwise.lcm_
-    ldexp = pointwise.ldexp
-    ldexp_ = pointwise.ldexp_
-    le = pointwise.le
-    le_ = in_place(le)
-    lerp = pointwise.lerp
-    lerp_ = in_place(lerp)
-    less = pointwise.less
-    less_ = in_place(less)
-    less_equal = pointwise.less_equal
-    less_equal_ = in_place(less_equal)
-    lgamma = pointwise.lgamma
-    lgamma_ = in_place(lgamma)
-    log = pointwise.log
-    log_ = pointwise.log_
-    log10 = pointwise.log10
-    log10_ = pointwise.log10_
-    log1p = pointwise.log1p
-    log1p_ = pointwise.log1p_
-    log2 = pointwise.log2
-    log2_ = pointwise.log2_
-    logaddexp = pointwise.logaddexp
-    logaddexp2 = pointwise.logaddexp2
-    logical_and = pointwise.logical_and
-    logical_and_ = in_place(logical_and)
-    logical_not = pointwise.logical_not
-    logical_not_ = in_place(logical_not)
-    logical_or = pointwise.logical_or
-    logical_or_ = in_place(logical_or)
-    logical_xor = pointwise.logical_xor
-    logical_xor_ = in_place(logical_xor)
-    logit = pointwise.logit
-    logit_ = pointwise.logit_
-    lt = pointwise.lt
-    lt_ = in_place(lt)
-    maximum = pointwise.maximum
-    minimum = pointwise.minimum
-    mul = pointwise.mul
-    mul_ = in_place(mul)
-    multiply = pointwise.multiply
-    multiply_ = in_place(multiply)
-    mvlgamma = pointwise.mvlgamma
-    mvlgamma_ = in_place(mvlgamma)
-    nan_to_num = pointwise.nan_to_num
-    nan_to_num_ = pointwise.nan_to_num_
-    ne = pointwise.ne
-    ne_ = in_place(ne)
-    neg = pointwise.neg
-    neg_ = pointwise.neg_
-    negative = pointwise.negative
-    negative_ = pointwise.negative_
-    nextafter = pointwise.nextafter
-    nextafter_ = in_place(nextafter)
-    not_equal = pointwise.not_equal
-    not_equal_ = in_place(not_equal)
-    positive = pointwise.positive
-    pow = pointwise.pow
-    pow_ = in_place(pow)
-    rad2deg = pointwise.rad2deg
-    rad2deg_ = pointwise.rad2deg_
-    reciprocal = pointwise.reciprocal
-    reciprocal_ = pointwise.reciprocal_
-    relu = pointwise.relu
-    relu_ = pointwise.relu_
-    remainder = pointwise.remainder
-    remainder_ = in_place(remainder)
-    resolve_conj = pointwise.resolve_conj
-    resolve_neg = pointwise.resolve_neg
-    round = pointwise.round
-    round_ = pointwise.round_
-    rsqrt = pointwise.rsqrt
-    rsqrt_ = pointwise.rsqrt_
-    sgn = pointwise.sgn
-    sgn_ = in_place(sgn)
-    sigmoid = pointwise.sigmoid
-    sigmoid_ = pointwise.sigmoid_
-    sign = pointwise.sign
-    sign_ = in_place(sign)
-    signbit = pointwise.signbit
-    sin = pointwise.sin
-    sin_ = pointwise.sin_
-    sinc = pointwise.sinc
-    sinc_ = pointwise.sinc_
-    sinh = pointwise.sinh
-    sinh_ = pointwise.sinh_
-    sqrt = pointwise.sqrt
-    sqrt_ = pointwise.sqrt_
-    square = pointwise.square
-    square_ = pointwise.square_
-    sub = pointwise.sub
-    sub_ = in_place(sub)
-    subtract = pointwise.subtract
-    subtract_ = in_place(subtract)
-    tan = pointwise.tan
-    tan_ = pointwise.tan_
-    tanh = pointwise.tanh
-    tanh_ = pointwise.tanh_
-    true_divide = pointwise.true_divide
-    true_divide_ = in_place(true_divide)
-    trunc = pointwise.trunc
-    trunc_ = pointwise.trunc_
-    xlogy = pointwise.xlogy
-    xlogy_ = pointwise.xlogy_
-
-    all = reductions.all
-    amax = reductions.amax
-    amin = reductions.amin
-    aminmax = reductions.aminmax
-    any = reductions.any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
-    corrcoef = reductions.corrcoef
-    count_nonzero = reductions.count_nonzero
-    cov = reductions.cov
-    cummax = reductions.cummax
-    cummin = reductions.cummin
-    cumprod = reductions.cumprod
-    cumprod_ = in_place(cumprod)
-    cumsum = reductions.cumsum
-    cumsum_ = in_place(cumsum)
-    diff = reductions.diff
-    dist = reductions.dist
-    log_softmax = reductions.log_softmax
-    logcumsumexp = reductions.logcumsumexp
-    logsumexp = reductions.logsumexp
-    max = reductions.max
-    mean = reductions.mean
-    min = reductions.min
-    nanmean = reductions.nanmean
-    nansum = reductions.nansum
-    norm = reductions.norm
-    prod = reductions.prod
-    renorm = reductions.renorm
-    renorm_ = in_place(renorm)
-    softmax = reductions.softmax
-    std = reductions.std
-    sum = reductions.sum
-    var = reductions.var
-
-    adjoint = shapes.adjoint
-    as_strided = shapes.as_strided
-    as_strided_ = _reshaping(as_strided)
-    as_strided_scatter = shapes.as_strided_scatter
-    broadcast_to = shapes.broadcast_to
-    chunk = shapes.chunk
-    diagonal = shapes.diagonal
-    diagonal_scatter = shapes.diagonal_scatter
-    dsplit = shapes.dsplit
-    expand = shapes.expand
-    expand_as = shapes.expand_as
-    flatten = shapes.flatten
-    hsplit = shapes.hsplit
-    is_conj = shapes.is_conj
-    is_neg = shapes.is_neg
-    is_nonzero = shapes.is_nonzero
-    is_same_size = shapes.is_same_size
-    moveaxis = shapes.moveaxis
-    movedim = shapes.movedim
-    narrow = shapes.narrow
-    narrow_copy = shapes.narrow_copy
-    permute = shapes.permute
-    ravel = shapes.ravel
-    reshape = shapes.reshape
-    reshape_as = shapes.reshape_as
-    select = shapes.select
-    select_scatter = shapes.select_scatter
-    slice_scatter = shapes.slice_scatter
-    split_with_sizes = shapes.split_with_sizes
-    squeeze = shapes.squeeze
-    squeeze_ = _reshaping(squeeze)
-    sum_to_size = shapes.sum_to_size
-    swapaxes = shapes.swapaxes
-    swapaxes_ = _reshaping(swapaxes)
-    swapdims = shapes.swapdims
-    swapdims_ = _reshaping(swapdims)
-    t = shapes.t
-    t_ = _reshaping(t)
-    tensor_split = shapes.tensor_split
-    transpose = shapes.transpose
-    transpose_ = _reshaping(transpose)
-    unbind = shapes.unbind
-    unflatten = shapes.unflatten
-    unfold = shapes.unfold
-    unsafe_chunk = shapes.unsafe_chunk
-    unsafe_split = shapes.unsafe_split
-    unsafe_split_with_sizes = shapes.unsafe_split_with_sizes
-    unsqueeze = shapes.unsqueeze
-    unsqueeze_ = _reshaping(unsqueeze)
-    view = shapes.view
-    view_as = shapes.view_as
-    vsplit = shapes.vsplit
-
-    diag = joining.diag
-    diag_embed = joining.diag_embed
-    diagflat = joining.diagflat
-    fill_diagonal_ = joining.fill_diagonal_
-    flip = joining.flip
-    fliplr = joining.fliplr
-    flipud = joining.flipud
-    repeat = joining.repeat
-    repeat_interleave = joining.repeat_interleave
-    roll = joining.roll
-    rot90 = joining.rot90
-    tile = joining.tile
-    tril = joining.tril
-    tril_ = in_place(tril)
-    triu = joining.triu
-    triu_ = in_place(triu)
-
-    argwhere = indexing.argwhere
-    gather = indexing.gather
-    index_add = indexing.index_add
-    index_add_ = in_place(index_add)
-    index_copy = indexing.index_copy
-    index_copy_ = in_place(index_copy)
-    index_fill = indexing.index_fill
-    index_fill_ = in_place(index_fill)
-    index_put = indexing.index_put
-    index_put_ = indexing.index_put_
-    index_reduce = indexing.index_reduce
-    index_reduce_ = in_place(index_reduce)
-    index_select = indexing.index_select
-    masked_fill = indexing.masked_fill
-    masked_fill_ = in_place(masked_fill)
-    masked_scatter = indexing.masked_scatter
-    masked_scatter_ = in_place(masked_scatter)
-    masked_select = indexing.masked_select
-    nonzero = indexing.nonzero
-    nonzero_static = indexing.nonzero_static
-    put = indexing.put
-    put_ = in_place(put)
-    scatter = indexing.scatter
-    scatter_ = in_place(scatter)
-    scatter_add = indexing.scatter_add
-    scatter_add_ = in_place(scatter_add)
-    scatter_reduce = indexing.scatter_reduce
-    scatter_reduce_ = in_place(scatter_reduce)
-    take = indexing.take
-    take_along_dim = indexing.take_along_dim
-
-    argsort = sorting.argsort
-    bincount = sorting.bincount
-    histc = sorting.histc
-    histogram = sorting.histogram
-    kthvalue = sorting.kthvalue
-    median = sorting.median
-    mode = sorting.mode
-    msort = sorting.msort
-    nanmedian = sorting.nanmedian
-    nanquantile = sorting.nanquantile
-    quantile = sorting.quantile
-    sort = sorting.sort
-    topk = sorting.topk
-    unique = sorting.unique
-    unique_consecutive = sorting.unique_consecutive
-
-    addbmm = products.addbmm
-    addbmm_ = in_place(addbmm)
-    addmm = products.addmm
-    addmm_ = in_place(addmm)
-    addmv = products.addmv
-    addmv_ = products.addmv_
-    addr = products.addr
-    addr_ = in_place(addr)
-    baddbmm = products.baddbmm
-    baddbmm_ = in_place(baddbmm)
-    bmm = products.bmm
-    cross = products.cross
-    dot = products.dot
-    ger = products.ger
-    inner = products.inner
-    kron = products.kron
-    matmul = products.matmul
-    mm = products.mm
-    mv = products.mv
-    outer = products.outer
-    trace = products.trace
-    vdot = products.vdot
-
-    istft = spectral.istft
-    stft = spectral.stft
-
-    cholesky = _matrices.cholesky
-    cholesky_inverse = _matrices.cholesky_inverse
-    cholesky_solve = _matrices.cholesky_solve
-    det = _matrices.det
-    geqrf = _matrices.geqrf
-    inverse = _matrices.inverse
-    logdet = _matrices.logdet
-    lu = _matrices.lu
-    lu_solve = _matrices.lu_solve
-    matrix_exp = _matrices.matrix_exp
-    matrix_power = _matrices.matrix_power
-    orgqr = _matrices.orgqr
-    ormqr = _matrices.ormqr
-    pinverse = _matrices.pinverse
-    qr = _matrices.qr
-    slogdet = _matrices.slogdet
-    svd = _matrices.svd
-    triangular_solve = _matrices.triangular_solve
+    new_empty = like_self(empty, "empty")
+    new_empty_strided = like_self(empty_strided, "empty_strided")
+    new_full = like_self(full, "full")
+    new_ones = like_self(ones, "ones")
+    new_tensor = like_self(copied, "tensor")
+    new_zeros = like_self(zeros, "zeros")

@@ -71,7 +71,7 @@ def matrix_norm(
     x = wrap(floats("matrix_norm", input, dtype))
     if x.ndim < 2 or len(dim) != 2 or ord not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise ShapeError(f"matrix_norm: there is no norm {ord!r} of {x.shape} along {dim}")
-    return linalg.norm(x, ord, as_dims("matrix_norm", dim, x.ndim), keepdim)  # type: ignore[arg-type]
+    return linalg.norm(x, ord, as_dims("matrix_norm", dim, x.ndim), keepdim)
 
 
 @op
@@ -106,8 +106,8 @@ def slogdet(A: Tensor) -> return_types.linalg_slogdet:
 def cond(input: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number of each matrix in the norm `p`, by default 2."""
     if p in (None, 2, -2) or not input.requires_grad:
-        return linalg.cond(matrices("cond", input), p)  # type: ignore[arg-type]
-    return matrix_norm(input, p) * matrix_norm(inv(input), p)  # type: ignore[arg-type]
+        return linalg.cond(matrices("cond", input), p)
+    return matrix_norm(input, p) * matrix_norm(inv(input), p)
 
 
 def _threshold(A: Tensor, sizes: Tensor, atol: Number, rtol: Number) -> Tensor:
@@ -241,7 +241,9 @@ def _through_eig(g: Any, result: Any, a: Any) -> Any:
     return found if a.dtype.kind == "c" else found.real
 
 
-_tracked_eig = custom_gradient(_through_eig)(lambda a: tuple(linalg.eig(a.detach())))
+@custom_gradient(_through_eig)
+def _tracked_eig(a: pw.Tensor) -> tuple[pw.Tensor, ...]:
+    return tuple(linalg.eig(a.detach()))
 
 
 @op

@@ -17,142 +17,6 @@ from pyweb_tensor.torch import _creation, _matrices, _ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 
-UNARY = [
-    "abs",
-    "acos",
-    "acosh",
-    "angle",
-    "asin",
-    "asinh",
-    "atan",
-    "atanh",
-    "bitwise_not",
-    "ceil",
-    "conj",
-    "conj_physical",
-    "cos",
-    "cosh",
-    "deg2rad",
-    "digamma",
-    "erf",
-    "erfc",
-    "erfinv",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "frac",
-    "i0",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "isneginf",
-    "isposinf",
-    "isreal",
-    "lgamma",
-    "log",
-    "log10",
-    "log1p",
-    "log2",
-    "logical_not",
-    "logit",
-    "nan_to_num",
-    "neg",
-    "positive",
-    "rad2deg",
-    "reciprocal",
-    "relu",
-    "resolve_conj",
-    "round",
-    "rsqrt",
-    "sgn",
-    "sigmoid",
-    "sign",
-    "signbit",
-    "sin",
-    "sinc",
-    "sinh",
-    "sqrt",
-    "square",
-    "tan",
-    "tanh",
-    "trunc",
-    "special.bessel_j0",
-    "special.bessel_j1",
-    "special.bessel_y0",
-    "special.bessel_y1",
-    "special.entr",
-    "special.erfcx",
-    "special.i0e",
-    "special.i1",
-    "special.i1e",
-    "special.log_ndtr",
-    "special.modified_bessel_k0",
-    "special.modified_bessel_k1",
-    "special.ndtr",
-    "special.ndtri",
-    "special.scaled_modified_bessel_k0",
-    "special.scaled_modified_bessel_k1",
-    "special.spherical_bessel_j0",
-]
-BINARY = [
-    "add",
-    "atan2",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "clamp_max",
-    "clamp_min",
-    "copysign",
-    "div",
-    "eq",
-    "float_power",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "gcd",
-    "ge",
-    "gt",
-    "heaviside",
-    "hypot",
-    "isclose",
-    "lcm",
-    "ldexp",
-    "le",
-    "logaddexp",
-    "logaddexp2",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
-    "lt",
-    "maximum",
-    "minimum",
-    "mul",
-    "ne",
-    "nextafter",
-    "pow",
-    "remainder",
-    "rsub",
-    "sub",
-    "true_divide",
-    "xlogy",
-    "special.xlog1py",
-    "special.chebyshev_polynomial_t",
-    "special.chebyshev_polynomial_u",
-    "special.chebyshev_polynomial_v",
-    "special.chebyshev_polynomial_w",
-    "special.hermite_polynomial_h",
-    "special.hermite_polynomial_he",
-    "special.laguerre_polynomial_l",
-    "special.legendre_polynomial_p",
-    "special.shifted_chebyshev_polynomial_t",
-    "special.shifted_chebyshev_polynomial_u",
-    "special.shifted_chebyshev_polynomial_v",
-    "special.shifted_chebyshev_polynomial_w",
-]
 DTYPES = ("float32", "float16", "int64", "uint8", "bool")
 
 
@@ -160,6 +24,9 @@ def section(name):
     text = Path(__file__).with_name("op_cases.txt").read_text()
     lines = text.split(f"[{name}]\n")[1].split("\n\n")[0].splitlines()
     return [case for line in lines for case in line.split(" ; ")]
+
+
+UNARY, BINARY = section("unary"), section("binary")
 
 
 def scope(torch, tracked=False):
@@ -186,11 +53,8 @@ def with_gradients(result, leaves):
     tracked = [y for y in parts if getattr(y, "requires_grad", False)]
     if not tracked:
         return parts
-    sums = [
-        (y.flatten() * (y.new_ones(y.numel()).cumsum(0) * (1 + 2j * y.is_complex())).sin().real)
-        for y in tracked
-    ]
-    sum((y.real + 2 * y.imag if y.is_complex() else y).sum() for y in sums).backward()
+    reals = [(y.real + 2 * y.imag if y.is_complex() else y).flatten() for y in tracked]
+    sum((y * y.new_ones(len(y)).cumsum(0).sin()).sum() for y in reals).backward()
     return [*parts, *(x.grad if x.grad is not None else x.detach() * 0 for x in leaves)]
 
 
@@ -257,7 +121,7 @@ def test_functions_of_one_number(name):
         values = [0.3, 0.9, 1.7, 2.5, 6.2] + [-0.6] * (dtype != "uint8" and name != "acosh")
         return lambda torch: [column(torch, values, dtype)]
 
-    assert any([agree_where_defined(name, operands(dtype), 2e-3) for dtype in DTYPES])
+    assert sum(agree_where_defined(name, operands(dtype), 2e-3) for dtype in DTYPES)
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -270,7 +134,7 @@ def test_functions_of_two_numbers(name):
 
     pairs = [(dtype, dtype) for dtype in DTYPES] + [("int64", "float16"), ("uint8", "int64")]
     pairs += [("float16", 2.7), ("uint8", 2), ("int64", 1.5), ("bool", 2)]
-    assert any([agree_where_defined(name, operands(*pair), 2e-3) for pair in pairs])
+    assert sum(agree_where_defined(name, operands(*pair), 2e-3) for pair in pairs)
 
 
 @pytest.mark.parametrize("name", [name for name in UNARY + BINARY if "." not in name])
@@ -342,7 +206,7 @@ def ops_of(module):
 def test_every_op_has_a_case():
     """An op counts under any of its names."""
     text = Path(__file__).with_name("op_cases.txt").read_text()
-    words = set(re.findall(r"\w+", " ".join([text, *UNARY, *BINARY])))
+    words = set(re.findall(r"\w+", text))
     topics = [module for module in vars(_ops).values() if hasattr(module, "__all__")]
     modules = [*topics, _creation, _matrices, ours.linalg, ours.fft, ours.special]
     named = [pair for module in modules for pair in ops_of(module).items()]
@@ -375,8 +239,16 @@ def test_results_have_names():
 
 @pytest.mark.parametrize(
     ("case", "most"),
-    [("m + m", 6), ("2 * m", 9), ("m.exp()", 10), ("m.view(12)", 12), ("m[0]", 12)]
-    + [("m.transpose(0, 1)", 16), ("m.sum(1)", 20), ("torch.cat([m, m])", 70)],
+    [
+        ("m + m", 6),
+        ("2 * m", 9),
+        ("m.exp()", 10),
+        ("m.view(12)", 12),
+        ("m[0]", 12),
+        ("m.transpose(0, 1)", 16),
+        ("m.sum(1)", 20),
+        ("torch.cat([m, m])", 70),
+    ],
 )
 def test_common_ops_take_few_python_calls(case, most):
     names, calls = scope(ours), []

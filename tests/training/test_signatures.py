@@ -20,11 +20,18 @@ def counterpart(path):
     return attrgetter(name.removeprefix("torch."))(torch if is_pytorchs else np)
 
 
+def own_signature(path, function):
+    """An op is a method too, whose first parameter then stands for `self`."""
+    signature = inspect.signature(function)
+    is_method = path.startswith("pw.torch.Tensor.") and "self" not in signature.parameters
+    return signature.replace(parameters=[*signature.parameters.values()][is_method:])
+
+
 def pairs():
     for path, (ours, _) in surface.public_objects().items():
         if path not in OURS and "__" not in path and surface.parameters(ours):
             try:
-                yield path, inspect.signature(ours), inspect.signature(counterpart(path))
+                yield path, own_signature(path, ours), inspect.signature(counterpart(path))
             except (AttributeError, TypeError, ValueError):
                 continue  # They lack it, or give it no signature.
 

@@ -135,7 +135,7 @@ def scope(torch, requires_grad=False):
 def assert_same(actual, expected):
     if isinstance(expected, real.Tensor):
         assert isinstance(actual, ours.Tensor)
-        assert f"torch.{actual.dtype}" == str(expected.dtype)
+        assert str(actual.dtype) == str(expected.dtype)
         assert actual.shape == expected.shape
         np.testing.assert_allclose(actual.numpy(), expected.detach().numpy(), 1e-4, 1e-5)
     elif isinstance(expected, (tuple, list)):

@@ -1,5 +1,7 @@
 """Picking elements and writing to them: `x[key]`, gathers, scatters and masks."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import math
@@ -31,6 +33,7 @@ from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.handle import Handle, layout_of, node_of, operand
 from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
 from pyweb_tensor._src.tensor.virtual_views import picked
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.promotion import as_long, converted, narrowed
 from pyweb_tensor.torch._ops.table import (
     TRANSLATED,
@@ -441,3 +444,38 @@ def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
 
 # The in-place forms that are functions too.
 index_put_ = in_place(index_put)
+
+
+class IndexingMethods(TensorBase):
+    __slots__ = ()
+
+    argwhere = argwhere
+    gather = gather
+    index_add = index_add
+    index_add_ = in_place(index_add)
+    index_copy = index_copy
+    index_copy_ = in_place(index_copy)
+    index_fill = index_fill
+    index_fill_ = in_place(index_fill)
+    index_put = index_put
+    index_put_ = index_put_
+    index_reduce = index_reduce
+    index_reduce_ = in_place(index_reduce)
+    index_select = index_select
+    masked_fill = masked_fill
+    masked_fill_ = in_place(masked_fill)
+    masked_scatter = masked_scatter
+    masked_scatter_ = in_place(masked_scatter)
+    masked_select = masked_select
+    nonzero = nonzero
+    nonzero_static = nonzero_static
+    put = put
+    put_ = in_place(put)
+    scatter = scatter
+    scatter_ = in_place(scatter)
+    scatter_add = scatter_add
+    scatter_add_ = in_place(scatter_add)
+    scatter_reduce = scatter_reduce
+    scatter_reduce_ = in_place(scatter_reduce)
+    take = take
+    take_along_dim = take_along_dim

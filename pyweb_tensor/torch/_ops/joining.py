@@ -1,5 +1,7 @@
 """Joining, repeating and rearranging elements, into new tensors."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import itertools
@@ -18,6 +20,7 @@ from pyweb_tensor._src.graph.shapes import as_shape, with_length
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime import eager
 from pyweb_tensor._src.tensor.handle import Handle, node_of
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops import shapes
 from pyweb_tensor.torch._ops.table import (
@@ -28,6 +31,7 @@ from pyweb_tensor.torch._ops.table import (
     as_dim,
     as_dims,
     function,
+    in_place,
     op,
     ranked,
     seen,
@@ -170,9 +174,9 @@ def repeat_interleave(
     """Each slice along a dimension, or each element, repeated; or each position, as often as
     `input` says."""
     if repeats is None:
-        return repeat_interleave(pw.ones_like(input).cumsum(0).to(input) - 1, input)
+        return repeat_interleave(input.new_ones(input.shape).cumsum(0).to(input) - 1, input)
     x, at = (input.reshape(-1), 0) if dim is None else (input, as_dim("repeat", dim, input.ndim))
-    if isinstance(repeats, Handle):
+    if isinstance(repeats, pw.Tensor):
         return pw.repeat(x, repeats, at)
     shape = tuple(x.shape)
     wide = x.unsqueeze(at + 1).expand(
@@ -313,3 +317,24 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
 
 concat = concatenate = cat
 row_stack = vstack
+
+
+class JoiningMethods(TensorBase):
+    __slots__ = ()
+
+    diag = diag
+    diag_embed = diag_embed
+    diagflat = diagflat
+    fill_diagonal_ = fill_diagonal_
+    flip = flip
+    fliplr = fliplr
+    flipud = flipud
+    repeat = repeat
+    repeat_interleave = repeat_interleave
+    roll = roll
+    rot90 = rot90
+    tile = tile
+    tril = tril
+    tril_ = in_place(tril)
+    triu = triu
+    triu_ = in_place(triu)

@@ -1,5 +1,7 @@
 """Products of matrices and vectors."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 from typing import Any
@@ -10,6 +12,7 @@ from pyweb_tensor._src.graph.functions import products
 from pyweb_tensor._src.graph.node import Node, cast, regardless_of, result_dtype
 from pyweb_tensor._src.graph.shapes import broadcast_shapes
 from pyweb_tensor._src.tensor.handle import Handle, node, node_of, operand
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops.promotion import converted
 from pyweb_tensor.torch._ops.table import (
@@ -217,3 +220,30 @@ ger = outer
 
 # The in-place forms that are functions too.
 addmv_ = in_place(addmv)
+
+
+class ProductMethods(TensorBase):
+    __slots__ = ()
+
+    addbmm = addbmm
+    addbmm_ = in_place(addbmm)
+    addmm = addmm
+    addmm_ = in_place(addmm)
+    addmv = addmv
+    addmv_ = addmv_
+    addr = addr
+    addr_ = in_place(addr)
+    baddbmm = baddbmm
+    baddbmm_ = in_place(baddbmm)
+    bmm = bmm
+    cross = cross
+    dot = dot
+    ger = ger
+    inner = inner
+    kron = kron
+    matmul = matmul
+    mm = mm
+    mv = mv
+    outer = outer
+    trace = trace
+    vdot = vdot

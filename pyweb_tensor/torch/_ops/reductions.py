@@ -1,5 +1,7 @@
 """Reductions, running totals and statistics."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import builtins
@@ -29,6 +31,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import Handle, node_of
 from pyweb_tensor.torch import return_types
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops import pointwise
 from pyweb_tensor.torch._ops.indexing import pick_along
 from pyweb_tensor.torch._ops.promotion import as_long, widened
@@ -43,6 +46,7 @@ from pyweb_tensor.torch._ops.table import (
     as_dim,
     as_dims,
     floats,
+    in_place,
     named,
     op,
     ranked,
@@ -81,7 +85,7 @@ def sum(
         if narrow := nodes.narrow_accumulator(x.dtype, _count(x, dims)):
             return as_long(nodes.sum_(x, dims, keepdim, narrow))
         return nodes.sum_(x, dims, keepdim, int64)
-    return nodes.sum_(x, dims, keepdim, dtype and as_dtype(dtype))
+    return nodes.sum_(x, dims, keepdim, None if dtype is None else as_dtype(dtype))
 
 
 @op
@@ -317,6 +321,7 @@ def norm(
     p: float | str | None = "fro",
     dim: Dims = None,
     keepdim: bool = False,
+    *,
     dtype: DTypeArg = None,
 ) -> Tensor:
     """The `p`-norm of the elements along some dimensions, or all; or the nuclear norm."""
@@ -369,8 +374,13 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
 
 
 @op
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str | None = None) -> Tensor:
-    """The distance between each row of `x1` and each of `x2`."""
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The distance between each row of `x1` and each of `x2`, from differences in every mode."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1] or p < 0:
         raise ShapeError(f"cdist: cannot take rows of {x1.shape} and {x2.shape} with p={p}")
     differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
@@ -566,3 +576,42 @@ def gradient(
 
 
 trapz = trapezoid
+
+
+class ReductionMethods(TensorBase):
+    __slots__ = ()
+
+    all = all
+    amax = amax
+    amin = amin
+    aminmax = aminmax
+    any = any
+    argmax = argmax
+    argmin = argmin
+    corrcoef = corrcoef
+    count_nonzero = count_nonzero
+    cov = cov
+    cummax = cummax
+    cummin = cummin
+    cumprod = cumprod
+    cumprod_ = in_place(cumprod)
+    cumsum = cumsum
+    cumsum_ = in_place(cumsum)
+    diff = diff
+    dist = dist
+    log_softmax = log_softmax
+    logcumsumexp = logcumsumexp
+    logsumexp = logsumexp
+    max = max
+    mean = mean
+    min = min
+    nanmean = nanmean
+    nansum = nansum
+    norm = norm
+    prod = prod
+    renorm = renorm
+    renorm_ = in_place(renorm)
+    softmax = softmax
+    std = std
+    sum = sum
+    var = var

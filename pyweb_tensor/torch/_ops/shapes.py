@@ -1,5 +1,7 @@
 """Views: the same elements in another shape or order."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -19,11 +21,12 @@ from pyweb_tensor._src.graph.shapes import as_shape, resolve_reshape, with_lengt
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import Handle, base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.virtual_views import read_only
-from pyweb_tensor.torch._base import Size
+from pyweb_tensor.torch._base import Size, TensorBase
 from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops.table import (
     Dims,
     DTypeError,
+    F,
     ShapeError,
     Tensor,
     as_dim,
@@ -419,7 +422,7 @@ def as_strided(
     start = layout_of(input).offset if storage_offset is None else storage_offset
     layout = View(as_shape("as_strided", size), as_shape("as_strided", stride), start)
     room = base_of(input)._node.size
-    if len(size) != len(stride) or start < 0 or (prod(size) and layout.span()[1] >= room):
+    if len(size) != len(stride) or start < 0 or (0 not in size and layout.span()[1] >= room):
         raise ShapeError(
             f"as_strided: size {size}, stride {stride} and offset {start} do not fit a storage "
             f"of {room} elements"
@@ -570,3 +573,71 @@ slice_scatter = _embedding(_sliced, "slice")
 as_strided_scatter = _embedding(as_strided, "as_strided")
 diagonal_scatter = _embedding(diagonal, "diagonal")
 select_scatter = _embedding(select, "select")
+
+
+def _reshaping(viewing: F) -> F:
+    """The in-place form of a view, which changes the tensor's own shape and strides."""
+
+    def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
+        self._become(viewing(self, *args, **options))
+        return self
+
+    name = viewing.__name__
+    return named(method, f"{name}_", f"`{name}`, in place.")  # type: ignore[return-value]
+
+
+class ShapeMethods(TensorBase):
+    __slots__ = ()
+
+    adjoint = adjoint
+    as_strided = as_strided
+    as_strided_ = _reshaping(as_strided)
+    as_strided_scatter = as_strided_scatter
+    broadcast_to = broadcast_to
+    chunk = chunk
+    diagonal = diagonal
+    diagonal_scatter = diagonal_scatter
+    dsplit = dsplit
+    expand = expand
+    expand_as = expand_as
+    flatten = flatten
+    hsplit = hsplit
+    is_conj = is_conj
+    is_neg = is_neg
+    is_nonzero = is_nonzero
+    is_same_size = is_same_size
+    moveaxis = moveaxis
+    movedim = movedim
+    narrow = narrow
+    narrow_copy = narrow_copy
+    permute = permute
+    ravel = ravel
+    reshape = reshape
+    reshape_as = reshape_as
+    select = select
+    select_scatter = select_scatter
+    slice_scatter = slice_scatter
+    split_with_sizes = split_with_sizes
+    squeeze = squeeze
+    squeeze_ = _reshaping(squeeze)
+    sum_to_size = sum_to_size
+    swapaxes = swapaxes
+    swapaxes_ = _reshaping(swapaxes)
+    swapdims = swapdims
+    swapdims_ = _reshaping(swapdims)
+    t = t
+    t_ = _reshaping(t)
+    tensor_split = tensor_split
+    transpose = transpose
+    transpose_ = _reshaping(transpose)
+    unbind = unbind
+    unflatten = unflatten
+    unfold = unfold
+    unsafe_chunk = unsafe_chunk
+    unsafe_split = unsafe_split
+    unsafe_split_with_sizes = unsafe_split_with_sizes
+    unsqueeze = unsqueeze
+    unsqueeze_ = _reshaping(unsqueeze)
+    view = view
+    view_as = view_as
+    vsplit = vsplit

@@ -1,5 +1,7 @@
 """Sorting, order statistics, searching and counting. Sorts are stable, with NaN the largest."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import math
@@ -21,6 +23,7 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.runtime.eager import extremes
 from pyweb_tensor._src.tensor.handle import node_of, operand
 from pyweb_tensor.torch import return_types
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.indexing import pick_along
 from pyweb_tensor.torch._ops.joining import cat
 from pyweb_tensor.torch._ops.promotion import as_long, narrowed, widened
@@ -240,7 +243,8 @@ def isin(
     """Whether each element is among the test elements."""
     a, b = operand(elements), operand(test_elements)
     dtype = result_dtype(a, b)
-    return pw.isin(*(wrap(untracked(cast(x, dtype))) for x in (a, b)), invert=invert)
+    found, wanted = (wrap(untracked(cast(x, dtype))) for x in (a, b))
+    return pw.isin(found, wanted, invert=invert)
 
 
 @op
@@ -252,10 +256,11 @@ def unique(
     dim: int | None = None,
 ) -> Any:
     """The distinct values, always in order. It waits for the device."""
-    found = pw.unique(input.detach(), False, return_inverse, return_counts, dim, equal_nan=False)
+    x = input.detach()
+    found: Any = pw.unique(x, False, return_inverse, return_counts, dim, equal_nan=False)
     if not isinstance(found, tuple):
         return found
-    parts = [found[0], *(x.long() for x in found[1:])]
+    parts = [*found]
     if return_inverse:
         parts[1] = parts[1].reshape(input.shape if dim is None else -1)
     return tuple(parts)
@@ -321,7 +326,7 @@ def histogram(
 ) -> return_types.histogram:
     """The counts in each bin, and the edges of the bins."""
     floats("histogram", input, kinds="f")
-    found = pw.histogram(input.detach(), bins, range, density, weight)  # type: ignore[arg-type]
+    found = pw.histogram(input.detach(), bins, range, density, weight)
     return return_types.histogram(*[x.to(input.dtype) for x in map(seen, found)])
 
 
@@ -335,9 +340,29 @@ def histogramdd(
 ) -> return_types.histogramdd:
     """`histogram` of the points along the last dimension."""
     floats("histogramdd", input, kinds="f")
-    spans = range and [*zip(range[::2], range[1::2], strict=True)]
+    spans = None if range is None else [*zip(range[::2], range[1::2], strict=True)]
     weights = None if weight is None else weight.flatten()
     counts, edges = pw.histogramdd(input.detach().flatten(0, -2), bins, spans, density, weights)
     return return_types.histogramdd(
         seen(counts).to(input.dtype), tuple(seen(x).to(input.dtype) for x in edges)
     )
+
+
+class SortingMethods(TensorBase):
+    __slots__ = ()
+
+    argsort = argsort
+    bincount = bincount
+    histc = histc
+    histogram = histogram
+    kthvalue = kthvalue
+    median = median
+    mode = mode
+    msort = msort
+    nanmedian = nanmedian
+    nanquantile = nanquantile
+    quantile = quantile
+    sort = sort
+    topk = topk
+    unique = unique
+    unique_consecutive = unique_consecutive

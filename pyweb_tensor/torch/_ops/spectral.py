@@ -1,8 +1,11 @@
 """The short-time Fourier transform and its inverse."""
 
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import pyweb_tensor as pw
+from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.shapes import view_as_real
 from pyweb_tensor.torch._ops.table import DTypeError, ShapeError, Tensor, floats, op, ranked
 
@@ -87,3 +90,10 @@ def istft(
         raise ShapeError("istft: the windows do not cover every sample; use a shorter hop_length")
     signal = overlapped(frames) / envelope
     return pw.nn.functional.pad(signal, (0, (length or signal.size(-1)) - signal.size(-1)))
+
+
+class SpectralMethods(TensorBase):
+    __slots__ = ()
+
+    istft = istft
+    stft = stft

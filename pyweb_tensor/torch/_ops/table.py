@@ -77,14 +77,14 @@ def op(define: F, *, of_tensor: bool = True) -> F:
 
     @wraps(define)
     def call(*args: Any, **options: Any) -> Any:
+        if open_recordings and (result := _of_masked(call, args, options)) is not None:
+            return result
         out = None
         if options and not _HANDLED.isdisjoint(options):
             out = options.pop("out", None)
             options = _renamed(define, options)
         if args and isinstance(args[0], TensorBase):
             first = args[0]
-            if open_recordings and _stays_masked(name, first):
-                return getattr(first, name)(*args[1:], **options)
         else:
             args, first = _entered(name, args, options, of_tensor)
         token = scoped_spelling.set(defaults.of_torch)
@@ -110,11 +110,16 @@ def function(define: F) -> F:
     return op(define, of_tensor=False)
 
 
-def _stays_masked(name: str, x: Tensor) -> bool:
-    """Whether it is `x[mask]` under `jit`, whose method of this name needs no read."""
+def _of_masked(call: Any, args: Any, options: dict[str, Any]) -> Any:
+    """The result if it is of `x[mask]` under `jit`, and needs no read of the mask, or else None."""
     from pyweb_tensor._src.tensor import masked
 
-    return masked.is_masked(x) and name in masked.ELEMENTWISE | {"sum", "mean"} and name != "where"
+    name = call.__name__
+    if name in masked.ELEMENTWISE and any(map(masked.is_masked, args)):
+        return masked.elementwise(call, *args, **options)
+    if name in ("sum", "mean") and args and masked.is_masked(args[0]):
+        return getattr(args[0], name)(*args[1:], **options)
+    return None
 
 
 def _renamed(define: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:

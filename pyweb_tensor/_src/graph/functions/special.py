@@ -141,8 +141,15 @@ def _zeta(s: Node, q: Node) -> Node:
     return where(s.equals(1), math.inf, where(s < 1, math.nan, found))
 
 
+def _next_order(n: int) -> Callable[[Node, Node], Node]:
+    def vjp(g: Node, x: Node) -> Node:
+        return g * polygamma(n + 1)(x)
+
+    return vjp
+
+
 LGAMMA = Formula("lgamma", _lgamma, gradient=lambda g, x: g * DIGAMMA(x))
-DIGAMMA = Formula("digamma", _digamma, gradient=lambda g, x: g * polygamma(1)(x))
+DIGAMMA: Formula = Formula("digamma", _digamma, gradient=_next_order(0))
 ZETA: Formula = Formula(
     "zeta",
     _zeta,
@@ -156,11 +163,7 @@ def polygamma(n: int) -> Formula:
     if not n:
         return DIGAMMA
     scale = (-1) ** (n + 1) * float(math.factorial(n))
-    return Formula(
-        "polygamma",
-        lambda x: _zeta(x.like(n + 1), x) * scale,
-        gradient=lambda g, x: g * polygamma(n + 1)(x),
-    )
+    return Formula("polygamma", lambda x: _zeta(x.like(n + 1), x) * scale, gradient=_next_order(n))
 
 
 def _beyond_tangent(u: Node) -> Node:
@@ -182,7 +185,7 @@ def _gamma_quadrature(a: Node, x: Node) -> Node:
     points, weights = np.polynomial.legendre.leggauss(_terms(x, 14, 30))
     depth, gap = _terms(x, 20, 42), abs(x - a)  # It ends where the density is exp(-depth).
     curve = where(x < a, 0.4 * x, x)
-    length = 2 * depth / (gap + reals.hypot(gap, sqrt(curve) * math.sqrt(2 * depth)))
+    length: Node = 2 * depth / (gap + reals.hypot(gap, sqrt(curve) * math.sqrt(2 * depth)))
     reach, total = where(x < a, -length, length), x.like(0)
     for point, weight in zip(points.tolist(), weights.tolist(), strict=True):
         u = reach * ((point + 1) / 2)
