@@ -59,6 +59,7 @@ from pyweb_tensor.torch import (
     optim as optim,
     random as random,
     return_types as return_types,
+    serialization as serialization,
     special as special,
     testing as testing,
     utils as utils,
@@ -133,7 +134,6 @@ from pyweb_tensor.torch._dtypes import (
     uint32 as uint32,
     uint64 as uint64,
 )
-from pyweb_tensor.torch._functions import load as load, save as save
 from pyweb_tensor.torch._installing import (
     __version__ as __version__,
     install as install,
@@ -259,3 +259,4 @@ from pyweb_tensor.torch.random import (
     seed as seed,
     set_rng_state as set_rng_state,
 )
+from pyweb_tensor.torch.serialization import load as load, save as save

@@ -39,10 +39,9 @@ CODES = {dtype: f"{dtype.kind.upper()}{8 * dtype.itemsize}" for dtype in dtypes.
 CODES |= {dtypes.bool_: "BOOL", dtypes.bfloat16: "BF16"}
 del CODES[dtypes.complex128]
 DTYPES = {code: dtype for dtype, code in CODES.items()}
-_PICKLE = "which can run code and is never opened; convert it to safetensors where it was made"
 OTHER_FORMATS = {
-    b"PK\3\4": f"a zip archive, such as PyTorch's of pickles, {_PICKLE}",
-    b"\x80": f"a pickle, {_PICKLE}",
+    b"PK\3\4": "a zip archive; if it is NumPy's or PyTorch's, see pw.load",
+    b"\x80": "a pickle, which can run code; only the weights that torch.save writes are read",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x08": "not a safetensors file; if it is an ONNX model, see pw.onnx.InferenceSession",
     b"GGUF": "a GGUF file, which is not supported; get the model's safetensors",

@@ -1,4 +1,4 @@
-"""Saving and loading tensors. Nothing is ever pickled or unpickled."""
+"""Saving and loading tensors. Loading never runs code from a file."""
 
 import os
 from collections.abc import Coroutine, Iterator, Mapping
@@ -13,7 +13,7 @@ from pyweb_tensor._src.io import numpy_files, safetensors
 from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.entries import Loader, Take
 from pyweb_tensor._src.io.files import is_url, name_of, with_contents
-from pyweb_tensor._src.io.sources import ModelSource, is_name
+from pyweb_tensor._src.io.sources import ModelSource, is_name, parse_weights_file
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DTypeLike
 
@@ -55,7 +55,7 @@ def _parse_file(contents: Contents, take: Take) -> Steps[tuple[Any, dict[str, st
         return (yield from numpy_files.parse_npz(contents, take)), {}
     if head.startswith(b"\x93NUMPY"):
         return (yield from numpy_files.parse_npy(contents, take, "arr_0")), {}
-    return (yield from safetensors.parse(contents, take))
+    return (yield from parse_weights_file(contents, take))
 
 
 def save(
@@ -148,11 +148,12 @@ def load(
     return_metadata: bool = False,
     progress: Progress | None = None,
 ) -> Any:
-    """The tensors of a safetensors or .npz file by name, or the one of a .npy file.
+    """The tensors of a safetensors, .npz or PyTorch file by name, or the one of a .npy file.
 
     `file` is a path, URL, bytes, open file or JS Blob; an index of shards; or a model's folder or
     Hub name. Floats are cast to `dtype`. `progress(file, done, total)` is told of downloaded bytes.
-    A damaged file raises `FormatError`, and so does a pickle, whatever `allow_pickle` says.
+    A damaged file raises `FormatError`, and so does a pickle of anything but plain data,
+    whatever `allow_pickle` says.
     """
     if mmap_mode not in (None, "r", "c"):
         raise ValueError(f"load: a tensor never writes to its file, so no mmap_mode={mmap_mode!r}")

@@ -38,7 +38,19 @@ SIDE_FILES = (
 )
 T = TypeVar("T")
 WEIGHTS = "model.safetensors"
+TORCH_WEIGHTS = "pytorch_model.bin"
 ONNX_MODELS = ("onnx/model.onnx", "model.onnx")
+
+
+def parse_weights_file(contents: Contents, take: Take) -> Steps[tuple[Any, dict[str, str]]]:
+    """What `take` makes of the tensors of a safetensors or PyTorch file, and the metadata."""
+    head = yield from contents.head(1024)
+    if head.startswith((b"PK", b"\x80")):
+        from pyweb_tensor._src.io import torch_files
+
+        if torch_files.is_torch_file(head):
+            return (yield from torch_files.parse(contents, take)), {}
+    return (yield from safetensors.parse(contents, take))
 
 
 # The Hugging Face Hub: through `huggingface_hub` on the desktop, and by URL in a browser.
@@ -215,13 +227,19 @@ class ModelSource:
         return None
 
     def load_weights(self, dtype: Any = None) -> Steps[dict[str, Tensor]]:
-        """The tensors of model.safetensors or its shards, with floats cast to `dtype`."""
+        """The tensors of model.safetensors or else pytorch_model.bin, with floats as `dtype`."""
         return (yield from self.parse_weights(Loader(dtype)))[0]
 
     def parse_weights(self, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
-        with suppress(FileNotFoundError):
-            return (yield from self.with_file(WEIGHTS, lambda file: safetensors.parse(file, take)))
-        return (yield from self.parse_shards(WEIGHTS + safetensors.INDEX, take))
+        """Either kind may be in shards. A missing shard is an error."""
+        for name in (WEIGHTS, TORCH_WEIGHTS):
+            with suppress(FileNotFoundError):
+                return (yield from self.with_file(name, partial(parse_weights_file, take=take)))
+            index = name + safetensors.INDEX
+            if (data := (yield from self.read(index))) is not None:
+                homes = safetensors.weight_map(data, f"{index} of {self.name}")
+                return (yield from self._parse_shards(index, homes, take))
+        raise self.lacks(f"neither {WEIGHTS} nor {TORCH_WEIGHTS}, and no index of their shards")
 
     def weight_map(self, index: str) -> Steps[dict[str, str]]:
         if (data := (yield from self.read(index))) is None:
@@ -230,12 +248,16 @@ class ModelSource:
         return safetensors.weight_map(data, f"{index} of {self.name}")
 
     def parse_shards(self, index: str, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
-        homes = yield from self.weight_map(index)
+        return (yield from self._parse_shards(index, (yield from self.weight_map(index)), take))
+
+    def _parse_shards(
+        self, index: str, homes: dict[str, str], take: Take
+    ) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
         found: dict[str, Any] = dict.fromkeys(homes)
         metadata: dict[str, str] = {}
         for shard in sorted(set(homes.values())):
             try:
-                part, own = yield from self.with_file(shard, partial(safetensors.parse, take=take))
+                part, own = yield from self.with_file(shard, partial(parse_weights_file, take=take))
             except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
                 raise MissingPartError(
                     f"cannot load {self.name}: {index} names {shard!r}, which is missing ({error})"
