@@ -16,7 +16,7 @@ from pyweb_tensor._src.graph.view import Detached, dense
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.pickles import full_name
 from pyweb_tensor._src.io.torch_files import STORAGES, Archive, Saved
-from pyweb_tensor._src.tensor.handle import VirtualOwner, base_of, layout_of, node_of
+from pyweb_tensor._src.tensor.handle import ReadOnly, VirtualOwner, base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor._src.transforms.effects import Table
 from pyweb_tensor.torch import _dtypes
@@ -119,6 +119,8 @@ class Pickler(pickle._Pickler):
         if x.is_meta:
             rebuild = _Global("torch._utils._rebuild_meta_tensor_no_storage")
             return rebuild, (x.dtype, view.shape, view.strides, is_tracked)
+        if isinstance(owner, ReadOnly):
+            owner = owner.owner
         if isinstance(owner, VirtualOwner) or min(view.strides, default=0) < 0:
             owner, view = x, dense(view.shape)
         if id(owner) not in self._owners:

@@ -12,7 +12,7 @@ from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
 from pyweb_tensor._src.io import safetensors, torch_files
 from pyweb_tensor._src.io.contents import Contents, FileContents
 from pyweb_tensor._src.io.entries import Loader
-from pyweb_tensor._src.io.files import with_contents
+from pyweb_tensor._src.io.files import name_of, with_contents
 from pyweb_tensor._src.io.pickles import PLAIN_DATA, Skimmer, Unpickler
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor.torch._base import created
@@ -48,16 +48,19 @@ def save(
 ) -> None:
     """Write anything that can be pickled to a path or an open file, for here or for PyTorch.
 
-    A path keeps its old contents until the new ones are whole.
+    A path keeps its old contents until the new ones are whole. One that ends in .safetensors
+    gets that format, which holds only tensors, numbers and strings in dicts, lists and tuples.
     """
     if pickle_module is not pickle:
         raise NotImplementedError("save: pickle_module can only be pickle")
     refuse_in_jit("save: a replay runs no Python; save outside the jitted function")
+    if name_of(f).endswith(".safetensors"):
+        return run_blocking(safetensors.write_nested(obj, f))
     pickler = Pickler(data := BytesIO(), pickle_protocol, _use_new_zipfile_serialization)
     with tracking(False):
         pickler.dump(obj)
     steps = torch_files.write(data.getvalue(), pickler.storages, f, _use_new_zipfile_serialization)
-    run_blocking(steps)
+    return run_blocking(steps)
 
 
 def load(

@@ -64,8 +64,9 @@ def test_a_changed_byte_is_refused_or_changes_no_value(write, load):
             load(data[:size])
 
 
-def test_a_file_with_no_tensor_has_a_checksum_too():
-    data = written(lambda file: torch.save({"epoch": 12345}, file))
+def test_a_file_with_no_tensor_has_a_checksum_too(tmp_path):
+    torch.save({"epoch": 12345}, path := tmp_path / "w.safetensors")
+    data = path.read_bytes()
     assert (torch.load(data), safetensors.numpy.load(data)) == ({"epoch": 12345}, {})
     with pytest.raises(pw.FormatError, match="checksum"):
         torch.load(data.replace(b"12345", b"12346"))
@@ -80,7 +81,7 @@ def test_a_large_file_is_checked_to_its_end(tmp_path):
 
 
 def test_another_program_may_rewrite_a_file(tmp_path):
-    torch.save({"w": torch.ones(2)}, path := tmp_path / "w")
+    torch.save({"w": torch.ones(2)}, path := tmp_path / "w.safetensors")
     with safetensors.safe_open(path, "np") as file:
         metadata = file.metadata()
     safetensors.numpy.save_file({"w": np.zeros(2, "f2")}, path, metadata)

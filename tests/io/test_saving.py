@@ -121,7 +121,7 @@ def test_numpy_s_own_calls_work_and_open_no_pickle(tmp_path):
     with pw.load(tmp_path / "z.npz") as archive:
         assert found.tolist() == np.load(tmp_path / "y.npy").tolist() == archive["a"].tolist()
     np.save(tmp_path / "objects", np.array([{}]))
-    torch.save({"w": torch.ones(1)}, tmp_path / "model.pt")
+    torch.save(torch.nn.ReLU(), tmp_path / "model.pt")
     for name in ("objects.npy", "model.pt"):
         with pytest.raises(ValueError, match="pickle"):
             pw.load(tmp_path / name, allow_pickle=True)

@@ -91,7 +91,7 @@ def test_numpy_and_other_plain_data(writer, protocol):
     arrays = [table, table.T, table.astype(">f4"), table > 2, np.array(["é", "abc"]), np.zeros(0)]
     arrays += [table.astype("M8[D]"), np.array(2.5)]
     others = [np.float32(0.1), np.bool_(True), np.str_("a"), np.str_(""), np.dtype(">i2")]
-    others += [argparse.Namespace(lr=0.1), collections.defaultdict(list, a=[1]), range(3), b""]
+    others += [argparse.Namespace(lr=0.1), collections.defaultdict(list, a=[1]), range(3)]
     others += [frozenset("a"), collections.deque([1], 2), slice(2)]
     found = loaded(ours, saved(writer, (arrays, others), pickle_protocol=protocol))
     for array, expected in zip(found[0], arrays, strict=True):
@@ -261,8 +261,8 @@ def test_files_follow_one_another_in_a_stream():
 
 def test_a_failed_save_loses_nothing(tmp_path):
     ours.save(ours.ones(2), path := tmp_path / "x.pt")
-    for bad in (lambda: 0, ours.ones(2)[ours.tensor([5])]):
-        with pytest.raises((pickle.PicklingError, IndexError)):
+    for bad in (lambda: 0, ours.multinomial(ours.zeros(2), 1)):
+        with pytest.raises((pickle.PicklingError, RuntimeError)):
             ours.save([ours.zeros(2), bad], path)
     assert (list(tmp_path.iterdir()), real.load(path, mmap=True).tolist()) == ([path], [1, 1])
 

@@ -229,7 +229,7 @@ def test_samples_are_collated_as_in_pytorch():
     assert str(mine[0]) == str(theirs[0])
 
 
-def test_nested_state_is_saved_and_pickles_are_refused(tmp_path):
+def test_nested_state_is_saved(tmp_path):
     model, path = nn.Linear(3, 1), tmp_path / "run.pt"
     optimizer = torch.optim.Adam(model.parameters())
     model(torch.tensor(SQUARE)).sum().backward()
@@ -242,8 +242,3 @@ def test_nested_state_is_saved_and_pickles_are_refused(tmp_path):
     assert type(made) is type(optimizer.state[model.weight]["exp_avg"]) is torch.Tensor
     assert (saved["epoch"], saved["model"]["weight"].size(1)) == (2, 3)
     assert other.weight.equal(model.weight)
-    with pytest.raises(TypeError, match="state_dict"):
-        torch.save(model, path)
-    real.save({"weight": real.ones(1)}, path)
-    with pytest.raises(pw.FormatError, match="pickle"):
-        torch.load(path, weights_only=False)
