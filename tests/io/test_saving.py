@@ -12,11 +12,14 @@ import torch
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.io import safetensors as io_safetensors
-from pyweb_tensor._src.io.safetensors import read
 
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64"
 GOOD = safetensors.numpy.save({"a": np.arange(4, dtype="f4")})
 ENTRY = {"dtype": "U8", "shape": [2], "data_offsets": [0, 2]}
+
+
+def read(source):
+    return pw.load(source, return_metadata=True)
 
 
 def with_header(header, data=b"ab"):

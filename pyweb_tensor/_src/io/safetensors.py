@@ -19,15 +19,15 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from pyweb_tensor._src.backends.steps import Steps, run_blocking
+from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, FormatError
 from pyweb_tensor._src.graph.modes import refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.symbolic import plain
 from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, Draft, Progress, replacing
-from pyweb_tensor._src.io.entries import MINIFLOATS, Entry, Loader, Take, bits_of, is_possible
-from pyweb_tensor._src.io.files import impostor, name_of, with_contents
+from pyweb_tensor._src.io.entries import MINIFLOATS, Entry, Take, bits_of, is_possible
+from pyweb_tensor._src.io.files import impostor, name_of
 from pyweb_tensor._src.runtime.reading import read_stored
 from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor
@@ -126,11 +126,6 @@ class Header(NamedTuple):
     entries: list[Entry]
     metadata: dict[str, str]
     checksum: re.Match[bytes] | None  # Its digits, within the file's bytes up to the first tensor.
-
-
-def read(source: Any) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """One file's tensors and metadata."""
-    return run_blocking(with_contents(source, lambda found: parse(found, Loader()), mapped=False))
 
 
 def parse(contents: Contents, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:
@@ -400,7 +395,7 @@ def write_nested(tree: Any, destination: Any, metadata: Mapping[str, str] = {}) 
 def rebuilt(
     tensors: dict[str, Tensor], metadata: dict[str, str], convert: Callable[[Tensor], Any] = plain
 ) -> Any:
-    """The tree in what `read` gave. An ordinary file is a flat dict."""
+    """The tree in what `parse` gave. An ordinary file is a flat dict."""
 
     def decoded(tagged: dict[str, Any]) -> Any:
         [(tag, content)] = tagged.items()
