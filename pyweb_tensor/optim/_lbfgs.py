@@ -90,7 +90,8 @@ def _direction(state: Settings, grad: Tensor, history_size: int) -> Tensor:
     """The quasi-Newton step, once the last one has joined the history."""
     if "d" not in state:
         state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
-        return -grad
+        steepest: Tensor = -grad
+        return steepest
     change, step = grad - state["prev_flat_grad"], state["d"] * state["t"]
     curvature = change @ step
     if float(curvature) > MIN_CURVATURE:

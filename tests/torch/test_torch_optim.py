@@ -72,6 +72,7 @@ def test_either_library_resumes_the_others_state(name, first, second):
         assert_alike(*states[:: 1 if first is ours else -1], rtol=1e-2, atol=1e-4)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("name", NAMES)
 def test_a_checkpoint_resumes_exactly(name, tmp_path):
     def make():
@@ -86,6 +87,7 @@ def test_a_checkpoint_resumes_exactly(name, tmp_path):
     assert other[0].tolist() == model[0].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", [None, "strong_wolfe"])
 @pytest.mark.parametrize("settings", [{"max_iter": 5, "history_size": 2}, {"lr": 0.01}])
 def test_lbfgs_takes_pytorchs_path(search, settings):
@@ -102,6 +104,25 @@ def test_lbfgs_takes_pytorchs_path(search, settings):
         )
 
     agree(program)
+
+
+def test_lbfgs_takes_a_jitted_closure():
+    def program(torch):
+        weight = torch.tensor(START, requires_grad=True)
+        optimizer = torch.optim.LBFGS([weight], 0.5, 6)
+
+        def closure():
+            optimizer.zero_grad()
+            loss = ((weight - 1) ** 4).sum()
+            loss.backward()
+            return loss
+
+        closure = pw.jit(closure) if torch is ours else closure
+        optimizer.step(closure)
+        assert torch is real or closure.replays
+        return weight
+
+    agree(program, 1e-3, 1e-3)
 
 
 @pytest.mark.parametrize("settings", [{}, {"nesterov": False, "adjust_lr_fn": "match_rms_adamw"}])

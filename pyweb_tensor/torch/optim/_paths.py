@@ -1,8 +1,5 @@
 """The modules in which PyTorch has each optimizer."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from pyweb_tensor import optim
 from pyweb_tensor.optim import _optimizer
 from pyweb_tensor.torch._names import submodule
@@ -11,12 +8,12 @@ optimizer = submodule(
     __package__,
     "optimizer",
     Optimizer=optim.Optimizer,
-    ParamsT=Iterable[Any],
     StateDict=_optimizer.Settings,
     required=_optimizer.required,
     register_optimizer_step_pre_hook=_optimizer.register_optimizer_step_pre_hook,
     register_optimizer_step_post_hook=_optimizer.register_optimizer_step_post_hook,
 )
+optimizer.ParamsT = _optimizer.Params  # For annotations, and so not in `__all__`.
 adadelta = submodule(__package__, "adadelta", Adadelta=optim.Adadelta)
 adagrad = submodule(__package__, "adagrad", Adagrad=optim.Adagrad)
 adam = submodule(__package__, "adam", Adam=optim.Adam)
