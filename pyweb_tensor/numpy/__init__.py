@@ -7,7 +7,7 @@ import sys as _sys
 import typing as _typing
 
 import pyweb_tensor as _pw
-from pyweb_tensor.numpy import _functions, _names
+from pyweb_tensor.numpy import _functions, _integers, _names
 
 if _typing.TYPE_CHECKING:  # Type checkers and editors see the interface that this one follows.
     from numpy import *
@@ -16,5 +16,6 @@ else:
     from pyweb_tensor.numpy._trapping import errstate as errstate, seterr as seterr
     from pyweb_tensor.numpy._vectorizing import vectorize as vectorize
 
-_names.mirror(globals(), _pw, _functions.FUNCTIONS)
+_own = _functions.FUNCTIONS | (_integers.REPLACEMENTS if _integers.IS_NARROW else {})
+_names.mirror(globals(), _pw, _own)
 _sys.meta_path.insert(0, _names.NumpysModules())

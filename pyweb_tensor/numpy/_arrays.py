@@ -3,6 +3,8 @@
 # mypy: disable-error-code="override, assignment"
 
 import operator
+import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from inspect import isfunction
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph.dtypes import NUMPY, DType, bfloat16, scoped_spelling
+from pyweb_tensor._src.graph.dtypes import NUMPY, DType, bfloat16, int64, scoped_spelling
 from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.dialects import Spelled, add_dialect, adopted, call_in
@@ -20,6 +22,7 @@ from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, root_o
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.tensor.virtual_views import read_only
 from pyweb_tensor.numpy._conditions import decided
+from pyweb_tensor.numpy._integers import IS_NARROW, int64_for
 from pyweb_tensor.numpy._trapping import traps, try_in_numpy
 
 READ_AT_ONCE = 1 << 16  # Elements, in a loop over a vector.
@@ -95,7 +98,9 @@ class ndarray(Spelled, metaclass=_ArrayType):
         """The type of the elements, as NumPy's own object."""
         dtype = owner_of(self)._node.dtype
         # The library's own code, which runs under the spelling, takes this for any other tensor.
-        return dtype if scoped_spelling.get() is NUMPY or dtype is bfloat16 else dtype.dtype
+        if scoped_spelling.get() is NUMPY or dtype is bfloat16:
+            return dtype
+        return int64_for(sys._getframe(1)) if IS_NARROW and dtype is int64 else dtype.dtype
 
     def __eq__(self, other: object) -> Any:
         return _compared(self, other, _equal, False)
@@ -104,6 +109,11 @@ class ndarray(Spelled, metaclass=_ArrayType):
         return _compared(self, other, _not_equal, True)
 
     __hash__ = None
+
+    def __pow__(self, other: Any) -> Any:
+        """NumPy takes `** 2` of an array for `square`, which makes `int8` of `bool`."""
+        is_square = type(other) is int and other == 2 and not self._is_scalar
+        return _power(self.astype("int8") if is_square and self.dtype == bool else self, other)
 
     def dumps(self) -> bytes:
         """The pickle of the array, which NumPy alone can load."""
@@ -142,6 +152,11 @@ class ndarray(Spelled, metaclass=_ArrayType):
     def __repr__(self) -> str:
         if self._is_scalar:
             return repr(_read_scalar(self))
+        if IS_NARROW and self.size:  # A desktop leaves out its default integer.
+            return re.sub(r",\s+dtype=int64\)$", ")", self._text())
+        return self._text()
+
+    def _text(self) -> str:
         value = node_of(self)
         if value.size <= np.get_printoptions()["threshold"]:
             return repr(self.numpy())
@@ -251,6 +266,7 @@ def spelled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _equal, _not_equal = _operator(Tensor.__eq__), _operator(Tensor.__ne__)
+_power = _operator(Tensor.__pow__, "__pow__")
 
 
 def _compared(x: ndarray, other: object, compare: Callable[..., Any], if_unlike: bool) -> Any:

@@ -28,7 +28,11 @@ _ODD_DTYPES = {
 def _frombuffer(buffer: Any, *args: Any, **options: Any) -> Any:
     """`numpy.frombuffer`. An array that can write to the buffer stays on the host."""
     found = np.frombuffer(buffer, *args, **options)
-    return found if found.flags.writeable else moved(found)
+    if found.flags.writeable:
+        return found
+    uploaded = moved(found)
+    uploaded.flags.writeable = False
+    return uploaded
 
 
 def _never_scalar(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """What each of NumPy's names stands for here: the library's function, or else NumPy's own."""
 
+import array
 import sys
 from collections.abc import Callable
 from functools import partial, wraps
@@ -13,12 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from pyweb_tensor._src.graph.dtypes import int64
 from pyweb_tensor._src.graph.pytree import map_leaves
 from pyweb_tensor._src.tensor.dialects import call_in
 from pyweb_tensor._src.tensor.interop import on_host
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DEVICE_CODES
 from pyweb_tensor.numpy._arrays import ndarray, spelled, uploaded
+from pyweb_tensor.numpy._integers import IS_NARROW, widened
 from pyweb_tensor.numpy._trapping import traps, try_in_numpy
 
 _PREFIX = "pyweb_tensor."
@@ -34,6 +37,7 @@ _VIEWING = """
     flipud from_dlpack hsplit imag matrix_transpose moveaxis permute_dims ravel real reshape
     rollaxis rot90 sliding_window_view split squeeze swapaxes transpose unstack vsplit
 """
+_BUFFERS = (array.array, bytearray, memoryview)  # NumPy shares their memory, as it does an array's.
 
 
 class Ufunc:
@@ -105,6 +109,9 @@ def moved(x: Any, *shared: Any) -> Any:
 
 def call_numpy(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """Call one of NumPy's functions. The new arrays of numbers that it gives go to the device."""
+    if IS_NARROW:
+        args = tuple([int64.dtype if x is int else x for x in args])
+        options = {key: widened(x) if key == "dtype" else x for key, x in options.items()}
     given = (*args, *options.values())
     if any(isinstance(x, Tensor) for x in given):
         name = f"numpy.{getattr(function, '__qualname__', function)}"
@@ -114,6 +121,13 @@ def call_numpy(function: Callable[..., Any], /, *args: Any, **options: Any) -> A
     if isinstance(result, (list, tuple)):
         return map_leaves(lambda x: moved(x, *arrays), result)
     return moved(result, *arrays)
+
+
+def with_wide_integers(result: Any) -> Any:
+    """A result of NumPy's in which `int32` is only its default integer, as a desktop gives it."""
+    if IS_NARROW and isinstance(result, Tensor) and result.dtype == "int32":
+        return result.astype("int64")
+    return result
 
 
 def hosted(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -132,6 +146,8 @@ def viewing(ours: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..
 
     @wraps(ours, updated=())
     def call(*args: Any, **options: Any) -> Any:
+        if args and isinstance(args[0], _BUFFERS):
+            args = (np.asarray(args[0]), *args[1:])
         arrays = args if takes_many else args[:1] or [*options.values()][:1]
         is_copy = numpys is np.array and options.get("copy", True)
         if any(isinstance(x, np.ndarray) and not (is_copy and x.dtype.isnative) for x in arrays):

@@ -10,11 +10,11 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.errors import KernelError
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.dialects import call_in
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.numpy._arrays import ndarray
-from pyweb_tensor.numpy._names import call_numpy
+from pyweb_tensor.numpy._names import call_numpy, with_wide_integers
 
 MIN_COMPILED_SIZE = 10_000  # NumPy's loop over fewer elements is over before a shader compiles.
 # The function gets Python's numbers, whatever the array's own dtype.
@@ -30,7 +30,8 @@ class vectorize(np.vectorize):
             with suppress(KernelError, ArithmeticError, ValueError, TypeError, IndexError):
                 if (result := self._on_device(args)) is not None:
                     return result
-        return call_numpy(super().__call__, *args, **options)
+        result = call_numpy(super().__call__, *args, **options)
+        return map_leaves(with_wide_integers, result) if self.otypes is None else result
 
     def _may_compile(self, args: tuple[Any, ...]) -> bool:
         arrays = [x for x in args if type(x) not in (bool, int, float)]
@@ -58,7 +59,8 @@ class vectorize(np.vectorize):
                 return None
             if self.otypes is None:  # NumPy takes them from a call on the first elements.
                 first = [np.asarray(pw.ravel(x)[0] if np.ndim(x) else x)[()] for x in args]
-                dtypes = [np.asarray(x).dtype for x in leaves(self.pyfunc(*first))]
+                outputs = leaves(self.pyfunc(*first))
+                dtypes = [np.int64 if type(x) is int else np.asarray(x).dtype for x in outputs]
         converted = [x.astype(dtype) for x, dtype in zip(results, dtypes, strict=True)]
         # NumPy raises for a number that a small integer cannot hold.
         if any(x.dtype.kind in "iu" and x.dtype != np.int64 for x in converted):

@@ -13,8 +13,12 @@ from pyweb_tensor._src.graph.modes import (
     is_recording as _is_recording,
     refuse_in_jit as _refuse_in_jit,
 )
-from pyweb_tensor._src.tensor.tensor import Tensor as _Tensor
-from pyweb_tensor.numpy._names import call_numpy as _call_numpy, mirror as _mirror
+from pyweb_tensor.numpy._integers import IS_NARROW as _IS_NARROW
+from pyweb_tensor.numpy._names import (
+    call_numpy as _call_numpy,
+    mirror as _mirror,
+    with_wide_integers as _with_wide_integers,
+)
 
 _STATE = {"get_bit_generator", "get_state", "seed", "set_bit_generator", "set_state", "spawn"}
 _drawing = _local()  # NumPy's generators call their own methods, and need NumPy's arrays back.
@@ -31,22 +35,34 @@ def _drawn(function: _Callable[..., _Any]) -> _Callable[..., _Any]:
                 f"random.{function.__name__} draws on the host, so vmap or a loop would "
                 "repeat its numbers; pass them as an argument, or use pw.random"
             )
+        is_legacy = _IS_NARROW and function.__name__ == "randint"
+        if is_legacy and not any(map(_is_dtype, (*args, *options.values()))):
+            draw = _partial(_randint, function)
+        else:
+            draw = function
         try:
             _drawing.is_open = True
-            result = _call_numpy(function, *args, **options)
+            result = _call_numpy(draw, *args, **options)
         finally:
             _drawing.is_open = False
-        # NumPy's default integer has 32 bits in a browser, and that of this namespace has 64.
-        is_narrow = isinstance(result, _Tensor) and result.dtype == "int32"
-        is_default = is_narrow and not any(map(_sets_int32, (*args, *options.values())))
-        return result.astype("int64") if is_default else result
+        is_chosen = any(map(_sets_int32, (*args, *options.values())))
+        return result if is_chosen else _with_wide_integers(result)
 
     return call
 
 
+def _randint(numpys: _Callable[..., _Any], *args: _Any, **options: _Any) -> _Any:
+    """With the range that it has on a desktop."""
+    result = numpys(*args, **options, dtype="int64")
+    return result if result.ndim else int(result)
+
+
+def _is_dtype(x: _Any) -> bool:
+    return isinstance(x, (type, str)) or hasattr(x, "kind")
+
+
 def _sets_int32(x: _Any) -> bool:
-    is_dtype = isinstance(x, (type, str)) or hasattr(x, "kind")
-    return x is not int and (is_dtype or getattr(x, "dtype", None) == "int32")
+    return x is not int and (_is_dtype(x) or getattr(x, "dtype", None) == "int32")
 
 
 def _draws(names: list[str]) -> list[str]:

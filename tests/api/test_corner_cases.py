@@ -1,6 +1,7 @@
 """Less usual calls, each run in NumPy, in `pw` and in `pyweb_tensor.numpy`."""
 
 import pickle
+import sys
 from collections.abc import Hashable
 from fractions import Fraction
 
@@ -161,6 +162,12 @@ def traps_forgotten():
     traps.clear()
 
 
+needs_flags = pytest.mark.skipif(
+    sys.platform == "emscripten", reason="WebAssembly has no error flags, so NumPy never raises"
+)
+
+
+@needs_flags
 @pytest.mark.parametrize(
     "text", ["1 / x", "x.__itruediv__(x)", "np.log(x)", "x[0] / x[0]", "np.divide.outer(x, x)"]
 )
@@ -170,6 +177,7 @@ def test_errstate_raises(text, traps_forgotten):
         eval(text, names)
 
 
+@needs_flags
 def test_seterr_keeps_results_and_ends_its_fallbacks(traps_forgotten):
     x = np.arange(2.0)
     before = np.seterr(divide="raise")

@@ -95,8 +95,6 @@ WITHOUT_ARRAYS = """
 # The same values in another dtype than NumPy's, as the manual says.
 OTHER_DTYPE = {
     ("a.round()", "bool"),
-    ("a ** 2", "bool"),
-    ("np.conjugate(a)", "bool"),
     ("np.fft.hfft(a)", "float16"),
     ("np.fft.irfft(a)", "float16"),
     ("np.arange(a[0, 0].real)", "uint64"),
@@ -149,9 +147,13 @@ def compare(text, first="float64", second="float64", seed=0):
     return True
 
 
+needs_wide_numpy = pytest.mark.skipif(
+    numpy.dtype(int).itemsize < 8, reason="a 32-bit NumPy has not the answers of a desktop"
+)
 dtypes, seeds = st.sampled_from(ALL_DTYPES), st.integers(0, 99)
 
 
+@needs_wide_numpy
 @pytest.mark.parametrize("text", [text.strip() for text in WITHOUT_ARRAYS if text.strip()])
 def test_made_from_python_values(text):
     assert compare(text)
@@ -164,6 +166,7 @@ def test_each_function(text):
     assert any([compare(text, *pair) for pair in pairs])  # noqa: C419
 
 
+@needs_wide_numpy
 @given(st.sampled_from(EXPRESSIONS), dtypes, dtypes, seeds)
 def test_functions_of_any_dtypes(text, first, second, seed):
     compare(text, first, second, seed)

@@ -1,5 +1,7 @@
 """Products and sums of 64-bit types, at sizes that have kernels of their own on WebGPU."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -126,6 +128,7 @@ def test_complex128():
     assert_equal(product(a, b), a @ b, atol=1e-11)
 
 
+@pytest.mark.skipif(sys.platform == "emscripten", reason="PyTorch does not run in Pyodide")
 def test_a_padded_convolution():
     x, weight = floats(2 * 8 * 31 * 31, 1, (-3, 3)), floats(16 * 8 * 9, 2, (-3, 3))
     x, weight = x.reshape(2, 8, 31, 31), weight.reshape(16, 8, 3, 3)
