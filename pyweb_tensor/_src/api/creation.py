@@ -9,8 +9,10 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import (
     WIDE,
+    Array,
     DType,
     as_dtype,
+    bfloat16,
     decode,
     default_dtype,
     defaults,
@@ -23,6 +25,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import creation, ranges, views
+from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.graph.node import Node, cast, constant, nominal_dtype, refuse_tracked
 from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes, resolve_reshape
 from pyweb_tensor._src.graph.view import dense
@@ -70,7 +73,7 @@ def asarray(
     """`a` itself if it is already such a tensor, or else a new one as from `pw.tensor`.
 
     `order` asks for consecutive elements, by row (`"C"`) or by column (`"F"`). `copy=True` always
-    copies, and `copy=False` raises instead of copying.
+    copies. `copy=False` raises instead of copying, and shares the elements of a NumPy array.
     """
     dtype = optional_dtype(dtype)
     if isinstance(a, Tensor) and not copy:
@@ -79,12 +82,29 @@ def asarray(
         )
         if same_dtype and (device is None or a.device == device) and _has_order(a, order):
             return a
+    if copy is False and type(a) is np.ndarray and a.dtype.isnative:
+        is_in_order = order not in ("C", "F") or a.flags[f"{order}_CONTIGUOUS"]
+        if is_in_order and (dtype is None or dtype == a.dtype):
+            return _sharing(a.T, device).T if order == "F" else _sharing(a, device)
     if copy is False:
         raise ValueError("asarray: making this tensor takes a copy, but copy=False")
     return _in_order(tensor(a, dtype, device=device), order)
 
 
 asanyarray = asarray
+
+
+def _sharing(array: Array, device: Place = None) -> Tensor:
+    """A tensor that is kept in step with an array, or is read-only as that is."""
+    from pyweb_tensor._src.tensor.exporting import borrow
+
+    made = tensor(array, device=device)
+    if array.flags.writeable:
+        refuse_in_jit("it shares a NumPy array's memory; pass the tensor as an argument")
+        borrow(made, array)
+    else:
+        made.flags.writeable = False
+    return made
 
 
 def _has_order(x: Tensor, order: str | None) -> bool:
@@ -133,14 +153,20 @@ def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1) -> Tensor:
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Tensor:
-    """A vector with a snapshot of `count` elements, or all, from `offset` bytes into a buffer."""
+    """A vector of `count` elements, or all, from `offset` bytes into a buffer.
+
+    It shares a buffer that can be written to. If it has to convert one, it is read-only.
+    """
     if isinstance(buffer, Tensor):  # Python 3.11's buffer protocol would lose a read's error.
-        buffer = buffer.tobytes()
-    if isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith((">", "<"))):
-        found = np.frombuffer(buffer, dtype, count, offset)
-        return tensor(found.astype(found.dtype.newbyteorder("=")))
+        buffer = np.asarray(buffer.reshape(-1).view("uint8"))
     target = as_dtype(dtype)
-    return tensor(decode(np.frombuffer(buffer, target._stored, count, offset), target), target)
+    is_numpys = isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith(">"))
+    found = np.frombuffer(buffer, dtype if is_numpys else target._stored, count, offset)  # type: ignore[arg-type]
+    if found.flags.writeable and found.dtype.isnative and target is not bfloat16:
+        return _sharing(found)
+    made = tensor(decode(found, target), target)
+    made.flags.writeable = not found.flags.writeable
+    return made
 
 
 def full(
@@ -297,7 +323,8 @@ def eye(
 def astype(x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: Place = None) -> Tensor:
     """The values in another dtype. Floats become integers by truncation, clamped, with NaN as 0."""
     if not isinstance(x, Tensor):
-        return tensor(x, dtype, device=device)
+        is_shared = not copy and type(x) is np.ndarray and as_dtype(dtype) == x.dtype
+        return asarray(x, dtype, device=device, copy=not is_shared)
     return (x if device is None else x.to_device(device)).astype(dtype, copy=copy)
 
 

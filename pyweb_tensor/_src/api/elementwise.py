@@ -3,6 +3,8 @@
 import math
 from operator import index
 
+import numpy as np
+
 from pyweb_tensor._src.api.ufunc import (
     Binary,
     BinaryPair,
@@ -188,7 +190,7 @@ def heaviside(x1: Operand, x2: Operand, /) -> Node:
 @Unary
 def conjugate(x: Node, /) -> Node:
     """The complex conjugates."""
-    return views.copy(graph.conjugate(x))
+    return cast(x, int8) if x.dtype.kind == "b" else views.copy(graph.conjugate(x))
 
 
 def real(val: ArrayLike, /) -> Tensor:
@@ -535,7 +537,8 @@ def nan_to_num(
 
     value = node(x)
     result = composites.by_parts(replaced, value) if value.dtype.kind in "fc" else value
-    return deliver("nan_to_num", result, x if isinstance(x, Tensor) and not copy else None)
+    is_in_place = not copy and isinstance(x, (Tensor, np.ndarray))
+    return deliver("nan_to_num", result, x if is_in_place else None)
 
 
 around = round

@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from pyweb_tensor._src.api.creation import asarray
 from pyweb_tensor._src.graph import shapes
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -53,7 +54,7 @@ def reshape(
     With `order="F"` the first axis changes fastest. `copy=True` always copies, and `copy=False`
     raises instead of copying.
     """
-    x = as_tensor(a)
+    x = as_tensor(asarray(a, copy=False) if copy is False else a)
     new = shapes.resolve_reshape(x.shape, shape)
     if order != "C" and _is_by_column("reshape", x, order):
         return transpose(reshape(transpose(x), new[::-1], copy=copy))
