@@ -159,3 +159,15 @@ def test_a_bad_index_on_the_device_raises_at_the_read():
     for result in (taken, tensor):
         with pytest.raises(IndexError, match="index 3 is out of range"):
             result.numpy()
+
+
+@pytest.mark.parametrize(
+    "text", ["pw.arange(6)", "pw.arange(3, -7, -3)[1:]", "i + 1", "i[1] * 2", "(i[:, None] - 7).T"]
+)
+def test_an_index_that_the_host_can_work_out_raises_at_the_call(text):
+    x, bad = pw.zeros(5), eval(text, {"pw": pw, "i": pw.tensor([1, 4])})
+    with pytest.raises(IndexError, match="out of range"):
+        x[bad]
+    with pytest.raises(IndexError, match="out of range"):
+        x[bad] = 1
+    assert x[bad % 5].sum() == 0

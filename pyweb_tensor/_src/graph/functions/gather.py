@@ -13,17 +13,21 @@ from pyweb_tensor._src.graph.functions.creation import iota, stored
 from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.views import reshape, underlying, view_of
-from pyweb_tensor._src.graph.modes import may_not_run
+from pyweb_tensor._src.graph.modes import is_recording, may_not_run
 from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, GATHER, IOTA, VIEW
 from pyweb_tensor._src.graph.shapes import Shape, as_axis, broadcast_shapes
 from pyweb_tensor._src.graph.storage import host_view, split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.graph.view import Dims, View
 
 Indices: TypeAlias = Node | Array
+
+# Indices within these bounds take less time to work out on the host than to check on a device.
+MAX_EVALUATED = 4096
+MAX_EVALUATED_DEPTH = 6
 
 
 class Pick(NamedTuple):
@@ -43,6 +47,28 @@ def known(x: Indices) -> Array | None:
     if base.op is not BUFFER or base.value.host is None:
         return None
     return decode(host_view(base, view), x.dtype)
+
+
+def _evaluated(x: Node, depth: int) -> Array | None:
+    """`known`, and also for a little integer arithmetic on such values and on ranges."""
+    if x.dtype.kind not in "biu" or x.size > MAX_EVALUATED or is_symbolic(x.value):
+        return None
+    if x.op is IOTA:
+        return np.arange(x.size, dtype=x.dtype.dtype).reshape(x.shape)
+    if x.op is not VIEW and not (isinstance(x.op, ops.Elementwise) and x.op.function is None):
+        return known(x)
+    values = []
+    for src in x.srcs:
+        if not depth or (value := _evaluated(src, depth - 1)) is None:
+            return None
+        values.append(value)
+    if isinstance(x.op, ops.Elementwise):
+        with np.errstate(all="ignore"):
+            result = np.asarray(x.op.reference(*values)).astype(x.dtype.dtype)
+        return np.broadcast_to(result, x.shape)
+    view, flat = split_view(x)[1], values[0].ravel()
+    strides = [stride * flat.itemsize for stride in view.strides]
+    return np.ndarray(view.shape, flat.dtype, flat, view.offset * flat.itemsize, strides)
 
 
 def _faults(indices: Node, bounds: tuple[int, int]) -> Node:
@@ -69,7 +95,12 @@ def _bounded(indices: Node, low: int, high: int, make_error: Callable[[int], Exc
     """The indices, checked here if they are known here, or else when they are read."""
     if not indices.size:
         return indices
-    if (values := known(indices)) is not None:
+    if (base := split_view(indices)[0]).op is IOTA and base.size - 1 <= high:
+        return indices
+    values = known(indices)
+    if values is None and not is_recording():
+        values = _evaluated(indices, MAX_EVALUATED_DEPTH)
+    if values is not None:
         least, most = int(values.min()), int(values.max())
         if low <= least and most <= high:
             return indices
@@ -77,8 +108,6 @@ def _bounded(indices: Node, low: int, high: int, make_error: Callable[[int], Exc
             raise make_error(most if low <= least <= high else least)
     if high < 0:
         raise make_error(0)
-    if (base := split_view(indices)[0]).op is IOTA and base.size - 1 <= high:
-        return indices
     mask = 0xFFFFFFFF if indices.dtype is uint32 else -1
     faults = apply(FAULTS, (indices,), indices.shape, indices.dtype, (low, high))
     return guard(indices, faults, lambda index: make_error(index & mask))
