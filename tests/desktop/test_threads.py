@@ -233,3 +233,24 @@ def test_a_pickled_device_that_is_not_here_becomes_the_default(device):
     pickled = pickle.dumps(pw.ones(1, device="cpu").device, 0).replace(b"Vcpu", b"Vwebgl")
     assert b"webgl" in pickled
     assert pickle.loads(pickled) == device
+
+
+@pytest.mark.parametrize("seen_as", [lambda t: t, np.asarray], ids=["tensor", "array"])
+def test_threads_that_write_different_elements_lose_none(seen_as):
+    out = pw.zeros(1200)
+
+    def fill(first):
+        for at in range(first, len(out), 4):
+            seen_as(out)[at] = 1
+
+    threads = [threading.Thread(target=fill, args=(first,)) for first in range(4)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert out.numpy().all()

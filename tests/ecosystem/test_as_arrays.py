@@ -79,6 +79,26 @@ def test_a_call_gives_what_it_does_with_arrays(call, xp):
     )
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "optimize.minimize(lambda p: (p[0] - 2) ** 2 + (p[1] - 1) ** 2 + 10, pw.zeros(2)).x",
+        "optimize.minimize(lambda p: pw.mean((p[0] * t + p[1] - y) ** 2), pw.ones(2)).x",
+        "optimize.minimize(lambda p: pw.mean((p[0] * t + p[1] - y) ** 2), [0, 0]).x",
+        "optimize.minimize(lambda p: pw.sum(pw.array([p[0] - 2, p[1] - 1, 9]) ** 2), [0, 0]).x",
+        "optimize.minimize(lambda p: pw.linalg.norm(np.r_[p - [2, 1], 1]), [0, 0]).x",
+        "optimize.least_squares(lambda p: p[0] * t + p[1] - y, pw.zeros(2)).x",
+        "optimize.curve_fit(lambda x, a, b: a * pw.asarray(x) + b, t, y)[0]",
+        "optimize.curve_fit(lambda x, a, b: a * pw.exp(-x / b), t, 2 * pw.exp(-t))[0]",
+    ],
+)
+def test_an_optimizer_leaves_its_starting_point(fit):
+    t = pw.linspace(0, 4, 20)
+    found = eval(fit, {"optimize": optimize, "np": np, "pw": pw, "t": t, "y": 2 * t + 1})
+    np.testing.assert_allclose(found, [2, 1], atol=1e-3)
+    assert (t * np.sqrt(2)).dtype == pw.array([np.sqrt(2)]).dtype == pw.float32  # As before.
+
+
 @pytest.mark.parametrize("xp", [pw, pwnp], ids=["pw", "numpy"])
 def test_an_output_that_has_to_be_numpys_own_class_is_refused(xp):
     with pytest.raises(TypeError, match=r"expected numpy\.ndarray"):

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import cache
@@ -145,9 +146,10 @@ _FLOAT32_TINY = 2.0**-126  # A GPU may flush what is smaller to zero.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # The least that rounds to infinity.
 
 _BY_NUMPY_CODE = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
+_PYTHONS = frozenset((int64, float64, complex128))
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_NAME |= {"f16": float16, "bf16": bfloat16, "f32": float32, "f64": float64}
-_BY_NAME |= {"i32": int32, "i64": int64, "u32": uint32, "u64": uint64}
+_BY_NAME |= {"int": int64, "i32": int32, "i64": int64, "u32": uint32, "u64": uint64}
 
 
 def as_dtype(spec: Any) -> DType:
@@ -378,12 +380,27 @@ def default_dtype(value: Scalar) -> DType:
 
 def has_python_dtype(x: np.generic | Array) -> bool:
     """Whether it has a dtype that NumPy gives to Python's own numbers, here or on a desktop."""
-    return x.dtype.name in ("int64", "float64", "complex128")
+    return _BY_NUMPY_CODE.get((x.dtype.kind, x.dtype.itemsize)) in _PYTHONS
 
 
 def is_weak_scalar(x: np.generic | Array) -> bool:
     """Whether a NumPy scalar counts as a Python number."""
-    return _BY_NUMPY_CODE.get((x.dtype.kind, x.dtype.itemsize)) in defaults.spelling.weak_scalars
+    dtype = _BY_NUMPY_CODE.get((x.dtype.kind, x.dtype.itemsize))
+    return dtype in defaults.spelling.weak_scalars and not is_in_optimizer()
+
+
+def is_in_optimizer() -> bool:
+    """Whether this is `pw` code that one of SciPy's optimizers has called.
+
+    They find slopes from steps of 1e-8, which float32 would round away, and would then report
+    success at the starting point. So NumPy's 64-bit scalars keep their digits there.
+    """
+    if "scipy.optimize" not in sys.modules or not defaults.spelling.weak_nodes:
+        return False
+    frame = sys._getframe().f_back
+    while frame and frame.f_globals.get("__package__") != "scipy.optimize":
+        frame = frame.f_back
+    return frame is not None
 
 
 def promote_weak(dtype: DType, value: Scalar) -> DType:

@@ -7,16 +7,17 @@ when it dies. A write to the tensor is read back into the mirror at once.
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
+from threading import RLock
 from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.graph.dtypes import Array, bool_, encode
+from pyweb_tensor._src.graph.dtypes import Array, bool_, encode, float32
 from pyweb_tensor._src.graph.errors import outside_frame
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.views import untracked, view_of
@@ -47,6 +48,8 @@ LARGE_SIZE = 2**18  # With so many elements, reading an index takes less than co
 
 class Mirror:
     """The host copy of one view of a base, which is an owner or a virtual one."""
+
+    is_dropped = False  # Its arrays died while the mirrors were in use.
 
     def __init__(self, base: Handle, view: View) -> None:
         self.is_virtual = isinstance(base, VirtualOwner)
@@ -96,8 +99,8 @@ class Mirror:
         return not np.array_equal(now, before)
 
     def is_abandoned(self) -> bool:
-        """Whether nothing else can reach its memory, though no callback has said so."""
-        return False
+        """Whether nothing else can reach its memory, though it is still listed."""
+        return self.is_dropped
 
     def store(self, is_current: bool) -> None:
         """Write to the tensor. Unless the mirror is current, only the elements that changed."""
@@ -163,6 +166,22 @@ def _read(base: Handle, view: View) -> Array:
         return run_blocking(read(view_of(base._node, view)))
 
 
+class Pause:
+    """A block in which one thread has the mirrors, and its uses of the tensor ignore them."""
+
+    def __init__(self) -> None:
+        self.lock = RLock()
+        self.depth = 0
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+        self.lock.release()
+
+
 class Exports:
     """The mirrors of one owner. It is listed for as long as it has any, and the owner lives."""
 
@@ -172,8 +191,10 @@ class Exports:
         self._owner = ref(owner, self.end)
         self._signature = owner._node.size, owner._node.dtype
         self._serial = owner._node.serial  # Of the node that the mirrors show.
-        self._is_busy = False  # Its own reads and writes are uses of the tensor too.
-        exports[self._key] = backlog.pinned[~self._key] = self
+        self._paused = Pause()  # Its own reads and writes are uses of the tensor too.
+        self.lock = self._paused.lock
+        if exports.setdefault(self._key, self) is self:
+            backlog.pinned[~self._key] = self
 
     def reconcile(
         self,
@@ -185,9 +206,13 @@ class Exports:
 
         For a read of only the `used` part, writes to the arrays elsewhere may wait.
         """
-        owner = self._owner()
-        if self._is_busy or owner is None:
-            return
+        with self._paused:
+            if self._paused.depth == 1 and (owner := self._owner()) is not None:
+                self._reconcile(owner, written, mirrors, used)
+
+    def _reconcile(
+        self, owner: Handle, written: View | None, mirrors: list[Mirror] | None, used: View | None
+    ) -> None:
         if (owner._node.size, owner._node.dtype) != self._signature:
             return self.end()
         abandoned = [each for each in self.mirrors if each.is_abandoned()]
@@ -197,20 +222,12 @@ class Exports:
         for each in abandoned:
             each.lent = lambda: None
         if changed or owner._node.serial != self._serial:
-            with self.paused(), recording_into(None), tracking(False):
+            with recording_into(None), tracking(False):
                 self._exchange(owner, changed, written)
         if abandoned:
             self.mirrors = [each for each in self.mirrors if each not in abandoned]
-            self.end_if_idle()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """A block in which uses of the tensor do not look at the mirrors."""
-        was_busy, self._is_busy = self._is_busy, True
-        try:
-            yield
-        finally:
-            self._is_busy = was_busy
+            if not self.mirrors:
+                self.end()
 
     def unless_changed(self, used: View, rows: Node | Array) -> AbstractContextManager[None]:
         """A block in which to read some rows of a view, without a comparison of all the others."""
@@ -220,7 +237,7 @@ class Exports:
             return nullcontext()
         places = run_blocking(read(rows)) if isinstance(rows, Node) else rows
         is_stale = any(each.has_changed_rows(used, places.astype(np.intp)) for each in self.mirrors)
-        return nullcontext() if is_stale else self.paused()
+        return nullcontext() if is_stale else self._paused
 
     def _exchange(self, owner: Handle, changed: list[Mirror], written: View | None) -> None:
         is_pinned = self._key in backlog.pinned
@@ -232,10 +249,11 @@ class Exports:
             mirror.store(is_alone)
         if changed and is_pinned:
             backlog.publish()
+        serial = owner._node.serial  # Another thread may write during the reads.
         for mirror in list(self.mirrors):
             if mirror.lent() is not None and not (is_alone and mirror in changed):
                 mirror.refresh(None if changed else written)
-        self._serial = owner._node.serial
+        self._serial = serial
 
     def publish(self) -> None:
         """Show the writes that were made to the owner's node directly, as a replay's are."""
@@ -244,16 +262,20 @@ class Exports:
 
     def share(self, base: Handle, view: View) -> Array:
         """The bytes of a view, in a mirror that has them or else a new one."""
-        self.publish()
+        if self.mirrors:
+            self.publish()
         for mirror in self.mirrors:
             if (part := mirror.part(base, view)) and (lent := mirror.lent()) is not None:
                 if others := [each for each in self.mirrors if each is not mirror]:
                     self.reconcile(mirrors=others)
                 return lent[part]
-        self.reconcile()
-        exports[self._key] = backlog.pinned[~self._key] = self  # That may have ended it.
+        if self.mirrors:
+            self.reconcile()
+        else:
+            self._serial = self._owner()._node.serial  # type: ignore[union-attr]
+        exports[self._key] = backlog.pinned[~self._key] = self  # It may have ended.
         is_crowded = len(self.mirrors) >= MAX_PARTS and view.is_dense
-        with self.paused():
+        with self._paused:
             mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
         lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
         mirror.lent = ref(lent, lambda _: self._release(mirror))
@@ -262,16 +284,22 @@ class Exports:
 
     def _release(self, mirror: Mirror) -> None:
         """The last array of a mirror has died."""
+        mirror.lent = lambda: None  # Breaks the cycle, so that the memory is freed at once.
+        mirror.is_dropped = True
+        # The collector may call this in the midst of anything. Then the next use finishes it.
+        if self._paused.depth or not self.lock.acquire(blocking=False):
+            return
         try:
+            mirror.is_dropped = False
             if mirror in self.mirrors:
                 self.reconcile(mirrors=[mirror])
         finally:
-            mirror.lent = lambda: None  # Breaks the cycle, so that the memory is freed at once.
             self.mirrors = [each for each in self.mirrors if each is not mirror]
             self.end_if_idle()
+            self.lock.release()
 
     def end_if_idle(self) -> None:
-        if not self.mirrors and not self._is_busy:
+        if not self.mirrors and not self._paused.depth:
             self.end()
 
     def end(self, _: object = None) -> None:
@@ -327,11 +355,24 @@ def shared_array(x: Handle) -> Array:
         array = run_blocking(read(node_of(x)))
         array.flags.writeable = not array.size
         return array
-    found = exports.get(id(owner)) or Exports(owner)
-    try:
-        return found.share(base_of(x), View(*view)).reshape(view.shape)
-    finally:
-        found.end_if_idle()
+    if "scipy.optimize" in sys.modules and _is_starting_point(x):
+        return run_blocking(read(node_of(x))).astype(np.float64)
+    while True:  # Again if another thread has ended or replaced what this one found.
+        found = exports.get(id(owner)) or Exports(owner)
+        with found.lock:
+            if exports.setdefault(id(owner), found) is not found:
+                continue
+            try:
+                return found.share(base_of(x), View(*view)).reshape(view.shape)
+            finally:
+                found.end_if_idle()
+
+
+def _is_starting_point(x: Handle) -> bool:
+    """SciPy's optimizers work in the precision of `x0`, and stall in float32."""
+    caller = outside_frame()
+    is_optimizer = caller.f_globals.get("__package__") == "scipy.optimize"
+    return is_optimizer and caller.f_locals.get("x0") is x and node_of(x).dtype is float32
 
 
 def borrow(owner: Handle, array: Array) -> None:

@@ -22,6 +22,7 @@ from pyweb_tensor._src.graph.dtypes import (
     float64,
     floating,
     has_python_dtype,
+    is_in_optimizer,
     is_weak_scalar,
     promote,
     real_dtype,
@@ -89,8 +90,7 @@ def snapshot(data: Any, dtype: DType | None, device: Backend | None) -> Node:
     is_weak = is_python or (isinstance(data, np.generic) and is_weak_scalar(data))
     if dtype is None:
         is_default = is_weak and (has_python_dtype(array) or array.dtype == np.int_)
-        is_default = is_default and not _has_wide_integers(data, array)
-        dtype = default_for(array) if is_default else as_dtype(array.dtype)
+        dtype = _default_for_list(data, array) if is_default else as_dtype(array.dtype)
     if array.dtype.kind == "c" and dtype.kind not in "bc":
         raise DTypeError(f"tensor: cannot store complex data in {dtype}; take its .real first")
     if is_weak and dtype.kind in "iu" and array.size:
@@ -110,15 +110,22 @@ def _first_item(data: Any) -> Any:
     return data
 
 
-def _has_wide_integers(data: Any, array: Array) -> bool:
-    """Whether a list has 64-bit integers that float32 would round, now or later."""
-    if not array.ndim or not defaults.spelling.weak_nodes:
-        return False
+def _default_for_list(data: Any, array: Array) -> DType:
+    """`default_for`, unless it has 64-bit numbers that float32 must not round, now or later."""
+    if not (array.ndim and array.size and defaults.spelling.weak_nodes):
+        return default_for(array)
+    largest = np.maximum.reduce(abs(array), None).item()
     if array.dtype.kind == "i":
-        return isinstance(_first_item(data), np.int64) and int(abs(array).max()) > MAX_EXACT_INTEGER
-    return float(abs(array).max(initial=0)) >= 2**31 and any(
-        isinstance(x, (int, np.int64)) and abs(int(x)) >= 2**31 for x in leaves(data)
-    )
+        is_wide = isinstance(_first_item(data), np.int64) and largest > MAX_EXACT_INTEGER
+    elif is_in_optimizer() and any(isinstance(x, np.inexact) for x in leaves(data)):
+        is_wide = True
+    elif largest < 2**31 and array.dtype.kind == "f":  # The usual case, with no second pass.
+        return default_dtype(largest)
+    else:
+        is_wide = largest >= 2**31 and any(
+            isinstance(x, (int, np.int64)) and abs(int(x)) >= 2**31 for x in leaves(data)
+        )
+    return as_dtype(array.dtype) if is_wide else default_for(array)
 
 
 def default_for(array: Array) -> DType:
@@ -276,7 +283,12 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
         whole._view = (Detached if is_detached(handle) else View)(*layout_of(owner.owner))
         return write(whole, whole._view, owner.written(view, values), settle)
     if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
-        owner._node = node = owned(update(owner._node, view, values))
+        while True:  # Again if another thread has written meanwhile, so that its write is kept.
+            serial = owner._node.serial
+            node = owned(update(owner._node, view, values))
+            if owner._node.serial == serial:
+                owner._node = node
+                break
     else:
         owner._node = node = _tracked_update(handle, view, values)
     if settle and ties and id(base := base_of(handle)) in ties:
