@@ -162,6 +162,12 @@ def traps_forgotten():
     traps.clear()
 
 
+@pytest.mark.parametrize("xp", [pw, np], ids=["pw", "numpy"])
+def test_the_conjugate_of_bool(xp):
+    mask = xp.array([True, False])
+    assert (xp.conj(mask).dtype, mask.conj().dtype) == ("int8", "bool")
+
+
 needs_flags = pytest.mark.skipif(
     sys.platform == "emscripten", reason="WebAssembly has no error flags, so NumPy never raises"
 )

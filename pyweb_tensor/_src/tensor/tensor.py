@@ -744,6 +744,8 @@ class Tensor(Handle, BufferExporter):
 
     def conj(self, out: "Tensor | None" = None, **options: Any) -> "Tensor":
         """The complex conjugates. `options` are those of a `pw.ufunc`."""
+        if self.dtype.kind == "b" and out is None and not options:  # The ufunc would give int8.
+            return self.copy()
         return pw.conj(self, out, **options)
 
     conjugate = conj
