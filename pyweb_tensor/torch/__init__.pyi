@@ -162,6 +162,15 @@ from pyweb_tensor.torch._layers import (
     layer_norm as layer_norm,
 )
 from pyweb_tensor.torch._matrices import *
+from pyweb_tensor.torch._numbers import (
+    sym_float as sym_float,
+    sym_int as sym_int,
+    sym_ite as sym_ite,
+    sym_max as sym_max,
+    sym_min as sym_min,
+    sym_not as sym_not,
+    sym_sum as sym_sum,
+)
 from pyweb_tensor.torch._ops.indexing import *
 from pyweb_tensor.torch._ops.joining import *
 from pyweb_tensor.torch._ops.pointwise import *

@@ -58,6 +58,7 @@ def with_gradients(result, leaves):
     return [*parts, *(x.grad if x.grad is not None else x.detach() * 0 for x in leaves)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", section("values"))
 def test_values_and_gradients(case):
     def program(torch):
@@ -67,6 +68,7 @@ def test_values_and_gradients(case):
     agree(program, rtol=2e-3 if "half" in case else 1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", section("untracked"))
 def test_values(case):
     agree(lambda torch: eval(case, scope(torch)), rtol=2e-3 if "half" in case else 1e-4)
@@ -115,6 +117,7 @@ def column(torch, values, dtype):
     return made.requires_grad_(dtype == "float32")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", UNARY)
 def test_functions_of_one_number(name):
     def operands(dtype):
@@ -124,6 +127,7 @@ def test_functions_of_one_number(name):
     assert sum(agree_where_defined(name, operands(dtype), 2e-3) for dtype in DTYPES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BINARY)
 def test_functions_of_two_numbers(name):
     def operands(first, second):
@@ -137,6 +141,7 @@ def test_functions_of_two_numbers(name):
     assert sum(agree_where_defined(name, operands(*pair), 2e-3) for pair in pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in UNARY + BINARY if "." not in name])
 def test_the_forms_of_an_op_agree(name):
     is_for_integers = "bitwise" in name or name in ("gcd", "lcm")

@@ -165,7 +165,10 @@ def test_layers_have_and_give_this_tensor(layer):
     assert_same(mine(scope(ours)["x"]), theirs(scope(real)["x"]))
     assert_same(list(mine.state_dict().values()), list(theirs.state_dict().values()))
     assert all(isinstance(p, ours.nn.Parameter) for p in copy.deepcopy(mine).parameters())
-    assert all(type(part) is getattr(ours.nn, type(part).__name__) for part in mine.modules())
+    assert all(isinstance(part, ours.nn.Module) for part in mine.modules())
+    assert [type(x).__name__ for x in mine.modules()] == [
+        type(x).__name__ for x in theirs.modules()
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,43 @@
+"""The functions that PyTorch has for symbolic sizes. Here a size is always a Python number."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def sym_int(a: Any) -> int:
+    """`int(a)`."""
+    return int(a)
+
+
+def sym_float(a: Any) -> float:
+    """`float(a)`."""
+    return float(a)
+
+
+def sym_not(a: Any) -> bool:
+    """`not a`."""
+    return not a
+
+
+def sym_ite(b: bool, t: Any, f: Any) -> Any:
+    """`t if b else f`."""
+    return t if b else f
+
+
+def _promoted(found: float, a: float, b: float) -> float:
+    return float(found) if isinstance(a, float) or isinstance(b, float) else found
+
+
+def sym_max(a: float, b: float) -> float:
+    """The larger, which is a float if either is."""
+    return _promoted(max(a, b), a, b)
+
+
+def sym_min(a: float, b: float) -> float:
+    """The smaller, which is a float if either is."""
+    return _promoted(min(a, b), a, b)
+
+
+def sym_sum(args: Iterable[float]) -> float:
+    """`sum(args)`."""
+    return sum(args)
