@@ -462,7 +462,7 @@ class ASGD(Fused):
 
     def _numbers(self, group: Settings, step: int, state: Settings) -> Numbers:
         lr, lambd = group["lr"], group["lambd"]
-        eta, mu = state.setdefault("eta", lr), state.get("mu", 1.0)
+        eta, mu = (state["eta"], state["mu"]) if "eta" in state else (lr, 1.0)
         state["eta"] = lr / (1 + lambd * lr * step) ** group["alpha"]
         state["mu"] = 1 / max(1, step - group["t0"])
         return sign_of(group), group["weight_decay"], 1 - lambd * eta, -eta, mu

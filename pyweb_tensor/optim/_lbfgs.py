@@ -90,8 +90,7 @@ def _direction(state: Settings, grad: Tensor, history_size: int) -> Tensor:
     """The quasi-Newton step, once the last one has joined the history."""
     if "d" not in state:
         state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
-        steepest: Tensor = -grad
-        return steepest
+        return -grad
     change, step = grad - state["prev_flat_grad"], state["d"] * state["t"]
     curvature = change @ step
     if float(curvature) > MIN_CURVATURE:
@@ -107,7 +106,7 @@ def _direction(state: Settings, grad: Tensor, history_size: int) -> Tensor:
     direction = direction * state["H_diag"]
     for change, step, inverse in history:
         direction = direction + (weights.pop() - (change @ direction) * inverse) * step
-    return direction
+    return as_tensor(direction)
 
 
 class LBFGS(Optimizer):
