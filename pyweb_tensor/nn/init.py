@@ -84,7 +84,7 @@ def dirac_(tensor: T, groups: int = 1) -> T:
         )
     outputs, inputs, *window = tensor.shape
     values = np.zeros(tensor.shape, bool)
-    centers = (..., *(size // 2 for size in window))
+    centers: Any = (..., *(size // 2 for size in window))
     values[centers] = np.tile(np.eye(outputs // groups, inputs), (groups, 1))
     return constant_(tensor, values)
 

@@ -49,6 +49,7 @@ from pyweb_tensor.torch import (
     compiler as compiler,
     cuda as cuda,
     distributed as distributed,
+    distributions as distributions,
     fft as fft,
     func as func,
     jit as jit,

@@ -132,7 +132,7 @@ class Pickler(pickle._Pickler):
             pid = "storage", _Global(f"torch.{kind}"), key, str(x.device), count
             self._owners[id(owner)] = owner, _Stored(pid if self._is_zip else (*pid, None))
         stored = self._owners[id(owner)][1]
-        args = stored, view.offset, view.shape, view.strides, is_tracked, OrderedDict()
+        args: Any = stored, view.offset, view.shape, view.strides, is_tracked, OrderedDict()
         if x.dtype._plain in STORAGES:
             return _Global("torch._utils._rebuild_tensor_v2"), args
         return _Global("torch._utils._rebuild_tensor_v3"), (*args, x.dtype)
@@ -144,9 +144,10 @@ def _public_path(obj: Any) -> str | None:
         return str(obj)
     if obj in _CLASSES:
         return _CLASSES[obj]
+    name = obj.__name__
     is_ours = obj.__module__.startswith("pyweb_tensor.torch.nn")
-    if is_ours and getattr(torch.nn, obj.__name__, None) is obj:
-        return f"torch.nn.{obj.__name__}"
+    if is_ours and getattr(torch.nn, name, None) is obj:
+        return f"torch.nn.{name}"
     return None
 
 

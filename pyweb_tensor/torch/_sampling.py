@@ -227,3 +227,10 @@ def _by_share(weights: PlainTensor, points: PlainTensor) -> PlainTensor:
     offsets = (points.reshape(len(rows), points.shape[-1]) * totals.astype(float64)).astype(int64)
     found = pw.searchsorted(ends, starts + pw.minimum(offsets, totals - 1), side="right")
     return (found % width).reshape(points.shape)
+
+
+def standard_gamma(shape: TensorBase, generator: Any = None) -> Any:
+    """Gamma values of these shapes, from the device's stream. They have no gradients."""
+    draw = Draw.like("standard_gamma", shape, generator)
+    values = draw.on_device.standard_gamma(_values(shape), dtype=working(draw.dtype))
+    return _result(cast(node_of(values), draw.dtype), shape)

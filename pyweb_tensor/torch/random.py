@@ -25,7 +25,6 @@ from pyweb_tensor.torch._twister import Twister
 
 if TYPE_CHECKING:
     from pyweb_tensor.random import Threefry
-    from pyweb_tensor.torch._tensors import Tensor
 
 __all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
@@ -85,12 +84,11 @@ class Generator:
         refuse_in_jit("it reads a generator's seed; do that outside")
         return self._seed
 
-    def get_state(self) -> "Tensor":
+    def get_state(self) -> Any:
         """The position in both streams, as bytes. On `"cpu"`, PyTorch can continue from it."""
-        state: Tensor = created(to_node(np.frombuffer(self._state(), np.uint8)), CPU)
-        return state
+        return created(to_node(np.frombuffer(self._state(), np.uint8)), CPU)
 
-    def set_state(self, new_state: "Tensor") -> Self:
+    def set_state(self, new_state: Any) -> Self:
         """Return to a position that `get_state` gave, here or in PyTorch."""
         if not isinstance(new_state, pw.Tensor) or new_state.dtype != uint8:
             raise TypeError("set_state: the state has to be a ByteTensor, as get_state gives")
@@ -138,7 +136,8 @@ class Generator:
             if not state["seeded"] or not 0 < state["left"] <= _TWISTER_WORDS:
                 raise RuntimeError("set_state: these bytes are not a generator's state")
             position = _TWISTER_WORDS + 1 - int(state["left"])
-            self._twister.engine.set_state(("MT19937", state["words"].astype(np.uint32), position))
+            words = state["words"].astype(np.uint32)
+            self._twister.engine.set_state(("MT19937", words, position, 0, 0.0))
             self._twister.spare = float(state["spare"]) if state["has_spare"] else None
         self._seed = int(state["seed"])
         if not state["key"].any():  # It is PyTorch's, and says nothing of the device's stream.
@@ -181,7 +180,7 @@ initial_seed = default_generator.initial_seed
 get_rng_state = default_generator.get_state
 
 
-def set_rng_state(new_state: "Tensor") -> None:
+def set_rng_state(new_state: Any) -> None:
     """Return to a position that `get_rng_state` gave."""
     default_generator.set_state(new_state)
 

@@ -93,7 +93,8 @@ class Unpickler(pickle._Unpickler):
         trusted: Mapping[str, Any] = {},
         **options: Any,
     ) -> None:
-        super().__init__(BytesIO(data), **{"encoding": "utf-8"} | options)
+        options.setdefault("encoding", "utf-8")
+        super().__init__(BytesIO(data), **options)
         self._names = {**trusted, **PLAIN_DATA, **names}
         self._stateful = _STATEFUL | {kind for kind in trusted.values() if isinstance(kind, type)}
         self.persistent_load = persistent_load  # type: ignore[method-assign, assignment]
@@ -119,7 +120,7 @@ class Unpickler(pickle._Unpickler):
                     dtype
                 )
         elif type(target) in self._stateful:
-            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
         else:
             raise RefusedError(f"a change to a {type(target).__name__}")
 

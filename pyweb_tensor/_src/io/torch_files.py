@@ -105,7 +105,7 @@ class Archive:
             return make(self._saved(storage, view, dtype, flags or {}), bool(is_tracked))
 
         def rebuild_with_dtype(*args: Any) -> Any:
-            return rebuild(*args[:6], args[7] if args[7:] else None, args[6])
+            return rebuild(*args[:6], *(args[7:] or [None]), *args[6:7])
 
         return _STORAGE_DTYPES | _MINIFLOATS | {
             "torch._utils._rebuild_tensor": rebuild,
