@@ -22,7 +22,7 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 # These need no browser and compile no shader, so most mistakes show within two minutes.
 QUICK_CHECKS := lint types suite-cpu training-cpu test-unit
 # Longest first, so that the jobs end at about the same time.
-CHECKS := test-pages suite-webgl test-faults suite-chromium test-cli suite-wgpu test-pipelines \
+CHECKS := test-pages test-torch suite-webgl test-faults suite-chromium test-cli suite-wgpu test-pipelines \
 	suite-wgpu-portable suite-wasm suite-node test-onnx test-benchmarks test-ecosystem test-hosts
 RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
@@ -116,6 +116,10 @@ test-benchmarks test-cli test-faults test-hosts test-pages: test-%: setup runtim
 test-pipelines: setup
 	$(PYTEST) -m "not pretrained" tests/pipelines --device cpu
 	$(PYTEST) -m "not pretrained" tests/pipelines --device webgpu $(FEW_MODELS)
+
+test-torch: setup runtime
+	$(PYTEST) $(FEW_EXAMPLES) tests/torch --device cpu
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/torch --device webgpu
 
 test-onnx: setup
 	$(PYTEST) $(BRIEF) tests/onnx --device webgpu

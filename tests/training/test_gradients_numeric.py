@@ -7,6 +7,7 @@ The ops are found by walking the package, so a new one fails here until it is ch
 import pkgutil
 from contextlib import suppress
 from importlib import import_module
+from inspect import signature
 from itertools import product
 
 import numpy as np
@@ -83,7 +84,7 @@ def pointwise_cases():
         is_plain = isinstance(op, Elementwise) and op not in (WHERE, GUARD)  # These mix dtypes.
         if isinstance(op, Formula) and (op.on_complex if dtype.kind == "c" else op.on_reals):
             function = op.on_complex if dtype.kind == "c" else op.on_reals
-            arity = function.__code__.co_argcount // (2 if dtype.kind == "c" else 1)
+            arity = len(signature(function).parameters) // (2 if dtype.kind == "c" else 1)
             yield pytest.param(op, arity, dtype, id=f"{op.name}-{dtype}")
         elif is_plain and result_of(op, dtype) in NUMBERS:
             yield pytest.param(op, op.arity, dtype, id=f"{op.name}-{dtype}")
