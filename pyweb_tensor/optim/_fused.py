@@ -4,6 +4,7 @@ Each takes PyTorch's `foreach`, `fused` and `capturable`, which choose among way
 same step. Here there is one way, which is fused, and which `jit` can replay.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyweb_tensor._src.api import devices
-from pyweb_tensor._src.graph.dtypes import DType, real_dtype, to_bits, working
+from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
 from pyweb_tensor._src.graph.modes import is_recording, jit_recording, open_recordings, tracking
 from pyweb_tensor._src.graph.node import (
@@ -181,7 +182,7 @@ class Fused(Optimizer):
             for name in self._scalars:
                 for state in states:
                     state[name] = states[0][name]
-            return tuple([to_bits(float(x), dtype) for x in numbers])
+            return _bits(numbers, dtype)
 
         words = each_time(weakly(tick, self))
         numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in words]
@@ -259,6 +260,12 @@ class Fused(Optimizer):
                     f"load_state_dict: {name} has shape {shape}, and its parameter needs {wanted}"
                 )
         return copy
+
+
+def _bits(numbers: Numbers, dtype: DType) -> tuple[int, ...]:
+    """`to_bits` of each, all at once. The dtype is float32 or float64."""
+    floats, words = "fI" if dtype is float32 else "dQ"
+    return tuple(array(words, array(floats, numbers).tobytes()))
 
 
 def _assign(tensor: Tensor, value: Node) -> None:

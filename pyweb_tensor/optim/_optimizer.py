@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from functools import partial, wraps
 from itertools import repeat
-from operator import itemgetter
 from typing import Any
 
 from pyweb_tensor._src.graph.dtypes import DType
@@ -68,7 +67,8 @@ class States(MutableMapping[Any, Settings]):
 
     def _of(self, keys: list[int]) -> list[Settings]:
         """The states of parameters that have one, by their ids, quickly enough for a replay."""
-        return [*map(itemgetter(1), map(self._items.__getitem__, keys))]
+        items = self._items
+        return [items[key][1] for key in keys]
 
     def __getitem__(self, param: Any) -> Settings:
         if recording := open_recordings and jit_recording():

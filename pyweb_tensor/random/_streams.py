@@ -13,9 +13,10 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.modes import is_tracing, modes
-from pyweb_tensor._src.graph.node import Node, apply, cast, constant, where
+from pyweb_tensor._src.graph.node import Node, apply, cast, where
 from pyweb_tensor._src.graph.primitives import random as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.random import WORD, Words, threefry
 from pyweb_tensor._src.graph.shapes import Shape, as_shape, broadcast_shapes
 from pyweb_tensor._src.tensor.device import backend_for
@@ -103,7 +104,8 @@ def _key_for(seed: Any) -> Words:
 
 def word_nodes(source: Threefry) -> list[Node]:
     """The next draw's words as run-time scalars. Every draw takes its state through here."""
-    counter, low, high = [constant(word, uint32) for word in each_time(source._advance)]
+    words = each_time(source._advance)
+    counter, low, high = [Node(CONST, (), (), uint32, None, 0, None, word) for word in words]
     for stream in modes.recording.streams if is_tracing() else ():
         high = high * _SPREAD + cast(stream, uint32)
     return [counter, low, high]

@@ -433,8 +433,25 @@ SEEN_ALIKE = {
         "i % 4 or [put(negative_slope=i / n) for n in (2, 3)]; r = f(-x)",
     ),
     "a layer's tables": (
-        "layer, other = nn.Linear(3, 1), nn.Linear(3, 1); f = jit(layer)",
+        "layer, other = nn.Linear(3, 1), nn.Linear(3, 1); f = jit(layer); kept = layer._parameters",
         "i == 5 and layer.__dict__.update(other.__dict__); r = f(x)",
+    ),
+    "a layer's own dict of hooks": (
+        "layer = nn.Tanh(); f = jit(layer); hooks = {}",
+        "i == 4 and vars(layer).update(_forward_hooks=hooks)\n"
+        "i == 7 and hooks.update({0: lambda m, x, y: y * 2}); r = f(x)",
+    ),
+    "a layer's class": (
+        "layer = nn.Tanh(); f = jit(lambda: layer(x))",
+        "i == 5 and setattr(layer, '__class__', nn.Sigmoid); r = f()",
+    ),
+    "a copy of state that is overwritten": (
+        "f = jit(lambda: x.__imul__(2)); before = x",
+        "f(); r = x, before + 0; before = x.copy() if i % 3 else x[::-1] * 1",
+    ),
+    "state that an array shares": (
+        "w = torch.ones(3); f = jit(lambda: w.add_(1).sum()); a = w.numpy()",
+        "f(); r = pw.tensor(a)",
     ),
     **{
         f"a result in a cache of size {size}": (
@@ -678,8 +695,8 @@ def python_cost(function):
 @pytest.mark.parametrize(
     ("make", "calls", "bytecodes"),
     [
-        (lambda: nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)), 137, 6697),
-        (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2), 517, 32041),
+        (lambda: nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)), 95, 5800),
+        (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2), 190, 23000),
     ],
     ids=["mlp", "transformer"],
 )

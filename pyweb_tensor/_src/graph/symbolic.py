@@ -12,7 +12,7 @@ from pyweb_tensor._src.graph.modes import caller
 
 
 class Step(NamedTuple):
-    slot: int
+    slot: Any  # A slice of them, if it is an effect that gives a tuple.
     function: Callable[..., Any]
     sources: tuple[int, ...]
     is_specialized: bool  # The recording holds only while this gives the same value.
@@ -63,23 +63,31 @@ class HostProgram:
             self._known[key] = self._add(steps, function, args, is_specialized)
         return SymbolicScalar(self, self._known[key], is_pure)
 
-    def effect(self, function: Callable[..., Any], args: Any) -> "SymbolicScalar":
+    def effect(self, function: Callable[..., Any], args: Any) -> Any:
+        """What the function gives, with symbolic numbers: None, one number or a tuple of them."""
         self.is_in_effect = True
         try:
-            return SymbolicScalar(self, self._add(self.effects, function, args, False), False)
+            slot = self._add(self.effects, function, args, False)
         finally:
             self.is_in_effect = False
+        value = self.values[slot]
+        if not isinstance(value, tuple):
+            return None if value is None else SymbolicScalar(self, slot, False)
+        self.values[slot:] = value
+        self.effects[-1] = self.effects[-1]._replace(slot=slice(slot, len(self.values)))
+        return tuple(SymbolicScalar(self, at, False) for at in range(slot, len(self.values)))
 
     def check(self, arguments: list[Any]) -> list[Any] | None:
         """The values for a call, as far as the checks go; None if the recording does not fit."""
-        if id(None) in map(id, map(operator.call, self.needs)):
-            return None
+        for needed in self.needs:
+            if needed() is None:
+                return None
         recorded = self.values
         values = arguments + recorded[len(arguments) :]
         value_at = values.__getitem__
         try:
             for slot, function, sources, is_specialized, _ in self.checks:
-                values[slot] = found = function(*map(value_at, sources))
+                values[slot] = found = function(*map(value_at, sources)) if sources else function()
                 if is_specialized and found != recorded[slot]:
                     return None
         except (ArithmeticError, LookupError, ValueError):  # The function itself will raise it.
@@ -136,7 +144,8 @@ class HostProgram:
     def finish(self, values: list[Any]) -> None:
         value_at = values.__getitem__
         for slot, function, sources, _, _ in self.effects:
-            values[slot] = function(*map(value_at, sources))
+            values[slot] = function(*map(value_at, sources)) if sources else function()
+        assert len(values) == len(self.values), "an effect gave a tuple of another length"
 
     def _slot(self, value: Any) -> int:
         self.values.append(value)

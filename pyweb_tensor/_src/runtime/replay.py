@@ -1,12 +1,13 @@
 """A graph that is planned once and then run on other inputs, with no nodes built or traced."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyweb_tensor._src.backends.base import Backend
+from pyweb_tensor._src.backends.locking import HAS_THREADS
 from pyweb_tensor._src.backends.pool import Buffer
 from pyweb_tensor._src.backends.steps import Steps
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, next_serial
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.storage import Guard, Storage
 from pyweb_tensor._src.graph.symbolic import is_symbolic
@@ -20,6 +21,9 @@ class Recorded:
 
     An output that another is built on may share that one's kernel, unless it is in `eager`.
     The plan may overwrite those of `tracers` that are in `spare`.
+
+    `successors` has, by position, the tracer that each of some outputs replaces and is like in all
+    but its values. If the plan overwrites that input, a launch can reuse its node for the output.
     """
 
     def __init__(
@@ -29,6 +33,7 @@ class Recorded:
         spare: set[Node],
         outputs: Sequence[Node],
         eager: set[Node],
+        successors: Mapping[int, int],
     ) -> None:
         self.backend = backend
         used = {src for node in trace(outputs)[0] for src in node.srcs}
@@ -57,7 +62,12 @@ class Recorded:
         ]
         self._fixed = plan.constants | {r: int(v) for r, v in values.items() if not is_symbolic(v)}
         slots = {nodes[at]: slot for at, slot in plan.outputs}
-        self._outputs = [(slots[node], node.shape, node.dtype) for node in outputs]
+        overwritten = {*self.overwrites}
+        self.reused = {at: tracer for at, tracer in successors.items() if tracer in overwritten}
+        self._outputs = [
+            (slots[node], self.reused.get(at), node.shape, node.dtype)
+            for at, node in enumerate(outputs)
+        ]
         self._guards = [(slots[flag], flag.dtype, error) for flag, error in flags.items()]
         self._token = object()
         if plan.plan.flow:
@@ -71,11 +81,16 @@ class Recorded:
         release(self._graph)
 
     def launch(
-        self, inputs: list[Node], numbers: list[Any], spare: list[Buffer] | None
+        self,
+        inputs: list[Node],
+        numbers: list[Any],
+        spare: list[Buffer] | None,
+        reuses: bool = False,
     ) -> list[Node] | Steps[list[Buffer] | None]:
         """The outputs, started on these stored inputs with the host program's `numbers`.
 
         Or what to wait for first, which gives the next try's `spare`. The caller holds the lock.
+        If it `reuses` nodes, each of the inputs that it overwrites has to be one tensor's alone.
         """
         backend, every = self.backend, inputs + self._frozen
         sources = [every[source] for source in self._sources]
@@ -92,10 +107,21 @@ class Recorded:
             flag = Node(BUFFER, (), (), dtype, backend, 0, None, Storage(None, buffers[slot]))
             guards += (Guard(flag, make_error),)
         outputs = []
-        for slot, shape, dtype in self._outputs:
-            buffers[slot].written = number
-            storage = Storage(None, buffers[slot], guards)
-            outputs.append(Node(BUFFER, (), shape, dtype, backend, 0, None, storage))
+        for slot, reused, shape, dtype in self._outputs:
+            buffer = buffers[slot]
+            buffer.written = number
+            if reused is None or not reuses:
+                node = Node(
+                    BUFFER, (), shape, dtype, backend, 0, None, Storage(None, buffer, guards)
+                )
+            else:
+                node = inputs[reused]
+                storage, node.device = node.value, backend
+                storage.buffer, storage.host, storage.guards = buffer, None, guards
+                # The serial tells a tensor's versions apart. Another thread may have just built on
+                # this node, and a source comes before its user.
+                node.serial = node.serial - 1 if HAS_THREADS else next_serial()
+            outputs.append(node)
         return outputs
 
     def _compile_again(self) -> Any:

@@ -5,7 +5,8 @@ with what each gave. They are taken again at every call, so they keep no model a
 """
 
 from collections.abc import Callable, Collection, Hashable, Sequence
-from operator import call, is_, itemgetter
+from itertools import repeat
+from operator import call, getitem, is_, itemgetter
 from types import CellType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -29,7 +30,7 @@ class Step(NamedTuple):
     get: Get
     label: str  # As the program might spell it.
     line: str  # Where the program first needed it.
-    is_counted: bool  # Whatever changes its result is counted in `edits`.
+    is_counted: bool  # Its result can only change with its holder's, or as `edits` counts.
     place: Place | None = None
     whole: int | None = None  # The position of the replaceable value that this is, or is part of.
 
@@ -153,10 +154,10 @@ class Bindings:
         return Variable(constant, tuple(reversed(path)), step.place.key, step.is_counted)
 
 
-def _picker(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+def _picker(positions: Sequence[int]) -> Callable[[list[Any]], tuple[Any, ...]]:
     if len(positions) > 1:
         return itemgetter(*positions)
-    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+    return lambda found: (found[positions[0]],) if positions else ()
 
 
 class _Checks:
@@ -173,10 +174,11 @@ class _Checks:
         self._gets = [steps[at].get for at in order[CONSTANTS + 1 :]]
         self._holders = [new[steps[at].holder] for at in order[CONSTANTS + 1 :]]
 
-        values = {new[at]: x for at, x in expected.values.items() if at in new}
-        self._pick_values, self._values = _picker([*values]), [*values.values()]
+        ends = {*ends}  # The other steps only lead to these, and give what they did.
+        values = {new[at]: x for at, x in expected.values.items() if at in ends}
+        self._pick_values, self._values = _picker([*values]), (*values.values(),)
         self._types = [*map(type, self._values)]
-        objects = {new[at]: weak for at, weak in expected.objects.items() if at in new}
+        objects = {new[at]: weak for at, weak in expected.objects.items() if at in ends}
         self._pick_objects, self._objects = _picker([*objects]), [*objects.values()]
         twins = {new[at]: new[first] for at, first in expected.twins.items() if at in new}
         self._pick_twins, self._pick_firsts = _picker([*twins]), _picker([*twins.values()])
@@ -187,15 +189,16 @@ class _Checks:
         found = [roots, constants]
         try:
             # The iterator reads the list that it extends.
-            found += map(call, self._gets, map(found.__getitem__, self._holders))
+            found += map(call, self._gets, map(getitem, repeat(found), self._holders))
+            values = self._pick_values(found)
+            if [*map(type, values)] != self._types or values != self._values:
+                return False
         except Exception:  # A step may meet any other object by now.
             return False
-        values, objects = self._pick_values(found), self._pick_objects(found)
+        objects = self._pick_objects(found)
         return (
-            [*map(type, values)] == self._types
-            and [*values] == self._values
-            and all(map(is_, objects, map(call, self._objects)))
-            and id(None) not in map(id, objects)
+            all(map(is_, objects, map(call, self._objects)))
+            and not any(map(is_, objects, repeat(None)))
             and all(map(is_, self._pick_twins(found), self._pick_firsts(found)))
             and len({*map(id, self._pick_distinct(found))}) == self._count
         )

@@ -3,14 +3,13 @@
 Outside a recording, each function here only calls the one that it is given.
 """
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 from weakref import ref
 
 from pyweb_tensor._src.graph.modes import modes, recording_into
-from pyweb_tensor._src.graph.symbolic import HostProgram, derive, is_symbolic, plain, specialized
+from pyweb_tensor._src.graph.symbolic import HostProgram, is_symbolic, plain, specialized
 
 
 def _program() -> HostProgram | None:
@@ -23,17 +22,11 @@ def _program() -> HostProgram | None:
 def each_time(function: Callable[..., Any], *args: Any) -> Any:
     """Call a function now and at this point of every replay. It must not touch tensors.
 
-    It returns None, a number or a tuple of numbers. Those can go into ops and arithmetic, but
-    Python code that branches on them cannot be replayed.
+    It returns None, a number or a tuple of numbers, always of one length. Those can go into ops
+    and arithmetic, but Python code that branches on them cannot be replayed.
     """
     program = _program()
-    if program is None:
-        return function(*args)
-    result = program.effect(function, args)
-    value = plain(result)
-    if isinstance(value, tuple):
-        return tuple(derive(operator.getitem, result, at) for at in range(len(value)))
-    return None if value is None else result
+    return function(*args) if program is None else program.effect(function, args)
 
 
 def just_once(function: Callable[[], Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import repeat
-from operator import attrgetter, call
+from operator import call
 from typing import Any, NamedTuple
 from weakref import ref
 from zlib import crc32
@@ -19,6 +19,7 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
 from pyweb_tensor._src.graph.pytree import map_leaves, structure_of
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, is_symbolic
+from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
 from pyweb_tensor._src.runtime.plans import readers_of
 from pyweb_tensor._src.runtime.replay import Recorded
@@ -41,10 +42,6 @@ from pyweb_tensor._src.transforms.results import (
     Virtual,
 )
 
-_NODE = attrgetter("_node")
-_TAPE = attrgetter("tape")
-_SIGNATURE = attrgetter("shape", "dtype", "is_weak")
-
 
 class Write(NamedTuple):
     input: int
@@ -63,7 +60,7 @@ class JitExecutable:
         inputs, arguments = recording.inputs, recording.arguments
         self._fetches = [given.fetch for given in inputs if given.fetch is not None]
         self._arguments = count = len(inputs) - len(self._fetches)
-        self._signatures = _signatures([given.original for given in inputs[count:]])
+        self._signatures = [_signature(given.original) for given in inputs[count:]]
         # An argument that the function also reaches in another way has to be that very tensor.
         self._required = [
             (at, ref(owner))
@@ -164,7 +161,12 @@ class JitExecutable:
             eager = {outputs[grad._output] for grad in grads if grad._output is not None}
             backend = backend_of([*(given.original for given in recording.inputs), *outputs])
             assert backend is not None
-            self.recorded = Recorded(backend, tracers, spare, outputs, eager)
+            successors = {
+                output: at
+                for at, output, _ in self._writes
+                if _is_like(values[output], tracers[at])
+            }
+            self.recorded = Recorded(backend, tracers, spare, outputs, eager, successors)
             self._planning = recording.program.checks[checks:]
         else:
             self.recorded = earlier.recorded
@@ -172,6 +174,7 @@ class JitExecutable:
             self._graph = extract(tracers, outputs, bool)[2]
         self.program = recording.program.snapshot()
         self._overwrites = frozenset(self.recorded.overwrites)
+        self._handovers = [x for x in self._writes if x.output not in self.recorded.reused]
         return True
 
     def _summarize(self, recording: Recording, tracers: list[Node], outputs: list[Node]) -> Any:
@@ -201,11 +204,11 @@ class JitExecutable:
         """The tensors and the numbers for a call, or None if it needs another recording."""
         owners = [*arguments.owners, *map(call, self._fetches)]
         try:
-            nodes = [*map(_NODE, owners)]
+            nodes = [owner._node for owner in owners]
         except AttributeError:  # One of them has gone.
             return None
         if (
-            _signatures(nodes[self._arguments :]) != self._signatures
+            not _have_signatures(nodes[self._arguments :], self._signatures)
             or backend_of(nodes) is not self.recorded.backend
             or not self._reached.isdisjoint(arguments.positions)
             or (self._fetches_grads and len({*map(id, owners)}) < len(owners))
@@ -243,15 +246,20 @@ class JitExecutable:
                     for owner in map(call, self._stale_grads):
                         if owner is not None:
                             owner._grad = None
-                    outputs = self.recorded.launch([*map(_NODE, owners)], numbers, spare)
+                    reuses = not backlog.pinned  # A pinned tensor is published if its node is new.
+                    outputs = self.recorded.launch(
+                        [x._node for x in owners], numbers, spare, reuses
+                    )
                     if isinstance(outputs, list):
-                        done = self._store_outputs(arguments, Call(owners, numbers, outputs))
+                        done = self._store_outputs(
+                            arguments, Call(owners, numbers, outputs), reuses
+                        )
                         break
                     wait = outputs
             spare = run_blocking(wait)
         return map_leaves(done.make, self._result)
 
-    def _store_outputs(self, arguments: Arguments, done: Call) -> Call:
+    def _store_outputs(self, arguments: Arguments, done: Call, reuses: bool) -> Call:
         owners, outputs = done.owners, done.outputs
         for at in self._weak:
             outputs[at].is_weak = True
@@ -259,8 +267,8 @@ class JitExecutable:
             outputs[at].tape = spent = TapeNode(outputs[at], ())
             spent.edges = None
         if self._derivative:
-            self._derivative.attach([*map(_NODE, owners)], outputs, done.numbers)
-        for at, output, is_leaf in self._writes:
+            self._derivative.attach([x._node for x in owners], outputs, done.numbers)
+        for at, output, is_leaf in self._handovers if reuses else self._writes:
             target, node = owners[at], outputs[output]
             old = target._node
             if is_leaf:
@@ -334,11 +342,26 @@ def _slot_or_value(x: Any) -> Any:
     return ("slot", x.slot) if is_symbolic(x) else fixed(x)
 
 
-def _signatures(nodes: list[Node]) -> list[Any]:
-    return [
-        *map(_SIGNATURE, nodes),
-        *map(getattr, map(_TAPE, nodes), repeat("is_leaf"), repeat(None)),
-    ]
+def _signature(node: Node) -> tuple[Any, ...]:
+    return node.shape, node.dtype, node.is_weak, node.tape and node.tape.is_leaf
+
+
+def _have_signatures(nodes: list[Node], signatures: list[tuple[Any, ...]]) -> bool:
+    """Without a call or a tuple for each node, since every replay pays for this."""
+    for node, (shape, dtype, is_weak, is_leaf) in zip(nodes, signatures, strict=True):
+        if (
+            node.shape != shape
+            or node.dtype is not dtype
+            or node.is_weak != is_weak
+            or (node.tape and node.tape.is_leaf) is not is_leaf
+        ):
+            return False
+    return True
+
+
+def _is_like(new: Node, old: Node) -> bool:
+    is_tracked_alike = new.tape is old.tape and (old.tape is None or old.tape.is_leaf)
+    return is_tracked_alike and _signature(new) == _signature(old)
 
 
 def _awaits_backward(node: Node) -> bool:

@@ -178,7 +178,7 @@ class Reads:
             x = fixed(x)
         is_fixed = type(source) in (tuple, MethodType) or is_value(source)
         whole = above.whole if is_fixed else at if place and is_variable(x) else None
-        is_counted = _counts_edits(source) or (above.is_counted and is_fixed)
+        is_counted = holder == CONSTANTS or _counts_edits(source) or (above.is_counted and is_fixed)
         self._steps.append(Step(holder, get, label, self.line, is_counted, place, whole))
         self._objects.append(x)
         first = self._expect(at, x)
@@ -203,7 +203,9 @@ class Reads:
         elif not browser.is_js(x):  # Each look-up of one of those makes another proxy.
             if kind is not tuple:
                 expected.distinct.append(at)
-            self._step(at, type, label, key=type)
+            step = self._steps[at]
+            if step.holder != CONSTANTS and step.get is not vars:  # Or else its class is no matter.
+                self._step(at, type, label, key=type)
             return at
         return first
 
@@ -267,6 +269,14 @@ class Reads:
         is_empty = value_at(self._objects[at], slot) is MISSING
         get = partial(_value_at, slot) if is_empty else slot.__get__
         return self._replaceable(at, slot, get, f"{self._steps[at].label}.{slot.__name__}")
+
+    def _require_empty(self, at: int, names: list[str]) -> None:
+        """One step for several of an object's dicts. Most of a model's tables are empty."""
+        holder, position = self._namespace(at), len(self._steps)
+        label = f"the hooks or members of {self._steps[at].label}"
+        self._steps.append(Step(holder, itemgetter(*names), label, self.line, False))
+        self._objects.append(None)
+        self._expected.values[position] = ({},) * len(names)
 
     def _bases(self, at: int) -> list[int]:
         """The program's classes among a class and its bases."""
@@ -488,6 +498,8 @@ class Reads:
             return
         if is_ours(kind.__module__):
             self._require_pure(at, kind.__module__, kind.__name__)
+            if issubclass(kind, Model):
+                self._class_of(at)
         else:
             self._escape(self._class_of(at))
         if issubclass(kind, Model) and type(getattr(kind, "forward", None)) is FunctionType:
@@ -511,9 +523,14 @@ class Reads:
         has_library_code = not is_managed and any(
             "__init__" in vars(base) and base is not SimpleNamespace for base in unwatched
         )
+        empty = [name for name, (_, y) in members.items() if type(y) is Table and not y]
+        read = {name for base in unwatched for name in _names_in(base)} if is_model else set()
+        read.discard("_non_persistent_buffers_set")
+        if len(empty := [name for name in empty if name in read]) > 1:
+            self._require_empty(at, empty)
+            members = {name: member for name, member in members.items() if name not in empty}
         for name, (get, value) in members.items():
-            is_read = is_model and name != "_non_persistent_buffers_set"
-            if is_read and any(name in _names_in(b) for b in unwatched):
+            if name in read:
                 self._escape(get())
             elif is_managed and not is_model:
                 if callable(value) and not name.startswith("__"):
@@ -635,7 +652,7 @@ def _takes_attributes(x: Any) -> bool:
 
 def _is_known_by_identity(x: Any) -> bool:
     kind = type(x)
-    if issubclass(kind, (type, CodeType, ModuleType)):
+    if issubclass(kind, (type, CodeType, ModuleType, Table)):
         return True
     if kind is FunctionType:
         return not is_program(x.__globals__.get("__name__", ""), x.__code__.co_filename)

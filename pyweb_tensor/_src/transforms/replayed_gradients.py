@@ -120,7 +120,7 @@ class Derivative:
             blanks = [_blank(x, backend) for x in derived.inputs]
             values = derived.graph.apply([*blanks, *derived.captured])
             outputs = [untracked(y, always_new=True) for y in values]
-            recorded = Recorded(backend, blanks, set(), outputs, {*outputs})
+            recorded = Recorded(backend, blanks, set(), outputs, {*outputs}, {})
             plan = Backward(
                 [g is not None for g in grads], self._program.snapshot(), recorded, found
             )
