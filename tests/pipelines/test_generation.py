@@ -276,3 +276,12 @@ def test_a_tied_head_is_what_the_file_has(tmp_path, variant, head):
     expected = reference_tokens(model, tokenizer(PROMPT).input_ids, 5)
     assert generated(generate, PROMPT, max_new_tokens=5)[1] == expected
     assert (generate._model.head is generate._model.words) == (head != "different")
+
+
+def test_weights_may_be_in_pytorch_s_own_file(tmp_path):
+    model, tokenizer = save(tmp_path, "gpt2")
+    edit(tmp_path / "generation_config.json", suppress_tokens=[])
+    (tmp_path / "model.safetensors").unlink()
+    torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    expected = reference_tokens(model, tokenizer(PROMPT).input_ids, 5)
+    assert generated(load("text-generation", tmp_path), PROMPT, max_new_tokens=5)[1] == expected
