@@ -6,6 +6,7 @@ The ops are found by walking the package, so a new one fails here until it is ch
 
 import pkgutil
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from inspect import signature
 from itertools import product
@@ -79,6 +80,14 @@ def result_of(op, dtype):
     return op.results.get(dtype, dtype if is_widened else None)
 
 
+NO_GRADIENT_BY_FIRST = ("zeta", "gammainc", "gammaincc")
+DOMAINS = {
+    **dict.fromkeys(("acosh", "log", "log2", "log10", "sqrt", "power", "xlogy", "entr"), (1.1, 3)),
+    **dict.fromkeys(("k0", "k1", "k0e", "k1e", "y0", "y1", *NO_GRADIENT_BY_FIRST), (1.1, 3)),
+    **dict.fromkeys(("ndtri", "logit"), (0.1, 0.9)),
+}
+
+
 def pointwise_cases():
     for op, dtype in product(OPS, NUMBERS):
         is_plain = isinstance(op, Elementwise) and op not in (WHERE, GUARD)  # These mix dtypes.
@@ -138,6 +147,8 @@ ANY = {
     "views": (lambda x: (x[::-1, 1::2].T, x[1], pw.broadcast_to(x[:, :1], (2, 3, 5))), M),
     "windows": (lambda x: pw.lib.stride_tricks.sliding_window_view(x, (2, 3)), M),
     "long windows": (lambda x: pw.lib.stride_tricks.sliding_window_view(x, 34), (70,)),
+    "unfold": (lambda x: F.unfold(x, 2, padding=1), (1, 2, 3, 3)),
+    "fold": (lambda x: F.fold(x, (3, 3), 2), (1, 8, 4)),
     "update": (lambda x, y: assigned(x, np.s_[1:, ::-2], y), M, (2,)),
     "concatenate": (lambda x, y: pw.concatenate([x, y, x], 1), M, (3, 1)),
     "pad": (lambda x: [pw.pad(x.T, (1, 2), mode) for mode in ("constant", "reflect")], M),
@@ -257,11 +268,11 @@ def check_transforms(scalar, inputs, rng):
 def test_pointwise(op, arity, dtype, monkeypatch):
     if isinstance(op, Elementwise) and dtype.kind == "f":
         monkeypatch.setitem(op.results, dtype, result_of(op, dtype))
-    low, high = -0.9, 0.9
-    if dtype.kind == "f" and op.name in ("acosh", "log", "log2", "log10", "sqrt", "power"):
-        low, high = 1.1, 3
+    low, high = DOMAINS[op.name] if dtype.kind == "f" and op.name in DOMAINS else (-0.9, 0.9)
     rng = np.random.default_rng(0)
-    check(pointwise(op), [draw(rng, shape, dtype, low, high) for shape in [(2, 5), 5][:arity]])
+    operands = [draw(rng, shape, dtype, low, high) for shape in [(2, 5), 5][:arity]]
+    fixed = 1 if op.name in NO_GRADIENT_BY_FIRST else 0
+    check(partial(pointwise(op), *operands[:fixed]), operands[fixed:])
 
 
 @pytest.mark.parametrize(("function", "shapes", "dtype"), CASES)
