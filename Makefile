@@ -61,8 +61,10 @@ setup: .venv/dev.stamp .venv/system.stamp node_modules/.stamp
 	$(BIN)/python -m pip install --quiet --group site
 	touch $@
 
+# timm comes without its dependencies, since they include the real torchvision.
 .venv/dev.stamp: .venv/build.stamp
 	$(BIN)/python -m pip install --quiet --group dev --editable ".[all]"
+	$(BIN)/python -m pip install --quiet --no-deps "timm~=1.0.32"
 	touch $@
 
 .venv/system.stamp: tests/hosts/install-system.sh .venv/build.stamp

@@ -52,6 +52,7 @@ from pyweb_tensor.torch import (
     distributions as distributions,
     fft as fft,
     func as func,
+    hub as hub,
     jit as jit,
     library as library,
     linalg as linalg,
@@ -182,6 +183,12 @@ from pyweb_tensor.torch._ops.shapes import *
 from pyweb_tensor.torch._ops.sorting import *
 from pyweb_tensor.torch._ops.spectral import *
 from pyweb_tensor.torch._printing import set_printoptions as set_printoptions
+from pyweb_tensor.torch._private import (
+    _C as _C,
+    _assert_async as _assert_async,
+    _higher_order_ops as _higher_order_ops,
+    _softmax_backward_data as _softmax_backward_data,
+)
 from pyweb_tensor.torch._sampling import (
     bernoulli as bernoulli,
     binomial as binomial,

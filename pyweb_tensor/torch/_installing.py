@@ -1,5 +1,6 @@
 """Standing in for the `torch` and `torchvision` packages, with their versions and metadata."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -114,3 +115,7 @@ def install() -> None:
                 "first, before any library that uses it"
             )
     sys.meta_path.insert(0, _finder)
+    if (
+        sys.platform == "emscripten"
+    ):  # Or transformers loads weights in threads, which cannot start.
+        os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")
