@@ -52,6 +52,7 @@ from pyweb_tensor.torch import (
     distributions as distributions,
     fft as fft,
     func as func,
+    fx as fx,
     hub as hub,
     jit as jit,
     library as library,
@@ -62,12 +63,12 @@ from pyweb_tensor.torch import (
     random as random,
     return_types as return_types,
     serialization as serialization,
+    sparse as sparse,
     special as special,
     testing as testing,
     utils as utils,
 )
 from pyweb_tensor.torch._absent import (
-    fx as fx,
     mps as mps,
     mtia as mtia,
     onnx as onnx,
@@ -277,3 +278,4 @@ from pyweb_tensor.torch.random import (
     set_rng_state as set_rng_state,
 )
 from pyweb_tensor.torch.serialization import load as load, save as save
+from pyweb_tensor.torch.sparse import sparse_coo_tensor as sparse_coo_tensor, spmm as spmm

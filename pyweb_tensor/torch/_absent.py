@@ -3,22 +3,16 @@
 from enum import Enum
 from typing import Any
 
-from pyweb_tensor.torch._names import answering, ignored, submodule, unchanged
+from pyweb_tensor.torch._names import answering, ignored, submodule
 from pyweb_tensor.torch.autograd.profiler import profile, record_function
 
 _no = answering(False)
 _NONE = {"is_available": _no, "device_count": answering(0)}
 _HINTS = {"empty_cache": ignored, "manual_seed": ignored, "manual_seed_all": ignored}
 
-
-class Proxy:
-    """What `torch.fx` traces with. Nothing here is one."""
-
-
 mps = submodule(__package__, "mps", **_NONE, **_HINTS)
 xpu = submodule(__package__, "xpu", **_NONE, **_HINTS)
 mtia = submodule(__package__, "mtia", **_NONE, **_HINTS)
-fx = submodule(__package__, "fx", Proxy=Proxy, wrap=unchanged)
 onnx = submodule(__package__, "onnx", is_in_onnx_export=_no)
 overrides = submodule(
     __package__,

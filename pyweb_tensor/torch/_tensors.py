@@ -91,6 +91,12 @@ class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Name
             return self.to("cuda" if dtype.is_cuda else "cpu", dtype.dtype)
         return self.to(dtype=dtype)
 
+    def to_sparse(self) -> Any:
+        """The elements that are not zero, and their places."""
+        from pyweb_tensor.torch.sparse import to_sparse
+
+        return to_sparse(self)
+
     def __format__(self, spec: str) -> str:
         is_number = not self.ndim and not self.is_meta and type(self) is Tensor
         return (

@@ -85,13 +85,20 @@ def op(define: F, *, of_tensor: bool = True) -> F:
             options = _renamed(define, options)
         if args and isinstance(args[0], TensorBase):
             first = args[0]
+        elif taker := overrider(args, options):
+            return _handed_to(taker, call, args, options, out)
         else:
             args, first = _entered(name, args, options, of_tensor)
         token = scoped_spelling.set(defaults.of_torch)
         try:
             result = define(*args, **options)
-        except TRANSLATED as error:
-            raise translated(error) from None
+        except Exception as error:
+            # The later arguments are looked at only now, so that ordinary calls pay nothing.
+            if taker := overrider(args, options):
+                return _handed_to(taker, call, args, options, out)
+            if isinstance(error, TRANSLATED):
+                raise translated(error) from None
+            raise
         finally:
             scoped_spelling.reset(token)
         del args, options  # What they hold would count as held if the result starts a flush.
@@ -108,6 +115,23 @@ def op(define: F, *, of_tensor: bool = True) -> F:
 def function(define: F) -> F:
     """`op`, for one whose first argument need not be a tensor."""
     return op(define, of_tensor=False)
+
+
+def overrider(args: Sequence[Any], options: dict[str, Any]) -> Any:
+    """The class of the first argument that stands in for a tensor through `__torch_function__`."""
+    for arg in (*args, *options.values()):
+        for kind in map(type, arg if type(arg) in (list, tuple) else (arg,)):
+            if hasattr(kind, "__torch_function__"):
+                return kind
+    return None
+
+
+def _handed_to(taker: Any, func: Any, args: Any, options: dict[str, Any], out: Any) -> Any:
+    options = options if out is None else options | {"out": out}
+    result = taker.__torch_function__(func, (taker,), args, options)
+    if result is NotImplemented:
+        raise TypeError(f"{func.__name__}: a {taker.__name__} does not support it")
+    return result
 
 
 def _of_masked(call: Any, args: Any, options: dict[str, Any]) -> Any:
