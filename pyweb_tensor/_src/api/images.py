@@ -73,7 +73,7 @@ class Picture:
 
     def __init__(self, pixels: Array) -> None:
         self._size = f"{pixels.shape[1]} x {pixels.shape[0]}"
-        self.png: bytes = _encode_png(pixels)
+        self.png: bytes = encode_png(pixels)
         """The image as a PNG file."""
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -133,7 +133,7 @@ def imshow(x: ArrayLike) -> Picture:
     return Picture(run_blocking(read(_pixels("imshow", x))))
 
 
-def _encode_png(pixels: Array) -> bytes:
+def encode_png(pixels: Array) -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
         return (
             struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
