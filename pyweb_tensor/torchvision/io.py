@@ -1,12 +1,13 @@
 """Reading image files, through Pillow."""
 
+import sys
 from enum import Enum
 from functools import partial
 from io import BytesIO
 from typing import Any
 
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
-from pyweb_tensor.torch._names import missing
+from pyweb_tensor.torch._names import alias, missing
 from pyweb_tensor.torchvision.transforms._pixels import MODES, pil_to_tensor
 
 __all__ = ["ImageReadMode", "decode_image", "read_image"]
@@ -46,5 +47,7 @@ def read_image(
     """`decode_image` of a path."""
     return decode_image(path, mode, apply_exif_orientation)
 
+
+image = alias(sys.modules[__name__], "image")
 
 __getattr__ = partial(missing, "torchvision.io")

@@ -385,6 +385,38 @@ def test_resnet_weights_load_and_compute_as_in_transformers(tmp_path, monkeypatc
         models.resnet18(weights="IMAGENET1K_V2")
 
 
+@pytest.mark.parametrize("name", ["vgg11", "vgg13_bn", "vgg16", "vgg19"])
+def test_vgg_takes_the_weights_of_timms_layout(name, monkeypatch):
+    sizes = {"vgg11": 132863336, "vgg13_bn": 133053736, "vgg16": 138357544, "vgg19": 143667240}
+    with ours.device("meta"):
+        model = getattr(models, name)()
+        assert model(ours.zeros(2, 3, 32, 32)).shape == (2, 1000)
+        saved = {key: x for key, x in model.state_dict().items() if key.startswith("features")}
+        for layer, shape in {
+            "pre_logits.fc1": (4096, 512, 7, 7),
+            "pre_logits.fc2": (4096, 4096, 1, 1),
+            "head.fc": (1000, 4096),
+        }.items():
+            saved |= {f"{layer}.weight": ours.empty(shape), f"{layer}.bias": ours.empty(shape[0])}
+    assert sum(x.numel() for x in model.parameters()) == sizes[name]
+    monkeypatch.setattr(pw, "load", lambda source: saved)
+    state = getattr(models, f"{name.upper()}_Weights").DEFAULT.get_state_dict()
+    assert not any(model.load_state_dict(state))
+
+
+def test_roi_pool_is_adaptive_pooling_inside_the_map_and_zero_outside():
+    x = RNG.normal(size=(2, 3, 8, 9)).astype("f4")
+    found = ops.roi_pool(ours.tensor(x), ours.tensor([[1, 1, 2.9, 12, 10]]), (2, 4), 0.5)
+    pool = real.nn.functional.adaptive_max_pool2d
+    assert_alike(found, pool(real.tensor(x)[1:, :, 1:6, 1:7], (2, 4)))
+    across = ops.roi_pool(ours.tensor(x), [ours.tensor([[7.0, 0, 10, 0]])], (1, 2))
+    assert across[0, :, 0].tolist() == [[row.max(), 0] for row in x[0, :, 0, 7:]]
+
+
+def test_image_reading_has_its_module_path():
+    assert image_io.image.ImageReadMode is image_io.ImageReadMode
+
+
 def test_frozen_batch_norm_and_boxes():
     theirs, frozen = real.nn.BatchNorm2d(3), ops.FrozenBatchNorm2d(3)
     x = PIXELS.T[None].astype("f4")

@@ -1,14 +1,12 @@
 """ResNets (He et al., 2015), with torchvision's layers, first values and trained weights."""
 
 from collections.abc import Callable, Sequence
-from enum import Enum
 from functools import partial
 from typing import Any
 
-import pyweb_tensor as pw
 from pyweb_tensor.torch import nn
-from pyweb_tensor.torch._conversions import as_tensor
 from pyweb_tensor.torch._names import missing
+from pyweb_tensor.torchvision.models._api import WeightsEnum, builder
 
 __all__ = [
     "ResNeXt50_32X4D_Weights",
@@ -159,50 +157,6 @@ class ResNet(nn.Module):
         return self.fc(self.avgpool(x).flatten(1))
 
 
-class WeightsEnum(Enum):
-    """Weights trained on ImageNet, by the name of their copy on the Hugging Face Hub."""
-
-    def get_state_dict(self, progress: bool = True, check_hash: bool = False) -> Any:
-        """Download them, or take them from the cache."""
-        return {name: as_tensor(x) for name, x in pw.load(self.value).items()}
-
-    def transforms(self, antialias: bool | None = True) -> Callable[[Any], Any]:
-        """What prepares a PIL image or a tensor for them."""
-        return partial(_prepared, 232 if self.name == "IMAGENET1K_V2" else 256, antialias)
-
-
-def _prepared(size: int, antialias: bool | None, img: Any) -> Any:
-    from pyweb_tensor.torchvision.transforms import functional as F
-
-    img = F.center_crop(F.resize(img, size, antialias=antialias), 224)
-    img = F.convert_image_dtype(img if isinstance(img, pw.Tensor) else F.pil_to_tensor(img))
-    return F.normalize(img, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-
-
-def _builder(known: type[WeightsEnum], block: Any, layers: list[int], **shape: Any) -> Any:
-    def build(
-        pretrained: bool = False, *, weights: Any = None, progress: bool = True, **kwargs: Any
-    ) -> ResNet:
-        """The network, with random weights or those that `weights` names, such as "DEFAULT"."""
-        if weights is True or (weights is None and pretrained):
-            weights = pretrained if isinstance(pretrained, (str, known)) else "IMAGENET1K_V1"
-        if isinstance(weights, str):
-            weights = known.__members__.get(weights.removeprefix(f"{known.__name__}."), weights)
-        if weights and not isinstance(weights, known):
-            raise ValueError(f"{known.__name__} has {list(known.__members__)}, not {weights!r}")
-        if weights and kwargs.get("num_classes", 1000) != 1000:
-            raise ValueError(
-                "these weights are for 1000 classes; replace the model's fc afterwards"
-            )
-        state = weights and weights.get_state_dict()
-        model = ResNet(block, layers, **shape, **kwargs)
-        if state:
-            model.load_state_dict(state)
-        return model
-
-    return build
-
-
 class ResNet18_Weights(WeightsEnum):
     IMAGENET1K_V1 = DEFAULT = "timm/resnet18.tv_in1k"
 
@@ -246,20 +200,22 @@ class Wide_ResNet101_2_Weights(WeightsEnum):
     IMAGENET1K_V2 = DEFAULT = "timm/wide_resnet101_2.tv2_in1k"
 
 
-resnet18 = _builder(ResNet18_Weights, BasicBlock, [2, 2, 2, 2])
-resnet34 = _builder(ResNet34_Weights, BasicBlock, [3, 4, 6, 3])
-resnet50 = _builder(ResNet50_Weights, Bottleneck, [3, 4, 6, 3])
-resnet101 = _builder(ResNet101_Weights, Bottleneck, [3, 4, 23, 3])
-resnet152 = _builder(ResNet152_Weights, Bottleneck, [3, 8, 36, 3])
-resnext50_32x4d = _builder(
-    ResNeXt50_32X4D_Weights, Bottleneck, [3, 4, 6, 3], groups=32, width_per_group=4
+resnet18 = builder(ResNet18_Weights, ResNet, BasicBlock, [2, 2, 2, 2])
+resnet34 = builder(ResNet34_Weights, ResNet, BasicBlock, [3, 4, 6, 3])
+resnet50 = builder(ResNet50_Weights, ResNet, Bottleneck, [3, 4, 6, 3])
+resnet101 = builder(ResNet101_Weights, ResNet, Bottleneck, [3, 4, 23, 3])
+resnet152 = builder(ResNet152_Weights, ResNet, Bottleneck, [3, 8, 36, 3])
+resnext50_32x4d = builder(
+    ResNeXt50_32X4D_Weights, ResNet, Bottleneck, [3, 4, 6, 3], groups=32, width_per_group=4
 )
-resnext101_32x8d = _builder(
-    ResNeXt101_32X8D_Weights, Bottleneck, [3, 4, 23, 3], groups=32, width_per_group=8
+resnext101_32x8d = builder(
+    ResNeXt101_32X8D_Weights, ResNet, Bottleneck, [3, 4, 23, 3], groups=32, width_per_group=8
 )
-wide_resnet50_2 = _builder(Wide_ResNet50_2_Weights, Bottleneck, [3, 4, 6, 3], width_per_group=128)
-wide_resnet101_2 = _builder(
-    Wide_ResNet101_2_Weights, Bottleneck, [3, 4, 23, 3], width_per_group=128
+wide_resnet50_2 = builder(
+    Wide_ResNet50_2_Weights, ResNet, Bottleneck, [3, 4, 6, 3], width_per_group=128
+)
+wide_resnet101_2 = builder(
+    Wide_ResNet101_2_Weights, ResNet, Bottleneck, [3, 4, 23, 3], width_per_group=128
 )
 
 __getattr__ = partial(missing, "torchvision.models.resnet")

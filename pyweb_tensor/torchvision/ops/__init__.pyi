@@ -1,4 +1,5 @@
 from pyweb_tensor.torchvision.ops import boxes as boxes, misc as misc
+from pyweb_tensor.torchvision.ops._regions import roi_pool as roi_pool
 from pyweb_tensor.torchvision.ops.boxes import (
     batched_nms as batched_nms,
     box_area as box_area,
