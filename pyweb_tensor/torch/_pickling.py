@@ -2,7 +2,7 @@
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib import import_module
 from io import BytesIO
@@ -231,6 +231,17 @@ def trusting_unpickler(base: Any, archive: Archive, names: dict[str, Any], **opt
             return super().find_class(module, name)
 
     return Trusting(BytesIO(archive.pickle), **{"encoding": "utf-8"} | options)
+
+
+def among(trusted: Iterable[Any], path: str) -> Any:
+    """The one of these that a name of PyTorch's means, or None. Their own paths differ here."""
+    module, _, name = path.rpartition(".")
+    if module.partition(".")[0] in ("torch", "torchvision"):
+        for each in trusted:
+            with suppress(pickle.UnpicklingError):
+                if getattr(each, "__name__", None) == name and _ours(module, name) is each:
+                    return each
+    return None
 
 
 def _ours(module: str, name: str) -> Any:

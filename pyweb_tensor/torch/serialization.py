@@ -13,12 +13,12 @@ from pyweb_tensor._src.io import safetensors, torch_files
 from pyweb_tensor._src.io.contents import Contents, FileContents
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of, with_contents
-from pyweb_tensor._src.io.pickles import PLAIN_DATA, Skimmer, Unpickler
+from pyweb_tensor._src.io.pickles import PLAIN_DATA, Skimmer, Unpickler, full_name
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor.torch._base import created
 from pyweb_tensor.torch._devices import CPU, CUDA, device, has_gpu, resolved
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch._pickling import NAMES, Pickler, TensorMaker, trusting_unpickler
+from pyweb_tensor.torch._pickling import NAMES, Pickler, TensorMaker, among, trusting_unpickler
 
 __all__ = [
     "add_safe_globals",
@@ -97,7 +97,7 @@ def load(
             found = trusting_unpickler(base, archive, names, **pickle_load_args).load()
         else:
             with archive.decoding(_REMEDY):
-                found = Unpickler(
+                found = _Unpickler(
                     archive.pickle, names, archive.persistent_load, _trusted, **pickle_load_args
                 ).load()
         if isinstance(contents, FileContents):
@@ -105,6 +105,11 @@ def load(
         return found
 
     return run_blocking(with_contents(f, parse))
+
+
+class _Unpickler(Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return among(_trusted.values(), full_name(module, name)) or super().find_class(module, name)
 
 
 class _Placement:
@@ -174,7 +179,8 @@ def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
     skimmer = Skimmer(BytesIO(archive.pickle))
     with archive.decoding():
         skimmer.load()
-    return sorted(skimmer.names - {*PLAIN_DATA, *NAMES, *archive.names(lambda *_: None), *_trusted})
+    unknown = skimmer.names - {*PLAIN_DATA, *NAMES, *archive.names(lambda *_: None), *_trusted}
+    return sorted(name for name in unknown if not among(_trusted.values(), name))
 
 
 __getattr__ = partial(missing, "torch.serialization")

@@ -194,6 +194,20 @@ def test_safe_globals():
         loaded(ours, data)
 
 
+@pytest.mark.parametrize("writer", [ours, real], ids=["ours", "pytorch"])
+def test_a_whole_model_loads_once_each_of_its_layers_is_allowed(writer):
+    model = writer.nn.Sequential(writer.nn.Linear(2, 2), writer.nn.Tanh())
+    data, allowed = saved(writer, model), [ours.nn.Sequential, ours.nn.Linear]
+    with ours.serialization.safe_globals(allowed):
+        (refused,) = ours.serialization.get_unsafe_globals_in_checkpoint(data)
+        assert refused.endswith(".Tanh")
+        with pytest.raises(pickle.UnpicklingError, match="Tanh"):
+            loaded(ours, data)
+    with ours.serialization.safe_globals([*allowed, ours.nn.Tanh]):
+        found = loaded(ours, data)(ours.ones(2))
+    assert found.tolist() == pytest.approx(model(writer.ones(2)).tolist(), abs=1e-6)
+
+
 def test_other_archives():
     data = saved(real, real.tensor([1.0, 2.0]))
     assert loaded(ours, rezipped(data, zipfile.ZIP_DEFLATED)).tolist() == [1, 2]
