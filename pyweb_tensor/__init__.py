@@ -48,7 +48,7 @@ class _LibraryWatcher:
 
     def find_spec(self, name: str, path: _Any = None, target: _Any = None) -> None:
         if name in self.LIBRARIES:
-            _import_module(f"{__name__}._src.tensor.passing_as_array").install()
+            _import_module(f"{__name__}._src.tensor.passing_as_array").install(name)
 
 
 _sys.meta_path.insert(0, _watcher := _LibraryWatcher())

@@ -99,6 +99,13 @@ def test_an_optimizer_leaves_its_starting_point(fit):
     assert (t * np.sqrt(2)).dtype == pw.array([np.sqrt(2)]).dtype == pw.float32  # As before.
 
 
+def test_pandas_gets_numpys_own_dtype():
+    """From NumPy 2.6 on, nothing else passes `isinstance(dtype, np.dtype)`."""
+    t = pw.ones(2)
+    assert eval("t.dtype", {"__name__": "pandas.core.algorithms", "t": t}) is np.dtype("float32")
+    assert t.dtype is pw.float32
+
+
 @pytest.mark.parametrize("xp", [pw, pwnp], ids=["pw", "numpy"])
 def test_an_output_that_has_to_be_numpys_own_class_is_refused(xp):
     with pytest.raises(TypeError, match=r"expected numpy\.ndarray"):

@@ -85,8 +85,6 @@ class DType:
         """NumPy's dtype with another byte order."""
         return self.dtype.newbyteorder(new_order)
 
-    __class__ = property(type)  # See `tensor/passing_as_array.py`.
-
     # Last, since two of these would hide builtins from the annotations above.
     alignment = _from_numpy("alignment")
     base = _from_numpy("base")

@@ -1,11 +1,11 @@
-"""Letting tensors and dtypes pass `isinstance` as NumPy's, in the few places that need only that.
+"""Letting tensors pass `isinstance` as NumPy's arrays, in the few places that need only that.
 
 These ask the question to choose a path, and then use the object through NumPy's protocols. Told
 no, pandas takes a tensor of group keys for a function, and SciPy takes `output=t` for a dtype and
 never writes to it. All other code is told the truth, so that it converts the tensor.
 
 The answer costs a Python call in each `isinstance` that fails, so it is only set up once one of
-these libraries has been imported.
+these libraries has been imported. The same goes for giving pandas and xarray NumPy's own dtypes.
 """
 
 import sys
@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from pyweb_tensor._src.graph.dtypes import DType, bfloat16
+from pyweb_tensor._src.graph.dtypes import bfloat16
 from pyweb_tensor._src.tensor.handle import Handle
+from pyweb_tensor._src.tensor.tensor import Tensor
 
 # Who is told so: each is the start of `module.function`.
 _ASSERTIONS = tuple(f"numpy.testing._private.utils.assert_{x}" for x in ("almost_equal", "equal"))
@@ -31,7 +32,7 @@ _ARRAY_ASKERS = (
     "skimage.measure.",
 )
 _SCALAR_ASKERS = (*_ASSERTIONS, "scipy.sparse.", "xarray.")
-_DTYPE_ASKERS = ("pandas.core.algorithms.", "xarray.")
+_DTYPE_ASKERS = ("pandas.", "xarray.")
 _GO_BETWEENS = ("__instancecheck__", "isscalar")  # These ask on behalf of their callers.
 
 
@@ -51,13 +52,19 @@ def _class_of_tensor(x: Any) -> type:
     return x.dtype.type if is_number else type(x)
 
 
-def _class_of_dtype(dtype: DType) -> type:
-    is_numpys = dtype is not bfloat16 and _asker().startswith(_DTYPE_ASKERS)
-    return type(dtype.dtype) if is_numpys else DType
+_own_dtype = vars(Tensor)["dtype"].fget
 
 
-def install() -> None:
+def _dtype_of_tensor(x: Tensor) -> Any:
+    """The type of the elements."""
+    dtype = _own_dtype(x)
+    is_asked = sys._getframe(1).f_globals.get("__name__", "").startswith(_DTYPE_ASKERS)
+    return dtype.dtype if is_asked and dtype is not bfloat16 else dtype
+
+
+def install(library: str) -> None:
     """A class's `__class__` entry cannot be replaced, so the property that is there is changed."""
-    for kind, getter in ((Handle, _class_of_tensor), (DType, _class_of_dtype)):
-        entry = vars(kind)["__class__"]
-        property.__init__(entry, getter, entry.fset)
+    entry = vars(Handle)["__class__"]
+    property.__init__(entry, _class_of_tensor, entry.fset)
+    if library == "pandas":  # xarray imports it too.
+        Tensor.dtype = property(_dtype_of_tensor)  # type: ignore[method-assign, assignment]
