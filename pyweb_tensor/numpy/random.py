@@ -36,10 +36,8 @@ def _drawn(function: _Callable[..., _Any]) -> _Callable[..., _Any]:
                 "repeat its numbers; pass them as an argument, or use pw.random"
             )
         is_legacy = _IS_NARROW and function.__name__ == "randint"
-        if is_legacy and not any(map(_is_dtype, (*args, *options.values()))):
-            draw = _partial(_randint, function)
-        else:
-            draw = function
+        is_default = is_legacy and not any(map(_is_dtype, (*args, *options.values())))
+        draw = _partial(_randint, function) if is_default else function
         try:
             _drawing.is_open = True
             result = _call_numpy(draw, *args, **options)

@@ -168,6 +168,12 @@ def test_the_conjugate_of_bool(xp):
     assert (xp.conj(mask).dtype, mask.conj().dtype) == ("int8", "bool")
 
 
+def test_true_is_the_first_of_the_flat_elements():
+    a = np.arange(3)
+    a.flat[True] = 7
+    assert (a.tolist(), a.flat[True]) == ([7, 1, 2], 7)
+
+
 needs_flags = pytest.mark.skipif(
     sys.platform == "emscripten", reason="WebAssembly has no error flags, so NumPy never raises"
 )

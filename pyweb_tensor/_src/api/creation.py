@@ -83,7 +83,7 @@ def asarray(
         if same_dtype and (device is None or a.device == device) and _has_order(a, order):
             return a
     if copy is False and type(a) is np.ndarray and a.dtype.isnative:
-        is_in_order = order not in ("C", "F") or a.flags[f"{order}_CONTIGUOUS"]
+        is_in_order = order not in ("C", "F") or (a.T if order == "F" else a).flags.c_contiguous
         if is_in_order and (dtype is None or dtype == a.dtype):
             return _sharing(a.T, device).T if order == "F" else _sharing(a, device)
     if copy is False:
@@ -161,7 +161,7 @@ def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: i
         buffer = np.asarray(buffer.reshape(-1).view("uint8"))
     target = as_dtype(dtype)
     is_numpys = isinstance(dtype, np.dtype) or (isinstance(dtype, str) and dtype.startswith(">"))
-    found = np.frombuffer(buffer, dtype if is_numpys else target._stored, count, offset)  # type: ignore[arg-type]
+    found = np.frombuffer(buffer, dtype if is_numpys else target._stored, count, offset)
     if found.flags.writeable and found.dtype.isnative and target is not bfloat16:
         return _sharing(found)
     made = tensor(decode(found, target), target)

@@ -106,15 +106,17 @@ class Mirror:
         """Write to the tensor. Unless the mirror is current, only the elements that changed."""
         base, view, shape = self.base(), self.view, self.view.shape
         old = base._node
-        new = stored(encode(self.values.reshape(shape), old.dtype), old.device, old.dtype)
+        now = bytearray(self.values.data)  # Another thread may go on writing to the array.
+        values = np.frombuffer(now, self.values.dtype)
+        new = stored(encode(values.reshape(shape), old.dtype), old.device, old.dtype)
         if not is_current:
-            differs = self.values.view(np.uint8) != np.frombuffer(self._last, np.uint8)
+            differs = values.view(np.uint8) != np.frombuffer(self._last, np.uint8)
             is_new = to_node(differs.reshape(*shape, -1).any(-1), None, old.device)
             new = where(is_new, new, untracked(view_of(old, view)))
         target = Handle()
         target._base, target._view = base, Detached(*view)
         write(target, view, new, settle=False)
-        self._last = bytearray(self.values.data)
+        self._last = now
 
     def refresh(self, written: View | None) -> None:
         """Read the tensor again, where it may have been written."""
@@ -356,14 +358,15 @@ def shared_array(x: Handle) -> Array:
         array.flags.writeable = not array.size
         return array
     if "scipy.optimize" in sys.modules and _is_starting_point(x):
-        return run_blocking(read(node_of(x))).astype(np.float64)
+        return np.asarray(run_blocking(read(node_of(x))), np.float64)
     while True:  # Again if another thread has ended or replaced what this one found.
         found = exports.get(id(owner)) or Exports(owner)
         with found.lock:
             if exports.setdefault(id(owner), found) is not found:
                 continue
             try:
-                return found.share(base_of(x), View(*view)).reshape(view.shape)
+                shared: Array = found.share(base_of(x), View(*view))
+                return shared.reshape(view.shape)
             finally:
                 found.end_if_idle()
 

@@ -80,10 +80,11 @@ class Flat:
         return self.base.ravel() >= other
 
     def __getitem__(self, key: Any) -> Any:
-        return self.base.ravel()[key].copy()
+        # NumPy takes `True` for the first element here, not for a mask.
+        return self.base.ravel()[0 if key is True else key].copy()
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        elements = self.base.ravel()
+        elements, key = self.base.ravel(), 0 if key is True else key
         if np.ndim(values):  # As in NumPy, they are repeated or cut to fit.
             given: Any = elements._wrap(to_node(values, node_of(elements).dtype)).ravel()
             shape = elements[key].shape

@@ -195,7 +195,7 @@ class Tensor(Handle, BufferExporter):
         tensor._base = base_of(self)
         is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
         tensor._view = Detached(*view) if is_cut else view
-        tensor._via = getattr(self, "_via", None)
+        tensor._via = None if self._base is None else getattr(self, "_via", None)
         return tensor
 
     def _own(self, value: Node) -> None:
