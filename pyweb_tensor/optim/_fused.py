@@ -16,7 +16,7 @@ import numpy as np
 from pyweb_tensor._src.api import devices
 from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype, working
 from pyweb_tensor._src.graph.errors import DTypeError, JitError
-from pyweb_tensor._src.graph.modes import is_recording, jit_recording, open_recordings, tracking
+from pyweb_tensor._src.graph.modes import is_recording, open_recordings, refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
@@ -34,7 +34,7 @@ from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import Spelled, in_dialect_of
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, write
 from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
-from pyweb_tensor._src.transforms.effects import depends_on, each_time, weakly
+from pyweb_tensor._src.transforms.effects import depends_on, each_time, unforeseen, weakly
 from pyweb_tensor.optim._optimizer import Closure, Optimizer, Params, Settings, copied
 
 NOT_NEGATIVE = (
@@ -152,8 +152,14 @@ class Fused(Optimizer):
         if is_recording():
             current, keys = weakly(dict.copy, group), [*map(id, params)]
             depends_on(partial(weakly(type(self)._structure, self), current, keys))
-            if isinstance(settings["lr"], Tensor) and (recording := jit_recording()):
-                recording.refuse("a learning rate is a tensor; a number can change just as freely")
+            if isinstance(settings["lr"], Tensor):
+                refuse_in_jit("a learning rate is a tensor; a number can change just as freely")
+            for key in unforeseen(group):
+                if self._slots(settings | {key: 0}) != self._slots(settings | {key: 1}):
+                    refuse_in_jit(
+                        f"a schedule may turn {key} on or off before the optimizer's step; step "
+                        "the schedule last, or outside the function"
+                    )
         return [(group, members, key[-1] and not key[-2]) for key, members in buckets.items()]
 
     def _structure(self, settings: Callable[[], Settings], keys: list[int]) -> Any:

@@ -9,8 +9,10 @@ from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
+from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.symbolic import is_symbolic
-from pyweb_tensor._src.transforms.effects import each_time, weakly
+from pyweb_tensor._src.transforms.effects import each_time, note_unforeseen, weakly
+from pyweb_tensor._src.transforms.purity import is_ours
 from pyweb_tensor.optim._optimizer import Optimizer, Settings
 
 __all__ = [
@@ -78,7 +80,18 @@ class LRScheduler:
 
     def step(self, epoch: Any = None) -> None:
         """Move on by one epoch or batch, or else to `epoch`. Call it after the optimizer's."""
+        if open_recordings:
+            for group in filter(self._may_switch_momentum, self.optimizer.param_groups):
+                note_unforeseen(group, "momentum")
         each_time(weakly(type(self)._advance, self), epoch)
+
+    def _may_switch_momentum(self, group: Settings) -> bool:
+        """Whether it may move it to or from zero. A program's own schedule may do anything."""
+        return (
+            not is_ours(type(self).__module__)
+            or any(dict.get(group, key) == 0 for key in ("base_momentum", "max_momentum"))
+            or any(x._may_switch_momentum(group) for x in getattr(self, "_schedulers", ()))
+        )
 
     def state_dict(self) -> Settings:
         """The settings and the position, without the optimizer's."""

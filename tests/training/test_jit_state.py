@@ -12,6 +12,7 @@ import time
 import warnings
 import weakref
 from collections import namedtuple
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import ModuleType, SimpleNamespace
 
@@ -719,3 +720,45 @@ def test_the_python_budget_of_a_training_step(make, calls, bytecodes, monkeypatc
     assert step.replays == 3
     assert found[0] <= calls
     assert found[1] <= bytecodes
+
+
+class Switching(optim.lr_scheduler.LRScheduler):
+    def get_lr(self):
+        self.optimizer.param_groups[0]["momentum"] = 0.9 * (self.last_epoch > 4)
+        return self.base_lrs
+
+
+def cyclic(optimizer, lowest):
+    return optim.lr_scheduler.CyclicLR(optimizer, 0.01, 0.1, 5, base_momentum=lowest)
+
+
+@pytest.mark.parametrize(
+    ("make", "is_first", "replays"),
+    [
+        (lambda optimizer: cyclic(optimizer, 0), True, False),
+        (Switching, True, False),
+        (lambda optimizer: cyclic(optimizer, 0), False, True),
+        (lambda optimizer: cyclic(optimizer, 0.5), True, True),
+    ],
+)
+def test_a_schedule_that_turns_momentum_on_or_off(make, is_first, replays):
+    def trained(transform):
+        w = nn.Parameter(pw.ones(2))
+        optimizer = optim.SGD([w], 0.1)
+        schedule = make(optimizer)
+
+        @transform
+        def step():
+            optimizer.zero_grad()
+            (w * w).sum().backward()
+            for part in (schedule, optimizer) if is_first else (optimizer, schedule):
+                part.step()
+
+        for _ in range(9):
+            step()
+        return w.tolist(), step
+
+    with nullcontext() if replays else pytest.warns(RuntimeWarning, match="momentum on or off"):
+        found, step = trained(pw.jit)
+    assert found == pytest.approx(trained(lambda f: f)[0])
+    assert bool(step.replays) == replays

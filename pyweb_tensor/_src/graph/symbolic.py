@@ -40,6 +40,7 @@ class HostProgram:
         self._known: dict[Hashable, int] = {}
         self.bound: dict[Hashable, Callable[..., Any]] = {}  # See `effects.weakly`.
         self.assigned: set[Hashable] = set()  # The settings that it gives symbolic values.
+        self.unforeseen: set[Hashable] = set()  # Those that an effect may move to or from zero.
         self._constants: list[int] = []
         self._is_resumed = False
 

@@ -80,7 +80,20 @@ class ParameterGroup(dict[str, Any]):
             program.assigned.add((id(self), key))
             if key != "lr" and value.is_pure:
                 specialized(bool, value)
+            elif key != "lr":
+                note_unforeseen(self, key)
         each_time(weakly(dict.__setitem__, self), key, value)
+
+
+def note_unforeseen(group: dict[str, Any], key: str) -> None:
+    """From here on, a replay cannot tell at its start whether this setting is going to be zero."""
+    if program := _program():
+        program.unforeseen.add((id(group), key))
+
+
+def unforeseen(group: dict[str, Any]) -> list[str]:
+    program = _program()
+    return [key for key in group if (id(group), key) in program.unforeseen] if program else []
 
 
 class Edits:
