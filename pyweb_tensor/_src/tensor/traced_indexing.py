@@ -22,7 +22,7 @@ from pyweb_tensor._src.tensor.virtual_views import Picked, picked
 
 def read(x: Any, key: Any) -> Any:
     """`x[key]`, or None if ordinary indexing serves."""
-    window, rest = _without_traced_slices(x, key)
+    window, rest = without_traced_slices(x, key)
     if window is not x:
         found = window[rest]
     else:
@@ -39,7 +39,7 @@ def assign(x: Any, key: Any, value: Any) -> bool:
     is_done = all(map(is_, modes.recording.last_indexed, (x, key, value)))
     if is_done and isinstance(value._base, Picked):
         return True  # `x[key] += y` has already written through the view that it now assigns.
-    window, rest = _without_traced_slices(x, key)
+    window, rest = without_traced_slices(x, key)
     if window is not x:
         window[rest] = value
     return window is not x
@@ -55,7 +55,7 @@ def _selects_view(key: Any, items: tuple[Any, ...], rank: int) -> bool:
     )
 
 
-def _without_traced_slices(x: Any, key: Any) -> tuple[Any, Any]:
+def without_traced_slices(x: Any, key: Any) -> tuple[Any, Any]:
     """A view and a key that select the same, with no traced bound in any slice."""
     items = [*key] if isinstance(key, tuple) else [key]
     traced = [at for at, item in enumerate(items) if _is_traced(item)]

@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.sorting import search
+from pyweb_tensor._src.graph.modes import is_tracing, open_recordings
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import (
@@ -64,6 +65,8 @@ _COMBINING |= {"amax": ops.MAXIMUM, "amin": ops.MINIMUM}
 
 def getitem(input: Tensor, key: Any) -> Tensor:
     """`input[key]`. Without a mask or a list of positions it is a view, even of one element."""
+    if open_recordings and is_tracing():
+        input, key = _without_traced_slices(input, key)
     if is_plain(key):
         return input._viewed(apply_index(layout_of(input), key)[0])
     return pw.Tensor.__getitem__(*_indexed(input, key))
@@ -72,11 +75,19 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 def setitem(input: Tensor, key: Any, value: Tensor | Number) -> None:
     """`input[key] = value`."""
     try:
+        if open_recordings and is_tracing():
+            input, key = _without_traced_slices(input, key)
         if not is_plain(key):
             input, key = _indexed(input, key)
         pw.Tensor.__setitem__(input, key, value)
     except TRANSLATED as error:
         raise translated(error) from None
+
+
+def _without_traced_slices(input: Tensor, key: Any) -> tuple[Tensor, Any]:
+    from pyweb_tensor._src.tensor.traced_indexing import without_traced_slices
+
+    return without_traced_slices(input, key)
 
 
 def _indexed(input: Tensor, key: Any) -> tuple[Tensor, Any]:

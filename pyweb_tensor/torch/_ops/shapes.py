@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.node import binary
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.shapes import as_shape, resolve_reshape, with_length
+from pyweb_tensor._src.graph.storage import is_unknown
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.tensor.handle import Handle, base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.virtual_views import read_only
@@ -301,6 +302,8 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """A view of `length` positions of a dimension."""
     layout, at = _axis("narrow", input, dim)
     size, length = layout.shape[at], index(length)
+    if isinstance(start, Handle) and is_unknown(node_of(start)):
+        return input[(slice(None),) * at + (slice(start, start + length),)]
     start = start if isinstance(start, int) else index(start)
     if not -size <= start <= size:
         raise AxisError(f"narrow: start {start} is not in [{-size}, {size}]")
