@@ -6,13 +6,17 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, optional_dtype
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.tensor.handle import node_of, to_node
+from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
+from pyweb_tensor._src.transforms.results import view_on
+from pyweb_tensor._src.transforms.stand_ins import StandIn
 from pyweb_tensor.torch._base import created, wrap
 from pyweb_tensor.torch._devices import CPU, resolved
 from pyweb_tensor.torch._interop import as_numbers
 from pyweb_tensor.torch._sharing import FileBytes, UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
+
+StandIn._place = CPU  # type: ignore[attr-defined]  # The device of the tensors that share one.
 
 
 def tensor(
@@ -34,7 +38,7 @@ def tensor(
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """A tensor that shares the elements of `data` if it can. Gradients flow through it."""
-    is_here = isinstance(data, np.ndarray) and resolved(device) is CPU
+    is_here = isinstance(data, (np.ndarray, StandIn)) and resolved(device) is CPU
     if is_here and (dtype is None or as_dtype(dtype) is as_dtype(data.dtype)):
         return from_numpy(data)
     if not isinstance(data, PlainTensor):
@@ -60,7 +64,7 @@ def asarray(
             obj = frombuffer(obj, dtype=plain)
     made = as_tensor(obj, dtype, device)
     is_shared = made is obj or (
-        isinstance(obj, np.ndarray) and made.is_cpu and made.dtype == obj.dtype
+        isinstance(obj, (np.ndarray, StandIn)) and made.is_cpu and made.dtype == obj.dtype
     )
     if copy is False and not is_shared:
         raise ValueError(f"asarray: cannot make a {made.dtype} tensor of this without a copy")
@@ -72,11 +76,23 @@ def from_numpy(ndarray: Any) -> Tensor:
     """A tensor that shares an array's memory, for as long as anything else can reach that."""
     from pyweb_tensor._src.tensor.exporting import borrow
 
+    if isinstance(ndarray, StandIn):
+        return _sharing(ndarray)
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an array, got a {type(ndarray).__name__}")
     made: Tensor = created(to_node(np.asarray(ndarray)), CPU)
     if ndarray.dtype.isnative:
         borrow(made, ndarray)
+    return made
+
+
+def _sharing(array: StandIn) -> Tensor:
+    """`from_numpy` of what a jitted function has for an array."""
+    made: Tensor
+    if (value := node_of(array)).is_weak:
+        made = created(value, CPU)
+    else:
+        made = view_on(base_of(array), Tensor, layout_of(array))  # type: ignore[assignment]
     return made
 
 

@@ -12,6 +12,7 @@ from pyweb_tensor._src.graph.shapes import as_shape
 from pyweb_tensor._src.tensor.dialects import add_dialect
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
+from pyweb_tensor._src.transforms.stand_ins import StandIn
 from pyweb_tensor.torch import _dtypes
 from pyweb_tensor.torch._base import Size, TensorBase, created, wrap
 from pyweb_tensor.torch._gradients import Gradients
@@ -36,7 +37,7 @@ class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Name
 
     def __new__(cls, *data: Any, dtype: Any = None, device: Any = None) -> Self:
         made: Tensor
-        if len(data) == 1 and isinstance(data[0], PlainTensor):
+        if len(data) == 1 and isinstance(data[0], PlainTensor) and type(data[0]) is not StandIn:
             made = (
                 data[0].as_subclass(Tensor)
                 if isinstance(data[0], Tensor)

@@ -26,8 +26,10 @@ from pyweb_tensor._src.tensor.handle import (
 )
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.bindings import Variable
+from pyweb_tensor._src.transforms.lookups import is_variable
 from pyweb_tensor._src.transforms.purity import is_value
-from pyweb_tensor._src.transforms.reads import is_variable
+from pyweb_tensor._src.transforms.results import view_on
+from pyweb_tensor._src.transforms.stand_ins import StandIn
 
 
 class Same:
@@ -153,10 +155,10 @@ class Arguments:
         if len(self.args) + len(self.options) > 1 or array is not next(iter(self.args), None):
             group = _overlapping(array, leaves((self.args, self.options)))
         memory, views = _span(group) if len(group) > 1 else (array, [None])
-        copy = Tensor(memory)
+        copy = StandIn(memory)
         self.copies.append((memory, copy, copy._node.serial))
         for member, view in zip(group, views, strict=True):
-            self.stand_ins[id(member)] = copy if view is None else copy._viewed(view)
+            self.stand_ins[id(member)] = copy if view is None else view_on(copy, StandIn, view)
 
     def _tensor(self, x: Tensor) -> tuple[Any, ...]:
         owner, view = x._base, None

@@ -21,8 +21,9 @@ from pyweb_tensor._src.transforms.arguments import Arguments
 from pyweb_tensor._src.transforms.bindings import Change, Variable
 from pyweb_tensor._src.transforms.effects import Model
 from pyweb_tensor._src.transforms.executable import JitExecutable
-from pyweb_tensor._src.transforms.reads import is_variable
+from pyweb_tensor._src.transforms.lookups import is_variable
 from pyweb_tensor._src.transforms.recording import Recording, Refusal
+from pyweb_tensor._src.transforms.stand_ins import make_plain
 from pyweb_tensor._src.transforms.substitution import Substitution
 from pyweb_tensor._src.transforms.watching import line_of
 
@@ -97,7 +98,7 @@ class Jitted:
                 result = executable.replay(arguments, *fitted)
                 self.replays += 1
                 self._recordings = self._misses = self._refusals = 0
-                _finish(arguments)
+                _finish(arguments, result)
                 return result
         if not self._pause and self._note_miss(arguments):
             arguments = Arguments(self._function, args, options, self._variables)
@@ -105,17 +106,22 @@ class Jitted:
 
     def _run(self, arguments: Arguments, earlier: JitExecutable | None) -> Any:
         """Call the function itself, once."""
+        result = None
         try:
-            if self._pause and earlier is None:
-                self._pause -= 1
-            elif not arguments.places:
-                return self._record(arguments, earlier)
-            elif not _variables_lock.locked():
-                with _variables_lock:
-                    return self._record(arguments, earlier)
-            return self._run_plain(arguments)
+            result = self._record_if_due(arguments, earlier)
         finally:
-            _finish(arguments)
+            _finish(arguments, result)
+        return result
+
+    def _record_if_due(self, arguments: Arguments, earlier: JitExecutable | None) -> Any:
+        if self._pause and earlier is None:
+            self._pause -= 1
+        elif not arguments.places:
+            return self._record(arguments, earlier)
+        elif not _variables_lock.locked():
+            with _variables_lock:
+                return self._record(arguments, earlier)
+        return self._run_plain(arguments)
 
     def _run_plain(self, arguments: Arguments) -> Any:
         if not arguments.copies:
@@ -243,9 +249,10 @@ def _is_run_time_value(change: Change) -> bool:
     return is_changeable(change.value)
 
 
-def _finish(arguments: Arguments) -> None:
+def _finish(arguments: Arguments, result: Any) -> None:
     if arguments.copies:
         arguments.write_back()
+        make_plain(result)
     if backlog.pinned:
         backlog.publish()
     backlog.note_flush()

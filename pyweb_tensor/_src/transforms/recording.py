@@ -35,8 +35,9 @@ from pyweb_tensor._src.transforms.arguments import Arguments, current_modes
 from pyweb_tensor._src.transforms.bindings import Bindings, Change, replace_at
 from pyweb_tensor._src.transforms.effects import Model, depends_on
 from pyweb_tensor._src.transforms.lines import Line
+from pyweb_tensor._src.transforms.lookups import is_variable
 from pyweb_tensor._src.transforms.purity import is_value
-from pyweb_tensor._src.transforms.reads import Reads, is_variable
+from pyweb_tensor._src.transforms.reads import Reads
 from pyweb_tensor._src.transforms.results import Record, by_owner, is_record, rebuilt, view_on
 from pyweb_tensor._src.transforms.substitution import Substitution, without_symbols
 from pyweb_tensor._src.transforms.tracers import Trace

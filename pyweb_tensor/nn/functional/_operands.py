@@ -7,7 +7,7 @@ from pyweb_tensor._src.graph.dtypes import DType, defaults, int64, promote_all, 
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.graph.functions.views import copy, view_of
 from pyweb_tensor._src.graph.modes import autocast_dtypes
-from pyweb_tensor._src.graph.node import Node, autocast, cast, nominal_dtype
+from pyweb_tensor._src.graph.node import Node, autocast, cast, nominal_dtype, strong
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
@@ -33,11 +33,17 @@ def floats(name: str, first: Any, *others: Any, kinds: str = "f") -> list[Any]:
     for other in nodes:
         if other is not None and other.dtype is not x.dtype:
             floats(name, first)
+            if x.is_weak or other.is_weak:  # Beside floats it counts as 32 bits wide.
+                return floats(name, *[y and wrap(_narrowed(y)) for y in (x, *nodes)], kinds=kinds)
             raise DTypeError(
                 f"{name}: the input is {x.dtype}, but another tensor is {other.dtype}; convert "
                 f"the input with .astype(pw.{other.dtype}), or the module with .to(pw.{x.dtype})"
             )
     return [x, *nodes]
+
+
+def _narrowed(x: Node) -> Node:
+    return strong(cast(x, nominal_dtype(x)))
 
 
 def as_float(input: Any) -> Node:
