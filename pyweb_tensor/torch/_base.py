@@ -9,7 +9,7 @@ from weakref import ref
 from pyweb_tensor._src.backends.meta import META
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype
-from pyweb_tensor._src.graph.errors import GradientError, ShapeError
+from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.views import copy, permuted, untracked, view_of
 from pyweb_tensor._src.graph.modes import modes, open_recordings, refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import Node, cast, constant, next_serial, regardless_of, strong
@@ -17,8 +17,8 @@ from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.view import Detached, View
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.tensor.device import Device
+from pyweb_tensor._src.tensor.dialects import is_on_cuda
 from pyweb_tensor._src.tensor.handle import (
-    base_of,
     layout_of,
     node_of,
     owned,
@@ -32,10 +32,6 @@ from pyweb_tensor.torch._devices import CUDA, ON_META, resolved
 from pyweb_tensor.torch._dtypes import NAMED
 
 _CHANNELS_LAST = {_dtypes.channels_last: (0, 2, 3, 1), _dtypes.channels_last_3d: (0, 2, 3, 4, 1)}
-
-
-class _CountError(ShapeError, RuntimeError):
-    """A tensor is not one number. PyTorch raises either kind of error for that."""
 
 
 class Size(tuple[int, ...]):
@@ -74,12 +70,20 @@ def _cast(plain: DType) -> Any:
     return method
 
 
+class _WrapOnSameDevice:
+    """`x._wrap`, which makes a tensor whose device has the name of that of `x`."""
+
+    def __get__(self, x: Any, kind: Any) -> Any:
+        if _devices.device._is_cuda_used and x is not None and is_on_cuda(x):
+            return kind._wrap_on_cuda
+        return kind._wrap_on_cpu
+
+
 class TensorBase(PlainTensor):
     """The base of the classes that hold `Tensor`'s methods."""
 
-    __slots__ = ("_place", "_views")
+    __slots__ = ("_views",)
 
-    _place: _devices.device  # Unset in the result of an op.
     _views: set[Any]  # Weak references to them. Unset until it has one.
     _result_class: ClassVar[Any] = None  # That of its views, unless they have its own.
     _is_scalar = False  # In-place operators change a 0-d tensor too.
@@ -141,14 +145,14 @@ class TensorBase(PlainTensor):
 
     @property
     def device(self) -> _devices.device:
-        """Where it was made or moved to. Once `"cuda"` is in use, an op's result is there."""
+        """Where it was made or moved to. An op's result is on `"cuda"` if any input is."""
         owner = root_of(self)
         backend = owner._node.device
         if backend is META:
             return ON_META
         if backend is not None and backend is not devices.default and not backend.lost:
             return _devices.device(Device(backend))
-        return getattr(owner, "_place", None) or _devices.device._of_results
+        return CUDA if getattr(owner, "_on_cuda", False) else _devices.CPU
 
     @property
     def is_cuda(self) -> bool:
@@ -171,20 +175,24 @@ class TensorBase(PlainTensor):
 
     def _placed(self, place: _devices.device) -> Self:
         """A new owner, which remembers the name of its device."""
-        self._place = place
-        if place is CUDA:
-            _devices.device._of_results = CUDA
+        self._on_cuda = place.type == "cuda"
+        if self._on_cuda:
+            _devices.device._is_cuda_used = True
         return self
+
+    _wrap = _WrapOnSameDevice()
+    _wrap_on_cpu = vars(PlainTensor)["_wrap"]
+
+    @classmethod
+    def _wrap_on_cuda(cls, value: Node) -> Any:
+        made = cls._wrap_on_cpu(value)
+        made._on_cuda = True
+        return made
 
     def _in_dtype(self, plain: DType) -> Any:
         if plain is self.dtype._plain:
             return self
-        return self._keeping_place(self._wrap(strong(cast(node_of(self), plain))))
-
-    def _keeping_place(self, result: Any) -> Any:
-        if (place := getattr(base_of(self), "_place", None)) is not None:
-            result._place = place
-        return result
+        return self._wrap(strong(cast(node_of(self), plain)))
 
     def to(
         self,
@@ -271,10 +279,10 @@ class TensorBase(PlainTensor):
     def clone(self, *, memory_format: Any = None) -> Any:
         """A copy, through which gradients flow."""
         if memory_format is None or memory_format not in _CHANNELS_LAST:
-            return self._keeping_place(self._wrap(copy(node_of(self))))
+            return self._wrap(copy(node_of(self)))
         if self.ndim != len(order := _CHANNELS_LAST[memory_format]):
             raise RuntimeError(f"{memory_format} needs {len(order)} dimensions, got {self.shape}")
-        owner = self._keeping_place(self._wrap(copy(permuted(node_of(self), order))))
+        owner = self._wrap(copy(permuted(node_of(self), order)))
         return owner._viewed(layout_of(owner).permute([*map(order.index, range(len(order)))]))
 
     def _viewed(self, view: View) -> Any:
@@ -312,15 +320,9 @@ class TensorBase(PlainTensor):
         else:
             from pyweb_tensor._src.tensor.tying import hand_over
 
-            hand_over(self, self._keeping_place(object.__new__(self._dialect)))
+            hand_over(self, object.__new__(self._dialect)._placed(self.device))
             self._base, self._view, self._via = seen._base, view, [None, next_serial()]
         return self
-
-    def _single(self, name: str, remedy: str = "a reduction or an index") -> Node:
-        try:
-            return super()._single(name, remedy)
-        except ShapeError as error:
-            raise _CountError(str(error)) from None
 
     def __index__(self) -> int:
         if self.numel() != 1 or self.dtype.kind not in "biu":
@@ -365,11 +367,11 @@ def _moved(value: Node, place: _devices.device) -> Node:
 
 def wrap(value: Node) -> Any:
     """A new `Tensor` that owns an op's result."""
-    return TensorBase._dialect._wrap(copy(value))
+    return TensorBase._dialect._wrap_on_cpu(copy(value))
 
 
 def created(value: Node, device: Any = None, requires_grad: bool = False) -> Any:
     """What a function that makes a tensor returns: a leaf, on `device` or the default one."""
     place = resolved(device)
-    made = TensorBase._dialect._wrap(_moved(strong(untracked(value)), place))._placed(place)
+    made = TensorBase._dialect._wrap_on_cpu(_moved(strong(untracked(value)), place))._placed(place)
     return made.requires_grad_() if requires_grad else made

@@ -16,8 +16,6 @@ from pyweb_tensor.torch._interop import as_numbers
 from pyweb_tensor.torch._sharing import FileBytes, UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
 
-StandIn._place = CPU  # type: ignore[attr-defined]  # The device of the tensors that share one.
-
 
 def tensor(
     data: Any,

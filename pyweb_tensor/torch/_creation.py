@@ -28,6 +28,7 @@ from pyweb_tensor._src.graph.dtypes import (
     optional_dtype,
     working,
 )
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import ranges
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
@@ -40,14 +41,11 @@ from pyweb_tensor.torch import _dtypes
 from pyweb_tensor.torch._base import created
 from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops.table import (
-    TRANSLATED,
     Number,
-    ShapeError,
     Tensor,
     deliver,
     named,
     number,
-    translated,
 )
 
 __all__ = [
@@ -80,10 +78,7 @@ def factory(define: Callable[..., Node]) -> Callable[..., Tensor]:
         if out is not None and not isinstance(out, pw.Tensor):
             raise TypeError(f"{define.__name__}: out has to be a tensor, got {out!r}")
         wanted = optional_dtype(out.dtype if dtype is None and out is not None else dtype)
-        try:
-            value = defaults.of_torch.call(define, *args, dtype=wanted, **options)
-        except TRANSLATED as error:
-            raise translated(error) from None
+        value = defaults.of_torch.call(define, *args, dtype=wanted, **options)
         if out is not None:
             made = deliver(define.__name__, created(value, out.device), out)
             return made.requires_grad_(requires_grad or made.requires_grad)

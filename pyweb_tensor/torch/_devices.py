@@ -1,8 +1,8 @@
 """PyTorch's devices.
 
 `"cpu"` and `"cuda"` are two names for `pw.default_device()`, so a program that never asks for the
-GPU still runs on it. A tensor remembers the name that it was made on or moved to. `"meta"` is a
-device of its own, whose tensors have shapes and no data.
+GPU still runs on it. A tensor remembers the name that it was made on or moved to, and an op's
+result takes its inputs'. `"meta"` is a device of its own, whose tensors have shapes and no data.
 """
 
 from contextvars import ContextVar
@@ -26,7 +26,7 @@ class device(Device):
     __slots__ = ("_chosen", "index", "type")
 
     _default: ClassVar["device"]
-    _of_results: ClassVar["device"]  # `"cuda"`, once the program has put a tensor there.
+    _is_cuda_used: ClassVar[bool] = False  # Until then, no op looks at where its inputs are.
 
     index: Any
     type: str
@@ -80,7 +80,7 @@ class device(Device):
 
 
 CPU, CUDA, ON_META = device("cpu"), device("cuda:0"), device("meta")
-device._default = device._of_results = CPU
+device._default = CPU
 
 
 def _unpickled_device(name: str) -> device:

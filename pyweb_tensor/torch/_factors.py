@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor.torch._creation import arange, eye
 from pyweb_tensor.torch._ops.joining import stack
-from pyweb_tensor.torch._ops.table import ShapeError, Tensor, floats
+from pyweb_tensor.torch._ops.table import Tensor, floats
 
 
 def matrices(name: str, A: Tensor) -> Tensor:

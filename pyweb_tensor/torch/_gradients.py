@@ -31,10 +31,6 @@ _NAMES = {
 _plain_grad: Any = vars(PlainTensor)["grad"]
 
 
-class _NoGradientError(DTypeError, RuntimeError):
-    """Integers have none. PyTorch raises a `RuntimeError` for that."""
-
-
 class GradFn:
     """The op that made a tensor, as far as its name and its sources."""
 
@@ -160,9 +156,7 @@ class Gradients(TensorBase):
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Start or stop tracking gradients."""
         if requires_grad and self.dtype.kind not in "fc":
-            raise _NoGradientError(
-                f"requires_grad: {self.dtype} has no gradients; convert with .float()"
-            )
+            raise DTypeError(f"requires_grad: {self.dtype} has no gradients; convert with .float()")
         return super().requires_grad_(requires_grad)
 
     def _tape_node(self, name: str) -> Any:

@@ -13,14 +13,17 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import float32
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.products import autocast_matmul as matrix_product
 from pyweb_tensor._src.graph.node import Node, binary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
+from pyweb_tensor._src.tensor.dialects import is_on_cuda
 from pyweb_tensor._src.tensor.handle import Handle, node_of, to_node
 from pyweb_tensor.torch._base import Size as Size, TensorBase  # Released pickles have `Size` here.
 from pyweb_tensor.torch._creation import copied, empty, empty_strided, full, like_self, ones, zeros
+from pyweb_tensor.torch._devices import device
 from pyweb_tensor.torch._matrices import MatrixMethods
 from pyweb_tensor.torch._ops import (
     indexing,
@@ -37,15 +40,7 @@ from pyweb_tensor.torch._ops.reductions import ReductionMethods
 from pyweb_tensor.torch._ops.shapes import ShapeMethods
 from pyweb_tensor.torch._ops.sorting import SortingMethods
 from pyweb_tensor.torch._ops.spectral import SpectralMethods
-from pyweb_tensor.torch._ops.table import (
-    TRANSLATED,
-    Number,
-    ShapeError,
-    Tensor,
-    in_place,
-    op,
-    translated,
-)
+from pyweb_tensor.torch._ops.table import Number, Tensor, in_place, op
 
 _OPERANDS = (Handle, int, float, complex, np.generic, np.ndarray, SymbolicScalar)
 
@@ -59,10 +54,12 @@ def _operator(function: Operator, build: Callable[[Any, Any], Node] | None = Non
         if build and (a := node_of(self)).dtype is float32:
             b = node_of(other) if isinstance(other, Handle) else other
             if b.dtype is float32 if type(b) is Node else type(b) in numbers:
-                try:
-                    return self._wrap(build(a, b))
-                except TRANSLATED as error:
-                    raise translated(error) from None
+                result = self._wrap_on_cpu(build(a, b))
+                if device._is_cuda_used and (
+                    is_on_cuda(self) or (type(b) is Node and is_on_cuda(other))
+                ):
+                    result._on_cuda = True
+                return result
         return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     numbers = () if build is matrix_product else (float, int)
@@ -72,7 +69,8 @@ def _operator(function: Operator, build: Callable[[Any, Any], Node] | None = Non
 def _reflected(function: Operator, primitive: ops.Elementwise | None = None) -> Operator:
     def method(self: Tensor, other: Any) -> Tensor:
         if primitive and type(other) in (float, int) and (x := node_of(self)).dtype is float32:
-            return self._wrap(binary(primitive, x.like(other), x))
+            wrap = self._wrap if device._is_cuda_used else self._wrap_on_cpu
+            return wrap(binary(primitive, x.like(other), x))
         if isinstance(other, np.ndarray):
             other = self._wrap(to_node(other))
         return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented

@@ -18,7 +18,7 @@ class Parameter(Tensor, PlainParameter):
 
     _public_name = "torch.nn.parameter.Parameter"
     _result_class = Tensor
-    _wrap = Tensor._wrap
+    _wrap_on_cpu = Tensor._wrap_on_cpu
 
     def __new__(cls, data: Any = None, requires_grad: bool = True) -> Self:
         given = Tensor() if data is None else as_tensor(data)

@@ -23,13 +23,14 @@ from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.shapes import as_shape
 from pyweb_tensor._src.graph.view import Detached, View, dense
 from pyweb_tensor._src.runtime.reading import read_stored
+from pyweb_tensor._src.tensor.dialects import is_on_cuda
 from pyweb_tensor._src.tensor.handle import (
     VirtualOwner,
     base_of,
     exports,
+    is_detached,
     layout_of,
     node_of,
-    root_of,
     tape_of,
     ties,
 )
@@ -134,7 +135,7 @@ class Sharing(TensorBase):
         if tape_node is None or tape_node.is_leaf or isinstance(self._base, VirtualOwner):
             return self._viewed(Detached(*layout_of(self)))
         # A view would keep its owner alive, and with that the whole tape.
-        twin = self._keeping_place(self._wrap(copy(untracked(node_of(self)))))
+        twin = self._wrap(copy(untracked(node_of(self))))
         tie(twin, base_of(self), layout_of(self))
         return twin
 
@@ -146,11 +147,16 @@ class Sharing(TensorBase):
             self._view = Detached(*self._view)
         return self
 
+    def _track_if_detached(self) -> None:
+        """Before a write of tracked values, give what `detach` made its own place on the tape."""
+        is_view = is_detached(self) and not isinstance(self._base, VirtualOwner)
+        if is_view and modes.tracks_gradients and not is_recording():
+            self._own(copy(node_of(self)))
+
     def _own(self, value: Node) -> None:
         """A view that gets a node of its own stays tied to its owner."""
         base, view = self._base, layout_of(self)
-        if base is not None and (place := getattr(root_of(self), "_place", None)):
-            self._place = place
+        self._on_cuda = is_on_cuda(self)
         super()._own(value)
         self._via = None
         if base is not None:
@@ -169,6 +175,8 @@ class Sharing(TensorBase):
             raise TypeError(f"data: has to be a tensor, got a {type(value).__name__}")
         if base_of(value) is base_of(self) and layout_of(value) == layout_of(self):
             return  # `x.data -= y` has already written.
+        if value.requires_grad and id(value) in ties and self.is_set_to(value):
+            return  # Likewise, for a `y` that is tracked.
         fits = value.shape == self.shape and value.dtype == self.dtype
         if is_recording() and fits:
             from pyweb_tensor._src.transforms.effects import depends_on
@@ -187,7 +195,7 @@ class Sharing(TensorBase):
             value = copy(untracked(node_of(source)))
         whole, view = base_of(source), layout_of(source)
         if earlier := _views_of(self):
-            heir = self._keeping_place(self._wrap(untracked(old_value := node_of(self))))
+            heir = self._wrap(untracked(old_value := node_of(self)))
             heir._node, heir._views, self._views = old_value, self._views, set()
             whole = heir if whole is self else whole
             for each in earlier:
@@ -195,10 +203,7 @@ class Sharing(TensorBase):
         untie(self)
         if id(self) in exports:
             exports[id(self)].end()
-        if place := getattr(root_of(source), "_place", None):
-            self._place = place
-        elif hasattr(self, "_place"):
-            del self._place
+        self._on_cuda = is_on_cuda(source)
         if writes:
             PlainTensor.__setitem__(self._viewed(Detached(*layout_of(self))), ..., source.detach())
             return
@@ -213,6 +218,8 @@ class Sharing(TensorBase):
             elif value.dtype.kind in "fc":
                 self.requires_grad_()._node.tape.hooks = old.tape.hooks
         tie(self, whole, view)
+        if id(whole) in exports:
+            exports[id(whole)].lend(self, view)
 
     def set_(
         self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None

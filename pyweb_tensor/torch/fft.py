@@ -8,12 +8,12 @@ from typing import Any
 
 from pyweb_tensor import fft as plain
 from pyweb_tensor._src.graph.dtypes import defaults
-from pyweb_tensor._src.graph.errors import AxisError
+from pyweb_tensor._src.graph.errors import AxisError, ShapeError
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor.torch._creation import factory
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch._ops.table import Dims, ShapeError, Tensor, as_dims, named, op
+from pyweb_tensor.torch._ops.table import Dims, Tensor, as_dims, named, op
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "hfft2", "hfftn", "ifft", "ifft2",

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.pytree import map_leaves
-from pyweb_tensor._src.tensor.dialects import recast
+from pyweb_tensor._src.tensor.dialects import placed_like, recast
 from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch._tensors import Tensor
 
@@ -33,7 +33,7 @@ def vmap(
 
     @wraps(func)
     def mapped(*args: Any, **options: Any) -> Any:
-        return pw.vmap(partial(func, **options), in_dims, out_dims)(*args)
+        return placed_like(pw.vmap(partial(func, **options), in_dims, out_dims)(*args), args)
 
     return mapped
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor import linalg
 from pyweb_tensor._src.api.gradients import custom_gradient
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.node import regardless_of
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain, wrap as plain_wrap
@@ -25,7 +26,6 @@ from pyweb_tensor.torch._ops.table import (
     DTypeArg,
     LinAlgError,
     Number,
-    ShapeError,
     Tensor,
     as_dims,
     floats,

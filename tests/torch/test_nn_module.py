@@ -240,12 +240,6 @@ def test_lazy_layers(torch, nn):
     return early, kinds, weight is model[0].weight, model(x), other(x), repr(other[3])
 
 
-@pytest.fixture
-def no_lasting_cuda(monkeypatch):
-    monkeypatch.setattr(ours.device, "_of_results", ours.device("cpu"))
-
-
-@pytest.mark.usefixtures("no_lasting_cuda")
 @same
 def test_data_parallel(torch, nn):
     model = nn.DataParallel(nn.Linear(2, 1))

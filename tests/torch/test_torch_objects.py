@@ -24,6 +24,69 @@ def weights(torch, *shape):
     return torch.arange(1.0, 1 + np.prod(shape)).reshape(shape).clone().requires_grad_()
 
 
+@program
+def a_parameter_shares_the_array_of_its_tensor(torch):
+    array = np.zeros((2, 3), np.float32)
+    whole = torch.nn.Parameter(torch.from_numpy(array))
+    column = torch.nn.Parameter(torch.from_numpy(array)[:, 1])
+    array[0] = 1
+    seen = whole.tolist(), column.tolist()
+    column.sum().backward()
+    torch.optim.SGD([column], lr=0.5).step()
+    return seen, array, whole
+
+
+@program
+def sharing_outlasts_the_first_tensor(torch):
+    y, w = weights(torch, 2) * 2, torch.zeros(2)
+    a, b, p, q = y.detach(), y.detach(), torch.nn.Parameter(w), torch.nn.Parameter(w)
+    del y, w
+    a += 1
+    p.data += 1
+    return b, q
+
+
+@program
+def a_view_keeps_its_gradient_through_a_compiled_function(torch):
+    x, found = weights(torch, 4), []
+    square = torch.compile(lambda v: (v * v).sum()) if torch is ours else lambda v: (v * v).sum()
+    for start in (0, 1, 2):
+        part = x[start : start + 2]
+        part.retain_grad()
+        square(part).backward()
+        found.append(part.grad)
+    return found, x.grad
+
+
+@program
+def a_detached_tensor_is_tracked_after_a_write(torch):
+    table, plain, w = weights(torch, 2), torch.ones(2), weights(torch, 2)
+    sums, seen = [table.detach(), plain.detach(), (table * 2).detach()], table.detach()
+    sums[0] += w
+    sums[1][0] = w[1]
+    sums[2].mul_(w)
+    sum(sums).sum().backward()
+    table.data -= 0.5 * table
+    table.data += 1
+    return w.grad, table.grad, table, seen, plain.tolist()
+
+
+@program
+def mistakes_raise_runtime_errors(torch):
+    x, nn = weights(torch, 2, 4), torch.nn
+    mistakes = [
+        lambda: nn.Linear(3, 2)(x),
+        lambda: nn.Linear(4, 2)(x.double()),
+        lambda: nn.Conv2d(3, 2, 3)(x),
+        lambda: nn.LSTM(3, 2)(x),
+        lambda: nn.Embedding(3, 2)(x),
+        lambda: nn.functional.cross_entropy(x, torch.ones(2)),
+        lambda: (x * 2).backward(),
+        lambda: x + x.T,
+    ]
+    return [*map(raised, mistakes)]
+
+
 def raised(function):
     try:
         function()
@@ -398,9 +461,8 @@ def test_a_loop_over_an_array_uploads_it_once_and_compares_only_its_batches(is_h
         assert (x[ours.tensor([99])].sum().item(), x[200].sum().item()) == (256, 384)
 
 
-@pytest.mark.not_on_cpu
-def test_tensors_remember_the_name_of_their_device(monkeypatch):
-    monkeypatch.setattr(ours.device, "_of_results", ours.device("cpu"))
+@pytest.mark.usefixtures("cuda")
+def test_tensors_remember_the_name_of_their_device():
     x = ours.ones(2, requires_grad=True)
     there = x.to("cuda")
     found = [str(y.device) for y in (x, x[0], there, there * 2, (there * 2).cpu(), there.long())]
@@ -409,3 +471,40 @@ def test_tensors_remember_the_name_of_their_device(monkeypatch):
     there.sum().backward()
     assert x.grad.tolist() == [1, 1]
     assert repr(there.detach()) == "tensor([1., 1.], device='cuda:0')"
+
+
+@pytest.mark.usefixtures("cuda")
+@pytest.mark.parametrize("name", ["cpu", "cuda"])
+def test_a_model_stays_on_the_device_of_its_inputs(name):
+    earlier, nn = ours.ones(2) * 2, ours.nn
+    ours.ones(1, device="cuda")
+    model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Dropout(), nn.GRU(4, 2)).to(name)
+    x, half = ours.ones(2, 3, device="cuda").to(name), ours.tensor(0.5)
+    compiled = ours.compile(lambda x: x * 2)
+    compiled(x.cpu()), compiled(x.cuda())
+    y, state = model(x)
+    y.sum().backward()
+    optimizer = ours.optim.Adam(model.parameters())
+    optimizer.step()
+    weight = model[0].weight
+    found = [y, state, weight, weight.grad, optimizer.state[weight]["exp_avg"], x * 2, 2 - x]
+    found += [half * x, ours.add(half, x), ours.cat([x, x]), x.max(1).indices, x[x > 0]]
+    found += [compiled(x), compiled(x), ours.func.grad(ours.sum)(x), ours.vmap(ours.sum)(x)]
+    assert [each.device.type for each in found] == [name] * len(found)
+    assert earlier.is_cpu and half.is_cpu
+
+
+def test_a_tensor_that_links_two_others_is_freed_with_either():
+    w = ours.zeros(2)
+    weak, twins = weakref.ref(w), [ours.nn.Parameter(w), ours.nn.Parameter(w)]
+    del w, twins[0]
+    assert weak() is None
+
+
+def test_a_parameter_is_not_read_back_once_its_array_is_dropped():
+    array = np.zeros(2, np.float32)
+    weak, source = weakref.ref(array), ours.from_numpy(array)
+    parameter = ours.nn.Parameter(source)
+    del array
+    assert (parameter + source).tolist() == [0, 0]
+    assert weak() is None

@@ -150,11 +150,11 @@ class _Input:
     """An argument as it was before the function could write to it."""
 
     def __init__(self, x: Tensor) -> None:
-        self._kind, self._tape_node = type(x), node_of(x).tape
+        self._wrap, self._tape_node = x._wrap, node_of(x).tape
 
     def gradient(self, found: dict[TapeNode, Node]) -> Tensor:
         at = self._tape_node
-        return self._kind._wrap(copy(found.get(at) or constant(0, at.dtype, at.shape)))
+        return self._wrap(copy(found.get(at) or constant(0, at.dtype, at.shape)))
 
 
 def _number(value: Any, has_aux: bool) -> Node:

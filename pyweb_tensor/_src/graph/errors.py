@@ -8,12 +8,12 @@ from typing import Any
 from numpy.exceptions import AxisError as NumPyAxisError
 
 
-class ShapeError(ValueError):
-    """The shapes or axes given to an op do not fit it."""
+class ShapeError(ValueError, RuntimeError):
+    """The shapes or axes given to an op do not fit it. It has NumPy's class and PyTorch's."""
 
 
-class DTypeError(TypeError):
-    """A dtype is unknown, or an op is not defined for it."""
+class DTypeError(TypeError, RuntimeError):
+    """A dtype is unknown, or an op is not defined for it. It has NumPy's class and PyTorch's."""
 
 
 class NotForDevice(DTypeError):

@@ -14,8 +14,8 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import NUMPY, DType, Spelling, defaults, scoped_spelling
 from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import next_serial
-from pyweb_tensor._src.graph.pytree import map_leaves
-from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves
+from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, root_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
 
 T = TypeVar("T")
@@ -150,7 +150,24 @@ def in_dialect_of(result: T, *inputs: Any) -> T:
     """A new result, in the dialect of the first input that has one."""
     for x in inputs:
         if isinstance(x, Tensor) and x._dialect:
-            return recast(result, x._dialect)
+            result = recast(result, x._dialect)
+            return result if isinstance(x, Spelled) else placed_like(result, inputs)
+    return result
+
+
+def is_on_cuda(x: Tensor) -> bool:
+    """Whether PyTorch's name for its device is "cuda"."""
+    return getattr(x if x._base is None else root_of(x), "_on_cuda", False)
+
+
+def placed_like(result: T, inputs: Any) -> T:
+    """The result, whose new tensors are on "cuda" if an input is and they name no device."""
+    owners = [root_of(x) for x in leaves(inputs) if isinstance(x, Tensor)]
+    if any(getattr(owner, "_on_cuda", False) for owner in owners):
+        for y in leaves(result):
+            made: Any = root_of(y) if isinstance(y, Tensor) else None
+            if isinstance(made, Tensor) and id(made) not in map(id, owners):
+                made._on_cuda = getattr(made, "_on_cuda", True)
     return result
 
 
@@ -170,7 +187,9 @@ def keeps_dialect(function: F) -> F:
         plain_options = {key: _plain(value, given) for key, value in options.items()}
         plain_args = [_plain(value, given) for value in args]
         result = defaults.of_torch.call(function, *plain_args, **plain_options)
-        return _restored(result, given, next(x._dialect for _, x in given.values() if x._dialect))
+        tensors = [x for _, x in given.values()]
+        result = _restored(result, given, next(x._dialect for x in tensors if x._dialect))
+        return placed_like(result, tensors) if any(map(is_on_cuda, tensors)) else result
 
     return cast("F", call)
 

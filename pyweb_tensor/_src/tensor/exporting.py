@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from threading import RLock
 from typing import Any
-from weakref import ref
+from weakref import WeakSet, ref
 
 import numpy as np
 
@@ -144,6 +144,25 @@ class Borrowed(Mirror):
         self._array = own.reshape(-1) if own.flags.c_contiguous else own
         self._last = bytearray(self.values.data)
         self.lent = ref(self._array)
+        self._peers = WeakSet([self])  # The mirrors that have this memory.
+
+    def lent_to(self, owner: Handle, view: View) -> "Borrowed | None":
+        """A mirror of the same memory, for an owner that has the values of this view of it.
+
+        None unless it can tell when the array is dropped, since it would then never end.
+        """
+        array, size = self._array, self._array.itemsize
+        if not self._can_be_abandoned():
+            return None
+        if array.flags.c_contiguous:
+            strides = [size * step for step in view.strides]
+            array = np.ndarray(view.shape, array.dtype, array, size * view.offset, strides)
+        elif view != self.view:
+            return None
+        peer = Borrowed(owner, array)
+        peer._peers = self._peers
+        self._peers.add(peer)
+        return peer
 
     @property
     def values(self) -> Array:  # type: ignore[override]
@@ -159,8 +178,11 @@ class Borrowed(Mirror):
         self._last = bytearray(self.values.data)
 
     def is_abandoned(self) -> bool:
-        has_memory = isinstance(self._array.base, np.ndarray) and self._array.base.flags.owndata
-        return has_memory and sys.getrefcount(self._array.base) <= 2  # Ours, and the argument.
+        ours = len(self._peers) + 1  # With the argument.
+        return self._can_be_abandoned() and sys.getrefcount(self._array.base) <= ours
+
+    def _can_be_abandoned(self) -> bool:
+        return isinstance(self._array.base, np.ndarray) and self._array.base.flags.owndata
 
 
 def _read(base: Handle, view: View) -> Array:
@@ -283,6 +305,15 @@ class Exports:
         mirror.lent = ref(lent, lambda _: self._release(mirror))
         self.mirrors.append(mirror)
         return lent[mirror.part(base, view)]
+
+    def lend(self, owner: Handle, view: View) -> None:
+        """Share a borrowed array with a new owner too, which has the values of this view."""
+        if is_recording() or 0 in view.shape or id(owner) in exports:
+            return
+        for mirror in self.mirrors:
+            if isinstance(mirror, Borrowed) and (peer := mirror.lent_to(owner, View(*view))):
+                Exports(owner).mirrors.append(peer)
+                return
 
     def _release(self, mirror: Mirror) -> None:
         """The last array of a mirror has died."""

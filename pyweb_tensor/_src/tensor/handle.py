@@ -150,10 +150,11 @@ def _exactly(data: Any, guess: Array, dtype: DType) -> Array:
 class Handle:
     """Either the owner of a node, or a view of an owner, which sees every later write to it."""
 
-    __slots__ = ("_base", "_node", "_via", "_view")
+    __slots__ = ("_base", "_node", "_on_cuda", "_via", "_view")
 
     _base: "Handle | None"
     _node: Node  # Only in an owner.
+    _on_cuda: bool  # In an owner, whether PyTorch's name for its device is "cuda". Unset is false.
     _view: View  # Only in a view.
     _via: Any  # Only in a view that has a route: see `autograd/routes.py`.
 

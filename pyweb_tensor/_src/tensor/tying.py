@@ -1,7 +1,8 @@
 """Owners that share elements, yet have places of their own on the tape, as tied parameters do.
 
 A view cannot do that, since it is tracked as its owner is. So each has its own node, and a write to
-one is repeated on the other, lazily and on the device. A tie lasts while both owners live.
+one is repeated on the other, lazily and on the device. A tie lasts while both owners live,
+and an owner lives for as long as it links two others.
 """
 
 import gc
@@ -23,6 +24,8 @@ from pyweb_tensor._src.tensor.handle import (
     write,
 )
 
+_links: dict[int, Handle] = {}  # The owners that have several ties, by their ids.
+
 
 class Tie:
     """`part` has the elements that `view` sees of `whole`."""
@@ -35,8 +38,10 @@ class Tie:
         self._serials = part._node.serial, whole._node.serial  # Of the nodes that agree.
         self._signatures = [(x._node.size, x._node.dtype) for x in (part, whole)]
         self._is_busy = False
-        for key in self._keys:
-            ties.setdefault(key, []).append(self)
+        for owner in (part, whole):
+            ties.setdefault(id(owner), []).append(self)
+            if len(ties[id(owner)]) > 1:
+                _links[id(owner)] = owner
         backlog.pinned[~id(self)] = self
 
     def pass_on(self, written: Handle) -> None:
@@ -81,6 +86,9 @@ class Tie:
                 if not ties[key]:
                     del ties[key]
         self.part = self.whole = lambda: None  # Breaks the cycle through the callbacks.
+        for key in self._keys:
+            if len(ties.get(key, ())) < 2:
+                _links.pop(key, None)
 
 
 def _detached(owner: Handle, view: View) -> Handle:

@@ -166,8 +166,10 @@ class Arguments:
             return "tensor", view, self._owner(x)
         whole = root_of(x)._node
         device = whole.device or devices.default
-        if device and device.target.needs_chunks(whole.nbytes) and self._may_copy(x):
-            # A plan in chunks depends on the offset.
+        # A plan in chunks depends on the offset, and a replay's gradient skips the view.
+        if (device and device.target.needs_chunks(whole.nbytes) and self._may_copy(x)) or (
+            whole.tape is not None and _has_own_gradient(x, whole.tape)
+        ):
             if id(x) not in self.stand_ins:
                 self.stand_ins[id(x)] = copy = x.copy()
                 self.copies.append((x, copy, copy._node.serial))
@@ -199,9 +201,17 @@ class Arguments:
             whole.is_weak,
             not whole.shape and owner._is_scalar,
             whole.tape and whole.tape.is_leaf,
+            getattr(owner, "_on_cuda", False),
             # A gradient that is there already belongs to this very object.
             getattr(owner, "_grad", None) is None or Same(owner),
         )
+
+
+def _has_own_gradient(view: Tensor, owner: Any) -> bool:
+    """Whether `retain_grad` or a hook waits for the gradient of a view."""
+    from pyweb_tensor._src.autograd.routes import next_stop
+
+    return modes.tracks_gradients and next_stop(getattr(view, "_via", None), owner) is not None
 
 
 def _is_apart(a: Tensor, b: Tensor) -> bool:

@@ -83,17 +83,17 @@ class Result(Template):
 
     def __init__(self, tensor: Tensor, output: int | None) -> None:
         node = tensor._node
-        self._kind = type(tensor)
+        self._wrap = tensor._wrap
         self._is_array = not tensor._is_scalar
         self._output = output
         self._empty = constant(0, node.dtype, node.shape) if output is None else None
-        self.key = self._kind, output, node.shape
+        self.key = type(tensor), output, node.shape
 
     def make(self, call: Call) -> Tensor:
         if self in call.tensors:
             return call.tensors[self]
         node = self._empty or call.outputs[self._output]  # type: ignore[index]
-        call.tensors[self] = tensor = self._kind._wrap(node)
+        call.tensors[self] = tensor = self._wrap(node)
         if self._is_array:
             tensor._is_array = True
         return tensor

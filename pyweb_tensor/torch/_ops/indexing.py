@@ -12,6 +12,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE, bool_, int32
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import gather as reading, scatter as writing, views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
@@ -37,16 +38,12 @@ from pyweb_tensor._src.tensor.virtual_views import picked
 from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.promotion import as_long, converted, narrowed
 from pyweb_tensor.torch._ops.table import (
-    TRANSLATED,
-    DTypeError,
     Number,
-    ShapeError,
     Tensor,
     along,
     in_place,
     op,
     same_dtype,
-    translated,
     wrap,
 )
 
@@ -74,14 +71,13 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 
 def setitem(input: Tensor, key: Any, value: Tensor | Number) -> None:
     """`input[key] = value`."""
-    try:
-        if open_recordings and is_tracing():
-            input, key = _without_traced_slices(input, key)
-        if not is_plain(key):
-            input, key = _indexed(input, key)
-        pw.Tensor.__setitem__(input, key, value)
-    except TRANSLATED as error:
-        raise translated(error) from None
+    if input._base is not None and isinstance(value, TensorBase) and value.requires_grad:
+        input._track_if_detached()
+    if open_recordings and is_tracing():
+        input, key = _without_traced_slices(input, key)
+    if not is_plain(key):
+        input, key = _indexed(input, key)
+    pw.Tensor.__setitem__(input, key, value)
 
 
 def _without_traced_slices(input: Tensor, key: Any) -> tuple[Tensor, Any]:

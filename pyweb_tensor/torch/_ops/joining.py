@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.ranges import lower_triangle
 from pyweb_tensor._src.graph.node import Node, where
@@ -26,7 +27,6 @@ from pyweb_tensor.torch._ops import shapes
 from pyweb_tensor.torch._ops.table import (
     Dims,
     Number,
-    ShapeError,
     Tensor,
     as_dim,
     as_dims,

@@ -21,6 +21,7 @@ from pyweb_tensor._src.graph.dtypes import (
     int64,
     uint8,
 )
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import elementwise as nodes
 from pyweb_tensor._src.graph.functions.power import power
 from pyweb_tensor._src.graph.functions.reductions import all_, guard
@@ -36,9 +37,7 @@ from pyweb_tensor.torch._ops.promotion import (
     narrowed,
 )
 from pyweb_tensor.torch._ops.table import (
-    DTypeError,
     Number,
-    ShapeError,
     Tensor,
     floats,
     function,

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import products
 from pyweb_tensor._src.graph.node import Node, cast, regardless_of, result_dtype
 from pyweb_tensor._src.graph.shapes import broadcast_shapes
@@ -17,7 +18,6 @@ from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops.promotion import converted
 from pyweb_tensor.torch._ops.table import (
     Number,
-    ShapeError,
     Tensor,
     as_dim,
     function,

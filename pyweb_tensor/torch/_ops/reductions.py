@@ -21,7 +21,7 @@ from pyweb_tensor._src.graph.dtypes import (
     real_dtype,
     uint8,
 )
-from pyweb_tensor._src.graph.errors import AxisError
+from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions as nodes
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan
@@ -38,9 +38,7 @@ from pyweb_tensor.torch._ops.promotion import as_long, widened
 from pyweb_tensor.torch._ops.table import (
     Dims,
     DTypeArg,
-    DTypeError,
     Number,
-    ShapeError,
     Tensor,
     along,
     as_dim,

@@ -13,7 +13,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import shapes
 from pyweb_tensor._src.graph.dtypes import DType, DTypeName, as_dtype
-from pyweb_tensor._src.graph.errors import AxisError
+from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.node import binary
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
@@ -26,9 +26,7 @@ from pyweb_tensor.torch._base import Size, TensorBase
 from pyweb_tensor.torch._names import unpacked
 from pyweb_tensor.torch._ops.table import (
     Dims,
-    DTypeError,
     F,
-    ShapeError,
     Tensor,
     as_dim,
     as_dims,

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import float32, float64, int32
-from pyweb_tensor._src.graph.errors import AxisError
+from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, sorting
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.ranges import coordinate
@@ -29,9 +29,7 @@ from pyweb_tensor.torch._ops.joining import cat
 from pyweb_tensor.torch._ops.promotion import as_long, narrowed, widened
 from pyweb_tensor.torch._ops.reductions import found_at
 from pyweb_tensor.torch._ops.table import (
-    DTypeError,
     Number,
-    ShapeError,
     Tensor,
     along,
     as_dim,

@@ -5,9 +5,10 @@
 from __future__ import annotations
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.shapes import view_as_real
-from pyweb_tensor.torch._ops.table import DTypeError, ShapeError, Tensor, floats, op, ranked
+from pyweb_tensor.torch._ops.table import Tensor, floats, op, ranked
 
 __all__ = [
     "istft", "stft",

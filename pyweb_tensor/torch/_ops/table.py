@@ -12,13 +12,14 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph import errors
 from pyweb_tensor._src.graph.dtypes import KIND_RANK, defaults, optional_dtype, scoped_spelling
+from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy, reshape
 from pyweb_tensor._src.graph.modes import modes, open_recordings
 from pyweb_tensor._src.graph.node import Node, cast as cast_node
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.tensor.dialects import is_on_cuda, placed_like
 from pyweb_tensor._src.tensor.handle import (
     Handle,
     base_of,
@@ -29,6 +30,7 @@ from pyweb_tensor._src.tensor.handle import (
 )
 from pyweb_tensor.torch import _dtypes
 from pyweb_tensor.torch._base import TensorBase, wrap as wrap
+from pyweb_tensor.torch._devices import device
 
 # `torch.Tensor` is built on these modules, so they cannot name it.
 Tensor: TypeAlias = Any
@@ -43,32 +45,8 @@ _ALIASES = {"axis": "dim", "keepdims": "keepdim", "x1": "input", "x2": "other", 
 _HANDLED = frozenset(("out", *_ALIASES))
 
 
-class ShapeError(errors.ShapeError, RuntimeError):
-    """Shapes do not fit an op. Like PyTorch's error, it is a `RuntimeError`."""
-
-
-class DTypeError(errors.DTypeError, RuntimeError):
-    """An op is not defined for a dtype. Like PyTorch's error, it is a `RuntimeError`."""
-
-
 class LinAlgError(np.linalg.LinAlgError, RuntimeError):
     """A matrix cannot be factored. Like PyTorch's error, it is a `RuntimeError`."""
-
-
-_TRANSLATIONS: dict[type[Exception], type[Exception]] = {
-    errors.ShapeError: ShapeError,
-    errors.DTypeError: DTypeError,
-}
-_TRANSLATIONS |= {np.linalg.LinAlgError: LinAlgError}
-TRANSLATED = tuple(_TRANSLATIONS)
-
-
-def translated(error: Exception) -> Exception:
-    """An error of the engine's, in a class that a program written for PyTorch catches."""
-    if isinstance(error, (RuntimeError, IndexError)):
-        return error
-    kind = next(new for old, new in _TRANSLATIONS.items() if isinstance(error, old))
-    return kind(*error.args).with_traceback(error.__traceback__)
 
 
 def op(define: F, *, of_tensor: bool = True) -> F:
@@ -96,16 +74,21 @@ def op(define: F, *, of_tensor: bool = True) -> F:
             # The later arguments are looked at only now, so that ordinary calls pay nothing.
             if taker := overrider(args, options):
                 return _handed_to(taker, call, args, options, out)
-            if isinstance(error, TRANSLATED):
-                raise translated(error) from None
+            if isinstance(error, np.linalg.LinAlgError):
+                raise LinAlgError(*error.args).with_traceback(error.__traceback__) from None
             raise
         finally:
             scoped_spelling.reset(token)
+        make = first._wrap_on_cpu
+        if device._is_cuda_used and _any_on_cuda(args):
+            make = first._wrap_on_cuda
+            if type(result) is not Node:
+                placed_like(result, args)
         del args, options  # What they hold would count as held if the result starts a flush.
         if type(result) is Node:
-            result = first._wrap(copy(result))
+            result = make(copy(result))
         elif isinstance(result, tuple) and Node in map(type, result):
-            parts = [first._wrap(copy(x)) if type(x) is Node else x for x in result]
+            parts = [make(copy(x)) if type(x) is Node else x for x in result]
             result = tuple(parts) if type(result) is tuple else type(result)(*parts)
         return result if out is None else deliver(name, result, out)
 
@@ -132,6 +115,16 @@ def _handed_to(taker: Any, func: Any, args: Any, options: dict[str, Any], out: A
     if result is NotImplemented:
         raise TypeError(f"{func.__name__}: a {taker.__name__} does not support it")
     return result
+
+
+def _any_on_cuda(args: Sequence[Any]) -> bool:
+    for x in args:
+        if isinstance(x, TensorBase):
+            if is_on_cuda(x):
+                return True
+        elif type(x) in (list, tuple) and x and isinstance(x[0], TensorBase) and _any_on_cuda(x):
+            return True
+    return False
 
 
 def _of_masked(call: Any, args: Any, options: dict[str, Any]) -> Any:
@@ -192,6 +185,8 @@ def _store(name: str, target: Tensor, value: Node) -> None:
         )
     if target._base is not None and not is_writable(target):
         raise ShapeError(f"{name}: the target's elements repeat; write to a .clone() of it")
+    if value.tape is not None and target._base is not None:
+        target._track_if_detached()
     write(target, layout_of(target), value)
 
 
@@ -225,8 +220,6 @@ def in_place(method: F) -> F:
         token = scoped_spelling.set(defaults.of_torch)
         try:
             value = define(input, *args, **options)
-        except TRANSLATED as error:
-            raise translated(error) from None
         finally:
             scoped_spelling.reset(token)
         if type(value) is not Node:
@@ -255,7 +248,7 @@ def as_dim(name: str, dim: Any, rank: int) -> int:
     """A dimension counted from the front. A 0-d tensor is taken to have one."""
     rank = rank or 1
     if not -rank <= index(dim) < rank:
-        raise errors.AxisError(f"{name}: dimension {dim} is not in [{-rank}, {rank - 1}]")
+        raise AxisError(f"{name}: dimension {dim} is not in [{-rank}, {rank - 1}]")
     return index(dim) % rank
 
 

@@ -60,8 +60,7 @@ class _Call:
         self.function, self.context = function, context
         # For each argument and each result, how to make a tensor of it, or None if it is none.
         self.args, self.results = (
-            [x._wrap.__self__ if isinstance(x, Tensor) else None for x in items]  # type: ignore[attr-defined]
-            for items in (args, results)
+            [x._wrap if isinstance(x, Tensor) else None for x in items] for items in (args, results)
         )
         tensors = [x for x in (*args, *results) if isinstance(x, Tensor)]
         # A saved argument or result is known by its position, so higher orders flow through it.
@@ -75,18 +74,18 @@ class _Call:
         context.saved_tensors = context._for_forward = context._dirty = context._constant = ()
 
     def _run(
-        self, method: Any, saved: list[Any], kinds: Any, seeds: Any, likes: Any, nodes: Any
+        self, method: Any, saved: list[Any], wraps: Any, seeds: Any, likes: Any, nodes: Any
     ) -> Any:
-        """Call `backward` or `jvp` with a tensor, or None, for each of `kinds`."""
+        """Call `backward` or `jvp` with a tensor, or None, for each of `wraps`."""
         every = [*filter(None, (*self.args, *self.results))]
         self.context.saved_tensors = tuple(
-            every[x]._wrap(copy(nodes[x])) if type(x) is int else x for x in saved
+            every[x](copy(nodes[x])) if type(x) is int else x for x in saved
         )
         makes_zeros = self.context._makes_zeros
         values = iter(
             [g or (y.zeros() if makes_zeros else None) for g, y in zip(seeds, likes, strict=True)]
         )
-        given = [kind and (g := next(values)) and kind._wrap(copy(g)) for kind in kinds]
+        given = [wrap and (g := next(values)) and wrap(copy(g)) for wrap in wraps]
         try:
             return _as_tuple(method(self.context, *given))
         finally:
@@ -114,9 +113,9 @@ class _Call:
         return _nodes(found, self.results)
 
 
-def _nodes(found: tuple[Any, ...], kinds: list[Any]) -> list[Any]:
+def _nodes(found: tuple[Any, ...], wraps: list[Any]) -> list[Any]:
     return [
-        None if g is None else node_of(g) for g, kind in zip(found, kinds, strict=False) if kind
+        None if g is None else node_of(g) for g, wrap in zip(found, wraps, strict=False) if wrap
     ]
 
 

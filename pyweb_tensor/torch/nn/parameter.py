@@ -39,7 +39,7 @@ class UninitializedTensorMixin(Tensor):
 
     cls_to_become: type[Tensor]
     _pw_empty: Any  # It has the dtype and the device.
-    _wrap = _viewed = __setitem__ = numel = normal_ = uniform_ = _unknown
+    _wrap = _wrap_on_cpu = _viewed = __setitem__ = numel = normal_ = uniform_ = _unknown
 
     def __new__(cls, requires_grad: bool, device: Any, dtype: Any) -> Any:
         empty = torch.empty(0, device=device, dtype=dtype)

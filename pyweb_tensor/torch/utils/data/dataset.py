@@ -85,7 +85,7 @@ class TensorDataset(Dataset[Any]):
 
     def _batch(self, indices: Any) -> Any:
         rows = rows_of(indices)
-        return None if rows is None else [x._keeping_place(x[rows]) for x in self.tensors]
+        return None if rows is None else [x[rows] for x in self.tensors]
 
 
 class StackDataset(Dataset[Any]):
