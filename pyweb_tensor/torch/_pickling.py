@@ -2,9 +2,7 @@
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -14,7 +12,6 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.view import Detached, dense
 from pyweb_tensor._src.io.entries import Loader
-from pyweb_tensor._src.io.pickles import full_name
 from pyweb_tensor._src.io.torch_files import STORAGES, Archive, Saved
 from pyweb_tensor._src.tensor.handle import ReadOnly, VirtualOwner, base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
@@ -215,42 +212,3 @@ class TensorMaker:
             return _on_meta(dtype, shape, (), False)
         contents = self._archive.members[saved.storage.key].contents
         return created(node_of(run_blocking(self._loader(contents, entry))), place)
-
-
-def trusting_unpickler(base: Any, archive: Archive, names: dict[str, Any], **options: Any) -> Any:
-    """One that imports and calls whatever the file names. It takes `torch` to mean this package."""
-
-    class Trusting(base):  # type: ignore[misc]
-        persistent_load = staticmethod(archive.persistent_load)
-
-        def find_class(self, module: str, name: str) -> Any:
-            if (path := full_name(module, name)) in names:
-                return names[path]
-            if module.partition(".")[0] in ("torch", "torchvision"):
-                return _ours(module, name)
-            return super().find_class(module, name)
-
-    return Trusting(BytesIO(archive.pickle), **{"encoding": "utf-8"} | options)
-
-
-def among(trusted: Iterable[Any], path: str) -> Any:
-    """The one of these that a name of PyTorch's means, or None. Their own paths differ here."""
-    module, _, name = path.rpartition(".")
-    if module.partition(".")[0] in ("torch", "torchvision"):
-        for each in trusted:
-            with suppress(pickle.UnpicklingError):
-                if getattr(each, "__name__", None) == name and _ours(module, name) is each:
-                    return each
-    return None
-
-
-def _ours(module: str, name: str) -> Any:
-    """It may be in a package above the one that PyTorch defines it in."""
-    if (module, name) == ("torch._C", "_VariableFunctionsClass"):
-        return torch
-    package = "torch.nn.functional" if module == "torch._C._nn" else module
-    while package:
-        with suppress(ImportError, AttributeError):
-            return getattr(import_module(f"pyweb_tensor.{package}"), name)
-        package = package.rpartition(".")[0]
-    raise pickle.UnpicklingError(f"the file needs {module}.{name}, which is not in pyweb_tensor")

@@ -13,12 +13,12 @@ from pyweb_tensor._src.io import safetensors, torch_files
 from pyweb_tensor._src.io.contents import Contents, FileContents
 from pyweb_tensor._src.io.entries import Loader
 from pyweb_tensor._src.io.files import name_of, with_contents
-from pyweb_tensor._src.io.pickles import PLAIN_DATA, Skimmer, Unpickler, full_name
+from pyweb_tensor._src.io.pickles import PLAIN_DATA, Skimmer, Unpickler
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor.torch._base import created
 from pyweb_tensor.torch._devices import CPU, CUDA, device, has_gpu, resolved
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch._pickling import NAMES, Pickler, TensorMaker, among, trusting_unpickler
+from pyweb_tensor.torch._pickling import NAMES, Pickler, TensorMaker
 
 __all__ = [
     "add_safe_globals",
@@ -32,8 +32,8 @@ __all__ = [
 
 DEFAULT_PROTOCOL = 2
 _REMEDY = (
-    "; if you trust the file, allow that with torch.serialization.add_safe_globals, or pass "
-    "weights_only=False, which runs whatever code the file asks for"
+    "; for a whole model, import its classes and pass weights_only=False, or else, if you trust "
+    "the file, allow that name with torch.serialization.add_safe_globals"
 )
 _trusted: dict[str, Any] = {}
 
@@ -75,12 +75,12 @@ def load(
     """What `save` wrote here or in PyTorch, or a safetensors file, from a path, URL or open file.
 
     It builds only tensors, arrays and plain data, and runs no code from the file. With
-    `weights_only=False` it is `pickle`, which can rebuild a whole model and can run anything.
+    `weights_only=False` it also builds models, optimizers and records whose classes are imported.
     Large files are mapped where that is possible, whatever `mmap` says.
     """
-    if pickle_module is not None and weights_only:
-        raise RuntimeError("load: weights_only=True cannot be combined with a pickle_module")
-    trusts = pickle_module is not None or (weights_only is not None and not weights_only)
+    if pickle_module not in (None, pickle):
+        raise NotImplementedError("load: pickle_module can only be pickle")
+    takes_models = weights_only is not None and not weights_only
     place_of = partial(_place_of, map_location)
     refuse_in_jit("load: a replay would not read the file again; load outside the jitted function")
 
@@ -92,24 +92,16 @@ def load(
             )
         archive = yield from torch_files.open_archive(contents, str(map_location) != "meta")
         names = NAMES | archive.names(TensorMaker(archive, place_of))
-        if trusts:
-            base = (pickle_module or pickle).Unpickler
-            found = trusting_unpickler(base, archive, names, **pickle_load_args).load()
-        else:
-            with archive.decoding(_REMEDY):
-                found = _Unpickler(
-                    archive.pickle, names, archive.persistent_load, _trusted, **pickle_load_args
-                ).load()
+        allowed = _allowed(archive, names, takes_models)
+        with archive.decoding(_REMEDY):
+            found = Unpickler(
+                archive.pickle, names, archive.persistent_load, allowed, **pickle_load_args
+            ).load()
         if isinstance(contents, FileContents):
             contents.file.seek(contents.origin + archive.end)
         return found
 
     return run_blocking(with_contents(f, parse))
-
-
-class _Unpickler(Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return among(_trusted.values(), full_name(module, name)) or super().find_class(module, name)
 
 
 class _Placement:
@@ -176,11 +168,28 @@ def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
 def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
     """The names in a file that `load` would refuse. Nothing is imported or called."""
     archive = run_blocking(with_contents(f, partial(torch_files.open_archive, verifies=False)))
+    names = {*PLAIN_DATA, *NAMES, *archive.names(lambda *_: None)}
+    return sorted(_globals_in(archive) - {*names, *_allowed(archive, names, takes_models=False)})
+
+
+def _allowed(
+    archive: torch_files.Archive, known: Iterable[str], takes_models: bool
+) -> dict[str, Any]:
+    """What the file may use besides data. A trusted class of ours has PyTorch's name in it."""
+    if not (takes_models or _trusted):
+        return {}
+    from pyweb_tensor.torch._model_parts import existing, model_parts  # It imports all of `nn`.
+
+    paths, trusted = _globals_in(archive).difference(known), {*map(id, _trusted.values())}
+    renamed = {path: x for path in paths if id(x := existing(path)) in trusted}
+    return (model_parts(paths) if takes_models else {}) | renamed | _trusted
+
+
+def _globals_in(archive: torch_files.Archive) -> set[str]:
     skimmer = Skimmer(BytesIO(archive.pickle))
     with archive.decoding():
         skimmer.load()
-    unknown = skimmer.names - {*PLAIN_DATA, *NAMES, *archive.names(lambda *_: None), *_trusted}
-    return sorted(name for name in unknown if not among(_trusted.values(), name))
+    return skimmer.names
 
 
 __getattr__ = partial(missing, "torch.serialization")

@@ -126,7 +126,7 @@ def test_training_resumes_from_a_checkpoint(writer, reader):
 
 
 @WAYS
-def test_a_whole_model_needs_trust(writer, reader):
+def test_a_whole_model_has_to_be_asked_for(writer, reader):
     nn = writer.nn
     model = nn.Sequential(
         *(nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()),
@@ -146,6 +146,38 @@ class Settings:
     width: int
 
 
+class Network(ours.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.recurrent = ours.nn.LSTM(2, 2)
+        self.block = ours.nn.TransformerEncoderLayer(2, 1, 4, activation="gelu")
+        self.squash, self.settings = ours.tanh, Settings(2)
+
+    def forward(self, x):
+        return self.squash(self.block(self.recurrent(x)[0]))
+
+
+def test_a_checkpoint_of_the_programs_own_objects():
+    model = Network().eval()
+    optimizer = ours.optim.Adam(model.parameters())
+    schedule = ours.optim.lr_scheduler.StepLR(optimizer, 2)
+    data = saved(ours, [model, optimizer, schedule, Path("runs")])
+    twin, its_optimizer, its_schedule, path = loaded(ours, data, weights_only=False)
+    assert twin(ours.ones(3, 2)).tolist() == model(ours.ones(3, 2)).tolist()
+    assert its_optimizer.param_groups[0]["params"][0] is next(twin.parameters())
+    assert (its_schedule.optimizer, twin.settings, path) == (
+        its_optimizer,
+        Settings(2),
+        Path("runs"),
+    )
+
+
+def test_only_a_layers_functions_are_reached_as_attributes():
+    assert loaded(ours, saved(real, real.tanh), weights_only=False) is ours.tanh
+    with pytest.raises(pw.FormatError, match="the attribute 'from_file'"):
+        loaded(ours, saved(real, real.from_file), weights_only=False)
+
+
 calls = []
 
 
@@ -159,7 +191,9 @@ class Calling:
 
 
 @FORMATS
-@pytest.mark.parametrize("load", [partial(loaded, ours), pw.load])
+@pytest.mark.parametrize(
+    "load", [partial(loaded, ours), partial(loaded, ours, weights_only=False), pw.load]
+)
 def test_no_code_runs(load, is_zip):
     with pytest.raises(pw.FormatError, match=r"needs the global '.*\.note'"):
         load(saved(real, {"a": real.ones(1), "b": Calling()}, is_zip))
