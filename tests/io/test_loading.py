@@ -141,7 +141,7 @@ def test_shards_go_both_ways_with_hugging_face(tmp_path, origin):
 def test_a_failed_sharded_save_leaves_the_old_shards(tmp_path):
     pw.save(ARRAYS, path := tmp_path / "model.safetensors", max_shard_size="1KB")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    bad = {name: -x for name, x in ARRAYS.items()} | {"ids": pw.ones(2)[pw.tensor([1]) + 4]}
+    bad = {name: -x for name, x in ARRAYS.items()} | {"ids": pw.ones(2)[pw.tensor([1, 4]).cumsum()]}
     with pytest.raises(IndexError):
         pw.save(bad, path, max_shard_size="1KB")
     with pytest.raises(ValueError, match="max_shard_size"):

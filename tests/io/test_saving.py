@@ -80,8 +80,9 @@ def test_save_async_takes_the_values_of_the_call(tmp_path):
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "w"
     path.write_bytes(GOOD)
+    bad = pw.ones(2)[pw.tensor([1, 4]).cumsum()]
     with pytest.raises(IndexError):
-        pw.save({"a": pw.ones(2), "b": pw.ones(2)[pw.tensor([1]) + 4]}, path)
+        pw.save({"a": pw.ones(2), "b": bad}, path)
     for args in [({"a": 1}, path), (path, {"a": pw.ones(1)}), ({}, path, {"n": 1})]:
         with pytest.raises(TypeError, match="save"):
             pw.save(*args)
