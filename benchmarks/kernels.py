@@ -1,4 +1,4 @@
-"""The same three kernels in Python and in hand-written WGSL, and the cost of a launch."""
+"""The same kernels in Python and in hand-written WGSL, and the cost of a launch."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,10 @@ import numpy as np
 
 from benchmarks.work import Floats, Shape, Work
 
-KERNELS = ("mandelbrot", "nbody", "tiled-matmul")
+KERNELS = ("mandelbrot", "nbody", "tiled-matmul", "collatz", "trial-division")
 LAUNCH, LAUNCHES = "kernel-launch", 100  # The row makes so many.
 STEPS, SOFTENING, TILE, THREADS = 256, 0.01, 16, 64
+COLLATZ_STARTS = 100_000  # No path from below this leaves int32.
 
 _WGSL = {
     "mandelbrot": """
@@ -63,7 +64,46 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_id) 
   }
   if (id.y < n && id.x < n) { c[id.y * n + id.x] = total; }
 }""",
+    "collatz": """
+override n: u32;
+@group(0) @binding(0) var<storage, read_write> out: array<i32>;
+@group(0) @binding(1) var<storage> numbers: array<i32>;
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if (id.x >= n) { return; }
+  var x = numbers[id.x];
+  var steps = 0;
+  for (; x > 1; steps++) { x = select(x >> 1u, 3 * x + 1, (x & 1) == 1); }
+  out[id.x] = steps;
+}""",
+    "trial-division": """
+override n: u32;
+@group(0) @binding(0) var<storage, read_write> out: array<i32>;
+@group(0) @binding(1) var<storage> numbers: array<i32>;
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+  if (id.x >= n) { return; }
+  let x = u32(numbers[id.x]);
+  var d = 2u;
+  while (d * d <= x && x % d != 0u) { d++; }
+  out[id.x] = i32(d);
+}""",
 }
+
+
+def _collatz_steps(x: int) -> int:
+    steps = 0
+    while x > 1:
+        x = 3 * x + 1 if x % 2 else x // 2
+        steps += 1
+    return steps
+
+
+def _last_trial(x: int) -> int:
+    d = 2
+    while d * d <= x and x % d:
+        d += 1
+    return d
 
 
 @cache
@@ -103,6 +143,14 @@ def python_kernels(pw: Any) -> dict[str, Any]:
         if row < c.shape[0] and column < c.shape[1]:
             c[row, column] = total
 
+    def collatz(out: Any, numbers: Any) -> None:
+        i = pw.global_id(0)
+        out[i] = _collatz_steps(numbers[i])
+
+    def trial_division(out: Any, numbers: Any) -> None:
+        i = pw.global_id(0)
+        out[i] = _last_trial(numbers[i])
+
     def saxpy(out: Any, x: Any, y: Any, a: float) -> None:
         i = pw.global_id(0)
         if i < out.shape[0]:
@@ -112,6 +160,8 @@ def python_kernels(pw: Any) -> dict[str, Any]:
         "mandelbrot": pw.kernel(mandelbrot),
         "nbody": pw.kernel(nbody),
         "tiled-matmul": pw.kernel(tiled_matmul, workgroup=(TILE, TILE)),
+        "collatz": pw.kernel(collatz),
+        "trial-division": pw.kernel(trial_division),
         LAUNCH: pw.kernel(saxpy),
     }
 
@@ -151,25 +201,43 @@ def _product(index: Shape, _: Floats, a: Floats, b: Floats) -> float:
     return float(np.sum(a[index[0]].astype(np.float64) * b[:, index[1]]))
 
 
+def _count_to(end: int, _: Floats, numbers: Floats) -> None:
+    numbers[:] = np.arange(len(numbers)) % end
+
+
+def _both(
+    name: str, shapes: tuple[Shape, ...], grid: Shape, width: int, **rest: Any
+) -> dict[str, Work]:
+    runs = {
+        "python": partial(_in_python, name, grid),
+        "wgsl": partial(_in_wgsl, name, tuple(size // width for size in grid)),
+    }
+    return {
+        f"{language}-{name}": Work(name, shapes, shapes[0], run, **rest)
+        for language, run in runs.items()
+    }
+
+
+def _of_integers(
+    name: str, function: Callable[[int], int], count: int, end: int
+) -> dict[str, Work]:
+    def expected(index: Shape, _: Floats, numbers: Floats) -> float:
+        return function(int(numbers[index]))
+
+    exact = {"dtype": "token", "adjust": partial(_count_to, end), "tolerance": 0}
+    return _both(name, ((count,),) * 2, (count,), THREADS, expected=expected, **exact)
+
+
 def kernel_rows(small: bool) -> dict[str, Work]:
     """The first input of each is its output, which it overwrites."""
-    side, count, n = (64, 128, 32) if small else (4096, 65536, 2048)
-    kinds: list[tuple[tuple[Shape, ...], Shape, int, Callable[..., float]]] = [
-        (((side, side),), (side, side), 8, _escape),
-        (((count, 3), (count, 4)), (count,), THREADS, _pull),
-        (((n, n),) * 3, (n, n), TILE, _product),
-    ]
-    rows = {}
-    for name, (shapes, grid, width, expected) in zip(KERNELS, kinds, strict=True):
-        # Next to the set's edge, rounding changes the number of steps.
-        tolerance = 0.1 if name == "mandelbrot" else 1e-3
-        runs = {
-            "python": partial(_in_python, name, grid),
-            "wgsl": partial(_in_wgsl, name, tuple(size // width for size in grid)),
-        }
-        for language, run in runs.items():
-            work = Work(name, shapes, shapes[0], run, expected, tolerance=tolerance)
-            rows[f"{language}-{name}"] = work
+    side, bodies, n, numbers = (64, 128, 32, 256) if small else (4096, 65536, 2048, 4_000_000)
+    image = side, side
+    # Next to the set's edge, rounding changes the number of steps.
+    rows = _both("mandelbrot", (image,), image, 8, expected=_escape, tolerance=0.1)
+    rows |= _both("nbody", ((bodies, 3), (bodies, 4)), (bodies,), THREADS, expected=_pull)
+    rows |= _both("tiled-matmul", ((n, n),) * 3, (n, n), TILE, expected=_product)
+    rows |= _of_integers("collatz", _collatz_steps, numbers, COLLATZ_STARTS)
+    rows |= _of_integers("trial-division", _last_trial, numbers, numbers)
     shapes = ((THREADS,),) * 3
     rows[LAUNCH] = Work(LAUNCH, shapes, shapes[0], _launch, lambda at, _, x, y: 2 * x[at] + y[at])
     return rows

@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.compiler import statements as ir
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 
 MAX = 2**31 - 1
 EDGES = [-MAX - 1, -46341, -1, 0, 3, 46341, 2**30, MAX]
@@ -18,6 +20,7 @@ OPERATIONS = [
     "a * b",
     "-a",
     "a // (b or 1)",
+    "3 * a + 2",
     *(
         pytest.param(text, marks=pytest.mark.slow)
         for text in (
@@ -297,6 +300,98 @@ def test_index_arithmetic_is_not_checked():
     flat(out, pw.arange(3.0), grid=(2, 2))
     assert out.tolist() == [-3, -6, -1, -2]
     assert [compiled.checks for compiled in flat._compiled.values()] == [[]]
+
+
+def statements_of(kernel):
+    (compiled,) = kernel._compiled.values()
+    return compiled.function, list(ir.walk(compiled.function.body))
+
+
+def strided_sum(out, x, start, step, count):
+    total = 0.0
+    for k in range(count):
+        total += x[start + k * step]
+        out[1] = k
+    out[0] = total
+
+
+STRIDED_SUM = pw.kernel(strided_sum)
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "count", "error"),
+    [
+        (0, 1, 20, None),
+        (19, -1, 20, None),
+        (-20, 2, 20, None),  # From the end, and then from the start.
+        (99, MAX, 0, None),
+        (0, 1, 21, IndexError),
+        (20, -1, 5, IndexError),
+        (-3, -9, 3, IndexError),
+        (3, 2**30, 5, OverflowError),  # The last index wraps around to the first.
+        (MAX, 1, 2, OverflowError),
+    ],
+)
+def test_linear_indices_are_pythons_on_every_turn(start, step, count, error):
+    x, out, wanted = [float(k * k) for k in range(20)], pw.zeros(2), [0, 0]
+    STRIDED_SUM(out, pw.tensor(x), start, step, count, grid=1)
+    if error:
+        with pytest.raises(error, match="start"):
+            out.tolist()
+    else:
+        strided_sum(wanted, x, start, step, count)
+        assert out.tolist() == wanted
+
+
+def test_linear_indices_are_checked_before_their_loop():
+    kernel = pw.kernel(strided_sum)
+    kernel(pw.zeros(2), pw.ones(4), 0, 1, 4, grid=1)
+    _, statements = statements_of(kernel)
+    fast, checked = (each.body for each in statements if isinstance(each, ir.For))
+    assert ops.LESS in [getattr(each, "op", None) for each in checked]
+    assert ops.LESS not in [getattr(each, "op", None) for each in fast]
+
+
+@pytest.mark.parametrize("index", ["k * (19 - k)", "k * k - 19 * k", "x[k]", "k % 19 * 9"])
+def test_other_indices_are_checked_on_every_turn(index):
+    """Each is in range on the first turn and the last."""
+    source = f"def f(x):\n    for k in range(len(x)):\n        x[{index}] = 0"
+    exec(source, space := {})
+    x = pw.tensor([0] + [50] * 18 + [0])
+    pw.kernel(space["f"])(x, grid=1)
+    with pytest.raises(IndexError):
+        x.tolist()
+
+
+def test_a_rising_counter_and_a_square_have_no_sign():
+    def trials(out, x):
+        n, d = x[0], 2
+        while d * d <= n and n % d:
+            d += 1
+        out[0] = d
+
+    kernel, out, wanted = pw.kernel(trials), pw.zeros(1, pw.int32), [0]
+    for n in (-MAX - 1, -9, 0, 91, 97):
+        kernel(out, pw.tensor([n]), grid=1)
+        trials(wanted, [n])
+        assert out.tolist() == wanted
+    function, statements = statements_of(kernel)
+    rests = [each.value for each in statements if getattr(each, "op", None) is ops.REMAINDER]
+    assert [function.dtypes[value] for value in rests] == [pw.uint32]
+
+
+def test_a_rising_counter_still_overflows():
+    @pw.kernel
+    def rise(out, x):
+        total = 0
+        while x[0]:
+            total += x[0] & MAX
+            out[0] = total % 7
+
+    out = pw.zeros(1, pw.int32)
+    rise(out, pw.tensor([2**29]), grid=1)
+    with pytest.raises(OverflowError, match="total"):
+        out.tolist()
 
 
 def test_counters_are_checked_only_if_they_can_overflow():

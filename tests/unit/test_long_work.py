@@ -280,6 +280,23 @@ def test_a_kernel_is_cut_by_how_often_its_loop_turns(shorten, function, wrap):
     assert x.tolist() == [2005] * 4096
 
 
+def test_a_check_for_overflow_does_not_count_as_the_end_of_a_loop(shorten):
+    @pw.kernel
+    def digits(x):
+        n, count = x[pw.global_id(0)], 0
+        while n > 0:
+            n, count = n // 10, count + 1
+        x[pw.global_id(0)] = count
+
+    shorten(5 * 10**7)
+    x = resident(np.full(4096, 12345, np.int32))
+    with counting() as cut:
+        digits(x, grid=len(x))
+        pw.eval(x)
+    assert cut.dispatches <= 2
+    assert x.tolist() == [5] * 4096
+
+
 def test_a_vectorized_function_is_cut_by_how_often_its_loop_turns(shorten):
     shorten(10**7)
     x, counts = resident(np.zeros(8192, np.float32)), []

@@ -11,13 +11,21 @@ import numpy as np
 
 from pyweb_tensor._src.compiler import statements as ir
 from pyweb_tensor._src.compiler.work import LINE, SCATTERED, Work, arithmetic
-from pyweb_tensor._src.graph.dtypes import Array, bool_, from_bits, words
-from pyweb_tensor._src.graph.primitives.elementwise import COPY, LESS, LESS_EQUAL
+from pyweb_tensor._src.graph.dtypes import Array, bool_, from_bits, uint32, words
+from pyweb_tensor._src.graph.primitives.casts import CAST
+from pyweb_tensor._src.graph.primitives.elementwise import (
+    COPY,
+    FLOOR_DIVIDE,
+    LESS,
+    LESS_EQUAL,
+    REMAINDER,
+)
 
 UNKNOWN_TURNS = 256  # Supposed of a loop whose end depends on the data.
 # A loop that the data can end early may have a bound that it is never meant to reach.
 MAX_BREAKABLE_TURNS = 2**16
 TURN = 9  # The least for one turn, as wgpu adds a counter to each loop. Other work hides it.
+BY_CONSTANT = 4  # To divide a word by a constant, which compilers do by multiplying.
 CACHED = 4  # The work of a load or a store that a cache serves, or workgroup memory.
 
 
@@ -57,6 +65,7 @@ class _Walk:
         self.bounds: set[int] = set()
         self._function = function
         self._inputs = inputs
+        self._constants: set[int] = set()
         self._known: dict[int, Known | None] = {
             value: Known(np.zeros(3, function.dtypes[value].dtype))
             for value in function.variables
@@ -71,10 +80,16 @@ class _Walk:
         match statement:
             case ir.Constant(value, bits) if dtypes[value].kind in "iub":
                 known[value] = Known(np.full(3, from_bits(bits, dtypes[value])))
+                self._constants.add(value)
             case ir.Input(value, number):
                 known[value] = self._inputs.get(number)
             case ir.Compute(value, op, args):
                 known[value] = self._compute(statement)
+                if op is CAST[uint32] and args[0] in self._constants:
+                    self._constants.add(value)
+                is_division = op in (FLOOR_DIVIDE, REMAINDER) and words(dtypes[value]) == 1
+                if is_division and args[1] in self._constants:
+                    return BY_CONSTANT
                 operands = (dtypes[value], dtypes[args[-1]])
                 return 0 if op is COPY else max(arithmetic(op, dtype) for dtype in operands)
             case ir.Load(value):
@@ -156,8 +171,8 @@ class _Walk:
         return work * self._finish(body, min(counts, default=UNKNOWN_TURNS))
 
     def _tests(self, body: ir.Body) -> list[ir.Compute]:
-        """The comparisons that decide whether a loop ends."""
-        wanted, tests = set(_exits(body)), []
+        """The comparisons that decide whether a loop ends, if nothing goes wrong."""
+        wanted, tests = set(_exits(body)) - self._function.presumed, []
         for statement in reversed([*ir.walk(body)]):
             if isinstance(statement, ir.Compute) and statement.value in wanted:
                 if statement.op in (LESS, LESS_EQUAL):

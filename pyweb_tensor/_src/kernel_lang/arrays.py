@@ -24,7 +24,7 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.symbolic import fixed
-from pyweb_tensor._src.kernel_lang.code import Block, RefusalError, current
+from pyweb_tensor._src.kernel_lang.code import Block, RangeTest, RefusalError, current
 from pyweb_tensor._src.kernel_lang.numbers import (
     Number,
     as_index,
@@ -54,12 +54,16 @@ def checked(index: Any, size: Any, what: str) -> tuple[Any, Any]:
     code = current()
     index = as_index(index)
     if span_of(index)[0] < 0:
-        index = as_index(select(compare(ops.LESS, index, 0), _exactly(ops.ADD, index, size), index))
+        is_negative = compare(ops.LESS, index, 0)
+        if isinstance(is_negative, Number):
+            code.range_tests[is_negative.value] = RangeTest(index.value, usually=False)
+        index = as_index(select(is_negative, _exactly(ops.ADD, index, size), index))
     low, high = span_of(index)
     at, end = cast(index, int32), cast(size, int32)
     if low >= 0 and (high < end.span[0] or (at.value, end.value) in code.facts):
         return index, True
     inside = code.compute(ops.LESS, cast(at, uint32).value, cast(end, uint32).value)
+    code.range_tests[inside] = RangeTest(at.value, (end.value,))
     code.require(inside, IndexError, f"an index is out of bounds for {what}; test it first")
     return index, Number(inside)
 

@@ -51,6 +51,14 @@ class Bound(NamedTuple):
 Facts: TypeAlias = frozenset[Bound | tuple[int, int]]
 
 
+class RangeTest(NamedTuple):
+    """What is known of a bool: it is as `usually` for one interval of an integer, and no more."""
+
+    subject: int
+    limits: tuple[int, ...] = ()  # The values that the interval depends on.
+    usually: bool = True
+
+
 class KernelOverflowError(KernelError, OverflowError):
     """An integer that is known not to fit, even before the kernel runs."""
 
@@ -290,6 +298,8 @@ class Code:
         self.checks: list[Check] = []
         self.fault = self.variable(uint32)  # The number of a check that failed, counting from 1.
         self.presumed: set[int] = set()  # See `ir.Function.presumed`.
+        self.range_tests: dict[int, RangeTest] = {}  # By bool.
+        self.long_loops: set[int] = set()  # The counters of loops that may turn many times.
         self.barriers = 0  # In a block, a barrier is its `Place`.
         self.exits: list[Block] = []  # Where a thread ends, and reports its fault.
         self.loops = 0
@@ -363,7 +373,7 @@ class Code:
         return ("required", condition) in self.computed
 
     def start_over(self, integer: DType) -> None:
-        """Go on in a new block, in which the function is compiled again with other integers."""
+        """Go on in a new block, with none of the values in scope, and perhaps other integers."""
         self.block, self.computed, self.facts = [], {}, frozenset()
         self.integer, self._steps = integer, 0
 

@@ -44,6 +44,7 @@ from pyweb_tensor._src.kernel_lang.numbers import (
 )
 
 MAX_HOISTED = 8
+MAX_SHORT_LOOP = 16  # Turns.
 
 
 class Pass(NamedTuple):
@@ -180,7 +181,9 @@ class Translator(Expressions):
         if first.span[0] >= end.span[1]:
             self._run(node.orelse)
             return
-        counter = code.value(int32)
+        counter, turns = code.value(int32), end.span[1] - first.span[0]
+        if turns > MAX_SHORT_LOOP:
+            code.long_loops.add(counter)
 
         def iteration() -> None:
             code.facts |= {(counter, end.value)}
@@ -192,7 +195,7 @@ class Translator(Expressions):
             self._run(node.body)
 
         make = partial(ir.For, counter, first.value, end.value)
-        self._loop(node, iteration, make, first.span[1] < end.span[0], end.span[1] - first.span[0])
+        self._loop(node, iteration, make, first.span[1] < end.span[0], turns)
 
     def _loop(
         self,
@@ -242,7 +245,7 @@ class Translator(Expressions):
             wider = make_slots()
             found = this.drift.spans(counters, entry.names, wider, turns)
             if structure(tuple(wider.values())) == structure(tuple(slots.values())):
-                if found == spans or not (may_narrow or spans):
+                if found == spans or (not may_narrow and spans.items() <= found.items()):
                     break
                 # One counter's range can depend on another's. If they do not settle, none is used.
                 found, may_narrow = found if may_narrow else {}, False

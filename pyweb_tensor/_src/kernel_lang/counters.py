@@ -1,9 +1,13 @@
-"""The range of a name that a loop only adds to, which spares `count += 1` a check for overflow."""
+"""The range of a name that a loop only adds to.
+
+It spares `count += 1` a check for overflow, or `n % count` the care for signs.
+"""
 
 import ast
 from collections import Counter
 from typing import Any
 
+from pyweb_tensor._src.graph.dtypes import INT_RANGE
 from pyweb_tensor._src.kernel_lang.expressions import Names, Slot
 from pyweb_tensor._src.kernel_lang.integers import Span, fits
 from pyweb_tensor._src.kernel_lang.numbers import Number, span_of
@@ -42,7 +46,7 @@ class Drift(dict[str, Span]):
         self[name] = low + down, high + up
 
     def spans(self, names: set[str], entry: Names, slots: Names, turns: int) -> dict[str, Span]:
-        """The range throughout the loop of each signed counter that cannot overflow."""
+        """The range in the loop of each signed counter that cannot overflow, or be negative."""
         found = {}
         for name in names & self.keys():
             slot, start = slots[name], entry.get(name)
@@ -51,4 +55,6 @@ class Drift(dict[str, Span]):
                 span = low + turns * down, high + turns * up
                 if fits(span, slot.dtype):
                     found[name] = span
+                elif span[0] >= 0:
+                    found[name] = 0, INT_RANGE[slot.dtype][1]
         return found

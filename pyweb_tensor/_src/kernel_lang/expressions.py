@@ -154,7 +154,10 @@ def _put(slots: Any, value: Any) -> None:
         if value is not UNSET:
             _put(slots.value, value.value if is_partly else value)
     elif isinstance(slots, Slot):
-        current().assign(slots.variable, adapt(value, slots.dtype).value)
+        number = adapt(value, slots.dtype)
+        if slots.span and slots.span[0] == 0 > number.span[0]:  # It is junk if a check has failed.
+            number = numbers.extreme(max, number, 0)
+        current().assign(slots.variable, adapt(number, slots.dtype).value)
     elif isinstance(slots, tuple):
         for slot, item in zip(slots, value, strict=True):
             _put(slot, item)

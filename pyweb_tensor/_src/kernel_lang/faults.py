@@ -37,10 +37,10 @@ def end_loops(code: Code, body: ir.Body, places: Sequence[Place] = ()) -> ir.Bod
             elif isinstance(statement, (ir.Loop, ir.For)):
                 yield from guarded_loop(statement)
             else:
-                yield statement
                 if id(statement) in unanimous:
                     holds = statement.args[0]
                     yield ir.Compute(group_fault, ops.WHERE, (holds, group_fault, one))
+                yield statement
                 note(statement)
 
     def note(statement: ir.Statement) -> None:
@@ -56,7 +56,12 @@ def end_loops(code: Code, body: ir.Body, places: Sequence[Place] = ()) -> ir.Bod
         loop = loop._replace(body=tuple(guarded(loop.body)))
         code.presumed.add(is_sound := code.value(bool_))
         test = ir.Compute(is_sound, ops.EQUAL, (flag, zero))
-        if isinstance(loop, ir.Loop) and flag in raised:
+        if isinstance(loop, ir.Loop) and flag == code.fault and not ir.has_loops(loop.body):
+            loop = ir.Loop(tuple(_leaving_at_once(code, loop.body, set())))
+            if may_start_failed:
+                yield from (test, ir.If(is_sound, (loop,)))
+                return
+        elif isinstance(loop, ir.Loop) and flag in raised:
             loop = ir.Loop((test, ir.If(is_sound, (), (ir.BREAK,)), *loop.body))
         elif isinstance(loop, ir.For) and may_start_failed and not given >= {loop.start, loop.stop}:
             stop = code.value(int32)
@@ -68,6 +73,23 @@ def end_loops(code: Code, body: ir.Body, places: Sequence[Place] = ()) -> ir.Bod
     one = code.value(uint32)
     given = {each.value for each in body if isinstance(each, (ir.Constant, ir.Input))}
     return (ir.Constant(zero, 0), ir.Constant(one, 1), *guarded(body))
+
+
+def _leaving_at_once(code: Code, block: ir.Body, passed: set[int]) -> Iterator[ir.Statement]:
+    """A loop's body, in which a failed check breaks. What follows one then needs no stand-ins."""
+    each: Any
+    for each in block:
+        if isinstance(each, ir.If):
+            arms = (tuple(_leaving_at_once(code, arm, set(passed))) for arm in each[1:])
+            yield ir.If(each.condition, *arms)
+        elif is_check(code, each):
+            holds, _, number = each.args
+            passed.add(holds)
+            yield ir.If(holds, (), (ir.Compute(code.fault, ops.COPY, (number,)), ir.BREAK))
+        elif isinstance(each, ir.Compute) and each.op is ops.WHERE and each.args[0] in passed:
+            yield ir.Compute(each.value, ops.COPY, (each.args[1],))
+        else:
+            yield each
 
 
 def _check_barriers(code: Code, body: ir.Body, places: Sequence[Place]) -> set[int]:

@@ -4,6 +4,8 @@ A test is emitted only where the ranges leave room for doubt.
 """
 
 import operator
+from collections.abc import Iterable
+from functools import partial, reduce
 from math import isqrt
 from typing import NamedTuple, TypeAlias
 
@@ -75,6 +77,18 @@ def result_span(op: Elementwise, a: Span, b: Span) -> Span | None:
     else:
         return None
     return min(corners), max(corners)
+
+
+def product_span(a: Operand, b: Operand, span: Span) -> Span:
+    """What is left of `span`, as a square has no sign, and a constant divides its multiples."""
+    if a.value == b.value:
+        return overlap((0, span[1]), span)
+    step = next((abs(low) for low, high in (a.span, b.span) if low == high != 0), 1)
+    return overlap((ceil_div(span[0], step) * step, span[1] // step * step), span)
+
+
+def every(conditions: Iterable[int]) -> int:
+    return reduce(partial(current().compute, ops.BITWISE_AND), conditions)
 
 
 def is_within(x: Operand, low: int, high: int) -> int:

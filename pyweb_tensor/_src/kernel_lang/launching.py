@@ -47,6 +47,7 @@ from pyweb_tensor._src.kernel_lang.control import Translator, bind, blaming
 from pyweb_tensor._src.kernel_lang.faults import can_fail, end_loops
 from pyweb_tensor._src.kernel_lang.library import python_function
 from pyweb_tensor._src.kernel_lang.numbers import Number
+from pyweb_tensor._src.kernel_lang.versioning import version_loops
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.custom_calls import FIRST_STAMP, Direct, run_custom_call
 from pyweb_tensor._src.tensor.dialects import dialects, to_enter
@@ -135,7 +136,7 @@ def compile_kernel(
         grid.start(body, is_whole)
     places: list[Place] = []
     body = flatten([code.prologue, code.block, main], places)
-    body = end_loops(code, body, places)
+    body = version_loops(code, end_loops(code, body, places))
     used = {s.array for s in ir.walk(body) if isinstance(s, (ir.Load, ir.Store, ir.Atomic))}
     order = sorted(used, key=lambda n: (code.memories[n].size, not code.memories[n].is_written, n))
     finished = finish(code, definition.name, body, [], order, prod(workgroup))

@@ -7,7 +7,6 @@ doubt until something needs more than its low bits, and only then is it checked.
 import math
 from collections.abc import Callable, Iterable
 from copy import copy
-from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.compiler import statements as ir
@@ -31,15 +30,17 @@ from pyweb_tensor._src.graph.node import Composite, Node, binary, cast as cast_n
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import CONST, EMPTY
-from pyweb_tensor._src.kernel_lang.code import Facts, Place, RefusalError, current
+from pyweb_tensor._src.kernel_lang.code import Facts, Place, RangeTest, RefusalError, current
 from pyweb_tensor._src.kernel_lang.integers import (
     Operand,
     bounds,
+    every,
     fits,
     is_exact,
     is_within,
     known_span,
     overlap,
+    product_span,
     result_span,
 )
 
@@ -101,7 +102,7 @@ class Number:
             code.require(holds, OverflowError, _too_large(self.dtype), place)
         if self.span == INT_RANGE[self.dtype]:
             return self.wrapped
-        code.presumed.add(holds := _every(self.conditions))
+        code.presumed.add(holds := every(self.conditions))
         harmless = code.constant(min(max(self.span[0], 0), self.span[1]), self.dtype)
         return code.compute(ops.WHERE, holds, self.wrapped, harmless)
 
@@ -446,9 +447,12 @@ def _signed(op: Elementwise, x: Number, y: Number, weak: bool) -> Number:
     found = code.compute(op, x.wrapped, y.wrapped)
     result = Number(found, weak, span and overlap(span, INT_RANGE[dtype]))
     doubts = [*x.doubts, *y.doubts]
+    operands = Operand(x.wrapped, x.span), Operand(y.wrapped, y.span)
+    if op is ops.MULTIPLY:
+        result.span = product_span(*operands, result.span)
     if span and not fits(span, dtype):
-        operands = Operand(x.wrapped, x.span), Operand(y.wrapped, y.span)
-        doubts.append(Doubt(is_exact(op, *operands, result.wrapped), code.place))
+        doubts.append(Doubt(holds := is_exact(op, *operands, found), code.place))
+        code.range_tests[holds] = RangeTest(found)
     if doubts:
         result.doubts, result.depth = _by_line(doubts), max(x.depth, y.depth) + 1
         result.has_product = op is ops.MULTIPLY or x.has_product or y.has_product
@@ -460,7 +464,7 @@ def _signed(op: Elementwise, x: Number, y: Number, weak: bool) -> Number:
 def _remainder_of_product(x: Number, divisor: Number, weak: bool) -> Number:
     """`a * b % m` always fits. Only a thread whose product does not takes the 64-bit way."""
     code, slow = current(), list[Any]()
-    holds, result = _every(x.conditions), code.variable(int32)
+    holds, result = every(x.conditions), code.variable(int32)
     code.presumed.add(holds)
     fast = _signed(ops.REMAINDER, Number(x.wrapped, span=x.span), divisor, weak)
     code.assign(result, fast.value)
@@ -475,10 +479,6 @@ def _doubts(x: Any) -> tuple[Doubt, ...]:
     return x.doubts if isinstance(x, Number) else ()
 
 
-def _every(conditions: Iterable[int]) -> int:
-    return reduce(partial(current().compute, ops.BITWISE_AND), conditions)
-
-
 def _by_line(doubts: list[Doubt]) -> tuple[Doubt, ...]:
     """One for each line of the source, since an error names no more than that."""
     lines: dict[Any, list[Doubt]] = {}
@@ -486,7 +486,7 @@ def _by_line(doubts: list[Doubt]) -> tuple[Doubt, ...]:
         definition, node = doubt.place
         lines.setdefault((definition.filename, node.lineno), []).append(doubt)
     return tuple(
-        Doubt(_every(dict.fromkeys(doubt.holds for doubt in line)), line[-1].place)
+        Doubt(every(dict.fromkeys(doubt.holds for doubt in line)), line[-1].place)
         for line in lines.values()
     )
 

@@ -54,6 +54,7 @@ for (var v$n = v$start + i32(8u * runs$n); v$n < v$stop; v$n++) {
   $body
 }"""
 MAX_UNROLLED = 100  # Statements.
+WHILE_COPIES, MAX_TIGHT_COST = 4, 64
 _WIDE_ADD = """let low$n = atomicAdd(&$array[2 * $at], $operand.x);
 let high$n = atomicAdd(&$array[2 * $at + 1], $operand.y + u32(low$n + $operand.x < low$n));
 let v$n = vec2u(low$n, high$n);"""
@@ -244,7 +245,10 @@ class Writer:
                 text = f"if (v{condition}) {_braced(self._block(then))}"
                 return f"{text} else {_braced(self._block(otherwise))}" if otherwise else text
             case ir.Loop(body):
-                return f"loop {_braced(self._block(body))}"
+                text = self._block(body)
+                if self._is_tight(body):
+                    text = "\n".join([_braced(text)] * WHILE_COPIES)
+                return f"loop {_braced(text)}"
             case ir.For(n, start, stop, body) if self._gains_by_unrolling(statement):
                 return fill(_IN_RUNS, n=n, start=start, stop=stop, body=self._block(body))
             case ir.For(n, start, stop, body):
@@ -296,6 +300,19 @@ class Writer:
             and len(kinds) <= MAX_UNROLLED
             and ir.Load in kinds
             and set(kinds) <= {ir.Load, ir.Compute, ir.If}
+        )
+
+    def _is_tight(self, body: ir.Body) -> bool:
+        """A `while` loop so short that the counter which WebGPU adds to it, to end it, shows."""
+        inside, dtypes = list(ir.walk(body)), self._function.dtypes
+        computed = [each for each in inside if isinstance(each, ir.Compute)]
+        return (
+            not ir.has_loops(body)
+            and ir.BARRIER not in inside
+            and ir.BREAK not in body  # Then it turns only once.
+            and len(inside) <= MAX_UNROLLED
+            and all(words(dtypes[each.args[-1]]) == 1 for each in computed)
+            and sum(each.op.cost for each in computed if each.op is not ops.COPY) <= MAX_TIGHT_COST
         )
 
     def _in_rows(self, access: ir.Load | ir.Store) -> str:

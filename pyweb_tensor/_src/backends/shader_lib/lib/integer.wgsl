@@ -12,12 +12,14 @@ fn mod_u32(a: u32, b: u32) -> u32 {
 fn floor_divide_i32(a: i32, b: i32) -> i32 {
   let top = u32(abs(a));
   let bottom = u32(abs(b));
-  let downward = 0u - (top + bottom - 1u) / bottom;
-  return select(i32(select(top / bottom, downward, (a ^ b) < 0)), 0i, b == 0);
+  let is_negative = (a ^ b) < 0;
+  let size = select(top, top + bottom - 1u, is_negative) / bottom;
+  return select(i32(select(size, 0u - size, is_negative)), 0i, b == 0);
 }
 
 fn mod_i32(a: i32, b: i32) -> i32 {
-  return select(a - floor_divide_i32(a, b) * b, 0i, b == 0);
+  let rest = fmod_i32(a, b);
+  return select(rest, rest + b, ((a ^ b) < 0) & (rest != 0));
 }
 
 fn fmod_i32(a: i32, b: i32) -> i32 {
