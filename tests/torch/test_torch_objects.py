@@ -372,6 +372,19 @@ def the_last_writes_to_an_array_count(torch):
 
 
 @program
+def the_array_of_a_detached_result_outlives_the_detached_tensor(torch):
+    y = torch.arange(6.0, requires_grad=True).view(2, 3) * 2
+    row, column = y[0].detach().numpy(), y[:, 2].detach().numpy()
+    row *= 10
+    seen = y.clone(), column.copy()
+    y.add_(1)
+    column -= 5
+    after = y.clone(), row.copy()
+    del row, column
+    return seen, after, y
+
+
+@program
 def numpys_functions(torch):
     x = torch.arange(6.0).reshape(2, 3)
     joined = np.concatenate([x, x]), np.stack([x]), np.where(x > 1, x, 0), np.unique(x)

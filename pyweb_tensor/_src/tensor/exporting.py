@@ -36,6 +36,7 @@ from pyweb_tensor._src.tensor.handle import (
     layout_of,
     node_of,
     root_of,
+    ties,
     to_node,
     write,
 )
@@ -212,7 +213,7 @@ class Exports:
     def __init__(self, owner: Handle) -> None:
         self.mirrors: list[Mirror] = []
         self._key = id(owner)
-        self._owner = ref(owner, self.end)
+        self._owner = ref(owner, self._bequeath)
         self._signature = owner._node.size, owner._node.dtype
         self._serial = owner._node.serial  # Of the node that the mirrors show.
         self._paused = Pause()  # Its own reads and writes are uses of the tensor too.
@@ -302,9 +303,24 @@ class Exports:
         with self._paused:
             mirror = Mirror(base, dense(base._node.shape) if is_crowded else view)
         lent = np.frombuffer(mirror.values.data, mirror.values.dtype)
+        self._adopt(mirror, lent)
+        return lent[mirror.part(base, view)]
+
+    def _adopt(self, mirror: Mirror, lent: Array) -> None:
         mirror.lent = ref(lent, lambda _: self._release(mirror))
         self.mirrors.append(mirror)
-        return lent[mirror.part(base, view)]
+
+    def _bequeath(self, _: object) -> None:
+        """The owner has died. As in `y.detach().numpy()`, another may still have its elements."""
+        living = [(each, each.lent()) for each in self.mirrors if type(each) is Mirror]
+        self.end()
+        tie = next((each for each in ties.get(self._key, ()) if each.part() is None), None)
+        if tie is None or (whole := tie.whole()) is None or not is_writable(whole):
+            return
+        for mirror, lent in living:
+            if lent is not None and not mirror.is_virtual and mirror.view == dense(tie.view.shape):
+                mirror.base, mirror.view = ref(whole), tie.view
+                (exports.get(id(whole)) or Exports(whole))._adopt(mirror, lent)
 
     def lend(self, owner: Handle, view: View) -> None:
         """Share a borrowed array with a new owner too, which has the values of this view."""
