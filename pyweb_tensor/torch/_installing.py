@@ -115,7 +115,8 @@ def install() -> None:
                 "first, before any library that uses it"
             )
     sys.meta_path.insert(0, _finder)
-    if (
-        sys.platform == "emscripten"
-    ):  # Or transformers loads weights in threads, which cannot start.
+    # Unless it is told not to, transformers fetches kernels that are compiled for the real PyTorch,
+    # and loads weights in threads, which Pyodide cannot start.
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
+    if sys.platform == "emscripten":
         os.environ.setdefault("HF_DEACTIVATE_ASYNC_LOAD", "1")

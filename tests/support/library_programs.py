@@ -30,7 +30,9 @@ SEARCHES = {
 def pretrained(auto, config, folder):
     if IS_REAL:
         auto.from_config(config).apply(shake).save_pretrained(folder)
-    return auto.from_pretrained(folder)
+    model = auto.from_pretrained(folder)
+    assert IS_REAL or not model.use_kernels
+    return model
 
 
 def shake(module):
