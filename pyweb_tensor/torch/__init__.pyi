@@ -242,6 +242,7 @@ from pyweb_tensor.torch._tensors import (
     ShortTensor as ShortTensor,
     Tensor as Tensor,
 )
+from pyweb_tensor.torch.accelerator import cpu as cpu, get_device_module as get_device_module
 from pyweb_tensor.torch.amp import (
     GradScaler as GradScaler,
     autocast as autocast,

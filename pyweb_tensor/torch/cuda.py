@@ -1,6 +1,7 @@
 """PyTorch's ways of asking about the GPU, which here is whatever `pw.default_device()` is."""
 
 import gc
+import sys
 import time
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from pyweb_tensor.torch._devices import (
     has_gpu,
     resolved,
 )
-from pyweb_tensor.torch._names import answering, ignored, missing, refused, submodule
+from pyweb_tensor.torch._names import alias, answering, ignored, missing, refused, submodule
 from pyweb_tensor.torch._tensors import TYPES
 from pyweb_tensor.torch.random import cuda_generator
 
@@ -146,6 +147,7 @@ def set_rng_state_all(new_states: Any) -> None:
 
 
 manual_seed_all, seed_all = manual_seed, seed
+random = alias(sys.modules[__name__], "random")
 
 
 class Event:

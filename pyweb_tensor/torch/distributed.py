@@ -4,7 +4,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, NoReturn
 
-from pyweb_tensor.torch._names import answering, missing
+from pyweb_tensor.torch._names import answering, missing, refused, submodule
 
 is_available = is_initialized = is_torchelastic_launched = answering(False)
 is_gloo_available = is_mpi_available = is_nccl_available = answering(False)
@@ -24,5 +24,8 @@ def _unavailable(*args: Any, **options: Any) -> NoReturn:
 init_process_group = destroy_process_group = new_group = get_backend = _unavailable
 get_rank = get_world_size = barrier = broadcast = send = recv = _unavailable
 all_gather = all_gather_object = all_reduce = gather = reduce = scatter = _unavailable
+
+_sharded = refused("torch.distributed.tensor.DTensor", "use plain tensors")
+tensor = submodule(__name__, "tensor", DTensor=_sharded)
 
 __getattr__ = partial(missing, "torch.distributed")

@@ -60,9 +60,9 @@ def load_state_dict_from_url(
     progress: bool = True,
     check_hash: bool = False,
     file_name: str | None = None,
-    weights_only: bool = True,
+    weights_only: bool = False,
 ) -> Any:
-    """`torch.load` of a download, which is kept. It runs no code unless `weights_only` is false."""
+    """`torch.load` of a download, which is kept."""
     folder = Path(get_dir(), "checkpoints") if model_dir is None else Path(model_dir)
     path = folder / (file_name or Path(urlparse(url).path).name)
     if not path.exists():

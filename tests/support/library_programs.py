@@ -91,6 +91,23 @@ def bert(folder):
     yield from fine_tune(model, {**batch, "labels": torch.tensor([1, 0])}, folder)
 
 
+def trainer(folder):
+    """With LoRA, and resumed from a checkpoint, which holds the random generators too."""
+    import peft
+
+    model = pretrained(hf.AutoModelForCausalLM, hf.LlamaConfig(**GROUPED), folder)
+    hf.set_seed(1)
+    model = peft.get_peft_model(model, peft.LoraConfig())
+    rows = [dict.fromkeys(["input_ids", "labels"], (first, 6, 7)) for first in range(5, 29)]
+    for steps in (2, 3):
+        settings = hf.TrainingArguments(
+            folder / torch.__name__, max_steps=steps, learning_rate=1e-2, adam_epsilon=1e-4
+        )
+        run = hf.Trainer(model, settings, train_dataset=rows)
+        yield f"loss {steps}", run.train(resume_from_checkpoint=steps == 3).training_loss
+    yield from model.merge_and_unload().state_dict().items()
+
+
 def t5(folder):
     config = hf.T5Config(**TEXT, d_kv=4, d_ff=24, num_decoder_layers=2, decoder_start_token_id=0)
     yield from generate(pretrained(hf.AutoModelForSeq2SeqLM, config, folder))
@@ -119,6 +136,7 @@ PROGRAMS = {
     "smollm2": partial(language_model, hf.LlamaConfig(**GROUPED, tie_word_embeddings=True)),
     "mixtral": partial(language_model, hf.MixtralConfig(**GROUPED, num_local_experts=4)),
     "bert": bert,
+    "trainer": trainer,
     "t5": t5,
     "vit": vit,
     "resnet18": partial(timm_model, "resnet18", channels=(8, 8, 16, 16), zero_init_last=False),

@@ -35,7 +35,7 @@ def assert_same_arrays(found, expected):
         np.testing.assert_allclose(found[name], array, 1e-4, 1e-4, err_msg=name, strict=True)
 
 
-@pytest.mark.parametrize("name", [*TUNED, "t5", "vit", "resnet18"])
+@pytest.mark.parametrize("name", [*TUNED, "trainer", "t5", "vit", "resnet18"])
 def test_a_program_gives_what_it_does_in_pytorch(folder, name):
     results = (pickle.loads((folder / side).read_bytes()) for side in ("ours", "real"))
     assert_same_arrays(*(each[name] for each in results))
@@ -69,3 +69,9 @@ def test_the_softmax_gradient_that_sew_d_calls():
         return torch._softmax_backward_data(x.cos(), x.softmax(0), 0, x.dtype)
 
     agree(program)
+
+
+def test_the_device_modules_that_accelerate_and_the_trainer_ask_for():
+    agree(lambda torch: [torch.get_device_module(x).device_count() for x in (None, "cpu")])
+    assert ours.get_device_module(ours.device("cuda:0")) is ours.cuda
+    assert ours.cuda.random.get_rng_state is ours.cuda.get_rng_state
