@@ -88,13 +88,17 @@ def _as_of_array(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _asks_for_64_bits(x: Any) -> bool:
+    """Whether an argument has them, or is a dtype and so decides the result's."""
     if isinstance(x, Tensor):
         whole = owner_of(x)._node
         return whole.dtype in WIDE and not whole.is_weak
     if isinstance(x, np.ndarray):
-        return x.dtype.itemsize >= 8
-    is_name = isinstance(x, str) and x.lstrip("<=") in np.sctypeDict
-    return is_name or (isinstance(x, (type, np.dtype, DType)) and x not in (StandIn, np.ndarray))
+        return bool(x.dtype.itemsize >= 8)
+    if isinstance(x, type):
+        return issubclass(x, (int, float, complex, np.generic))
+    return (
+        x.lstrip("<=") in np.sctypeDict if isinstance(x, str) else isinstance(x, np.dtype | DType)
+    )
 
 
 for _name, _member in vars(Tensor).items():

@@ -300,7 +300,7 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """A view of `length` positions of a dimension."""
     layout, at = _axis("narrow", input, dim)
     size, length = layout.shape[at], index(length)
-    if isinstance(start, Handle) and is_unknown(node_of(start)):
+    if isinstance(start, pw.Tensor) and is_unknown(node_of(start)):
         return input[(slice(None),) * at + (slice(start, start + length),)]
     start = start if isinstance(start, int) else index(start)
     if not -size <= start <= size:
