@@ -23,6 +23,7 @@ EXPRESSIONS = [
     "pw.sqrt(a)",
     "pw.mean(a)",
     "pw.tensor(a) / 4",
+    "pw.asarray(a) / 4",
     "(a * pw.ones(3)).argmax()",
     "(a * pnp.ones(3, np.float32)).argmax()",
     "(torch.ones(3) * a).argmax()",

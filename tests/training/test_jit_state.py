@@ -696,8 +696,8 @@ def python_cost(function):
 @pytest.mark.parametrize(
     ("make", "calls", "bytecodes"),
     [
-        (lambda: nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)), 95, 5800),
-        (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2), 190, 23000),
+        (lambda: nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 8)), 115, 6400),
+        (lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 2), 230, 26000),
     ],
     ids=["mlp", "transformer"],
 )

@@ -76,7 +76,8 @@ def asarray(
     copies. `copy=False` raises instead of copying, and shares the elements of a NumPy array.
     """
     dtype = optional_dtype(dtype)
-    if isinstance(a, Tensor) and not copy:
+    is_array = copy is None and hasattr(a, "_stands_for_array")  # In a jitted function.
+    if isinstance(a, Tensor) and not copy and not is_array:
         same_dtype = dtype is None or (
             dtype is a.dtype and (copy is False or not node_of(a).is_weak)
         )

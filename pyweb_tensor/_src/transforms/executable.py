@@ -217,7 +217,7 @@ class JitExecutable:
         may_alias = arguments.copies and self._writes
         if may_alias and arguments.overlaps([*owners, *map(call, self._arrays)]):
             return None
-        if locked and any(id(owners[write.input]) in locked for write in self._writes):
+        if locked and not locked.isdisjoint([id(owners[at]) for at, _, _ in self._writes]):
             return None
         for at, weak in self._required:
             if owners[at] is not weak():
@@ -246,7 +246,8 @@ class JitExecutable:
                     for owner in map(call, self._stale_grads):
                         if owner is not None:
                             owner._grad = None
-                    reuses = not backlog.pinned  # A pinned tensor is published if its node is new.
+                    pinned = backlog.pinned  # These are published when their nodes are new.
+                    reuses = not pinned or pinned.keys().isdisjoint(map(id, owners))
                     outputs = self.recorded.launch(
                         [x._node for x in owners], numbers, spare, reuses
                     )
