@@ -19,12 +19,12 @@ from pyweb_tensor.torch._base import TensorBase
 _NAMES = {
     "add dot": "Addmm", "add convolution": "Convolution", "dot": "Mm", "subtract": "Sub",
     "multiply": "Mul", "divide": "Div", "power": "Pow", "negative": "Neg", "absolute": "Abs",
-    "divide sum": "Mean", "divide sum multiply": "Var", "divide sum mse_loss": "MseLoss",
+    "divide sum": "Mean", "divide sum mse_loss": "MseLoss",
     "divide sum binary_cross_entropy": "BinaryCrossEntropy", "copy": "Clone",
     "divide sum binary_cross_entropy_with_logits": "BinaryCrossEntropyWithLogits",
     "concatenate": "Cat", "concatenate view": "Stack", "gather": "Index", "scan": "Cumsum",
     "standardize": "NativeLayerNorm", "add multiply standardize": "NativeLayerNorm",
-    "max_pool": "MaxPool2DWithIndices", "copy view norm": "LinalgVectorNorm",
+    "max_pool": "MaxPool2DWithIndices",
     "clip": "ClampBackward1", "max": "MaxBackward1", "min": "MinBackward1", "update": "CopySlices",
 }  # fmt: skip
 
@@ -99,8 +99,8 @@ def _grad_fn(tape_node: Any) -> Any:
     name = next((_NAMES[key] for key in keys if key in _NAMES), plain)
     if name in ("Sum", "Mean") and tape_node.shape:
         name += "Backward1"
-    elif name == "Mm" and len(tape_node.shape) < 2:
-        name = "Mv" if tape_node.shape else "Dot"
+    elif name == "Mm":
+        name = {0: "Dot", 1: "Mv", 2: "Mm"}.get(len(tape_node.shape), "Bmm")
     is_whole = "Backward" in name or name == "CopySlices"
     return _class_named(name if is_whole else f"{name}Backward0")(tape_node)
 

@@ -20,7 +20,7 @@ from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.sorting import search
 from pyweb_tensor._src.graph.modes import is_tracing, open_recordings
-from pyweb_tensor._src.graph.node import Node, cast, constant, where
+from pyweb_tensor._src.graph.node import Node, cast, constant, named as with_grad_fn, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import (
     Shape,
@@ -384,7 +384,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Number) -> Tensor:
     x, filling = node_of(input), operand(value)
     if isinstance(filling, Node) and filling.shape:
         raise ShapeError(f"masked_fill: the value has to be 0-d, got shape {filling.shape}")
-    return where(_mask("masked_fill", mask), cast(filling, x.dtype), x)
+    filled = where(_mask("masked_fill", mask), cast(filling, x.dtype), x)
+    return with_grad_fn(filled, "MaskedFillBackward0")
 
 
 def _masked(name: str, input: Tensor, mask: Tensor) -> tuple[Node, Node]:

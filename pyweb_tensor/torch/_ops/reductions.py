@@ -25,8 +25,16 @@ from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions as nodes
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan
-from pyweb_tensor._src.graph.functions.views import reshape, untracked
-from pyweb_tensor._src.graph.node import Node, cast, imag, real, regardless_of, where
+from pyweb_tensor._src.graph.functions.views import copy, reshape, untracked
+from pyweb_tensor._src.graph.node import (
+    Node,
+    cast,
+    imag,
+    named as with_grad_fn,
+    real,
+    regardless_of,
+    where,
+)
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import Handle, node_of
@@ -205,7 +213,8 @@ def found_at(input: Tensor, dim: int, places: Node, keepdim: bool = True) -> tup
 
 def _extreme(name: str, find: Callable[..., Node], input: Tensor, dim: int, keepdim: bool) -> Any:
     _ordered(name, input, dim)
-    return found_at(input, dim, find(*along(name, input, dim), True), keepdim)
+    values, places = found_at(input, dim, find(*along(name, input, dim), True), keepdim)
+    return with_grad_fn(copy(values), f"{name.title()}Backward0"), places
 
 
 @op
@@ -269,7 +278,7 @@ def _spread(name: str, doc: str) -> Callable[..., Any]:
         correction: float | None = None,
     ) -> Any:
         both = _moments(name, input, dim, unbiased, keepdim, correction)
-        return both if name.endswith("mean") else both[0]
+        return both if name.endswith("mean") else with_grad_fn(both[0], f"{name.title()}Backward0")
 
     return op(named(define, name, doc))
 
@@ -303,7 +312,7 @@ def vector_norm(
         found = nodes.sum_(abs(values), dims, keepdim)
     else:
         found = _power(nodes.sum_(_power(abs(values), ord), dims, keepdim), 1 / ord)
-    return cast(found, real_dtype(given.dtype))
+    return with_grad_fn(cast(found, real_dtype(given.dtype)), "LinalgVectorNormBackward0")
 
 
 def _power(x: Node, exponent: float) -> Node:
