@@ -144,11 +144,14 @@ from pyweb_tensor.torch._installing import (
     version as version,
 )
 from pyweb_tensor.torch._layers import (
+    adaptive_max_pool1d as adaptive_max_pool1d,
+    affine_grid_generator as affine_grid_generator,
     alpha_dropout as alpha_dropout,
     alpha_dropout_ as alpha_dropout_,
     batch_norm as batch_norm,
     binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
     convolution as convolution,
+    cosine_embedding_loss as cosine_embedding_loss,
     dropout as dropout,
     dropout_ as dropout_,
     embedding as embedding,
@@ -160,9 +163,13 @@ from pyweb_tensor.torch._layers import (
     grid_sampler_2d as grid_sampler_2d,
     grid_sampler_3d as grid_sampler_3d,
     group_norm as group_norm,
+    hinge_embedding_loss as hinge_embedding_loss,
     instance_norm as instance_norm,
     kl_div as kl_div,
     layer_norm as layer_norm,
+    margin_ranking_loss as margin_ranking_loss,
+    poisson_nll_loss as poisson_nll_loss,
+    triplet_margin_loss as triplet_margin_loss,
 )
 from pyweb_tensor.torch._matrices import *
 from pyweb_tensor.torch._numbers import (
@@ -225,7 +232,7 @@ from pyweb_tensor.torch._settings import (
     set_warn_always as set_warn_always,
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
-from pyweb_tensor.torch._sharing import (
+from pyweb_tensor.torch._storages import (
     TypedStorage as TypedStorage,
     UntypedStorage as UntypedStorage,
 )

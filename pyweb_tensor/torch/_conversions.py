@@ -13,7 +13,7 @@ from pyweb_tensor._src.transforms.stand_ins import StandIn
 from pyweb_tensor.torch._base import created, wrap
 from pyweb_tensor.torch._devices import CPU, resolved
 from pyweb_tensor.torch._interop import as_numbers
-from pyweb_tensor.torch._sharing import FileBytes, UntypedStorage
+from pyweb_tensor.torch._storages import FileBytes, UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
 
 

@@ -23,7 +23,6 @@ _NAMES = {
     "divide sum binary_cross_entropy": "BinaryCrossEntropy", "copy": "Clone",
     "divide sum binary_cross_entropy_with_logits": "BinaryCrossEntropyWithLogits",
     "concatenate": "Cat", "concatenate view": "Stack", "gather": "Index", "scan": "Cumsum",
-    "standardize": "NativeLayerNorm", "add multiply standardize": "NativeLayerNorm",
     "max_pool": "MaxPool2DWithIndices",
     "clip": "ClampBackward1", "max": "MaxBackward1", "min": "MinBackward1", "update": "CopySlices",
 }  # fmt: skip

@@ -160,6 +160,70 @@ def kl_div(
     return F.kl_div(input, target, reduction=_REDUCTIONS[reduction], log_target=log_target)
 
 
+@op
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, reduction: int = 0
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    return F.cosine_embedding_loss(input1, input2, target, margin, reduction=_REDUCTIONS[reduction])
+
+
+@op
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, reduction: int = 0
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    return F.margin_ranking_loss(input1, input2, target, margin, reduction=_REDUCTIONS[reduction])
+
+
+@op
+def hinge_embedding_loss(
+    input: Tensor, target: Tensor, margin: float = 1, reduction: int = 0
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    return F.hinge_embedding_loss(input, target, margin, reduction=_REDUCTIONS[reduction])
+
+
+@op
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: int = 0,
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    return F.triplet_margin_loss(
+        anchor, positive, negative, margin, p, eps, swap, reduction=_REDUCTIONS[reduction]
+    )
+
+
+@op
+def poisson_nll_loss(
+    input: Tensor, target: Tensor, log_input: bool, full: bool, eps: float, reduction: int
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    return F.poisson_nll_loss(
+        input, target, log_input, full, eps=eps, reduction=_REDUCTIONS[reduction]
+    )
+
+
+@op
+def affine_grid_generator(theta: Tensor, size: Sequence[int], align_corners: bool) -> Tensor:
+    """`nn.functional.affine_grid`."""
+    return F.affine_grid(theta, size, align_corners)
+
+
+@op
+def adaptive_max_pool1d(input: Tensor, output_size: Any) -> tuple[Tensor, Tensor]:
+    """That of `nn.functional`, with the indices."""
+    values, indices = F.adaptive_max_pool1d(input, output_size, return_indices=True)
+    return values, indices
+
+
 grid_sampler_2d = grid_sampler_3d = grid_sampler
 dropout_, feature_dropout_ = in_place(dropout), in_place(feature_dropout)
 alpha_dropout_, feature_alpha_dropout_ = in_place(alpha_dropout), in_place(feature_alpha_dropout)

@@ -6,7 +6,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -195,12 +194,6 @@ class Methods(
             raise RuntimeError("map_: a Python function has no gradient; use .detach() first")
         rows = (x.expand_as(self).flatten().tolist() for x in (self, tensor))
         return self.copy_(self.new_tensor([*map(callable, *rows)]).view(self.shape))
-
-    def new(self, *data: Any, device: Any = None) -> Any:
-        """A tensor with this dtype and device: of the given sizes, or of the given values."""
-        if len(data) == 1 and not isinstance(data[0], (Integral, Size)):
-            return self.new_tensor(data[0], device=device)
-        return self.new_empty(*(data or (0,)), device=device)
 
     new_empty = like_self(empty, "empty")
     new_empty_strided = like_self(empty_strided, "empty_strided")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -75,19 +75,6 @@ class _Alias(ModuleType):
 
 def _member(package: ModuleType, name: str) -> Any:
     return missing(package.__name__, name) if name.startswith("__") else getattr(package, name)
-
-
-def numpy_keywords(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Take `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
-
-    @wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        for old, new in (("axis", "dim"), ("keepdims", "keepdim")):
-            if old in options and new not in options:
-                options[new] = options.pop(old)
-        return function(*args, **options)
-
-    return call
 
 
 def unpacked(sizes: tuple[Any, ...]) -> Any:

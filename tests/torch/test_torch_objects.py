@@ -72,10 +72,11 @@ def a_detached_tensor_is_tracked_after_a_write(torch):
 
 
 @program
-def reductions_name_their_grad_fn(torch):
+def results_name_their_grad_fn(torch):
     x = weights(torch, 2, 2)
     found = x.max(1).values, x.min(0).values, x.std(), x.var(0), x.norm(), x.masked_fill(x > 1, 0)
-    return [y.grad_fn.name() for y in (*found, torch.bmm(x[None], x[None]))]
+    norms = torch.nn.LayerNorm(2)(x), torch.nn.BatchNorm1d(2)(x)
+    return [y.grad_fn.name() for y in (*found, *norms, torch.bmm(x[None], x[None]))]
 
 
 @program

@@ -24,7 +24,21 @@ def test_a_first_product_loads_no_more_of_numpy_no_other_back_end_and_no_trainin
         "pyweb_tensor._src.autograd",
         "pyweb_tensor._src.backends.webgpu",
         "pyweb_tensor.nn",
+        "pyweb_tensor.torch",
         "pyweb_tensor._src.transforms",
+    )
+    assert [name for name in done.stdout.decode().split() if name.startswith(unwanted)] == []
+
+
+def test_a_first_torch_layer_loads_no_other_topic():
+    program = "import sys, pyweb_tensor.torch as torch; torch.nn.Linear(2, 2); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    topics = ("autograd", "distributions", "fx", "linalg", "nn.modules.conv", "optim", "utils")
+    unwanted = (
+        "pyweb_tensor._src.io",
+        "pyweb_tensor._src.transforms.jit",
+        "pyweb_tensor.optim",
+        *(f"pyweb_tensor.torch.{topic}" for topic in topics),
     )
     assert [name for name in done.stdout.decode().split() if name.startswith(unwanted)] == []
 

@@ -141,7 +141,7 @@ from pyweb_tensor.nn.functional._resizing import (
     upsample_bilinear as upsample_bilinear,
     upsample_nearest as upsample_nearest,
 )
-from pyweb_tensor.nn.functional._winners import (
+from pyweb_tensor.nn.functional._unpooling import (
     adaptive_max_pool1d_with_indices as adaptive_max_pool1d_with_indices,
     adaptive_max_pool2d_with_indices as adaptive_max_pool2d_with_indices,
     adaptive_max_pool3d_with_indices as adaptive_max_pool3d_with_indices,

@@ -10,7 +10,7 @@ from pyweb_tensor._src.graph.functions import reductions
 from pyweb_tensor._src.graph.functions.normalization import local_response, moments, standardize
 from pyweb_tensor._src.graph.functions.views import reshape, untracked
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, named
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
 from pyweb_tensor._src.graph.symbolic import is_symbolic
@@ -72,6 +72,8 @@ def _over_last(name: str, input: Any, shape: Any, weight: Any, bias: Any, eps: f
         result = _scaled(x, w, b, *_moments(x, axes, is_centred), axes, eps)
     else:
         result = apply(NORM, srcs, x.shape, x.dtype, (axes, is_centred, w is not None, float(eps)))
+    if is_centred:
+        named(result, "NativeLayerNormBackward0")
     return like(input, cast(result, given.dtype))
 
 
@@ -154,7 +156,7 @@ def batch_norm(
     if running_mean is not None and running_var is not None and count:
         _follow(running_mean, mean, momentum)
         _follow(running_var, variance * (count / (count - 1)), momentum)
-    return like(input, cast(result, given.dtype))
+    return like(input, cast(named(result, "NativeBatchNormBackward0"), given.dtype))
 
 
 def _follow(running: Tensor, latest: Node, momentum: Any) -> None:
