@@ -33,8 +33,8 @@ def model_parts(paths: Iterable[str]) -> dict[str, Any]:
 
 def _is_part(x: Any) -> bool:
     if not isinstance(x, type):
-        name = getattr(x, "__name__", None)
-        return name in functional.__all__ and any(
+        name = getattr(x, "__name__", "")
+        return name in dir(functional) and any(
             x is getattr(namespace, name, None) for namespace in (functional, torch)
         )
     if issubclass(x, _BASES) or x.__module__.startswith(_PACKAGES):

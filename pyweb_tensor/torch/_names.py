@@ -86,7 +86,7 @@ def ignored(*args: Any, **options: Any) -> None:
     """A hint or a setting that has no meaning here."""
 
 
-def unchanged(fn: Any = None, *args: Any, **options: Any) -> Any:
+def unchanged(fn: Any = None, /, *args: Any, **options: Any) -> Any:
     """A decorator, with or without brackets, that has no meaning here."""
     return fn if callable(fn) or isinstance(fn, (property, staticmethod)) else unchanged
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pyweb_tensor import torch
 from pyweb_tensor.torch._names import refused, submodule
+from pyweb_tensor.torch._settings import _check
 from pyweb_tensor.torch.utils._pytree import tree_leaves, tree_map
 
 
@@ -34,7 +35,7 @@ def _softmax_backward_data(grad_output: Any, output: Any, dim: int, input_dtype:
     return (output * (grad_output - (grad_output * output).sum(dim, keepdim=True))).to(input_dtype)
 
 
-_assert_async = torch._check
+_assert_async = _check
 _higher_order_ops = submodule(__package__, "_higher_order_ops", associative_scan=associative_scan)
 submodule(_higher_order_ops.__name__, "associative_scan", associative_scan=associative_scan)
 _C = submodule(

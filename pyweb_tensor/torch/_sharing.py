@@ -190,7 +190,7 @@ class Sharing(TensorBase):
         """The address of its first element, in a host copy that this call brings up to date."""
         return address_of(self)
 
-    def is_set_to(self, tensor: TensorBase) -> bool:
+    def is_set_to(self, tensor: PlainTensor) -> bool:
         """Whether both have the same elements, in the same layout."""
         (mine, start), (theirs, other_start) = storage_of(self), storage_of(tensor)
         return mine is theirs and (start, *layout_of(self)[:2]) == (

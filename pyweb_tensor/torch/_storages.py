@@ -1,6 +1,6 @@
 """What stands for the memory of tensors: storages, and their addresses."""
 
-from typing import Any
+from typing import Any, NoReturn
 from weakref import ref
 
 import numpy as np
@@ -56,7 +56,7 @@ class UntypedStorage:
         self._owner, self.device = storage_of(x)[0], x.device
 
     @staticmethod
-    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> "FileBytes":
+    def from_file(filename: Any, shared: bool = False, nbytes: int = 0) -> FileBytes:
         """The first bytes of a file, for `torch.asarray` to read parts of."""
         if shared:
             raise NotImplementedError("from_file: shared=True; write the file with torch.save")
@@ -83,6 +83,11 @@ class UntypedStorage:
 
 class TypedStorage(UntypedStorage):
     """The same, counted in elements."""
+
+    @staticmethod
+    def from_file(*args: Any, **options: Any) -> NoReturn:
+        """Raises, since this class does not know the size of an element."""
+        raise NotImplementedError("TypedStorage.from_file: use UntypedStorage.from_file")
 
     def size(self) -> int:
         """The number of elements."""

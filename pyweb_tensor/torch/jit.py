@@ -30,12 +30,16 @@ def trace(func: Any, example_inputs: Any = None, *args: Any, **options: Any) -> 
     return func
 
 
+def trace_module(mod: Any, inputs: Any, *args: Any, **options: Any) -> Any:
+    """The module itself."""
+    return mod
+
+
 def annotate(the_type: Any, the_value: Any) -> Any:
     """The value."""
     return the_value
 
 
-trace_module = trace
 freeze = optimize_for_inference = script
 export = ignore = interface = script_if_tracing = script_method = unused = unchanged
 _overload = _overload_method = _script_if_tracing = unchanged

@@ -23,7 +23,9 @@ def counterpart(path):
 def own_signature(path, function):
     """An op is a method too, whose first parameter then stands for `self`."""
     signature = inspect.signature(function)
-    is_method = path.startswith("pw.torch.Tensor.") and "self" not in signature.parameters
+    is_of_tensor = re.match(r"pw\.torch\.(Tensor|nn\.\w*(Parameter|Buffer))\.", path)
+    is_unbound = not inspect.isclass(function) and "self" not in signature.parameters
+    is_method = bool(is_of_tensor) and is_unbound
     return signature.replace(parameters=[*signature.parameters.values()][is_method:])
 
 

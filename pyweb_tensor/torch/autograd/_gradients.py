@@ -20,6 +20,7 @@ def backward(
     grad_tensors: Any = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
     inputs: Any = None,
 ) -> None:
     """Add the gradients of some tensors to the `grad` of each leaf, or of each of `inputs`."""

@@ -12,7 +12,7 @@ __all__ = ["emit_nvtx", "profile", "record_function"]
 class record_function(ContextDecorator):
     """A `with` block or a decorator that only names some work."""
 
-    def __init__(self, name: Any = None, *args: Any, **options: Any) -> None:
+    def __init__(self, name: Any = None, /, *args: Any, **options: Any) -> None:
         self.name = name
 
     def __enter__(self) -> Self:
