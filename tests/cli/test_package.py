@@ -73,7 +73,10 @@ def test_the_wheel_holds_the_bridge_the_shaders_and_the_types(wheel):
 def test_run_and_export_use_the_files_of_the_wheel_and_their_bytecode(wheel, tmp_path):
     files = package_files(compiled_package(tmp_path))
     sources = {name: data for name, data in files.items() if not name.endswith(".pyc")}
-    assert sources == package_files(wheel)
+    own = {name: sources.pop(name) for name in [*sources] if name.startswith("pyweb_tensor/")}
+    assert own == package_files(wheel)
+    # Only these hosts get a `torch`: the published wheel must not hide the real one.
+    assert {name.split("-")[0].removesuffix(".py") for name in sources} == {"torch", "torchvision"}
     assert "pyweb_tensor/__pycache__/__init__.cpython-314.pyc" in files
 
 
