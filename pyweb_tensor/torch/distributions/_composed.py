@@ -34,6 +34,7 @@ class Independent(Parametric):
 
     @constraints.dependent_property
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return _widened(self.base_dist.support, len(self.event_shape))
 
     @property
@@ -97,6 +98,7 @@ class TransformedDistribution(Parametric):
 
     @constraints.dependent_property(is_discrete=False)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         if not self.transforms:
             return self.base_dist.support
         return _widened(self.transforms[-1].codomain, len(self.event_shape))
@@ -154,6 +156,7 @@ class MixtureSameFamily(Parametric):
 
     @constraints.dependent_property
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.MixtureSameFamilyConstraint(self.component_distribution.support)
 
     def _averaged(self, values: Any) -> Any:

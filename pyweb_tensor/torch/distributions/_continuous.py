@@ -146,6 +146,7 @@ class Uniform(ByQuantile):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.interval(self.low, self.high)
 
     @property
@@ -227,6 +228,7 @@ class GeneralizedPareto(ByQuantile):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         end = self.loc - self.scale / self.concentration
         return constraints.interval(self.loc, end.where(self.concentration < 0, math.inf))
 

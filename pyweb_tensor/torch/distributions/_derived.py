@@ -33,7 +33,7 @@ from pyweb_tensor.torch.distributions.utils import (
 
 def _of_base(name: str) -> Any:
     """A parameter that the base distribution holds."""
-    return property(lambda self: getattr(self.base_dist, name))
+    return property(lambda self: getattr(self.base_dist, name), doc=f"The base's `{name}`.")
 
 
 class LogNormal(TransformedDistribution):
@@ -65,8 +65,8 @@ class LogisticNormal(TransformedDistribution):
     """Shares that normal values break off a stick."""
 
     arg_constraints, support = Normal.arg_constraints, constraints.simplex
-    loc = property(lambda self: self.base_dist.base_dist.loc)
-    scale = property(lambda self: self.base_dist.base_dist.scale)
+    loc = property(lambda self: self.base_dist.base_dist.loc, doc="The normal values' mean.")
+    scale = property(lambda self: self.base_dist.base_dist.scale, doc="Their standard deviation.")
 
     def __init__(self, loc: Any, scale: Any, validate_args: bool | None = None) -> None:
         base = Normal(loc, scale, False)
@@ -173,6 +173,7 @@ class Pareto(TransformedDistribution):
 
     @constraints.dependent_property(is_discrete=False, event_dim=0)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.greater_than_eq(self.scale)
 
     @property

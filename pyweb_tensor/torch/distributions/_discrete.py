@@ -149,6 +149,7 @@ class Binomial(_Trials):
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.integer_interval(0, self.total_count)
 
     @property
@@ -273,6 +274,7 @@ class Categorical(Categories):
 
     @constraints.dependent_property(is_discrete=True, event_dim=0)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.integer_interval(0, self._num_events - 1)
 
     @property
@@ -360,6 +362,7 @@ class Multinomial(Categories):
 
     @constraints.dependent_property(is_discrete=True, event_dim=1)
     def support(self) -> Any:
+        """The constraint that its samples meet."""
         return constraints.multinomial(self.total_count)
 
     @property

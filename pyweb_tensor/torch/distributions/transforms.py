@@ -170,6 +170,7 @@ class ComposeTransform(Transform):
 
     @property
     def domain(self) -> Any:
+        """The constraint on its inputs."""
         event_dim = 0
         for part in reversed(self.parts):
             event_dim = max(event_dim - part.codomain.event_dim, 0) + part.domain.event_dim
@@ -177,6 +178,7 @@ class ComposeTransform(Transform):
 
     @property
     def codomain(self) -> Any:
+        """The constraint on its outputs."""
         return self.inv.domain
 
     @property
