@@ -340,3 +340,7 @@ def test_module_paths():
     for name in {*NAMES, "Optimizer"} - {"Adafactor", "Muon"}:
         module = importlib.import_module(f"pyweb_tensor.torch.optim.{name.lower()}")
         assert getattr(module, name) is getattr(ours.optim, name)
+
+
+def test_a_scheduler_names_the_module_that_has_it():
+    agree(lambda torch: (x := torch.optim.lr_scheduler).StepLR.__module__ == x.__name__)

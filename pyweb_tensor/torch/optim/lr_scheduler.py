@@ -1,9 +1,8 @@
-"""The same as `pw.optim.lr_scheduler`."""
+"""`pw.optim.lr_scheduler` itself, since programs tell a scheduler by its `__module__`."""
 
-from functools import partial as _partial
+import sys
 
-from pyweb_tensor.optim.lr_scheduler import *  # noqa: F403
-from pyweb_tensor.optim.lr_scheduler import __all__ as __all__, _LRScheduler as _LRScheduler
-from pyweb_tensor.torch._names import missing as _missing
+import pyweb_tensor.optim.lr_scheduler
+from pyweb_tensor.optim.lr_scheduler import *  # noqa: F403  # For type checkers.
 
-__getattr__ = _partial(_missing, "torch.optim.lr_scheduler")
+sys.modules[__name__] = pyweb_tensor.optim.lr_scheduler
