@@ -1,11 +1,11 @@
 """Train a small convolutional network to tell four patterns apart in noise."""
 
-import pyweb_tensor.torch as torch
-import pyweb_tensor.torch.nn as nn
-import pyweb_tensor.torch.nn.functional as F
-import pyweb_tensor.torch.optim as optim
-from pyweb_tensor.torch.optim.lr_scheduler import StepLR
-from pyweb_tensor.torch.utils.data import DataLoader, Subset, TensorDataset
+import torch
+import torch.nn as nn
+import torch.nn.functional as F
+import torch.optim as optim
+from torch.optim.lr_scheduler import StepLR
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 SIDE = 12
 

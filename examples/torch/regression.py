@@ -2,7 +2,7 @@
 
 import math
 
-import pyweb_tensor.torch as torch
+import torch
 
 
 class Cube(torch.autograd.Function):
@@ -23,10 +23,10 @@ def main(steps=400):
     torch.manual_seed(0)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     x = torch.linspace(-math.pi, math.pi, 512, device=device)
-    y = torch.sin(x) + 0.05 * torch.randn(512, device=device)
+    y = torch.sin(x) + 0.05 * torch.randn(512).to(device)
 
-    offset = torch.randn((), device=device, requires_grad=True)
-    slope = torch.randn((), device=device, requires_grad=True)
+    offset = torch.randn(()).to(device).requires_grad_()
+    slope = torch.randn(()).to(device).requires_grad_()
     bend = torch.tensor(-0.1, device=device, requires_grad=True)
 
     losses = []

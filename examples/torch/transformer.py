@@ -2,9 +2,9 @@
 
 import math
 
-import pyweb_tensor.torch as torch
-from pyweb_tensor.torch import nn
-from pyweb_tensor.torch.nn import functional as F
+import torch
+from torch import nn
+from torch.nn import functional as F
 
 CONTEXT, WIDTH, HEADS, LAYERS = 24, 32, 4, 2
 NUMBERS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight"]

@@ -1,14 +1,17 @@
 """The real JupyterLite, with no cross-origin isolation."""
 
+import gzip
 import json
 import re
+import struct
 
+import numpy as np
 import onnx
 import pytest
 from playwright.sync_api import expect
 
 from tests.pages.driving import NO_WEBGPU, ROOT, pixels
-from tests.support.torch_script import PRINTED, SCRIPT
+from tests.support.torch_script import PRINTED, SCRIPT, example_call
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 FALLING_BACK = "computing with WebAssembly"
@@ -152,3 +155,63 @@ def test_a_first_cell_that_imports_only_torch_loads_the_package(visit):
         prompt.fill(SCRIPT)
         prompt.press("Shift+Enter")
         assert page.locator(".jp-OutputArea-output").first.inner_text().strip() == PRINTED
+
+
+# For the larger programs, since a software adapter compiles their many shaders slowly.
+ON_WASM = "import pyweb_tensor; _ = await pyweb_tensor.init('wasm')\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "prelude"),
+    [
+        pytest.param("regression", "", id="regression"),
+        pytest.param("classifier", ON_WASM, id="classifier", marks=pytest.mark.slow),
+        pytest.param("transformer", ON_WASM, id="transformer", marks=pytest.mark.slow),
+    ],
+)
+def test_a_pytorch_example_has_pytorchs_losses(visit, name, prelude, capsys):
+    exec(example_call(name), {})
+    expected = json.loads(capsys.readouterr().out.splitlines()[-1])
+    with visit("lite/repl/index.html?kernel=python") as page:
+        prompt = page.locator(".jp-CodeConsole-promptCell .cm-content")
+        prompt.fill(prelude + example_call(name))
+        prompt.press("Shift+Enter")
+        failures = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
+        output = page.locator(".jp-OutputArea-output", has_text="]")
+        expect(output.or_(failures).first).to_be_visible()
+        assert failures.all_inner_texts() == []
+        actual = json.loads(output.inner_text().strip().splitlines()[-1])
+    assert actual == pytest.approx(expected, rel=1e-3)
+
+
+def write_digits(folder):
+    """Files in MNIST's format, where a digit is the height of a bright bar."""
+    folder.mkdir(exist_ok=True)
+    for part, count in (("train", 320), ("t10k", 20)):
+        labels = np.arange(count, dtype=np.uint8) % 10
+        images = np.random.default_rng(count).integers(0, 60, (count, 28, 28), np.uint8)
+        images[np.arange(count), 4 + 2 * labels] = 255
+        for name, x in (("images-idx3", images), ("labels-idx1", labels)):
+            header = struct.pack(f">{1 + x.ndim}I", 0x800 + x.ndim, *x.shape)
+            (folder / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + x.tobytes()))
+
+
+def test_the_pytorch_notebook_downloads_trains_and_reloads(visit, site_folder, site_url):
+    write_digits(site_folder / "mirror")
+    notebook = json.loads((ROOT / "site/lite/files/pytorch-mnist.ipynb").read_bytes())
+    imports, sizes, *_ = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    imports["source"].insert(0, ON_WASM)
+    sizes["source"] = [
+        "EPOCHS, BATCH = 2, 32\n",
+        f"datasets.MNIST.mirrors = ['{site_url}mirror/']\n",
+        "datasets.MNIST.resources = [(name, None) for name, _ in datasets.MNIST.resources]",
+    ]
+    (site_folder / "lite/files/pytorch-mnist.ipynb").write_text(json.dumps(notebook), "utf-8")
+    with visit("lite/notebooks/index.html?path=pytorch-mnist.ipynb") as page:
+        failures = run_all(page)
+        outputs = page.locator(".jp-OutputArea-output")
+        expect(outputs.filter(has_text="written").or_(failures).first).to_be_visible()
+        assert failures.all_inner_texts() == []
+        printed = "\n".join(outputs.all_inner_texts())
+    assert "test accuracy 100.0%" in printed
+    assert f"guessed {[*range(10)]}" in printed
