@@ -5,10 +5,11 @@ from functools import partial, partialmethod
 from typing import Any, NoReturn
 
 import pyweb_tensor.torch as torch
+from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor.torch._base import Size, TensorBase
 from pyweb_tensor.torch._dtypes import sparse_coo
 from pyweb_tensor.torch._names import missing
-from pyweb_tensor.torch._ops.table import ShapeError, Tensor, ranked, same_dtype
+from pyweb_tensor.torch._ops.table import Tensor, ranked, same_dtype
 
 __all__ = ["mm"]
 

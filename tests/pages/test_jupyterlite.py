@@ -207,7 +207,8 @@ def test_the_pytorch_notebook_downloads_trains_and_reloads(visit, site_folder, s
         "datasets.MNIST.resources = [(name, None) for name, _ in datasets.MNIST.resources]",
     ]
     (site_folder / "lite/files/pytorch-mnist.ipynb").write_text(json.dumps(notebook), "utf-8")
-    with visit("lite/notebooks/index.html?path=pytorch-mnist.ipynb") as page:
+    # JupyterLite asks the site about each path that a program writes.
+    with visit("lite/notebooks/index.html?path=pytorch-mnist.ipynb", optional="/contents/") as page:
         failures = run_all(page)
         outputs = page.locator(".jp-OutputArea-output")
         expect(outputs.filter(has_text="written").or_(failures).first).to_be_visible()

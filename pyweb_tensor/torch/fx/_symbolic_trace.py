@@ -21,6 +21,9 @@ def _expect(given: Any, traced: Any) -> None:
 class Tracer(TracerBase):
     """Override its methods to change what a trace records."""
 
+    graph: Graph
+    root: Any
+
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         """Whether a call of it is one node, as for the layers of `torch.nn` but `Sequential`."""
         is_layer = type(m).__module__.startswith(nn.__name__)

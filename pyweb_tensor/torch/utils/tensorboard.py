@@ -29,7 +29,7 @@ def _varint(number: int) -> bytes:
 
 def _message(fields: Mapping[int, Any]) -> bytes:
     """A protocol buffer, from its fields by number. A `float32` is a float, and None is absent."""
-    parts = []
+    parts: list[bytes] = []
     for number, value in fields.items():
         if isinstance(value, int):
             parts += _varint(number << 3), _varint(value)
