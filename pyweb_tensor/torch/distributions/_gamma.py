@@ -108,8 +108,8 @@ class Chi2(Gamma):
         self._set(validate_args, df=df)
 
     arg_constraints = {"df": positive}
-    concentration = property(lambda self: self.df / 2)
-    rate = property(lambda self: torch.full_like(self.df, 0.5))
+    concentration = property(lambda self: self.df / 2, doc="Half of `df`.")
+    rate = property(lambda self: torch.full_like(self.df, 0.5), doc="Always 0.5.")
 
 
 class Dirichlet(Parametric, ExponentialFamily):
