@@ -6,7 +6,6 @@ from typing import Any
 from pyweb_tensor import torch
 from pyweb_tensor.torch._names import refused, submodule
 from pyweb_tensor.torch._settings import _check
-from pyweb_tensor.torch._settings import _check
 from pyweb_tensor.torch.utils._pytree import tree_leaves, tree_map
 
 
