@@ -26,12 +26,12 @@ NOT_CONSTRUCTED += ("ModelMetadata", "NodeArg")
 @cache
 def modules():
     """`pw`, its subpackages, and the modules that those list, by path."""
-    found = [pw, *(getattr(pw, name) for name in pw._PACKAGES)]
-    for module in found:
+    found = [(x.__name__, x) for x in (pw, *(getattr(pw, name) for name in pw._PACKAGES))]
+    for path, module in found:
         names = getattr(module, "__all__", ())
-        inner = [name for name in names if inspect.ismodule(getattr(module, name))]
-        found += [importlib.import_module(f"{module.__name__}.{name}") for name in inner]
-    return {module.__name__.replace("pyweb_tensor", "pw"): module for module in found}
+        inner = [f"{path}.{name}" for name in names if inspect.ismodule(getattr(module, name))]
+        found += [(each, importlib.import_module(each)) for each in inner]
+    return {path.replace("pyweb_tensor", "pw"): module for path, module in found}
 
 
 def _results():
