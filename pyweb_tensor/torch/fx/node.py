@@ -55,8 +55,16 @@ class Node:
         for new in inputs:
             new.users[self] = None
 
-    args = property(lambda self: self._args, lambda self, new: self._take(new, self._kwargs))
-    kwargs = property(lambda self: self._kwargs, lambda self, new: self._take(self._args, new))
+    args = property(
+        lambda self: self._args,
+        lambda self, new: self._take(new, self._kwargs),
+        doc="Its positional arguments.",
+    )
+    kwargs = property(
+        lambda self: self._kwargs,
+        lambda self, new: self._take(self._args, new),
+        doc="Its keyword arguments.",
+    )
 
     def update_arg(self, idx: int, arg: Argument) -> None:
         """Replace one positional argument."""
