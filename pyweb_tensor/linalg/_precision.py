@@ -29,7 +29,7 @@ def in_enough_precision(
     Where Python cannot wait to find that out, the device decides.
     """
     results, doubts = compute(*operands)
-    if is_double(operands[0]) or not doubts.size:
+    if is_double(operands[0]) or not doubts.size or not any(x.size for x in results):
         return results
 
     def widened() -> Results:

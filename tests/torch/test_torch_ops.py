@@ -180,7 +180,7 @@ def test_any_dimension_of_any_shape(name, shape, dtype, dim, keepdim):
     try:
         expected = program(real)
     except IndexError:
-        with pytest.raises(IndexError):
+        with pytest.raises((IndexError, pw.DTypeError)):  # A call may have both faults.
             program(ours)
     except (RuntimeError, TypeError):
         return
@@ -276,4 +276,4 @@ def test_common_ops_take_few_python_calls(case, most):
     ],
 )
 def test_floats_need_no_emulated_dtype(case):
-    assert "64" not in re.sub(r"\b64\b", "", pw.explain(eval(case, scope(ours))))
+    assert not re.search(r"(int|float)64", pw.explain(eval(case, scope(ours))))

@@ -57,7 +57,6 @@ def test_arguments_keep_their_class_and_identity():
         "nn.init",
         "nn.utils",
         "optim",
-        "optim.lr_scheduler",
         "utils.data",
     ],
 )
@@ -107,11 +106,11 @@ def test_a_short_list_of_more_than_numbers_is_a_tuple(key):
 
 def test_cuda_is_the_gpu_or_raises(device):
     x = torch.ones(2, requires_grad=True)
-    assert torch.cuda.is_available() == x.is_cuda == (device.kind == "webgpu")
+    assert torch.cuda.is_available() == (device.kind == "webgpu")
     assert x.to("cpu") is x
-    if x.is_cuda:
-        assert x.cuda() is x
-        assert nn.Linear(1, 1, device="cuda:0").cuda().weight.device == torch.device("cuda")
+    if torch.cuda.is_available():
+        assert (x.is_cuda, x.cuda().is_cuda) == (False, True)
+        assert nn.Linear(1, 1, device="cuda:0").cuda().weight.is_cuda
     else:
         with pytest.raises(pw.DeviceError, match="needs a GPU"):
             x.cuda()

@@ -170,8 +170,10 @@ class Waiting(HeldSignals):
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if number in self._pending:  # The GPU, or another task, may be stuck in a loop.
             self._deliver(self._handlers)
-        else:
-            super()._on_signal(number, frame)
+            return
+        if not self._depth:  # Left in place, `PyodideLock` would wrap it, and hide the real one.
+            _signal.signal(number, self._handlers[number])
+        super()._on_signal(number, frame)
 
 
 # Held while a thread changes a device's queue, its memory or the graph, and never while it waits.

@@ -177,7 +177,7 @@ def scaled_dot_product_attention(
     )
     if enable_gqa and k.shape[-3] == v.shape[-3]:
         result = cast(attend(*(_grouped(x, k.shape[-3]) for x in (q, k, v, *masks))), q.dtype)
-        return like(query, reshape(result, (*result.shape[:-4], *q.shape[-3:-1], v.shape[-1])))
+        return like(query, result).reshape((*result.shape[:-4], *q.shape[-3:-1], v.shape[-1]))
     if enable_gqa:
         k, v = _repeat_kv(k, q.shape[-3]), _repeat_kv(v, q.shape[-3])
     return like(query, cast(attend(q, k, v, *masks), q.dtype))

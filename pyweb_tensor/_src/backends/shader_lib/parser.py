@@ -311,6 +311,8 @@ class _Parser:
                 rest = (self._statement(),) if self.tokens[-1] == "if" else self._block()
                 return If(condition, body, rest)
             return If(condition, body, otherwise)
+        if keyword == "{":
+            return If(_TRUE, self._block(), ())
         if self._accept("while"):
             return Loop(None, self.expression(), None, self._block())
         if self._accept("loop"):
