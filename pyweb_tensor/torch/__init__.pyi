@@ -78,15 +78,18 @@ from pyweb_tensor.torch._absent import (
     xpu as xpu,
 )
 from pyweb_tensor.torch._base import Size as Size
+from pyweb_tensor.torch._control import cond as cond, while_loop as while_loop
 from pyweb_tensor.torch._conversions import (
     as_tensor as as_tensor,
     asarray as asarray,
     from_dlpack as from_dlpack,
+    from_file as from_file,
     from_numpy as from_numpy,
     frombuffer as frombuffer,
     is_storage as is_storage,
     is_tensor as is_tensor,
     tensor as tensor,
+    typename as typename,
 )
 from pyweb_tensor.torch._creation import *
 from pyweb_tensor.torch._devices import (
@@ -149,12 +152,15 @@ from pyweb_tensor.torch._layers import (
     alpha_dropout as alpha_dropout,
     alpha_dropout_ as alpha_dropout_,
     batch_norm as batch_norm,
+    batch_norm_update_stats as batch_norm_update_stats,
     binary_cross_entropy_with_logits as binary_cross_entropy_with_logits,
     convolution as convolution,
     cosine_embedding_loss as cosine_embedding_loss,
+    ctc_loss as ctc_loss,
     dropout as dropout,
     dropout_ as dropout_,
     embedding as embedding,
+    embedding_renorm_ as embedding_renorm_,
     feature_alpha_dropout as feature_alpha_dropout,
     feature_alpha_dropout_ as feature_alpha_dropout_,
     feature_dropout as feature_dropout,
@@ -168,17 +174,24 @@ from pyweb_tensor.torch._layers import (
     kl_div as kl_div,
     layer_norm as layer_norm,
     margin_ranking_loss as margin_ranking_loss,
+    native_batch_norm as native_batch_norm,
+    native_dropout as native_dropout,
+    native_group_norm as native_group_norm,
+    native_layer_norm as native_layer_norm,
     poisson_nll_loss as poisson_nll_loss,
     triplet_margin_loss as triplet_margin_loss,
 )
 from pyweb_tensor.torch._matrices import *
 from pyweb_tensor.torch._numbers import (
+    sym_constrain_range as sym_constrain_range,
+    sym_constrain_range_for_size as sym_constrain_range_for_size,
     sym_float as sym_float,
     sym_int as sym_int,
     sym_ite as sym_ite,
     sym_max as sym_max,
     sym_min as sym_min,
     sym_not as sym_not,
+    sym_sqrt as sym_sqrt,
     sym_sum as sym_sum,
 )
 from pyweb_tensor.torch._ops.indexing import *
@@ -197,6 +210,16 @@ from pyweb_tensor.torch._private import (
     _higher_order_ops as _higher_order_ops,
     _softmax_backward_data as _softmax_backward_data,
 )
+from pyweb_tensor.torch._recurrent import (
+    gru as gru,
+    gru_cell as gru_cell,
+    lstm as lstm,
+    lstm_cell as lstm_cell,
+    rnn_relu as rnn_relu,
+    rnn_relu_cell as rnn_relu_cell,
+    rnn_tanh as rnn_tanh,
+    rnn_tanh_cell as rnn_tanh_cell,
+)
 from pyweb_tensor.torch._sampling import (
     bernoulli as bernoulli,
     binomial as binomial,
@@ -211,6 +234,7 @@ from pyweb_tensor.torch._sampling import (
     randn_like as randn_like,
     randperm as randperm,
 )
+from pyweb_tensor.torch._segments import segment_reduce as segment_reduce
 from pyweb_tensor.torch._settings import (
     _assert as _assert,
     _check as _check,
@@ -218,13 +242,16 @@ from pyweb_tensor.torch._settings import (
     _check_tensor_all_with as _check_tensor_all_with,
     _check_with as _check_with,
     are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled,
+    get_deterministic_debug_mode as get_deterministic_debug_mode,
     get_float32_matmul_precision as get_float32_matmul_precision,
     get_num_interop_threads as get_num_interop_threads,
     get_num_threads as get_num_threads,
     is_anomaly_enabled as is_anomaly_enabled,
     is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
     is_warn_always_enabled as is_warn_always_enabled,
+    set_anomaly_enabled as set_anomaly_enabled,
     set_default_tensor_type as set_default_tensor_type,
+    set_deterministic_debug_mode as set_deterministic_debug_mode,
     set_float32_matmul_precision as set_float32_matmul_precision,
     set_flush_denormal as set_flush_denormal,
     set_num_interop_threads as set_num_interop_threads,
@@ -257,6 +284,7 @@ from pyweb_tensor.torch.amp import (
     get_autocast_dtype as get_autocast_dtype,
     get_autocast_gpu_dtype as get_autocast_gpu_dtype,
     is_autocast_cache_enabled as is_autocast_cache_enabled,
+    is_autocast_cpu_enabled as is_autocast_cpu_enabled,
     is_autocast_enabled as is_autocast_enabled,
 )
 from pyweb_tensor.torch.autograd.grad_mode import (
@@ -286,4 +314,12 @@ from pyweb_tensor.torch.random import (
     set_rng_state as set_rng_state,
 )
 from pyweb_tensor.torch.serialization import load as load, save as save
-from pyweb_tensor.torch.sparse import sparse_coo_tensor as sparse_coo_tensor, spmm as spmm
+from pyweb_tensor.torch.sparse import (
+    dsmm as dsmm,
+    native_norm as native_norm,
+    saddmm as saddmm,
+    smm as smm,
+    sparse_coo_tensor as sparse_coo_tensor,
+    spmm as spmm,
+    sspaddmm as sspaddmm,
+)

@@ -12,6 +12,7 @@ from pyweb_tensor._src.transforms.results import view_on
 from pyweb_tensor._src.transforms.stand_ins import StandIn
 from pyweb_tensor.torch._base import created, wrap
 from pyweb_tensor.torch._devices import CPU, resolved
+from pyweb_tensor.torch._dtypes import get_default_dtype
 from pyweb_tensor.torch._interop import as_numbers
 from pyweb_tensor.torch._storages import FileBytes, UntypedStorage
 from pyweb_tensor.torch._tensors import Tensor
@@ -103,6 +104,24 @@ def frombuffer(
     is_own = array.dtype == plain.dtype  # NumPy has no bfloat16.
     made = from_numpy(array) if is_own else created(stored(array.copy(), None, plain), CPU)
     return made.requires_grad_(requires_grad)
+
+
+def from_file(
+    filename: Any, shared: bool | None = None, size: int | None = 0, *, dtype: Any = None
+) -> Tensor:
+    """A vector of the first `size` elements in a file of raw values."""
+    dtype = dtype or get_default_dtype()
+    span = UntypedStorage.from_file(filename, bool(shared), (size or 0) * dtype.itemsize)
+    return frombuffer(np.asarray(span), dtype=dtype)
+
+
+def typename(obj: Any, /) -> str:
+    """The `type()` of a tensor, or else the full name of a function, a class or an object's."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    module = getattr(obj, "__module__", None) or "builtins"
+    name = str(getattr(obj, "__qualname__", getattr(obj, "__name__", type(obj).__qualname__)))
+    return name if module == "builtins" else f"{module}.{name}"
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:

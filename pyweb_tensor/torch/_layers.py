@@ -224,6 +224,117 @@ def adaptive_max_pool1d(input: Tensor, output_size: Any) -> tuple[Tensor, Tensor
     return values, indices
 
 
+@op
+def ctc_loss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    blank: int = 0,
+    reduction: int = 0,
+    zero_infinity: bool = False,
+) -> Tensor:
+    """That of `nn.functional`, with a number for the reduction."""
+    lengths = input_lengths, target_lengths
+    return F.ctc_loss(log_probs, targets, *lengths, blank, _REDUCTIONS[reduction], zero_infinity)
+
+
+@op
+def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    """Scale down the rows at `indices` whose norm is above `max_norm`."""
+    F.embedding(indices.where(indices >= 0, indices + len(input)), input, None, max_norm, norm_type)
+    return input
+
+
+@op
+def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    """`dropout`, and the mask of the elements that it keeps."""
+    mask = input.new_ones(input.shape).bool()
+    if train is not None and not train:
+        return input.clone(), mask
+    mask.bernoulli_(1 - p)
+    return input * mask * (0 if p == 1 else 1 / (1 - p)), mask
+
+
+def _moments(x: Tensor, dims: Sequence[int], keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The mean and the biased variance, in float32 at least."""
+    wide = x.float() if x.element_size() < 4 else x
+    return wide.mean(dims, keepdim), wide.var(dims, correction=0, keepdim=keepdim)
+
+
+def _statistics(
+    x: Tensor, dims: Sequence[int], weight: Tensor | None, eps: float, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    """What a norm subtracts, and what it then multiplies by."""
+    mean, variance = _moments(x, dims, keepdim)
+    dtype = (x if weight is None else weight).dtype
+    return mean.to(dtype), (variance + eps).rsqrt().to(dtype)
+
+
+@op
+def batch_norm_update_stats(
+    input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float
+) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of each channel. The running ones move towards them."""
+    mean, variance = _moments(input, (0, *range(2, input.ndim)))
+    count = input.numel() // input.shape[1]
+    for running, new in (running_mean, mean), (running_var, variance * count / (count - 1)):
+        if running is not None:
+            running.detach().lerp_(new.detach().to(running.dtype), momentum)
+    dtype = (input if running_mean is None else running_mean).dtype
+    return mean.to(dtype), variance.to(dtype)
+
+
+@op
+def native_batch_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    """`batch_norm`, with each channel's mean and inverse deviation in training."""
+    output = F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+    typed = next(x for x in (weight, running_mean, input) if x is not None)
+    if not training:
+        return output, typed.new_empty(0), typed.new_empty(0)
+    return output, *_statistics(input.detach(), (0, *range(2, input.ndim)), typed, eps)
+
+
+@op
+def native_layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    """`layer_norm`, with the means and the inverse deviations."""
+    output = F.layer_norm(input, normalized_shape, weight, bias, eps)
+    dims = tuple(range(-len(normalized_shape), 0))
+    return output, *_statistics(input.detach(), dims, weight, eps, keepdim=True)
+
+
+@op
+def native_group_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    N: int,
+    C: int,
+    HxW: int,
+    group: int,
+    eps: float,
+) -> tuple[Tensor, ...]:
+    """`group_norm`, with the means and the inverse deviations."""
+    output = F.group_norm(input.reshape(N, C, HxW), group, weight, bias, eps)
+    groups = input.reshape(N, group, C // group * HxW)
+    return output.reshape(input.shape), *_statistics(groups, (2,), weight, eps)
+
+
 grid_sampler_2d = grid_sampler_3d = grid_sampler
 dropout_, feature_dropout_ = in_place(dropout), in_place(feature_dropout)
 alpha_dropout_, feature_alpha_dropout_ = in_place(alpha_dropout), in_place(feature_alpha_dropout)

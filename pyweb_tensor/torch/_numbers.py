@@ -1,5 +1,6 @@
 """The functions that PyTorch has for symbolic sizes. Here a size is always a Python number."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,3 +42,21 @@ def sym_min(a: float, b: float) -> float:
 def sym_sum(args: Iterable[float]) -> float:
     """`sum(args)`."""
     return sum(args)
+
+
+def sym_sqrt(a: float) -> float:
+    """`math.sqrt(a)`."""
+    return math.sqrt(a)
+
+
+def sym_constrain_range(size: int, *, min: int | None = None, max: int | None = None) -> None:
+    """Raise unless `min <= size <= max`."""
+    if (min is not None and size < min) or (max is not None and size > max):
+        raise RuntimeError(f"sym_constrain_range: {size} is not between {min} and {max}")
+
+
+def sym_constrain_range_for_size(
+    size: int, *, min: int | None = None, max: int | None = None
+) -> None:
+    """The same, with 0 as the default of `min`."""
+    sym_constrain_range(size, min=min or 0, max=max)

@@ -50,6 +50,20 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return _determinism["warn_only"]
 
 
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    """`use_deterministic_algorithms`, by a name or its number."""
+    names = ("default", "warn", "error")
+    level = names.index(debug_mode) if debug_mode in names else debug_mode
+    if level not in (0, 1, 2):
+        raise RuntimeError(f"set_deterministic_debug_mode: got {level!r}; use 0 to 2, or {names}")
+    use_deterministic_algorithms(level != 0, warn_only=level == 1)
+
+
+def get_deterministic_debug_mode() -> int:
+    """0 if determinism is off, 1 with `warn_only`, or else 2."""
+    return (1 if _determinism["warn_only"] else 2) if _determinism["mode"] else 0
+
+
 def set_default_tensor_type(t: Any, /) -> None:
     """The old way to set the default dtype and device, by a type such as `FloatTensor`."""
     from pyweb_tensor.torch._devices import set_default_device
@@ -87,6 +101,11 @@ def is_anomaly_enabled() -> bool:
     from pyweb_tensor._src.autograd.backward import Pass
 
     return Pass.checks_for_nan
+
+
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    """`autograd.set_detect_anomaly`, from now on."""
+    set_detect_anomaly(enabled, check_nan)
 
 
 def _watch_for_nan(mode: bool) -> None:

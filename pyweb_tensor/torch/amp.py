@@ -63,6 +63,7 @@ def get_autocast_dtype(device_type: str) -> dtype:
 
 
 is_autocast_cache_enabled = answering(False)
+is_autocast_cpu_enabled = partial(is_autocast_enabled, "cpu")
 get_autocast_cpu_dtype = partial(get_autocast_dtype, "cpu")
 get_autocast_gpu_dtype = partial(get_autocast_dtype, "cuda")
 

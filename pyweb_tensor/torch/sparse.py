@@ -200,6 +200,27 @@ def mm(input: Any, mat2: Any) -> Any:
     return terms.new_zeros(input.shape[0], mat2.shape[1]).index_add(0, rows, terms)
 
 
-spmm = mm
+def smm(input: SparseTensor, mat2: Tensor) -> SparseTensor:
+    """A sparse matrix times a dense one. It holds the rows in which `input` has an entry."""
+    product = mm(input, mat2)
+    rows = input._at[0].unique()
+    places = torch.cartesian_prod(rows, torch.arange(product.shape[1], device=rows.device))
+    return SparseTensor(places.t(), product[rows].flatten(), product.shape)
+
+
+def sspaddmm(
+    input: SparseTensor, mat1: SparseTensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Any:
+    """`beta * input + alpha * smm(mat1, mat2)`."""
+    return input * beta + smm(mat1, mat2) * alpha
+
+
+def native_norm(input: SparseTensor, p: float = 2) -> Tensor:
+    """The norm of the values that a sparse tensor holds."""
+    return input.coalesce().values().norm(p)
+
+
+spmm = dsmm = mm
+saddmm = sspaddmm
 
 __getattr__ = partial(missing, "torch.sparse")

@@ -39,17 +39,18 @@ from pyweb_tensor.torch._ops.table import (
 )
 
 __all__ = [
-    "adjoint", "alias_copy", "as_strided", "as_strided_copy", "as_strided_scatter", "atleast_1d",
-    "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "chunk",
-    "clone", "detach", "detach_copy", "diagonal", "diagonal_copy", "diagonal_scatter", "dsplit",
-    "expand_copy", "flatten", "hsplit", "imag", "is_complex", "is_conj", "is_floating_point",
-    "is_neg", "is_nonzero", "is_same_size", "is_signed", "moveaxis", "movedim", "narrow",
-    "narrow_copy", "numel", "permute", "permute_copy", "ravel", "real", "reshape", "select",
-    "select_copy", "select_scatter", "slice_copy", "slice_scatter", "split", "split_copy",
-    "split_with_sizes", "split_with_sizes_copy", "squeeze", "squeeze_copy", "swapaxes", "swapdims",
-    "t", "t_copy", "tensor_split", "transpose", "transpose_copy", "unbind", "unbind_copy",
-    "unflatten", "unfold_copy", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
-    "unsqueeze", "unsqueeze_copy", "view_as_complex", "view_as_complex_copy", "view_as_real",
+    "adjoint", "alias_copy", "as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors",
+    "broadcast_to", "chunk", "clone", "detach", "detach_", "detach_copy", "diagonal",
+    "diagonal_copy", "diagonal_scatter", "dsplit", "expand_copy", "flatten", "get_device", "hsplit",
+    "imag", "is_complex", "is_conj", "is_floating_point", "is_neg", "is_nonzero", "is_same_size",
+    "is_signed", "moveaxis", "movedim", "narrow", "narrow_copy", "numel", "permute", "permute_copy",
+    "ravel", "real", "reshape", "resize_as_", "select", "select_copy", "select_scatter",
+    "slice_copy", "slice_scatter", "split", "split_copy", "split_with_sizes",
+    "split_with_sizes_copy", "squeeze", "squeeze_copy", "swapaxes", "swapdims", "t", "t_copy",
+    "tensor_split", "transpose", "transpose_copy", "unbind", "unbind_copy", "unflatten",
+    "unfold_copy", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes", "unsqueeze",
+    "unsqueeze_copy", "view_as_complex", "view_as_complex_copy", "view_as_real",
     "view_as_real_copy", "view_copy", "vsplit",
 ]  # fmt: skip
 
@@ -587,12 +588,30 @@ def _reshaping(viewing: F) -> F:
     return named(method, f"{name}_", f"`{name}`, in place.")  # type: ignore[return-value]
 
 
+as_strided_ = _reshaping(as_strided)
+
+
+def detach_(input: Tensor) -> Tensor:
+    """`detach`, in place."""
+    return input.detach_()
+
+
+def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None) -> Tensor:
+    """Give a tensor the shape of another, in place."""
+    return input.resize_as_(the_template, memory_format)
+
+
+def get_device(input: Tensor) -> int:
+    """0 on `"cuda"`, or else -1."""
+    return int(input.get_device())
+
+
 class ShapeMethods(TensorBase):
     __slots__ = ()
 
     adjoint = adjoint
     as_strided = as_strided
-    as_strided_ = _reshaping(as_strided)
+    as_strided_ = as_strided_
     as_strided_scatter = as_strided_scatter
     broadcast_to = broadcast_to
     chunk = chunk

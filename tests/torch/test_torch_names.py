@@ -1,0 +1,159 @@
+"""How much of `dir(torch)` is here, and the names there that programs seldom use."""
+
+import numpy as np
+import pytest
+from support.pytorch import agree, ours, real
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+
+
+def test_the_share_of_all_public_names():
+    names = [name for name in dir(real) if not name.startswith("_")]
+    callables = [name for name in names if callable(getattr(real, name))]
+    for wanted, share in (callables, 0.72), (names, 0.69):
+        absent = [name for name in wanted if not hasattr(ours, name)]
+        assert len(absent) <= (1 - share) * len(wanted), absent
+
+
+def tracked(torch, *shapes):
+    rng = np.random.default_rng(0)
+    return [torch.tensor(np.float32(rng.normal(size=s)), requires_grad=True) for s in shapes]
+
+
+def with_gradients(result, leaves):
+    parts = [*result] if isinstance(result, tuple) else [result]
+    terms = [y.flatten().float().nan_to_num(0, 0, 0) for y in parts if y.requires_grad]
+    if terms:
+        sum((y * y.new_ones(len(y)).cumsum(0).sin()).sum() for y in terms).backward()
+    return parts, [x.grad for x in leaves]
+
+
+CASES = """
+torch.native_layer_norm(x, [3], w, b, 0.1)
+torch.native_layer_norm(x.detach().half(), [4, 3], None, None, 0.1)
+torch.native_group_norm(x, v, None, 2, 4, 3, 2, 0.1)
+(*torch.native_batch_norm(x.mT, w, b, mean, var, True, 0.3, 0.1), mean, var)
+torch.native_batch_norm(x.mT, None, b, mean, var, False, 0.3, 0.1)
+(*torch.batch_norm_update_stats(x.mT.detach(), mean, var, 0.3), mean, var)
+torch.native_dropout(x, 0.4, True)
+torch.native_dropout(x, 0.4, False)
+torch.native_dropout(x, 1.0, None)
+torch.ctc_loss(x.log_softmax(2), i.view(4, 1) % 2 + 1, [2] * 4, [1] * 4)
+torch.ctc_loss(x.log_softmax(2), i.view(4, 1) % 2, i * 0 + 2, i * 0 + 1, 2, 1)
+torch.embedding_renorm_(x[0].detach(), i - 1, 0.5, 1)
+torch.segment_reduce(x[0], "sum", lengths=i)
+torch.segment_reduce(x[0], "mean", lengths=i)
+torch.segment_reduce(v, "mean", lengths=i, initial=2)
+torch.segment_reduce(v, "prod", lengths=i)
+torch.segment_reduce(v, "min", offsets=torch.tensor([1, 1, 3]))
+torch.segment_reduce(x, "max", lengths=torch.stack([i, i.flip(0)]), axis=1, initial=0.5)
+torch.cond(x.sum() > 0, lambda a: a.sin(), lambda a: a.cos(), (x,))
+torch.cond(False, lambda a: a.sin(), lambda a: a.cos(), (x,))
+torch.dsmm(sparse, x[0].T)
+torch.smm(sparse, x[0].T.detach()).coalesce().indices()
+torch.sspaddmm(sparse, sparse, x[0, :3].detach(), beta=2, alpha=3).to_dense()
+torch.saddmm(sparse, sparse, x[0, :3].detach()).to_dense()
+torch.native_norm(sparse + sparse, 3)
+(torch.as_strided_(mean, (2, 2), (1, 1)), mean)
+(torch.resize_as_(var, i[:2]), var)
+(torch.detach_(y := x * 2), y)
+"""
+
+
+@pytest.mark.parametrize("case", CASES.strip().splitlines())
+def test_values_and_gradients(case):
+    def program(torch):
+        leaves = tracked(torch, (2, 4, 3), 3, 3, 4)
+        names = dict(zip("xwbv", leaves, strict=True), torch=torch, i=torch.tensor([2, 0, 1, 1]))
+        names |= {"mean": torch.arange(3.0), "var": torch.arange(1.0, 4)}
+        names["sparse"] = torch.tensor([[0.0, 1, 0], [0, 0, 0], [2, 0, 3]]).to_sparse()
+        torch.manual_seed(0)
+        return with_gradients(eval(case, names), leaves)
+
+    agree(program, 2e-3, 1e-3 if "half" in case else 1e-4)
+
+
+MODES = {"rnn_tanh": 1, "rnn_relu": 1, "gru": 3, "lstm": 4}
+
+
+@pytest.mark.parametrize("name", MODES)
+def test_cells(name):
+    def program(torch):
+        rows = 3 * MODES[name]
+        leaves = x, h, c, *weights = tracked(
+            torch, (2, 4), (2, 3), (2, 3), (rows, 4), (rows, 3), rows
+        )
+        cell = getattr(torch, f"{name}_cell")
+        return with_gradients(cell(x, (h, c) if name == "lstm" else h, *weights), leaves)
+
+    agree(program, 1e-3, 1e-4)
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize("name", MODES)
+def test_layers(name, is_packed):
+    """Padded input has two layers with biases, and packed input two directions and a projection."""
+
+    def program(torch):
+        rows, width = 3 * MODES[name], 2 if is_packed and name == "lstm" else 3
+        shapes = [(rows, 3), (rows, width), *([(2, 3)] * (width == 2) if is_packed else [rows] * 2)]
+        leaves = x, h, c, *params = tracked(torch, (2, 5, 3), (2, 2, width), (2, 2, 3), *shapes * 2)
+        run, hx = getattr(torch, name), (h, c) if name == "lstm" else h
+        if is_packed:
+            sizes = torch.tensor([2, 2, 1])
+            return with_gradients(run(x[0], sizes, hx, params, False, 1, 0.0, True, True), leaves)
+        return with_gradients(run(x, hx, params, True, 2, 0.5, False, False, True), leaves)
+
+    agree(program, 1e-3, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "torch.while_loop(lambda a: a.sum() < 19, lambda a: (a * 2,), (x,))",
+        "[torch.typename(a) for a in (x, x.long(), 1, None, len, np.ndarray, np.poly1d(1))]",
+        "torch.sym_sqrt(2)",
+        "[torch.sym_constrain_range(3, min=3, max=3), torch.sym_constrain_range_for_size(0)]",
+    ],
+)
+def test_answers(case):
+    agree(lambda torch: eval(case, {"torch": torch, "np": np, "x": torch.ones(3, 3)}))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "torch.sym_constrain_range(5, max=3)",
+        "torch.sym_constrain_range_for_size(-1)",
+        "torch.set_deterministic_debug_mode(3)",
+        "torch.segment_reduce(x[0], 'sum', lengths=torch.tensor([1, 1]))",
+        "torch.gru_cell(x, x, x, x)",
+        "torch.rnn_tanh(x[None], x[None], [x, x], True, 1, 0.0, False, False, False)",
+        "torch.cond(x.sum() > 0, lambda a: a.sin(), lambda a: a.cos(), x)",
+    ],
+)
+def test_errors(case):
+    for torch in real, ours:
+        with pytest.raises(RuntimeError):
+            eval(case, {"torch": torch, "x": torch.ones(3, 3)})
+
+
+def test_settings():
+    def program(torch):
+        found = [torch.is_autocast_cpu_enabled()]
+        with torch.autocast("cpu"):
+            found.append(torch.is_autocast_cpu_enabled())
+        for mode in "warn", 2, "default":
+            torch.set_deterministic_debug_mode(mode)
+            torch.set_anomaly_enabled(mode == 2)
+            found += [torch.get_deterministic_debug_mode(), torch.is_anomaly_enabled()]
+            found.append(torch.are_deterministic_algorithms_enabled())
+        return found
+
+    agree(program)
+
+
+def test_from_file(tmp_path):
+    np.arange(6, dtype="f4").tofile(path := str(tmp_path / "values"))
+    agree(lambda torch: torch.from_file(path, size=5))
+    agree(lambda torch: torch.from_file(path, False, 12, dtype=torch.int16))
