@@ -22,6 +22,7 @@ from pyweb_tensor._src.graph.dtypes import (
     complex_dtype,
     default_dtype,
     defaults,
+    float32,
     float64,
     int32,
     int64,
@@ -54,6 +55,9 @@ __all__ = [
     "linspace", "logspace", "ones", "ones_like", "range", "scalar_tensor", "tril_indices",
     "triu_indices", "zeros", "zeros_like",
 ]  # fmt: skip
+
+_VECTOR_BYTES = 32
+_ONE_THREAD = 32768  # The rounding of a longer range depends on how many threads PyTorch has.
 
 
 def factory(define: Callable[..., Node]) -> Callable[..., Tensor]:
@@ -205,6 +209,25 @@ def _spaced(name: str, start: Any, step: Any, count: int, dtype: DType) -> Node:
     return cast(ranges.integers(start, step, count, int32 if is_narrow else int64, None), dtype)
 
 
+def _in_lanes(start: float, step: float, count: int, dtype: DType) -> Node:
+    """A range with the rounding of PyTorch's x86 kernel, which decides the sign of a value near 0.
+
+    It rounds the first value of each vector, and steps from that. What is left after the last
+    pair of vectors is rounded once.
+    """
+    lanes, index = _VECTOR_BYTES // dtype.itemsize, np.arange(count)
+    lane = np.where(index < count - count % (2 * lanes), index % lanes, 0)
+    fraction, exponent = math.frexp(step)
+    coarse = math.ldexp(math.trunc(fraction * 2**26), exponent - 26)
+
+    def stepped(origin: Any, steps: Any) -> Any:
+        """As a fused multiply-add does it: both parts of the step multiply exactly."""
+        return (origin + steps * coarse + steps * (step - coarse)).astype(dtype.dtype)
+
+    with np.errstate(over="ignore"):
+        return to_node(stepped(stepped(start, index - lane), lane), dtype)
+
+
 def _steps(name: str, start: Any, end: Any, step: Any) -> Any:
     """How many steps lead from `start` to `end`."""
     if not step or (end - start) * step < 0 or not (math.isfinite(start) and math.isfinite(end)):
@@ -221,7 +244,10 @@ def arange(start: Number = 0, end: Number = None, step: Number = 1, *, dtype: An
     count = math.ceil(_steps("arange", start, end, step))
     if is_whole := all(isinstance(x, Integral) for x in (start, end, step)):
         count = len(builtins.range(start, end, step))
-    return _spaced("arange", start, step, count, dtype or (int64 if is_whole else defaults.real))
+    dtype = dtype or (int64 if is_whole else defaults.real)
+    if (start % 1 or step % 1) and dtype in (float32, float64) and 1 < count <= _ONE_THREAD:
+        return _in_lanes(float(start), float(step), count, dtype)
+    return _spaced("arange", start, step, count, dtype)
 
 
 @factory

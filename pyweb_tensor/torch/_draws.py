@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.graph.dtypes import (
     INT_RANGE,
     DType,
@@ -24,7 +25,9 @@ from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node, cast, constant
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, to_node
+from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor.torch._counts import SAMPLERS
 from pyweb_tensor.torch._devices import device
 from pyweb_tensor.torch._twister import Twister
 from pyweb_tensor.torch.random import Generator, cuda_generator, default_generator
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
     from pyweb_tensor.torch._base import TensorBase
 
 _DIGITS = {bfloat16: 8, float16: 11, float32: 24, float64: 53}
+_MOST_COUNTS = 1 << 14  # The host draws counts in a Python loop, which is too slow for more.
+_LARGEST_MEAN = 1e9  # Beyond it, rejection loses too many digits in its logarithms.
 
 
 def _number(x: Any) -> Any:
@@ -200,6 +205,23 @@ class Draw:
         hits = wrap(unit) < pw.broadcast_to(chances, self.shape)
         faults = ~((chances >= 0) & (chances <= 1))
         return unless(faults, self._node(hits), f"{self.name}: a probability is not from 0 to 1")
+
+    def _counts(self, name: str, limits: tuple[float, ...], *params: Tensor) -> Node:
+        """`name` is a method of the device's stream, which also reports bad parameters."""
+        if self.host and self.count <= _MOST_COUNTS and self.place.blocking_reads != "none":
+            before = counters.readbacks
+            flat = [np.broadcast_to(x.numpy(), self.shape).ravel() for x in params]
+            if counters.readbacks > before:
+                note_fallback(f"torch.{name}")
+            if all(((x >= 0) & (x <= most)).all() for x, most in zip(flat, limits, strict=True)):
+                return self._node(self.host.one_by_one(SAMPLERS[name], *flat))
+        return self._node(getattr(self.on_device, name)(*params))
+
+    def poisson(self, mean: Tensor) -> Node:
+        return self._counts("poisson", (_LARGEST_MEAN,), mean)
+
+    def binomial(self, trials: Tensor, p: Tensor) -> Node:
+        return self._counts("binomial", (_LARGEST_MEAN, 1), trials, p)
 
     def integers(self, low: Any, high: Any) -> Node:
         """Without `high`, up to the last integer that the dtype holds exactly."""

@@ -169,16 +169,16 @@ def bernoulli(
 
 
 def poisson(input: TensorBase, generator: Any = None) -> Any:
-    """Poisson counts with the given means. They come from the device's stream."""
-    draw = Draw.like("poisson", input, generator)
-    return _result(cast(node_of(draw.on_device.poisson(_values(input))), draw.dtype), input, input)
+    """Poisson counts with the given means."""
+    draw = Draw("poisson", tuple(input.shape), input.dtype._plain, input.device, generator)
+    return _result(draw.poisson(_values(input)), input, input)
 
 
 def binomial(count: TensorBase, prob: TensorBase, generator: Any = None) -> Any:
-    """The successes in `count` trials. They come from the device's stream."""
-    draw = Draw.like("binomial", count, generator)
-    successes = draw.on_device.binomial(_values(count), _values(prob))
-    return _result(cast(node_of(successes), draw.dtype), count)
+    """The successes in `count` trials."""
+    trials, chance = pw.broadcast_arrays(_values(count), _values(prob))
+    draw = Draw("binomial", trials.shape, count.dtype._plain, count.device, generator)
+    return _result(draw.binomial(trials, chance), count)
 
 
 def multinomial(

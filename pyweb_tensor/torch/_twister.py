@@ -4,7 +4,7 @@ NumPy supplies the words. Each draw takes as many as PyTorch's does, so later dr
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import Array, DType, float64, rounded, working
 
 _CHUNK = 1 << 16  # Values made at a time, so that a large draw needs little memory beside itself.
+_AHEAD = 256  # Uniform values made at a time for a draw that cannot say how many it needs.
 _BLOCK = 16  # Normal values come in blocks, whose first half gives radii and second half angles.
 _WIDE_RANGE = 1 << 28  # An integer from a range this large takes two words.
 _LEAST_MASS = 0.3  # A truncated normal with less of the mass is drawn from a uniform proposal.
@@ -112,6 +113,24 @@ class Twister:
                 fails = self.uniform(count, dtype, 0, 1) > height
             np.copyto(values, drawn, where=is_open)
             is_open &= fails
+        return values
+
+    def one_by_one(self, sample: Callable[..., float], *params: Array) -> Array:
+        """For a `sample(unit, *params)` that calls `unit` for each uniform value that it needs."""
+        start, used = self.engine.get_state(), 0
+
+        def units() -> Iterator[float]:
+            nonlocal used
+            while True:
+                for value in self.unit(_AHEAD).tolist():
+                    used += 1
+                    yield value
+
+        unit = units().__next__
+        rows = zip(*(x.tolist() for x in params), strict=True)
+        values = np.array([sample(unit, *row) for row in rows], np.float64)
+        self.engine.set_state(start)  # Gives back what was drawn ahead.
+        self._words(2 * used)
         return values
 
     def integers(self, count: int, low: int, high: int, is_wide: bool | None) -> Array:

@@ -13,6 +13,7 @@ from pyweb_tensor.torch.distributions._gamma import quantile_slope
 
 # `a` and `b` are positive, `p` is from 0 to 1, and `x` is real. `m` is a covariance matrix.
 SEEDED = """
+Binomial(9, p); Binomial(4, logits=x); Poisson(a)
 Bernoulli(p); Bernoulli(logits=x); Categorical(a); Categorical(logits=x); Cauchy(x, b)
 ContinuousBernoulli(p); ContinuousBernoulli(logits=x); Exponential(a); Geometric(p)
 GeneralizedPareto(x.float(), b.float(), p.float() - 0.45)
@@ -29,9 +30,9 @@ TransformedDistribution(Normal(0, 1), [AffineTransform(x, -p), TanhTransform()])
 TransformedDistribution(Normal(x, p), AffineTransform(b, a, event_dim=1))
 """
 FROM_THE_DEVICE = """
-Beta(a, b); Binomial(9, p); Binomial(4, logits=x); Chi2(a); Dirichlet(a)
+Beta(a, b); Chi2(a); Dirichlet(a)
 FisherSnedecor(a + 2, b + 9)
-Gamma(a, b); InverseGamma(a + 5, b); LKJCholesky(3, b); NegativeBinomial(a, p); Poisson(a)
+Gamma(a, b); InverseGamma(a + 5, b); LKJCholesky(3, b); NegativeBinomial(a, p)
 StudentT(a + 5, x, b); VonMises(x, b); Wishart(b + 4, m)
 """
 
@@ -105,6 +106,7 @@ def test_values_and_gradients(text):
         assert_alike(found[name], expected[name], 1e-4, 1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:torch.(poisson|binomial)")
 @pytest.mark.parametrize("text", split(SEEDED))
 def test_seeded_samples(text):
     def program(torch):

@@ -88,6 +88,14 @@ def test_a_wrapped_function_branches_at_each_call():
     assert [traced(ours.ones(n)).sum().item() for n in (2, 3)] == [2, 1.5]
 
 
+def test_the_code_keeps_a_wrapped_function_whole_in_another_trace():
+    traced = ours.fx.symbolic_trace(lambda x: halved_if_long(halved_if_long(x)))
+    line = f'torch.fx._symbolic_trace.wrap("{__name__}_halved_if_long")'
+    assert traced.code.startswith(f"\n{line}\n\ndef forward")
+    again = ours.fx.symbolic_trace(traced)
+    assert [again(ours.ones(n)).sum().item() for n in (2, 3)] == [2, 0.75]
+
+
 @pytest.mark.parametrize("function", [lambda x: x if x.sum() > 0 else -x, lambda x: [*x]])
 def test_python_that_needs_values_raises_and_leaves_nothing_patched(function):
     before = ours.nn.functional.relu, math.sqrt, ours.nn.Module.__call__

@@ -277,3 +277,15 @@ def test_common_ops_take_few_python_calls(case, most):
 )
 def test_floats_need_no_emulated_dtype(case):
     assert not re.search(r"(int|float)64", pw.explain(eval(case, scope(ours))))
+
+
+@pytest.mark.skipif(
+    not real.backends.cpu.get_cpu_capability().startswith("AVX"),
+    reason="other vectors round otherwise",
+)
+@pytest.mark.parametrize(
+    "bounds", [(-8, 8, 0.1), (-3, 3, 0.1), (-1, 1, 0.01), (5, -5, -0.01), (-0.5, 0.3, 0.1)]
+)
+def test_a_fractional_range_has_pytorchs_rounding(bounds):
+    agree(lambda torch: torch.arange(*bounds), rtol=0, atol=0)
+    agree(lambda torch: torch.arange(*bounds, dtype=torch.float64), rtol=1e-15, atol=0)

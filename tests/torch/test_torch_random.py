@@ -268,3 +268,34 @@ def test_bad_arguments(program, message):
         program(real)
     with pytest.raises(RuntimeError, match=message):
         program(ours).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:torch.poisson")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_poisson_and_binomial(dtype):
+    def program(torch):
+        def rows(*values):
+            return torch.tensor([values] * 150, dtype=getattr(torch, dtype))
+
+        means = rows(0, 0.01, 5, 9.9, 10, 37.5, 4000)
+        trials, p = rows(0, 7, 7, 10, 10, 40, 200, 900), rows(0.5, 0, 1, 0.2, 0.9, 0.25, 0.7, 0.4)
+        return torch.poisson(means), torch.poisson(means.T), torch.binomial(trials, p)
+
+    seeded(program, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:torch.poisson")
+def test_counts_read_the_device_only_when_they_are_few():
+    before = pw.stats().host_fallbacks
+    seeded(lambda torch: torch.poisson(torch.tensor([1.0, 20.0])))
+    assert pw.stats().host_fallbacks == before
+    seeded(lambda torch: torch.poisson(torch.arange(30.0) / 2))
+    assert pw.stats().host_fallbacks == before + 1
+    assert abs(ours.poisson(ours.linspace(0, 8, 40_000)).mean().item() - 4) < 0.05
+    assert pw.stats().host_fallbacks == before + 1
+
+
+@pytest.mark.parametrize("mean", [-1.0, float("nan")])
+def test_a_bad_poisson_mean_raises(mean):
+    with pytest.raises(ValueError, match="poisson"):
+        ours.poisson(ours.tensor([1.0, mean])).tolist()

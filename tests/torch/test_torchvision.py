@@ -96,7 +96,16 @@ def test_blur_is_a_gaussian_filter():
     np.testing.assert_allclose(found.permute(1, 2, 0).numpy(), expected, atol=1e-5)
 
 
-def test_random_transforms_draw_from_pytorchs_stream():
+@pytest.fixture(params=["float32", "float64"])
+def default_dtype(request):
+    for torch in (ours, real):
+        torch.set_default_dtype(getattr(torch, request.param))
+    yield
+    for torch in (ours, real):
+        torch.set_default_dtype(torch.float32)
+
+
+def test_random_transforms_draw_from_pytorchs_stream(default_dtype):
     augment = T.Compose([T.RandomCrop(12), T.RandomHorizontalFlip(), T.RandomRotation(30)])
     ours.manual_seed(4), real.manual_seed(4)
     for _ in range(5):

@@ -1,4 +1,5 @@
 from pyweb_tensor.torch.fx import (
+    _symbolic_trace as _symbolic_trace,
     graph as graph,
     graph_module as graph_module,
     interpreter as interpreter,

@@ -81,7 +81,10 @@ class Source:
                 freeing = f";  {' = '.join(done)} = None" if done else ""
                 lines.append(f"{node} = {self._expression(node)}{freeing}")
         body = "".join(f"{line}\n    " for line in lines or ["pass"])
-        self.src = f"\n\n\ndef forward({', '.join(parameters)}):\n    {body}"
+        wrapped = dict.fromkeys(self._value(x.target) for x in nodes if x.meta.get("is_wrapped"))
+        # They keep those functions whole when this code is traced in its turn.
+        wraps = "\n".join(f'torch.fx._symbolic_trace.wrap("{name}")' for name in wrapped)
+        self.src = f"\n{wraps}\n\ndef forward({', '.join(parameters)}):\n    {body}"
 
     def _value(self, x: Any) -> str:
         if isinstance(x, Node) or x is None or x is ... or type(x) in (bool, int, str):

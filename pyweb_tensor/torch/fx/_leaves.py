@@ -13,6 +13,7 @@ from functools import update_wrapper
 from typing import Any
 
 from pyweb_tensor.torch.fx.node import map_aggregate
+from pyweb_tensor.torch.fx.proxy import Proxy
 
 _wrapped: list[tuple[dict[str, Any], str]] = []
 
@@ -27,16 +28,21 @@ def wrap(fn_or_name: Any) -> Any:
 class Leaf:
     """Stands in for a function, and equals it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], is_wrapped: bool) -> None:
         update_wrapper(self, function)
-        self.function = function
+        self.function, self.is_wrapped = function, is_wrapped
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         kinds: list[Any] = []
         map_aggregate((args, kwargs), lambda x: kinds.append(type(x)))
         for kind in kinds:
             if hasattr(kind, "__torch_function__"):
-                return kind.__torch_function__(self.function, (kind,), args, kwargs)
+                result = kind.__torch_function__(self.function, (kind,), args, kwargs)
+                # A tracer may have put other nodes in the call's place.
+                is_call = isinstance(result, Proxy) and result.node.target is self.function
+                if self.is_wrapped and is_call:
+                    result.node.meta["is_wrapped"] = True
+                return result
         return self.function(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
@@ -58,7 +64,9 @@ class Patches(ExitStack):
         super().__init__()
         self._leaves: set[int] = set()
 
-    def leaf(self, namespace: dict[str, Any], name: str, function: Any) -> None:
+    def leaf(
+        self, namespace: dict[str, Any], name: str, function: Any, is_wrapped: bool = False
+    ) -> None:
         self._leaves.add(id(plain(function)))
         if isinstance(function, Leaf):
             return
@@ -66,7 +74,7 @@ class Patches(ExitStack):
             self.callback(namespace.__setitem__, name, function)
         else:  # A built-in.
             self.callback(namespace.pop, name)
-        namespace[name] = Leaf(function)
+        namespace[name] = Leaf(function, is_wrapped)
 
     def imports_of(self, function: Any) -> None:
         """Cover the leaves that a function's module has under names of its own."""
@@ -95,5 +103,5 @@ def recorded_leaves() -> Iterator[Patches]:
                     patches.leaf(vars(module), name, function)
         for namespace, name in _wrapped:
             if function := namespace.get(name) or getattr(builtins, name, None):
-                patches.leaf(namespace, name, function)
+                patches.leaf(namespace, name, function, is_wrapped=True)
         yield patches

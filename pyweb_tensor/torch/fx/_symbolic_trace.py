@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from pyweb_tensor.torch import Tensor, nn
-from pyweb_tensor.torch.fx._leaves import recorded_leaves
+from pyweb_tensor.torch.fx._leaves import recorded_leaves, wrap as wrap
 from pyweb_tensor.torch.fx.graph import Graph
 from pyweb_tensor.torch.fx.graph_module import GraphModule
 from pyweb_tensor.torch.fx.proxy import TraceError, TracerBase

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Any
 
-from pyweb_tensor._src.graph.dtypes import float32
+from pyweb_tensor._src.graph.dtypes import defaults
 from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor.torch import nn
 from pyweb_tensor.torch._twister import Twister
@@ -16,11 +16,11 @@ def stream() -> Twister:
 
 
 def chance() -> float:
-    return float(stream().unit(1, float32)[0])
+    return float(stream().unit(1, defaults.of_torch.real)[0])
 
 
 def uniform(low: float, high: float) -> float:
-    return float(stream().uniform(1, float32, low, high)[0])
+    return float(stream().uniform(1, defaults.of_torch.real, low, high)[0])
 
 
 def below(count: int) -> int:
