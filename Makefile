@@ -119,9 +119,10 @@ test-pipelines: setup
 	$(PYTEST) -m "not pretrained" tests/pipelines --device cpu
 	$(PYTEST) -m "not pretrained" tests/pipelines --device webgpu $(FEW_MODELS)
 
+# Its slow tests are thousands of cases, each with shaders of its own, so only NumPy runs them.
 test-torch: setup runtime
 	$(PYTEST) $(FEW_EXAMPLES) tests/torch --device cpu
-	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/torch --device webgpu
+	$(PYTEST) -m "not slow" $(FEW_EXAMPLES) tests/torch --device webgpu
 
 test-onnx: setup
 	$(PYTEST) $(BRIEF) tests/onnx --device webgpu

@@ -98,6 +98,7 @@ def answers(torch, text, value):
 
 
 @pytest.mark.parametrize("text", split(SEEDED) + split(FROM_THE_DEVICE))
+@pytest.mark.cpu_only
 def test_values_and_gradients(text):
     real.manual_seed(0)
     value = build(real, text)[0].sample((2,))
@@ -106,8 +107,18 @@ def test_values_and_gradients(text):
         assert_alike(found[name], expected[name], 1e-4, 1e-5)
 
 
+@pytest.mark.parametrize("text", ["Normal(x, b)", "Gamma(a, b)", "Beta(a, b)", "StudentT(a, x, b)"])
+def test_float32_on_any_device(text):
+    def answer(torch):
+        d, leaves = build(torch, text, "float32")
+        return with_gradients(torch, d.log_prob(torch.tensor(0.3)) + d.entropy(), leaves)
+
+    assert_alike(answer(ours), answer(real), 1e-3, 1e-4)
+
+
 @pytest.mark.filterwarnings("ignore:torch.(poisson|binomial)")
 @pytest.mark.parametrize("text", split(SEEDED))
+@pytest.mark.cpu_only
 def test_seeded_samples(text):
     def program(torch):
         torch.manual_seed(0)
@@ -119,6 +130,7 @@ def test_seeded_samples(text):
 
 
 @pytest.mark.parametrize("text", split(FROM_THE_DEVICE))
+@pytest.mark.cpu_only
 def test_other_samples_have_the_same_law_and_mean_gradients(text):
     options = {"max_try_correction": 0} if "Wishart" in text else {}
 
@@ -141,6 +153,7 @@ def test_other_samples_have_the_same_law_and_mean_gradients(text):
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.5, 1, 7, 300, 1e5])
+@pytest.mark.cpu_only
 def test_the_gradient_of_a_gamma_sample(shape):
     chances, step = np.array([0.05, 0.3, 0.5, 0.9, 0.99999]), shape * 1e-6
     x, below, above = (special.gammaincinv(shape + h, chances) for h in (0, -step, step))
@@ -148,6 +161,7 @@ def test_the_gradient_of_a_gamma_sample(shape):
     np.testing.assert_allclose(found.numpy(), (above - below) / (2 * step), 2e-3)
 
 
+@pytest.mark.cpu_only
 def test_extreme_concentrations():
     ours.manual_seed(0)
     shares = ours.distributions.Beta(1e-3, 1e-3).sample((1000,))
@@ -169,6 +183,7 @@ MultivariateNormal(x, m * b[0]); LowRankMultivariateNormal(x, a.T, b); Independe
 
 @pytest.mark.filterwarnings("ignore")  # PyTorch's, on rules that are equally specific.
 @pytest.mark.parametrize("first", SCALARS)
+@pytest.mark.cpu_only
 def test_divergences(first):
     def program(torch, second):
         other = f"(lambda a, b, p, x: {second})(a.flip(0), b * 2, p / 2 + 0.3, -x)"
@@ -199,6 +214,7 @@ transform_to(constraints.lower_cholesky); transform_to(constraints.positive_defi
 
 
 @pytest.mark.parametrize("text", TRANSFORMS)
+@pytest.mark.cpu_only
 def test_transforms(text):
     def program(torch):
         (t, x), leaves = build(

@@ -255,7 +255,8 @@ def test_results_have_names():
         ("torch.cat([m, m])", 70),
     ],
 )
-def test_common_ops_take_few_python_calls(case, most):
+def test_common_ops_take_few_python_calls(case, most, monkeypatch):
+    monkeypatch.setattr(ours.device, "_is_cuda_used", False)  # After that, ops pass the name on.
     names, calls = scope(ours), []
     code = compile(case, "<case>", "eval")
     eval(code, names)
