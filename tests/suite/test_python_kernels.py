@@ -25,7 +25,9 @@ def gather(out, table, where):
     out[i] = table[where[i]]
 
 
-def test_launches_repeat_without_compiling():
+def test_launches_repeat_without_compiling(monkeypatch):
+    # Earlier tests may have brought the cache of shaders to where it starts afresh.
+    monkeypatch.setattr("pyweb_tensor._src.backends.webgpu.queue.MAX_PIPELINES", 2**20)
     x, out = pw.arange(70.0), pw.zeros(70)
     saxpy(out, x, out, 1.0, grid=70)
     before, early = pw.stats(), out.copy()
