@@ -166,7 +166,7 @@ def safe_globals(safe_globals: Iterable[Any]) -> Iterator[None]:
 
 
 def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
-    """The names in a file that `load` would refuse. Nothing is imported or called."""
+    """The names in a file that `load` would refuse. Nothing that it names is called."""
     archive = run_blocking(with_contents(f, partial(torch_files.open_archive, verifies=False)))
     names = {*PLAIN_DATA, *NAMES, *archive.names(lambda *_: None)}
     return sorted(_globals_in(archive) - {*names, *_allowed(archive, names, takes_models=False)})

@@ -46,8 +46,6 @@ def published(member: T, name: str | None = None) -> T:
 
 
 def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    if function.__module__ == "pyweb_tensor._src.transforms.control":
-        return function  # It hands its tensors on, to functions that expect their spelling.
     in_dialect = keeps_dialect(function)
     if name in _UNRELATED:
         return in_dialect

@@ -107,8 +107,8 @@ def _distance(op: Pointwise, input: Any, target: Any, weight: Any, *settings: fl
 
 
 def _weighted_mean(input: Any, losses: Node, weight: Any, reduction: str, *flags: Any) -> Tensor:
-    """`reduced`, where a mean is over the sum of the weights."""
-    if reduction_of(flags[0], flags[1], reduction) != "mean":
+    """`reduced`, where a mean is over the sum of the weights, if there are any."""
+    if weight is None or reduction_of(flags[0], flags[1], reduction) != "mean":
         return reduced(input, losses, losses.dtype, reduction, *flags)
     total, count = (sum_(x, None, False, working(losses.dtype)) for x in (losses, node(weight)))
     return like(input, cast(total / count, losses.dtype))
@@ -124,9 +124,7 @@ def mse_loss(
 ) -> Tensor:
     """The squared difference. With a `weight` for each element, the mean is the weighted one."""
     losses = _distance(_SQUARED, input, target, weight)
-    if weight is not None:
-        return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
-    return reduced(input, losses, losses.dtype, reduction, size_average, reduce)
+    return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
 
 
 def l1_loss(
@@ -139,9 +137,7 @@ def l1_loss(
 ) -> Tensor:
     """The absolute difference. With a `weight` for each element, the mean is the weighted one."""
     losses = _distance(_ABSOLUTE, input, target, weight)
-    if weight is not None:
-        return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
-    return reduced(input, losses, losses.dtype, reduction, size_average, reduce)
+    return _weighted_mean(input, losses, weight, reduction, size_average, reduce)
 
 
 def smooth_l1_loss(
