@@ -14,7 +14,7 @@ Step: TypeAlias = Callable[[], Any]
 
 
 def _uniform(np: Any, *shape: int, seed: int = 0) -> Any:
-    return np.asarray(numpy.random.default_rng(seed).random(shape, dtype=numpy.float32))
+    return np.array(numpy.random.default_rng(seed).random(shape, dtype=numpy.float32))
 
 
 def heat(np: Any, small: bool, size: int) -> Step:
@@ -66,7 +66,7 @@ def mandelbrot(np: Any, small: bool) -> Step:
     """Escape times, by masked updates. A step is one iteration, and a picture takes twelve."""
     n = 16 if small else 1024
     x, y = numpy.linspace(-2, 1, n), numpy.linspace(-1.5, 1.5, n)
-    c = np.asarray((x + 1j * y[:, None]).astype(numpy.complex64))
+    c = np.array((x + 1j * y[:, None]).astype(numpy.complex64))
     z, counts, turn = np.zeros_like(c), np.zeros(c.shape, np.float32), 0
 
     def step() -> Any:
