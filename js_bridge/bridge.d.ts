@@ -28,6 +28,7 @@ interface BridgeStaging {
 }
 
 interface BridgeReader {
+  prompt(staging: GPUBuffer): Promise<void>;
   checkDevice(): Promise<void>;
 }
 

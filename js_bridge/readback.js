@@ -9,6 +9,8 @@
   const TEST_WORDS = SMALL_BYTES / 4;
   // Odd, so none repeats. Tickets of 1, 2, 3 would be found among a staging buffer's old data.
   const TICKET_STEP = 0xd1b54a33;
+  const PROMPT_MS = 8; // Beside a longer wait, the browser's own delay counts for little.
+  const IS_CHROMIUM = /Chrome\//.test(globalThis.navigator?.userAgent ?? "");
 
   /** A read through a mapped buffer. Python awaits `ready`, calls `copyTo`, and always closes. */
   class PendingRead {
@@ -30,7 +32,9 @@
 
     async #map() {
       try {
-        await this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
+        const mapping = this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
+        this.player.reader.prompt(this.staging);
+        await mapping;
         this.#mapped = true;
       } catch {
         if (!this.#closed) await this.player.reader.checkDevice();
@@ -69,13 +73,20 @@
     #spare = [];
     /** @type {Promise<void> | undefined} */
     #checking;
+    #needsPrompts;
+    #isPrompting = false;
+    #promptUntil = 0;
+    /** @type {GPUBuffer} That of the latest read, which ends last. */
+    #awaited;
 
     /** @param {BridgePlayer} player */
     constructor(player) {
       this.player = player;
       this.device = player.device;
+      // A software adapter needs the processor for the work itself.
+      this.#needsPrompts = IS_CHROMIUM && !this.device.adapterInfo?.isFallbackAdapter;
       this.ticketBuffer = this.#copyable(4);
-      this.witness = this.#mappable(4);
+      this.witness = this.#awaited = this.#mappable(4);
       // Set aside now, so that tensors can still be read when memory is full.
       this.canvasStaging = this.#copyable(SMALL_BYTES);
       this.#spare.push(this.#mappable(SMALL_BYTES));
@@ -94,6 +105,24 @@
       }
       const target = /** @type {GPUBuffer} */ (staging);
       return new PendingRead(this.player, target, size, this.#gather(ranges, target), this.#spare);
+    }
+
+    /**
+     * Chromium's GPU process looks for finished work after each submit, and else only every 2 ms.
+     * So a short wait sends it empty submits, each once the last has been answered.
+     * @param {GPUBuffer} staging It is being mapped.
+     */
+    async prompt(staging) {
+      this.#awaited = staging;
+      this.#promptUntil = performance.now() + PROMPT_MS;
+      if (this.#isPrompting || !this.#needsPrompts) return;
+      this.#isPrompting = true;
+      while (this.#awaited.mapState === "pending" && performance.now() < this.#promptUntil) {
+        this.device.queue.submit([]);
+        this.device.pushErrorScope("validation");
+        await this.device.popErrorScope().catch(() => null);
+      }
+      this.#isPrompting = false;
     }
 
     /**

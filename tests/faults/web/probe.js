@@ -43,6 +43,7 @@ class Probe {
   loseAtRead = 0;
   /** @type {(() => void)[]} */
   readCallbacks = [];
+  emptySubmits = 0;
   submitsInFlight = 0;
   mostSubmitsInFlight = 0;
   scopes = 0;
@@ -55,6 +56,11 @@ class Probe {
   /** @param {string} text @param {string} replacement */
   editShaders(text, replacement) {
     this.shaderEdit = [text, replacement];
+  }
+
+  /** Moves the clock on. @param {number} milliseconds */
+  skip(milliseconds) {
+    waited += milliseconds;
   }
 
   /** Calls Python once the next read has started waiting. @param {() => void} callback */
@@ -207,7 +213,9 @@ if (globalThis.GPU) {
   });
 
   wrap(GPUQueue.prototype, "submit", (original, commands) => {
-    probe.mostSubmitsInFlight = Math.max(probe.mostSubmitsInFlight, ++probe.submitsInFlight);
+    if (commands.length) probe.submitsInFlight += 1;
+    else probe.emptySubmits += 1;
+    probe.mostSubmitsInFlight = Math.max(probe.mostSubmitsInFlight, probe.submitsInFlight);
     original(commands);
   });
 
