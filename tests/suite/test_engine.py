@@ -145,7 +145,7 @@ def test_an_input_is_overwritten_only_when_nothing_else_can_see_it():
         assert_same(witness, keep(x))
 
 
-def test_the_pool_reuses_buffers_and_is_capped(monkeypatch):
+def test_the_pool_reuses_buffers():
     pw.empty_cache()
     assert pw.stats().pooled_bytes == 0
     pw.eval(pw.ones(1024))
@@ -153,9 +153,6 @@ def test_the_pool_reuses_buffers_and_is_capped(monkeypatch):
     kept = pw.ones(1000)
     pw.eval(kept)
     assert pw.stats().pooled_bytes == 0
-    monkeypatch.setattr(devices.default.pool, "_max_bytes", 100_000)
-    pw.eval([pw.ones(1000 * size) for size in range(1, 20)])
-    assert 0 < pw.stats().pooled_bytes <= 100_000
 
 
 def live_nodes():

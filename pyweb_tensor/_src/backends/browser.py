@@ -2,7 +2,9 @@
 
 import json
 import sys
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -97,6 +99,22 @@ def suspend(promise: Any) -> Any:
 
     with waiting:
         return run_sync(promise)
+
+
+def call_later(seconds: float, function: Callable[[], None]) -> None:
+    """From the browser's event loop, or else from a thread. It does not keep the process alive."""
+    if IN_PYODIDE:
+        import js
+        from pyodide.ffi import create_once_callable
+
+        timeout = js.setTimeout(create_once_callable(function), 1000 * seconds)
+        if hasattr(timeout, "unref"):  # In Node.
+            timeout.unref()
+        return
+    timer = threading.Timer(seconds, function)
+    timer.daemon = True
+    with suppress(RuntimeError):  # No thread can start while Python is exiting.
+        timer.start()
 
 
 class Promised(NamedTuple):

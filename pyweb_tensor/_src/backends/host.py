@@ -13,7 +13,7 @@ from pyweb_tensor._src.compiler.ir import Plan
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.sizes import MIB
 
-POOL_BYTES = 64 * MIB
+POOL_BYTES = 64 * MIB  # An allocator is behind these pools, and is quick enough for more.
 
 
 class HostBackend(Backend):

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from pyweb_tensor._src.backends.program import Program
 
 MAX_BUFFER_BYTES = 1024 * MIB
-MAX_POOL_BYTES = 256 * MIB
 MAX_IN_FLIGHT = 256  # Submits that may go by before one is confirmed.
 MAX_PROGRAMS = 1024
 # A kernel with reductions leaves two unused, and has at most six: every device has 16 textures.
@@ -186,7 +185,7 @@ class WebGlBackend(Backend):
         self.features = frozenset()
         self.limits = {"maxBufferSize": largest, "maxTextureDimension2D": found["side"]}
         self.target = Target(largest, largest, MAX_BINDINGS, lambda _: 1, lambda _: [])
-        self.pool = Pool(self._create, self.player.destroy, MAX_POOL_BYTES)
+        self.pool = Pool(self._create, self.player.destroy)
         narrows_structs = "Adreno" in self.name  # https://github.com/KhronosGroup/WebGL/issues/3351
         self._adapter = Adapter(largest, found["hasFourTargets"], self.is_software, narrows_structs)
         self._play = self.player.play  # Looking a method up costs as much as calling it.

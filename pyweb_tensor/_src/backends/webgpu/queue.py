@@ -51,7 +51,6 @@ from pyweb_tensor._src.graph.errors import (
 from pyweb_tensor._src.graph.sizes import MIB, size_class
 
 MAX_PIPELINES = 1024
-MAX_POOL_BYTES = 1024 * MIB
 PAIR_BYTES = 16  # The ticks at a dispatch's start and at its end.
 
 
@@ -117,8 +116,7 @@ class Queue:
 
     def __init__(self, backend: Backend, driver: Driver) -> None:
         self.backend, self.driver = backend, driver
-        most = min(backend.target.max_buffer_bytes, MAX_POOL_BYTES)
-        self.pool = Pool(self._create, driver.destroy, most, is_ordered=True)
+        self.pool = Pool(self._create, driver.destroy, is_ordered=True)
         self.pins = 0  # How many buffers are shared with other code.
         self._last_handle = STATUS_HANDLE
         self._is_self_tested = False
@@ -316,7 +314,7 @@ class Queue:
         """
         with self._writing():
             known = self._last_handle
-            buffers = list(map(self.pool.acquire, capacities))
+            buffers = self.pool.acquire_all(capacities)
             new = [buffer for buffer in buffers if buffer.handle > known]
             for capacity in {buffer.capacity for buffer in new}:
                 new += self.pool.make_ahead(capacity)
