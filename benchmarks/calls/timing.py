@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,10 @@ from benchmarks.calls.inputs import INPUTS, make_input
 from benchmarks.calls.table import Call
 
 SAMPLES = 24
-MAX_BATCH = 500
+MAX_BATCH = 1000
+MIN_WAITS = 10  # A batch lasts as long as so many waits,
+MAX_STRETCH = 4  # unless that is over so many times what was asked for.
+HEADROOM = 1.3
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,10 @@ def time_call(
 
     run_batch(1)
     with exclusive():
-        times = [run_batch(1)]
-        while len(times) <= batches and (len(times) == 1 or times[-1] < batch_ms):
-            times.append(run_batch(min(MAX_BATCH, 1 + int(batch_ms / max(times[-1], 1e-3)))))
-    return min(times), sample
+        count, ms = 1, run_batch(1)
+        # A batch has to be long beside its one wait, which takes at most as long as a lone call.
+        enough = max(batch_ms, min(MIN_WAITS * ms, MAX_STRETCH * batch_ms))
+        while count * ms < enough and count < MAX_BATCH:
+            count = min(MAX_BATCH, math.ceil(HEADROOM * enough / max(ms, 1e-3)))
+            ms = run_batch(count)
+        return min([ms, *(run_batch(count) for _ in range(batches - 1))]), sample
