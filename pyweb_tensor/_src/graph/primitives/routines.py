@@ -129,6 +129,7 @@ SCATTER = Routine("scatter", "scatter", _scatter, in_place=True)
 ACCUMULATE_ATOMIC = Routine("accumulate_atomic", "scatter", _accumulate, in_place=True)
 # (base, positions, values, order), where `order` sorts the positions. arg: (combine, width).
 ACCUMULATE_SORTED = Routine("accumulate_sorted", "scatter", _accumulate_sorted, in_place=True)
+ACCUMULATE = ACCUMULATE_SORTED
 
 # The ops whose results never fuse away, so that a view of one can have a run-time offset.
 ALWAYS_STORED = frozenset((BUFFER, UPDATE, KEPT, SCATTER, ACCUMULATE_ATOMIC, ACCUMULATE_SORTED))
