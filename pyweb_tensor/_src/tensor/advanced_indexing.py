@@ -3,17 +3,19 @@
 from math import prod
 from operator import index
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions import gather, scatter, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.modes import may_not_run
+from pyweb_tensor._src.graph.modes import may_not_run, open_recordings
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
+from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.storage import is_unknown
+from pyweb_tensor._src.graph.storage import is_unknown, split_view
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.runtime.eager import flatnonzero
 from pyweb_tensor._src.tensor.handle import (
@@ -30,6 +32,8 @@ from pyweb_tensor._src.tensor.handle import (
 from pyweb_tensor._src.tensor.indexing import apply_index
 
 _ALL = slice(None)
+# By node, the true elements in the part of it that was last used as a mask.
+_counts: WeakKeyDictionary[Node, dict[Any, int]] = WeakKeyDictionary()
 
 
 class Selection(NamedTuple):
@@ -156,9 +160,18 @@ def _in_rows(selection: Selection, size: int) -> tuple[Node, Shape]:
 
 
 def _nonzero(mask: gather.Indices) -> Node:
-    if isinstance(mask, Node):
+    """One mask often selects from several arrays, and only the first has to wait for its count."""
+    if not isinstance(mask, Node):
+        return stored(np.flatnonzero(mask).astype(np.int32))
+    base, view = split_view(mask)
+    if open_recordings or (base.op is BUFFER and base.value.is_pinned):
         return flatnonzero(mask)
-    return stored(np.flatnonzero(mask).astype(np.int32))
+    key, counts = (base.serial, view.merged(), view.offset), _counts.setdefault(base, {})
+    del base  # It would count as held.
+    found = flatnonzero(mask, counts.get(key))
+    counts.clear()
+    counts[key] = found.size
+    return found
 
 
 def read(handle: Handle, items: tuple[Any, ...]) -> Node:

@@ -1,11 +1,13 @@
-"""`x[mask]` while a function is recorded, when nobody can say how many elements that selects.
+"""`x[mask]` for a mask on the device, when nobody knows yet how many elements that selects.
 
 It is kept at full length, beside its mask. Elementwise work is done on all of it, and an assignment
-through the same mask takes the selected part. Any other use reads the mask, as a plain call does.
+through the same mask takes the selected part. Any other use reads the mask, and from then on the
+tensor is an ordinary one.
 """
 
 from collections.abc import Callable
 from functools import cache
+from itertools import zip_longest
 from math import prod
 from typing import Any
 from weakref import ref
@@ -14,7 +16,8 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import float32, float64
 from pyweb_tensor._src.graph.functions import gather, views
-from pyweb_tensor._src.graph.modes import is_recording, modes
+from pyweb_tensor._src.graph.functions.reductions import sum_
+from pyweb_tensor._src.graph.modes import is_recording, modes, open_recordings, tracking
 from pyweb_tensor._src.graph.node import Node, cast, where
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -28,8 +31,10 @@ from pyweb_tensor._src.tensor.handle import (
     node_of,
     owner_of,
     seen_through,
+    tape_of,
     write,
 )
+from pyweb_tensor._src.tensor.interop import has_own_behaviour
 from pyweb_tensor._src.tensor.typing import ORDINARY
 
 _ARITHMETIC = "add and floordiv lshift mod mul or pow rshift sub truediv xor"
@@ -42,19 +47,30 @@ ELEMENTWISE = frozenset(
     "maximum minimum nan_to_num neg pow reciprocal relu round rsqrt sigmoid sign sin sqrt square "
     "tanh to where".split()
 )
+REDUCTIONS = frozenset(("mean", "sum"))
 _DESCRIPTIONS = frozenset(("_is_scalar", "device", "dtype", "ndim", "requires_grad"))
-_OWN = frozenset(("__class__", "_base", "_dialect", "_scalar", "_spelling", "__array_ufunc__"))
+_OWN = frozenset(("_dialect", "_scalar", "_spelling", "__array_ufunc__"))
+_TRAPS = frozenset(("raise", "call"))
 _MAX_COMPARED = 64  # Nodes, in telling whether two masks are the same.
+# Outside a recording, these bound the work and the memory that saving a read may cost.
+MAX_SIZE = 2**24
+MAX_LIVE = 8
+MAX_OPS = 32
+
+# Weak references to the selections whose masks have not been read, oldest first, as keys.
+live: dict[ref["Selection"], None] = {}
 
 
 class Selection(VirtualOwner):
     """The base of a masked tensor. `mask` has the axis to select from, and ones for those after."""
 
-    __slots__ = ("_found", "_tensor", "full", "mask")
+    __slots__ = ("__weakref__", "_found", "_tensor", "full", "is_recorded", "mask", "ops")
 
-    def __init__(self, tensor: Any, full: Any, mask: Node) -> None:
+    def __init__(self, tensor: Any, full: Any, mask: Node, ops: int) -> None:
         self._base, self._tensor, self._found = None, ref(tensor), None
-        self.full, self.mask = full, mask
+        self.full, self.mask, self.is_recorded = full, mask, is_recording()
+        self.ops = ops  # The longest run of elementwise ops that led to it.
+        live[ref(self, lambda weak: live.pop(weak, None))] = None
 
     @property
     def owner(self) -> Handle:  # type: ignore[override]
@@ -62,13 +78,15 @@ class Selection(VirtualOwner):
         if self._found is None:
             tensor: Any = self._tensor()
             key = (..., views.reshape(self.mask, self.mask.shape[:1]))
-            value = advanced_indexing.read(self.full, key + (slice(None),) * self.after)
+            with tracking(True):  # The mode that counts was that of the ops which made `full`.
+                value = advanced_indexing.read(self.full, key + (slice(None),) * self.after)
+                value = node_of(self.full._wrap(value))
             object.__dict__["__class__"].__set__(tensor, type(self.full))
-            tensor._node, tensor._base = node_of(self.full._wrap(value)), None
-            tensor._view = dense(value.shape)
+            tensor._node, tensor._base, tensor._view = value, None, dense(value.shape)
             if modes.recording:
                 modes.recording.note_made(tensor)
             self._found = tensor
+            live.pop(ref(self), None)
         return self._found  # type: ignore[no-any-return]
 
     @property
@@ -83,36 +101,51 @@ class Selection(VirtualOwner):
         return views.update(self._node, view, values)
 
 
+def read_masks(spared: int = 0) -> None:
+    """Make ordinary tensors of the selections from outside any recording, but for the newest."""
+    selections = [x for weak in [*live] if (x := weak()) and not x.is_recorded]
+    for selection in selections[: max(len(selections) - spared, 0)]:
+        _ = selection.owner
+
+
+def _selection(x: Any) -> Selection:
+    found: Selection = object.__getattribute__(x, "_base")
+    return found
+
+
 class Masked:
     """Mixed into the class of a tensor."""
 
     __slots__ = ()
 
-    _base: Selection
-
     def __getattribute__(self, name: str) -> Any:
         if name in _OWN:
             return object.__getattribute__(self, name)
-        selection = self._base
+        selection = _selection(self)
+        if name == "__class__":
+            return type(selection.full)
+        if name == "_base" and selection.is_recorded:
+            return selection
         if name in _DESCRIPTIONS:
             return getattr(selection.full, name)
         if name in ELEMENTWISE and hasattr(selection.full, name):
             return lambda *args, **options: elementwise(_method(name), self, *args, **options)
-        if name in ("sum", "mean"):
-            return lambda *args, **options: _reduced(name, self, args, options)
+        if name in REDUCTIONS:
+            return lambda *args, **options: reduction(_method(name), self, *args, **options)
         return getattr(selection.owner, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "__class__":  # A dialect adopts it.
-            self._base.full.__class__ = value
+            _selection(self).full.__class__ = value
             object.__setattr__(self, name, _masked_class(value))
         else:
-            setattr(self._base.owner, name, value)
+            setattr(_selection(self).owner, name, value)
 
     def __getitem__(self, key: Any) -> Any:
-        """New axes after the selected one, as in `x[mask][:, None]`, need no read."""
-        selection, full = self._base, self._base.full
-        if full.ndim == selection.after + 1 and type(key) is tuple and key and key[0] is not None:
+        """A recording needs no read for new axes after the selected one: `x[mask][:, None]`."""
+        selection = _selection(self)
+        full, is_first = selection.full, selection.full.ndim == selection.after + 1
+        if selection.is_recorded and is_first and type(key) is tuple and key and key[0] is not None:
             is_whole = [x is None or (type(x) is slice and x == slice(None)) for x in key]
             if all(is_whole):
                 part = full[key]
@@ -131,12 +164,7 @@ def _method(name: str) -> Callable[..., Any]:
 
 def _operator(name: str) -> Callable[..., Any]:
     def method(self: Any, *others: Any) -> Any:
-        selection = self._base
-        result = elementwise(_method(name), self, *others)
-        if name.startswith("__i") and name != "__invert__" and is_masked(result):
-            selection.full = result._base.full
-            return self
-        return result
+        return elementwise(_method(name), self, *others)
 
     return method
 
@@ -150,10 +178,12 @@ def _masked_class(kind: Any) -> type:
     return made
 
 
-def _masked(full: Any, mask: Node) -> Any:
+def _masked(full: Any, mask: Node, ops: int = 0) -> Any:
+    if len(live) >= MAX_LIVE and not open_recordings:
+        read_masks(MAX_LIVE - 1)
     kind: Any = type(full)
     tensor: Any = object.__new__(_masked_class(kind))
-    object.__setattr__(tensor, "_base", Selection(tensor, full, mask))
+    object.__setattr__(tensor, "_base", Selection(tensor, full, mask, ops))
     return tensor
 
 
@@ -176,13 +206,21 @@ def _parts(handle: Handle, items: tuple[Any, ...]) -> tuple[View, tuple[int, ...
 
 def read(tensor: Any, items: tuple[Any, ...]) -> Any:
     """`tensor[items]` as a masked tensor, or None if it has to be an ordinary one."""
-    if not is_recording() or (parts := _parts(tensor, items)) is None:
+    if (parts := _parts(tensor, items)) is None:
         return None
     target, shape, mask = parts
+    if not (is_recording() or _is_worth_deferring(tensor, prod(shape))):
+        return None
     if gather.known(next(filter(advanced_indexing.is_array, items))) is not None:
         return None
     values = _guarded(mask, views.reshape(seen_through(tensor, target), shape))
     return _masked(tensor._wrap(views.copy(values)), mask)
+
+
+def _is_worth_deferring(tensor: Any, size: int) -> bool:
+    """Outside a recording. PyTorch's tensors have a place and a graph that others can inspect."""
+    is_array = tensor._dialect is None or hasattr(tensor, "_spelling")
+    return is_array and size <= MAX_SIZE and tape_of(tensor) is None
 
 
 def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
@@ -190,10 +228,10 @@ def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
     if not is_masked(value) or (parts := _parts(tensor, items)) is None:
         return False
     target, shape, mask = parts
-    new = node_of(value._base.full)
+    new = node_of(_selection(value).full)
     sizes = zip(reversed(new.shape), reversed(shape), strict=False)
     fits = len(new.shape) <= len(shape) and all(size in (1, room) for size, room in sizes)
-    if not (fits and are_same(mask, value._base.mask)):
+    if not (fits and are_same(mask, _selection(value).mask)):
         return False
     old = views.reshape(views.view_of(owner_of(tensor)._node, target), shape)
     merged = views.reshape(where(mask, cast(new, old.dtype), old), target.shape)
@@ -203,47 +241,85 @@ def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
 
 
 def elementwise(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Call a function that works on each element by itself. Some operand is masked."""
+    """Call a function that works on each element by itself. Some operand may be masked."""
     given = (*args, *options.values())
-    selections = [x._base for x in given if is_masked(x)]
-    mask = selections[0].mask
-    is_power = "pow" in function.__name__ and all(x.full.dtype.kind in "biu" for x in selections)
-    can_fail = is_power and not isinstance(given[-1], int | float)  # On an element left out.
-    if "out" in options or can_fail or not all(_fits(x, mask) for x in given):
+    selections = [_selection(x) for x in given if is_masked(x)]
+    if selections and "out" not in options and _works_at_full_length(function, given, selections):
+        mask = selections[0].mask
+
+        def full(x: Any) -> Any:
+            if is_masked(x):
+                return _selection(x).full
+            if isinstance(x, Handle) and tape_of(x) is not None:
+                return x._wrap(_guarded(mask, node_of(x)))  # type: ignore[attr-defined]
+            return x
+
+        result = function(*map(full, args), **{key: full(x) for key, x in options.items()})
+        if not isinstance(result, Handle):
+            return result
+        ops = 1 + max(selection.ops for selection in selections)
         for selection in selections:
-            _ = selection.owner
-        return function(*args, **options)
+            if result is selection.full:  # As from `+=`.
+                selection.ops = ops
+                return selection._tensor()
+        if result._base is None:  # A view has to be one of the operand itself.
+            return _masked(result, mask, ops)
+    for selection in selections:
+        _ = selection.owner
+    return function(*args, **options)
 
-    def full(x: Any) -> Any:
-        if is_masked(x):
-            return x._base.full
-        if isinstance(x, Handle) and node_of(x).tape is not None:
-            return x._wrap(_guarded(mask, node_of(x)))  # type: ignore[attr-defined]
-        return x
 
-    result = function(*map(full, args), **{key: full(x) for key, x in options.items()})
-    return _masked(result, mask) if isinstance(result, Handle) else result
+def _works_at_full_length(
+    function: Callable[..., Any], given: tuple[Any, ...], selections: list[Selection]
+) -> bool:
+    first, name = selections[0], function.__name__
+    is_power = "pow" in name and all(x.full.dtype.kind in "biu" for x in selections)
+    if is_power and (name == "__rpow__" or not isinstance(given[-1], int | float)):
+        return False  # It could fail on an element that is left out.
+    if not all(_fits(x, first.mask) for x in given):
+        return False
+    if first.is_recorded:
+        return True
+    others = [x for x in given if isinstance(x, Handle | np.ndarray) and not is_masked(x)]
+    shapes = [x.full.shape for x in selections] + [x.shape for x in others]  # type: ignore[union-attr]
+    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return (
+        _TRAPS.isdisjoint(np.geterr().values())  # An element that is left out must not raise.
+        and all(x.ops < MAX_OPS for x in selections)
+        and not any(isinstance(x, Handle) and tape_of(x) for x in others)
+        and prod(map(max, columns)) <= MAX_SIZE
+    )
 
 
 def _fits(x: Any, mask: Node) -> bool:
     """Whether an operand means the same beside the full length as beside the selected part."""
     if is_masked(x):
-        return are_same(x._base.mask, mask)
-    shape = x.shape if isinstance(x, Handle | np.ndarray) else ()  # type: ignore[union-attr]
-    is_spread = len(shape) < len(mask.shape) or shape[-len(mask.shape)] == 1
-    return is_spread and not isinstance(x, list | tuple | range)
+        return are_same(_selection(x).mask, mask)
+    if type(x) is np.ndarray or isinstance(x, Handle):
+        shape = x.shape  # type: ignore[union-attr]
+        return len(shape) < len(mask.shape) or shape[-len(mask.shape)] == 1
+    return type(x) not in (list, tuple, range) and not has_own_behaviour(x) and not np.ndim(x)
 
 
-def _reduced(name: str, x: Any, args: Any, options: Any) -> Any:
-    selection, full = x._base, x._base.full
+def reduction(function: Callable[..., Any], x: Any, /, *args: Any, **options: Any) -> Any:
+    """Call one of `REDUCTIONS`. Over the selected axis, it can leave elements out by itself."""
+    if not is_masked(x):
+        return function(x, *args, **options)
+    selection, full = _selection(x), _selection(x).full
+    [axis, *others] = [*args, *options.values()] or [None]
+    axes = -1 - selection.after, full.ndim - 1 - selection.after
+    is_across = axis is None or (type(axis) is int and axis in axes)
+    if others or not is_across or not {"axis", "dim"}.issuperset(options):
+        return function(selection.owner, *args, **options)
     values = node_of(full)
-    if args or options or (name == "mean" and values.dtype not in (float32, float64)):
-        return getattr(selection.owner, name)(*args, **options)
-    total = full._wrap(where(selection.mask, values, values.zeros())).sum()
-    if name == "sum":
+    if function.__name__ == "mean" and values.dtype not in (float32, float64):
+        return function(selection.owner, *args, **options)
+    total = full._wrap(where(selection.mask, values, values.zeros())).sum(*args, **options)
+    if function.__name__ == "sum":
         return total
-    count = full._wrap(views.broadcast_to(selection.mask, values.shape)).sum()
-    return total / full._wrap(cast(node_of(count), values.dtype))
+    copies = 1 if axis is not None else values.size // selection.mask.size
+    count = cast(sum_(selection.mask, None, False), values.dtype) * copies
+    return total / full._wrap(count)
 
 
 def _guarded(mask: Node, x: Node) -> Node:

@@ -30,6 +30,7 @@ from pyweb_tensor._src.tensor.handle import (
     root_of,
     take_host_writes,
 )
+from pyweb_tensor._src.tensor.masked import read_masks
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments, current_modes
 from pyweb_tensor._src.transforms.bindings import Bindings, Change, replace_at
@@ -101,6 +102,7 @@ class Recording:
         """Call the function. Its tensors are left lazy, whether it returns or raises."""
         arguments = self.arguments
         objects = len(arguments.roots) - len(arguments.places)
+        read_masks()  # Only ordinary tensors can be captured.
         open_recordings.append(self)
         with recording_into(self):
             for owner in arguments.owners:

@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.storage import Unknown
 from pyweb_tensor._src.graph.symbolic import HostProgram
 from pyweb_tensor._src.tensor.handle import Handle
+from pyweb_tensor._src.tensor.masked import read_masks
 from pyweb_tensor._src.tensor.tensor import Tensor
 
 T = TypeVar("T")
@@ -91,6 +92,7 @@ class Trace(Tracing):
         return node
 
     def run(self, function: Callable[[], T]) -> T:
+        read_masks()  # Only ordinary tensors can be captured.
         try:
             open_recordings.append(self)
             with recording_into(self):
