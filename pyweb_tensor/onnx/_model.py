@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import cache
 from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from pyweb_tensor._src.io.entries import is_possible
 from pyweb_tensor._src.io.files import MissingPartError, is_url, name_of, whole, with_contents
 from pyweb_tensor._src.io.sources import ONNX_MODELS, ModelSource
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+from pyweb_tensor.onnx._protobuf import DecodeError, Message, decode, message_classes
 
 # ONNX's names for its element types, in the order of their codes.
 _ELEMENTS = """
@@ -134,9 +134,8 @@ class Model(NamedTuple):
     metadata: ModelMetadata
 
 
-# The parts of ONNX's file format that are read, as protobuf classes made at run time.
-# Each field is `name:number:type`, with a `*` if it is repeated. The parser skips all others.
-# It refuses a string that is not UTF-8, so prose, which need not be, is bytes.
+# The parts of ONNX's file format that are read.
+# A string that is not UTF-8 is refused, so prose, which need not be, is bytes.
 MESSAGES = {
     "Model": """
         ir_version:1:int64 producer_name:2:bytes domain:4:string model_version:5:int64
@@ -177,40 +176,7 @@ MESSAGES = {
     "Shape": "dim:1:Dimension*",
     "Dimension": "dim_value:1:int64 dim_param:2:string",
 }
-UNIONS = ("Type", "Dimension")  # These have one of their fields.
-
-
-@cache
-def model_class() -> Any:
-    try:
-        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "reading ONNX needs protobuf: pip install 'pyweb-tensor[onnx]', or in a browser "
-            "`await micropip.install('protobuf')`",
-            name=error.name,
-        ) from None
-
-    file = descriptor_pb2.FileDescriptorProto(name="onnx.proto", syntax="proto3")
-    kinds = descriptor_pb2.FieldDescriptorProto
-    for message_name, fields in MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        if message_name in UNIONS:
-            message.oneof_decl.add(name="value")
-        for description in fields.split():
-            name, number, kind = description.rstrip("*").split(":")
-            label = kinds.LABEL_REPEATED if description.endswith("*") else kinds.LABEL_OPTIONAL
-            field = message.field.add(name=name, number=int(number), label=label)
-            if message_name in UNIONS:
-                field.oneof_index = 0
-            if kind in MESSAGES:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".{kind}"
-            else:
-                field.type = getattr(kinds, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Model"))
-
+MODEL = message_classes(MESSAGES)["Model"]
 
 STANDARD_DOMAINS = ("", "ai.onnx")
 FLOAT, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS = range(1, 9)
@@ -268,15 +234,10 @@ def _locations(message: Any) -> Iterator[str]:
     """A tensor may be an initializer or an attribute, of a subgraph or a function too."""
     if getattr(message, "data_location", None) == EXTERNAL:
         yield {entry.key: entry.value for entry in message.external_data}.get("location", "")
-    for field in message.DESCRIPTOR.fields:
-        if field.message_type is None:
-            continue
-        value = getattr(message, field.name)
-        if not hasattr(value, "DESCRIPTOR"):  # It is repeated.
-            for part in value:
+    for value in vars(message).values():
+        for part in value if isinstance(value, list) else [value]:
+            if isinstance(part, Message):
                 yield from _locations(part)
-        elif message.HasField(field.name):
-            yield from _locations(value)
 
 
 class _Reader:
@@ -286,14 +247,11 @@ class _Reader:
         self._files: dict[str, memoryview] = {}
 
     def parse(self, data: memoryview) -> Any:
-        message = model_class()()
-        from google.protobuf.message import DecodeError
-
         try:
-            message.ParseFromString(data)
-        except (DecodeError, UnicodeDecodeError):
-            message.Clear()
-        if not (message.HasField("graph") and message.opset_import):
+            message = decode(MODEL, data)
+        except DecodeError:
+            message = MODEL()
+        if not vars(message).keys() >= {"graph", "opset_import"}:
             raise FormatError(
                 f"{self._name} ({len(data)} bytes) is cut off or damaged, or is no ONNX model"
             )
@@ -343,7 +301,7 @@ class _Reader:
             op = _full_name(node, node.op_type)
             if not (node.op_type and node.output):
                 raise FormatError(f"{self._name} is damaged: a node {op!r} lacks its op or outputs")
-            operations.append(Operation(op, node.name, node.input[:], node.output[:], attributes))
+            operations.append(Operation(op, node.name, [*node.input], node.output, attributes))
         return operations
 
     def _attributes(self, attributes: Any) -> Steps[dict[str, Any]]:
@@ -409,12 +367,12 @@ class _Reader:
 def _listed(tensor: Any, dtype: Any) -> Array:
     """The elements of a tensor that has them as numbers, not as bytes."""
     if tensor.float_data:
-        return np.array(tensor.float_data[:], np.float32)
+        return np.array(tensor.float_data, np.float32)
     if tensor.double_data:
-        return np.array(tensor.double_data[:], np.float64)
+        return np.array(tensor.double_data, np.float64)
     if tensor.uint64_data:
-        return np.array(tensor.uint64_data[:], np.uint64).astype(dtype)
-    numbers = np.array(tensor.int64_data[:] or tensor.int32_data[:], np.int64)
+        return np.array(tensor.uint64_data, np.uint64).astype(dtype)
+    numbers = np.array(tensor.int64_data or tensor.int32_data, np.int64)
     return numbers.astype(f"u{min(dtype.itemsize, 8)}")  # Half floats are listed as their bits.
 
 
@@ -423,7 +381,7 @@ def _plain(attribute: Any) -> Any:
     if kind in (FLOAT, INT):
         return attribute.f if kind == FLOAT else attribute.i
     if kind in (FLOATS, INTS):
-        return attribute.floats[:] if kind == FLOATS else attribute.ints[:]
+        return list(attribute.floats if kind == FLOATS else attribute.ints)
     if kind == STRING:
         return _prose(attribute.s)
     if kind == STRINGS:
@@ -437,23 +395,23 @@ def _prose(text: bytes) -> str:
 
 def _is_as_declared(attribute: Any) -> bool:
     """Whether it has no value but of the type that it gives."""
-    fields = {field.name for field, _ in attribute.ListFields()} - {"name", "type"}
+    fields = {name for name, value in vars(attribute).items() if value} - {"name", "type"}
     return fields <= {VALUE_FIELDS.get(attribute.type)}
 
 
 def _type(kind: Any) -> tuple[str, int | None, list[int | str | None] | None]:
     for field, word in (("sequence_type", "seq"), ("optional_type", "optional")):
-        if kind.HasField(field):
+        if field in vars(kind):
             inner, element, shape = _type(getattr(kind, field).elem_type)
             return f"{word}({inner})", element, shape
     for field in ("map_type", "opaque_type", "sparse_tensor_type"):
-        if kind.HasField(field):
+        if field in vars(kind):
             return field.removesuffix("_type"), None, None
     tensor, shape = kind.tensor_type, None
-    if tensor.HasField("shape"):
+    if "shape" in vars(tensor):
         shape = [
             dim.dim_value
-            if dim.HasField("dim_value") and dim.dim_value >= 0
+            if "dim_value" in vars(dim) and dim.dim_value >= 0
             else dim.dim_param or None
             for dim in tensor.shape.dim
         ]

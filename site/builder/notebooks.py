@@ -30,9 +30,9 @@ def build(out: Path, wheel: Path) -> None:
 
 
 def add_packages(out: Path, index: Path) -> None:
-    """Host what the kernel and `pw.onnx` need. Pyodide's other packages load from its CDN."""
+    """Host what the kernel needs. Pyodide's other packages load from its CDN."""
     published = json.loads((NODE_MODULES / "pyodide" / LOCK_FILE).read_bytes())["packages"]
-    needed = sorted(with_dependencies([*KERNEL_PACKAGES, "protobuf"], published))
+    needed = sorted(with_dependencies(KERNEL_PACKAGES, published))
     pins = [f"{name}=={published[name]['version']}" for name in needed]
     packages = {
         name: entry | {"file_name": PYODIDE_CDN + entry["file_name"]}

@@ -1,4 +1,4 @@
-"""Pyodide, with protobuf in pure Python, and without a way to block."""
+"""Pyodide, with no package but NumPy, and without a way to block."""
 
 import subprocess
 import sys
@@ -19,11 +19,11 @@ print(y.dtype, await y.tolist_async())
 
 
 @pytest.mark.slow
-def test_run_with_protobuf(tmp_path):
+def test_a_model_runs(tmp_path):
     text = "(int64[n] at) => (int64[1, k] y) { a = Gather(w, at) b = Relu(a) y = NonZero(b) }"
     proto = model(text, w=abs(normal(40)) * ([1, 1, 1, -1] * 10))
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     (tmp_path / "app.py").write_text(SCRIPT)
-    command = [sys.executable, "-m", "pyweb_tensor.cli", "run", "--no-jspi", "--with", "protobuf"]
+    command = [sys.executable, "-m", "pyweb_tensor.cli", "run", "--no-jspi"]
     result = subprocess.run([*command, "app.py"], cwd=tmp_path, capture_output=True, text=True)
     assert result.stdout == "int64 [[1, 2]]\n", result.stderr

@@ -137,15 +137,14 @@ def test_the_gpu_programming_notebook_gets_to_a_tiled_matmul(visit, site_folder)
 
 
 @pytest.mark.slow
-def test_pip_installs_protobuf_for_an_onnx_model(visit):
+def test_an_onnx_model_runs_with_nothing_installed(visit):
     text = '<ir_version: 10, opset_import: ["": 18]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
     data = onnx.parser.parse_model(text).SerializeToString()
     with visit("lite/repl/index.html?kernel=python") as page:
         prompt = page.locator(".jp-CodeConsole-promptCell .cm-content")
         run = f"pw.onnx.InferenceSession({data}).run(None, dict(x=[-1, 2]))[0].tolist()"
-        for source in ("%pip install protobuf", f"import pyweb_tensor as pw; print({run})"):
-            prompt.fill(source)
-            prompt.press("Shift+Enter")
+        prompt.fill(f"import pyweb_tensor as pw; print({run})")
+        prompt.press("Shift+Enter")
         expect(page.locator(".jp-OutputArea-output", has_text="[0.0, 2.0]")).to_be_visible()
 
 
