@@ -43,11 +43,11 @@ STAND_IN = """import importlib, sys
 sys.modules[__name__] = importlib.import_module("pyweb_tensor." + __name__)
 importlib.import_module("pyweb_tensor.torch").install()
 """
-# Bytecode is three times as large as its source. It repays its download only where nearly every
-# program imports it: NumPy's core, and the layers of the engine that a first result goes through.
+# Bytecode is three times as large as its source. Compiling it takes several times as long as
+# downloading it, so only the parts that few programs import go without.
 COMPILED = re.compile(
     r"numpy/(?!f2py/|ma/|polynomial/|testing/).*\.py"
-    r"|pyweb_tensor/(\w+|_src/(?!io/|kernel_lang/).*)\.py"
+    r"|pyweb_tensor/(?!cli/|blas/|torchvision/|torch/(fx|distributions)|_src/kernel_lang/).*\.py"
 )
 
 
