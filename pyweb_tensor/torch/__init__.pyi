@@ -52,6 +52,7 @@ from pyweb_tensor.torch import (
     distributions as distributions,
     fft as fft,
     func as func,
+    futures as futures,
     fx as fx,
     hub as hub,
     jit as jit,
@@ -69,15 +70,38 @@ from pyweb_tensor.torch import (
     utils as utils,
 )
 from pyweb_tensor.torch._absent import (
+    is_distributed as is_distributed,
+    is_vulkan_available as is_vulkan_available,
     mps as mps,
     mtia as mtia,
     onnx as onnx,
     overrides as overrides,
     profiler as profiler,
+    thread_safe_generator as thread_safe_generator,
     types as types,
     xpu as xpu,
 )
 from pyweb_tensor.torch._base import Size as Size
+from pyweb_tensor.torch._batch_statistics import (
+    batch_norm_backward_elemt as batch_norm_backward_elemt,
+    batch_norm_backward_reduce as batch_norm_backward_reduce,
+    batch_norm_elemt as batch_norm_elemt,
+    batch_norm_gather_stats as batch_norm_gather_stats,
+    batch_norm_gather_stats_with_counts as batch_norm_gather_stats_with_counts,
+    batch_norm_stats as batch_norm_stats,
+)
+from pyweb_tensor.torch._compressed import (
+    ccol_indices_copy as ccol_indices_copy,
+    col_indices_copy as col_indices_copy,
+    crow_indices_copy as crow_indices_copy,
+    row_indices_copy as row_indices_copy,
+    sparse_bsc_tensor as sparse_bsc_tensor,
+    sparse_bsr_tensor as sparse_bsr_tensor,
+    sparse_compressed_tensor as sparse_compressed_tensor,
+    sparse_csc_tensor as sparse_csc_tensor,
+    sparse_csr_tensor as sparse_csr_tensor,
+    values_copy as values_copy,
+)
 from pyweb_tensor.torch._control import cond as cond, while_loop as while_loop
 from pyweb_tensor.torch._conversions import (
     as_tensor as as_tensor,
@@ -133,7 +157,11 @@ from pyweb_tensor.torch._dtypes import (
     promote_types as promote_types,
     set_default_dtype as set_default_dtype,
     short as short,
+    sparse_bsc as sparse_bsc,
+    sparse_bsr as sparse_bsr,
     sparse_coo as sparse_coo,
+    sparse_csc as sparse_csc,
+    sparse_csr as sparse_csr,
     strided as strided,
     uint8 as uint8,
     uint16 as uint16,
@@ -160,6 +188,7 @@ from pyweb_tensor.torch._layers import (
     dropout as dropout,
     dropout_ as dropout_,
     embedding as embedding,
+    embedding_bag as embedding_bag,
     embedding_renorm_ as embedding_renorm_,
     feature_alpha_dropout as feature_alpha_dropout,
     feature_alpha_dropout_ as feature_alpha_dropout_,
@@ -186,6 +215,7 @@ from pyweb_tensor.torch._numbers import (
     sym_constrain_range as sym_constrain_range,
     sym_constrain_range_for_size as sym_constrain_range_for_size,
     sym_float as sym_float,
+    sym_fresh_size as sym_fresh_size,
     sym_int as sym_int,
     sym_ite as sym_ite,
     sym_max as sym_max,
@@ -209,6 +239,32 @@ from pyweb_tensor.torch._private import (
     _assert_async as _assert_async,
     _higher_order_ops as _higher_order_ops,
     _softmax_backward_data as _softmax_backward_data,
+)
+from pyweb_tensor.torch._quantized import (
+    dequantize as dequantize,
+    empty_quantized as empty_quantized,
+    fake_quantize_per_channel_affine as fake_quantize_per_channel_affine,
+    fake_quantize_per_tensor_affine as fake_quantize_per_tensor_affine,
+    fused_moving_avg_obs_fake_quant as fused_moving_avg_obs_fake_quant,
+    int_repr as int_repr,
+    per_channel_affine as per_channel_affine,
+    per_tensor_affine as per_tensor_affine,
+    q_per_channel_axis as q_per_channel_axis,
+    q_per_channel_scales as q_per_channel_scales,
+    q_per_channel_zero_points as q_per_channel_zero_points,
+    q_scale as q_scale,
+    q_zero_point as q_zero_point,
+    qint8 as qint8,
+    qint32 as qint32,
+    qscheme as qscheme,
+    quantize_per_channel as quantize_per_channel,
+    quantize_per_tensor as quantize_per_tensor,
+    quantize_per_tensor_dynamic as quantize_per_tensor_dynamic,
+    quantized_batch_norm as quantized_batch_norm,
+    quantized_max_pool1d as quantized_max_pool1d,
+    quantized_max_pool2d as quantized_max_pool2d,
+    quantized_max_pool3d as quantized_max_pool3d,
+    quint8 as quint8,
 )
 from pyweb_tensor.torch._recurrent import (
     gru as gru,
@@ -246,6 +302,7 @@ from pyweb_tensor.torch._settings import (
     get_float32_matmul_precision as get_float32_matmul_precision,
     get_num_interop_threads as get_num_interop_threads,
     get_num_threads as get_num_threads,
+    is_anomaly_check_nan_enabled as is_anomaly_check_nan_enabled,
     is_anomaly_enabled as is_anomaly_enabled,
     is_deterministic_algorithms_warn_only_enabled as is_deterministic_algorithms_warn_only_enabled,
     is_warn_always_enabled as is_warn_always_enabled,
@@ -276,6 +333,21 @@ from pyweb_tensor.torch._tensors import (
     ShortTensor as ShortTensor,
     Tensor as Tensor,
 )
+from pyweb_tensor.torch._typed_storages import (
+    BFloat16Storage as BFloat16Storage,
+    BoolStorage as BoolStorage,
+    ByteStorage as ByteStorage,
+    CharStorage as CharStorage,
+    ComplexDoubleStorage as ComplexDoubleStorage,
+    ComplexFloatStorage as ComplexFloatStorage,
+    DoubleStorage as DoubleStorage,
+    FloatStorage as FloatStorage,
+    HalfStorage as HalfStorage,
+    IntStorage as IntStorage,
+    LongStorage as LongStorage,
+    ShortStorage as ShortStorage,
+    Storage as Storage,
+)
 from pyweb_tensor.torch.accelerator import cpu as cpu, get_device_module as get_device_module
 from pyweb_tensor.torch.amp import (
     GradScaler as GradScaler,
@@ -286,6 +358,11 @@ from pyweb_tensor.torch.amp import (
     is_autocast_cache_enabled as is_autocast_cache_enabled,
     is_autocast_cpu_enabled as is_autocast_cpu_enabled,
     is_autocast_enabled as is_autocast_enabled,
+    set_autocast_cpu_dtype as set_autocast_cpu_dtype,
+    set_autocast_cpu_enabled as set_autocast_cpu_enabled,
+    set_autocast_dtype as set_autocast_dtype,
+    set_autocast_enabled as set_autocast_enabled,
+    set_autocast_gpu_dtype as set_autocast_gpu_dtype,
 )
 from pyweb_tensor.torch.autograd.grad_mode import (
     enable_grad as enable_grad,
@@ -300,6 +377,11 @@ from pyweb_tensor.torch.cuda import (
 )
 from pyweb_tensor.torch.func import (
     vmap as vmap,
+)
+from pyweb_tensor.torch.futures import (
+    Future as Future,
+    fork as fork,
+    wait as wait,
 )
 from pyweb_tensor.torch.library import (
     ops as ops,

@@ -10,6 +10,9 @@ _no = answering(False)
 _NONE = {"is_available": _no, "device_count": answering(0)}
 _HINTS = {"empty_cache": ignored, "manual_seed": ignored, "manual_seed_all": ignored}
 
+is_vulkan_available = is_distributed = _no
+thread_safe_generator = answering(None)  # No loader's worker is a thread.
+
 mps = submodule(__package__, "mps", **_NONE, **_HINTS)
 xpu = submodule(__package__, "xpu", **_NONE, **_HINTS)
 mtia = submodule(__package__, "mtia", **_NONE, **_HINTS)

@@ -72,7 +72,7 @@ class _Unstored(dtype):
 
 
 class layout(_Constant):
-    """How elements are stored. Every tensor here is `strided`."""
+    """How elements are stored. Every `Tensor` here is `strided`."""
 
 
 class memory_format(_Constant):
@@ -96,6 +96,8 @@ float8_e4m3fn = _Unstored("float8_e4m3fn", eps=2**-3, max=448, tiny=2**-6)
 float8_e5m2 = _Unstored("float8_e5m2", eps=2**-2, max=57344, tiny=2**-14)
 
 strided, sparse_coo = layout("strided"), layout("sparse_coo")
+sparse_csr, sparse_csc = layout("sparse_csr"), layout("sparse_csc")
+sparse_bsr, sparse_bsc = layout("sparse_bsr"), layout("sparse_bsc")
 legacy_contiguous_format = contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last, channels_last_3d = memory_format("channels_last"), memory_format("channels_last_3d")

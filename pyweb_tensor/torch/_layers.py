@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import pyweb_tensor.torch as torch
 from pyweb_tensor.nn import functional as F
 from pyweb_tensor.torch._ops.table import Tensor, in_place, op
 
@@ -46,6 +47,38 @@ def embedding(
     """`nn.functional.embedding`, with the table first."""
     padding = None if padding_idx == -1 else padding_idx
     return F.embedding(indices, weight, padding, None, 2.0, scale_grad_by_freq, sparse)
+
+
+@op
+def embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Tensor, ...]:
+    """That of `nn.functional`, with each index's bag, the bags' sizes, and the rows of maxima."""
+    how = ("sum", "mean", "max")[mode]
+    options = scale_grad_by_freq, how, sparse, per_sample_weights, include_last_offset, padding_idx
+    output = F.embedding_bag(indices, weight, offsets, None, 2, *options)
+    count, places = len(output), torch.arange(len(indices), device=indices.device)
+    bags = (torch.searchsorted(offsets[:count], places, right=True) - 1).to(indices.dtype)
+    is_counted = indices != (-1 if padding_idx is None else padding_idx % len(weight))
+    sizes = indices.new_zeros(count).index_add(0, bags, is_counted.to(indices.dtype))
+    if how != "max":
+        return output, bags, sizes, sizes.clone()
+    is_best = (weight.detach()[indices] == output.detach()[bags]) & is_counted[:, None]
+    firsts = places.new_full(output.shape, len(indices)).scatter_reduce(
+        0,
+        bags.long()[:, None].expand_as(is_best),
+        places[:, None].where(is_best, len(indices)),
+        "amin",
+    )
+    return output, bags, sizes, torch.cat([indices, indices.new_zeros(1)])[firsts]
 
 
 @op

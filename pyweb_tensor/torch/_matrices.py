@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 
 from pyweb_tensor.torch import _factors, return_types
 from pyweb_tensor.torch._base import TensorBase
@@ -13,8 +14,8 @@ from pyweb_tensor.torch._ops.table import Tensor, op
 
 __all__ = [
     "chain_matmul", "cholesky", "cholesky_inverse", "cholesky_solve", "det", "geqrf", "inverse",
-    "logdet", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_power", "orgqr", "ormqr",
-    "pca_lowrank", "pinverse", "qr", "slogdet", "svd", "svd_lowrank", "triangular_solve",
+    "lobpcg", "logdet", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_power", "orgqr",
+    "ormqr", "pca_lowrank", "pinverse", "qr", "slogdet", "svd", "svd_lowrank", "triangular_solve",
 ]  # fmt: skip
 
 
@@ -34,6 +35,37 @@ def det(input: Tensor) -> Tensor:
 def slogdet(input: Tensor) -> return_types.slogdet:
     """`linalg.slogdet`."""
     return return_types.slogdet(_linalg().slogdet(input))
+
+
+def lobpcg(
+    A: Any,
+    k: int | None = None,
+    B: Any = None,
+    X: Tensor | None = None,
+    n: int | None = None,
+    iK: Any = None,
+    niter: int | None = None,
+    tol: float | None = None,
+    largest: bool | None = None,
+    method: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The `k` largest or smallest solutions of `A @ x = value * B @ x`, for symmetric matrices.
+
+    They come from `linalg.eigh` of the dense matrix, so the iteration's settings change nothing.
+    """
+    linalg, count = _linalg(), k or (1 if X is None else X.shape[-1])
+    A, B = (x.to_dense() if hasattr(x, "to_dense") else x for x in (A, B))
+    if not 0 < count <= A.shape[-1]:
+        raise ValueError(f"lobpcg: k is {count}, for a matrix of {A.shape[-1]} rows")
+    if B is None:
+        values, vectors = linalg.eigh(A)
+    else:
+        whiten = linalg.inv(linalg.cholesky(B))
+        values, vectors = linalg.eigh(whiten @ A @ whiten.mT)
+        vectors = whiten.mT @ vectors
+    if largest is None or largest:
+        values, vectors = values.flip(-1), vectors.flip(-1)
+    return values[..., :count], vectors[..., :count]
 
 
 @op

@@ -15,6 +15,11 @@ def sym_float(a: Any) -> float:
     return float(a)
 
 
+def sym_fresh_size(expr: int) -> int:
+    """`expr`, which is already a number."""
+    return expr
+
+
 def sym_not(a: Any) -> bool:
     """`not a`."""
     return not a

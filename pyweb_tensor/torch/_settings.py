@@ -31,6 +31,7 @@ is_warn_always_enabled, set_warn_always = _remembered(False)
 set_flush_denormal = answering(False)
 
 _determinism = {"mode": False, "warn_only": False}
+_anomaly = {"mode": False, "check_nan": True}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
@@ -78,7 +79,10 @@ class set_detect_anomaly(ContextDecorator):
     """Have a backward pass raise at its first NaN, from now on or in a `with` block. It is slow."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._before, self._mode = is_anomaly_enabled(), bool(mode and check_nan)
+        self._before, self._mode = (
+            dict(_anomaly),
+            {"mode": bool(mode), "check_nan": bool(check_nan)},
+        )
         self.__enter__()
 
     def __enter__(self) -> Self:
@@ -93,14 +97,17 @@ class detect_anomaly(set_detect_anomaly):
     """The same, only in a `with` block."""
 
     def __init__(self, check_nan: bool = True) -> None:
-        self._before, self._mode = is_anomaly_enabled(), check_nan
+        self._before, self._mode = dict(_anomaly), {"mode": True, "check_nan": bool(check_nan)}
 
 
 def is_anomaly_enabled() -> bool:
-    """Whether backward passes look for NaN."""
-    from pyweb_tensor._src.autograd.backward import Pass
+    """Whether anomaly detection is on."""
+    return _anomaly["mode"]
 
-    return Pass.checks_for_nan
+
+def is_anomaly_check_nan_enabled() -> bool:
+    """Whether it looks for NaN when it is on."""
+    return _anomaly["check_nan"]
 
 
 def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
@@ -108,10 +115,11 @@ def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
     set_detect_anomaly(enabled, check_nan)
 
 
-def _watch_for_nan(mode: bool) -> None:
+def _watch_for_nan(settings: dict[str, bool]) -> None:
     from pyweb_tensor._src.autograd.backward import Pass
 
-    Pass.checks_for_nan = mode
+    _anomaly.update(settings)
+    Pass.checks_for_nan = all(settings.values())
 
 
 def _check_with(error_type: type[Exception], cond: Any, message: Any = None) -> None:

@@ -1,5 +1,6 @@
 """What stands for the memory of tensors: storages, and their addresses."""
 
+import operator
 from typing import Any, NoReturn
 from weakref import ref
 
@@ -16,6 +17,7 @@ from pyweb_tensor._src.tensor.handle import (
 )
 from pyweb_tensor._src.tensor.tying import storage_of
 from pyweb_tensor.torch._base import TensorBase, wrap
+from pyweb_tensor.torch._ops.table import seen
 
 # By an owner's id, host memory that stands for its own, and the node whose values that has.
 _memories: dict[int, list[Any]] = {}
@@ -82,7 +84,31 @@ class UntypedStorage:
 
 
 class TypedStorage(UntypedStorage):
-    """The same, counted in elements."""
+    """The same, as elements that can be read and written."""
+
+    def _elements(self) -> Any:
+        whole = seen(self._owner)
+        return whole.as_strided((len(self),), (1,), 0)
+
+    dtype = property(lambda self: self._elements().dtype)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._elements()[operator.index(index)].item()
+
+    def __setitem__(self, index: int | slice, value: Any) -> None:
+        self._elements().detach()[index] = value
+
+    def __iter__(self) -> Any:
+        return iter(self.tolist())
+
+    def fill_(self, value: Any) -> "TypedStorage":
+        """Set every element."""
+        self[:] = value
+        return self
+
+    def element_size(self) -> int:
+        """The bytes of one element."""
+        return self._owner._node.dtype.itemsize
 
     @staticmethod
     def from_file(*args: Any, **options: Any) -> NoReturn:

@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="override, assignment"
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from pyweb_tensor.torch._interop import Interop, as_numbers
 from pyweb_tensor.torch._methods import Methods
 from pyweb_tensor.torch._random_methods import RandomMethods
 from pyweb_tensor.torch._sharing import Sharing
+from pyweb_tensor.torch._storages import TypedStorage
 
 
 class Named(type):
@@ -30,13 +32,44 @@ class Named(type):
         return f"<class '{name}'>" if name else super().__repr__()
 
 
-class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Named):
+class SparseConversions:
+    """The conversions to compressed layouts, which dense and sparse tensors share."""
+
+    __slots__ = ()
+
+    def _compressed(self, layout: _dtypes.layout, blocksize: Sequence[int] = ()) -> Any:
+        from pyweb_tensor.torch._compressed import compressed
+
+        return compressed(self, layout, blocksize)
+
+    def to_sparse_csr(self) -> Any:
+        """The matrix with compressed rows."""
+        return self._compressed(_dtypes.sparse_csr)
+
+    def to_sparse_csc(self) -> Any:
+        """The matrix with compressed columns."""
+        return self._compressed(_dtypes.sparse_csc)
+
+    def to_sparse_bsr(self, blocksize: Sequence[int]) -> Any:
+        """The matrix with compressed rows of blocks."""
+        return self._compressed(_dtypes.sparse_bsr, blocksize)
+
+    def to_sparse_bsc(self, blocksize: Sequence[int]) -> Any:
+        """The matrix with compressed columns of blocks."""
+        return self._compressed(_dtypes.sparse_bsc, blocksize)
+
+
+class Tensor(
+    Interop, Sharing, Gradients, Methods, RandomMethods, SparseConversions, metaclass=Named
+):
     """A `pw.Tensor` with PyTorch's meanings. It is made from data, or from sizes for zeros."""
 
     _public_name = "torch.Tensor"
 
     def __new__(cls, *data: Any, dtype: Any = None, device: Any = None) -> Self:
         made: Tensor
+        if len(data) == 1 and isinstance(data[0], TypedStorage):
+            data = (data[0]._elements(),)
         if len(data) == 1 and isinstance(data[0], PlainTensor) and type(data[0]) is not StandIn:
             made = (
                 data[0].as_subclass(Tensor)

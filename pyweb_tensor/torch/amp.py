@@ -1,6 +1,7 @@
 """Mixed precision: `autocast`, and the scaling of losses that keeps small gradients alive."""
 
 from contextlib import ContextDecorator
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from pyweb_tensor.torch._names import answering, missing, submodule, unchanged
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
 _USUAL = {"cpu": bfloat16, "cuda": float16}
+# Outside all blocks and then in each, the half types that switching autocast on would give.
+_halves: ContextVar[tuple[dict[str, Any], ...]] = ContextVar("halves", default=(_USUAL,))
 
 
 def is_autocast_available(device_type: str) -> bool:
@@ -40,16 +43,18 @@ class autocast(ContextDecorator):
     ) -> None:
         if enabled and not is_autocast_available(device_type):
             raise RuntimeError(f"autocast: device_type is {device_type!r}; use 'cuda' or 'cpu'")
-        half = _USUAL.get(device_type) if dtype is None else as_dtype(dtype)
+        half = _halves.get()[-1].get(device_type) if dtype is None else as_dtype(dtype)
         is_on = _is_usable("autocast", device_type, enabled) and half in _USUAL.values()
-        self._half = half if is_on else None
+        self._half, self._chosen = half if is_on else None, {device_type: half}
 
     def __enter__(self) -> Self:
         autocast_dtypes.set((*autocast_dtypes.get(), self._half))
+        _halves.set((*_halves.get(), _halves.get()[-1] | self._chosen))
         return self
 
     def __exit__(self, *error: object) -> None:
         autocast_dtypes.set(autocast_dtypes.get()[:-1])
+        _halves.set(_halves.get()[:-1] or (_USUAL,))
 
 
 def is_autocast_enabled(device_type: str = "cuda") -> bool:
@@ -58,14 +63,42 @@ def is_autocast_enabled(device_type: str = "cuda") -> bool:
 
 
 def get_autocast_dtype(device_type: str) -> dtype:
-    """The half type of the `autocast` block, or else the usual one for this device."""
-    return NAMED[autocast_dtypes.get()[-1] if is_autocast_enabled() else _USUAL[device_type]]
+    """The half type of the `autocast` block, or else the one chosen for this device."""
+    halves = _halves.get()[-1]
+    return NAMED[autocast_dtypes.get()[-1] if is_autocast_enabled() else halves[device_type]]
+
+
+def set_autocast_enabled(device_type: str | bool, enabled: bool | None = None) -> None:
+    """Switch autocast until the enclosing block ends. A lone argument is that for `"cuda"`."""
+    name, is_on = ("cuda", device_type) if enabled is None else (str(device_type), enabled)
+    if not is_autocast_available(name):
+        raise RuntimeError(f"set_autocast_enabled: device_type is {name!r}; use 'cuda' or 'cpu'")
+    half = _halves.get()[-1][name] if _is_usable("autocast", name, bool(is_on)) else None
+    outer = autocast_dtypes.get()[:-1]
+    is_in_block = len(_halves.get()) > 1
+    autocast_dtypes.set((*outer, half) if half or is_in_block else outer)
+
+
+def set_autocast_dtype(device_type: str, dtype: Any) -> None:
+    """Choose the half type until the enclosing block ends."""
+    *outer, halves = _halves.get()
+    if device_type not in _USUAL or as_dtype(dtype) not in _USUAL.values():
+        raise RuntimeError(
+            f"set_autocast_dtype: got {device_type!r} and {dtype}; use 'cuda' or 'cpu', and "
+            "float16 or bfloat16"
+        )
+    _halves.set((*outer, halves | {device_type: as_dtype(dtype)}))
+    if is_autocast_enabled() and (device_type == "cpu" or has_gpu()):
+        set_autocast_enabled(device_type, True)
 
 
 is_autocast_cache_enabled = answering(False)
 is_autocast_cpu_enabled = partial(is_autocast_enabled, "cpu")
 get_autocast_cpu_dtype = partial(get_autocast_dtype, "cpu")
 get_autocast_gpu_dtype = partial(get_autocast_dtype, "cuda")
+set_autocast_cpu_enabled = partial(set_autocast_enabled, "cpu")
+set_autocast_cpu_dtype = partial(set_autocast_dtype, "cpu")
+set_autocast_gpu_dtype = partial(set_autocast_dtype, "cuda")
 
 
 class GradScaler:

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, Final
 
 from pyweb_tensor.torch._names import answering, missing, submodule, unchanged
+from pyweb_tensor.torch.futures import fork, wait
 from pyweb_tensor.torch.nn import Module
 
 __all__ = [
-    "Final", "ScriptModule", "annotate", "annotations", "export", "freeze", "ignore", "interface",
-    "is_scripting", "is_tracing", "optimize_for_inference", "script", "script_if_tracing",
-    "script_method", "trace", "trace_module", "unused",
+    "Final", "ScriptModule", "annotate", "annotations", "export", "fork", "freeze", "ignore",
+    "interface", "is_scripting", "is_tracing", "optimize_for_inference", "script",
+    "script_if_tracing", "script_method", "trace", "trace_module", "unused", "wait",
 ]  # fmt: skip
 
 

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+from numpy.linalg import _umath_linalg
+
 import pyweb_tensor as pw
 from pyweb_tensor import linalg
 from pyweb_tensor._src.api.gradients import custom_gradient
+from pyweb_tensor._src.graph.dtypes import complex_dtype
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.node import regardless_of
 from pyweb_tensor._src.tensor.handle import node_of
+from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain, wrap as plain_wrap
 from pyweb_tensor.linalg import _equations, _gradients, _operands
 from pyweb_tensor.torch import _factors, return_types
@@ -243,7 +248,18 @@ def _through_eig(g: Any, result: Any, a: Any) -> Any:
 
 @custom_gradient(_through_eig)
 def _tracked_eig(a: pw.Tensor) -> tuple[pw.Tensor, ...]:
-    return tuple(linalg.eig(a.detach()))
+    """`np.linalg.eig` widens float32, and its eigenvectors then often have other signs."""
+    square = plain_wrap(_operands.square_matrices("eig", a.detach()))
+    note_fallback("linalg.eig")
+    host, dtype = square.numpy(), complex_dtype(square.dtype)
+    if not np.isfinite(host).all():
+        raise LinAlgError("linalg.eig: the matrix has infinities or NaN; use torch.nan_to_num")
+    code = np.dtype(dtype.name).char
+    with np.errstate(all="ignore"):
+        found = _umath_linalg.eig(host, signature=f"{host.dtype.char}->{code}{code}")
+    if np.isnan(found[0]).any():
+        raise LinAlgError("linalg.eig: the iteration did not converge; try .double()")
+    return tuple(pw.tensor(part, dtype, device=a.device) for part in found)
 
 
 @op

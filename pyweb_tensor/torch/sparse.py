@@ -1,5 +1,6 @@
 """Sparse tensors as lists of coordinates, with the products that graph networks use."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial, partialmethod
 from typing import Any, NoReturn
@@ -10,24 +11,18 @@ from pyweb_tensor.torch._base import Size, TensorBase
 from pyweb_tensor.torch._dtypes import sparse_coo
 from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch._ops.table import Tensor, ranked, same_dtype
+from pyweb_tensor.torch._tensors import SparseConversions
 
 __all__ = ["mm"]
 
 
-class SparseTensor:
-    """`values[k]` stands at `indices[:, k]`, and values at one place add up.
+class Sparse(ABC, SparseConversions):
+    """What all sparse layouts have. It is no `torch.Tensor`, so an op that it lacks raises."""
 
-    It is no `torch.Tensor`, so an op that it lacks raises.
-    """
-
-    layout, is_sparse = sparse_coo, True
+    _data: Tensor
+    shape: Size
+    layout: Any
     __array_ufunc__ = None
-
-    def __init__(
-        self, indices: Tensor, values: Tensor, shape: Sequence[int], is_coalesced: bool = False
-    ) -> None:
-        self._at, self._data, self.shape = indices, values, Size(shape)
-        self._is_coalesced = is_coalesced
 
     dtype = property(lambda self: self._data.dtype)
     device = property(lambda self: self._data.device)
@@ -43,75 +38,52 @@ class SparseTensor:
         """The number of dimensions."""
         return len(self.shape)
 
-    def is_coalesced(self) -> bool:
-        """Whether the places are known to be in order, and to differ."""
-        return self._is_coalesced
-
-    def _indices(self) -> Tensor:
-        return self._at
-
-    def _values(self) -> Tensor:
-        return self._data
-
     def _nnz(self) -> int:
         return len(self._data)
 
-    def _settled(self, name: str) -> "SparseTensor":
-        if not self._is_coalesced:
-            raise RuntimeError(f"{name}: places may repeat in this tensor; call .coalesce() first")
-        return self
+    @abstractmethod
+    def to_sparse(self) -> "SparseTensor":
+        """The tensor as a list of coordinates."""
 
-    def indices(self) -> Tensor:
-        """The places, one in each column."""
-        return self._settled("indices")._at
+    @abstractmethod
+    def _with(self, values: Tensor) -> Any:
+        """Other values at the same places."""
 
-    def values(self) -> Tensor:
-        """The value at each place."""
-        return self._settled("values")._data
+    @abstractmethod
+    def _like(self, other: "SparseTensor") -> Any:
+        """Another tensor in this one's layout."""
 
-    def coalesce(self) -> "SparseTensor":
-        """The tensor with its places in order, and each of them once."""
-        if self._is_coalesced:
-            return self
-        places, groups = self._at.t().unique(dim=0, return_inverse=True)
-        sums = self._data.new_zeros(len(places)).index_add(0, groups, self._data)
-        return SparseTensor(places.t(), sums, self.shape, True)
+    @abstractmethod
+    def _parts(self) -> dict[str, Tensor]:
+        """Its indices, by name."""
 
     def to_dense(self) -> Tensor:
         """An ordinary tensor."""
-        return self._data.new_zeros(self.shape).index_put(tuple(self._at), self._data, True)
+        listed = self.to_sparse()
+        return self._data.new_zeros(self.shape).index_put(tuple(listed._at), listed._data, True)
 
-    def to_sparse(self) -> "SparseTensor":
-        """The tensor itself."""
-        return self
-
-    def _mapped(self, method: str, *args: Any, **options: Any) -> "SparseTensor":
-        values = getattr(self._data, method)(*args, **options)
-        return SparseTensor(self._at.to(values.device), values, self.shape, self._is_coalesced)
+    def _mapped(self, method: str, *args: Any, **options: Any) -> Any:
+        return self._with(getattr(self._data, method)(*args, **options))
 
     to, cpu = partialmethod(_mapped, "to"), partialmethod(_mapped, "cpu")
     cuda, detach = partialmethod(_mapped, "cuda"), partialmethod(_mapped, "detach")
     float, double = partialmethod(_mapped, "float"), partialmethod(_mapped, "double")
     clone, __neg__ = partialmethod(_mapped, "clone"), partialmethod(_mapped, "neg")
 
-    def t(self) -> "SparseTensor":
-        """The transpose of a matrix."""
-        ranked("t", self, 1, 2)
-        return SparseTensor(self._at.flip(0), self._data, self.shape[::-1])
-
     def __mul__(self, other: Any) -> Any:
         is_number = isinstance(other, (int, float))
         return self._mapped("mul", other) if is_number else NotImplemented
 
     def __add__(self, other: Any) -> Any:
-        if not isinstance(other, (SparseTensor, TensorBase)):
+        if not isinstance(other, (Sparse, TensorBase)):
             return NotImplemented
         if other.shape != self.shape:
             raise ShapeError(f"add: sparse {self.shape} does not broadcast with {other.shape}")
         if isinstance(other, TensorBase):
             return other + self.to_dense()
-        places = torch.cat([self._at, other._at], 1)
-        return SparseTensor(places, torch.cat([self._data, other._data]), self.shape)
+        a, b = self.to_sparse(), other.to_sparse()
+        places, values = torch.cat([a._at, b._at], 1), torch.cat([a._data, b._data])
+        return self._like(SparseTensor(places, values, self.shape))
 
     def __matmul__(self, other: Any) -> Any:
         return mm(self, other[:, None])[:, 0] if other.ndim == 1 else mm(self, other)
@@ -142,12 +114,73 @@ class SparseTensor:
         raise NotImplementedError(f"{func.__name__}: no sparse tensors; call .to_dense() first")
 
     def __repr__(self) -> str:
-        parts = {"indices": self._at, "values": self._data.detach()}
+        parts = self._parts() | {"values": self._data.detach()}
         lines = (
             f"{name}={x!r}".replace("\n", "\n" + " " * (8 + len(name))) for name, x in parts.items()
         )
         rest = f"size={tuple(self.shape)}, nnz={self._nnz()}, layout={self.layout}"
         return "tensor(" + ",\n       ".join([*lines, rest]) + ")"
+
+
+class SparseTensor(Sparse):
+    """`values[k]` stands at `indices[:, k]`, and values at one place add up."""
+
+    layout, is_sparse, is_sparse_csr = sparse_coo, True, False
+
+    def __init__(
+        self, indices: Tensor, values: Tensor, shape: Sequence[int], is_coalesced: bool = False
+    ) -> None:
+        self._at, self._data, self.shape = indices, values, Size(shape)
+        self._is_coalesced = is_coalesced
+
+    def is_coalesced(self) -> bool:
+        """Whether the places are known to be in order, and to differ."""
+        return self._is_coalesced
+
+    def _indices(self) -> Tensor:
+        return self._at
+
+    def _values(self) -> Tensor:
+        return self._data
+
+    def _settled(self, name: str) -> "SparseTensor":
+        if not self._is_coalesced:
+            raise RuntimeError(f"{name}: places may repeat in this tensor; call .coalesce() first")
+        return self
+
+    def indices(self) -> Tensor:
+        """The places, one in each column."""
+        return self._settled("indices")._at
+
+    def values(self) -> Tensor:
+        """The value at each place."""
+        return self._settled("values")._data
+
+    def coalesce(self) -> "SparseTensor":
+        """The tensor with its places in order, and each of them once."""
+        if self._is_coalesced:
+            return self
+        places, groups = self._at.t().unique(dim=0, return_inverse=True)
+        sums = self._data.new_zeros(len(places)).index_add(0, groups, self._data)
+        return SparseTensor(places.t(), sums, self.shape, True)
+
+    def to_sparse(self) -> "SparseTensor":
+        """The tensor itself."""
+        return self
+
+    def t(self) -> "SparseTensor":
+        """The transpose of a matrix."""
+        ranked("t", self, 1, 2)
+        return SparseTensor(self._at.flip(0), self._data, self.shape[::-1])
+
+    def _with(self, values: Tensor) -> "SparseTensor":
+        return SparseTensor(self._at.to(values.device), values, self.shape, self._is_coalesced)
+
+    def _like(self, other: "SparseTensor") -> "SparseTensor":
+        return other
+
+    def _parts(self) -> dict[str, Tensor]:
+        return {"indices": self._at}
 
 
 def sparse_coo_tensor(
@@ -189,12 +222,13 @@ def mm(input: Any, mat2: Any) -> Any:
     if input.ndim != 2 or mat2.ndim != 2 or input.shape[1] != mat2.shape[0]:
         raise ShapeError(f"mm: cannot multiply shapes {tuple(input.shape)} and {tuple(mat2.shape)}")
     same_dtype("mm", input, mat2)
-    if input.is_sparse and mat2.is_sparse:
-        return to_sparse(mm(input, mat2.to_dense()))
-    if mat2.is_sparse:
+    if isinstance(input, Sparse) and isinstance(mat2, Sparse):
+        return input._like(to_sparse(mm(input, mat2.to_dense())))
+    if isinstance(mat2, Sparse):
         return mm(mat2.t(), input.t()).t().contiguous()
-    if not input.is_sparse:
+    if not isinstance(input, Sparse):
         return input @ mat2
+    input = input.to_sparse()
     rows, columns = input._at
     terms = input._data[:, None] * mat2.index_select(0, columns)
     return terms.new_zeros(input.shape[0], mat2.shape[1]).index_add(0, rows, terms)

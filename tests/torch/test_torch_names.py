@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.pytorch import agree, ours, real
+from support.pytorch import agree, assert_alike, ours, real
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::Deprecat
 def test_the_share_of_all_public_names():
     names = [name for name in dir(real) if not name.startswith("_")]
     callables = [name for name in names if callable(getattr(real, name))]
-    for wanted, share in (callables, 0.72), (names, 0.69):
+    for wanted, share in (callables, 0.8), (names, 0.75):
         absent = [name for name in wanted if not hasattr(ours, name)]
         assert len(absent) <= (1 - share) * len(wanted), absent
 
@@ -49,6 +49,11 @@ torch.segment_reduce(v, "min", offsets=torch.tensor([1, 1, 3]))
 torch.segment_reduce(x, "max", lengths=torch.stack([i, i.flip(0)]), axis=1, initial=0.5)
 torch.cond(x.sum() > 0, lambda a: a.sin(), lambda a: a.cos(), (x,))
 torch.cond(False, lambda a: a.sin(), lambda a: a.cos(), (x,))
+torch.embedding_bag(x[0], i, torch.tensor([0, 3, 3]))[0]
+torch.embedding_bag(x[0], i, torch.tensor([0, 1, 4]), False, 0, False, v, True)[0]
+torch.embedding_bag(x[0], i, torch.tensor([0, 3, 3]), False, 1)[:3]
+torch.embedding_bag(x[0], i, torch.tensor([0, 3, 3]), False, 2)
+torch.embedding_bag(x[0], i, torch.tensor([0, 2]), False, 2, False, None, False, 2)
 torch.dsmm(sparse, x[0].T)
 torch.smm(sparse, x[0].T.detach()).coalesce().indices()
 torch.sspaddmm(sparse, sparse, x[0, :3].detach(), beta=2, alpha=3).to_dense()
@@ -112,7 +117,13 @@ def test_layers(name, is_packed):
     [
         "torch.while_loop(lambda a: a.sum() < 19, lambda a: (a * 2,), (x,))",
         "[torch.typename(a) for a in (x, x.long(), 1, None, len, np.ndarray, np.poly1d(1))]",
-        "torch.sym_sqrt(2)",
+        "torch.sym_sqrt(2), torch.sym_fresh_size(3)",
+        "torch.is_distributed(x), torch.is_vulkan_available(), torch.thread_safe_generator()",
+        "torch.wait(torch.fork(torch.add, x, other=2))",
+        "torch.FloatTensor(torch.FloatStorage([1, 2])), len(torch.IntStorage(3))",
+        "torch.ShortStorage.from_buffer(b'abcd', 'big').tolist()",
+        "torch.ByteTensor(torch.ByteStorage.from_buffer(b'abc'))",
+        "x[1].storage().fill_(2)[4], x, x.storage().element_size(), [*x.storage()]",
         "[torch.sym_constrain_range(3, min=3, max=3), torch.sym_constrain_range_for_size(0)]",
     ],
 )
@@ -147,6 +158,8 @@ def test_settings():
             torch.set_deterministic_debug_mode(mode)
             torch.set_anomaly_enabled(mode == 2)
             found += [torch.get_deterministic_debug_mode(), torch.is_anomaly_enabled()]
+            with torch.autograd.set_detect_anomaly(True, check_nan=mode == 2):
+                found += [torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()]
             found.append(torch.are_deterministic_algorithms_enabled())
         return found
 
@@ -157,3 +170,88 @@ def test_from_file(tmp_path):
     np.arange(6, dtype="f4").tofile(path := str(tmp_path / "values"))
     agree(lambda torch: torch.from_file(path, size=5))
     agree(lambda torch: torch.from_file(path, False, 12, dtype=torch.int16))
+
+
+def test_each_storage_class_has_its_dtype():
+    names = [name for name in dir(ours) if name.endswith("Storage") and "yped" not in name]
+
+    def program(torch):
+        made = [getattr(torch, name)([1, 0]) for name in names]
+        kinds = [[isinstance(x, getattr(torch, name)) for name in names] for x in made]
+        return kinds, [(str(x.dtype), x.tolist(), x.nbytes()) for x in made]
+
+    agree(program)
+
+
+def test_autocast_by_its_setters():
+    def program(torch):
+        def state():
+            return torch.is_autocast_enabled("cpu"), str(torch.get_autocast_dtype("cpu")), x @ x
+
+        x = torch.ones(2, 2)
+        torch.set_autocast_cpu_enabled(True)
+        found = [state()]
+        with torch.autocast("cpu"):
+            torch.set_autocast_cpu_dtype(torch.float16)
+            found.append(state())
+            torch.set_autocast_enabled("cpu", False)
+            found.append(state())
+        found.append(state())
+        torch.set_autocast_enabled("cpu", False)
+        with torch.autocast("cpu", enabled=False):
+            torch.set_autocast_gpu_dtype(torch.bfloat16)
+            found += [state(), str(torch.get_autocast_gpu_dtype())]
+        torch.set_autocast_dtype("cuda", torch.float16)
+        return found, state()
+
+    agree(program)
+
+
+def test_futures():
+    def program(torch):
+        first = torch.futures.Future()
+        second, failed = first.then(lambda f: f.value() + 1), first.then(lambda f: 1 / 0)
+        before = second.done()
+        first.set_result(torch.ones(2))
+        for call in failed.wait, lambda: first.set_result(0):
+            with pytest.raises(RuntimeError):
+                call()
+        return before, torch.futures.wait_all([first, second]), isinstance(first, torch.Future)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("case", ["a, 2", "a, 2, largest=False", "a, 1, b"])
+def test_lobpcg(case):
+    def program(torch):
+        (x,) = tracked(torch, (9, 9))
+        names = {"a": x @ x.T + torch.eye(9), "b": torch.diag(torch.arange(1.0, 10))}
+        names = {name: m.double() for name, m in names.items()}
+        if "b" in case:  # PyTorch has no gradient for it.
+            names["a"] = names["a"].detach()
+        torch.manual_seed(0)
+        values, vectors = eval(f"torch.lobpcg({case}, tol=1e-12)", names | {"torch": torch})
+        return with_gradients(values, [x]), vectors.detach().abs()
+
+    agree(program, 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (2, 4)])
+def test_the_steps_of_batch_norm_add_up_to_pytorchs(sizes):
+    """PyTorch has the steps only on CUDA, so the reference is its batch norm of the union."""
+    x, w, b, grad = tracked(real, (6, 3, 4), 3, 3, (6, 3, 4))
+    running = real.zeros(3), real.ones(3)
+    y = real.batch_norm(x, w, b, *running, True, 0.3, 0.1, False)
+    expected = [y.detach(), *real.autograd.grad(y, (x, w, b), grad), *running]
+
+    x, w, b, grad = (a.detach() for a in tracked(ours, (6, 3, 4), 3, 3, (6, 3, 4)))
+    running, counts = (ours.zeros(3), ours.ones(3)), ours.tensor(sizes) * 4
+    rows = zip(*(ours.batch_norm_stats(part, 0.1) for part in x.split(sizes)), strict=True)
+    given = x, *map(ours.stack, rows), *running, 0.3, 0.1
+    if sizes[0] == sizes[1]:
+        stats = ours.batch_norm_gather_stats(*given, 12)
+    else:
+        stats = ours.batch_norm_gather_stats_with_counts(*given, counts)
+    *sums, dw, db = ours.batch_norm_backward_reduce(grad, x, *stats, w, True, True, True)
+    dx = ours.batch_norm_backward_elemt(grad, x, *stats, w, *sums, counts)
+    assert_alike([ours.batch_norm_elemt(x, w, b, *stats, 0.1), dx, dw, db, *running], expected)

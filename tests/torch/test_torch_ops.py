@@ -290,3 +290,10 @@ def test_floats_need_no_emulated_dtype(case):
 def test_a_fractional_range_has_pytorchs_rounding(bounds):
     agree(lambda torch: torch.arange(*bounds), rtol=0, atol=0)
     agree(lambda torch: torch.arange(*bounds, dtype=torch.float64), rtol=1e-15, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*eig")
+@pytest.mark.parametrize("seed", range(6))
+def test_small_eigenvectors_have_pytorchs_signs(seed):
+    matrix = np.random.default_rng(seed).normal(size=(4, 4)).astype("f4")
+    agree(lambda torch: torch.linalg.eig(torch.tensor(matrix + matrix.T)), 1e-3, 1e-4)

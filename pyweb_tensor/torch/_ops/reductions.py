@@ -38,10 +38,11 @@ from pyweb_tensor._src.graph.node import (
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import Handle, node_of
-from pyweb_tensor.torch import return_types
+from pyweb_tensor.torch import _dtypes, return_types
 from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops import pointwise
 from pyweb_tensor.torch._ops.indexing import pick_along
+from pyweb_tensor.torch._ops.joining import cat
 from pyweb_tensor.torch._ops.promotion import as_long, widened
 from pyweb_tensor.torch._ops.table import (
     Dims,
@@ -62,9 +63,9 @@ from pyweb_tensor.torch._ops.table import (
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "cdist", "corrcoef",
     "count_nonzero", "cov", "cummax", "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "diff",
-    "dist", "frobenius_norm", "gradient", "log_softmax", "logcumsumexp", "logsumexp", "max", "mean",
-    "min", "nanmean", "nansum", "norm", "norm_except_dim", "nuclear_norm", "prod", "renorm",
-    "softmax", "std", "std_mean", "sum", "trapezoid", "trapz", "var", "var_mean",
+    "dist", "frobenius_norm", "gradient", "hash_tensor", "log_softmax", "logcumsumexp", "logsumexp",
+    "max", "mean", "min", "nanmean", "nansum", "norm", "norm_except_dim", "nuclear_norm", "prod",
+    "renorm", "softmax", "std", "std_mean", "sum", "trapezoid", "trapz", "var", "var_mean",
 ]  # fmt: skip
 
 
@@ -135,6 +136,26 @@ def nanmean(
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many values are not zero."""
     return sum(input != 0, dim)
+
+
+@op
+def hash_tensor(input: Tensor, dim: Dims = None, *, keepdim: bool = False, mode: int = 0) -> Tensor:
+    """The exclusive or of the values' bits, each widened to 64."""
+    if mode or input.is_complex():
+        raise RuntimeError(
+            f"hash_tensor: has only mode 0 of real values, got {mode}, {input.dtype}"
+        )
+    dims = as_dims("hash_tensor", dim, input.ndim)
+    bits = (
+        input.detach().double().view(_dtypes.int64) if input.is_floating_point() else input.long()
+    )
+    for at in dims:
+        if not bits.shape[at]:
+            bits = bits.sum(at, keepdim=True)
+        while (size := bits.shape[at]) > 1:
+            first, second, odd = bits.split([size // 2, size // 2, size % 2], at)
+            bits = cat([first ^ second, odd], at)
+    return (bits if keepdim else bits.squeeze(dims)).to(_dtypes.uint64)
 
 
 def _truth(name: str, reduce: Callable[..., Node], input: Tensor, dim: Any, keepdim: bool) -> Node:
