@@ -256,12 +256,12 @@ class Module(Stateful):
         remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         inside = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
-        members = (
-            (_joined(path, name), member)
-            for path, module in (inside if recurse else [(prefix, self)])
-            for name, member in get_members_fn(module)
-        )
-        return _present(members, remove_duplicate)
+        seen = set()
+        for path, module in inside if recurse else [(prefix, self)]:
+            for name, member in get_members_fn(module):
+                if member is not None and not (remove_duplicate and id(member) in seen):
+                    seen.add(id(member))
+                    yield f"{path}.{name}" if path else name, member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True

@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 from pyweb_tensor._src.api.creation import zeros
-from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.dtypes import promote_all, real_dtype, working
+from pyweb_tensor._src.graph.functions.power import power
+from pyweb_tensor._src.graph.functions.reductions import max_, sum_
 from pyweb_tensor._src.graph.modes import tracking
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, strong
+from pyweb_tensor._src.graph.primitives.elementwise import ADD, MAXIMUM, MULTIPLY
 from pyweb_tensor._src.tensor.dialects import in_dialect_of
-from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.handle import layout_of, node_of, write
+from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, wrap
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
@@ -35,8 +41,9 @@ def total_norm(tensors: list[Tensor], norm_type: float | str, error_if_nonfinite
     if not tensors:
         return zeros(())
     with tracking(False):
-        parts = [_part(tensor, order) for tensor in tensors]
-        total = reduce(Tensor.maximum if order == math.inf else Tensor.add, parts)
+        nodes = [*map(node_of, tensors)]
+        dtype = promote_all(*{real_dtype(working(x.dtype)) for x in nodes})
+        total = wrap(strong(apply(TOTAL_POWER, nodes, (), dtype, order)))
         if order not in (1, math.inf):
             total = total.sqrt() if order == 2 else total ** (1 / order)
     if error_if_nonfinite and not math.isfinite(total):
@@ -46,9 +53,9 @@ def total_norm(tensors: list[Tensor], norm_type: float | str, error_if_nonfinite
 
 def scale_down(grads: list[Tensor], max_norm: float, total: Tensor) -> None:
     with tracking(False):
-        scale = Tensor.clip(max_norm / (as_tensor(total) + 1e-6), None, 1.0)
+        scale = node_of(Tensor.clip(max_norm / (as_tensor(total) + 1e-6), None, 1.0))
         for grad in grads:
-            grad *= scale
+            write(grad, layout_of(grad), binary(MULTIPLY, node_of(grad), scale))
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
@@ -60,11 +67,20 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
 
 def grads_of(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     params = [parameters] if isinstance(parameters, Tensor) else parameters
-    return [param.grad for param in params if param.grad is not None and 0 not in param.shape]
+    return [g for param in params if (g := param.grad) is not None and 0 not in layout_of(g).shape]
 
 
-def _part(grad: Tensor, order: float) -> Tensor:
-    size = abs(Tensor(grad, working(grad.dtype)))
-    if order == math.inf:
-        return size.max()
-    return (size * size if order == 2 else size**order).sum()
+def _total_power(*arguments: Any) -> Node:
+    """The sum of the magnitudes of all elements, each to a power; or the largest magnitude."""
+    *nodes, order = arguments
+    parts = []
+    for x in nodes:
+        size = abs(cast(x, working(x.dtype)))
+        if order == math.inf:
+            parts.append(max_(size, None, False))
+        else:
+            parts.append(sum_(power(size, order), None, False))
+    return reduce(partial(binary, MAXIMUM if order == math.inf else ADD), parts)
+
+
+TOTAL_POWER = Composite("total norm", _total_power)

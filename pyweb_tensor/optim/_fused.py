@@ -133,7 +133,7 @@ class Fused(Optimizer):
         return loss
 
     def _buckets(self, group: Settings) -> list[tuple[Settings, list[Tensor], bool]]:
-        params = [p for p in group["params"] if p.grad is not None and 0 not in p.shape]
+        params = [p for p in group["params"] if p.grad is not None and 0 not in layout_of(p).shape]
         settings = {**group}
         slots = self._slots(settings)
         buckets = defaultdict(list)
@@ -199,7 +199,6 @@ class Fused(Optimizer):
                 if name not in state:
                     state[name] = self._started(group, param, name, shapes[name])
             nodes = {name: node_of(state[name]) for name in shapes}
-            assert param.grad is not None
             update = self._update_parts if old.dtype.kind == "c" else self._update
             _assign(param, update(group, old, node_of(param.grad), nodes, *numbers))
             for name in shapes:

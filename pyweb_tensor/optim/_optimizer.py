@@ -217,7 +217,9 @@ class Optimizer:
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or else fill them with zeros."""
         for param in self._params():
-            if set_to_none:
+            if set_to_none and not open_recordings:
+                param._grad = None
+            elif set_to_none:
                 param.grad = None
             elif param.grad is not None:
                 param.grad = param.grad.detach()

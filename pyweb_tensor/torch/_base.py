@@ -74,9 +74,10 @@ class _WrapOnSameDevice:
     """`x._wrap`, which makes a tensor whose device has the name of that of `x`."""
 
     def __get__(self, x: Any, kind: Any) -> Any:
-        if _devices.device._is_cuda_used and x is not None and is_on_cuda(x):
-            return kind._wrap_on_cuda
-        return kind._wrap_on_cpu
+        if x is None or not _devices.device._is_cuda_used:
+            return kind._wrap_on_cpu
+        on_cuda = getattr(x, "_on_cuda", False) if x._base is None else is_on_cuda(x)
+        return kind._wrap_on_cuda if on_cuda else kind._wrap_on_cpu
 
 
 class TensorBase(PlainTensor):
@@ -204,9 +205,11 @@ class TensorBase(PlainTensor):
         memory_format: Any = None,
     ) -> Any:
         """The tensor in a dtype, on a device, or with those of another. Itself, if it matches."""
-        flags = [target for target in targets if type(target) is bool]  # non_blocking and copy.
-        for target in targets[: len(targets) - len(flags)]:
-            if isinstance(target, PlainTensor):
+        flags = []  # non_blocking and copy.
+        for target in targets:
+            if type(target) is bool:
+                flags.append(target)
+            elif isinstance(target, PlainTensor):
                 dtype, device = target.dtype, target.device
             elif isinstance(target, (str, int, Device)):
                 device = target
@@ -214,7 +217,7 @@ class TensorBase(PlainTensor):
                 dtype = target
         result = self if dtype is None else self._in_dtype(as_dtype(dtype))
         if device is not None and (place := resolved(device)) != result.device:
-            result = result._wrap(_moved(node_of(result), place))._placed(place)
+            result = result._wrap_on_cpu(_moved(node_of(result), place))._placed(place)
         if memory_format not in (None, _dtypes.preserve_format):
             result = result.contiguous(memory_format=memory_format)
         return self.clone() if result is self and (copy or flags[1:] == [True]) else result

@@ -5,6 +5,7 @@ one rule serve an analytic function of both real and complex values.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any, TypeAlias
 
@@ -23,7 +24,7 @@ from pyweb_tensor._src.autograd.tape import (
     with_tape_node,
 )
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.graph.dtypes import working
+from pyweb_tensor._src.graph.dtypes import float32, working
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.reductions import reduce_axes
 from pyweb_tensor._src.graph.functions.views import broadcast_to, copy, reshape
@@ -32,6 +33,7 @@ from pyweb_tensor._src.graph.node import Composite, Node, binary, cast, conjugat
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.primitives.reductions import SUM
+from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.reading import read
 
@@ -217,13 +219,19 @@ def _keeps_nodes(edge: Edge) -> bool:
 
 def _fitted(g: Node, tape_node: TapeNode) -> Node:
     """Undo broadcasting and promotion."""
-    if tape_node.dtype.kind != "c":
+    dtype = tape_node.dtype
+    if g.dtype is not dtype and dtype.kind != "c":
         g = real(g)
-    padded = (1,) * (len(g.shape) - len(tape_node.shape)) + tape_node.shape
-    axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
-    if axes:
-        g = reduce_axes(SUM, cast(g, working(g.dtype)), axes)
-    return cast(reshape(g, tape_node.shape), tape_node.dtype)
+    if axes := _broadcast_axes(tape_node.shape, g.shape):
+        wide = g if g.dtype is float32 else cast(g, working(g.dtype))
+        g = reduce_axes(SUM, wide, axes)
+    return cast(reshape(g, tape_node.shape), dtype)
+
+
+@lru_cache(maxsize=256)
+def _broadcast_axes(shape: Shape, whole: Shape) -> Shape:
+    padded = (1,) * (len(whole) - len(shape)) + shape
+    return tuple(axis for axis, size in enumerate(padded) if size != whole[axis])
 
 
 def _by_definition(g: Node, op: Composite, arg: Any, at: int, *srcs: Node) -> Node:

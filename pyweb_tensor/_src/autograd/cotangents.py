@@ -14,7 +14,7 @@ from pyweb_tensor._src.graph.node import Node, binary, cast, constant
 from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.movement import EMPTY
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.graph.view import View, dense, is_dense
 from pyweb_tensor._src.runtime.backlog import backlog
 
 MAX_PATCHES = 32  # Views that overlap more are summed by position.
@@ -126,7 +126,7 @@ def _tile(patches: list[Patch], shape: Shape) -> bool:
 
 def unview(g: Node, view: View, shape: Shape) -> Node | list[Patch]:
     """The gradient of an array of `shape`, from that of a view of it."""
-    if view.is_dense and g.size == prod(shape):
+    if is_dense(view.shape, view.strides) and prod(g.shape) == prod(shape):
         return reshape(g, shape)
     g = reshape(g, view.shape)
     repeated = tuple(a for a, size in enumerate(view.shape) if size > 1 and not view.strides[a])

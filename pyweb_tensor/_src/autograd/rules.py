@@ -1,5 +1,6 @@
 """The gradient rules that are written on functions of nodes, and so cannot be on their ops."""
 
+from functools import lru_cache
 from math import prod
 
 from pyweb_tensor._src.autograd.cotangents import Patch, Scattered, unview
@@ -23,6 +24,7 @@ from pyweb_tensor._src.graph.functions.views import (
     update,
     view_of,
 )
+from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
@@ -30,14 +32,14 @@ from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIE
 from pyweb_tensor._src.graph.primitives.reductions import DOT, MAX, MIN, PROD, SUM, ReductionSpace
 from pyweb_tensor._src.graph.primitives.routines import ACCUMULATE_SORTED, SCAN, SCATTER, SORT
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.graph.view import View, dense, view_from
 
 # Ops that move elements.
 
 
 def _strides_of(node: Node) -> View:
     view: View = node.arg
-    return View(view.shape, view.strides, view.offset + node.value)
+    return view_from((view.shape, view.strides, view.offset + node.value))
 
 
 def _view(node: Node, at: int) -> VJP:
@@ -121,7 +123,14 @@ def _dot(node: Node, at: int) -> VJP:
 def _contracted(
     g: Node, space: ReductionSpace, at: int, other: Node, shape: Shape
 ) -> Node | list[Patch]:
-    """Another product over the same space, which keeps the dimensions that the operand spans."""
+    # An offset may be symbolic, and to hash it would specialize the recording.
+    arg, place = (_transposed.__wrapped__ if open_recordings else _transposed)(space, at)
+    return unview(contract(cast(g, other.dtype), other, arg, arg.outer), place, shape)
+
+
+@lru_cache(maxsize=256)
+def _transposed(space: ReductionSpace, at: int) -> tuple[ReductionSpace, View]:
+    """The product that keeps the dimensions which an operand spans, and their place in that."""
     own = space.views[at]
     dims = [dim for dim, size in enumerate(own.shape) if size > 1]
     kept = sorted((dim for dim in dims if own.strides[dim]), key=lambda d: -abs(own.strides[d]))
@@ -129,7 +138,7 @@ def _contracted(
     views = [view.permute(kept + summed) for view in (_by_result(space), space.views[1 - at])]
     outer, inner = views[0].shape[: len(kept)], views[0].shape[len(kept) :]
     arg = reduction_space(outer, inner, *((view.strides, view.offset) for view in views))
-    return unview(contract(cast(g, other.dtype), other, arg, outer), own.permute(kept), shape)
+    return arg, own.permute(kept)
 
 
 def _correlate(node: Node, at: int) -> VJP:

@@ -84,6 +84,11 @@ class Modes:
 
     @property
     def tracks_gradients(self) -> bool:
+        scope = _innermost.get()  # Every tracked op asks, so the usual answers take no more calls.
+        if scope is None:
+            return _outermost.scope.tracks_gradients
+        if scope.is_open.locked() and scope.thread == threading.get_ident():
+            return scope.tracks_gradients
         return _scope().tracks_gradients
 
     @tracks_gradients.setter

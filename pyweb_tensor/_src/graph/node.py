@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from itertools import count
 from math import prod
+from operator import attrgetter
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from pyweb_tensor._src.graph import dtypes
@@ -33,6 +34,7 @@ from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import plain
 
 next_serial = count().__next__
+_shape_of = attrgetter("shape")
 
 _PLAIN = dtypes.pw_spelling(int32, float32)
 
@@ -309,7 +311,7 @@ def apply(op: Op, srcs: Sequence[Node], shape: Shape, dtype: DType, arg: Any = N
 
 def broadcasting(op: Op, srcs: Sequence[Node], dtype: DType, arg: Any = None) -> Node:
     """A node of an elementwise op or composite, whose sources already have their dtypes."""
-    return apply(op, srcs, broadcast_shapes(op.name, *[src.shape for src in srcs]), dtype, arg)
+    return apply(op, srcs, broadcast_shapes(op.name, *map(_shape_of, srcs)), dtype, arg)
 
 
 def cast(x: Operand, dtype: DType) -> Node:
@@ -332,8 +334,10 @@ def _only_widens(source: DType, target: DType) -> bool:
 
 def promoted(x: Operand, dtype: DType) -> Node:
     """`cast`, to a dtype that nobody asked for. The result is weak unless `x` had 64 bits."""
+    if type(x) is Node and x.dtype is dtype:
+        return x
     result = cast(x, dtype)
-    if result is not x and dtype.itemsize == 8 and dtype in WIDE and defaults.spelling.weak_nodes:
+    if dtype.itemsize == 8 and dtype in WIDE and defaults.spelling.weak_nodes:
         if isinstance(x, Node):
             result.is_weak = x.is_weak or x.dtype not in WIDE
         else:
@@ -408,7 +412,7 @@ def common_dtype(a: Operand, b: Operand) -> DType:
     if isinstance(other, Node):
         if other.is_weak or (x.dtype is not other.dtype and not (x.shape and other.shape)):
             return result_dtype(a, b)
-        return promote(x.dtype, other.dtype)
+        return x.dtype if x.dtype is other.dtype else promote(x.dtype, other.dtype)
     return x.dtype if x.dtype.kind == "f" and type(other) is float else promote_weak(x.dtype, other)
 
 
@@ -452,15 +456,18 @@ def unary(op: Elementwise, x: Node) -> Node:
 
 
 def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
-    # Nearly every call has two float32 tensors, or one and a real Python number.
+    # Nearly every call has two tensors of one float dtype, or one and a real Python number.
+    x, other = (a, b) if type(a) is Node else (b, a)
     if (
-        type(a) is Node
-        and a.dtype is float32
-        and (b.dtype is float32 if type(b) is Node else not isinstance(b, complex))
+        type(x) is Node
+        and ((dtype := x.dtype) is float32 or (dtype is float64 and not x.is_weak))
+        and (other.dtype is dtype if type(other) is Node else not isinstance(other, complex))
     ):
-        result = op.results.get(float32) or refuse_dtype(op, float32)
-        if not isinstance(b, Node):
-            return Node(op, (a, constant(b, float32)), a.shape, result, a.device, a.depth + 1)
+        result = op.results.get(dtype) or refuse_dtype(op, dtype)
+        if type(other) is not Node:
+            number = Node(CONST, (), (), dtype, None, 0, None, to_bits(other, dtype))
+            srcs = (x, number) if x is a else (number, x)
+            return Node(op, srcs, x.shape, result, x.device, x.depth + 1)
     else:
         common = floating_dtype(a, b, op is ops.DIVIDE) if op.floating else common_dtype(a, b)
         if common not in op.results:
@@ -480,6 +487,12 @@ def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Node:
+    x, other = (a, b) if type(a) is Node else (b, a)
+    is_plain = type(other) in (float, int) or (type(other) is Node and other.dtype is float32)
+    if is_plain and type(x) is Node and x.dtype is float32:  # There is no promotion to look at.
+        y = other if type(other) is Node else constant(other, float32)
+        srcs = cast(condition, bool_), *((x, y) if x is a else (y, x))
+        return broadcasting(ops.WHERE, srcs, float32)
     dtype = common_dtype(a, b)
     srcs = cast(condition, bool_), promoted(a, dtype), promoted(b, dtype)
     return broadcasting(ops.WHERE, srcs, dtype)

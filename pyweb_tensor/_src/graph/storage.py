@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.modes import is_tracing
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, VIEW
-from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.graph.view import View, dense, view_from
 
 
 class Guard:
@@ -104,7 +104,7 @@ def split_view(node: Node) -> tuple[Node, View]:
     if node.op is not VIEW:
         return node, dense(node.shape)
     view: View = node.arg
-    return node.srcs[0], view._replace(offset=view.offset + node.value)
+    return node.srcs[0], view_from((view.shape, view.strides, view.offset + node.value))
 
 
 def host_view(base: Node, view: View) -> Array:

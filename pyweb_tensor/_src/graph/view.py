@@ -1,7 +1,7 @@
 """Stride algebra: affine maps from an index space into a row-major array."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -20,8 +20,7 @@ class View(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether the elements are consecutive and in order."""
-        dims = _merged(self.shape, self.strides)
-        return not dims or (len(dims) == 1 and dims[0][1] == 1)
+        return is_dense(self.shape, self.strides)
 
     def merged(self) -> Dims:
         """The fewest (size, stride) pairs that visit the same elements in the same order."""
@@ -33,15 +32,13 @@ class View(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """The lowest and the highest element visited."""
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        return (
-            self.offset + sum(reach for reach in reaches if reach < 0),
-            self.offset + sum(reach for reach in reaches if reach > 0),
-        )
+        low, high = _reach(self.shape, self.strides)
+        return self.offset + low, self.offset + high
 
     def permute(self, axes: Sequence[int]) -> "View":
         shape, strides, offset = self
-        return View(tuple([shape[at] for at in axes]), tuple([strides[at] for at in axes]), offset)
+        picked = tuple(map(shape.__getitem__, axes)), tuple(map(strides.__getitem__, axes))
+        return view_from((*picked, offset))
 
     def broadcast(self, shape: Shape) -> "View":
         kept = (0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True))
@@ -50,7 +47,13 @@ class View(NamedTuple):
     def reshape(self, shape: Shape) -> "View | None":
         """The same elements under another shape, or `None` if that takes a copy."""
         strides = _reshaped(self.shape, self.strides, shape)
-        return None if strides is None else View(shape, strides, self.offset if prod(shape) else 0)
+        if strides is None:
+            return None
+        return view_from((shape, strides, 0 if 0 in shape else self.offset))
+
+
+# `View(*fields)`, without the Python call that the constructor of a named tuple is.
+view_from: Callable[[tuple[Shape, tuple[int, ...], int]], View] = partial(tuple.__new__, View)
 
 
 class Detached(View):
@@ -63,6 +66,18 @@ class Detached(View):
 def dense(shape: Shape) -> View:
     """The view that a row-major array of `shape` has of itself."""
     return View(shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
+@lru_cache(maxsize=256)
+def is_dense(shape: Shape, strides: tuple[int, ...]) -> bool:
+    dims = _merged(shape, strides)
+    return not dims or (len(dims) == 1 and dims[0][1] == 1)
+
+
+@lru_cache(maxsize=256)
+def _reach(shape: Shape, strides: tuple[int, ...]) -> tuple[int, int]:
+    reaches = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return sum(x for x in reaches if x < 0), sum(x for x in reaches if x > 0)
 
 
 @lru_cache(maxsize=256)
@@ -120,6 +135,10 @@ def compose(outer: View, inner: View) -> View | None:
         return None
     offset = sum(position * stride for position, (_, stride) in zip(start, dims, strict=True))
     return View(outer.shape, tuple(strides), inner.offset + offset)
+
+
+# For plain offsets only: to hash a symbolic one would specialize a recording to its value.
+compose_cached = lru_cache(maxsize=256)(compose)
 
 
 def _unravel(flat: int, dims: Dims) -> list[int]:

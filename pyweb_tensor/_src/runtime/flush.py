@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from math import prod
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,10 +20,11 @@ from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, Device
 from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, UPDATE
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST
 from pyweb_tensor._src.graph.sizes import KIB
 from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards
 from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
+from pyweb_tensor._src.runtime.guarding import guards_of_results, reach_of
 from pyweb_tensor._src.runtime.plans import Launchable, compiled_for
 from pyweb_tensor._src.runtime.trace import release, trace
 
@@ -152,14 +153,16 @@ def try_flush(
     if not isinstance(started, tuple):
         return started
     buffers, number, guards = started
-    guarded = _guards_by_node(nodes) if plan.has_guards or guards else None
-    for at, slot in plan.outputs:
+    guarded: Iterable[tuple[Guard, ...]] = repeat(())
+    if plan.has_guards or guards:
+        plan.reach = plan.reach or reach_of(nodes, [at for at, _ in plan.outputs])
+        guarded = guards_of_results(plan.reach, nodes)
+    for (at, slot), own in zip(plan.outputs, guarded, strict=False):
         node, buffer = nodes[at], buffers[slot]
         buffer.written = number
-        node.value = Storage(None, buffer, guarded[node] if guarded else ())
+        node.value = Storage(None, buffer, own)
         node.op, node.srcs, node.arg, node.depth, node.device = BUFFER, (), None, 0, backend
     if len(nodes) > LARGE_GRAPH:
-        del guarded
         release(nodes)
     return None
 
@@ -192,7 +195,7 @@ def launch(
     buffers: list[Any] = []
     missing = []  # The slots of the inputs that have to be uploaded.
     guards: tuple[Guard, ...] = ()
-    groups = []
+    groups: dict[tuple[Guard, ...], None] = {}
     for node in inputs:
         storage = node.value
         buffer = storage.buffer
@@ -202,7 +205,8 @@ def launch(
                 missing.append(len(buffers))
         buffers.append(buffer)
         if storage.guards and storage.guards is not guards:
-            groups.append(guards := storage.guards)
+            guards = storage.guards
+            groups[guards] = None
     if len(groups) > 1 or (guards and not guards[0].flag):
         guards = merge_guards(groups)
     if missing:
@@ -333,19 +337,6 @@ def _adopt_uploads(uploaded: list[tuple[Node, Buffer]], backend: Backend, number
         if buffer.capacity > SMALL_BYTES:
             _unconfirmed.append(weakref.ref(node))
     forget_confirmed_uploads()
-
-
-def _guards_by_node(nodes: list[Node]) -> dict[Node, tuple[Guard, ...]]:
-    guards: dict[Node, tuple[Guard, ...]] = {}
-    for node in sorted(nodes, key=lambda node: node.serial):
-        if node.op is BUFFER:
-            guards[node] = node.value.guards
-        else:
-            own = (node.value,) if type(node.value) is Guard else ()
-            is_replaced = node.op is UPDATE and prod(node.arg.shape) == node.size
-            srcs = node.srcs[1:] if is_replaced else node.srcs
-            guards[node] = merge_guards([*(guards[src] for src in srcs), own])
-    return guards
 
 
 def _catch_up() -> Steps[list[Buffer] | None]:

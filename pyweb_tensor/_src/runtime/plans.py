@@ -169,6 +169,7 @@ class Compiled(Launchable):
     equal_offsets: list[int]  # Which of those are equal decides what may run in place.
     shared: list[int]  # The arrays that it copies to write to them, because they are held.
     has_control: bool
+    reach: Any = None  # Once it has run with guards: see `guarding.py`.
 
 
 def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:

@@ -5,6 +5,7 @@ This is the one module that looks at reference counts.
 
 from collections.abc import Sequence
 from itertools import count
+from operator import attrgetter
 from sys import getrefcount
 from typing import Any, TypeAlias
 
@@ -38,7 +39,7 @@ def any_shared(nodes: list[Node], own: int | None = None) -> bool:
 
 def release(nodes: list[Node]) -> None:
     """Empty the list newest first. Freeing a deep graph by recursion overflows Pyodide's stack."""
-    nodes.sort(key=lambda node: node.serial)
+    nodes.sort(key=attrgetter("serial"))
     while nodes:
         nodes.pop()
 

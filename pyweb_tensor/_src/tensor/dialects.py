@@ -6,6 +6,7 @@ A `Spelled` one differs only in its dtypes, so that code runs on it as it is, un
 
 from collections.abc import Callable
 from functools import wraps
+from itertools import repeat
 from typing import Any, ClassVar, TypeVar, cast
 from weakref import ref
 
@@ -163,7 +164,7 @@ def is_on_cuda(x: Tensor) -> bool:
 def placed_like(result: T, inputs: Any) -> T:
     """The result, whose new tensors are on "cuda" if an input is and they name no device."""
     owners = [root_of(x) for x in leaves(inputs) if isinstance(x, Tensor)]
-    if any(getattr(owner, "_on_cuda", False) for owner in owners):
+    if any(map(getattr, owners, repeat("_on_cuda"), repeat(False))):
         for y in leaves(result):
             made: Any = root_of(y) if isinstance(y, Tensor) else None
             if isinstance(made, Tensor) and id(made) not in map(id, owners):

@@ -9,7 +9,14 @@ from pyweb_tensor._src.autograd.routes import stop_on
 from pyweb_tensor._src.autograd.tape import TapeNode, watched
 from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy, untracked, update, view_of
-from pyweb_tensor._src.graph.modes import is_tracing, modes, refuse_in_jit, tracking
+from pyweb_tensor._src.graph.modes import (
+    is_recording,
+    is_tracing,
+    modes,
+    open_recordings,
+    refuse_in_jit,
+    tracking,
+)
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.view import View
@@ -26,6 +33,7 @@ from pyweb_tensor._src.tensor.handle import (
 # A `Tensor`, which cannot be named here, since its `backward` calls this module.
 AnyTensor: TypeAlias = Any
 
+_PRODUCTS = ("dot", "convolution")
 _HOOK_IN_JIT = "a tensor's hook has to run at each backward pass; remove the hook"
 
 
@@ -38,6 +46,8 @@ def backward(
 ) -> None:
     """Add the gradients to the `grad` of each leaf, or else of each of the `inputs`."""
     seeded = _seeded("backward", outputs, seeds)
+    if len(seeded) == 1 and not seeded[0][0].shape and not is_recording():
+        _start_loss(seeded[0][0])
     # A transform may refuse the gradients, and then has to leave the tape as it was.
     retain = is_tracing() or (create_graph if retain is None else retain)
     for x in inputs or ():
@@ -49,13 +59,24 @@ def backward(
         for tape_node in list(found):
             g, owner = found.pop(tape_node), tape_node.owner() if tape_node.owner else None
             if owner is not None and owner.requires_grad:
-                _accumulate(owner, _own_part(owner, g))
-                roots.append(node_of(owner.grad))
+                roots.append(_accumulate(owner, g if owner._base is None else _own_part(owner, g)))
                 for hook in [*(tape_node.hooks or ())]:
                     if isinstance(hook, _FinalHook):
                         hook.function(owner)
             del g
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
+
+
+def _start_loss(loss: Node) -> None:
+    """Let the device run a network's forward pass while Python builds the backward one.
+
+    Its products keep their operands in memory anyway. Other graphs gain more by fusing with their
+    gradients.
+    """
+    for tape_node in reachable([loss.tape]):
+        if getattr(tape_node.op, "name", None) in _PRODUCTS:
+            backlog.start([loss])
+            return
 
 
 def tape_node_of(name: str, x: AnyTensor) -> TapeNode:
@@ -118,14 +139,20 @@ def _hooked(tape_node: TapeNode, call: Callable[[Node], Node]) -> Callable[[], N
     return lambda: hooks.remove(call) if call in hooks else None
 
 
-def _accumulate(owner: AnyTensor, g: Node) -> None:
+def _accumulate(owner: AnyTensor, g: Node) -> Node:
+    """Add to a tensor's `grad`, and give the new value of that."""
     before = owner.grad
+    if before is None and not open_recordings:  # It fits, so it is spared the setter's checks.
+        owner._grad = first = owner._wrap(copy(g))
+        first._is_array = True
+        return cast("Node", first._node)
     if before is None:
         owner.grad = owner._wrap(copy(g))
     elif modes.tracks_gradients:
         owner.grad = before + owner._wrap(g)
     else:
         before += owner._wrap(g)
+    return node_of(owner.grad)
 
 
 def gradients_by(

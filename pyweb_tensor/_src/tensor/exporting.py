@@ -145,7 +145,7 @@ class Borrowed(Mirror):
         self._array = own.reshape(-1) if own.flags.c_contiguous else own
         self._last = bytearray(self.values.data)
         self.lent = ref(self._array)
-        self._peers = WeakSet([self])  # The mirrors that have this memory.
+        self._peers: WeakSet[Borrowed] | None = None  # The mirrors of this memory, if several.
 
     def lent_to(self, owner: Handle, view: View) -> "Borrowed | None":
         """A mirror of the same memory, for an owner that has the values of this view of it.
@@ -161,7 +161,7 @@ class Borrowed(Mirror):
         elif view != self.view:
             return None
         peer = Borrowed(owner, array)
-        peer._peers = self._peers
+        peer._peers = self._peers = self._peers or WeakSet([self])
         self._peers.add(peer)
         return peer
 
@@ -179,7 +179,7 @@ class Borrowed(Mirror):
         self._last = bytearray(self.values.data)
 
     def is_abandoned(self) -> bool:
-        ours = len(self._peers) + 1  # With the argument.
+        ours = (len(self._peers) if self._peers else 1) + 1  # With the argument.
         return self._can_be_abandoned() and sys.getrefcount(self._array.base) <= ours
 
     def _can_be_abandoned(self) -> bool:

@@ -185,7 +185,7 @@ class VirtualOwner(Handle):
 
 def root_of(handle: Handle) -> Handle:
     """The handle's owner, behind any virtual ones."""
-    owner = base_of(handle)
+    owner = handle if handle._base is None else handle._base
     return root_of(owner.owner) if isinstance(owner, VirtualOwner) else owner
 
 
@@ -227,10 +227,13 @@ def whole_of(handle: Handle) -> Node:
 
 def seen_through(handle: Handle, view: View) -> Node:
     """A view of the handle's owner."""
-    whole = owner_of(handle, view)._node
+    owner = handle._base
+    if owner is None or open_recordings or exports:
+        owner = owner_of(handle, view)
+    whole = owner._node
     if whole.tape is None:
         return view_of(whole, view)
-    if not is_detached(handle):
+    if handle._base is None or type(handle._view) is not Detached:
         return view_of(whole, view, getattr(handle, "_via", None))
     with tracking(False):
         return untracked(view_of(whole, view))
@@ -286,7 +289,8 @@ def write(handle: Handle, view: View, values: Node, settle: bool = True) -> None
     if owner._node.tape is None and (values.tape is None or not is_detached(handle)):
         while True:  # Again if another thread has written meanwhile, so that its write is kept.
             serial = owner._node.serial
-            node = owned(update(owner._node, view, values))
+            node = update(owner._node, view, values)
+            node = node if node.tape is None else owned(node)
             if owner._node.serial == serial:
                 owner._node = node
                 break
@@ -343,8 +347,9 @@ def operand(x: Any, partner: Any = None) -> Operand:
     A list of floats keeps all its digits if the `partner` that it will meet has 64 bits.
     """
     if isinstance(x, Handle):
-        is_plain = x._base is None and not open_recordings and not (exports and id(x) in exports)
-        return x._node if is_plain else node_of(x)
+        if x._base is not None:
+            return seen_through(x, x._view)
+        return node_of(x) if open_recordings or (exports and id(x) in exports) else x._node
     if type(x) in (float, int, bool, complex):
         weak: Operand = x
         return weak
@@ -393,7 +398,7 @@ def _numpy_scalar(x: np.generic | Array, number: Scalar, partner: Any) -> Operan
 
 
 def node(x: Any, partner: Any = None) -> Node:
-    found = operand(x, partner)
+    found = node_of(x) if isinstance(x, Handle) else operand(x, partner)
     if isinstance(found, Node):
         return found
     if isinstance(found, (float, complex)) and _is_wide(partner):

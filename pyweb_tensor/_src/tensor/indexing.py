@@ -3,9 +3,9 @@
 from numbers import Integral
 from typing import Any
 
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.modes import is_recording, open_recordings
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar, derive, specialized
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.view import View, view_from
 
 _PLAIN = frozenset((int, SymbolicScalar, slice, type(None), type(...)))
 
@@ -18,48 +18,55 @@ def is_plain(key: Any) -> bool:
 def apply_index(view: View, key: Any) -> tuple[View, bool]:
     """The part of `view` that `key` selects, and whether NumPy would give a scalar for it."""
     items = key if isinstance(key, tuple) else (key,)
+    sizes, steps, offset = view
+    rank = len(sizes)
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    axis, has_ellipsis = 0, False
+    for item in items:
+        if item is None:
+            shape, strides = (*shape, 1), (*strides, 0)
+        elif item is ...:
+            end = axis + rank - _consumed(items, view)
+            shape, strides = shape + sizes[axis:end], strides + steps[axis:end]
+            axis, has_ellipsis = end, True
+        else:
+            if axis == rank:
+                _consumed(items, view)
+            size, stride = sizes[axis], steps[axis]
+            if type(item) is slice:
+                if open_recordings and is_recording():
+                    bounds = item.start, item.stop, item.step, size
+                    start = derive(_start, *bounds)
+                    length, step = specialized(_length_and_step, *bounds)
+                else:
+                    picked = range(size)[item]
+                    start, length, step = picked.start, len(picked), picked.step
+                shape += (length,)
+                strides += (stride * step,)
+                offset += stride * start
+            elif type(item) is int and 0 <= item < size:
+                offset += stride * item
+            else:
+                offset += stride * _position(item, axis, view)
+            axis += 1
+    shape += sizes[axis:]
+    return view_from((shape, strides + steps[axis:], offset)), not (shape or has_ellipsis)
+
+
+def _consumed(items: tuple[Any, ...], view: View) -> int:
+    """How many axes the items pick from. It raises if they do not fit the view."""
     ellipses = consumed = 0
     for item in items:
         if item is ...:
             ellipses += 1
         elif item is not None:
             consumed += 1
-    rank = len(view.shape)
     if ellipses > 1:
         raise IndexError("an index can have only one ellipsis (...)")
-    if consumed > rank:
+    if consumed > len(view.shape):
         raise IndexError(f"too many indices: {consumed} for a tensor of shape {view.shape}")
-
-    shape: list[int] = []
-    strides: list[int] = []
-    offset, axis = view.offset, 0
-    for item in items:
-        if item is None:
-            shape.append(1)
-            strides.append(0)
-        elif item is ...:
-            shape += view.shape[axis : axis + rank - consumed]
-            strides += view.strides[axis : axis + rank - consumed]
-            axis += rank - consumed
-        elif isinstance(item, slice):
-            bounds = item.start, item.stop, item.step, view.shape[axis]
-            if is_recording():
-                start, (length, step) = (
-                    derive(_start, *bounds),
-                    specialized(_length_and_step, *bounds),
-                )
-            else:
-                picked = range(*item.indices(bounds[-1]))
-                start, length, step = picked.start, len(picked), picked.step
-            shape.append(length)
-            strides.append(view.strides[axis] * step)
-            offset += view.strides[axis] * start
-            axis += 1
-        else:
-            offset += view.strides[axis] * _position(item, axis, view)
-            axis += 1
-    result = View((*shape, *view.shape[axis:]), (*strides, *view.strides[axis:]), offset)
-    return result, not result.shape and not ellipses
+    return consumed
 
 
 def _start(start: Any, stop: Any, step: Any, size: int) -> int:

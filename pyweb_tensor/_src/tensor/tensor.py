@@ -39,7 +39,7 @@ from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.shapes import as_axes, as_shape, resolve_reshape
-from pyweb_tensor._src.graph.view import Detached, View, dense
+from pyweb_tensor._src.graph.view import Detached, View, dense, view_from
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import read
@@ -192,10 +192,14 @@ class Tensor(Handle, BufferExporter):
 
     def _viewed(self, view: View) -> Self:
         tensor = object.__new__(type(self))
-        tensor._base = base_of(self)
-        is_cut = is_detached(self) or (tape_of(self) and not modes.tracks_gradients)
+        if self._base is None:
+            tensor._base, tensor._via = self, None
+            tape_node = tape_of(self) if open_recordings else self._node.tape
+            is_cut = tape_node and not modes.tracks_gradients
+        else:
+            tensor._base, tensor._via = self._base, getattr(self, "_via", None)
+            is_cut = type(self._view) is Detached or (tape_of(self) and not modes.tracks_gradients)
         tensor._view = Detached(*view) if is_cut else view
-        tensor._via = None if self._base is None else getattr(self, "_via", None)
         return tensor
 
     def _own(self, value: Node) -> None:
@@ -209,7 +213,8 @@ class Tensor(Handle, BufferExporter):
 
     def _receive(self, name: str, result: Node) -> Self:
         """Store an op's result in this tensor, under NumPy's rules for `out`."""
-        if result.shape != self.shape:
+        layout = layout_of(self)
+        if result.shape != layout.shape:
             raise ShapeError(
                 f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
             )
@@ -221,7 +226,7 @@ class Tensor(Handle, BufferExporter):
                 f"{name}: cannot store a {result.dtype} result in a tensor of {dtype}; "
                 "make a new tensor, or convert with .astype()"
             )
-        write(self, layout_of(self), result)
+        write(self, layout, result)
         return self
 
     def _result(self, name: str, result: Node, out: "Tensor | None") -> "Tensor":
@@ -297,7 +302,7 @@ class Tensor(Handle, BufferExporter):
 
     @property
     def _is_scalar(self) -> bool:
-        return not self.shape and self._base is None and not hasattr(self, "_is_array")
+        return self._base is None and not self._node.shape and not hasattr(self, "_is_array")
 
     def __len__(self) -> int:
         if not self.shape:
@@ -460,7 +465,7 @@ class Tensor(Handle, BufferExporter):
                 advanced_indexing.assign(self, key, self._assigned(value))
                 return
         view, _ = apply_index(layout_of(self), key)
-        if isinstance(value, Handle) and value._base is base_of(self):
+        if isinstance(value, Handle) and value._base is not None and value._base is base_of(self):
             is_cut = is_detached(value) and modes.tracks_gradients and not is_detached(self)
             if value._view == view and not is_cut:
                 return  # `t[key] += x` has already written through the view that it now assigns.
@@ -760,7 +765,7 @@ class Tensor(Handle, BufferExporter):
     def T(self) -> Self:
         """A view with the axes reversed."""
         shape, strides, offset = layout_of(self)
-        return self._viewed(View(shape[::-1], strides[::-1], offset))
+        return self._viewed(view_from((shape[::-1], strides[::-1], offset)))
 
     @property
     def mT(self) -> Self:

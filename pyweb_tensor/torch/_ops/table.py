@@ -80,7 +80,11 @@ def op(define: F, *, of_tensor: bool = True) -> F:
         finally:
             scoped_spelling.reset(token)
         make = first._wrap_on_cpu
-        if device._is_cuda_used and _any_on_cuda(args):
+        if (
+            device._is_cuda_used
+            and (type(result) is Node or not _is_view_of(result, first))
+            and _any_on_cuda(args)
+        ):
             make = first._wrap_on_cuda
             if type(result) is not Node:
                 placed_like(result, args)
@@ -117,10 +121,19 @@ def _handed_to(taker: Any, func: Any, args: Any, options: dict[str, Any], out: A
     return result
 
 
+def _is_view_of(result: Any, first: Any) -> bool:
+    """Whether the result is a view of the first argument, or several, and so is where that is."""
+    owner = first if isinstance(first, type) or first._base is None else first._base
+    for x in result if type(result) is tuple else (result,):
+        if not isinstance(x, TensorBase) or x._base is not owner:
+            return False
+    return True
+
+
 def _any_on_cuda(args: Sequence[Any]) -> bool:
     for x in args:
         if isinstance(x, TensorBase):
-            if is_on_cuda(x):
+            if getattr(x, "_on_cuda", False) if x._base is None else is_on_cuda(x):
                 return True
         elif type(x) in (list, tuple) and x and isinstance(x[0], TensorBase) and _any_on_cuda(x):
             return True

@@ -108,7 +108,8 @@ def clip(x: Node, low: Operand | None, high: Operand | None) -> Node:
 def compare(op: ops.Elementwise, a: Operand, b: Operand) -> Node:
     """EQUAL, NOT_EQUAL, LESS or LESS_EQUAL, exact for integers where promotion would not be."""
     if isinstance(a, Node) and isinstance(b, Node):
-        if {a.dtype.kind, b.dtype.kind} != {"i", "u"} or uint64 not in (a.dtype, b.dtype):
+        has_uint64 = a.dtype is uint64 or b.dtype is uint64
+        if not has_uint64 or {a.dtype.kind, b.dtype.kind} != {"i", "u"}:
             return binary(op, a, b)
         signed = a if a.dtype.kind == "i" else b
         if_negative = bool(op.reference(*((-1, 0) if signed is a else (0, -1))))

@@ -24,6 +24,7 @@ from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip, real_floating
 from pyweb_tensor._src.graph.functions.views import copy, reshape, view_of
+from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
@@ -114,9 +115,17 @@ def reduction_space(
     outer: Shape, inner: Shape, *views: tuple[Sequence[int], int]
 ) -> ReductionSpace:
     """The space with each source's strides and offset, less the inner dimensions of size 1."""
+    build = _space if open_recordings else _cached_space  # An offset may be symbolic.
+    return build(outer, inner, *[(tuple(strides), offset) for strides, offset in views])
+
+
+def _space(outer: Shape, inner: Shape, *views: tuple[Shape, int]) -> ReductionSpace:
     kept = [dim for dim, size in enumerate(outer + inner) if dim < len(outer) or size != 1]
-    whole = [View(outer + inner, tuple(strides), offset).permute(kept) for strides, offset in views]
+    whole = [View(outer + inner, strides, offset).permute(kept) for strides, offset in views]
     return ReductionSpace(outer, whole[0].shape[len(outer) :], tuple(whole))
+
+
+_cached_space = lru_cache(maxsize=256)(_space)
 
 
 @lru_cache(maxsize=256)
@@ -164,7 +173,7 @@ def prod_(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Nod
 
 
 def mean(x: Node, axis: Any, keepdims: bool, dtype: DType | None = None) -> Node:
-    count = prod(x.shape[dim] for dim in as_axes("mean", axis, x.shape))
+    count = prod(map(x.shape.__getitem__, as_axes("mean", axis, x.shape)))
     if dtype is None and x.dtype is float32:
         return binary(ops.DIVIDE, _reduce(SUM.name, SUM, x, axis, keepdims), count)
     dtype = dtype or floating(nominal_dtype(x))

@@ -1,11 +1,13 @@
 """Reading and writing through strides."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import accumulate
 from math import prod
 from operator import index
 from typing import Any, TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import WIDE, defaults
+from pyweb_tensor._src.graph.dtypes import WIDE, defaults, float32
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import (
@@ -24,10 +26,10 @@ from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.elementwise import COPY, KEPT, Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, EMPTY, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.routines import ALWAYS_STORED
-from pyweb_tensor._src.graph.shapes import Shape, as_axis
+from pyweb_tensor._src.graph.shapes import Shape, as_axis, with_length
 from pyweb_tensor._src.graph.storage import split_view
 from pyweb_tensor._src.graph.symbolic import is_symbolic
-from pyweb_tensor._src.graph.view import View, compose, dense
+from pyweb_tensor._src.graph.view import View, compose, compose_cached, dense, is_dense, view_from
 
 # For each axis, how many elements are added before it and after it.
 Widths: TypeAlias = Sequence[tuple[int, int]]
@@ -39,29 +41,31 @@ CONCATENATE = Op("concatenate")  # Only on the tape.
 
 def view_of(node: Node, view: View, via: Any = None) -> Node:
     """`via` is the route of the tensor that this is a use of: see `autograd/routes.py`."""
-    if 0 in view.shape:
-        return regardless_of(constant(0, node.dtype, view.shape, node.device), node)
-    if is_symbolic(view.offset) and node.op not in ALWAYS_STORED:
+    shape, strides, offset = view
+    if 0 in shape:
+        return regardless_of(constant(0, node.dtype, shape, node.device), node)
+    if type(offset) is not int and is_symbolic(offset) and node.op not in ALWAYS_STORED:
         node, via = routed(node, via, KEPT), None
     if node.op is VIEW and via:
         node, via = routed(node, via), None
     if node.op is VIEW:
-        if _is_cut_off(node):
+        if node.tape is None and _is_cut_off(node):
             with tracking(False):
                 return untracked(view_of(node, view))
         base, inner = split_view(node)
-        if composed := compose(view, inner):
+        is_plain = type(offset) is type(inner.offset) is int
+        if composed := (compose_cached if is_plain else compose)(view, inner):
             node, view, via = base, composed, node.tape and node.tape.via
-    if view.shape == node.shape and view.is_dense:
+            _, strides, offset = view
+    if shape == node.shape and is_dense(shape, strides):
         return routed(node, via) if via else node
-    depth = node.depth + (node.op is VIEW)
-    if node.op in ALWAYS_STORED:
-        seen = _with_run_time_offset(VIEW, (node,), view.shape, view, depth)
-    else:
-        seen = Node(VIEW, (node,), view.shape, node.dtype, node.device, depth, view, 0)
+    depth, shift = node.depth + (node.op is VIEW), 0
+    if node.op in ALWAYS_STORED and (type(offset) is not int or offset or type(view) is not View):
+        view, shift = _with_run_time_offset(view)
+    seen = Node(VIEW, (node,), shape, node.dtype, node.device, depth, view, shift)
     if via and seen.tape:
         seen.tape.via = via
-    return note_reader(seen, node)
+    return note_reader(seen, node) if 2 * prod(shape) <= prod(node.shape) else seen
 
 
 def routed(node: Node, via: Any, op: Elementwise = COPY) -> Node:
@@ -139,6 +143,8 @@ def uncopied(node: Node) -> Node:
 
 def assignable(values: Node, shape: Shape) -> Node:
     """The values, if they broadcast to `shape` without their extra leading axes of size 1."""
+    if values.op is not VIEW and not values.shape:
+        return values
     extra = max(len(values.shape) - len(shape), 0)
     sizes = zip(reversed(values.shape), reversed(shape), strict=False)
     if prod(values.shape[:extra]) != 1 or any(size not in (1, room) for size, room in sizes):
@@ -151,32 +157,32 @@ def assignable(values: Node, shape: Shape) -> Node:
 
 def update(base: Node, view: View, values: Node) -> Node:
     """`base` with `values` written through `view`."""
-    values = assignable(values, view.shape)
-    device = common_device("assignment", base.device, values.device)
-    if 0 in view.shape:
+    shape, device = view.shape, base.device
+    if values.shape != shape:
+        values = assignable(values, shape)
+    if values.device is not device and values.device is not None:
+        device = common_device("assignment", device, values.device)
+    if 0 in shape:
         return regardless_of(base, values)
-    values = (promoted if base.is_weak else cast)(values, base.dtype)
+    if values.dtype is not base.dtype:
+        values = (promoted if base.is_weak else cast)(values, base.dtype)
     if values.is_weak and not base.is_weak:
         values = strong(values)
-    if prod(view.shape) == base.size and view.is_dense and values.device is device:
-        whole = copy(reshape(broadcast_to(values, view.shape), base.shape))
+    is_whole = values.device is device and prod(shape) == prod(base.shape)
+    if is_whole and is_dense(shape, view.strides):
+        fits = values.shape == shape == base.shape
+        whole = copy(values if fits else reshape(broadcast_to(values, shape), base.shape))
         return whole if base.tape is None or base in values.srcs else regardless_of(whole, base)
-    depth = max(base.depth, values.depth) + 1
-    node = _with_run_time_offset(UPDATE, (base, values), base.shape, view, depth)
-    node.device = device
-    return node
+    depth = (base.depth if base.depth > values.depth else values.depth) + 1
+    static, shift = _with_run_time_offset(view)
+    return Node(UPDATE, (base, values), base.shape, base.dtype, device, depth, static, shift)
 
 
-def _with_run_time_offset(
-    op: Op, srcs: tuple[Node, ...], shape: Shape, view: View, depth: int
-) -> Node:
+def _with_run_time_offset(view: View) -> tuple[View, int]:
     """Only the offset's alignment shapes a plan, so a loop over slices plans once."""
-    base = srcs[0]
-    if type(view.offset) is int and not view.offset and type(view) is View:
-        return Node(op, srcs, shape, base.dtype, base.device, depth, view, 0)
-    misalignment = index(view.offset % 4)
-    static = View(view.shape, view.strides, misalignment)
-    return Node(op, srcs, shape, base.dtype, base.device, depth, static, view.offset - misalignment)
+    shape, strides, offset = view
+    misalignment = index(offset % 4)
+    return view_from((shape, strides, misalignment)), offset - misalignment
 
 
 def padded_shape(shape: Shape, widths: Widths) -> Shape:
@@ -202,34 +208,41 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | No
     """Many parts make a deep graph, so `settle` gets the result so far after each batch."""
     if not parts:
         raise ShapeError(f"{name}: need at least one tensor")
-    first = parts[0].shape
+    shape, places = _joined(name, tuple([part.shape for part in parts]), index(axis))
+    dtypes = {part.dtype for part in parts}
+    dtype = float32 if dtypes == {float32} else result_dtype(*parts)
+    if 0 in shape:
+        return regardless_of(constant(0, dtype, shape, parts[0].device), *parts)
+    result = Node(EMPTY, (), shape, dtype, None, 0)
+    # It stays weak until a part is not.
+    result.is_weak = dtype.kind != "c" and dtype in WIDE and defaults.spelling.weak_nodes
+    for at, (part, place) in enumerate(zip(parts, places, strict=True)):
+        if 0 not in part.shape:
+            if settle and at and not at % PARTS_PER_BATCH and result.op is UPDATE:
+                settle(result)
+            result = update(result, place, part)
+    if result.tape and result.op is UPDATE:
+        # The parts do not overlap, which the gradients of single updates cannot know.
+        result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
+        return result
+    return regardless_of(result, *[part for part in parts if 0 in part.shape])
+
+
+@lru_cache(maxsize=32)
+def _joined(name: str, shapes: tuple[Shape, ...], axis: int) -> tuple[Shape, tuple[View, ...]]:
+    """The shape of a concatenation, and the place of each part in it."""
+    first = shapes[0]
     axis = as_axis(name, axis, first)
-    for at, part in enumerate(parts):
-        shape = part.shape
+    for at, shape in enumerate(shapes):
         if len(shape) != len(first) or _without(shape, axis) != _without(first, axis):
             raise ShapeError(
                 f"{name}: tensor 0 has shape {first} and tensor {at} has shape {shape}; "
                 f"they must agree on every axis but {axis}"
             )
-    dtype = result_dtype(*parts)
-    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
-    if 0 in shape:
-        return regardless_of(constant(0, dtype, shape, parts[0].device), *parts)
-    result, strides = Node(EMPTY, (), shape, dtype, None, 0), dense(shape).strides
-    # It stays weak until a part is not.
-    result.is_weak = dtype.kind != "c" and dtype in WIDE and defaults.spelling.weak_nodes
-    start, places = 0, []
-    for at, part in enumerate(parts):
-        if settle and at and not at % PARTS_PER_BATCH and result.op is UPDATE and part.size:
-            settle(result)
-        places.append(View(part.shape, strides, start * strides[axis]))
-        result = update(result, places[-1], part) if part.size else result
-        start += part.shape[axis]
-    if result.tape and result.op is UPDATE:
-        # The parts do not overlap, which the gradients of single updates cannot know.
-        result.tape = Node(CONCATENATE, tuple(parts), shape, dtype, None, 0, places).tape
-        return result
-    return regardless_of(result, *[part for part in parts if not part.size])
+    *starts, length = accumulate([shape[axis] for shape in shapes], initial=0)
+    whole = dense(with_length(first, axis, length))
+    step, pairs = whole.strides[axis], zip(shapes, starts, strict=True)
+    return whole.shape, tuple([View(shape, whole.strides, start * step) for shape, start in pairs])
 
 
 def stack(parts: Sequence[Node], axis: int, settle: Settle | None = None) -> Node:

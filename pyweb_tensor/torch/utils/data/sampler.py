@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import partial
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, Generic, TypeVar
 
 from pyweb_tensor.torch._conversions import as_tensor
@@ -71,18 +71,21 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(self._draws())  # No Python runs for a single index.
+
+    def _draws(self) -> Iterator[list[int]]:
         count = len(self.data_source)
         generator = self.generator or Generator().manual_seed(draw_seed(None))
         if self.replacement:
             for start in range(0, self.num_samples, 32):
                 size = (min(32, self.num_samples - start),)
-                yield from randint(count, size, generator=generator, device="cpu").tolist()
+                yield randint(count, size, generator=generator, device="cpu").tolist()
             return
         passes, rest = divmod(self.num_samples, count)
         for _ in range(passes):
-            yield from _shuffled(count, generator)
+            yield _shuffled(count, generator)
         if rest or self.generator:  # Even an order that is not used moves that generator on.
-            yield from _shuffled(count, generator)[:rest]
+            yield _shuffled(count, generator)[:rest]
 
     def __len__(self) -> int:
         return self.num_samples

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
 from contextlib import suppress
 from copy import copy
+from operator import attrgetter, countOf
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,14 @@ def _of_views(nodes: Sequence[Node], depth: int) -> Node | None:
 def _of_results(nodes: Sequence[Node], depth: int) -> Node | None:
     """The same elementwise op on each sample is that op on the batch."""
     first = nodes[0]
-    columns = list(zip(*(node.srcs for node in nodes), strict=True))
-    if any(node.arg != first.arg for node in nodes) or not all(map(_are_alike, columns)):
+    columns = list(zip(*map(attrgetter("srcs"), nodes), strict=True))
+    if not _share("arg", nodes) or not all(map(_are_alike, columns)):
         return None
     sources = []
     for column in columns:
         one = column[0]
-        is_same = all(
-            x is one or (x.op is one.op is CONST and x.value == one.value) for x in column
+        is_same = len({*column}) == 1 or (
+            one.op is CONST and _share("op", column) and _share("value", column)
         )
         shape = len(nodes), *[1] * (len(first.shape) - len(one.shape)), *one.shape
         sources.append(one if is_same else reshape(_stacked(column, depth + 1), shape))
@@ -80,14 +81,19 @@ def _of_results(nodes: Sequence[Node], depth: int) -> Node | None:
 
 
 def _are_alike(nodes: Sequence[Node]) -> bool:
-    return len({(node.shape, node.dtype) for node in nodes}) == 1
+    return _share("shape", nodes) and _share("dtype", nodes)
+
+
+def _share(field: str, nodes: Sequence[Node]) -> bool:
+    """Whether they agree in it. This makes no Python call for each sample."""
+    return countOf(map(attrgetter(field), nodes), getattr(nodes[0], field)) == len(nodes)
 
 
 def _stacked(nodes: Sequence[Node], depth: int = 0) -> Node:
     """Nodes of one shape and dtype, through which no gradient flows, along a new first axis."""
     found = _on_host(nodes)
     op = nodes[0].op
-    if found is None and depth < MAX_DEPTH and all(node.op is op for node in nodes):
+    if found is None and depth < MAX_DEPTH and _share("op", nodes):
         if op is CONST:
             bits = [_bytes_of(node) for node in nodes]
             values = np.frombuffer(b"".join(bits), nodes[0].dtype._stored)
@@ -115,13 +121,13 @@ def _same_shapes(shapes: list[Any]) -> None:
 
 def collate_tensor_fn(batch: Sequence[Any], *, collate_fn_map: Collators | None = None) -> Any:
     """The tensors along a new first dimension."""
-    if not all(isinstance(x, PlainTensor) for x in batch):
+    if not all(issubclass(kind, PlainTensor) for kind in {*map(type, batch)}):
         kinds = sorted({type(x).__name__ for x in batch})
         raise TypeError(f"default_collate: cannot join tensors with other samples, got {kinds}")
     nodes = [*map(node_of, batch)]
     _same_shapes([node.shape for node in nodes])
     is_simple = _are_alike(nodes) and nodes[0].size > 0 and not is_recording()
-    if not is_simple or any(node.tape is not None for node in nodes):
+    if not is_simple or any(map(attrgetter("tape"), nodes)):
         return wrap(defaults.of_torch.call(stack, nodes, 0))
     return created(_stacked(nodes), as_tensor(batch[0]).device)
 
