@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.node import next_serial
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, root_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor
+from pyweb_tensor._src.tensor.typing import ORDINARY
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,7 +77,8 @@ def call_in(
 def adopted(kind: type[Spelled], result: T) -> T:
     """Change the class of the tensors in a result, which are new or already in this dialect."""
     if isinstance(result, Tensor):
-        is_scalar = result._base is None and not result._node.shape and result._is_scalar
+        is_owner = type(result) in ORDINARY and result._base is None  # A masked tensor is neither.
+        is_scalar = is_owner and not result._node.shape and result._is_scalar
         result.__class__ = kind._scalar if is_scalar else kind
     elif isinstance(result, (list, tuple)) and not _INERT.issuperset(map(type, result)):
         for item in result:

@@ -70,6 +70,8 @@ def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 is_elementwise = path in masked.ELEMENTWISE and (path != "where" or len(given) > 1)
                 if is_elementwise and any(map(masked.is_masked, given)):
                     return masked.elementwise(call, *args, **options)
+                if path in masked.REDUCTIONS and args and masked.is_masked(first):
+                    return masked.reduction(call, *args, **options)
                 if (result := answer(path, args, options, gives_number)) is not NotImplemented:
                     return result
         try:

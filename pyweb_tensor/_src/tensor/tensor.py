@@ -431,15 +431,12 @@ class Tensor(Handle, BufferExporter):
             if (traced := traced_indexing.read(self, key)) is not None:
                 return traced  # type: ignore[no-any-return]
         if not is_plain(key):
-            from pyweb_tensor._src.tensor import advanced_indexing
+            from pyweb_tensor._src.tensor import advanced_indexing, masked
 
             key = advanced_indexing.parse(key, self.ndim, is_write=False)
             if any(map(advanced_indexing.is_array, key)):
-                if open_recordings:
-                    from pyweb_tensor._src.tensor import masked
-
-                    if (selected := masked.read(self, key)) is not None:
-                        return selected  # type: ignore[no-any-return]
+                if (selected := masked.read(self, key)) is not None:
+                    return selected  # type: ignore[no-any-return]
                 return self._wrap(advanced_indexing.read(self, key))
         view, is_scalar = apply_index(layout_of(self), key)
         if is_scalar:  # A snapshot, so that `a[0], a[1] = a[1], a[0]` swaps.
@@ -453,16 +450,12 @@ class Tensor(Handle, BufferExporter):
             if traced_indexing.assign(self, key, value):
                 return
         if not is_plain(key):
-            from pyweb_tensor._src.tensor import advanced_indexing
+            from pyweb_tensor._src.tensor import advanced_indexing, masked
 
             key = advanced_indexing.parse(key, self.ndim, is_write=True)
             if any(map(advanced_indexing.is_array, key)):
-                if open_recordings:
-                    from pyweb_tensor._src.tensor import masked
-
-                    if masked.assign(self, key, value):
-                        return
-                advanced_indexing.assign(self, key, self._assigned(value))
+                if not masked.assign(self, key, value):
+                    advanced_indexing.assign(self, key, self._assigned(value))
                 return
         view, _ = apply_index(layout_of(self), key)
         if isinstance(value, Handle) and value._base is not None and value._base is base_of(self):
