@@ -30,7 +30,7 @@ from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.reductions import DOT, MAX, MIN, PROD, SUM, ReductionSpace
-from pyweb_tensor._src.graph.primitives.routines import ACCUMULATE_SORTED, SCAN, SCATTER, SORT
+from pyweb_tensor._src.graph.primitives.routines import ACCUMULATE, SCAN, SCATTER, SORT
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense, view_from
 
@@ -248,7 +248,7 @@ def _last_with_same(positions: Node, limit: int) -> Node:
 
 
 def _accumulate(node: Node, at: int) -> VJP:
-    (base, positions, values, _), (combine, width) = node.srcs, node.arg
+    (base, positions, values, *_), (combine, width) = node.srcs, node.arg
     if combine is not ops.ADD:
         return _combined, at, combine, width, base, positions, values
     return (_written, positions, True, width, values.shape) if at else (reshape, base.shape)
@@ -317,6 +317,6 @@ RULES: dict[Op, Rule] = {
     SCAN: _scan,
     SORT: lambda node, at: (_unsorted, node.srcs[0]),
     SCATTER: _scatter,
-    ACCUMULATE_SORTED: _accumulate,
+    ACCUMULATE: _accumulate,
     SOLVE: lambda node, at: (_through_solve, node.srcs[0], node),
 }
