@@ -7,6 +7,16 @@ import wgpu
 from wgpu.backends import wgpu_native
 
 
+class _Calls:
+    """wgpu's C interface, in a form that can be patched."""
+
+    def __init__(self, lib):
+        self._lib = lib
+
+    def __getattr__(self, name):
+        return getattr(self._lib, name)
+
+
 class DesktopProbe:
     def __init__(self, patch):
         self.budget = math.inf
@@ -23,7 +33,8 @@ class DesktopProbe:
 
         wrap(wgpu_native.GPUDevice, "create_buffer", self._create_buffer)
         wrap(wgpu_native.GPUDevice, "create_shader_module", self._create_shader_module)
-        wrap(wgpu_native.GPUComputePassEncoder, "dispatch_workgroups", self._dispatch)
+        patch.setattr(wgpu_native, "lib", _Calls(wgpu_native.lib))
+        wrap(wgpu_native.lib, "wgpuComputePassEncoderDispatchWorkgroups", self._dispatch)
         wrap(wgpu_native.GPUQueue, "write_buffer", self._write_buffer)
 
     def liveBytes(self):

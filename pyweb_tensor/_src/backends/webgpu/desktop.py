@@ -8,9 +8,8 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,11 +19,12 @@ from pyweb_tensor._src.backends.steps import Blocking
 from pyweb_tensor._src.backends.webgpu import driver
 from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import DeviceError, OutOfMemoryError
-from pyweb_tensor._src.graph.sizes import round_up
 
 try:
     import wgpu
     from wgpu.backends import wgpu_native
+
+    from pyweb_tensor._src.backends.webgpu import native
 except ImportError:
     raise DeviceError(
         "WebGPU on the desktop needs wgpu; install this package with its `desktop` extra"
@@ -34,11 +34,23 @@ Usage = wgpu.BufferUsage
 _STORAGE = Usage.STORAGE | Usage.UNIFORM | Usage.INDIRECT | Usage.QUERY_RESOLVE
 _STORAGE |= Usage.COPY_SRC | Usage.COPY_DST
 _INITIAL_PARAMS_BYTES = 1024 * driver.PARAMS_ALIGNMENT
+_ALIGNMENT_WORDS = driver.PARAMS_ALIGNMENT // 4
+_PADDING = [array("I", [0] * (-length % _ALIGNMENT_WORDS)) for length in range(_ALIGNMENT_WORDS)]
+_MAX_BIND_GROUPS = 8192
+_SET_UP_FIELDS = {
+    driver.CREATE: 2,
+    driver.UPLOAD: 2,
+    driver.COMPILE: 4,
+    driver.DEFINE: 2,
+    driver.FORGET: 0,
+}
 _FEATURES = {
     "timestamp-query": "timestamp-query",
     "subgroup": "subgroups",
     "shader-f16": "shader-f16",
 }
+
+_Bindings: TypeAlias = tuple[int, bytes]  # A pipeline, and the (handle, start, size) of each chunk.
 
 
 def _hyphenated(name: str) -> str:
@@ -99,28 +111,18 @@ class DesktopDriver:
         self._adopted: set[int] = set()
         self._pipelines: dict[int, tuple[Any, Any, list[int]]] = {}
         self._params = self._uniform_buffer(_INITIAL_PARAMS_BYTES)
+        self._groups: dict[_Bindings, Any] = {}  # Making one costs ten dispatches.
         self._reserved = self._staging(driver.RESERVED_READ_BYTES + driver.STATUS_BYTES)
+        self._spare: list[Any] = []  # Staging buffers for reading ahead.
         self._error = ""
         self._lost = False
         self._reading = threading.Lock()
 
     def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
-        stream = iter(words)
-        slots: list[int] = []
-        dispatches: list[_Dispatch] = []
-        timers: dict[int, tuple[int, int]] = {}
-        is_set_up = True
-        for command in stream:
-            if command == driver.SLOTS:
-                slots = list(islice(stream, next(stream)))
-            elif command in (driver.DISPATCH, driver.INDIRECT, driver.REPEAT):
-                dispatches += _dispatches(command, stream, slots)
-            elif command == driver.TIME:
-                timers[len(dispatches)] = next(stream), next(stream)
-            else:
-                is_set_up &= self._attempt(self._set_up, command, stream, blobs)
-        if dispatches and is_set_up:  # After a failed upload they would compute on stale data.
-            self._attempt(self._submit, dispatches, timers)
+        batch = _Batch()
+        self._follow(words, blobs, batch)
+        if batch.dispatches and batch.is_sound:
+            self._attempt(self._submit, batch)
         return not self._lost
 
     def dispatch(
@@ -131,14 +133,17 @@ class DesktopDriver:
     def read(self, ranges: "array[int]", out: Array) -> Blocking:
         return Blocking(partial(self._read, ranges, out))
 
+    def read_ahead(self, ranges: "array[int]", out: Array) -> "_ReadAhead":
+        return _ReadAhead(self, ranges, out)
+
     def check(self, definition: str) -> Blocking:
         return Blocking(partial(self._check, definition))
 
     def stopwatch(self) -> Any:
-
         return DesktopStopwatch(self)
 
     def destroy(self, handle: int) -> None:
+        self._groups.clear()  # They would keep the buffer alive.
         self._buffers.pop(handle, None)  # wgpu frees it once no submit in flight needs it.
 
     def empty_cache(self) -> None:
@@ -184,9 +189,10 @@ class DesktopDriver:
 
     def _read(self, ranges: "array[int]", out: Array) -> str:
         with waiting, self._reading:
-            if self._attempt(self._copy_out, ranges, out):
-                return driver.DONE
-        return driver.LOST if self._lost else driver.FAILED
+            return self._outcome(self._attempt(self._copy_out, ranges, out))
+
+    def _outcome(self, is_done: bool) -> str:
+        return driver.DONE if is_done else driver.LOST if self._lost else driver.FAILED
 
     def _check(self, definition: str) -> tuple[str, int, int]:
         try:
@@ -207,25 +213,60 @@ class DesktopDriver:
             return False
         return True
 
-    def _set_up(self, command: int, stream: Iterator[int], blobs: Sequence[Array]) -> None:
+    def _follow(self, words: "array[int]", blobs: Sequence[Array], batch: "_Batch") -> None:
+        """Carry out the commands that set things up, and collect the dispatches."""
+        at, length = 0, len(words)
+        while at < length:
+            command = words[at]
+            if command in (driver.DISPATCH, driver.INDIRECT):
+                end = at + 6 + 3 * words[at + 5]
+                count = words[end]
+                batch.add(words[at:end])
+                batch.params += words[end + 1 : (at := end + 1 + count)]
+                batch.params += _PADDING[count % _ALIGNMENT_WORDS]
+            elif command == driver.SLOTS:
+                batch.slots = words[at + 2 : (at := at + 2 + words[at + 1])]
+            elif command == driver.REPEAT:
+                at = self._repeat(words, at + 1, batch)
+            elif command == driver.TIME:
+                batch.timers[len(batch.dispatches)] = words[at + 1], words[at + 2]
+                at += 3
+            else:
+                fields = words[at + 1 : (at := at + 1 + _SET_UP_FIELDS[command])]
+                batch.is_sound &= self._attempt(self._set_up, command, fields, blobs)
+
+    def _repeat(self, words: "array[int]", at: int, batch: "_Batch") -> int:
+        turns, length, count = words[at : at + 3]
+        start = at + 3 + 2 * count
+        steps = list(zip(words[at + 3 : start : 2], words[at + 4 : start : 2], strict=True))
+        body, first = words[start : start + length], len(batch.dispatches)
+        for _ in range(turns if steps else 1):
+            self._follow(body, (), batch)
+            for word, step in steps:
+                body[word] = (body[word] + step) & 0xFFFFFFFF
+        if not steps:
+            batch.dispatches[first:] *= turns
+        return start + length
+
+    def _set_up(self, command: int, fields: Sequence[int], blobs: Sequence[Array]) -> None:
         if command == driver.CREATE:
-            handle, size = islice(stream, 2)
+            handle, size = fields
             self._buffers[handle] = self.device.create_buffer(size=size, usage=_STORAGE)
         elif command == driver.UPLOAD:
-            handle, blob = islice(stream, 2)
+            handle, blob = fields
             data = blobs[blob].reshape(-1).view(np.uint8)
             if data.size % 4:
                 data = np.pad(data, (0, -data.size % 4))
             self.device.queue.write_buffer(self._buffers[handle], 0, data)
         elif command == driver.COMPILE:
-            number, writable, bindings, blob = islice(stream, 4)
+            number, writable, bindings, blob = fields
             self._pipelines[number] = self.compile(bytes(blobs[blob]).decode(), writable, bindings)
         elif command == driver.DEFINE:
-            number, blob = islice(stream, 2)
+            number, blob = fields
             self._pipelines[number] = self._define(json.loads(bytes(blobs[blob])))
         else:
-            assert command == driver.FORGET
             self._pipelines.clear()
+            self._groups.clear()
 
     def compile(self, source: str, writable: int, bindings: int) -> tuple[Any, Any, list[int]]:
         kinds = ["uniform"] + ["storage"] * writable + ["read-only-storage"] * (bindings - writable)
@@ -264,70 +305,46 @@ class DesktopDriver:
     def _staging(self, size: int) -> Any:
         return self.device.create_buffer(size=size, usage=Usage.MAP_READ | Usage.COPY_DST)
 
-    def _submit(self, dispatches: list["_Dispatch"], timers: dict[int, tuple[int, int]]) -> None:
-        params = bytearray()
-        places: dict[bytes, int] = {}
-        for own in dict.fromkeys(dispatch.params for dispatch in dispatches):
-            places[own] = len(params)
-            params += own.ljust(round_up(len(own), driver.PARAMS_ALIGNMENT))
-        offsets = [places[dispatch.params] for dispatch in dispatches]
-        if len(params) + driver.PARAMS_BYTES > self._params.size:
-            self._params = self._uniform_buffer(2 * len(params))
-        self.device.queue.write_buffer(self._params, 0, params)
-
-        encoder = self.device.create_command_encoder()
-        work = iter(enumerate(zip(dispatches, offsets, strict=True)))
-        compute = None
-        groups: dict[Any, Any] = {}
-        for at, (dispatch, offset) in work:
-            if at not in timers:
-                compute = compute or encoder.begin_compute_pass()
-                self._encode(compute, dispatch, offset, groups)
-                continue
-            handle, count = timers[at]
-            timed = [(dispatch, offset), *(item for _, item in islice(work, count - 1))]
-            self._encode_timed(encoder, timed, self._buffers[handle])
-        if compute:
-            compute.end()
-        self.device.queue.submit([encoder.finish()])
-
-    def _encode_timed(self, encoder: Any, timed: list[tuple["_Dispatch", int]], out: Any) -> None:
-        queries = self.device.create_query_set(type="timestamp", count=2 * len(timed))
-        for at, (dispatch, offset) in enumerate(timed):
-            compute = encoder.begin_compute_pass(
-                timestamp_writes={
-                    "query_set": queries,
-                    "beginning_of_pass_write_index": 2 * at,
-                    "end_of_pass_write_index": 2 * at + 1,
-                }
+    def _submit(self, batch: "_Batch") -> None:
+        if 4 * len(batch.params) + driver.PARAMS_BYTES > self._params.size:
+            self._params = self._uniform_buffer(8 * len(batch.params))
+            self._groups.clear()
+        native.write(self.device, self._params, batch.params)
+        pipelines, groups = self._pipelines, self._groups
+        dispatches = [
+            (
+                pipelines[key[0]][0],
+                groups.get(key) or self._bind_group(key),
+                offset,
+                self._buffers[x] if z is None else x,
+                y,
+                z,
             )
-            self._encode(compute, dispatch, offset, {})
-            compute.end()
-        encoder.resolve_query_set(queries, 0, 2 * len(timed), out, 0)
+            for key, offset, x, y, z in batch.dispatches
+        ]
+        encoder, done = native.Encoder(self.device), 0
+        query_sets = []
+        for first, (handle, count) in batch.timers.items():
+            query_sets.append(self.device.create_query_set(type="timestamp", count=2 * count))
+            done = first + count
+            encoder.compute_timed(dispatches[first:done], query_sets[-1], self._buffers[handle])
+        encoder.compute(dispatches[done:])
+        encoder.submit()
 
-    def _encode(
-        self, compute: Any, dispatch: "_Dispatch", offset: int, groups: dict[Any, Any]
-    ) -> None:
-        """`groups` has the bind groups of this submit so far, which a loop uses again."""
-        key = dispatch.pipeline, dispatch.chunks
-        if key not in groups:
-            groups[key] = self._bind_group(dispatch)
-        compute.set_pipeline(self._pipelines[dispatch.pipeline][0])
-        compute.set_bind_group(0, groups[key], [offset])
-        if dispatch.gate is None:
-            compute.dispatch_workgroups(dispatch.x, dispatch.y, dispatch.z)
-        else:
-            compute.dispatch_workgroups_indirect(self._buffers[dispatch.gate], dispatch.y)
-
-    def _bind_group(self, dispatch: "_Dispatch") -> Any:
-        _, layout, numbers = self._pipelines[dispatch.pipeline]
+    def _bind_group(self, key: "_Bindings") -> Any:
+        (_, layout, numbers), chunks = self._pipelines[key[0]], array("I", key[1])
         resources = [{"buffer": self._params, "offset": 0, "size": driver.PARAMS_BYTES}]
-        for handle, start, size in dispatch.chunks:
+        for handle, start, size in _triples(chunks):
             buffer = self._buffers[handle]
             size = min(size, buffer.size // 4 * 4 - start)
             resources.append({"buffer": buffer, "offset": start, "size": size})
         entries = [{"binding": n, "resource": r} for n, r in zip(numbers, resources, strict=True)]
-        return self.device.create_bind_group(layout=layout, entries=entries)
+        group = self.device.create_bind_group(layout=layout, entries=entries)
+        if len(self._groups) >= _MAX_BIND_GROUPS:
+            self._groups.clear()
+        if self._adopted.isdisjoint(chunks[::3]):  # Those have to be checked: see `_bind`.
+            self._groups[key] = group
+        return group
 
     def _bind(self, gpu_buffer: Any) -> None:
         """Raises for a destroyed or a stranger's buffer, where a submit would end the process."""
@@ -337,45 +354,78 @@ class DesktopDriver:
         self.device.create_bind_group(layout=layout, entries=[entry])
 
     def _copy_out(self, ranges: "array[int]", out: Array) -> None:
+        reserved = self._reserved
+        staging = reserved if out.size <= reserved.size else self._staging(out.size)
+        self._gather(ranges, staging)
+        try:
+            native.read(self.device, staging, out, not self.adapter.is_software)
+        except BaseException:
+            if staging is reserved:
+                self._reserved = self._staging(reserved.size)
+            raise
+
+    def _gather(self, ranges: "array[int]", staging: Any) -> None:
         for handle in self._adopted.intersection(ranges[::3]):
             self._bind(self._buffers[handle])
-        if self._reserved.map_state != "unmapped":  # The last read was interrupted.
-            self._reserved = self._staging(self._reserved.size)
-        staging = self._reserved if out.size <= self._reserved.size else self._staging(out.size)
-        encoder = self.device.create_command_encoder()
-        done = 0
-        for handle, start, size in zip(ranges[::3], ranges[1::3], ranges[2::3], strict=True):
-            encoder.copy_buffer_to_buffer(self._buffers[handle], start, staging, done, size)
+        encoder, done = native.Encoder(self.device), 0
+        for handle, start, size in _triples(ranges):
+            encoder.copy(self._buffers[handle], start, staging, done, size)
             done += size
-        self.device.queue.submit([encoder.finish()])
-        staging.map_sync("READ", 0, out.size)
-        out[:] = np.frombuffer(staging.read_mapped(0, out.size, copy=False), np.uint8)
-        staging.unmap()
+        encoder.submit()
 
 
-class _Dispatch:
-    def __init__(self, stream: Iterator[int], slots: list[int], is_indirect: bool) -> None:
-        self.pipeline, self.x, self.y, self.z, bindings = islice(stream, 5)
-        self.gate = slots[self.x] if is_indirect else None  # The buffer that has its grid.
-        self.chunks = tuple(
-            [(slots[next(stream)], next(stream), next(stream)) for _ in range(bindings)]
-        )
-        self.params = array("I", islice(stream, next(stream))).tobytes()
+class _Batch:
+    """What one submit is made of."""
+
+    def __init__(self) -> None:
+        self.slots = array("I")
+        self.params = array("I")
+        self.dispatches: list[tuple[_Bindings, int, int, int, int | None]] = []
+        self.timers: dict[int, tuple[int, int]] = {}  # Handle and count, by their first dispatch.
+        self.is_sound = True  # After a failed upload, its dispatches would compute on stale data.
+
+    def add(self, fields: "array[int]") -> None:
+        """A dispatch, from its words up to the parameters, which are to come next in `params`."""
+        slots, chunks = self.slots, fields[6:]
+        for at in range(0, len(chunks), 3):
+            chunks[at] = slots[chunks[at]]
+        command, pipeline, x, y, z = fields[:5]
+        grid = (x, y, z) if command == driver.DISPATCH else (slots[x], y, None)
+        self.dispatches.append(((pipeline, chunks.tobytes()), 4 * len(self.params), *grid))
 
 
-def _dispatches(command: int, stream: Iterator[int], slots: list[int]) -> list[_Dispatch]:
-    if command != driver.REPEAT:
-        return [_Dispatch(stream, slots, command == driver.INDIRECT)]
-    turns, length, count = islice(stream, 3)
-    steps = [(next(stream), next(stream)) for _ in range(count)]
-    body, found = list(islice(stream, length)), []
-    for _ in range(turns if steps else 1):
-        words = iter(body)
-        for inner in words:
-            found += _dispatches(inner, words, slots)
-        for at, step in steps:
-            body[at] = (body[at] + step) & 0xFFFFFFFF
-    return found if steps else found * turns
+class _ReadAhead:
+    """A read of up to `RESERVED_READ_BYTES`, whose copy has been submitted."""
+
+    def __init__(self, owner: DesktopDriver, ranges: "array[int]", out: Array) -> None:
+        self._driver, self._out = owner, out
+        self._is_copied = owner._attempt(self._copy, ranges)
+
+    def _copy(self, ranges: "array[int]") -> None:
+        owner = self._driver
+        self._staging = owner._spare.pop() if owner._spare else owner._staging(owner._reserved.size)
+        owner._gather(ranges, self._staging)
+
+    def block(self) -> str:
+        owner = self._driver
+        with waiting:
+            is_done = self._is_copied and owner._attempt(
+                native.read, owner.device, self._staging, self._out, not owner.adapter.is_software
+            )
+        if is_done:
+            self.close()
+        return owner._outcome(is_done)
+
+    async def wait(self) -> str:
+        return self.block()
+
+    def close(self) -> None:
+        if self._is_copied:
+            self._driver._spare.append(self._staging)
+
+
+def _triples(words: "array[int]") -> Iterator[tuple[int, int, int]]:
+    return zip(words[::3], words[1::3], words[2::3], strict=True)
 
 
 def _diagnosis(report: str) -> tuple[str, int, int]:
