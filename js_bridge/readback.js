@@ -12,10 +12,11 @@
   const PROMPT_MS = 8; // Beside a longer wait, the browser's own delay counts for little.
   const IS_CHROMIUM = /Chrome\//.test(globalThis.navigator?.userAgent ?? "");
 
-  /** A read through a mapped buffer. Python awaits `ready`, calls `copyTo`, and always closes. */
+  /** A read through a mapped buffer. Python awaits `wait`, calls `copyTo`, and always closes. */
   class PendingRead {
     #mapped = false;
     #closed = false;
+    #ready;
 
     /**
      * @param {BridgePlayer} player @param {GPUBuffer} staging @param {number} size
@@ -27,19 +28,23 @@
       this.size = size;
       this.ticket = ticket;
       this.spare = spare;
-      this.ready = this.#map();
+      this.#ready = this.#map();
+    }
+
+    wait() {
+      this.player.reader.prompt(this.staging);
+      return this.#ready;
     }
 
     async #map() {
+      const earlier = this.player.caughtUp();
       try {
-        const mapping = this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
-        this.player.reader.prompt(this.staging);
-        await mapping;
+        await this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
         this.#mapped = true;
       } catch {
         if (!this.#closed) await this.player.reader.checkDevice();
       }
-      await this.player.caughtUp();
+      await earlier;
     }
 
     /** @param {number} address @returns {BridgeOutcome} */

@@ -2,7 +2,9 @@
 
 import asyncio
 
-from scenarios import MIB, on, on_gpu, random_words
+import numpy as np
+import pytest
+from scenarios import EVERYWHERE, MIB, on, on_gpu, random_words
 
 
 @on("main-jspi")
@@ -40,3 +42,97 @@ async def test_an_idle_page_gives_its_pool_back(pw, gpu):
     assert gpu.liveBytes() > 4 * MIB
     await asyncio.sleep(0.1)  # Timers fire in order, however slow the machine is.
     assert gpu.liveBytes() < 4 * MIB
+
+
+def count_reads(pw, log):
+    """Lists how each of the default device's copies to the host begins."""
+    driver = pw.default_device()._backend.driver
+    for name in ("read_ahead", "read"):
+
+        def logged(*args, name=name, original=getattr(driver, name)):  # noqa: B008
+            log.append(name)
+            return original(*args)
+
+        setattr(driver, name, logged)
+
+
+def looked_up(pw, place):
+    """A stored scalar, ten times `place`, with a guard that it is under 4."""
+    places = on_gpu(pw, np.array([place], np.uint32)).astype("int32")
+    value = (pw.arange(4) * 10)[places].sum()
+    pw.eval(value)
+    return value
+
+
+def prefetch(tensor):
+    from pyweb_tensor._src.runtime import reading
+
+    reading.prefetch(tensor._node)
+
+
+@on(*EVERYWHERE)
+async def test_a_value_and_its_guards_come_in_one_trip(pw, gpu):
+    await pw.init()
+    good, bad, log = looked_up(pw, 2), looked_up(pw, 7), []
+    count_reads(pw, log)
+    assert (good.item(), log) == (20, ["read"])
+    for _ in range(2):
+        with pytest.raises(IndexError):
+            bad.item()
+
+
+@on(*EVERYWHERE)
+async def test_a_loop_reads_ahead_for_as_long_as_it_reads(pw, gpu):
+    await pw.init()
+    values, log = [looked_up(pw, place) for place in (0, 1, 2, 7, 3, 3, 3)], []
+    count_reads(pw, log)
+    for place, value in enumerate(values[:3]):
+        prefetch(value)
+        assert value.item() == 10 * place
+    assert log.count("read_ahead") == 2
+    prefetch(values[3])
+    with pytest.raises(IndexError):
+        await values[3].data()
+    for value in values[4:]:
+        prefetch(value)
+    assert log.count("read_ahead") == 4
+    assert [value.item() for value in values[4:]] == [30] * 3
+
+
+@on(*EVERYWHERE)
+async def test_a_read_ahead_is_never_stale(pw, gpu):
+    await pw.init()
+
+    @pw.jit
+    def bump(x):
+        x += 1
+
+    total = on_gpu(pw, np.zeros(1, np.uint32))
+    for turn in range(1, 6):
+        bump(total)
+        prefetch(total)
+        assert total.item() == 2 * turn - 1
+        prefetch(total)
+        bump(total)
+        prefetch(total)
+        bump(total)
+        assert total.item() == 2 * turn + 1
+        total -= 1
+
+
+@on("main-jspi", "desktop")
+async def test_a_read_ahead_tells_earlier_failures_from_later_ones(pw, gpu):
+    await pw.init()
+    for _ in range(2):
+        value = looked_up(pw, 1)
+        prefetch(value)
+        assert value.item() == 10
+    value = looked_up(pw, 2)
+    prefetch(value)
+    gpu.failNextSubmit = True
+    later = value + 1
+    pw.eval(later)
+    assert value.item() == 20
+    prefetch(later)
+    with pytest.raises(pw.DeviceError, match="rejected"):
+        later.item()

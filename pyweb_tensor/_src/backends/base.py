@@ -116,6 +116,9 @@ class Backend(ABC):
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         """The ranges' bytes, joined, once all work is done. Never stale: it raises instead."""
 
+    def read_ahead(self, ranges: Sequence[Range]) -> None:  # noqa: B027
+        """A hint that these will be read. That read then need not wait for any later work."""
+
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
         """The kernel times behind a list that was `self.timings`."""
         yield from ()

@@ -14,7 +14,7 @@ from pyweb_tensor._src.graph.modes import refuse_in_jit
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA, VIEW
 from pyweb_tensor._src.graph.sizes import MIB, round_up
-from pyweb_tensor._src.graph.storage import Storage, host_view, split_view
+from pyweb_tensor._src.graph.storage import Guard, Storage, host_view, split_view
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
@@ -22,7 +22,6 @@ from pyweb_tensor._src.runtime.flush import (
     SMALL_BYTES,
     flush,
     forget_confirmed_uploads,
-    read_guards,
     unavailable,
 )
 
@@ -55,6 +54,17 @@ def read_stored(node: Node) -> Steps[Array]:
     return host_view(base, view).copy()
 
 
+def prefetch(node: Node) -> None:
+    """Note that a small stored node is likely to be read, after more work has been started.
+
+    That read then returns while the device is still busy with the work. This never blocks.
+    """
+    storage = node.value
+    if node.op is BUFFER and type(storage) is Storage and storage.buffer and storage.host is None:
+        whole = Range(storage.buffer, 0, round_up(node.nbytes, 4))
+        node.device.read_ahead([whole, *_flags(storage).values()])
+
+
 def synchronize() -> Steps[None]:
     """Wait for every device, and raise what has gone wrong on one since the last look."""
     for backend in devices.opened:
@@ -67,6 +77,11 @@ def synchronize() -> Steps[None]:
 
 def _has_host_copy(node: Node) -> bool:
     return node.op is BUFFER and node.value.host is not None
+
+
+def _flags(storage: Storage) -> dict[Guard, Range]:
+    """Where the outcomes are of the guards that have not been read."""
+    return {g: Range(g.flag.value.buffer, 0, 4) for g in storage.guards if g.flag}
 
 
 def _download(node: Node, first: int, count: int) -> Steps[Array]:
@@ -84,25 +99,27 @@ def _download(node: Node, first: int, count: int) -> Steps[Array]:
     storage: Storage = node.value
     if storage.buffer is None:
         raise unavailable(node)
-    yield from read_guards(backend, storage.guards)
-    for guard in storage.guards:
-        if guard.error:
-            raise copy(guard.error)
-    storage.guards = ()
-
     size = node.dtype.itemsize
     start, end = first * size // 4 * 4, round_up((first + count) * size, 4)
-    if end - start <= MAX_READ_BYTES:
-        data = yield from backend.read([Range(storage.buffer, start, end - start)])
-    else:
-        data = np.empty(end - start, np.uint8)
-        for at in range(0, data.size, MAX_READ_BYTES):
+    head, flags = Range(storage.buffer, start, min(end - start, MAX_READ_BYTES)), _flags(storage)
+    data = yield from backend.read([head, *flags.values()])
+    if storage.guards:
+        for guard, word in zip(flags, data[head.size :].view(np.int32).tolist(), strict=True):
+            guard.error, guard.flag = guard.make_error(word) if word else None, None
+        for guard in storage.guards:
+            if guard.error:
+                raise copy(guard.error)
+        storage.guards = ()
+    if end - start > MAX_READ_BYTES:
+        known, data = data[: head.size], np.empty(end - start, np.uint8)
+        data[: head.size] = known
+        for at in range(head.size, data.size, MAX_READ_BYTES):
             part = data[at : at + MAX_READ_BYTES]
-            part[:] = yield from backend.read([Range(storage.buffer, start + at, part.size)])
+            part[:] = yield from backend.read([Range(head.buffer, start + at, part.size)])
     counters.readbacks += 1
     forget_confirmed_uploads()
     if backend.is_gpu:
-        _tiny_reads.note(data.size)
+        _tiny_reads.note(end - start)
     return data[first * size - start :][: count * size].view(node.dtype._stored)
 
 

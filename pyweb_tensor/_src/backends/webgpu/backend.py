@@ -12,7 +12,7 @@ from pyweb_tensor._src.backends.pool import Buffer, counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.webgpu.codegen import schedule
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe
-from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS, Driver
+from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS, RESERVED_READ_BYTES, Driver
 from pyweb_tensor._src.backends.webgpu.queue import Executable, Queue, Watch
 from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
 from pyweb_tensor._src.compiler.work import Versions
@@ -142,6 +142,10 @@ class WebGpuBackend(Backend):
         if self._untuned:
             self._tune()
         return data
+
+    def read_ahead(self, ranges: Sequence[Range]) -> None:
+        if sum(size for _, _, size in ranges) <= RESERVED_READ_BYTES:
+            self.queue.read_ahead(ranges)
 
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
         return self.queue.read_times(timings)

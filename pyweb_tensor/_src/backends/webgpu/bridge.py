@@ -114,6 +114,9 @@ class BridgeDriver:
         self._bursts.release()
         return _Read(self._reader, ranges, out)
 
+    def read_ahead(self, ranges: "array[int]", out: Array) -> "_Read":
+        return self.read(ranges, out).start()
+
     def check(self, definition: str) -> browser.Promised:
         return browser.Promised(lambda: browser.call(self._player, "check", definition))
 
@@ -168,15 +171,25 @@ class _Read:
         self._reader = reader
         self._ranges = ranges
         self._out = out
+        self._pending: Any = None
+
+    def start(self) -> "_Read":
+        if self._pending is None:
+            self._pending = self._reader.begin(*self._ranges.buffer_info())
+        return self
+
+    def close(self) -> None:
+        if self._pending is not None:
+            self._pending.close()
 
     def block(self) -> str:
         if browser.can_suspend():
-            pending = self._reader.begin(*self._ranges.buffer_info())
             try:
-                browser.suspend(pending.ready)
-                return str(pending.copyTo(browser.address(self._out)))
+                browser.suspend(self.start()._pending.wait())
+                return str(self._pending.copyTo(browser.address(self._out)))
             finally:
-                pending.close()
+                self.close()
+        self.close()
         if self._reader.hasCanvas:
             outcome = self._reader.now(*self._ranges.buffer_info(), browser.address(self._out))
             if outcome == SILENT:  # The browser confirms a loss only from its event loop.
@@ -192,12 +205,11 @@ class _Read:
         )
 
     async def wait(self) -> str:
-        pending = self._reader.begin(*self._ranges.buffer_info())
         try:
-            await pending.ready
-            return str(pending.copyTo(browser.address(self._out)))
+            await self.start()._pending.wait()
+            return str(self._pending.copyTo(browser.address(self._out)))
         finally:
-            pending.close()
+            self.close()
 
 
 def share(gpu_device: Any) -> BridgeDriver:

@@ -55,6 +55,11 @@ class Adapter(NamedTuple):
     limits: Mapping[str, int]
 
 
+class StartedRead(Request, Protocol):
+    def close(self) -> None:
+        """Give up a read that nothing has waited for."""
+
+
 class Driver(Protocol):
     adapter: Adapter
     device: Any  # The GPUDevice.
@@ -81,6 +86,9 @@ class Driver(Protocol):
 
     def read(self, ranges: "array[int]", out: Array) -> Request:
         """Copy (handle, start, size) triples into `out`. The request gives the outcome."""
+
+    def read_ahead(self, ranges: "array[int]", out: Array) -> StartedRead:
+        """As `read`, for a small one. It starts now, and waits for no work that is sent later."""
 
     def check(self, definition: str) -> Request:
         """Try the JSON of a DEFINE. The request gives the error or "", its line and its column."""

@@ -9,13 +9,14 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import REMEDY, Buffer, Pool, cannot_allocate, counters
-from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.backends.steps import Request, Steps
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, Section, cut, sections
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule
 from pyweb_tensor._src.backends.webgpu.driver import (
@@ -36,6 +37,7 @@ from pyweb_tensor._src.backends.webgpu.driver import (
     TIME,
     UPLOAD,
     Driver,
+    StartedRead,
     stamp_commands,
     stamped,
 )
@@ -111,6 +113,28 @@ class Timed(NamedTuple):
     sources: list[str]
 
 
+class Fetch(NamedTuple):
+    """A copy to the host, of some ranges and then the status."""
+
+    request: Request
+    data: Array
+    expected: int  # The stamp.
+    uploaded_bytes: int  # Before it.
+
+
+class Ahead(NamedTuple):
+    """Ranges that are likely to be read, and their copy if one has been started."""
+
+    contents: list[tuple[Any, ...]]
+    fetch: Fetch | None
+    started: StartedRead | None
+
+
+def _contents(ranges: Sequence[Range]) -> list[tuple[Any, ...]]:
+    """What is equal for as long as the ranges' bytes are, and keeps no buffer alive."""
+    return [(ref(buffer), buffer.written, start, size) for buffer, start, size in ranges]
+
+
 class Queue:
     """Numbers and stamps the submits, and tells `backend` which have run, failed or been lost."""
 
@@ -123,6 +147,8 @@ class Queue:
         self.commands = Commands()  # What the next submit begins with.
         self.count = 0
         self.uploaded_bytes = 0  # Since the last read.
+        self._ahead: Ahead | None = None
+        self._was_read = False  # What `read_ahead` was last given.
         self._pipelines: dict[str, int] = {}  # The number of each, by its source or interface.
         self._loss = ""
         self.commands.add(CREATE, STATUS_HANDLE, STATUS_BYTES)
@@ -337,7 +363,7 @@ class Queue:
 
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         backend = self.backend
-        data = yield from self._fetch(ranges)
+        data = yield from self._fetch(ranges, self._ahead and self._take_ahead(ranges))
         if data is None:  # There was no memory to copy through, or a buffer does not exist.
             self.pool.trim()
             data = yield from self._fetch(ranges)
@@ -357,6 +383,27 @@ class Queue:
             )
         raise OutOfMemoryError(f"the GPU has no memory left to read through; {REMEDY}")
 
+    def read_ahead(self, ranges: Sequence[Range]) -> None:
+        """Start a read if the last ranges given here were read, so that other loops pay nothing."""
+        with lock:
+            if self._ahead and self._ahead.started:
+                self._ahead.started.close()
+            self._ahead = Ahead(_contents(ranges), None, None)
+            was_read, self._was_read = self._was_read, False
+            if was_read and not self.backend.lost:
+                triples, data = self._gathered(ranges)
+                started = self.driver.read_ahead(triples, data)
+                fetch = Fetch(started, data, self.count, self.uploaded_bytes)
+                self._ahead = self._ahead._replace(fetch=fetch, started=started)
+
+    def _take_ahead(self, ranges: Sequence[Range]) -> Fetch | None:
+        with lock:
+            ahead = self._ahead
+            if ahead is None or ahead.contents != _contents(ranges):
+                return None
+            self._ahead, self._was_read = None, True
+            return ahead.fetch
+
     def can_read(self, ranges: Sequence[Range]) -> Steps[bool]:
         """Whether these buffers exist. WebGPU hands out ones that do not, and only a copy tells."""
         return (yield from self._fetch(ranges)) is not None
@@ -366,19 +413,28 @@ class Queue:
         yield from self.read([])
         self.driver.take_error()
 
-    def _fetch(self, ranges: Sequence[Range]) -> Steps[Array | None]:
-        """Read the ranges and check the stamp. None if the copy itself failed."""
-        backend = self.backend
-        if backend.lost:
-            raise self.lose()
+    @staticmethod
+    def _gathered(ranges: Sequence[Range]) -> tuple["array[int]", Array]:
+        """The ranges and the status as a driver takes them, and room for their bytes."""
         triples = array("I")
         for buffer, start, size in ranges:
             triples.extend((buffer.handle, start, size))
         triples.extend((STATUS_HANDLE, 0, STATUS_BYTES))
-        data = np.empty(sum(triples[2::3]), np.uint8)
-        with lock:
-            expected = self.count
-        outcome = yield self.driver.read(triples, data)
+        return triples, np.empty(sum(triples[2::3]), np.uint8)
+
+    def _fetch(self, ranges: Sequence[Range], started: Fetch | None = None) -> Steps[Array | None]:
+        """Read the ranges and check the stamp. None if the copy itself failed."""
+        backend = self.backend
+        if backend.lost:
+            raise self.lose()
+        if started:
+            request, data, expected, uploaded = started
+        else:
+            triples, data = self._gathered(ranges)
+            with lock:
+                expected, uploaded = self.count, self.uploaded_bytes
+            request = self.driver.read(triples, data)
+        outcome = yield request
         if outcome == LOST:
             raise self.lose()
         if outcome != DONE:
@@ -388,7 +444,7 @@ class Queue:
             if stamp < expected and expected > backend.confirmed:
                 self._write_off(stamp)
             backend.confirmed = max(backend.confirmed, expected)
-            self.uploaded_bytes = 0
+            self.uploaded_bytes = max(self.uploaded_bytes - uploaded, 0)
         if specials and not self._is_self_tested:
             self._is_self_tested = True
             if specials != KEEPS_SPECIALS:
