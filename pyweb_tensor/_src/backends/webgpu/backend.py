@@ -30,6 +30,14 @@ MAX_UPLOADED_BYTES = 32 * MIB  # The same for uploads, whose staging is free aga
 MAX_BINDINGS = 16
 RUNS_BEFORE_TUNING = 8
 MAX_UNTUNED = 64
+FUSED_LOWERINGS = (
+    "attention",
+    "attention gradient",
+    "recurrence",
+    "accumulate",
+    "linalg",
+    "selection",
+)
 
 
 class WebGpuBackend(Backend):
@@ -49,7 +57,7 @@ class WebGpuBackend(Backend):
             min(limits["maxStorageBuffersPerShaderStage"], MAX_BINDINGS),
             schedule.parts,
             lambda call: _recipe(call, {}).requests,
-            ("attention",),
+            FUSED_LOWERINGS,
             scan_widens=True,
             merges_kernels=True,
         )
