@@ -21,6 +21,7 @@ from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.reading import prefetch
 from pyweb_tensor._src.tensor.handle import (
     Handle,
     VirtualOwner,
@@ -71,11 +72,12 @@ def _start_loss(loss: Node) -> None:
     """Let the device run a network's forward pass while Python builds the backward one.
 
     Its products keep their operands in memory anyway. Other graphs gain more by fusing with their
-    gradients.
+    gradients. A read of the loss then need not wait for the rest of the step.
     """
     for tape_node in reachable([loss.tape]):
         if getattr(tape_node.op, "name", None) in _PRODUCTS:
             backlog.start([loss])
+            prefetch(loss)
             return
 
 

@@ -11,12 +11,19 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from pyweb_tensor._src.graph.errors import ShapeError, warn
+from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.graph.modes import open_recordings
+from pyweb_tensor._src.graph.primitives.movement import BUFFER
+from pyweb_tensor._src.graph.sizes import KIB
+from pyweb_tensor._src.tensor.handle import exports
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor.torch._conversions import as_tensor
 from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch._sampling import randperm
 
 T_co = TypeVar("T_co", covariant=True)
+
+MAX_HOST_BATCH_BYTES = 256 * KIB  # A larger one takes longer to upload than to gather.
 
 
 def samples_of(dataset: Any, indices: Any) -> Any:
@@ -44,11 +51,23 @@ def _is_ours(kind: type) -> bool:
 def rows_of(indices: Any) -> Any:
     """Integer indices as an array, or None for any others."""
     kinds = set(map(type, indices))
+    if kinds == {int}:
+        return np.array([*indices], np.int64)
     if any(issubclass(kind, PlainTensor) for kind in kinds):
         indices = [x.tolist() if isinstance(x, PlainTensor) else x for x in indices]
         kinds = set(map(type, indices))
     are_integers = all(issubclass(kind, (int, np.integer)) for kind in kinds)
     return np.array([*indices], np.int64) if kinds and are_integers else None
+
+
+def _picked(x: Any, rows: Any) -> Any:
+    """`x[rows]`. A small batch of data that is still on the host takes no kernel."""
+    is_plain = x._base is None and id(x) not in exports and not open_recordings
+    if is_plain and (node := x._node).op is BUFFER and node.tape is None:
+        host = node.value.host
+        if host is not None and host.nbytes * len(rows) <= MAX_HOST_BATCH_BYTES * node.shape[0]:
+            return x._wrap(stored(host.reshape(node.shape)[rows], node.device, node.dtype))
+    return x[rows]
 
 
 class Dataset(Generic[T_co]):
@@ -69,7 +88,7 @@ class IterableDataset(Dataset[T_co], Iterable[T_co]):
 
 
 class TensorDataset(Dataset[Any]):
-    """Each sample is a row of each tensor. A batch of them is one gather."""
+    """Each sample is a row of each tensor. A batch of them is one upload or one gather."""
 
     def __init__(self, *tensors: Any) -> None:
         if len({len(x) for x in tensors}) != 1:
@@ -85,7 +104,7 @@ class TensorDataset(Dataset[Any]):
 
     def _batch(self, indices: Any) -> Any:
         rows = rows_of(indices)
-        return None if rows is None else [x[rows] for x in self.tensors]
+        return None if rows is None else [_picked(x, rows) for x in self.tensors]
 
 
 class StackDataset(Dataset[Any]):
