@@ -164,7 +164,7 @@ suite-node: setup runtime
 
 # Measurements (benchmarks/README.md). Give options as ARGS="...".
 
-.PHONY: bench bench-wasm bench-webgl soak
+.PHONY: bench bench-webgl soak
 
 bench: runtime build/bench/kit/versions.json
 	$(BIN)/python -m benchmarks --kit build/bench/kit --wheel $(WHEEL) $(ARGS)
@@ -173,9 +173,6 @@ build/bench/kit/versions.json: benchmarks/kit.py benchmarks/package.json \
 		$(wildcard benchmarks/onnx/*) | .venv/build.stamp
 	$(BIN)/python -m pip install --quiet --group bench
 	$(BIN)/python -m benchmarks.kit build/bench
-
-bench-wasm: runtime build/bench/kit/versions.json
-	build/bench/kit/node benchmarks/wasm.mjs --kit build/bench/kit --wheel $(WHEEL) $(ARGS)
 
 bench-webgl: .venv/system.stamp build/bench/kit/versions.json
 	$(BIN)/pyweb-tensor run benchmarks/webgl.py build/bench/downloads/node_modules $(ARGS)

@@ -17,7 +17,7 @@ def as_svg(run: Run) -> str:
     bars = [
         (task, milliseconds(peer) / milliseconds(ours), TITLES[peer["library"]])
         for group in GROUPS
-        for task in rows.GROUPS[group](run.small)
+        for task in rows.GROUPS[group].rows(run.small)
         if (peer := run.best_peer(task)) and (ours := run.fastest(OURS, task))
     ]
     bars.sort(key=lambda bar: -bar[1])
@@ -26,7 +26,7 @@ def as_svg(run: Run) -> str:
     parts = [
         f'<rect width="{WIDTH}" height="{height}" rx="8" fill="white"/>',
         _text(16, 26, "How many times faster than the best JavaScript library", size=16),
-        _text(16, 44, f"Wall time, from Python in Pyodide, on {card}", FAINT, size=11),
+        _text(16, 44, f"Wall time, from Python in Pyodide in Chromium, on {card}", FAINT, size=11),
     ]
     for tick in TICKS:
         color = INK if tick == 1 else "#e4e7ec"

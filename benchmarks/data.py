@@ -1,7 +1,6 @@
 """The inputs that every library reads, and the check of what each one computes."""
 
 import math
-import threading
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import NormalDist
@@ -16,11 +15,10 @@ from benchmarks.work import FLOAT_BYTES, Floats, Work
 
 SEED = 0
 SAMPLES = 128
-RANDOM_SAMPLES = 2048  # Few enough that a result fits in a pipe, which Node does not wait on.
+RANDOM_SAMPLES = 2048
 # Over the root of the sample count, the gap between distributions that chance gives once in 10^5.
 KOLMOGOROV_LIMIT = 2.5
 ODD_MULTIPLIER = 0x5851F42D4C957F2D
-ONE_EXPORT = threading.Lock()  # PyTorch's exporter and its seed are global.
 
 
 def input_file(path: Path, work: Work) -> Path:
@@ -90,17 +88,18 @@ def samples_of(output: Any, work: Work) -> list[Any]:
     return [z.imag if at % 2 else z.real for z, at in zip(values, positions, strict=True)]
 
 
-def reference_samples(path: Path, work: Work) -> list[float]:
+def reference_samples(path: Path, work: Work) -> list[Any]:
+    if work.reference:
+        return work.reference()
     if work.is_random:
         return []
     inputs = read_inputs(path, work)
     if isinstance(work, Training):
         return reference_losses(work, inputs)
     if isinstance(work, Inference):
-        with ONE_EXPORT:
-            from benchmarks.exports import write_model
+        from benchmarks.exports import write_model
 
-            return samples_of(write_model(work, work.folder(path), *inputs), work)
+        return samples_of(write_model(work, work.folder(path), *inputs), work)
     if work.expected is None:
         wide = (x if x.dtype.kind == "i" else x.astype(np.result_type(x, float)) for x in inputs)
         return samples_of(work.run(np, *wide), work)
@@ -110,12 +109,14 @@ def reference_samples(path: Path, work: Work) -> list[float]:
     ]
 
 
-def mismatch(samples: list[float | None], reference: list[float], work: Work) -> str | None:
+def mismatch(samples: list[Any], reference: list[Any], work: Work) -> str | None:
     """Say how `samples` differ from the reference, or return None if they are close enough.
 
     Errors are relative to the reference's root mean square, as single outputs may cancel to
     nothing. JSON carries a NaN or an infinity from JavaScript as None.
     """
+    if work.agree:
+        return None if work.agree(samples, reference) else "the samples differ from the reference"
     got, wanted = np.array(samples, dtype=np.float64), np.array(reference, dtype=np.float64)
     if work.is_random:
         return _not_normal(got)

@@ -9,11 +9,9 @@ import transformers
 from numpy.typing import NDArray
 from onnxruntime.transformers.optimizer import optimize_model
 
-from benchmarks.inference import Inference
+from benchmarks.inference import OPTIMIZED, Inference
 
 OPSET = 17
-# ONNX Runtime's docs advise its transformer optimizer for these, so it gets that graph too.
-OPTIMIZED = {"BertModel": "bert", "GPT2LMHeadModel": "gpt2"}
 # The default exports checks for NaN, which ONNX Runtime Web would run on the CPU.
 PLAIN_ATTENTION = {"attn_implementation": "eager"}
 

@@ -17,6 +17,8 @@ MINILM = {
     "intermediate_size": 1536,
 }
 RESNET_18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
+# ONNX Runtime's docs advise its transformer optimizer for these, so it gets that graph too.
+OPTIMIZED = {"BertModel": "bert", "GPT2LMHeadModel": "gpt2"}
 CLASSES = 1000
 SMALL_VOCABULARY = 99
 
@@ -31,6 +33,13 @@ class Inference(Work):
     def folder(self, inputs: Path) -> Path:
         """Where its `config.json`, `model.safetensors` and `model.onnx` are."""
         return inputs.with_name("-".join([self.architecture, *map(str, self.inputs[0])]))
+
+    def files(self, library: str) -> list[str]:
+        """Those in its folder that a library opens."""
+        if library == "ours":
+            return ["config.json", "model.safetensors", *["model.onnx"] * (self.op != "decode")]
+        is_optimized = library == "ort" and self.architecture in OPTIMIZED
+        return ["model.onnx", *["optimized.onnx"] * is_optimized]
 
 
 def minilm(batch: int, small: bool) -> Inference:

@@ -1,20 +1,22 @@
 """What passes between the runner and a worker. workers/protocol.mjs is the JavaScript side.
 
-The runner writes a Job as a JSON file. The worker answers on stdout, one event a line:
+A worker gets its Job from `/job.json` on the runner's server. It then posts to `/next` again and
+again. Each request holds its answer to the last command, and each response the next command:
 
-- `{"about": text}` names the library and its GPU;
-- `{"start": task}` comes before each task, so that a crash or a hang has a culprit;
-- `{"result": Result}` gives the figures, or the problem, for one way of doing a task.
+| Command             | Answer                                                           |
+| ------------------- | ---------------------------------------------------------------- |
+| None yet            | `{"about": text}`, which names the library and its GPU           |
+| `{"prepare": task}` | `{}`, once the task is loaded, compiled and warm                 |
+| `{"measure": task}` | `{"results": [Result]}`, with one for each way of doing the task |
+
+A worker that cannot go on posts `{"died": why}`.
 """
 
-import json
 from typing import Any, NotRequired, TypedDict
-
-EVENT_PREFIX = "@bench "
 
 
 class RowSpec(TypedDict):
-    """A row as the JavaScript workers see it."""
+    """A row as the JavaScript workers see it. `file` and `graph` are among the job's files."""
 
     op: str
     file: str
@@ -25,32 +27,36 @@ class RowSpec(TypedDict):
     options: dict[str, int]
     transfer: str | None
     graph: str | None
+    batch_ms: float
 
 
 class Job(TypedDict):
+    """The work of one process.
+
+    Attributes:
+        files: What a browser has to download of the inputs: so many bytes of each, or all.
+        cold: Its one row is timed from a cold start, so preparing must not run it.
+    """
+
     library: str
-    tasks: list[str]
     rows: dict[str, RowSpec]
-    kit: str
     inputs: str
+    files: dict[str, int | None]
     wheel: str | None
     small: bool
     portable: bool
-    batches: int
-    batch_ms: float
-    slow_ms: float | None
+    cold: bool
 
 
-class Result(TypedDict):
+class Measurement(TypedDict):
+    figures: NotRequired[dict[str, float]]
+    samples: NotRequired[list[Any]]
+    batches_ms: NotRequired[list[float]]
+    kernels_ms: NotRequired[dict[str, float]]
+    problem: NotRequired[str]
+
+
+class Result(Measurement):
     task: str
     variant: str
     library: NotRequired[str]
-    problem: NotRequired[str]
-    samples: NotRequired[list[float | None]]
-    batches_ms: NotRequired[list[float]]
-    figures: NotRequired[dict[str, float]]
-    kernels_ms: NotRequired[dict[str, float]]
-
-
-def emit(**event: Any) -> None:
-    print(EVENT_PREFIX + json.dumps(event), flush=True)

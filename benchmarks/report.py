@@ -2,17 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
 
 from benchmarks import rows, targets
 from benchmarks.inference import Inference
 from benchmarks.protocol import Result
-from benchmarks.results import CUDA, NUMPY, OURS, PEERS, TITLES, Run, milliseconds
+from benchmarks.results import CUDA, NUMPY, OURS, TITLES, Run, milliseconds
 from benchmarks.training import Training
 from benchmarks.work import Work
 
 STATUS = {True: "PASS", False: "MISS", None: "NOT MEASURED"}
+OWN_TABLES = ("memory", "dtypes")
 
 
 def as_json(run: Run) -> str:
@@ -22,24 +23,15 @@ def as_json(run: Run) -> str:
 
 
 def as_markdown(run: Run) -> str:
-    steps = {task: rows.all_rows(run.small)[task] for task in rows.TRAINING_STEPS}
     sections = {
         "Set-up": _setup(run),
-        "Against the peers (ms)": _row_table(run, rows.peer_rows(run.small), PEERS),
-        "More shapes (ms)": _row_table(run, rows.shape_rows(run.small), PEERS),
-        "Sorts, scans, transforms, solvers and random numbers (ms)": _row_table(
-            run, rows.numeric_rows(run.small), (*PEERS, NUMPY)
-        ),
+        **{
+            f"{group.title} (ms)": _row_table(run, name)
+            for name, group in rows.GROUPS.items()
+            if name not in OWN_TABLES
+        },
         "Working memory": _memory_table(run),
-        "The cost of 64 bits (ms)": _dtype_table(run),
-        "A training step (ms)": _row_table(run, steps, PEERS),
-        "BLAS (ms)": _row_table(run, rows.blas_rows(run.small), ()),
-        "Models (ms)": _row_table(run, rows.model_rows(run.small), PEERS),
-        "Python kernels, and the same in WGSL (ms)": _row_table(
-            run, rows.GROUPS["kernels"](run.small), ()
-        ),
-        "Loops (ms)": _row_table(run, rows.GROUPS["loops"](run.small), ()),
-        "Per-sample gradients (ms)": _row_table(run, rows.GROUPS["vmap"](run.small), ("jax",)),
+        "The cost of 64 bits": _dtype_table(run),
         "Variants (ms)": _variants(run),
         "Targets": [_verdict(verdict) for verdict in targets.judge(run)],
         "Problems": [f"- {describe(result)}" for result in run.problems],
@@ -68,6 +60,8 @@ def _setup(run: Run) -> list[str]:
     lines.append(f"- Host: {run.host}")
     if (bandwidth := targets.copy_bandwidth(run)) is not None:
         lines.append(f"- Copy bandwidth, read plus written: {_number(bandwidth)} GB/s")
+    if "all" in run.seconds:
+        lines.append(f"- The run took {run.seconds['all']:.0f} s.")
     if run.portable:
         lines.append("- pyweb_tensor ran at WebGPU's default limits, with no optional features.")
     if run.small:
@@ -75,28 +69,28 @@ def _setup(run: Run) -> list[str]:
     return lines
 
 
-def _row_table(run: Run, works: Mapping[str, Work], peers: Sequence[str]) -> list[str]:
-    libraries = [name for name in (OURS, *peers, CUDA) if name in run.libraries]
+def _row_table(run: Run, name: str) -> list[str]:
+    group = rows.GROUPS[name]
+    comparisons = [each for each in targets.COMPARISONS if each.group == name]
     table = []
-    for task, work in works.items():
-        if not any(run.attempts(library, task) for library in libraries):
+    for task, work in group.rows(run.small).items():
+        if not any(run.attempts(library, task) for library in group.libraries):
             continue
-        ours = run.fastest(OURS, task)
-        figures = ours["figures"] if ours else {}
-        of_cuda = targets.share_of_cuda(run, task)
-        table.append(
-            {
-                "Row": task,
-                "Inputs": _shapes(work),
-                **{TITLES[library]: _time(run, library, task) for library in libraries},
-                "Best peer / ours": _ratio(run.best_peer(task), ours),
-                "NumPy / ours": _ratio(run.fastest(NUMPY, task), ours),
-                "CUDA / ours, GPU times": f"{of_cuda:.2f}" if of_cuda else "",
-                "Our GPU time": _number(figures["gpu_ms"]) if "gpu_ms" in figures else "",
-                "Our rate": _rate(work, milliseconds(ours)) if ours else "",
-                "Dispatches": _number(figures["dispatches"]) if ours else "",
-            }
-        )
+        record = {"Row": task, "Inputs": _shapes(work)}
+        record |= {TITLES[library]: _time(run, library, task) for library in group.libraries}
+        record |= {each.title: _cell(each.ratio(run, task)) for each in comparisons}
+        table.append(record)
+        if not (ours := run.fastest(OURS, task)):
+            continue
+        if not comparisons:
+            record["Best peer / ours"] = _ratio(run.best_peer(task), ours)
+            record["NumPy / ours"] = _ratio(run.fastest(NUMPY, task), ours)
+            record["CUDA / ours, GPU times"] = _cell(targets.share_of_cuda(run, task))
+            record["Our GPU time"] = _cell(ours["figures"].get("gpu_ms"))
+            record["Our rate"] = _rate(work, milliseconds(ours))
+        record["Our peak (MiB)"] = _cell(run.figure(OURS, task, "peak_bytes"), 2**20)
+        record["CUDA's peak (MiB)"] = _cell(run.figure(CUDA, task, "peak_bytes"), 2**20)
+        record["Dispatches"] = _cell(ours["figures"].get("dispatches"))
     return _table(table)
 
 
@@ -143,10 +137,14 @@ def _shapes(work: Work) -> str:
 
 
 def _time(run: Run, library: str, task: str) -> str:
-    if fastest := run.fastest(library, task):
-        return _number(milliseconds(fastest))
+    if run.valid(library, task):
+        return _cell(run.figure(library, task))
     attempts = run.attempts(library, task)
     return attempts[0]["problem"].partition(":")[0].upper() if attempts else ""
+
+
+def _cell(value: float | None, unit: float = 1) -> str:
+    return "" if value is None else _number(value / unit)
 
 
 def _ratio(other: Result | None, ours: Result | None) -> str:
@@ -154,6 +152,8 @@ def _ratio(other: Result | None, ours: Result | None) -> str:
 
 
 def _rate(work: Work, ms: float) -> str:
+    if work.reference:
+        return ""
     if work.op == "decode":
         return f"{_number(work.output[0] / ms * 1000)} tokens/s"
     if isinstance(work, Training | Inference):
@@ -166,7 +166,7 @@ def _rate(work: Work, ms: float) -> str:
 def _variants(run: Run) -> list[str]:
     """Every way in which a library did a row, where there was more than one."""
     lines = []
-    for library in (OURS, *PEERS, CUDA):
+    for library in TITLES:
         for task in rows.all_rows(run.small):
             if len(results := run.valid(library, task)) > 1:
                 times = (f"{r['variant'] or 'plain'} {_number(milliseconds(r))}" for r in results)
@@ -181,10 +181,11 @@ def _verdict(verdict: targets.Verdict) -> str:
 
 def _table(records: list[dict[str, str]]) -> list[str]:
     """A Markdown table, without the columns that are empty."""
-    if not records:
+    names = max(records, key=len, default={})
+    columns = [name for name in names if any(record.get(name) for record in records)]
+    if len(columns) < 2:
         return []
-    columns = [name for name in records[0] if any(record[name] for record in records)]
-    body = [_line(record[name] for name in columns) for record in records]
+    body = [_line(record.get(name, "") for name in columns) for record in records]
     return [_line(columns), _line("---" for _ in columns), *body]
 
 

@@ -1,21 +1,34 @@
 """The rows of the tables. A new row is one line here; README.md has the details."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 
-from benchmarks import blas, inference, kernels, numeric, training, transforms, work
-from benchmarks.results import PEERS
+from benchmarks import blas, inference, kernels, numeric, training, transforms, unchanged, work
+from benchmarks.results import (
+    AUTO,
+    CANVAS,
+    COMPILED,
+    COPY,
+    CUDA,
+    NUMPY,
+    ORT,
+    OUR_CPU,
+    OURS,
+    PEERS,
+    STARTUP,
+    TFJS_WASM,
+    THREADS,
+    WASM,
+)
 from benchmarks.training import Training
 from benchmarks.work import Work
 
-# Measurements that are not rows of a table, but are chosen by name as rows are.
-COPY = "copy"
-STARTUP = "startup"
+FIRST = "first-"  # Begins the name of a row that is another one, from a cold start.
 TINY_OP = "tiny-op"
-CHAIN_MEMORY = "chain-memory"
+CHAIN_MEMORY = "memory-chain"
 SCALING = "scaling"
 SCALING_FACTOR = 10
-OTHER_TASKS = (COPY, STARTUP, TINY_OP, CHAIN_MEMORY, SCALING)
 
 TRAINING_STEPS = ("train-mlp", "train-lenet", "train-gpt")
 LONG_TRAINING = "train-mlp-long"
@@ -24,24 +37,16 @@ LONG_STEPS = 10_000
 # Each emulated dtype, with the native one that its cost is measured against.
 NATIVE = {"float64": "float32", "int64": "int32"}
 DEPTH = 128  # onnx/depthwise.txt has it too.
-# The peers that do a row on the GPU, if not all. The others lack it, or take quadratic time.
-ONLY_PEERS = {
-    **dict.fromkeys(TRAINING_STEPS, ("jax", "tfjs")),
-    **dict.fromkeys(("matmul-float16", "model-minilm-1", "model-minilm-32"), ("jax", "ort")),
-    **dict.fromkeys(("model-resnet-18", "model-gpt2"), ("ort",)),
-    **dict.fromkeys(transforms.GRADIENTS, ("jax",)),
-    "sort": ("jax", "tfjs", "ort"),
-    "cumsum": ("jax", "tfjs", "ort"),
-    "fft": ("jax",),
-    "fft-2d": ("jax", "tfjs", "ort"),
-    "solve": ("jax",),
-    "cholesky": ("jax",),
-    "normal": ("jax",),
+# The libraries of a group that do not run one of its rows: they lack it, or take seconds a launch.
+LEFT_OUT = {
+    "matmul-float16": ("tfjs",),
+    **dict.fromkeys(("model-resnet-18", "model-gpt2"), ("jax",)),
+    **dict.fromkeys(("fft", "cholesky", "normal"), ("tfjs", ORT)),
+    **dict.fromkeys(("torch-resnet", "torch-gpt"), (WASM, OUR_CPU)),
+    "solve": PEERS,
+    LONG_TRAINING: (*PEERS, CUDA),
+    "read-short-kernel": (AUTO, NUMPY),
 }
-
-
-def peers_of(task: str) -> tuple[str, ...]:
-    return ONLY_PEERS.get(task, PEERS)
 
 
 def _size(full: int, small: bool) -> int:
@@ -108,8 +113,8 @@ def numeric_rows(small: bool, times: int = 1) -> dict[str, Work]:
 
 
 def memory_rows(small: bool) -> dict[str, Work]:
-    """The numeric rows, run once for their working memory."""
-    return {
+    """The chain and the numeric rows, run once for their working memory."""
+    return {CHAIN_MEMORY: peer_rows(small)["chain"]} | {
         f"memory-{name}-{times}x": row
         for times in (1, 10)
         for name, row in numeric_rows(small, times).items()
@@ -168,24 +173,144 @@ def blas_rows(small: bool) -> dict[str, Work]:
     }
 
 
-GROUPS: dict[str, Callable[[bool], Mapping[str, Work]]] = {
-    "peer": peer_rows,
-    "shapes": shape_rows,
-    "numeric": numeric_rows,
-    "memory": memory_rows,
-    "dtypes": dtype_rows,
-    "training": training_rows,
-    "models": model_rows,
-    "blas": blas_rows,
-    "kernels": kernels.kernel_rows,
-    "loops": transforms.loop_rows,
-    "vmap": transforms.gradient_rows,
+def wasm_rows(small: bool) -> dict[str, Work]:
+    n512, n2048 = _size(512, small), _size(2048, small)
+    return {"wasm-matmul": work.matmul(n512, n512, n512), "wasm-chain": work.plain_chain(n2048**2)}
+
+
+def thread_rows(small: bool) -> dict[str, Work]:
+    product = work.matmul(*[_size(1536, small)] * 3)
+    return {f"wasm-threads-{n}": replace(product, options={"threads": n}) for n in (1, 2, 8)}
+
+
+def copy_rows(small: bool) -> dict[str, Work]:
+    """Its buffers are 512 MiB each: about ten times the largest GPU caches."""
+    return {COPY: work.repeat(_size(4096, small) ** 2, times=8)}
+
+
+def scaling_rows(small: bool) -> dict[str, Work]:
+    """The samples are the least and the most of each case's answer over its size."""
+    return {SCALING: Work(SCALING, (), (), run=float, reference=lambda: [1, 1])}
+
+
+def startup_rows(small: bool) -> dict[str, Work]:
+    return {"startup": work.matmul(*[64 if small else 256] * 3)}
+
+
+def _first(rows: Callable[[bool], Mapping[str, Work]]) -> Callable[[bool], dict[str, Work]]:
+    return lambda small: {FIRST + name: row for name, row in rows(small).items()}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows that make one table.
+
+    Attributes:
+        per_worker: How many of its rows pyweb_tensor prepares in about ten seconds.
+        batch_scale: The length of its batches, over the usual.
+        is_cold: Each row is run once, in a browser that has compiled nothing.
+        needs: The Python packages that its references need.
+    """
+
+    title: str
+    rows: Callable[[bool], Mapping[str, Work]]
+    libraries: tuple[str, ...] = (OURS,)
+    per_worker: int = 10
+    batch_scale: float = 1
+    is_cold: bool = False
+    needs: tuple[str, ...] = ()
+
+
+EVERY_GPU = (OURS, *PEERS, CUDA)
+TORCH, EXPORTERS = ("torch",), ("torch", "transformers", "onnx", "onnxruntime")
+GROUPS = {
+    "peer": Group("Against the peers", peer_rows, EVERY_GPU),
+    "shapes": Group("More shapes", shape_rows, EVERY_GPU),
+    "numeric": Group(
+        "Sorts, scans, transforms, solvers and random numbers",
+        numeric_rows,
+        (*EVERY_GPU, NUMPY),
+        per_worker=7,
+    ),
+    "memory": Group("Working memory", memory_rows, per_worker=8),
+    "dtypes": Group("The cost of 64 bits", dtype_rows, per_worker=15, batch_scale=0.5),
+    "blas": Group("BLAS", blas_rows),
+    "kernels": Group("Python kernels, and the same in WGSL", kernels.kernel_rows, per_worker=20),
+    "loops": Group("Loops", transforms.loop_rows),
+    "vmap": Group("Per-sample gradients", transforms.gradient_rows, (OURS, "jax")),
+    "tiny-op": Group(
+        f"{work.TINY_OPS:,} eager ops on 8 elements",
+        lambda small: {TINY_OP: work.tiny_ops()},
+        (OURS, NUMPY),
+    ),
+    "scaling": Group("Scaling", scaling_rows, per_worker=1),
+    "training": Group(
+        "A training step", training_rows, (OURS, "jax", "tfjs", CUDA), per_worker=2, needs=TORCH
+    ),
+    "programs": Group(
+        "A step of a PyTorch program",
+        unchanged.training_rows,
+        (OURS, COMPILED, CUDA, WASM, OUR_CPU),
+        per_worker=2,
+        batch_scale=2,
+        needs=TORCH,
+    ),
+    "simulations": Group(
+        "A step of a NumPy program",
+        unchanged.simulation_rows,
+        (OURS, CUDA, WASM, NUMPY),
+        per_worker=4,
+        batch_scale=2,
+    ),
+    "reads": Group(
+        "A step that ends in a blocking read",
+        unchanged.read_rows,
+        (OURS, CANVAS, AUTO, NUMPY),
+        batch_scale=2,
+    ),
+    "calls": Group(
+        "Single calls",
+        unchanged.call_rows,
+        (OURS, CUDA),
+        per_worker=45,
+        batch_scale=0.25,
+        needs=TORCH,
+    ),
+    "wasm": Group("WebAssembly, on one thread", wasm_rows, (WASM, TFJS_WASM, NUMPY)),
+    "threads": Group("WebAssembly, on threads", thread_rows, (THREADS,)),
+    "copy": Group("Copy bandwidth", copy_rows, (COPY,)),
+    "models": Group("Models", model_rows, (OURS, "jax", ORT, CUDA), per_worker=2, needs=EXPORTERS),
+    "first-results": Group(
+        "A model's first result", _first(model_rows), (OURS, ORT), is_cold=True, needs=EXPORTERS
+    ),
+    "first-steps": Group(
+        "The first five steps of a PyTorch program",
+        _first(unchanged.training_rows),
+        is_cold=True,
+        needs=TORCH,
+    ),
+    "startup": Group("From the import to a first product", startup_rows, (STARTUP,), is_cold=True),
 }
 
 
 @cache
 def all_rows(small: bool) -> dict[str, Work]:
-    # The copy's buffers are 512 MiB each: about ten times the largest GPU caches.
-    copy = work.repeat(_size(4096, small) ** 2, times=8)
-    grouped = {name: row for group in GROUPS.values() for name, row in group(small).items()}
-    return {**grouped, COPY: copy}
+    return {name: row for group in GROUPS.values() for name, row in group.rows(small).items()}
+
+
+@cache
+def _groups_by_row() -> dict[str, Group]:
+    return {name: group for group in GROUPS.values() for name in group.rows(False)}
+
+
+def group_of(task: str) -> Group:
+    return _groups_by_row()[task]
+
+
+def libraries_of(task: str) -> list[str]:
+    return [name for name in group_of(task).libraries if name not in LEFT_OUT.get(task, ())]
+
+
+def warm_name(task: str) -> str:
+    """The row whose reference and files a task uses."""
+    return task.removeprefix(FIRST)

@@ -1,87 +1,143 @@
-"""One whole run: each library in turn, with every result checked."""
+"""One whole run, in rounds: workers get ready side by side, and then take turns to be timed."""
 
+import multiprocessing
 import os
 import platform
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Mapping
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from benchmarks import chart, data, report, rows
-from benchmarks.inference import Inference
-from benchmarks.protocol import Job, Result, RowSpec
-from benchmarks.results import CUDA, NUMPY, OURS, PEERS, Run
-from benchmarks.supervisor import supervise, worker_command
+from benchmarks import chart, chromium, data, plan, report, rows
+from benchmarks.plan import Settings
+from benchmarks.protocol import Job, Result
+from benchmarks.results import CUDA, ONE_CORE, Run, family
+from benchmarks.supervisor import Worker
 from benchmarks.work import Work
 
-BATCHES = 5
-SMALL_BATCH_MS = 5
-# The numeric and dtype rows are many, and a launch of theirs is long, so their batches are short.
-SHORT_BATCH_MS = 25
-SLOW_MS = 2000
-# Importing PyTorch from a cold disk can take this many seconds.
-CUDA_PATIENCE = 90
+HERE = Path(__file__).parent
 
-
-@dataclass(frozen=True)
-class Settings:
-    kit: Path
-    wheels: list[Path]
-    libraries: list[str]
-    tasks: list[str]
-    small: bool
-    portable: bool
-    batch_ms: float
-    patience: float
-    limit: float
-    out: Path
+References = Mapping[str, Future[list[Any]]]
 
 
 def run_all(settings: Settings) -> Run:
-    """Measure, saving the report after each result so that an interrupted run keeps its figures."""
+    """Measure, saving the report after each round, and also if the run is interrupted."""
+    start = time.perf_counter()
     host = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    run = Run(settings.small, settings.portable, host, settings.libraries)
-    needed = {*settings.tasks, "chain"} if rows.CHAIN_MEMORY in settings.tasks else settings.tasks
-    works = {task: work for task, work in rows.all_rows(settings.small).items() if task in needed}
-    settings.out.mkdir(parents=True, exist_ok=True)
+    run = Run(settings.small, settings.portable, host)
+    (settings.out / "logs").mkdir(parents=True, exist_ok=True)
+    cores = min(settings.jobs, os.cpu_count() or 1)
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool,
+    ):
         inputs = Path(scratch, "inputs.f32")
-        data.write_inputs(inputs, works.values())
-        # Made now, so that the runner is idle while a worker is being timed.
-        with ThreadPoolExecutor() as pool:
-            samples = pool.map(lambda work: data.reference_samples(inputs, work), works.values())
-            references = dict(zip(works, samples, strict=True))
-        for job in _jobs(settings, inputs):
-            library, start = job["library"], time.perf_counter()
-            patience = max(settings.patience, CUDA_PATIENCE if library == CUDA else 0)
-            limit = settings.limit if job["slow_ms"] else None
-            for event in supervise(worker_command(job), job, patience, limit):
-                if "about" in event:
-                    run.about[library] = event["about"]
-                elif "result" in event:
-                    run.results.append(checked(event["result"], library, works, references))
-                    print(report.describe(run.results[-1]), file=sys.stderr)
-                    _save(run, settings.out)
-            run.seconds[library] = run.seconds.get(library, 0) + time.perf_counter() - start
-    _save(run, settings.out)
+        data.write_inputs(inputs, (rows.all_rows(settings.small)[task] for task in settings.tasks))
+        _pack_source(inputs.with_name("source.zip"))
+        references = {
+            name: pool.submit(_reference, inputs, name, settings.small)
+            # Models come first, as workers wait for their files.
+            for name in sorted(
+                {*map(rows.warm_name, settings.tasks)},
+                key=lambda name: (not name.startswith("model"), name),
+            )
+        }
+        pool.shutdown(wait=False)
+        for jobs in plan.rounds(settings, inputs):
+            try:
+                _run_round([_worker(job, settings, inputs) for job in jobs], references, run)
+            finally:
+                run.seconds["all"] = time.perf_counter() - start
+                _save(run, settings.out)
     return run
 
 
-def checked(
-    result: Result, library: str, works: dict[str, Work], references: dict[str, list[float]]
-) -> Result:
+def _run_round(workers: list[Worker], references: References, run: Run) -> None:
+    start = time.perf_counter()
+
+    def prepare(worker: Worker) -> None:
+        specs = worker.job["rows"]
+        wait(references[rows.warm_name(task)] for task in specs if specs[task]["graph"])
+        worker.prepare()
+        slowest = sorted(worker.seconds.items(), key=lambda item: -item[1])[:3]
+        parts = "; ".join(f"{name} {seconds:.1f}" for name, seconds in slowest)
+        _say(f"{worker.job['library']} is ready after {time.perf_counter() - start:.1f} s: {parts}")
+
+    def measure(worker: Worker) -> None:
+        library, turn = worker.job["library"], time.perf_counter()
+        for result in worker.measure():
+            task = result["task"]
+            reference = references[rows.warm_name(task)]
+            result = checked(result, rows.all_rows(run.small)[task], reference)
+            run.results.append({**result, "library": library})
+            _say(report.describe(run.results[-1]))
+        run.seconds[library] = run.seconds.get(library, 0) + time.perf_counter() - turn
+        if worker.about and library == family(library):
+            run.about[library] = worker.about
+
+    with ThreadPoolExecutor(2 * len(workers)) as threads:
+        try:
+            list(threads.map(prepare, workers))
+            wait(references.values())
+            ready = time.perf_counter() - start
+            _say(f"All {len(workers)} workers and the references are ready after {ready:.1f} s")
+            aside = [worker for worker in workers if worker.job["library"] in ONE_CORE]
+            measuring = [threads.submit(measure, worker) for worker in aside]
+            for worker in workers:
+                if worker.job["cold"]:  # Compiling takes every core.
+                    wait(measuring)
+                if worker not in aside:
+                    measure(worker)
+            for future in measuring:
+                future.result()
+        finally:
+            list(threads.map(Worker.close, workers))
+    _say(f"The round took {time.perf_counter() - start:.1f} s")
+
+
+def checked(result: Result, work: Work, reference: Future[list[Any]]) -> Result:
     """Compare a row's samples with the reference. A wrong result loses its figures."""
-    task, variant = result["task"], result["variant"]
-    row = "chain" if task == rows.CHAIN_MEMORY else task
-    if row in references and "problem" not in result:
-        difference = data.mismatch(result.pop("samples"), references[row], works[row])
-        if difference:
-            result = Result(task=task, variant=variant, problem=f"wrong: {difference}")
-    return {**result, "library": library}
+    if "problem" in result:
+        return result
+    if error := reference.exception():
+        problem = f"unchecked: the reference failed with {error!r}"
+    elif difference := data.mismatch(result.pop("samples"), reference.result(), work):
+        problem = f"wrong: {difference}"
+    else:
+        return result
+    return Result(task=result["task"], variant=result["variant"], problem=problem)
+
+
+def _reference(inputs: Path, task: str, small: bool) -> list[Any]:
+    return data.reference_samples(inputs, rows.all_rows(small)[task])
+
+
+def _worker(job: Job, settings: Settings, inputs: Path) -> Worker:
+    mounts = {"workers": HERE / "workers", "kit": settings.kit, "inputs": inputs.parent}
+    if job["wheel"]:
+        mounts["wheel"] = Path(job["wheel"])
+    gpu = chromium.SOFTWARE if settings.software else chromium.HARDWARE
+    adapter = chromium.NO_GPU if job["library"] in ONE_CORE else gpu
+    in_browser = partial(chromium.command, settings.chromium, adapter)
+    command = _cuda_command if job["library"] == CUDA else in_browser
+    log = settings.out / "logs" / f"{job['library']}.log"
+    return Worker(job, command, mounts, settings.patience, log)
+
+
+def _cuda_command(url: str, _folder: Path) -> list[str]:
+    return [sys.executable, "-m", "benchmarks.workers.cuda", url]
+
+
+def _pack_source(path: Path) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        for file in HERE.rglob("*.py"):
+            archive.write(file, file.relative_to(HERE.parent))
 
 
 def _save(run: Run, folder: Path) -> None:
@@ -90,62 +146,5 @@ def _save(run: Run, folder: Path) -> None:
     (folder / "results.svg").write_text(chart.as_svg(run), encoding="utf-8")
 
 
-def _plan(settings: Settings) -> Iterator[tuple[str, list[str], Path | None]]:
-    """Each process to start: its library, the tasks that it can do, and its wheel."""
-    groups = {name: list(group(False)) for name, group in rows.GROUPS.items()}
-    dense, numeric = [*groups["peer"], *groups["shapes"]], groups["numeric"]
-    yield rows.COPY, [rows.COPY], None
-    if OURS in settings.libraries:
-        for wheel in settings.wheels:
-            yield rows.STARTUP, [rows.STARTUP], wheel
-        yield OURS, [*dense, *groups["blas"], rows.TINY_OP, rows.CHAIN_MEMORY], settings.wheels[0]
-        yield OURS, [*numeric, *groups["dtypes"], *groups["memory"]], settings.wheels[0]
-        yield OURS, [rows.SCALING], settings.wheels[0]
-        yield OURS, groups["training"], settings.wheels[0]
-        yield OURS, groups["models"], settings.wheels[0]
-        yield OURS, groups["kernels"], settings.wheels[0]
-        yield OURS, [*groups["loops"], *groups["vmap"]], settings.wheels[0]
-    for library in PEERS:
-        if library in settings.libraries:
-            for tasks in (dense, numeric, rows.TRAINING_STEPS, groups["models"], groups["vmap"]):
-                yield library, [task for task in tasks if library in rows.peers_of(task)], None
-    if NUMPY in settings.libraries:
-        yield NUMPY, numeric, None
-    if CUDA in settings.libraries:
-        yield CUDA, [*dense, *numeric, *rows.TRAINING_STEPS, *groups["models"]], None
-
-
-def _jobs(settings: Settings, inputs: Path) -> Iterator[Job]:
-    works = rows.all_rows(settings.small)
-    short = {*rows.numeric_rows(False), *rows.dtype_rows(False)}
-    for library, possible, wheel in _plan(settings):
-        if tasks := [task for task in possible if task in settings.tasks]:
-            is_short = tasks[0] in short
-            batch_ms = SHORT_BATCH_MS if is_short else settings.batch_ms
-            yield Job(
-                library=library,
-                tasks=tasks,
-                rows={task: _spec(works[task], inputs) for task in tasks if task in works},
-                kit=str(settings.kit),
-                inputs=str(inputs),
-                wheel=str(wheel) if wheel else None,
-                small=settings.small,
-                portable=settings.portable,
-                batches=BATCHES,
-                batch_ms=SMALL_BATCH_MS if settings.small else batch_ms,
-                slow_ms=SLOW_MS if is_short and library in PEERS else None,
-            )
-
-
-def _spec(work: Work, inputs: Path) -> RowSpec:
-    return RowSpec(
-        op=work.op,
-        file=str(data.input_file(inputs, work)),
-        inputs=[list(shape) for shape in work.inputs],
-        output=list(work.output),
-        positions=data.sample_positions(work),
-        dtype=work.dtype,
-        options=work.options,
-        transfer=work.transfer,
-        graph=str(work.folder(inputs) / "model.onnx") if isinstance(work, Inference) else None,
-    )
+def _say(line: str) -> None:
+    sys.stderr.write(line + "\n")

@@ -1,131 +1,123 @@
-"""Run one worker process, so that a crash or a hang costs only the task that caused it."""
+"""Drive one worker process, so that a crash or a hang costs only the task that caused it."""
 
 import contextlib
-import json
 import os
 import queue
 import subprocess
-import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from benchmarks.protocol import EVENT_PREFIX, Job, Result
-from benchmarks.results import SLOW
+from benchmarks.protocol import Job, Result
+from benchmarks.server import Server
 
-HERE = Path(__file__).parent
+Command = Callable[[str, Path], list[str]]
+"""Gives a worker's command line, from its server's address and a new folder of its own."""
+
 MAX_RESTARTS = 2
+POLL_SECONDS = 0.2
 
 
 class WorkerDiedError(Exception):
-    """The worker ended early, or fell silent and was killed."""
+    """The worker ended early, or fell silent."""
 
 
-class WorkerSilentError(WorkerDiedError):
-    """The worker fell silent."""
+class Worker:
+    """Prepares all the tasks of a job, and later measures them. Its output goes to `log`."""
 
+    def __init__(
+        self, job: Job, command: Command, mounts: Mapping[str, Path], patience: float, log: Path
+    ) -> None:
+        self.job, self.about = job, ""
+        self.seconds: dict[str, float] = {}  # For starting, and for preparing each task.
+        self._command, self._mounts, self._patience, self._log = command, mounts, patience, log
+        self._tasks = list(job["rows"])
+        self._prepared: set[str] = set()
+        self._results: list[Result] = []
+        self._deaths = 0
+        self._resources = contextlib.ExitStack()
+        self._running: tuple[subprocess.Popen[bytes], Server] | None = None
 
-def worker_command(job: Job) -> list[str]:
-    if job["library"] == "cuda":
-        return [sys.executable, "-m", "benchmarks.workers.cuda"]
-    return [str(Path(job["kit"], "node")), str(HERE / "workers/main.mjs")]
+    def prepare(self) -> None:
+        """Start the process if need be. One that replaces another prepares everything again."""
+        while pending := [task for task in self._tasks if task not in self._prepared]:
+            step, start = pending[0], time.monotonic()
+            if self._running is None:
+                step = "starting"
+                self._start()
+            elif self._attempt("prepare", step) is not None:
+                self._prepared.add(step)
+            self.seconds[step] = time.monotonic() - start
 
+    def measure(self) -> Iterator[Result]:
+        while self._tasks or self._results:
+            self.prepare()
+            if self._tasks and (answer := self._attempt("measure", self._tasks[0])):
+                del self._tasks[0]
+                self._results += answer["results"]
+            while self._results:
+                yield self._results.pop(0)
 
-def supervise(
-    command: list[str], job: Job, patience: float, limit: float | None = None
-) -> Iterator[dict[str, Any]]:
-    """Yield the worker's events. If it dies, blame its task and start it again on the rest.
+    def close(self) -> None:
+        self._tasks = []
+        self._stop()
 
-    A `limit` replaces `patience`, and a task that runs past it is only slow, and has not failed.
-    """
-    remaining = list(job["tasks"])
-    for restarts_left in range(MAX_RESTARTS, -1, -1):
-        current = None
-        try:
-            for event in _events(command, {**job, "tasks": list(remaining)}, limit or patience):
-                if "start" in event:
-                    current = event["start"]
-                    remaining.remove(current)
-                yield event
-        except WorkerDiedError as death:
-            if current is None:
-                yield from (_failure(task, f"failed: {death}") for task in remaining)
-                return
-            is_slow = limit and isinstance(death, WorkerSilentError)
-            yield _failure(current, f"{SLOW if is_slow else 'failed'}: {death}")
-            if not restarts_left:
-                yield from (_failure(task, "skipped: too many crashes") for task in remaining)
-            if not remaining:
-                return
-        else:
-            return
-
-
-def _failure(task: str, problem: str) -> dict[str, Result]:
-    return {"result": Result(task=task, variant="", problem=problem)}
-
-
-def _events(command: list[str], job: Job, patience: float) -> Iterator[dict[str, Any]]:
-    """Yield one process's events, and pass the rest of its output on to stderr."""
-    last_words = ""
-    with _start(command, job) as process:
-        assert process.stdout is not None
-        for line in _lines(process.stdout, patience):
-            chatter, marker, event = line.partition(EVENT_PREFIX)
-            if chatter.strip():
-                last_words = chatter.strip()[:300]
-                print(f"  {job['library']}> {chatter.rstrip()[:300]}", file=sys.stderr)
-            if marker:
-                last_words = ""
-                yield json.loads(event)
-        if process.wait() != 0:
-            raise WorkerDiedError(f"exit code {process.returncode}. {last_words}".strip())
-
-
-@contextlib.contextmanager
-def _start(command: list[str], job: Job) -> Iterator[subprocess.Popen[str]]:
-    libraries = filter(None, [os.environ.get("LD_LIBRARY_PATH"), job["kit"]])
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as job_file:
-        json.dump(job, job_file)
-        job_file.flush()
+    def _start(self) -> None:
+        keep = self._resources.enter_context
+        folder = keep(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        server = keep(contextlib.closing(Server(self.job, self._mounts)))
+        # The driver keeps compiled shaders on disk, and no worker may find those of another.
+        caches = dict.fromkeys(("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR"), folder)
         process = subprocess.Popen(
-            [*command, job_file.name],
-            cwd=HERE.parent,
-            env={**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(libraries)},
+            self._command(server.url, Path(folder)),
+            cwd=Path(__file__).parents[1],
+            env=os.environ | caches,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            stdout=keep(self._log.open("ab")),
             stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
         )
+        keep(process)
+        self._resources.callback(process.kill)
+        self._running = process, server
         try:
-            yield process
-        finally:
-            process.kill()
-            process.wait()
+            self.about = self._answer(process, server)["about"]
+        except WorkerDiedError as death:
+            self._give_up(self._tasks, f"failed: {death}")
 
+    def _stop(self) -> None:
+        self._running = None
+        self._prepared.clear()
+        self._resources.close()
 
-def _lines(stream: IO[str], patience: float) -> Iterator[str]:
-    """Yield lines until the stream ends. Only events count as signs of life, not warnings."""
-    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    def _attempt(self, action: str, task: str) -> dict[str, Any] | None:
+        assert self._running is not None
+        process, server = self._running
+        server.commands.put({action: task})
+        try:
+            return self._answer(process, server)
+        except WorkerDiedError as death:
+            self._give_up([task], f"failed: {death}")
+            self._deaths += 1
+            if self._deaths > MAX_RESTARTS:
+                self._give_up(self._tasks, "skipped: too many crashes")
+            return None
 
-    def pump() -> None:
-        with stream:
-            for line in stream:
-                lines.put(line)
-        lines.put(None)
+    def _answer(self, process: subprocess.Popen[bytes], server: Server) -> dict[str, Any]:
+        deadline = time.monotonic() + self._patience
+        while time.monotonic() < deadline:
+            with contextlib.suppress(queue.Empty):
+                answer = server.answers.get(timeout=POLL_SECONDS)
+                if "died" in answer:
+                    raise WorkerDiedError(answer["died"])
+                return answer
+            if process.poll() is not None:
+                last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise WorkerDiedError(f"exit code {process.returncode}. {last_words}".strip())
+        raise WorkerDiedError(f"no answer in {self._patience:g} s")
 
-    threading.Thread(target=pump, daemon=True).start()
-    deadline = time.monotonic() + patience
-    with contextlib.suppress(queue.Empty):
-        while (left := deadline - time.monotonic()) > 0:
-            line = lines.get(timeout=left)
-            if line is None:
-                return
-            yield line
-            if EVENT_PREFIX in line:
-                deadline = time.monotonic() + patience
-    raise WorkerSilentError(f"no result in {patience:g} s")
+    def _give_up(self, tasks: list[str], problem: str) -> None:
+        self._results += [Result(task=task, variant="", problem=problem) for task in tasks]
+        self._tasks = [task for task in self._tasks if task not in tasks]
+        self._stop()

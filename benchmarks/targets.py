@@ -1,20 +1,31 @@
 """The speed and memory targets, each judged from one run."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchmarks import kernels, rows, transforms
 from benchmarks.results import (
+    AUTO,
+    CANVAS,
+    COMPILED,
+    COPY,
     CUDA,
     NUMPY,
+    ORT,
+    OUR_CPU,
     OURS,
-    SLOW,
+    PEERS,
+    STARTUP,
+    TFJS_WASM,
+    THREADS,
     TITLES,
+    WASM,
     Run,
     milliseconds,
 )
-from benchmarks.work import FLOAT_BYTES
+from benchmarks.work import FLOAT_BYTES, TINY_OPS
 
 LEAD_OVER_PEERS = 1.5
 # The rows that need that lead, by how their names begin. The others have to be level.
@@ -30,6 +41,7 @@ MEMORY_OVER_TORCH = 1.5
 # Python objects that may come and go in a long run; a leak of one a step is far more.
 OBJECT_ALLOWANCE = 200
 LEAD_OVER_NUMPY = 20
+WASM_LEADS_OVER_NUMPY = {"wasm-matmul": 20, "wasm-chain": 5}
 MEMORY_OVER_DATA = 4
 LEAST_SHARES_OF_COPY = {"sum": 0.5, **dict.fromkeys(("saxpy", "sdot", "sgemv-N", "sgemv-T"), 0.7)}
 LEVEL = 1.03  # Two runs of one kernel differ by this much.
@@ -40,6 +52,54 @@ TURN_US = 15
 GROWTH_ALLOWANCE = 1.5  # For caches, the garbage collector and the clock.
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
+TWO_THREADS_LEAD = 1.6
+LISTED = 6  # Of the rows that miss a target.
+# The most milliseconds for a library on a row.
+LIMITS_MS = {
+    (OURS, "read-short-kernel"): 0.4,
+    (CANVAS, "read-short-kernel"): 3,
+    (OURS, "first-torch-resnet"): 1000,
+    (OURS, "first-torch-gpt"): 1000,
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A figure of `ours` over that of `theirs`, on each row of a group that both run.
+
+    `mean` is the most for the ratios' geometric mean, and `worst` the most for any one.
+    """
+
+    group: str
+    ours: str
+    theirs: str
+    mean: float | None = None
+    worst: float | None = None
+    figure: str = "ms"
+
+    @property
+    def title(self) -> str:
+        what = "" if self.figure == "ms" else ", peak memory"
+        return f"{TITLES[self.ours]} / {TITLES[self.theirs]}{what}"
+
+    def ratio(self, run: Run, task: str) -> float | None:
+        ours, theirs = (run.figure(name, task, self.figure) for name in (self.ours, self.theirs))
+        return ours / theirs if ours and theirs else None
+
+
+COMPARISONS = (
+    Comparison("programs", OURS, CUDA, mean=1.2, worst=2),
+    Comparison("programs", COMPILED, CUDA, mean=0.7),
+    Comparison("programs", OURS, CUDA, worst=1.3, figure="peak_bytes"),
+    Comparison("programs", COMPILED, CUDA, worst=1.3, figure="peak_bytes"),
+    Comparison("programs", WASM, OUR_CPU, worst=1),
+    Comparison("simulations", OURS, CUDA, mean=0.6, worst=1.5),
+    Comparison("simulations", WASM, NUMPY, worst=1),
+    Comparison("calls", OURS, CUDA, mean=1, worst=3),
+    Comparison("reads", AUTO, NUMPY, worst=20),
+    Comparison("first-results", OURS, ORT, mean=1),
+    Comparison("wasm", WASM, TFJS_WASM, worst=1),
+)
 
 
 @dataclass(frozen=True)
@@ -55,9 +115,13 @@ def judge(run: Run) -> list[Verdict]:
     numeric = rows.numeric_rows(run.small)
     dense = (*rows.peer_rows(run.small), *rows.shape_rows(run.small))
     return [
-        *(_against_peers(run, task) for task in (*dense, *numeric)),
+        *(verdict for comparison in COMPARISONS for verdict in _compare(run, comparison)),
+        *(_within(run, library, task, ms) for (library, task), ms in LIMITS_MS.items()),
+        *(_against_peers(run, task) for task in (*dense, *numeric) if _peers_of(task)),
         *(_against_cuda(run, task, share) for task, share in SHARE_OF_CUDA.items()),
-        *(_against_numpy(run, task) for task in numeric),
+        *(_against_numpy(run, OURS, task, LEAD_OVER_NUMPY) for task in numeric),
+        *(_against_numpy(run, WASM, task, lead) for task, lead in WASM_LEADS_OVER_NUMPY.items()),
+        _threads(run),
         *(_against_peers(run, task) for task in rows.TRAINING_STEPS),
         *(_training_memory(run, task) for task in rows.TRAINING_STEPS),
         *_python_kernels(run),
@@ -65,7 +129,6 @@ def judge(run: Run) -> list[Verdict]:
         *(_against_peers(run, task, VMAP_LEAD) for task in transforms.GRADIENTS),
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
-        *(_first_result(run, task) for task in rows.model_rows(run.small)),
         *(_bandwidth(run, task, share) for task, share in LEAST_SHARES_OF_COPY.items()),
         _sgemm(run),
         _tiny_op(run),
@@ -85,17 +148,12 @@ def memory_ratios(run: Run) -> dict[str, float]:
     }
 
 
-def peak_bytes(run: Run, library: str, task: str) -> float | None:
-    peaks = (result["figures"].get("peak_bytes") for result in run.valid(library, task))
-    return next(filter(None, peaks), None)
-
-
 def copy_bandwidth(run: Run) -> float | None:
     """GB/s, counting the bytes read and the bytes written."""
-    copy = run.fastest(rows.COPY, rows.COPY)
+    copy = run.fastest(COPY, COPY)
     if copy is None:
         return None
-    size = FLOAT_BYTES * math.prod(rows.all_rows(run.small)[rows.COPY].output)
+    size = FLOAT_BYTES * math.prod(rows.all_rows(run.small)[COPY].output)
     return 2 * size / milliseconds(copy) / 1e6
 
 
@@ -115,21 +173,50 @@ def share_of_cuda(run: Run, task: str) -> float | None:
     return None
 
 
+def _compare(run: Run, comparison: Comparison) -> Iterator[Verdict]:
+    """A row that lacks a figure, such as a wrong one, keeps a target from passing."""
+    sides = {comparison.ours, comparison.theirs}
+    group = rows.GROUPS[comparison.group].rows(run.small)
+    tasks = [task for task in group if sides <= {*rows.libraries_of(task)}]
+    ratios = {task: ratio for task in tasks if (ratio := comparison.ratio(run, task))}
+    lacking = len(tasks) - len(ratios)
+
+    def verdict(target: str, is_met: bool, measured: str) -> Verdict:
+        target = f"{comparison.group}, {comparison.title}: {target}"
+        if not ratios:
+            return Verdict(target)
+        if lacking:
+            measured += f" (no figure for {lacking} of {len(tasks)} rows)"
+        return Verdict(target, None if lacking and is_met else is_met, measured)
+
+    if most := comparison.mean:
+        mean = statistics.geometric_mean(ratios.values() or [1])
+        yield verdict(f"a geometric mean of at most {most:g}", mean <= most, f"{mean:.2f}")
+    if most := comparison.worst:
+        ranked = sorted(ratios, key=ratios.__getitem__, reverse=True)
+        over = [task for task in ranked if ratios[task] > most]
+        worst = "; ".join(f"{task} {ratios[task]:.2f}" for task in over[:LISTED] or ranked[:1])
+        yield verdict(f"none over {most:g}", not over, f"{len(over)} over, and at worst {worst}")
+
+
+def _within(run: Run, library: str, task: str, limit: float) -> Verdict:
+    target, ms = f"{task}, {TITLES[library]}: within {limit:g} ms", run.figure(library, task)
+    return Verdict(target) if ms is None else Verdict(target, ms <= limit, f"{ms:.4g} ms")
+
+
+def _peers_of(task: str) -> list[str]:
+    return [library for library in rows.libraries_of(task) if library in PEERS]
+
+
 def _against_peers(run: Run, task: str, lead: float | None = None) -> Verdict:
     lead = lead or (LEAD_OVER_PEERS if task.startswith(LEADING) else 1)
     target = f"{task} at least {lead:g}x as fast as the best peer"
     ours, peer = run.fastest(OURS, task), run.best_peer(task)
-    peers = rows.peers_of(task)
-    if ours is None:
-        return Verdict(target)
-    if peer is None:
-        problems = [result["problem"] for name in peers for result in run.attempts(name, task)]
-        if len(problems) == len(peers) and all(text.startswith(SLOW) for text in problems):
-            return Verdict(target, True, f"{milliseconds(ours):.3g} ms; every peer {problems[0]}")
+    if ours is None or peer is None:
         return Verdict(target)
     ratio = milliseconds(peer) / milliseconds(ours)
     measured = f"{ratio:.2f}x {TITLES[peer['library']]}"
-    if absent := [TITLES[name] for name in peers if not run.valid(name, task)]:
+    if absent := [TITLES[name] for name in _peers_of(task) if not run.valid(name, task)]:
         measured += f" (no figure from {', '.join(absent)})"
     if ratio < lead and (share := share_of_copy(run, task)) is not None:
         measured += f"; {share:.0%} of the copy bandwidth"
@@ -143,13 +230,20 @@ def _against_cuda(run: Run, task: str, share: float) -> Verdict:
     return Verdict(target) if ratio is None else Verdict(target, ratio >= share, f"{ratio:.0%}")
 
 
-def _against_numpy(run: Run, task: str) -> Verdict:
-    target = f"{task} at least {LEAD_OVER_NUMPY}x as fast as NumPy in Pyodide"
-    ours, numpy = run.fastest(OURS, task), run.fastest(NUMPY, task)
+def _against_numpy(run: Run, library: str, task: str, lead: float) -> Verdict:
+    target = f"{task} at least {lead}x as fast as NumPy in Pyodide"
+    ours, numpy = run.figure(library, task), run.figure(NUMPY, task)
     if ours is None or numpy is None:
         return Verdict(target)
-    ratio = milliseconds(numpy) / milliseconds(ours)
-    return Verdict(target, ratio >= LEAD_OVER_NUMPY, f"{ratio:.1f}x")
+    return Verdict(target, numpy / ours >= lead, f"{numpy / ours:.1f}x")
+
+
+def _threads(run: Run) -> Verdict:
+    target = f"a product on two threads at least {TWO_THREADS_LEAD}x as fast as on one"
+    one, two = (run.figure(THREADS, f"wasm-threads-{count}") for count in (1, 2))
+    if one is None or two is None:
+        return Verdict(target)
+    return Verdict(target, one / two >= TWO_THREADS_LEAD, f"{one / two:.2f}x")
 
 
 def _python_kernels(run: Run) -> Iterator[Verdict]:
@@ -204,21 +298,11 @@ def _working_memory(run: Run) -> Verdict:
 
 def _training_memory(run: Run, task: str) -> Verdict:
     target = f"{task} at most {MEMORY_OVER_TORCH}x PyTorch's peak memory"
-    ours, torch = peak_bytes(run, OURS, task), peak_bytes(run, CUDA, task)
+    ours, torch = (run.figure(name, task, "peak_bytes") for name in (OURS, CUDA))
     if ours is None or torch is None:
         return Verdict(target)
     measured = f"{ours / torch:.2f}x ({ours / 2**20:.1f} MiB against {torch / 2**20:.1f})"
     return Verdict(target, ours <= MEMORY_OVER_TORCH * torch, measured)
-
-
-def _first_result(run: Run, task: str) -> Verdict:
-    """Only a library's first variant counts, as the later ones find their shaders compiled."""
-    target = f"the first result of {task} no later than ONNX Runtime Web's"
-    firsts = [results[0]["figures"] for name in (OURS, "ort") if (results := run.valid(name, task))]
-    if len(firsts) < 2:
-        return Verdict(target)
-    ours, peer = (figures["load_ms"] + figures["first_ms"] for figures in firsts)
-    return Verdict(target, ours <= peer, f"{ours:.0f} ms against {peer:.0f}")
 
 
 def _flat_memory(run: Run) -> Verdict:
@@ -248,9 +332,10 @@ def _sgemm(run: Run) -> Verdict:
 
 def _tiny_op(run: Run) -> Verdict:
     target = f"an eager op on 8 elements at most {TINY_OP_TIMES_NUMPY}x NumPy's cost"
-    if not (results := run.valid(OURS, rows.TINY_OP)):
+    ours, numpy = (run.figure(library, rows.TINY_OP) for library in (OURS, NUMPY))
+    if ours is None or numpy is None:
         return Verdict(target)
-    ours, numpy = (results[0]["figures"][name] for name in ("us_per_op", "numpy_us_per_op"))
+    ours, numpy = 1000 * ours / TINY_OPS, 1000 * numpy / TINY_OPS
     measured = f"{ours / numpy:.1f}x ({ours:.2f} µs against {numpy:.2f} µs)"
     return Verdict(target, ours <= TINY_OP_TIMES_NUMPY * numpy, measured)
 
@@ -275,10 +360,10 @@ def _scaling(run: Run) -> Verdict:
 def _startup(run: Run) -> Iterator[Verdict]:
     for figure, what, limit in (
         ("import_ms", "`import pyweb_tensor` after NumPy", IMPORT_MS),
-        ("first_result_ms", "import to first matmul result", FIRST_RESULT_MS),
+        ("ms", "import to first matmul result", FIRST_RESULT_MS),
     ):
         target = f"{what} within {limit} ms"
-        results = run.valid(rows.STARTUP, rows.STARTUP)
+        results = run.valid(STARTUP, "startup")
         if not results:
             yield Verdict(target)
         for result in results:

@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 
 FLOAT_BYTES = 4
 HEADS, HEAD_WIDTH = 8, 64
+TINY_OPS = 2000
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Work:
     """One computation on inputs of fixed shapes.
 
     Attributes:
-        op: The name under which the JavaScript workers know it.
+        op: The name under which the workers know it.
         run: `run(library, *tensors)` does it with pyweb_tensor, torch or NumPy.
         expected: `expected(index, *inputs)` is one output element, computed in float64. Without
             it, the reference is `run` on NumPy, in float64 if the inputs are floats.
@@ -33,6 +34,8 @@ class Work:
         options: What the JavaScript workers have to know besides the shapes.
         transfer: "upload" or "readback", if a launch includes that copy.
         accumulates: A launch changes its inputs, so the check is of one on fresh inputs.
+        reference: Gives the right samples, for work that makes its own inputs.
+        agree: Compares samples with the reference, where they are not a list of numbers.
     """
 
     op: str
@@ -48,6 +51,8 @@ class Work:
     options: dict[str, int] = field(default_factory=dict)
     transfer: str | None = None
     accumulates: bool = False
+    reference: Callable[[], list[Any]] | None = None
+    agree: Callable[[Any, Any], bool] | None = None
 
     @property
     def is_complex(self) -> bool:
@@ -141,6 +146,23 @@ def chain(n: int) -> Work:
         expected=expected,
         run=lambda _library, a, b: ((a * b + a).relu() * 0.5).tanh(),
     )
+
+
+def plain_chain(n: int) -> Work:
+    """The chain in NumPy's functions."""
+    return replace(chain(n), run=lambda xp, a, b: xp.tanh(xp.maximum(a * b + a, 0) * 0.5))
+
+
+def tiny_ops() -> Work:
+    """`TINY_OPS` eager ops on 8 elements, and one read."""
+
+    def run(_library: Any, x: Any) -> Any:
+        y = x
+        for _ in range(TINY_OPS // 2):
+            y = y * 0.5 + x
+        return y
+
+    return Work("tiny_ops", inputs=((8,),), output=(8,), run=run, transfer="readback")
 
 
 def transferred(n: int, transfer: str) -> Work:

@@ -1,7 +1,7 @@
 // The card's copy bandwidth: a plain vec4 kernel from one large buffer to another.
 
 import { createStorage, readFloats, requestAdapter } from "./gpu.mjs";
-import { kitVersion, sizeOf } from "./protocol.mjs";
+import { sizeOf } from "./protocol.mjs";
 
 const WORKGROUP = 256;
 const GRID_WIDTH = 128;
@@ -26,7 +26,7 @@ export async function openCopy() {
     requiredLimits: { maxBufferSize, maxStorageBufferBindingSize },
   });
   return {
-    version: `Node ${process.versions.node} with Dawn (npm webgpu ${kitVersion("webgpu")})`,
+    version: "A plain kernel",
     variants: (row, inputs) => ({ "": async () => prepare(device, row, inputs) }),
   };
 }
@@ -65,9 +65,5 @@ function prepare(device, row, inputs) {
     },
     wait: () => device.queue.onSubmittedWorkDone(),
     sample: () => readFloats(device, destination, row.positions),
-    dispose() {
-      source.destroy();
-      destination.destroy();
-    },
   };
 }

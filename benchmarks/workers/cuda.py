@@ -1,33 +1,58 @@
-"""The card's own libraries, such as cuBLAS and cuDNN, through PyTorch, in true float32."""
+"""The card's own libraries, such as cuBLAS and cuDNN, through PyTorch and CuPy, in true float32.
+
+python -m benchmarks.workers.cuda RUNNER_URL
+"""
 
 import asyncio
 import gc
+import importlib
 import json
 import sys
+import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benchmarks import data, rows, training
+from benchmarks import data, rows, training, unchanged
+from benchmarks.calls import timing
 from benchmarks.inference import Inference
-from benchmarks.protocol import Job, Result, emit
-from benchmarks.workers.tasks import run_tasks
-from benchmarks.workers.timing import measure
+from benchmarks.protocol import Job, Measurement
+from benchmarks.work import Work
+from benchmarks.workers.tasks import Timer, serve
+from benchmarks.workers.timing import Batches
 
 STAMPED_LAUNCHES = 20
 HEAD_START_CYCLES = 10_000_000
 
 
 async def wait() -> None:
+    """This waits for CuPy's work too."""
     torch.cuda.synchronize()
 
 
-async def time_row(job: Job, task: str) -> Result:
+async def prepare(job: Job, task: str) -> dict[str, Timer]:
     work = rows.all_rows(job["small"])[task]
+    figures: dict[str, float] = {}
     if isinstance(work, training.Training):
-        return await time_training(job, task, work)
+        return await prepare_training(job, task, work)
+    if work.op == "training_loop":
+        launch, samples, figures["peak_bytes"] = first_steps(
+            lambda: work.run(torch), unchanged.FIRST_STEPS
+        )
+    elif work.op == "simulation":
+        cupy = importlib.import_module("cupy")
+        launch = work.run(cupy)
+        samples = unchanged.first_state(work, launch, cupy.asnumpy)
+    elif work.op == "call":
+        launch, samples = work.run(timing.cuda)
+    else:
+        return {"": await prepare_row(job, task, work)}
+    return {"": await Batches(job, task, launch, wait).timer(samples, **figures)}
+
+
+async def prepare_row(job: Job, task: str, work: Work) -> Timer:
     inputs = [torch.from_numpy(x) for x in data.read_inputs(Path(job["inputs"]), work)]
     if work.transfer != "upload":
         inputs = [x.cuda() for x in inputs]
@@ -45,17 +70,18 @@ async def time_row(job: Job, task: str) -> Result:
         if work.transfer == "readback":
             output = output.cpu()
 
-    timing = await measure(job, launch, wait)
-    figures = {"ms": timing.ms, "first_ms": timing.first_ms}
-    if library is torch:
-        figures["gpu_ms"] = gpu_time(launch)
-    return Result(
-        task=task,
-        variant="",
-        samples=data.samples_of(output, work),
-        batches_ms=timing.batches_ms,
-        figures=figures,
-    )
+    batches = Batches(job, task, launch, wait)
+    await batches.run(1)
+    await batches.warm_up()
+    samples = data.samples_of(output, work)
+
+    async def timer() -> Measurement:
+        measurement = await batches.measure(samples)
+        if library is torch:
+            measurement["figures"]["gpu_ms"] = gpu_time(launch)
+        return measurement
+
+    return timer
 
 
 def gpu_time(launch: Callable[[], Any]) -> float:
@@ -70,35 +96,30 @@ def gpu_time(launch: Callable[[], Any]) -> float:
     return float(start.elapsed_time(end)) / STAMPED_LAUNCHES
 
 
-async def time_training(job: Job, task: str, work: training.Training) -> Result:
-    """Report the eager step with its memory, and return the same step as a CUDA graph."""
+def first_steps(
+    set_up: Callable[[], Callable[[], Any]], count: int
+) -> tuple[Callable[[], Any], list[float], int]:
+    """A step of training, its first losses, and the most memory that those took."""
+    # cuDNN's search and cuBLAS's lasting workspaces are no part of the step's memory.
+    set_up()()
+    gc.collect()
+    unrelated = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    step = set_up()
+    losses = [float(step()) for _ in range(count)]
+    return step, losses, torch.cuda.max_memory_allocated() - unrelated
+
+
+async def prepare_training(job: Job, task: str, work: training.Training) -> dict[str, Timer]:
+    """The eager step with its memory, and the same step as a CUDA graph."""
     arrays = data.read_inputs(Path(job["inputs"]), work)
 
     def fresh_step(**options: bool) -> Callable[[], Any]:
         step, examples = training.make_step(torch, work, arrays, "cuda", fused=True, **options)
         return lambda: step(*examples)
 
-    async def result(variant: str, losses: list[Any], launch: Callable[[], Any]) -> Result:
-        while len(losses) < training.CHECKED_STEPS:
-            losses.append(launch().item())
-        timing = await measure(job, launch, wait)
-        figures = {"ms": timing.ms}
-        return Result(
-            task=task,
-            variant=variant,
-            samples=losses,
-            batches_ms=timing.batches_ms,
-            figures=figures,
-        )
-
-    # cuDNN's search and cuBLAS's lasting workspaces are no part of the step's memory.
-    fresh_step()()
-    gc.collect()
-    unrelated = torch.cuda.memory_allocated()
-    torch.cuda.reset_peak_memory_stats()
-    eager = await result("eager", [], fresh_step())
-    eager["figures"]["peak_bytes"] = torch.cuda.max_memory_allocated() - unrelated
-    emit(result=eager)
+    launch, losses, peak = first_steps(fresh_step, training.CHECKED_STEPS)
+    eager = await Batches(job, task, launch, wait).timer(losses, peak_bytes=peak)
 
     step, graph = fresh_step(capturable=True), torch.cuda.CUDAGraph()
     stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
@@ -108,22 +129,28 @@ async def time_training(job: Job, task: str, work: training.Training) -> Result:
     with torch.cuda.graph(graph, stream=stream):
         loss = step()
 
-    def replay() -> Any:
+    def replay(_keeps_its_tensors: object = step) -> Any:
         graph.replay()
         return loss
 
-    return await result("graph", [first], replay)
+    losses = [first, *(replay().item() for _ in range(training.CHECKED_STEPS - 1))]
+    return {"eager": eager, "graph": await Batches(job, task, replay, wait).timer(losses)}
 
 
-def main(job: Job) -> None:
+def main(url: str) -> None:
     if not torch.cuda.is_available():
         sys.exit(f"PyTorch {torch.__version__} finds no CUDA device")
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
-    emit(about=f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}")
-    asyncio.run(run_tasks(job, time_row))
+    runner = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    async def exchange(answer: str) -> str:
+        return str(runner.open(f"{url}next", answer.encode()).read().decode())
+
+    about = f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}"
+    asyncio.run(serve(json.load(runner.open(f"{url}job.json")), exchange, about, prepare))
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_text()))
+    main(sys.argv[1])

@@ -1,31 +1,47 @@
-// WebGPU for Node, from the kit's Dawn, and the buffer chores that workers share.
+// The WebGPU chores that workers share.
 
-import { createRequire } from "node:module";
-import { kitPath } from "./protocol.mjs";
-
-/** Gives this process `navigator.gpu` and the GPU* globals, as a page has them. */
-export function installWebGpu() {
-  const dawn = createRequire(import.meta.url)(kitPath("dawn.node"));
-  Object.assign(globalThis, dawn.globals);
-  // Dawn would round timestamps to 65 µs, which is longer than some of the kernels.
-  // It withholds float16 on NVIDIA's Vulkan driver alone, and the peers have no row without it.
-  const gpu = dawn.create([
-    "disable-dawn-features=timestamp_quantization",
-    "enable-dawn-features=vulkan_enable_f16_on_nvidia",
-  ]);
-  Object.defineProperty(navigator, "gpu", { value: gpu });
-}
+/** @type {GPUDevice | undefined} */
+let latestDevice;
 
 export async function requestAdapter() {
-  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
   if (!adapter) {
-    throw new Error("Dawn finds no adapter; install a Vulkan driver or set VK_DRIVER_FILES");
+    throw new Error(
+      "Chromium finds no WebGPU adapter; install a Vulkan driver, or give --software",
+    );
   }
   return adapter;
 }
 
+/** Notes the device that the worker's library opens, for `promptChromium`. */
+export function watchDevices() {
+  const request = GPUAdapter.prototype.requestDevice;
+  GPUAdapter.prototype.requestDevice = async function (descriptor) {
+    latestDevice = await request.call(this, descriptor);
+    return latestDevice;
+  };
+}
+
 /**
- * Counts the process's dispatches from now on, whichever library makes them.
+ * Chromium looks for finished work only about every 2 ms, a tenth of a batch, unless it is sent
+ * more. So this sends it empty work while the harness waits for the end of a batch.
+ * @returns {() => void} Stops that.
+ */
+export function promptChromium() {
+  let device = latestDevice;
+  const prompt = () => {
+    device?.queue.submit([]);
+    device?.pushErrorScope("validation");
+    device?.popErrorScope().then(prompt, () => {});
+  };
+  prompt();
+  return () => {
+    device = undefined;
+  };
+}
+
+/**
+ * Counts the worker's dispatches from now on, whichever library makes them.
  * @returns {() => number}
  */
 export function countDispatches() {

@@ -1,37 +1,35 @@
 """NumPy in Pyodide: what a page has without a GPU."""
 
 import sys
-import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks import data, rows
-from benchmarks.protocol import Job, Result, emit
-from benchmarks.workers.tasks import run_tasks
-
-CALLS = 5
-BUDGET_MS = 500
+from benchmarks import data, rows, unchanged
+from benchmarks.protocol import Job
+from benchmarks.workers.tasks import Exchange, Timer, serve
+from benchmarks.workers.timing import Batches
 
 
-async def time_row(job: Job, task: str) -> Result:
-    """The fastest of a few calls, as the first also pays for growing the heap."""
+async def prepare(job: Job, task: str) -> dict[str, Timer]:
     work = rows.all_rows(job["small"])[task]
+    if work.op == "simulation":
+        step = work.run(np)
+        return {"": await Batches(job, task, step).timer(unchanged.first_state(work, step))}
     inputs = data.read_inputs(Path(job["inputs"]), work)
-    calls_ms: list[float] = []
-    while len(calls_ms) < CALLS and sum(calls_ms) < BUDGET_MS:
-        start = time.perf_counter()
+    output: Any = None
+
+    def launch() -> None:
+        nonlocal output
+        output = None
         output = work.run(np, *inputs)
-        calls_ms.append((time.perf_counter() - start) * 1000)
-    return Result(
-        task=task,
-        variant="",
-        samples=data.samples_of(output, work),
-        batches_ms=calls_ms,
-        figures={"ms": min(calls_ms), "first_ms": calls_ms[0]},
-    )
+
+    batches = Batches(job, task, launch)
+    await batches.warm_up()
+    samples = data.samples_of(output, work)
+    return {"": lambda: batches.measure(samples)}
 
 
-async def main(job: Job) -> None:
-    emit(about=f"{np.__version__} (Python {sys.version.split()[0]})")
-    await run_tasks(job, time_row)
+async def main(job: Job, exchange: Exchange, _browser: str) -> None:
+    await serve(job, exchange, f"{np.__version__} (Python {sys.version.split()[0]})", prepare)

@@ -1,6 +1,5 @@
 // jax-js: every row is one `jit` function, which is how its README says to fuse.
 
-import { readFileSync } from "node:fs";
 import { prepareTraining } from "./jax_training.mjs";
 import { MODELS } from "./models.mjs";
 import {
@@ -8,6 +7,7 @@ import {
   inDtype,
   isComplex,
   kitVersion,
+  readFile,
   samplesOf,
   splitParts,
 } from "./protocol.mjs";
@@ -61,7 +61,6 @@ function formulas({ numpy: np, nn, lax, random, grad, vmap }, row) {
     },
     fft: { "": (real, imag) => np.fft.fft({ real, imag }) },
     fft2: { "": (real, imag) => np.fft.fft2({ real, imag }) },
-    solve: { "": (a, b) => np.linalg.solve(a, b) },
     cholesky: { "": (a) => np.linalg.cholesky(a, { symmetrizeInput: false }) },
     normal: { "": (key) => random.normal(key, row.output) },
     per_sample_gradients: {
@@ -81,7 +80,7 @@ export async function openJax() {
   await jax.init("webgpu");
   jax.defaultDevice("webgpu");
   return {
-    version: kitVersion("@jax-js/jax"),
+    version: await kitVersion("@jax-js/jax"),
     variants(row, inputs) {
       if (row.op in MODELS) return { "": () => prepareTraining(jax, row, inputs) };
       if (row.graph) return { "": async () => prepareGraph(jax, row, inputs) };
@@ -102,9 +101,8 @@ export async function openJax() {
  * @returns {import("./protocol.mjs").Prepared}
  */
 function prepareGraph(jax, row, inputs) {
-  const model = new jax.ONNXModel(readFileSync(row.graph ?? ""));
-  const prepared = prepare(jax, (x) => model.run({ x }).y, row, inputs);
-  return { ...prepared, dispose: () => [prepared.dispose(), model.dispose()] };
+  const model = new jax.ONNXModel(readFile(row.graph ?? ""));
+  return prepare(jax, (x) => model.run({ x }).y, row, inputs);
 }
 
 /**
@@ -121,8 +119,7 @@ function prepare(jax, formula, row, inputs) {
     );
   const arrays = upload();
   if (row.op === "normal") arrays.push(jax.random.key(0));
-  // `jit` rejects the triangular solves inside `solve`.
-  const compiled = row.op === "solve" ? formula : jax.jit(formula);
+  const compiled = jax.jit(formula);
   /** @type {any[]} */
   let outputs = [];
   return {
@@ -138,9 +135,6 @@ function prepare(jax, formula, row, inputs) {
     async sample() {
       const parts = outputs.map((output) => output.ref);
       return samplesOf(row, await jax.numpy.stack(parts, -1).data());
-    },
-    dispose() {
-      for (const array of [...arrays, ...outputs]) array.dispose();
     },
   };
 }

@@ -101,7 +101,6 @@ export function prepareTraining(jax, row, inputs) {
       loss.ref.gpuBufferSync();
     },
     wait: () => jax.getWebGPUDevice().queue.onSubmittedWorkDone(),
-    dispose: () => jax.tree.dispose([state, examples, loss]),
   };
   return withFirstLosses(row, trainer, () => loss.ref.data());
 }

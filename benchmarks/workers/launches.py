@@ -1,46 +1,86 @@
 """Timing launches of pyweb_tensor, with their dispatches counted and their kernels profiled."""
 
+import gc
 import math
-import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import js
 
 import pyweb_tensor as pw
-from benchmarks.protocol import Job, Result
-from benchmarks.workers.timing import measure
+from benchmarks.protocol import Job, Measurement
+from benchmarks.workers.tasks import Timer
+from benchmarks.workers.timing import Batches
 
 PROFILED_LAUNCHES = 50
+RUNS_BEFORE_TUNING = 10
 
 
-async def time_launches(job: Job, task: str, launch: Callable[[], object]) -> Result:
-    start = time.perf_counter()
-    launch()
-    await pw.synchronize_async()
-    first_ms = (time.perf_counter() - start) * 1000
-    # The first launch also prepares weights, and the first batches may try other variants.
+async def wait() -> None:
+    """With Chromium prompted, as it is for every library: see gpu.mjs."""
+    stop = js.promptChromium()
+    try:
+        await pw.synchronize_async()
+    finally:
+        stop()
+
+
+def watch_memory() -> Callable[[], int]:
+    """Gives the peak from now on, without the tensors of other rows."""
+    gc.collect()
+    unrelated = pw.stats().live_bytes
+    pw.reset_peak_bytes()
+    return lambda: pw.stats().peak_bytes - unrelated
+
+
+async def warm_batches(
+    job: Job, task: str, launch: Callable[[], object], end: Callable[[], Awaitable[None]] = wait
+) -> Batches:
+    """Batches whose shaders are compiled, and whose tuning has ended."""
+    batches = Batches(job, task, launch, end)
+    if "timestamp-query" in pw.default_device().features and not job["small"]:
+        await batches.run(RUNS_BEFORE_TUNING)
+        await pw.init(tune=True)
+    await batches.warm_up()
+    await pw.init(tune=True)
+    return batches
+
+
+async def launch_timer(
+    job: Job, task: str, launch: Callable[[], object], sample: Callable[[], list[Any]]
+) -> Timer:
+    """For launches that all do the same work."""
+    batches = await warm_batches(job, task, launch)
     before = pw.stats().dispatches
-    timing = await measure(job, launch, pw.synchronize_async, lambda: pw.init(tune=True))
-    timed = pw.stats().dispatches - before
-    launch()
-    each = pw.stats().dispatches - before - timed
-    if each == 0 or timed < each * timing.launches:
-        raise RuntimeError(
-            f"work was cached or dropped: one launch makes {each} dispatches, "
-            f"but {timing.launches} made {timed}"
-        )
-    kernels_ms = await profile(
-        launch, min(PROFILED_LAUNCHES, math.ceil(job["batch_ms"] / timing.ms))
-    )
-    figures = {"ms": timing.ms, "first_ms": first_ms, "dispatches": each}
-    if kernels_ms:
-        figures["gpu_ms"] = sum(kernels_ms.values())
-    return Result(
-        task=task,
-        variant="",
-        batches_ms=timing.batches_ms,
-        figures=figures,
-        kernels_ms=kernels_ms,
-    )
+    await batches.run(1)
+    each, samples = pw.stats().dispatches - before, sample()
+
+    async def timer() -> Measurement:
+        before, batches.launches = pw.stats().dispatches, 0
+        measurement = await batches.measure(samples, dispatches=each)
+        timed = pw.stats().dispatches - before
+        if each == 0 or timed < each * batches.launches:
+            raise RuntimeError(
+                f"work was cached or dropped: one launch makes {each} dispatches, "
+                f"but {batches.launches} made {timed}"
+            )
+        count = math.ceil(job["rows"][task]["batch_ms"] / measurement["figures"]["ms"])
+        if kernels_ms := await profile(launch, min(PROFILED_LAUNCHES, count)):
+            measurement["kernels_ms"] = kernels_ms
+            measurement["figures"]["gpu_ms"] = sum(kernels_ms.values())
+        return measurement
+
+    return timer
+
+
+def with_figures(timer: Timer, **figures: float) -> Timer:
+    async def fuller() -> Measurement:
+        measurement = await timer()
+        measurement["figures"] |= figures
+        return measurement
+
+    return fuller
 
 
 async def profile(launch: Callable[[], object], launches: int) -> dict[str, float]:

@@ -1,34 +1,35 @@
-// Entry point of every worker that runs on Node: `node main.mjs JOB.json`.
+// Entry point of every worker that runs in the browser.
 
 import { openCopy } from "./copy.mjs";
-import { installWebGpu } from "./gpu.mjs";
+import { watchDevices } from "./gpu.mjs";
 import { openJax } from "./jax.mjs";
 import { openOrt } from "./ort.mjs";
-import { job } from "./protocol.mjs";
+import { downloadFiles, exchange, job } from "./protocol.mjs";
 import { runInPyodide } from "./pyodide.mjs";
-import { runTasks } from "./tasks.mjs";
-import { openTfjs } from "./tfjs.mjs";
+import { serve } from "./tasks.mjs";
+import { openTfjs, openTfjsWasm } from "./tfjs.mjs";
 
-/** @type {Record<string, () => Promise<void>>} */
+/** @type {Record<string, () => Promise<void>>} Any other is a way of setting up pyweb_tensor. */
 const WORKERS = {
-  ours: () => runInPyodide("ours"),
   numpy: () => runInPyodide("host"),
-  startup: () => runInPyodide("startup"),
-  copy: async () => runTasks(await openCopy()),
-  jax: async () => runTasks(await openJax()),
-  tfjs: async () => runTasks(await openTfjs()),
-  ort: async () => runTasks(await openOrt()),
+  "ours-startup": () => runInPyodide("startup"),
+  copy: async () => serve(await openCopy()),
+  jax: async () => serve(await openJax()),
+  tfjs: async () => serve(await openTfjs()),
+  "tfjs-wasm": async () => serve(await openTfjsWasm()),
+  ort: async () => serve(await openOrt()),
 };
 
 try {
-  installWebGpu();
-  const worker = WORKERS[job.library];
-  if (!worker) throw new Error(`no worker is named ${job.library}`);
-  await worker();
+  // A user's browser has started the GPU's driver before any page is opened.
+  await Promise.all([navigator.gpu?.requestAdapter(), downloadFiles()]);
+  watchDevices();
+  if (job.library === "ours-canvas") {
+    for (const name of ["Suspending", "promising"]) Reflect.deleteProperty(WebAssembly, name);
+  }
+  await (WORKERS[job.library] ?? (() => runInPyodide("ours")))();
 } catch (error) {
-  // Node's own report would quote a whole line of a minified bundle, and bury the message.
-  console.error(error instanceof Error ? error.message : error);
-  process.exit(1);
+  console.error(error);
+  // A Python traceback ends with its message.
+  await exchange(JSON.stringify({ died: String(error).trim().split("\n").at(-1) }));
 }
-// Dawn keeps the event loop alive.
-process.exit(0);

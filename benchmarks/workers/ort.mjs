@@ -1,15 +1,12 @@
 // ONNX Runtime Web's WebGPU provider, with inputs and output kept in GPU buffers.
 
-import { existsSync, readFileSync } from "node:fs";
-import { isAbsolute } from "node:path";
-import { pathToFileURL } from "node:url";
 import { createStorage, readFloats } from "./gpu.mjs";
 import { prepareDecoding } from "./ort_decoding.mjs";
-import { importFromKit, inDtype, kitPath, kitVersion, samplesOf } from "./protocol.mjs";
+import { download, files, importFromKit, inDtype, kitVersion, samplesOf } from "./protocol.mjs";
 
 /**
  * @typedef {object} Setup
- * @property {string} model A file of ../onnx, without its ending; or a whole path.
+ * @property {string} model A file of ../onnx, without its ending; or one of the job's files.
  * @property {boolean} [capture] Record the dispatches once, then replay them.
  * @property {"NCHW" | "NHWC"} [layout]
  */
@@ -37,12 +34,11 @@ export async function openOrt() {
   const ort = await importFromKit("ort/ort.jspi.bundle.min.mjs");
   ort.env.webgpu.powerPreference = "high-performance";
   ort.env.wasm.numThreads = 1;
-  ort.env.wasm.wasmBinary = readFileSync(kitPath("ort/ort-wasm-simd-threaded.jspi.wasm"));
-  ort.env.wasm.wasmPaths = {
-    mjs: pathToFileURL(kitPath("ort/ort-wasm-simd-threaded.jspi.mjs")).href,
-  };
+  ort.env.wasm.wasmPaths = "/kit/ort/";
+  // A session starts the runtime and opens the device, which no first result includes.
+  await ort.InferenceSession.create("/kit/ort/negate.onnx", { executionProviders: ["webgpu"] });
   return {
-    version: kitVersion("onnxruntime-web"),
+    version: await kitVersion("onnxruntime-web"),
     variants(row, inputs) {
       const model = modelOf(row);
       const optimized = row.graph?.replace(/model\.onnx$/, "optimized.onnx") ?? "";
@@ -57,7 +53,7 @@ export async function openOrt() {
         // A captured graph is tied to its buffers, so it cannot take or give an array.
         ...(row.transfer ? {} : { "graph capture": { model, capture: true } }),
         ...MORE_SETUPS[row.op],
-        ...(existsSync(optimized) && {
+        ...(files.has(optimized) && {
           "optimized, graph capture": { model: optimized, capture: true },
         }),
       };
@@ -90,7 +86,7 @@ function modelOf({ op, graph, dtype, inputs, options: { axis, transposeA, transp
  * @returns {Promise<import("./protocol.mjs").Prepared>}
  */
 async function prepare(ort, { model, capture = false, layout }, row, inputs) {
-  const graph = readFileSync(isAbsolute(model) ? model : kitPath(`ort/${model}.onnx`));
+  const graph = files.get(model) ?? (await download(`/kit/ort/${model}.onnx`));
   const session = await ort.InferenceSession.create(graph, {
     executionProviders: [{ name: "webgpu", preferredLayout: layout }],
     preferredOutputLocation: row.transfer === "readback" ? "cpu" : "gpu-buffer",
@@ -122,12 +118,6 @@ async function prepare(ort, { model, capture = false, layout }, row, inputs) {
       if (row.transfer === "readback") return samplesOf(row, output.data);
       const Floats = row.dtype === "float16" ? Float16Array : Float32Array;
       return readFloats(device, output.gpuBuffer, row.positions, Floats);
-    },
-    async dispose() {
-      output?.dispose();
-      await session.release();
-      if (row.transfer === "upload") return;
-      for (const tensor of Object.values(feeds)) tensor.gpuBuffer.destroy();
     },
   };
 }

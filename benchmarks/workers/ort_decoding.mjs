@@ -1,7 +1,6 @@
 // ONNX Runtime Web decoding: the keys and values stay on the GPU, and only the token is read.
 
-import { readFileSync } from "node:fs";
-import { samplesOf } from "./protocol.mjs";
+import { readFile, samplesOf } from "./protocol.mjs";
 
 /**
  * Graph capture needs fixed shapes, which a growing cache does not have.
@@ -12,7 +11,7 @@ import { samplesOf } from "./protocol.mjs";
  * @returns {Promise<import("./protocol.mjs").Prepared>}
  */
 export async function prepareDecoding(ort, graph, row, [prompt]) {
-  const session = await ort.InferenceSession.create(readFileSync(graph), {
+  const session = await ort.InferenceSession.create(readFile(graph), {
     executionProviders: ["webgpu"],
     preferredOutputLocation: "gpu-buffer",
   });
@@ -41,6 +40,5 @@ export async function prepareDecoding(ort, graph, row, [prompt]) {
     },
     wait: async () => {},
     sample: async () => samplesOf(row, tokens),
-    dispose: () => session.release(),
   };
 }

@@ -1,7 +1,7 @@
 """pyweb_tensor on the model rows: the peers' ONNX graph, and the model that a pipeline builds."""
 
+import importlib
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,28 +11,47 @@ import numpy as np
 import pyweb_tensor as pw
 from benchmarks import data
 from benchmarks.inference import Inference
-from benchmarks.protocol import Job, Result, emit
-from benchmarks.workers.launches import time_launches
+from benchmarks.protocol import Job
+from benchmarks.workers.launches import launch_timer, watch_memory, with_figures
+from benchmarks.workers.tasks import Timer
+from benchmarks.workers.timing import time_once
 
 Model = Callable[[Any], Any]
+Opener = Callable[[Inference, Path], Model]
 
 
-async def time_model(job: Job, task: str, work: Inference) -> Result:
+async def prepare_model(job: Job, task: str, work: Inference) -> dict[str, Timer]:
     """Decoding has no ONNX variant: a cache that grows would be recorded again at each length."""
-    if work.op != "decode":
-        emit(result=await _time_variant(job, task, work, "ONNX", _open_graph))
-    return await _time_variant(job, task, work, "pipeline", _open_architecture)
+    openers = {"ONNX": _open_graph, "pipeline": _open_architecture}
+    if work.op == "decode":
+        del openers["ONNX"]
+    if job["cold"]:  # Only the first variant, as the other would find its shaders compiled.
+        variant, open_ = next(iter(openers.items()))
+        return {variant: _first_result(job, work, open_)}
+    return {variant: await _prepare(job, task, work, open_) for variant, open_ in openers.items()}
 
 
-async def _time_variant(
-    job: Job, task: str, work: Inference, variant: str, open_: Callable[[Inference, Path], Model]
-) -> Result:
-    (array,) = data.read_inputs(Path(job["inputs"]), work)
-    folder, unrelated = work.folder(Path(job["inputs"])), pw.stats().live_bytes
-    pw.reset_peak_bytes()
-    start = time.perf_counter()
-    model, x = open_(work, folder), array if work.op == "decode" else pw.tensor(array)
-    load_ms = (time.perf_counter() - start) * 1000
+def _first_result(job: Job, work: Inference, open_: Opener) -> Timer:
+    """The library is loaded before the clock starts, as ONNX Runtime Web is."""
+    importlib.import_module("pyweb_tensor." + ("onnx" if open_ is _open_graph else "pipelines"))
+
+    async def run() -> list[Any]:
+        model, x = _load(job, work, open_)
+        output = model(x)
+        return data.samples_of(np.asarray(output), work)
+
+    return lambda: time_once(run)
+
+
+def _load(job: Job, work: Inference, open_: Opener) -> tuple[Model, Any]:
+    inputs = Path(job["inputs"])
+    (array,) = data.read_inputs(inputs, work)
+    return open_(work, work.folder(inputs)), array if work.op == "decode" else pw.tensor(array)
+
+
+async def _prepare(job: Job, task: str, work: Inference, open_: Opener) -> Timer:
+    peak = watch_memory()
+    model, x = _load(job, work, open_)
     output: Any = None
 
     def launch() -> None:
@@ -42,11 +61,9 @@ async def _time_variant(
         if isinstance(output, pw.Tensor):
             pw.eval(output)
 
-    result = await time_launches(job, task, launch)
-    weight_bytes = (folder / "model.safetensors").stat().st_size
-    peak_bytes = pw.stats().peak_bytes - unrelated
-    result["figures"].update(load_ms=load_ms, peak_bytes=peak_bytes, weight_bytes=weight_bytes)
-    return {**result, "variant": variant, "samples": data.samples_of(output, work)}
+    timer = await launch_timer(job, task, launch, lambda: data.samples_of(output, work))
+    weights = work.folder(Path(job["inputs"])) / "model.safetensors"
+    return with_figures(timer, peak_bytes=peak(), weight_bytes=weights.stat().st_size)
 
 
 def _open_graph(_work: Inference, folder: Path) -> Model:

@@ -1,9 +1,5 @@
 // The JavaScript side of ../protocol.py.
 
-import { readFileSync, writeSync } from "node:fs";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-
 /**
  * @typedef {object} Row
  * @property {string} op
@@ -15,17 +11,14 @@ import { pathToFileURL } from "node:url";
  * @property {Record<string, number | undefined>} options
  * @property {string | null} graph A model's ONNX file.
  * @property {"upload" | "readback" | null} transfer A copy that each launch includes.
+ * @property {number} batch_ms
  *
  * @typedef {object} Job
  * @property {string} library
- * @property {string[]} tasks
  * @property {Record<string, Row>} rows
- * @property {string} kit
- * @property {string} inputs
+ * @property {Record<string, number | null>} files
  * @property {string | null} wheel
- * @property {number} batches
- * @property {number} batch_ms
- * @property {number | null} slow_ms A first launch that takes longer is the only one.
+ * @property {boolean} cold
  *
  * @typedef {object} Input
  * @property {number[]} shape
@@ -35,29 +28,45 @@ import { pathToFileURL } from "node:url";
  * @property {() => unknown} launch Starts it. A promise that it returns is awaited.
  * @property {() => Promise<unknown>} wait Settles when the GPU has finished every launch.
  * @property {() => Promise<number[]>} sample The latest output, at the row's positions.
- * @property {() => unknown} dispose
  *
  * @typedef {Record<string, () => Promise<Prepared>>} Variants Ways of doing one row, by name.
  *
  * @typedef {object} Library
  * @property {string} version
+ * @property {boolean} [isOnCpu]
  * @property {(row: Row, inputs: Input[]) => Variants} variants
  */
 
 /** @type {Job} */
-export const job = JSON.parse(readFileSync(process.argv[2] ?? "", "utf8"));
+export const job = await (await fetch("/job.json")).json();
+export const browser = `Chromium ${navigator.userAgent.match(/Chrome\/(\d+)/)?.[1]}`;
+/** @type {Map<string, Uint8Array<ArrayBuffer>>} The job's files, by name. */
+export const files = new Map();
 
 /**
- * Writes at once, so that a crash in the next line cannot lose the event.
- * @param {object} event
+ * Posts an answer, and gives the next command.
+ * @param {string} answer
  */
-export function emit(event) {
-  writeSync(process.stdout.fd, `@bench ${JSON.stringify(event)}\n`);
+export async function exchange(answer) {
+  return (await fetch("/next", { method: "POST", body: answer })).text();
+}
+
+/** @param {string} path */
+export async function download(path) {
+  const response = await fetch(path);
+  if (!response.ok) throw new Error(`${path} is missing`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+export async function downloadFiles() {
+  for (const [name, size] of Object.entries(job.files)) {
+    files.set(name, await download(`/inputs/${name}${size ? `?bytes=${size}` : ""}`));
+  }
 }
 
 /** @param {string} name */
-export function kitPath(name) {
-  return join(job.kit, name);
+export function readFile(name) {
+  return /** @type {Uint8Array<ArrayBuffer>} */ (files.get(name));
 }
 
 /**
@@ -65,15 +74,15 @@ export function kitPath(name) {
  * @returns {Promise<any>}
  */
 export function importFromKit(name) {
-  return import(pathToFileURL(kitPath(name)).href);
+  return import(`/kit/${name}`);
 }
 
 /**
  * @param {string} name An npm package.
- * @returns {string}
+ * @returns {Promise<string>}
  */
-export function kitVersion(name) {
-  return JSON.parse(readFileSync(kitPath("versions.json"), "utf8"))[name];
+export async function kitVersion(name) {
+  return (await (await fetch("/kit/versions.json")).json())[name];
 }
 
 /** @param {number[]} shape */

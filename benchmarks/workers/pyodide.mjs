@@ -1,33 +1,28 @@
-// Boots Pyodide with NumPy and the job's wheel, and hands the job to a Python worker.
+// Boots Pyodide with NumPy, the job's wheel and its files, and hands the job to a Python worker.
 
-import { readFileSync } from "node:fs";
-import { basename, dirname } from "node:path";
-import { importFromKit, job, kitPath } from "./protocol.mjs";
+import { promptChromium } from "./gpu.mjs";
+import { browser, download, exchange, files, importFromKit, job } from "./protocol.mjs";
 
-/** @param {string} worker A module in this folder with an `async def main(job)`. */
+/** @param {string} worker A module in this folder with an `async def main`. */
 export async function runInPyodide(worker) {
   const { loadPyodide } = await importFromKit("pyodide/pyodide.mjs");
-  const pyodide = await loadPyodide({ env: { PYTHONPATH: "/source" } });
+  const pyodide = await loadPyodide();
   const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
-  for (const wheel of [
-    kitPath("numpy.whl"),
-    kitPath("protobuf.whl"),
-    ...(job.wheel ? [job.wheel] : []),
-  ]) {
-    pyodide.unpackArchive(new Uint8Array(readFileSync(wheel)), "wheel", { extractDir });
+  const archives = ["/inputs/source.zip", "/kit/numpy.whl"];
+  if (job.wheel) archives.push("/wheel");
+  if (Object.values(job.rows).some((row) => row.graph)) archives.push("/kit/protobuf.whl");
+  for (const path of archives) pyodide.unpackArchive(await download(path), "zip", { extractDir });
+  for (const [name, bytes] of files) {
+    pyodide.FS.mkdirTree(`/inputs/${name}`.replace(/\/[^/]*$/, ""));
+    pyodide.FS.writeFile(`/inputs/${name}`, bytes, { canOwn: true });
   }
-  pyodide.mountNodeFS("/source/benchmarks", dirname(import.meta.dirname));
-  pyodide.mountNodeFS("/inputs", dirname(job.inputs));
 
-  // A browser's GPU process is up before any page runs. Node starts the driver on first use.
-  await navigator.gpu.requestAdapter();
-
-  const globals = pyodide.toPy({ job: { ...job, inputs: `/inputs/${basename(job.inputs)}` } });
+  Object.assign(globalThis, { promptChromium });
   await pyodide.runPythonAsync(
-    `import importlib
+    `import importlib, json
 importlib.invalidate_caches()
 from benchmarks.workers.${worker} import main
-await main(job)`,
-    { globals },
+await main(json.loads(job), exchange, browser)`,
+    { globals: pyodide.toPy({ job: JSON.stringify(job), exchange, browser }) },
   );
 }

@@ -1,10 +1,8 @@
 """How time and memory grow with the length of a graph, the number of tensors and their size.
 
-Each case does work in proportion to `n`, and returns a number that it can be checked by.
+Each case does work in proportion to `n`, and returns `n` if it is done right.
 """
 
-import gc
-import math
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -13,8 +11,11 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from benchmarks.protocol import Job, Result
-from benchmarks.rows import SCALING, SCALING_FACTOR
+from benchmarks.protocol import Job, Measurement
+from benchmarks.rows import SCALING_FACTOR
+from benchmarks.work import Work
+from benchmarks.workers.launches import watch_memory
+from benchmarks.workers.tasks import Timer
 
 WIDTH = 8
 
@@ -96,31 +97,36 @@ CASES: dict[str, tuple[Callable[[int], float], int]] = {
 }
 
 
-def _cost(case: Callable[[int], float], n: int) -> dict[str, float]:
-    """Each run has a size of its own, so that none finds its plan cached."""
-    gc.collect()
-    unrelated = pw.stats().live_bytes
-    pw.reset_peak_bytes()
-    start = time.perf_counter()
-    found = case(n)
-    ms = (time.perf_counter() - start) * 1000
-    if not math.isclose(found, n, rel_tol=1e-3):
-        raise RuntimeError(f"{case.__name__}({n}) gave {found}")
-    gpu_bytes = pw.stats().peak_bytes - unrelated
+async def prepare_scaling(job: Job, _task: str, _work: Work) -> Timer:
+    """For each case and each cost, its figure at ten times the size over that at the usual.
+
+    Each run has a size of its own, so that none finds its plan cached.
+    """
+    sizes = {name: n // 10 + 1 if job["small"] else n for name, (_, n) in CASES.items()}
+    figures: dict[str, float] = {}
+    for name, n in sizes.items():
+        before, after = (_memory(CASES[name][0], size) for size in (n, SCALING_FACTOR * n))
+        figures |= {f"{name}: {cost}": after[cost] / before[cost] for cost in before}
+
+    async def timer() -> Measurement:
+        answers = []
+        for name, n in sizes.items():
+            seconds = []
+            for size in (n, SCALING_FACTOR * n):
+                start = time.perf_counter()
+                answers.append(CASES[name][0](size) / size)
+                seconds.append(time.perf_counter() - start)
+            figures[f"{name}: time"] = seconds[1] / seconds[0]
+        return Measurement(figures=figures, samples=[np.min(answers), np.max(answers)])
+
+    return timer
+
+
+def _memory(case: Callable[[int], float], n: int) -> dict[str, float]:
+    case(n + 4)  # Compiles the shaders.
+    peak = watch_memory()
     tracemalloc.start()
     case(n + 1)
     host_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return {"time": ms, "GPU memory": gpu_bytes, "host memory": host_bytes}
-
-
-def growth(job: Job) -> Result:
-    """For each case and each cost, its figure at ten times the size over that at the usual."""
-    figures: dict[str, float] = {}
-    for name, (case, usual) in CASES.items():
-        n = usual // 10 + 1 if job["small"] else usual
-        for size in (n, SCALING_FACTOR * n):  # Compiles the shaders.
-            case(size + 4)
-        before, after = _cost(case, n), _cost(case, SCALING_FACTOR * n)
-        figures |= {f"{name}: {cost}": after[cost] / before[cost] for cost in before}
-    return Result(task=SCALING, variant="", figures=figures)
+    return {"GPU memory": peak(), "host memory": host_bytes}

@@ -1,6 +1,6 @@
 """The first moments of a session. Runs in a Pyodide that has done nothing else.
 
-Nothing but NumPy is imported before the clock starts: a module that this harness had loaded
+Little but NumPy is imported before the clock starts: a module that this harness had loaded
 would be free for pyweb_tensor.
 """
 
@@ -8,30 +8,31 @@ import time
 
 import numpy as np
 
-SIDE = 256
+from benchmarks.protocol import Job, Measurement
+from benchmarks.workers.tasks import Exchange, Timer, serve
 
 
-async def main(job: dict[str, object]) -> None:
-    side = SIDE // 4 if job["small"] else SIDE
-    matrix = np.sin(np.arange(side * side, dtype=np.float32)).reshape(side, side)
+async def prepare(job: Job, task: str) -> dict[str, Timer]:
+    row = job["rows"][task]
+    a, b = np.fromfile(job["inputs"], np.float32).reshape(2, *row["output"])
 
-    start = time.perf_counter()
-    import pyweb_tensor as pw
+    async def timer() -> Measurement:
+        start = time.perf_counter()
+        import pyweb_tensor as pw
 
-    imported = time.perf_counter()
-    await pw.init("webgpu", portable=bool(job["portable"]))
-    ready = time.perf_counter()
-    a = pw.tensor(matrix)
-    product = await (a @ a).data()
-    done = time.perf_counter()
+        imported = time.perf_counter()
+        await pw.init("webgpu", portable=job["portable"])
+        ready = time.perf_counter()
+        product = await (pw.tensor(a) @ pw.tensor(b)).data()
+        figures = {
+            "ms": (time.perf_counter() - start) * 1000,
+            "import_ms": (imported - start) * 1000,
+            "init_ms": (ready - imported) * 1000,
+        }
+        return Measurement(figures=figures, samples=product.ravel()[row["positions"]].tolist())
 
-    from benchmarks.protocol import Result, emit
-    from benchmarks.rows import STARTUP
+    return {str(job["wheel"]).split("/")[-1]: timer}
 
-    np.testing.assert_allclose(product, matrix.astype(np.float64) @ matrix, atol=1e-3)
-    figures = {
-        "import_ms": (imported - start) * 1000,
-        "init_ms": (ready - imported) * 1000,
-        "first_result_ms": (done - start) * 1000,
-    }
-    emit(result=Result(task=STARTUP, variant=str(job["wheel"]).split("/")[-1], figures=figures))
+
+async def main(job: Job, exchange: Exchange, _browser: str) -> None:
+    await serve(job, exchange, "", prepare)

@@ -1,4 +1,4 @@
-// TF.js on its WebGPU backend, with images in its native channels-last layout.
+// TF.js on its WebGPU or its Wasm backend, with images in its native channels-last layout.
 
 import { MODELS } from "./models.mjs";
 import { importFromKit, kitVersion, samplesOf } from "./protocol.mjs";
@@ -98,8 +98,26 @@ export async function openTfjs() {
   const tf = await importFromKit("tfjs.mjs");
   tf.enableProdMode();
   if (!(await tf.setBackend("webgpu"))) throw new Error("TF.js could not start its WebGPU backend");
+  return libraryOf(tf);
+}
+
+/** @returns {Promise<import("./protocol.mjs").Library>} */
+export async function openTfjsWasm() {
+  const tf = await importFromKit("tfjs-wasm/tfjs.mjs");
+  tf.enableProdMode();
+  tf.env().set("WASM_HAS_MULTITHREAD_SUPPORT", false);
+  tf.setWasmPaths("/kit/tfjs-wasm/");
+  if (!(await tf.setBackend("wasm"))) throw new Error("TF.js could not start its Wasm backend");
+  return { ...(await libraryOf(tf)), isOnCpu: true };
+}
+
+/**
+ * @param {any} tf
+ * @returns {Promise<import("./protocol.mjs").Library>}
+ */
+async function libraryOf(tf) {
   return {
-    version: kitVersion("@tensorflow/tfjs-core"),
+    version: await kitVersion("@tensorflow/tfjs-core"),
     variants(row, inputs) {
       /** @param {boolean} isPacked */
       const train = (isPacked) => () =>
@@ -137,10 +155,9 @@ function prepare(tf, { run, before = (...tensors) => tensors, after = (y) => y }
     async sample() {
       const result = after(output);
       const samples = samplesOf(row, await result.data());
-      result.dispose();
+      if (result !== output) result.dispose();
       return samples;
     },
-    dispose: () => tf.dispose([tensors, output]),
   };
 }
 
@@ -149,7 +166,8 @@ function prepare(tf, { run, before = (...tensors) => tensors, after = (y) => y }
  * @param {any} tf
  * @returns {Promise<unknown>}
  */
-function finish(tf) {
+async function finish(tf) {
+  if (tf.getBackend() === "wasm") return;
   const backend = tf.backend();
   backend.ensureCommandEncoderReady();
   backend.endComputePassEncoder();

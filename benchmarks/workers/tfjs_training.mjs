@@ -105,10 +105,6 @@ export function prepareTraining(tf, row, inputs, isPacked, wait) {
       loss = optimizer.minimize(lossOf, true, variables);
     },
     wait,
-    dispose() {
-      optimizer.dispose();
-      tf.dispose([kept, initial, variables, loss]);
-    },
   };
   return withFirstLosses(row, trainer, () => loss.data());
 }

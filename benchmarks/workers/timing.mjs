@@ -1,45 +1,62 @@
-// The timing loop. timing.py is the same loop for the Python workers.
+// The timing loop. timing.py is the same loop for the Python workers, and explains it.
 
-import { job } from "./protocol.mjs";
+import { promptChromium } from "./gpu.mjs";
 
-// Aim a little over the minimum, so that jitter does not spoil batches.
-const HEADROOM = 1.1;
+const HEADROOM = 1.15;
 const WARM_UP_BATCHES = 3;
-// A launch with nothing to compile counts as slow at this share of `job.slow_ms`.
-const SLOW_WARM_SHARE = 0.1;
+const TIMED_BATCHES = 5;
+const PATIENCE_BATCHES = 12;
 
-/**
- * Times batches of launches, each ended by one wait. Batches that are too short only warm up, and
- * so do the first few of the others. Under `job.slow_ms`, a slow library gets one timed launch.
- * @param {import("./protocol.mjs").Prepared} prepared
- */
-export async function measure({ launch, wait }) {
-  let launches = 0;
+/** Runs batches of launches, each ended by one wait. */
+export class Batches {
+  launches = 0;
+  #count = 1;
+  #prepared;
+  #leastMs;
+
+  /**
+   * @param {import("./protocol.mjs").Prepared} prepared
+   * @param {number} leastMs
+   */
+  constructor(prepared, leastMs) {
+    this.#prepared = prepared;
+    this.#leastMs = leastMs;
+  }
 
   /** @param {number} count */
-  async function runBatch(count) {
-    launches += count;
+  async run(count) {
+    this.launches += count;
     const start = performance.now();
-    for (let i = 0; i < count; i++) await launch();
-    await wait();
+    for (let i = 0; i < count; i++) await this.#prepared.launch();
+    await this.#prepared.wait().finally(promptChromium());
     return performance.now() - start;
   }
 
-  const firstMs = await runBatch(1);
-  if (job.slow_ms && firstMs > job.slow_ms) {
-    return { ms: firstMs, firstMs, batchesMs: [firstMs], launches };
+  warmUp() {
+    return this.#take(WARM_UP_BATCHES);
   }
-  const batchesMs = [];
-  let count = 1;
-  while (batchesMs.length < WARM_UP_BATCHES + job.batches) {
-    const elapsed = await runBatch(count);
-    if (job.slow_ms && elapsed / count > job.slow_ms * SLOW_WARM_SHARE) {
-      return { ms: elapsed / count, firstMs, batchesMs: [elapsed / count], launches };
+
+  async measure() {
+    const batchesMs = await this.#take(1 + TIMED_BATCHES);
+    if (batchesMs.length > 1) batchesMs.shift();
+    const sorted = batchesMs.toSorted((a, b) => a - b);
+    const middle = sorted.slice((sorted.length - 1) >> 1, (sorted.length >> 1) + 1);
+    return { ms: middle.reduce((a, b) => a + b) / middle.length, batchesMs };
+  }
+
+  /** @param {number} batches */
+  async #take(batches) {
+    const found = [];
+    let spent = 0;
+    while (found.length < batches && spent < PATIENCE_BATCHES * this.#leastMs) {
+      const count = this.#count;
+      const elapsed = await this.run(count);
+      this.#count = Math.ceil((count * HEADROOM * this.#leastMs) / Math.max(elapsed, 0.01));
+      if (elapsed >= this.#leastMs) {
+        found.push(elapsed / count);
+        spent += elapsed;
+      }
     }
-    if (elapsed >= job.batch_ms) batchesMs.push(elapsed / count);
-    else count = Math.ceil((count * HEADROOM * job.batch_ms) / elapsed);
+    return found;
   }
-  batchesMs.splice(0, WARM_UP_BATCHES);
-  const ms = [...batchesMs].sort((a, b) => a - b)[batchesMs.length >> 1];
-  return { ms, firstMs, batchesMs, launches };
 }

@@ -4,57 +4,76 @@ import math
 import statistics
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from typing import Any
 
-from benchmarks.protocol import Job
+from benchmarks.protocol import Job, Measurement
+from benchmarks.workers.tasks import Timer
 
 # Aim a little over the minimum, so that jitter does not spoil batches.
-HEADROOM = 1.1
+HEADROOM = 1.15
 WARM_UP_BATCHES = 3
+TIMED_BATCHES = 5
+# Slow work gets fewer batches: no new one starts after the time of this many.
+PATIENCE_BATCHES = 12
 
 
-@dataclass(frozen=True)
-class Timing:
-    first_ms: float
-    batches_ms: list[float]
-    launches: int
-
-    @property
-    def ms(self) -> float:
-        return statistics.median(self.batches_ms)
+async def nothing() -> None:
+    """The wait for work that is done when its call returns."""
 
 
-async def measure(
-    job: Job,
-    launch: Callable[[], object],
-    wait: Callable[[], Awaitable[None]],
-    settle: Callable[[], Awaitable[object]] | None = None,
-) -> Timing:
-    """Time batches of launches, each ended by one wait.
+class Batches:
+    """Runs batches of launches, each ended by one wait."""
 
-    Batches that are too short only warm up, and so do the first few of the others: V8 takes
-    that long to optimise the code that they run. `settle` is awaited after each of those.
-    """
-    launches = 0
+    def __init__(
+        self,
+        job: Job,
+        task: str,
+        launch: Callable[[], object],
+        wait: Callable[[], Awaitable[None]] = nothing,
+    ) -> None:
+        self.launches = 0
+        self._launch, self._wait = launch, wait
+        self._least_ms, self._count = job["rows"][task]["batch_ms"], 1
 
-    async def run_batch(count: int) -> float:
-        nonlocal launches
-        launches += count
+    async def run(self, count: int) -> float:
+        """The milliseconds of one batch."""
+        self.launches += count
         start = time.perf_counter()
         for _ in range(count):
-            launch()
-        await wait()
+            self._launch()
+        await self._wait()
         return (time.perf_counter() - start) * 1000
 
-    first_ms = await run_batch(1)
-    batches_ms: list[float] = []
-    count = 1
-    while len(batches_ms) < WARM_UP_BATCHES + job["batches"]:
-        elapsed = await run_batch(count)
-        if settle and len(batches_ms) < WARM_UP_BATCHES:
-            await settle()
-        if elapsed >= job["batch_ms"]:
-            batches_ms.append(elapsed / count)
-        else:
-            count = math.ceil(count * HEADROOM * job["batch_ms"] / elapsed)
-    return Timing(first_ms, batches_ms[WARM_UP_BATCHES:], launches)
+    async def warm_up(self) -> None:
+        """V8 takes a few batches to optimise the code that they run."""
+        await self._take(WARM_UP_BATCHES)
+
+    async def measure(self, samples: list[Any], **figures: float) -> Measurement:
+        """The first batch only wakes the GPU, unless it is so slow that it is the only one."""
+        first, *rest = await self._take(1 + TIMED_BATCHES)
+        batches_ms = rest or [first]
+        figures = {"ms": statistics.median(batches_ms), **figures}
+        return Measurement(figures=figures, batches_ms=batches_ms, samples=samples)
+
+    async def timer(self, samples: list[Any], **figures: float) -> Timer:
+        await self.warm_up()
+        return lambda: self.measure(samples, **figures)
+
+    async def _take(self, batches: int) -> list[float]:
+        """Milliseconds a launch, in each batch. One that is too short only sets the next's size."""
+        found: list[float] = []
+        spent = 0.0
+        while len(found) < batches and spent < PATIENCE_BATCHES * self._least_ms:
+            elapsed = await self.run(count := self._count)
+            self._count = math.ceil(count * HEADROOM * self._least_ms / max(elapsed, 0.01))
+            if elapsed >= self._least_ms:
+                found.append(elapsed / count)
+                spent += elapsed
+        return found
+
+
+async def time_once(run: Callable[[], Awaitable[list[Any]]]) -> Measurement:
+    """For a cold start. `run` gives the samples."""
+    start = time.perf_counter()
+    samples = await run()
+    return Measurement(figures={"ms": (time.perf_counter() - start) * 1000}, samples=samples)
