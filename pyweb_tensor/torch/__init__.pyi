@@ -367,6 +367,7 @@ from pyweb_tensor.torch.amp import (
 from pyweb_tensor.torch.autograd.grad_mode import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
+    is_inference_mode_enabled as is_inference_mode_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
 )

@@ -201,7 +201,8 @@ def quantize_per_tensor_dynamic(input: Tensor, dtype: Any, reduce_range: bool) -
     low, high = _limits("quantize_per_tensor_dynamic", input, dtype)
     if reduce_range:
         low, high = int(low / 2), int(high / 2)
-    return quantize_per_tensor(input, *_covering(*input.detach().aminmax(), low, high), dtype)
+    least, most = input.detach().aminmax()
+    return quantize_per_tensor(input, *_covering(least, most, low, high), dtype)
 
 
 def dequantize(tensor: Any) -> Any:

@@ -46,6 +46,10 @@ class Sparse(ABC, SparseConversions):
         """The tensor as a list of coordinates."""
 
     @abstractmethod
+    def t(self) -> "Sparse":
+        """The transpose of a matrix."""
+
+    @abstractmethod
     def _with(self, values: Tensor) -> Any:
         """Other values at the same places."""
 

@@ -255,3 +255,14 @@ def test_the_steps_of_batch_norm_add_up_to_pytorchs(sizes):
     *sums, dw, db = ours.batch_norm_backward_reduce(grad, x, *stats, w, True, True, True)
     dx = ours.batch_norm_backward_elemt(grad, x, *stats, w, *sums, counts)
     assert_alike([ours.batch_norm_elemt(x, w, b, *stats, 0.1), dx, dw, db, *running], expected)
+
+
+def test_inference_mode_can_be_told_from_no_grad():
+    def program(torch):
+        is_on = torch.is_inference_mode_enabled
+        found = [is_on(), torch.no_grad()(is_on)(), torch.inference_mode(is_on)()]
+        with torch.inference_mode():
+            found += [is_on(), torch.no_grad()(is_on)(), torch.inference_mode(False)(is_on)()]
+        return found, is_on()
+
+    agree(program)

@@ -174,6 +174,7 @@ class GradientMode:
     """A `with` block that can be entered again, by any thread or task, or a decorator."""
 
     __exit__ = _Exit()
+    _tracking: Callable[..., LockType] = staticmethod(tracking)
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
@@ -182,7 +183,7 @@ class GradientMode:
 
     def __enter__(self) -> None:
         who = caller()
-        block = tracking(self._enabled, lock=self._next_locks.pop(who, None))
+        block = self._tracking(self._enabled, lock=self._next_locks.pop(who, None))
         try:
             block.acquire()
             self._blocks[block] = who
@@ -205,7 +206,7 @@ class GradientMode:
     def __call__(self, function: F) -> F:
         @wraps(function)
         def call(*args: Any, **options: Any) -> Any:
-            with tracking(self._enabled):
+            with self._tracking(self._enabled):
                 return function(*args, **options)
 
         @wraps(function)
@@ -215,7 +216,7 @@ class GradientMode:
             resume, given = steps.send, None
             while True:
                 try:
-                    with tracking(self._enabled):
+                    with self._tracking(self._enabled):
                         item = resume(given)
                 except StopIteration as end:
                     return end.value

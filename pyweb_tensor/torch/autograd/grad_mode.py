@@ -1,9 +1,11 @@
 """Switching the tracking of gradients on and off."""
 
+from _thread import LockType
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar, overload
 
-from pyweb_tensor._src.graph.modes import GradientMode, modes
+from pyweb_tensor._src.graph.modes import GradientMode, modes, tracking
 
 __all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
 
@@ -49,10 +51,30 @@ def enable_grad(function: Callable[..., Any] | None = None) -> Any:
     return GradientMode(True) if function is None else GradientMode(True)(function)
 
 
+# The `inference_mode` blocks that were entered: a lock that is held while each lasts, and its mode.
+_blocks: ContextVar[tuple[tuple[LockType, bool], ...]] = ContextVar("inference", default=())
+
+
+def _open_blocks() -> list[tuple[LockType, bool]]:
+    return [(lock, mode) for lock, mode in _blocks.get() if lock.locked()]
+
+
+class _InferenceMode(GradientMode):
+    def _tracking(self, enabled: bool, lock: LockType | None = None) -> LockType:
+        block = tracking(enabled, lock=lock)
+        _blocks.set((*_open_blocks(), (block, not enabled)))
+        return block
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether the caller is in an `inference_mode` block that is on."""
+    return any(mode for _, mode in _open_blocks()[-1:])
+
+
 @overload
 def inference_mode(mode: bool = True) -> GradientMode: ...
 @overload
 def inference_mode(mode: F) -> F: ...
 def inference_mode(mode: Any = True) -> Any:
     """The same as `no_grad`, unless `mode` is false."""
-    return no_grad(mode) if callable(mode) else GradientMode(not mode)
+    return _InferenceMode(False)(mode) if callable(mode) else _InferenceMode(not mode)
