@@ -1,114 +1,22 @@
 """Recurrent layers and their cells."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor._src.graph.functions.elementwise import relu
-from pyweb_tensor._src.graph.functions.views import concatenate, permuted, reshape, stack
-from pyweb_tensor._src.graph.modes import modes
-from pyweb_tensor._src.graph.node import Node, constant, unary, where
-from pyweb_tensor._src.graph.primitives.elementwise import SIGMOID, TANH
+from pyweb_tensor._src.graph.functions.views import concatenate, permuted, stack
+from pyweb_tensor._src.graph.node import Node, constant
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import node
-from pyweb_tensor._src.tensor.tensor import Tensor, wrap
+from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, DTypeLike
+from pyweb_tensor.nn._cells import MODES
 from pyweb_tensor.nn._module import Module, unusual
-from pyweb_tensor.nn.functional._activations import pieces
+from pyweb_tensor.nn._sequences import Weights, over_sequence, unstacked
 from pyweb_tensor.nn.functional._layers import check_probability, dropout, linear
 from pyweb_tensor.nn.functional._operands import floats, like
-
-Value = TypeVar("Value", Node, Tensor)
-# From the state and a row of each input, to the next state and the step's output.
-Step: TypeAlias = Callable[[list[Node], list[Node]], tuple[list[Node], list[Node]]]
-
-MAX_UNROLLED = 4  # Up to so many steps take less Python to call than one does to trace.
-
-_sigmoid, _tanh = partial(unary, SIGMOID), partial(unary, TANH)
-
-
-def over_time(
-    step: Step, state: list[Node], inputs: list[Node], reverse: bool, weights: Sequence[Node]
-) -> tuple[list[Node], Node]:
-    """The last state, and the output at every step along the first axis of the inputs."""
-    if inputs[0].shape[0] > MAX_UNROLLED or not inputs[0].shape[0]:
-        from pyweb_tensor._src.transforms.control import scan_nodes  # Late: `nn` loads without it.
-
-        is_tracked = modes.tracks_gradients and any(x.tape for x in (*state, *inputs, *weights))
-        state, [output] = scan_nodes("recurrent layer", step, state, inputs, reverse, is_tracked)
-        return state, output
-    order, outputs = -1 if reverse else 1, []
-    for rows in [*zip(*map(_unstacked, inputs), strict=True)][::order]:
-        state, [output] = step(state, [*rows])
-        outputs.append(output)
-    return state, stack(outputs[::order], 0)
-
-
-def _unstacked(x: Node) -> list[Node]:
-    return [reshape(part, x.shape[1:]) for part in pieces(x, x.shape[0], 0)]
-
-
-def lstm_cell(
-    gates: Sequence[Value],
-    cell: Value,
-    activations: Sequence[Callable[[Value], Value]],
-    peepholes: Sequence[Value] | None = None,
-) -> list[Value]:
-    """The next hidden and cell states.
-
-    `gates` are the input, forget, candidate and output gates before their activation. `activations`
-    are those of a gate, the candidate and the cell. `peepholes` weigh the cell in the three gates.
-    """
-    i, f, g, o = gates
-    on_gate, on_candidate, on_cell = activations
-    if peepholes:
-        i, f = i + peepholes[0] * cell, f + peepholes[1] * cell
-    cell = on_gate(f) * cell + on_gate(i) * on_candidate(g)
-    if peepholes:
-        o = o + peepholes[2] * cell
-    return [on_gate(o) * on_cell(cell), cell]
-
-
-def gru_cell(
-    reset: Value,
-    update: Value,
-    candidate: Callable[[Value], Value],
-    hidden: Value,
-    activations: Sequence[Callable[[Value], Value]],
-) -> list[Value]:
-    """The next hidden state, from the gates before their activation.
-
-    `candidate` takes the activated reset gate, which applies before or after the hidden weights.
-    """
-    on_gate, on_candidate = activations
-    new = on_candidate(candidate(on_gate(reset)))
-    return [new + on_gate(update) * (hidden - new)]
-
-
-def _elman(activation: Any, from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-    return [activation(from_input + from_hidden)]
-
-
-def _lstm(from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-    return lstm_cell(pieces(from_input + from_hidden, 4, -1), state[1], (_sigmoid, _tanh, _tanh))
-
-
-def _gru(from_input: Node, from_hidden: Node, state: list[Node]) -> list[Node]:
-    (x_r, x_z, x_n), (h_r, h_z, h_n) = pieces(from_input, 3, -1), pieces(from_hidden, 3, -1)
-    return gru_cell(x_r + h_r, x_z + h_z, lambda r: x_n + r * h_n, state[0], (_sigmoid, _tanh))
-
-
-# By mode, the number of gates, and the next state from the projections of the input and of the
-# hidden values. A state is a list of nodes: the hidden values, and for an LSTM those of its cell.
-_MODES: dict[str, tuple[int, Callable[..., list[Node]]]] = {
-    "RNN_TANH": (1, partial(_elman, _tanh)),
-    "RNN_RELU": (1, partial(_elman, relu)),
-    "LSTM": (4, _lstm),
-    "GRU": (3, _gru),
-}
 
 
 def _elman_mode(nonlinearity: str) -> str:
@@ -185,7 +93,7 @@ class Cell(_Recurrent):
         shapes = [(*x.shape[:-1], self.hidden_size)] * (2 if mode == "LSTM" else 1)
         state = self._pw_start(input, hx, shapes)
         projections = self._pw_projected(x, "ih"), self._pw_projected(state[0], "hh")
-        return _returned(input, _MODES[mode][1](*projections, state))
+        return _returned(input, MODES[mode].on_whole(*projections, state))
 
     def extra_repr(self) -> str:
         settings = unusual(self, bias=True, nonlinearity="tanh")
@@ -208,8 +116,8 @@ class Layers(_Recurrent):
         dtype: DTypeLike | None = None,
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
-        if mode not in _MODES:
-            raise ValueError(f"mode has to be one of {list(_MODES)}, got {mode!r}")
+        if mode not in MODES:
+            raise ValueError(f"mode has to be one of {list(MODES)}, got {mode!r}")
         if num_layers <= 0:
             raise ValueError(f"num_layers has to be positive, got {num_layers}")
         if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
@@ -217,7 +125,7 @@ class Layers(_Recurrent):
         check_probability(dropout)
         self.mode, self.num_layers, self.batch_first = mode, num_layers, batch_first
         self.dropout, self.bidirectional, self.proj_size = float(dropout), bidirectional, proj_size
-        rows, outputs = _MODES[mode][0] * hidden_size, proj_size or hidden_size
+        rows, outputs = MODES[mode].gates * hidden_size, proj_size or hidden_size
         for layer in range(num_layers):
             width = outputs * (1 + bool(bidirectional)) if layer else input_size
             shapes: dict[str, Shape] = {"weight_ih": (rows, width), "weight_hh": (rows, outputs)}
@@ -240,17 +148,12 @@ class Layers(_Recurrent):
     ) -> tuple[list[Node], Node]:
         """One layer in one direction: the last state, and the hidden values at every step."""
 
-        def step(state: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
-            new = _MODES[self.mode][1](rows[0], self._pw_projected(state[0], f"hh{suffix}"), state)
-            if self.proj_size:
-                new[0] = self._pw_projected(new[0], f"hr{suffix}")
-            if masks:
-                new = [where(rows[1], *pair) for pair in zip(new, state, strict=True)]
-            return new, new[:1]
-
-        inputs = [self._pw_projected(x, f"ih{suffix}"), *masks]
-        weights = [node(getattr(self, name)) for name in self._pw_names(suffix)]
-        return over_time(step, state, inputs, suffix.endswith("reverse"), weights)
+        names = (kind + suffix for kind in ("weight_hh", "bias_hh", "weight_hr"))
+        weights = Weights(
+            *[None if (w := getattr(self, n, None)) is None else node(w) for n in names]
+        )
+        projected, reverse = self._pw_projected(x, f"ih{suffix}"), suffix.endswith("reverse")
+        return over_sequence(MODES[self.mode], weights, state, [projected, *masks], reverse)
 
     def forward(self, input: ArrayLike, hx: Any = None) -> tuple[Any, Any]:
         """The last layer's hidden values at every step, and the last state of every layer."""
@@ -266,7 +169,7 @@ class Layers(_Recurrent):
         count = self.num_layers * len(self._pw_suffixes(0))
         widths = [self.proj_size or self.hidden_size, *[self.hidden_size] * (self.mode == "LSTM")]
         shapes = [(count, *x.shape[1:-1], width) for width in widths]
-        starts = zip(*map(_unstacked, self._pw_start(input, hx, shapes)), strict=True)
+        starts = zip(*map(unstacked, self._pw_start(input, hx, shapes)), strict=True)
         ends = []
         for layer in range(self.num_layers):
             if layer and self.dropout:

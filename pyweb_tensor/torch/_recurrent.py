@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyweb_tensor._src.graph.errors import ShapeError
-from pyweb_tensor.nn._recurrent import _MODES
+from pyweb_tensor.nn._cells import MODES
 from pyweb_tensor.torch._base import TensorBase
 from pyweb_tensor.torch._ops.table import Tensor, named, op, ranked
 from pyweb_tensor.torch.nn._packed import PackedSequence
@@ -14,7 +14,7 @@ from pyweb_tensor.torch.nn.modules.rnn import RNNBase, RNNCellBase
 
 def _layer(kind: type[Module], mode: str, w_ih: Tensor, w_hh: Tensor, **settings: Any) -> Any:
     """A layer with the sizes that these weights have, which makes no weights of its own."""
-    gates = _MODES[mode][0]
+    gates = MODES[mode].gates
     if (w_ih.ndim, w_hh.ndim) != (2, 2) or len(w_ih) != len(w_hh) or len(w_hh) % gates:
         raise ShapeError(
             f"{mode.lower()}: expected two matrices of {gates} * hidden_size rows, got "

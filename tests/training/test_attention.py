@@ -21,7 +21,7 @@ class Special(pw.Tensor):
 @pytest.fixture(params=["whole", "blocks"])
 def route(request, monkeypatch):
     if request.param == "blocks":
-        for name in ("KEPT_WEIGHTS", "KEPT_PER_ELEMENT", "BLOCK_WEIGHTS"):
+        for name in ("KEPT_WEIGHTS", "KEPT_PER_ELEMENT", "BLOCK_WEIGHTS", "SHORT"):
             monkeypatch.setattr(attention, name, 0)
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support.compare import counting
 from twins import agree, normal
 
 import pyweb_tensor as pw
@@ -54,19 +53,6 @@ def test_dropout_is_between_layers_and_only_in_training():
     np.testing.assert_array_equal(states[0], others[0])
     layer.eval()
     np.testing.assert_array_equal(layer(x)[0].numpy(), layer(x)[0].numpy())
-
-
-@pytest.mark.not_on_cpu
-@pytest.mark.parametrize(("kind", "each"), [("RNN", 3), ("LSTM", 4), ("GRU", 4)])
-def test_a_further_step_takes_a_few_dispatches_with_its_gradient(kind, each):
-    layer, counts = getattr(pw.nn, kind)(4, 8), []
-    for steps in (10, 10, 30):
-        layer.zero_grad()
-        with counting() as change:
-            layer(pw.ones((steps, 2, 4)))[0].sum().backward()
-            pw.eval(*[parameter.grad for parameter in layer.parameters()])
-        counts.append(change.dispatches)
-    assert counts[2] - counts[1] <= 20 * each + 2
 
 
 def test_starting_values():

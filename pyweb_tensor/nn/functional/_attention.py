@@ -1,6 +1,6 @@
 """Attention, in memory that is linear in the length."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import Any
@@ -8,18 +8,20 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor._src.autograd.backward import attach, gradients
 from pyweb_tensor._src.autograd.tape import watched
-from pyweb_tensor._src.graph.dtypes import bool_, float32
+from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.attention import (
-    Block,
+    HASH_BITS,
     attention_of,
     block,
     block_length,
+    dropped,
     inputs_of,
-    joined,
+    keeps_weights,
     part,
     weights_of,
 )
+from pyweb_tensor._src.graph.functions.attention_gradient import gradients_of
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.functions.reductions import mean
@@ -32,9 +34,9 @@ from pyweb_tensor._src.graph.functions.views import (
     with_rank,
 )
 from pyweb_tensor._src.graph.modes import modes, tracking
-from pyweb_tensor._src.graph.node import Node, apply, cast, where
+from pyweb_tensor._src.graph.node import Node, apply, cast, constant
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.primitives.random import UNIFORM
+from pyweb_tensor._src.graph.primitives.random import UP_TO, WORD
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
 from pyweb_tensor._src.tensor.handle import node
@@ -60,55 +62,57 @@ class Attention:
         self._scale, self._is_causal, self._dropout = scale, bool(is_causal), dropout
         self._drops = is_symbolic(dropout) or dropout > 0
 
-    def _draw(self) -> Callable[[Node], Node] | None:
-        """One block's dropout, if there is any."""
+    def _draw(self, q: Node, k: Node) -> list[Node]:
+        """The inputs that dropout adds, if there is any."""
         if not self._drops:
-            return None
+            return []
+        shape = (*broadcast_shapes(SDPA, q.shape[:-2], k.shape[:-2]), q.shape[-2], 1)
         words = pw.random._streams.word_nodes(pw.random._shared.bit_generator)
-        return partial(_with_dropout, self._dropout, words)
+        seeds = apply(UP_TO[uint32], (iota(shape), *words, constant(WORD, uint32)), shape, uint32)
+        return [seeds, constant(derive(_threshold, self._dropout), uint32, (1, 1))]
+
+    def _scaled_up(self, x: Node) -> Node:
+        return x * derive(survivor_scale, self._dropout) if self._drops else x
 
     def with_weights(self, *given: Node) -> tuple[Node, Node]:
         """From queries, keys, values and masks, the result and the weights in the working dtype."""
         q, k, v, scale, *masks = inputs_of(given, self._scale)
         weights = weights_of(q, k, scale, masks, 0 if self._is_causal else None)
-        if drop := self._draw():
-            weights = drop(weights)
+        weights = self._scaled_up(dropped(weights, self._draw(q, k)))
         return matmul(weights, v), weights
 
     def __call__(self, *given: Node) -> Node:
         """The result alone. For its gradient, the weights are kept or else computed again."""
-        if not (self._drops or (modes.tracks_gradients and any(x.tape for x in given))):
-            return attention_of(inputs_of(given, self._scale), self._is_causal)
-        step = block_length(given[0].shape, given[1].shape)
-        if step is None:
+        is_tracked = modes.tracks_gradients and any(x.tape for x in given)
+        if is_tracked and keeps_weights(given[0].shape, given[1].shape):
             return self.with_weights(*given)[0]
-        blocks = [
-            partial(block, start, step, self._is_causal, self._draw())
-            for start in range(0, given[0].shape[-2], step)
-        ]
         inputs = inputs_of(given, self._scale)
+        inputs += self._draw(*inputs[:2])
+        if not is_tracked:
+            return self._scaled_up(attention_of(inputs, self._is_causal))
         with tracking(False):
-            result = (
-                joined(blocks, inputs) if self._drops else attention_of(inputs, self._is_causal)
-            )
-        return attach(inputs, [result], partial(_recomputed, blocks, step))[0]
+            result = attention_of(inputs, self._is_causal)
+        return self._scaled_up(attach(inputs, [result], partial(_backward, self._is_causal))[0])
 
 
-def _with_dropout(p: float, words: list[Node], weights: Node) -> Node:
-    drawn = apply(UNIFORM, (iota(weights.shape), *words), weights.shape, float32)
-    return where(drawn < p, 0, weights * derive(survivor_scale, p))
+def _threshold(p: float) -> int:
+    return round(p * (1 << HASH_BITS))
 
 
-def _recomputed(
-    blocks: Sequence[Block], step: int, grads: list[Node], _: Any, inputs: list[Node]
-) -> list[Node | None]:
-    """The gradients of the inputs, summed over one block at a time."""
+def _backward(
+    is_causal: bool, grads: list[Node], results: list[Node], inputs: list[Node]
+) -> Sequence[Node | None]:
+    """The gradients of the inputs. Those that one node cannot give are summed over blocks."""
+    if not (modes.tracks_gradients or any(x.tape for x in inputs[3:])):
+        return gradients_of(grads[0], results[0], inputs, is_causal)
+    length = inputs[0].shape[-2]
+    step = block_length(inputs[0].shape, inputs[1].shape) or length
     sources = [watched(x) if x.tape else x for x in inputs]
     targets = [x.tape for x in sources if x.tape]
     totals: dict[Any, Node] = {}
-    for at, one in enumerate(blocks):
+    for at in range(0, length, step):
         with tracking(True):
-            seeded = [(one(sources), part(grads[0], -2, at * step, (at + 1) * step))]
+            seeded = [(block(sources, at, step, is_causal), part(grads[0], -2, at, at + step))]
         for tape_node, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
             totals[tape_node] = (totals[tape_node] + g if at else g).apply(ops.KEPT)
     return [totals.get(x.tape) for x in sources]

@@ -11,7 +11,8 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.nn._recurrent import gru_cell, lstm_cell, over_time
+from pyweb_tensor.nn._cells import gru_cell, lstm_cell
+from pyweb_tensor.nn._sequences import over_time
 from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
 from pyweb_tensor.onnx._operators.shapes import part, reverse_sequence

@@ -15,7 +15,8 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
     FlashAttention,
 )
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, REDUCED, ROW, reductions
-from pyweb_tensor._src.graph.dtypes import bool_, int32
+from pyweb_tensor._src.graph.dtypes import bool_, int32, uint32
+from pyweb_tensor._src.graph.functions.attention import HASH_BITS, HASH_ROUNDS, KEY_STEP
 from pyweb_tensor._src.graph.sizes import ceil_div
 
 # Attention for a few queries, as in decoding: a workgroup shares out the keys of one.
@@ -114,8 +115,8 @@ def _decode_parts(decode: DecodeAttention) -> dict[str, object]:
             f"sum += mat4x4f({', '.join(f'value{at}' for at in four)}) * weights{quad};",
         ]
     load += [
-        f"let best = {_highest_of([f'four{quad}' for quad in quads])};",
-        f"let highest = {_highest_of(['top', 'best.x', 'best.y', 'best.z', 'best.w'])};",
+        f"let best = {highest_of([f'four{quad}' for quad in quads])};",
+        f"let highest = {highest_of(['top', 'best.x', 'best.y', 'best.z', 'best.w'])};",
     ]
     keys = {f"terms{at}": f"thread_group + {at}u * THREAD_GROUPS" for at in range(GROUP_SIZE)}
     return {
@@ -239,6 +240,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) index
     $tell_tops
     workgroupBarrier();
     $rescale
+    $drop
     workgroupBarrier();
 
     for (var piece = 0u; piece < KEYS; piece += DEPTH) {
@@ -296,7 +298,7 @@ class _FlashParts:
         self.factors = (flash.rows + flash.keys) * flash.depth // LANES
         self.values = flash.columns * flash.depth // LANES
 
-    def parts(self) -> dict[str, object]:
+    def parts(self, drops: bool) -> dict[str, object]:
         flash, quads = self.flash, self.quads
         # Interleaved thread groups share more loads, which pays if a thread has few queries.
         interleaves = flash.block_rows == LANES
@@ -328,9 +330,10 @@ class _FlashParts:
             "score": "\n".join(f"{s} = scores_of({s}, {place});" for s, place in places),
             "hide": "\n".join(f"{s} = hidden({s}, {place});" for s, place in places),
             "tell_tops": "\n".join(
-                _tell(quad, _highest_of([f"s{quad}_{key}" for key in self.keys])) for quad in quads
+                _tell(quad, highest_of([f"s{quad}_{key}" for key in self.keys])) for quad in quads
             ),
             "rescale": "\n".join(map(self._rescale, quads)),
+            "drop": "\n".join(f"{s} = spared({s}, {place});" for s, place in places if drops),
             "put_weights": self._put_weights(),
             "mix": self._repeat(flash.depth, self._mix()),
             "tell_totals": "\n".join(_tell(quad, f"total{quad}") for quad in quads),
@@ -436,17 +439,43 @@ def _tell(quad: int, value: str, turn: int = 0) -> str:
     )
 
 
-# What both shaders share.
+# What these shaders share, the first part with those of the gradient.
 
-_OPERANDS = """
+SOFTMAX = fill(
+    """
 alias Quad = vec4f;
-alias Finished = array<Quad, $finished>;
 
 // A compiler may assume that there is no infinity. So scores are kept at an eighth of their size,
 // which leaves room below the lowest of them for those that are hidden, even by two masks.
 const SHRINK = 0.125f;
 const LOWEST = -0x1.fffffep127f * SHRINK;
 const HIDDEN = -0x1.4p126f;
+
+fn bias_of(mask: f32) -> f32 {
+  return select(mask * SHRINK, HIDDEN, bitcast<u32>(mask) == (F32_SIGN | F32_INF));
+}
+
+// The built-in errs only on weights that are too small to matter, but it may lose a NaN.
+fn weights_of(below_top: Quad) -> Quad {
+  let is_number = (bitcast<vec4u>(below_top) << vec4(1u)) <= vec4(0xff000000u);
+  let weights = exp2(max(below_top, Quad(-32.0)) * (EXP_LOG2_E / SHRINK));
+  return select(below_top, weights, is_number);
+}
+
+fn survives(seeds: vec4u, keys: vec4u, threshold: u32) -> vec4<bool> {
+  var hashed = seeds + keys * ${key_step}u;
+  $rounds
+  return (hashed >> vec4(32u - ${bits}u)) >= vec4(threshold);
+}
+""",
+    key_step=KEY_STEP,
+    rounds="\n".join(f"hashed = (hashed ^ (hashed >> vec4({n}u))) * {c}u;" for n, c in HASH_ROUNDS),
+    bits=HASH_BITS,
+)
+
+_OPERANDS = """
+$softmax
+alias Finished = array<Quad, $finished>;
 
 $coordinates
 
@@ -475,21 +504,10 @@ fn seen_by(row: u32) -> u32 {
   $seen
 }
 
-fn bias_of(mask: f32) -> f32 {
-  return select(mask * SHRINK, HIDDEN, bitcast<u32>(mask) == (F32_SIGN | F32_INF));
-}
-
 fn score_of(product: f32, row: u32, wanted: u32) -> f32 {
   let m = min(row, p.size_m - 1u);
   let key = min(wanted, $keys - 1u);
   $score
-}
-
-// The built-in errs only on weights that are too small to matter, but it may lose a NaN.
-fn weights_of(below_top: Quad) -> Quad {
-  let is_number = (bitcast<vec4u>(below_top) << vec4(1u)) <= vec4(0xff000000u);
-  let weights = exp2(max(below_top, Quad(-32.0)) * (EXP_LOG2_E / SHRINK));
-  return select(below_top, weights, is_number);
 }
 
 fn share_of(total: Quad) -> Quad {
@@ -502,6 +520,20 @@ fn finish(batch: u32, m: u32, n: u32, sums: Finished) {
 }
 """
 
+_DROPOUT = """
+// A query's seed, and the threshold.
+fn dropout_of(row: u32) -> vec2u {
+  let m = min(row, p.size_m - 1u);
+  $words
+}
+
+fn spared(weights: Quad, m: u32, key: u32) -> Quad {
+  let seeds = vec4(dropout_of(m).x, dropout_of(m + 1u).x,
+                   dropout_of(m + 2u).x, dropout_of(m + 3u).x);
+  return select(Quad(), weights, survives(seeds, vec4(key), dropout_of(m).y));
+}
+"""
+
 
 def write_attention(emitter: Emitter, schedule: FlashAttention | DecodeAttention) -> str:
     operands = _Operands(emitter)
@@ -509,8 +541,13 @@ def write_attention(emitter: Emitter, schedule: FlashAttention | DecodeAttention
     sizes |= schedule._asdict()
     if isinstance(schedule, DecodeAttention):
         return operands.write(1) + fill(_DECODE, **sizes, **_decode_parts(schedule))
-    parts, causal = _FlashParts(schedule).parts(), _CAUSAL if operands.positions else ""
-    return operands.write(LANES) + fill(_FLASH, **sizes, **parts, causal=causal)
+    parts = _FlashParts(schedule).parts(bool(operands.dropout))
+    causal = _CAUSAL if operands.positions else ""
+    return (
+        operands.write(LANES)
+        + operands.write_dropout()
+        + fill(_FLASH, **sizes, **parts, causal=causal)
+    )
 
 
 class _Operands:
@@ -522,7 +559,8 @@ class _Operands:
         [self.result] = reductions(signature.code)
         self.query, self.key, self.value, self.scale, *others = signature.code[self.result].args
         self.positions = [at for at in others if signature.code[at].dtype is int32]
-        self.masks = [at for at in others if at not in self.positions]
+        self.dropout = [at for at in others if signature.code[at].dtype is uint32]
+        self.masks = [at for at in others if at not in self.positions + self.dropout]
         self.key_dim = len(signature.roles) - 2
         self.batch = {dim: f"batch{dim}" for dim in signature.dims(BATCH)}
 
@@ -532,6 +570,7 @@ class _Operands:
         enter.lines += [f"{name} = {coordinates[dim]};" for dim, name in self.batch.items()]
         return fill(
             _OPERANDS,
+            softmax=SOFTMAX,
             finished=finished,
             coordinates="\n".join(f"var<private> {name}: u32;" for name in self.batch.values()),
             enter=enter,
@@ -544,6 +583,14 @@ class _Operands:
             total="max(total, Quad(1.0))" if self.masks else "total",
             finish=write_finish(self.emitter, self.result, finished),
         )
+
+    def write_dropout(self) -> str:
+        if not self.dropout:
+            return ""
+        body = Block()
+        values = self.emitter.evaluate(body, Point([self._row(body)]), self.dropout, {})
+        body.lines.append(f"return vec2({', '.join(values[at][0] for at in self.dropout)});")
+        return fill(_DROPOUT, words=body)
 
     def _quad(self, operand: int, role: str) -> Block:
         """Four elements of a query (ROW), of a key (REDUCED) or of a value (COLUMN)."""
@@ -588,5 +635,5 @@ class _Operands:
         return body
 
 
-def _highest_of(values: list[str]) -> str:
-    return f"max({values[0]}, {_highest_of(values[1:])})" if values[1:] else values[0]
+def highest_of(values: list[str]) -> str:
+    return f"max({values[0]}, {highest_of(values[1:])})" if values[1:] else values[0]

@@ -21,6 +21,7 @@ from pyweb_tensor._src.compiler.ir import (
     varying,
 )
 from pyweb_tensor._src.compiler.layout import can_split, kernel_work, main_load, point_work
+from pyweb_tensor._src.graph.dtypes import uint32
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.reductions import DOT, SUM
 from pyweb_tensor._src.graph.sizes import ceil_div, round_up
@@ -271,10 +272,15 @@ def flash_variants(columns: int) -> list[FlashAttention]:
     return [FlashAttention(64, columns), *greedy, FlashAttention(64, min(columns, 64), keys=32)]
 
 
+def _attended(kernel: Kernel) -> list[Instr]:
+    return [kernel.code[at] for at in kernel.code[reductions(kernel.code)[0]].args]
+
+
 def default_attention(kernel: Kernel) -> FlashAttention | DecodeAttention:
     rows, (keys, _) = kernel.size(ROW), kernel.shape[-2:]
     columns = min(max(1 << (kernel.size(COLUMN) - 1).bit_length(), GROUP_SIZE * LANES), 128)
-    if rows < 16:
+    has_dropout = any(instr.dtype is uint32 for instr in _attended(kernel))
+    if rows < 16 and not has_dropout:
         return DecodeAttention(columns, steps=8)
     if kernel.size(BATCH + ROW + COLUMN) * keys < LARGE_WORK:
         return FlashAttention(32, columns, keys=32, unrolled=False)

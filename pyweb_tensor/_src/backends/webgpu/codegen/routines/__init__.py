@@ -23,6 +23,12 @@ def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
             from pyweb_tensor._src.backends.webgpu.codegen.routines.scatter import RECIPES
         case "sorting":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.sorting import RECIPES
+        case "attention_gradient":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.attention_gradient import (
+                RECIPES,
+            )
+        case "recurrence":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.recurrence import RECIPES
         case "custom_calls":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.custom_calls import RECIPES
     recipe = Recipe(call, values)
