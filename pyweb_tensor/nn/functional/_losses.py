@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError, warn
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip, compare
 from pyweb_tensor._src.graph.functions.gather import known
-from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, sum_
+from pyweb_tensor._src.graph.functions.reductions import guard, log_softmax, mean, softmax, sum_
 from pyweb_tensor._src.graph.functions.views import broadcast_to, reshape
 from pyweb_tensor._src.graph.node import (
     Composite,
@@ -25,7 +25,7 @@ from pyweb_tensor._src.graph.node import (
     named,
     where,
 )
-from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives import VJP, elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor
@@ -299,20 +299,68 @@ def _class_operands(name: str, input: Any, weight: Any) -> tuple[Node, Node | No
     return cast(x, wide), w and _by_class(cast(w, wide), len(x.shape)), axis
 
 
-def _class_loss(
-    name: str, logs: Node, classes: Node, w: Node | None, ignored: int, smoothing: float, how: str
-) -> Node:
-    """The loss of each row, or the weighted mean if `how` is `"mean"`."""
-    axis = min(len(logs.shape) - 1, 1)
-    count, shape = logs.shape[axis], logs.shape[:axis] + logs.shape[axis + 1 :]
+def _classes_for(name: str, x: Node, classes: Node) -> Node:
+    shape = x.shape[:1] + x.shape[2:] if len(x.shape) > 1 else ()
     if classes.dtype.kind not in "iu":
         raise DTypeError(f"{name}: classes have to be integers, got {classes.dtype}; use .astype()")
     if not shape and classes.size == 1:
         classes = reshape(classes, ())
     if classes.shape != shape:
-        raise ShapeError(f"{name}: input {logs.shape} needs a target {shape}, got {classes.shape}")
+        raise ShapeError(f"{name}: input {x.shape} needs a target {shape}, got {classes.shape}")
+    return classes
 
-    ignored = index(ignored)
+
+# The usual loss, a plain mean, is one node beside the count of its rows. So is its gradient.
+# The setting is the axis of the classes, the one that is ignored, and whether it takes logits.
+
+
+def _count(classes: Node, arg: tuple[int, DType]) -> Node:
+    return sum_(cast(compare(ops.NOT_EQUAL, classes, arg[0]), arg[1]), None, False)
+
+
+def _mean_loss(x: Node, classes: Node, total: Node, arg: tuple[int, int, bool]) -> Node:
+    axis, ignored, is_logits = arg
+    logs = log_softmax(x, (axis,)) if is_logits else x
+    return sum_(-_pick(logs, classes, (axis, ignored)), None, False) / total
+
+
+def _mean_loss_vjp(g: Node, classes: Node, total: Node, *others: Any) -> Node:
+    *logits, (shape, axis, ignored) = others
+    by_logs = _unpick(broadcast_to(-g / total, classes.shape), classes, shape, axis, ignored)
+    return by_logs - softmax(logits[0], axis) * sum_(by_logs, axis, True) if logits else by_logs
+
+
+def _mean_loss_rule(y: Node, _: int) -> VJP:
+    (x, classes, total), (axis, ignored, is_logits) = y.srcs, y.arg
+    return _through_mean_loss, (x.shape, axis, ignored), classes, total, *[x] * is_logits
+
+
+def _through_mean_loss(g: Node, arg: tuple[Shape, int, int], *saved: Node) -> Node:
+    return apply(_MEAN_LOSS_VJP, (g, *saved), arg[0], g.dtype, arg)
+
+
+_COUNT = Composite("counted rows", _count)
+_MEAN_LOSS = Composite("class loss", _mean_loss, _mean_loss_rule)
+_MEAN_LOSS_VJP = Composite("class loss vjp", _mean_loss_vjp)
+
+
+def _plain_mean(name: str, input: Any, x: Node, classes: Node, ignored: int) -> Tensor:
+    axis, ignored = min(len(x.shape) - 1, 1), index(ignored)
+    classes = _classes_for(name, x, classes)
+    total = apply(_COUNT, (classes,), (), x.dtype, (ignored, x.dtype))
+    total = _checked(name, total, classes, x.shape[axis], ignored)
+    arg = axis, ignored, name == "cross_entropy"
+    loss = named(apply(_MEAN_LOSS, (x, classes, total), (), x.dtype, arg), "NllLossBackward0")
+    return like(input, cast(loss, node(input).dtype))
+
+
+def _class_loss(
+    name: str, logs: Node, classes: Node, w: Node | None, ignored: int, smoothing: float, how: str
+) -> Node:
+    """The loss of each row, or the weighted mean if `how` is `"mean"`."""
+    axis, ignored = min(len(logs.shape) - 1, 1), index(ignored)
+    classes = _classes_for(name, logs, classes)
+    count, shape = logs.shape[axis], classes.shape
     if how != "mean":
         classes = _checked(name, classes, classes, count, ignored)
 
@@ -344,6 +392,8 @@ def nll_loss(
     """`cross_entropy` for an input that holds log-probabilities."""
     reduction = reduction_of(size_average, reduce, reduction)
     x, w, _ = _class_operands("nll_loss", input, weight)
+    if reduction == "mean" and x.size and not w:
+        return _plain_mean("nll_loss", input, x, node(target), ignore_index)
     losses = _class_loss("nll_loss", x, node(target), w, ignore_index, 0, reduction)
     return reduced(input, losses, node(input).dtype, "none" if reduction == "mean" else reduction)
 
@@ -368,7 +418,10 @@ def cross_entropy(
     if size_average is not None or reduce is not None:
         reduction = reduction_of(size_average, reduce, reduction)
     x, w, axis = _class_operands(name, input, weight)
-    logs, y = log_softmax(x, (axis,)), node(target)
+    y = node(target)
+    if reduction == "mean" and y.dtype.kind != "f" and x.size and not (w or smoothing):
+        return _plain_mean(name, input, x, y, ignore_index)
+    logs = log_softmax(x, (axis,))
     if y.shape != x.shape or y.dtype.kind != "f":
         losses = _class_loss(name, logs, y, w, ignore_index, smoothing, reduction)
         return reduced(

@@ -14,9 +14,10 @@ from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, c
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
 from pyweb_tensor._src.graph.symbolic import is_symbolic
-from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.handle import layout_of, node, write
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike, ShapeLike
+from pyweb_tensor.nn.functional._batch_norm import by_own_statistics
 from pyweb_tensor.nn.functional._operands import floats, like, stored
 
 
@@ -30,14 +31,18 @@ def _operands(name: str, input: Any, *others: Any) -> list[Any]:
     return [x, *nodes] if x.dtype.kind == "f" else floats(name, input)
 
 
-def _laid(name: str, x: Node, others: list[Any], expected: Shape, shape: Shape) -> list[Any]:
-    """Weights and the like, checked, in the dtype of `x`, and ready to broadcast."""
+def _check_shapes(name: str, others: list[Any], expected: Shape) -> None:
     for other in others:
         if other and other.shape != expected:
             raise ShapeError(
                 f"{name}: the input needs weights and statistics of shape {expected}, "
                 f"got {other.shape}"
             )
+
+
+def _laid(name: str, x: Node, others: list[Any], expected: Shape, shape: Shape) -> list[Any]:
+    """Weights and the like, checked, in the dtype of `x`, and ready to broadcast."""
+    _check_shapes(name, others, expected)
     return [other and reshape(cast(other, x.dtype), shape) for other in others]
 
 
@@ -146,25 +151,35 @@ def batch_norm(
         )
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm: needs both running statistics, or in training neither")
-    channels, axes = x.shape[1:2], (0, *range(2, len(x.shape)))
-    w, b, mean, variance = _laid("batch_norm", x, others, channels, channels + (1,) * len(axes[1:]))
-    if not training:
-        result = _scaled(x, w, b, untracked(mean), untracked(variance), (), eps)
-        return like(input, cast(result, given.dtype))
-    mean, variance = _moments(x, axes)
-    result = _scaled(x, w, b, mean, variance, axes, eps)
-    if running_mean is not None and running_var is not None and count:
+    channels = x.shape[1:2]
+    if not (training and x.size):
+        laid = _laid("batch_norm", x, others, channels, channels + (1,) * len(x.shape[2:]))
+        statistics = map(untracked, laid[2:]) if laid[2] else [constant(1, x.dtype)] * 2
+        return like(input, cast(_scaled(x, laid[0], laid[1], *statistics, (), eps), given.dtype))
+    _check_shapes("batch_norm", others, channels)
+    w, b = [other and cast(other, x.dtype) for other in others[:2]]
+    result, mean, variance = by_own_statistics(x, w, b, eps)
+    if running_mean is not None and running_var is not None:
         _follow(running_mean, mean, momentum)
-        _follow(running_var, variance * (count / (count - 1)), momentum)
+        _follow(running_var, variance, momentum, count / (count - 1))
     return like(input, cast(named(result, "NativeBatchNormBackward0"), given.dtype))
 
 
-def _follow(running: Tensor, latest: Node, momentum: Any) -> None:
-    """Move a running statistic towards the latest one, in place."""
+def _moved(old: Node, latest: Node, share: Node, correction: Node, _: None) -> Node:
+    new = reshape(latest, old.shape) * correction
+    return cast(cast(old, latest.dtype) * (1 - share) + new * share, old.dtype)
+
+
+_MOVED = Composite("running statistic", _moved)
+
+
+def _follow(running: Tensor, latest: Node, momentum: Any, correction: float = 1) -> None:
+    """Move a running statistic towards the latest one times `correction`, in place."""
     with tracking(False):
-        old = cast(node(running), latest.dtype)
-        share = cast(node(momentum), old.dtype) if isinstance(momentum, Tensor) else momentum
-        running[...] = wrap(old * (1 - share) + reshape(latest, old.shape) * share)
+        old, dtype = node(running), latest.dtype
+        share = cast(node(momentum) if isinstance(momentum, Tensor) else momentum, dtype)
+        srcs = old, latest, share, constant(correction, dtype)
+        write(running, layout_of(running), apply(_MOVED, srcs, old.shape, old.dtype))
 
 
 def instance_norm(
@@ -196,7 +211,7 @@ def instance_norm(
     if running_mean is not None and x.size:
         _follow(running_mean, reductions.mean(centre, 0, False), momentum)
     if running_var is not None and x.size:
-        _follow(running_var, reductions.mean(variance, 0, False) * (count / (count - 1)), momentum)
+        _follow(running_var, reductions.mean(variance, 0, False), momentum, count / (count - 1))
     return like(input, cast(_scaled(x, w, b, centre, variance, axes, eps), given.dtype))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from operator import index
+from operator import index, mul
 from typing import Any, NamedTuple
 
 from pyweb_tensor._src.graph.dtypes import bool_, promote, uint32, working
@@ -141,6 +141,20 @@ def _undilated(weight: Node, slides: Sequence[Slide]) -> Node:
     return update(constant(0, weight.dtype, shape), View(weight.shape, steps), weight)
 
 
+def _blocking(slide: Slide, window: int) -> tuple[int, int, int]:
+    """How many zeros to put before the window, and how many taps and blocks there then are.
+
+    With enough of them, the first block starts where the image does, which may save one.
+    """
+    options = []
+    for lead in -slide.before % slide.stride, 0:
+        covered = (slide.before + lead) % slide.stride + slide.side
+        options.append(
+            (lead, ceil_div(lead + window, slide.stride), ceil_div(covered, slide.stride))
+        )
+    return min(options, key=lambda option: option[1] * option[2])
+
+
 def _spreading(weight: Node, g: Node, geometry: Geometry) -> Node:
     """The image's gradient: a convolution of the result's with the flipped weight.
 
@@ -152,11 +166,11 @@ def _spreading(weight: Node, g: Node, geometry: Geometry) -> Node:
         weight = _undilated(weight, slides)
     backs, extra = [], [(0, 0), (0, 0)]
     for slide, window in zip(slides, weight.shape[2:], strict=True):
-        taps, first = ceil_div(window, slide.stride), slide.before // slide.stride
-        blocks = ceil_div(slide.before + slide.side, slide.stride) - first
+        lead, taps, blocks = _blocking(slide, window)
+        first = (slide.before + lead) // slide.stride
         gap = slide.dilation if slide.stride == 1 else 1
         backs.append(Slide(slide.results, taps, blocks, 1, gap, (taps - 1) * gap - first))
-        extra.append((0, taps * slide.stride - window))
+        extra.append((lead, taps * slide.stride - window - lead))
     g, view = windows(g, backs)
     weight = pad_with_zeros(weight, extra)
     by_filter, by_channel, *by_tap = dense(weight.shape).strides
@@ -174,7 +188,8 @@ def _spreading(weight: Node, g: Node, geometry: Geometry) -> Node:
         sides.append(back.results * slide.stride)
     whole = dense((batch, groups * channels, *sides))
     found = _product(outer, inner, g, weight, (view.offset, last_tap), whole.shape)
-    start = sum(s.before % s.stride * n for s, n in zip(slides, whole.strides[2:], strict=True))
+    skipped = [(s.before + lead) % s.stride for s, (lead, _) in zip(slides, extra[2:], strict=True)]
+    start = sum(map(mul, skipped, whole.strides[2:]))
     return view_of(found, View(geometry.shape(IMAGE), whole.strides, start))
 
 

@@ -1,5 +1,6 @@
 """What the norm layers share. The gradient keeps only the input, its mean and its variance."""
 
+from functools import lru_cache
 from math import prod
 
 from pyweb_tensor._src.graph.dtypes import working
@@ -28,16 +29,25 @@ MEAN = Composite("mean", _average)
 VARIANCE = Composite("variance", _variance)
 
 
+@lru_cache(maxsize=256)
+def _reduced(shape: Shape, axes: Shape) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
 def moments(x: Node, axes: Shape, is_centred: bool) -> tuple[Node, Node]:
     """The mean, or else zero, and the mean square of the distance from it."""
-    shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+    shape = _reduced(x.shape, axes)
     mean = apply(MEAN, (x,), shape, x.dtype, axes) if is_centred else constant(0, x.dtype)
     return mean, apply(VARIANCE, (x, mean), shape, x.dtype, axes)
 
 
+def scale_of(variance: Node, eps: Node) -> Node:
+    return 1 / (variance + eps).apply(SQRT)
+
+
 def _standard(x: Node, mean: Node, variance: Node, eps: Node) -> tuple[Node, Node]:
     """The standardized values, and the factor that made them so."""
-    scale = 1 / (variance + eps).apply(SQRT)
+    scale = scale_of(variance, eps)
     return (x - mean) * scale, scale
 
 

@@ -352,6 +352,10 @@ def choose(kernel: Kernel, subgroups: bool) -> Schedule:
         return wide._replace(steps=16) if is_long else wide
     if is_light and steps >= ROW_STEPS and kernel.size(RESULTS + REDUCED) >= 2**15:
         return usual._replace(steps=ROW_STEPS)
+    # Too few workgroups to hide the wait for memory, as over each channel of a batch of images.
+    is_starved = is_large and workgroups(kernel, usual) <= CORES and not usual.across
+    if is_starved and usual.loops and steps >= 2 * ROW_STEPS and len(kernel.code) <= 32:
+        return usual._replace(steps=ROW_STEPS)
     return usual
 
 
