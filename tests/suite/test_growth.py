@@ -70,7 +70,7 @@ def meter(monkeypatch):
 @pytest.fixture(autouse=True)
 def short_backlog(monkeypatch):
     """So that these short loops are flushed several times on their way, as long ones are."""
-    monkeypatch.setattr(backlog, "MAX_DEPTH", 24)
+    monkeypatch.setattr(backlog, "MAX_DEPTH", 35)
     monkeypatch.setattr(backlog.backlog, "max_depth", 24)
 
 

@@ -166,8 +166,8 @@ class Fusion:
         self.held = [record.held or record.wanted for record in records]
         self.groups: list[Group] = []
         self._uses: list[set[tuple[Group, Ref]]] = [set() for _ in records]
-        # A fused row cannot be cut into chunks.
-        self._fuses_rows = not any(target.needs_chunks(record.nbytes) for record in records)
+        # Whether nothing has to be cut into chunks, which a fused row cannot be.
+        self.binds_whole = not any(target.needs_chunks(record.nbytes) for record in records)
         # For each node that others change in place, the last of those.
         self.writers: dict[int, int] = {base: at for at, base in in_place_writes(records)}
         self._deadlines = _deadlines(records, self.writers)
@@ -375,7 +375,7 @@ class Fusion:
     def _is_row(self, group: Group, rank: int, inner: Shape) -> bool:
         """Whether the kernel can reduce its own last dimensions and then use the result."""
         return (
-            self._fuses_rows
+            self.binds_whole
             and group.shape[rank:] == inner
             and (not group.reductions or group.roles == BATCH * rank + REDUCED * len(inner))
             and not any(op in PRODUCTS for op in group.reductions)
@@ -394,7 +394,7 @@ class Fusion:
 
     def _bindings(self, loads: set[Ref]) -> int:
         """Loads of one buffer share a binding, unless each needs its own chunk."""
-        if self._fuses_rows:
+        if self.binds_whole:
             return len({ref.node for ref in loads})
         is_chunked = self.target.needs_chunks
         return len(

@@ -107,7 +107,7 @@ def write_in_place(
             yield kernel
             continue
         buffers.home[root] = buffers.home[base]
-        if _reads_only_what_it_writes(kernel, kernel.written[0], base):
+        if _can_update_in_place(kernel, base, record.dtype):
             yield kernel
         else:
             yield from _through_a_temporary(kernel, record.dtype, buffers)
@@ -121,6 +121,38 @@ def _reads_only_what_it_writes(kernel: Kernel, destination: Access, buffer: int)
         for access in kernel.loads
         if access.buffer == buffer
     )
+
+
+def _can_update_in_place(kernel: Kernel, base: int, dtype: DType) -> bool:
+    """Whether no thread would read an element of `base` that another one overwrites."""
+    destination = kernel.written[0]._replace(buffer=base)
+    has_one_result = kernel.size(REDUCED) == prod(kernel.shape)
+    if has_one_result and not any(any(access.strides) for access in kernel.written):
+        return True  # One thread stores, after all the loads.
+    return all(
+        (access == destination and REDUCED not in kernel.roles)
+        or (dtype.itemsize >= 4 and are_apart(access, destination, kernel.shape))
+        for access in kernel.loads
+        if access.buffer == base
+    )
+
+
+def are_apart(a: Access, b: Access, shape: Shape) -> bool:
+    """Whether two accesses to one array are known to share no element."""
+    if a.shift != b.shift:
+        return False
+    (a_low, a_high), (b_low, b_high) = a.span(shape), b.span(shape)
+    if a_high < b_low or b_high < a_low:
+        return True
+    # Otherwise they may have different places in each row, whose length is one of the strides.
+    for row in {*map(abs, a.strides + b.strides)} - {0, 1}:
+        (a_low, a_high), (b_low, b_high) = (
+            x._replace(strides=tuple(s if s % row else 0 for s in x.strides)).span(shape)
+            for x in (a, b)
+        )
+        if a_high - a_low < (b_low - a_low) % row < row - (b_high - b_low):
+            return True
+    return False
 
 
 def _copies_onto_itself(kernel: Kernel, records: list[Record], buffers: Buffers) -> bool:

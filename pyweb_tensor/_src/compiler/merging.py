@@ -1,14 +1,14 @@
-"""Merging neighbouring elementwise kernels of one size, which fusion leaves apart.
+"""Merging neighbouring kernels of one size, which fusion leaves apart.
 
-A turn of a loop costs no Python, so a small one takes as long as its number of dispatches.
+A small kernel takes as long as its dispatch, and large ones can share the loads of an array.
 """
 
 from math import prod
 
-from pyweb_tensor._src.compiler.flow import steps_in, without
-from pyweb_tensor._src.compiler.fusion import MAX_COST, MAX_LOADS, cost_of
+from pyweb_tensor._src.compiler.fusion import LARGE_SPACE, MAX_COST, MAX_LOADS, cost_of
 from pyweb_tensor._src.compiler.ir import (
     LOAD,
+    PART,
     REDUCED,
     Access,
     Builder,
@@ -18,16 +18,51 @@ from pyweb_tensor._src.compiler.ir import (
     Target,
     copy_code,
 )
-from pyweb_tensor._src.compiler.layout import are_nested, tidy
+from pyweb_tensor._src.compiler.layout import can_split, tidy
+from pyweb_tensor._src.compiler.memory import are_apart
 from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import GATHER
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import dense
 
+# Outside a loop's body, each merged kernel is one more shader to compile, so it has to stay short.
+MAX_SIBLING_COST = 64
+MAX_SIBLING_STORES = 4
+
+
+def merge_siblings(kernels: list[Kernel | Call], target: Target) -> list[Kernel | Call]:
+    """Such as `a + b` and `a - b`, two sums of one array, or writes to its opposite edges."""
+    merged = kernels[:1]
+    for kernel in kernels[1:]:
+        if _are_siblings(merged[-1], kernel) and (both := _merged(merged[-1], kernel, target)):
+            merged[-1] = both
+        else:
+            merged.append(kernel)
+    return merged
+
+
+def _are_siblings(first: Kernel | Call, second: Kernel | Call) -> bool:
+    if isinstance(first, Call) or isinstance(second, Call):
+        return False
+    size = prod(first.shape)
+    if size != prod(second.shape) or len(first.stores + second.stores) > MAX_SIBLING_STORES:
+        return False
+    if first.written[0].buffer != second.written[0].buffer:
+        whole = {a.buffer for a in first.loads if 2 * a.footprint(first.shape) >= size}
+        if whole.isdisjoint(access.buffer for access in second.loads):
+            return False
+    if size > LARGE_SPACE:  # Neither may lose its way through memory, or its vectors.
+        steps = {access.strides[-1] for access in first.accesses + second.accesses}
+        if not (steps <= {0, 1} and (first.shape, first.is_wide) == (second.shape, second.is_wide)):
+            return False
+    return sum(map(cost_of, first.code + second.code)) <= MAX_SIBLING_COST
+
 
 def streamlined(plan: Plan, target: Target) -> Plan:
     """A body's plan with fewer kernels. A carry that is passed on as it is leaves an idle one."""
+    from pyweb_tensor._src.compiler.flow import steps_in, without  # Late: most have no loops.
+
     starts = {step.start for step in steps_in(plan.flow) if isinstance(step, range)}
     merges = target.merges_kernels and max(plan.capacities, default=0) <= target.max_chunk_bytes
     kernels, dropped, last = [*plan.kernels], set(), None
@@ -53,9 +88,13 @@ def _merged(first: Kernel | Call, second: Kernel | Call, target: Target) -> Kern
     """One kernel whose every thread does its part of both, if no thread then needs another's."""
     if isinstance(first, Call) or isinstance(second, Call):
         return None
-    if REDUCED in first.roles + second.roles or first.loops or second.loops:
+    if first.loops or second.loops:
         return None
-    first, second = _in_shape(first, second.shape), _in_shape(second, first.shape)
+    is_reduced = REDUCED in first.roles + second.roles
+    if not is_reduced:
+        first, second = _in_shape(first, second.shape), _in_shape(second, first.shape)
+    elif not _can_reduce_together(first, second):
+        return None
     accesses = [*first.loads, *first.written, *second.loads, *second.written]
     if (
         first.shape != second.shape
@@ -78,6 +117,20 @@ def _merged(first: Kernel | Call, second: Kernel | Call, target: Target) -> Kern
     for access, value in stored.items():
         builder.store(access, value)
     return tidy(builder.finish())
+
+
+def _can_reduce_together(first: Kernel, second: Kernel) -> bool:
+    """Whether both reduce the same rows whole, and neither writes to what the other uses."""
+    if first.roles != second.roles or PART in first.roles or first.multiplies or second.multiplies:
+        return False
+    if not (can_split(first) and can_split(second)):
+        return False
+    return not any(
+        written.buffer == access.buffer
+        for a, b in ((first, second), (second, first))
+        for written in a.written
+        for access in b.accesses
+    )
 
 
 def _in_shape(kernel: Kernel, shape: Shape) -> Kernel:
@@ -107,14 +160,7 @@ def _are_independent(first: Kernel, second: Kernel) -> bool:
             if dtype is not other:
                 return False
             if a in first.written or b in second.written:
-                is_own = a == b or (dtype.itemsize >= 4 and _are_apart(a, b, first.shape))
+                is_own = a == b or (dtype.itemsize >= 4 and are_apart(a, b, first.shape))
                 if not (is_plain and is_also_plain and is_own):
                     return False
     return True
-
-
-def _are_apart(a: Access, b: Access, shape: Shape) -> bool:
-    """Whether they are like parts of one array, which share no element."""
-    if (a.strides, a.shift) != (b.strides, b.shift) or a.offset == b.offset:
-        return False
-    return are_nested((2, *shape), (a.offset - b.offset, *a.strides))

@@ -19,6 +19,7 @@ from pyweb_tensor._src.compiler.ir import (
 )
 from pyweb_tensor._src.compiler.layout import can_split, cut, split, tidy
 from pyweb_tensor._src.compiler.memory import Buffers, assign_slots, read_early, write_in_place
+from pyweb_tensor._src.compiler.rewriting import without_repeats
 from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import OutOfMemoryError
 from pyweb_tensor._src.graph.primitives.elementwise import BITWISE_AND, LESS
@@ -85,6 +86,7 @@ def _mask(builder: Builder, ref: Ref) -> tuple[int, ...]:
 
 
 def make_plan(records: list[Record], target: Target) -> Plan:
+    records = without_repeats(records)
     fusion = Fusion(records, target)
     buffers = Buffers(records, target.max_buffer_bytes)
     fused = {group.root: lower(records, group) for group in fusion.groups}
@@ -100,6 +102,11 @@ def make_plan(records: list[Record], target: Target) -> Plan:
             kernel = tidy(piece)
             parts = target.parts(kernel) if can_split(kernel) else 1
             kernels += map(tidy, split(kernel, parts, buffers)) if parts > 1 else [kernel]
+
+    if len(kernels) > 1 and target.merges_kernels and fusion.binds_whole:
+        from pyweb_tensor._src.compiler.merging import merge_siblings  # Late, for a first result.
+
+        kernels = merge_siblings(kernels, target)
 
     inputs = [at for at, record in enumerate(records) if record.op is BUFFER]
     kept = {buffers.home[result] for result in results}

@@ -1,6 +1,8 @@
 """Keeping laziness bounded: flushing work that nobody has read before it piles up."""
 
+import sys
 import weakref
+from types import FrameType
 from typing import Any
 
 from pyweb_tensor._src.backends.pool import counters
@@ -9,6 +11,7 @@ from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.modes import is_recording, is_tracing
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import notes
+from pyweb_tensor._src.graph.primitives.movement import UPDATE
 from pyweb_tensor._src.graph.sizes import MIB
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import flush_blocking, postpone
@@ -16,6 +19,7 @@ from pyweb_tensor._src.runtime.plans import still_pending
 from pyweb_tensor._src.runtime.trace import trace
 
 MAX_DEPTH = 200
+EARLY = 0.7  # From this share of that depth on, a chain is cut where that suits its loop.
 # Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
 MAX_DEPTH_UNDER_PRESSURE = 16
 PRESSURE_BYTES = 256 * MIB
@@ -27,18 +31,35 @@ class Backlog:
     """`max_depth` is how deep a new node may be before `settle` has to be called with it."""
 
     def __init__(self) -> None:
-        self.max_depth = MAX_DEPTH
+        self.max_depth = int(EARLY * MAX_DEPTH)
         self.pinned: dict[int, Any] = {}  # By the owner's id: see `tensor/pinning.py`.
         # Once `list_unread` is called, the nodes that tensors have got and that may be pending.
         self.unread: list[weakref.ref[Node]] | None = None
         self._settled_bytes = 0
+        # The op and the call stack at which a chain was last cut, unless a read has come since.
+        self._last_cut: tuple[Any, list[int]] | None = None
 
     def settle(self, node: Node) -> None:
         if is_tracing():
             from pyweb_tensor._src.graph.freeing import end_chain  # Late: few programs get here.
 
             return end_chain(node)
-        self._flush([node], node)
+        is_due = node.depth >= MAX_DEPTH or self.max_depth == MAX_DEPTH_UNDER_PRESSURE
+        if is_due or self._suits_a_cut(node):
+            self._last_cut = node.op, _call_stack()
+            self._flush([node], node)
+        elif notes.has_news:
+            self.review(node)
+
+    def _suits_a_cut(self, node: Node) -> bool:
+        """A loop that is always cut at the same place has the same plan, and shaders, each time.
+
+        The best first place is a write, which leaves no part of an expression to be stored.
+        """
+        if self._last_cut is None:
+            return node.op is UPDATE
+        op, stack = self._last_cut
+        return node.op is op and stack == _call_stack()
 
     def start(self, roots: list[Node]) -> None:
         """Flush nodes that are going to be needed soon."""
@@ -72,7 +93,7 @@ class Backlog:
                 pinned.publish()
 
     def note_flush(self) -> None:
-        notes.snapshot_bytes = 0
+        notes.snapshot_bytes, self._last_cut = 0, None
         if not 0 <= counters.live_bytes - self._settled_bytes <= PRESSURE_BYTES:
             self._check_pressure()
 
@@ -122,9 +143,20 @@ class Backlog:
             postpone(latest)
             return
         if roots:
-            self.max_depth = MAX_DEPTH
+            self.max_depth = int(EARLY * MAX_DEPTH)
             notes.snapshot_bytes = 0
             self._settled_bytes = counters.live_bytes
+
+
+def _call_stack() -> list[int]:
+    """The instruction that each function outside this module has got to."""
+    frame: FrameType | None = sys._getframe()
+    places = []
+    while frame:
+        if frame.f_globals is not globals():
+            places.append(frame.f_lasti)
+        frame = frame.f_back
+    return places
 
 
 backlog = Backlog()

@@ -35,8 +35,9 @@ from pyweb_tensor._src.graph.primitives.routines import (
     in_place_writes,
 )
 from pyweb_tensor._src.graph.storage import Guard
-from pyweb_tensor._src.graph.symbolic import is_symbolic
+from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.devices import logger
+from pyweb_tensor._src.runtime.offsets import Gaps, Offsets, still_hold
 from pyweb_tensor._src.runtime.trace import Key, trace
 
 if TYPE_CHECKING:
@@ -165,8 +166,7 @@ class Compiled(Launchable):
     constants: dict[int, int]  # By record, the values that are part of a composite's definition.
     outputs: list[tuple[int, int]]  # (node, slot)
     has_guards: bool
-    shifted: list[int]  # Views and updates with run-time offsets.
-    equal_offsets: list[int]  # Which of those are equal decides what may run in place.
+    gaps: Gaps  # What it assumes of the offsets of views and updates.
     shared: list[int]  # The arrays that it copies to write to them, because they are held.
     has_control: bool
     reach: Any = None  # Once it has run with guards: see `guarding.py`.
@@ -184,9 +184,9 @@ def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
         roots = [*dict.fromkeys(nodes[: key[2]] + others)]
         nodes.clear()  # These references would make every node count as held.
         nodes[:], key = trace(roots)
-    if known and (not known.shifted or known.equal_offsets == _equal(nodes, known.shifted)):
+    if known and (not known.gaps or still_hold(known.gaps, nodes)):
         return known
-    compiled, is_reusable = compile_graph(backend, nodes, key)
+    compiled, is_reusable = compile_graph(backend, nodes, key, known.gaps if known else ())
     if is_reusable:
         remember(backend, key, compiled)
     return compiled
@@ -198,23 +198,23 @@ def remember(backend: Backend, key: Any, compiled: Any) -> None:
     backend.plans[key] = compiled
 
 
-def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compiled, bool]:
+def compile_graph(
+    backend: Backend, nodes: list[Node], key: Key, broken: Gaps = ()
+) -> tuple[Compiled, bool]:
     """The plan, and whether it serves every graph with this key."""
     if backend.is_gpu:
         _warn_of_emulation(nodes)
-    graph = TracedGraph(nodes, key, backend.target)
+    graph = TracedGraph(nodes, key, backend.target, broken)
     plan = graph.plan()
     traced = graph.positions
-    shifted = [at for at, node in enumerate(nodes) if node.op is VIEW or node.op is UPDATE]
     compiled = Compiled(
         *Launchable.parts(backend, plan),
         [traced[record] for record in plan.inputs],
-        [(record, at) for record, at in traced.items() if nodes[at].op in (CONST, VIEW, UPDATE)],
+        [(record, at) for record, at in traced.items() if record in graph.arguments],
         graph.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
         any(type(node.value) is Guard for node in nodes),
-        shifted,
-        _equal(nodes, shifted),
+        graph.offsets.gaps,
         shared_arrays(nodes, key),
         any(isinstance(node.op, Control) for node in nodes),
     )
@@ -224,15 +224,16 @@ def compile_graph(backend: Backend, nodes: list[Node], key: Key) -> tuple[Compil
 class TracedGraph:
     """A traced graph as the compiler's records, with its composites written out."""
 
-    def __init__(self, nodes: list[Node], key: Key, target: Target) -> None:
+    def __init__(self, nodes: list[Node], key: Key, target: Target, broken: Gaps = ()) -> None:
         self.positions: dict[int, int] = {}  # By record, the traced node that it stands for.
         self.constants: dict[int, int] = {}
+        self.arguments: set[int] = set()  # The records whose nodes have run-time values.
+        self.offsets = Offsets(nodes, broken)
         # A view of a buffer too large to bind whole makes the plan depend on that view's offset.
         self.is_reusable = True
         self._target = target
         self._records: list[Record] = []
         self._numbers: dict[Node, int] = {}
-        self._shifts: dict[Any, int] = {}
         self._wanted: dict[Node, set[int]] = {}  # By call, the positions of its results.
         self._lowered: dict[Node, dict[int, Node]] = {}  # The results of each loop or branch.
         self._note_results(nodes)
@@ -271,11 +272,16 @@ class TracedGraph:
         record, arg, shift = len(self._records), node.arg, NO_SHIFT
         if node.op is UPDATE or (node.op is VIEW and node.srcs[0].op in ALWAYS_STORED):
             if is_traced and not self._target.needs_chunks(node.srcs[0].nbytes):
-                shift = self._shifts.setdefault(_offset_key(node), record)
+                shift, gap = self.offsets.place(node, record)
+                self.arguments.add(shift)
             else:
-                arg = arg._replace(offset=arg.offset + int(node.value))
+                gap = int(node.value)
                 self.is_reusable &= not is_traced
-        elif node.op is CONST and not is_traced:
+            if gap:
+                arg = View(arg.shape, arg.strides, arg.offset + gap)
+        elif node.op is CONST and is_traced:
+            self.arguments.add(record)
+        elif node.op is CONST:
             self.constants[record] = node.value
         srcs = tuple(self._numbers[src] for src in node.srcs)
         self._records.append(
@@ -361,12 +367,12 @@ class TracedGraph:
         return Planned(plan, slots, [results[body._numbers[y]] for y in outputs], values)
 
     def _binds_whole(self, node: Node) -> bool:
-        """Whether nothing that the node's kernel may load from has to be cut into chunks."""
+        """Whether nothing that the node's kernel may load or store has to be cut into chunks."""
         reached = [self._records[self._numbers[src]] for src in node.srcs]
         for record in reached:
             if record.op in (VIEW, PAD, CAST[float32]):
                 reached.append(self._records[record.srcs[0]])
-        return not any(self._target.needs_chunks(record.nbytes) for record in reached)
+        return not any(self._target.needs_chunks(x.nbytes) for x in (node, *reached))
 
 
 def _warn_of_emulation(nodes: list[Node]) -> None:
@@ -380,13 +386,3 @@ def _warn_of_emulation(nodes: list[Node]) -> None:
                     "web have to emulate 64-bit floats; convert with .astype(pw.float32), or "
                     "pw.complex64, unless you need the precision",
                 )
-
-
-def _equal(nodes: list[Node], shifted: list[int]) -> list[int]:
-    first: dict[Any, int] = {}
-    return [first.setdefault(_offset_key(nodes[at]), at) for at in shifted]
-
-
-def _offset_key(node: Node) -> Any:
-    """Symbolic offsets that are equal now need not be at the next replay."""
-    return (node.value.slot,) if is_symbolic(node.value) else node.value

@@ -10,7 +10,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.functions import gather, scatter, views
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.graph.modes import may_not_run, open_recordings
+from pyweb_tensor._src.graph.modes import is_recording, may_not_run
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -164,7 +164,7 @@ def _nonzero(mask: gather.Indices) -> Node:
     if not isinstance(mask, Node):
         return stored(np.flatnonzero(mask).astype(np.int32))
     base, view = split_view(mask)
-    if open_recordings or (base.op is BUFFER and base.value.is_pinned):
+    if is_recording() or (base.op is BUFFER and base.value.is_pinned):
         return flatnonzero(mask)
     key, counts = (base.serial, view.merged(), view.offset), _counts.setdefault(base, {})
     del base  # It would count as held.

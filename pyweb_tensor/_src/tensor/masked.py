@@ -17,7 +17,7 @@ import numpy as np
 from pyweb_tensor._src.graph.dtypes import float32, float64
 from pyweb_tensor._src.graph.functions import gather, views
 from pyweb_tensor._src.graph.functions.reductions import sum_
-from pyweb_tensor._src.graph.modes import is_recording, modes, open_recordings, tracking
+from pyweb_tensor._src.graph.modes import is_recording, modes, tracking
 from pyweb_tensor._src.graph.node import Node, cast, where
 from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
@@ -179,7 +179,7 @@ def _masked_class(kind: Any) -> type:
 
 
 def _masked(full: Any, mask: Node, ops: int = 0) -> Any:
-    if len(live) >= MAX_LIVE and not open_recordings:
+    if len(live) >= MAX_LIVE and not is_recording():
         read_masks(MAX_LIVE - 1)
     kind: Any = type(full)
     tensor: Any = object.__new__(_masked_class(kind))
