@@ -11,7 +11,6 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, scans, views
 from pyweb_tensor._src.graph.functions.elementwise import as_node
-from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import (
     Node,
     Operand,
@@ -279,7 +278,7 @@ class Unary(ufunc):
         if out is not None or options or not isinstance(x, Handle):
             result: Tensor = self._in_general(x, **_with_out(out, options))
             return result
-        if open_recordings and masked.is_masked(x):
+        if masked.live and masked.is_masked(x):
             return masked.elementwise(self, x)  # type: ignore[no-any-return]
         if dialects and (kind := to_enter(x)):
             return call_in(kind, self.__call__, x)  # type: ignore[no-any-return]
@@ -311,7 +310,7 @@ class Binary(ufunc):
         if out is not None or options or not is_usual:
             result: Tensor = self._in_general(x1, x2, **_with_out(out, options))
             return result
-        if open_recordings and (masked.is_masked(x1) or masked.is_masked(x2)):
+        if masked.live and (masked.is_masked(x1) or masked.is_masked(x2)):
             return masked.elementwise(self, x1, x2)  # type: ignore[no-any-return]
         if dialects and (kind := to_enter(x1, x2)):
             return call_in(kind, self.__call__, x1, x2)  # type: ignore[no-any-return]
