@@ -1,19 +1,33 @@
 """A graph that is planned once and then run on other inputs, with no nodes built or traced."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.locking import HAS_THREADS
-from pyweb_tensor._src.backends.pool import Buffer
+from pyweb_tensor._src.backends.pool import Buffer, counters
 from pyweb_tensor._src.backends.steps import Steps
+from pyweb_tensor._src.compiler.ir import Plan
+from pyweb_tensor._src.graph.dtypes import DType
 from pyweb_tensor._src.graph.node import Node, next_serial
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
+from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.storage import Guard, Storage
 from pyweb_tensor._src.graph.symbolic import is_symbolic
 from pyweb_tensor._src.runtime.flush import launch
 from pyweb_tensor._src.runtime.plans import compile_graph, executable_for, remember
+from pyweb_tensor._src.runtime.reading import prefetch
 from pyweb_tensor._src.runtime.trace import release, trace
+
+
+class Stages(NamedTuple):
+    """A plan in two parts, and the output that the first completes."""
+
+    first: Plan
+    second: Plan
+    slot: int
+    shape: Shape
+    dtype: DType
 
 
 class Recorded:
@@ -24,6 +38,9 @@ class Recorded:
 
     `successors` has, by position, the tracer that each of some outputs replaces and is like in all
     but its values. If the plan overwrites that input, a launch can reuse its node for the output.
+
+    `awaited` is the position of an output that the program may wait for, such as a loss. While it
+    does, the plan runs in two stages, so that the wait ends with the first.
     """
 
     def __init__(
@@ -34,6 +51,7 @@ class Recorded:
         outputs: Sequence[Node],
         eager: set[Node],
         successors: Mapping[int, int],
+        awaited: int | None = None,
     ) -> None:
         self.backend = backend
         used = {src for node in trace(outputs)[0] for src in node.srcs}
@@ -70,11 +88,28 @@ class Recorded:
         ]
         self._guards = [(slots[flag], flag.dtype, error) for flag, error in flags.items()]
         self._token = object()
+        self._stages = None if awaited is None else self._staged(self._outputs[awaited])
+        self._readbacks = counters.readbacks
         if plan.plan.flow:
             self._compile_again()
         else:
             remember(backend, self._token, backend.bake(plan.executable, self._fixed))
         self._graph = nodes
+
+    def _staged(self, output: tuple[int, int | None, Shape, DType]) -> "Stages | None":
+        """None unless much of the work comes after the output and the guards."""
+        plan, (slot, _, shape, dtype) = self._plan.plan, output
+        if plan.flow or self.backend.kind != "webgpu":
+            return None
+        early = {slot, *(flag for flag, _, _ in self._guards)}
+        written = [{array.buffer for array in kernel.written} for kernel in plan.kernels]
+        cut = max((at + 1 for at, slots in enumerate(written) if slots & early), default=0)
+        if not 0 < 3 * cut <= 2 * len(written):
+            return None
+        first, second = plan.kernels[:cut], plan.kernels[cut:]
+        return Stages(
+            plan._replace(kernels=first), plan._replace(kernels=second), slot, shape, dtype
+        )
 
     def forget_graph(self) -> None:
         """Free the recorded nodes, once nothing else refers to the newest."""
@@ -97,19 +132,30 @@ class Recorded:
         values = self._fixed
         if self._symbolic:
             values = values | {record: numbers[slot] for record, slot in self._symbolic}
-        executable = backend.plans.get(self._token) or self._compile_again()
+        stages = self._stages if counters.readbacks != self._readbacks else None
+        if stages:
+            executable, rest = backend.plans.get((self._token,)) or self._compile_stages(stages)
+        else:
+            executable = backend.plans.get(self._token) or self._compile_again()
         started = launch(backend, self._plan, executable, sources, values, spare)
         if not isinstance(started, tuple):
             return started
         buffers, number, guards = started
+        self._readbacks = counters.readbacks
         for slot, dtype, make_error in self._guards:
             buffers[slot].written = number
             flag = Node(BUFFER, (), (), dtype, backend, 0, None, Storage(None, buffers[slot]))
             guards += (Guard(flag, make_error),)
+        if stages:
+            awaited = Storage(None, buffers[stages.slot], guards)
+            awaited.buffer.written = number
+            prefetch(Node(BUFFER, (), stages.shape, stages.dtype, backend, 0, None, awaited))
+            number = backend.run(rest, buffers, values, ())
         outputs = []
         for slot, reused, shape, dtype in self._outputs:
             buffer = buffers[slot]
-            buffer.written = number
+            if not stages or slot != stages.slot:
+                buffer.written = number
             if reused is None or not reuses:
                 node = Node(
                     BUFFER, (), shape, dtype, backend, 0, None, Storage(None, buffer, guards)
@@ -123,6 +169,15 @@ class Recorded:
                 node.serial = node.serial - 1 if HAS_THREADS else next_serial()
             outputs.append(node)
         return outputs
+
+    def _compile_stages(self, stages: Stages) -> tuple[Any, Any]:
+        backend, generation = self.backend, self.backend.generation
+        first = executable_for(backend, stages.first, self._fixed)
+        both = first, executable_for(backend, stages.second, self._fixed)
+        if backend.generation != generation:  # It has forgotten the shaders of the first.
+            both = executable_for(backend, stages.first, self._fixed), both[1]
+        remember(backend, (self._token,), both)
+        return both
 
     def _compile_again(self) -> Any:
         """After the device's cache has dropped the executable."""

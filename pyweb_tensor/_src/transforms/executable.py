@@ -17,7 +17,7 @@ from pyweb_tensor._src.graph.functions.views import uncopied, untracked
 from pyweb_tensor._src.graph.graphs import extract
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, EMPTY
-from pyweb_tensor._src.graph.pytree import map_leaves, structure_of
+from pyweb_tensor._src.graph.pytree import leaves, map_leaves, structure_of
 from pyweb_tensor._src.graph.symbolic import HostProgram, SymbolicScalar, fixed, is_symbolic
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_flush
@@ -166,7 +166,8 @@ class JitExecutable:
                 for at, output, _ in self._writes
                 if _is_like(values[output], tracers[at])
             }
-            self.recorded = Recorded(backend, tracers, spare, outputs, eager, successors)
+            loss = self._loss(outputs)
+            self.recorded = Recorded(backend, tracers, spare, outputs, eager, successors, loss)
             self._planning = recording.program.checks[checks:]
         else:
             self.recorded = earlier.recorded
@@ -176,6 +177,19 @@ class JitExecutable:
         self._overwrites = frozenset(self.recorded.overwrites)
         self._handovers = [x for x in self._writes if x.output not in self.recorded.reused]
         return True
+
+    def _loss(self, outputs: list[Node]) -> int | None:
+        """The position of the first number that a function with writes returns.
+
+        That output loses the copy in which it was handed out, or it would be computed last.
+        """
+        for x in leaves(self._result) if self._writes else ():
+            if type(x) is Result and (at := x._output) is not None and not outputs[at].shape:
+                source = uncopied(outputs[at])
+                if stored_form(source) is source and source not in outputs:
+                    outputs[at] = source
+                return at
+        return None
 
     def _summarize(self, recording: Recording, tracers: list[Node], outputs: list[Node]) -> Any:
         """All that a replay does, to compare with another recording of the same function."""
