@@ -63,7 +63,9 @@ def formula(function: Callable[..., Tensor]) -> Callable[..., Node]:
 
     def build(x: Node, y: Node, *others: Node) -> Node:
         device = x.device if x.device is y.device else common_device("step", x.device, y.device)
-        return Node(op, (x, y, *others), x.shape, x.dtype, device, max(x.depth, y.depth) + 1)
+        node = Node(op, (), x.shape, x.dtype, device, max(x.depth, y.depth) + 1)
+        node.srcs = x, y, *others  # Only now, since a step is never on the tape.
+        return node
 
     return build
 

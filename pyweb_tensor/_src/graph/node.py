@@ -48,6 +48,7 @@ _BOOL_AS_INT8 = (
 )
 # Their result can be far smaller than an operand, and so lose all its digits to its rounding.
 _CANCELLING = frozenset((ops.ADD, ops.SUBTRACT, ops.REMAINDER, ops.FMOD))
+_KEEP_FLOAT32 = frozenset((float32, float, int, bool))
 _SCALING = frozenset((ops.ADD, ops.SUBTRACT, ops.MULTIPLY, ops.DIVIDE))
 
 
@@ -386,6 +387,9 @@ def nominal_dtype(x: Node) -> DType:
 
 def result_dtype(*operands: Operand) -> DType:
     """The common dtype of any number of operands. Python's numbers yield to all the nodes."""
+    kinds = {x.dtype if type(x) is Node else type(x) for x in operands}
+    if float32 in kinds and kinds <= _KEEP_FLOAT32:
+        return float32
     nodes = [x for x in operands if isinstance(x, Node)]
     numbers = [x for x in operands if not isinstance(x, Node)]
     if not nodes:

@@ -24,7 +24,7 @@ def as_ints(name: str, value: Any) -> tuple[int, ...]:
 
 def as_shape(name: str, value: Any) -> Shape:
     shape = as_ints(name, value)
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise ShapeError(f"{name}: shape {shape} has a negative size")
     return shape
 
@@ -43,7 +43,9 @@ def as_axes(name: str, axes: Any, shape: Shape) -> tuple[int, ...]:
         return tuple(range(len(shape)))
     if type(axes) is int:
         return (as_axis(name, axes, shape),)
-    found = tuple(as_axis(name, axis, shape) for axis in as_ints(name, axes))
+    found = as_ints(name, axes)
+    if found and not 0 <= min(found) <= max(found) < len(shape):
+        found = tuple([as_axis(name, axis, shape) for axis in found])
     if len(set(found)) < len(found):
         raise ShapeError(f"{name}: axes {axes} repeat an axis of shape {shape}")
     return found

@@ -218,7 +218,7 @@ class Tensor(Handle, BufferExporter):
             raise ShapeError(
                 f"{name}: the result has shape {result.shape}, but its target has {self.shape}"
             )
-        dtype = owner_of(self)._node.dtype
+        dtype = (owner_of if open_recordings else base_of)(self)._node.dtype
         if result.dtype is not dtype and not np.can_cast(
             result.dtype.dtype, dtype.dtype, "same_kind"
         ):
@@ -471,7 +471,7 @@ class Tensor(Handle, BufferExporter):
     def _assigned(self, value: Any) -> Node:
         if isinstance(value, Handle):
             return node_of(value)
-        dtype = as_dtype(self.dtype)
+        dtype = (owner_of if open_recordings else base_of)(self)._node.dtype
         if isinstance(value, (int, float, complex)):
             return graph.promoted(value, dtype)
         try:

@@ -7,7 +7,7 @@ from math import prod
 from operator import index
 from typing import Any, TypeAlias
 
-from pyweb_tensor._src.graph.dtypes import WIDE, defaults, float32
+from pyweb_tensor._src.graph.dtypes import WIDE, defaults
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import (
@@ -209,8 +209,7 @@ def concatenate(name: str, parts: Sequence[Node], axis: int, settle: Settle | No
     if not parts:
         raise ShapeError(f"{name}: need at least one tensor")
     shape, places = _joined(name, tuple([part.shape for part in parts]), index(axis))
-    dtypes = {part.dtype for part in parts}
-    dtype = float32 if dtypes == {float32} else result_dtype(*parts)
+    dtype = result_dtype(*parts)
     if 0 in shape:
         return regardless_of(constant(0, dtype, shape, parts[0].device), *parts)
     result = Node(EMPTY, (), shape, dtype, None, 0)
