@@ -11,6 +11,7 @@ import threading
 
 import numpy
 import pytest
+from support.calls import python_calls
 from support.compare import assert_equal, counting
 
 import pyweb_tensor as pw
@@ -287,16 +288,6 @@ def test_a_condition_raises_the_error_that_its_array_has():
     picked = np.arange(3)[np.arange(5) + np.ones(2, int).sum()]
     with pytest.raises(IndexError):
         bool(picked[0] > 0)
-
-
-def python_calls(function):
-    calls = []
-    sys.setprofile(lambda frame, event, _: calls.append(event))
-    try:
-        function()
-    finally:
-        sys.setprofile(None)
-    return calls.count("call")
 
 
 @pytest.mark.parametrize("op", [lambda x: x + x, lambda x: x[1:]])

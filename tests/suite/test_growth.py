@@ -2,13 +2,13 @@
 
 import gc
 import random
-import sys
 import tracemalloc
 from math import prod
 
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
+from support.calls import python_calls
 from support.compare import assert_same, resident, small_ints
 
 import pyweb_tensor as pw
@@ -267,21 +267,6 @@ def test_the_gradient_of_many_lookups(take, meter, monkeypatch):
     sum(take(table, pw.tensor([i, 0])).sum() for i in range(ROWS)).backward()
     assert_same(table.grad, np.ones((ROWS, WIDTH)) + ROWS * (np.arange(ROWS) == 0)[:, None])
     meter.assert_within(memory=16, work=24)
-
-
-def python_calls(work):
-    calls = 0
-
-    def count(frame, event, arg):
-        nonlocal calls
-        calls += event == "call"
-
-    sys.setprofile(count)
-    try:
-        work()
-    finally:
-        sys.setprofile(None)
-    return calls
 
 
 def test_einsum_plans_many_operands_in_linear_time():

@@ -1,5 +1,7 @@
 """Calls that are made twice, on NumPy's arrays and on tensors, and compared."""
 
+import sys
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -40,3 +42,14 @@ def agree(call, *arrays, rtol=0.0, atol=0.0, narrowed=False):
         found, expected = [found], [expected]
     for tensor, array in zip(found, expected, strict=True):
         (assert_same if narrowed else assert_equal)(tensor, array, rtol, atol)
+
+
+def python_calls(work):
+    """How many of Python's own functions `work()` calls, itself included."""
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return events.count("call")

@@ -1,0 +1,128 @@
+"""How a training step reaches the device, and what its results carry."""
+
+import numpy as np
+import pytest
+import torch as real
+from hypothesis import given, strategies as st
+from support.compare import counting, resident, sample
+
+import pyweb_tensor as pw
+from pyweb_tensor import torch
+
+
+def logged(monkeypatch):
+    """The default device's runs, and its hints that a read will come, in order."""
+    log, backend = [], pw.default_device()._backend
+    for name in ("run", "read_ahead"):
+
+        def call(*args, name=name, original=getattr(backend, name)):  # noqa: B008
+            log.append(name)
+            return original(*args)
+
+        monkeypatch.setattr(backend, name, call)
+    return log
+
+
+def trainer(lib):
+    first, second = (lib.tensor(sample((4, 4), seed=i), requires_grad=True) for i in range(2))
+    optimizer = lib.optim.SGD([first, second], lr=0.01, momentum=0.5)
+
+    def train(x, y):
+        optimizer.zero_grad()
+        loss = lib.nn.functional.cross_entropy((x @ first).tanh() @ second, y + 0)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return train
+
+
+def batch(lib, last=3):
+    labels = lib.tensor([0, 1, last])
+    return lib.tensor(sample((3, 4), seed=2)), labels.float().exp().log().round().long()
+
+
+def test_the_loss_is_sent_for_before_the_backward_pass_runs(monkeypatch):
+    train, inputs = trainer(torch), batch(torch)
+    log = logged(monkeypatch)
+    train(*inputs)
+    assert log == ["run", "read_ahead", "run", "run"]
+
+
+def test_a_loss_without_products_fuses_with_its_gradient(monkeypatch):
+    x = resident(sample(64)).requires_grad_()
+    log = logged(monkeypatch)
+    (x.exp() * x).sum().backward()
+    assert log == ["run"]
+
+
+@pytest.mark.not_on_cpu
+def test_a_replay_has_two_stages_only_while_its_loss_is_read(monkeypatch):
+    train, inputs = torch.compile(trainer(torch)), batch(torch)
+    reference = trainer(real)
+    expected = [reference(*batch(real)).item() for _ in range(7)]
+    losses = [train(*inputs).item() for _ in range(4)]
+    log = logged(monkeypatch)
+    unread = train(*inputs)
+    assert log == ["run", "read_ahead", "run"]
+    log.clear()
+    later = train(*inputs), train(*inputs)
+    assert log == ["run", "run"]
+    np.testing.assert_allclose([*losses, *(x.item() for x in (unread, *later))], expected, 1e-5)
+
+
+@pytest.mark.parametrize("compile", [lambda f: f, torch.compile], ids=["eager", "compiled"])
+def test_a_loss_that_is_read_early_reports_a_bad_class(compile):
+    train = compile(trainer(torch))
+    for _ in range(4):
+        train(*batch(torch)).item()
+    with pytest.raises(IndexError):
+        train(*batch(torch, last=4)).item()
+
+
+@pytest.mark.cpu_only
+@given(
+    st.lists(st.booleans(), min_size=3, max_size=3), st.lists(st.booleans(), min_size=3, max_size=3)
+)
+def test_each_result_of_a_flush_carries_only_its_own_checks(are_bad, are_stored):
+    """Every draw has the same graph as some earlier ones, whose plan it uses."""
+    table, picks = resident(np.float32([1, 2, 3])), []
+    for is_bad, is_stored in zip(are_bad, are_stored, strict=True):
+        places = resident(np.float32([1, 9 if is_bad else 2])).astype("int32")
+        picks.append(table[places])
+        if is_stored:
+            pw.eval(picks[-1])
+    sums = {(a, b): picks[a] + picks[b] for a in range(3) for b in range(a, 3)}
+    del picks
+    pw.eval([*sums.values()])
+    for (a, b), total in sums.items():
+        if are_bad[a] or are_bad[b]:
+            with pytest.raises(IndexError):
+                total.tolist()
+        else:
+            assert total.tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool"])
+def test_a_small_batch_of_host_data_takes_no_kernel(dtype):
+    def batches(lib):
+        values = lib.tensor(np.arange(24).reshape(6, 2, 2) % 5, dtype=getattr(lib, dtype))
+        data = lib.utils.data
+        return data.DataLoader(data.TensorDataset(values), batch_sampler=[[4, 0, -1], [2]])
+
+    with counting() as counts:
+        found = [(x.dtype == getattr(torch, dtype), x.tolist()) for [x] in batches(torch)]
+    assert found == [(True, x.tolist()) for [x] in batches(real)]
+    assert not counts.dispatches
+
+
+def test_a_batch_sees_writes_to_its_dataset_and_refuses_a_bad_index():
+    array = np.zeros((4, 2), np.float32)
+    shared, own = torch.from_numpy(array), torch.zeros(4, 2)
+    data = torch.utils.data
+    dataset = data.TensorDataset(shared, own, torch.tensor(array))
+    array[1], own[1] = 5, 7
+    [found] = data.DataLoader(dataset, batch_sampler=[[1]])
+    assert [x.tolist() for x in found] == [[[5, 5]], [[7, 7]], [[0, 0]]]
+    with pytest.raises(IndexError):
+        next(iter(data.DataLoader(data.TensorDataset(torch.tensor(array)), batch_sampler=[[4]])))
