@@ -254,9 +254,9 @@ def _tracked_eig(a: pw.Tensor) -> tuple[pw.Tensor, ...]:
     host, dtype = square.numpy(), complex_dtype(square.dtype)
     if not np.isfinite(host).all():
         raise LinAlgError("linalg.eig: the matrix has infinities or NaN; use torch.nan_to_num")
-    code = np.dtype(dtype.name).char
+    loop = "D->DD" if host.dtype.kind == "c" else "d->DD" if host.itemsize == 8 else "f->FF"
     with np.errstate(all="ignore"):
-        found = _umath_linalg.eig(host, signature=f"{host.dtype.char}->{code}{code}")
+        found = _umath_linalg.eig(host, signature=loop)
     if np.isnan(found[0]).any():
         raise LinAlgError("linalg.eig: the iteration did not converge; try .double()")
     return tuple(pw.tensor(part, dtype, device=a.device) for part in found)
