@@ -63,21 +63,18 @@ def conjugate_gradients(np: Any, small: bool) -> Step:
 
 
 def mandelbrot(np: Any, small: bool) -> Step:
-    """Escape times, by masked updates. A step is one iteration, and a picture takes twelve."""
+    """Escape times, by masked updates. A step is a picture, of which it reads the mean."""
     n = 16 if small else 1024
     x, y = numpy.linspace(-2, 1, n), numpy.linspace(-1.5, 1.5, n)
     c = np.array((x + 1j * y[:, None]).astype(numpy.complex64))
-    z, counts, turn = np.zeros_like(c), np.zeros(c.shape, np.float32), 0
 
     def step() -> Any:
-        nonlocal turn
-        if turn % 12 == 0:
-            z[:] = 0
-        turn += 1
-        inside = np.abs(z) <= 2
-        z[inside] = z[inside] ** 2 + c[inside]
-        counts[inside] += 1
-        return counts.mean(axis=0)
+        z, counts = np.zeros_like(c), np.zeros(c.shape, np.float32)
+        for _ in range(20):
+            inside = np.abs(z) <= 2
+            z[inside] = z[inside] ** 2 + c[inside]
+            counts[inside] += 1
+        return float(counts.mean())
 
     return step
 
