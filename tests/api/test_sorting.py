@@ -130,11 +130,11 @@ def test_unique_slices_with_nan_or_with_wide_keys():
         agree(lambda xp, x: xp.unique(x, axis=0), tied((70000, 2), "int32", pool=10**6))
 
 
-def test_the_standards_unique_keeps_nans_apart(device):
+def test_the_standards_unique_keeps_nans_apart():
     x = pw.tensor([2, np.nan, 2, np.nan])
     with counting() as change:
         found = pw.unique_all(x)
-    assert change.host_fallbacks == (device.kind == "wasm")  # Its sort.
+    assert change.host_fallbacks == 0
     for values in (found[0], pw.unique_values(x), pw.unique_inverse(x).values):
         assert_same(values, [2, np.nan, np.nan])
     assert found.indices.tolist() == [0, 1, 3]

@@ -103,8 +103,69 @@ def test_a_training_step_is_all_compiled():
 
 
 def test_a_routine_that_numpy_runs_is_counted():
-    x = sample(100)
+    x = sample(100, "complex64")
     with counting() as work:
         assert_equal(pw.sort(pw.tensor(x) * 2) + 1, np.sort(x * 2) + 1)
     assert work.dispatches <= 3
     assert work.host_fallbacks == 1
+
+
+def with_ties(shape, dtype):
+    rng = np.random.default_rng(0)
+    pool = rng.integers(0, 256, 200 * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    if pool.dtype.kind == "f":
+        pool = np.append(pool, np.array([0, -0.0, np.inf, -np.inf, np.nan, -np.nan] * 5, dtype))
+    return rng.choice(pool, shape)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint32", "uint64"])
+@pytest.mark.parametrize("shape", [(700, 2), (300, 39), (3, 1001), (2, 150_001)])
+def test_sorts_are_compiled_and_stable(shape, dtype):
+    x = with_ties(shape, dtype)
+    order = np.argsort(x, kind="stable")
+    with counting() as work:
+        assert_equal(pw.argsort(pw.tensor(x, dtype)).astype(order.dtype), order)
+        assert (
+            pw.sort(pw.tensor(x, dtype)).numpy().tobytes()
+            == np.take_along_axis(x, order, 1).tobytes()
+        )
+    assert work.host_fallbacks == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint64"])
+@pytest.mark.parametrize("length", [1, 64, 301])
+def test_searches_are_compiled(length, dtype):
+    table, x = np.sort(with_ties(length, dtype)), with_ties(33_003, dtype)
+    with counting() as work:
+        for side in ("left", "right"):
+            found = pw.searchsorted(pw.tensor(table, dtype), pw.tensor(x, dtype), side=side)
+            assert found.tolist() == np.searchsorted(table, x, side).tolist()
+    assert work.host_fallbacks == 0
+
+
+@pytest.mark.parametrize("share", [1e-4, 0.5, 1])
+def test_masks_are_compiled(share):
+    mask = np.random.default_rng(0).random(100_003) < share
+    with counting() as work:
+        assert pw.nonzero(pw.tensor(mask) & True)[0].tolist() == np.flatnonzero(mask).tolist()
+    assert work.host_fallbacks == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "ulps"),
+    [("power", "float32", 1), ("arctan2", "float32", 3)]
+    + [(name, "float64", 4) for name in ("sin", "cos", "tanh")],
+)
+def test_vector_functions_are_accurate(name, dtype, ulps):
+    rng, function = np.random.default_rng(0), getattr(np, name)
+    spread = rng.standard_normal(300) * 10.0 ** rng.integers(-4, 3, 300)
+    edges = [0, 1, 2, 3, 0.5, 1e-40, 1e-30, 1e30, 2**24 + 2, np.inf, np.nan]
+    x = np.concatenate([spread, edges, np.negative(edges)]).astype(dtype)
+    turns = np.arange(1, 400_000, 37) * (np.pi / 2)
+    args = np.meshgrid(x, x) if function.nin == 2 else [np.concatenate([x, turns])]
+    with np.errstate(all="ignore"):
+        expected = function(*(a.astype(np.float64) for a in args)).astype(dtype)
+    found = getattr(pw, name)(*(pw.tensor(a, dtype) for a in args)).numpy()
+    info = np.finfo(dtype)
+    np.testing.assert_allclose(found, expected, ulps * info.eps, info.smallest_subnormal)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()

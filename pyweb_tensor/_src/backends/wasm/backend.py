@@ -20,7 +20,7 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.wasm.codegen import launch
 from pyweb_tensor._src.backends.wasm.codegen.matmul import SCRATCH_BYTES
 from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
-from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.graph.dtypes import Array, DType
 from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, warn
 from pyweb_tensor._src.graph.sizes import KIB, MAX_TENSOR_BYTES, MIB, round_up
 
@@ -123,6 +123,12 @@ def _points(kernel: Kernel | Call) -> int:
     return prod(kernel.shape) if isinstance(kernel, Kernel) else 32 * kernel.result.size
 
 
+def _scratch(call: Call) -> list[tuple[DType, int]]:
+    from pyweb_tensor._src.backends.wasm.codegen import sorting  # Late, for a quick first result.
+
+    return sorting.scratch(call)
+
+
 class WasmBackend(HostBackend):
     kind = "wasm"
 
@@ -132,7 +138,7 @@ class WasmBackend(HostBackend):
         if isinstance(self.machine, str):
             raise DeviceError(self.machine)
         self.features = frozenset(self.machine.features.split())
-        self.target = Target(MAX_BUFFER_BYTES, MAX_BUFFER_BYTES, 32, launch.parts, lambda _: [])
+        self.target = Target(MAX_BUFFER_BYTES, MAX_BUFFER_BYTES, 32, launch.parts, _scratch)
         self.heap = Heap(self.machine.grow)
         self.pool = Pool(self._allocate, self.heap.release, POOL_BYTES)
         self._play = self.machine.play
@@ -267,8 +273,13 @@ class WasmBackend(HostBackend):
 
         memory = [np.empty(0, np.uint8)] * len(buffers)
         written = {access.buffer for access in kernel.written}
-        for slot in written | {access.buffer for access in kernel.loads}:
-            memory[slot] = self.copy_out([Range(buffers[slot], 0, buffers[slot].capacity)])
+        read = {access.buffer for access in kernel.loads}
+        is_overwritten = isinstance(kernel, Call) and not kernel.op.in_place
+        for slot in written | read:
+            if is_overwritten and slot not in read:
+                memory[slot] = np.empty(buffers[slot].capacity, np.uint8)
+            else:
+                memory[slot] = self.copy_out([Range(buffers[slot], 0, buffers[slot].capacity)])
         interpret(kernel, memory, values)
         for slot in written:
             self._write(buffers[slot].handle, browser.address(memory[slot]), memory[slot].size)

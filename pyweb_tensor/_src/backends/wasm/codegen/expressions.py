@@ -18,6 +18,7 @@ from pyweb_tensor._src.backends.wasm.codegen.lanes import (
 from pyweb_tensor._src.graph.dtypes import HALVES, INT_RANGE, DType, bfloat16, float16, uint32
 from pyweb_tensor._src.graph.primitives import Op, elementwise as ops, random, reductions
 from pyweb_tensor._src.graph.primitives.casts import CAST, FROM_BITS, TO_BITS
+from pyweb_tensor._src.graph.primitives.fourier import ROOT
 
 # Integer arithmetic with NumPy's rules: quotients round down, and a zero divisor gives zero.
 
@@ -151,12 +152,21 @@ def _bits(x: Lanes) -> Lanes:
     return x.view("I" if x.compute_type in WIDE else "i")
 
 
-def _order_key(x: Lanes) -> Lanes:
-    top = 2**63 if x.compute_type in WIDE else 2**31
+def order_key(x: Lanes) -> Lanes:
+    top, kind = (2**63, "U") if x.compute_type in WIDE else (2**31, "u")
     if x.compute_type not in "fd":
-        return x ^ top if x.sign == "_s" else x.to("u") if x.compute_type == "b" else x
+        return (x ^ top if x.sign == "_s" else x.to("u") if x.compute_type == "b" else x).view(kind)
     bits = _bits(x + 0)
-    return where(floats.is_nan(x), -1, where(x < 0, ~bits, bits | top))
+    return where(floats.is_nan(x), -1, where(x < 0, ~bits, bits | top)).view(kind)
+
+
+def _root(dtype: DType, k: Lanes, n: Lanes) -> Lanes:
+    """exp(-2 pi i k / n). Whole quarters of a turn are taken out first, and so are exact."""
+    fourfold, whole = k.to("d") * 4, n.to("d")
+    quarters = (fourfold / whole).apply("nearest")
+    angle = (fourfold - quarters * whole) / whole * (math.pi / 2)
+    parts = (floats.turned_sine(angle, quarters, more) for more in (1, 2))
+    return joined(*parts).to(dtype._compute_type)
 
 
 def _cast(dtype: DType, x: Lanes) -> Lanes:
@@ -188,7 +198,7 @@ EXPRESSIONS: dict[Op, Expression] = {
     ops.RINT: _rounding("nearest"),
     ops.COPYSIGN: floats.copysign,
     ops.SQRT: lambda x: x.apply("sqrt"),
-    ops.ATAN2: partial(floats.hosted, "atan2"),
+    ops.ATAN2: _by_type(floats.atan2, d=partial(floats.hosted, "atan2")),
     ops.SIGMOID: floats.sigmoid,
     ops.LDEXP: floats.ldexp,
     ops.EXPONENT: floats.exponent,
@@ -209,12 +219,14 @@ EXPRESSIONS: dict[Op, Expression] = {
     ops.IMAG: lambda x: x.imag,
     ops.COMPLEX: joined,
     ops.WHERE: where,
-    ops.ORDER_KEY: _order_key,
+    ops.ORDER_KEY: order_key,
     ops.GCD: gcd,
     ops.BIT_COUNT: lambda x: x.by_lane("popcnt").to("u"),
 }
-for _op in (ops.EXP, ops.EXPM1, ops.LOG, ops.LOG1P, ops.SIN, ops.COS, ops.TANH):
+for _op in (ops.EXP, ops.EXPM1, ops.LOG, ops.LOG1P):
     EXPRESSIONS[_op] = _function(_op.name)
+EXPRESSIONS |= {ops.SIN: floats.sin, ops.COS: floats.cos, ops.TANH: floats.tanh}
+EXPRESSIONS |= {op: partial(_root, dtype) for dtype, op in ROOT.items()}
 EXPRESSIONS |= dict.fromkeys((ops.COPY, ops.KEPT, ops.GUARD), _same)
 EXPRESSIONS |= {op: partial(_cast, dtype) for dtype, op in CAST.items()}
 EXPRESSIONS |= {op: HALF_TO_BITS.get(dtype, _same) for dtype, op in TO_BITS.items()}

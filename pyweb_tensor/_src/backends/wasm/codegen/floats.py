@@ -1,17 +1,21 @@
-"""Functions of floats. float32 has vector code for the common ones; the rest call JavaScript's."""
+"""Functions of floats. The common ones have vector code; the rest call JavaScript's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from pyweb_tensor._src.backends.wasm.codegen.lanes import Lanes, larger, smaller, where
 
-# ln 2 and pi / 2 in two parts. The first is short enough for its multiples to be exact.
+# ln 2 and pi / 2 in parts. All but the last are short enough for their multiples to be exact.
 LN2_HIGH = float.fromhex("0x1.62e4p-1")
 LN2_LOW = math.log(2) - LN2_HIGH
-HALF_PI_HIGH, HALF_PI_LOW = float.fromhex("0x1.921fb544p0"), float.fromhex("0x1.0b4611a626331p-34")
+WIDE_LN2_PARTS = [*map(float.fromhex, ("0x1.62e42feep-1", "0x1.a39ef35793c76p-33"))]
+HALF_PI_PARTS = [
+    *map(float.fromhex, ("0x1.921fb544p0", "0x1.0b4611a6p-34", "0x1.3198a2e037073p-69"))
+]
 MAX_REDUCED_ANGLE = 2.0**19
 ROUNDER = 1.5 * 2**23  # Adding it to a small float32 leaves the nearest integer in the low bits.
+WIDE_ROUNDER = 1.5 * 2**52  # The same for a float64.
 EXP_LOWEST, EXP_HIGHEST = -87.33654, 88.72283  # Between them, the result is a normal float32.
 SQRT_HALF_BITS = 0x3F3504F3
 
@@ -50,9 +54,22 @@ def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     return rounded.view("i") << 23, (r * r).times_plus(tail, r)
 
 
+def _wide_exp_parts(x: Lanes, degree: int) -> tuple[Lanes, Lanes]:
+    """The same for a moderate float64, with 2^k as a number."""
+    rounded = x.times_plus(1 / math.log(2), WIDE_ROUNDER)
+    k, r = rounded - WIDE_ROUNDER, x
+    for part in WIDE_LN2_PARTS:
+        r = k.times_plus(-part, r)
+    tail = _polynomial(r, [1 / math.factorial(power) for power in range(2, degree + 1)])
+    return ((rounded.view("I") << 52) + x.like(1)).view("d"), (r * r).times_plus(tail, r)
+
+
 def _moderate_expm1(x: Lanes) -> Lanes:
-    exponent, rest = _exp_parts(x)
-    scale = (exponent + x.like(1)).view("f")
+    if x.compute_type == "d":
+        scale, rest = _wide_exp_parts(x, 13)
+    else:
+        exponent, rest = _exp_parts(x)
+        scale = (exponent + x.like(1)).view("f")
     return scale.times_plus(rest, scale - 1)
 
 
@@ -67,7 +84,7 @@ def expm1(x: Lanes) -> Lanes:
 
 
 def tanh(x: Lanes) -> Lanes:
-    grown = _moderate_expm1(abs(x + x).apply("pmin", 20))
+    grown = _moderate_expm1(abs(x + x).apply("pmin", 40))
     return copysign(grown / (grown + 2), x)
 
 
@@ -94,19 +111,33 @@ def log1p(x: Lanes) -> Lanes:
     return where(total.equals(1) | x.equals(math.inf), x, log(total) * (x / (total - 1)))
 
 
+def turned_sine(r: Lanes, k: Lanes, quarters: int) -> Lanes:
+    """sin(r + (k + quarters) pi / 2), for a whole number k and an r within pi / 4."""
+    is_wide = r.compute_type == "d"
+    terms = [(-1) ** (power // 2) / math.factorial(power) for power in range(18 if is_wide else 10)]
+    square = r * r
+    even = _polynomial(square, terms[::2])
+    odd = (r * square).times_plus(_polynomial(square, terms[3::2]), r)
+    quadrant = ((k + WIDE_ROUNDER).view("I") if is_wide else (k + ROUNDER).view("i")) + quarters
+    return where((quadrant & 1).to("b"), even, odd) ^ ((quadrant & 2) << (62 if is_wide else 30))
+
+
+def _unless(is_special: Lanes, result: Lanes, other: Callable[[], Lanes]) -> Lanes:
+    """The result, but for lanes that need `other`, which is computed only if there are any."""
+    result = result.variable()
+    with result.f.when(is_special.any()):
+        result.set(where(is_special, other(), result))
+    return result
+
+
 def _sine(x: Lanes, name: str, quarters: int) -> Lanes:
     """sin(x + quarters pi / 2), with the angle reduced in float64."""
     k = (x * (2 / math.pi)).apply("nearest")
-    turns = k.to("d")
-    r = turns.times_plus(-HALF_PI_LOW, turns.times_plus(-HALF_PI_HIGH, x.to("d"))).to("f")
-    square, quadrant = r * r, (k + ROUNDER).view("i") + quarters
-    terms = [(-1) ** (power // 2) / math.factorial(power) for power in range(10)]
-    even, odd = _polynomial(square, terms[::2]), r * _polynomial(square, terms[1::2])
-    result = (where((quadrant & 1).to("b"), even, odd) ^ ((quadrant & 2) << 30)).variable()
-    is_large = abs(x) > MAX_REDUCED_ANGLE
-    with x.f.when(is_large.any()):
-        result.set(where(is_large, hosted(name, x), result))
-    return result
+    turns, r = k.to("d"), x.to("d")
+    for part in HALF_PI_PARTS:
+        r = turns.times_plus(-part, r)
+    result = turned_sine(r.to(x.compute_type), k, quarters)
+    return _unless(abs(x) > MAX_REDUCED_ANGLE, result, partial(hosted, name, x))
 
 
 def sin(x: Lanes) -> Lanes:
@@ -117,10 +148,42 @@ def cos(x: Lanes) -> Lanes:
     return _sine(x, "cos", 1)
 
 
-def power(base: Lanes, exponent: Lanes) -> Lanes:
+def atan2(y: Lanes, x: Lanes) -> Lanes:
+    """The angle is folded into the first eighth of a turn, and measured from its nearer end."""
+    is_steep = abs(y) > abs(x)
+    ratio = where(is_steep, abs(x), abs(y)) / where(is_steep, abs(y), abs(x))
+    is_far = ratio > math.tan(math.pi / 8)
+    t = where(is_far, (ratio - 1) / (ratio + 1), ratio)
+    tail = _polynomial(t * t, [(-1) ** n / (2 * n + 1) for n in range(1, 10)])
+    angle = (t * t * t).times_plus(tail, t).to("d") + (is_far.to("d") * (math.pi / 4))
+    angle = where(is_steep, -angle + math.pi / 2, angle)
+    angle = where(x < 0, -angle + math.pi, angle).to("f")
+    return _unless(is_nan(ratio), copysign(angle, y), partial(hosted, "atan2", y, x))
+
+
+def _hosted_power(base: Lanes, exponent: Lanes) -> Lanes:
     """JavaScript has NaN where C has these ones."""
     is_one = base.equals(1) | (base.equals(-1) & abs(exponent).equals(math.inf))
     return where(is_one, 1, hosted("pow", base, exponent))
+
+
+def power(base: Lanes, exponent: Lanes) -> Lanes:
+    """For float32, exp(exponent log base) in float64, with bits to spare for the rounding."""
+    if base.compute_type == "d":
+        return _hosted_power(base, exponent)
+    bits = abs(base).view("i") - SQRT_HALF_BITS
+    m = ((bits & 0x7FFFFF) + SQRT_HALF_BITS).view("f").to("d")
+    s = (m - 1) / (m + 1)
+    series = s * _polynomial(s * s, [2 / power for power in range(1, 17, 2)])
+    product = (bits >> 23).to("d").times_plus(math.log(2), series) * exponent.to("d")
+    scale, rest = _wide_exp_parts(product.apply("pmax", -200).apply("pmin", 200), 11)
+    size = where(base.equals(0), 0, scale.times_plus(rest, scale).to("f"))
+    is_whole = exponent.apply("floor").equals(exponent)
+    is_odd = is_whole & (exponent * 0.5).apply("floor").differs(exponent * 0.5)
+    is_normal = (abs(base) >= 2.0**-126) & is_finite(base) & ((base > 0) | is_whole)
+    is_usual = (is_normal | (base.equals(0) & (exponent > 0))) & is_finite(exponent)
+    result = where(is_odd, copysign(size, base), size)
+    return _unless(~is_usual, result, partial(_hosted_power, base, exponent))
 
 
 def _is_short(rest: Lanes, divisor: Lanes) -> Lanes:

@@ -1,13 +1,13 @@
-"""The routines that a training step leans on: scatter, accumulation at positions, and scan.
+"""The routines that move along rows: scatter, accumulation at positions, scan and compaction.
 
-Each moves along rows, and a task takes a band of their columns. Running results stay in scratch
+A task takes a band of their columns. Running results stay in scratch
 memory, floats as float64.
 """
 
 from math import prod
 from typing import NamedTuple
 
-from pyweb_tensor._src.backends.wasm.codegen import memory
+from pyweb_tensor._src.backends.wasm.codegen import memory, sorting
 from pyweb_tensor._src.backends.wasm.codegen.assembler import Function, Word
 from pyweb_tensor._src.backends.wasm.codegen.expressions import EXPRESSIONS
 from pyweb_tensor._src.backends.wasm.codegen.lanes import LANES, lane_numbers, splat
@@ -19,6 +19,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import ADD, Elementwise
 from pyweb_tensor._src.graph.primitives.routines import (
     ACCUMULATE_ATOMIC,
     ACCUMULATE_SORTED,
+    COMPACT,
     SCAN,
     SCATTER,
 )
@@ -63,6 +64,12 @@ def describe(call: Call) -> Launch | None:
         return threads.describe(call)
     if call.op is SCAN:
         return _scan(call)
+    if call.op is COMPACT:
+        counts, result = call.sources[0], call.result
+        slots, sizes = [result.buffer, counts.buffer], [counts.size, result.size]
+        return Launch(_write_compact, None, ceil_div(counts.size, TASK_ELEMENTS), slots, sizes, [])
+    if sorting.is_compiled(call):
+        return sorting.describe(call)
     return _scatter(call) if call.op in (SCATTER, ACCUMULATE_ATOMIC, ACCUMULATE_SORTED) else None
 
 
@@ -70,12 +77,49 @@ def _write_scan(key: Rows, features: frozenset[str]) -> bytes:
     f = Function(features)
     result, source, width, length, outer, batch = map(f.argument, range(6))
     number, band = divmod(f.task, (width + (BAND - 1)) // BAND)
-    with (
-        f.counting(number * batch, (number * batch + batch).at_most(outer)) as matrix,
-        f.counting(0, length) as row,
-    ):
-        start = (matrix * length + row) * width * key.dtype.itemsize
-        _combine_row(key, result + start, source + start, band, width, row < 1, from_target=False)
+    pitch = width * key.dtype.itemsize
+    with f.counting(number * batch, (number * batch + batch).at_most(outer)) as matrix:
+        target, values = (array + matrix * length * pitch for array in (result, source))
+        if key.is_narrow:
+            _scan_line(key, target, values, length)
+        else:
+            with f.counting(0, length) as row:
+                start = row * pitch
+                _combine_row(key, target + start, values + start, band, width, row < 1, False)
+    return f.module()
+
+
+def _scan_line(key: Rows, target: Word, source: Word, length: Word) -> None:
+    """Of consecutive elements, whose running result stays in a register."""
+    assert key.combine
+    dtype, wide = key.dtype, _running_dtype(key)._compute_type
+    value = memory.load_one(source, dtype)
+    memory.store_each([target], value, dtype)
+    total = value.to(wide).variable()
+    with target.f.counting(1, length) as at:
+        value = memory.load_one(source + at * dtype.itemsize, dtype)
+        total.set(EXPRESSIONS[key.combine](total, value.to(wide)))
+        memory.store_each([target + at * dtype.itemsize], total.to(dtype._compute_type), dtype)
+
+
+def _running_dtype(key: Rows) -> DType:
+    wider = {float32: float64, complex64: complex128} if key.combine is ADD else {}
+    return wider.get(key.dtype, key.dtype)
+
+
+def _write_compact(_: None, features: frozenset[str]) -> bytes:
+    """Each place is written until the count rises, as a test of that would be mispredicted."""
+    f = Function(features)
+    result, counts, length, size = map(f.argument, range(4))
+    first = f.task * TASK_ELEMENTS
+    end = (first + TASK_ELEMENTS).at_most(length)
+    found, last = f.word(0).variable(), (counts + end * 4 - 4).load().at_most(size)
+    with f.when(first):
+        found.set((counts + first * 4 - 4).load())
+    with f.counting(first, end) as at:
+        with f.when(found < last):
+            (result + found * 4).store(at)
+        found.set((counts + at * 4).load())
     return f.module()
 
 
@@ -104,10 +148,7 @@ def _combine_row(
     from_target: bool = True,
 ) -> None:
     """Store the running result. The first row of a run starts from the target, or from nothing."""
-    f, dtype = target.f, key.dtype
-    wide = (
-        {float32: float64, complex64: complex128}.get(dtype, dtype) if key.combine is ADD else dtype
-    )
+    f, dtype, wide = target.f, key.dtype, _running_dtype(key)
     load = memory.load_one if key.is_narrow else memory.load_run
     with f.counting(band * BAND, (band * BAND + BAND).at_most(width), LANES) as column:
         start = column * dtype.itemsize
