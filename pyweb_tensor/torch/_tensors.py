@@ -32,36 +32,7 @@ class Named(type):
         return f"<class '{name}'>" if name else super().__repr__()
 
 
-class SparseConversions:
-    """The conversions to compressed layouts, which dense and sparse tensors share."""
-
-    __slots__ = ()
-
-    def _compressed(self, layout: _dtypes.layout, blocksize: Sequence[int] = ()) -> Any:
-        from pyweb_tensor.torch._compressed import compressed
-
-        return compressed(self, layout, blocksize)
-
-    def to_sparse_csr(self) -> Any:
-        """The matrix with compressed rows."""
-        return self._compressed(_dtypes.sparse_csr)
-
-    def to_sparse_csc(self) -> Any:
-        """The matrix with compressed columns."""
-        return self._compressed(_dtypes.sparse_csc)
-
-    def to_sparse_bsr(self, blocksize: Sequence[int]) -> Any:
-        """The matrix with compressed rows of blocks."""
-        return self._compressed(_dtypes.sparse_bsr, blocksize)
-
-    def to_sparse_bsc(self, blocksize: Sequence[int]) -> Any:
-        """The matrix with compressed columns of blocks."""
-        return self._compressed(_dtypes.sparse_bsc, blocksize)
-
-
-class Tensor(
-    Interop, Sharing, Gradients, Methods, RandomMethods, SparseConversions, metaclass=Named
-):
+class Tensor(Interop, Sharing, Gradients, Methods, RandomMethods, metaclass=Named):
     """A `pw.Tensor` with PyTorch's meanings. It is made from data, or from sizes for zeros."""
 
     _public_name = "torch.Tensor"
@@ -130,6 +101,27 @@ class Tensor(
         from pyweb_tensor.torch.sparse import to_sparse
 
         return to_sparse(self)
+
+    def _compressed(self, layout: _dtypes.layout, blocksize: Sequence[int] = ()) -> Any:
+        from pyweb_tensor.torch._compressed import compressed
+
+        return compressed(self, layout, blocksize)
+
+    def to_sparse_csr(self) -> Any:
+        """The matrix with compressed rows."""
+        return self._compressed(_dtypes.sparse_csr)
+
+    def to_sparse_csc(self) -> Any:
+        """The matrix with compressed columns."""
+        return self._compressed(_dtypes.sparse_csc)
+
+    def to_sparse_bsr(self, blocksize: Sequence[int]) -> Any:
+        """The matrix with compressed rows of blocks."""
+        return self._compressed(_dtypes.sparse_bsr, blocksize)
+
+    def to_sparse_bsc(self, blocksize: Sequence[int]) -> Any:
+        """The matrix with compressed columns of blocks."""
+        return self._compressed(_dtypes.sparse_bsc, blocksize)
 
     def __format__(self, spec: str) -> str:
         is_number = not self.ndim and not self.is_meta and type(self) is Tensor

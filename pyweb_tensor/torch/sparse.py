@@ -11,12 +11,11 @@ from pyweb_tensor.torch._base import Size, TensorBase
 from pyweb_tensor.torch._dtypes import sparse_coo
 from pyweb_tensor.torch._names import missing
 from pyweb_tensor.torch._ops.table import Tensor, ranked, same_dtype
-from pyweb_tensor.torch._tensors import SparseConversions
 
 __all__ = ["mm"]
 
 
-class Sparse(ABC, SparseConversions):
+class Sparse(ABC):
     """What all sparse layouts have. It is no `torch.Tensor`, so an op that it lacks raises."""
 
     _data: Tensor
@@ -65,6 +64,11 @@ class Sparse(ABC, SparseConversions):
         """An ordinary tensor."""
         listed = self.to_sparse()
         return self._data.new_zeros(self.shape).index_put(tuple(listed._at), listed._data, True)
+
+    # A dense tensor's conversions go through `to_sparse`, so they serve every layout.
+    _compressed = torch.Tensor._compressed
+    to_sparse_csr, to_sparse_csc = torch.Tensor.to_sparse_csr, torch.Tensor.to_sparse_csc
+    to_sparse_bsr, to_sparse_bsc = torch.Tensor.to_sparse_bsr, torch.Tensor.to_sparse_bsc
 
     def _mapped(self, method: str, *args: Any, **options: Any) -> Any:
         return self._with(getattr(self._data, method)(*args, **options))

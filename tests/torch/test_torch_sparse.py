@@ -72,7 +72,7 @@ def test_products_of_compressed_rows():
         dense = torch.arange(6.0).view(3, 2).requires_grad_()
         (product := torch.sparse.mm(x, dense)).square().sum().backward()
         grad, dense = dense.grad, dense.detach()
-        others = [(str(y.layout), y.to_dense()) for y in (x + x, x @ x)]
+        others = [(str(y.layout), y.to_dense()) for y in (x + x, x @ x, x.to_sparse_csc())]
         return product, grad, others, dense.T @ x, x @ dense[:, 0]
 
     agree(program)
