@@ -12,6 +12,7 @@ type BridgeOutcome = "done" | "failed" | "lost" | "garbled" | "silent";
 type BridgeImageOutcome = "done" | "blank" | "stuck";
 
 interface BridgeScreen {
+  giveUpWebGl(): boolean;
   read(source: GPUBuffer, out: Uint8Array, size: number): BridgeImageOutcome;
   draw(
     source: GPUBuffer,

@@ -1,13 +1,15 @@
 // Canvases: showing pixels, taking them from images, and reading GPU memory without waiting.
 {
   const TILE_WIDTH = 1024;
-  const TILE_BYTES = 4 * TILE_WIDTH * 1024;
+  const TILE_BYTES = 4 * TILE_WIDTH * 4095; // With the mark's row, an image is 4096 high.
   const ROW_ALIGNMENT = 64; // Pixels: the rows of a texture copy are multiples of 256 bytes.
   // Safari waits 500 ms for a busy GPU and then gives a blank image. A lost device gives one at once.
   const BUSY_MS = 400;
   const DEADLINE_MS = 600_000;
   const ATTEMPTS = 4; // At one image, since another page may keep the GPU busy again.
   const MARK = 0x80; // In each channel of a pixel that tells an image from a blank.
+
+  /** @typedef {"all" | "colours" | "alpha"} Channels Those of an image that have to be exact. */
 
   /** @param {{ width: number, height: number }} canvas @param {number} width @param {number} height */
   const resize = (canvas, width, height) => {
@@ -77,7 +79,32 @@
     }
   }
 
+  /** Takes an image's pixels through WebGL2, which can leave all four channels as they are. */
+  class GlPixels {
+    /** @param {WebGL2RenderingContext} gl */
+    constructor(gl) {
+      this.gl = gl;
+      this.texture = gl.createTexture();
+      gl.bindTexture(gl.TEXTURE_2D, this.texture);
+      gl.bindFramebuffer(gl.FRAMEBUFFER, gl.createFramebuffer());
+      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, this.texture, 0);
+      gl.pixelStorei(gl.UNPACK_PREMULTIPLY_ALPHA_WEBGL, true);
+      gl.pixelStorei(gl.UNPACK_COLORSPACE_CONVERSION_WEBGL, gl.NONE);
+    }
+
+    /** @param {ImageBitmap} image */
+    of(image) {
+      const { gl } = this;
+      const pixels = new Uint8Array(4 * image.width * image.height);
+      gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA8, gl.RGBA, gl.UNSIGNED_BYTE, image);
+      gl.readPixels(0, 0, image.width, image.height, gl.RGBA, gl.UNSIGNED_BYTE, pixels);
+      return pixels;
+    }
+  }
+
   pywebTensorBridge.Screen = class {
+    /** @type {GlPixels | null | undefined} Null once it is known to be of no use. */
+    #gl;
     /** @type {Partial<Record<GPUCanvasAlphaMode, Surface>>} */
     #surfaces = {};
     /** @type {OffscreenCanvasRenderingContext2D | null} */
@@ -97,21 +124,34 @@
       return this.#surfaces[alphaMode];
     }
 
+    /** Read through a 2d context from now on. False if reads did that already. */
+    giveUpWebGl() {
+      const gl = this.#gl?.gl;
+      gl?.getExtension("WEBGL_lose_context")?.loseContext();
+      this.#gl = null;
+      return Boolean(gl);
+    }
+
     /**
      * Copy a buffer's first `size` bytes at once. The buffer has room for them rounded up to 4 KiB.
-     * An opaque canvas gives exact colours and a premultiplied one exact alpha; none gives both.
+     * A 2d context takes two images: an opaque one for exact colours, and another for exact alpha.
      * @param {GPUBuffer} source @param {Uint8Array} out @param {number} size
      * @returns {BridgeImageOutcome}
      */
     read(source, out, size) {
+      if (this.#gl === undefined) {
+        const gl = new OffscreenCanvas(1, 1).getContext("webgl2", { antialias: false });
+        this.#gl = gl && new GlPixels(gl);
+      }
       for (let start = 0; start < size; start += TILE_BYTES) {
         const length = Math.min(TILE_BYTES, size - start);
         const width = Math.min(TILE_WIDTH, Math.ceil(length / 4 / ROW_ALIGNMENT) * ROW_ALIGNMENT);
         const height = Math.ceil(length / 4 / width);
-        const colours = this.#pixels("opaque", source, start, width, height);
-        if (typeof colours === "string") return colours;
-        out.set(colours.subarray(0, length), start);
-        const alpha = this.#pixels("premultiplied", source, start, width, height);
+        const first = this.#pixels(this.#gl ? "all" : "colours", source, start, width, height);
+        if (typeof first === "string") return first;
+        out.set(first.subarray(0, length), start);
+        if (this.#gl) continue;
+        const alpha = this.#pixels("alpha", source, start, width, height);
         if (typeof alpha === "string") return alpha;
         for (let at = 3; at < length; at += 4) out[start + at] = alpha[at];
       }
@@ -120,7 +160,7 @@
 
     /**
      * An image's pixels once the GPU has time for it, or why there are none.
-     * @param {[GPUCanvasAlphaMode, GPUBuffer, number, number, number]} image As for `#snapshot`.
+     * @param {[Channels, GPUBuffer, number, number, number]} image As for `#snapshot`.
      */
     #pixels(...image) {
       for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -137,7 +177,7 @@
       const deadline = performance.now() + DEADLINE_MS;
       while (performance.now() < deadline) {
         const start = performance.now();
-        if (this.#snapshot("opaque", this.mark, 0, ROW_ALIGNMENT, 1)) return "done";
+        if (this.#snapshot("colours", this.mark, 0, ROW_ALIGNMENT, 1)) return "done";
         if (performance.now() - start < BUSY_MS) return "blank";
       }
       return "stuck";
@@ -145,35 +185,37 @@
 
     /**
      * An image's pixels, or null if the browser gave a blank or no image.
-     * @param {GPUCanvasAlphaMode} alphaMode @param {GPUBuffer} source @param {number} offset
+     * @param {Channels} channels @param {GPUBuffer} source @param {number} offset
      * @param {number} width @param {number} height
      */
-    #snapshot(alphaMode, source, offset, width, height) {
-      const isOpaque = alphaMode === "opaque";
+    #snapshot(channels, source, offset, width, height) {
       try {
-        this.#scratch ??= /** @type {OffscreenCanvasRenderingContext2D} */ (
-          new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true })
-        );
-        const image = this.#surface(alphaMode).show(
-          source,
-          offset,
-          width,
-          height,
-          width,
-          this.mark,
-        );
-        resize(this.#scratch.canvas, width, height + 1);
-        this.#scratch.globalCompositeOperation = "source-over";
-        this.#scratch.fillRect(0, 0, width, height + 1);
-        // Alpha is put on black, since Firefox lets a colour that is above its alpha spill into that.
-        if (!isOpaque) this.#scratch.globalCompositeOperation = "destination-in";
-        this.#scratch.drawImage(image, 0, 0);
+        const surface = this.#surface(channels === "colours" ? "opaque" : "premultiplied");
+        const image = surface.show(source, offset, width, height, width, this.mark);
+        const pixels =
+          this.#gl && channels === "all" ? this.#gl.of(image) : this.#drawn(image, channels);
         image.close();
-        const pixels = this.#scratch.getImageData(0, 0, width, height + 1).data;
-        return pixels[4 * width * height + (isOpaque ? 0 : 3)] === MARK ? pixels : null;
+        return pixels[4 * width * height + (channels === "colours" ? 0 : 3)] === MARK
+          ? pixels
+          : null;
       } catch {
         return null;
       }
+    }
+
+    /** @param {ImageBitmap} image @param {Channels} channels */
+    #drawn(image, channels) {
+      const { width, height } = image;
+      this.#scratch ??= /** @type {OffscreenCanvasRenderingContext2D} */ (
+        new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true })
+      );
+      resize(this.#scratch.canvas, width, height);
+      this.#scratch.globalCompositeOperation = "source-over";
+      this.#scratch.fillRect(0, 0, width, height);
+      // Alpha is put on black, since Firefox lets a colour that is above its alpha spill into that.
+      if (channels === "alpha") this.#scratch.globalCompositeOperation = "destination-in";
+      this.#scratch.drawImage(image, 0, 0);
+      return this.#scratch.getImageData(0, 0, width, height).data;
     }
 
     /**

@@ -73,6 +73,7 @@
   pywebTensorBridge.Reader = class {
     hasCanvas = typeof OffscreenCanvas !== "undefined";
     #canvasIsExact = false;
+    #hasAnswered = false; // Once it has, a blank image means that the device is gone.
     #ticket = new Uint32Array(1);
     /** @type {GPUBuffer[]} */
     #spare = [];
@@ -159,7 +160,11 @@
       const bytes = this.#throughCanvas(this.player.heap.words(address, count));
       if (bytes === "stuck") return "silent";
       if (bytes === "blank") {
-        return typeof this.#throughCanvas(new Uint32Array()) === "string" ? "silent" : "failed";
+        if (typeof this.#throughCanvas(new Uint32Array()) !== "string") return "failed";
+        if (!this.player.screen.giveUpWebGl()) return "silent";
+        // WebGL's context may be all that was lost. A 2d one is trusted after a test of its own.
+        this.#canvasIsExact = false;
+        return this.now(address, count, outAddress);
       }
       this.player.heap.write(outAddress, bytes);
       return "done";
@@ -193,10 +198,11 @@
       const received = new Uint32Array(TEST_WORDS);
       this.device.queue.writeBuffer(this.canvasStaging, 0, sent);
       const bytes = new Uint8Array(received.buffer);
-      if (this.player.screen.read(this.canvasStaging, bytes, SMALL_BYTES) === "stuck") {
-        return "silent";
-      }
-      this.hasCanvas = this.#canvasIsExact = sent.every((word, at) => word === received[at]);
+      const outcome = this.player.screen.read(this.canvasStaging, bytes, SMALL_BYTES);
+      if (outcome === "stuck" || (outcome === "blank" && this.#hasAnswered)) return "silent";
+      this.#canvasIsExact = sent.every((word, at) => word === received[at]);
+      if (!this.#canvasIsExact && this.player.screen.giveUpWebGl()) return this.#testCanvas();
+      this.hasCanvas = this.#hasAnswered = this.#canvasIsExact;
       return this.hasCanvas ? "done" : "garbled";
     }
 

@@ -22,13 +22,35 @@ async def test_the_first_read_and_later_ones_wait(pw, gpu):
 @on("worker-canvas")
 async def test_no_blank_passes_for_a_part_of_a_long_read(pw, gpu):
     await pw.init()
-    pw.arange(2).tolist()
-    words = random_words(MIB + 100)  # Two tiles, of two images each.
-    for earlier in range(4):
-        tensor = on_gpu(pw, words)
-        gpu.imagesBeforeBusy, gpu.busyImages = earlier, 1
-        np.testing.assert_array_equal(tensor.numpy(), words)
-        assert gpu.busyImages == 0
+    words = random_words(4 * MIB)  # Two tiles.
+    tensor = on_gpu(pw, words)
+    for images in (2, 4):  # Through WebGL, and then through a 2d context.
+        for earlier in (images // 2 - 1, images - 1):
+            gpu.imagesBeforeBusy, gpu.busyImages = earlier, 1
+            np.testing.assert_array_equal(tensor.numpy(), words)
+            assert gpu.busyImages == 0
+        if loser := gpu.webGl.getExtension("WEBGL_lose_context"):
+            loser.loseContext()
+        pw.synchronize()
+
+
+@on("worker-canvas")
+async def test_a_read_takes_one_image(pw, gpu):
+    await pw.init()
+    words = random_words(1000)
+    tensor, before = on_gpu(pw, words), gpu.reads
+    np.testing.assert_array_equal(tensor.numpy(), words)
+    assert gpu.reads - before == 1
+
+
+@on("worker-canvas")
+async def test_a_2d_context_stands_in_for_an_inexact_webgl(pw, gpu):
+    gpu.noisyWebGl = True
+    await pw.init()
+    words = random_words(1000)
+    tensor, before = on_gpu(pw, words), gpu.reads
+    np.testing.assert_array_equal(tensor.numpy(), words)
+    assert gpu.reads - before == 2
 
 
 @on("worker-canvas")

@@ -26,6 +26,10 @@ class Probe {
   failNextSubmit = false;
   failNextUpload = false;
   noisyCanvas = false;
+  /** As `noisyCanvas`, but for WebGL alone. */
+  noisyWebGl = false;
+  /** @type {WebGL2RenderingContext | null} The last to read an image. */
+  webGl = null;
   /** As in Firefox, a canvas loses its configuration when its image is taken. */
   forgetfulCanvas = false;
   /** As in Safari on a busy GPU, this many images come blank, each after 500 ms by the clock. */
@@ -112,6 +116,19 @@ wrap(OffscreenCanvasRenderingContext2D.prototype, "getImageData", (original, ...
   if (probe.noisyCanvas) image.data[40] ^= 1;
   return image;
 });
+
+wrap(
+  WebGL2RenderingContext.prototype,
+  "readPixels",
+  /** @this {WebGL2RenderingContext} */ function (original, ...args) {
+    original(...args);
+    if (args[4] !== this.RGBA) return; // The device "webgl" reads integers.
+    probe.reads += 1;
+    probe.submitsInFlight = 0;
+    probe.webGl = this;
+    if (probe.noisyCanvas || probe.noisyWebGl) args[6][40] ^= 1;
+  },
+);
 
 if (globalThis.GPU) {
   Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", {
