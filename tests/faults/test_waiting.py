@@ -84,7 +84,7 @@ async def test_a_value_and_its_guards_come_in_one_trip(pw, gpu):
 @on(*EVERYWHERE)
 async def test_a_loop_reads_ahead_for_as_long_as_it_reads(pw, gpu):
     await pw.init()
-    values, log = [looked_up(pw, place) for place in (0, 1, 2, 7, 3, 3, 3)], []
+    values, log = [looked_up(pw, place) for place in (0, 1, 2, 7, *[3] * 6)], []
     count_reads(pw, log)
     for place, value in enumerate(values[:3]):
         prefetch(value)
@@ -95,8 +95,11 @@ async def test_a_loop_reads_ahead_for_as_long_as_it_reads(pw, gpu):
         await values[3].data()
     for value in values[4:]:
         prefetch(value)
-    assert log.count("read_ahead") == 4
-    assert [value.item() for value in values[4:]] == [30] * 3
+    assert log.count("read_ahead") == 3 + 4
+    log.clear()
+    assert [value.item() for value in values[6:8]] == [30] * 2
+    assert not log
+    assert values[4].item() == values[-1].item() == 30
 
 
 @on(*EVERYWHERE)

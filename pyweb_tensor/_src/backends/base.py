@@ -41,6 +41,7 @@ class Backend(ABC):
     limits: Mapping[str, int]
     is_gpu = True  # So it emulates 64 bits, and each read is a round trip.
     is_software: bool
+    reads_ahead = False  # Whether `read_ahead` does anything.
     target: Target
     pool: Pool
     gpu_device: Any = None

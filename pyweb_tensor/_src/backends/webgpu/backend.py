@@ -42,6 +42,7 @@ FUSED_LOWERINGS = (
 
 class WebGpuBackend(Backend):
     kind = "webgpu"
+    reads_ahead = True
 
     def __init__(self, driver: Driver) -> None:
         super().__init__()

@@ -53,6 +53,7 @@ from pyweb_tensor._src.graph.errors import (
 from pyweb_tensor._src.graph.sizes import MIB, size_class
 
 MAX_PIPELINES = 1024
+MAX_AHEAD = 4  # Reads that have started early. A step may have several losses.
 PAIR_BYTES = 16  # The ticks at a dispatch's start and at its end.
 
 
@@ -147,8 +148,8 @@ class Queue:
         self.commands = Commands()  # What the next submit begins with.
         self.count = 0
         self.uploaded_bytes = 0  # Since the last read.
-        self._ahead: Ahead | None = None
-        self._was_read = False  # What `read_ahead` was last given.
+        self._ahead: list[Ahead] = []  # Oldest first.
+        self._unread = MAX_AHEAD  # How many `read_ahead` has been given since one was read.
         self._pipelines: dict[str, int] = {}  # The number of each, by its source or interface.
         self._loss = ""
         self.commands.add(CREATE, STATUS_HANDLE, STATUS_BYTES)
@@ -363,7 +364,7 @@ class Queue:
 
     def read(self, ranges: Sequence[Range]) -> Steps[Array]:
         backend = self.backend
-        data = yield from self._fetch(ranges, self._ahead and self._take_ahead(ranges))
+        data = yield from self._fetch(ranges, self._take_ahead(ranges) if self._ahead else None)
         if data is None:  # There was no memory to copy through, or a buffer does not exist.
             self.pool.trim()
             data = yield from self._fetch(ranges)
@@ -384,25 +385,26 @@ class Queue:
         raise OutOfMemoryError(f"the GPU has no memory left to read through; {REMEDY}")
 
     def read_ahead(self, ranges: Sequence[Range]) -> None:
-        """Start a read if the last ranges given here were read, so that other loops pay nothing."""
+        """Start a read if recent ranges given here were read, so that other loops pay nothing."""
         with lock:
-            if self._ahead and self._ahead.started:
-                self._ahead.started.close()
-            self._ahead = Ahead(_contents(ranges), None, None)
-            was_read, self._was_read = self._was_read, False
-            if was_read and not self.backend.lost:
+            if len(self._ahead) == MAX_AHEAD and (unused := self._ahead.pop(0).started):
+                unused.close()
+            fetch = started = None
+            if self._unread < MAX_AHEAD and not self.backend.lost:
                 triples, data = self._gathered(ranges)
                 started = self.driver.read_ahead(triples, data)
                 fetch = Fetch(started, data, self.count, self.uploaded_bytes)
-                self._ahead = self._ahead._replace(fetch=fetch, started=started)
+            self._unread += 1
+            self._ahead.append(Ahead(_contents(ranges), fetch, started))
 
     def _take_ahead(self, ranges: Sequence[Range]) -> Fetch | None:
         with lock:
-            ahead = self._ahead
-            if ahead is None or ahead.contents != _contents(ranges):
-                return None
-            self._ahead, self._was_read = None, True
-            return ahead.fetch
+            contents = _contents(ranges)
+            for at, ahead in enumerate(self._ahead):
+                if ahead.contents == contents:
+                    self._unread = 0
+                    return self._ahead.pop(at).fetch
+            return None
 
     def can_read(self, ranges: Sequence[Range]) -> Steps[bool]:
         """Whether these buffers exist. WebGPU hands out ones that do not, and only a copy tells."""
