@@ -79,6 +79,48 @@ def test_loops_with_moving_views_overlapping_writes_and_masks(seed):
         assert_equal(tensor, expected)
 
 
+@pytest.fixture
+def few_bindings(monkeypatch):
+    """A back end whose kernels have to make do with six."""
+    backend, compile_ = devices.default, devices.default.compile
+
+    def checked(plan):
+        for kernel in plan.kernels:
+            assert len({access.buffer for access in kernel.loads + kernel.written}) <= 6
+        return compile_(plan)
+
+    monkeypatch.setattr(backend, "target", backend.target._replace(max_bindings=6))
+    monkeypatch.setattr(backend, "plans", {})
+    monkeypatch.setattr(backend, "compile", checked)
+
+
+@pytest.mark.cpu_only
+@given(st.integers(0, 2**32))
+def test_formulas_with_more_values_at_hand_than_bindings(few_bindings, seed):
+    def run(xp, values):
+        random, kept = Random(seed), []
+        for _ in range(random.choice([20, 60, 300])):
+            a, b, c = (random.choice(values[-12:]) for _ in range(3))
+            kind = random.randrange(30)
+            others = [a[::-1], a.max(1, keepdims=True) - b, xp.roll(a, 1, 0), xp.where(a > 0, b, c)]
+            values.append(others[kind] if kind < len(others) else a ^ (b + kind))
+            kept += values[-1:] * (random.random() < 0.05)
+        return [*kept, sum(values[-9:])]
+
+    start = np.random.default_rng(seed).integers(-9, 9, (4, 3, 5), "int32")
+    found = run(pw, [*map(pw.tensor, start)])
+    pw.eval(found)
+    for tensor, expected in zip(found, run(np, [*start]), strict=True):
+        assert_equal(tensor, expected)
+
+
+def test_a_formula_of_few_arrays_is_one_kernel(few_bindings):
+    x = resident(5)
+    y = sum([x + at for at in range(12)])
+    assert dispatches(y) == 1
+    assert_equal(y, 12 * x.numpy() + 66)
+
+
 def resident(*shape):
     x = pw.tensor(np.arange(np.prod(shape), dtype="float32").reshape(shape) % 7) + 0
     pw.eval(x)

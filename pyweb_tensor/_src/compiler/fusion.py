@@ -5,7 +5,8 @@ if that is at one index pattern and the kernel has room, and is stored there for
 Any other node starts a kernel of its own. So nothing is computed in two kernels.
 """
 
-from functools import lru_cache
+from copy import copy
+from functools import cached_property, lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ LARGE_SPACE = 2**16
 MAX_ROW = 2**16
 MANY_ROWS = 512
 SPLIT_BINDINGS = 2  # Kept free in a reduction for the partial results of a split.
+SPARE_BINDINGS = 12  # That a kernel may have too many while it takes in more nodes.
 SMALL_ARRAY = 2**12  # Up to this size, a copy of it costs about as much as any other kernel.
 
 PRODUCTS = (DOT, ATTEND)
@@ -150,7 +152,8 @@ class Group:
         self.stored_rank = len(shape)  # The dimensions that the root's elements span.
         self.members: dict[int, tuple[Ref, ...]] = {}  # Each with its operands, results first.
         self.stores: list[tuple[Ref, Ref]] = []  # (destination, value)
-        self.loads: set[Ref] = set()
+        self.used: set[Ref] = set()
+        self.loads: set[Ref] = set()  # Those of them that take a load, so far.
         self.reductions: list[Reduction] = []
         self.cost = 0
         self.repeated_cost = 0
@@ -171,13 +174,14 @@ class Fusion:
         # For each node that others change in place, the last of those.
         self.writers: dict[int, int] = {base: at for at, base in in_place_writes(records)}
         self._deadlines = _deadlines(records, self.writers)
+        self._joined_early: set[int] = set()
         for node in range(len(records) - 1, -1, -1):
             self._place(node)
         self.groups.reverse()
 
     def _place(self, node: int) -> None:
         record, uses = self.records[node], self._uses[node]
-        if record.op is BUFFER or record.op is EMPTY:
+        if record.op is BUFFER or record.op is EMPTY or node in self._joined_early:
             return
         if record.op in FREE:
             if record.wanted or any(ref.stored for _, ref in uses):
@@ -198,7 +202,7 @@ class Fusion:
             first = min((group for group, _ in uses), key=lambda group: group.root)
             ref, *others = (ref for group, ref in uses if group is first)
             can_join = not (others or ref.stored) and first.root <= self._deadlines[node]
-            if can_join and self._join(first, ref, is_shared=len(uses) > 1):
+            if can_join and self._join_within_bindings(first, ref, is_shared=len(uses) > 1):
                 return
         if uses or self.held[node]:
             self._start(node)
@@ -236,7 +240,9 @@ class Fusion:
             self.held[src] |= record.held  # For a result outside this graph, it will run again.
 
     def _needs_stored(self, node: int, user: Group) -> None:
-        self._uses[node].add((user, Ref(node, (), 0, stored=True)))
+        ref = Ref(node, (), 0, stored=True)
+        self._uses[node].add((user, ref))
+        user.used.add(ref)
 
     def _start(self, node: int) -> None:
         record = self.records[node]
@@ -265,7 +271,53 @@ class Fusion:
             joined = self._join(group, whole)
             assert joined  # An empty kernel has room for any one node.
 
-    def _join(self, group: Group, ref: Ref, is_shared: bool = False) -> bool:
+    def _join_within_bindings(self, group: Group, ref: Ref, is_shared: bool) -> bool:
+        """`_join`, along with as many operands as it takes for the rest to fit the bindings.
+
+        In the middle of a formula, many more values are at hand than its inputs and results.
+        """
+        record, most = self.records[ref.node], self.target.max_bindings
+        if self._join(group, ref, is_shared):
+            return True
+        if len(group.loads) + len(group.stores) + len(record.srcs) + SPLIT_BINDINGS <= most:
+            return False  # For another reason.
+        before = {name: copy(value) for name, value in vars(group).items()}
+        joined, fits = [ref], self._join(group, ref, is_shared, SPARE_BINDINGS)
+        while fits and self._bindings(group.loads, len(group.stores), group.roles) > most:
+            operand = self._own_operand(group, ref.node)
+            fits = operand is not None and self._join(group, operand, False, SPARE_BINDINGS)
+            joined += [operand] if operand else []
+        if fits:
+            self._joined_early.update(x.node for x in joined)
+            return True
+        for operand in group.used - before["used"]:
+            self._uses[operand.node].remove((group, operand))
+        vars(group).update(before)
+        return False
+
+    def _own_operand(self, group: Group, placed: int) -> Ref | None:
+        """The last of the elementwise nodes before `placed` that only this kernel can use."""
+        for ref in sorted(group.loads, key=lambda ref: -ref.node):
+            node, op = ref.node, self.records[ref.node].op
+            if (
+                node < placed
+                and (op is GATHER or (isinstance(op, Elementwise) and op is not KEPT))
+                and not (ref.stored or self.held[node] or group.root > self._deadlines[node])
+                and all(user in group.members for user in self._users[node])
+                and len(self._uses[node]) == 1
+            ):
+                return ref
+        return None
+
+    @cached_property
+    def _users(self) -> list[list[int]]:
+        users: list[list[int]] = [[] for _ in self.records]
+        for node, record in enumerate(self.records):
+            for src in record.srcs:
+                users[src].append(node)
+        return users
+
+    def _join(self, group: Group, ref: Ref, is_shared: bool = False, spare: int = 0) -> bool:
         """Compute `ref.node` inside `group`, if that is possible and worthwhile."""
         record = self.records[ref.node]
         rank = len(ref.strides)
@@ -292,13 +344,13 @@ class Fusion:
         cost = cost_of(record)
         repeats = prod(shape) >= max(2 * record.size, LARGE_SPACE) and REDUCED not in roles[rank:]
         loads = group.loads - {ref} | set(filter(self._takes_a_load, operands))
-        bindings = self._bindings(loads) + len(group.stores) + also_stored
+        bindings = self._bindings(loads, len(group.stores) + also_stored, roles)
         if (
             not operands
             or group.cost + cost > MAX_COST
             or (repeats and group.repeated_cost + cost > MAX_REPEATED_COST)
             or len(loads) > MAX_LOADS
-            or bindings + SPLIT_BINDINGS * (REDUCED in roles) > self.target.max_bindings
+            or bindings > self.target.max_bindings + spare
         ):
             return False
 
@@ -386,18 +438,20 @@ class Fusion:
     def _add_operands(self, group: Group, operands: tuple[Ref, ...]) -> None:
         for operand in operands:
             self._uses[operand.node].add((group, operand))
+            group.used.add(operand)
             if self._takes_a_load(operand):
                 group.loads.add(operand)
 
     def _takes_a_load(self, ref: Ref) -> bool:
         return ref.stored or self.records[ref.node].op not in GENERATED
 
-    def _bindings(self, loads: set[Ref]) -> int:
+    def _bindings(self, loads: set[Ref], stores: int, roles: str) -> int:
         """Loads of one buffer share a binding, unless each needs its own chunk."""
+        others = stores + SPLIT_BINDINGS * (REDUCED in roles)
         if self.binds_whole:
-            return len({ref.node for ref in loads})
+            return others + len({ref.node for ref in loads})
         is_chunked = self.target.needs_chunks
-        return len(
+        return others + len(
             {ref if is_chunked(self.records[ref.node].nbytes) else ref.node for ref in loads}
         )
 
