@@ -57,7 +57,11 @@ def _forget_package():
 
 def _import_package():
     _forget_package()
-    return importlib.import_module("pyweb_tensor")
+    package = importlib.import_module("pyweb_tensor")
+    # Whichever device a scenario gets, its tiny tensors have to reach it.
+    runtime = importlib.import_module("pyweb_tensor._src.runtime.devices")
+    runtime.devices.named.update(runtime.KINDS)
+    return package
 
 
 @contextlib.contextmanager

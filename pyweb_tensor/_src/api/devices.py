@@ -15,7 +15,7 @@ from pyweb_tensor._src.runtime import reading
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import KINDS, devices as _devices, rank
 from pyweb_tensor._src.runtime.flush import flush_blocking
-from pyweb_tensor._src.tensor.device import Device, backend_for
+from pyweb_tensor._src.tensor.device import Device, backend_for, backend_of_kind
 from pyweb_tensor._src.tensor.handle import Handle, owner_of
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.tensor.typing import DTypeLike
@@ -75,7 +75,7 @@ def set_default_device(device: Device | str) -> None:
 def is_available(kind: str) -> bool:
     """Whether a device of this kind can be opened."""
     try:
-        backend_for(kind)
+        backend_of_kind(kind)
     except CannotBlockError:
         raise
     except DeviceError:
@@ -85,8 +85,8 @@ def is_available(kind: str) -> bool:
 
 def devices() -> list[Device]:
     """The devices that can be opened, best first."""
-    found = [backend_for(kind) for kind in KINDS if is_available(kind)]
-    return [Device(backend) for backend in sorted(filter(None, found), key=rank)]
+    found = [backend_of_kind(kind) for kind in KINDS if is_available(kind)]
+    return [Device(backend) for backend in sorted(found, key=rank)]
 
 
 def eval(*tensors: Any) -> None:

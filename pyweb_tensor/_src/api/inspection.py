@@ -34,6 +34,8 @@ class Stats(NamedTuple):
     """Device memory kept for reuse."""
     peak_bytes: int
     """The highest that `live_bytes` has been since `reset_peak_bytes`."""
+    host_evaluations: int
+    """Tiny computations that ran on the host, since that was quicker than the device."""
 
     def __getitem__(self, key: Any) -> Any:
         return self._asdict()[key] if isinstance(key, str) else tuple(self)[key]

@@ -36,6 +36,7 @@ class Counters:
         self.live_bytes = 0
         self.pooled_bytes = 0
         self.peak_bytes = 0
+        self.host_evaluations = 0
 
 
 counters = Counters()

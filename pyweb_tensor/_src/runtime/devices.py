@@ -62,6 +62,7 @@ class Devices:
     def __init__(self) -> None:
         self.default: Backend | None = None  # None until a device is open.
         self.wanted = os.environ.get(VARIABLE) or None
+        self.named: set[str] = set()  # The kinds that `device=` has asked for.
         self.portable = False
         self.tunes = True
         self.threads: int | None = None  # For "wasm".
@@ -69,6 +70,11 @@ class Devices:
         self._gpus: dict[bool, Backend] = {}  # By `portable`, as are the requests under way.
         self._requests: dict[bool, Request] = {}
         self._inherited: list[Any] = []  # What the parent of a forked process had open.
+
+    @property
+    def is_free_choice(self) -> bool:
+        """Whether the default device is the library's choice, and so need not get tiny work."""
+        return not self.wanted and not (self.default and self.default.kind in self.named)
 
     def request_early(self) -> None:
         """Start asking the browser for its GPU, so that it may be there by the first read."""

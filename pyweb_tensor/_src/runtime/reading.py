@@ -10,12 +10,13 @@ from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import Array, decode
 from pyweb_tensor._src.graph.errors import warn
-from pyweb_tensor._src.graph.modes import refuse_in_jit
+from pyweb_tensor._src.graph.modes import is_recording, refuse_in_jit
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, IOTA, VIEW
 from pyweb_tensor._src.graph.sizes import MIB, round_up
 from pyweb_tensor._src.graph.storage import Guard, Storage, host_view, split_view
 from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.runtime import tiny
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import (
@@ -29,6 +30,7 @@ MAX_KEPT_BYTES = 4 * MIB  # A tensor up to this size keeps a host copy once it h
 MAX_READ_BYTES = 64 * MIB  # A read takes no more device memory than this.
 TINY_BYTES = 256
 TINY_READS = 500
+MIN_NEAR_MISSES = 4
 
 
 def read(node: Node) -> Steps[Array]:
@@ -40,6 +42,11 @@ def read_stored(node: Node) -> Steps[Array]:
     """The same as `read`, but with bfloat16 left as its bits."""
     if 0 in node.shape:
         return np.empty(node.shape, node.dtype._stored)
+    if node.op is not BUFFER and devices.is_free_choice and node.device is not META:
+        yield from _try_on_host(node)
+    if _has_host_copy(node):
+        host: Array = node.value.host
+        return host.reshape(node.shape).copy()
     base, view = split_view(node)
     if not _has_host_copy(base):
         is_whole = node.size == base.size or base.nbytes <= SMALL_BYTES
@@ -73,6 +80,21 @@ def synchronize() -> Steps[None]:
             if backend.unreported:
                 raise backend.report(backend.unreported[0])
     forget_confirmed_uploads()
+
+
+def _try_on_host(node: Node) -> Steps[None]:
+    """A loop of tiny reads moves to the host even if its state was made on the device."""
+    if node.op is VIEW and node.srcs[0].op is BUFFER:
+        return
+    if devices.default is None and not is_recording():
+        yield from devices.open_default()
+    missing = tiny.store_if_tiny(node, is_read=True)
+    if not missing:
+        _tiny_reads.near_misses = 0
+    elif _tiny_reads.note_near_miss() >= max(MIN_NEAR_MISSES, len(missing)):
+        for source in missing:
+            yield from read_stored(source)
+        tiny.store_if_tiny(node, is_read=True)
 
 
 def _has_host_copy(node: Node) -> bool:
@@ -118,8 +140,7 @@ def _download(node: Node, first: int, count: int) -> Steps[Array]:
             part[:] = yield from backend.read([Range(head.buffer, start + at, part.size)])
     counters.readbacks += 1
     forget_confirmed_uploads()
-    if backend.is_gpu:
-        _tiny_reads.note(end - start)
+    _tiny_reads.note(end - start, backend.is_gpu)
     return data[first * size - start :][: count * size].view(node.dtype._stored)
 
 
@@ -130,9 +151,16 @@ class _TinyReads:
         self._streak = 0
         self._dispatches = 0
         self._warned = False
+        self.near_misses = 0  # Reads in a row that were tiny but for inputs on the device.
 
-    def note(self, nbytes: int) -> None:
-        idle = counters.dispatches - self._dispatches <= 2
+    def note_near_miss(self) -> int:
+        """How many there have been since the device last had other work."""
+        is_alone = counters.dispatches == self._dispatches
+        self.near_misses = self.near_misses + 1 if is_alone else 1
+        return self.near_misses
+
+    def note(self, nbytes: int, is_gpu: bool) -> None:
+        idle = is_gpu and counters.dispatches - self._dispatches <= 2
         self._dispatches = counters.dispatches
         self._streak = self._streak + 1 if idle and nbytes <= TINY_BYTES else 0
         if self._streak >= TINY_READS and not self._warned:

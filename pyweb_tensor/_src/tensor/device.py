@@ -78,15 +78,21 @@ def backend_for(device: Device | str | None) -> Backend | None:
         return devices.default
     if isinstance(device, Device):
         return device._backend
-    if devices.default and devices.default.kind == device:
+    backend = backend_of_kind(device)
+    devices.named.add(device)
+    return backend
+
+
+def backend_of_kind(kind: str) -> Backend:
+    if devices.default and devices.default.kind == kind:
         return devices.default
-    return run_blocking(devices.open(device))
+    return run_blocking(devices.open(kind))
 
 
 def unpickled_device(kind: str) -> Device:
     """A device of this kind, or where there is none, the default one."""
     try:
-        backend = backend_for(kind)
+        backend = backend_of_kind(kind)
     except DeviceError:
         backend = None
     return Device(backend or run_blocking(devices.open_default()))
