@@ -21,6 +21,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
     CORES,
     RESULTS,
     DecodeAttention,
+    Draft,
     FlashAttention,
     Map,
     Reduce,
@@ -125,7 +126,8 @@ def describe(
     schedule = schedule or choose(kernel, "subgroups" in features)
     groups = workgroups(kernel, schedule)
     grid = grid_for(groups)
-    vectors = moves_vectors(kernel)  # If not, one slow-to-compile shader serves every alignment.
+    # Without vectors, one shader serves every alignment.
+    vectors = moves_vectors(kernel) and not isinstance(schedule, Draft)
 
     dtypes = {store.access: kernel.code[store.value].dtype for store in kernel.stores}
     dtypes |= {i.ref: i.dtype for i in kernel.code if i.op is LOAD or i.op is GATHER}
@@ -220,7 +222,10 @@ def write_shader(signature: Signature) -> str:
     features = ["f16"] * any(storage.is_f16 for storage in signature.bindings)
     if isinstance(signature.schedule, Reduce) and signature.schedule.subgroups:
         features.append("subgroups")
-    return assemble(features, param_names(signature), emitter.declarations(), main)
+    params = param_names(signature)
+    if isinstance(signature.schedule, Draft):
+        params += ["slices", "share_bits"]
+    return assemble(features, params, emitter.declarations(), main)
 
 
 def assemble(features: Iterable[str], params: Iterable[str], bindings: str, main: str) -> str:
@@ -254,6 +259,10 @@ def _write_main(emitter: Emitter) -> str:
             from pyweb_tensor._src.backends.webgpu.codegen.matmul import write_matmul
 
             return write_matmul(emitter, schedule)
+        case Draft():
+            from pyweb_tensor._src.backends.webgpu.codegen.draft import write_draft
+
+            return write_draft(emitter, schedule)
         case WideTiles():
             from pyweb_tensor._src.backends.webgpu.codegen.wide_matmul import write_wide_matmul
 

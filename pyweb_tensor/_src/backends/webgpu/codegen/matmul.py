@@ -63,7 +63,7 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
     dims, reduced, size = signature.dims(role), signature.dims(REDUCED), f"p.size_{role}"
     body = Block()
     batch = emitter.locate(body, signature.dims(BATCH), "batch")
-    along_k = _runs_along_k(emitter, operand)
+    along_k = runs_along_k(emitter, operand)
     if emitter.has_runs(dims) and not along_k:
         across = emitter.run(body, dims, body.let(f"min(first, {size} - 4u)"))
     else:
@@ -107,7 +107,7 @@ def _scalars(emitter: Emitter, body: Block, point: Point, operand: int) -> list[
     return [name]
 
 
-def _runs_along_k(emitter: Emitter, operand: int) -> bool:
+def runs_along_k(emitter: Emitter, operand: int) -> bool:
     signature = emitter.signature
     instr = signature.code[operand]
     if instr.op is not LOAD:

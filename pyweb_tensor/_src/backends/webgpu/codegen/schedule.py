@@ -58,6 +58,15 @@ class Tiles(NamedTuple):
         return _tile_count(kernel, self.rows, self.columns)
 
 
+class Draft(NamedTuple):
+    """Square tiles whose shader is quick to compile, and several times slower to run."""
+
+    rows: int = 64
+
+    def workgroups(self, kernel: Kernel) -> int:
+        return _tile_count(kernel, self.rows, self.rows)
+
+
 class WideTiles(NamedTuple):
     """Tiles of a product of 64-bit types. Each thread has a block of results, as with `Tiles`."""
 
@@ -325,7 +334,15 @@ class Reduce(NamedTuple):
 
 
 Schedule: TypeAlias = (
-    Map | Transpose | Reduce | Tiles | WideTiles | Stencil | FlashAttention | DecodeAttention
+    Map
+    | Transpose
+    | Reduce
+    | Tiles
+    | Draft
+    | WideTiles
+    | Stencil
+    | FlashAttention
+    | DecodeAttention
 )
 
 
@@ -472,6 +489,8 @@ def estimate(kernel: Kernel, schedule: Schedule, values: Mapping[int, int]) -> w
         terms *= 1 if _multiplies_floats(kernel) else 2
         fetches = 4 * len(kernel.shape) * (schedule.rows + schedule.columns)
         products = groups * length * (terms + fetches)
+    elif isinstance(schedule, Draft):
+        products = groups * length * schedule.rows * (3 * schedule.rows + 32 * len(kernel.shape))
     elif isinstance(schedule, WideTiles):
         terms = 40 if _multiplies_floats(kernel) else 10
         fetches = 8 * (len(kernel.shape) + 6) * (schedule.rows + schedule.columns)
