@@ -40,6 +40,13 @@
       }
     }
 
+    /** A failure shows when the player compiles it. @param {string} json */
+    async compile(json) {
+      const { code, written, all } = JSON.parse(json);
+      const layout = () => this.#layout({ written: Array(written), read: Array(all - written) });
+      if (!this.#pipelines.has(code)) await this.#compile(code, layout()).catch(() => {});
+    }
+
     /** Each runner's milliseconds, or none if anything failed. @param {string} json A `Race`. */
     async race(json) {
       /** @type {(GPUBuffer | GPUQuerySet)[]} */
@@ -73,7 +80,7 @@
       }
     }
 
-    /** @param {Race} race */
+    /** @param {{ written: number[], read: number[] }} race */
     #layout({ written, read }) {
       /** @type {GPUBufferBindingLayout[]} */
       const kinds = [{ type: "uniform", hasDynamicOffset: true }];

@@ -38,12 +38,11 @@ def favour_the_last(races):
         [default] = variants(*args)
         return [default, default._replace(steps=2)]
 
-    async def rigged(self, launches, repeats):
-        races.append(repeats)
-        times = await race(self, launches, repeats)
-        assert len(times) == len(launches)
-        assert not repeats or min(times) >= 0
-        return [3.0 if one.source == launches[-1].source else 9.0 for one in launches]
+    async def rigged(self, launch, repeats):
+        races.append(launch.source)
+        [time] = await race(self, launch, repeats)
+        assert time >= 0
+        return [9.0 if launch.source == races[0] else 3.0]
 
     tuning.Tuner._race, tuning.variants = rigged, two_small_variants
 
@@ -56,7 +55,9 @@ async def test_the_winner_is_used_and_remembered(start, gpu):
     default = await shader_after(pw, backend, 2)
     assert backend.tuner is None
     before = pw.stats()
+    plans = list(backend.plans.values())
     winner = await shader_after(pw, backend, 8)
+    assert list(map(id, backend.plans.values())) == list(map(id, plans))  # None is made again.
     assert winner != default
     assert pw.stats().dispatches - before.dispatches == 9
 
@@ -67,7 +68,7 @@ async def test_the_winner_is_used_and_remembered(start, gpu):
     backend = await open_as_hardware(pw)
     favour_the_last(races)
     assert await shader_after(pw, backend, 9) == winner
-    assert races == [0]
+    assert races == []
 
 
 @on("desktop", start=False)
@@ -77,7 +78,7 @@ async def test_a_damaged_note_is_ignored(start, gpu):
     from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 
     favour_the_last([])
-    tuner = Tuner(backend, backend.driver.stopwatch())
+    tuner = Tuner(backend.reviser)
     for note in ['{"mnk', "[1]", json.dumps({KIND: "Tiles(0)"})]:
         await backend.driver.stopwatch().keep(tuner._name, note)
         backend.tuner = None
@@ -92,3 +93,43 @@ async def test_nothing_is_timed_on_a_software_adapter(pw, gpu):
     backend.is_software = True
     await shader_after(pw, backend, 9)
     assert backend.tuner is None
+
+
+def products(pw, backend):
+    """Two that have different shaders, and whether the plan for them still has drafts."""
+    x = pw.tensor(np.arange(256, dtype=np.float32).reshape(16, 16) / 7)
+    step = pw.jit(lambda x: (x @ x).relu() @ x)
+
+    def has_drafts():
+        executables = [getattr(cached, "executable", cached) for cached in backend.plans.values()]
+        return any("share_bits" in source for source in executables[-1].sources)
+
+    return lambda: step(x), has_drafts
+
+
+@on("main-jspi", start=False)
+async def test_drafts_are_replaced_in_the_background(start, gpu):
+    pw = start()
+    backend = await open_as_hardware(pw)
+    step, has_drafts = products(pw, backend)
+    first = await step().data()
+    assert has_drafts()
+    for _ in range(4):
+        await step().data()
+    await backend.drafts._task
+    assert not has_drafts()
+    np.testing.assert_array_equal(await step().data(), first)
+
+
+@on("worker-canvas", start=False)
+async def test_drafts_are_replaced_in_a_loop_that_never_waits(start, gpu):
+    pw = start()
+    backend = await open_as_hardware(pw)
+    await pw.init(tune=False)
+    step, has_drafts = products(pw, backend)
+    first = step().numpy()
+    assert has_drafts()
+    for _ in range(20):
+        pw.eval(step())
+    assert not has_drafts()
+    np.testing.assert_array_equal(step().numpy(), first)

@@ -322,13 +322,13 @@ def test_a_users_wgsl_is_never_cut(shorten):
 def test_the_tuner_keeps_its_submits_short_when_timestamps_show_no_time(backend, monkeypatch):
     races = []
 
-    async def race(_, launches, repeats):
+    async def race(_, launch, repeats):
         races.append(repeats)
-        return [0.0] * len(launches)
+        return [0.0]
 
     monkeypatch.setattr(Tuner, "_race", race)
     plan = plan_of(backend, squared(zeros(2048, 2048)))
-    asyncio.run(Tuner(backend, backend.driver.stopwatch())._tune(plan.kernels[0], plan.capacities))
+    asyncio.run(Tuner(backend.reviser)._tune(plan.kernels[0], plan.capacities))
     assert 1 < max(races) <= LONGEST_MS / 0.4  # An H100 takes 0.4 ms for each.
 
 

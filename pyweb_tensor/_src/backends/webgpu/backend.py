@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pyweb_tensor._src.backends.base import Backend, KernelTime, Range
@@ -23,6 +23,8 @@ from pyweb_tensor._src.graph.sizes import CHUNK_ALIGNMENT, MAX_TENSOR_BYTES, MIB
 if TYPE_CHECKING:
     from pyweb_tensor._src.backends.program import Program
     from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe
+    from pyweb_tensor._src.backends.webgpu.drafts import Drafts
+    from pyweb_tensor._src.backends.webgpu.revising import Reviser
     from pyweb_tensor._src.backends.webgpu.tuning import Tuner
 
 MAX_IN_FLIGHT = 1024  # Submits that may go by before one is confirmed.
@@ -75,17 +77,34 @@ class WebGpuBackend(Backend):
     def is_unused(self) -> bool:
         return self.queue.count == 0
 
+    @cached_property
+    def reviser(self) -> "Reviser":
+        from pyweb_tensor._src.backends.webgpu.revising import Reviser
+
+        return Reviser(self.queue)
+
+    @cached_property
+    def drafts(self) -> "Drafts":
+        from pyweb_tensor._src.backends.webgpu.drafts import Drafts
+
+        return Drafts(self.reviser)
+
     def sources(self, plan: Plan) -> list[list[str]]:
         return [list({launch.source: 0 for launch in group}) for group in self._launches(plan, {})]
 
     def compile(self, plan: Plan) -> Executable:
-        launches = [one for group in self._launches(plan, {}) for one in group]
+        watch, drafts = self._watch(plan), {}
+        if watch and IN_PYODIDE and self.timings is None:
+            drafts = self.drafts.launches(watch)
+        groups = self._launches(plan, {}, drafts)
+        launches = [one for group in groups for one in group]
         executable = self.queue.link(launches)
         versions = Versions((one.work for one in launches), partial(self._link, plan))
         if versions.bounds:
             executable = executable._replace(versions=versions)
-        watch = self._watch(plan)
-        return executable._replace(watch=watch) if watch else executable
+        if watch:
+            watch.launches = groups
+        return executable._replace(watch=watch)
 
     def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
         from pyweb_tensor._src.backends.webgpu.gates import program_for
@@ -93,8 +112,15 @@ class WebGpuBackend(Backend):
         return program_for(self.queue, plan, self._launches(plan, values), self._watch(plan))
 
     async def finish_tuning(self) -> None:
-        if self.tuner:
-            await self.tuner.finish()
+        if self.tuner or "drafts" in vars(self):
+            self.reviser.waiters += 1
+            try:
+                if IN_PYODIDE:
+                    await self.drafts.finish()
+                if self.tuner:
+                    await self.tuner.finish()
+            finally:
+                self.reviser.waiters -= 1
 
     def bake(self, executable: Executable, values: Mapping[int, int]) -> Executable:
         words, left = executable.words[:], []
@@ -103,6 +129,8 @@ class WebGpuBackend(Backend):
                 words[word] = (words[word] + (values[record] >> shift)) & 0xFFFFFFFF
             else:
                 left.append((word, record, shift))
+        if executable.watch:
+            executable.watch.fixed = values
         return executable._replace(words=words, patches=left)
 
     def is_ready(self, capacities: tuple[int, ...]) -> bool:
@@ -142,7 +170,9 @@ class WebGpuBackend(Backend):
         counters.submits += len(executable.sections)
         if watch:
             watch.runs += 1
-            if watch.runs == RUNS_BEFORE_TUNING:
+            if watch.has_drafts:
+                self.drafts.note_run(watch)
+            if watch.runs == RUNS_BEFORE_TUNING and self._can_tune:
                 self._untuned.append(watch)
         return number
 
@@ -166,27 +196,35 @@ class WebGpuBackend(Backend):
         self.pool.trim()
         self.driver.empty_cache()
 
+    @property
+    def _can_tune(self) -> bool:
+        return self.tunes and "timestamp-query" in self.features
+
     def _watch(self, plan: Plan) -> Watch | None:
-        products = [k for k in plan.kernels if isinstance(k, Kernel) and k.multiplies]
-        if products and self.tunes and not self.is_software and "timestamp-query" in self.features:
-            return Watch(products, list(map(self._choice, products)), plan.capacities)
-        return None
+        kernels = enumerate(plan.kernels)
+        products = {at: k for at, k in kernels if isinstance(k, Kernel) and k.multiplies}
+        if not products or self.is_software:
+            return None
+        watch = Watch(products, plan.capacities)
+        watch.schedules = {at: self._choice(kernel) for at, kernel in products.items()}
+        return watch
 
     def _link(self, plan: Plan, values: Mapping[int, int]) -> Executable:
         return self.queue.link([one for group in self._launches(plan, values) for one in group])
 
-    def _launches(self, plan: Plan, values: Mapping[int, int]) -> list[list[Launch]]:
+    def _launches(
+        self, plan: Plan, values: Mapping[int, int], drafts: Mapping[int, Launch] = {}
+    ) -> list[list[Launch]]:
         """The dispatches of each kernel."""
-        limit = self.target.max_chunk_bytes
+        limit, features = self.target.max_chunk_bytes, self.features
         return [
             _recipe(kernel, values).launches
             if isinstance(kernel, Call)
             else [
-                describe(
-                    kernel, plan.capacities, limit, self.features, self._choice(kernel), values
-                )
+                drafts.get(at)
+                or describe(kernel, plan.capacities, limit, features, self._choice(kernel), values)
             ]
-            for kernel in plan.kernels
+            for at, kernel in enumerate(plan.kernels)
         ]
 
     def _choice(self, kernel: Kernel) -> schedule.Schedule | None:
@@ -199,7 +237,7 @@ class WebGpuBackend(Backend):
 
         with lock:
             watches, self._untuned = list(self._untuned), deque(maxlen=MAX_UNTUNED)
-            self.tuner = self.tuner or Tuner(self, self.driver.stopwatch())
+            self.tuner = self.tuner or Tuner(self.reviser, self.drafts if IN_PYODIDE else None)
         self.tuner.take(watches)
 
 

@@ -461,6 +461,9 @@ class DesktopStopwatch:
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / name).write_text(note, "utf-8")
 
+    async def compile(self, shader: str) -> None:
+        """Nothing is gained by compiling ahead on this thread."""
+
     async def race(self, race: str) -> list[float]:
         with suppress(wgpu.GPUError):
             return self._race(**json.loads(race))

@@ -94,7 +94,7 @@ class Driver(Protocol):
         """Try the JSON of a DEFINE. The request gives the error or "", its line and its column."""
 
     def stopwatch(self) -> Any:
-        """A new `tuning.Stopwatch`."""
+        """A new `revising.Stopwatch`."""
 
     def destroy(self, handle: int) -> None:
         """Free a buffer once the work already submitted is done with it."""

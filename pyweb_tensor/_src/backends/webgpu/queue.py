@@ -6,7 +6,7 @@ WebGPU reports no failure where it happens. So each submit leaves a stamp that e
 import gc
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import ref
@@ -73,14 +73,16 @@ class Commands:
 
 
 class Watch:
-    """The products of a plan, which are tuned once it has run often enough."""
+    """The products of a plan, which get better shaders once it has run often enough."""
 
-    def __init__(
-        self, products: list[Kernel], schedules: list[Schedule | None], capacities: tuple[int, ...]
-    ) -> None:
-        self.products = products
-        self.schedules = schedules  # What each was compiled with, unless that is the default.
+    def __init__(self, products: dict[int, Kernel], capacities: tuple[int, ...]) -> None:
+        self.products = products  # By position in the plan.
         self.capacities = capacities
+        # What each was compiled with, unless that is the default.
+        self.schedules: dict[int, Schedule | None] = dict.fromkeys(products)
+        self.launches: list[list[Launch]] = []  # Of each of the plan's kernels.
+        self.fixed: Mapping[int, int] = {}  # The values that are baked in.
+        self.has_drafts = False
         self.runs = 0
 
 

@@ -11,13 +11,11 @@ import zlib
 from collections import deque
 from contextlib import suppress
 from math import prod
-from typing import Any, Protocol
 
 from pyweb_tensor._src import __version__
 from pyweb_tensor._src.backends import browser
-from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.backends.locking import lock
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe, work_of
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, work_of
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
     CORES,
     PACES,
@@ -27,10 +25,13 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
     Sizes,
     Tiles,
     choose,
+    estimate,
     flash_variants,
     tile_time,
 )
+from pyweb_tensor._src.backends.webgpu.drafts import Drafts
 from pyweb_tensor._src.backends.webgpu.queue import Watch
+from pyweb_tensor._src.backends.webgpu.revising import Reviser
 from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.compiler.ir import LOAD, REDUCED, Kernel, reductions
 from pyweb_tensor._src.graph.sizes import MIB, round_up
@@ -98,28 +99,18 @@ def kind_of(kernel: Kernel) -> str:
     return " ".join(words)
 
 
-class Stopwatch(Protocol):
-    async def race(self, race: str) -> Any:
-        """The milliseconds of each runner, or none on a failure: see `js_bridge/stopwatch.js`."""
-
-    async def recall(self, name: str) -> str:
-        """The note that was last kept under this name, or an empty one."""
-
-    async def keep(self, name: str, note: str) -> None:
-        """Store a note for later sessions, if there is anywhere to."""
-
-
 class Tuner:
-    def __init__(self, backend: Backend, stopwatch: Stopwatch) -> None:
+    def __init__(self, reviser: Reviser, drafts: Drafts | None = None) -> None:
         self.choices: dict[str, str] = {}  # The `repr` of a schedule, by the kind of product.
         self.timed = 0
         self._task: asyncio.Future[None] | None = None
-        self._backend = backend
-        self._stopwatch = stopwatch
+        self._reviser, self._drafts = reviser, drafts
+        self._backend = backend = reviser.backend
+        self._stopwatch = reviser.stopwatch
         self._queue: deque[Watch] = deque()
         self._is_working = False
         self._has_recalled = False
-        self._compiled: set[str] = set()  # The kinds whose choice is ready to use with no stall.
+        self._tried: set[str] = set()
         device = backend.name, sorted(backend.features), __version__
         self._name = f"{zlib.crc32(repr(device).encode()):08x}.json"
 
@@ -153,10 +144,11 @@ class Tuner:
                 self.choices = _parse(await self._stopwatch.recall(self._name))
             while self._queue:
                 watch, timed = self._queue.popleft(), self.timed
-                for kernel in watch.products:
+                if self._drafts:
+                    await self._drafts.finish([watch])
+                for kernel in watch.products.values():
                     await self._tune(kernel, watch.capacities)
-                if list(map(self.choice, watch.products)) != watch.schedules:
-                    self._recompile(watch)
+                await self._adopt(watch)
                 if self.timed > timed:
                     newest = dict(list(self.choices.items())[-MAX_KEPT:])
                     await self._stopwatch.keep(self._name, json.dumps(newest))
@@ -165,36 +157,28 @@ class Tuner:
 
     async def _tune(self, kernel: Kernel, capacities: tuple[int, ...]) -> None:
         backend, kind = self._backend, kind_of(kernel)
-        if kind in self._compiled or backend.lost or not backend.tunes:
+        if kind in self._tried or kind in self.choices or backend.lost or not backend.tunes:
             return
-        self._compiled.add(kind)
+        self._tried.add(kind)
 
-        sample = _shortened(kernel)
-
-        def launch(schedule: Schedule) -> Launch:
-            limit = backend.target.max_chunk_bytes
-            return describe(sample, capacities, limit, backend.features, schedule)
-
-        if kind in self.choices:  # From an earlier session. A race of no repeats only compiles.
-            if chosen := self.choice(kernel):
-                await self._race([launch(chosen)], 0)
-            return
-        schedules = self._variants(kernel)
+        schedules, sample = self._variants(kernel), _shortened(kernel)
         if len(schedules) < 2 or self.timed >= MAX_TIMED or _terms(sample) > MAX_TERMS:
             return
-        repeats, default = 1, launch(schedules[0])
+        repeats, default = 1, await self._launch(sample, capacities, schedules[0])
         # A runner's repeats are one submit, which has to stay short even if timestamps are wrong.
-        most = min(work.MAX_WORK / max(work_of(launch(one)) for one in schedules), MAX_REPEATS)
+        heaviest = max(estimate(sample, one, {}).amount for one in schedules)
+        most = min(work.MAX_WORK / max(heaviest, work_of(default)), MAX_REPEATS)
         if most < 1:
             return
-        while (times := await self._race([default], repeats)) and times[0] < ENOUGH_MS:
+        while (times := await self._race(default, repeats)) and times[0] < ENOUGH_MS:
             if 4 * repeats > most:
                 break
             repeats *= 4
         if times and times[0] / repeats >= NEGLIGIBLE_MS:
+            launches = [await self._launch(sample, capacities, one) for one in schedules]
             # Each runs twice and counts its better time, as a GPU's clock takes a while to rise.
-            both = await self._race([*map(launch, schedules)] * 2, repeats)
-            times = list(map(min, both[: len(schedules)], both[len(schedules) :]))
+            both = [await self._race(launch, repeats) or [0.0] for launch in launches * 2]
+            times = [min(a + b) for a, b in zip(both, both[len(launches) :], strict=False)]
         if times and min(times) > 0:
             best = times.index(min(times)) if min(times) < CLEAR_WIN * times[0] else 0
             self.choices[kind] = repr(schedules[best]) if best else ""
@@ -202,24 +186,38 @@ class Tuner:
             each = [round(time / repeats, 4) for time in times]
             logger.debug("timed %s at %s ms, and chose %s", kind, each, schedules[best])
 
-    def _recompile(self, watch: Watch) -> None:
-        """Have the runtime compile a plan again when it next runs."""
-        with lock:
-            for key, cached in list(self._backend.plans.items()):
-                if getattr(getattr(cached, "executable", cached), "watch", None) is watch:
-                    del self._backend.plans[key]
+    async def _adopt(self, watch: Watch) -> None:
+        """Give a plan the choices that it does not have yet."""
+        launches = {}
+        for at, kernel in watch.products.items():
+            if (chosen := self.choice(kernel)) != watch.schedules[at] and self._backend.tunes:
+                launches[at] = await self._launch(kernel, watch.capacities, chosen)
+                watch.schedules[at] = chosen
+        if launches and watch.launches and self._backend.tunes and not self._backend.lost:
+            self._reviser.revise(watch, launches)
+
+    async def _launch(
+        self, kernel: Kernel, capacities: tuple[int, ...], schedule: Schedule | None
+    ) -> Launch:
+        """With its shader compiled."""
+        async with self._reviser.piece():
+            launch = self._reviser.describe(kernel, capacities, schedule)
+        await self._reviser.compile(launch)
+        return launch
 
     def _variants(self, kernel: Kernel) -> list[Schedule]:
         return variants(kernel, "subgroups" in self._backend.features)
 
-    async def _race(self, launches: list[Launch], repeats: int) -> list[float]:
-        sizes = [chunk.size for chunk in launches[0].chunks]
-        written, read = sizes[: launches[0].writable], sizes[launches[0].writable :]
+    async def _race(self, launch: Launch, repeats: int) -> list[float]:
+        """The milliseconds, unless they cannot be had."""
+        sizes = [chunk.size for chunk in launch.chunks]
+        written, read = sizes[: launch.writable], sizes[launch.writable :]
         if sum(written) + max(read, default=0) > MAX_SCRATCH_BYTES:
             return []
-        runners = [{"code": one.source, "grid": one.grid, "params": one.params} for one in launches]
+        runners = [{"code": launch.source, "grid": launch.grid, "params": launch.params}]
         race = {"runners": runners, "written": written, "read": read, "repeats": repeats}
-        return list(await self._stopwatch.race(json.dumps(race)))
+        async with self._reviser.piece():
+            return list(await self._stopwatch.race(json.dumps(race)))
 
 
 def _terms(kernel: Kernel) -> int:
