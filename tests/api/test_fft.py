@@ -98,11 +98,11 @@ def test_nan_stays_in_its_row():
     assert np.isnan(pw.fft.fft(x).numpy()).tolist() == [[True] * 16, [False] * 16]
 
 
-def test_a_transform_stays_on_the_device(device):
+def test_a_transform_stays_on_the_device():
     x = resident(sample((2, 67), "complex64"))
     with counting() as change:
         pw.eval(pw.fft.fft(x))
-    assert (change.readbacks, bool(change.host_fallbacks)) == (0, device.kind == "wasm")
+    assert (change.readbacks, change.host_fallbacks) == (0, 0)
 
 
 @pytest.mark.parametrize("name", ["fft", "fft2", "rfft2", "irfft2"])

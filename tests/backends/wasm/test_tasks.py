@@ -143,6 +143,24 @@ def test_searches_are_compiled(length, dtype):
     assert work.host_fallbacks == 0
 
 
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-6), ("float64", 3e-15)])
+@pytest.mark.parametrize("shape", [(2, 3), (131, 512), (90, 5, 154), (1, 13 * 1024)])
+def test_fourier_transforms_are_compiled(shape, dtype, error):
+    x, y = (sample(shape, dtype, seed) for seed in (0, 1))
+    for name, data in [
+        ("fftn", x + 1j * y),
+        ("ifftn", x + 1j * y),
+        ("rfftn", x),
+        ("irfftn", x + 1j * y),
+    ]:
+        axes = {"s": shape, "axes": range(len(shape))}
+        expected = getattr(np.fft, name)(data.astype(np.result_type(data, "f8")), **axes)
+        with counting() as work:
+            found = getattr(pw.fft, name)(pw.tensor(data, data.dtype), **axes).numpy()
+        assert work.host_fallbacks == 0
+        assert abs(found - expected).max() < error * abs(expected).max()
+
+
 @pytest.mark.parametrize("share", [1e-4, 0.5, 1])
 def test_masks_are_compiled(share):
     mask = np.random.default_rng(0).random(100_003) < share

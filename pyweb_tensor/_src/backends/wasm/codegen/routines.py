@@ -62,6 +62,10 @@ def describe(call: Call) -> Launch | None:
         from pyweb_tensor._src.backends.wasm.codegen import threads
 
         return threads.describe(call)
+    if call.op.family == "fourier":
+        from pyweb_tensor._src.backends.wasm.codegen import fourier
+
+        return fourier.describe(call)
     if call.op is SCAN:
         return _scan(call)
     if call.op is COMPACT:
