@@ -9,6 +9,7 @@ nav:
       - Concepts: concepts.md
       - Devices: devices.md
       - NumPy scripts: numpy.md
+      - SciPy: scipy.md
       - Differences from NumPy: differences.md
       - Coming from PyTorch: pytorch.md
   - Guides:

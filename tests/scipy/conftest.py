@@ -1,0 +1,3 @@
+from support.fixtures import device
+
+__all__ = ["device"]
