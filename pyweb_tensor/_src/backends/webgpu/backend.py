@@ -35,6 +35,7 @@ MAX_UNTUNED = 64
 FUSED_LOWERINGS = (
     "attention",
     "attention gradient",
+    "convolution",
     "recurrence",
     "accumulate",
     "linalg",
