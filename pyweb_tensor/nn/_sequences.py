@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
-from pyweb_tensor._src.autograd.backward import attach, gradients
-from pyweb_tensor._src.autograd.tape import watched
 from pyweb_tensor._src.graph.dtypes import working
 from pyweb_tensor._src.graph.functions.products import contract, plain_matmul
-from pyweb_tensor._src.graph.functions.reductions import reduction_space
+from pyweb_tensor._src.graph.functions.reductions import reduction_space, sum_
 from pyweb_tensor._src.graph.functions.views import permuted, reshape, stack
 from pyweb_tensor._src.graph.modes import modes, tracking
 from pyweb_tensor._src.graph.node import Node, cast, constant, where
@@ -22,6 +20,7 @@ from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor.nn._cells import Mode
 from pyweb_tensor.nn.functional._activations import pieces
+from pyweb_tensor.nn.functional._fused import attach_fused
 from pyweb_tensor.nn.functional._layers import linear
 
 # From the state and a row of each input, to the next state and the step's output.
@@ -83,7 +82,7 @@ def over_sequence(
     srcs = [cast(x, wide) for x in srcs]
     with tracking(False):
         results = layer.forward(srcs)
-    _, output, *last = attach(srcs, results, layer.backward)
+    _, output, *last = attach_fused(srcs, results, layer.backward, layer.in_a_loop)
     last = [cast(reshape(y, x.shape), dtype) for x, y in zip(state, last, strict=True)]
     return last, cast(reshape(output, (length, *state[0].shape)), dtype)
 
@@ -102,7 +101,7 @@ def _in_a_loop(
 
 
 def _linear(x: Node, weight: Node, bias: Node | None) -> Node:
-    return node(linear(wrap(x), wrap(weight), bias and wrap(bias)))
+    return node(linear(wrap(x), wrap(weight), wrap(bias) if bias else None))
 
 
 def _unless_masked(masks: list[Node], new: list[Node], old: list[Node]) -> list[Node]:
@@ -128,8 +127,6 @@ class _Layer(NamedTuple):
         return [states.every, states.after(0, width), *last]
 
     def backward(self, grads: list[Any], results: list[Node], srcs: list[Node]) -> list[Any]:
-        if modes.tracks_gradients:
-            return self._through_loop(grads[1:], srcs)
         weight, bias, *others = srcs
         start, inputs = others[: self.parts], others[self.parts :]
         (columns, width), batch = weight.shape, start[0].shape[0]
@@ -157,16 +154,19 @@ class _Layer(NamedTuple):
         rows = hidden.size // width
         space = reduction_space((columns, width), (rows,), ((1, 0, columns), 0), ((0, 1, width), 0))
         by_weight = contract(by_hidden, hidden, space, weight.shape)
-        return [by_weight, by_hidden, *by_start, found.after(own - columns, own)]
+        by_start = [reshape(g, x.shape) for g, x in zip(by_start, start, strict=True)]
+        return [
+            by_weight,
+            sum_(by_hidden, (0, 1), False),
+            *by_start,
+            found.after(own - columns, own),
+        ]
 
-    def _through_loop(self, grads: list[Any], srcs: list[Node]) -> list[Any]:
-        weight, bias, *others = sources = [watched(x) if x.tape else x for x in srcs]
+    def in_a_loop(self, srcs: list[Node]) -> list[Node | None]:
+        weight, bias, *others = srcs
         start, inputs = others[: self.parts], others[self.parts :]
         last, output = _in_a_loop(self.mode, Weights(weight, bias), start, inputs, self.reverse)
-        pairs = zip((output, *last), grads, strict=True)
-        seeded = [(y, reshape(g, y.shape)) for y, g in pairs if g and y.tape]
-        found = gradients(seeded, [x.tape for x in sources if x.tape], True, True)
-        return [found.get(x.tape) for x in sources]
+        return [None, output, *[reshape(x, (1, *x.shape)) for x in last]]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from support.compare import counting
 from twins import agree, normal
 
 import pyweb_tensor as pw
+from pyweb_tensor import torch as our_torch
 from pyweb_tensor._src.graph.functions import attention, convolution
 
 attend = pw.nn.functional.scaled_dot_product_attention
@@ -51,8 +52,36 @@ def test_higher_derivatives_of_a_recurrent_layer(kind):
     (second,) = torch.autograd.grad((first**2).sum(), given)
     found = pw.grad(lambda x: (slope(x) ** 2).sum())(pw.tensor(x))
     np.testing.assert_allclose(found.detach().numpy(), second, atol=1e-6)
+    _, found = pw.jvp(slope, (pw.tensor(x),), (2 * slope(pw.tensor(x)),))
+    np.testing.assert_allclose(found.detach().numpy(), second, atol=1e-6)
     _, tangent = pw.jvp(lambda x: (ours(x)[0] ** 2).sum(), (pw.tensor(x),), (pw.tensor(x),))
     np.testing.assert_allclose(tangent.item(), (first * given).sum().item(), atol=1e-5)
+
+
+@pytest.mark.not_on_cpu
+def test_a_gradient_that_is_tracked_in_turn_is_still_fused():
+    layer, x = pw.nn.GRU(4, 8), pw.tensor(normal(30, 2, 4))
+    pw.eval(x, *layer.parameters())
+    with counting() as change:
+        slope = pw.grad(lambda x: layer(x)[0].sum())(x)
+        pw.eval(slope)
+    assert slope.requires_grad
+    assert change.dispatches <= 20
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_packed_sequences_with_gradients_at_the_last_state(kind):
+    def run(library):
+        library.manual_seed(0)
+        layer = getattr(library.nn, kind)(3, 6, 2, bidirectional=True)
+        x = library.tensor(normal(9, 3, 3), requires_grad=True)
+        y, last = layer(library.nn.utils.rnn.pack_padded_sequence(x, [9, 6, 2]))
+        ((y.data**2).sum() + (last[-1] ** 2).sum()).backward()
+        return [y.data.detach(), x.grad, *[weight.grad for weight in layer.parameters()]]
+
+    for found, expected in zip(run(our_torch), run(torch), strict=True):
+        np.testing.assert_allclose(found.numpy(), expected, atol=2e-5)
 
 
 def test_a_recurrent_layer_under_vmap():
@@ -85,6 +114,28 @@ HIDING[:, :, 3] = False
 def test_the_gradient_of_attention(no_weights_kept, queries, keys, widths, options):
     arrays = normal(*queries, widths[0]), normal(*keys, widths[0]), normal(*keys, widths[1])
     agree(lambda nn: nn.functional.scaled_dot_product_attention, *arrays, **options)
+
+
+@pytest.mark.cpu_only
+def test_higher_derivatives_of_attention(no_weights_kept):
+    x, k = normal(2, 40, 4), normal(40, 4)
+
+    def loss(x):
+        return (attend(x, x[0] + k, x, is_causal=True) ** 2).sum()
+
+    def plain(x):
+        scores = (x @ (x[0] + torch.tensor(k)).T / 2).where(torch.ones(40, 40).tril() > 0, -1e9)
+        return ((scores.softmax(-1) @ x) ** 2).sum()
+
+    given = torch.tensor(x)
+    expected = torch.func.jvp(torch.func.grad(plain), (given,), (given,))[1]
+    x = pw.tensor(x)
+    for found in (
+        pw.jvp(pw.grad(loss), (x,), (x,))[1],
+        pw.grad(lambda y: (pw.grad(loss)(y) * x).sum())(x),
+        pw.grad(lambda y: pw.jvp(loss, (y,), (x,))[1])(x),
+    ):
+        np.testing.assert_allclose(found.numpy(), expected, atol=1e-4)
 
 
 def test_the_gradient_of_attention_has_the_same_dropout(no_weights_kept):

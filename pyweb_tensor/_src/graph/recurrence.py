@@ -90,11 +90,12 @@ def _in_one_routine(matrix: Node, *others: Any) -> Node | None:
     shape, (depth, columns), width = _shape(start, inputs), matrix.shape, setting.width
     if matrix.dtype is not float32 or (matrix.size > FEW_WEIGHTS and shape[0] > MAX_TURNS):
         return None
-    by_part = reshape(matrix, (depth, columns // width, width))
-    padded = pad_with_zeros(by_part, [(0, -depth % 4), (0, 0), (0, -width % 4)])
+    if depth % 4 or width % 4:
+        by_part = reshape(matrix, (depth, columns // width, width))
+        matrix = pad_with_zeros(by_part, [(0, -depth % 4), (0, 0), (0, -width % 4)])
     states = _started(start, shape, setting.reverse)
     arg = setting, depth, columns // width, tuple([x.shape for x in inputs])
-    return apply(RECUR, (states, padded, *inputs), shape, float32, arg)
+    return apply(RECUR, (states, matrix, *inputs), shape, float32, arg)
 
 
 RECURRENCE = Composite("recurrence", _define, fused_lowering=_in_one_routine)

@@ -6,11 +6,12 @@ from math import prod
 from typing import Any
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.autograd.backward import attach, gradients
-from pyweb_tensor._src.autograd.tape import watched
+from pyweb_tensor._src.autograd.backward import attach
+from pyweb_tensor._src.autograd.cotangents import unview
 from pyweb_tensor._src.graph.dtypes import bool_, uint32
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions.attention import (
+    ATTENTION,
     HASH_BITS,
     attention_of,
     block,
@@ -39,10 +40,12 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.random import UP_TO, WORD
 from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.graph.symbolic import derive, is_symbolic
+from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.nn.functional._activations import pieces
+from pyweb_tensor.nn.functional._fused import attach_fused, gradients_by
 from pyweb_tensor.nn.functional._layers import check_probability, linear, survivor_scale
 from pyweb_tensor.nn.functional._operands import (
     floats,
@@ -92,30 +95,48 @@ class Attention:
             return self._scaled_up(attention_of(inputs, self._is_causal))
         with tracking(False):
             result = attention_of(inputs, self._is_causal)
-        return self._scaled_up(attach(inputs, [result], partial(_backward, self._is_causal))[0])
+        if any(x.tape for x in inputs[3:]):  # A learned mask.
+            [result] = attach(inputs, [result], partial(_by_blocks, self._is_causal))
+        else:
+            fast, defined = partial(_at_once, self._is_causal), partial(_defined, self._is_causal)
+            [result] = attach_fused(inputs, [result], fast, defined)
+        return self._scaled_up(result)
 
 
 def _threshold(p: float) -> int:
     return round(p * (1 << HASH_BITS))
 
 
-def _backward(
+def _defined(is_causal: bool, inputs: list[Node]) -> list[Node]:
+    return [ATTENTION.define(*inputs, is_causal)]
+
+
+def _at_once(
     is_causal: bool, grads: list[Node], results: list[Node], inputs: list[Node]
-) -> Sequence[Node | None]:
-    """The gradients of the inputs. Those that one node cannot give are summed over blocks."""
-    if not (modes.tracks_gradients or any(x.tape for x in inputs[3:])):
-        return gradients_of(grads[0], results[0], inputs, is_causal)
+) -> list[Any]:
+    """The gradients of the queries, keys and values."""
+    found = zip(gradients_of(grads[0], results[0], inputs, is_causal), inputs, strict=False)
+    return [
+        g if g.shape == x.shape else unview(g, dense(x.shape).broadcast(g.shape), x.shape)
+        for g, x in found
+    ]
+
+
+def _by_blocks(is_causal: bool, grads: list[Node], _: Any, inputs: list[Node]) -> list[Node | None]:
+    """The gradients of all the inputs, summed over one block of queries at a time."""
     length = inputs[0].shape[-2]
     step = block_length(inputs[0].shape, inputs[1].shape) or length
-    sources = [watched(x) if x.tape else x for x in inputs]
-    targets = [x.tape for x in sources if x.tape]
-    totals: dict[Any, Node] = {}
-    for at in range(0, length, step):
-        with tracking(True):
-            seeded = [(block(sources, at, step, is_causal), part(grads[0], -2, at, at + step))]
-        for tape_node, g in gradients(seeded, targets, True, modes.tracks_gradients).items():
-            totals[tape_node] = (totals[tape_node] + g if at else g).apply(ops.KEPT)
-    return [totals.get(x.tape) for x in sources]
+
+    def defined(start: int, sources: list[Node]) -> list[Node]:
+        return [block(sources, start, step, is_causal)]
+
+    totals: list[Node | None] = [None] * len(inputs)
+    for start in range(0, length, step):
+        seed = part(grads[0], -2, start, start + step)
+        for at, g in enumerate(gradients_by(partial(defined, start), [seed], None, inputs)):
+            total = totals[at]
+            totals[at] = g and (total + g if total else g).apply(ops.KEPT)
+    return totals
 
 
 def mask_node(name: str, mask: Any) -> Node:

@@ -40,7 +40,7 @@ def _transposed(x: Node) -> Node:
     return permuted(x, [*range(len(x.shape) - 2), -1, -2])
 
 
-def _define(g: Node, _: Node, *arguments: Any) -> Node:
+def _define(g: Node, _result: Node, *arguments: Any) -> Node:
     *inputs, is_causal = arguments
     (*batch, length, _), count = g.shape, inputs[1].shape[-2]
     step = block_length(inputs[0].shape, inputs[1].shape) or length

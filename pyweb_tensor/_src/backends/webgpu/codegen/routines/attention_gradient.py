@@ -97,11 +97,11 @@ fn fetch_$name(own0: u32, other0: u32, d0: u32) -> mat4x4f {
   if (d >= $quads) { return mat4x4f(); }
   if (thread < 64u) {
     let places = own0 + quad * 4u + vec4(0u, 1u, 2u, 3u);
-    let at = (batch * $own_count + min(places, vec4($own_count - 1u))) * $quads + d;
+    let at = (batch * $own_length + min(places, vec4($own_length - 1u))) * $quads + d;
     return mat4x4f($own[at.x], $own[at.y], $own[at.z], $own[at.w]);
   }
   let places = other0 + quad % 8u + quad / 8u * 32u + vec4(0u, 8u, 16u, 24u);
-  let at = (batch * $count + min(places, vec4($count - 1u))) * $quads + d;
+  let at = (batch * $length + min(places, vec4($length - 1u))) * $quads + d;
   return mat4x4f($other[at.x], $other[at.y], $other[at.z], $other[at.w]);
 }
 """
@@ -110,8 +110,8 @@ _FETCH_COLUMNS = """
 fn columns_of_$name(other0: u32, n0: u32, quad: u32) -> Quad {
   let place = other0 + quad / COLUMN_QUADS;
   let n = n0 + quad % COLUMN_QUADS;
-  if (place >= $count || n >= $quads) { return Quad(); }
-  return $name[(batch * $count + place) * $quads + n];
+  if (place >= $length || n >= $quads) { return Quad(); }
+  return $name[(batch * $length + place) * $quads + n];
 }
 """
 
@@ -211,7 +211,7 @@ class _Array(NamedTuple):
     """An operand: how many rows it has in a batch, and how many quads in a row."""
 
     name: str
-    count: str
+    length: str
     quads: str
 
 
@@ -247,7 +247,7 @@ class _Writer:
         fetches = [fill(_FETCH_COLUMNS, **own.mixed._asdict()) for own in self.sums]
         for name, pair in pairs.items():
             own, other = pair if self.owns_queries else pair[::-1]
-            names = {"own": own.name, "own_count": own.count, "other": other.name}
+            names = {"own": own.name, "own_length": own.length, "other": other.name}
             fetches.append(fill(_FETCH_FACTORS, **other._asdict() | names | {"name": name}))
         following = [self._fetch_columns(own, "other0") for own in self.sums]
         following.append("next = fetch_scores(own0, other0 + TILE, 0u);")
@@ -326,14 +326,14 @@ class _Writer:
         )
 
     def _store(self, own: _Sum) -> str:
-        name, count, quads = own.of
+        name, length, quads = own.of
         lines = []
         for row, quad in self.cells:
             n = f"n0 + x + {quad * GROUP_SIZE}u"
-            place = f"p.by_{name} + (batch * {count} + own[{row}]) * {quads} + {n}"
+            place = f"p.by_{name} + (batch * {length} + own[{row}]) * {quads} + {n}"
             value = f"{_sum(own, row, quad)} * ({own.factor.format(row=row)})"
             lines.append(
-                f"if (own[{row}] < {count} && {n} < {quads}) {{ found[{place}] = {value}; }}"
+                f"if (own[{row}] < {length} && {n} < {quads}) {{ found[{place}] = {value}; }}"
             )
         return "\n".join(lines)
 
