@@ -117,6 +117,7 @@ def test_the_gradient_of_attention(no_weights_kept, queries, keys, widths, optio
 
 
 @pytest.mark.cpu_only
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 def test_higher_derivatives_of_attention(no_weights_kept):
     x, k = normal(2, 40, 4), normal(40, 4)
 
