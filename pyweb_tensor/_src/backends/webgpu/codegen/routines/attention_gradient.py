@@ -22,7 +22,7 @@ from pyweb_tensor._src.graph.sizes import ceil_div
 
 TILE, DEPTH, GROUP_SIZE = 64, 16, 8
 OTHERS = range(TILE // GROUP_SIZE)  # Of a thread. Its `j`th is `x + j * GROUP_SIZE` in the tile.
-UNROLLED = 16
+UNROLLED = 4  # Of the lines of a product. All of them would run 8% faster, and compile far slower.
 
 _MAIN = """
 $softmax

@@ -130,11 +130,10 @@ class Share(NamedTuple):
         return self.thread_groups * self.block
 
 
-def _share(batch: int, width: int, products: int, is_whole: bool) -> Share:
+def _share(batch: int, width: int, is_whole: bool) -> Share:
     if is_whole:
         return Share(128 if width > 64 else 32, 1, LANES if batch > 2 * WAVE else 1)
-    units = 8 if products > 1 else 16
-    return Share(units, 4 if batch > 8 else 1, LANES if batch > 1 else 1)
+    return Share(16, 4 if batch > 8 else 1, LANES if batch > 1 else 1)
 
 
 def _recur(recipe: Recipe) -> None:
@@ -142,7 +141,7 @@ def _recur(recipe: Recipe) -> None:
     states, matrix, *inputs = recipe.sources
     rows, batch, columns = recipe.result.shape
     is_whole, length = depth * products * width <= FEW_WEIGHTS, rows - 1
-    share = _share(batch, width, products, is_whole)
+    share = _share(batch, width, is_whole)
     sharers = 1 if is_whole else ceil_div(width, share.units)
     groups = sharers * ceil_div(batch, share.samples)
     each = TURN_WORK + TERM_WORK * share.samples * depth * products * width // sharers
