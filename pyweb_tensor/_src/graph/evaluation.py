@@ -45,17 +45,17 @@ def cost(node: Node) -> float:
         return size
     if op is UPDATE:
         copied = 0 if node.srcs[0].op is UPDATE else size * node.dtype.itemsize / COPIED_BYTES
-        return prod(node.arg.shape) + copied  # type: ignore[no-any-return]
+        return prod(node.arg.shape) + copied
     if op is CONST or op is EMPTY:
         return size * node.dtype.itemsize / COPIED_BYTES
     if type(op) is Reduction:
-        return REDUCTION_COST * size * prod(node.arg.inner)  # type: ignore[no-any-return]
+        return REDUCTION_COST * size * prod(node.arg.inner)
     if isinstance(op, Composite):
         return _definition_of(node).cost
     if type(op) is Routine:
         largest = max(size, *[src.size for src in node.srcs])
         rows = min(largest**0.5, ROUTINE_COST) if op.family == "linalg" else 1
-        return 8 * CALL_COST + ROUTINE_COST * largest * rows  # type: ignore[no-any-return]
+        return 8 * CALL_COST + ROUTINE_COST * largest * rows
     return inf
 
 

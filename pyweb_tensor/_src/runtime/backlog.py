@@ -11,8 +11,9 @@ from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.modes import is_recording, is_tracing
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import notes
-from pyweb_tensor._src.graph.primitives.movement import UPDATE
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, UPDATE
 from pyweb_tensor._src.graph.sizes import MIB
+from pyweb_tensor._src.runtime import tiny
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.flush import flush_blocking, postpone
 from pyweb_tensor._src.runtime.plans import still_pending
@@ -47,7 +48,12 @@ class Backlog:
         is_due = node.depth >= MAX_DEPTH or self.max_depth == MAX_DEPTH_UNDER_PRESSURE
         if is_due or self._suits_a_cut(node):
             self._last_cut = node.op, _call_stack()
-            self._flush([node], node)
+            if devices.is_free_choice:
+                tiny.store_if_tiny(node, is_read=False)
+            if node.op is BUFFER:
+                notes.snapshot_bytes = 0
+            else:
+                self._flush([node], node)
         elif notes.has_news:
             self.review(node)
 

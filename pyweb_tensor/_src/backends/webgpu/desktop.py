@@ -390,8 +390,11 @@ class _Batch:
         for at in range(0, len(chunks), 3):
             chunks[at] = slots[chunks[at]]
         command, pipeline, x, y, z = fields[:5]
-        grid = (x, y, z) if command == driver.DISPATCH else (slots[x], y, None)
-        self.dispatches.append(((pipeline, chunks.tobytes()), 4 * len(self.params), *grid))
+        bindings, offset = (pipeline, chunks.tobytes()), 4 * len(self.params)
+        if command == driver.DISPATCH:
+            self.dispatches.append((bindings, offset, x, y, z))
+        else:
+            self.dispatches.append((bindings, offset, slots[x], y, None))
 
 
 class _ReadAhead:
