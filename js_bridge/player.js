@@ -391,7 +391,10 @@
       };
       playSpan(0, length);
       if (dispatches.length) this.#submit(words, staged, dispatches, timers, used);
-      else for (const pipeline of added) this.#compileAhead(pipeline);
+      else if (added.length) {
+        for (const pipeline of added) this.#compileAhead(pipeline);
+        this.queue.submit([]); // Or Chromium would hold them back until Python next waits.
+      }
     }
 
     /** @param {number} handle @param {number} size */

@@ -108,9 +108,10 @@ def products(pw, backend):
 
 
 @on("main-jspi", start=False)
-async def test_drafts_are_replaced_in_the_background(start, gpu):
+async def test_drafts_are_replaced(start, gpu):
     pw = start()
     backend = await open_as_hardware(pw)
+    await pw.init(tune=False)
     step, has_drafts = products(pw, backend)
     first = await step().data()
     assert has_drafts()
@@ -120,16 +121,24 @@ async def test_drafts_are_replaced_in_the_background(start, gpu):
     assert not has_drafts()
     np.testing.assert_array_equal(await step().data(), first)
 
-
-@on("worker-canvas", start=False)
-async def test_drafts_are_replaced_in_a_loop_that_never_waits(start, gpu):
-    pw = start()
-    backend = await open_as_hardware(pw)
-    await pw.init(tune=False)
+    del backend.drafts
     step, has_drafts = products(pw, backend)
-    first = step().numpy()
+    step().numpy()
     assert has_drafts()
-    for _ in range(20):
+    for _ in range(20):  # With no turn of the event loop.
         pw.eval(step())
     assert not has_drafts()
     np.testing.assert_array_equal(step().numpy(), first)
+
+
+@on("desktop")
+async def test_shaders_compile_while_others_are_written(pw, gpu):
+    backend = await open_as_hardware(pw)
+    from pyweb_tensor._src.backends.webgpu.codegen import launch
+
+    write, play, events = launch.write_shader, backend.driver.play, []
+    launch.write_shader = lambda signature: events.append("write") or write(signature)
+    backend.driver.play = lambda *commands: events.append("play") or play(*commands)
+    x = pw.tensor(A)
+    pw.eval(x.sum(0), x[1:].max(1), x[2:] + 1)
+    assert events[:4] == ["write", "write", "play", "write"]

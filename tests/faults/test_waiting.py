@@ -28,7 +28,9 @@ async def test_only_a_short_wait_prompts_the_browser(pw, gpu):
 async def test_a_software_adapter_is_left_to_its_work(pw, gpu):
     gpu.softwareAdapter = True
     await pw.init("webgpu")
-    await on_gpu(pw, random_words(4)).data()
+    x = on_gpu(pw, random_words(4))
+    gpu.emptySubmits = 0
+    await x.data()
     assert not gpu.emptySubmits
 
 

@@ -1,7 +1,7 @@
 """What the runtime sees of a WebGPU device: plans become dispatches, on buffers that exist."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +97,11 @@ class WebGpuBackend(Backend):
         watch, drafts = self._watch(plan), {}
         if watch and IN_PYODIDE and self.timings is None:
             drafts = self.drafts.launches(watch)
-        groups = self._launches(plan, {}, drafts)
+        self.queue.compile_ahead(drafts.values())
+        groups = []
+        for group in self._launches(plan, {}, drafts):
+            self.queue.compile_ahead(group)
+            groups.append(group)
         launches = [one for group in groups for one in group]
         executable = self.queue.link(launches)
         versions = Versions((one.work for one in launches), partial(self._link, plan))
@@ -110,7 +114,7 @@ class WebGpuBackend(Backend):
     def compile_flow(self, plan: Plan, values: Mapping[int, int]) -> "Program":
         from pyweb_tensor._src.backends.webgpu.gates import program_for
 
-        return program_for(self.queue, plan, self._launches(plan, values), self._watch(plan))
+        return program_for(self.queue, plan, [*self._launches(plan, values)], self._watch(plan))
 
     async def finish_tuning(self) -> None:
         if self.tuner or "drafts" in vars(self):
@@ -215,18 +219,17 @@ class WebGpuBackend(Backend):
 
     def _launches(
         self, plan: Plan, values: Mapping[int, int], drafts: Mapping[int, Launch] = {}
-    ) -> list[list[Launch]]:
+    ) -> Iterator[list[Launch]]:
         """The dispatches of each kernel."""
         limit, features = self.target.max_chunk_bytes, self.features
-        return [
-            _recipe(kernel, values).launches
-            if isinstance(kernel, Call)
-            else [
-                drafts.get(at)
-                or describe(kernel, plan.capacities, limit, features, self._choice(kernel), values)
-            ]
-            for at, kernel in enumerate(plan.kernels)
-        ]
+        for at, kernel in enumerate(plan.kernels):
+            if isinstance(kernel, Call):
+                yield _recipe(kernel, values).launches
+            elif at in drafts:
+                yield [drafts[at]]
+            else:
+                chosen = self._choice(kernel)
+                yield [describe(kernel, plan.capacities, limit, features, chosen, values)]
 
     def _choice(self, kernel: Kernel) -> schedule.Schedule | None:
         return (

@@ -6,7 +6,7 @@ WebGPU reports no failure where it happens. So each submit leaves a stamp that e
 import gc
 import math
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from weakref import ref
@@ -157,6 +157,22 @@ class Queue:
         self.commands.add(CREATE, STATUS_HANDLE, STATUS_BYTES)
         self._stamp = stamp_commands(self._pipeline(STAMP_SHADER, 1, 1))
         self._play()
+
+    def compile_ahead(self, launches: Iterable[Launch]) -> None:
+        """Let the driver compile while Python writes more shaders.
+
+        The newest is left in `commands`, along with the count of all that the next run waits for.
+        """
+        for launch in launches:
+            if (launch.interface or launch.source) not in self._pipelines:
+                with self._writing():
+                    if count := self.commands.shaders:
+                        self._play()
+                        self.commands.shaders = count
+                    self._pipeline(
+                        launch.source, launch.writable, len(launch.chunks), launch.interface
+                    )
+                    counters.compiles += 1
 
     def link(self, launches: Sequence[Launch]) -> Executable:
         with self._writing():
