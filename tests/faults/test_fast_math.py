@@ -203,6 +203,13 @@ def test_attention(pw, queries, keys, width, mask):
     np.testing.assert_allclose(found.numpy(), expected, 1e-3, 1e-4)
 
 
+@pytest.mark.parametrize("mask", masks(2, 2))
+def test_attention_that_keeps_no_weights(pw, monkeypatch, mask):
+    module = import_module(f"{pw.__name__}._src.graph.functions.attention")
+    monkeypatch.setattr(module, "KEPT_WEIGHTS", 0)
+    test_attention(pw, 37, 70, 8, mask)
+
+
 @pytest.mark.parametrize("need_weights", [False, True])
 def test_a_layer_with_a_causal_mask_and_padding(pw, need_weights):
     layer, twin = pw.nn.MultiheadAttention(8, 2), torch.nn.MultiheadAttention(8, 2)

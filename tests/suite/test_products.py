@@ -5,6 +5,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 from support.compare import assert_equal, assert_same, check, conv2d, sample, small_ints, softmax
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.functions import attention
 
 
 @given(
@@ -191,3 +192,37 @@ def test_one_causal_query_in_each_batch_sees_the_first_key():
     q, k, v = sample((2, 1, 8)), sample((2, 70, 8), seed=1), sample((2, 70, 8), seed=2)
     found = pw.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
     assert_same(found, v[:, :1], atol=1e-6)
+
+
+@pytest.mark.slow
+def test_the_gradient_of_attention_with_dropout(monkeypatch):
+    """With the identity as its values, the result is the weights."""
+    monkeypatch.setattr(attention, "KEPT_WEIGHTS", 0)
+    q, k, seed = sample((35, 8)), sample((36, 8), seed=1), sample((35, 36), seed=2)
+    operands = [pw.tensor(x, requires_grad=True) for x in (q, k, np.eye(36, dtype=np.float32))]
+    result = pw.nn.functional.scaled_dot_product_attention(*operands, dropout_p=0.5, scale=0.5)
+    result.backward(pw.tensor(seed))
+    weights, factors = softmax(q @ k.T / 2), 2 * (result.detach().numpy() != 0)
+    assert 0.85 < factors.mean() < 1.15
+    terms = seed * factors * weights
+    by_scores = (terms - weights * terms.sum(1, keepdims=True)) / 2
+    for x, g in zip(
+        operands, (by_scores @ k, by_scores.T @ q, (weights * factors).T @ seed), strict=True
+    ):
+        assert_same(x.grad, g.astype(np.float32), atol=1e-4)
+
+
+def test_a_recurrent_layer_and_its_gradient():
+    layer, x = pw.nn.RNN(3, 5, bias=False), sample((6, 2, 3))
+    inward, onward = (weight.detach().numpy() for weight in layer.parameters())
+    states = [np.zeros((2, 5), np.float32)]
+    for row in x:
+        states.append(np.tanh(row @ inward.T + states[-1] @ onward.T))
+    g, expected = 1, 0
+    for before, after in zip(states[-2::-1], states[:0:-1], strict=True):
+        g = g * (1 - after * after)
+        g, expected = g @ onward, expected + g.T @ before
+    output, last = layer(x)
+    last.sum().backward()
+    assert_same(output.detach(), np.stack(states[1:]), atol=1e-5)
+    assert_same(layer.weight_hh_l0.grad, expected, atol=1e-5)

@@ -64,6 +64,10 @@ def distances(x):
     return ((x[:, None] - x[None]) ** 2).sum(-1)
 
 
+def attention_gradient(x):
+    return pw.grad(lambda q: attention(q, x, x).sum())(x)
+
+
 # The milliseconds that each takes on an H100: measured, or scaled down from a larger size.
 HEAVY = {
     "float64 matmul": (53, lambda: squared(zeros(3072, 3072, dtype="float64"))),
@@ -71,6 +75,8 @@ HEAVY = {
     "int64 matmul": (36, lambda: squared(zeros(4096, 4096, dtype="int64"))),
     "float32 matmul": (26, lambda: squared(zeros(8192, 8192))),
     "attention": (38, lambda: attention(*[zeros(1, 16, 16384, 64)] * 3)),
+    "attention's gradient": (48, lambda: attention_gradient(zeros(1, 4, 16384, 64))),
+    "recurrence": (32, lambda: pw.nn.LSTM(4, 128)(zeros(10000, 2, 4))[0]),
     "distances": (20, lambda: distances(zeros(8192, 512))),
     "svd": (655, lambda: pw.linalg.svd(zeros(2048, 2048))[0]),
     "float64 svd": (551, lambda: pw.linalg.svd(zeros(512, 512, dtype="float64"))[0]),
@@ -85,9 +91,9 @@ def test_heavy_work_takes_enough_submits(backend, name, monkeypatch):
     milliseconds, build = HEAVY[name]
     submit, lengths = backend.driver._submit, []
 
-    def only_stamp(dispatches, timers):
+    def only_stamp(dispatches, *timers):
         lengths.append(len(dispatches) - 1)
-        submit(dispatches[-1:], timers)
+        submit(dispatches[-1:], *timers)
 
     monkeypatch.setattr(backend.driver, "_submit", only_stamp)
     with counting() as counted:
@@ -107,8 +113,9 @@ def test_heavy_work_takes_enough_submits(backend, name, monkeypatch):
     ],
     ids=["matmul", "convolution", "attention", "softmax"],
 )
-def test_a_few_milliseconds_stay_one_dispatch(backend, build):
-    assert len(dispatches(backend, build())) == 1
+def test_a_few_milliseconds_are_not_cut_up(backend, build):
+    result = build()
+    assert len(dispatches(backend, result)) == len(plan_of(backend, result).kernels) <= 3
 
 
 def test_a_long_reduction_is_split_until_short_dispatches_fill_the_gpu(backend):
@@ -170,6 +177,11 @@ def scattered(x):
     return out
 
 
+def recurred(x):
+    pw.random.seed(0)
+    return pw.nn.GRU(4, 8)(x)[0].detach()
+
+
 CASES = {
     "map": ((9000,), updated),
     "packed map": ((9001,), lambda x: x > 0),
@@ -182,6 +194,8 @@ CASES = {
     "stencil": ((2, 3, 40, 40), lambda x: pw.conv2d(x, x[:, :, :3, :3])),
     "attention": ((2, 3, 70, 16), lambda x: attention(x, x, x, is_causal=True)),
     "one query": ((2, 3, 70, 16), lambda x: attention(x[:, :, :1], x, x)),
+    "attention's gradient": ((9, 180, 8), attention_gradient),
+    "recurrence": ((7, 3, 4), recurred),
     "sort": ((9000,), pw.argsort),
     "search": ((2000,), lambda x: pw.searchsorted(pw.arange(9.0) - 4, x)),
     "scan": ((9000,), pw.cumsum),

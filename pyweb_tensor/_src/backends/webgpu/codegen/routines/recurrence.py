@@ -11,7 +11,7 @@ from typing import NamedTuple
 from pyweb_tensor._src.backends.shader_lib.text import LANES, Block, fill, from_words
 from pyweb_tensor._src.backends.webgpu.codegen.launch import WAVE
 from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Recipes, Typed
-from pyweb_tensor._src.compiler.work import MAX_WORK
+from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.graph.control import blank
 from pyweb_tensor._src.graph.dtypes import float32
 from pyweb_tensor._src.graph.node import Composite, Node
@@ -145,7 +145,7 @@ def _recur(recipe: Recipe) -> None:
     sharers = 1 if is_whole else ceil_div(width, share.units)
     groups = sharers * ceil_div(batch, share.samples)
     each = TURN_WORK + TERM_WORK * share.samples * depth * products * width // sharers
-    most = min(MAX_WORK // (each * max(groups, WAVE)), MAX_TURNS_AT_ONCE) if is_whole else 1
+    most = min(work.MAX_WORK // (each * max(groups, WAVE)), MAX_TURNS_AT_ONCE) if is_whole else 1
     kinds = tuple([_Input(shape[-1] // width, len(shape) == 1) for shape in shapes])
     main = _write(turn, share, products, columns // width, kinds)
     reads = {"weights": Typed(matrix, "vec4f")} | {f"input{at}": x for at, x in enumerate(inputs)}
