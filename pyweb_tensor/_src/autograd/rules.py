@@ -12,7 +12,7 @@ from pyweb_tensor._src.graph.functions.gather import take_unchecked
 from pyweb_tensor._src.graph.functions.products import contract, matmul
 from pyweb_tensor._src.graph.functions.reductions import SOFTMAX, is_at, max_, reduction_space, sum_
 from pyweb_tensor._src.graph.functions.scans import scan, span
-from pyweb_tensor._src.graph.functions.scatter import accumulate_at, scatter
+from pyweb_tensor._src.graph.functions.scatter import ACCUMULATE, accumulate_at, scatter
 from pyweb_tensor._src.graph.functions.sorting import argsort, pick_in_rows, swap_last
 from pyweb_tensor._src.graph.functions.views import (
     CONCATENATE,
@@ -30,7 +30,7 @@ from pyweb_tensor._src.graph.primitives import VJP, Op, Rule, elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import SOLVE
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.reductions import DOT, MAX, MIN, PROD, SUM, ReductionSpace
-from pyweb_tensor._src.graph.primitives.routines import ACCUMULATE, SCAN, SCATTER, SORT
+from pyweb_tensor._src.graph.primitives.routines import SCAN, SCATTER, SORT
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View, dense, view_from
 

@@ -16,7 +16,7 @@ from pyweb_tensor._src.graph.freeing import kept_short
 from pyweb_tensor._src.graph.functions.creation import check_size
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import guard, reduce_views, reduction_space, sum_
-from pyweb_tensor._src.graph.functions.scatter import accumulate_at
+from pyweb_tensor._src.graph.functions.scatter import ACCUMULATE, accumulate_at
 from pyweb_tensor._src.graph.functions.views import broadcast_to
 from pyweb_tensor._src.graph.graphs import Graph, Step, extract
 from pyweb_tensor._src.graph.node import Composite, Node, constant
@@ -24,7 +24,7 @@ from pyweb_tensor._src.graph.primitives import Op, elementwise as ops
 from pyweb_tensor._src.graph.primitives.casts import CAST
 from pyweb_tensor._src.graph.primitives.movement import EMPTY, PAD, UPDATE, VIEW
 from pyweb_tensor._src.graph.primitives.reductions import DOT, SUM
-from pyweb_tensor._src.graph.primitives.routines import ACCUMULATE_SORTED, RESULT
+from pyweb_tensor._src.graph.primitives.routines import RESULT
 from pyweb_tensor._src.graph.storage import split_view
 
 
@@ -164,7 +164,7 @@ def _linear_in(step: Step, may_differ: list[bool], is_inexact: bool) -> Sequence
     op = step.op
     if op in _LINEAR and is_inexact:
         return range(len(may_differ))
-    if op is ACCUMULATE_SORTED and step.arg[0] is ops.ADD:
+    if op is ACCUMULATE and step.arg[0] is ops.ADD:
         return (0,)
     if op in (ops.MULTIPLY, DOT, ops.DIVIDE) and not may_differ[1]:
         return (0,)
@@ -179,7 +179,7 @@ def _sum(value: Batched, size: int) -> Node:
 
 def _total(step: Step, srcs: list[Batched], size: int, has_sums: bool) -> Node:
     """The sum of a step's results, from the sums of the sources that it is linear in."""
-    if step.op is ACCUMULATE_SORTED:
+    if step.op is ACCUMULATE:
         width = step.arg[1]
         return accumulate_at(ops.ADD, srcs[0].node, *rows_of(srcs, width, size), (width,))
     if not any(src.is_batched for src in srcs):

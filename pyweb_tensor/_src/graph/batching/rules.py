@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.gather import gather
 from pyweb_tensor._src.graph.functions.reductions import guard
 from pyweb_tensor._src.graph.functions.scans import scan, span
-from pyweb_tensor._src.graph.functions.scatter import accumulate_at, scatter
+from pyweb_tensor._src.graph.functions.scatter import ACCUMULATE, accumulate_at, scatter
 from pyweb_tensor._src.graph.functions.sorting import search
 from pyweb_tensor._src.graph.functions.views import (
     broadcast_to,
@@ -223,6 +223,8 @@ RULES: dict[Op | type[Op], BatchingRule] = {
     routines.SCATTER: _scattering,
     routines.ACCUMULATE_ATOMIC: _scattering,
     routines.ACCUMULATE_SORTED: _scattering,
+    routines.ADD_FIXED_POINT: _scattering,
+    ACCUMULATE: _scattering,
     routines.SORT: _stack_of_arrays,
     routines.ARGSORT: _stack_of_arrays,
     routines.SEARCH: _search,

@@ -5,21 +5,49 @@ A position counts elements of the flat base or, given the shape of a `row`, whol
 
 from collections.abc import Callable
 from math import prod
+from typing import Any
 
+from pyweb_tensor._src.graph.dtypes import float32, int32, int64, uint64
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import clip
 from pyweb_tensor._src.graph.functions.scans import chunk_bytes, in_whole_words
-from pyweb_tensor._src.graph.functions.sorting import argsort
-from pyweb_tensor._src.graph.node import Node, apply, binary, cast, regardless_of
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, regardless_of
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.routines import (
     ACCUMULATE_ATOMIC,
     ACCUMULATE_SORTED,
+    ADD_FIXED_POINT,
+    ALWAYS_STORED,
+    ARGSORT,
     SCATTER,
 )
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View
+
+# Wider rows have few positions to sort. And fixed point takes time and memory for all of the base.
+MAX_FIXED_POINT_WIDTH = 8
+SMALL_BASE = 2**16
+
+
+def _by_sorting(base: Node, positions: Node, values: Node, arg: tuple[Any, int]) -> Node:
+    order = apply(ARGSORT, (positions,), positions.shape, int32)
+    return apply(ACCUMULATE_SORTED, (base, positions, values, order), base.shape, base.dtype, arg)
+
+
+def _in_fixed_point(base: Node, positions: Node, values: Node, arg: tuple[Any, int]) -> Node | None:
+    combine, width = arg
+    is_dense = base.size <= max(2 * positions.size * width, SMALL_BASE)
+    suits_floats = base.dtype is float32 and is_dense and width <= MAX_FIXED_POINT_WIDTH
+    if combine is not ops.ADD or not (suits_floats or base.dtype in (int64, uint64)):
+        return None
+    return apply(ADD_FIXED_POINT, (base, positions, values), base.shape, base.dtype, arg)
+
+
+# (base, 1-D positions, values), in place. arg: (combine, width).
+ACCUMULATE = Composite("accumulate", _by_sorting, fused_lowering=_in_fixed_point)
+ACCUMULATE.in_place = True
+ALWAYS_STORED.add(ACCUMULATE)
 
 
 def fitted(values: Node, shape: Shape) -> Node:
@@ -52,9 +80,8 @@ def accumulate_at(
         if is_atomic:
             sources = (part, _of_elements(places, (width,), part.size), values)
             return apply(ACCUMULATE_ATOMIC, sources, part.shape, dtype, combine)
-        order = argsort(views.flattened(places))
-        arg = (combine, width)
-        return apply(ACCUMULATE_SORTED, (part, places, values, order), part.shape, dtype, arg)
+        sources = (part, views.flattened(places), values)
+        return apply(ACCUMULATE, sources, part.shape, dtype, (combine, width))
 
     values = cast(cast(values, base.dtype), dtype)
     return cast(_in_pieces(accumulated, cast(base, dtype), positions, values, row), base.dtype)

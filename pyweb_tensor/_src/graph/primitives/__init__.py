@@ -28,6 +28,8 @@ class Op:
     batch: Callable[..., Any] | None = None
     # `rebuild(*srcs, arg)` makes its node when a `Graph` is applied, if a copy will not do.
     rebuild: Callable[..., Value] | None = None
+    # Whether it starts with its first source in the result's buffer.
+    in_place = False
 
     def __init__(self, name: str, rule: Rule | None = None) -> None:
         self.name = name

@@ -56,7 +56,7 @@ RESULT = Op("result")
 def in_place_writes(graph: Sequence[Any]) -> Iterator[tuple[int, Any]]:
     """For nodes or records, each source that one changes in place, after that one's position."""
     ops = {node.op for node in graph}
-    writing = {UPDATE, *(op for op in ops if isinstance(op, Routine) and op.in_place)}
+    writing = {UPDATE, *(op for op in ops if op.in_place)}
     custom_calls = {op for op in ops if isinstance(op, CustomCall)}
     for at, node in enumerate(graph):
         if node.op in custom_calls:
@@ -112,10 +112,8 @@ def _accumulate(
     return base
 
 
-def _accumulate_sorted(
-    base: Array, positions: Array, values: Array, _: Array, arg: tuple[Any, int]
-) -> Array:
-    return _accumulate(base, positions, values, *arg)
+def _accumulate_rows(base: Array, positions: Array, values: Array, *rest: Any) -> Array:
+    return _accumulate(base, positions, values, *rest[-1])
 
 
 # (x,). arg: (combine, axis, shape). In that shape, each element is combined with those before it.
@@ -128,11 +126,14 @@ SCATTER = Routine("scatter", "scatter", _scatter, in_place=True)
 # The same sources, with 32-bit integer values and a width of 1. arg: ADD, MAXIMUM or MINIMUM.
 ACCUMULATE_ATOMIC = Routine("accumulate_atomic", "scatter", _accumulate, in_place=True)
 # (base, positions, values, order), where `order` sorts the positions. arg: (combine, width).
-ACCUMULATE_SORTED = Routine("accumulate_sorted", "scatter", _accumulate_sorted, in_place=True)
-ACCUMULATE = ACCUMULATE_SORTED
+ACCUMULATE_SORTED = Routine("accumulate_sorted", "scatter", _accumulate_rows, in_place=True)
+# (base, positions, values), of float32 or 64-bit integers. arg: (ADD, width). They are added as
+# 64-bit integers, whose sum does not depend on their order, so nothing has to be sorted.
+ADD_FIXED_POINT = Routine("add_fixed_point", "scatter", _accumulate_rows, in_place=True)
 
 # The ops whose results never fuse away, so that a view of one can have a run-time offset.
-ALWAYS_STORED = frozenset((BUFFER, UPDATE, KEPT, SCATTER, ACCUMULATE_ATOMIC, ACCUMULATE_SORTED))
+# A composite that always ends in such an op adds itself.
+ALWAYS_STORED = {BUFFER, UPDATE, KEPT, SCATTER, ACCUMULATE_ATOMIC}
 
 
 # Routines that put values in order: NaN last, the zeros equal, and complex ones as NumPy does.
