@@ -10,11 +10,9 @@ from numpy.exceptions import RankWarning
 
 from pyweb_tensor._src.api.creation import ones_like, tensor
 from pyweb_tensor._src.api.dtypes import finfo
-from pyweb_tensor._src.api.elementwise import real
 from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.api.indexing import where
 from pyweb_tensor._src.api.joining import concatenate, stack
-from pyweb_tensor._src.api.ranges import triu
 from pyweb_tensor._src.graph.dtypes import (
     NUMPY,
     bool_,
@@ -25,8 +23,11 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import NotForDevice
 from pyweb_tensor._src.graph.functions import ranges, views
+from pyweb_tensor._src.graph.functions.grouping import composite
+from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import apply, constant, nominal_dtype, refuse_tracked
+from pyweb_tensor._src.graph.node import Node, apply, constant, nominal_dtype, real, refuse_tracked
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.linalg import DIAGONALIZE, HOUSEHOLDER, Problem
 from pyweb_tensor._src.tensor.handle import node_of, to_node
 from pyweb_tensor._src.tensor.interop import note_fallback
@@ -48,6 +49,8 @@ from pyweb_tensor.linalg._operands import (
     scaled,
     solver_dtype,
     square_matrices,
+    times_power_of_two,
+    transposed,
 )
 from pyweb_tensor.linalg._precision import SMALLEST_RATIO, Results, in_enough_precision
 
@@ -92,21 +95,40 @@ def _qr(a: Tensor, height: int) -> tuple[Tensor, Tensor]:
 
 def factor(a: Tensor, q_columns: int, r_rows: int) -> QRResult:
     """So many leading columns of `Q`, as a view, and rows of `R`."""
+    x, (*batch, _, width) = node_of(a), a.shape
+    if not x.size:
+        nothing = constant(0, x.dtype, (*batch, r_rows, width), x.device)
+        return QRResult(wrap(_leading_identity(x, q_columns)).mT, wrap(nothing))
+    largest = largest_part(x, (-2,))
+    work = _reflected(x, largest, q_columns)
+    q = transposed(span(work, len(batch), width, width + q_columns))
+    return QRResult(wrap(q), wrap(_upper_factor(work, largest, r_rows)))
+
+
+def _leading_identity(a: Node, count: int) -> Node:
+    """So many rows of the identity that is as tall as `a`."""
+    *batch, rows, _ = a.shape
+    return views.broadcast_to(ranges.eye(count, rows, 0, a.dtype, a.device), (*batch, count, rows))
+
+
+@composite(2)
+def _reflected(a: Node, largest: Node, q_columns: int) -> Node:
     *batch, rows, width = a.shape
-    dtype, device = a.dtype, node_of(a).device
-    identity = views.broadcast_to(
-        ranges.eye(q_columns, rows, 0, dtype, device), (*batch, q_columns, rows)
-    )
-    if not a.size:
-        nothing = constant(0, dtype, (*batch, r_rows, width), device)
-        return QRResult(wrap(identity).mT, wrap(nothing))
-    shift = COLUMN_EXPONENT - exponent_of(largest_part(a, (-2,)))
-    spare = constant(0, dtype, (*batch, 1, rows), device)
-    packed = views.concatenate("qr", [node_of(scaled(a.mT, shift.mT)), identity, spare], -2)
-    work = wrap(apply(HOUSEHOLDER, [packed], packed.shape, dtype, width))
-    is_diagonal = wrap(ranges.eye(r_rows, width, 0, bool_, None))
-    r = where(is_diagonal, work[..., -1, :r_rows, None], triu(work[..., :width, :r_rows].mT))
-    return QRResult(work[..., width:-1, :].mT, scaled(r, -shift))
+    shift = COLUMN_EXPONENT - transposed(largest).apply(ops.EXPONENT)
+    columns = times_power_of_two(transposed(a), shift)
+    spare = constant(0, a.dtype, (*batch, 1, rows))
+    packed = views.concatenate("qr", [columns, _leading_identity(a, q_columns), spare], -2)
+    return apply(HOUSEHOLDER, [packed], packed.shape, a.dtype, width)
+
+
+@composite(2)
+def _upper_factor(work: Node, largest: Node, rows: int) -> Node:
+    width, last = largest.shape[-1], len(work.shape) - 1
+    top = span(transposed(work), last - 1, 0, rows)
+    above, diagonal = span(top, last, 0, width), span(top, last, top.shape[-1] - 1, top.shape[-1])
+    r = ranges.lower_triangle(rows, width, 0, None).where(0, above)
+    r = ranges.eye(rows, width, 0, bool_, None).where(diagonal, r)
+    return times_power_of_two(r, largest.apply(ops.EXPONENT) - COLUMN_EXPONENT)
 
 
 class EighResult(NamedTuple):
@@ -171,12 +193,20 @@ def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Ten
     *batch, size, _ = x.matrix.shape
     shape = (*batch, 1 + problem.bases * size, size)
     found = apply(DIAGONALIZE, [node_of(x.matrix)], shape, x.matrix.dtype, problem)
-    values = real(wrap(found)[..., 0, :])
-    faults = node_of((values != values) | x.is_invalid)
-    del values
     message = f"{name} did not converge; check the matrix for NaN and infinity"
-    result = wrap(checked(found, faults, message))
-    return real(result[..., 0, :]), result[..., 1:, :]
+    result = checked(found, _failures(found, x.largest), message)
+    return wrap(_first_row(result)), wrap(span(result, len(batch), 1, shape[-2]))
+
+
+@composite(1)
+def _first_row(x: Node) -> Node:
+    return real(views.reshape(span(x, len(x.shape) - 2, 0, 1), x.shape[:-2] + x.shape[-1:]))
+
+
+@composite(2)
+def _failures(found: Node, largest: Node) -> Node:
+    is_finite = views.reshape(largest, largest.shape[:-1]) < math.inf
+    return _first_row(found).apply(ops.ISNAN) | ~is_finite
 
 
 # The singular value decomposition, and what follows from it.
@@ -339,13 +369,13 @@ def _least_squares(a: Tensor, targets: Tensor, rcond: float) -> tuple[Results, T
     kept = _above(values, rcond)
     inverse, project = right * where(kept, 1 / values, 0), adjoint(left)
 
-    exponent = exponent_of(largest_part(targets, (0,)))
+    exponent = exponent_of(wrap(largest_part(node_of(targets), (0,))))
     targets = scaled(targets, -exponent)
     solution = inverse @ (project @ targets)
     # One step of refinement removes most of the error that the factors brought in.
     solution = solution + inverse @ (project @ (targets - x.matrix @ solution))
     errors = targets - x.matrix @ solution
-    residuals = scaled(real(errors * adjoint(errors).T).sum(0), 2 * exponent[0])
+    residuals = scaled((errors * adjoint(errors).T).real.sum(0), 2 * exponent[0])
     solution = scaled(solution, exponent - x.exponent)
     results = solution, residuals, kept.sum(dtype=defaults.integer), x.restore(values)
     return results, _are_too_small(values, rcond)

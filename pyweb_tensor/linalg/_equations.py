@@ -9,6 +9,7 @@ from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.graph.dtypes import int32
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.products import matmul
 from pyweb_tensor._src.graph.functions.ranges import eye
 from pyweb_tensor._src.graph.functions.reductions import prod_, sum_
@@ -37,12 +38,13 @@ from pyweb_tensor.linalg import _gradients as gradients
 from pyweb_tensor.linalg._operands import (
     LinAlgError,
     checked,
-    exponent_of,
     larger_part,
     largest_part,
     scaled,
     solver_dtype,
     square_matrices,
+    times_power_of_two,
+    transposed,
 )
 from pyweb_tensor.linalg._precision import SMALLEST_RATIO, Results, in_enough_precision, is_double
 
@@ -93,16 +95,25 @@ def _divide(a: Node, b: Node) -> Node:
 
 def are_uneven(pivots: Node) -> Tensor:
     """Which are far below the largest, as in a nearly singular or badly scaled matrix."""
-    sizes = wrap(larger_part(untracked(pivots)))
-    return sizes <= largest_part(sizes, (-1,)) * SMALLEST_RATIO
+    return wrap(_uneven(untracked(pivots)))
+
+
+@composite(1)
+def _uneven(pivots: Node) -> Node:
+    return larger_part(pivots) <= largest_part(pivots, (-1,)) * SMALLEST_RATIO
 
 
 def eliminate(a: Node, b: Node) -> tuple[Node, Node]:
     """The solutions, and the pivots."""
-    system = concatenate("solve", (a, b), -1)
-    solved = apply(SOLVE, (system,), system.shape, system.dtype)
-    x = view_of(solved, View(b.shape, dense(system.shape).strides, a.shape[-1]))
+    solved = _solved(a, b)
+    x = view_of(solved, View(b.shape, dense(solved.shape).strides, a.shape[-1]))
     return copy(x), diagonal_of(solved)
+
+
+@composite(2)
+def _solved(a: Node, b: Node) -> Node:
+    system = concatenate("solve", (a, b), -1)
+    return apply(SOLVE, (system,), system.shape, system.dtype)
 
 
 def diagonal_of(x: Node) -> Node:
@@ -138,13 +149,23 @@ def _checked_cholesky(a: Tensor, upper: bool) -> Tensor:
 
 
 def _cholesky(a: Node, upper: bool) -> tuple[Node, Node]:
-    *batch, row, column = range(len(a.shape))
-    order = [*batch, row, column] if upper else [*batch, column, row]
-    factor = apply(CHOLESKY, (permuted(a, order),), a.shape, a.dtype)
-    faults = ~(real(diagonal_of(factor)) > 0)
-    rows, columns = iota((a.shape[-1], 1)), iota(a.shape[-1:])
-    is_kept = rows <= columns if upper else columns <= rows
-    return where(is_kept, permuted(factor, order), 0), faults
+    factor = apply(CHOLESKY, (a if upper else transposed(a),), a.shape, a.dtype)
+    return _triangle(factor, upper), _not_positive(factor)
+
+
+@composite(1)
+def _triangle(factor: Node, upper: bool) -> Node:
+    rows, columns = iota((factor.shape[-1], 1)), iota(factor.shape[-1:])
+    return (
+        where(rows <= columns, factor, 0)
+        if upper
+        else where(columns <= rows, transposed(factor), 0)
+    )
+
+
+@composite(1)
+def _not_positive(factor: Node) -> Node:
+    return ~(real(diagonal_of(factor)) > 0)
 
 
 @published
@@ -232,21 +253,27 @@ def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
 
 def _determinant(matrix: Tensor) -> tuple[Results, Tensor]:
     """A fraction and the power of two that multiplies it, and the doubts about them."""
-    a, batch = node_of(matrix), matrix.shape[:-2]
+    a = node_of(matrix)
     pivots = diagonal_of(apply(ELIMINATE, (a,), a.shape, a.dtype))
+    return (wrap(_product(pivots, 0)), wrap(_product(pivots, 1))), are_uneven(pivots)
+
+
+@composite(1)
+def _product(pivots: Node, part: int) -> Node:
+    """Its fraction, which is part 0, or its power of two."""
+    batch = pivots.shape[:-1]
     fractions, powers = _split(pivots)
     power = sum_(powers, -1, False, int32)
     while (count := fractions.shape[-1]) > GROUP:
-        ones = constant(1, a.dtype, (*batch, -count % GROUP))
+        ones = constant(1, pivots.dtype, (*batch, -count % GROUP))
         padded = concatenate("det", (fractions, ones), -1)
         groups = reshape(padded, (*batch, ceil_div(count, GROUP), GROUP))
         fractions, powers = _split(prod_(groups, -1, False))
         power = power + sum_(powers, -1, False, int32)
-    # Adding zero clears the sign of a zero.
-    return (wrap(prod_(fractions, -1, False) + 0), wrap(power)), are_uneven(pivots)
+    return power if part else prod_(fractions, -1, False) + 0  # That clears the sign of a zero.
 
 
 def _split(x: Node) -> tuple[Node, Node]:
     """Fractions whose larger part is from 1 up to 2, and their powers of two."""
-    power = exponent_of(wrap(larger_part(x))) - 1
-    return node_of(scaled(wrap(x), -power)), node_of(power)
+    power = larger_part(x).apply(ops.EXPONENT) - 1
+    return times_power_of_two(x, -power), power

@@ -1,6 +1,5 @@
 """What the functions of `linalg` share: checks, scaling and the conjugate transpose."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -14,7 +13,10 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph.dtypes import DType, bool_, floating, promote_all, real_dtype, working
 from pyweb_tensor._src.graph.errors import CannotBlockError
 from pyweb_tensor._src.graph.functions import ranges
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.reductions import guard, max_, sum_
+from pyweb_tensor._src.graph.functions.sorting import swap_last
+from pyweb_tensor._src.graph.functions.views import reshape
 from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import (
     Node,
@@ -104,19 +106,26 @@ def adjoint(x: Tensor) -> Tensor:
     return wrap(conjugate(node_of(x.mT)))
 
 
+def transposed(x: Node) -> Node:
+    return swap_last(x, len(x.shape) - 2)
+
+
 def hermitian_from(name: str, a: Any, triangle: str) -> Tensor:
     """The Hermitian matrices that one triangle stands for."""
-    x = wrap(square_matrices(name, a))
+    x = square_matrices(name, a)
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{name}: got UPLO={triangle!r}; use 'L' or 'U'")
-    lower = adjoint(x) if triangle in "Uu" else x
-    size = x.shape[-1]
-    whole = where(
-        ranges.lower_triangle(size, size, 0, None), node_of(lower), node_of(adjoint(lower))
-    )
+    return wrap(_hermitian(x, triangle in "Uu"))
+
+
+@composite(1)
+def _hermitian(x: Node, is_upper: bool) -> Node:
+    mirrored, size = conjugate(transposed(x)), x.shape[-1]
+    lower, upper = (mirrored, x) if is_upper else (x, mirrored)
+    whole = where(ranges.lower_triangle(size, size, 0, None), lower, upper)
     if x.dtype.kind == "c":
         whole = where(ranges.eye(size, size, 0, bool_, None), real(whole), whole)
-    return wrap(whole)
+    return whole
 
 
 # Exact scaling by powers of two, which keeps the squares of huge and tiny entries in range.
@@ -126,18 +135,31 @@ class Normalized(NamedTuple):
     """A stack of matrices, each divided by `2**exponent` to bring its largest entry near 1."""
 
     matrix: Tensor
-    exponent: Tensor  # This and the next have an axis of size 1 in place of the matrices' two.
-    is_invalid: Tensor  # Whether an entry is NaN or infinite.
+    largest: Node  # Of the original's entries, with two axes of size 1.
+
+    @property
+    def exponent(self) -> Tensor:
+        """With one axis of size 1."""
+        return exponent_of(wrap(self.largest))[..., 0]
 
     def restore(self, values: Tensor) -> Tensor:
         """Eigenvalues or singular values, at the scale of the original."""
-        return scaled(values, self.exponent)
+        return wrap(_restored(node_of(values), self.largest))
 
 
 def normalized(x: Tensor) -> Normalized:
-    largest = largest_part(x, (-2, -1))
-    exponent = exponent_of(largest)
-    return Normalized(scaled(x, -exponent), exponent[..., 0], ~(largest[..., 0] < math.inf))
+    largest = largest_part(node_of(x), (-2, -1))
+    return Normalized(wrap(_shrunk(node_of(x), largest)), largest)
+
+
+@composite(2)
+def _shrunk(x: Node, largest: Node) -> Node:
+    return times_power_of_two(x, -largest.apply(ops.EXPONENT))
+
+
+@composite(2)
+def _restored(values: Node, largest: Node) -> Node:
+    return times_power_of_two(values, reshape(largest, largest.shape[:-1]).apply(ops.EXPONENT))
 
 
 def larger_part(x: Node) -> Node:
@@ -146,9 +168,10 @@ def larger_part(x: Node) -> Node:
     return binary(ops.MAXIMUM, size, unary(ops.ABSOLUTE, imag(x))) if x.dtype.kind == "c" else size
 
 
-def largest_part(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+@composite(1)
+def largest_part(x: Node, axes: tuple[int, ...]) -> Node:
     """The largest real or imaginary magnitude over `axes`, which are kept."""
-    return wrap((max_ if x.size else sum_)(larger_part(node_of(x)), axes, True))
+    return (max_ if x.size else sum_)(larger_part(x), axes, True)
 
 
 def exponent_of(x: Tensor) -> Tensor:
@@ -157,8 +180,13 @@ def exponent_of(x: Tensor) -> Tensor:
 
 def scaled(x: Tensor, exponent: Tensor) -> Tensor:
     """`x * 2**exponent`."""
-    found, power = node_of(x), cast(node_of(exponent), real_dtype(x.dtype))
-    result = binary(ops.LDEXP, real(found), power)
+    return wrap(times_power_of_two(node_of(x), node_of(exponent)))
+
+
+@composite(2)
+def times_power_of_two(x: Node, exponent: Node) -> Node:
+    power = cast(exponent, real_dtype(x.dtype))
+    result = binary(ops.LDEXP, real(x), power)
     if x.dtype.kind == "c":
-        result = binary(ops.COMPLEX, result, binary(ops.LDEXP, imag(found), power))
-    return wrap(result)
+        result = binary(ops.COMPLEX, result, binary(ops.LDEXP, imag(x), power))
+    return result

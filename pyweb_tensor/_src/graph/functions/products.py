@@ -11,6 +11,7 @@ from pyweb_tensor._src.graph.dtypes import (
     working,
 )
 from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
 from pyweb_tensor._src.graph.modes import autocast_dtypes
 from pyweb_tensor._src.graph.node import (
@@ -44,6 +45,7 @@ def contract(a: Node, b: Node, arg: ReductionSpace, shape: Shape) -> Node:
     )
 
 
+@composite(2)
 def _contract_complex(a: Node, b: Node, dtype: DType, arg: ReductionSpace, shape: Shape) -> Node:
     """As real products, which have the fast kernels."""
 

@@ -4,6 +4,7 @@ import math
 
 from pyweb_tensor._src.graph.dtypes import (
     DType,
+    bool_,
     float32,
     float64,
     int32,
@@ -13,6 +14,7 @@ from pyweb_tensor._src.graph.dtypes import (
     uint64,
 )
 from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.views import view_of
 from pyweb_tensor._src.graph.node import Node, NodeDevice, Operand, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -83,18 +85,21 @@ def linspace(
     return set_at(values, index, intervals, stop) if intervals > 0 else values
 
 
-def _above_diagonal(rows: int, columns: int, device: NodeDevice | None) -> Node:
-    """How many places above the main diagonal each element of a matrix is."""
-    shape = (rows, columns)
-    return binary(ops.SUBTRACT, coordinate(shape, 1, device), coordinate(shape, 0, device))
+@composite(1)
+def _beside_diagonal(
+    diagonal: Node, compare: ops.Elementwise, rows: int, columns: int, dtype: DType
+) -> Node:
+    """How many places above the main diagonal each element is, compared with `diagonal`."""
+    above = coordinate((rows, columns), 1) - coordinate((rows, columns), 0)
+    return cast(binary(compare, above, diagonal), dtype)
 
 
 def eye(rows: int, columns: int, diagonal: int, dtype: DType, device: NodeDevice | None) -> Node:
-    limited = constant(min(max(diagonal, -rows), columns), int32)
-    return cast(binary(ops.EQUAL, _above_diagonal(rows, columns, device), limited), dtype)
+    limited = constant(min(max(diagonal, -rows), columns), int32, (), device)
+    return _beside_diagonal(limited, ops.EQUAL, rows, columns, dtype)
 
 
 def lower_triangle(rows: int, columns: int, diagonal: int, device: NodeDevice | None) -> Node:
     """Whether each element of a matrix is on or below a diagonal."""
-    limited = constant(min(max(diagonal, -rows), columns), int32)
-    return binary(ops.LESS_EQUAL, _above_diagonal(rows, columns, device), limited)
+    limited = constant(min(max(diagonal, -rows), columns), int32, (), device)
+    return _beside_diagonal(limited, ops.LESS_EQUAL, rows, columns, bool_)

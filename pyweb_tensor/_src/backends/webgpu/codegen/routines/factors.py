@@ -1,12 +1,12 @@
 """LU with partial pivoting, and Cholesky.
 
 Both walk down the diagonal, finishing a block of rows and subtracting a product from the rest.
-Tiny matrices take a thread each.
+Tiny matrices take a thread each, and small ones a workgroup, whose memory holds the whole system.
 """
 
 import re
 from functools import cache
-from math import prod
+from math import isqrt, prod
 
 from pyweb_tensor._src.backends.shader_lib.text import fill
 from pyweb_tensor._src.backends.webgpu.codegen.routines.numbers import (
@@ -34,6 +34,7 @@ THREADS = 256
 PANEL_THREADS = 256  # Of the one workgroup that factors a panel of LU.
 PANEL = 16  # Columns that are eliminated between two products.
 MAX_SERIAL = 8  # Matrices up to this size take one thread each.
+RESIDENT_BYTES = 15 * 1024  # A system up to this size fits in workgroup memory.
 
 _SHORT_LOOP = re.compile(r"for \(var (\w) = 0u; \1 < (\d+)u; \1\+\+\) \{ (.*) \}")
 
@@ -449,6 +450,64 @@ fn work(group: u32, thread: u32) {
 }
 """
 
+# A thread has every sixteenth entry of every sixteenth row.
+_SOLVE_RESIDENT = """
+var<workgroup> system: array<Number, $capacity>;
+var<workgroup> factors: array<Number, $max_size>;
+var<workgroup> winners: array<atomic<u32>, $max_size>;  // A size key, over a byte for the row.
+
+fn entry(row: u32, column: u32) -> Number { return system[row * p.pitch + column]; }
+
+// Subtract multiples of a row from some others, from a column on.
+fn subtract(source: u32, top: u32, bottom: u32, side: u32, thread: u32) {
+  for (var row = top + thread / 16u; row < bottom; row += 16u) {
+    for (var column = side + thread % 16u; column < p.pitch; column += 16u) {
+      let rest = less_product(entry(row, column), factors[row], entry(source, column));
+      system[row * p.pitch + column] = rest;
+    }
+  }
+}
+
+fn work(matrix: u32, thread: u32) {
+  origin = matrix * p.size * p.pitch;
+  for (var i = thread; i < p.size * p.pitch; i += 256u) { system[i] = m[origin + i]; }
+  if (thread < p.size) { atomicStore(&winners[thread], 0u); }
+  for (var j = 0u; j < p.size; j++) {
+    workgroupBarrier();
+    let is_left = thread >= j && thread < p.size;
+    if (is_left) { atomicMax(&winners[j], size_key(entry(thread, j)) | (255u - thread)); }
+    workgroupBarrier();
+    let winner = atomicLoad(&winners[j]);
+    let partner = 255u - winner % 256u;
+    let pivot = select(entry(partner, j), Number(), winner < 256u);
+    if (is_left) {
+      let own = entry(select(thread, j, thread == partner), j);
+      factors[thread] = select(over(own, pivot), Number(), winner < 256u);
+    }
+    for (var column = j + 1u + thread; column < p.pitch; column += 256u) {
+      let rising = entry(partner, column);
+      system[partner * p.pitch + column] = entry(j, column);
+      system[j * p.pitch + column] = rising;
+    }
+    workgroupBarrier();
+    if (thread == 0u) { system[j * p.pitch + j] = signed_pivot(pivot, partner != j); }
+    subtract(j, j + 1u, p.size, j + 1u, thread);
+  }
+  for (var left = select(0u, p.size, p.pitch > p.size); left > 0u; left--) {
+    let j = left - 1u;
+    workgroupBarrier();
+    for (var column = p.size + thread; column < p.pitch; column += 256u) {
+      system[j * p.pitch + column] = over(entry(j, column), entry(j, j));
+    }
+    if (thread < j) { factors[thread] = entry(thread, j); }
+    workgroupBarrier();
+    subtract(j, 0u, j, p.size, thread);
+  }
+  workgroupBarrier();
+  for (var i = thread; i < p.size * p.pitch; i += 256u) { m[origin + i] = system[i]; }
+}
+"""
+
 # A workgroup eliminates a diagonal block together with one more block of the same rows, and stores
 # only that one. As many workgroups read each diagonal block, a last dispatch stores those.
 _CHOLESKY_ROWS = """
@@ -518,12 +577,26 @@ fn work(group: u32, thread: u32) {
 """
 
 
-def _eliminate(recipe: Recipe) -> None:
+def _solve(recipe: Recipe) -> None:
+    """Eliminate, and then substitute into the right-hand sides, if there are any."""
     blocks = Blocks(recipe)
-    size, count, dtype = blocks.size, blocks.count, blocks.dtype
-    if size <= MAX_SERIAL and blocks.pitch <= 4 * MAX_SERIAL:
+    size, pitch, capacity = blocks.size, blocks.pitch, RESIDENT_BYTES // blocks.dtype.itemsize
+    if size <= MAX_SERIAL and pitch <= 4 * MAX_SERIAL:
         blocks.run_serially("eliminate", _ELIMINATE_SERIALLY + _SIGNED_PIVOT, 1)
+    elif size * pitch <= capacity:
+        template = _SOLVE_RESIDENT + _SIGNED_PIVOT
+        main = shader(template, blocks.dtype, capacity=capacity, max_size=isqrt(capacity))
+        work = size * (size * pitch + 8 * THREADS) * 4 * blocks.term_work
+        blocks.run("solve", main, blocks.count, work, {})
         return
+    else:
+        _eliminate_by_panels(blocks)
+    if pitch > size:
+        blocks.substitute_back()
+
+
+def _eliminate_by_panels(blocks: Blocks) -> None:
+    recipe, size, count, dtype = blocks.recipe, blocks.size, blocks.count, blocks.dtype
     pivots = recipe.scratch(uint32, count * PANEL)
     multipliers = recipe.scratch(dtype, count * PANEL * size)
     threads = PANEL_THREADS if size > 64 else 64
@@ -552,11 +625,6 @@ def _eliminate(recipe: Recipe) -> None:
         blocks.update(range(span.stop, size), span.stop, span, multipliers=multipliers)
 
 
-def _solve(recipe: Recipe) -> None:
-    _eliminate(recipe)
-    Blocks(recipe).substitute_back()
-
-
 def _cholesky(recipe: Recipe) -> None:
     blocks = Blocks(recipe)
     if blocks.size <= MAX_SERIAL:
@@ -577,4 +645,4 @@ def _cholesky(recipe: Recipe) -> None:
     finish(0, len(spans), True)
 
 
-RECIPES: Recipes = {ELIMINATE: _eliminate, SOLVE: _solve, CHOLESKY: _cholesky}
+RECIPES: Recipes = {ELIMINATE: _solve, SOLVE: _solve, CHOLESKY: _cholesky}

@@ -44,17 +44,18 @@ fn turned(x: Number, y: Number, turn: Turn) -> Pair {
   );
 }
 
+fn turn_of(cosine: Real, sine: Number) -> Turn {
+  let drop = quick_over(abs2(sine), real_plus(real_from(1.0), cosine));
+  return Turn(real_part(negated(lift(drop))), sine);
+}
+
 // The rotation whose first column is along (x, y), the larger of which is near 1.
 fn turn_to(x: Number, y: Number) -> Turn {
-  let is_across = estimate(x) < 0x1p-60;
-  let size = modulus(x);
-  let square = select(real_times(size, size), Real(), is_across);
-  let scale = reciprocal(real_sqrt(real_plus(square, abs2(y))));
-  let phase = select(stretch(conjugate(x), reciprocal(size)), lift(real_from(1.0)), is_across);
-  let sine = stretch(times(y, phase), scale);
-  let cosine = real_times(size, scale);
-  let drop = real_times(abs2(sine), reciprocal(real_plus(real_from(1.0), cosine)));
-  return Turn(real_part(negated(lift(drop))), sine);
+  if estimate(x) < 0x1p-60 { return turn_of(Real(), stretch(y, quick_inverse_sqrt(abs2(y)))); }
+  let square = abs2(x);
+  let whole = real_plus(square, abs2(y));
+  let scale = real_times(quick_inverse_sqrt(square), quick_inverse_sqrt(whole));
+  return turn_of(real_times(square, scale), times(y, stretch(conjugate(x), scale)));
 }
 
 // The smallest rotation that diagonalizes [[gap, entry], [conj(entry), -gap]].
@@ -63,8 +64,12 @@ fn hermitian_turn(gap: Real, entry: Number) -> Turn {
   let unit = unit_for(max(real_estimate(gap), estimate(entry)));
   let x = real_times(gap, unit);
   let y = stretch(conjugate(entry), unit);
-  let radius = lift(real_sqrt(real_plus(real_times(x, x), abs2(y))));
-  return turn_to(plus(lift(x), select(radius, negated(radius), real_signbit(x))), y);
+  let half = select(real_from(0.5), real_from(-0.5), real_signbit(x));
+  // By this, x and y are half the cosine and half the sine of twice the angle.
+  let scale = real_times(half, quick_inverse_sqrt(real_plus(real_times(x, x), abs2(y))));
+  let cosine_squared = real_plus(real_from(0.5), real_times(x, scale));
+  let secant = quick_inverse_sqrt(cosine_squared);
+  return turn_of(real_times(cosine_squared, secant), stretch(y, real_times(scale, secant)));
 }
 
 // Rotations for which left* [[a, b], [c, d]] right is diagonal.
@@ -132,8 +137,8 @@ const AREA = SIDE * SIDE;
 // Who meets whom in a round, among an even number of players.
 fn pairing(players: u32, round: u32, pair: u32) -> vec2u {
   let last = players - 1u;
-  let a = (round + pair) % last;
-  let b = select((round + last - pair) % last, last, pair == 0u);
+  let a = min(round + pair, round + pair - last);  // The wrong one of each two is larger, or wraps.
+  let b = select(min(round - pair, round - pair + last), last, pair == 0u);
   return vec2u(min(a, b), max(a, b));
 }
 
@@ -151,6 +156,12 @@ var<workgroup> is_busy: u32;
 
 fn corners(rows: vec2u, columns: vec2u) -> vec4u {
   return rows.xxyy * SIDE + columns.xyxy;
+}
+
+// The indices within a block meet in the tournament's first round. Later ones only cross blocks.
+fn partners(players: u32, round: u32, pair: u32) -> vec2u {
+  if p.round == 0u { return pairing(players, round, pair); }
+  return vec2u(pair, HALF + (pair + round) % HALF);
 }
 
 // Rotate two rows of a 2 x 2 block in each layer, and then two columns in the first.
@@ -201,21 +212,22 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     for (var at = thread; at < AREA; at += HALF * HALF) {
       let i = at / SIDE;
       let j = at % SIDE;
-      if i != j && matters(tile[at], tile[i * SIDE + i], tile[j * SIDE + j]) {
+      let may_meet = select(i / HALF != j / HALF, i != j, p.round == 0u);
+      if may_meet && matters(tile[at], tile[i * SIDE + i], tile[j * SIDE + j]) {
         is_busy = sweep + 1u;
       }
     }
     if workgroupUniformLoad(&is_busy) <= sweep { break; }
 
-    for (var round = 0u; round + 1u < players; round++) {
+    for (var round = 0u; round < select(HALF, players - 1u, p.round == 0u); round++) {
       if 2u * thread < players {
-        let own = pairing(players, round, thread);
+        let own = partners(players, round, thread);
         let at = corners(own, own);
         turns[thread] = diagonalizing(tile[at.x], tile[at.y], tile[at.z], tile[at.w]);
       }
       workgroupBarrier();
       if 2u * max(r, c) < players {
-        turn_block(corners(pairing(players, round, r), pairing(players, round, c)), r, c);
+        turn_block(corners(partners(players, round, r), partners(players, round, c)), r, c);
       }
       workgroupBarrier();
     }

@@ -34,6 +34,9 @@ fn real_estimate(a: Real) -> f32 { return abs(a); }
 fn real_plus(a: Real, b: Real) -> Real { return a + b; }
 fn real_times(a: Real, b: Real) -> Real { return a * b; }
 fn real_is_zero(a: Real) -> bool { return f32_magnitude(a) < F32_MIN_NORMAL; }
+// These two take normal numbers far from overflow, and may be off by a few roundings.
+fn quick_over(a: Real, b: Real) -> Real { return a / b; }
+fn quick_inverse_sqrt(a: Real) -> Real { return inverseSqrt(a); }
 """
 
 _DOUBLE = """
@@ -46,6 +49,8 @@ fn real_estimate(a: Real) -> f32 {
 fn real_plus(a: Real, b: Real) -> Real { return add_f64(a, b); }
 fn real_times(a: Real, b: Real) -> Real { return mul_f64(a, b); }
 fn real_is_zero(a: Real) -> bool { return f64_is_zero(a); }
+fn quick_over(a: Real, b: Real) -> Real { return div_f64(a, b); }
+fn quick_inverse_sqrt(a: Real) -> Real { return reciprocal(real_sqrt(a)); }
 """
 
 _REAL = """
