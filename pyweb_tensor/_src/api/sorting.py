@@ -9,7 +9,9 @@ from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import gather, reductions, sorting, views
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.elementwise import compare, relu
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.scans import scan
+from pyweb_tensor._src.graph.functions.scatter import scatter
 from pyweb_tensor._src.graph.node import Node, binary, cast, constant, imag, real, unary, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import as_axis, as_ints
@@ -193,6 +195,7 @@ def _differ(a: Node, b: Node) -> Node:
     return where(binary(ops.BITWISE_AND, unary(ops.ISNAN, a), unary(ops.ISNAN, b)), False, either)
 
 
+@composite(1)
 def _run_starts(rows: Node) -> Node:
     """Whether each element of sorted rows is the first of its value."""
     column = iota(rows.shape[-1:], rows.device)
@@ -200,10 +203,21 @@ def _run_starts(rows: Node) -> Node:
     return binary(ops.BITWISE_OR, binary(ops.EQUAL, column, 0), _differ(rows, previous))
 
 
+@composite(2)
 def _run_numbers(starts: Node, order: Node) -> Node:
     """The run that each element is in, counting from 0, at its place before `order` sorted it."""
     counted = scan(ops.ADD, cast(starts, dtypes.int32), len(starts.shape) - 1)
-    return binary(ops.SUBTRACT, sorting.pick_in_rows(counted, sorting.argsort(order)), 1)
+    places = (
+        sorting.pick_in_rows(iota(order.shape, order.device), order) if order.shape[:-1] else order
+    )
+    return scatter(counted, places, counted - 1, are_distinct=True)
+
+
+@composite(2)
+def _run_lengths(starts: Node, end: Node) -> Node:
+    following = iota(starts.shape, starts.device) + 1
+    ends = sorting.pick(starts, following.apply(ops.MINIMUM, starts.size - 1))
+    return where(following < starts.size, ends, end) - starts
 
 
 def _column_keys(x: Node) -> Node:
@@ -326,9 +340,7 @@ def unique(
         inverse = _run_numbers(is_first, order)
         results.append(_indices(inverse if by_slices else views.reshape(inverse, values.shape)))
     if return_counts:
-        edges = views.concatenate("unique", [starts, constant(keys.size, dtypes.int32, (1,))], 0)
-        ends = views.view_of(edges, View(starts.shape, (1,), 1))
-        results.append(_indices(binary(ops.SUBTRACT, ends, starts)))
+        results.append(_indices(_run_lengths(starts, constant(keys.size, dtypes.int32))))
     return tuple(results) if len(results) > 1 else results[0]
 
 

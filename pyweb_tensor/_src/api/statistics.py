@@ -20,6 +20,7 @@ from pyweb_tensor._src.graph.dtypes import (
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import sorting
 from pyweb_tensor._src.graph.functions.elementwise import clip, relu
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.reductions import guard, sum_
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.views import (
@@ -115,6 +116,7 @@ def _known_counts(name: str, rows: Node) -> Node | None:
     return sum_(unary(ops.INVERT, unary(ops.ISNAN, rows)), -1, True, int32)
 
 
+@composite(2)
 def _spoiled_by_nan(rows: Node, found: Node) -> Node:
     if rows.dtype.kind not in "fc":
         return found
@@ -126,24 +128,26 @@ def _median(name: str, x: Any, axis: Axes, out: Any, keepdims: bool) -> Tensor:
     rows, shape = _rows(name, node(x), axis, keepdims)
     dtype, rows = floating(nominal_dtype(rows)), sorting.sort(rows)
     counts = _known_counts(name, rows)
-    count = counts or constant(rows.shape[1], int32)
+    found = _middle(rows, counts or constant(rows.shape[1], int32), dtype)
+    return deliver(name, reshape(found if counts else _spoiled_by_nan(rows, found), shape), out)
+
+
+@composite(2)
+def _middle(rows: Node, count: Node, dtype: DType) -> Node:
+    """Of the first `count` in each sorted row."""
     lower = binary(ops.RIGHT_SHIFT, relu(binary(ops.SUBTRACT, count, 1)), 1)
     upper = binary(ops.RIGHT_SHIFT, count, 1)
     low, high = (cast(sorting.pick_in_rows(rows, at), working(dtype)) for at in (lower, upper))
     halfway = binary(ops.MULTIPLY, binary(ops.ADD, low, high), 0.5)
-    found = cast(where(binary(ops.EQUAL, lower, upper), low, halfway), dtype)
-    return deliver(name, reshape(found if counts else _spoiled_by_nan(rows, found), shape), out)
+    return cast(where(binary(ops.EQUAL, lower, upper), low, halfway), dtype)
 
 
-def _interpolated(rows: Node, lower: Any, upper: Any, weight: Any) -> Node:
+@composite(4)
+def _interpolated(rows: Node, lower: Node, upper: Node, share: Node, dtype: DType) -> Node:
     """From the nearer end, which keeps the results in order."""
-    dtype = working(floating(nominal_dtype(rows)))
-    low, high = (
-        wrap(cast(sorting.pick_in_rows(rows, to_node(at, int32)), dtype)) for at in (lower, upper)
-    )
-    share, step = wrap(to_node(weight, dtype)), high - low
-    found = where(node(share < 0.5), node(low + step * share), node(high - step * (1 - share)))
-    return cast(found, floating(nominal_dtype(rows)))
+    low, high = (cast(sorting.pick_in_rows(rows, at), share.dtype) for at in (lower, upper))
+    step = high - low
+    return cast(where(share < 0.5, low + step * share, high - step * (1 - share)), dtype)
 
 
 def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
@@ -157,7 +161,9 @@ def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
         found = sorting.pick_in_rows(rows, to_node(lower, int32))
     else:
         upper = xp.maximum(xp.minimum(lower + 1, n - 1), 0)
-        found = _interpolated(rows, lower, upper, position - lower)
+        dtype = floating(nominal_dtype(rows))
+        share = to_node(position - lower, working(dtype))
+        found = _interpolated(rows, to_node(lower, int32), to_node(upper, int32), share, dtype)
     return found if counts else _spoiled_by_nan(rows, found)
 
 

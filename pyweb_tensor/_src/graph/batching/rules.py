@@ -227,6 +227,7 @@ RULES: dict[Op | type[Op], BatchingRule] = {
     ACCUMULATE: _scattering,
     routines.SORT: _stack_of_arrays,
     routines.ARGSORT: _stack_of_arrays,
+    routines.SMALLEST: _stack_of_arrays,
     routines.SEARCH: _search,
     routines.CustomCall: _one_at_a_time,
     FFT: _along_axis,

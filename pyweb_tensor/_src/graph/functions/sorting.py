@@ -6,11 +6,19 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import HALVES, DType, as_dtype, float32, int32, promote, uint32
 from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.grouping import composite
+from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import permuted, view_of
 from pyweb_tensor._src.graph.node import Node, apply, binary, cast, common_device, constant, unary
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.movement import GATHER
-from pyweb_tensor._src.graph.primitives.routines import ARGSORT, SEARCH, SORT
+from pyweb_tensor._src.graph.primitives.routines import (
+    ARGSORT,
+    MAX_SMALLEST,
+    SEARCH,
+    SMALLEST,
+    SORT,
+)
 from pyweb_tensor._src.graph.view import View, dense
 
 
@@ -28,6 +36,7 @@ def pick(table: Node, positions: Node) -> Node:
     return apply(GATHER, (table, positions), positions.shape, table.dtype, (0, table.size))
 
 
+@composite(2)
 def pick_in_rows(rows: Node, positions: Node) -> Node:
     """Each row's elements at its own positions. Leading axes of `positions` may be extra."""
     if len(rows.shape) > 1:
@@ -56,11 +65,15 @@ def sort(x: Node, descending: bool = False) -> Node:
     return cast(apply(SORT, (rows,), x.shape, rows.dtype), x.dtype)
 
 
-def argsort(x: Node, descending: bool = False) -> Node:
+def argsort(x: Node, descending: bool = False, count: int | None = None) -> Node:
+    """With a `count`, only so many leading positions of each row."""
     keys = _mirrored(x) if descending else x
     if x.dtype.kind != "c" and x.dtype is not uint32:
         keys = unary(ops.ORDER_KEY, keys)  # Cheap to compare, and dtypes share its shaders.
-    return apply(ARGSORT, (keys,), x.shape, int32)
+    if count is not None and count < x.shape[-1] and count <= MAX_SMALLEST:
+        return apply(SMALLEST, (keys,), (*x.shape[:-1], count), int32, count)
+    order = apply(ARGSORT, (keys,), x.shape, int32)
+    return order if count is None else span(order, len(x.shape) - 1, 0, min(count, x.shape[-1]))
 
 
 def lexsort(keys: Sequence[Node]) -> Node:

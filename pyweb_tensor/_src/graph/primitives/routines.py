@@ -142,6 +142,11 @@ ALWAYS_STORED = {BUFFER, UPDATE, KEPT, SCATTER, ACCUMULATE_ATOMIC}
 SORT = Routine("sort", "sorting", lambda rows, _: np.sort(rows, kind="stable"))
 # (rows,). Where each element of the sorted rows was in its row, as int32.
 ARGSORT = Routine("argsort", "sorting", lambda rows, _: np.argsort(rows, kind="stable"))
+# (rows,). arg: a count, up to `MAX_SMALLEST`. Gives so many leading columns of `ARGSORT`.
+SMALLEST = Routine(
+    "smallest", "sorting", lambda rows, count: ARGSORT.reference(rows, None)[..., :count]
+)
+MAX_SMALLEST = 512  # Well under a GPU's tile, so that each round leaves fewer.
 # (sorted 1-D table, values of the same dtype). arg: "left" or "right". Gives int32.
 SEARCH = Routine("searchsorted", "sorting", np.searchsorted)
 
