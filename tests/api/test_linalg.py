@@ -322,3 +322,13 @@ def test_bad_arguments_raise_as_in_numpy(name, shapes, options):
         getattr(np.linalg, name)(*arrays, **options)
     with pytest.raises(expected.type):
         getattr(linalg, name)(*arrays, **options)
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(9, "float32"), (40, "float32"), (20, "float64")])
+def test_a_small_system_takes_few_dispatches(size, dtype):
+    a, b = regular((2, size, size), dtype), sample((2, size, 2), dtype)
+    operands = pw.tensor(a), pw.tensor(b)
+    with counting() as change:
+        pw.eval(x := linalg.solve(*operands))
+    assert change.dispatches <= 7
+    assert_close(x, np.linalg.solve(a, b), 200)

@@ -1,4 +1,4 @@
-"""Sums at repeated positions: as accurate as a tree, and the same in any order."""
+"""Repeated positions: sums are accurate and the same in any order, and the last write stays."""
 
 import math
 
@@ -64,3 +64,15 @@ def test_a_gpu_adds_floats_in_any_order_to_the_same_bits_without_sorting():
         assert pw.stats().dispatches - before <= 7
     backwards = added_at(np.zeros(50, np.float32), indices[::-1], values[::-1])
     np.testing.assert_array_equal(found, backwards)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex128"])
+@pytest.mark.parametrize("shape", [(300,), (300, 3), (5000,)])
+def test_the_last_write_to_a_position_stays(shape, dtype):
+    rng = np.random.default_rng(0)
+    base, indices = rng.integers(-9, 0, shape).astype(dtype), rng.integers(0, 280, 600, np.int32)
+    values = rng.integers(0, 999, (600, *shape[1:])).astype(dtype)
+    x = pw.tensor(base)
+    x[pw.tensor(indices)] = pw.tensor(values)
+    base[indices] = values
+    np.testing.assert_array_equal(x.numpy(), base)

@@ -1,12 +1,12 @@
 """Writing and accumulating at computed positions. No thread ever waits for another."""
 
-from functools import partial
+from collections.abc import Mapping
 
 from pyweb_tensor._src.backends.shader_lib.text import fill, wgsl_type
 from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Typed
 from pyweb_tensor._src.backends.webgpu.codegen.routines.scan import THREADS, with_combine
 from pyweb_tensor._src.compiler.ir import Whole
-from pyweb_tensor._src.compiler.work import BYTE, SCATTERED, arithmetic
+from pyweb_tensor._src.compiler.work import SCATTERED, arithmetic
 from pyweb_tensor._src.graph.dtypes import float32, int32, uint32
 from pyweb_tensor._src.graph.primitives.elementwise import ADD, MAXIMUM, MINIMUM
 from pyweb_tensor._src.graph.primitives.reductions import MAX, MIN, SUM
@@ -40,6 +40,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 # The first round clears only the entries that the second will use, so its cost is not the base's.
 _ELECT = """
 if (p.clears != 0u) { atomicStore(&winners[to], 0u); } else { atomicMax(&winners[to], at); }
+"""
+# Where most rows are written, each fetches its winner, which spares two passes at random places.
+_NOMINATE = "atomicMax(&winners[to], at + 1u);"
+_FETCH_WINNER = """\
+let winner = winners[at / p.width];
+if (winner != 0u) { result[at] = values[(winner - 1u) * p.width + at % p.width]; }
 """
 _LOSERS_LEAVE = "if (p.is_contested != 0u && winners[row] != entry) { return; }\n"
 _WRITE = "result[to] = values[at * p.step];"
@@ -226,6 +232,9 @@ def _scatter(recipe: Recipe) -> None:
     rows, itemsize = base.size // width, base.dtype.itemsize
     is_contested = not are_distinct and values.size > 1 and positions.size > 1
     winners = recipe.scratch(uint32, rows) if is_contested else positions
+    if is_contested and itemsize >= 4 and rows <= 2 * positions.size:
+        _scatter_densely(recipe, winners, width)
+        return
     for clears in (True, False) if is_contested else ():
         recipe.dispatch(
             "scatter election",
@@ -257,6 +266,43 @@ def _scatter(recipe: Recipe) -> None:
         bits=8 * itemsize,
         is_contested=is_contested,
     )
+
+
+def _scatter_densely(recipe: Recipe, winners: Whole, width: int) -> None:
+    base, positions, values = recipe.sources
+    element = _WORDS[base.dtype.itemsize]
+    _each_element(recipe, "clear winners", "winners[at] = 0u;", {"winners": winners})
+    recipe.dispatch(
+        "scatter election",
+        fill(_EACH_POSITION, body=_NOMINATE),
+        ceil_div(positions.size, THREADS),
+        work=THREADS * SCATTERED * 3,
+        writes={"winners": Typed(winners, _ATOMIC)},
+        reads={"positions": positions},
+        count=positions.size,
+        size=winners.size,
+        width=1,
+    )
+    reads: dict[str, Whole | Typed] = {"winners": winners, "values": Typed(values, element)}
+    _each_element(
+        recipe, "scatter", _FETCH_WINNER, {"result": Typed(base, element)}, reads, width=width
+    )
+
+
+def _each_element(
+    recipe: Recipe,
+    name: str,
+    body: str,
+    writes: Mapping[str, Whole | Typed],
+    reads: Mapping[str, Whole | Typed] | None = None,
+    **params: int,
+) -> None:
+    """A thread for each element of the arrays that are written."""
+    first = next(iter(writes.values()))
+    size = (first.array if isinstance(first, Typed) else first).size
+    main, groups = _SCALES + fill(_EACH_ELEMENT, body=body), ceil_div(size, THREADS)
+    work = THREADS * SCATTERED
+    recipe.dispatch(name, main, groups, work=work, writes=writes, reads=reads, size=size, **params)
 
 
 def _through_table(
@@ -303,14 +349,7 @@ def _add_fixed_point(recipe: Recipe) -> None:
         return
     sums = {name: recipe.scratch(uint32, base.size) for name in ("scales", "lows", "highs")}
     spare = 63 - 24 - positions.size.bit_length()  # So that no sum overflows.
-    each_element = partial(
-        recipe.dispatch,
-        groups=ceil_div(base.size, THREADS),
-        work=THREADS * 20 * BYTE,
-        size=base.size,
-        spare=spare,
-    )
-    each_element("clear sums", fill(_EACH_ELEMENT, body=_CLEAR), writes=sums)
+    _each_element(recipe, "clear sums", _CLEAR, sums)
     largest = fill(
         _ONE_WORD, type="u32", atomic="atomicMax", identity="0u", amount="scale_of(values[at])"
     )
@@ -318,8 +357,7 @@ def _add_fixed_point(recipe: Recipe) -> None:
     functions = _SCALES + _FLOAT_AMOUNT + fill(_TWO_WORDS, low="lows[to]", high="highs[to]")
     words = {name: Typed(sums[name], _ATOMIC) for name in ("lows", "highs")}
     _through_table(recipe, functions, width, words, {"scales": sums["scales"]}, spare=spare)
-    finish = _SCALES + fill(_EACH_ELEMENT, body=_ADD_TOTALS)
-    each_element("add sums", finish, writes={"result": base}, reads=sums)
+    _each_element(recipe, "add sums", _ADD_TOTALS, {"result": base}, sums, spare=spare)
 
 
 def _accumulate_sorted(recipe: Recipe) -> None:
