@@ -34,10 +34,10 @@ EXCUSED = {
     "has no source": "buffer empty const iota load index param",
     "gives integers or bools": (
         "argmax argsort searchsorted compact accumulate_atomic isclose positions index_faults "
-        "winners"
+        "winners smallest"
     ),
     "draws by rejection, and raises GradientError": "random_gamma",
-    "is only in definitions that have a rule": "real_fft",
+    "is only in definitions that have a rule": "real_fft accumulate_sorted add_fixed_point",
     "is a user's kernel, and raises GradientError": "result wgsl",
     "is tested against PyTorch with the layers": "attention masked_softmax",
     "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",
