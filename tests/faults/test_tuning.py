@@ -96,15 +96,13 @@ async def test_nothing_is_timed_on_a_software_adapter(pw, gpu):
 
 
 def products(pw, backend):
-    """Two that have different shaders, and whether the plan for them still has drafts."""
+    """Two that have different shaders, and whether the last plan that ran had drafts."""
     x = pw.tensor(np.arange(256, dtype=np.float32).reshape(16, 16) / 7)
-    step = pw.jit(lambda x: (x @ x).relu() @ x)
-
-    def has_drafts():
-        executables = [getattr(cached, "executable", cached) for cached in backend.plans.values()]
-        return any("share_bits" in source for source in executables[-1].sources)
-
-    return lambda: step(x), has_drafts
+    step, send, sent = pw.jit(lambda x: (x @ x).relu() @ x), backend.queue.send, []
+    backend.queue.send = lambda executable, *rest: (
+        sent.append(executable) or send(executable, *rest)
+    )
+    return lambda: step(x), lambda: any("share_bits" in source for source in sent[-1].sources)
 
 
 @on("main-jspi", start=False)
@@ -118,8 +116,8 @@ async def test_drafts_are_replaced(start, gpu):
     for _ in range(4):
         await step().data()
     await backend.drafts._task
-    assert not has_drafts()
     np.testing.assert_array_equal(await step().data(), first)
+    assert not has_drafts()
 
     del backend.drafts
     step, has_drafts = products(pw, backend)

@@ -165,6 +165,8 @@ class WebGpuBackend(Backend):
         watch = executable.watch
         if executable.versions:
             executable = executable.versions.choose(values)
+        elif watch and watch.revised:
+            executable = watch.revised
         words = executable.words
         if patches := executable.patches:
             words = words[:]

@@ -9,23 +9,37 @@ from collections import Counter
 from typing import TypeAlias
 
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch
-from pyweb_tensor._src.backends.webgpu.codegen.schedule import Draft, Tiles, choose
+from pyweb_tensor._src.backends.webgpu.codegen.schedule import (
+    Draft,
+    FlashAttention,
+    Schedule,
+    Tiles,
+    choose,
+)
 from pyweb_tensor._src.backends.webgpu.queue import Watch
 from pyweb_tensor._src.backends.webgpu.revising import Reviser
 from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.compiler.ir import Kernel, reductions
 
-RUNS_BEFORE_REPLACING = 3
+RUNS_BEFORE_REPLACING = 3  # Of a plan.
+MAX_SHARED_RUNS = 16  # Of a draft in any plans, as a program whose shapes change repeats none.
 MAX_UNATTENDED_RUNS = 16  # With no turn of the event loop, in which the replacing could go on.
 MAX_WAITING = 64
 
-Kind: TypeAlias = tuple[str, Tiles]  # A draft's shader, and the tiles that it stands for.
+Kind: TypeAlias = tuple[str, Schedule]  # A draft's shader, and the schedule that it stands for.
 
 
-def draft_of(reviser: Reviser, kernel: Kernel, capacities: tuple[int, ...], tiles: Tiles) -> Launch:
+def draft_of(
+    reviser: Reviser, kernel: Kernel, capacities: tuple[int, ...], schedule: Schedule
+) -> Launch | None:
+    """None if the schedule has no draft."""
+    if isinstance(schedule, FlashAttention) and schedule.unrolled:
+        return reviser.describe(kernel, capacities, schedule._replace(unrolled=False))
+    if not isinstance(schedule, Tiles) or kernel.code[reductions(kernel.code)[0]].dtype.kind != "f":
+        return None
     launch = reviser.describe(kernel, capacities, Draft())
-    share_bits = (tiles.depth // tiles.slices).bit_length() - 1
-    return launch._replace(params=[*launch.params, tiles.slices, share_bits])
+    share_bits = (schedule.depth // schedule.slices).bit_length() - 1
+    return launch._replace(params=[*launch.params, schedule.slices, share_bits])
 
 
 class Drafts:
@@ -34,7 +48,7 @@ class Drafts:
         self._waiting: dict[Watch, dict[int, Kind]] = {}  # The drafts of each, by kernel.
         self._due: dict[Watch, None] = {}
         self._runs: Counter[Kind] = Counter()
-        self._compiled: set[Kind] = set()  # As tiles.
+        self._compiled: set[Kind] = set()  # In full.
         self._unattended = 0
         self._task: asyncio.Future[None] | None = None
 
@@ -42,17 +56,16 @@ class Drafts:
         """The drafts that a new plan is to start with, by kernel."""
         drafts, kinds = {}, {}
         for at, kernel in watch.products.items():
-            tiles = choose(kernel, subgroups=False)
-            is_float = kernel.code[reductions(kernel.code)[0]].dtype.kind == "f"
-            if isinstance(tiles, Tiles) and is_float and watch.schedules[at] is None:
-                draft = draft_of(self._reviser, kernel, watch.capacities, tiles)
-                if (
-                    draft.source,
-                    tiles,
-                ) not in self._compiled and draft.work.amount < work.MAX_WORK:
-                    drafts[at], kinds[at] = draft, (draft.source, tiles)
+            if watch.schedules[at]:
+                continue
+            schedule = choose(kernel, subgroups=False)
+            draft = draft_of(self._reviser, kernel, watch.capacities, schedule)
+            is_short = draft and draft.work.amount < work.MAX_WORK
+            if draft and is_short and (kind := (draft.source, schedule)) not in self._compiled:
+                drafts[at], kinds[at] = draft, kind
         # One shader is a short wait, and a product by itself is often there to be timed.
-        if len({*kinds.values()}) < 2 or len(self._waiting) >= MAX_WAITING:
+        least = 1 if self._waiting else 2
+        if len({*kinds.values()}) < least or len(self._waiting) >= MAX_WAITING:
             self._compiled.update(kinds.values())
             return {}
         self._waiting[watch] = kinds
@@ -60,22 +73,22 @@ class Drafts:
         return drafts
 
     def note_run(self, watch: Watch) -> None:
-        """Runs count by shader, since a program whose shapes keep changing repeats no plan."""
         kinds = {*self._waiting[watch].values()}
         self._runs.update(kinds)
         self._unattended += 1
         if self._unattended == 1:
             asyncio.get_event_loop().call_soon(self._attend)
+        shared_runs = max(map(self._runs.__getitem__, kinds))
         if self._unattended >= MAX_UNATTENDED_RUNS:
             self.replace_now()
-        elif max(map(self._runs.__getitem__, kinds)) >= RUNS_BEFORE_REPLACING:
+        elif watch.runs >= RUNS_BEFORE_REPLACING or shared_runs >= MAX_SHARED_RUNS:
             self._start([watch])
 
     def replace_now(self) -> None:
         """The next plan to run then waits for the shaders."""
         self._unattended = 0
         for watch, kinds in list(self._waiting.items()):
-            self._replace(watch, {at: self._tiled(watch, at) for at in kinds})
+            self._replace(watch, {at: self._full(watch, at) for at in kinds})
 
     async def finish(self, watches: list[Watch] | None = None) -> None:
         """Wait until these plans, or all, have no drafts."""
@@ -99,7 +112,7 @@ class Drafts:
             for watch, launches in found.items():
                 for at in self._waiting.get(watch, ()):
                     async with reviser.piece():
-                        launch = launches[at] = self._tiled(watch, at)
+                        launch = launches[at] = self._full(watch, at)
                         if launch.source not in compiling:
                             compiling[launch.source] = asyncio.ensure_future(
                                 reviser.compile(launch)
@@ -109,7 +122,7 @@ class Drafts:
                 if watch.has_drafts and not reviser.backend.lost:
                     self._replace(watch, launches)
 
-    def _tiled(self, watch: Watch, at: int) -> Launch:
+    def _full(self, watch: Watch, at: int) -> Launch:
         return self._reviser.describe(watch.products[at], watch.capacities, None)
 
     def _replace(self, watch: Watch, launches: dict[int, Launch]) -> None:

@@ -82,6 +82,7 @@ class Watch:
         self.schedules: dict[int, Schedule | None] = dict.fromkeys(products)
         self.launches: list[list[Launch]] = []  # Of each of the plan's kernels.
         self.fixed: Mapping[int, int] = {}  # The values that are baked in.
+        self.revised: Executable | None = None  # What runs in place of the first executable.
         self.has_drafts = False
         self.runs = 0
 

@@ -11,11 +11,12 @@ from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Schedule
-from pyweb_tensor._src.backends.webgpu.queue import Executable, Queue, Watch
+from pyweb_tensor._src.backends.webgpu.queue import Queue, Watch
 from pyweb_tensor._src.compiler.ir import Kernel
 
 REST = 3  # After a piece of work, the program has this many times as long to itself.
 MAX_REST_SECONDS = 0.1
+IDLE_SECONDS = 0.5  # With no submit for so long, the program needs no rests.
 MIN_WORK_SECONDS = 0.002  # Timers are too coarse to rest after less.
 
 
@@ -41,7 +42,8 @@ class Reviser:
         self.stopwatch: Stopwatch = queue.driver.stopwatch()
         self.waiters = 0  # While the program waits for the work, there is nothing to rest for.
         self._queue = queue
-        self._seen, self._worked = queue.count, 0.0  # At the last rest, and since.
+        self._worked = 0.0  # Since the last rest.
+        self._submits, self._last_busy = 0, 0.0  # The program's, and when they were seen to rise.
 
     def describe(
         self, kernel: Kernel, capacities: tuple[int, ...], schedule: Schedule | None
@@ -60,9 +62,11 @@ class Reviser:
         yield
         self._worked += perf_counter() - start
         if self._worked > MIN_WORK_SECONDS and browser.IN_PYODIDE:
-            is_busy = self._queue.count > self._seen and not self.waiters
+            if self._queue.count > self._submits:
+                self._submits, self._last_busy = self._queue.count, start
+            is_busy = start - self._last_busy < IDLE_SECONDS and not self.waiters
             rest = min(REST * self._worked, MAX_REST_SECONDS) if is_busy else 0
-            self._seen, self._worked = self._queue.count, 0.0
+            self._worked = 0.0
             await asyncio.sleep(rest)
 
     def revise(self, watch: Watch, launches: Mapping[int, Launch]) -> None:
@@ -70,15 +74,5 @@ class Reviser:
         with lock:
             for at, launch in launches.items():
                 watch.launches[at] = [launch]
-            plans = self.backend.plans
-            for key, cached in list(plans.items()):
-                old = getattr(cached, "executable", cached)
-                if not (isinstance(old, Executable) and old.watch is watch) or key not in plans:
-                    continue
-                new = self._queue.link([one for group in watch.launches for one in group])
-                if old.versions:
-                    del plans[key]
-                elif cached is old:
-                    plans[key] = self.backend.bake(new._replace(watch=watch), watch.fixed)
-                else:
-                    cached.executable = new._replace(watch=watch)
+            linked = self._queue.link([one for group in watch.launches for one in group])
+            watch.revised = self.backend.bake(linked, watch.fixed)
