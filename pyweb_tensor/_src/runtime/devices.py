@@ -74,7 +74,8 @@ class Devices:
     @property
     def is_free_choice(self) -> bool:
         """Whether the default device is the library's choice, and so need not get tiny work."""
-        return not self.wanted and not (self.default and self.default.kind in self.named)
+        is_named = self.default.kind in self.named if self.default else bool(self.named)
+        return not (self.wanted or is_named)
 
     def request_early(self) -> None:
         """Start asking the browser for its GPU, so that it may be there by the first read."""
