@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from operator import attrgetter
 from types import FrameType
 from typing import Any
 
@@ -21,11 +22,14 @@ from pyweb_tensor._src.runtime.trace import trace
 
 MAX_DEPTH = 200
 EARLY = 0.7  # From this share of that depth on, a chain is cut where that suits its loop.
+LATE = 0.9  # And from this one on, at any write.
 # Pending nodes keep their inputs alive, so the limit drops while memory in use is growing.
 MAX_DEPTH_UNDER_PRESSURE = 16
 PRESSURE_BYTES = 256 * MIB
 MAX_UNREAD = 4096  # After so many, the list of unread nodes is rid of those that are done.
 EAGER_DEPTH = MAX_DEPTH + 1  # Any op on a node this deep is flushed at once.
+
+_depth = attrgetter("depth")
 
 
 class Backlog:
@@ -37,6 +41,7 @@ class Backlog:
         # Once `list_unread` is called, the nodes that tensors have got and that may be pending.
         self.unread: list[weakref.ref[Node]] | None = None
         self._settled_bytes = 0
+        self._may_be_stale = False  # Whether a read may have left stale depths.
         # The op and the call stack at which a chain was last cut, unless a read has come since.
         self._last_cut: tuple[Any, list[int]] | None = None
 
@@ -45,6 +50,10 @@ class Backlog:
             from pyweb_tensor._src.graph.freeing import end_chain  # Late: few programs get here.
 
             return end_chain(node)
+        if self._may_be_stale:
+            self._may_be_stale = _correct_depths(node)  # If it had to, there may be more.
+            if node.depth <= self.max_depth:
+                return self.review(node) if notes.has_news else None
         is_due = node.depth >= MAX_DEPTH or self.max_depth == MAX_DEPTH_UNDER_PRESSURE
         if is_due or self._suits_a_cut(node):
             self._last_cut = node.op, _call_stack()
@@ -65,7 +74,8 @@ class Backlog:
         if self._last_cut is None:
             return node.op is UPDATE
         op, stack = self._last_cut
-        return node.op is op and stack == _call_stack()
+        is_last_chance = node.op is UPDATE and node.depth >= LATE * MAX_DEPTH
+        return is_last_chance or (node.op is op and stack == _call_stack())
 
     def start(self, roots: list[Node]) -> None:
         """Flush nodes that are going to be needed soon."""
@@ -99,7 +109,7 @@ class Backlog:
                 pinned.publish()
 
     def note_flush(self) -> None:
-        notes.snapshot_bytes, self._last_cut = 0, None
+        notes.snapshot_bytes, self._last_cut, self._may_be_stale = 0, None, True
         if not 0 <= counters.live_bytes - self._settled_bytes <= PRESSURE_BYTES:
             self._check_pressure()
 
@@ -152,6 +162,21 @@ class Backlog:
             self.max_depth = int(EARLY * MAX_DEPTH)
             notes.snapshot_bytes = 0
             self._settled_bytes = counters.live_bytes
+
+
+def _correct_depths(latest: Node) -> bool:
+    """A node that a read left pending still counts the ops under it that have been computed.
+
+    Each read would then move the places where a loop is cut. Returns whether any were wrong.
+    """
+    node = latest
+    while node.srcs and (deepest := max(node.srcs, key=_depth)).depth >= node.depth - 1:
+        node = deepest
+    if not node.srcs:
+        return False
+    for node in sorted(trace([latest])[0], key=lambda node: node.serial):
+        node.depth = min(node.depth, 1 + max(map(_depth, node.srcs), default=node.depth))
+    return True
 
 
 def _call_stack() -> list[int]:

@@ -23,6 +23,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.primitives.movement import BUFFER
 from pyweb_tensor._src.graph.symbolic import SymbolicScalar
 from pyweb_tensor._src.graph.view import View, dense
+from pyweb_tensor._src.runtime.backlog import EAGER_DEPTH
 from pyweb_tensor._src.tensor import advanced_indexing
 from pyweb_tensor._src.tensor.handle import (
     Handle,
@@ -35,7 +36,7 @@ from pyweb_tensor._src.tensor.handle import (
     write,
 )
 from pyweb_tensor._src.tensor.interop import has_own_behaviour
-from pyweb_tensor._src.tensor.typing import ORDINARY
+from pyweb_tensor._src.tensor.typing import NUMBERS, ORDINARY
 
 _ARITHMETIC = "add and floordiv lshift mod mul or pow rshift sub truediv xor"
 _OTHERS = "abs eq ge gt invert le lt ne neg pos"
@@ -193,15 +194,17 @@ def is_masked(x: Any) -> bool:
 
 def _parts(handle: Handle, items: tuple[Any, ...]) -> tuple[View, tuple[int, ...], Node] | None:
     """For a key with one mask on the device: the view that it selects from, and both flattened."""
-    masks = [*filter(advanced_indexing.is_array, items)]
-    if len(masks) != 1 or not isinstance(mask := masks[0], Node) or mask.dtype.kind != "b":
+    masks = [item for item in items if type(item) is Node or type(item) is np.ndarray]
+    if len(masks) != 1 or type(mask := masks[0]) is not Node or mask.dtype.kind != "b":
         return None
-    view, [(_, axes)], rest, at = advanced_indexing.select(layout_of(handle), items)
-    target = view.permute([*rest[:at], *axes, *rest[at:]])
-    if not (mask.shape and mask.size and prod(target.shape)):
+    target, at, rank = layout_of(handle), 0, len(mask.shape)
+    if len(items) > 1 or not rank or type(target) is not View or target.shape[:rank] != mask.shape:
+        view, [(_, axes)], rest, at = advanced_indexing.select(target, items)
+        target = view.permute([*rest[:at], *axes, *rest[at:]])
+    if not rank or 0 in mask.shape or 0 in target.shape:
         return None
-    before, after = target.shape[:at], target.shape[at + len(axes) :]
-    return target, (*before, mask.size, *after), views.reshape(mask, (mask.size, *[1] * len(after)))
+    before, size, after = target.shape[:at], prod(mask.shape), target.shape[at + rank :]
+    return target, (*before, size, *after), views.reshape(mask, (size, *[1] * len(after)))
 
 
 def read(tensor: Any, items: tuple[Any, ...]) -> Any:
@@ -209,18 +212,19 @@ def read(tensor: Any, items: tuple[Any, ...]) -> Any:
     if (parts := _parts(tensor, items)) is None:
         return None
     target, shape, mask = parts
-    if not (is_recording() or _is_worth_deferring(tensor, prod(shape))):
+    if not (is_recording() or _is_worth_deferring(tensor, mask, prod(shape))):
         return None
-    if gather.known(next(filter(advanced_indexing.is_array, items))) is not None:
+    if gather.known(mask) is not None:
         return None
     values = _guarded(mask, views.reshape(seen_through(tensor, target), shape))
     return _masked(tensor._wrap(views.copy(values)), mask)
 
 
-def _is_worth_deferring(tensor: Any, size: int) -> bool:
+def _is_worth_deferring(tensor: Any, mask: Node, size: int) -> bool:
     """Outside a recording. PyTorch's tensors have a place and a graph that others can inspect."""
     is_array = tensor._dialect is None or hasattr(tensor, "_spelling")
-    return is_array and size <= MAX_SIZE and tape_of(tensor) is None
+    is_pinned = mask.depth >= EAGER_DEPTH  # Other code may change it.
+    return is_array and not is_pinned and size <= MAX_SIZE and tape_of(tensor) is None
 
 
 def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
@@ -230,7 +234,9 @@ def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
     target, shape, mask = parts
     new = node_of(_selection(value).full)
     sizes = zip(reversed(new.shape), reversed(shape), strict=False)
-    fits = len(new.shape) <= len(shape) and all(size in (1, room) for size, room in sizes)
+    fits = new.shape == shape or (
+        len(new.shape) <= len(shape) and all(size in (1, room) for size, room in sizes)
+    )
     if not (fits and are_same(mask, _selection(value).mask)):
         return False
     old = views.reshape(views.view_of(owner_of(tensor)._node, target), shape)
@@ -276,29 +282,31 @@ def _works_at_full_length(
     is_power = "pow" in name and all(x.full.dtype.kind in "biu" for x in selections)
     if is_power and (name == "__rpow__" or not isinstance(given[-1], int | float)):
         return False  # It could fail on an element that is left out.
-    if not all(_fits(x, first.mask) for x in given):
-        return False
-    if first.is_recorded:
+    if not first.is_recorded and not _TRAPS.isdisjoint(np.geterr().values()):
+        return False  # An element that is left out must not raise.
+    shapes = set()
+    for x in given:
+        if type(x) in NUMBERS:
+            continue
+        if is_masked(x):
+            selection = _selection(x)
+            if selection is not first and not are_same(selection.mask, first.mask):
+                return False
+            if selection.ops >= MAX_OPS and not selection.is_recorded:
+                return False
+            shapes.add(selection.full.shape)
+        elif isinstance(x, Handle) and tape_of(x) and not first.is_recorded:
+            return False
+        elif type(x) is np.ndarray or isinstance(x, Handle):
+            # It has to mean the same beside the full length as beside the selected part.
+            shapes.add(shape := x.shape)  # type: ignore[union-attr]
+            if len(shape) > first.after and shape[-1 - first.after] != 1:
+                return False
+        elif type(x) in (list, tuple, range) or has_own_behaviour(x) or np.ndim(x):
+            return False
+    if first.is_recorded or len(shapes) == 1:
         return True
-    others = [x for x in given if isinstance(x, Handle | np.ndarray) and not is_masked(x)]
-    shapes = [x.full.shape for x in selections] + [x.shape for x in others]  # type: ignore[union-attr]
-    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
-    return (
-        _TRAPS.isdisjoint(np.geterr().values())  # An element that is left out must not raise.
-        and all(x.ops < MAX_OPS for x in selections)
-        and not any(isinstance(x, Handle) and tape_of(x) for x in others)
-        and prod(map(max, columns)) <= MAX_SIZE
-    )
-
-
-def _fits(x: Any, mask: Node) -> bool:
-    """Whether an operand means the same beside the full length as beside the selected part."""
-    if is_masked(x):
-        return are_same(_selection(x).mask, mask)
-    if type(x) is np.ndarray or isinstance(x, Handle):
-        shape = x.shape  # type: ignore[union-attr]
-        return len(shape) < len(mask.shape) or shape[-len(mask.shape)] == 1
-    return type(x) not in (list, tuple, range) and not has_own_behaviour(x) and not np.ndim(x)
+    return prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1))) <= MAX_SIZE
 
 
 def reduction(function: Callable[..., Any], x: Any, /, *args: Any, **options: Any) -> Any:
