@@ -4,8 +4,8 @@ import { promptChromium } from "./gpu.mjs";
 
 const HEADROOM = 1.15;
 const WARM_UP_BATCHES = 3;
-const TIMED_BATCHES = 5;
-const PATIENCE_BATCHES = 12;
+const TIMED_BATCHES = 3;
+const PATIENCE_BATCHES = 10;
 
 /** Runs batches of launches, each ended by one wait. */
 export class Batches {

@@ -12,9 +12,9 @@ from benchmarks.workers.tasks import Timer
 # Aim a little over the minimum, so that jitter does not spoil batches.
 HEADROOM = 1.15
 WARM_UP_BATCHES = 3
-TIMED_BATCHES = 5
+TIMED_BATCHES = 3
 # Slow work gets fewer batches: no new one starts after the time of this many.
-PATIENCE_BATCHES = 12
+PATIENCE_BATCHES = 10
 
 
 async def nothing() -> None:
