@@ -6,6 +6,7 @@ const HEADROOM = 1.15;
 const WARM_UP_BATCHES = 3;
 const TIMED_BATCHES = 3;
 const PATIENCE_BATCHES = 10;
+const SLOW_MS = 500;
 
 /** Runs batches of launches, each ended by one wait. */
 export class Batches {
@@ -48,14 +49,16 @@ export class Batches {
   async #take(batches) {
     const found = [];
     let spent = 0;
-    while (found.length < batches && spent < PATIENCE_BATCHES * this.#leastMs) {
-      const count = this.#count;
-      const elapsed = await this.run(count);
-      this.#count = Math.ceil((count * HEADROOM * this.#leastMs) / Math.max(elapsed, 0.01));
-      if (elapsed >= this.#leastMs) {
-        found.push(elapsed / count);
-        spent += elapsed;
+    while (found.length < batches) {
+      const elapsed = await this.run(this.#count);
+      if (elapsed < this.#leastMs) {
+        this.#count = Math.ceil((this.#count * HEADROOM * this.#leastMs) / Math.max(elapsed, 0.01));
+        continue;
       }
+      found.push(elapsed / this.#count);
+      spent += elapsed;
+      const isLong = spent > PATIENCE_BATCHES * this.#leastMs;
+      if (elapsed / this.#count > SLOW_MS || (isLong && found.length > 1)) break;
     }
     return found;
   }

@@ -13,8 +13,9 @@ from benchmarks.workers.tasks import Timer
 HEADROOM = 1.15
 WARM_UP_BATCHES = 3
 TIMED_BATCHES = 3
-# Slow work gets fewer batches: no new one starts after the time of this many.
+# Slow work gets fewer batches: two, once they have lasted as long as this many should,
 PATIENCE_BATCHES = 10
+SLOW_MS = 500  # and one, if a launch takes this long.
 
 
 async def nothing() -> None:
@@ -62,13 +63,17 @@ class Batches:
     async def _take(self, batches: int) -> list[float]:
         """Milliseconds a launch, in each batch. One that is too short only sets the next's size."""
         found: list[float] = []
-        spent = 0.0
-        while len(found) < batches and spent < PATIENCE_BATCHES * self._least_ms:
-            elapsed = await self.run(count := self._count)
-            self._count = math.ceil(count * HEADROOM * self._least_ms / max(elapsed, 0.01))
-            if elapsed >= self._least_ms:
-                found.append(elapsed / count)
-                spent += elapsed
+        while len(found) < batches:
+            elapsed = await self.run(self._count)
+            if elapsed < self._least_ms:
+                self._count = math.ceil(
+                    self._count * HEADROOM * self._least_ms / max(elapsed, 0.01)
+                )
+                continue
+            found.append(elapsed / self._count)
+            is_long = sum(found) * self._count > PATIENCE_BATCHES * self._least_ms
+            if found[-1] > SLOW_MS or (is_long and len(found) > 1):
+                break
         return found
 
 
