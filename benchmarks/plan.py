@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 from benchmarks import data, rows
 from benchmarks.inference import Inference
 from benchmarks.protocol import Job, RowSpec
 from benchmarks.results import (
+    COMPILED,
     COPY,
     CUDA,
     ONE_CORE,
@@ -21,6 +23,14 @@ from benchmarks.work import FLOAT_BYTES
 
 # These get ready sooner than pyweb_tensor, which tunes, so a worker of theirs takes twice the rows.
 QUICK = ("jax", "tfjs", "ort", CUDA)
+
+
+class Stage(Enum):
+    """Tuning times kernels, so workers that tune get ready beside those that leave the GPU idle."""
+
+    KERNELS = auto()  # Beside the workers that use no GPU, and the references.
+    REST = auto()
+    NETWORKS = auto()  # Beside those that wait for a cold start.
 
 
 @dataclass(frozen=True)
@@ -40,42 +50,46 @@ class Settings:
 
 
 def rounds(settings: Settings, inputs: Path) -> list[list[Job]]:
-    """The jobs that run side by side. Those of models come last, as their files take a while."""
-    jobs = [
-        _job(settings, inputs, library, tasks, wheel)
-        for library in TITLES
-        if family(library) in (*settings.libraries, COPY)
-        for tasks in _shares(settings, library)
-        for wheel in _wheels(settings, library)
-    ]
-    jobs.sort(
-        key=lambda job: (
-            job["cold"],
-            any(row["graph"] for row in job["rows"].values()),
-            job["library"] not in ONE_CORE,
-            family(job["library"]) == OURS,
-        )
-    )
-    count = math.ceil(len(jobs) / settings.jobs)
-    return [jobs[len(jobs) * at // count : len(jobs) * (at + 1) // count] for at in range(count)]
+    """The jobs that run side by side."""
+    found = []
+    for stage in Stage:
+        jobs = [
+            _job(settings, inputs, library, tasks, wheel)
+            for library in TITLES
+            if family(library) in (*settings.libraries, COPY)
+            for tasks in _shares(settings, library, stage)
+            for wheel in _wheels(settings, library)
+        ]
+        count = math.ceil(len(jobs) / settings.jobs)
+        found += [jobs[start::count] for start in range(count)]
+    return found
 
 
-def _shares(settings: Settings, library: str) -> Iterator[list[str]]:
+def _stage(library: str, task: str) -> Stage:
+    group = rows.group_of(task)
+    tunes = group.is_tuned and library in (OURS, COMPILED)
+    if group.is_cold or (tunes and group.needs):
+        return Stage.NETWORKS
+    return Stage.KERNELS if tunes or library in ONE_CORE else Stage.REST
+
+
+def _shares(settings: Settings, library: str, stage: Stage) -> Iterator[list[str]]:
     """The library's tasks, cut into shares that each take about as long to prepare."""
     share: list[str] = []
     load = 0.0
     for task in settings.tasks:
         group = rows.group_of(task)
-        if library not in rows.libraries_of(task):
+        if library not in rows.libraries_of(task) or _stage(library, task) != stage:
             continue
         if group.is_cold:
             yield [task]
             continue
-        share.append(task)
-        load += 1 / group.per_worker / (2 if library in QUICK else 1)
-        if round(load, 6) >= 1:
+        weight = 1 / group.per_worker / (2 if library in QUICK else 1)
+        if round(load + weight, 6) > 1:
             yield share
             share, load = [], 0
+        share.append(task)
+        load += weight
     if share:
         yield share
 

@@ -9,7 +9,7 @@ PEERS = ("jax", "tfjs", ORT)
 # A library that is set up in another way has its name, a hyphen and the way.
 COMPILED, CANVAS, AUTO, STARTUP = "ours-compiled", "ours-canvas", "ours-auto", "ours-startup"
 WASM, THREADS, OUR_CPU, TFJS_WASM = "ours-wasm", "ours-threads", "ours-cpu", "tfjs-wasm"
-# These use one core and no GPU, so they are timed beside the rest.
+# These use one core and no GPU, so they are timed side by side.
 ONE_CORE = (NUMPY, WASM, OUR_CPU, TFJS_WASM)
 TITLES = {
     OURS: "pyweb_tensor",

@@ -208,6 +208,7 @@ class Group:
     Attributes:
         per_worker: How many of its rows pyweb_tensor prepares in about ten seconds.
         batch_scale: The length of its batches, over the usual.
+        is_tuned: Its time is mostly in products, whose tiles pyweb_tensor tunes.
         is_cold: Each row is run once, in a browser that has compiled nothing.
         needs: The Python packages that its references need.
     """
@@ -217,6 +218,7 @@ class Group:
     libraries: tuple[str, ...] = (OURS,)
     per_worker: int = 10
     batch_scale: float = 1
+    is_tuned: bool = False
     is_cold: bool = False
     needs: tuple[str, ...] = ()
 
@@ -224,8 +226,8 @@ class Group:
 EVERY_GPU = (OURS, *PEERS, CUDA)
 TORCH, EXPORTERS = ("torch",), ("torch", "transformers", "onnx", "onnxruntime")
 GROUPS = {
-    "peer": Group("Against the peers", peer_rows, EVERY_GPU),
-    "shapes": Group("More shapes", shape_rows, EVERY_GPU),
+    "peer": Group("Against the peers", peer_rows, EVERY_GPU, is_tuned=True),
+    "shapes": Group("More shapes", shape_rows, EVERY_GPU, is_tuned=True),
     "numeric": Group(
         "Sorts, scans, transforms, solvers and random numbers",
         numeric_rows,
@@ -233,8 +235,10 @@ GROUPS = {
         per_worker=7,
     ),
     "memory": Group("Working memory", memory_rows, per_worker=8),
-    "dtypes": Group("The cost of 64 bits", dtype_rows, per_worker=15, batch_scale=0.5),
-    "blas": Group("BLAS", blas_rows),
+    "dtypes": Group(
+        "The cost of 64 bits", dtype_rows, per_worker=15, is_tuned=True, batch_scale=0.5
+    ),
+    "blas": Group("BLAS", blas_rows, is_tuned=True),
     "kernels": Group("Python kernels, and the same in WGSL", kernels.kernel_rows, per_worker=20),
     "loops": Group("Loops", transforms.loop_rows),
     "vmap": Group("Per-sample gradients", transforms.gradient_rows, (OURS, "jax")),
@@ -245,13 +249,19 @@ GROUPS = {
     ),
     "scaling": Group("Scaling", scaling_rows, per_worker=1),
     "training": Group(
-        "A training step", training_rows, (OURS, "jax", "tfjs", CUDA), per_worker=2, needs=TORCH
+        "A training step",
+        training_rows,
+        (OURS, "jax", "tfjs", CUDA),
+        per_worker=2,
+        is_tuned=True,
+        needs=TORCH,
     ),
     "programs": Group(
         "A step of a PyTorch program",
         unchanged.training_rows,
         (OURS, COMPILED, CUDA, WASM, OUR_CPU),
         per_worker=2,
+        is_tuned=True,
         batch_scale=2,
         needs=TORCH,
     ),
@@ -272,14 +282,16 @@ GROUPS = {
         "Single calls",
         unchanged.call_rows,
         (OURS, CUDA),
-        per_worker=45,
+        per_worker=44,
         batch_scale=0.25,
         needs=TORCH,
     ),
     "wasm": Group("WebAssembly, on one thread", wasm_rows, (WASM, TFJS_WASM, NUMPY)),
     "threads": Group("WebAssembly, on threads", thread_rows, (THREADS,)),
     "copy": Group("Copy bandwidth", copy_rows, (COPY,)),
-    "models": Group("Models", model_rows, (OURS, "jax", ORT, CUDA), per_worker=2, needs=EXPORTERS),
+    "models": Group(
+        "Models", model_rows, (OURS, "jax", ORT, CUDA), per_worker=2, is_tuned=True, needs=EXPORTERS
+    ),
     "first-results": Group(
         "A model's first result", _first(model_rows), (OURS, ORT), is_cold=True, needs=EXPORTERS
     ),

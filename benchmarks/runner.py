@@ -87,15 +87,11 @@ def _run_round(workers: list[Worker], references: References, run: Run) -> None:
             wait(references.values())
             ready = time.perf_counter() - start
             _say(f"All {len(workers)} workers and the references are ready after {ready:.1f} s")
-            aside = [worker for worker in workers if worker.job["library"] in ONE_CORE]
-            measuring = [threads.submit(measure, worker) for worker in aside]
+            one_core = [worker for worker in workers if worker.job["library"] in ONE_CORE]
+            list(threads.map(measure, one_core))
             for worker in workers:
-                if worker.job["cold"]:  # Compiling takes every core.
-                    wait(measuring)
-                if worker not in aside:
+                if worker not in one_core:
                     measure(worker)
-            for future in measuring:
-                future.result()
         finally:
             list(threads.map(Worker.close, workers))
     _say(f"The round took {time.perf_counter() - start:.1f} s")

@@ -102,7 +102,7 @@ async function prepare(ort, { model, capture = false, layout }, row, inputs) {
       if (row.transfer === "upload") return [name, new ort.Tensor(values, shape)];
       const buffer = createStorage(device, values.length);
       device.queue.writeBuffer(buffer, 0, inDtype(row, values).buffer);
-      const dataType = row.dtype === "token" ? "int32" : row.dtype;
+      const dataType = { token: "int32", complex64: "float32" }[row.dtype] ?? row.dtype;
       return [name, ort.Tensor.fromGpuBuffer(buffer, { dataType, dims: shape })];
     }),
   );
