@@ -1,9 +1,6 @@
-"""Times one call on one side, and compares the results of two sides."""
+"""Sets up one call for one side to time, and compares the results of two sides."""
 
-import contextlib
 import functools
-import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +11,6 @@ from benchmarks.calls.inputs import INPUTS, make_input
 from benchmarks.calls.table import Call
 
 SAMPLES = 24
-MAX_BATCH = 1000
-MIN_WAITS = 10  # A batch lasts as long as so many waits,
-MAX_STRETCH = 4  # unless that is over so many times what was asked for.
-HEADROOM = 1.3
 
 
 @dataclass(frozen=True)
@@ -107,36 +100,3 @@ def agree(call: Call, got: list[list[float]], expected: list[list[float]]) -> bo
         a[0] == b[0] and np.abs(np.subtract(a, b)).max() <= tolerance * np.abs(b[1:]).max()
         for a, b in zip(got, expected, strict=True)
     )
-
-
-def time_call(
-    call: Call,
-    size: str,
-    library: Library,
-    batch_ms: float = 10,
-    batches: int = 3,
-    exclusive: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
-) -> tuple[float, list[list[float]]]:
-    """Milliseconds a call, in the best of a few batches that each end in a wait, and a sample.
-
-    `exclusive` is entered around the timed part, for a card that others use too.
-    """
-    launch = prepare(call, size, library)
-    sample = sample_of(call, [library.download(x) for x in launch()])
-
-    def run_batch(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            launch()
-        library.wait()
-        return (time.perf_counter() - start) * 1000 / count
-
-    run_batch(1)
-    with exclusive():
-        count, ms = 1, run_batch(1)
-        # A batch has to be long beside its one wait, which takes at most as long as a lone call.
-        enough = max(batch_ms, min(MIN_WAITS * ms, MAX_STRETCH * batch_ms))
-        while count * ms < enough and count < MAX_BATCH:
-            count = min(MAX_BATCH, math.ceil(HEADROOM * enough / max(ms, 1e-3)))
-            ms = run_batch(count)
-        return min([ms, *(run_batch(count) for _ in range(batches - 1))]), sample

@@ -244,11 +244,21 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 @custom_gradient(gradients.slogdet)
 def _slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     fraction, power = map(node_of, in_enough_precision(_determinant, a))
-    size = node_of(abs(wrap(fraction)))
+    return wrap(_direction(fraction)), wrap(_log_size(fraction, power))
+
+
+@composite(1)
+def _direction(x: Node) -> Node:
+    size = abs(x)
     is_infinite = size.apply(ops.ISINF)
-    direction = where(is_infinite, where(real(fraction) < 0, -1, 1), fraction)
-    sign = direction / where(is_infinite | size.equals(0), 1, size)
-    return wrap(sign), wrap(size.apply(ops.LOG) + cast(power, size.dtype) * log(2))
+    direction = where(is_infinite, where(real(x) < 0, -1, 1), x)
+    return direction / where(is_infinite | size.equals(0), 1, size)
+
+
+@composite(2)
+def _log_size(fraction: Node, power: Node) -> Node:
+    size = abs(fraction)
+    return size.apply(ops.LOG) + cast(power, size.dtype) * log(2)
 
 
 def _determinant(matrix: Tensor) -> tuple[Results, Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype, defaults, float64, int64, working
+from pyweb_tensor._src.graph.functions.sorting import argsort
 from pyweb_tensor._src.graph.node import Node, cast, regardless_of
 from pyweb_tensor._src.graph.shapes import as_shape, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node_of, to_node
@@ -206,7 +207,7 @@ def multinomial(
         if count == 1:
             drawn = speeds.argmax(-1, keepdims=True)
         else:
-            drawn = pw.argsort(-speeds, axis=-1, stable=True)[..., :count]
+            drawn = wrap(argsort(node_of(speeds), True, count))
     faults = ~((weights >= 0) & (weights < pw.inf) & (weights.max(-1, keepdims=True) > 0))
     message = "multinomial: a weight is negative or not finite, or none in a row is above 0"
     return _result(unless(faults, cast(node_of(drawn), int64), message), input, out=out)

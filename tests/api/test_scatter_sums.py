@@ -33,9 +33,38 @@ def test_small_values_beside_a_large_one_are_kept():
     assert total == pytest.approx(math.fsum(values), rel=3e-7)
 
 
-def test_infinities_nans_and_zeros_add_as_in_numpy():
+def special_triples(copies):
     specials = np.float32([np.inf, -np.inf, np.nan, 0.0, -0.0, 1.5, -1.5, 3e38])
-    base, first, second = (x.ravel() for x in np.meshgrid(specials[:7], specials, specials))
+    return (np.tile(x.ravel(), copies) for x in np.meshgrid(specials[:7], specials, specials))
+
+
+@pytest.mark.parametrize("copies", [1, 2], ids=["few", "many"])
+@pytest.mark.parametrize("name", ["maximum", "minimum"])
+def test_extremes_keep_nans_and_infinities(name, copies):
+    base, first, second = special_triples(copies)
+    x, combine = pw.tensor(np.append(base, np.float32(7))), getattr(np, name)
+    indices = np.tile(np.arange(base.size, dtype=np.int32), 2)
+    getattr(pw, name).at(x, pw.tensor(indices), pw.tensor(np.concatenate([first, second])))
+    np.testing.assert_array_equal(x.numpy(), [*combine(base, combine(first, second)), 7])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+@pytest.mark.parametrize("count", [1, 1022, 1025])
+def test_rows_of_any_dtype_and_count(dtype, count):
+    rng = np.random.default_rng(0)
+    indices = rng.geometric(0.3, count).astype(np.int32) % 20
+    base, values = (rng.integers(-9, 9, (n, 11)).astype(dtype) for n in (20, count))
+    before = pw.stats().dispatches
+    found = added_at(base, indices, values)
+    if pw.default_device().kind == "webgpu" and count < 1025:
+        assert pw.stats().dispatches - before <= 2
+    np.add.at(base, indices, values)
+    np.testing.assert_array_equal(found, base)
+
+
+@pytest.mark.parametrize("copies", [1, 2], ids=["few", "many"])
+def test_infinities_nans_and_zeros_add_as_in_numpy(copies):
+    base, first, second = special_triples(copies)
     indices = np.tile(np.arange(base.size, dtype=np.int32), 2)
     found = added_at(base, indices, np.concatenate([first, second]))
     with np.errstate(all="ignore"):

@@ -17,7 +17,9 @@ def test_call_agrees_with_its_peer(code):
     if call.library == "torch":
         ours = dataclasses.replace(ours, upload=ours.module.tensor)
         peer = dataclasses.replace(peer, module=torch, upload=torch.tensor)
-    (ms, got), (_, expected) = (timing.time_call(call, "small", x, 0, 1) for x in (ours, peer))
-    assert ms > 0
+    got, expected = (
+        timing.sample_of(call, [*map(side.download, timing.prepare(call, "small", side)())])
+        for side in (ours, peer)
+    )
     assert timing.agree(call, got, expected)
     assert not timing.agree(call, [[row[0], *np.add(row[1:], 1e6)] for row in got], expected)

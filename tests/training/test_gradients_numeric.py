@@ -37,7 +37,7 @@ EXCUSED = {
         "winners smallest"
     ),
     "draws by rejection, and raises GradientError": "random_gamma",
-    "is only in definitions that have a rule": "real_fft accumulate_sorted add_fixed_point",
+    "is only in definitions that have a rule": "real_fft accumulate_sorted accumulate_unsorted",
     "is a user's kernel, and raises GradientError": "result wgsl",
     "is tested against PyTorch with the layers": "attention masked_softmax",
     "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",

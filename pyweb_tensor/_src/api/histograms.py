@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import DTypeError, NotForDevice, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
 from pyweb_tensor._src.graph.functions.creation import check_size, stored
-from pyweb_tensor._src.graph.functions.elementwise import logical
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
 from pyweb_tensor._src.graph.functions.sorting import search
 from pyweb_tensor._src.graph.node import (
@@ -54,13 +54,15 @@ def _bins_of(x: Node, edges: dtypes.Array) -> Node:
 
 def _cells_of(coordinates: list[Node], all_edges: list[dtypes.Array]) -> Node:
     """Each point's flat position in a grid of bins, or -1 outside it."""
-    cells, is_inside = constant(0, dtypes.int32), constant(True, dtypes.bool_)
+    cells = constant(0, dtypes.int32)
     for x, edges in zip(coordinates, all_edges, strict=True):
-        bins, count = _bins_of(x, edges), len(edges) - 1
-        cells = binary(ops.ADD, binary(ops.MULTIPLY, cells, count), bins)
-        for bound in (binary(ops.LESS, -1, bins), binary(ops.LESS, bins, count)):
-            is_inside = logical(ops.BITWISE_AND, is_inside, bound)
-    return where(is_inside, cells, -1)
+        cells = _subdivided(cells, _bins_of(x, edges), len(edges) - 1)
+    return cells
+
+
+@composite(2)
+def _subdivided(cells: Node, bins: Node, count: int) -> Node:
+    return where((cells > -1) & (bins > -1) & (bins < count), cells * count + bins, -1)
 
 
 def _float_starts(edges: dtypes.Array, dtype: dtypes.DType) -> dtypes.Array:

@@ -11,6 +11,7 @@ from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.dtypes import as_dtype, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.gather import take_unchecked
+from pyweb_tensor._src.graph.functions.sorting import argsort, swap_last
 from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.tensor.handle import node
@@ -342,8 +343,8 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> Any:
 def top_k(x: Tensor, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
     if not 0 <= number(k) <= x.shape[axis]:
         raise ShapeError(f"cannot take {number(k)} along axis {axis} of shape {x.shape}")
-    order = pw.argsort(x, axis=axis, descending=bool(largest), stable=True)
-    order = part(order, axis, slice(number(k)))
+    axis = as_axis("TopK", axis, x.shape)
+    order = wrap(swap_last(argsort(swap_last(node(x), axis), bool(largest), number(k)), axis))
     return pw.take_along_axis(x, order, axis=axis), order.astype(pw.int64)
 
 

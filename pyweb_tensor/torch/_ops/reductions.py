@@ -23,6 +23,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions as nodes
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.functions.views import copy, reshape, untracked
@@ -514,11 +515,14 @@ def cumprod(input: Tensor, dim: int, *, dtype: DTypeArg = None) -> Tensor:
 
 
 def _leaders(name: str, combine: ops.Elementwise, input: Tensor, dim: int) -> tuple[Node, Node]:
-
     x, at = along(name, input, dim)
-    leads = nodes.is_at(x, scan(combine, untracked(x), at))
-    latest = scan(ops.MAXIMUM, where(leads, coordinate(x.shape, at), 0), at)
-    return found_at(input, dim, latest)
+    return found_at(input, dim, _latest_leaders(untracked(x), combine, at))
+
+
+@composite(1)
+def _latest_leaders(x: Node, combine: ops.Elementwise, at: int) -> Node:
+    leads = nodes.is_at(x, scan(combine, x, at))
+    return scan(ops.MAXIMUM, where(leads, coordinate(x.shape, at), 0), at)
 
 
 @op

@@ -14,6 +14,7 @@ from pyweb_tensor._src.graph.dtypes import float32, float64, int32
 from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, sorting
 from pyweb_tensor._src.graph.functions.elementwise import clip
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan, span
 from pyweb_tensor._src.graph.functions.scatter import accumulate_at
@@ -49,11 +50,16 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _order(name: str, x: Node, at: int, descending: bool = False) -> Node:
+def _order(name: str, x: Node, at: int, descending: bool = False, count: int | None = None) -> Node:
     if x.dtype.kind == "c":
         raise DTypeError(f"{name}: complex numbers have no order; use .abs() or .real first")
-    keys = sorting.swap_last(narrowed(x), at).apply(ops.ORDER_KEY)
-    return sorting.swap_last(sorting.argsort(~keys if descending else keys), at)
+    return _positions_in_order(narrowed(x), at, bool(descending), count)
+
+
+@composite(1)
+def _positions_in_order(x: Node, at: int, descending: bool, count: int | None) -> Node:
+    keys = sorting.swap_last(x, at).apply(ops.ORDER_KEY)
+    return sorting.swap_last(sorting.argsort(~keys if descending else keys, count=count), at)
 
 
 def _filled(name: str, input: Tensor, dim: int) -> tuple[Node, int]:
@@ -97,7 +103,7 @@ def topk(
         raise ShapeError(f"topk: k is {k}, out of range for a dimension of size {x.shape[at]}")
     if k == 1 and largest:
         return return_types.topk(*found_at(input, dim, reductions.argmax(x, at, True)))
-    places = span(_order("topk", x, at, largest), at, 0, index(k))
+    places = _order("topk", x, at, largest, index(k))
     return return_types.topk(*found_at(input, dim, places))
 
 
@@ -107,7 +113,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ret
     x, at = _filled("kthvalue", input, dim)
     if not 1 <= k <= x.shape[at]:
         raise ShapeError(f"kthvalue: k is {k}, out of range for a dimension of size {x.shape[at]}")
-    places = span(_order("kthvalue", x, at), at, k - 1, k)
+    places = span(_order("kthvalue", x, at, count=index(k)), at, k - 1, k)
     return return_types.kthvalue(*found_at(input, dim, places, keepdim))
 
 
@@ -308,9 +314,14 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     if bins < 1 or not -math.inf < low < high < math.inf:
         raise ShapeError(f"histc: cannot cut the range from {min} to {max} into {bins} bins")
     inside = (x <= high) & (x.like(low) <= x)
-    places = clip(cast(where(inside, (x - low) * bins / (high - low), 0), int32), 0, bins - 1)
-    counts = accumulate_at(ops.ADD, constant(0, int32, (bins,), x.device), places, inside)
-    return cast(counts, node_of(input).dtype)
+    return cast(_counts(inside, (x - low) * bins / (high - low), index(bins)), node_of(input).dtype)
+
+
+@composite(2)
+def _counts(is_inside: Node, places: Node, bins: int) -> Node:
+    found = where(is_inside, clip(cast(places, int32), 0, bins - 1), -1)
+    zeros = constant(0, int32, (bins,), places.device)
+    return accumulate_at(ops.ADD, zeros, found, constant(1, int32))
 
 
 @op

@@ -223,7 +223,7 @@ RULES: dict[Op | type[Op], BatchingRule] = {
     routines.SCATTER: _scattering,
     routines.ACCUMULATE_ATOMIC: _scattering,
     routines.ACCUMULATE_SORTED: _scattering,
-    routines.ADD_FIXED_POINT: _scattering,
+    routines.ACCUMULATE_UNSORTED: _scattering,
     ACCUMULATE: _scattering,
     routines.SORT: _stack_of_arrays,
     routines.ARGSORT: _stack_of_arrays,

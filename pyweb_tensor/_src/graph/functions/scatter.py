@@ -17,17 +17,19 @@ from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.primitives.routines import (
     ACCUMULATE_ATOMIC,
     ACCUMULATE_SORTED,
-    ADD_FIXED_POINT,
+    ACCUMULATE_UNSORTED,
     ALWAYS_STORED,
     ARGSORT,
+    FEW_POSITIONS,
     SCATTER,
 )
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import View
 
-# Wider rows have few positions to sort. And fixed point takes time and memory for all of the base.
-MAX_FIXED_POINT_WIDTH = 8
+# Wider rows have few positions to sort. And atomic floats take time and memory for all of the base.
+MAX_ATOMIC_WIDTH = 8
 SMALL_BASE = 2**16
+_ATOMIC_OPS = (ops.ADD, ops.MAXIMUM, ops.MINIMUM)
 
 
 def _by_sorting(base: Node, positions: Node, values: Node, arg: tuple[Any, int]) -> Node:
@@ -35,17 +37,20 @@ def _by_sorting(base: Node, positions: Node, values: Node, arg: tuple[Any, int])
     return apply(ACCUMULATE_SORTED, (base, positions, values, order), base.shape, base.dtype, arg)
 
 
-def _in_fixed_point(base: Node, positions: Node, values: Node, arg: tuple[Any, int]) -> Node | None:
+def _unsorted(base: Node, positions: Node, values: Node, arg: tuple[Any, int]) -> Node | None:
     combine, width = arg
-    is_dense = base.size <= max(2 * positions.size * width, SMALL_BASE)
-    suits_floats = base.dtype is float32 and is_dense and width <= MAX_FIXED_POINT_WIDTH
-    if combine is not ops.ADD or not (suits_floats or base.dtype in (int64, uint64)):
+    if base.dtype is float32:
+        is_dense = base.size <= max(2 * positions.size * width, SMALL_BASE)
+        has_atomics = combine in _ATOMIC_OPS and is_dense and width <= MAX_ATOMIC_WIDTH
+    else:
+        has_atomics = combine is ops.ADD and base.dtype in (int64, uint64)
+    if positions.size > FEW_POSITIONS and not has_atomics:
         return None
-    return apply(ADD_FIXED_POINT, (base, positions, values), base.shape, base.dtype, arg)
+    return apply(ACCUMULATE_UNSORTED, (base, positions, values), base.shape, base.dtype, arg)
 
 
 # (base, 1-D positions, values), in place. arg: (combine, width).
-ACCUMULATE = Composite("accumulate", _by_sorting, fused_lowering=_in_fixed_point)
+ACCUMULATE = Composite("accumulate", _by_sorting, fused_lowering=_unsorted)
 ACCUMULATE.in_place = True
 ALWAYS_STORED.add(ACCUMULATE)
 
@@ -74,7 +79,7 @@ def accumulate_at(
     `combine` is as for `scan`. The result is the same on every run.
     """
     combine, dtype = in_whole_words(combine, base.dtype)
-    is_atomic = dtype._compute_type in "ui" and combine in (ops.ADD, ops.MAXIMUM, ops.MINIMUM)
+    is_atomic = dtype._compute_type in "ui" and combine in _ATOMIC_OPS
 
     def accumulated(part: Node, places: Node, values: Node, width: int) -> Node:
         if is_atomic:

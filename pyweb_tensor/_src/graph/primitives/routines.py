@@ -124,12 +124,15 @@ COMPACT = Routine("compact", "scan", lambda counts, _: np.flatnonzero(np.diff(co
 # arg: (whether the positions are known to differ, width). Of those that do not, the last wins.
 SCATTER = Routine("scatter", "scatter", _scatter, in_place=True)
 # The same sources, with 32-bit integer values and a width of 1. arg: ADD, MAXIMUM or MINIMUM.
-ACCUMULATE_ATOMIC = Routine("accumulate_atomic", "scatter", _accumulate, in_place=True)
+ACCUMULATE_ATOMIC = Routine("accumulate_atomic", "accumulation", _accumulate, in_place=True)
 # (base, positions, values, order), where `order` sorts the positions. arg: (combine, width).
-ACCUMULATE_SORTED = Routine("accumulate_sorted", "scatter", _accumulate_rows, in_place=True)
-# (base, positions, values), of float32 or 64-bit integers. arg: (ADD, width). They are added as
-# 64-bit integers, whose sum does not depend on their order, so nothing has to be sorted.
-ADD_FIXED_POINT = Routine("add_fixed_point", "scatter", _accumulate_rows, in_place=True)
+ACCUMULATE_SORTED = Routine("accumulate_sorted", "accumulation", _accumulate_rows, in_place=True)
+# (base, positions, values). arg: (combine, width). It takes up to `FEW_POSITIONS` of anything, or
+# any number for a sum of 64-bit integers or a sum or an extreme of float32.
+ACCUMULATE_UNSORTED = Routine(
+    "accumulate_unsorted", "accumulation", _accumulate_rows, in_place=True
+)
+FEW_POSITIONS = 1024
 
 # The ops whose results never fuse away, so that a view of one can have a run-time offset.
 # A composite that always ends in such an op adds itself.

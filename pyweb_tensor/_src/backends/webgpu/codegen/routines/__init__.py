@@ -9,6 +9,8 @@ from pyweb_tensor._src.compiler.ir import Call
 def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
     """The call's working arrays and dispatches. A family is imported when it is first needed."""
     match call.op.family:
+        case "accumulation":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.accumulation import RECIPES
         case "factors":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.factors import RECIPES
         case "fourier":
