@@ -19,7 +19,13 @@ from pyweb_tensor._src.backends.shader_lib.text import (
     narrowed,
     wgsl_type,
 )
-from pyweb_tensor._src.backends.webgpu.codegen.emitter import UNIT, Emitter, Point, Signature
+from pyweb_tensor._src.backends.webgpu.codegen.emitter import (
+    UNIT,
+    Coordinates,
+    Emitter,
+    Point,
+    Signature,
+)
 from pyweb_tensor._src.backends.webgpu.codegen.schedule import Tiles
 from pyweb_tensor._src.compiler.ir import BATCH, COLUMN, LOAD, PART, REDUCED, ROW, reductions
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
@@ -29,8 +35,15 @@ from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 # memory has it, and `open` converts, transposes and trims it a whole step later.
 
 _FUNCTIONS = """
-// The four rows or columns from `first`. Those past the end repeat others, and are never stored.
-fn fetch_$name(batch: u32, first: u32, k: u32, k_end: u32) -> $type {
+$coordinates
+
+// Take the four rows or columns from `first`. Those past the end repeat others, and are never
+// stored. Their coordinates take divisions, which a compiler would leave in the loop.
+fn enter_$name(batch: u32, first: u32) {
+  $enter
+}
+
+fn fetch_$name(k: u32, k_end: u32) -> $type {
   if (k >= k_end) { return $type(); }
   $fetch
 }
@@ -61,13 +74,19 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
     signature = emitter.signature
     instr = signature.code[operand]
     dims, reduced, size = signature.dims(role), signature.dims(REDUCED), f"p.size_{role}"
-    body = Block()
-    batch = emitter.locate(body, signature.dims(BATCH), "batch")
-    along_k = runs_along_k(emitter, operand)
-    if emitter.has_runs(dims) and not along_k:
-        across = emitter.run(body, dims, body.let(f"min(first, {size} - 4u)"))
+    enter, body, along_k = Block(), Block(), runs_along_k(emitter, operand)
+    names: dict[str, str] = {}  # By a coordinate's expression, the variable that keeps it.
+
+    def kept(where: Coordinates) -> Coordinates:
+        return {dim: names.setdefault(x, f"{name}_at{len(names)}") for dim, x in where.items()}
+
+    batch = kept(emitter.locate(enter, signature.dims(BATCH), "batch"))
+    if emitter.has_runs(dims) and (len(dims) > 1 or not along_k):
+        across = emitter.run(enter, dims, enter.let(f"min(first, {size} - 4u)"))
     else:
-        across = emitter.ragged(body, dims, "first", size)
+        across = emitter.ragged(enter, dims, "first", size)
+    across = Point([*map(kept, across.lanes)], across.run)
+    enter.lines += [f"{variable} = {x};" for x, variable in names.items()]
     along = emitter.four(body, reduced, "k", "k_end")
     line, others = (along, across) if along_k else (across, along)
     points = [line.at(lane | batch) for lane in others.lanes]
@@ -86,7 +105,14 @@ def write_operand(emitter: Emitter, operand: int, role: str, name: str) -> Opera
     body.lines.append(f"return {block}({', '.join(fetched)});")
     trim = _TRIM if along.active else ""
     functions = fill(
-        _FUNCTIONS, name=name, type=block, fetch=body, quads=", ".join(quads), trim=trim
+        _FUNCTIONS,
+        coordinates="\n".join(f"var<private> {x}: u32;" for x in names.values()),
+        enter=enter,
+        name=name,
+        type=block,
+        fetch=body,
+        quads=", ".join(quads),
+        trim=trim,
     )
     return Operand(functions, block, along_k)
 
@@ -180,6 +206,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let fetches_b = thread >= THREADS - COLUMN_QUADS * DEPTH / 4u;
   let a = $spot_a;
   let b = $spot_b;
+  enter_a(batch, m0 + a.x * 4u);
+  enter_b(batch, n0 + b.x * 4u);
 
   // Each run of 32 threads covers a compact patch, so that it loads few distinct quads.
   let slice = $slice;
@@ -188,14 +216,14 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   let y = own / 32u / PATCHES_X * (32u / PATCH_X) + own % 32u / PATCH_X;
   $declare
 
-  if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k_start + a.y * 4u, k_end); }
-  if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k_start + b.y * 4u, k_end); }
+  if (fetches_a) { $block_a = fetch_a(k_start + a.y * 4u, k_end); }
+  if (fetches_b) { $block_b = fetch_b(k_start + b.y * 4u, k_end); }
   for (var k = k_start; k < k_end; k += DEPTH) {
     if (fetches_a) { put(a.y, $place_a, open_a($block_a, k + a.y * 4u, k_end)); }
     if (fetches_b) { put(b.y, ROW_QUADS + $place_b, open_b($block_b, k + b.y * 4u, k_end)); }
     workgroupBarrier();
-    if (fetches_a) { $block_a = fetch_a(batch, m0 + a.x * 4u, k + DEPTH + a.y * 4u, k_end); }
-    if (fetches_b) { $block_b = fetch_b(batch, n0 + b.x * 4u, k + DEPTH + b.y * 4u, k_end); }
+    if (fetches_a) { $block_a = fetch_a(k + DEPTH + a.y * 4u, k_end); }
+    if (fetches_b) { $block_b = fetch_b(k + DEPTH + b.y * 4u, k_end); }
     $multiply
     workgroupBarrier();
   }
