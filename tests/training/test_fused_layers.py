@@ -8,7 +8,7 @@ from twins import agree, normal
 
 import pyweb_tensor as pw
 from pyweb_tensor import torch as our_torch
-from pyweb_tensor._src.graph.functions import attention, convolution
+from pyweb_tensor._src.graph.functions import attention
 
 attend = pw.nn.functional.scaled_dot_product_attention
 
@@ -170,25 +170,6 @@ def test_attention_and_its_gradient_take_a_few_dispatches(monkeypatch, dropout):
         attend(*operands, dropout_p=dropout).sum().backward()
         pw.eval(*[x.grad for x in operands])
     assert change.dispatches <= 12
-
-
-@pytest.mark.not_on_cpu
-@pytest.mark.parametrize(
-    ("name", "options", "shape"),
-    [
-        ("Conv2d", {"kernel_size": 3, "padding": 1, "stride": 2}, (2, 32, 8, 7)),
-        ("Conv2d", {"kernel_size": (2, 3), "dilation": 2, "groups": 2}, (1, 32, 5, 6)),
-        ("ConvTranspose2d", {"kernel_size": 4, "padding": 1, "stride": 2}, (1, 32, 5, 3)),
-    ],
-)
-def test_large_convolutions_work_on_copies(monkeypatch, name, options, shape):
-    monkeypatch.setattr(convolution, "MANY_TERMS", 0)
-    monkeypatch.setattr(convolution, "MANY_USES", 0)
-    with pw.profile() as profile:
-        agree(lambda nn: getattr(nn, name)(32, 32, **options), normal(*shape))
-    products = [kernel.name for kernel in profile.kernels if "dot" in kernel.name]
-    assert len(products) == 3
-    assert not any("less" in name for name in products)
 
 
 @pytest.mark.not_on_cpu

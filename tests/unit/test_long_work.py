@@ -91,9 +91,10 @@ def test_heavy_work_takes_enough_submits(backend, name, monkeypatch):
     milliseconds, build = HEAVY[name]
     submit, lengths = backend.driver._submit, []
 
-    def only_stamp(dispatches, *timers):
-        lengths.append(len(dispatches) - 1)
-        submit(dispatches[-1:], *timers)
+    def only_stamp(batch):
+        lengths.append(len(batch.dispatches) - 1)
+        del batch.dispatches[:-1]
+        submit(batch)
 
     monkeypatch.setattr(backend.driver, "_submit", only_stamp)
     with counting() as counted:
@@ -113,9 +114,8 @@ def test_heavy_work_takes_enough_submits(backend, name, monkeypatch):
     ],
     ids=["matmul", "convolution", "attention", "softmax"],
 )
-def test_a_few_milliseconds_are_not_cut_up(backend, build):
-    result = build()
-    assert len(dispatches(backend, result)) == len(plan_of(backend, result).kernels) <= 3
+def test_a_few_milliseconds_stay_one_dispatch(backend, build):
+    assert len(dispatches(backend, build())) == 1
 
 
 def test_a_long_reduction_is_split_until_short_dispatches_fill_the_gpu(backend):

@@ -35,7 +35,6 @@ MAX_UNTUNED = 64
 FUSED_LOWERINGS = (
     "attention",
     "attention gradient",
-    "convolution",
     "recurrence",
     "accumulate",
     "linalg",

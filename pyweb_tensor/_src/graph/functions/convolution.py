@@ -2,22 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import prod
 from operator import index, mul
 from typing import Any, NamedTuple
 
-from pyweb_tensor._src.graph.dtypes import bool_, float32, promote, uint32, working
+from pyweb_tensor._src.graph.dtypes import bool_, promote, uint32, working
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.functions.products import contract
 from pyweb_tensor._src.graph.functions.reductions import reduce_views, reduction_space
-from pyweb_tensor._src.graph.functions.views import (
-    pad_with_zeros,
-    permuted,
-    reshape,
-    update,
-    view_of,
-)
+from pyweb_tensor._src.graph.functions.views import pad_with_zeros, reshape, update, view_of
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
@@ -29,7 +22,7 @@ from pyweb_tensor._src.graph.node import (
     where,
 )
 from pyweb_tensor._src.graph.primitives import VJP
-from pyweb_tensor._src.graph.primitives.elementwise import ADD, KEPT
+from pyweb_tensor._src.graph.primitives.elementwise import ADD
 from pyweb_tensor._src.graph.primitives.reductions import MAX, SUM
 from pyweb_tensor._src.graph.shapes import Shape, as_ints
 from pyweb_tensor._src.graph.sizes import ceil_div
@@ -67,8 +60,6 @@ class Geometry(NamedTuple):
 
 
 IMAGE, WEIGHT, RESULT = range(3)
-# A copy pays in a product of so many terms, if each element that is copied is in so many.
-MANY_TERMS, MANY_USES = 2**30, 256
 SIDES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
@@ -123,31 +114,10 @@ def _product(
     return contract(a, b, arg, shape)
 
 
-def _channels_last(x: Node, slides: Sequence[Slide]) -> tuple[Node, View]:
-    """`windows`, of a copy that has its padding in memory, and the channels of a pixel together."""
-    x = pad_with_zeros(x, [(0, 0), (0, 0), *[(slide.before, slide.after) for slide in slides]])
-    x = permuted(x, (0, *range(2, len(x.shape)), 1)).apply(KEPT)
-    view = window_view(x.shape[:-1], slides, [slide.before for slide in slides])
-    by_sample, *others = (stride * x.shape[-1] for stride in view.strides)
-    return x, View((x.shape[0], x.shape[-1], *view.shape[1:]), (by_sample, 1, *others))
-
-
-def _with_packed_weight(
-    outer: list[Shape], inner: list[Shape], x: Node, weight: Node, offsets: Shape, shape: Shape
-) -> Node:
-    """`_product` with the first inner dimension last, and a copy of the weight in that order."""
-    dims = [*outer, *inner[1:], inner[0]]
-    sizes = tuple([size if step else 1 for size, _, step in dims])
-    weight = view_of(weight, View(sizes, tuple([dim[2] for dim in dims]), offsets[1])).apply(KEPT)
-    pairs = zip(dims, dense(sizes).strides, strict=True)
-    dims = [(size, own, step and packed) for (size, own, step), packed in pairs]
-    return _product(dims[: len(outer)], dims[len(outer) :], x, weight, (offsets[0], 0), shape)
-
-
-def _sliding(x: Node, other: Node, geometry: Geometry, wanted: int, copies: bool) -> Node:
+def _sliding(x: Node, other: Node, geometry: Geometry, wanted: int) -> Node:
     """The result from the weight, or the weight's gradient from the result's."""
     batch, groups, channels, filters, slides = geometry
-    x, view = (_channels_last if copies else windows)(x, slides)
+    x, view = windows(x, slides)
     rank, is_result = len(slides), wanted == RESULT
     first, second, *rest = dense(other.shape).strides
     by_filter, unused = (first if is_result else second), [0] * rank
@@ -156,18 +126,11 @@ def _sliding(x: Node, other: Node, geometry: Geometry, wanted: int, copies: bool
     samples = batch, view.strides[0], 0 if is_result else first
     depth = channels, view.strides[1], second if is_result else 0
     own = [(groups, view.strides[1] * channels, by_filter * filters), (filters, 0, by_filter)]
-    offsets, shape = (view.offset, 0), geometry.shape(wanted)
     if is_result:
-        multiply = _with_packed_weight if copies else _product
-        return multiply(
-            [samples, *own, *dims[:rank]], [depth, *dims[rank:]], x, other, offsets, shape
-        )
-    inner = [samples, *dims[:rank]]
-    if not copies:
-        return _product([*own, depth, *dims[rank:]], inner, x, other, offsets, shape)
-    shape = shape[0], *shape[2:], shape[1]
-    found = _product([*own, *dims[rank:], depth], inner, x, other, offsets, shape)
-    return permuted(found.apply(KEPT), (0, rank + 1, *range(1, rank + 1)))
+        outer, inner = [samples, *own, *dims[:rank]], [depth, *dims[rank:]]
+    else:
+        outer, inner = [*own, depth, *dims[rank:]], [samples, *dims[:rank]]
+    return _product(outer, inner, x, other, (view.offset, 0), geometry.shape(wanted))
 
 
 def _undilated(weight: Node, slides: Sequence[Slide]) -> Node:
@@ -192,7 +155,7 @@ def _blocking(slide: Slide, window: int) -> tuple[int, int, int]:
     return min(options, key=lambda option: option[1] * option[2])
 
 
-def _spreading(weight: Node, g: Node, geometry: Geometry, copies: bool) -> Node:
+def _spreading(weight: Node, g: Node, geometry: Geometry) -> Node:
     """The image's gradient: a convolution of the result's with the flipped weight.
 
     With a stride, a side is cut into blocks of that length. Each place in a block meets only
@@ -208,7 +171,7 @@ def _spreading(weight: Node, g: Node, geometry: Geometry, copies: bool) -> Node:
         gap = slide.dilation if slide.stride == 1 else 1
         backs.append(Slide(slide.results, taps, blocks, 1, gap, (taps - 1) * gap - first))
         extra.append((lead, taps * slide.stride - window - lead))
-    g, view = (_channels_last if copies else windows)(g, backs)
+    g, view = windows(g, backs)
     weight = pad_with_zeros(weight, extra)
     by_filter, by_channel, *by_tap = dense(weight.shape).strides
     outer: list[Shape] = [
@@ -224,31 +187,14 @@ def _spreading(weight: Node, g: Node, geometry: Geometry, copies: bool) -> Node:
         last_tap += (back.window - 1) * step * slide.stride
         sides.append(back.results * slide.stride)
     whole = dense((batch, groups * channels, *sides))
-    multiply = _with_packed_weight if copies else _product
-    found = multiply(outer, inner, g, weight, (view.offset, last_tap), whole.shape)
+    found = _product(outer, inner, g, weight, (view.offset, last_tap), whole.shape)
     skipped = [(s.before + lead) % s.stride for s, (lead, _) in zip(slides, extra[2:], strict=True)]
     start = sum(map(mul, skipped, whole.strides[2:]))
     return view_of(found, View(geometry.shape(IMAGE), whole.strides, start))
 
 
-def _define(a: Node, b: Node, arg: tuple[Geometry, int], copies: bool = False) -> Node:
-    geometry, wanted = arg
-    if wanted == IMAGE:
-        return _spreading(a, b, geometry, copies)
-    return _sliding(a, b, geometry, wanted, copies)
-
-
-def _on_copies(a: Node, b: Node, arg: tuple[Geometry, int]) -> Node | None:
-    """For large work on a GPU, where a product that loads whole vectors repays its copies."""
-    (batch, groups, channels, filters, slides), wanted = arg
-    copied, others = (filters, channels) if wanted == IMAGE else (channels, filters)
-    taps, results = prod(s.window for s in slides), batch * prod(s.results for s in slides)
-    uses = others * taps // (1 if wanted == IMAGE else prod(s.stride for s in slides))
-    is_large = results * groups * channels * filters * taps >= MANY_TERMS
-    fits = working(a.dtype) is float32 and taps > 1 and copied % 4 == 0 and copied >= 16
-    return (
-        _define(a, b, arg, True) if fits and is_large and min(uses, results) >= MANY_USES else None
-    )
+def _define(a: Node, b: Node, arg: tuple[Geometry, int]) -> Node:
+    return _spreading(a, b, arg[0]) if arg[1] == IMAGE else _sliding(a, b, *arg)
 
 
 def _rule(node: Node, at: int) -> VJP:
@@ -261,7 +207,7 @@ def _gradient(g: Node, other: Node, g_first: bool, geometry: Geometry, wanted: i
     return third(g, other, geometry, wanted) if g_first else third(other, g, geometry, wanted)
 
 
-CONVOLUTION = Composite("convolution", _define, _rule, _on_copies)
+CONVOLUTION = Composite("convolution", _define, _rule)
 
 
 def third(a: Node, b: Node, geometry: Geometry, wanted: int) -> Node:
