@@ -12,7 +12,9 @@ from pyweb_tensor._src.graph.primitives.movement import GATHER, IOTA, PAD, VIEW
 from pyweb_tensor._src.graph.primitives.reductions import Reduction
 from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine
 
-MAX_SHARED_SIZE = 2**16  # Of a reduction's result. A larger one may be meant not to be kept.
+# A result is kept for a repeat only if it is small or that comes soon, unlike a checkpoint's.
+SMALL_RESULT = 2**10
+SOON = 32  # Records.
 
 
 def without_repeats(records: list[Record]) -> list[Record]:
@@ -20,7 +22,7 @@ def without_repeats(records: list[Record]) -> list[Record]:
 
     They keep their numbers. Fusion drops those that nothing uses any more.
     """
-    costly = [(x.op, x.shape) for x in records if _is_worth_sharing(x)]
+    costly = [(x.op, x.shape) for x in records if _takes_a_pass(x)]
     if len({*costly}) == len(costly):
         return records
     firsts: dict[Any, int] = {}
@@ -29,7 +31,7 @@ def without_repeats(records: list[Record]) -> list[Record]:
     rewritten = []
     for at, record in enumerate(records):
         op, shape, dtype, arg, srcs, held, wanted, shift = record
-        is_shared, first = _is_worth_sharing(record), at
+        is_shared, first = _takes_a_pass(record), at
         if (
             is_shared
             or op in (VIEW, PAD, IOTA, GATHER)
@@ -37,14 +39,15 @@ def without_repeats(records: list[Record]) -> list[Record]:
         ):
             first = firsts.setdefault((op, shape, dtype, arg, shift, *[equal[x] for x in srcs]), at)
         equal.append(first)
-        used.append(first if is_shared and not (held or wanted) else at)
+        is_cheap = at - first <= SOON or record.size <= SMALL_RESULT
+        used.append(first if is_shared and is_cheap and not (held or wanted) else at)
         moved = tuple([used[src] for src in srcs])
         rewritten.append(record if moved == srcs else record._replace(srcs=moved))
     return rewritten
 
 
-def _is_worth_sharing(record: Record) -> bool:
-    if isinstance(record.op, Reduction):
-        return record.size <= MAX_SHARED_SIZE
+def _takes_a_pass(record: Record) -> bool:
     op = record.op
-    return isinstance(op, Routine) and not (op.in_place or isinstance(op, CustomCall))
+    if isinstance(op, Routine):
+        return not (op.in_place or isinstance(op, CustomCall))
+    return isinstance(op, Reduction)

@@ -23,7 +23,7 @@ def checkpoint(fun: F, *, prevent_cse: bool = True, static_argnums: int | Sequen
 
     Args:
         fun: Any function or module.
-        prevent_cse: As in JAX. Repeated work is never merged here, whatever this says.
+        prevent_cse: As in JAX. Here no large result is kept for the repeat, whatever this says.
         static_argnums: As in JAX. Here the function can branch on any argument.
     """
 
