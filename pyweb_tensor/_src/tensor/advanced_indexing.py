@@ -145,6 +145,14 @@ def positions(selection: Selection) -> Node:
     return gather.positions(gather.inserted(view.permute(rest), at, shape), picks, len(rest) - at)
 
 
+def _positions_of_rows(layout: View, indices: gather.Indices) -> Node:
+    """`positions` for `x[indices]`, as every loop over batches takes them, in fewer steps."""
+    (size, *row), (stride, *steps), offset = layout
+    picked = gather.checked("index", indices, size, f"an axis of size {size}")
+    around = View((*picked.shape, *row), (*[0] * len(picked.shape), *steps), offset)
+    return gather.positions(around, [gather.Pick(picked, ((size, stride),))], len(row))
+
+
 def _in_rows(selection: Selection, size: int) -> tuple[Node, Shape]:
     """Positions that count the widest whole rows of an owner of `size`, and such a row's shape."""
     view, arrays, rest, at = selection
@@ -175,10 +183,14 @@ def _nonzero(mask: gather.Indices) -> Node:
 
 
 def read(handle: Handle, items: tuple[Any, ...]) -> Node:
-    places = positions(select(layout_of(handle), items))
+    layout, first = layout_of(handle), items[0]
+    if len(items) == 1 and first.dtype.kind != "b" and first.size and layout.shape:
+        places = _positions_of_rows(layout, first)
+    else:
+        places = positions(select(layout, items))
     shared = exports.get(id(base_of(handle))) if exports else None
-    if shared and is_array(items[0]) and items[0].dtype.kind != "b":
-        with shared.unless_changed(layout_of(handle), items[0]):
+    if shared and is_array(first) and first.dtype.kind != "b":
+        with shared.unless_changed(layout, first):
             return gather.gather(whole_of(handle), places)
     return gather.gather(whole_of(handle), places)
 
