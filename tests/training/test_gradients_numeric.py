@@ -39,9 +39,11 @@ EXCUSED = {
     "draws by rejection, and raises GradientError": "random_gamma",
     "is only in definitions that have a rule": "real_fft accumulate_sorted accumulate_unsorted",
     "is a user's kernel, and raises GradientError": "result wgsl",
-    "is tested against PyTorch with the layers": "attention masked_softmax",
+    "is tested against PyTorch with the layers": "attention masked_softmax dropped_weights",
     "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",
-    "is under a custom gradient": "eliminate cholesky householder diagonalize",
+    "is under a custom gradient": (
+        "eliminate cholesky householder diagonalize recurrence attention_gradient"
+    ),
     "has no float64 result; see the test against PyTorch": "to_float16 to_bfloat16 to_float32",
 }
 
