@@ -161,6 +161,18 @@ def test_fourier_transforms_are_compiled(shape, dtype, error):
         assert abs(found - expected).max() < error * abs(expected).max()
 
 
+@pytest.mark.parametrize(("dtype", "rtol"), [("float32", 1e-3), ("float64", 1e-11)])
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (1301, 3), (2, 37)])
+def test_small_systems_are_compiled(count, size, dtype, rtol):
+    noise, b = sample((count, size, size), dtype), sample((count, size, 5), dtype, 1)
+    a = (noise / size + np.eye(size, dtype=dtype) * 3)[:, ::-1] / 3  # Rows have to be exchanged.
+    with counting() as work:
+        for name, *args in [("solve", a, b), ("det", a), ("cholesky", a @ a.mT)]:
+            found = getattr(pw.linalg, name)(*(pw.tensor(x, dtype) for x in args)).numpy()
+            np.testing.assert_allclose(found, getattr(np.linalg, name)(*args), rtol, rtol / 100)
+    assert work.host_fallbacks == 0
+
+
 @pytest.mark.parametrize("share", [1e-4, 0.5, 1])
 def test_masks_are_compiled(share):
     mask = np.random.default_rng(0).random(100_003) < share

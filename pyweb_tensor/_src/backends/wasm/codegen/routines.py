@@ -66,6 +66,10 @@ def describe(call: Call) -> Launch | None:
         from pyweb_tensor._src.backends.wasm.codegen import fourier
 
         return fourier.describe(call)
+    if call.op.family == "factors":
+        from pyweb_tensor._src.backends.wasm.codegen import factors
+
+        return factors.describe(call)
     if call.op is SCAN:
         return _scan(call)
     if call.op is COMPACT:
