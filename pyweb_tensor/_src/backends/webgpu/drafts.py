@@ -6,6 +6,8 @@ has dozens of them. The two add their terms in the same order.
 
 import asyncio
 from collections import Counter
+from math import inf
+from time import perf_counter
 from typing import TypeAlias
 
 from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch
@@ -25,6 +27,7 @@ RUNS_BEFORE_REPLACING = 3  # Of a plan.
 MAX_SHARED_RUNS = 16  # Of a draft in any plans, as a program whose shapes change repeats none.
 MAX_UNATTENDED_RUNS = 16  # With no turn of the event loop, in which the replacing could go on.
 MAX_WAITING = 64
+SAME_STEP_SECONDS = 1.0  # A plan that follows a drafted one so soon is a part of the same model.
 
 Kind: TypeAlias = tuple[str, Schedule]  # A draft's shader, and the schedule that it stands for.
 
@@ -50,6 +53,7 @@ class Drafts:
         self._runs: Counter[Kind] = Counter()
         self._compiled: set[Kind] = set()  # In full.
         self._unattended = 0
+        self._last_drafted = -inf
         self._task: asyncio.Future[None] | None = None
 
     def launches(self, watch: Watch) -> dict[int, Launch]:
@@ -64,12 +68,12 @@ class Drafts:
             if draft and is_short and (kind := (draft.source, schedule)) not in self._compiled:
                 drafts[at], kinds[at] = draft, kind
         # One shader is a short wait, and a product by itself is often there to be timed.
-        least = 1 if self._waiting else 2
+        least = 1 if perf_counter() < self._last_drafted + SAME_STEP_SECONDS else 2
         if len({*kinds.values()}) < least or len(self._waiting) >= MAX_WAITING:
             self._compiled.update(kinds.values())
             return {}
         self._waiting[watch] = kinds
-        watch.has_drafts = True
+        watch.has_drafts, self._last_drafted = True, perf_counter()
         return drafts
 
     def note_run(self, watch: Watch) -> None:
