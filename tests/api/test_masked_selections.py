@@ -110,6 +110,17 @@ def test_transforms_take_a_selection_as_any_other_tensor():
     assert w.grad.item() == 7
 
 
+def test_a_number_beside_a_selection_stays_an_argument_of_a_replay():
+    @pw.jit
+    def raise_low(x, by):
+        x[x < 9] += by
+
+    x = pw.tensor([0.0, 9.0])
+    for by in 0.25, 0.5, 1.0, 1.5, 2.0, 2.5:
+        raise_low(x, by)
+    assert (x.tolist(), raise_low.replays > 0) == ([7.75, 9], True)
+
+
 def test_few_selections_keep_their_arrays_alive():
     x = pw.arange(100.0)
     kept = [x[x < at] for at in range(3 * masked.MAX_LIVE)]

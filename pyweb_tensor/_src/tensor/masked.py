@@ -286,7 +286,7 @@ def _works_at_full_length(
         return False  # An element that is left out must not raise.
     shapes = set()
     for x in given:
-        if type(x) in NUMBERS:
+        if type(x) in NUMBERS or type(x) is SymbolicScalar:
             continue
         if is_masked(x):
             selection = _selection(x)
