@@ -6,7 +6,6 @@ import torch
 from twins import agree, normal
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.compiler import rewriting
 from pyweb_tensor._src.graph.functions import attention
 
 attend = pw.nn.functional.scaled_dot_product_attention
@@ -87,7 +86,6 @@ def test_second_derivative(route):
 @pytest.mark.cpu_only
 def test_memory_is_linear_in_the_length(jit, monkeypatch):
     monkeypatch.setattr(attention, "BLOCK_WEIGHTS", 2**15)
-    monkeypatch.setattr(rewriting, "MAX_SHARED_SIZE", 2**9)  # As far below a block as it really is.
     length = 1024
     q, k, v = (pw.tensor(normal(length, 8, seed=at), requires_grad=True) for at in range(3))
 
