@@ -89,6 +89,7 @@ class Fused(Optimizer):
     _scalars: ClassVar[tuple[str, ...]] = ()  # Other numbers in the state.
     _outputs: ClassVar[tuple[str, ...]] = ()  # State that this step's parameter does not need.
     _kinds: ClassVar[str] = "fc"
+    _is_elementwise: ClassVar[bool] = True  # Then `_update` reads no setting, only its numbers.
 
     def __init__(self, params: Params, **defaults: Any) -> None:
         super().__init__(params, defaults)
@@ -126,10 +127,9 @@ class Fused(Optimizer):
             self._params()
         with tracking(False):
             buckets = [bucket for group in self.param_groups for bucket in self._buckets(group)]
-            for bucket in buckets:
-                self._advance(*bucket)
+            pending = [bucket for bucket in buckets if not self._advance(*bucket)]
         # The state is held, so the parameters' kernels store it too.
-        params = [param for _, members, _ in buckets for param in members]
+        params = [param for _, members, _ in pending for param in members]
         devices.eval(params + [self.state._get(p)[name] for name in self._outputs for p in params])
         backlog.publish()
         return loss
@@ -169,7 +169,8 @@ class Fused(Optimizer):
         steps = [state.get("step") for state in self.state._of(keys)]
         return self._slots(settings()), [*map(steps.index, steps)]
 
-    def _advance(self, group: Settings, params: list[Tensor], is_new: bool) -> None:
+    def _advance(self, group: Settings, params: list[Tensor], is_new: bool) -> bool:
+        """Give the tensors their next values. Tells whether the work has been started already."""
         slots, dtype = self._slots({**group}), real_dtype(working(node_of(params[0]).dtype))
         count, keys, current = 0 if is_new else 1, [*map(id, params)], weakly(dict.copy, group)
 
@@ -193,6 +194,9 @@ class Fused(Optimizer):
             return _bits(numbers, dtype)
 
         words = each_time(weakly(tick, self))
+        is_usual = self._is_elementwise and not (is_new or open_recordings)
+        if is_usual and self._launch(group, params, slots, words, dtype):
+            return True
         numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in words]
         for param in params:
             state, old = self.state._get(param), node_of(param)
@@ -205,6 +209,34 @@ class Fused(Optimizer):
             _assign(param, update(group, old, node_of(param.grad), nodes, *numbers))
             for name in shapes:
                 _assign(state[name], nodes[name])
+        return False
+
+    def _launch(
+        self,
+        group: Settings,
+        params: list[Tensor],
+        slots: tuple[str, ...],
+        words: tuple[int, ...],
+        dtype: DType,
+    ) -> bool:
+        """The quick way to update a bucket. False if it does not apply."""
+        from pyweb_tensor.optim._planned import launched  # Late: a first step has no use for it.
+
+        def update(olds: list[Node], grads: list[Node], numbers: list[Node]) -> list[Node]:
+            news, count = [*olds], len(grads)
+            for at, grad in enumerate(grads):
+                state = dict(zip(slots, olds[at + count :: count], strict=True))
+                step = self._update_parts if grad.dtype.kind == "c" else self._update
+                news[at] = step(group, olds[at], grad, state, *numbers)
+                news[at + count :: count] = [state[name] for name in slots]
+            return news
+
+        states = [*map(self.state._get, params)]
+        kept: list[Any] = [state.get(name) for name in slots for state in states]
+        if not all(issubclass(kind, Tensor) for kind in {*map(type, kept)}):
+            return False
+        grads = [param._grad for param in params]
+        return launched((type(self), slots, len(words)), update, params + kept, grads, words, dtype)
 
     def _started(self, group: Settings, param: Tensor, name: str, shape: Shape) -> Tensor:
         like, value = node_of(param), self._first_value(group, name)

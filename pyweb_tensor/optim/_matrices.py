@@ -24,6 +24,7 @@ class Adafactor(Fused):
     """Steps relative to a parameter's size. A matrix keeps variances by row and column."""
 
     _kinds = "f"
+    _is_elementwise = False
 
     def __init__(
         self,
@@ -93,6 +94,7 @@ class Muon(Fused):
 
     _counts_steps = False
     _kinds = "f"
+    _is_elementwise = False
 
     def __init__(
         self,

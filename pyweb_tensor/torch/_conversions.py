@@ -6,6 +6,7 @@ import numpy as np
 
 from pyweb_tensor._src.graph.dtypes import as_dtype, defaults, optional_dtype
 from pyweb_tensor._src.graph.functions.creation import stored
+from pyweb_tensor._src.tensor.exporting import borrow
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, to_node
 from pyweb_tensor._src.tensor.tensor import Tensor as PlainTensor
 from pyweb_tensor._src.transforms.results import view_on
@@ -73,13 +74,11 @@ def asarray(
 
 def from_numpy(ndarray: Any) -> Tensor:
     """A tensor that shares an array's memory, for as long as anything else can reach that."""
-    from pyweb_tensor._src.tensor.exporting import borrow
-
     if isinstance(ndarray, StandIn):
         return _sharing(ndarray)
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy: expected an array, got a {type(ndarray).__name__}")
-    made: Tensor = created(to_node(np.asarray(ndarray)), CPU)
+    made: Tensor = Tensor._wrap_on_cpu(to_node(np.asarray(ndarray)))._placed(CPU)
     if ndarray.dtype.isnative:
         borrow(made, ndarray)
     return made

@@ -474,6 +474,8 @@ def rounded(values: Array, dtype: DType) -> Array:
 
 def encode(values: Array, dtype: DType) -> Array:
     """A new row-major array with the bytes that a tensor of `dtype` stores."""
+    if values.dtype is dtype._stored is dtype.dtype and type(values) is np.ndarray:
+        return values.copy()
     with np.errstate(over="ignore"):
         copy = values.astype(dtype.dtype, order="C")
     if dtype is not bfloat16:

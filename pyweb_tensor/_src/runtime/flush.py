@@ -20,7 +20,7 @@ from pyweb_tensor._src.graph.errors import CannotBlockError, DeviceError, Device
 from pyweb_tensor._src.graph.modes import open_recordings
 from pyweb_tensor._src.graph.node import Node, common_device
 from pyweb_tensor._src.graph.primitives.elementwise import KEPT
-from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST
+from pyweb_tensor._src.graph.primitives.movement import BUFFER, CONST, VIEW
 from pyweb_tensor._src.graph.sizes import KIB
 from pyweb_tensor._src.graph.storage import Guard, Placeholder, Storage, merge_guards
 from pyweb_tensor._src.runtime.devices import NO_GPU_AFTER_FORK, devices
@@ -162,6 +162,9 @@ def try_flush(
         buffer.written = number
         node.value = Storage(None, buffer, own)
         node.op, node.srcs, node.arg, node.depth, node.device = BUFFER, (), None, 0, backend
+    for node in nodes:
+        if node.op is VIEW:  # It stays pending, but no longer on top of a chain.
+            node.depth = node.srcs[0].depth
     if len(nodes) > LARGE_GRAPH:
         release(nodes)
     return None

@@ -41,6 +41,8 @@ class Recorded:
 
     `awaited` is the position of an output that the program may wait for, such as a loss. While it
     does, the plan runs in two stages, so that the wait ends with the first.
+
+    `variables` are constants whose bits each launch gives, as its first `numbers`.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Recorded:
         eager: set[Node],
         successors: Mapping[int, int],
         awaited: int | None = None,
+        variables: Sequence[Node] = (),
     ) -> None:
         self.backend = backend
         used = {src for node in trace(outputs)[0] for src in node.srcs}
@@ -74,11 +77,17 @@ class Recorded:
         self.reads = [source for source in self._sources if source < len(tracers)]
         self.overwrites = [self._sources[slot] for slot in plan.overwritten]
 
-        values = {record: nodes[at].value for record, at in plan.arguments}
-        self._symbolic = [
-            (record, value.slot) for record, value in values.items() if is_symbolic(value)
-        ]
-        self._fixed = plan.constants | {r: int(v) for r, v in values.items() if not is_symbolic(v)}
+        self._symbolic: list[tuple[int, int]] = []  # (record, the position of its number)
+        self._fixed = dict(plan.constants)
+        given = {node: at for at, node in enumerate(variables)}
+        for record, at in plan.arguments:
+            value = nodes[at].value
+            if nodes[at] in given or is_symbolic(value):
+                self._symbolic.append(
+                    (record, value.slot if is_symbolic(value) else given[nodes[at]])
+                )
+            else:
+                self._fixed[record] = int(value)
         slots = {nodes[at]: slot for at, slot in plan.outputs}
         overwritten = {*self.overwrites}
         self.reused = {at: tracer for at, tracer in successors.items() if tracer in overwritten}
@@ -99,7 +108,7 @@ class Recorded:
     def _staged(self, output: tuple[int, int | None, Shape, DType]) -> "Stages | None":
         """None unless much of the work comes after the output and the guards."""
         plan, (slot, _, shape, dtype) = self._plan.plan, output
-        if plan.flow or self.backend.kind != "webgpu":
+        if plan.flow or not self.backend.reads_ahead:
             return None
         early = {slot, *(flag for flag, _, _ in self._guards)}
         written = [{array.buffer for array in kernel.written} for kernel in plan.kernels]

@@ -6,11 +6,11 @@ when it dies. A write to the tensor is read back into the mirror at once.
 """
 
 import sys
+from _thread import RLock
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from math import prod
-from threading import RLock
 from typing import Any
 from weakref import WeakSet, ref
 
@@ -44,6 +44,7 @@ from pyweb_tensor._src.tensor.handle import (
 # With this many mirrors of its parts, a tensor gets one of the whole, which later parts share.
 MAX_PARTS = 4
 SMALL_BYTES = 16 * KIB  # To read or compare so many takes no longer than a part of them.
+SMALL_SIZE = 2**14  # With so few elements, a quick look for changes comes before the thorough one.
 LARGE_SIZE = 2**18  # With so many elements, reading an index takes less than comparing them all.
 
 
@@ -142,8 +143,11 @@ class Borrowed(Mirror):
     def __init__(self, owner: Handle, array: Array) -> None:
         self.is_virtual, self.base, self.view = False, ref(owner), dense(array.shape)
         own = array.view(np.ndarray)  # Its base is the array that has the memory.
-        self._array = own.reshape(-1) if own.flags.c_contiguous else own
+        self._is_dense = own.flags.c_contiguous
+        self._array = own.reshape(-1) if self._is_dense else own
         self._last = bytearray(self.values.data)
+        memory = self._array.base
+        self._can_be_abandoned = isinstance(memory, np.ndarray) and memory.flags.owndata
         self.lent = ref(self._array)
         self._peers: WeakSet[Borrowed] | None = None  # The mirrors of this memory, if several.
 
@@ -153,9 +157,9 @@ class Borrowed(Mirror):
         None unless it can tell when the array is dropped, since it would then never end.
         """
         array, size = self._array, self._array.itemsize
-        if not self._can_be_abandoned():
+        if not self._can_be_abandoned:
             return None
-        if array.flags.c_contiguous:
+        if self._is_dense:
             strides = [size * step for step in view.strides]
             array = np.ndarray(view.shape, array.dtype, array, size * view.offset, strides)
         elif view != self.view:
@@ -167,23 +171,20 @@ class Borrowed(Mirror):
 
     @property
     def values(self) -> Array:  # type: ignore[override]
-        return np.ascontiguousarray(self._array).reshape(-1)
+        return self._array if self._is_dense else np.ascontiguousarray(self._array).reshape(-1)
 
     def part(self, base: Handle, view: View) -> slice | None:
-        return super().part(base, view) if self._array.flags.c_contiguous else None
+        return super().part(base, view) if self._is_dense else None
 
     def refresh(self, written: View | None) -> None:
-        if self._array.flags.c_contiguous:
+        if self._is_dense:
             return super().refresh(written)
         self._array[...] = _read(self.base(), self.view)
         self._last = bytearray(self.values.data)
 
     def is_abandoned(self) -> bool:
         ours = (len(self._peers) if self._peers else 1) + 1  # With the argument.
-        return self._can_be_abandoned() and sys.getrefcount(self._array.base) <= ours
-
-    def _can_be_abandoned(self) -> bool:
-        return isinstance(self._array.base, np.ndarray) and self._array.base.flags.owndata
+        return self._can_be_abandoned and sys.getrefcount(self._array.base) <= ours
 
 
 def _read(base: Handle, view: View) -> Array:
@@ -214,7 +215,7 @@ class Exports:
         self.mirrors: list[Mirror] = []
         self._key = id(owner)
         self._owner = ref(owner, self._bequeath)
-        self._signature = owner._node.size, owner._node.dtype
+        self._signature = prod(owner._node.shape), owner._node.dtype
         self._serial = owner._node.serial  # Of the node that the mirrors show.
         self._paused = Pause()  # Its own reads and writes are uses of the tensor too.
         self.lock = self._paused.lock
@@ -231,9 +232,19 @@ class Exports:
 
         For a read of only the `used` part, writes to the arrays elsewhere may wait.
         """
+        if self._signature[0] <= SMALL_SIZE and self._is_in_step():
+            return
         with self._paused:
             if self._paused.depth == 1 and (owner := self._owner()) is not None:
                 self._reconcile(owner, written, mirrors, used)
+
+    def _is_in_step(self) -> bool:
+        """Whether there is nothing to pass on to its mirrors or from them. This needs no lock."""
+        owner = self._owner()
+        for mirror in self.mirrors:
+            if mirror.has_changed() or mirror.is_abandoned():
+                return False
+        return owner is not None and owner._node.serial == self._serial
 
     def _reconcile(
         self, owner: Handle, written: View | None, mirrors: list[Mirror] | None, used: View | None
@@ -312,6 +323,8 @@ class Exports:
 
     def _bequeath(self, _: object) -> None:
         """The owner has died. As in `y.detach().numpy()`, another may still have its elements."""
+        if self._key not in ties:
+            return self.end()
         living = [(each, each.lent()) for each in self.mirrors if type(each) is Mirror]
         self.end()
         tie = next((each for each in ties.get(self._key, ()) if each.part() is None), None)

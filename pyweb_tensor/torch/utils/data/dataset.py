@@ -23,7 +23,7 @@ from pyweb_tensor.torch._sampling import randperm
 
 T_co = TypeVar("T_co", covariant=True)
 
-MAX_HOST_BATCH_BYTES = 256 * KIB  # A larger one takes longer to upload than to gather.
+MAX_HOST_BATCH_BYTES = 32 * KIB  # A larger one takes longer to upload than to gather.
 
 
 def samples_of(dataset: Any, indices: Any) -> Any:
