@@ -8,6 +8,7 @@ from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
 from pyweb_tensor import torch
+from pyweb_tensor._src.graph.node import next_serial
 
 
 def logged(monkeypatch):
@@ -126,3 +127,76 @@ def test_a_batch_sees_writes_to_its_dataset_and_refuses_a_bad_index():
     assert [x.tolist() for x in found] == [[[5, 5]], [[7, 7]], [[0, 0]]]
     with pytest.raises(IndexError):
         next(iter(data.DataLoader(data.TensorDataset(torch.tensor(array)), batch_sampler=[[4]])))
+
+
+def adam_steps(lib, meddle):
+    """The values that `meddle(step, weight, optimizer)` gives, and the weight after six steps."""
+    weight = lib.tensor(sample((3, 4)), requires_grad=True)
+    bias = lib.tensor(sample(4, seed=1), requires_grad=True)
+    optimizer, seen = lib.optim.AdamW([weight, bias], lr=0.1), []
+    for step in range(6):
+        optimizer.zero_grad()
+        ((weight + bias) ** 3).sum().backward()
+        seen.append(meddle(step, weight, optimizer))
+        optimizer.step()
+    return [x.tolist() for x in (*seen, weight, bias) if x is not None]
+
+
+def reschedule(step, weight, optimizer):
+    optimizer.param_groups[0]["lr"] = 0.1 / (step + 1)
+
+
+def skip_some(step, weight, optimizer):
+    weight.grad = None if step % 3 == 2 else weight.grad
+
+
+def rewrite(step, weight, optimizer):
+    weight.data.mul_(0.5 if step == 3 else 1)
+    weight.grad.clamp_(-1, 1)
+
+
+MEDDLING = {
+    "nothing": lambda step, weight, optimizer: None,
+    "a copy": lambda step, weight, optimizer: weight.detach().clone(),
+    "a pending use": lambda step, weight, optimizer: weight * 2,
+    "a view": lambda step, weight, optimizer: weight.detach()[1],
+    "an array": lambda step, weight, optimizer: weight.detach().numpy(),
+    "the gradient": lambda step, weight, optimizer: weight.grad,
+    "the state": lambda step, w, optimizer: optimizer.state[w]["exp_avg"].clone() if step else None,
+    "the rate": reschedule,
+    "no gradient": skip_some,
+    "writes": rewrite,
+}
+
+
+@pytest.mark.parametrize("name", MEDDLING)
+def test_an_update_in_place_changes_what_it_does_in_pytorch(name):
+    found, expected = (adam_steps(lib, MEDDLING[name]) for lib in (torch, real))
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
+
+
+def test_a_later_update_builds_no_graph():
+    params = [torch.zeros(3, requires_grad=True) for _ in range(8)]
+    optimizer = torch.optim.Adam(params)
+    for _ in range(3):
+        sum(params).sum().backward()
+        first = next_serial()
+        optimizer.step()
+    # A tensor that is overwritten may get a new serial, but there is no node for a formula.
+    assert next_serial() - first <= 1 + 3 * len(params)
+
+
+def test_a_deep_forward_pass_does_not_cut_its_backward_pass(monkeypatch):
+    """The views that the tape keeps stand on stored values by then."""
+    x = leaf = resident(sample((4, 4)) / 4).requires_grad_()
+    weight = resident(sample((4, 4), seed=1))
+    for _ in range(60):
+        x = x + weight
+    for _ in range(35):
+        x = (x.T * x.T).tanh()
+    loss = (x.T @ x.T).sum()
+    log = logged(monkeypatch)
+    loss.backward()
+    assert log.count("run") == 2
+    assert leaf.grad is not None

@@ -58,11 +58,11 @@ BUDGETS = {
     "a[i]": (96, 97, 110),
 }
 STEP_BUDGETS = {
-    "mlp": 1400,
-    "mlp_transform": 7900,
-    "resnet": 14000,
-    "gpt": 16200,
-    "mlp, compiled": 300,
+    "mlp": 1100,
+    "mlp_transform": 6100,
+    "resnet": 9800,
+    "gpt": 15600,
+    "mlp, compiled": 380,
 }
 
 

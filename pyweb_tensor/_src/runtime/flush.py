@@ -29,7 +29,8 @@ from pyweb_tensor._src.runtime.plans import Launchable, compiled_for
 from pyweb_tensor._src.runtime.trace import release, trace
 
 MAX_UNREAD_GUARDS = 128
-LARGE_GRAPH = 1000  # Nodes. Only `jit` builds one that is as deep.
+# A graph with more nodes and a longer chain than these is freed in a loop, not by recursion.
+LARGE_GRAPH, DEEP_GRAPH = 1000, 256
 SMALL_BYTES = 64 * KIB  # Uploads up to this size keep their host copy.
 
 # A plan's buffers by slot, the number of its last submit, and the guards of its inputs.
@@ -143,6 +144,8 @@ def try_flush(
     if (backend is None or backend.lost) and (backend := backend_of(nodes)) is None:
         return _open_device()
     plan = compiled_for(backend, nodes, key)
+    if isinstance(plan, list):
+        return _flush_each(plan)
 
     values = plan.constants
     if plan.arguments:
@@ -153,6 +156,7 @@ def try_flush(
     if not isinstance(started, tuple):
         return started
     buffers, number, guards = started
+    is_deep = len(nodes) > LARGE_GRAPH and any(root.depth > DEEP_GRAPH for root in pending)
     guarded: Iterable[tuple[Guard, ...]] = repeat(())
     if plan.has_guards or guards:
         plan.reach = plan.reach or reach_of(nodes, [at for at, _ in plan.outputs])
@@ -165,7 +169,7 @@ def try_flush(
     for node in nodes:
         if node.op is VIEW:  # It stays pending, but no longer on top of a chain.
             node.depth = node.srcs[0].depth
-    if len(nodes) > LARGE_GRAPH:
+    if is_deep:
         release(nodes)
     return None
 
@@ -355,6 +359,13 @@ def _catch_up() -> Steps[list[Buffer] | None]:
         yield from flush([node])
         if _postponed and _postponed[0] is node:  # Or else another task got here first.
             _postponed.popleft()
+    return None
+
+
+def _flush_each(nodes: list[Node]) -> Steps[list[Buffer] | None]:
+    """From the last on. Each is let go of at once, so that the next can overwrite it."""
+    while nodes:
+        yield from flush([nodes.pop()])
     return None
 
 

@@ -46,7 +46,7 @@ def published(member: T, name: str | None = None) -> T:
 
 
 def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    in_dialect = keeps_dialect(function)
+    in_dialect = function if name == "eval" else keeps_dialect(function)  # That takes any tensor.
     if name in _UNRELATED:
         return in_dialect
     package, *_, module = function.__module__.split(".")[1:]
