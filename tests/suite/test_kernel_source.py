@@ -91,7 +91,9 @@ def recursive(n):
 @pytest.mark.parametrize(
     ("body", "blamed", "advice"),
     [
-        ("out[i] = sum([k for k in range(3)])", "[k for k in range(3)]", "for loop"),
+        ("out[i] = sum([k for k in range(i)])", "[k for k in range(i)]", "constant length"),
+        ("out[i] = sum([1 for k in (1, 2) if k < i])", "[1 for k in (1, 2) if k < i]", "constants"),
+        ("out[i] = sum((k for k in (1, 2)), 0)", "(k for k in (1, 2))", "square brackets"),
         ("print('é', i)", "print('é', i)", "write to a tensor"),
         ("out[i] = missing + 1", "missing", "not defined"),
         ("out[i] = recursive(i)", "recursive(n - 1)", "use a loop"),

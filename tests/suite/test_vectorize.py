@@ -41,6 +41,18 @@ def test_it_broadcasts_and_fuses():
     assert clamp01(x).sum().item() == pytest.approx(np.clip(FLOATS, 0, 1).sum())
 
 
+def test_a_list_comprehension_is_written_out_and_keeps_its_names_to_itself():
+    def lowest_three(n):
+        k, best = 100, [99 for _ in range(3)]
+        for turn in range(6):
+            new = (n * turn + 3) % 7
+            best = [min(max(a, new), b) for a, b in zip((-1, *best), best)]  # noqa: B905
+        cross = [k * b if b > 1 else -n for k in range(4) if k != 2 for b in best[:k]]
+        return (*best, sum(cross), len(cross), k)
+
+    agrees(lowest_three, INTEGERS)
+
+
 def test_a_loop_runs_on_no_value_but_those_of_its_operands():
     """A lane past the last element would hold 0, from which this never ends."""
 

@@ -66,10 +66,9 @@ class KernelOverflowError(KernelError, OverflowError):
 # Finding a function's source, wherever it was written, and checking its syntax.
 
 
-_LOOP = "write a for loop"
 _REMEDIES = {
-    "ListComp SetComp DictComp GeneratorExp": ("a comprehension", _LOOP),
-    "Dict Set": ("a dict or a set", "use a tuple, or separate variables"),
+    "GeneratorExp": ("a generator", "put it in square brackets, or write a for loop"),
+    "Dict Set DictComp SetComp": ("a dict or a set", "use a tuple, or separate variables"),
     "JoinedStr": ("a string", "write numbers to a tensor, and format them outside"),
     "Try TryStar": ("try", "test with if first"),
     "Raise Assert": ("raising an exception", "write a flag to a tensor, and check it outside"),

@@ -4,7 +4,7 @@ import ast
 import builtins
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
 from inspect import signature
@@ -285,6 +285,9 @@ class Expressions:
     def inline(self, function: FunctionType, args: list[Any], options: dict[str, Any]) -> Any:
         raise NotImplementedError
 
+    def _assign_to(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
     def visit(self, node: Any, **options: Any) -> Any:
         """Translate any node, and blame it for what goes wrong there."""
         code = current()
@@ -338,7 +341,7 @@ class Expressions:
     def _name(self, node: ast.Name) -> Any:
         function, name = self.function, node.id
         code = function.__code__
-        if name in code.co_varnames:
+        if name in self.names or name in code.co_varnames or name in code.co_cellvars:
             if self.names.get(name, UNSET) is UNSET:
                 message = f"{name} is read before it is set; give it a value first"
                 raise UnboundError(self.definition.error(node, message))
@@ -363,6 +366,33 @@ class Expressions:
         return tuple(self._spread(node.elts))
 
     _list = _tuple
+
+    def _listcomp(self, node: ast.ListComp) -> tuple[Any, ...]:
+        """It is written out, so each item is compiled by itself, and constants stay constants."""
+        targets = [name for clause in node.generators for name in ast.walk(clause.target)]
+        own = {name.id for name in targets if isinstance(name, ast.Name)}
+        hidden = {name: self.names[name] for name in own & self.names.keys()}
+        items = tuple(self._unrolled(node.elt, node.generators))
+        self.names = {name: x for name, x in self.names.items() if name not in own} | hidden
+        return items
+
+    def _unrolled(self, item: ast.expr, clauses: list[ast.comprehension]) -> Iterator[Any]:
+        if not clauses:
+            yield self.visit(item)
+            return
+        clause, *inner = clauses
+        sequence = library.sequence_of(self.visit(clause.iter))
+        if isinstance(sequence.count, Number):
+            raise RefusalError("a comprehension needs a constant length; write a for loop")
+        for at in range(sequence.count):
+            self._assign_to(clause.target, sequence.item(at))
+            for test in map(self.condition, clause.ifs):
+                if isinstance(test, Number):
+                    raise RefusalError("a comprehension can only test constants; write a for loop")
+                if not test:
+                    break
+            else:
+                yield from self._unrolled(item, inner)
 
     def _spread(self, nodes: list[ast.expr]) -> list[Any]:
         found: list[Any] = []
