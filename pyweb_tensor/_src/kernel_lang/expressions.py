@@ -269,6 +269,12 @@ def operate(op: ast.operator, a: Any, b: Any) -> Any:
         return function(numbers.cast(a, numbers.dtype_of(a), weak=True), b)
 
 
+def _are_siblings(function: Any, caller: FunctionType) -> bool:
+    """Whether one package has both. The library's own kernels have helpers as a user's do."""
+    package = getattr(function, "__globals__", {}).get("__package__")
+    return bool(package) and package == caller.__globals__.get("__package__")
+
+
 class Expressions:
     """One call of a function, whose `names` are those of the path being compiled."""
 
@@ -507,7 +513,7 @@ class Expressions:
         if library.is_pure(function) and all(isinstance(x, (int, float, str)) for x in given):
             with suppress(ValueError, OverflowError):  # Then it gives what NumPy does.
                 return function(*args, **options)
-        if lowering := library.find(function):
+        if not _are_siblings(function, self.function) and (lowering := library.find(function)):
             try:
                 signature(lowering).bind(*args, **options)
             except TypeError as error:

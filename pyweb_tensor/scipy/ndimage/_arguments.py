@@ -1,0 +1,112 @@
+"""The arguments that many functions share, with SciPy's classes of error."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from operator import index
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pyweb_tensor._src.graph.dtypes import (
+    DType,
+    as_dtype,
+    complex_dtype,
+    float32,
+    int32,
+    pw_spelling,
+)
+from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import Tensor, new_array
+
+Output: TypeAlias = Any  # None, a dtype, or the tensor or NumPy array to write to.
+PerAxis: TypeAlias = Any  # One value for all axes, or a sequence with one for each.
+
+MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
+MODES += ("grid-mirror", "grid-constant", "grid-wrap")
+_ARRAYS = (Tensor, np.ndarray)
+
+
+def checked_mode(mode: Any) -> str:
+    if not isinstance(mode, str) and isinstance(mode, Iterable):
+        raise RuntimeError(f"this filter takes one mode for all axes, and got {mode}")
+    if mode not in MODES:
+        raise RuntimeError(f"{mode!r} is no boundary mode; use one of {', '.join(MODES)}")
+    return "reflect" if mode == "grid-mirror" else str(mode)
+
+
+def per_axis(name: str, given: PerAxis, count: int) -> list[Any]:
+    if isinstance(given, _ARRAYS):
+        given = given.tolist()
+    if isinstance(given, (str, int, float)) or not isinstance(given, Iterable):
+        return [given] * count
+    if len(values := list(given)) != count:
+        raise RuntimeError(f"{name} has {len(values)} values for {count} axes; give 1 or {count}")
+    return values
+
+
+def per_axes(count: int, **given: PerAxis) -> Iterable[tuple[Any, ...]]:
+    """For each axis, its value of each of the arguments."""
+    return zip(*[per_axis(name, value, count) for name, value in given.items()], strict=True)
+
+
+def checked_axis(axis: int, ndim: int) -> int:
+    if not -ndim <= index(axis) < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return index(axis) % ndim
+
+
+def checked_axes(axes: PerAxis, ndim: int) -> list[int]:
+    if axes is None:
+        return [*range(ndim)]
+    given = axes if isinstance(axes, Iterable) else [axes]
+    found = [checked_axis(axis, ndim) for axis in given]
+    if len(set(found)) < len(found):
+        raise ValueError(f"axes {axes} has one twice; name each once")
+    return found
+
+
+def real_input(input: Any) -> Node:
+    x = node(input)
+    if x.dtype.kind == "c":
+        raise TypeError(f"this needs real numbers, and got {x.dtype}; take .real or abs() first")
+    return x
+
+
+def output_dtype(output: Output, shape: Shape, default: DType, is_complex: bool = False) -> DType:
+    """The dtype of a result of this shape, once `output` has been checked."""
+    if output is None:
+        return complex_dtype(default) if is_complex else default
+    if isinstance(output, _ARRAYS):
+        if output.shape != shape:
+            raise RuntimeError(f"output has shape {output.shape}, and the result has {shape}")
+        dtype = as_dtype(output.dtype)
+        if is_complex and dtype.kind != "c":
+            raise RuntimeError(f"output is {dtype}, and the result complex; give a complex one")
+        return dtype
+    dtype = as_dtype(output)
+    if is_complex and dtype.kind != "c":
+        warnings.warn(f"output={dtype} cannot hold the result, which stays complex", stacklevel=2)
+        return as_dtype(np.promote_types(dtype.dtype, np.complex64))
+    return dtype
+
+
+def delivered(result: Node | Tensor, output: Output) -> Any:
+    """The result, which has the dtype of `output`: in that if it is an array, or else a new one."""
+    tensor = result if isinstance(result, Tensor) else new_array(result)
+    if not isinstance(output, _ARRAYS):
+        return tensor
+    output[...] = tensor if isinstance(output, Tensor) else tensor.numpy()
+    return output
+
+
+def can_be_read(x: Tensor) -> bool:
+    """Whether a result that SciPy gives as Python's numbers loses nothing by becoming those."""
+    return not (is_recording() or x.requires_grad)
+
+
+def launch(kernel: Callable[..., None], *args: Any, grid: int) -> None:
+    """Run a kernel with Python's integers in 32 bits, which NumPy's spelling would make 64."""
+    pw_spelling(int32, float32).call(kernel, *args, grid=grid)

@@ -1,0 +1,381 @@
+"""Resampling an array at computed points.
+
+Coordinates are worked out in float64 as SciPy does it, so the same points fall on an edge or
+halfway between two elements.
+"""
+
+# ruff: noqa: B905 (a kernel's `zip` has no `strict`)
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from operator import index
+from typing import Any
+
+import numpy as np
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, real_dtype
+from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.node import cast
+from pyweb_tensor._src.graph.pytree import leaves
+from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.view import dense
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
+from pyweb_tensor.scipy._names import OnlyInScipy
+from pyweb_tensor.scipy.ndimage._arguments import (
+    Output,
+    PerAxis,
+    can_be_read,
+    checked_axes,
+    checked_mode,
+    delivered,
+    output_dtype,
+    per_axis,
+    real_input,
+)
+from pyweb_tensor.scipy.ndimage._splines import MARGIN, Spline, prefiltered, spline_of
+from pyweb_tensor.scipy.ndimage._windows import Window, float_dtype
+
+MAX_TAPS = 256
+
+# Where to read: each gives a point from a place in the result, and from its own settings.
+
+
+def _listed(at: Any, _: Any, ndim: int, coordinates: Any) -> Any:
+    return [coordinates[axis, at] for axis in range(ndim)]
+
+
+def _scaled(_: Any, place: Any, __: int, lines: Any) -> Any:
+    """Each line has what to add, to multiply by and to add again. None leaves a step out."""
+    return [_plus(_times(_plus(i, a), b), c) for i, (a, b, c) in zip(place, lines)]
+
+
+def _mapped(_: Any, place: Any, __: int, rows: Any) -> Any:
+    """Each row has an offset, and then a factor for each axis or None for zero."""
+    return [
+        sum([i * factor for i, factor in zip(place, factors) if factor is not None], offset)
+        for offset, *factors in rows
+    ]
+
+
+def _plus(x: Any, term: Any) -> Any:
+    return x if term is None else x + term
+
+
+def _times(x: Any, factor: Any) -> Any:
+    return x if factor is None else x * factor
+
+
+def _rounded(x: Any, limits: Any) -> Any:
+    """Halves go away from zero, once the conversion to an integer has dropped the fraction."""
+    if limits is None:
+        return x
+    return pw.fmin(pw.fmax(x + pw.where(x > 0, 0.5, -0.5), limits[0]), limits[1])
+
+
+@pw.kernel(workgroup=256)
+def _sample(
+    out: Any,
+    table: Any,
+    spline: Spline,
+    locate: Any,
+    settings: Any,
+    layout: Any,
+    cval: Any,
+    limits: Any,
+) -> None:
+    at = pw.global_id(0)
+    steps, sizes, shape, strides = [[pw.uint32(n) for n in numbers] for numbers in layout]
+    place = [pw.float64(pw.uint32(at) // step % size) for step, size in zip(steps, sizes)]
+    point = locate(at, place, len(shape), settings)
+    out[at] = _rounded(spline.at(table, point, shape, strides, spline.real(cval)), limits)
+
+
+def _checked_order(order: int, least: int = 0) -> int:
+    if not least <= order <= 5:
+        raise RuntimeError(f"there is no spline of order {order}; use one from {least} to 5")
+    return index(order)
+
+
+def _resampled(
+    x: pw.Tensor,
+    shape: Shape,
+    locate: Callable[..., Any],
+    settings: Any,
+    output: Output,
+    order: int,
+    mode: str,
+    cval: Any,
+    prefilter: bool,
+    still: Sequence[int] = (),
+) -> Any:
+    """The spline of `x` at the points that `locate` gives. It only copies along `still` axes."""
+    order, mode = _checked_order(order), checked_mode(mode)
+    if x.ndim < 1 or not shape:
+        raise RuntimeError(f"cannot resample {x.shape} as {shape}; each needs an axis")
+    dtype = output_dtype(output, shape, node(x).dtype, x.dtype.kind == "c")
+    orders = tuple([0 if axis in still else order for axis in range(x.ndim)])
+    if math.prod([each + 1 for each in orders]) > MAX_TAPS:
+        raise OnlyInScipy(f"order {order} along {x.ndim} axes has too many taps; use a lower one")
+    if not (x.size and math.prod(shape)):
+        return delivered(pw.full(shape, cval, device=x.device).astype(dtype), output)
+
+    def part(y: pw.Tensor, fill: Any) -> pw.Tensor:
+        settled = real_dtype(dtype), orders, mode, float(fill), prefilter
+        return _interpolated(y, shape, locate, settings, *settled)
+
+    if x.dtype.kind == "c":
+        result = part(x.real, cval.real) + 1j * part(x.imag, cval.imag)
+    else:
+        result = part(x, cval)
+    return delivered(result.astype(dtype, copy=False), output)
+
+
+def _interpolated(
+    x: pw.Tensor,
+    shape: Shape,
+    locate: Callable[..., Any],
+    settings: Any,
+    dtype: DType,
+    orders: tuple[int, ...],
+    mode: str,
+    cval: float,
+    prefilter: bool,
+) -> pw.Tensor:
+    table = node(x)
+    real = float_dtype(table.dtype, dtype)
+    margins = [0] * x.ndim
+    if prefilter and max(orders) > 1:
+        if mode in ("nearest", "grid-constant"):
+            margins = [MARGIN if order else 0 for order in orders]
+            sizes = tuple([2 * margin + 1 for margin in margins])
+            table = Window.of(sizes, [0] * x.ndim, mode, cval).padded(table)
+        for axis, order in enumerate(orders):
+            if order and table.shape[axis] > 1:
+                table = prefiltered(table, axis, order, mode, real)
+    flat, strides = wrap(views.flattened(table)), dense(table.shape).strides
+    limits = INT_RANGE.get(dtype)
+    limits = limits and (float(limits[0]), math.nextafter(limits[1] + 1, 0))
+    stored = pw.uint8 if dtype is pw.bool else dtype
+    is_tracked = x.requires_grad or getattr(settings, "requires_grad", False)
+    in_kernel = not is_tracked and x.device.kind != "webgl"
+    spline = spline_of(orders, tuple(margins), mode, real, in_kernel)
+    if in_kernel:
+        result = pw.empty(math.prod(shape), stored, device=x.device)
+        layout = dense(shape).strides, shape, x.shape, strides
+        _sample(result, flat, spline, locate, settings, layout, cval, limits, grid=result.size)
+    else:
+        place = pw.indices(shape, pw.float64, sparse=True)
+        point = [pw.asarray(at) for at in locate(slice(None), place, x.ndim, settings)]
+        sizes = tuple([pw.full((), size, pw.uint32) for size in x.shape])
+        result = _rounded(spline.at(flat, point, sizes, strides, cval), limits).astype(stored)
+        result = result if locate is _listed else pw.broadcast_to(result, shape)
+    return wrap(views.copy(cast(node(result.reshape(shape)), dtype)))
+
+
+def _unless(x: Any, neutral: float) -> float | None:
+    return None if x == neutral else float(x)
+
+
+def _along_axes(
+    x: pw.Tensor,
+    shape: Shape,
+    lines: list[Any],
+    output: Output,
+    order: int,
+    mode: str,
+    cval: Any,
+    prefilter: bool,
+) -> Any:
+    """For coordinates that each depend on one axis. `lines` is as for `_scaled`."""
+    lines = [(_unless(a, 0), _unless(b, 1), _unless(c, 0)) for a, b, c in lines]
+    is_copy = [
+        line == (None,) * 3 and n <= m for line, n, m in zip(lines, shape, x.shape, strict=True)
+    ]
+    still = [axis for axis in range(x.ndim) if is_copy[axis] and (prefilter or order < 2)]
+    return _resampled(x, shape, _scaled, lines, output, order, mode, cval, prefilter, still)
+
+
+def _rows(matrix: Any, offsets: Any) -> list[Any]:
+    pairs = zip(offsets.tolist(), matrix.tolist(), strict=True)
+    return [(offset, *[_unless(factor, 0) for factor in row]) for offset, row in pairs]
+
+
+def _stays_on_device(x: Any) -> bool:
+    return isinstance(x, pw.Tensor) and not can_be_read(x)
+
+
+def map_coordinates(
+    input: ArrayLike,
+    coordinates: ArrayLike,
+    output: Output = None,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    """The input at these points. The first axis of `coordinates` has one entry for each axis."""
+    x, points = wrap(node(input)), wrap(real_input(coordinates))
+    if points.shape[:1] != (x.ndim,):
+        raise RuntimeError(f"coordinates of shape {points.shape} cannot index {x.ndim} axes")
+    shape = points.shape[1:]
+    points = points.astype(pw.result_type(points, pw.float32), copy=False)
+    points = points.reshape(x.ndim, math.prod(shape))
+    return _resampled(x, shape, _listed, points, output, order, mode, cval, prefilter)
+
+
+def affine_transform(
+    input: ArrayLike,
+    matrix: ArrayLike,
+    offset: PerAxis = 0.0,
+    output_shape: Shape | None = None,
+    output: Output = None,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    """The input at `matrix @ place + offset` for each place in the result."""
+    x = wrap(node(input))
+    if output_shape is None:
+        output_shape = output.shape if hasattr(output, "__setitem__") else x.shape
+    shape, options = tuple(map(index, output_shape)), (output, order, mode, cval, prefilter)
+    # A matrix that is learned or mapped over makes coordinates with tensors.
+    is_traced = any(map(_stays_on_device, leaves((matrix, offset))))
+    library: Any = pw if is_traced else np
+    matrix = library.asarray(matrix).astype(np.float64)
+    if matrix.ndim not in (1, 2) or not matrix.size:
+        raise RuntimeError(f"matrix has shape {matrix.shape}; give a matrix or a diagonal")
+    if matrix.shape in ((x.ndim, x.ndim + 1), (x.ndim + 1, x.ndim + 1)):
+        if len(matrix) > x.ndim and not is_traced and (matrix[-1] != np.eye(x.ndim + 1)[-1]).any():
+            raise ValueError(f"a homogeneous matrix has to end in 0, ..., 0, 1, not {matrix[-1]}")
+        matrix, offset = matrix[: x.ndim, :-1], matrix[: x.ndim, -1]
+    offset = library.asarray(offset).astype(np.float64)
+    if offset.shape not in ((), (x.ndim,)):
+        raise RuntimeError(f"offset has shape {offset.shape}; give 1 or {x.ndim} numbers")
+    offset = library.broadcast_to(offset, (x.ndim,))
+    if (len(matrix), matrix.shape[-1]) != (x.ndim, len(shape)):
+        raise RuntimeError(f"a matrix of shape {matrix.shape} cannot map {shape} into {x.shape}")
+    if is_traced:
+        matrix = pw.diag(matrix) if matrix.ndim == 1 else matrix
+        rows = [(at, *row) for at, row in zip(offset, matrix, strict=True)]
+        point = _mapped(None, pw.indices(shape, pw.float64, sparse=True), x.ndim, rows)
+        return map_coordinates(x, pw.stack(point), *options)
+    if matrix.ndim == 1 and matrix.all():
+        return _along_axes(
+            x, shape, [(b / a, a, 0) for a, b in zip(matrix, offset, strict=True)], *options
+        )
+    matrix = np.diag(matrix) if matrix.ndim == 1 else matrix
+    return _resampled(x, shape, _mapped, _rows(matrix, offset), *options)
+
+
+def shift(
+    input: ArrayLike,
+    shift: PerAxis,
+    output: Output = None,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    """The input, moved by a distance along each axis."""
+    x, options = wrap(node(input)), (output, order, mode, cval, prefilter)
+    if any(map(_stays_on_device, leaves(shift))):
+        return affine_transform(x, np.ones(x.ndim), -pw.asarray(shift), x.shape, *options)
+    lines = [(-float(by), 1, 0) for by in per_axis("shift", shift, x.ndim)]
+    return _along_axes(x, x.shape, lines, *options)
+
+
+def zoom(
+    input: ArrayLike,
+    zoom: PerAxis,
+    output: Output = None,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+    *,
+    grid_mode: bool = False,
+) -> Any:
+    """The input, resized. Its corner elements stay in place, or with `grid_mode` its edges."""
+    x, factors = wrap(node(input)), per_axis("zoom", zoom, np.ndim(input))
+    shape = tuple([round(size * float(by)) for size, by in zip(x.shape, factors, strict=True)])
+    if grid_mode and mode in ("constant", "wrap"):
+        message = f"with grid_mode, mode {mode} ends half an element early; use grid-{mode}"
+        warnings.warn(message, stacklevel=2)
+    half, less = (0.5, 0) if grid_mode else (0, 1)
+    ratios = [
+        (m - less) / (n - less) if n > less else 1 for m, n in zip(x.shape, shape, strict=True)
+    ]
+    lines = [(0, 1, 0) if ratio == 1 else (half, ratio, -half) for ratio in ratios]
+    return _along_axes(x, shape, lines, output, order, mode, cval, prefilter)
+
+
+def _turn(degrees: float) -> tuple[float, float]:
+    """The cosine and the sine, which are exact at right angles."""
+    quarters = int(degrees / 90 + math.copysign(0.5, degrees))
+    rest = math.radians(degrees - 90 * quarters)
+    turn = complex(math.cos(rest), math.sin(rest)) * (1, 1j, -1, -1j)[quarters % 4]
+    return turn.real, turn.imag
+
+
+def rotate(
+    input: ArrayLike,
+    angle: float,
+    axes: Sequence[int] = (1, 0),
+    reshape: bool = True,
+    output: Output = None,
+    order: int = 3,
+    mode: str = "constant",
+    cval: Any = 0.0,
+    prefilter: bool = True,
+) -> Any:
+    """The input, turned by `angle` degrees in the plane of two axes."""
+    x = wrap(node(input))
+    if x.ndim < 2:
+        raise ValueError(f"rotate: shape {x.shape} has no plane to turn in; give 2 or more axes")
+    if len(axes) != 2 or not all(float(axis).is_integer() for axis in axes):
+        raise ValueError(f"rotate: axes is {axes}; give two integers")
+    plane = sorted(checked_axes([int(axis) for axis in axes], x.ndim))
+    cosine, sine = _turn(float(angle))
+    turn, shape = np.array([[cosine, sine], [-sine, cosine]]), np.array(x.shape)
+    old = shape[plane]
+    if reshape:
+        corners = turn @ (old[:, None] * [[0, 0, 1, 1], [0, 1, 0, 1]])
+        shape[plane] = np.ptp(corners, axis=1) + 0.5
+    matrix, offsets = np.eye(x.ndim), np.zeros(x.ndim)
+    matrix[np.ix_(plane, plane)] = turn
+    offsets[plane] = (old - 1) / 2 - turn @ ((shape[plane] - 1) / 2)
+    still = [axis for axis in range(x.ndim) if axis not in plane]
+    options = output, order, mode, cval, prefilter, still
+    return _resampled(x, tuple(shape.tolist()), _mapped, _rows(matrix, offsets), *options)
+
+
+def _coefficients(input: Any, order: int, axes: PerAxis, output: Output, mode: str) -> Any:
+    x = node(input)
+    dtype, mode = output_dtype(output, x.shape, x.dtype, x.dtype.kind == "c"), checked_mode(mode)
+    for axis in checked_axes(axes, len(x.shape)):
+        if order > 1 and x.shape[axis] > 1:
+            x = prefiltered(x, axis, order, mode, dtype)
+    return delivered(views.copy(cast(x, dtype)), output)
+
+
+def spline_filter(
+    input: ArrayLike, order: int = 3, output: Output = np.float64, mode: str = "mirror"
+) -> Any:
+    """The coefficients of the spline through the input, for use with `prefilter=False`."""
+    return _coefficients(input, _checked_order(order, 2), None, output, mode)
+
+
+def spline_filter1d(
+    input: ArrayLike,
+    order: int = 3,
+    axis: int = -1,
+    output: Output = np.float64,
+    mode: str = "mirror",
+) -> Any:
+    """`spline_filter` along one axis."""
+    return _coefficients(input, _checked_order(order), axis, output, mode)

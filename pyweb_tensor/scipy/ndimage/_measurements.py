@@ -1,0 +1,147 @@
+"""Statistics of labelled regions."""
+
+from typing import Any
+
+import numpy as np
+
+import pyweb_tensor as pw
+from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.tensor import wrap
+from pyweb_tensor._src.tensor.typing import ArrayLike
+from pyweb_tensor.scipy.ndimage._arguments import can_be_read
+
+
+class _Region:
+    """The one region that is asked for without a list of labels."""
+
+    def __init__(self, mask: pw.Tensor | None) -> None:
+        self._mask = mask
+
+    def total(self, x: pw.Tensor) -> pw.Tensor:
+        return (
+            x.sum() if self._mask is None else pw.where(self._mask, x, pw.zeros((), x.dtype)).sum()
+        )
+
+    def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
+        found: pw.Tensor = pick.reduce(x if self._mask is None else x[self._mask], axis=None)
+        return found
+
+    def at_elements(self, values: pw.Tensor) -> pw.Tensor:
+        return values
+
+    def as_asked(self, values: pw.Tensor) -> pw.Tensor:
+        return values
+
+
+class _Regions:
+    """A list of labels. Each has a bin, and one more bin takes the elements of no listed label."""
+
+    def __init__(self, labels: pw.Tensor, index: pw.Tensor) -> None:
+        dtype = pw.result_type(labels, index)
+        if labels.dtype.kind in "bui" and index.dtype.kind in "bui" and dtype.kind == "f":
+            dtype = pw.int64
+        listed, labels = pw.sort(index.astype(dtype).ravel()), labels.astype(dtype).ravel()
+        self._count = listed.size + 1
+        self._asked = pw.searchsorted(listed, index.astype(dtype))
+        self._bins = pw.searchsorted(listed, labels).astype(pw.int32)
+        if listed.size:
+            is_listed = pw.take(listed, self._bins, mode="clip") == labels
+            self._bins = pw.where(is_listed, self._bins, listed.size)
+
+    def _combined(self, ufunc: Any, start: pw.Tensor, x: pw.Tensor) -> pw.Tensor:
+        bins = pw.broadcast_to(start, self._count).copy()
+        ufunc.at(bins, self._bins, x.ravel())
+        return bins
+
+    def total(self, x: pw.Tensor) -> pw.Tensor:
+        if x.dtype.kind == "c":
+            raise TypeError(f"cannot add up {x.dtype} by label; take .real or abs() first")
+        dtype = pw.int64 if x.dtype.kind in "bui" and x.dtype.itemsize <= 4 else pw.float64
+        return self._combined(pw.add, pw.zeros((), dtype), x.astype(dtype)).astype(pw.float64)
+
+    def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
+        if not x.size:
+            return pw.zeros(self._count, x.dtype)
+        start = (pw.fmax if pick is pw.minimum else pw.fmin).reduce(x, axis=None).detach()
+        is_found = self.total(pw.ones_like(x, pw.bool)) > 0
+        return pw.where(is_found, self._combined(pick, start, x), pw.zeros((), x.dtype))
+
+    def at_elements(self, values: pw.Tensor) -> pw.Tensor:
+        return values[self._bins]
+
+    def as_asked(self, values: pw.Tensor) -> pw.Tensor:
+        return values[self._asked]
+
+
+def _regions(input: Any, labels: Any, index: Any) -> tuple[pw.Tensor, _Region | _Regions]:
+    x = wrap(node(input))
+    if labels is None:
+        return x, _Region(None)
+    x, labels = pw.broadcast_arrays(x, wrap(node(labels)))
+    if index is None:
+        return x, _Region(labels > 0)
+    if np.isscalar(index):
+        return x, _Region(labels == index)
+    return x, _Regions(labels, wrap(node(index)))
+
+
+def _mean(x: pw.Tensor, regions: _Region | _Regions) -> pw.Tensor:
+    return regions.total(x) / regions.total(pw.ones_like(x, pw.bool)).astype(pw.float64)
+
+
+def sum_labels(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The sum over each region that `index` lists. Without one, over all that have a label."""
+    x, regions = _regions(input, labels, index)
+    return regions.as_asked(regions.total(x))
+
+
+def mean(input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None) -> Any:
+    """The mean of each region."""
+    x, regions = _regions(input, labels, index)
+    return regions.as_asked(_mean(x, regions))
+
+
+def variance(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The variance of each region."""
+    x, regions = _regions(input, labels, index)
+    deviations = x.ravel() - regions.at_elements(_mean(x, regions))
+    return regions.as_asked(_mean((deviations * deviations.conj()).reshape(x.shape), regions))
+
+
+def standard_deviation(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The standard deviation of each region."""
+    return pw.sqrt(variance(input, labels, index))
+
+
+def minimum(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The least element of each region."""
+    x, regions = _regions(input, labels, index)
+    return regions.as_asked(regions.extreme(x, pw.minimum))
+
+
+def maximum(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The greatest element of each region."""
+    x, regions = _regions(input, labels, index)
+    return regions.as_asked(regions.extreme(x, pw.maximum))
+
+
+def center_of_mass(
+    input: ArrayLike, labels: ArrayLike | None = None, index: ArrayLike | None = None
+) -> Any:
+    """The coordinates of the centre of each region, weighted by the input: a tuple for each."""
+    x, regions = _regions(input, labels, index)
+    mass = regions.total(x)
+    grid = pw.indices(x.shape, pw.float64, sparse=True)
+    centres = pw.stack([regions.as_asked(regions.total(x * at) / mass) for at in grid], -1)
+    found = centres.numpy() if can_be_read(centres) else centres
+    return tuple(found) if found.ndim == 1 else [*map(tuple, found)]
