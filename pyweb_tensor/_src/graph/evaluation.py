@@ -32,6 +32,7 @@ CALL_COST = 3000  # Of the Python around one reference.
 COPIED_BYTES = 16  # In the time of one addition.
 REDUCTION_COST = 3  # For each element. Sums are made in 64 bits.
 ROUTINE_COST = 64  # For each element, and for each row that it may be combined with.
+FACTORIZING = ("factors", "householder", "jacobi")  # Families of routines.
 
 
 def cost(node: Node) -> float:
@@ -54,7 +55,7 @@ def cost(node: Node) -> float:
         return _definition_of(node).cost
     if type(op) is Routine:
         largest = max(size, *[src.size for src in node.srcs])
-        rows = min(largest**0.5, ROUTINE_COST) if op.family == "linalg" else 1
+        rows = min(largest**0.5, ROUTINE_COST) if op.family in FACTORIZING else 1
         return 8 * CALL_COST + ROUTINE_COST * largest * rows
     return inf
 
