@@ -36,6 +36,11 @@
       return this.#ready;
     }
 
+    /** As `wait`, for Python that is suspended. @param {() => void} resume */
+    notify(resume) {
+      this.wait().then(() => resume());
+    }
+
     async #map() {
       const earlier = this.player.caughtUp();
       try {
@@ -124,9 +129,10 @@
       if (this.#isPrompting || !this.#needsPrompts) return;
       this.#isPrompting = true;
       while (this.#awaited.mapState === "pending" && performance.now() < this.#promptUntil) {
-        this.device.queue.submit([]);
         this.device.pushErrorScope("validation");
-        await this.device.popErrorScope().catch(() => null);
+        const answer = this.device.popErrorScope().catch(() => null);
+        this.device.queue.submit([]); // It also sends the question off at once.
+        await answer;
       }
       this.#isPrompting = false;
     }

@@ -164,6 +164,31 @@ class BridgeDriver:
         browser.check_canvas(self._player.draw(handle, width, height, pitch, canvas))
 
 
+class _Signal(asyncio.Future[None]):
+    """A future that JS completes, and that then resumes a suspended stack at once.
+
+    A promise's future takes a turn of the event loop for that, which is longer than a short kernel.
+    """
+
+    def __init__(self, notify: Callable[[Any], None]) -> None:
+        from pyodide.ffi import create_once_callable
+
+        super().__init__()
+        self._waiters: list[Callable[[Any], object]] = []
+        notify(create_once_callable(self._complete))
+
+    def add_done_callback(self, fn: Callable[[Any], object], /, *, context: Any = None) -> None:
+        if self.done():
+            fn(self)
+        else:
+            self._waiters.append(fn)
+
+    def _complete(self) -> None:
+        self.set_result(None)
+        while self._waiters:
+            self._waiters.pop()(self)
+
+
 class _Read:
     """The bridge writes to `out` only during a call, so an abandoned read touches no memory."""
 
@@ -185,7 +210,7 @@ class _Read:
     def block(self) -> str:
         if browser.can_suspend():
             try:
-                browser.suspend(self.start()._pending.wait())
+                browser.suspend(_Signal(self.start()._pending.notify))
                 return str(self._pending.copyTo(browser.address(self._out)))
             finally:
                 self.close()
