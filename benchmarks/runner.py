@@ -42,11 +42,7 @@ def run_all(settings: Settings) -> Run:
         _pack_source(inputs.with_name("source.zip"))
         references = {
             name: pool.submit(_reference, inputs, name, settings.small)
-            # Models come first, as workers wait for their files.
-            for name in sorted(
-                {*map(rows.warm_name, settings.tasks)},
-                key=lambda name: (not name.startswith("model"), name),
-            )
+            for name in sorted({*map(rows.warm_name, settings.tasks)}, key=_slowest_first)
         }
         pool.shutdown(wait=False)
         for jobs in plan.rounds(settings, inputs):
@@ -108,6 +104,12 @@ def checked(result: Result, work: Work, reference: Future[list[Any]]) -> Result:
     else:
         return result
     return Result(task=result["task"], variant=result["variant"], problem=problem)
+
+
+def _slowest_first(task: str) -> tuple[bool, int, str]:
+    """References that need many packages take long to start, and those of calls are quick."""
+    group = rows.group_of(task)
+    return group is rows.GROUPS["calls"], -len(group.needs), task
 
 
 def _reference(inputs: Path, task: str, small: bool) -> list[Any]:

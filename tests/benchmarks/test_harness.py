@@ -110,7 +110,7 @@ def test_the_first_state_shows_a_simulation_that_stands_still(name):
     reference, step = work.reference(), work.run(np)
     start = np.array(step())
 
-    if name != "sim-kmeans":  # Its first step finds the centres.
+    if not np.array_equal(start, step()):  # Some have their answer after one step.
         assert data.mismatch(unchanged.first_state(work, lambda: start), reference, work)
     assert data.mismatch(unchanged.first_state(work, lambda: 1.01 * step()), reference, work)
     assert not data.mismatch(unchanged.first_state(work, work.run(our_numpy)), reference, work)
