@@ -1,6 +1,6 @@
 """An update of many parameters that is planned once, and then launched with no nodes built."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +25,7 @@ _place, _signature = attrgetter("op", "device", "is_weak"), attrgetter("shape", 
 
 
 def launched(
-    key: Hashable,
+    key: tuple[Any, ...],
     update: Update,
     targets: list[Tensor],
     grads: list[Tensor],

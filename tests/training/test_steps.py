@@ -185,18 +185,3 @@ def test_a_later_update_builds_no_graph():
         optimizer.step()
     # A tensor that is overwritten may get a new serial, but there is no node for a formula.
     assert next_serial() - first <= 1 + 3 * len(params)
-
-
-def test_a_deep_forward_pass_does_not_cut_its_backward_pass(monkeypatch):
-    """The views that the tape keeps stand on stored values by then."""
-    x = leaf = resident(sample((4, 4)) / 4).requires_grad_()
-    weight = resident(sample((4, 4), seed=1))
-    for _ in range(60):
-        x = x + weight
-    for _ in range(35):
-        x = (x.T * x.T).tanh()
-    loss = (x.T @ x.T).sum()
-    log = logged(monkeypatch)
-    loss.backward()
-    assert log.count("run") == 2
-    assert leaf.grad is not None

@@ -459,7 +459,8 @@ def unary(op: Elementwise, x: Node) -> Node:
     return Node(op, (x,), x.shape, result, x.device, x.depth + 1)
 
 
-def binary(op: Elementwise, a: Operand, b: Operand) -> Node:
+def binary(op: Elementwise, a: Any, b: Any) -> Node:
+    """Each of `a` and `b` is an `Operand`."""
     # Nearly every call has two tensors of one float dtype, or one and a real Python number.
     x, other = (a, b) if type(a) is Node else (b, a)
     if (
@@ -494,7 +495,7 @@ def where(condition: Operand, a: Operand, b: Operand) -> Node:
     x, other = (a, b) if type(a) is Node else (b, a)
     is_plain = type(other) in (float, int) or (type(other) is Node and other.dtype is float32)
     if is_plain and type(x) is Node and x.dtype is float32:  # There is no promotion to look at.
-        y = other if type(other) is Node else constant(other, float32)
+        y = other if isinstance(other, Node) else constant(other, float32)
         srcs = cast(condition, bool_), *((x, y) if x is a else (y, x))
         return broadcasting(ops.WHERE, srcs, float32)
     dtype = common_dtype(a, b)
