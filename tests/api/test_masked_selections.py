@@ -59,7 +59,7 @@ def test_a_masked_update_reads_nothing(statement):
         "x[rows].sum(0, keepdims=True)",
         "x.astype(float)[m][::-1].max()",
         "m[m].mean()",
-        "m[m].sum()",
+        "m[m].sum() / 2",
         "x[m][:, None] * x[m]",
         "x[m] + np.arange(len(x[m]))",
         "x[m] * x[~m][:1]",
@@ -68,7 +68,7 @@ def test_a_masked_update_reads_nothing(statement):
         "np.sort(-x[m])",
         "np.asarray(x[m]).reshape(1, -1).T",
         "copy.deepcopy(x[m] + 1)",
-        "2 ** (x > 1).astype(int)[m]",
+        "2 ** (x > 1).astype(np.int32)[m]",
         "x[1][(x[0] > 0).astype(int)[m[1]]]",
     ],
 )
