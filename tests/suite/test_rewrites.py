@@ -185,6 +185,34 @@ def test_parts_that_move_into_each_other_are_planned_once_more(planned):
     assert_equal(x, expected)
 
 
+def test_reads_leave_the_cuts_of_a_loop_where_they_are(planned):
+    u, v, counts = resident(6), resident(6), []
+    for _ in range(5):
+        for _ in range(61):
+            both = u * v
+            u = abs(u - both) * 0.5
+            v = pw.minimum(v + both, 1) - 0.25
+        pw.eval(u)
+        counts.append(len(planned))
+    assert counts[1] == counts[-1]
+
+
+def test_changing_shapes_are_planned_a_statement_at_a_time(monkeypatch):
+    def run(a):
+        for i in range(len(a)):
+            for j in range(1, i):
+                a[i, j] += a[i, :j].max() - a[:j, j].min()
+        return a
+
+    sizes, compile_graph = [], plans.compile_graph
+    monkeypatch.setattr(
+        plans, "compile_graph", lambda *a: sizes.append(len(a[1])) or compile_graph(*a)
+    )
+    start = np.arange(40 * 40, dtype="int32").reshape(40, 40) % 3
+    assert_equal(run(pw.tensor(start)), run(start))
+    assert 0 < sum(sizes) < 4 * 741  # It has 741 statements of 8 nodes.
+
+
 def test_a_long_loop_is_cut_at_the_same_place(planned):
     x = resident(6)
     for _ in range(250):

@@ -6,6 +6,7 @@ it. A plan that writes to the array computes its readers too, so that the write 
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -13,6 +14,7 @@ from pyweb_tensor._src.backends.base import Backend
 from pyweb_tensor._src.compiler.ir import NO_SHIFT, Plan, Record, Target
 from pyweb_tensor._src.graph.dtypes import float32
 from pyweb_tensor._src.graph.errors import warn_once
+from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Composite, Node
 from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.primitives.casts import CAST
@@ -43,7 +45,9 @@ from pyweb_tensor._src.runtime.trace import Key, trace
 if TYPE_CHECKING:
     from pyweb_tensor._src.runtime.subplans import Planned
 
-MAX_PLANS = 256
+MAX_PLANS = 256  # Or up to four times as many short ones.
+SHORT_PLAN = 8  # Kernels.
+LONG_TRACE = 64  # Nodes.
 NO_RECORD = -1
 LARGE_EMULATED_SIZE = 2**18
 MOVES = (VIEW, UPDATE, COPY)
@@ -172,8 +176,11 @@ class Compiled(Launchable):
     reach: Any = None  # Once it has run with guards: see `guarding.py`.
 
 
-def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
-    """The plan for a trace. `nodes` gains the pending nodes that are best computed with it."""
+def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled | list[Node]:
+    """The plan for a trace. `nodes` gains the pending nodes that are best computed with it.
+
+    Or the nodes to flush first, one at a time from the end of the list: see `segments.py`.
+    """
     while True:
         known: Compiled | None = backend.plans.get(key)
         others = None if known and not known.has_control else results_beside(nodes)
@@ -186,6 +193,11 @@ def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
         nodes[:], key = trace(roots)
     if known and (not known.gaps or still_hold(known.gaps, nodes)):
         return known
+    if not known and len(nodes) >= LONG_TRACE and not is_recording():
+        from pyweb_tensor._src.runtime.segments import segment_ends  # Late, for a first result.
+
+        if ends := segment_ends(nodes, key):
+            return ends
     compiled, is_reusable = compile_graph(backend, nodes, key, known.gaps if known else ())
     if is_reusable:
         remember(backend, key, compiled)
@@ -193,9 +205,15 @@ def compiled_for(backend: Backend, nodes: list[Node], key: Key) -> Compiled:
 
 
 def remember(backend: Backend, key: Any, compiled: Any) -> None:
-    if len(backend.plans) >= MAX_PLANS:
-        del backend.plans[next(iter(backend.plans))]
-    backend.plans[key] = compiled
+    plans = backend.plans
+    if len(plans) >= MAX_PLANS:
+        short = [
+            x for x in plans.values() if type(x) is Compiled and len(x.plan.kernels) <= SHORT_PLAN
+        ]
+        excess = len(plans) - 3 * len(short) // 4 - MAX_PLANS
+        for oldest in [*islice(plans, max(excess + 1, 0))]:
+            del plans[oldest]
+    plans[key] = compiled
 
 
 def compile_graph(
@@ -372,7 +390,7 @@ class TracedGraph:
         for record in reached:
             if record.op in (VIEW, PAD, CAST[float32]):
                 reached.append(self._records[record.srcs[0]])
-        return not any(self._target.needs_chunks(x.nbytes) for x in (node, *reached))
+        return not any(map(self._target.needs_chunks, [node.nbytes, *[x.nbytes for x in reached]]))
 
 
 def _warn_of_emulation(nodes: list[Node]) -> None:
