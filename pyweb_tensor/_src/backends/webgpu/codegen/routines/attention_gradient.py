@@ -22,14 +22,13 @@ from pyweb_tensor._src.graph.sizes import ceil_div
 
 TILE, DEPTH, GROUP_SIZE = 64, 16, 8
 OTHERS = range(TILE // GROUP_SIZE)  # Of a thread. Its `j`th is `x + j * GROUP_SIZE` in the tile.
-UNROLLED = 4  # Of the lines of a product. All of them would run 8% faster, and compile far slower.
 
 _MAIN = """
 $softmax
 const TILE = 64u;
 const COLUMN_QUADS = ${columns}u / 4u;
-// A line has 16 quads of each factor. Two more spread the lines over the memory's banks.
-const LINE = 34u;
+// A line has 16 quads of one factor, then the other's. Two more spread the lines over the banks.
+const LINE = 16u + max(COLUMN_QUADS, 16u) + 2u;
 
 var<workgroup> tile: array<Quad, 16u * LINE>;
 var<workgroup> told: array<array<Quad, 17>, 8>;
@@ -350,17 +349,14 @@ def _multiply(name: str, registers: str, quads: str, fetch_next: str) -> str:
 
 def _outer_products(terms: list[tuple[str, str, str]], quads: int) -> Block:
     """For each line of the tile, add products of its quads `a`, `b0` and so on to their sums."""
-    several, whole = Block(), Block()
-    for line in range(UNROLLED):
-        one, start = Block(), f"(line + {line}u) * LINE"
-        one.lines.append(f"let a = tile[{start} + y];")
-        one.lines += [
-            f"let b{at} = tile[{start} + {16 + at * GROUP_SIZE}u + x];" for at in range(quads)
-        ]
-        one.lines += [f"{total} = fma({a}, {b}, {total});" for total, a, b in terms]
-        several.nest("", one)
-    whole.nest(f"for (var line = 0u; line < {DEPTH}u; line += {UNROLLED}u)", several)
-    return whole
+    body, loop = Block(), Block()
+    body.lines.append("let a = tile[line * LINE + y];")
+    body.lines += [
+        f"let b{at} = tile[line * LINE + {16 + at * GROUP_SIZE}u + x];" for at in range(quads)
+    ]
+    body.lines += [f"{total} = fma({a}, {b}, {total});" for total, a, b in terms]
+    loop.nest(f"for (var line = 0u; line < {DEPTH}u; line++)", body)
+    return loop
 
 
 @lru_cache(maxsize=64)
@@ -396,7 +392,8 @@ def _differentiate(recipe: Recipe) -> None:
             params |= {f"size{axis}": size, f"mask{axis}": strides[axis]}
     for owns_queries, own, others in (True, queries, keys), (False, keys, queries):
         widest = width if owns_queries else max(width, value_width)
-        columns = 32 if widest <= 32 else 64
+        most = 128 if owns_queries else 64  # The keys' workgroups have two sums in registers.
+        columns = min(max(1 << (widest - 1).bit_length(), 32), most)
         tiles = ceil_div(widest, columns)
         recipe.dispatch(
             "attention gradient",
