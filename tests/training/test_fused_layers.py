@@ -182,3 +182,15 @@ def test_batch_norm_and_its_gradients_take_five_dispatches():
         y.backward(seed)
         pw.eval(y, x.grad, layer.weight.grad, layer.bias.grad)
     assert change.dispatches <= 5
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss"])
+def test_the_second_derivative_of_a_mean_class_loss(name):
+    x, classes, found = normal(3, 4, 2), np.array([[0, 3], [-100, 1], [2, 2]]), []
+    for library in our_torch, torch:
+        given = library.tensor(x, requires_grad=True)
+        loss = getattr(library.nn.functional, name)(given, library.tensor(classes))
+        (slope,) = library.autograd.grad(loss**2, given, create_graph=True)
+        found.append(library.autograd.grad((slope**2).sum(), given)[0].numpy())
+    np.testing.assert_allclose(*found, atol=1e-6)

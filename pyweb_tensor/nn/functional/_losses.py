@@ -326,8 +326,12 @@ def _mean_loss(x: Node, classes: Node, total: Node, arg: tuple[int, int, bool]) 
 
 def _mean_loss_vjp(g: Node, classes: Node, total: Node, *others: Any) -> Node:
     *logits, (shape, axis, ignored) = others
-    by_logs = _unpick(broadcast_to(-g / total, classes.shape), classes, shape, axis, ignored)
-    return by_logs - softmax(logits[0], axis) * sum_(by_logs, axis, True) if logits else by_logs
+    shares = where(compare(ops.NOT_EQUAL, classes, ignored), g / total, 0)
+    by_logs = _unpick(-shares, classes, shape, axis, ignored)
+    if not logits:
+        return by_logs
+    by_row = reshape(shares, (*shape[:axis], 1, *shape[axis + 1 :]))
+    return by_logs + softmax(logits[0], axis) * by_row
 
 
 def _mean_loss_rule(y: Node, _: int) -> VJP:
