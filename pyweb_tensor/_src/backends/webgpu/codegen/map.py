@@ -6,6 +6,7 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import Map, Transpose
 from pyweb_tensor._src.compiler.ir import LOAD
 
 EARLY_LOADS = 8
+SHORT_CODE = 12
 
 _MAIN = """
 @compute @workgroup_size($threads)
@@ -44,16 +45,21 @@ def write_map(emitter: Emitter, schedule: Map) -> str:
     signature = emitter.signature
     dims = list(range(len(signature.roles)))
     body = Block()
+    known: Values = {}
     if schedule.lanes == 1:
         point = Point([emitter.locate(body, dims, "first")])
         # Emulation branches, and no compiler moves a load ahead of that.
         loads = [at for at, instr in enumerate(signature.code) if instr.op is LOAD]
         emitter.evaluate(body, point, loads[:EARLY_LOADS], {})
+        if len(signature.code) > SHORT_CODE:
+            from pyweb_tensor._src.backends.webgpu.codegen.emulation import evaluate_in_loop
+
+            known = evaluate_in_loop(emitter, body, point)
     elif len(dims) > 1 and emitter.has_runs(dims):
         point = emitter.run(body, dims, "first")._replace(quad="item")
     else:  # A flat kernel takes this path at every length, so that one shader serves them all.
         point = emitter.ragged(body, dims, "first", "p.results")._replace(quad="item")
-    emitter.store(body, point, list(signature.stores), {})
+    emitter.store(body, point, list(signature.stores), known)
     return fill(_MAIN, threads=schedule.threads, lanes=schedule.lanes, body=body)
 
 
