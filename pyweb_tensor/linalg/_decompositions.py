@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
@@ -21,7 +22,7 @@ from pyweb_tensor._src.graph.dtypes import (
     float64,
     real_dtype,
 )
-from pyweb_tensor._src.graph.errors import NotForDevice
+from pyweb_tensor._src.graph.errors import CannotBlockError, NotForDevice
 from pyweb_tensor._src.graph.functions import ranges, views
 from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.scans import span
@@ -45,6 +46,7 @@ from pyweb_tensor.linalg._operands import (
     hermitian_from,
     largest_part,
     matrices,
+    may_wait,
     normalized,
     scaled,
     solver_dtype,
@@ -188,13 +190,24 @@ def eigvals(a: ArrayLike) -> Tensor:
     return tensor(np.linalg.eigvals(x.numpy()), complex_dtype(x.dtype), device=x.device)
 
 
+MAX_QUICK_SIZE = 32  # Up to this size, all the sweeps that a matrix may need take little time.
+
+
 def diagonalize(name: str, x: Normalized, problem: Problem) -> tuple[Tensor, Tensor]:
     """The real values of square matrices, and a view of their vectors, as `DIAGONALIZE` has it."""
     *batch, size, _ = x.matrix.shape
     shape = (*batch, 1 + problem.bases * size, size)
-    found = apply(DIAGONALIZE, [node_of(x.matrix)], shape, x.matrix.dtype, problem)
-    message = f"{name} did not converge; check the matrix for NaN and infinity"
-    result = checked(found, _failures(found, x.largest), message)
+    attempt = partial(apply, DIAGONALIZE, [node_of(x.matrix)], shape, x.matrix.dtype)
+    result = None
+    # Sweeps that have nothing left to do still cost their dispatches, so a few are tried first.
+    if size > MAX_QUICK_SIZE and may_wait():
+        found = attempt(problem._replace(is_brief=True))
+        with suppress(CannotBlockError):
+            result = None if wrap(_failures(found, x.largest)).any() else found
+    if result is None:
+        found = attempt(problem)
+        message = f"{name} did not converge; check the matrix for NaN and infinity"
+        result = checked(found, _failures(found, x.largest), message)
     return wrap(_first_row(result)), wrap(span(result, len(batch), 1, shape[-2]))
 
 

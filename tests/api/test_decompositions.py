@@ -267,3 +267,16 @@ def test_bad_arguments_raise_as_in_numpy(name, shapes, options):
         getattr(np.linalg, name)(*arrays, **options)
     with pytest.raises(expected.type):
         getattr(linalg, name)(*arrays, **options)
+
+
+@pytest.mark.parametrize(("sweeps", "most"), [(8, 110), (-4, 300)])
+def test_few_sweeps_are_tried_first_and_more_if_needed(sweeps, most, monkeypatch):
+    from pyweb_tensor._src.backends.webgpu.codegen.routines import jacobi
+
+    monkeypatch.setattr(jacobi, "BRIEF_SWEEPS", sweeps)
+    size = 43 + sweeps  # Each has a plan of its own.
+    a = np.random.default_rng(0).standard_normal((size, size), np.float32)
+    before = pw.stats().dispatches
+    found = pw.linalg.eigvalsh(a).numpy()
+    assert pw.stats().dispatches - before <= most
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(a), atol=1e-4)

@@ -60,6 +60,7 @@ CHOLESKY = Routine("cholesky", "factors", _cholesky, in_place=True)
 class Problem(NamedTuple):
     is_hermitian: bool
     has_vectors: bool
+    is_brief: bool = False  # It gives up after about as many sweeps as most matrices need.
 
     @property
     def bases(self) -> int:

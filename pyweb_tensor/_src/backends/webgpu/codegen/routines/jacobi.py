@@ -110,6 +110,7 @@ return Turns(turn_to(x, y), right, 1u);
 
 
 MAX_SWEEPS = 40
+BRIEF_SWEEPS = 8  # And one more for each bit of the size.
 USUAL_SWEEPS = 12  # A matrix that is one tile needs no more.
 SMALL_SIDE = 8
 
@@ -339,16 +340,20 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   var rank = 0u;
   var largest = 0.0;
   var leftover = 0.0;
+  var is_unfinished = false;
   for (var i = 0u; i < p.n; i++) {
     let other = work[origin + i * (p.n + 1u)];
     let theirs = key(other);
     rank += u32(real_less(theirs, own) || (i < j && !real_less(own, theirs)));
     largest = max(largest, estimate(other));
-    if i != j { leftover = max(leftover, estimate(work[origin + i * p.n + j])); }
+    if i == j { continue; }
+    let between = work[origin + i * p.n + j];
+    leftover = max(leftover, estimate(between));
+    is_unfinished |= p.is_brief != 0u && matters(between, other, entry);
   }
   let value = $value;
   let place = (at - j) * (1u + (p.planes - 1u) * p.n) + rank;
-  result[place] = select(value, lift($nan), leftover > 4.0 * EPSILON * largest);
+  result[place] = select(value, lift($nan), is_unfinished || leftover > 4.0 * EPSILON * largest);
   var phase = select(over(entry, value), lift(real_from(1.0)), is_zero(value));
   phase = stretch(phase, reciprocal(modulus(phase)));  // A tiny value may have lost digits.
   for (var i = 0u; i < (p.planes - 1u) * p.n; i++) {
@@ -403,7 +408,8 @@ def _diagonalize(recipe: Recipe) -> None:
         reads={"source": source},
     )
     # A matrix that is one tile converges within its first round.
-    inner, outer = (MAX_SWEEPS, 1) if pairs == 1 else (1, MAX_SWEEPS)
+    sweeps = BRIEF_SWEEPS + n.bit_length() if problem.is_brief else MAX_SWEEPS
+    inner, outer = (MAX_SWEEPS, 1) if pairs == 1 else (1, sweeps)
     pivot_work = 24 * min(inner, USUAL_SWEEPS) * side**3 * term
     apply_work = side**2 * (2 * side * term + 2 * entry)
     for at in range(2 * pairs - 1):
@@ -427,6 +433,7 @@ def _diagonalize(recipe: Recipe) -> None:
         work=finish_work,
         writes={"result": recipe.result},
         reads=work,
+        is_brief=problem.is_brief,
     )
 
 
