@@ -2,17 +2,17 @@
 
 A driver inlines every call of an emulated function, and takes seconds over a few dozen of them.
 In the loop each kind of op appears once, so a series of any length compiles as quickly as one term.
+It runs up to half as long again, so it is for small arrays.
 """
 
 from pyweb_tensor._src.backends.shader_lib.text import Block, Values, fill, from_words, narrowed
 from pyweb_tensor._src.backends.webgpu.codegen.emitter import Emitter, Point
-from pyweb_tensor._src.compiler.ir import PARAM, needed
+from pyweb_tensor._src.compiler.fusion import cost_of
+from pyweb_tensor._src.compiler.ir import needed
 from pyweb_tensor._src.graph.dtypes import DType, bool_, float64
 from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 
-# A series has a coefficient for each term. Stencils, which would run slower, have more loads.
-MIN_COST = 32
-MIN_SCALARS_PER_LOAD = 2
+MIN_COST = 64  # That of sixteen sums, or of two logarithms.
 
 _LOOP = """\
 const steps = array(
@@ -52,9 +52,7 @@ def evaluate_in_loop(emitter: Emitter, body: Block, point: Point) -> Values:
     leaves = [at for at in used if at not in steps]
     if any(code[at].args for at in leaves) or any(code[at].dtype.kind == "c" for at in used):
         return {}
-    cost = sum(getattr(code[at].op, "cost", 0) for at in steps if code[at].dtype is float64)
-    scalars = sum(code[at].op is PARAM for at in leaves)
-    if cost < MIN_COST or scalars < MIN_SCALARS_PER_LOAD * (len(leaves) - scalars):
+    if sum(cost_of(code[at]) for at in steps if code[at].dtype is float64) < MIN_COST:
         return {}
 
     registers = {at: number for number, at in enumerate(leaves)}

@@ -6,7 +6,6 @@ from pyweb_tensor._src.backends.webgpu.codegen.schedule import Map, Transpose
 from pyweb_tensor._src.compiler.ir import LOAD
 
 EARLY_LOADS = 8
-SHORT_CODE = 12
 
 _MAIN = """
 @compute @workgroup_size($threads)
@@ -51,7 +50,7 @@ def write_map(emitter: Emitter, schedule: Map) -> str:
         # Emulation branches, and no compiler moves a load ahead of that.
         loads = [at for at, instr in enumerate(signature.code) if instr.op is LOAD]
         emitter.evaluate(body, point, loads[:EARLY_LOADS], {})
-        if len(signature.code) > SHORT_CODE:
+        if schedule.is_compact:
             from pyweb_tensor._src.backends.webgpu.codegen.emulation import evaluate_in_loop
 
             known = evaluate_in_loop(emitter, body, point)

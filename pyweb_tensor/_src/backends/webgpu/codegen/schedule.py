@@ -31,6 +31,7 @@ THREADS = 256
 ROW_STEPS = 4
 LARGE_TRANSPOSE = 2**16
 MAX_PARTIAL_BYTES = 2**26  # Half of what a binding is sure to reach.
+MAX_COMPACT = 2**15
 MAX_TAPS = 128
 FULL_GPU = 128  # Workgroups that give each core of a large GPU something to do.
 CORES = 132  # Of the GPU that `PACES` are from.
@@ -304,6 +305,7 @@ class Map(NamedTuple):
 
     lanes: int = LANES
     threads: int = THREADS
+    is_compact: bool = False  # The work is so little that a quick compile matters more.
 
 
 class Transpose(NamedTuple):
@@ -400,7 +402,7 @@ def moves_vectors(kernel: Kernel) -> bool:
 
 def _default_emulated(kernel: Kernel, reduced: list[Instr]) -> Schedule:
     if not reduced:
-        return Map(lanes=1)
+        return Map(lanes=1, is_compact=kernel.size(RESULTS) <= MAX_COMPACT)
     if reduced[0].op is DOT and (tiles := wide_tiles(kernel)):
         return tiles
     usual = _default_reduce(kernel, subgroups=False)
