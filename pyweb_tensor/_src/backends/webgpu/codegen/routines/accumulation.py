@@ -124,8 +124,8 @@ fn amount_of(at: u32, to: u32) -> vec2u {
   let x = values[at];
   let scale = scales[to];
   if (scale == NOT_FINITE) {
-    let signs = vec2(!signbit_f32(x), signbit_f32(x)) | vec2(is_nan(x));
-    return vec2u(signs) * u32(scale_of(x) == NOT_FINITE);
+    let signs = vec2u(u32(!signbit_f32(x) || is_nan(x)), u32(signbit_f32(x) || is_nan(x)));
+    return signs * u32(scale_of(x) == NOT_FINITE);
   }
   let significand = select(f32_magnitude(x), f32_significand(x), scale_of(x) > 2u);
   let shift = unit_exponent(scale_of(x)) - unit_exponent(scale) + i32(p.spare);

@@ -349,7 +349,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     if i == j { continue; }
     let between = work[origin + i * p.n + j];
     leftover = max(leftover, estimate(between));
-    is_unfinished |= p.is_brief != 0u && matters(between, other, entry);
+    if p.is_brief != 0u && matters(between, other, entry) { is_unfinished = true; }
   }
   let value = $value;
   let place = (at - j) * (1u + (p.planes - 1u) * p.n) + rank;
