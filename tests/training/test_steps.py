@@ -1,5 +1,7 @@
 """How a training step reaches the device, and what its results carry."""
 
+from contextvars import copy_context
+
 import numpy as np
 import pytest
 import torch as real
@@ -8,6 +10,7 @@ from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
 from pyweb_tensor import torch
+from pyweb_tensor._src.graph.modes import tracking
 from pyweb_tensor._src.graph.node import next_serial
 
 
@@ -185,3 +188,20 @@ def test_a_later_update_builds_no_graph():
         optimizer.step()
     # A tensor that is overwritten may get a new serial, but there is no node for a formula.
     assert next_serial() - first <= 1 + 3 * len(params)
+
+
+def test_a_block_that_is_entered_by_hand_outlives_its_object():
+    def enter():
+        torch.no_grad().__enter__()
+        return torch.is_grad_enabled()
+
+    assert not copy_context().run(enter)
+    assert torch.is_grad_enabled()
+
+
+def test_a_block_ends_if_an_interrupt_skips_its_exit():
+    def enter():
+        tracking(False).__enter__()
+        return torch.is_grad_enabled()
+
+    assert copy_context().run(enter)

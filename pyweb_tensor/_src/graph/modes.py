@@ -9,33 +9,36 @@ from contextvars import ContextVar
 from functools import wraps
 from inspect import isgeneratorfunction
 from typing import Any, TypeVar, cast
+from weakref import ref
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Scope:
-    """A `with` block that sets the gradient mode. It lasts while `is_open` is locked.
+    """A `with` block that sets the gradient mode. It lasts while its `lock` lives and is locked.
 
     A lock is left without running any Python, so no interrupt can keep the block from ending.
+    One that comes just as Python 3.14 has taken the lock skips the exit, but drops the lock.
     """
 
-    __slots__ = ("is_in_grad", "is_open", "outer", "thread", "tracks_gradients")
+    __slots__ = ("is_in_grad", "kept", "lock", "outer", "thread", "tracks_gradients")
 
     def __init__(
-        self, outer: "_Scope | None", tracks_gradients: bool, is_in_grad: bool, is_open: LockType
+        self, outer: "_Scope | None", tracks_gradients: bool, is_in_grad: bool, lock: LockType
     ) -> None:
         self.outer = outer
         self.tracks_gradients = tracks_gradients
         self.is_in_grad = is_in_grad
         self.thread = threading.get_ident()
-        self.is_open = is_open
+        self.lock = ref(lock)
+        self.kept: LockType | None = None  # The lock, where no `with` statement may be holding it.
 
 
 class _PerThread(threading.local):
     """The mode outside every block. Each cell of a notebook is a task, and they all share it."""
 
     def __init__(self) -> None:
-        self.scope = _Scope(None, tracks_gradients=True, is_in_grad=False, is_open=threading.Lock())
+        self.scope = _Scope(None, tracks_gradients=True, is_in_grad=False, lock=threading.Lock())
 
 
 _outermost = _PerThread()
@@ -52,7 +55,7 @@ def _scope() -> _Scope:
     """A task inherits the blocks that it was started in, until they end. A thread inherits none."""
     scope = _innermost.get()
     while scope is not None:
-        if scope.is_open.locked() and scope.thread == threading.get_ident():
+        if (lock := scope.lock()) and lock.locked() and scope.thread == threading.get_ident():
             return scope
         scope = scope.outer
     return _outermost.scope
@@ -87,7 +90,7 @@ class Modes:
         scope = _innermost.get()  # Every tracked op asks, so the usual answers take no more calls.
         if scope is None:
             return _outermost.scope.tracks_gradients
-        if scope.is_open.locked() and scope.thread == threading.get_ident():
+        if (lock := scope.lock()) and lock.locked() and scope.thread == threading.get_ident():
             return scope.tracks_gradients
         return _scope().tracks_gradients
 
@@ -141,10 +144,9 @@ def refuse_in_jit(message: str) -> None:
 
 def tracking(enabled: bool, is_in_grad: bool = False, lock: LockType | None = None) -> LockType:
     """A block in which gradients are tracked or not. Enter it at once, and only once."""
-    outer = _scope()
-    scope = _Scope(outer, enabled, is_in_grad or outer.is_in_grad, lock or threading.Lock())
-    _innermost.set(scope)
-    return scope.is_open
+    outer, lock = _scope(), lock or threading.Lock()
+    _innermost.set(_Scope(outer, enabled, is_in_grad or outer.is_in_grad, lock))
+    return lock
 
 
 @contextmanager
@@ -187,6 +189,7 @@ class GradientMode:
         try:
             block.acquire()
             self._blocks[block] = who
+            _scope().kept = block
         except BaseException:
             block.release()
             raise
