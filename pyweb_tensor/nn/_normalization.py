@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from pyweb_tensor._src.api.creation import Place
 from pyweb_tensor._src.graph.dtypes import int64, working
 from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.notes import note_running
 from pyweb_tensor._src.graph.shapes import as_ints
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, as_any_tensor
@@ -189,18 +190,17 @@ class BatchNorm(RunningNorm):
         training = self.training or self.running_mean is None
         momentum: Any = self.momentum
         running = (self.running_mean, self.running_var)
-        is_counting = (
-            self.training and self.track_running_stats and self.num_batches_tracked is not None
-        )
-        if is_counting:
-            count = self.num_batches_tracked + 1
+        counter = self.num_batches_tracked if self.training and self.track_running_stats else None
+        if counter is not None:
+            count = counter + 1
             momentum = 1 / Tensor(count, working(node(x).dtype)) if momentum is None else momentum
         elif self.training and not self.track_running_stats:
             running = (None, None)
         settings = training, 0.0 if momentum is None else momentum, self.eps
         result = self._pw_nn.functional.batch_norm(x, *running, self.weight, self.bias, *settings)
-        if is_counting:
-            self.num_batches_tracked[...] = count
+        if counter is not None:
+            counter[...] = count
+            note_running(counter, *[x for x in running if x is not None])
         return result
 
 

@@ -205,3 +205,23 @@ def test_a_block_ends_if_an_interrupt_skips_its_exit():
         return torch.is_grad_enabled()
 
     assert copy_context().run(enter)
+
+
+@pytest.mark.cpu_only
+def test_running_statistics_do_not_pile_up():
+    """A chain of them would be cut after 200 steps, with a long plan for each."""
+
+    def run(lib, after_step):
+        layer, x = lib.nn.BatchNorm1d(4), lib.tensor(sample((3, 4)))
+        for step in range(4):
+            (layer(x + step) * x).sum().backward()
+            after_step(layer)
+        return [buffer.tolist() for buffer in layer.buffers()]
+
+    def check(layer):
+        with counting() as counts:
+            pw.eval([*layer.buffers()])
+        assert not counts.dispatches
+
+    for ours, theirs in zip(run(torch, check), run(real, id), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)

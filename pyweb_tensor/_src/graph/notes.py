@@ -4,6 +4,7 @@ The graph has no edges from a node to its users, so these are noted when the nod
 """
 
 from math import prod
+from typing import Any
 from weakref import ref
 
 from pyweb_tensor._src.graph.modes import is_recording, is_tracing, open_recordings
@@ -25,6 +26,9 @@ class Notes:
 
     def __init__(self) -> None:
         self.summaries: list[ref[Node]] = []  # Oldest first.
+        # By id, the tensors that a forward pass builds on at each step and that nothing reads, such
+        # as running statistics. The next backward pass computes them, so that no chain piles up.
+        self.running: dict[int, ref[Any]] = {}
         self.snapshot_bytes = 0  # Copied from the host since the last flush.
         self.has_news = False  # Whether either has grown since the runtime last looked.
 
@@ -39,6 +43,12 @@ def note_summary(node: Node, source: Node) -> Node:
         notes.summaries.append(ref(node))
         notes.has_news = True
     return node
+
+
+def note_running(*tensors: Any) -> None:
+    if not is_recording():
+        for tensor in tensors:
+            notes.running[id(tensor)] = ref(tensor)
 
 
 def note_result(node: Node) -> Node:

@@ -18,6 +18,7 @@ from pyweb_tensor._src.graph.modes import (
     tracking,
 )
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.notes import notes
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.backlog import backlog
@@ -65,6 +66,9 @@ def backward(
                     if isinstance(hook, _FinalHook):
                         hook.function(owner)
             del g
+    if notes.running and not is_recording():
+        running, notes.running = notes.running, {}
+        roots += [owner_of(x)._node for weak in running.values() if (x := weak()) is not None]
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
 
 
