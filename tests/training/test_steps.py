@@ -225,3 +225,20 @@ def test_running_statistics_do_not_pile_up():
 
     for ours, theirs in zip(run(torch, check), run(real, id), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+
+
+@pytest.mark.cpu_only
+def test_a_deep_backward_pass_keeps_few_gradients_of_activations():
+    def gradients(lib):
+        weights = [lib.eye(4, requires_grad=True) for _ in range(150)]
+        x = lib.tensor(sample((1024, 4)))
+        for weight in weights:
+            x = (x @ weight).tanh()
+        x.sum().backward()
+        return [weight.grad.tolist() for weight in weights]
+
+    pw.reset_peak_bytes()
+    before = pw.stats().live_bytes
+    found = gradients(torch)
+    assert pw.stats().peak_bytes - before < 1.25 * 150 * 1024 * 4 * 4
+    np.testing.assert_allclose(found, gradients(real), rtol=1e-3, atol=1e-3)

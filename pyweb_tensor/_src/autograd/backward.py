@@ -7,6 +7,7 @@ one rule serve an analytic function of both real and complex values.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +42,8 @@ from pyweb_tensor._src.runtime.reading import read
 # mode, from the inputs' tangents, a tangent for each result. On both sides None stands for zeros.
 Derivative: TypeAlias = Callable[[list[Any], list[Node], list[Node]], Sequence[Node | None]]
 
+MANY_LEAVES = 16
+EARLIER = 16  # By so many ops, a pass with many leaves is cut before any other chain.
 
 _ATTACHED = object()  # In place of a VJP's function: call the one that was given to `attach`.
 
@@ -79,6 +82,7 @@ class Pass:
         self._totals: dict[TapeNode, Any] = {}
         self._unsettled: list[TapeNode] = []
         self._unused: list[TapeNode] = []
+        self._leaves: set[TapeNode] = set()  # Those whose gradients have not been started.
 
     def gradients(
         self, seeded: Sequence[tuple[Node, Node]], create_graph: bool
@@ -98,6 +102,9 @@ class Pass:
             g = self._totals.pop(tape_node)
             if type(g) is SparseSum:
                 g = g.total()
+            is_deep = type(g) is Node and g.depth > backlog.max_depth - EARLIER
+            if is_deep and len(self._leaves) >= MANY_LEAVES:
+                self._start_leaves(g)
             if tape_node.hooks:
                 for hook in [*tape_node.hooks]:
                     g = conjugate(hook(conjugate(g)))
@@ -116,6 +123,16 @@ class Pass:
             if tape_node.owner if self._targets is None else tape_node in self._targets:
                 zeros[tape_node] = constant(0, tape_node.dtype, tape_node.shape)
         return zeros
+
+    def _start_leaves(self, g: Node) -> None:
+        """Cut a deep network's pass here, before a cut of `g` alone would.
+
+        That would have to store every gradient which those of the leaves are still to read.
+        """
+        if not is_recording():
+            totals = [*map(self._totals.get, sorted(self._leaves, key=attrgetter("serial")))]
+            self._leaves.clear()
+            backlog.start([g, *[total for total in totals if type(total) is Node]])
 
     def _settle(self) -> None:
         """Between tape nodes, so that no gradient that has been passed on counts as held."""
@@ -196,7 +213,10 @@ class Pass:
             return
         total = g if total is None else binary(ADD, total, g)
         # Kernels run in the order of their results, so a later copy would keep what this needs.
-        self._totals[tape_node] = total = copy(total) if tape_node.is_leaf else total
+        if tape_node.is_leaf:
+            total = copy(total)
+            self._leaves.add(tape_node)
+        self._totals[tape_node] = total
         if total.depth > backlog.max_depth:
             self._unsettled.append(tape_node)
 
