@@ -9,7 +9,6 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import onnx
@@ -18,8 +17,6 @@ import onnx.parser
 from pyweb_tensor.cli._wheel import compiled_numpy
 
 HERE = Path(__file__).parent
-PROTOBUF = "protobuf==7.37.1"
-WHEEL_TARGET = ("--platform", "pyemscripten_2026_0_wasm32", "--python-version", "3.14")
 
 # Folder in the kit: patterns under node_modules.
 COPIED = {
@@ -74,14 +71,6 @@ def add_npm_packages(kit: Path, downloads: Path) -> None:
         )
 
 
-def add_wheels(kit: Path, downloads: Path) -> None:
-    pip_download = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:")
-    run(*pip_download, *WHEEL_TARGET, "--dest", downloads, PROTOBUF)
-    (protobuf,) = downloads.glob(PROTOBUF.replace("==", "-") + "-*.whl")
-    shutil.copy(protobuf, kit / "protobuf.whl")
-    shutil.copy(compiled_numpy(), kit / "numpy.whl")  # Its bytecode makes each worker start sooner.
-
-
 def add_models(kit: Path) -> None:
     for source in (HERE / "onnx").glob("*.txt"):
         onnx.save(onnx.parser.parse_model(source.read_text()), kit / f"ort/{source.stem}.onnx")
@@ -94,7 +83,7 @@ def build(folder: Path) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     add_npm_packages(draft, downloads)
-    add_wheels(draft, downloads)
+    shutil.copy(compiled_numpy(), draft / "numpy.whl")  # With bytecode, a worker starts sooner.
     add_models(draft)
     shutil.rmtree(kit, ignore_errors=True)
     draft.rename(kit)

@@ -10,7 +10,6 @@ export async function runInPyodide(worker) {
   const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
   const archives = ["/inputs/source.zip", "/kit/numpy.whl"];
   if (job.wheel) archives.push("/wheel");
-  if (Object.values(job.rows).some((row) => row.graph)) archives.push("/kit/protobuf.whl");
   for (const path of archives) pyodide.unpackArchive(await download(path), "zip", { extractDir });
   for (const [name, bytes] of files) {
     pyodide.FS.mkdirTree(`/inputs/${name}`.replace(/\/[^/]*$/, ""));
