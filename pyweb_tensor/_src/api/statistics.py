@@ -150,6 +150,13 @@ def _interpolated(rows: Node, lower: Node, upper: Node, share: Node, dtype: DTyp
     return cast(where(share < 0.5, low + step * share, high - step * (1 - share)), dtype)
 
 
+def _on_device(x: Any, dtype: DType) -> Node:
+    """A single number is a constant, which needs no upload."""
+    if isinstance(x, np.ndarray) and x.size == 1:
+        return constant(x.astype(dtype.dtype).item(), dtype)
+    return to_node(x, dtype)
+
+
 def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
     """Positions are float64, since float32 would pick the wrong element of a long row."""
     rows = sorting.sort(rows)
@@ -158,12 +165,14 @@ def _at_fractions(name: str, rows: Node, fractions: Any, method: str) -> Node:
     position = xp.maximum(xp.minimum(_METHODS[method](xp, n, fractions), n - 1), 0)
     lower = xp.floor(position)
     if method in _DISCRETE:
-        found = sorting.pick_in_rows(rows, to_node(lower, int32))
+        found = sorting.pick_in_rows(rows, _on_device(lower, int32))
     else:
         upper = xp.maximum(xp.minimum(lower + 1, n - 1), 0)
         dtype = floating(nominal_dtype(rows))
-        share = to_node(position - lower, working(dtype))
-        found = _interpolated(rows, to_node(lower, int32), to_node(upper, int32), share, dtype)
+        share = _on_device(position - lower, working(dtype))
+        found = _interpolated(
+            rows, _on_device(lower, int32), _on_device(upper, int32), share, dtype
+        )
     return found if counts else _spoiled_by_nan(rows, found)
 
 
