@@ -17,6 +17,7 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.primitives.movement import EMPTY
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
@@ -105,6 +106,11 @@ def delivered(result: Node | Tensor, output: Output) -> Any:
 def can_be_read(x: Tensor) -> bool:
     """Whether a result that SciPy gives as Python's numbers loses nothing by becoming those."""
     return not (is_recording() or x.requires_grad)
+
+
+def unfilled(shape: Shape, dtype: DType) -> Tensor:
+    """For a kernel that writes every element. `pw.empty` would first take a pass to clear it."""
+    return new_array(Node(EMPTY, (), shape, dtype, None, 0))
 
 
 def launch(kernel: Callable[..., None], *args: Any, grid: int) -> None:

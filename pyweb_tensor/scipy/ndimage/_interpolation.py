@@ -35,6 +35,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     output_dtype,
     per_axis,
     real_input,
+    unfilled,
 )
 from pyweb_tensor.scipy.ndimage._splines import MARGIN, Spline, prefiltered, spline_of
 from pyweb_tensor.scipy.ndimage._windows import Window, float_dtype
@@ -156,7 +157,7 @@ def _interpolated(
         for axis, order in enumerate(orders):
             if order and table.shape[axis] > 1:
                 table = prefiltered(table, axis, order, mode, real)
-    flat, strides = wrap(views.flattened(table)), dense(table.shape).strides
+    flat, strides = wrap(table).ravel(), dense(table.shape).strides
     limits = INT_RANGE.get(dtype)
     limits = limits and (float(limits[0]), math.nextafter(limits[1] + 1, 0))
     stored = pw.uint8 if dtype is pw.bool else dtype
@@ -164,16 +165,18 @@ def _interpolated(
     in_kernel = not is_tracked and x.device.kind != "webgl"
     spline = spline_of(orders, tuple(margins), mode, real, in_kernel)
     if in_kernel:
-        result = pw.empty(math.prod(shape), stored, device=x.device)
+        result = unfilled(shape, stored)
         layout = dense(shape).strides, shape, x.shape, strides
-        _sample(result, flat, spline, locate, settings, layout, cval, limits, grid=result.size)
+        _sample(
+            result.ravel(), flat, spline, locate, settings, layout, cval, limits, grid=result.size
+        )
     else:
         place = pw.indices(shape, pw.float64, sparse=True)
         point = [pw.asarray(at) for at in locate(slice(None), place, x.ndim, settings)]
         sizes = tuple([pw.full((), size, pw.uint32) for size in x.shape])
         result = _rounded(spline.at(flat, point, sizes, strides, cval), limits).astype(stored)
-        result = result if locate is _listed else pw.broadcast_to(result, shape)
-    return wrap(views.copy(cast(node(result.reshape(shape)), dtype)))
+        result = result.reshape(shape) if locate is _listed else pw.broadcast_to(result, shape)
+    return wrap(views.copy(cast(node(result), dtype)))
 
 
 def _unless(x: Any, neutral: float) -> float | None:

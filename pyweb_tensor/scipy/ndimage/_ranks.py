@@ -30,6 +30,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     per_axes,
     per_axis,
     real_input,
+    unfilled,
 )
 from pyweb_tensor.scipy.ndimage._windows import (
     Window,
@@ -208,11 +209,11 @@ def _keys(x: pw.Tensor) -> pw.Tensor:
 def _selected(x: Node, window: Window, footprint: Any, rank: int) -> Node:
     padded = wrap(window.padded(x))
     offsets = np.array(window.offsets(x.shape), np.uint32)[footprint.ravel()]
-    found = pw.empty(x.size, pw.uint32, device=padded.device)
+    found = unfilled(x.shape, pw.uint32)
     shape = [*zip(dense(x.shape).strides, x.shape, strict=True)]
     keys, strides = _keys(padded).ravel(), dense(padded.shape).strides
-    launch(_select, found, keys, offsets, rank, shape, strides, grid=x.size)
-    return node(pw.take(padded, found, mode="clip").reshape(x.shape))
+    launch(_select, found.ravel(), keys, offsets, rank, shape, strides, grid=x.size)
+    return node(pw.take(padded, found, mode="clip"))
 
 
 def _rank_filter(

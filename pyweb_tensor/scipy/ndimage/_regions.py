@@ -7,6 +7,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE
+from pyweb_tensor._src.graph.node import cast
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
@@ -20,6 +21,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     output_dtype,
     per_axis,
     real_input,
+    unfilled,
 )
 
 FAN_OUT = 16  # How many times more points each level of the search for the nearest zero has.
@@ -69,8 +71,7 @@ def _join(parents: Any, steps: Any, has_runs: Any) -> None:
 @pw.kernel(workgroup=256)
 def _look_up(found: Any, parents: Any, table: Any) -> None:
     at = pw.global_id(0)
-    if parents[at] >= 0:
-        found[at] = table[_root(parents, at)]
+    found[at] = table[_root(parents, at)] if parents[at] >= 0 else 0
 
 
 @pw.kernel(workgroup=256)
@@ -101,7 +102,7 @@ class Regions:
 
     def _spread(self, table: pw.Tensor) -> pw.Tensor:
         """Each element's value is that of its root, and that of the background 0."""
-        found = pw.zeros_like(table)
+        found = unfilled(table.shape, pw.int32)
         launch(_look_up, found, self._parents, table, grid=found.size)
         return found.reshape(self._padded_shape)[tuple(map(slice, self._shape))]
 
@@ -126,7 +127,7 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Output =
 
     If `output` is an array, only their number is returned.
     """
-    x = wrap(real_input(input))
+    x = wrap(cast(real_input(input), pw.bool))
     is_given = isinstance(output, (pw.Tensor, np.ndarray))
     if is_given and output.shape != x.shape:
         raise ValueError(f"label: output has shape {output.shape}, and the input has {x.shape}")
@@ -141,9 +142,9 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Output =
             f"label: structure has to be symmetric and 3 long on every axis: {links}"
         )
     if x.ndim and x.size:
-        labels, total = Regions(x != 0, links).numbered()
+        labels, total = Regions(x, links).numbered()
     else:
-        labels, total = (x != 0).astype(pw.int32), (x != 0).sum(dtype=pw.int32)
+        labels, total = x.astype(pw.int32), x.sum(dtype=pw.int32)
     most = (
         INT_RANGE[dtype][1]
         if dtype in INT_RANGE
@@ -195,17 +196,15 @@ def _squared(i: Any, j: Any, spacing: Any) -> Any:
 
 def _nearest_along(costs: pw.Tensor, axis: int, spacing: Any) -> tuple[pw.Tensor, pw.Tensor]:
     length, inner = costs.shape[axis], prod(costs.shape[axis + 1 :])
-    nearest = pw.empty(costs.size, pw.uint32, device=costs.device)
-    least, flat = pw.empty_like(nearest, costs.dtype), costs.ravel()
+    nearest, least = unfilled(costs.shape, pw.uint32), unfilled(costs.shape, costs.dtype)
+    arrays = nearest.ravel(), least.ravel(), costs.ravel()
     strides = [1]
     while strides[0] * FAN_OUT < length:
         strides.insert(0, strides[0] * FAN_OUT)
     for coarse, stride in zip([0, *strides], strides, strict=False):
         threads = costs.size // length * -(-length // stride)
-        launch(
-            _search, nearest, least, flat, (length, inner, stride, coarse), spacing, grid=threads
-        )
-    return nearest.reshape(costs.shape), least.reshape(costs.shape)
+        launch(_search, *arrays, (length, inner, stride, coarse), spacing, grid=threads)
+    return nearest, least
 
 
 def _check_target(name: str, given: Any, is_wanted: bool, shape: Any, dtype: pw.DType) -> None:
@@ -226,7 +225,7 @@ def distance_transform_edt(
     """The exact Euclidean distance from each element to the nearest zero, and where that is."""
     if not (return_distances or return_indices):
         raise RuntimeError("nothing is asked for; set return_distances or return_indices")
-    is_set = pw.atleast_1d(wrap(node(input)) != 0)
+    is_set = pw.atleast_1d(wrap(cast(node(input), pw.bool)))
     shape, ndim = is_set.shape, is_set.ndim
     _check_target("distances", distances, return_distances, shape, pw.float64)
     _check_target("indices", indices, return_indices, (ndim, *shape), pw.int32)

@@ -4,8 +4,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import product
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -89,21 +88,20 @@ class Spline:
     real: DType
     in_kernel: bool
 
-    @cached_property
-    def taps(self) -> tuple[tuple[int, ...], ...]:
-        return tuple(product(*[range(order + 1) for order in self.orders]))
-
     def at(self, table: Any, point: Any, shape: Any, strides: Any, cval: Any) -> Any:
         """The value at a point, from the flat coefficients of an array of this shape."""
         lines = [
             self._line(point[axis], shape[axis], strides[axis], order, self.margins[axis])
             for axis, order in enumerate(self.orders)
         ]
-        terms = [
-            self._term(table, [lines[axis][0][k] for axis, k in enumerate(tap)], cval)
-            for tap in self.taps
-        ]
-        return pw.where(_every([is_valid for _, is_valid in lines]), sum(terms), cval)
+        # Only the last axis is written out, which keeps a shader short.
+        *outer, last = [taps for taps, _ in lines]
+        counts, total = [len(taps) for taps in outer], 0
+        for row in range(math.prod(counts)):
+            picks = [row // math.prod(counts[n + 1 :]) % count for n, count in enumerate(counts)]
+            parts = [taps[pick] for taps, pick in zip(outer, picks)]
+            total = sum([self._term(table, (*parts, tap), cval) for tap in last], total)
+        return pw.where(_every([is_valid for _, is_valid in lines]), total, cval)
 
     def _term(self, table: Any, parts: Any, cval: Any) -> Any:
         value = self._as(table[sum([offset for offset, _, _ in parts])], self.real)
