@@ -111,6 +111,11 @@ def decode(png):
     return np.frombuffer(rows, np.uint8).reshape(height, -1)[:, 1:].reshape(height, width, -1)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_picture_of_any_float_spans_0_to_1(dtype):
+    assert decode(pw.imshow(pw.tensor([[0, 0.25, 1]], dtype)).png).ravel().tolist() == [0, 64, 255]
+
+
 def test_imshow(tmp_path):
     for channels in (1, 3, 4):
         pixels = sample((5, 7, channels), "uint8")

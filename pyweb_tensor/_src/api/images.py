@@ -11,7 +11,7 @@ import numpy as np
 from pyweb_tensor._src.backends import browser
 from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.steps import run_blocking
-from pyweb_tensor._src.graph.dtypes import Array, bool_, float32, uint8
+from pyweb_tensor._src.graph.dtypes import Array, float32, uint8
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions.creation import stored
 from pyweb_tensor._src.graph.functions.elementwise import clip
@@ -46,8 +46,8 @@ def _pixels(name: str, given: Any) -> Node:
             "channels) with 1, 3 or 4 channels; move channels last with .transpose(1, 2, 0)"
         )
     x = reshape(x, (*x.shape, 1)[:3])
-    if x.dtype is float32 or x.dtype is bool_:
-        x = binary(ops.ADD, binary(ops.MULTIPLY, x, 255.0), 0.5)
+    if x.dtype.kind in "fb":
+        x = binary(ops.ADD, binary(ops.MULTIPLY, cast(x, float32), 255.0), 0.5)
     return x if x.dtype is uint8 else cast(clip(x, 0, 255), uint8)
 
 
