@@ -21,11 +21,10 @@ def each_channel(function):
 
 
 REFERENCES = {
-    "Blur": each_channel(lambda c: ndimage.gaussian_filter(c, 3, mode="nearest", radius=6)),
-    "Sharpen": each_channel(lambda c: ndimage.correlate(c, SHARPEN, mode="nearest")),
-    "Edges": each_channel(
-        lambda c: np.hypot(*(ndimage.sobel(c, axis, mode="nearest") for axis in (0, 1)))
-    ),
+    "Blur": each_channel(lambda c: ndimage.gaussian_filter(c, 3)),
+    "Median": each_channel(lambda c: ndimage.median_filter(c, 7)),
+    "Sharpen": each_channel(lambda c: ndimage.correlate(c, SHARPEN)),
+    "Edges": each_channel(lambda c: 2 * ndimage.morphological_gradient(c, 3)),
     "Grey": lambda rgb: np.dstack([rgb @ [0.2126, 0.7152, 0.0722]] * 3),
 }
 

@@ -72,6 +72,21 @@ def test_five_programs_print_what_they_do_with_numpy(visit, capsys):
         assert list(map(float, NUMBER.findall(actual))) == pytest.approx(expected, **noise)
 
 
+@pytest.mark.slow
+def test_the_grains_are_counted_and_measured_as_by_scipy(visit, capsys):
+    cells = json.loads((ROOT / "site/lite/files/counting-grains.ipynb").read_bytes())["cells"]
+    program = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    exec(program.replace("pyweb_tensor.", "").replace("pw.imshow", ""), {})
+    expected = capsys.readouterr().out
+    assert "48 grains" in expected
+    with visit("lite/notebooks/index.html?path=counting-grains.ipynb") as page:
+        failures = run_all(page, height=4800)
+        outputs = page.locator(".jp-OutputArea-output")
+        expect(outputs.filter(has_text="mean diameter").or_(failures).first).to_be_visible()
+        assert failures.all_inner_texts() == []
+        assert "\n".join(outputs.all_inner_texts()).split() == expected.split()
+
+
 def test_pip_installs_the_wheel_from_its_versioned_address(visit, site_url, site_folder):
     (wheel,) = site_folder.glob("wheels/pyweb_tensor-*-py3-none-any.whl")
     with visit("lite/repl/index.html?kernel=python") as page:
