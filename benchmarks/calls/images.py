@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-SHAPES = {"small": {2: (128, 128), 3: (24, 24, 24)}, "large": {2: (2160, 3840), 3: (256, 256, 256)}}
+
+def picture(size: Any) -> tuple[int, ...]:
+    return (2160, 3840) if size.is_large else (128, 128)
+
+
+def volume(size: Any) -> tuple[int, ...]:
+    return (256 if size.is_large else 24,) * 3
 
 
 def waves(rng: np.random.Generator, shape: tuple[int, ...]) -> Any:
@@ -22,18 +28,16 @@ def tiles(shape: tuple[int, ...]) -> Any:
     return (rows // 2 * 16 + columns // 2 + 1) * ((rows + columns) % 2)
 
 
-INPUTS: dict[str, Callable[[np.random.Generator, str], Any]] = {
-    "photo": lambda rng, size: waves(rng, SHAPES[size][2]),
-    "photo8": lambda rng, size: (waves(rng, SHAPES[size][2]) * 100 + 128).astype(np.uint8),
-    "blobs": lambda rng, size: waves(rng, SHAPES[size][2]) > 0.2,
-    "volume": lambda rng, size: waves(rng, SHAPES[size][3]),
-    "cells": lambda rng, size: waves(rng, SHAPES[size][3]) > 0.2,
-    "tiles": lambda rng, size: tiles(SHAPES[size][2]),
+INPUTS: dict[str, Callable[[np.random.Generator, Any], Any]] = {
+    "photo": lambda rng, size: waves(rng, picture(size)),
+    "photo8": lambda rng, size: (waves(rng, picture(size)) * 100 + 128).astype(np.uint8),
+    "blobs": lambda rng, size: waves(rng, picture(size)) > 0.2,
+    "volume": lambda rng, size: waves(rng, volume(size)),
+    "cells": lambda rng, size: waves(rng, volume(size)) > 0.2,
+    "tiles": lambda rng, size: tiles(picture(size)),
     "ids": lambda rng, size: np.arange(1, 257, dtype=np.int32),
     "stencil": lambda rng, size: rng.standard_normal((5, 5), np.float32),
-    "warp": lambda rng, size: (
-        np.indices(SHAPES[size][2], "float32") + 5 * waves(rng, SHAPES[size][2])
-    ),
+    "warp": lambda rng, size: np.indices(picture(size), "float32") + 5 * waves(rng, picture(size)),
 }
 CODES = [
     f"scipy.ndimage.{call}"
