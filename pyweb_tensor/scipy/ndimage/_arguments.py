@@ -15,10 +15,11 @@ from pyweb_tensor._src.graph.dtypes import (
     int32,
     pw_spelling,
 )
+from pyweb_tensor._src.graph.functions.creation import iota
 from pyweb_tensor._src.graph.modes import is_recording
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, cast
 from pyweb_tensor._src.graph.primitives.movement import EMPTY
-from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.shapes import Shape, with_length
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 
@@ -106,6 +107,12 @@ def delivered(result: Node | Tensor, output: Output) -> Any:
 def can_be_read(x: Tensor) -> bool:
     """Whether a result that SciPy gives as Python's numbers loses nothing by becoming those."""
     return not (is_recording() or x.requires_grad)
+
+
+def places(shape: Shape, dtype: DType) -> list[Tensor]:
+    """`np.indices(shape, sparse=True)`, which can join tensors on any device."""
+    lines = [with_length((1,) * len(shape), axis, size) for axis, size in enumerate(shape)]
+    return [new_array(cast(iota(line), dtype)) for line in lines]
 
 
 def unfilled(shape: Shape, dtype: DType) -> Tensor:

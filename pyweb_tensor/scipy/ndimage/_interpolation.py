@@ -34,6 +34,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     delivered,
     output_dtype,
     per_axis,
+    places,
     real_input,
     unfilled,
 )
@@ -171,9 +172,11 @@ def _interpolated(
             result.ravel(), flat, spline, locate, settings, layout, cval, limits, grid=result.size
         )
     else:
-        place = pw.indices(shape, pw.float64, sparse=True)
-        point = [pw.asarray(at) for at in locate(slice(None), place, x.ndim, settings)]
-        sizes = tuple([pw.full((), size, pw.uint32) for size in x.shape])
+        place = places(shape, pw.float64)
+        point = [
+            pw.asarray(at, device=x.device) for at in locate(slice(None), place, x.ndim, settings)
+        ]
+        sizes = tuple([pw.full((), size, pw.uint32, device=x.device) for size in x.shape])
         result = _rounded(spline.at(flat, point, sizes, strides, cval), limits).astype(stored)
         result = result.reshape(shape) if locate is _listed else pw.broadcast_to(result, shape)
     return wrap(views.copy(cast(node(result), dtype)))
@@ -265,7 +268,7 @@ def affine_transform(
     if is_traced:
         matrix = pw.diag(matrix) if matrix.ndim == 1 else matrix
         rows = [(at, *row) for at, row in zip(offset, matrix, strict=True)]
-        point = _mapped(None, pw.indices(shape, pw.float64, sparse=True), x.ndim, rows)
+        point = _mapped(None, places(shape, pw.float64), x.ndim, rows)
         return map_coordinates(x, pw.stack(point), *options)
     if matrix.ndim == 1 and matrix.all():
         return _along_axes(

@@ -8,7 +8,7 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
-from pyweb_tensor.scipy.ndimage._arguments import can_be_read
+from pyweb_tensor.scipy.ndimage._arguments import can_be_read, places
 
 
 class _Region:
@@ -18,9 +18,7 @@ class _Region:
         self._mask = mask
 
     def total(self, x: pw.Tensor) -> pw.Tensor:
-        return (
-            x.sum() if self._mask is None else pw.where(self._mask, x, pw.zeros((), x.dtype)).sum()
-        )
+        return x.sum() if self._mask is None else pw.where(self._mask, x, x.dtype.type(0)).sum()
 
     def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
         found: pw.Tensor = pick.reduce(x if self._mask is None else x[self._mask], axis=None)
@@ -57,14 +55,16 @@ class _Regions:
         if x.dtype.kind == "c":
             raise TypeError(f"cannot add up {x.dtype} by label; take .real or abs() first")
         dtype = pw.int64 if x.dtype.kind in "bui" and x.dtype.itemsize <= 4 else pw.float64
-        return self._combined(pw.add, pw.zeros((), dtype), x.astype(dtype)).astype(pw.float64)
+        return self._combined(pw.add, pw.zeros((), dtype, device=x.device), x.astype(dtype)).astype(
+            pw.float64
+        )
 
     def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
         if not x.size:
-            return pw.zeros(self._count, x.dtype)
+            return pw.zeros(self._count, x.dtype, device=x.device)
         start = (pw.fmax if pick is pw.minimum else pw.fmin).reduce(x, axis=None).detach()
         is_found = self.total(pw.ones_like(x, pw.bool)) > 0
-        return pw.where(is_found, self._combined(pick, start, x), pw.zeros((), x.dtype))
+        return pw.where(is_found, self._combined(pick, start, x), x.dtype.type(0))
 
     def at_elements(self, values: pw.Tensor) -> pw.Tensor:
         return values[self._bins]
@@ -141,7 +141,7 @@ def center_of_mass(
     """The coordinates of the centre of each region, weighted by the input: a tuple for each."""
     x, regions = _regions(input, labels, index)
     mass = regions.total(x)
-    grid = pw.indices(x.shape, pw.float64, sparse=True)
+    grid = places(x.shape, pw.float64)
     centres = pw.stack([regions.as_asked(regions.total(x * at) / mass) for at in grid], -1)
     found = centres.numpy() if can_be_read(centres) else centres
     return tuple(found) if found.ndim == 1 else [*map(tuple, found)]

@@ -20,6 +20,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     launch,
     output_dtype,
     per_axis,
+    places,
     real_input,
     unfilled,
 )
@@ -234,19 +235,19 @@ def distance_transform_edt(
     # Further than any zero. An infinity would make all the choices on a line without one alike.
     far = sum((size * step) ** 2 for size, step in zip(shape, steps, strict=True))
     costs = is_set.astype(pw.uint32) * int(far) if is_whole else is_set * far
-    places: list[pw.Tensor] = []
+    zeros: list[pw.Tensor] = []
     for axis, step in enumerate(steps):
         nearest = costs
         if costs.size:
             nearest, costs = _nearest_along(costs, axis, None if is_whole else step)
         if return_indices:
             nearest = nearest.astype(pw.int32)
-            places = [*[pw.take_along_axis(place, nearest, axis) for place in places], nearest]
+            zeros = [*[pw.take_along_axis(place, nearest, axis) for place in zeros], nearest]
     # If there is no zero at all, SciPy puts one just before the first element.
     has_zero, corner = costs < (int(far) if is_whole else far), (-1, *[0] * (ndim - 1))
     results = []
     if return_distances:
-        grid = pw.indices(shape, costs.dtype, sparse=True)
+        grid = places(shape, costs.dtype)
         offsets = [at + 1 if edge else at for at, edge in zip(grid, corner, strict=True)]
         beyond = sum(
             (at if is_whole else at * step) ** 2 for at, step in zip(offsets, steps, strict=True)
@@ -254,7 +255,7 @@ def distance_transform_edt(
         lengths = pw.sqrt(pw.where(has_zero, costs, beyond).astype(pw.float64))
         results.append((delivered(lengths, distances), distances))
     if return_indices:
-        found = pw.stack([pw.where(has_zero, *pair) for pair in zip(places, corner, strict=True)])
+        found = pw.stack([pw.where(has_zero, *pair) for pair in zip(zeros, corner, strict=True)])
         results.append((delivered(found, indices), indices))
     new = tuple(result for result, given in results if given is None)
     return new if len(new) == 2 else new[0] if new else None
