@@ -67,6 +67,12 @@ from pyweb_tensor.nn._pooling import (
     MaxPool2d as MaxPool2d,
     Upsample as Upsample,
 )
+from pyweb_tensor.nn._quantized import (
+    PackedMatrix as PackedMatrix,
+    QuantizedEmbedding as QuantizedEmbedding,
+    QuantizedLinear as QuantizedLinear,
+    quantize as quantize,
+)
 from pyweb_tensor.nn._recurrent import (
     GRU as GRU,
     LSTM as LSTM,

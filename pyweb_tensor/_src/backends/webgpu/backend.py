@@ -36,6 +36,7 @@ FUSED_LOWERINGS = (
     "attention",
     "attention gradient",
     "recurrence",
+    "packed product",
     "accumulate",
     "linalg",
     "selection",

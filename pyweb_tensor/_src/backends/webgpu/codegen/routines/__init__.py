@@ -31,6 +31,8 @@ def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
             )
         case "recurrence":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.recurrence import RECIPES
+        case "packed":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.packed import RECIPES
         case "custom_calls":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.custom_calls import RECIPES
     recipe = Recipe(call, values)
