@@ -35,6 +35,7 @@ from pyweb_tensor.pipelines._models.layers import RandomWeights, Weights, drop_r
 from pyweb_tensor.pipelines._models.llama import Llama
 from pyweb_tensor.pipelines._models.resnet import ResNet
 from pyweb_tensor.pipelines._models.vit import ViT
+from pyweb_tensor.pipelines._quantizing import load_packed, quantization_of
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, load_tokenizer
 
 if TYPE_CHECKING:  # Only an ONNX model loads that package.
@@ -89,9 +90,15 @@ def architecture(config: Config, task: str | None = None) -> Architecture:
 
 
 def precision(dtype: Any) -> DType:
+    """That of the floats. Beside packed matrices, it is that of the cache."""
+    if quantization_of(dtype):
+        return pw.float16
     found = as_dtype(dtype)
     if found not in (pw.float32, pw.float16, pw.bfloat16):
-        raise DTypeError(f"pipeline: dtype has to be float32, float16 or bfloat16, got {found}")
+        raise DTypeError(
+            f"pipeline: dtype has to be float32, float16 or bfloat16, got {found}; "
+            "or to quantize, 'q4', 'q6' or 'q8'"
+        )
     return found
 
 
@@ -108,8 +115,8 @@ def build(
     """
     config = config if isinstance(config, Config) else Config(config)
     task, model_class, prefix = architecture(config)
-    dtype = precision(dtype)
-    weights = RandomWeights(seed, dtype) if tensors is None else Weights(tensors, prefix, dtype)
+    kinds = precision(dtype), quantization_of(dtype)
+    weights = RandomWeights(seed, *kinds) if tensors is None else Weights(tensors, prefix, *kinds)
     model = model_class(config, weights)
     weights.refuse_rest(task == EMBED, drops_head)
     return model.eval()
@@ -163,8 +170,9 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
 def _model(
     source: ModelSource, config: Config, options: Options, drops_head: bool = False
 ) -> Steps[Any]:
-    dtype = "float32" if options.dtype is None else options.dtype
-    tensors = yield from source.load_weights()
+    tensors = yield from load_packed(source, config, quantization_of(options.dtype))
+    is_packed = any(isinstance(x, nn.PackedMatrix) for x in tensors.values())
+    dtype = options.dtype or ("float16" if is_packed else "float32")
     if config.get("tie_word_embeddings"):
         yield from drop_repeated_head(tensors)
     model = build(config, tensors, dtype, drops_head=drops_head)
@@ -303,7 +311,8 @@ async def pipeline(
             is the class of that name in `pw.pipelines`.
         model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
             For feature extraction, also an `.onnx` file in such a folder.
-        dtype: Of the weights: float32 by default, or float16 or bfloat16.
+        dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q6"` and
+            `"q8"` pack the matrices into about so many bits a weight, as the file is read.
         revision: A branch, tag or commit on the Hub.
         progress: Called as `progress(file, done, total)` with the bytes of each download.
         tokenizer: Another model to take the tokenizer from. An ONNX file gets its pooling and

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, MutableMapping
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pyweb_tensor as pw
@@ -20,6 +21,7 @@ from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn import functional as F
 from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._quantizing import kind_for
 
 # Where a layer gets its tensors: a checkpoint with `transformers`' names, or seeded noise.
 
@@ -38,11 +40,19 @@ TASK_HEAD = re.compile(r"(classifier|pre_classifier|qa_outputs)\..*")
 class Weights:
     """Takes each tensor out of `tensors`, so that its memory goes once a layer has converted it.
 
-    A name may start with `prefix`, as those of a model with a head do. Matrices get `dtype`.
+    A name may start with `prefix`, as those of a model with a head do. Matrices get `dtype`,
+    unless they come packed, or `quantization` names a way to pack them.
     """
 
-    def __init__(self, tensors: MutableMapping[str, Any], prefix: str, dtype: DType) -> None:
+    def __init__(
+        self,
+        tensors: MutableMapping[str, Any],
+        prefix: str,
+        dtype: DType,
+        quantization: str | None = None,
+    ) -> None:
         self.dtype = dtype
+        self.quantization = quantization
         self._tensors = tensors
         self._names = {key: _modern(key.removeprefix(f"{prefix}.")) for key in tensors}
         self._keys = {name: key for key, name in self._names.items()}
@@ -53,13 +63,26 @@ class Weights:
     def take(self, name: str, *shape: int) -> Tensor:
         if name not in self:
             raise FormatError(f"the weights have no {name!r}, which config.json calls for")
-        found = pw.asarray(self._tensors.pop(self._keys.pop(name)))
+        found = self._tensors.pop(self._keys.pop(name))
+        found = found.dequantize() if isinstance(found, nn.PackedMatrix) else pw.asarray(found)
         if found.shape != shape or found.dtype.kind != "f":
             raise FormatError(
                 f"the weight {name!r} is {found.dtype} of shape {found.shape}, but config.json "
                 f"calls for floats of shape {shape}"
             )
         return found
+
+    def matrix(
+        self, name: str, rows: int, columns: int, transposed: bool = False
+    ) -> "Tensor | nn.PackedMatrix":
+        """One that may be packed. Only floats are ever stored `transposed`."""
+        found = self._tensors[self._keys[name]] if name in self._keys else None
+        if isinstance(found, nn.PackedMatrix) and found.shape == (rows, columns):
+            del self._tensors[self._keys.pop(name)]
+            return found
+        floats = self.take(name, columns, rows).T if transposed else self.take(name, rows, columns)
+        kind = self.quantization and kind_for(name, (rows, columns), self.quantization)
+        return nn.PackedMatrix.from_float(floats, kind) if kind else floats
 
     def refuse_rest(self, is_encoder: bool, drops_head: bool) -> None:
         """A weight that no layer took is a part of the model that would be missing."""
@@ -82,8 +105,8 @@ class Weights:
 class RandomWeights(Weights):
     """Values that keep activations of about unit size, for timing a model with no download."""
 
-    def __init__(self, seed: int, dtype: DType) -> None:
-        super().__init__({}, "", dtype)
+    def __init__(self, seed: int, dtype: DType, quantization: str | None = None) -> None:
+        super().__init__({}, "", dtype, quantization)
         self._rng = pw.random.default_rng(seed)
 
     def take(self, name: str, *shape: int) -> Tensor:
@@ -93,14 +116,19 @@ class RandomWeights(Weights):
         return noise * 0.1 + name.endswith(("weight", "running_var"))
 
 
-def drop_repeated_head(tensors: MutableMapping[str, Tensor]) -> Steps[None]:
+def drop_repeated_head(tensors: MutableMapping[str, Any]) -> Steps[None]:
     """Some files hold a tied embedding twice, and the device needs it once."""
     head = tensors.get("lm_head.weight")
     words = next((x for name, x in tensors.items() if name.endswith(EMBEDDINGS)), None)
     if head is None or words is None or head.shape != words.shape:
         return
-    if (yield from read(node_of((head == words).all()))):
-        del tensors["lm_head.weight"]
+    arrays = [[*x.buffers()] if isinstance(x, nn.PackedMatrix) else [x] for x in (head, words)]
+    if [x.shape for x in arrays[0]] != [x.shape for x in arrays[1]]:
+        return
+    for a, b in zip(*arrays, strict=True):
+        if not (yield from read(node_of((a == b).all()))):
+            return
+    del tensors["lm_head.weight"]
 
 
 def stored(x: Tensor, dtype: DType) -> Tensor:
@@ -143,22 +171,54 @@ class Dense(nn.Module):
         transposed: bool = False,
     ) -> None:
         super().__init__()
-
-        def matrix(name: str, size: int) -> Tensor:
-            if transposed:
-                return weights.take(f"{name}.weight", width, size).T
-            return weights.take(f"{name}.weight", size, width)
-
-        def joined(parts: list[Tensor]) -> Tensor:
-            return stored(pw.concatenate(parts) if parts[1:] else parts[0], weights.dtype)
-
-        self.weight = joined([matrix(name, size) for name, size in outputs.items()])
+        parts = [
+            weights.matrix(f"{name}.weight", n, width, transposed) for name, n in outputs.items()
+        ]
+        self.weight: Any = _joined(parts, weights.dtype)
+        self.dtype = self.weight.dtype if isinstance(self.weight, Tensor) else pw.float32
         self.bias = None
         if bias:
-            self.bias = joined([weights.take(f"{name}.bias", n) for name, n in outputs.items()])
+            biases = [weights.take(f"{name}.bias", n) for name, n in outputs.items()]
+            self.bias = _joined(biases, self.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x.astype(self.weight.dtype, copy=False), self.weight, self.bias)
+        """The result is in `self.dtype`."""
+        if isinstance(self.weight, Tensor):
+            return F.linear(x.astype(self.dtype, copy=False), self.weight, self.bias)
+        result: Tensor = self.weight.linear(x, self.dtype)
+        return result if self.bias is None else result + self.bias
+
+
+def _joined(parts: list[Any], dtype: DType) -> Any:
+    """Their rows as one tensor or packed matrix, or else as a `Stack`."""
+    if all(isinstance(part, Tensor) for part in parts):
+        return stored(pw.concatenate(parts) if parts[1:] else parts[0], dtype)
+    runs = [
+        nn.PackedMatrix.concatenate([*run]) if layout else _joined([*run], dtype)
+        for layout, run in groupby(parts, lambda part: getattr(part, "layout", None))
+    ]
+    return Stack(runs) if runs[1:] else runs[0]
+
+
+class Stack(nn.Module):
+    """Matrices that are not packed alike, as the rows of one."""
+
+    def __init__(self, matrices: list[Any]) -> None:
+        super().__init__()
+        self.count = len(matrices)
+        for at, matrix in enumerate(matrices):
+            setattr(self, f"part{at}", matrix)
+
+    def linear(self, x: Tensor, dtype: DType) -> Tensor:
+        parts = [_product(x, getattr(self, f"part{at}")) for at in range(self.count)]
+        return pw.concatenate(parts, axis=-1).astype(dtype, copy=False)
+
+
+def _product(x: Tensor, matrix: "Tensor | nn.PackedMatrix") -> Tensor:
+    """`x @ matrix.T`, as float32."""
+    if isinstance(matrix, nn.PackedMatrix):
+        return matrix.linear(x, pw.float32)
+    return F.linear(x.astype(matrix.dtype, copy=False), matrix).astype(pw.float32, copy=False)
 
 
 class Norm(nn.Module):
@@ -184,10 +244,17 @@ class Table(nn.Module):
 
     def __init__(self, weights: Weights, name: str, count: int, width: int) -> None:
         super().__init__()
-        self.weight = stored(weights.take(f"{name}.weight", count, width), weights.dtype)
+        self.weight = _joined([weights.matrix(f"{name}.weight", count, width)], weights.dtype)
+        self.dtype = weights.dtype
 
     def forward(self, indices: Tensor) -> Tensor:
+        if isinstance(self.weight, nn.PackedMatrix):
+            return self.weight.take(indices, mode="clip")
         return pw.take(self.weight, indices, axis=0, mode="clip").astype(pw.float32, copy=False)
+
+    def project(self, x: Tensor) -> Tensor:
+        """The dot product with each row, as float32."""
+        return _product(x, self.weight)
 
 
 def words_and_head(weights: Weights, name: str, is_tied: bool, *shape: int) -> tuple[Table, Table]:
@@ -224,18 +291,18 @@ class LanguageModel(nn.Module):
 
     @property
     def vocab_size(self) -> int:
-        return self.head.weight.shape[0]
+        return int(self.head.weight.shape[0])
+
+    @property
+    def cache_dtype(self) -> DType:
+        return self.head.dtype
 
     def new_cache(self, capacity: int) -> list[Tensor]:
         """For each layer, a key and a value at each position."""
-        return [
-            pw.zeros((capacity, 2, *self.cache_row), self.head.weight.dtype) for _ in self.layers
-        ]
+        return [pw.zeros((capacity, 2, *self.cache_row), self.cache_dtype) for _ in self.layers]
 
     def logits(self, hidden: Tensor) -> Tensor:
-        matrix = self.head.weight
-        found = F.linear(self.norm(hidden).astype(matrix.dtype, copy=False), matrix)
-        return found.astype(pw.float32, copy=False)
+        return self.head.project(self.norm(hidden))
 
 
 def refuse_sliding_window(config: Config, max_length: int) -> None:
@@ -259,5 +326,6 @@ def attend(queries: Tensor, cache: Tensor, mask: Tensor, scale: float | None = N
     length, _, width = queries.shape
     keys, values = cache.transpose(1, 2, 0, 3)[:, :, None]
     grouped = queries.reshape(length, cache.shape[2], -1, width).transpose(1, 2, 0, 3)
+    grouped = grouped.astype(cache.dtype, copy=False)
     attended = F.scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
     return attended.transpose(2, 0, 1, 3).reshape(length, -1)
