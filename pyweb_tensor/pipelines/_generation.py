@@ -18,6 +18,7 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.pipelines._chat import Chat, Messages
 from pyweb_tensor.pipelines._config import SHORTEST, Config, power_of_two
 from pyweb_tensor.pipelines._models.layers import LanguageModel
+from pyweb_tensor.pipelines._prompt_cache import Entry, PromptCache
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Detokenizer, Tokenizer, check_ids
 
 MAX_NEW_TOKENS = 256
@@ -115,6 +116,7 @@ def _drawn(ranked: Tensor, settings: Sampling, chance: float) -> Tensor:
 
 PROMPT_PIECE = 256  # A longer prompt goes in pieces, which bounds the activations.
 MIN_CAPACITY = 64
+RESERVED = 256  # A new cache has room for so many new tokens. It doubles when it is full.
 # A read leaves the GPU idle, so a quick model chooses several tokens for each: as many as fit in
 # a time that nobody notices. Those after the end of the text are thrown away.
 MAX_AHEAD = 16
@@ -141,17 +143,15 @@ class Decoder:
             if state.seen is not None:
                 state.seen[...] = state.seen | (pw.arange(model.vocab_size) == token)
 
-        def absorb(ids: Array, start: int, cache: list[Tensor]) -> None:
-            model(ids, start, cache)
-
-        def begin(ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
-            emit(model(ids, start, state.cache)[last : last + 1], 0, state, *rule)
-
         def step(position: int, slot: int, state: State, *rule: Any) -> None:
             hidden = model(state.chosen[slot, :1], position, state.cache)
             emit(hidden, (slot + 1) % MAX_AHEAD, state, *rule)
 
-        self.absorb, self.begin, self.step = pw.jit(absorb), pw.jit(begin), pw.jit(step)
+        def begin(ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
+            emit(model(pw.asarray(ids), start, state.cache)[last : last + 1], 0, state, *rule)
+
+        # Prompts have too many shapes to repay recording. Their layers share one plan instead.
+        self.begin, self.step = begin, pw.jit(step)
 
 
 class Generation:
@@ -165,6 +165,7 @@ class Generation:
         settings: Sampling = Sampling(),  # noqa: B008 (immutable)
         ends: Collection[int] = (),
         seed: int | None = None,
+        chats: PromptCache | None = None,
     ) -> None:
         model = decoder.model
         if not 0 < len(prompt) < model.max_length:
@@ -175,9 +176,11 @@ class Generation:
         self.tokens: list[int] = []
         self._decoder, self._prompt, self._ends = decoder, prompt, ends
         self._limit = min(limit, model.max_length - len(prompt))
+        self._capacity = self._capacity_for(len(prompt) + min(self._limit, RESERVED))
         self._settings = settings.checked(model.vocab_size)
         self._rng = np.random.default_rng(seed)
         self._state: State | None = None
+        self._chats, self._entry = chats, Entry([], [])
         self._ahead, self._is_busy = 1, False
 
     @property
@@ -188,15 +191,26 @@ class Generation:
         """Add a token or more to `tokens`. The one that ends the text is left out."""
         if self._is_busy:
             raise RuntimeError("generate: the stream was interrupted, or is in use; start another")
+        try:
+            yield from self._advance()
+        except Exception:
+            if self._chats:  # A cache may hold what failed.
+                self._chats.clear()
+            raise
+
+    def _advance(self) -> Steps[None]:
         done, started = len(self.tokens), perf_counter()
         count = min(self._ahead, self._limit - done)
         state, self._state, self._is_busy = self._state, None, True
         if state is None:
             state = self._begin()
         else:
-            for at in range(done - 1, done - 1 + count):
-                position = len(self._prompt) + at
-                self._decoder.step(position, at % MAX_AHEAD, state, *self._rule())
+            first = len(self._prompt) - 1
+            if first + done + count > self._capacity:
+                self._capacity = self._capacity_for(first + done + count)
+                self._decoder.model.resize(state.cache, self._capacity)
+            for at in range(done, done + count):
+                self._decoder.step(first + at, (at - 1) % MAX_AHEAD, state, *self._rule())
         ring = (yield from read(node_of(state.chosen)))[:, 0].tolist()
         for at in range(done, done + count):
             token = ring[at % MAX_AHEAD]
@@ -210,7 +224,10 @@ class Generation:
                 break
             self.tokens.append(token)
         self._is_busy = False
-        if not self.is_done:
+        self._entry.tokens = [*self._prompt, *self.tokens[:-1]]
+        if self.is_done:
+            self._entry = Entry([], [])
+        else:
             self._state = state
             fitting = int(count * ROUND_SECONDS / max(perf_counter() - started, 1e-6))
             self._ahead = max(min(fitting, 4 * count, MAX_AHEAD), 1)
@@ -218,18 +235,31 @@ class Generation:
     def _rule(self) -> tuple[Sampling, float]:
         return self._settings, self._rng.random() if self._settings.do_sample else 0.0
 
+    def _capacity_for(self, positions: int) -> int:
+        """A cache has few sizes, since each takes a recording."""
+        return min(max(power_of_two(positions), MIN_CAPACITY), self._decoder.model.max_length)
+
+    def _new_cache(self, capacity: int) -> list[Tensor]:
+        return self._decoder.model.new_cache(capacity)
+
     def _begin(self) -> State:
-        """Run the prompt, and choose the first token."""
+        """Run the part of the prompt that is in no cache yet, and choose the first token."""
         decoder, model, prompt = self._decoder, self._decoder.model, self._prompt
-        # The cache has one size from first to last, so no later token needs a new plan.
-        capacity = min(max(power_of_two(len(prompt) + self._limit), MIN_CAPACITY), model.max_length)
+        capacity = self._capacity
+        if self._chats and (found := self._chats.find(prompt)):
+            self._entry = found
+            model.resize(found.cache, capacity)
+        else:
+            self._entry = Entry([], self._new_cache(capacity))
+        if self._chats:
+            self._chats.add(self._entry)
         seen = None
         if self._settings.repetition_penalty != 1:
             seen = pw.asarray(np.isin(np.arange(model.vocab_size), prompt))
-        state = State(model.new_cache(capacity), pw.zeros((MAX_AHEAD, RING_STEP), pw.int32), seen)
-        *pieces, start = range(0, len(prompt), PROMPT_PIECE)
+        state = State(self._entry.cache, pw.zeros((MAX_AHEAD, RING_STEP), pw.int32), seen)
+        *pieces, start = range(len(self._entry.tokens), len(prompt), PROMPT_PIECE)
         for at in pieces:
-            decoder.absorb(np.array(prompt[at : at + PROMPT_PIECE], np.int32), at, state.cache)
+            model(pw.asarray(prompt[at : at + PROMPT_PIECE], pw.int32), at, state.cache)
         rest = prompt[start:]
         # Later tokens overwrite what the padding leaves in the cache, before they can see it.
         ids = np.zeros(min(max(power_of_two(len(rest)), SHORTEST), capacity - start), np.int32)
@@ -291,6 +321,7 @@ class TextGeneration:
         self._model = model
         self._tokenizer = tokenizer
         self._chat, self._config, self._decoder = chat, config, Decoder(model)
+        self._chats = PromptCache()
 
     @property
     def has_chat_template(self) -> bool:
@@ -343,7 +374,8 @@ class TextGeneration:
         ids, ends = self._ids(prompt), config.get("eos_token_id", [])
         check_ids(ids, self._model.vocab_size)
         ends = ends if isinstance(ends, list) else [ends]
-        generation = Generation(self._decoder, ids, int(max_new_tokens), settings, ends, seed)
+        limit, chats = int(max_new_tokens), None if isinstance(prompt, str) else self._chats
+        generation = Generation(self._decoder, ids, limit, settings, ends, seed, chats)
         return TextStream(generation, Detokenizer(self._tokenizer, ids))
 
     def _ids(self, prompt: str | Messages) -> list[int]:

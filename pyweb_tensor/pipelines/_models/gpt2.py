@@ -3,6 +3,12 @@
 from pyweb_tensor import nn
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._models.decoding import (
+    Positions,
+    attend_cached,
+    project,
+    through_layers,
+)
 from pyweb_tensor.pipelines._models.layers import (
     Dense,
     LanguageModel,
@@ -10,7 +16,6 @@ from pyweb_tensor.pipelines._models.layers import (
     Table,
     Weights,
     activation,
-    attend,
     causal_mask,
     refuse_sliding_window,
     words_and_head,
@@ -45,12 +50,10 @@ class Block(nn.Module):
         self.up = dense("mlp.c_fc", width, inner)
         self.down = dense("mlp.c_proj", inner, width)
 
-    def forward(self, x: Tensor, start: int, cache: Tensor, mask: Tensor) -> Tensor:
-        qkv = self.qkv(self.attention_norm(x)).reshape(len(x), 3, self.heads, -1)
-        cache[start : start + len(x)] = qkv[:, 1:]
-        x = x + self.o_proj(attend(qkv[:, 0], cache, mask, self.scale))
-        result: Tensor = x + self.down(self.act(self.up(self.mlp_norm(x))))
-        return result
+    def forward(self, x: Tensor, cache: Tensor, positions: Positions) -> Tensor:
+        qkv = project(x, self.qkv, self.attention_norm)
+        x = project(attend_cached(qkv, cache, positions, self.scale), self.o_proj, residual=x)
+        return project(self.act(project(x, self.up, self.mlp_norm)), self.down, residual=x)
 
 
 class GPT2(LanguageModel):
@@ -68,7 +71,5 @@ class GPT2(LanguageModel):
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids) + self.positions.weight[start : start + len(ids)]
-        mask = causal_mask(start, len(ids), len(cache[0]))
-        for block, layer_cache in zip(self.layers, cache, strict=True):
-            x = block(x, start, layer_cache, mask)
-        return x
+        positions = Positions(start, causal_mask(start, len(ids), len(cache[0])))
+        return through_layers(x, self.layers, cache, [positions] * len(self.layers))

@@ -301,6 +301,13 @@ class LanguageModel(nn.Module):
         """For each layer, a key and a value at each position."""
         return [pw.zeros((capacity, 2, *self.cache_row), self.cache_dtype) for _ in self.layers]
 
+    def resize(self, cache: list[Tensor], capacity: int) -> None:
+        """Cut each layer's part of a cache to so many positions, or add empty ones."""
+        for at in range(len(self.layers)):
+            if (missing := capacity - len(cache[at])) != 0:
+                widths = [(0, max(missing, 0)), (0, 0), (0, 0), (0, 0)]
+                cache[at] = stored(pw.pad(cache[at][:capacity], widths), self.cache_dtype)
+
     def logits(self, hidden: Tensor) -> Tensor:
         return self.head.project(self.norm(hidden))
 

@@ -8,13 +8,18 @@ from pyweb_tensor._src.graph.dtypes import Array
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.pipelines._config import Config
+from pyweb_tensor.pipelines._models.decoding import (
+    Positions,
+    attend_cached,
+    project,
+    through_layers,
+)
 from pyweb_tensor.pipelines._models.layers import (
     Dense,
     LanguageModel,
     Norm,
     Weights,
     activation,
-    attend,
     causal_mask,
     refuse_sliding_window,
     stored,
@@ -39,30 +44,24 @@ class Block(nn.Module):
         self.act = activation(config, "hidden_act", "silu")
         self.attention_norm = norm("input_layernorm", width)
         self.qkv = Dense(weights, width, qkv, has_bias or kind == "qwen2")
-        self.q_norm = norm("self_attn.q_norm", head_dim) if kind == "qwen3" else nn.Identity()
-        self.k_norm = norm("self_attn.k_norm", head_dim) if kind == "qwen3" else nn.Identity()
+        self.has_head_norms = kind == "qwen3"
+        if self.has_head_norms:
+            self.q_norm = norm("self_attn.q_norm", head_dim)
+            self.k_norm = norm("self_attn.k_norm", head_dim)
         self.o_proj = Dense(
             weights, self.heads * head_dim, {f"{here}self_attn.o_proj": width}, has_bias
         )
         self.mlp_norm = norm("post_attention_layernorm", width)
-        self.gate = Dense(weights, width, {f"{here}mlp.gate_proj": inner}, mlp_bias)
-        self.up = Dense(weights, width, {f"{here}mlp.up_proj": inner}, mlp_bias)
+        gate_up = {f"{here}mlp.{part}_proj": inner for part in ("gate", "up")}
+        self.gate_up = Dense(weights, width, gate_up, mlp_bias)
         self.down = Dense(weights, inner, {f"{here}mlp.down_proj": width}, mlp_bias)
 
-    def forward(
-        self, x: Tensor, start: int, cache: Tensor, mask: Tensor, cos: Tensor, sin: Tensor
-    ) -> Tensor:
-        qkv = self.qkv(self.attention_norm(x)).reshape(len(x), -1, cache.shape[-1])
-        q, k, v = pw.split(qkv, [self.heads, self.heads + self.key_heads], axis=1)
-        k = _apply_rope(self.k_norm(k), cos, sin).astype(v.dtype, copy=False)
-        is_key = pw.arange(2).reshape(2, 1, 1, 1) == 0  # So that one kernel writes both.
-        kv = pw.where(is_key, k[:, None], v.reshape(k.shape)[:, None])
-        cache.reshape(-1, *kv.shape[1:])[start : start + len(x)] = kv
-        q = _apply_rope(self.q_norm(q), cos, sin).astype(v.dtype, copy=False)
-        x = x + self.o_proj(attend(q.reshape(len(x), self.heads, -1), cache, mask))
-        normed = self.mlp_norm(x).astype(v.dtype, copy=False)
-        result: Tensor = x + self.down(self.act(self.gate(normed)) * self.up(normed))
-        return result
+    def forward(self, x: Tensor, cache: Tensor, positions: Positions) -> Tensor:
+        qkv = project(x, self.qkv, self.attention_norm)
+        norms = (self.q_norm, self.k_norm) if self.has_head_norms else None
+        x = project(attend_cached(qkv, cache, positions, norms=norms), self.o_proj, residual=x)
+        hidden = project(x, self.gate_up, self.mlp_norm, gate=self.act)
+        return project(hidden, self.down, residual=x)
 
 
 class Llama(LanguageModel):
@@ -76,7 +75,7 @@ class Llama(LanguageModel):
         self.max_length = config["max_position_embeddings"]
         self.sliding_windows = _sliding_windows(config)
         inv_freq = _inv_freq(config, head_dim)
-        self.inv_freq = stored(pw.asarray(np.stack([-inv_freq, inv_freq])), pw.float32)
+        self.inv_freq = stored(pw.asarray(np.concatenate([-inv_freq, inv_freq])), pw.float32)
         is_tied = config.get("tie_word_embeddings", False)
         self.words, self.head = words_and_head(weights, "embed_tokens", is_tied, count, width)
         self.layers = nn.ModuleList(
@@ -86,15 +85,19 @@ class Llama(LanguageModel):
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)
-        masks = {
-            size: causal_mask(start, len(ids), len(cache[0]), size)
+        angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1) * self.inv_freq
+        angles = pw.broadcast_to(angles, (len(ids), 2, len(self.inv_freq)))
+        rotation = pw.where(pw.arange(2)[:, None] == 0, pw.cos(angles), pw.sin(angles))
+        positions = {
+            size: Positions(
+                start, causal_mask(start, len(ids), len(cache[0]), size), size, rotation
+            )
             for size in dict.fromkeys(self.sliding_windows)
         }
-        angles = (pw.arange(len(ids)) + start).reshape(-1, 1, 1, 1) * self.inv_freq
-        cos, sin = pw.cos(angles), pw.sin(angles)
-        for block, layer_cache, size in zip(self.layers, cache, self.sliding_windows, strict=True):
-            x = block(x, start, layer_cache, masks[size], cos, sin)
-        return x
+        return through_layers(x, self.layers, cache, [positions[n] for n in self.sliding_windows])
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return project(hidden, self.head, self.norm)
 
 
 def _sliding_windows(config: Config) -> list[int | None]:
@@ -120,15 +123,6 @@ def _sliding_windows(config: Config) -> list[int | None]:
             f"{min(unknown)!r} in layer_types, with sliding_window={sliding_window}"
         )
     return [by_type[each] for each in types]
-
-
-def _apply_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """RoPE: the two halves of each head are rotated as the two parts of complex numbers.
-
-    The result is `(length, heads, 2, head_dim / 2)`. `sin` is negated for the first half.
-    """
-    halves = x.reshape(*x.shape[:2], 2, -1)
-    return halves * cos + halves[:, :, ::-1] * sin
 
 
 def _inv_freq(config: Config, head_dim: int) -> Array:

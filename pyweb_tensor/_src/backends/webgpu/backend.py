@@ -37,6 +37,7 @@ FUSED_LOWERINGS = (
     "attention gradient",
     "recurrence",
     "packed product",
+    "decoding",
     "accumulate",
     "linalg",
     "selection",

@@ -11,6 +11,8 @@ def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
     match call.op.family:
         case "accumulation":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.accumulation import RECIPES
+        case "decoding":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.decoding import RECIPES
         case "factors":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.factors import RECIPES
         case "fourier":

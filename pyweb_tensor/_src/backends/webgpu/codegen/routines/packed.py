@@ -5,6 +5,7 @@ multiplies its run of several rows of weights with that of several inputs, so th
 unpacks each only once. The thread group's sums meet at the end.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -12,32 +13,19 @@ from typing import NamedTuple
 from pyweb_tensor._src.backends.shader_lib.text import Block, fill
 from pyweb_tensor._src.backends.webgpu.codegen.launch import WAVE
 from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Recipes, Typed
+from pyweb_tensor._src.compiler.ir import Whole
 from pyweb_tensor._src.graph.dtypes import DType, bfloat16, float16, float32, int8, uint8
 from pyweb_tensor._src.graph.functions.packed import MULTIPLY_PACKED, RUN, Packing
 from pyweb_tensor._src.graph.sizes import ceil_div
 
 TERM_WORK, WEIGHT_WORK = 2, 8
 
-_MAIN = """
-const LANES = ${lanes}u;
-const THREAD_GROUPS = ${thread_groups}u;
-const ROWS = ${rows}u;
-const INPUTS = ${inputs}u;
-const SUMS = ROWS * INPUTS;
-const THREADS = LANES * THREAD_GROUPS;
-const PITCH = THREADS + 1u;  // So that the sums of one thread are in different banks.
-
-var<workgroup> sums: array<f32, SUMS * PITCH>;
-
+_UNPACKING = """
 // A field under the exponent that makes its lowest bit count as one is that power of two plus the
 // field. This takes a fraction of the time of a conversion.
 fn centred(fields: vec4u, places: vec4u) -> vec4f {
   let powers = (vec4(150u) - places) << vec4(23u);
   return bitcast<vec4f>(fields | powers) - (bitcast<vec4f>(powers) + $centre);
-}
-
-fn input_run(at: u32) -> mat4x4f {
-  $input_run
 }
 
 fn code_run(at: u32) -> mat4x4f {
@@ -51,6 +39,22 @@ fn scale_and_offset(row: u32, run: u32) -> vec2f {
 
 fn inner(a: mat4x4f, b: mat4x4f) -> f32 {
   return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2]) + dot(a[3], b[3]);
+}
+"""
+
+_MAIN = """
+const LANES = ${lanes}u;
+const THREAD_GROUPS = ${thread_groups}u;
+const ROWS = ${rows}u;
+const INPUTS = ${inputs}u;
+const SUMS = ROWS * INPUTS;
+const THREADS = LANES * THREAD_GROUPS;
+const PITCH = THREADS + 1u;  // So that the sums of one thread are in different banks.
+
+var<workgroup> sums: array<f32, SUMS * PITCH>;
+
+fn input_run(at: u32) -> mat4x4f {
+  $input_run
 }
 
 @compute @workgroup_size(THREADS)
@@ -112,23 +116,48 @@ def _share(inputs: int, rows: int, runs: int) -> Share:
     return Share(lanes, max(128 // lanes, 1), 4, inputs)
 
 
-def _multiply(recipe: Recipe) -> None:
-    packing: Packing = recipe.arg
-    x, *arrays = recipe.sources
+class Unpacking(NamedTuple):
+    """What a shader needs to read a packed matrix, given its runs in a row as `p.runs`."""
+
+    source: str  # It has `code_run`, `scale_and_offset` and `inner`.
+    has_offset: bool
+    reads: dict[str, Typed]
+
+
+def unpacking(packing: Packing, arrays: Sequence[Whole]) -> Unpacking:
     parts = dict(zip(packing.parts, arrays, strict=True))
-    inputs, rows, runs = x.size // packing.padded, arrays[0].shape[0], packing.padded // RUN
-    share = _share(inputs, rows, runs)
     numbers = tuple(
-        (part, array.dtype, runs * rows // array.size)
+        (part, array.dtype, packing.padded // RUN * array.shape[0] // array.size)
         for part, array in parts.items()
         if part not in ("codes", "high")
     )
     reads = {part: Typed(array, "u32") for part, array in parts.items()}
     reads["codes"] = Typed(parts["codes"], "vec4u" if packing.bits == 8 else "vec2u")
+    has_offset = "zeros" in parts or "minima" in parts
+    return Unpacking(_unpacking_source(packing.bits, numbers), has_offset, reads)
+
+
+@lru_cache(maxsize=64)
+def _unpacking_source(bits: int, numbers: tuple[tuple[str, DType, int], ...]) -> str:
+    """`numbers` has the name and dtype of each array of them, and the runs that share one."""
+    return fill(
+        _UNPACKING,
+        centre=f"{2 ** (bits - 1)}.0",
+        code_run=_code_run(bits),
+        scale_and_offset=_scale_and_offset(bits, numbers),
+    )
+
+
+def _multiply(recipe: Recipe) -> None:
+    packing: Packing = recipe.arg
+    x, *arrays = recipe.sources
+    inputs, rows, runs = x.size // packing.padded, arrays[0].shape[0], packing.padded // RUN
+    share = _share(inputs, rows, runs)
+    source, has_offset, reads = unpacking(packing, arrays)
     input_groups, height = ceil_div(inputs, share.inputs), share.rows * share.thread_groups
     recipe.dispatch(
         f"packed_product_q{packing.bits}",
-        _main(share, packing.bits, x.dtype, numbers),
+        source + _main(share, x.dtype, has_offset),
         input_groups * ceil_div(rows, height),
         work=height * packing.padded * (WEIGHT_WORK + TERM_WORK * share.inputs),
         writes={"result": recipe.result},
@@ -141,11 +170,7 @@ def _multiply(recipe: Recipe) -> None:
 
 
 @lru_cache(maxsize=64)
-def _main(
-    share: Share, bits: int, dtype: DType, numbers: tuple[tuple[str, DType, int], ...]
-) -> str:
-    """`numbers` has the name and dtype of each array of them, and the runs that share one."""
-    has_offset = any(part in ("zeros", "minima") for part, _, _ in numbers)
+def _main(share: Share, dtype: DType, has_offset: bool) -> str:
     pairs = list(product(range(share.inputs), range(share.rows)))
     multiply = []
     for i in range(share.inputs):
@@ -166,10 +191,7 @@ def _main(
     return fill(
         _MAIN,
         **share._asdict(),
-        centre=f"{2 ** (bits - 1)}.0",
         input_run=_input_run(dtype),
-        code_run=_code_run(bits),
-        scale_and_offset=_scale_and_offset(bits, numbers),
         clear="\n".join(f"var sum{i}_{r} = 0.0;" for i, r in pairs),
         multiply="\n".join(multiply),
         tell="\n".join(
