@@ -373,6 +373,22 @@ def test_timestamps_are_in_the_queues_ticks(backend, monkeypatch):
     assert math.isclose(profile.milliseconds, 1.04)
 
 
+def test_a_kernel_may_say_how_often_the_data_lets_its_loops_turn(shorten):
+    def halve(x):
+        while x[pw.global_id(0)] > 1:
+            x[pw.global_id(0)] /= 2
+
+    shorten(5 * 10**6)
+    counts = []
+    for kernel in (pw.kernel(turns=2)(halve), pw.kernel(halve), pw.kernel(halve, turns=2000)):
+        x = resident(np.full(4096, 4, np.float32))
+        with counting() as cut:
+            kernel(x, grid=len(x))
+        counts.append(cut.dispatches)
+        assert x.tolist() == [1] * 4096
+    assert counts[0] < counts[1] < counts[2]
+
+
 def test_a_bound_that_the_data_cuts_short_is_not_taken_at_its_word():
     @pw.kernel
     def find(out, x):

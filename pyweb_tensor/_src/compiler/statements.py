@@ -25,6 +25,8 @@ Body: TypeAlias = tuple[Statement, ...]
 THREAD = -1  # The thread's number within its workgroup.
 GROUP = -2  # The workgroup's number within the launch.
 
+UNKNOWN_TURNS = 256
+
 
 class Constant(NamedTuple):
     value: int
@@ -137,6 +139,7 @@ class Function:
     fastmath: bool = False  # The device's own float32 functions may stand for the accurate ones.
     rows: tuple[int, ...] = ()  # For each array, the length of its rows if that is known, or 0.
     presumed: frozenset[int] = frozenset()  # Bools that are true unless something has gone wrong.
+    turns: int = UNKNOWN_TURNS  # Supposed of a loop whose end depends on the data.
 
     @property
     def has_loops(self) -> bool:

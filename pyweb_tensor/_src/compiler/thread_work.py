@@ -21,7 +21,6 @@ from pyweb_tensor._src.graph.primitives.elementwise import (
     REMAINDER,
 )
 
-UNKNOWN_TURNS = 256  # Supposed of a loop whose end depends on the data.
 # A loop that the data can end early may have a bound that it is never meant to reach.
 MAX_BREAKABLE_TURNS = 2**16
 TURN = 9  # The least for one turn, as wgpu adds a counter to each loop. Other work hides it.
@@ -141,7 +140,7 @@ class _Walk:
 
     def _for(self, loop: ir.For) -> float:
         start, stop = self._known.get(loop.start), self._known.get(loop.stop)
-        turns = UNKNOWN_TURNS
+        turns = self._function.turns
         self._known[loop.value] = start
         if start and stop:
             counts = np.maximum(stop.samples.astype(np.int64) - start.samples, 0)
@@ -168,7 +167,7 @@ class _Walk:
                 if step.all() and (step == second.samples - third.samples).all():
                     self.bounds |= third.records
                     counts.append(int(abs(first.samples // step).max()) + 1)
-        return work * self._finish(body, min(counts, default=UNKNOWN_TURNS))
+        return work * self._finish(body, min(counts, default=self._function.turns))
 
     def _tests(self, body: ir.Body) -> list[ir.Compute]:
         """The comparisons that decide whether a loop ends, if nothing goes wrong."""

@@ -1,6 +1,7 @@
 """`pw.kernel`: compiling a kernel for one kind of arguments, and launching it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial, update_wrapper
 from inspect import signature
 from math import prod
@@ -180,7 +181,7 @@ class Prepared(NamedTuple):
 class Kernel:
     """What `pw.kernel` returns."""
 
-    def __init__(self, function: FunctionType, workgroup: Any, fastmath: bool) -> None:
+    def __init__(self, function: FunctionType, workgroup: Any, fastmath: bool, turns: int) -> None:
         update_wrapper(self, function)
         self._function = function
         self._name = definition_of(function).name
@@ -189,6 +190,7 @@ class Kernel:
             raise KernelError(f"{self._name}: a kernel has no keyword-only arguments; drop the *")
         self._workgroup = workgroup
         self._fastmath = fastmath
+        self._turns = turns
         self._compiled: dict[Any, Compiled] = {}
         self._prepared: dict[Any, Prepared] = {}
 
@@ -261,6 +263,7 @@ class Kernel:
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.captures.are_current():
             compiled = compile_kernel(self._function, tuple(kinds), group, longest, self._fastmath)
+            compiled = compiled._replace(function=replace(compiled.function, turns=self._turns))
             remember(self._compiled, key, compiled)
         if (count := len(compiled.written) + len(compiled.read)) > MAX_TENSORS:
             raise KernelError(
@@ -345,11 +348,16 @@ class Kernel:
 
 @overload
 def kernel(
-    function: Callable[..., None], /, *, workgroup: ShapeLike | None = None, fastmath: bool = False
+    function: Callable[..., None],
+    /,
+    *,
+    workgroup: ShapeLike | None = None,
+    fastmath: bool = False,
+    turns: int = ...,
 ) -> Kernel: ...
 @overload
 def kernel(
-    *, workgroup: ShapeLike | None = None, fastmath: bool = False
+    *, workgroup: ShapeLike | None = None, fastmath: bool = False, turns: int = ...
 ) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     function: Callable[..., None] | None = None,
@@ -357,15 +365,21 @@ def kernel(
     *,
     workgroup: ShapeLike | None = None,
     fastmath: bool = False,
+    turns: int = ir.UNKNOWN_TURNS,
 ) -> Kernel | Callable[[Callable[..., None]], Kernel]:
     """Compile a function that every thread of a grid runs, and that writes to its tensors.
 
     Launch it as `function(*args, grid=threads, workgroup=None)`, each an int or up to 3 of them.
+    `turns` is how often a loop runs on average if the data ends it, by which long work is cut up.
     """
+    if index(turns) < 1:
+        raise ValueError(f"kernel: got turns={turns}; give at least 1")
     if function is None:
-        return lambda function: kernel(function, workgroup=workgroup, fastmath=fastmath)
+        return lambda function: kernel(
+            function, workgroup=workgroup, fastmath=fastmath, turns=turns
+        )
     group = tuple(workgroup) if isinstance(workgroup, Sequence) else workgroup
-    return Kernel(python_function("kernel", function), group, fastmath)
+    return Kernel(python_function("kernel", function), group, fastmath, turns)
 
 
 def _hashable(sizes: Any) -> Any:
