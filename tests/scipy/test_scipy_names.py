@@ -25,6 +25,13 @@ def test_a_function_that_is_not_here_runs_in_scipy_and_counts():
     assert pickle.loads(pickle.dumps(rankdata)) is rankdata
 
 
+@pytest.mark.filterwarnings("ignore:scipy.stats.linregress")
+def test_a_result_object_keeps_all_its_fields():
+    x, y = np.float32([[1, 2, 3, 4], [2, 3, 5, 4]])
+    found = ours.stats.linregress(pw.tensor(x), pw.tensor(y))
+    assert found.intercept_stderr == scipy.stats.linregress(x, y).intercept_stderr
+
+
 def test_classes_and_constants_are_scipys_own():
     assert ours.stats.norm is scipy.stats.norm
     assert ours.constants.c == 299792458

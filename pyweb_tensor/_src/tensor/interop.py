@@ -122,7 +122,9 @@ def on_host(name: str, function: Callable[..., Any], /, *args: Any, **options: A
         narrows = not keeps_dtype and dtypes.is_weak_scalar(value)
         return pw.tensor(value, default_for(value) if narrows else None)
 
-    result = map_leaves(to_tensor, result)
+    # A tuple with fields beside its items, as in `scipy.stats`, cannot be made again from those.
+    if not hasattr(result, "_extra_fields"):
+        result = map_leaves(to_tensor, result)
     if copies or arrays:
         note_fallback(name)
     return result
