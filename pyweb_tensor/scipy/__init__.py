@@ -7,5 +7,7 @@ import sys as _sys
 
 from pyweb_tensor.scipy import _names
 
+__version__ = "1.17.0"  # Of the SciPy whose results it gives, since scripts ask for that.
+
 _names.export(globals())
 _sys.meta_path.append(_names.ScipysModules())

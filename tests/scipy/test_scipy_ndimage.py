@@ -3,12 +3,15 @@
 import warnings
 
 import numpy as np
+import pytest
 import scipy.ndimage
 from hypothesis import assume, given, strategies as st
 from support.compare import counting
 
 import pyweb_tensor as pw
 from pyweb_tensor.scipy import ndimage
+
+pytestmark = pytest.mark.slow  # Each example has shaders of its own.
 
 MODES = st.sampled_from(
     [
@@ -137,7 +140,9 @@ def test_boxes(x, name, rng, data):
 
 @given(images([*REALS, "bool"], least_axes=2), SEEDS, st.data())
 def test_ranks(x, rng, data):
-    shape, options = window(rng, x, 5)
+    # SciPy reads outside the array if a reflected window reaches four times its length.
+    largest = min(data.draw(st.sampled_from([4, 12 if x.ndim == 2 else 6])), 4 * min(x.shape))
+    shape, options = window(rng, x, largest)
     footprint = rng.random(shape) < 0.8
     assume(count := int(footprint.sum()))
     name, *args = data.draw(
@@ -196,6 +201,8 @@ def test_label(x, rng):
     structure = rng.random((3,) * x.ndim) < 0.4
     agrees("label", x, structure | np.flip(structure))
     agrees("label", x)
+    labels, most = scipy.ndimage.label(x)[0] * 2, int(rng.integers(0, 6))
+    assert ndimage.find_objects(labels, most) == scipy.ndimage.find_objects(labels, most)
 
 
 @given(images(["bool"]), st.sampled_from([None, 2.0, "each"]), SEEDS)
@@ -213,6 +220,14 @@ def test_measurements(x, name, rng, data):
     labels.flat[0] = 2
     index = data.draw(st.sampled_from([None, 2, range(1, 5), [4, 2, 2, 0], np.array([2, 7, -1])]))
     agrees(name, x, *data.draw(st.sampled_from([(labels, index), (labels, index), ()])))
+
+
+@pytest.mark.parametrize("name", ["sum_labels", "variance", "center_of_mass"])
+def test_measurements_of_float32_keep_its_digits_over_large_regions(name):
+    x = np.random.default_rng(0).uniform(100, 101, (300, 400)).astype(np.float32)
+    arguments = x, x > 100.1, [0, 1]
+    found, wanted = (getattr(module, name)(*arguments) for module in (ndimage, scipy.ndimage))
+    np.testing.assert_allclose(np.asarray(found), wanted, rtol=1e-6, strict=True)
 
 
 def spline(data, x):

@@ -38,6 +38,7 @@ STEPPED = {
 CALLS = SMOOTH | STEPPED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_jit_and_vmap_give_scipys_results(name):
     pictures = sample((3, 9, 11), seed=2)
@@ -51,6 +52,21 @@ def test_jit_and_vmap_give_scipys_results(name):
     assert_allclose(pw.vmap(call)(pw.tensor(pictures)).numpy(), wanted, atol=1e-5)
 
 
+def test_a_jitted_function_may_take_a_filters_numbers():
+    def call(n, x, v):
+        return n.shift(n.gaussian_filter(x, v, mode="constant", cval=v), v, order=1, cval=v)
+
+    jitted = pw.jit(lambda x, v: call(ndimage, x, v))
+    for v in (0.5, 0.5, 0.75, 0.5):
+        assert_allclose(jitted(pw.tensor(PICTURE), v), call(scipy.ndimage, PICTURE, v), atol=1e-5)
+
+
+def test_a_point_with_a_nan_has_cval_and_an_infinite_one_is_outside():
+    points = [[np.nan, np.inf, -1e30], [1, 1, 1]]
+    found = ndimage.map_coordinates(PICTURE, points, order=1, mode="nearest", cval=5)
+    assert found.tolist() == [5, PICTURE[-1, 1], PICTURE[0, 1]]
+
+
 def check_gradient(call, x):
     """Against a central difference of SciPy's own function, along one direction."""
     wide, direction = x.astype(float), sample(x.shape, "float64", seed=3)
@@ -61,11 +77,13 @@ def check_gradient(call, x):
     assert np.sum(gradient.numpy() * direction) == pytest.approx(wanted, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMOOTH)
 def test_gradients_by_the_input(name):
     check_gradient(SMOOTH[name], PICTURE)
 
 
+@pytest.mark.slow
 def test_gradients_by_weights_coordinates_and_matrices():
     x = PICTURE.astype(float)
     check_gradient(lambda n, w: n.convolve(x, w), np.float32([[1, 0, 2], [0, -1, 3]]))
@@ -108,7 +126,7 @@ def test_a_filter_that_does_nothing_still_gives_a_new_array():
     assert_array_equal(x.numpy(), PICTURE)
 
 
-@pytest.mark.parametrize("name", CALLS.keys() - {"points", "means", "centre", "rotate"})
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"points", "means", "centre", "rotate"}))
 def test_empty_pictures(name):
     x = np.zeros((0, 4), np.float32)
     found, wanted = CALLS[name](ndimage, x), CALLS[name](scipy.ndimage, x)

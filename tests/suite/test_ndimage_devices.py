@@ -12,7 +12,7 @@ PICTURE = sample((21, 37))
 FORMULAS = {
     "gaussian_filter(x, 1.0)": 4,
     "sobel((x * 9).astype('int8'), mode='wrap')": 5,
-    "correlate(x, x[:3, :2], mode='constant', cval=1)": 1,
+    "correlate(x, x[:3, :2], mode='constant', cval=1)": 2,
     "median_filter(x, 3)": 2,
     "binary_opening(x > -1)": 3,
     "map_coordinates(x, x[:2] * 9, order=2, mode='mirror')": 7,

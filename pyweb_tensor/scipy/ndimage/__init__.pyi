@@ -36,10 +36,12 @@ from pyweb_tensor.scipy.ndimage._interpolation import (
 )
 from pyweb_tensor.scipy.ndimage._measurements import (
     center_of_mass as center_of_mass,
+    find_objects as find_objects,
     maximum as maximum,
     mean as mean,
     minimum as minimum,
     standard_deviation as standard_deviation,
+    sum as sum,
     sum_labels as sum_labels,
     variance as variance,
 )

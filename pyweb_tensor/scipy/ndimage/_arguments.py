@@ -26,8 +26,16 @@ from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 Output: TypeAlias = Any  # None, a dtype, or the tensor or NumPy array to write to.
 PerAxis: TypeAlias = Any  # One value for all axes, or a sequence with one for each.
 
-MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
-MODES += ("grid-mirror", "grid-constant", "grid-wrap")
+MODES = (
+    "reflect",
+    "constant",
+    "nearest",
+    "mirror",
+    "wrap",
+    "grid-mirror",
+    "grid-constant",
+    "grid-wrap",
+)
 _ARRAYS = (Tensor, np.ndarray)
 
 

@@ -153,9 +153,9 @@ def uniform_filter(
     x, dtype = _operands(input, output, cval)
     axes = checked_axes(axes, len(x.shape))
     settings = per_axes(len(axes), size=size, origin=origin, mode=mode)
-    for axis, (length, *place) in zip(axes, settings, strict=True):
+    for axis, (length, start, ends) in zip(axes, settings, strict=True):
         if length > 1:
-            x = _mean_along(x, Window.along(axis, len(x.shape), index(length), *place, cval), dtype)
+            x = _mean_along(x, Window.along(axis, len(x.shape), length, start, ends, cval), dtype)
     return _as_result(x, dtype, output)
 
 

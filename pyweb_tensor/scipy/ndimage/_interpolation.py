@@ -9,6 +9,7 @@ halfway between two elements.
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from operator import index
 from typing import Any
 
@@ -42,6 +43,7 @@ from pyweb_tensor.scipy.ndimage._splines import MARGIN, Spline, prefiltered, spl
 from pyweb_tensor.scipy.ndimage._windows import Window, float_dtype
 
 MAX_TAPS = 256
+MAX_LINE = 2**14  # The host works out the taps for an axis of up to this length.
 
 # Where to read: each gives a point from a place in the result, and from its own settings.
 
@@ -94,6 +96,35 @@ def _sample(
     place = [pw.float64(pw.uint32(at) // step % size) for step, size in zip(steps, sizes)]
     point = locate(at, place, len(shape), settings)
     out[at] = _rounded(spline.at(table, point, shape, strides, spline.real(cval)), limits)
+
+
+@lru_cache(maxsize=16)
+def _line_of_taps(spline: Spline, axis: int, line: Any, count: int, size: int) -> Any:
+    """The places, weights and presence of the taps, each of shape `(order + 1, count)`."""
+    [at] = _scaled(None, [np.arange(count, dtype=float)], 1, [line])
+    order, margin = spline.orders[axis], spline.margins[axis]
+    taps, is_valid = spline.line(at, np.array([size - 2 * margin], np.uint32), 1, order, margin)
+    places, weights, present = map(np.array, zip(*taps))
+    return places.astype(np.int32), weights, present | (spline.mode != "grid-constant"), is_valid
+
+
+def _axis_by_axis(x: pw.Tensor, shape: Shape, lines: Any, spline: Spline, cval: float) -> pw.Tensor:
+    """Where each coordinate depends on one axis, the taps add up rather than multiply."""
+    is_valid: Any = True
+    is_exact = not any(spline.orders) and ("constant" not in spline.mode or cval == 0)
+    x = x if is_exact else x.astype(spline.real, copy=False)
+    for axis in sorted(range(x.ndim), key=lambda axis: shape[axis] / x.shape[axis]):
+        order, after = spline.orders[axis], (..., *[None] * (x.ndim - axis - 1))
+        if not order and lines[axis] == (None,) * 3 and shape[axis] == x.shape[axis]:
+            continue
+        places, weights, present, valid = _line_of_taps(
+            spline, axis, lines[axis], shape[axis], x.shape[axis]
+        )
+        taps = pw.take(x, places, axis)
+        taps = taps if present.all() else pw.where(present[after], taps, x.dtype.type(cval))
+        x = (taps * weights[after]).sum(axis) if order else taps.squeeze(axis)
+        is_valid = is_valid if valid.all() else pw.asarray(valid[after], device=x.device) & is_valid
+    return x if is_valid is True else pw.where(is_valid, x, x.dtype.type(cval))
 
 
 def _checked_order(order: int, least: int = 0) -> int:
@@ -158,14 +189,20 @@ def _interpolated(
         for axis, order in enumerate(orders):
             if order and table.shape[axis] > 1:
                 table = prefiltered(table, axis, order, mode, real)
-    flat, strides = wrap(table).ravel(), dense(table.shape).strides
-    limits = INT_RANGE.get(dtype)
-    limits = limits and (float(limits[0]), math.nextafter(limits[1] + 1, 0))
+    ends = INT_RANGE.get(dtype)
+    limits = (float(ends[0]), math.nextafter(ends[1] + 1, 0)) if ends else None
     stored = pw.uint8 if dtype is pw.bool else dtype
     is_tracked = x.requires_grad or getattr(settings, "requires_grad", False)
     in_kernel = not is_tracked and x.device.kind != "webgl"
-    spline = spline_of(orders, tuple(margins), mode, real, in_kernel)
-    if in_kernel:
+    # A linear blend of integers often ends in a half, and then the order of its terms decides.
+    is_separable = locate is _scaled and max(shape) <= MAX_LINE and not (limits and 1 in orders)
+    spline = spline_of(orders, tuple(margins), mode, real, in_kernel and not is_separable)
+    flat, strides = wrap(table).ravel(), dense(table.shape).strides
+    if is_separable:
+        result = _axis_by_axis(wrap(table), shape, settings, spline, cval)
+        is_whole = result.dtype is dtype
+        result = result if is_whole else _rounded(result.astype(real), limits).astype(stored)
+    elif in_kernel:
         result = unfilled(shape, stored)
         layout = dense(shape).strides, shape, x.shape, strides
         _sample(
@@ -176,8 +213,8 @@ def _interpolated(
         point = [
             pw.asarray(at, device=x.device) for at in locate(slice(None), place, x.ndim, settings)
         ]
-        sizes = tuple([pw.full((), size, pw.uint32, device=x.device) for size in x.shape])
-        result = _rounded(spline.at(flat, point, sizes, strides, cval), limits).astype(stored)
+        lengths = [pw.full((), size, pw.uint32, device=x.device) for size in x.shape]
+        result = _rounded(spline.at(flat, point, lengths, strides, cval), limits).astype(stored)
         result = result.reshape(shape) if locate is _listed else pw.broadcast_to(result, shape)
     return wrap(views.copy(cast(node(result), dtype)))
 
@@ -307,7 +344,8 @@ def zoom(
     grid_mode: bool = False,
 ) -> Any:
     """The input, resized. Its corner elements stay in place, or with `grid_mode` its edges."""
-    x, factors = wrap(node(input)), per_axis("zoom", zoom, np.ndim(input))
+    x = wrap(node(input))
+    factors = per_axis("zoom", zoom, x.ndim)
     shape = tuple([round(size * float(by)) for size, by in zip(x.shape, factors, strict=True)])
     if grid_mode and mode in ("constant", "wrap"):
         message = f"with grid_mode, mode {mode} ends half an element early; use grid-{mode}"

@@ -8,7 +8,7 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
-from pyweb_tensor.scipy.ndimage._arguments import can_be_read, places
+from pyweb_tensor.scipy.ndimage._arguments import can_be_read, places, real_input
 
 
 class _Region:
@@ -17,7 +17,8 @@ class _Region:
     def __init__(self, mask: pw.Tensor | None) -> None:
         self._mask = mask
 
-    def total(self, x: pw.Tensor) -> pw.Tensor:
+    def total(self, x: pw.Tensor, factors: pw.Tensor | None = None) -> pw.Tensor:
+        x = x if factors is None else x * factors.astype(pw.float64)
         return x.sum() if self._mask is None else pw.where(self._mask, x, x.dtype.type(0)).sum()
 
     def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
@@ -51,13 +52,15 @@ class _Regions:
         ufunc.at(bins, self._bins, x.ravel())
         return bins
 
-    def total(self, x: pw.Tensor) -> pw.Tensor:
+    def total(self, x: pw.Tensor, factors: pw.Tensor | None = None) -> pw.Tensor:
         if x.dtype.kind == "c":
             raise TypeError(f"cannot add up {x.dtype} by label; take .real or abs() first")
-        dtype = pw.int64 if x.dtype.kind in "bui" and x.dtype.itemsize <= 4 else pw.float64
-        return self._combined(pw.add, pw.zeros((), dtype, device=x.device), x.astype(dtype)).astype(
-            pw.float64
-        )
+        dtype = pw.float64
+        if x.dtype.itemsize <= 4:  # These sums take atomics, and those of float64 a sort.
+            dtype = pw.float32 if x.dtype.kind == "f" else pw.int64
+        terms = x.astype(dtype) if factors is None else x.astype(dtype) * factors.astype(dtype)
+        totals = self._combined(pw.add, pw.zeros((), dtype, device=x.device), terms)
+        return totals.astype(pw.float64)
 
     def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
         if not x.size:
@@ -141,7 +144,26 @@ def center_of_mass(
     """The coordinates of the centre of each region, weighted by the input: a tuple for each."""
     x, regions = _regions(input, labels, index)
     mass = regions.total(x)
-    grid = places(x.shape, pw.float64)
-    centres = pw.stack([regions.as_asked(regions.total(x * at) / mass) for at in grid], -1)
+    grid = places(x.shape, pw.int32)
+    centres = pw.stack([regions.as_asked(regions.total(x, at) / mass) for at in grid], -1)
     found = centres.numpy() if can_be_read(centres) else centres
     return tuple(found) if found.ndim == 1 else [*map(tuple, found)]
+
+
+def find_objects(input: ArrayLike, max_label: int = 0) -> list[tuple[slice, ...] | None]:
+    """For each label from 1, the slices of the least box around it, or None if it is missing."""
+    labels = wrap(real_input(input))
+    count = int(max_label if max_label > 0 else labels.max().item())
+    if labels.dtype.kind == "f":
+        raise TypeError(f"find_objects: the labels are {labels.dtype}; convert them to integers")
+    regions = _Regions(labels, pw.arange(1, count + 1, device=labels.device))
+    # They count from 1, since a label that is missing has 0 as its extremes.
+    grid = [pw.broadcast_to(at + 1, labels.shape) for at in places(labels.shape, pw.int32)]
+    ends = [[regions.extreme(at, pick) for pick in (pw.minimum, pw.maximum)] for at in grid]
+    if not ends:
+        return [() if label == labels.item() else None for label in range(1, count + 1)]
+    boxes = pw.moveaxis(pw.asarray(ends)[..., :-1], -1, 0).tolist()
+    return [tuple(slice(a - 1, b) for a, b in box) if box[0][0] else None for box in boxes]
+
+
+sum = sum_labels

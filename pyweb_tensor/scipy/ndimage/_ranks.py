@@ -43,6 +43,7 @@ from pyweb_tensor.scipy.ndimage._windows import (
 )
 
 MAX_FUSED_RANKS = 9  # Taps. A larger window has a kernel of its own.
+MAX_INSERTED = 64  # Taps. Beyond that, halving takes less work.
 
 
 def _footprint(size: PerAxis, footprint: Any, count: int) -> Any:
@@ -94,12 +95,10 @@ def _extreme(
     return views.copy(cast(x, dtype))
 
 
-def _filtered(
-    is_maximum: bool, input: Any, output: Output, *settings: Any, turns: bool = False
-) -> Any:
+def _filtered(is_maximum: bool, input: Any, output: Output, *settings: Any) -> Any:
     x = real_input(input)
     dtype = output_dtype(output, x.shape, x.dtype)
-    return delivered(_extreme(is_maximum, x, dtype, *settings, turns=turns), output)
+    return delivered(_extreme(is_maximum, x, dtype, *settings), output)
 
 
 def _along(is_maximum: bool, input: Any, size: int, axis: int, output: Output, *place: Any) -> Any:
@@ -168,31 +167,38 @@ def maximum_filter1d(
 # Other ranks.
 
 
-@pw.kernel(workgroup=256)
-def _select(found: Any, keys: Any, offsets: Any, rank: Any, shape: Any, strides: Any) -> None:
-    """Where in `keys` each window has the key of this rank.
-
-    Each pass halves a range of keys that has it, and then draws the range's ends in to the
-    nearest keys. That takes few more passes than halving the taps would, and needs no memory.
-    """
-    at = pw.uint32(pw.global_id(0))
-    corner = sum([at // step % size * stride for (step, size), stride in zip(shape, strides)])
-    low = high = keys[corner + offsets[0]]
+def _by_insertion(keys: Any, corner: Any, offsets: Any, ranks: Any) -> Any:
+    """The least keys are kept in order, one in a register for each of `ranks`."""
+    least = [keys.dtype(0) - 1 for _ in ranks]
     for offset in offsets:
         key = keys[corner + offset]
-        low, high = min(low, key), max(high, key)
-    for _ in range(64):
-        if low == high:
-            break
+        raised = (key, *[pw.maximum(kept, key) for kept in least[:-1]])
+        least = [pw.minimum(kept, other) for kept, other in zip(least, raised)]
+    return least[-1]
+
+
+def _by_halving(keys: Any, corner: Any, offsets: Any, rank: Any) -> Any:
+    """Each pass halves a range that has the rank, and draws its ends in to the nearest keys."""
+    low, high = keys.dtype(0), keys.dtype(0) - 1
+    while low < high:
         middle, count, below, above = low + (high - low) // 2, 0, low, high
         for offset in offsets:
             key = keys[corner + offset]
             count += key <= middle
-            below = max(below, pw.where(key <= middle, key, low))
-            above = min(above, pw.where(key <= middle, high, key))
+            below = pw.maximum(below, pw.where(key <= middle, key, low))
+            above = pw.minimum(above, pw.where(key <= middle, high, key))
         low, high = (low, below) if rank < count else (above, high)
+    return low
+
+
+@pw.kernel(workgroup=256, turns=12)
+def _select(found: Any, keys: Any, offsets: Any, find: Any, rank: Any, layout: Any) -> None:
+    """Where in `keys` each window has the one of this rank."""
+    at = pw.uint32(pw.global_id(0))
+    corner = sum([at // pw.uint32(step) * pw.uint32(gap) for step, gap in layout])
+    key = find(keys, corner, offsets, rank)
     for offset in offsets:
-        if keys[corner + offset] == low:
+        if keys[corner + offset] == key:
             found[at] = corner + offset
             break
 
@@ -210,9 +216,13 @@ def _selected(x: Node, window: Window, footprint: Any, rank: int) -> Node:
     padded = wrap(window.padded(x))
     offsets = np.array(window.offsets(x.shape), np.uint32)[footprint.ravel()]
     found = unfilled(x.shape, pw.uint32)
-    shape = [*zip(dense(x.shape).strides, x.shape, strict=True)]
-    keys, strides = _keys(padded).ravel(), dense(padded.shape).strides
-    launch(_select, found.ravel(), keys, offsets, rank, shape, strides, grid=x.size)
+    # Each time that a step along an axis is complete, the padding of the next axis is passed over.
+    strides = dense(padded.shape).strides
+    inner = [*[size * stride for size, stride in zip(x.shape[1:], strides[1:])], 0]
+    layout = [(step, a - b) for step, a, b in zip(dense(x.shape).strides, strides, inner)]
+    keys, is_few = _keys(padded).ravel(), len(offsets) <= MAX_INSERTED
+    find = (_by_insertion, (None,) * (rank + 1)) if is_few else (_by_halving, rank)
+    launch(_select, found.ravel(), keys, offsets, *find, layout, grid=x.size)
     return node(pw.take(padded, found, mode="clip"))
 
 

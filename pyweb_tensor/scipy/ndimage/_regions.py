@@ -50,7 +50,7 @@ def _root(parents: Any, at: Any) -> Any:
     return at
 
 
-@pw.kernel(workgroup=256)
+@pw.kernel(workgroup=256, turns=2)
 def _join(parents: Any, steps: Any, has_runs: Any) -> None:
     at = pw.global_id(0)
     if parents[at] < 0:
@@ -69,13 +69,13 @@ def _join(parents: Any, steps: Any, has_runs: Any) -> None:
             a = b if found == later else found
 
 
-@pw.kernel(workgroup=256)
+@pw.kernel(workgroup=256, turns=2)
 def _look_up(found: Any, parents: Any, table: Any) -> None:
     at = pw.global_id(0)
     found[at] = table[_root(parents, at)] if parents[at] >= 0 else 0
 
 
-@pw.kernel(workgroup=256)
+@pw.kernel(workgroup=256, turns=2)
 def _mark(marks: Any, parents: Any, seeds: Any) -> None:
     at = pw.global_id(0)
     if seeds[at] and parents[at] >= 0:
@@ -163,7 +163,7 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Output =
 # The squared distance is a sum over the axes, so the nearest zero is found one axis at a time.
 
 
-@pw.kernel(workgroup=256)
+@pw.kernel(workgroup=256, turns=FAN_OUT)
 def _search(nearest: Any, least: Any, costs: Any, sizes: Any, spacing: Any) -> None:
     """For every `stride`th `i` of a line, the first `j` with the least `costs[j] + (i - j)²`.
 
@@ -181,13 +181,17 @@ def _search(nearest: Any, least: Any, costs: Any, sizes: Any, spacing: Any) -> N
         first = nearest[start + before * inner]
         if before + coarse < length:
             last = nearest[start + (before + coarse) * inner]
-    best, j = first, first
-    lowest = costs[start + j * inner] + _squared(i, j, spacing)
-    while j < last:
-        j += 1
-        cost = costs[start + j * inner] + _squared(i, j, spacing)
-        if cost < lowest:
-            best, lowest = j, cost
+    # Outwards from `i`, for as long as the distance alone is not too much.
+    best = left = right = min(max(i, first), last)
+    lowest = costs[start + best * inner] + _squared(i, best, spacing)
+    while left > first and _squared(i, left - 1, spacing) <= lowest:
+        left -= 1
+        if (cost := costs[start + left * inner] + _squared(i, left, spacing)) <= lowest:
+            best, lowest = left, cost
+    while right < last and _squared(i, right + 1, spacing) < lowest:
+        right += 1
+        if (cost := costs[start + right * inner] + _squared(i, right, spacing)) < lowest:
+            best, lowest = right, cost
     nearest[start + i * inner], least[start + i * inner] = best, lowest
 
 

@@ -76,7 +76,7 @@ def prefiltered(x: Node, axis: int, order: int, mode: str, dtype: DType) -> Node
 
 @dataclass(frozen=True)
 class Spline:
-    """How to interpolate. Its methods run on numbers in a kernel, or else on whole tensors.
+    """How to interpolate. Its methods run on numbers in a kernel, or else on whole arrays.
 
     A kernel needs no memory for weights, and skips the work of the boundary for points within it.
     Tensors have gradients, and need no kernel on WebGL.
@@ -91,7 +91,7 @@ class Spline:
     def at(self, table: Any, point: Any, shape: Any, strides: Any, cval: Any) -> Any:
         """The value at a point, from the flat coefficients of an array of this shape."""
         lines = [
-            self._line(point[axis], shape[axis], strides[axis], order, self.margins[axis])
+            self.line(point[axis], shape[axis], strides[axis], order, self.margins[axis])
             for axis, order in enumerate(self.orders)
         ]
         # Only the last axis is written out, which keeps a shader short.
@@ -101,66 +101,66 @@ class Spline:
             picks = [row // math.prod(counts[n + 1 :]) % count for n, count in enumerate(counts)]
             parts = [taps[pick] for taps, pick in zip(outer, picks)]
             total = sum([self._term(table, (*parts, tap), cval) for tap in last], total)
-        return pw.where(_every([is_valid for _, is_valid in lines]), total, cval)
+        return np.where(_every([is_valid for _, is_valid in lines]), total, cval)
 
     def _term(self, table: Any, parts: Any, cval: Any) -> Any:
         value = self._as(table[sum([offset for offset, _, _ in parts])], self.real)
         if self.mode == "grid-constant":
-            value = pw.where(_every([is_inside for _, _, is_inside in parts]), value, cval)
+            value = np.where(_every([is_inside for _, _, is_inside in parts]), value, cval)
         return math.prod([weight for _, weight, _ in parts], start=value)
 
     def _as(self, x: Any, dtype: Any) -> Any:
         return dtype(x) if self.in_kernel else x.astype(dtype)
 
-    def _line(self, at: Any, size: Any, stride: Any, order: int, margin: int) -> Any:
+    def line(self, at: Any, size: Any, stride: Any, order: int, margin: int) -> Any:
         """Each tap's offset, weight and presence, and whether the point has a value."""
         at = self._as(at, pw.float64) if self.real is pw.float64 else at
-        length = self._as(size, at.dtype)
         is_valid = (at >= 0) & (at <= self._as(size - 1, at.dtype))
         if not (self.in_kernel and is_valid):
-            at = self._folded(at, length, margin, is_valid)
-        whole = pw.floor(at)
+            folded = self._folded(at, self._as(size, at.dtype), margin, is_valid)
+            at, is_valid = folded, is_valid if self.mode == "constant" else at == at
+        whole = np.floor(at)
         fraction, first = at - whole, self._as(self._as(whole, pw.int32), pw.uint32)
         t = self._as(fraction, self.real)
         if order % 2 == 0:
             is_later = fraction >= _HALF
-            first, t = first + self._as(is_later, pw.uint32), pw.where(is_later, t - 0.5, t + 0.5)
+            first, t = first + self._as(is_later, pw.uint32), np.where(is_later, t - 0.5, t + 0.5)
         first, size = first + margin - order // 2, size + 2 * margin
         places = [first + k for k in range(order + 1)]
         present = [place < size for place in places]
         if not (self.in_kernel and present[0] and present[-1]):
             places = [self._inside(place, size) for place in places]
         taps = zip(places, basis(order, t), present)
-        line = [(place * stride, weight, is_inside) for place, weight, is_inside in taps]
-        return line, is_valid | (self.mode != "constant")
+        found = [(place * stride, weight, is_inside) for place, weight, is_inside in taps]
+        return found, is_valid
 
     def _folded(self, at: Any, size: Any, margin: int, is_valid: Any) -> Any:
         """A coordinate with the same value as this one, at most a few elements outside."""
-        at = pw.where(pw.isnan(at), -math.inf, at)
+        at = np.where(np.isnan(at), -math.inf, at)
         if self.mode in ("constant", "grid-constant", "nearest"):
             reach = margin + _REACH // 2
-            return pw.clip(at, -reach, size - 1 + reach)
+            return np.clip(at, -reach, size - 1 + reach)
         length = size if self.mode in ("reflect", "grid-wrap") else size - 1
-        period = pw.maximum(length * (2 if self.mode in ("reflect", "mirror") else 1), 1)
-        rest = pw.where(pw.isinf(at), 0, pw.abs(at)) % period
+        period = np.maximum(length * (2 if self.mode in ("reflect", "mirror") else 1), 1)
+        rest = np.where(np.isinf(at), 0, np.abs(at)) % period
         if self.mode == "mirror":
-            folded = pw.where((rest >= size) | ((at < 0) & (rest >= length)), period - rest, rest)
+            folded = np.where((rest >= size) | ((at < 0) & (rest >= length)), period - rest, rest)
         elif self.mode == "reflect":
-            before = pw.where(rest > size, period - rest, rest - 1)
-            folded = pw.where(at < 0, before, pw.where(rest >= size, period - rest - 1, rest))
+            before = np.where(rest > size, period - rest, rest - 1)
+            folded = np.where(at < 0, before, np.where(rest >= size, period - rest - 1, rest))
         else:
-            folded = pw.where(at < 0, period - rest, rest)
-        return pw.where(is_valid, at, folded * (size > 1))
+            folded = np.where(at < 0, period - rest, rest)
+        return np.where(is_valid, at, folded * (size > 1))
 
     def _inside(self, place: Any, size: Any) -> Any:
         """The element that stands for a tap, which as an unsigned number may be just below 0."""
         if self.mode in ("nearest", "grid-constant"):
-            return pw.clip(place + _REACH, _REACH, size + _REACH - 1) - _REACH
-        period = 2 * size if self.mode == "reflect" else pw.maximum(2 * size, 3) - 2
+            return np.clip(place + _REACH, _REACH, size + _REACH - 1) - _REACH
+        period = 2 * size if self.mode == "reflect" else np.maximum(2 * size, 3) - 2
         period = size if self.mode == "grid-wrap" else period
         place = (place + (_REACH // period + 1) * period) % period
         turn = period - 1 if self.mode == "reflect" else period
-        return pw.where(place < size, place, turn - place)
+        return np.where(place < size, place, turn - place)
 
 
 def _every(conditions: Any) -> Any:

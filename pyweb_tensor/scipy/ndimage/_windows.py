@@ -20,6 +20,7 @@ from pyweb_tensor._src.graph.functions.reductions import sum_
 from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, constant, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.symbolic import fixed
 from pyweb_tensor._src.graph.view import View, dense
 from pyweb_tensor._src.tensor.handle import to_node
 from pyweb_tensor.scipy.ndimage._arguments import checked_mode, per_axis
@@ -49,7 +50,7 @@ class Window(NamedTuple):
                 )
             widths.append((before, size - 1 - before))
         mode = checked_mode(mode).removeprefix("grid-")
-        cval = cval if mode == "constant" else 0
+        cval = fixed(cval) if mode == "constant" else 0
         return cls(shape, tuple(widths), mode, cval.item() if hasattr(cval, "item") else cval)
 
     @classmethod
@@ -152,16 +153,26 @@ def _folded(pairs: list[tuple[Node, Any]]) -> list[tuple[Node, Any]]:
     return [pairs[-1], *pairs[:-1]]
 
 
+def _weighted(x: Node, weights: Node, is_line: bool) -> Node:
+    """Except along a line, a NaN under a weight of zero does not spread."""
+    if not is_line:
+        x = where(binary(ops.BITWISE_OR, (x - x).equals(0), abs(weights) > _EPSILON), x, 0)
+    return x * weights
+
+
 def _windowed_correlation(x: Node, weights: Node, arg: tuple[Window, DType, bool]) -> Node:
+    """With weights that are on the device."""
     window, dtype, is_line = arg
     real = float_dtype(x.dtype, dtype)
-    padded, weights = window.padded(cast(x, real)), cast(weights, real)
+    x, weights = cast(x, real), cast(weights, real)
+    if weights.size <= MAX_UNROLLED:
+        each = [views.view_of(weights, View((), (), at)) for at in range(weights.size)]
+        pairs = zip(window.taps(x), each, strict=True)
+        return converted(reduce(add, [_weighted(*pair, is_line) for pair in pairs]), dtype)
+    padded = window.padded(x).apply(ops.KEPT)  # Or else each tap would work out the boundary.
     windows = views.view_of(padded, View(x.shape + window.shape, dense(padded.shape).strides * 2))
-    if not is_line:  # A NaN under a weight of zero does not spread.
-        is_finite = (windows - windows).equals(0)
-        windows = where(binary(ops.BITWISE_OR, is_finite, abs(weights) > _EPSILON), windows, 0)
     inner = tuple(range(len(x.shape), len(windows.shape)))
-    return converted(sum_(windows * weights, inner, False), dtype)
+    return converted(sum_(_weighted(windows, weights, is_line), inner, False), dtype)
 
 
 CORRELATION = Composite("correlation", _correlation)
