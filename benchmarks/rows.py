@@ -284,7 +284,7 @@ GROUPS = {
         (OURS, CUDA),
         per_worker=44,
         batch_scale=0.25,
-        needs=TORCH,
+        needs=(*TORCH, "scipy"),
     ),
     "wasm": Group("WebAssembly, on one thread", wasm_rows, (WASM, TFJS_WASM, NUMPY)),
     "threads": Group("WebAssembly, on threads", thread_rows, (THREADS,)),

@@ -6,6 +6,7 @@ Each makes its own inputs. Its reference is the same code on the runner's NumPy 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,8 @@ def _call_row(call: Call, size: str) -> Work:
 
 def _host(name: str) -> timing.Library:
     if name != "torch":
-        return timing.Library(np, np.array, np.asarray, lambda: None)
+        module = import_module("scipy") if name == "scipy" else np
+        return timing.Library(module, np.array, np.asarray, lambda: None)
     import torch
 
     return timing.Library(torch, torch.tensor, np.asarray, lambda: None)

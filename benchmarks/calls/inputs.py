@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.calls import images
+
 
 @dataclass(frozen=True)
 class Size:
@@ -14,9 +16,10 @@ class Size:
     order: int  # Of a matrix that is factored.
     count: int  # Of small matrices, bins and rows of a table.
     batch: int  # Of pictures and sequences.
+    is_large: bool = False
 
 
-SIZES = {"small": Size(2**10, 32, 16, 100, 1), "large": Size(2**22, 2048, 512, 2**16, 32)}
+SIZES = {"small": Size(2**10, 32, 16, 100, 1), "large": Size(2**22, 2048, 512, 2**16, 32, True)}
 Rng = np.random.Generator
 
 
@@ -62,6 +65,7 @@ INPUTS: dict[str, Callable[[Rng, Size], Any]] = {
     "heads": lambda rng, s: normal(rng, s.batch, 8, 128, 64),
     "pictures": lambda rng, s: normal(rng, s.batch, 32, 64, 64),
     "filters": lambda rng, s: normal(rng, 32, 32, 3, 3),
+    **images.INPUTS,
 }
 
 

@@ -1,10 +1,12 @@
 """The calls, as users write them. Their other names are those of `inputs.INPUTS`.
 
-`pw` and `np` are timed beside CuPy, and `torch` and `F` beside PyTorch.
+`pw`, `np` and `scipy` are timed beside CuPy, and `torch` and `F` beside PyTorch.
 """
 
 from dataclasses import dataclass
 from typing import Literal
+
+from benchmarks.calls import images
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Call:
 
     @property
     def library(self) -> str:
-        return next((name for name in ("pw", "np") if name in self.names), "torch")
+        return next((name for name in ("pw", "np", "scipy") if name in self.names), "torch")
 
 
 FAMILIES: dict[str, list[Call]] = {
@@ -143,5 +145,6 @@ FAMILIES: dict[str, list[Call]] = {
         Call("F.embedding(rows, table)"),
         Call("F.scaled_dot_product_attention(heads, heads, heads)"),
     ],
+    "ndimage": [Call(code) for code in images.CODES],
 }
 CALLS = {call.code: call for calls in FAMILIES.values() for call in calls}

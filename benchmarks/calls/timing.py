@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -38,9 +39,10 @@ def ours(name: str) -> Library:
 
         upload = functools.partial(torch.tensor, device="cuda")
         return Library(torch, upload, download, pw.synchronize, start)
-    import pyweb_tensor.numpy
-
-    module: Any = pw if name == "pw" else pyweb_tensor.numpy
+    module: Any = pw if name == "pw" else import_module("pyweb_tensor.numpy")
+    if name == "scipy":
+        scipy = import_module("pyweb_tensor.scipy")
+        return Library(scipy, module.array, download, pw.synchronize, start)
     return Library(module, module.array, download, pw.synchronize, start)
 
 
@@ -52,7 +54,8 @@ def cuda(name: str) -> Library:
         upload = functools.partial(torch.tensor, device="cuda")
         return Library(torch, upload, torch.Tensor.cpu, torch.cuda.synchronize)
     cupy = __import__("cupy")
-    return Library(cupy, cupy.array, cupy.asnumpy, cupy.cuda.Device().synchronize)
+    module = import_module("cupyx.scipy") if name == "scipy" else cupy
+    return Library(module, cupy.array, cupy.asnumpy, cupy.cuda.Device().synchronize)
 
 
 cached_input = functools.cache(make_input)
@@ -63,6 +66,8 @@ def prepare(call: Call, size: str, library: Library) -> Callable[[], tuple[Any, 
     scope = {call.library: library.module}
     if "F" in call.names:
         scope["F"] = library.module.nn.functional
+    if call.library == "scipy":  # CuPy's modules are not imported when they are first used.
+        import_module(f"{library.module.__name__}.{call.names[1]}")
     for name in INPUTS.keys() & call.names:
         value = cached_input(name, size)
         scope[name] = value if isinstance(value, int) else library.upload(value)

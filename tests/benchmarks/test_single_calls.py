@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+import scipy
 import torch
 
 from benchmarks.calls import table, timing
@@ -13,7 +14,9 @@ from benchmarks.calls import table, timing
 def test_call_agrees_with_its_peer(code):
     call = dataclasses.replace(table.CALLS[code], code=code.replace("'cuda'", "'cpu'"))
     ours = timing.ours(call.library)
-    peer = timing.Library(np, np.array, np.asarray, lambda: None)
+    peer = timing.Library(
+        scipy if call.library == "scipy" else np, np.array, np.asarray, lambda: None
+    )
     if call.library == "torch":
         ours = dataclasses.replace(ours, upload=ours.module.tensor)
         peer = dataclasses.replace(peer, module=torch, upload=torch.tensor)
