@@ -22,7 +22,7 @@ KERNELS = {
     "median_filter(x, 4)": 4,
     "label(x > 0)[0]": 12,
     "distance_transform_edt(x > -2)": 8,
-    "sum_labels(x, x > 0, [1, 0])": 20,
+    "sum_labels(x, x > 0, [1, 0])": 14,
 }
 
 

@@ -18,11 +18,12 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, real_dtype
 from pyweb_tensor._src.graph.functions import views
+from pyweb_tensor._src.graph.functions.gather import take_unchecked
 from pyweb_tensor._src.graph.node import cast
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.view import dense
-from pyweb_tensor._src.tensor.handle import node
+from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.scipy._names import OnlyInScipy
@@ -120,7 +121,7 @@ def _axis_by_axis(x: pw.Tensor, shape: Shape, lines: Any, spline: Spline, cval: 
         places, weights, present, valid = _line_of_taps(
             spline, axis, lines[axis], shape[axis], x.shape[axis]
         )
-        taps = pw.take(x, places, axis)
+        taps = wrap(take_unchecked(node(x), to_node(places), axis))
         taps = taps if present.all() else pw.where(present[after], taps, x.dtype.type(cval))
         x = (taps * weights[after]).sum(axis) if order else taps.squeeze(axis)
         is_valid = is_valid if valid.all() else pw.asarray(valid[after], device=x.device) & is_valid

@@ -5,6 +5,15 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.dtypes import int32
+from pyweb_tensor._src.graph.functions.elementwise import compare
+from pyweb_tensor._src.graph.functions.gather import gather
+from pyweb_tensor._src.graph.functions.scatter import accumulate_at
+from pyweb_tensor._src.graph.functions.sorting import search, sort
+from pyweb_tensor._src.graph.functions.views import broadcast_to, flattened, untracked
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, constant, where
+from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.primitives.elementwise import Elementwise
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
@@ -32,25 +41,30 @@ class _Region:
         return values
 
 
+def _bins(labels: Node, index: Node, _: None) -> Node:
+    """Where each label first is in the sorted list, or the list's length if it is not there."""
+    if not index.size:
+        return constant(0, int32, labels.shape)
+    listed = sort(flattened(index))
+    at = search(listed, labels, "left")
+    nearest = gather(listed, binary(ops.MINIMUM, at, index.size - 1))
+    return where(compare(ops.EQUAL, nearest, labels), at, index.size)
+
+
+BINS = Composite("bins of labels", _bins)
+
+
 class _Regions:
     """A list of labels. Each has a bin, and one more bin takes the elements of no listed label."""
 
     def __init__(self, labels: pw.Tensor, index: pw.Tensor) -> None:
-        dtype = pw.result_type(labels, index)
-        if labels.dtype.kind in "bui" and index.dtype.kind in "bui" and dtype.kind == "f":
-            dtype = pw.int64
-        listed, labels = pw.sort(index.astype(dtype).ravel()), labels.astype(dtype).ravel()
-        self._count = listed.size + 1
-        self._asked = pw.searchsorted(listed, index.astype(dtype))
-        self._bins = pw.searchsorted(listed, labels).astype(pw.int32)
-        if listed.size:
-            is_listed = pw.take(listed, self._bins, mode="clip") == labels
-            self._bins = pw.where(is_listed, self._bins, listed.size)
+        listed, self._count = untracked(node(index)), index.size + 1
+        self._bins, self._asked = [
+            apply(BINS, (x, listed), x.shape, int32) for x in (untracked(node(labels)), listed)
+        ]
 
-    def _combined(self, ufunc: Any, start: pw.Tensor, x: pw.Tensor) -> pw.Tensor:
-        bins = pw.broadcast_to(start, self._count).copy()
-        ufunc.at(bins, self._bins, x.ravel())
-        return bins
+    def _combined(self, op: Elementwise, start: Node, x: pw.Tensor) -> pw.Tensor:
+        return wrap(accumulate_at(op, broadcast_to(start, (self._count,)), self._bins, node(x)))
 
     def total(self, x: pw.Tensor, factors: pw.Tensor | None = None) -> pw.Tensor:
         if x.dtype.kind == "c":
@@ -59,28 +73,31 @@ class _Regions:
         if x.dtype.itemsize <= 4:  # These sums take atomics, and those of float64 a sort.
             dtype = pw.float32 if x.dtype.kind == "f" else pw.int64
         terms = x.astype(dtype) if factors is None else x.astype(dtype) * factors.astype(dtype)
-        totals = self._combined(pw.add, pw.zeros((), dtype, device=x.device), terms)
+        totals = self._combined(ops.ADD, constant(0, dtype), terms)
         return totals.astype(pw.float64)
 
     def extreme(self, x: pw.Tensor, pick: Any) -> pw.Tensor:
         if not x.size:
             return pw.zeros(self._count, x.dtype, device=x.device)
         start = (pw.fmax if pick is pw.minimum else pw.fmin).reduce(x, axis=None).detach()
+        op = ops.MINIMUM if pick is pw.minimum else ops.MAXIMUM
         is_found = self.total(pw.ones_like(x, pw.bool)) > 0
-        return pw.where(is_found, self._combined(pick, start, x), x.dtype.type(0))
+        return pw.where(is_found, self._combined(op, node(start), x), x.dtype.type(0))
 
     def at_elements(self, values: pw.Tensor) -> pw.Tensor:
-        return values[self._bins]
+        return wrap(gather(node(values), self._bins))
 
     def as_asked(self, values: pw.Tensor) -> pw.Tensor:
-        return values[self._asked]
+        return wrap(gather(node(values), self._asked))
 
 
 def _regions(input: Any, labels: Any, index: Any) -> tuple[pw.Tensor, _Region | _Regions]:
     x = wrap(node(input))
     if labels is None:
         return x, _Region(None)
-    x, labels = pw.broadcast_arrays(x, wrap(node(labels)))
+    labels = wrap(node(labels))
+    if labels.shape != x.shape:
+        x, labels = pw.broadcast_arrays(x, labels)
     if index is None:
         return x, _Region(labels > 0)
     if np.isscalar(index):
@@ -111,8 +128,8 @@ def variance(
 ) -> Any:
     """The variance of each region."""
     x, regions = _regions(input, labels, index)
-    deviations = x.ravel() - regions.at_elements(_mean(x, regions))
-    return regions.as_asked(_mean((deviations * deviations.conj()).reshape(x.shape), regions))
+    deviations = x - regions.at_elements(_mean(x, regions))
+    return regions.as_asked(_mean(deviations * deviations.conj(), regions))
 
 
 def standard_deviation(

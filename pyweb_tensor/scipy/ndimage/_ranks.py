@@ -13,7 +13,9 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import DType, working
 from pyweb_tensor._src.graph.functions import views
-from pyweb_tensor._src.graph.node import Node, binary, cast
+from pyweb_tensor._src.graph.functions.elementwise import bitcast
+from pyweb_tensor._src.graph.functions.gather import gather
+from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
@@ -199,31 +201,38 @@ def _select(found: Any, keys: Any, offsets: Any, find: Any, rank: Any, layout: A
     key = find(keys, corner, offsets, rank)
     for offset in offsets:
         if keys[corner + offset] == key:
-            found[at] = corner + offset
+            found[at] = pw.int32(corner + offset)
             break
 
 
-def _keys(x: pw.Tensor) -> pw.Tensor:
+def _keys(x: Node, unsigned: DType) -> Node:
     """Unsigned integers in the order of the elements."""
-    unsigned, sign = (pw.uint64, 1 << 63) if x.dtype.itemsize == 8 else (pw.uint32, 1 << 31)
+    sign = 1 << (8 * unsigned.itemsize - 1)
     if x.dtype.kind != "f":
-        return x.astype(unsigned) ^ sign if x.dtype.kind == "i" else x.astype(unsigned)
-    bits = x.detach().astype(working(x.dtype)).view(unsigned)
-    return pw.where(bits < sign, bits | sign, ~bits)
+        return binary(ops.BITWISE_XOR, cast(x, unsigned), sign if x.dtype.kind == "i" else 0)
+    bits = bitcast(cast(x, working(x.dtype)), unsigned)
+    return where(bits < sign, binary(ops.BITWISE_OR, bits, sign), bits.apply(ops.INVERT))
+
+
+KEYS = Composite("keys", _keys)
 
 
 def _selected(x: Node, window: Window, footprint: Any, rank: int) -> Node:
-    padded = wrap(window.padded(x))
+    padded = window.padded(x)
     offsets = np.array(window.offsets(x.shape), np.uint32)[footprint.ravel()]
-    found = unfilled(x.shape, pw.uint32)
+    found = unfilled(x.shape, pw.int32)
     # Each time that a step along an axis is complete, the padding of the next axis is passed over.
     strides = dense(padded.shape).strides
     inner = [*[size * stride for size, stride in zip(x.shape[1:], strides[1:])], 0]
     layout = [(step, a - b) for step, a, b in zip(dense(x.shape).strides, strides, inner)]
-    keys, is_few = _keys(padded).ravel(), len(offsets) <= MAX_INSERTED
+    unsigned, is_few = (
+        pw.uint64 if x.dtype.itemsize == 8 else pw.uint32,
+        len(offsets) <= MAX_INSERTED,
+    )
+    keys = wrap(apply(KEYS, (views.untracked(padded),), padded.shape, unsigned, unsigned)).ravel()
     find = (_by_insertion, (None,) * (rank + 1)) if is_few else (_by_halving, rank)
     launch(_select, found.ravel(), keys, offsets, *find, layout, grid=x.size)
-    return node(pw.take(padded, found, mode="clip"))
+    return gather(padded, node(found))
 
 
 def _rank_filter(

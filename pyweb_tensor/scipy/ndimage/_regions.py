@@ -7,7 +7,10 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE
-from pyweb_tensor._src.graph.node import cast
+from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.views import with_rank
+from pyweb_tensor._src.graph.node import Composite, Node, apply, cast, where
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
@@ -20,7 +23,6 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     launch,
     output_dtype,
     per_axis,
-    places,
     real_input,
     unfilled,
 )
@@ -212,6 +214,20 @@ def _nearest_along(costs: pw.Tensor, axis: int, spacing: Any) -> tuple[pw.Tensor
     return nearest, least
 
 
+def _lengths(costs: Node, arg: tuple[float, ...]) -> Node:
+    """If there is no zero at all, SciPy puts one just before the first element."""
+    far, *steps = arg
+    beyond: Any = 0
+    for axis, step in enumerate(steps):
+        offset = cast(coordinate(costs.shape, axis) + int(axis == 0), costs.dtype)
+        offset = offset * step if costs.dtype.kind == "f" else offset
+        beyond += offset * offset
+    return cast(where(costs < far, costs, beyond), pw.float64).apply(ops.SQRT)
+
+
+LENGTHS = Composite("distances", _lengths)
+
+
 def _check_target(name: str, given: Any, is_wanted: bool, shape: Any, dtype: pw.DType) -> None:
     if given is not None and not is_wanted:
         raise RuntimeError(f"{name} would not be written to; pass return_{name}=True")
@@ -230,7 +246,7 @@ def distance_transform_edt(
     """The exact Euclidean distance from each element to the nearest zero, and where that is."""
     if not (return_distances or return_indices):
         raise RuntimeError("nothing is asked for; set return_distances or return_indices")
-    is_set = pw.atleast_1d(wrap(cast(node(input), pw.bool)))
+    is_set = wrap(with_rank(cast(node(input), pw.bool), 1))
     shape, ndim = is_set.shape, is_set.ndim
     _check_target("distances", distances, return_distances, shape, pw.float64)
     _check_target("indices", indices, return_indices, (ndim, *shape), pw.int32)
@@ -238,7 +254,8 @@ def distance_transform_edt(
     is_whole = set(steps) == {1} and sum(size * size for size in shape) < 2**31
     # Further than any zero. An infinity would make all the choices on a line without one alike.
     far = sum((size * step) ** 2 for size, step in zip(shape, steps, strict=True))
-    costs = is_set.astype(pw.uint32) * int(far) if is_whole else is_set * far
+    far = int(far) if is_whole else far
+    costs = is_set.astype(pw.uint32 if is_whole else pw.float64) * far
     zeros: list[pw.Tensor] = []
     for axis, step in enumerate(steps):
         nearest = costs
@@ -247,19 +264,12 @@ def distance_transform_edt(
         if return_indices:
             nearest = nearest.astype(pw.int32)
             zeros = [*[pw.take_along_axis(place, nearest, axis) for place in zeros], nearest]
-    # If there is no zero at all, SciPy puts one just before the first element.
-    has_zero, corner = costs < (int(far) if is_whole else far), (-1, *[0] * (ndim - 1))
     results = []
     if return_distances:
-        grid = places(shape, costs.dtype)
-        offsets = [at + 1 if edge else at for at, edge in zip(grid, corner, strict=True)]
-        beyond = sum(
-            (at if is_whole else at * step) ** 2 for at, step in zip(offsets, steps, strict=True)
-        )
-        lengths = pw.sqrt(pw.where(has_zero, costs, beyond).astype(pw.float64))
+        lengths = apply(LENGTHS, (node(costs),), shape, pw.float64, (far, *steps))
         results.append((delivered(lengths, distances), distances))
     if return_indices:
-        found = pw.stack([pw.where(has_zero, *pair) for pair in zip(zeros, corner, strict=True)])
-        results.append((delivered(found, indices), indices))
+        found = [pw.where(costs < far, at, 0 if axis else -1) for axis, at in enumerate(zeros)]
+        results.append((delivered(pw.stack(found), indices), indices))
     new = tuple(result for result, given in results if given is None)
     return new if len(new) == 2 else new[0] if new else None
