@@ -42,7 +42,8 @@ class PackedMatrix(Module):
         bits: Of a code: 4, 5, 6 or 8.
         columns: Of the matrix, if the arrays are padded.
         others: `high` has the rest of each code of 5 or 6 bits. `subscales`, `zeros`, `minima` and
-            `subminima` are numbers. Without `zeros`, the zero is `2 ** (bits - 1)`.
+            `subminima` are numbers. Without `zeros`, the zero is `2 ** (bits - 1)`, or 0
+            if there are `minima`.
     """
 
     def __init__(

@@ -20,7 +20,8 @@ def sample(rows, padded, bits, numbers, words="u4", columns=None):
     arrays = {"codes": fields(codes, 8 if bits == 8 else 4, words)}
     if bits in (5, 6):
         arrays["high"] = fields(codes >> 4, bits - 4, words)
-    full = {"subscales": 1, "zeros": 2 ** (bits - 1), "minima": 0, "subminima": 1}
+    full = {"subscales": 1, "minima": 0, "subminima": 1}
+    full["zeros"] = 0 if "minima" in numbers else 2 ** (bits - 1)
     for part, (block, dtype) in numbers.items():
         values = rng.integers(-15 * (dtype != "uint8"), 16, (rows, padded // block))
         values = values / 64 if "float" in dtype else values

@@ -32,6 +32,7 @@ from pyweb_tensor._src.graph.view import View
 # A weight is `(code - zero) * scale * subscale - minimum * subminimum`.
 PARTS = ("codes", "high", "scales", "subscales", "zeros", "minima", "subminima")
 RUN = 16  # The columns that a kernel unpacks at a time.
+MAX_ARRAYS = 6  # That every GPU can bind, beside the inputs and the result.
 FEW_ROWS = 2  # Up to so many inputs, each unpacks the weights for itself.
 BAND = 2**22  # For more, the definition unpacks so many weights at a time.
 
@@ -41,13 +42,18 @@ class Packing(NamedTuple):
 
     `codes` has the 8 bits of each code, or else the low 4, and `high` has any others. Both are
     unsigned integers, filled from the lowest bit up. Each other array has a number for each block
-    of columns. Without `zeros`, the zero is `2 ** (bits - 1)`.
+    of columns.
     """
 
     bits: int
     columns: int
     padded: int  # The columns that the arrays have.
     parts: tuple[str, ...]  # The names of the arrays, in the order of `PARTS`.
+
+    @property
+    def zero(self) -> int:
+        """The code that stands for no multiple of the scale, unless there are `zeros`."""
+        return 0 if "minima" in self.parts else 1 << self.bits - 1
 
     def field_bits(self, part: str) -> int:
         low = 8 if self.bits == 8 else 4
@@ -80,7 +86,7 @@ def _values(arrays: Sequence[Node], packing: Packing) -> Node:
     def times(first: str, second: str) -> Node:
         return numbers[first] * numbers[second] if second in numbers else numbers[first]
 
-    values = (codes - numbers.get("zeros", 2 ** (packing.bits - 1))) * times("scales", "subscales")
+    values = (codes - numbers.get("zeros", packing.zero)) * times("scales", "subscales")
     return values - times("minima", "subminima") if "minima" in numbers else values
 
 
@@ -135,7 +141,7 @@ def _in_one_routine(x: Node, *rest: Any) -> Node | None:
     *arrays, (packing, dtype) = rest
     blocks = dict(zip(packing.parts, packing.blocks(arrays), strict=True))
     shared = [block for part, block in blocks.items() if part not in ("codes", "high")]
-    if any(block % RUN for block in shared):
+    if len(arrays) > MAX_ARRAYS or any(block % RUN for block in shared):
         return None
     shape = (*x.shape[:-1], arrays[0].shape[0])
     return cast(

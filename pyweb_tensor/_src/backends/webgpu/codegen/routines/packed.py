@@ -25,7 +25,7 @@ _UNPACKING = """
 // field. This takes a fraction of the time of a conversion.
 fn centred(fields: vec4u, places: vec4u) -> vec4f {
   let powers = (vec4(150u) - places) << vec4(23u);
-  return bitcast<vec4f>(fields | powers) - (bitcast<vec4f>(powers) + $centre);
+  return bitcast<vec4f>(fields | powers) - (bitcast<vec4f>(powers) + $zero);
 }
 
 fn code_run(at: u32) -> mat4x4f {
@@ -134,17 +134,17 @@ def unpacking(packing: Packing, arrays: Sequence[Whole]) -> Unpacking:
     reads = {part: Typed(array, "u32") for part, array in parts.items()}
     reads["codes"] = Typed(parts["codes"], "vec4u" if packing.bits == 8 else "vec2u")
     has_offset = "zeros" in parts or "minima" in parts
-    return Unpacking(_unpacking_source(packing.bits, numbers), has_offset, reads)
+    return Unpacking(_unpacking_source(packing.bits, packing.zero, numbers), has_offset, reads)
 
 
 @lru_cache(maxsize=64)
-def _unpacking_source(bits: int, numbers: tuple[tuple[str, DType, int], ...]) -> str:
+def _unpacking_source(bits: int, zero: int, numbers: tuple[tuple[str, DType, int], ...]) -> str:
     """`numbers` has the name and dtype of each array of them, and the runs that share one."""
     return fill(
         _UNPACKING,
-        centre=f"{2 ** (bits - 1)}.0",
+        zero=f"{zero}.0",
         code_run=_code_run(bits),
-        scale_and_offset=_scale_and_offset(bits, numbers),
+        scale_and_offset=_scale_and_offset(zero, numbers),
     )
 
 
@@ -209,7 +209,7 @@ def _input_run(dtype: DType) -> str:
 
 
 def _code_run(bits: int) -> Block:
-    """The codes less their centre. A field has to lie within the 23 bits of a fraction."""
+    """The codes less the usual zero. A field has to lie within the 23 bits of a fraction."""
     body, quads = Block(), []
     words = body.let("codes[at]")
     if bits in (5, 6):
@@ -233,7 +233,7 @@ def _code_run(bits: int) -> Block:
     return body
 
 
-def _scale_and_offset(bits: int, numbers: tuple[tuple[str, DType, int], ...]) -> Block:
+def _scale_and_offset(zero: int, numbers: tuple[tuple[str, DType, int], ...]) -> Block:
     body, found = Block(), {}
     for part, dtype, runs in numbers:
         at = body.let(f"row * (p.runs / {runs}u) + run / {runs}u")
@@ -243,7 +243,7 @@ def _scale_and_offset(bits: int, numbers: tuple[tuple[str, DType, int], ...]) ->
         for factors in (("scales", "subscales"), ("minima", "subminima"))
     )
     if "zeros" in found:
-        minimum += f" + ({found['zeros']} - {2 ** (bits - 1)}.0) * {scale}"
+        minimum += f" + ({found['zeros']} - {zero}.0) * {scale}"
     body.lines.append(f"return vec2({scale}, {minimum});")
     return body
 
