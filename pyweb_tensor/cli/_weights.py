@@ -22,7 +22,7 @@ from pyweb_tensor._src.io.contents import Contents, Draft, Progress
 from pyweb_tensor._src.io.entries import Entry, Loader, Take, converted, listed
 from pyweb_tensor._src.io.files import MissingPartError, is_url, refuse_impostor, whole
 from pyweb_tensor._src.io.saving import save
-from pyweb_tensor._src.io.sources import ONNX_MODELS, WEIGHTS, ModelSource
+from pyweb_tensor._src.io.sources import ONNX_MODELS, TORCH_WEIGHTS, WEIGHTS, ModelSource
 from pyweb_tensor._src.io.transfers import file_name
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.cli._errors import ToolError
@@ -102,23 +102,27 @@ class _Copier:
         self._cleanup.close()
 
     def _copy_weights(self) -> Steps[None]:
-        if (yield from self._copy_if_present(WEIGHTS)):
-            return
-        index = WEIGHTS + safetensors.INDEX
-        if (yield from self._source.read(index)) is not None:
-            homes = yield from self._source.weight_map(index)
-            yield from self.copy([*sorted(set(homes.values())), index])
-            return
+        for name in (WEIGHTS, TORCH_WEIGHTS):  # In the order that a pipeline looks for them.
+            if (yield from self._copy_if_present(name)):
+                return
+            index = name + safetensors.INDEX
+            if (yield from self._source.read(index)) is not None:
+                homes = yield from self._source.weight_map(index)
+                yield from self.copy([*sorted(set(homes.values())), index])
+                return
         for name in ONNX_MODELS:
             if (yield from self._copy_if_present(name)):
                 return
-        error = self._source.lacks(f"no {WEIGHTS}, {index} or {ONNX_MODELS[0]}")
+        error = self._source.lacks(f"no {WEIGHTS}, {TORCH_WEIGHTS} or {ONNX_MODELS[0]}")
         raise FileNotFoundError(f"{error}; check its name, or list the files to get after it")
 
     def _refuse_leftovers(self, folder: Path, settings: list[str]) -> Steps[None]:
         """A pipeline would take them for this model's. None is deleted: it may be the user's."""
         weights = [path.name for path in safetensors.files_of(folder / WEIGHTS)]
-        weights += [name for name in ONNX_MODELS if (folder / name).exists()]
+        others = [*ONNX_MODELS]
+        if not self.sizes.keys() & {WEIGHTS, WEIGHTS + safetensors.INDEX}:
+            others += [TORCH_WEIGHTS, TORCH_WEIGHTS + safetensors.INDEX]
+        weights += [name for name in others if (folder / name).exists()]
         for name in weights:  # A model may have its weights in several formats.
             yield from self._copy_if_present(name)
         absent = [name for name in (*weights, *settings) if name not in self.sizes]

@@ -1,4 +1,4 @@
-"""Pictures to labels."""
+"""Pictures to labels, or to vectors."""
 
 import io
 import os
@@ -21,6 +21,7 @@ from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.nn.functional._resizing import LANCZOS, LINEAR, Filter, cubic, filter_taps
 from pyweb_tensor.pipelines._config import Config, batches
+from pyweb_tensor.pipelines._task import Task, awaitable, blocking
 
 
 def rgb(picture: Any) -> Steps[Array]:
@@ -138,16 +139,26 @@ def _resampled(lines: Array, size: int, wanted: Array, kernel: Filter) -> Array:
 # From a picture's bytes to a model's input, as its preprocessor_config.json says.
 
 WARPED_FROM = 384  # At this size and above, ConvNeXt's processor squashes where it would crop.
+MOMENTS = "image_mean", "image_std"
+
+
+def _crop_size(config: Config, shortest: int) -> tuple[int, int]:
+    size = config.get("crop_size", 224)
+    match [size, size] if isinstance(size, int) else size:
+        case {"height": int(height), "width": int(width)} | [int(height), int(width)]:
+            if max(height, width) <= shortest:
+                return height, width
+    raise config.refusal(f"crop_size={size!r} for a shortest edge of {shortest}")
 
 
 class Preprocessor:
     def __init__(self, config: Config, model_type: str) -> None:
-        usual = "ConvNext" if model_type == "resnet" else "ViT"
+        usual = {"resnet": "ConvNext", "dinov2": "Bit"}.get(model_type, "ViT")
         name = config.get("image_processor_type", config.get("feature_extractor_type", usual))
         kind = re.sub("(ImageProcessor|FeatureExtractor)(Fast|Pil)?$", "", name)
-        if kind not in ("ConvNext", "ViT"):
+        if kind not in ("Bit", "ConvNext", "ViT"):
             raise config.refusal(f"the processor {name}")
-        config.require(do_pad=False, do_center_crop=False)
+        config.require(do_pad=False, do_center_crop=kind == "Bit")
         is_vit = kind == "ViT"
         config.require(default_to_square=is_vit)
         self._filter = FILTERS[config.choice("resample", FILTERS, 2 if is_vit else 3)]
@@ -155,10 +166,14 @@ class Preprocessor:
         self._crop_share = config.get("crop_pct", 224 / 256)
         if not 0 < self._crop_share <= 1:
             raise config.refusal(f"crop_pct={self._crop_share}")
-        self._crops = False
-        match config.get("size", 224 if is_vit else WARPED_FROM):
+        self._shortest = None  # What the shorter side is resized to, if the middle is then cut out.
+        match config.get("size", WARPED_FROM if kind == "ConvNext" else 224):
+            case int(side) | {"shortest_edge": int(side)} if kind == "Bit":
+                config.require(do_resize=True)
+                self._size, self._shortest = _crop_size(config, side), side
             case int(side) | {"shortest_edge": int(side)} if not is_vit:
-                self._size, self._crops = (side, side), side < WARPED_FROM
+                self._size = side, side
+                self._shortest = int(side / self._crop_share) if side < WARPED_FROM else None
             case int(side):
                 self._size = side, side
             case {"height": int(height), "width": int(width)} | [int(height), int(width)] if is_vit:
@@ -171,19 +186,26 @@ class Preprocessor:
         if config.is_on("do_rescale"):
             levels *= config.get("rescale_factor", 1 / 255)
         if config.is_on("do_normalize"):
-            levels = (levels - config.get("image_mean", 0.5)) / config.get("image_std", 0.5)
+            mean, std = (config[x] if kind == "Bit" else config.get(x, 0.5) for x in MOMENTS)
+            levels = (levels - mean) / std
         self._levels = levels.T.astype(np.float32)
 
     def __call__(self, pixels: Array) -> Array:
         """From `(height, width, 3)` bytes to `(3, height, width)` floats."""
         if self._resizes:
             size = self._size
-            if self._crops:
-                (height, width, _), side = pixels.shape, int(size[0] / self._crop_share)
+            if side := self._shortest:
+                height, width, _ = pixels.shape
                 shortest = min(height, width)
                 size = side * height // shortest, side * width // shortest
             pixels = resize(pixels, size, self._size, self._filter)
         return np.stack([levels[pixels[..., at]] for at, levels in enumerate(self._levels)])
+
+    def batch(self, images: list[Any]) -> Steps[Array]:
+        inputs = []
+        for image in images:
+            inputs.append(self((yield from rgb(image))))
+        return np.stack(inputs)
 
 
 class ImageClassification:
@@ -221,12 +243,39 @@ class ImageClassification:
         is_single = not isinstance(images, (list, tuple))
         results: list[Any] = []
         for batch in batches("classify", [images] if is_single else list(images), batch_size):
-            inputs = []
-            for image in batch:
-                inputs.append(self._preprocess((yield from rgb(image))))
-            for row in (yield from read(node_of(self._scores(np.stack(inputs))))):
+            pixels = yield from self._preprocess.batch(batch)
+            for row in (yield from read(node_of(self._scores(pixels)))):
                 if np.isnan(row).any():
                     raise FloatingPointError("classify: the scores are NaN; try dtype='float32'")
                 best = np.argsort(-row, kind="stable")[:top_k]
                 results.append([{"label": self.labels[at], "score": float(row[at])} for at in best])
         return list(results[0]) if is_single else results
+
+
+class ImageFeatureExtraction(Task):
+    """The `"image-feature-extraction"` pipeline."""
+
+    def __init__(self, model: Any, preprocess: Preprocessor) -> None:
+        self._features = pw.jit(lambda pixels, pool: model(pixels, pool))
+        self._preprocess = preprocess
+
+    def _run(
+        self, images: Any, *, pool: bool = False, return_tensors: bool = False, batch_size: int = 8
+    ) -> Steps[Any]:
+        """A picture's hidden states, as nested lists of shape `(1, tokens, width)`.
+
+        Args:
+            images: A picture, as for image classification. A list gives a list of results.
+            pool: Give one vector for the whole picture, in the shape `(1, width)`.
+            return_tensors: Give a tensor, which stays on the device, in place of lists.
+            batch_size: How many pictures go through the model at once.
+        """
+        is_single = not isinstance(images, (list, tuple))
+        results: list[Any] = []
+        for batch in batches("features", [images] if is_single else list(images), batch_size):
+            found = self._features((yield from self._preprocess.batch(batch)), bool(pool))[:, None]
+            results += list(found) if return_tensors else (yield from read(node_of(found))).tolist()
+        return results[0] if is_single else results
+
+    __call__ = blocking(_run)
+    run_async = awaitable(_run)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, MutableMapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, overload
@@ -19,7 +20,11 @@ from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
 from pyweb_tensor._src.tensor.typing import DTypeLike
 from pyweb_tensor.pipelines._chat import load_chat
-from pyweb_tensor.pipelines._classification import ImageClassification, Preprocessor
+from pyweb_tensor.pipelines._classification import (
+    ImageClassification,
+    ImageFeatureExtraction,
+    Preprocessor,
+)
 from pyweb_tensor.pipelines._config import Config, read_config
 from pyweb_tensor.pipelines._embedding import (
     POOLINGS,
@@ -28,14 +33,25 @@ from pyweb_tensor.pipelines._embedding import (
     Recipe,
     load_recipe,
 )
+from pyweb_tensor.pipelines._entities import TokenClassification
 from pyweb_tensor.pipelines._generation import UNSUPPORTED_SETTINGS, TextGeneration
 from pyweb_tensor.pipelines._models.bert import Bert
 from pyweb_tensor.pipelines._models.gpt2 import GPT2
+from pyweb_tensor.pipelines._models.heads import (
+    MaskPredictor,
+    TextClassifier,
+    TokenClassifier,
+    span_finder,
+)
 from pyweb_tensor.pipelines._models.layers import RandomWeights, Weights, drop_repeated_head
 from pyweb_tensor.pipelines._models.llama import Llama
 from pyweb_tensor.pipelines._models.resnet import ResNet
-from pyweb_tensor.pipelines._models.vit import ViT
+from pyweb_tensor.pipelines._models.vit import PatchFeatures, ViT
+from pyweb_tensor.pipelines._models.whisper import Whisper
 from pyweb_tensor.pipelines._quantizing import load_packed, quantization_of
+from pyweb_tensor.pipelines._speech import PLAIN_DECODING, AutomaticSpeechRecognition, Spectrogram
+from pyweb_tensor.pipelines._task import Task
+from pyweb_tensor.pipelines._text_tasks import FillMask, QuestionAnswering, TextClassification
 from pyweb_tensor.pipelines._tokenizer.tokenizer import Tokenizer, load_tokenizer
 
 if TYPE_CHECKING:  # Only an ONNX model loads that package.
@@ -49,6 +65,8 @@ class Architecture(NamedTuple):
 
 
 EMBED, GENERATE, CLASSIFY = "feature-extraction", "text-generation", "image-classification"
+SEE, TRANSCRIBE = "image-feature-extraction", "automatic-speech-recognition"
+ALIASES = {"sentiment-analysis": "text-classification", "ner": "token-classification"}
 ARCHITECTURES = {
     "bert": Architecture(EMBED, Bert, "bert"),
     "camembert": Architecture(EMBED, Bert, "roberta"),
@@ -63,22 +81,52 @@ ARCHITECTURES = {
     "qwen3": Architecture(GENERATE, Llama, "model"),
     "resnet": Architecture(CLASSIFY, ResNet, "resnet"),
     "vit": Architecture(CLASSIFY, ViT, "vit"),
+    "dinov2": Architecture(SEE, PatchFeatures, "dinov2"),
+    "whisper": Architecture(TRANSCRIBE, Whisper, "model"),
 }
+
+
+class Head(NamedTuple):
+    """A task that every text encoder does, given the layers for it."""
+
+    model: Callable[[Config, Weights], nn.Module]
+    pipeline: Any
+    suffix: str  # Of the class in `transformers` that has those layers.
+
+
+HEADS = {
+    "text-classification": Head(TextClassifier, TextClassification, "ForSequenceClassification"),
+    "token-classification": Head(TokenClassifier, TokenClassification, "ForTokenClassification"),
+    "question-answering": Head(span_finder, QuestionAnswering, "ForQuestionAnswering"),
+    "fill-mask": Head(MaskPredictor, FillMask, "ForMaskedLM"),
+}
+# The pipelines whose options `pipeline` takes too.
+CONFIGURABLE: dict[str, type[Task]] = {task: head.pipeline for task, head in HEADS.items()}
+CONFIGURABLE |= {SEE: ImageFeatureExtraction, TRANSCRIBE: AutomaticSpeechRecognition}
+ELSEWHERE = "For others, use transformers on pyweb_tensor.torch, after pw.torch.install()"
 UNSUPPORTED = (
     *("auto_map", "quantization_config", "pruned_heads", "add_cross_attention"),
     *("per_layer_config", "attention_chunk_size", "kv_sharing_modes", "prefix"),
 )
 
 
+def _models(kind: str) -> dict[str, Callable[[Config, Weights], nn.Module]]:
+    """By the tasks that a `model_type` does."""
+    task, model, _ = ARCHITECTURES[kind]
+    if task == EMBED:
+        return {task: model} | {name: head.model for name, head in HEADS.items()}
+    return {task: model} | ({SEE: PatchFeatures} if model is ViT else {})
+
+
 def architecture(config: Config, task: str | None = None) -> Architecture:
     """The one that a config names. It has to do `task`, if that is given."""
-    known = [kind for kind, found in ARCHITECTURES.items() if task in (None, found.task)]
+    known = [kind for kind in ARCHITECTURES if task in (None, *_models(kind))]
     kind = config.get("model_type")
     if kind not in known:
         names = [kind, *config.get("architectures", []), config.get("architecture")]
-        advice = f"{task or 'pipeline'} supports {', '.join(known)}"
+        advice = f"{task or 'pipeline'} supports {', '.join(known)}. {ELSEWHERE}"
         if kind in ARCHITECTURES:
-            advice = f"it is a model for {ARCHITECTURES[kind].task}"
+            advice = f"it is a model for {', '.join(_models(kind))}"
         named = " / ".join(str(name) for name in names if name) or "that config.json does not name"
         raise NotImplementedError(f"the architecture {named} is not supported; {advice}")
     for key in UNSUPPORTED:
@@ -86,7 +134,12 @@ def architecture(config: Config, task: str | None = None) -> Architecture:
             raise config.refusal(key)
     config.require(is_causal=ARCHITECTURES[kind].task == GENERATE)
     config.require(transformers_weights="model.safetensors")
-    return ARCHITECTURES[kind]
+    names = tuple(map(str, config.get("architectures", [])))
+    trained = [name for name, head in HEADS.items() if any(x.endswith(head.suffix) for x in names)]
+    if task in HEADS and trained and task not in trained:
+        raise NotImplementedError(f"{names[0]} is a model for {trained[0]}, and not for {task}")
+    task = task or ARCHITECTURES[kind].task
+    return ARCHITECTURES[kind]._replace(task=task, model=_models(kind)[task])
 
 
 def precision(dtype: Any) -> DType:
@@ -108,17 +161,19 @@ def build(
     dtype: Any = "float32",
     seed: int = 0,
     drops_head: bool = False,
+    task: str | None = None,
 ) -> Any:
     """A model from the weights in `tensors`, which it takes out, or else from random ones.
 
-    With `drops_head`, an encoder may leave the head of another task unused.
+    With `drops_head`, an encoder may leave the head of another task unused. With no `task`, it is
+    the model for the architecture's usual one.
     """
     config = config if isinstance(config, Config) else Config(config)
-    task, model_class, prefix = architecture(config)
+    task, model_class, prefix = architecture(config, task)
     kinds = precision(dtype), quantization_of(dtype)
     weights = RandomWeights(seed, *kinds) if tensors is None else Weights(tensors, prefix, *kinds)
     model = model_class(config, weights)
-    weights.refuse_rest(task == EMBED, drops_head)
+    weights.refuse_rest(task == EMBED or task in HEADS, drops_head)
     return model.eval()
 
 
@@ -141,7 +196,9 @@ class Options(NamedTuple):
 
 def load(task: str, model: Any, options: Options) -> Steps[Any]:
     if task not in TASKS:
-        raise ValueError(f"pipeline: no task is named {task!r}; the choices are {', '.join(TASKS)}")
+        raise ValueError(
+            f"pipeline: no task is named {task!r}; the choices are {', '.join(TASKS)}. {ELSEWHERE}"
+        )
     if options.pooling not in (None, *POOLINGS):
         raise ValueError(
             f"pipeline: pooling has to be in {list(POOLINGS)}, got {options.pooling!r}"
@@ -168,14 +225,18 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
 
 
 def _model(
-    source: ModelSource, config: Config, options: Options, drops_head: bool = False
+    source: ModelSource,
+    config: Config,
+    options: Options,
+    drops_head: bool = False,
+    task: str | None = None,
 ) -> Steps[Any]:
     tensors = yield from load_packed(source, config, quantization_of(options.dtype))
     is_packed = any(isinstance(x, nn.PackedMatrix) for x in tensors.values())
     dtype = options.dtype or ("float16" if is_packed else "float32")
     if config.get("tie_word_embeddings"):
         yield from drop_repeated_head(tensors)
-    model = build(config, tensors, dtype, drops_head=drops_head)
+    model = build(config, tensors, dtype, drops_head=drops_head, task=task)
     yield from synchronize()
     pw.empty_cache()  # What the weights were converted from.
     return model
@@ -252,21 +313,47 @@ def _generation(source: ModelSource, config: Config, options: Options) -> Steps[
     return TextGeneration((yield from _model(source, config, options)), tokenizer, chat, settings)
 
 
-def _classification(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
-    options.refuse(CLASSIFY, "tokenizer")
-    config.require(num_channels=3)
+def _with_head(task: str, source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    tokenizer = yield from _tokenizer(source, config, options)
+    model = yield from _model(source, config, options, task=task)
+    return HEADS[task].pipeline(model, tokenizer, config)
+
+
+def _processor_settings(source: ModelSource, part: str) -> Steps[Config]:
     processor = yield from read_config(source, "processor_config.json")
-    settings = Config(processor.get("image_processor", {}), processor.name)
+    settings = Config(processor.get(part, {}), processor.name)
     if not settings.values:
         settings = yield from read_config(source, "preprocessor_config.json", required=True)
+    return settings
+
+
+def _vision(task: str, source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    options.refuse(task, "tokenizer")
+    config.require(num_channels=3)
+    settings = yield from _processor_settings(source, "image_processor")
     preprocess = Preprocessor(settings, config["model_type"])
-    return ImageClassification((yield from _model(source, config, options)), config, preprocess)
+    model = yield from _model(source, config, options, drops_head=task == SEE, task=task)
+    if task == SEE:
+        return ImageFeatureExtraction(model, preprocess)
+    return ImageClassification(model, config, preprocess)
+
+
+def _transcription(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    settings = yield from read_config(source, "generation_config.json", required=True)
+    settings.require(**PLAIN_DECODING)
+    spectrogram = Spectrogram((yield from _processor_settings(source, "feature_extractor")))
+    tokenizer = yield from _tokenizer(source, config, options)
+    model = yield from _model(source, config, options)
+    return AutomaticSpeechRecognition(model, tokenizer, spectrogram, settings)
 
 
 TASKS: dict[str, Callable[[ModelSource, Config, Options], Steps[Any]]] = {
     EMBED: _extraction,
     GENERATE: _generation,
-    CLASSIFY: _classification,
+    CLASSIFY: partial(_vision, CLASSIFY),
+    SEE: partial(_vision, SEE),
+    TRANSCRIBE: _transcription,
+    **{task: partial(_with_head, task) for task in HEADS},
 }
 
 
@@ -292,6 +379,32 @@ async def pipeline(
     task: Literal["image-classification"], model: str | PathLike[str], **options: Unpack[_Keywords]
 ) -> ImageClassification: ...
 @overload
+async def pipeline(
+    task: Literal["automatic-speech-recognition"], model: str | PathLike[str], **options: Any
+) -> AutomaticSpeechRecognition: ...
+@overload
+async def pipeline(
+    task: Literal["fill-mask"], model: str | PathLike[str], **options: Any
+) -> FillMask: ...
+@overload
+async def pipeline(
+    task: Literal["image-feature-extraction"], model: str | PathLike[str], **options: Any
+) -> ImageFeatureExtraction: ...
+@overload
+async def pipeline(
+    task: Literal["question-answering"], model: str | PathLike[str], **options: Any
+) -> QuestionAnswering: ...
+@overload
+async def pipeline(
+    task: Literal["text-classification", "sentiment-analysis"],
+    model: str | PathLike[str],
+    **options: Any,
+) -> TextClassification: ...
+@overload
+async def pipeline(
+    task: Literal["token-classification", "ner"], model: str | PathLike[str], **options: Any
+) -> TokenClassification: ...
+@overload
 async def pipeline(task: str, model: str | PathLike[str], **options: Unpack[_Keywords]) -> Any: ...
 async def pipeline(
     task: str,
@@ -303,12 +416,16 @@ async def pipeline(
     tokenizer: str | PathLike[str] | None = None,
     pooling: str | None = None,
     normalize: bool | None = None,
+    **defaults: Any,
 ) -> Any:
     """Load a pretrained model with its tokenizer or preprocessing, as a function to call.
 
     Args:
-        task: `"feature-extraction"`, `"text-generation"` or `"image-classification"`. The result
-            is the class of that name in `pw.pipelines`.
+        task: `"feature-extraction"`, `"text-generation"`, `"text-classification"`,
+            `"token-classification"`, `"question-answering"`, `"fill-mask"`,
+            `"image-classification"`, `"image-feature-extraction"` or
+            `"automatic-speech-recognition"`. The result is the class of that name in
+            `pw.pipelines`.
         model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
             For feature extraction, also an `.onnx` file in such a folder.
         dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q6"` and
@@ -319,6 +436,15 @@ async def pipeline(
             truncation from there too.
         pooling: `"mean"`, `"cls"` or `"max"`, in place of what the model's files say.
         normalize: Whether to give vectors of unit length, in place of what the files say.
+        defaults: Options for every call, such as `aggregation_strategy`. Feature extraction, text
+            generation and image classification take theirs only in the call.
     """
+    task = ALIASES.get(task, task)
+    known = CONFIGURABLE[task]._options() if task in CONFIGURABLE else []
+    if task in TASKS and (unknown := [name for name in defaults if name not in known]):
+        raise TypeError(f"pipeline: got an unexpected keyword argument {unknown[0]!r} for {task}")
     options = Options(dtype, revision, progress, tokenizer, pooling, normalize)
-    return await run_async(load(task, model, options))
+    loaded = await run_async(load(task, model, options))
+    if defaults:
+        loaded._defaults = defaults
+    return loaded

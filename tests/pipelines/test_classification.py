@@ -105,3 +105,21 @@ def test_other_preprocessing_is_refused_by_name(tmp_path, changes, message):
     edit(tmp_path / "preprocessor_config.json", **changes)
     with pytest.raises(NotImplementedError, match=message):
         load("image-classification", tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "side"), [("dinov2", 24), ("dinov2", 32), ("vit", 32)])
+def test_features_are_those_of_transformers(tmp_path, kind, side):
+    """At a side of 24, DINOv2 has to stretch its positions."""
+    model = save_model(tmp_path, transformers.AutoModel, kind, VIT)
+    size = {"height": side, "width": side}
+    processor = transformers.ViTImageProcessorPil(size=size)
+    if kind == "dinov2":
+        processor = transformers.BitImageProcessorPil(size={"shortest_edge": 35}, crop_size=size)
+    processor.save_pretrained(tmp_path)
+    pictures = [picture(50, 71), picture(64, 45, 1)]
+    expected = model(**processor([*map(Image.fromarray, pictures)], return_tensors="pt"))
+    extract = load("image-feature-extraction", tmp_path)
+    hidden, pooled = (x.detach().numpy() for x in expected.values())
+    np.testing.assert_allclose(extract(pictures), hidden[:, None], atol=1e-4)
+    got = asyncio.run(extract.run_async(pictures[1], pool=True, return_tensors=True))
+    np.testing.assert_allclose(got.numpy(), pooled[1:], atol=1e-4)

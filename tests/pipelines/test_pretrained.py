@@ -5,7 +5,16 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from tiny_models import generated, load, picture, reference_tokens, reference_vectors
+from tiny_models import (
+    assert_alike,
+    generated,
+    load,
+    picture,
+    reference_answer,
+    reference_tokens,
+    reference_vectors,
+    sound,
+)
 
 import pyweb_tensor as pw
 
@@ -88,3 +97,66 @@ def test_classification(name, processor):
         {"label": model.config.id2label[at], "score": pytest.approx(score, rel=1e-3)}
         for at, score in zip(classes.tolist(), scores.tolist(), strict=True)
     ]
+
+
+STORY = (
+    "Zoë Müller moved from São Paulo to Berlin in 2019, where she joined Siemens as an engineer."
+)
+QUERY = "How many people live in Berlin?"
+PASSAGES = ["Berlin has 3.5 million inhabitants.", "The dough has to rest for an hour."]
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize(
+    ("task", "name", "inputs", "options"),
+    [
+        (
+            "text-classification",
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+            TEXTS,
+            {"top_k": None, "truncation": True},
+        ),
+        (
+            "text-classification",
+            "cross-encoder/ms-marco-MiniLM-L6-v2",
+            [{"text": QUERY, "text_pair": passage} for passage in PASSAGES],
+            {"function_to_apply": "none"},
+        ),
+        ("ner", "dslim/bert-base-NER", STORY, {}),
+        ("ner", "dslim/bert-base-NER", STORY, {"aggregation_strategy": "first"}),
+        ("fill-mask", "distilbert/distilbert-base-uncased", "Paris is the [MASK] of France.", {}),
+    ],
+)
+def test_encoders_with_a_head(task, name, inputs, options):
+    expected = transformers.pipeline(task, name)(inputs, **options)
+    assert_alike(load(task, name)(inputs, **options), expected, 1e-3)
+
+
+@pytest.mark.pretrained
+def test_a_question_is_answered():
+    name, question = "distilbert/distilbert-base-cased-distilled-squad", "Who does Zoë work for?"
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(name)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    answer, context = load("question-answering", name), " ".join([*PASSAGES * 30, STORY])
+    expected = reference_answer(model, tokenizer, question, context)
+    assert_alike(answer(question, context, align_to_words=False), expected, 1e-3)
+    assert answer(question, STORY)["answer"] == "Siemens"
+
+
+@pytest.mark.pretrained
+def test_image_features():
+    name, image = "facebook/dinov2-small", Image.fromarray(picture(300, 400))
+    processor = transformers.BitImageProcessorPil.from_pretrained(name)
+    expected = transformers.pipeline("image-feature-extraction", name, image_processor=processor)
+    got = load("image-feature-extraction", name)(image)
+    np.testing.assert_allclose(got, expected(image), atol=1e-3)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("seconds", [3, 35])
+def test_a_sound_is_transcribed(seconds):
+    """It has no speech, so this is what the model imagines."""
+    task, name = "automatic-speech-recognition", "openai/whisper-tiny"
+    options = {"return_timestamps": seconds > 30, "max_new_tokens": 30}
+    expected = transformers.pipeline(task, name, num_beams=1)(sound(seconds), **options)
+    assert load(task, name)(sound(seconds), **options)["text"] == expected["text"] != ""

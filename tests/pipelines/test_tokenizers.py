@@ -63,6 +63,16 @@ def host(request, monkeypatch):
     monkeypatch.setattr(tokenizer, "IN_PYODIDE", request.param == "browser")
 
 
+@pytest.mark.parametrize("name", [*HUB, *KINDS])
+def test_offsets_in_a_browser_are_those_of_tokenizers(name):
+    engines = [x(json.loads(definition(name))) for x in (Pipeline, tokenizer.InRust)]
+    for text in texts(60):
+        if text[:1] < " " and name == "XLM-R":
+            continue  # Where SentencePiece drops the first character, `tokenizers` is off by one.
+        got, expected = (engine.locate(text) for engine in engines)
+        assert got == expected, text
+
+
 def save(folder, kind, family, settings, **changes):
     (folder / "tokenizer.json").write_text(json.dumps(json.loads(definition(kind)) | changes))
     edit(folder / "config.json", model_type=family)

@@ -72,6 +72,72 @@ def save_tokenizer(folder, frame=None, **options):
     return tokenizer
 
 
+def save_whisper(folder, **generation):
+    """It hears two seconds at a time, in three languages."""
+    names = ["<|startoftranscript|>", "<|en|>", "<|fr|>", "<|de|>", "<|translate|>"]
+    names += ["<|transcribe|>", "<|startofprev|>", "<|notimestamps|>"]
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    vocab = {token: at for at, token in enumerate([*alphabet, "<|endoftext|>"])}
+    tokenizer = transformers.WhisperTokenizer(vocab=vocab, merges=[], extra_special_tokens=names)
+    tokenizer.add_tokens([f"<|{at / 50:.2f}|>" for at in range(101)])
+    start, en, fr, de, translate, transcribe, _, untimed = tokenizer.convert_tokens_to_ids(names)
+    ids = {f"{role}_token_id": 256 for role in ("bos", "eos", "pad")}
+    ids |= {"decoder_start_token_id": start, "begin_suppress_tokens": [220, 256]}
+    settings = ids | {"vocab_size": len(tokenizer), "d_model": 32, "num_mel_bins": 20}
+    settings |= {"max_source_positions": 100, "max_target_positions": 40}
+    for side in ("encoder", "decoder"):
+        settings |= {f"{side}_layers": 2, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 24}
+    save_model(folder, transformers.AutoModelForSpeechSeq2Seq, "whisper", settings)
+    tokenizer.save_pretrained(folder)
+    transformers.WhisperFeatureExtractor(20, chunk_length=2).save_pretrained(folder)
+    ids |= {"lang_to_id": {"<|en|>": en, "<|fr|>": fr, "<|de|>": de}, "is_multilingual": True}
+    ids |= {"task_to_id": {"translate": translate, "transcribe": transcribe}}
+    ids |= {"no_timestamps_token_id": untimed, "max_initial_timestamp_index": 10}
+    ids |= {"forced_decoder_ids": [[1, None], [2, transcribe]], "max_length": 40}
+    ids["suppress_tokens"] = [*range(94, 256), *range(start, untimed + 1)]
+    (folder / "generation_config.json").write_text(json.dumps(ids | generation))
+
+
+def sound(seconds, rate=16000, seed=0):
+    """A tone that glides, and swells, in faint noise."""
+    time = np.arange(int(seconds * rate)) / rate
+    tone = np.sin(2 * np.pi * (300 + 50 * seed) * time * (1 + time)) * np.sin(time * 3) / 2
+    return (tone + np.random.default_rng(seed).normal(0, 0.002, len(time))).astype(np.float32)
+
+
+def assert_alike(got, expected, tolerance=1e-4):
+    """Nested lists and dicts, whose floats may differ a little."""
+    if isinstance(expected, dict):
+        assert isinstance(got, dict)
+        assert list(got) == list(expected)
+        got, expected = list(got.values()), list(expected.values())
+    if isinstance(expected, list):
+        assert isinstance(got, list)
+        for pair in zip(got, expected, strict=True):
+            assert_alike(*pair, tolerance)
+    elif isinstance(expected, float | np.floating):
+        assert abs(got - expected) <= tolerance, (got, expected)
+    else:
+        assert got == expected
+
+
+def reference_answer(model, tokenizer, question, context, size=384, stride=128):
+    """The likeliest run of up to 15 tokens, by trying them all in every window."""
+    options = {"truncation": "only_second", "max_length": size, "stride": stride}
+    rows = tokenizer(question, context, **options, return_overflowing_tokens=True)
+    found = []
+    for at, row in enumerate(rows.encodings):
+        output = model(**{x: torch.tensor([rows[x][at]]) for x in tokenizer.model_input_names})
+        places = [0, *(at for at, text in enumerate(row.sequence_ids) if text == 1)]
+        starts, ends = (x[0, places].softmax(0).tolist() for x in output.values())
+        for first in range(1, len(places)):
+            for last in range(first, min(first + 15, len(places))):
+                span = row.offsets[places[first]][0], row.offsets[places[last]][1]
+                found.append((starts[first] * ends[last], *span))
+    score, start, end = max(found)
+    return {"score": score, "start": start, "end": end, "answer": context[start:end]}
+
+
 def edit(path, **changes):
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))

@@ -20,6 +20,8 @@ UNLISTED = ("__init__", "__repr__", "extra_repr", "__dir__")
 # Classes whose instances come from a function, so that their constructors are not public.
 NOT_CONSTRUCTED = ("Device", "DType", "Picture", "Profile", "Shader", "Stats", "ufunc")
 NOT_CONSTRUCTED += ("FeatureExtraction", "ImageClassification", "TextGeneration", "TextStream")
+NOT_CONSTRUCTED += ("AutomaticSpeechRecognition", "FillMask", "ImageFeatureExtraction")
+NOT_CONSTRUCTED += ("QuestionAnswering", "TextClassification", "TokenClassification")
 NOT_CONSTRUCTED += ("ModelMetadata", "NodeArg")
 
 

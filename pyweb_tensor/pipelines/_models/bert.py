@@ -108,15 +108,15 @@ class Bert(nn.Module):
             shape = DISTANCE_BUCKETS, config["num_attention_heads"]
             self.distances = Table(weights, "encoder.relative_attention_bias", *shape)
         elif kind != "distilbert":
-            count = config.get("type_vocab_size", 2)
+            self.type_count = count = config.get("type_vocab_size", 2)
             self.types = Table(weights, "embeddings.token_type_embeddings", count, width)
-        eps = config.get("layer_norm_eps", 1e-12)
-        self.norm = Norm(weights, "embeddings.LayerNorm", width, eps)
+        self.eps = config.get("layer_norm_eps", 1e-12)
+        self.norm = Norm(weights, "embeddings.LayerNorm", width, self.eps)
         self.layers = nn.ModuleList(
             Layer(config, weights, at) for at in range(config["num_hidden_layers"])
         )
 
-    def forward(self, ids: Tensor) -> Tensor:
+    def forward(self, ids: Tensor, types: Tensor | None = None) -> Tensor:
         length = ids.shape[1]
         mask = (ids >= 0)[:, None, None]
         if self.pad_id is None:
@@ -124,7 +124,9 @@ class Bert(nn.Module):
         else:
             counts = (ids != self.pad_id).astype(pw.int32)
             x = self.words(ids) + self.positions(counts.cumsum(1) * counts + self.pad_id)
-        x = self.norm(x if self.types is None else x + self.types.weight[0])
+        if self.types is not None:
+            x = x + self.types(pw.zeros((), pw.int32) if types is None else types)
+        x = self.norm(x)
         if self.distances is not None:
             bias = self.distances(pw.asarray(_distance_buckets(length))).transpose(2, 0, 1)
             mask = pw.where(mask, bias, -pw.inf)

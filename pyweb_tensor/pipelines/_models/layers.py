@@ -96,8 +96,8 @@ class Weights:
         advice = "the architecture in config.json has no place for that, so answers would be wrong"
         if is_encoder and all(TASK_HEAD.fullmatch(self._names[key]) for key in rest):
             advice = (
-                "a head that scores or labels texts is not supported; to embed with the encoder "
-                'alone, pass pooling="mean" or "cls"'
+                "that is the head of another task, such as text-classification; to embed with the "
+                'encoder alone, pass pooling="mean" or "cls"'
             )
         raise NotImplementedError(f"the weights have {listed}: {advice}")
 
@@ -328,7 +328,9 @@ def causal_mask(
     return behind >= 0 if sliding_window is None else (behind >= 0) & (behind < sliding_window)
 
 
-def attend(queries: Tensor, cache: Tensor, mask: Tensor, scale: float | None = None) -> Tensor:
+def attend(
+    queries: Tensor, cache: Tensor, mask: Tensor | None, scale: float | None = None
+) -> Tensor:
     """From `(length, heads, width)` to `(length, heads * width)`. Heads may share their keys."""
     length, _, width = queries.shape
     keys, values = cache.transpose(1, 2, 0, 3)[:, :, None]

@@ -3,11 +3,19 @@
 import heapq
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-from pyweb_tensor.pipelines._tokenizer import unsupported
+from pyweb_tensor.pipelines._tokenizer.framing import framed, template, trimmers
+from pyweb_tensor.pipelines._tokenizer.offsets import (
+    Aligned,
+    Token,
+    aligned_normalizer,
+    aligned_words,
+    token_spans,
+    trimmed,
+)
 from pyweb_tensor.pipelines._tokenizer.text import (
     WORD,
     Word,
@@ -40,6 +48,16 @@ class WordLevel:
 
     def encode(self, word: str) -> list[int]:
         return [self.ids[word] if word in self.ids else self._unknown()]
+
+    def spellings(self, word: str, tokens: list[str]) -> list[str | None]:
+        """The characters of `word` that each of its tokens stands for, or None if unknown."""
+        spec, unknown = self._spec, self._spec.get("unk_token")
+        if spec.get("unk_id") is not None:
+            unknown = spec["vocab"][spec["unk_id"]][0]
+        prefix = spec.get("continuing_subword_prefix") or ""
+        bare = [x.removeprefix(prefix) if at else x for at, x in enumerate(tokens)]
+        bare[-1:] = [x.removesuffix(spec.get("end_of_word_suffix") or "") for x in bare[-1:]]
+        return [None if x == unknown and x not in word else x for x in bare]
 
     def _unknown(self) -> int:
         token = self._spec.get("unk_token")
@@ -184,8 +202,8 @@ class AddedTokens:
         longest_first = sorted(filter(None, by_spelling), key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
-    def split(self, text: str, is_first: bool) -> Iterator[int | Word]:
-        """Their ids, and the text between them."""
+    def split(self, text: str) -> Iterator[tuple[int | None, int, int]]:
+        """The id and the span of each, and with no id, the spans between them."""
         done = 0
         for found in self._pattern.finditer(text):
             token, (start, end) = self.by_spelling[found[0]], found.span()
@@ -200,11 +218,11 @@ class AddedTokens:
             while token["rstrip"] and is_space(text[end : end + 1]):
                 end += 1
             if done < start:
-                yield text[done:start], is_first and not done
-            yield token["id"]
+                yield None, done, start
+            yield token["id"], start, end
             done = end
         if done < len(text):
-            yield text[done:], is_first and not done
+            yield None, done, len(text)
 
 
 class Pipeline:
@@ -215,7 +233,8 @@ class Pipeline:
         self._steps = pre_tokenizer(definition.get("pre_tokenizer"))
         self._model = MODELS[model_kind(definition["model"])](definition["model"])
         self._encode_word = lru_cache(CACHED_WORDS)(self._model.encode)
-        self._before, self._after = _frame(definition.get("post_processor"))
+        self._definition = definition
+        self._template = template(definition.get("post_processor"))
         self._decode = decoder(definition.get("decoder"))
         added = definition.get("added_tokens", [])
         raw = {x["content"]: x for x in added if not x["normalized"]}
@@ -235,12 +254,37 @@ class Pipeline:
                 words = [smaller for word in words for smaller in step(*word)]
             for word, _ in words:
                 ids += self._encode_word(word)
-        return self._before + ids + self._after if add_special_tokens else ids
+        return framed(self._template, [ids]).ids if add_special_tokens else ids
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """Without the special tokens, and the ids that have no token."""
+    def locate(self, text: str) -> list[Token]:
+        """What `encode` gives without special tokens, each with its place in the text."""
+        tokens: list[Token] = []
+        trims = trimmers(self._definition.get("post_processor"))
+        for number, (added, word) in enumerate(self._aligned_words(text)):
+            ids = self._encode_word(word.text) if added is None else [added]
+            names = [self._tokens[at] for at in ids] if added is None else [word.text]
+            spans = token_spans(word.text, self._model.spellings(word.text, names))
+            for at, name, span in zip(ids, names, spans, strict=True):
+                token = Token(at, *word.span(*span), number)
+                for step in trims:
+                    token = trimmed(token, name, not tokens, step["add_prefix_space"])
+                tokens.append(token)
+        return tokens
+
+    def decode(self, ids: Sequence[int], keeps_special: bool = False) -> str:
+        """Without the ids that have no token."""
         tokens = [self._tokens[at] for at in ids if at in self._tokens]
-        return "".join(self._decode([token for token in tokens if token not in self._special]))
+        return self.joined([x for x in tokens if keeps_special or x not in self._special])
+
+    def joined(self, tokens: list[str]) -> str:
+        return "".join(self._decode(tokens))
+
+    def token(self, at: int) -> str | None:
+        return self._tokens.get(at)
+
+    def id_of(self, token: str) -> int | None:
+        added = (x["id"] for x in self._definition.get("added_tokens", []) if x["content"] == token)
+        return next(added, self._model.ids.get(token))
 
     @cached_property
     def _tokens(self) -> dict[int, str]:
@@ -249,34 +293,29 @@ class Pipeline:
         return known | {token["id"]: spelling for spelling, token in added}
 
     def _parts(self, text: str) -> Iterator[int | Word]:
-        for part in self._raw.split(text, True):
-            if isinstance(part, int):
-                yield part
-            else:
-                raw, is_first = part
-                keeps_start = is_first and bool(self._normalize(raw[0]))
-                yield from self._normal.split(self._normalize(raw), keeps_start)
+        for added, start, end in self._raw.split(text):
+            if added is not None:
+                yield added
+                continue
+            is_first = not start and bool(self._normalize(text[0]))
+            normal = self._normalize(text[start:end])
+            for added, first, last in self._normal.split(normal):
+                yield (normal[first:last], is_first and not first) if added is None else added
 
+    @cached_property
+    def _normalize_aligned(self) -> Callable[[Aligned], Aligned]:
+        return aligned_normalizer(self._definition.get("normalizer"))
 
-def _frame(spec: Any) -> tuple[list[int], list[int]]:
-    """The ids that a post-processor puts before and after a text."""
-    before: list[int] = []
-    after: list[int] = []
-    match spec and spec["type"]:
-        case None | "ByteLevel":
-            pass
-        case "BertProcessing" | "RobertaProcessing":
-            before, after = [spec["cls"][1]], [spec["sep"][1]]
-        case "Sequence":
-            for start, end in map(_frame, spec["processors"]):
-                before, after = start + before, after + end
-        case "TemplateProcessing" if sum("Sequence" in piece for piece in spec["single"]) == 1:
-            side = before
-            for piece in spec["single"]:
-                if "Sequence" in piece:
-                    side = after
-                else:
-                    side += spec["special_tokens"][piece["SpecialToken"]["id"]]["ids"]
-        case kind:
-            raise unsupported(f"this post-processor of the type {kind}")
-    return before, after
+    def _aligned_words(self, text: str) -> Iterator[tuple[int | None, Aligned]]:
+        """The words that the model encodes, and the added tokens with their ids."""
+        for added, start, end in self._raw.split(text):
+            part = Aligned(text[start:end], range(start, end))
+            if added is not None:
+                yield added, part
+                continue
+            normal = self._normalize_aligned(part)
+            for added, first, last in self._normal.split(normal.text):
+                words = [(normal.cut(first, last), not (first or normal.origins[0]))]
+                for step in self._steps if added is None else ():
+                    words = [smaller for word in words for smaller in aligned_words(step, *word)]
+                yield from ((added, word) for word, _ in words)

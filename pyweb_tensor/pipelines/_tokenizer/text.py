@@ -239,7 +239,7 @@ class CharsMap:
         self._mapped = cache(self._map)
 
     def __call__(self, text: str) -> str:
-        return "".join(map(self._mapped, _clusters(text)))
+        return "".join(map(self._mapped, clusters(text)))
 
     def _map(self, cluster: str) -> str:
         data = cluster.encode()
@@ -266,7 +266,7 @@ def _offset(unit: int) -> int:
     return unit >> 10 << (8 if unit & 0x200 else 0)
 
 
-def _clusters(text: str) -> Iterator[str]:
+def clusters(text: str) -> Iterator[str]:
     """Hangul, flags and joined emoji come apart, since they are too long to be mapped whole."""
     return (text[slice(*found.span())] for found in CLUSTER.finditer("".join(map(_role, text))))
 
@@ -331,7 +331,7 @@ def pre_tokenizer(spec: Any) -> list[Step]:
             steps: list[Step] = [_with_space] if spec["add_prefix_space"] else []
             if spec.get("use_regex", True):
                 steps.append(_splitter(Pattern(GPT2_WORDS), "Isolated"))
-            return [*steps, _as_bytes]
+            return [*steps, as_bytes]
         case "Metaspace":
             mark = spec["replacement"]
             steps = [partial(_with_marks, mark, prepend_scheme(spec))]
@@ -385,7 +385,7 @@ def _with_space(text: str, is_first: bool) -> list[Word]:
     return [(" " + text.removeprefix(" "), is_first)]
 
 
-def _as_bytes(text: str, is_first: bool) -> list[Word]:
+def as_bytes(text: str, is_first: bool) -> list[Word]:
     return [(text.encode().decode("latin-1").translate(BYTE_SPELLINGS), is_first)]
 
 

@@ -3,13 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from pyweb_tensor._src.backends.browser import IN_PYODIDE
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.graph.errors import FormatError
 from pyweb_tensor._src.io.sources import ModelSource
-from pyweb_tensor.pipelines._config import Config, read_config, read_json
+from pyweb_tensor.pipelines._config import Config, read_config, read_json, read_text
+from pyweb_tensor.pipelines._tokenizer.framing import Framed, fitted, framed, template
+from pyweb_tensor.pipelines._tokenizer.offsets import Token
 from pyweb_tensor.pipelines._tokenizer.pipeline import Pipeline, model_kind, vocabulary
 from pyweb_tensor.pipelines._tokenizer.text import cleaned_up
 
@@ -17,6 +19,7 @@ from pyweb_tensor.pipelines._tokenizer.text import cleaned_up
 # Its tokenizer classes keep the file's vocabulary, and build the other steps from their settings.
 
 Json = dict[str, Any]
+T = TypeVar("T", bound=Sequence[Any])
 
 SPACE_MARK = "\N{LOWER ONE EIGHTH BLOCK}"
 QWEN_WORDS = (
@@ -126,6 +129,7 @@ CLASSES = {
     "XLMRobertaTokenizer": TokenizerClass("Unigram", _sentencepiece, FAIRSEQ, BOS_EOS),
     "CamembertTokenizer": TokenizerClass("Unigram", _sentencepiece, FAIRSEQ, BOS_EOS),
     "GPT2Tokenizer": TokenizerClass("BPE", _gpt2, f"{END} {END} {END}"),
+    "WhisperTokenizer": TokenizerClass("BPE", _gpt2, f"{END} {END} {END}"),
     "LlamaTokenizer": TokenizerClass("BPE", _llama, "<s> </s> <unk>"),
     "Qwen2Tokenizer": TokenizerClass("BPE", _qwen2, f"- {END} {END} - {END}"),
 }
@@ -138,6 +142,7 @@ USUAL_CLASSES = {
     "qwen2": "Qwen2Tokenizer",
     "qwen3": "Qwen2Tokenizer",
     "roberta": "RobertaTokenizer",
+    "whisper": "WhisperTokenizer",
     "xlm-roberta": "XLMRobertaTokenizer",
 }
 # These are used whichever class the files name.
@@ -176,6 +181,7 @@ def configured(file: Json, config: Config, model: Config) -> tuple[Json, Config]
     if truncation := file.get("truncation"):
         defaults["truncation_side"] = truncation.get("direction", "Right").lower()
     defaults["model_max_length"] = config.get("max_len")
+    defaults["model_input_names"] = ["token_type_ids"] * (kind is BERT)
     config = Config(defaults | dict.fromkeys(config.nulls) | config.values, config.name)
 
     steps = kind.steps(file, config)
@@ -187,7 +193,12 @@ def configured(file: Json, config: Config, model: Config) -> tuple[Json, Config]
     if kind.frame:
         texts = [_content(config[role]) for role in kind.frame]
         first, last = ([text, added[text]["id"]] for text in texts)
-        definition["post_processor"] = {"type": "BertProcessing", "cls": first, "sep": last}
+        processor: Json = {"type": "BertProcessing", "cls": first, "sep": last}
+        if kind is not BERT:  # These put two separators between the texts of a pair.
+            processor["type"] = "RobertaProcessing"
+            processor["trim_offsets"] = kind.model == "BPE" and config.is_on("trim_offsets")
+            processor["add_prefix_space"] = config.get("add_prefix_space", False)
+        definition["post_processor"] = processor
     return definition, config
 
 
@@ -198,10 +209,14 @@ def special_tokens(config: Config) -> dict[str, str]:
     return {role: _content(x) for role, x in found.items() if isinstance(x, str | dict)}
 
 
-def _class(file: Json, config: Config, model: Config) -> TokenizerClass:
+def _class_name(config: Config, model: Config) -> str:
     family = model.get("model_type")
     name = config.get("tokenizer_class", model.get("tokenizer_class", USUAL_CLASSES.get(family)))
-    name = FIXED_CLASSES.get(family, name or "TokenizersBackend")
+    return str(FIXED_CLASSES.get(family, name or "TokenizersBackend"))
+
+
+def _class(file: Json, config: Config, model: Config) -> TokenizerClass:
+    name = _class_name(config, model)
     kind = CLASSES.get(name.removesuffix("Fast"))
     if kind is None:
         advice = "; with 'PreTrainedTokenizerFast', tokenizer.json is used as it is"
@@ -261,6 +276,7 @@ def _content(token: str | Json) -> str:
 
 UNFINISHED = "\N{REPLACEMENT CHARACTER}"  # What the first bytes of a character decode to.
 LOOSE_SPACE = re.compile(r" (n'?|'[vr]?)?\Z")  # The next token may yet have it cleaned up.
+LINE_END = re.compile(r"\r?\n")
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 FORCED_CLEAN_UP = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
@@ -275,8 +291,25 @@ class InRust:
     def encode(self, text: str, add_special_tokens: bool) -> list[int]:
         return list(self._inner.encode(text, add_special_tokens=add_special_tokens).ids)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self._inner.decode(list(ids), skip_special_tokens=True))
+    def locate(self, text: str) -> list[Token]:
+        found = self._inner.encode(text, add_special_tokens=False)
+        rows = zip(found.ids, found.offsets, found.word_ids, strict=True)
+        return [Token(at, start, end, word) for at, (start, end), word in rows]
+
+    def decode(self, ids: Sequence[int], keeps_special: bool = False) -> str:
+        return str(self._inner.decode(list(ids), skip_special_tokens=not keeps_special))
+
+    def joined(self, tokens: list[str]) -> str:
+        decoder = self._inner.decoder
+        return str(decoder.decode(tokens)) if decoder else " ".join(tokens)
+
+    def token(self, at: int) -> str | None:
+        found: str | None = self._inner.id_to_token(at)
+        return found
+
+    def id_of(self, token: str) -> int | None:
+        found: int | None = self._inner.token_to_id(token)
+        return found
 
 
 class Tokenizer:
@@ -289,12 +322,44 @@ class Tokenizer:
         )
         engine = Pipeline if IN_PYODIDE else InRust
         self._engine = engine(definition, config.get("split_special_tokens", False))
+        self.token, self.id_of = self._engine.token, self._engine.id_of
+        self.joined = self._engine.joined  # The text that some tokens spell.
+        self.marks_subwords = bool(definition["model"].get("continuing_subword_prefix"))
+        self._post_processor = definition.get("post_processor")
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The ids of a text, neither truncated nor padded."""
-        if half := SURROGATE.search(text):
-            raise ValueError(f"cannot tokenize the lone surrogate {half[0]!a} at {half.start()}")
-        return self._engine.encode(text, add_special_tokens)
+        return self._engine.encode(_checked(text), add_special_tokens)
+
+    def locate(self, text: str) -> list[Token]:
+        """The tokens of a text, with no special ones added, and where in the text each is."""
+        return self._engine.locate(_checked(text))
+
+    def frame(self, *texts: Sequence[int]) -> Framed:
+        """The ids of a text or of a pair, with the special tokens."""
+        result = framed(template(self._post_processor, len(texts) == 2), texts)
+        if "token_type_ids" in self.config.get("model_input_names", []):
+            return result
+        return result._replace(types=[0] * len(result.ids))
+
+    def fit(self, texts: Sequence[T], limit: int, strategy: str = "longest_first") -> list[T]:
+        """The tokens of a text or of a pair, cut so that with the special ones they are `limit`."""
+        room = limit - len(self.frame(*[()] * len(texts)).ids)
+        if room < len(texts):
+            raise ValueError(f"a length of {limit} tokens leaves no room for the text")
+        kept = zip(texts, fitted([*map(len, texts)], room, strategy), strict=True)
+        is_left = self.config.get("truncation_side") == "left"
+        return [cast("T", x[len(x) - count :] if is_left else x[:count]) for x, count in kept]
+
+    def special_id(self, role: str) -> int | None:
+        """The id of such a token as the `mask_token`, if there is one."""
+        token = special_tokens(self.config).get(role)
+        return None if token is None else self.id_of(token)
+
+    def text(self, ids: Sequence[int], keeps_special: bool = False) -> str:
+        """A finished text, as `transformers` decodes it."""
+        text = self._engine.decode(ids, keeps_special)
+        return cleaned_up(text) if self.cleans_up else text
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some ids, without the special tokens."""
@@ -305,12 +370,31 @@ class Tokenizer:
         ids = self.encode(text)
         if len(ids) <= limit:
             return ids
-        framed, bare = self.encode("a"), self.encode("a", False)
-        before = framed.index(bare[0])
-        after = len(framed) - before - len(bare)
+        whole, bare = self.encode("a"), self.encode("a", False)
+        before = whole.index(bare[0])
+        after = len(whole) - before - len(bare)
         if self.config.get("truncation_side") == "left":
             return ids[:before] + ids[len(ids) - limit + before :]
         return ids[: limit - after] + ids[len(ids) - after :]
+
+
+def _checked(text: str) -> str:
+    if half := SURROGATE.search(text):
+        raise ValueError(f"cannot tokenize the lone surrogate {half[0]!a} at {half.start()}")
+    return text
+
+
+def _from_vocabulary(source: ModelSource, settings: Config, model: Config) -> Steps[Json | None]:
+    """What tokenizer.json would hold, for an older model. Its class gives all the other steps."""
+    kind = CLASSES.get(_class_name(settings, model).removesuffix("Fast"), AS_WRITTEN)
+    if kind.model == "WordPiece" and (text := (yield from read_text(source, "vocab.txt"))):
+        lines = LINE_END.split(text.removesuffix("\n").removesuffix("\r"))
+        return {"model": {"type": "WordPiece", "vocab": {x: at for at, x in enumerate(lines)}}}
+    if kind.steps in (_gpt2, _qwen2) and (text := (yield from read_text(source, "merges.txt"))):
+        merges = [x.split(" ") for x in LINE_END.split(text) if x and not x.startswith("#version")]
+        if vocab := (yield from read_json(source, "vocab.json", None)):
+            return {"model": {"type": "BPE", "vocab": vocab, "merges": merges}}
+    return None
 
 
 def load_tokenizer(
@@ -318,12 +402,12 @@ def load_tokenizer(
 ) -> Steps[Tokenizer]:
     """`model` is the config.json beside it."""
     file = yield from read_json(source, "tokenizer.json", None)
-    if file is None:
+    settings = yield from read_settings(source)
+    if file is None and (file := (yield from _from_vocabulary(source, settings, model))) is None:
         raise FileNotFoundError(
             f"{source.lacks('no tokenizer.json')}; transformers writes one with "
             "AutoTokenizer.from_pretrained(model).save_pretrained(folder)"
         )
-    settings = yield from read_settings(source)
     try:
         definition, settings = configured(file, settings, model)
         if lower_case:
