@@ -49,6 +49,7 @@ from pyweb_tensor.onnx._rewriting import Rewriter
 # What Python raises when a node gives its op a number for a list, a stride of 0, and the like.
 MISFITS = (TypeError, LookupError, AttributeError, ArithmeticError)
 TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+TAKE_4_BITS = ("DequantizeLinear", "com.microsoft.GatherBlockQuantized")
 MAX_NESTING = 64
 
 
@@ -352,7 +353,7 @@ class _Builder:
         for operation in operations:
             for name in operation.inputs:
                 element = getattr(graph.initializers.get(name), "element", 1)
-                is_unpacked = element in (UINT4, INT4) and operation.op == "DequantizeLinear"
+                is_unpacked = element in (UINT4, INT4) and operation.op in TAKE_4_BITS
                 if element not in DTYPES and not is_unpacked:
                     self.missing.add(f"the type {element_name(element)} in {operation.op}")
             if operation.op == "Dropout" and any(operation.inputs[2:]):
@@ -441,6 +442,8 @@ def _fold(operation: Operation, constants: Values) -> bool:
         return False
     if operation.op == "Cast" and np.size(inputs[0]) > SMALL:
         return False  # Weights stay as narrow as they are stored.
+    if operation.op == "Reshape" and inputs[0].dtype == np.uint8 and inputs[0].size > MAX_FOLDED:
+        return False  # A table may share its packed weights with a product.
     with suppress(ValueError, IndexError):  # In a branch, it may never have been meant to run.
         run_blocking(_step(operation).run(constants))
         return True

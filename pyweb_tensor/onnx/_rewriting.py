@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor.onnx._model import Operation
-from pyweb_tensor.onnx._operators.base import OWN, ints
+from pyweb_tensor.onnx._operators.base import OWN, ints, one_a_block
 
 # A pattern is a variable, a scalar constant, or an op with the patterns of its inputs.
 _CENTRED = ("Sub", "x", ("ReduceMean", "x"))
@@ -65,6 +65,8 @@ class Rewriter:
             "MatMul": self._attention,
             "BatchNormalization": self._folded_batch_norm,
             "NonZero": self._counted,
+            "com.microsoft.MatMulNBits": self._packed_product,
+            "com.microsoft.GatherBlockQuantized": self._packed_table,
         }
         merged = self._merged_projections()
         found: list[Operation] = []
@@ -135,6 +137,55 @@ class Rewriter:
             Operation(f"{OWN}Count", nonzero.name, nonzero.inputs, [count], {}),
             nonzero._replace(inputs=[*nonzero.inputs, count]),
         ]
+
+    def _packed_product(self, product: Operation) -> list[Operation] | None:
+        x, *names = (*product.inputs, "")[:4]
+        matrix = self._matrix(names, product.attributes["N"], product.attributes.get("bits", 4))
+        return matrix and [product._replace(inputs=[x, *matrix, *product.inputs[4:]])]
+
+    def _packed_table(self, gather: Operation) -> list[Operation] | None:
+        """A matrix with blocks along its rows becomes one of bytes, which is read as it is."""
+        data, indices, scales_name, zeros = (*gather.inputs, "")[:4]
+        maker, scales, get = (
+            self._makers.get(data),
+            self._weight(scales_name),
+            gather.attributes.get,
+        )
+        rows, blocks = scales.shape if scales is not None and scales.ndim == 2 else (0, 0)
+        fits = rows and get("gather_axis", 0) in (0, -2) and get("quantize_axis", 1) in (1, -1)
+        names, bits = [data, scales_name, zeros], get("bits", 4)
+        if maker and maker.op == f"{OWN}Unpack":
+            fits = fits and maker.attributes["shape"] == [rows, blocks * get("block_size", 128)]
+            if not fits or (zeros and getattr(self._makers.get(zeros), "op", "") != maker.op):
+                return [gather._replace(attributes=gather.attributes | {"is_unpacked": True})]
+            codes, points = self._unsigned(maker, self._makers.get(zeros), scales.size)
+            [names[0]], bits = self._named(maker, codes), 4
+            [names[2]] = [""] if points is None else self._named(gather, points)
+        elif maker and maker.op == "Reshape":
+            names[0] = maker.inputs[0]
+        if not (fits and (matrix := self._matrix(names, rows, bits))):
+            return None
+        inputs = [matrix[0], indices, *matrix[1:]]
+        return [gather._replace(inputs=inputs, attributes=gather.attributes | {"bits": bits})]
+
+    def _unsigned(self, codes: Operation, zeros: Operation | None, count: int) -> tuple[Any, Any]:
+        """From int4 or uint4, pairs of unsigned codes, and zero points unless they are all 8."""
+        offset = np.uint8(0x88 if codes.attributes["is_signed"] else 0)  # Adds 8 to each half.
+        points = None if offset else np.zeros(count, np.int8)
+        if zeros:
+            points = one_a_block(self._constants[zeros.inputs[0]] ^ offset, (count,), 4)
+        return self._constants[codes.inputs[0]] ^ offset, points
+
+    def _matrix(self, names: list[str], rows: int, bits: int) -> list[str] | None:
+        """Codes, scales and any zero points, stored once in the shapes of a `PackedMatrix`."""
+        arrays: list[Any] = [self._constants.get(name) for name in names if name]
+        if not all(isinstance(array, np.ndarray) for array in arrays):
+            return None
+        codes, scales, *zeros = (array.reshape(rows, -1) for array in arrays)
+        arrays = [codes, scales, *(one_a_block(each, scales.shape, bits) for each in zeros)]
+        laid = [name and f"{OWN}{name} in {rows} rows of {bits} bits" for name in names]
+        self._constants |= zip(laid, arrays, strict=False)
+        return laid
 
     def _merged_projections(self) -> dict[str, list[Operation]]:
         """Dense layers of one input, as for queries, keys and values, become one product."""

@@ -16,6 +16,7 @@ from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, as_tensor, new_array
 from pyweb_tensor._src.tensor.typing import ArrayLike
+from pyweb_tensor.onnx._cache import find_cache
 from pyweb_tensor.onnx._model import DTYPES, Graph, Model, ModelMetadata, Port, read_model
 from pyweb_tensor.onnx._operators.base import SMALL, on_host
 from pyweb_tensor.onnx._program import MISFITS, build
@@ -153,6 +154,7 @@ class InferenceSession:
         try:
             self._limits = index_limits(graph)
             self._program = build(model, self._limits)
+            self._cache = find_cache(graph)
         except FormatError:
             raise
         except (ValueError, *MISFITS) as error:
@@ -174,8 +176,11 @@ class InferenceSession:
             if name in self._limits:
                 given[in_range(name)] = np.array(self._is_in_range(name, value))
             given[name] = value
+        length = self._cache.pad(given) if self._cache else None
         results = yield from self._program.run(given)
         found = dict(zip(self._program.outputs, results, strict=True))
+        if self._cache and length is not None:
+            self._cache.trim(found, length)
         return [_own(found[name]) for name in names or self._program.outputs]
 
     def _check_names(self, feed: Mapping[str, Any]) -> None:

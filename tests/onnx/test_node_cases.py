@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import pyweb_tensor as pw
 
-PASSING = 1845
+PASSING = 1863
 SAMPLED = 16  # One case in so many runs on WebGPU in `make test`.
 # Tolerances, for the cases whose own are finer than the rounding in their expected values.
 LOOSER = {

@@ -25,6 +25,9 @@ def _tables() -> Iterator[Table]:
     from pyweb_tensor.onnx._operators import images
 
     yield images.table
+    from pyweb_tensor.onnx._operators import attention
+
+    yield attention.table
     from pyweb_tensor.onnx._operators import quantization
 
     yield quantization.table

@@ -167,3 +167,17 @@ def along(x: Any, axis: int, rank: int) -> Any:
     return (
         x.reshape((-1,) + (1,) * (rank - 1 - axis % max(rank, 1))) if x.size != 1 else x.reshape(())
     )
+
+
+def halves(packed: Any) -> Any:
+    """The two 4-bit integers in each byte along the last axis, the low one first."""
+    shifts = library(packed).arange(2).astype(packed.dtype) * 4
+    return (packed[..., None] << (4 - shifts) >> 4).reshape(*packed.shape[:-1], -1)
+
+
+def one_a_block(zeros: Any, shape: tuple[int, ...], bits: int) -> Any:
+    """Zero points in the shape of the scales. Those of 4 bits come in pairs if they are uint8."""
+    zeros = zeros.reshape(*shape[:-1], -1)
+    if bits == 4 and zeros.dtype == np.uint8:
+        return halves(zeros)[..., : shape[-1]].astype(np.int8)
+    return zeros

@@ -313,3 +313,29 @@ def _scales_and_sizes(
 @table.add("Upsample", static="scales", since=7, mode=("nearest", "linear"))
 def upsample(x: Tensor, scales: Any, *, mode: str = "nearest") -> Any:
     return resize(x, scales, mode=mode, opset=10)
+
+
+GRID_MODES = {"linear": "bilinear", "cubic": "bicubic"}  # The names since opset 20.
+
+
+@table.add(
+    "GridSample com.microsoft.GridSample",
+    mode=("nearest", *GRID_MODES, *GRID_MODES.values()),
+    padding_mode=("zeros", "border", "reflection"),
+)
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    *,
+    mode: str = "linear",
+    padding_mode: str = "zeros",
+    align_corners: int = 0,
+) -> Any:
+    if x.ndim == 3:  # A line is an image of one row.
+        points = pw.concat([grid, pw.zeros_like(grid)], axis=-1)[:, None]
+        how: Any = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
+        return grid_sample(x[:, :, None], points, **how)[:, :, 0]
+    values = widened(x) if x.dtype.kind == "f" else x.astype(pw.float64)
+    points, mode = converted(grid, values.dtype), GRID_MODES.get(mode, mode)
+    found = pw.nn.functional.grid_sample(values, points, mode, padding_mode, bool(align_corners))
+    return converted(found, x.dtype)

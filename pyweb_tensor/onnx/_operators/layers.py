@@ -1,13 +1,11 @@
-"""Dense layers, normalization and attention."""
+"""Dense layers, normalization, and the attention that a graph spells out."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import working
-from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.graph.functions import normalization
 from pyweb_tensor._src.graph.functions.attention import attention_of, inputs_of
 from pyweb_tensor._src.graph.modes import tracking
@@ -60,6 +58,25 @@ def gemm(
     return converted(result, a.dtype)
 
 
+@table.add("com.microsoft.FusedMatMul")
+def fused_matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Any:
+    def operand(x: Tensor, is_transposed: int, has_batch_inside: int) -> Tensor:
+        x = pw.moveaxis(x, 0, -2) if has_batch_inside else x
+        return x.mT if is_transposed and x.ndim > 1 else x
+
+    product = operand(a, transA, transBatchA) @ operand(b, transB, transBatchB)
+    return product if alpha == 1 else product * alpha
+
+
 @table.add(f"{OWN}Projections", results=None)
 def projections(x: Tensor, weight: Tensor, bias: Tensor, *, sizes: list[int]) -> Any:
     return pieces(x @ weight + bias, -1, sizes)
@@ -110,6 +127,60 @@ def rms_norm(
     rows = x.shape[as_axis("axis", axis, x.shape) :]
     found = pw.nn.functional.rms_norm(_stashed(x, stash_type), rows, eps=epsilon)
     return converted(found * scale, scale.dtype)
+
+
+def _with_skip(x: Tensor, skip: Tensor, bias: Any) -> Tensor:
+    total: Tensor = widened(x) + widened(skip)
+    return total if bias is None else total + widened(bias)
+
+
+@table.add("com.microsoft.SkipLayerNormalization", results=4)
+def skip_layer_norm(
+    x: Tensor,
+    skip: Tensor,
+    scale: Tensor,
+    shift: Any = None,
+    bias: Any = None,
+    *,
+    epsilon: float = 1e-12,
+) -> Any:
+    total = _with_skip(x, skip, bias)
+    result, mean, inverse = layer_norm(total, scale, shift, epsilon=epsilon, outputs=3)
+    return converted(result, x.dtype), mean, inverse, converted(total, x.dtype)
+
+
+@table.add("com.microsoft.SkipSimplifiedLayerNormalization", results=4)
+def skip_rms_norm(
+    x: Tensor, skip: Tensor, scale: Tensor, bias: Any = None, *, epsilon: float = 1e-12
+) -> Any:
+    total = _with_skip(x, skip, bias)
+    inverse = converted(((total * total).mean(-1, keepdims=True) + epsilon) ** -0.5, pw.float32)
+    result = rms_norm(total, scale, epsilon=epsilon)
+    return result, pw.zeros_like(inverse), inverse, converted(total, x.dtype)
+
+
+@table.add("com.microsoft.EmbedLayerNormalization", results=3)
+def embed_layer_norm(
+    ids: Tensor,
+    segment_ids: Any = None,
+    words: Any = None,
+    positions: Any = None,
+    segments: Any = None,
+    scale: Any = None,
+    shift: Any = None,
+    mask: Any = None,
+    position_ids: Any = None,
+    *,
+    epsilon: float = 1e-12,
+    mask_index_type: int = 1,  # It only says whether the second result is used.
+) -> Any:
+    position_ids = np.arange(ids.shape[1]) if position_ids is None else position_ids
+    total = widened(words[ids]) + widened(positions[position_ids])
+    if segment_ids is not None:
+        total = total + widened(segments[segment_ids])
+    result = layer_norm(total, scale, shift, epsilon=epsilon, outputs=1)
+    lengths = pw.zeros(len(ids), pw.int32) if mask is None else (mask == 1).sum(1, dtype=pw.int32)
+    return converted(result, words.dtype), lengths, converted(total, words.dtype)
 
 
 @table.add("BatchNormalization", since=7, results=3, spatial=(1,))
@@ -217,104 +288,3 @@ def _scalar(x: Any) -> float | None:
 def _scaled(x: Any, factor: Any) -> tuple[Tensor, float]:
     scale = _scalar(factor) if x.ndim else None
     return (on_device(x) * on_device(factor), 1.0) if scale is None else (on_device(x), scale)
-
-
-def _by_head(x: Tensor, heads: int) -> Tensor:
-    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, -1).transpose(0, 2, 1, 3)
-
-
-def _joined(x: Tensor) -> Tensor:
-    return x.transpose(0, 2, 1, 3).reshape(x.shape[0], x.shape[2], x.shape[1] * x.shape[3])
-
-
-@table.add("Attention", results=4, qk_matmul_output_mode=range(4))
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Any = None,
-    past_key: Any = None,
-    past_value: Any = None,
-    lengths: Any = None,
-    *,
-    is_causal: int = 0,
-    q_num_heads: int = 0,
-    kv_num_heads: int = 0,
-    scale: float | None = None,
-    softcap: float = 0.0,
-    softmax_precision: int = 1,
-    left_window_size: int = -1,
-    right_window_size: int = -1,
-    qk_matmul_output_mode: int = 0,
-    outputs: int,
-    opset: int,
-) -> Any:
-    q = _by_head(query, q_num_heads)
-    k, v = _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
-    offset: Any = 0
-    if past_key is not None:
-        offset = past_key.shape[2]
-        k, v = pw.concat([past_key, k], axis=2), pw.concat([past_value, v], axis=2)
-    wide = pw.float64 if softmax_precision == 11 else widened(q).dtype
-    keys, hidden = pw.arange(k.shape[2]), []
-    if lengths is not None:
-        lengths = converted(lengths, pw.int32).reshape(-1, 1, 1, 1)
-        offset = lengths - q.shape[2]
-        hidden.append(keys >= lengths)
-    ahead = keys - (pw.arange(q.shape[2])[:, None] + offset)
-    if is_causal or right_window_size >= 0:
-        hidden.append(ahead > (0 if is_causal else right_window_size))
-    if left_window_size >= 0:
-        hidden.append(ahead < -left_window_size)
-    bias = None if mask is None else _as_bias(mask, wide)
-    if bias is not None and opset >= 24:  # Until then, a mask of one column broadcasts.
-        bias = _padded(bias, k.shape[2])
-    for condition in hidden:
-        bias = pw.where(condition, -math.inf, pw.zeros((), wide) if bias is None else bias)
-
-    scale = q.shape[-1] ** -0.5 if scale is None else scale
-    a, b, c = (converted(x, wide) for x in (q, k, v))
-    if outputs < 4 and softcap <= 0:
-        attend = pw.nn.functional.scaled_dot_product_attention
-        result, shown = attend(a, b, c, bias, scale=scale, enable_gqa=True), q
-    else:
-        b, c = (pw.repeat(x, q.shape[1] // k.shape[1], axis=1) for x in (b, c))
-        scores = a @ b.mT * scale
-        capped = softcap * pw.tanh(scores / softcap) if softcap > 0 else scores
-        biased = capped if bias is None else capped + bias
-        weights = pw.where(biased.max(-1, keepdims=True) == -math.inf, 0, pw.softmax(biased, -1))
-        result, shown = weights @ c, (scores, capped, biased, weights)[qk_matmul_output_mode]
-    result = result if query.ndim == 4 else _joined(result)
-    return converted(result, q.dtype), k, v, converted(shown, q.dtype)
-
-
-def _as_bias(mask: Tensor, dtype: Any) -> Any:
-    return converted(pw.where(mask, 0.0, -math.inf) if mask.dtype.kind == "b" else mask, dtype)
-
-
-def _padded(bias: Tensor, length: int) -> Tensor:
-    widths = [*[(0, 0)] * (bias.ndim - 1), (0, length - bias.shape[-1])]
-    return pw.pad(bias, widths, constant_values=-math.inf) if widths[-1][1] else bias
-
-
-@table.add("RotaryEmbedding")
-def rotary_embedding(
-    x: Tensor,
-    cos: Tensor,
-    sin: Tensor,
-    positions: Any = None,
-    *,
-    interleaved: int = 0,
-    num_heads: int = 0,
-    rotary_embedding_dim: int = 0,
-) -> Any:
-    if positions is not None and positions.ndim != 2:
-        raise ShapeError(f"position_ids has to be (batch, sequence), and is {positions.shape}")
-    heads = _by_head(x, num_heads)
-    width = rotary_embedding_dim or heads.shape[-1]
-    cos, sin = ((t if positions is None else t[positions])[:, None] for t in (cos, sin))
-    cos, sin, turning = cos[..., : width // 2], sin[..., : width // 2], heads[..., :width]
-    a, b = (turning[..., ::2], turning[..., 1::2]) if interleaved else pw.split(turning, 2, -1)
-    turned = pw.stack([a * cos - b * sin, a * sin + b * cos], axis=-1 if interleaved else -2)
-    result = pw.concat([turned.reshape(turning.shape), heads[..., width:]], axis=-1)
-    return result if x.ndim == 4 else _joined(result)

@@ -1,12 +1,23 @@
-"""Quantized operators. Stored weights stay narrow, and are widened for each use."""
+"""Quantized operators. Stored weights stay narrow, and are widened as they are used."""
 
 import math
 from typing import Any
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.graph.shapes import as_axis
 from pyweb_tensor._src.tensor.tensor import Tensor
+from pyweb_tensor.nn import PackedMatrix
 from pyweb_tensor.onnx._model import DTYPES
-from pyweb_tensor.onnx._operators.base import OWN, Table, along, converted, widened
+from pyweb_tensor.onnx._operators.base import (
+    OWN,
+    Table,
+    along,
+    converted,
+    halves,
+    one_a_block,
+    widened,
+)
 from pyweb_tensor.onnx._operators.images import PADDINGS, SLIDING, convolve
 from pyweb_tensor.onnx._operators.shapes import part
 
@@ -120,15 +131,9 @@ def qlinear_conv(
     return _saturated(sums * (x_scale * along(w_scale, 1, x.ndim) / scale), zero, zero.dtype)
 
 
-def _halves(packed: Tensor) -> Tensor:
-    """The two 4-bit integers in each byte along the last axis, the low one first."""
-    shifts = pw.arange(2).astype(packed.dtype) * 4
-    return (packed[..., None] << (4 - shifts) >> 4).reshape(*packed.shape[:-1], -1)
-
-
 @table.add(f"{OWN}Unpack")
 def unpack(packed: Tensor, *, shape: list[int], is_signed: bool) -> Any:
-    return _halves(packed.astype(pw.int8) if is_signed else packed)[: math.prod(shape)].reshape(
+    return halves(packed.astype(pw.int8) if is_signed else packed)[: math.prod(shape)].reshape(
         shape
     )
 
@@ -148,15 +153,48 @@ def matmul_nbits(
     bits: int = 4,
     accuracy_level: int = 0,  # The least that is allowed, which float32 meets.
 ) -> Any:
-    def unpacked(codes: Tensor) -> Tensor:
-        codes = codes.reshape(N, -1)
-        return (_halves(codes) if bits == 4 and codes.dtype.kind == "u" else codes).astype(x.dtype)
-
-    codes, scales = unpacked(packed), scales.reshape(N, -1)
-    zeros = pw.full(scales.shape, 2 ** (bits - 1), x.dtype) if zeros is None else unpacked(zeros)
+    codes, scales = packed.reshape(N, -1), scales.reshape(N, -1)
+    zeros = zeros if zeros is None else one_a_block(zeros, scales.shape, bits)
+    if codes.shape[1] * 8 != scales.shape[1] * block_size * bits:
+        raise ShapeError(
+            f"weights {packed.shape} and scales {scales.shape} do not make blocks of {block_size}"
+        )
     if groups is None:
-        centred = codes.reshape(N, -1, block_size) - zeros[:, : scales.shape[1], None]
-        weight = (centred * scales[..., None]).reshape(N, -1)[:, :K]
+        result = PackedMatrix(codes, scales, bits, K, zeros=zeros).linear(x)
+    else:  # Each column names its block.
+        codes, groups = (halves(codes) if bits == 4 else codes)[:, :K], groups[:K]
+        centred = codes.astype(x.dtype) - (2 ** (bits - 1) if zeros is None else zeros[:, groups])
+        result = x @ converted(centred * scales[:, groups], x.dtype).T
+    return result if bias is None else result + bias
+
+
+@table.add("com.microsoft.GatherBlockQuantized", bits=(4, 8))
+def gather_quantized(
+    codes: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Any = None,
+    *,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+    block_size: int = 128,
+    bits: int = 4,
+    is_unpacked: bool = False,  # Whether the codes were int4 or uint4, and now take a byte each.
+) -> Any:
+    axis, along_blocks = (as_axis("axis", n, codes.shape) for n in (gather_axis, quantize_axis))
+    size = codes.shape[axis]
+    is_inside = (indices >= -size) & (indices < size)
+    indices = pw.where(indices < 0, indices + size, indices)
+    if zeros is not None and not is_unpacked:
+        zeros = one_a_block(zeros, scales.shape, bits)
+    is_matrix = (codes.ndim, axis, along_blocks) == (2, 0, 1) and not is_unpacked
+    if is_matrix and codes.shape[1] * 8 == scales.shape[1] * block_size * bits:
+        rows = PackedMatrix(codes, scales, bits, zeros=zeros).take(indices, mode="clip")
     else:
-        weight = (codes[:, :K] - zeros[:, groups[:K]]) * scales[:, groups[:K]]
-    return x @ weight.T if bias is None else x @ weight.T + bias
+        if not is_unpacked:
+            codes = halves(codes) if bits == 4 else codes
+            zeros = pw.full(scales.shape, 2 ** (bits - 1), pw.uint8) if zeros is None else zeros
+        whole = dequantize(codes, scales, zeros, axis=along_blocks, block_size=block_size)
+        rows = pw.take(whole, indices, axis=axis, mode="clip")
+    is_inside = is_inside.reshape((*indices.shape, *[1] * (codes.ndim - 1 - axis)))
+    return converted(pw.where(is_inside, rows, 0), scales.dtype)

@@ -1,7 +1,7 @@
 """Operators over time: recurrent layers, and the transforms of signals."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,11 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.nn._cells import gru_cell, lstm_cell
-from pyweb_tensor.nn._sequences import over_time
+from pyweb_tensor.nn._cells import MODES, gru_cell, lstm_cell
+from pyweb_tensor.nn._sequences import Weights, over_sequence, over_time
 from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
-from pyweb_tensor.onnx._operators.shapes import part, reverse_sequence
+from pyweb_tensor.onnx._operators.shapes import part
 
 # Recurrent layers.
 
@@ -27,6 +27,8 @@ TRAITS: dict[str, Any] = {
     "activations": ACTIVATIONS,
     "direction": ("forward", "reverse", "bidirectional"),
 }
+# Where ONNX has each gate of `pw.nn`'s layers.
+GATE_ORDERS = {"LSTM": (0, 2, 3, 1), "GRU": (1, 0, 2)}
 # From the direction, the projected input, the state's weight and bias, the activations
 # and the state, to the next state.
 Cell = Callable[..., list[Tensor]]
@@ -45,15 +47,20 @@ def _step(
 ) -> tuple[list[Node], list[Node]]:
     """A second row says which sequences have not ended yet."""
     new = [*map(node, cell(wrap(rows[0]), *settings, *map(wrap, state)))]
-    if len(rows) == 1:
-        return new, new[:1]
-    following = [where(rows[1], a, b) for a, b in zip(new, state, strict=True)]
-    return following, [where(rows[1], new[0], 0)]
+    if len(rows) > 1:
+        new = [where(rows[1], a, b) for a, b in zip(new, state, strict=True)]
+    return new, new[:1]
+
+
+def _reordered(x: Tensor, order: Sequence[int]) -> Tensor:
+    """Weights or biases, with their gates in another order."""
+    return pw.take(x.reshape(len(order), -1), list(order), axis=0).reshape(x.shape)
 
 
 def _recurrent(
     cell: Cell,
     usual: list[str],
+    modes: dict[tuple[str, ...], str],
     inputs: tuple[Any, ...],
     initials: list[Any],
     activations: list[str] | None = None,
@@ -62,26 +69,33 @@ def _recurrent(
     hidden_size: int = 0,  # The weights' shapes say the same.
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
+    """`modes` names, by their activations, the layers of `pw.nn` that do what the cell does."""
     x, w, r, bias, lengths = inputs
     if layout:
         x, *initials = (t if t is None else t.swapaxes(0, 1) for t in (x, *initials))
     bias = pw.zeros((len(w), 2 * w.shape[1]), x.dtype) if bias is None else bias
     zeros = pw.zeros((x.shape[1], r.shape[-1]), x.dtype)
-    flipped: Any = (
-        partial(pw.flip, axis=0) if lengths is None else partial(reverse_sequence, lengths=lengths)
-    )
+    masks = [] if lengths is None else [_is_within(lengths, len(x))]
     outputs, finals = [], []
     for way in range(len(w)):
         names = (activations or usual * len(w))[way * len(usual) :][: len(usual)]
-        functions = [partial(_activated, name, clip=clip) for name in names]
-        is_back, (input_bias, state_bias) = way or direction == "reverse", pw.split(bias[way], 2)
-        projected = (flipped(x) if is_back else x) @ w[way].T + input_bias
-        start = [zeros if given is None else given[way] for given in initials]
-        step = partial(_step, partial(cell, way), (r[way].T, state_bias, functions))
-        rows = [projected] if lengths is None else [projected, _is_within(lengths, len(x))]
-        last, output = over_time(step, [*map(node, start)], [*map(node, rows)], False, [node(r)])
+        mode = modes.get(tuple(names)) if clip is None else None
+        arrays = [w[way], r[way], *pw.split(bias[way], 2)]
+        if mode in GATE_ORDERS:
+            arrays = [_reordered(array, GATE_ORDERS[mode]) for array in arrays]
+        input_weight, state_weight, input_bias, state_bias = arrays
+        is_back = bool(way) or direction == "reverse"
+        rows = [*map(node, (x @ input_weight.T + input_bias, *masks))]
+        start = [node(zeros if given is None else given[way]) for given in initials]
+        if mode:
+            weights = Weights(node(state_weight), node(state_bias))
+            last, output = over_sequence(MODES[mode], weights, start, rows, is_back)
+        else:
+            functions = [partial(_activated, name, clip=clip) for name in names]
+            step = partial(_step, partial(cell, way), (state_weight.T, state_bias, functions))
+            last, output = over_time(step, start, rows, is_back, [node(r)])
         state = [*map(wrap, last)]
-        outputs.append(flipped(wrap(output)) if is_back else wrap(output))
+        outputs.append(pw.where(masks[0], wrap(output), 0) if masks else wrap(output))
         if lengths is not None:  # As in onnxruntime, an empty sequence ends in zeros.
             state = [pw.where((lengths > 0)[:, None], each, 0) for each in state]
         finals.append(state)
@@ -97,7 +111,8 @@ def rnn(
     def cell(way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
         return [functions[0](x_t + h @ weight + bias)]
 
-    return _recurrent(cell, ["Tanh"], (x, w, r, b, lengths), [h], **how)
+    modes: Any = {("Tanh",): "RNN_TANH", ("Relu",): "RNN_RELU"}
+    return _recurrent(cell, ["Tanh"], modes, (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("GRU", results=2, **TRAITS)
@@ -123,7 +138,9 @@ def gru(
 
         return gru_cell(reset, update, candidate, h, functions)
 
-    return _recurrent(cell, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), [h], **how)
+    usual = ["Sigmoid", "Tanh"]
+    modes = {tuple(usual): "GRU"} if linear_before_reset else {}
+    return _recurrent(cell, usual, modes, (x, w, r, b, lengths), [h], **how)
 
 
 @table.add("LSTM", results=3, input_forget=(0,), **TRAITS)
@@ -150,7 +167,37 @@ def lstm(
         to_i, to_o, to_f = pw.split(peepholes[way], 3)
         return lstm_cell((i, f, g, o), c, unclipped, (to_i, to_f, to_o))
 
-    return _recurrent(cell, ["Sigmoid", "Tanh", "Tanh"], (x, w, r, b, lengths), [h, c], **how)
+    usual = ["Sigmoid", "Tanh", "Tanh"]
+    modes = {tuple(usual): "LSTM"} if peepholes is None else {}
+    return _recurrent(cell, usual, modes, (x, w, r, b, lengths), [h, c], **how)
+
+
+@table.add("com.microsoft.DynamicQuantizeLSTM", results=3, input_forget=(0,), **TRAITS)
+def quantized_lstm(
+    x: Any,
+    w: Any,
+    r: Any,
+    b: Any = None,
+    lengths: Any = None,
+    h: Any = None,
+    c: Any = None,
+    peepholes: Any = None,
+    w_scale: Any = None,
+    w_zero: Any = None,
+    r_scale: Any = None,
+    r_zero: Any = None,
+    *,
+    input_forget: int = 0,
+    **how: Any,
+) -> Any:
+    """Only the weights are quantized: the inputs and the states keep all their bits."""
+
+    def weights(codes: Tensor, scale: Tensor, zero: Tensor) -> Any:
+        scale, zero = (each.reshape(len(codes), -1, 1) for each in (scale, zero))
+        return (codes.mT.astype(x.dtype) - zero.astype(x.dtype)) * scale
+
+    w, r = weights(w, w_scale, w_zero), weights(r, r_scale, r_zero)
+    return lstm(x, w, r, b, lengths, h, c, peepholes, **how)
 
 
 # Fourier transforms, their windows, and noise.
