@@ -94,8 +94,12 @@ def _piecewise(source: Aligned, normalize: Normalizer) -> Aligned:
             break
     origins, done = [], 0
     for piece in pieces:
-        for at in range(len(results[piece])):
-            origins.append(source.origins[done + min(at, len(piece) - 1)])
+        result = results[piece]
+        for at in range(len(result)):
+            # The marks that are left over after composing keep their places.
+            place = len(piece) - len(result) + at
+            is_kept = 0 < at < place and piece.endswith(result[at:])
+            origins.append(source.origins[done + (place if is_kept else min(at, len(piece) - 1))])
         done += len(piece)
     return Aligned(whole, origins)
 
