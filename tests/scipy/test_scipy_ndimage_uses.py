@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 import scipy.ndimage
 from numpy.testing import assert_allclose, assert_array_equal
-from support.compare import counting, sample
+from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
 import pyweb_tensor.numpy as pnp
@@ -147,6 +148,28 @@ def test_long_winding_regions_and_far_zeros():
     pair = (n.distance_transform_edt(few, return_indices=True) for n in (ndimage, scipy.ndimage))
     for found, wanted in zip(*pair, strict=True):
         assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize(
+    ("call", "most"),
+    [
+        ("gaussian_filter(x, 3)", 4),
+        ("median_filter(x, 5)", 5),
+        ("label(x > 0)[0]", 5),
+        ("distance_transform_edt(x > 0)", 5),
+        ("zoom(x, 1.1, order=1)", 3),
+        ("rotate(x, 5, reshape=False, order=1)", 2),
+        ("sum_labels(x, x > 0, [0, 1])", 5),
+    ],
+)
+def test_memory_is_a_small_multiple_of_the_picture_and_nothing_warns(call, most, monkeypatch):
+    x = resident(sample((512, 512)))
+    monkeypatch.setattr("pyweb_tensor._src.graph.errors._warned", set())
+    pw.reset_peak_bytes()
+    before = pw.stats().live_bytes
+    with warnings.catch_warnings(action="error"):
+        pw.eval(eval(f"ndimage.{call}", {"ndimage": ndimage, "x": x}))
+    assert pw.stats().peak_bytes - before <= most * x.nbytes
 
 
 BAD = [

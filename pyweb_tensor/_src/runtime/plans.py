@@ -397,7 +397,7 @@ def _warn_of_emulation(nodes: list[Node]) -> None:
     for node in nodes:
         if node.srcs and node.op not in MOVES and node.dtype._compute_type in "dz":
             size = max(src.size for src in (node, *node.srcs))
-            if size >= LARGE_EMULATED_SIZE:
+            if size >= LARGE_EMULATED_SIZE and not node.op.is_always_wide:
                 warn_once(
                     "emulation",
                     f"{node.op.name} on {size} {node.dtype} elements is slow, because GPUs on the "

@@ -226,6 +226,7 @@ def _lengths(costs: Node, arg: tuple[float, ...]) -> Node:
 
 
 LENGTHS = Composite("distances", _lengths)
+LENGTHS.is_always_wide = True
 
 
 def _check_target(name: str, given: Any, is_wanted: bool, shape: Any, dtype: pw.DType) -> None:

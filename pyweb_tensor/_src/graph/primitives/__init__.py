@@ -30,6 +30,8 @@ class Op:
     rebuild: Callable[..., Value] | None = None
     # Whether it starts with its first source in the result's buffer.
     in_place = False
+    # Whether a 64-bit result is its own choice, which a user could not avoid if warned of it.
+    is_always_wide = False
 
     def __init__(self, name: str, rule: Rule | None = None) -> None:
         self.name = name
