@@ -1,8 +1,13 @@
-"""LU and QR in LAPACK's packed forms, a column at a time, from ops that have gradients."""
+"""LU and QR in LAPACK's packed forms. QR goes a column at a time, by ops that have gradients."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from pyweb_tensor._src.graph.errors import ShapeError
+from pyweb_tensor._src.tensor.dialects import keeps_dialect
+from pyweb_tensor.linalg import _triangular
 from pyweb_tensor.torch._creation import arange, eye
 from pyweb_tensor.torch._ops.joining import stack
 from pyweb_tensor.torch._ops.table import Tensor, floats
@@ -27,25 +32,17 @@ def _joined(scalars: list[Tensor], A: Tensor) -> Tensor:
     return stack(scalars, -1) if scalars else A.new_empty(*A.shape[:-2], 0)
 
 
-def _swapped(A: Tensor, k: int, other: Tensor) -> Tensor:
-    """Each matrix with row `k` and its `other` row exchanged."""
-    rows, other = _places(A, -2), other.unsqueeze(-1)
-    order = other.where(rows == k, rows.masked_fill(rows == other, k))
-    return A.take_along_dim(order.unsqueeze(-1), -2)
+def in_floats(function: Callable[..., Any], *args: Any) -> Any:
+    """A function of `pw.linalg`'s own, for which half types are widened."""
+    given = [x.float() if getattr(x, "itemsize", 4) < 4 else x for x in args]
+    return keeps_dialect(function)(*given).to(args[0].dtype)
 
 
 def lu(A: Tensor, pivot: bool) -> tuple[Tensor, Tensor]:
     """`L` below the diagonal and `U` from it up, and the swaps, counting from 1."""
-    rows, columns, swaps = _places(A, -2).unsqueeze(-1), _places(A, -1), []
-    for k in range(min(A.shape[-2:])):
-        below = A.detach()[..., k : None if pivot else k + 1, k]
-        sizes = below.real.abs() + below.imag.abs() if A.is_complex() else below.abs()
-        swaps.append(sizes.argmax(-1).int() + k)
-        A = _swapped(A, k, swaps[-1])
-        corner, row = A[..., k, k, None, None], A[..., k, None, :]
-        factors = A[..., k, None] / corner.where(corner != 0, 1)
-        A = factors.where(columns == k, A - factors * row).where((rows > k) & (columns >= k), A)
-    return A if swaps else A.clone(), _joined(swaps, A).int() + 1
+    wide = A.float() if A.itemsize < 4 else A
+    packed, swaps = keeps_dialect(_triangular.lu_factor)(wide, bool(pivot))
+    return packed.to(A.dtype), swaps + 1
 
 
 def triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,9 +54,7 @@ def triangles(packed: Tensor) -> tuple[Tensor, Tensor]:
 def permutation(packed: Tensor, swaps: Tensor) -> Tensor:
     """The `P` of `A = P @ L @ U`."""
     order = identity_like(packed.new_empty(*swaps.shape[:-1], packed.size(-2), packed.size(-2)))
-    for k in range(swaps.size(-1)):
-        order = _swapped(order, k, swaps[..., k] - 1)
-    return order.mT.clone()
+    return in_floats(_triangular.swap_rows, order, swaps - 1, True)
 
 
 def _reflection(packed: Tensor, k: int) -> Tensor:

@@ -19,7 +19,7 @@ from pyweb_tensor._src.graph.node import regardless_of
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.interop import note_fallback
 from pyweb_tensor._src.tensor.tensor import as_tensor as plain, wrap as plain_wrap
-from pyweb_tensor.linalg import _equations, _gradients, _operands
+from pyweb_tensor.linalg import _equations, _exponential, _gradients, _operands, _triangular
 from pyweb_tensor.torch import _factors, return_types
 from pyweb_tensor.torch._factors import identity_like, matrices
 from pyweb_tensor.torch._names import missing
@@ -339,13 +339,9 @@ def solve_triangular(
     same_dtype("solve_triangular", A, B)
     if not left:
         return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
-    if not upper:  # Elimination finds nothing to do in an upper triangle, and so swaps no rows.
-        turned = solve_triangular(
-            A.flip(-2, -1), B.flip(-2), upper=True, unitriangular=unitriangular
-        )
-        return turned.flip(-2)
-    with linalg.deferred_errors():
-        return linalg.solve(A.triu(1) + identity_like(A) if unitriangular else A.triu(), B)
+    if A.size(-1) != A.size(-2) or A.size(-1) != B.size(-2):
+        raise ShapeError(f"solve_triangular: cannot solve {A.shape} for {B.shape}")
+    return _factors.in_floats(_triangular.solve_triangular, A, B, not upper, bool(unitriangular))
 
 
 @op
@@ -355,12 +351,11 @@ def lu_solve(
     """`solve`, from what `lu_factor` gives."""
     if not left:
         return lu_solve(LU, pivots, B.mH, adjoint=not adjoint).mH
-    order = _factors.permutation(matrices("lu_solve", LU), pivots)
-    if adjoint:
-        half = solve_triangular(LU.mH, B, upper=False)
-        return order @ solve_triangular(LU.mH, half, upper=True, unitriangular=True)
-    half = solve_triangular(LU, order.mT @ B, upper=False, unitriangular=True)
-    return solve_triangular(LU, half, upper=True)
+    LU, B = matrices("lu_solve", LU), matrices("lu_solve", B)
+    same_dtype("lu_solve", LU, B)
+    if LU.shape[-2:] != (B.size(-2),) * 2 or pivots.shape != LU.shape[:-1]:
+        raise ShapeError(f"lu_solve: cannot solve {LU.shape} and {pivots.shape} for {B.shape}")
+    return _factors.in_floats(_triangular.lu_solve, LU, pivots - 1, B, bool(adjoint))
 
 
 @op
@@ -431,17 +426,7 @@ def matrix_exp(A: Tensor) -> Tensor:
     """The exponential of each matrix, by scaling and squaring. It waits for the device."""
     if matrices("matrix_exp", A).size(-1) != A.size(-2):
         raise ShapeError(f"matrix_exp: needs square matrices, got shape {A.shape}")
-    if not A.numel():
-        return A.clone()
-    x = A.float() if A.itemsize < 4 else A
-    halvings = matrix_norm(x.detach(), 1, keepdim=True).log2().ceil().clamp(0).nan_to_num(0, 0)
-    x, ones = x * (-halvings).exp2(), identity_like(x)
-    total = ones
-    for k in range(18 if x.real.itemsize == 8 else 10, 0, -1):  # Taylor's series, up to norm 1.
-        total = ones + x @ total / k
-    for step in range(int(halvings.max())):
-        total = (total @ total).where(halvings > step, total)
-    return total.to(A.dtype)
+    return _factors.in_floats(_exponential.expm, A)
 
 
 @function

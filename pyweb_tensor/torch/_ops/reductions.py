@@ -23,6 +23,8 @@ from pyweb_tensor._src.graph.dtypes import (
 )
 from pyweb_tensor._src.graph.errors import AxisError, DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions as nodes
+from pyweb_tensor._src.graph.functions.distances import power_sums, root
+from pyweb_tensor._src.graph.functions.exponentials import log_sum_exp
 from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.ranges import coordinate
 from pyweb_tensor._src.graph.functions.scans import scan
@@ -37,7 +39,7 @@ from pyweb_tensor._src.graph.node import (
     where,
 )
 from pyweb_tensor._src.graph.primitives import elementwise as ops
-from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.shapes import Shape, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import Handle, node_of
 from pyweb_tensor.torch import _dtypes, return_types
 from pyweb_tensor.torch._base import TensorBase
@@ -412,6 +414,10 @@ def cdist(
     """The distance between each row of `x1` and each of `x2`, from differences in every mode."""
     if x1.ndim < 2 or x2.ndim < 2 or x1.shape[-1] != x2.shape[-1] or p < 0:
         raise ShapeError(f"cdist: cannot take rows of {x1.shape} and {x2.shape} with p={p}")
+    if 0 < p < math.inf and x1.dtype == x2.dtype and x1.is_floating_point():
+        batch = broadcast_shapes("cdist", x1.shape[:-2], x2.shape[:-2])
+        a, b = (widened(node_of(x.expand(*batch, *x.shape[-2:]))) for x in (x1, x2))
+        return cast(root(power_sums(a, b, float(p)), float(p)), as_dtype(x1.dtype))
     differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
     return vector_norm(differences, p if x1.shape[-1] else 1, -1)
 
@@ -456,21 +462,12 @@ def corrcoef(input: Tensor) -> Tensor:
 # Exponentials that do not overflow.
 
 
-def _shift(x: Node, dims: Shape) -> Node:
-    top = nodes.max_(untracked(real(x)), dims, True)
-    return where(top.apply(ops.ISINF), 0, top)
-
-
 @op
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))`."""
     x = widened(node_of(input))
     dims = as_dims("logsumexp", dim, len(x.shape))
-    top = _shift(x, dims) if _count(x, dims) else None
-    total = nodes.sum_((x - top if top else x).apply(ops.EXP), dims, keepdim).apply(ops.LOG)
-    return cast(
-        total + reshape(top, total.shape) if top else total, floating(as_dtype(input.dtype))
-    )
+    return cast(log_sum_exp(x, dims, bool(keepdim)), floating(as_dtype(input.dtype)))
 
 
 @op

@@ -25,7 +25,7 @@ from pyweb_tensor._src.graph.functions.views import (
 )
 from pyweb_tensor._src.graph.graphs import Step
 from pyweb_tensor._src.graph.node import Node, apply, cast, constant, where
-from pyweb_tensor._src.graph.primitives import Op, elementwise as ops, linalg, routines
+from pyweb_tensor._src.graph.primitives import Op, elementwise as ops, linalg, routines, triangular
 from pyweb_tensor._src.graph.primitives.fourier import FFT, REAL_FFT
 from pyweb_tensor._src.graph.primitives.movement import GATHER, PAD, UPDATE, VIEW, Padding
 from pyweb_tensor._src.graph.primitives.reductions import Reduction, ReductionSpace
@@ -235,6 +235,8 @@ RULES: dict[Op | type[Op], BatchingRule] = {
     linalg.SOLVE: _stack_of_arrays,
     linalg.ELIMINATE: _stack_of_arrays,
     linalg.CHOLESKY: _stack_of_arrays,
+    triangular.LU: _stack_of_arrays,
+    triangular.SUBSTITUTE: _stack_of_arrays,
     linalg.HOUSEHOLDER: _stack_of_arrays,
     linalg.DIAGONALIZE: _stack_of_arrays,
 }

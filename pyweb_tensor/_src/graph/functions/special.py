@@ -15,7 +15,7 @@ from pyweb_tensor._src.graph.dtypes import float64
 from pyweb_tensor._src.graph.errors import GradientError
 from pyweb_tensor._src.graph.functions.composites import Formula
 from pyweb_tensor._src.graph.node import Node, where
-from pyweb_tensor._src.graph.primitives import elementwise as ops, real_functions as reals
+from pyweb_tensor._src.graph.primitives import elementwise as ops, real_functions as reals, zero
 from pyweb_tensor._src.graph.primitives.real_functions import ERF_SLOPE, polynomial, sqrt
 
 _ROOT_2, _ROOT_2_PI = math.sqrt(2), math.sqrt(2 * math.pi)
@@ -164,6 +164,87 @@ def polygamma(n: int) -> Formula:
         return DIGAMMA
     scale = (-1) ** (n + 1) * float(math.factorial(n))
     return Formula("polygamma", lambda x: _zeta(x.like(n + 1), x) * scale, gradient=_next_order(n))
+
+
+def _is_pole(x: Node) -> Node:
+    return (x < 0) & _is_whole(x)
+
+
+def _gamma_sign(x: Node) -> Node:
+    is_negative = (x < 0) & ~_is_whole(x.apply(ops.FLOOR) * 0.5)
+    sign = where(x.equals(0), x.like(1).with_sign_of(x), where(is_negative, -1, x.like(1)))
+    return where(_is_pole(x) | x.apply(ops.ISNAN), math.nan, sign)
+
+
+def _positive_gamma(x: Node) -> Node:
+    """The exponential of `lgamma` would lose as many digits as that has before the point."""
+    whole, last = x.apply(ops.RINT), _terms(x, 14, 24)  # Factorials up to there come out exact.
+    z, product = x - whole, x.like(1)
+    for k in range(1, last):
+        product = product * where(whole > k, z + k, 1)
+    near = _exp(z * _series(_log_gamma_near_two, _terms(x, 12, 27), z)) / (1 + z)
+    half = x.apply(ops.POWER, x * 0.5 - 0.25)
+    far = half * _exp(-x) * (_ROOT_2_PI * _exp(_stirling_rest(x))) * half
+    found = where(x < last, where(whole < 1, near / x, near * product), far)
+    return where(x > _terms(x, 36, 172), math.inf, found)
+
+
+def _gamma(x: Node) -> Node:
+    found = _positive_gamma(abs(x))
+    reflected = math.pi / abs(x * _turn(x).apply(ops.SIN)) / found
+    return where(x < 0, where(x > -1e-18, -1 / x, reflected), found) * _gamma_sign(x)
+
+
+def _log_beta(a: Node, b: Node) -> Node:
+    """Where one is large, Stirling's formulas of it and of the sum are subtracted by hand."""
+    small, large = a.apply(ops.MINIMUM, b), a.apply(ops.MAXIMUM, b)
+    total = a + b
+    apart = small - (large - 0.5) * (small / large).apply(ops.LOG1P) - small * _log(total)
+    apart = apart + _stirling_rest(large) - _stirling_rest(total)
+    is_far = (large > _STIRLING_START) & (total > _STIRLING_START) & ~large.apply(ops.ISINF)
+    found = _lgamma(small) + where(is_far, apart, _lgamma(large) - _lgamma(total))
+    return where(large.equals(math.inf) & (small > 0), -math.inf, found)
+
+
+def _signed_beta(a: Node, b: Node, is_logarithm: bool = False) -> Node:
+    """Where a pole of the top meets one of the bottom, it is that of a reflected argument."""
+    small, large = a.apply(ops.MINIMUM, b), a.apply(ops.MAXIMUM, b)
+    cancels = (small <= 0) & _is_whole(small) & _is_whole(large) & (large > 0) & (a + b <= 0)
+    is_infinite = (((a <= 0) & _is_whole(a)) | ((b <= 0) & _is_whole(b))) & ~cancels
+    size = where(is_infinite, math.inf, _log_beta(where(cancels, 1 - a - b, small), large))
+    if is_logarithm:
+        return size
+    sign = _gamma_sign(a) * _gamma_sign(b) * where(_is_pole(a + b), 1, _gamma_sign(a + b))
+    sign = where(cancels, where(_is_whole(large * 0.5), a.like(1), -1), sign)
+    return _exp(size) * where(is_infinite, 1, sign)
+
+
+def _reciprocal_gamma_vjp(g: Node, x: Node, out: Node) -> Node:
+    at_pole = GAMMA(1 - x) * where(_is_whole(x * 0.5), x.like(1), -1)
+    return g * where((x <= 0) & _is_whole(x), at_pole, -out * DIGAMMA(x))
+
+
+GAMMA = Formula("gamma", _gamma, gradient=lambda g, x, out: g * out * DIGAMMA(x))
+GAMMA_SIGN = Formula("gammasgn", _gamma_sign, gradient=zero)
+RGAMMA = Formula(
+    "rgamma", lambda x: where(_is_pole(x), 0, 1 / _gamma(x)), gradient=_reciprocal_gamma_vjp
+)
+LOG_BETA = Formula(
+    "betaln",
+    partial(_signed_beta, is_logarithm=True),
+    gradient=(
+        lambda g, x, y: g * (DIGAMMA(x) - DIGAMMA(x + y)),
+        lambda g, x, y: g * (DIGAMMA(y) - DIGAMMA(x + y)),
+    ),
+)
+BETA = Formula(
+    "beta",
+    _signed_beta,
+    gradient=(
+        lambda g, x, y, out: g * out * (DIGAMMA(x) - DIGAMMA(x + y)),
+        lambda g, x, y, out: g * out * (DIGAMMA(y) - DIGAMMA(x + y)),
+    ),
+)
 
 
 def _beyond_tangent(u: Node) -> Node:
@@ -318,6 +399,6 @@ ENTR = Formula(
 )
 LOGIT = Formula(
     "logit",
-    lambda p: _log(p / (1 - p)),
+    lambda p: where(abs(p - 0.5) < 0.2, reals.atanh(2 * p - 1) * 2, _log(p / (1 - p))),
     gradient=lambda g, x: where((x < 0) | (x > 1), math.nan, g / (x * (1 - x))),
 )

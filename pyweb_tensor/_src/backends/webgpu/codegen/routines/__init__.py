@@ -27,6 +27,8 @@ def recipe_for(call: Call, values: Mapping[int, int]) -> Recipe:
             from pyweb_tensor._src.backends.webgpu.codegen.routines.scatter import RECIPES
         case "sorting":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.sorting import RECIPES
+        case "triangular":
+            from pyweb_tensor._src.backends.webgpu.codegen.routines.triangular import RECIPES
         case "attention_gradient":
             from pyweb_tensor._src.backends.webgpu.codegen.routines.attention_gradient import (
                 RECIPES,
