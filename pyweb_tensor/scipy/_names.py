@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from pyweb_tensor._src import read_stub
+from pyweb_tensor._src.backends.pool import counters
 from pyweb_tensor._src.graph.dtypes import NUMPY
 from pyweb_tensor._src.graph.errors import NotForDevice
 from pyweb_tensor._src.tensor.dialects import call_in, keeps_dialect
-from pyweb_tensor._src.tensor.interop import on_host
+from pyweb_tensor._src.tensor.interop import note_fallback, on_host
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor.numpy._arrays import ndarray
 
@@ -28,7 +29,7 @@ class OnlyInScipy(NotImplementedError):
     """A function here does not serve these arguments. It says so before it writes anything."""
 
 
-def _in_scipy(path: str) -> ModuleType | None:
+def in_scipy(path: str) -> ModuleType | None:
     """SciPy's module, such as `"scipy.signal"`, or None if SciPy lacks it or is not installed."""
     try:
         return import_module(path)
@@ -55,22 +56,42 @@ def with_scipys_dtypes(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def run_in_scipy(name: str, function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    """`on_host`, which also hands over our sparse arrays as SciPy's."""
+
+    def converted(x: Any) -> Any:
+        if type(x) in (list, tuple) and x and not isinstance(x[0], (int, float)):
+            return type(x)(map(converted, x))
+        if not hasattr(type(x), "_as_scipys"):
+            return x
+        sparse.append(x)
+        return x._as_scipys()
+
+    sparse: list[Any] = []
+    args, options = (*map(converted, args),), {key: converted(x) for key, x in options.items()}
+    before = counters.host_fallbacks
+    result = on_host(name, function, *args, **options)
+    if sparse and counters.host_fallbacks == before:
+        note_fallback(name)
+    return result
+
+
 def _published(function: Callable[..., Any], path: str, name: str) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         try:
             return function(*args, **options)
         except (OnlyInScipy, NotForDevice) as error:
-            if (module := _in_scipy(path)) is None:
+            if (module := in_scipy(path)) is None:
                 raise type(error)(f"{path}.{name}: {error}, or install SciPy to run it") from None
-        return on_host(f"{path}.{name}", getattr(module, name), *args, **options)
+        return run_in_scipy(f"{path}.{name}", getattr(module, name), *args, **options)
 
     return with_scipys_dtypes(call)
 
 
 def _hosted(path: str, name: str) -> Any:
     """SciPy's object. A function takes and gives tensors, and counts as a host fallback."""
-    module = _in_scipy(path)
+    module = in_scipy(path)
     if module is None:
         raise AttributeError(
             f"{_PREFIX}{path} has no {name!r}; if SciPy has it, install SciPy to run it on the CPU"
@@ -78,7 +99,7 @@ def _hosted(path: str, name: str) -> Any:
     found = getattr(module, name)
     if not (isroutine(found) or isinstance(found, np.ufunc)):
         return found
-    on_arrays = partial(on_host, f"{path}.{name}", found)
+    on_arrays = partial(run_in_scipy, f"{path}.{name}", found)
     return with_scipys_dtypes(wraps(found, updated=())(on_arrays))
 
 
@@ -127,7 +148,7 @@ class ScipysModules(MetaPathFinder, Loader):
         if not name.startswith(f"{_PREFIX}scipy."):
             return None
         parent, _, last = name.removeprefix(_PREFIX).rpartition(".")
-        package = _in_scipy(parent)
+        package = in_scipy(parent)
         if not hasattr(package, "__path__") or not find_spec(f"{parent}.{last}"):
             return None
         return ModuleSpec(name, self, is_package=True)

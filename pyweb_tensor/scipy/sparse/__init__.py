@@ -1,0 +1,5 @@
+"""SciPy's compressed sparse rows, with their values on the device."""
+
+from pyweb_tensor.scipy._names import export
+
+export(globals())

@@ -1,0 +1,5 @@
+"""SciPy's spatial algorithms. Those of `distance` run on the device."""
+
+from pyweb_tensor.scipy._names import export
+
+export(globals())
