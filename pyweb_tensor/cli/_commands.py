@@ -212,12 +212,12 @@ def download(
     type=click.Path(path_type=Path),
     required=True,
     metavar="OUT",
-    help="A .safetensors or .npz file.",
+    help="A .safetensors or .npz file, or a folder for a model with its settings.",
 )
 @click.option(
     "--dtype",
-    type=click.Choice(["float32", "float16", "bfloat16", "float64"]),
-    help="Cast the floats.",
+    type=click.Choice(["float32", "float16", "bfloat16", "float64", "q4", "q5", "q6", "q8"]),
+    help="Cast the floats, or quantize a model's matrices for pw.pipeline.",
 )
 @click.option("--max-shard-size", metavar="SIZE", help="Write shards of at most this, like 500MB.")
 @json_option
@@ -375,8 +375,8 @@ def model_options(default: str) -> Callable[[F], F]:
         ),
         click.option(
             "--dtype",
-            type=click.Choice(["float32", "float16", "bfloat16"]),
-            help="The weights' dtype. The default is float32.",
+            type=click.Choice(["float32", "float16", "bfloat16", "q4", "q5", "q6", "q8"]),
+            help="The weights' dtype. The default is float32, or that of a quantized or GGUF file.",
         ),
     )
 

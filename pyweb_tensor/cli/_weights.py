@@ -17,7 +17,7 @@ from pyweb_tensor._src.backends.steps import Steps, run_blocking
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import warn
 from pyweb_tensor._src.graph.functions.creation import stored
-from pyweb_tensor._src.io import safetensors, saving
+from pyweb_tensor._src.io import gguf, safetensors, saving
 from pyweb_tensor._src.io.contents import Contents, Draft, Progress
 from pyweb_tensor._src.io.entries import Entry, Loader, Take, converted, listed
 from pyweb_tensor._src.io.files import MissingPartError, is_url, refuse_impostor, whole
@@ -29,6 +29,8 @@ from pyweb_tensor.cli._errors import ToolError
 from pyweb_tensor.cli._progress import byte_bars
 from pyweb_tensor.onnx import _model as onnx_model
 from pyweb_tensor.onnx._model import external_files, read_model, read_weights
+from pyweb_tensor.pipelines._gguf import with_gguf_contents
+from pyweb_tensor.pipelines._quantizing import PACKED, Quantizer, quantization_of, to_stored
 
 MAX_SHOWN = 200  # Characters of a name or of metadata, in text.
 SETTINGS = (
@@ -84,14 +86,23 @@ class _Copier:
 
     def copy_model(self) -> Steps[None]:
         yield from self._copy_weights()
+        settings = yield from self._copy_settings()
+        if self._folder:
+            yield from self._refuse_leftovers(self._folder, settings)
+
+    def copy_all_but_weights(self, folder: Path) -> Steps[None]:
+        yield from self._copy("config.json")
+        self._refuse_absent(folder, (yield from self._copy_settings()))
+
+    def _copy_settings(self) -> Steps[list[str]]:
+        """Gives the names of all that a pipeline may read."""
         settings = list(SETTINGS)
         for module in json.loads((yield from self._source.read("modules.json")) or "[]"):
             if module.get("path"):
                 settings.append(f"{module['path']}/config.json")
         for name in settings:
             yield from self._copy_if_present(name)
-        if self._folder:
-            yield from self._refuse_leftovers(self._folder, settings)
+        return settings
 
     def commit(self) -> None:
         for draft in self._drafts:
@@ -125,7 +136,10 @@ class _Copier:
         weights += [name for name in others if (folder / name).exists()]
         for name in weights:  # A model may have its weights in several formats.
             yield from self._copy_if_present(name)
-        absent = [name for name in (*weights, *settings) if name not in self.sizes]
+        self._refuse_absent(folder, [*weights, *settings])
+
+    def _refuse_absent(self, folder: Path, names: list[str]) -> None:
+        absent = [name for name in names if name not in self.sizes]
         if leftovers := [name for name in absent if (folder / name).exists()]:
             raise ToolError(
                 f"{folder} has {', '.join(leftovers)}, which {self._source.name} lacks and which "
@@ -164,6 +178,9 @@ class _Copier:
     def _keep(self, name: str, contents: Contents) -> Steps[None]:
         if name.endswith(".safetensors"):
             yield from safetensors.parse(contents, listed)
+        elif name.endswith(".gguf"):
+            with suppress(NotImplementedError):  # It may be meant for another program.
+                yield from gguf.read_header(contents)
         elif not name.endswith(".html"):
             yield from refuse_impostor(contents)
         if self._folder:
@@ -186,14 +203,45 @@ def _remove_if_empty(folder: Path) -> None:
 def convert(
     source: str, output: Path, dtype: str | None, max_shard_size: str | None, as_json: bool
 ) -> None:
-    if output.suffix not in (".safetensors", ".npz"):
-        raise ToolError(f"cannot write {output}: its name has to end in .safetensors or .npz")
+    _clean_up_when_terminated()
+    if output.suffix in (".safetensors", ".npz"):
+        count, sizes = _convert_weights(source, output, dtype, max_shard_size)
+        where = output if len(sizes) == 1 else f"the shards of {output}{safetensors.INDEX}"
+    elif saving.is_model(source) and not output.is_file():
+        _refuse_to_replace(source, [output])
+        with closing(_Copier(ModelSource(source), output)) as copier:
+            run_blocking(copier.copy_all_but_weights(output))
+            count, sizes = _convert_weights(source, output / WEIGHTS, dtype, max_shard_size)
+            copier.commit()
+        sizes |= {str(output / name): size for name, size in copier.sizes.items()}
+        where = output
+    else:
+        raise ToolError(
+            f"cannot write {output}: its name has to end in .safetensors or .npz, unless it is a "
+            "folder and IN is a whole model"
+        )
+    total = sum(sizes.values())
+    if as_json:
+        _print_json(tensors=count, bytes=total, files=sizes)
+    else:
+        click.echo(f"Wrote {_count(count, 'tensor')}, {decimal(total)}, to {where}")
+
+
+def _convert_weights(
+    source: str, output: Path, dtype: str | None, max_shard_size: str | None
+) -> tuple[int, dict[str, int]]:
+    """Gives the number of tensors, and the size of each file."""
     targets = safetensors.files_of(output, max_shard_size is not None)
     _refuse_to_replace(source, targets)
-    _clean_up_when_terminated()
-    load, done = Loader(dtype), 0
+    quantization = quantization_of(dtype)
+    if quantization and (_is_onnx(source) or output.suffix == ".npz"):
+        raise ToolError(
+            f"--dtype {dtype} is for pw.pipeline, so it reads no ONNX and writes no .npz"
+        )
+    load: Take = Quantizer(quantization) if quantization else Loader(dtype)
+    done = 0
 
-    def take(contents: Contents, entry: Entry) -> Steps[Tensor]:
+    def take(contents: Contents, entry: Entry) -> Steps[Any]:
         nonlocal done
         _refuse_to_replace(contents.name, targets)
         done += entry.end - entry.start
@@ -203,9 +251,15 @@ def convert(
     with byte_bars() as progress:
         if _is_onnx(source):
             tensors, metadata = run_blocking(read_weights(source, progress))
-            tensors = {name: _cast(name, x, load.dtype) for name, x in tensors.items()}
+            tensors = {
+                name: _cast(name, x, dtypes.optional_dtype(dtype)) for name, x in tensors.items()
+            }
         else:
             tensors, metadata = _parse(source, take, progress)
+        if dtype and PACKED in metadata:
+            raise ToolError(f"{source} is quantized already; convert the original model")
+        if quantization:
+            tensors, metadata = to_stored(tensors, metadata)
         if output.suffix == ".npz":
             if metadata:
                 warn(f"a .npz file has no metadata, so {list(metadata)} is left out")
@@ -214,13 +268,7 @@ def convert(
             metadata = {}
         save(tensors, output, metadata, max_shard_size=max_shard_size, progress=progress)
     written = sorted(safetensors.files_of(output)) if max_shard_size else [output]
-    sizes = {str(path): path.stat().st_size for path in written}
-    total = sum(sizes.values())
-    if as_json:
-        _print_json(tensors=len(tensors), bytes=total, files=sizes)
-    else:
-        where = output if len(sizes) == 1 else f"the shards of {output}{safetensors.INDEX}"
-        click.echo(f"Wrote {_count(len(tensors), 'tensor')}, {decimal(total)}, to {where}")
+    return len(tensors), {str(path): path.stat().st_size for path in written}
 
 
 def _cast(name: str, x: Tensor, dtype: dtypes.DType | None) -> Tensor:
@@ -245,6 +293,13 @@ def describe(source: str, as_json: bool) -> None:
         if _is_onnx(source):
             model = run_blocking(read_model(source, progress))
             found, metadata = model.graph.initializers, model.metadata.custom_metadata_map
+        elif _has_suffix(source, ".gguf"):
+            header = run_blocking(with_gguf_contents(source, None, progress, gguf.read_header))
+            found = {tensor.name: tensor for tensor in header.tensors}
+            metadata = {
+                key: f"{len(value)} items" if isinstance(value, list) else str(value)
+                for key, value in header.metadata.items()
+            }
         else:
             found, metadata = _parse(source, listed, progress)
     rows = [_row(name, item) for name, item in found.items()]
@@ -266,7 +321,7 @@ def describe(source: str, as_json: bool) -> None:
 
 def _row(name: str, item: Any) -> dict[str, Any]:
     dtype: object
-    if isinstance(item, Entry):
+    if isinstance(item, Entry | gguf.Stored):
         dtype, shape, size = item.dtype, item.shape, item.end - item.start
     elif isinstance(item, onnx_model.Data):
         dtype = onnx_model.DTYPES.get(item.element) or onnx_model.element_name(item.element)
@@ -279,7 +334,11 @@ def _row(name: str, item: Any) -> dict[str, Any]:
 
 
 def _is_onnx(source: str) -> bool:
-    return (file_name(source) if is_url(source) else source).lower().endswith(".onnx")
+    return _has_suffix(source, ".onnx")
+
+
+def _has_suffix(source: str, suffix: str) -> bool:
+    return (file_name(source) if is_url(source) else source).lower().endswith(suffix)
 
 
 def _parse(source: str, take: Take, progress: Progress) -> tuple[dict[str, Any], dict[str, str]]:

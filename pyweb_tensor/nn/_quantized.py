@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import prod
+from operator import index
 from typing import Any
 
 import pyweb_tensor as pw
@@ -66,7 +67,7 @@ class PackedMatrix(Module):
 
     @classmethod
     def from_float(cls, weight: ArrayLike, dtype: str = "q4") -> "PackedMatrix":
-        """Round a matrix to `"q4"`, `"q6"` or `"q8"`, with a float16 scale for each 32 columns."""
+        """Round a matrix to `"q4"`, `"q5"`, `"q6"` or `"q8"`, with a scale for each 32 columns."""
         matrix, bits = untracked(node(weight)), _bits_of(dtype)
         if len(matrix.shape) != 2 or matrix.dtype.kind != "f" or not matrix.size:
             raise ShapeError(
@@ -133,6 +134,7 @@ class PackedMatrix(Module):
 
 def _packing(arrays: dict[str, Node], bits: int, columns: int | None) -> Packing:
     """The layout, once it is known that no kernel would read outside an array."""
+    bits, columns = index(bits), None if columns is None else index(columns)
     if bits not in (4, 5, 6, 8) or ("high" in arrays) != (bits in (5, 6)):
         raise ValueError(
             f"PackedMatrix: bits has to be 4 or 8, or with `high` 5 or 6; got {bits} and "
@@ -201,7 +203,7 @@ def quantize(
 
     Args:
         model: It is changed in place. If it is such a layer itself, the new one is returned.
-        dtype: `"q4"`, `"q6"` or `"q8"`.
+        dtype: `"q4"`, `"q5"`, `"q6"` or `"q8"`.
         where: Given a layer's path and the layer, says whether to replace it.
     """
     _bits_of(dtype)

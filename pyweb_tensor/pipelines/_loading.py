@@ -13,7 +13,7 @@ from pyweb_tensor import nn
 from pyweb_tensor._src.backends.steps import Steps, run_async
 from pyweb_tensor._src.graph.dtypes import DType, as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
-from pyweb_tensor._src.io.contents import Progress
+from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.files import is_url
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.devices import devices
@@ -150,7 +150,7 @@ def precision(dtype: Any) -> DType:
     if found not in (pw.float32, pw.float16, pw.bfloat16):
         raise DTypeError(
             f"pipeline: dtype has to be float32, float16 or bfloat16, got {found}; "
-            "or to quantize, 'q4', 'q6' or 'q8'"
+            "or to quantize, 'q4', 'q5', 'q6' or 'q8'"
         )
     return found
 
@@ -213,7 +213,25 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
         if task != EMBED:
             raise NotImplementedError(f"pipeline: an ONNX file does only {EMBED}; see pw.onnx")
         return (yield from _onnx_file(name, options))
+    if (urlsplit(name).path if is_url(name) else name).lower().endswith(".gguf"):
+        return (yield from _gguf_file(task, name, options))
     source = ModelSource(model, revision=options.revision, progress=options.progress)
+    return (yield from _from_source(task, source, options))
+
+
+def _gguf_file(task: str, location: str, options: Options) -> Steps[Any]:
+    from pyweb_tensor._src.io.gguf import read_header
+    from pyweb_tensor.pipelines._gguf import GGUFModel, with_gguf_contents
+
+    def use(contents: Contents) -> Steps[Any]:
+        source = GGUFModel(contents, (yield from read_header(contents)))
+        settled = options._replace(dtype=options.dtype or source.dtype)
+        return (yield from _from_source(task, source, settled))
+
+    return (yield from with_gguf_contents(location, options.revision, options.progress, use))
+
+
+def _from_source(task: str, source: ModelSource, options: Options) -> Steps[Any]:
     config = yield from read_config(source, "config.json", required=True)
     architecture(config, task)
     if (yield from read_config(source, "adapter_config.json")).values:
@@ -231,7 +249,7 @@ def _model(
     drops_head: bool = False,
     task: str | None = None,
 ) -> Steps[Any]:
-    tensors = yield from load_packed(source, config, quantization_of(options.dtype))
+    tensors = yield from load_packed(source, quantization_of(options.dtype))
     is_packed = any(isinstance(x, nn.PackedMatrix) for x in tensors.values())
     dtype = options.dtype or ("float16" if is_packed else "float32")
     if config.get("tie_word_embeddings"):
@@ -427,9 +445,10 @@ async def pipeline(
             `"automatic-speech-recognition"`. The result is the class of that name in
             `pw.pipelines`.
         model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
-            For feature extraction, also an `.onnx` file in such a folder.
-        dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q6"` and
-            `"q8"` pack the matrices into about so many bits a weight, as the file is read.
+            For feature extraction, also an `.onnx` file in such a folder. For text generation, also
+            a `.gguf` file: a path, a URL, or `owner/model/file.gguf` on the Hub.
+        dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q5"`,
+            `"q6"` and `"q8"` pack the matrices into about so many bits a weight.
         revision: A branch, tag or commit on the Hub.
         progress: Called as `progress(file, done, total)` with the bytes of each download.
         tokenizer: Another model to take the tokenizer from. An ONNX file gets its pooling and

@@ -14,13 +14,15 @@ from pyweb_tensor._src.graph.functions.quantizing import BITS, BLOCK
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents
 from pyweb_tensor._src.io.entries import Entry, Loader
+from pyweb_tensor._src.io.safetensors import STRUCTURE
 from pyweb_tensor._src.io.sources import ModelSource
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
-from pyweb_tensor.pipelines._config import Config
 
-# The tables of words give the logits, and lose much more from rounding than the other matrices.
+# These lose the most from rounding: the tables of words, which give the logits, and attention's
+# values. Queries and keys go with the values, since the three are one product.
 WORDS = re.compile(r"(.*\.)?(embed_tokens|wte|word_embeddings|lm_head|proj_out)\.weight")
+ATTENTION = re.compile(r".*\.([qkv](_proj|_lin)?|query|key|value|c_attn)\.weight")
 # These are small, and no product has them.
 POSITIONS = re.compile(r".*(wpe|position|token_type|relative_attention_bias).*")
 TRANSPOSED = re.compile(r".*\.(c_attn|c_proj|c_fc)\.weight")  # In GPT-2.
@@ -37,22 +39,23 @@ def kind_for(name: str, shape: Shape, quantization: str) -> str | None:
     is_matrix = len(shape) == 2 and name.endswith(".weight") and min(shape) >= BLOCK
     if not is_matrix or POSITIONS.fullmatch(name):
         return None
-    return "q6" if quantization == "q4" and WORDS.fullmatch(name) else quantization
+    least = 6 if WORDS.fullmatch(name) else 5 if ATTENTION.fullmatch(name) else 4
+    return f"q{max(BITS[quantization], least)}"
 
 
 class Quantizer:
     """A `Take` that packs matrices a band of rows at a time, so that no floats pile up."""
 
-    def __init__(self, quantization: str, config: Config) -> None:
+    def __init__(self, quantization: str) -> None:
         self._quantization = quantization
-        self._is_gpt2 = config.get("model_type") == "gpt2"
         self._load = Loader()
 
     def __call__(self, contents: Contents, entry: Entry) -> Steps[Any]:
         kind = kind_for(entry.name, entry.shape, self._quantization)
-        if not kind or not isinstance(entry.dtype, DType) or entry.dtype.kind != "f":
+        is_float = isinstance(entry.dtype, DType) and entry.dtype.kind == "f"
+        if not (kind and is_float):
             return (yield from self._load(contents, entry))
-        is_transposed = self._is_gpt2 and TRANSPOSED.fullmatch(entry.name)
+        is_transposed = TRANSPOSED.fullmatch(entry.name)
         bands = []
         for band in [entry] if is_transposed or entry.is_column_major else _bands(entry):
             floats = yield from Loader()(contents, band)
@@ -79,14 +82,16 @@ def _bands(entry: Entry) -> list[Entry]:
     ]
 
 
-def load_packed(source: ModelSource, config: Config, quantization: str | None) -> Steps[Any]:
+def load_packed(source: ModelSource, quantization: str | None) -> Steps[Any]:
     """A model's tensors. Matrices are packed if the file has them so, or else by `quantization`."""
-    take = Quantizer(quantization, config) if quantization else Loader()
+    take = Quantizer(quantization) if quantization else Loader()
     tensors, metadata = yield from source.parse_weights(take)
     return from_stored(tensors, metadata, source.name)
 
 
-def to_stored(weights: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
+def to_stored(
+    weights: Mapping[str, Any], metadata: Mapping[str, str]
+) -> tuple[dict[str, Any], dict[str, str]]:
     """The tensors and the metadata of a safetensors file."""
     tensors, matrices = {}, {}
     for name, weight in weights.items():
@@ -96,7 +101,8 @@ def to_stored(weights: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str
         else:
             tensors[name] = weight
     description = {"version": VERSION, "matrices": matrices}
-    return tensors, {PACKED: json.dumps(description, separators=(",", ":"))}
+    kept = {key: text for key, text in metadata.items() if key != STRUCTURE}  # Its names are gone.
+    return tensors, kept | {PACKED: json.dumps(description, separators=(",", ":"))}
 
 
 def from_stored(tensors: dict[str, Any], metadata: Mapping[str, str], name: str) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def test_transforms_over_several_bands(monkeypatch):
     np.testing.assert_allclose(gradient.numpy(), 2 * x @ weights.T @ weights, 1e-5, 1e-3)
 
 
-@pytest.mark.parametrize("bits", [4, 6, 8])
+@pytest.mark.parametrize("bits", [4, 5, 8])
 def test_rounding_beats_scaling_by_the_extreme(bits):
     weights = np.random.default_rng(0).standard_normal((40, 90)).astype("f4")
     weights[0], top = 0, 2 ** (bits - 1)

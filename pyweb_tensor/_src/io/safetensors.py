@@ -44,7 +44,7 @@ OTHER_FORMATS = {
     b"\x80": "a pickle, which can run code; only the weights that torch.save writes are read",
     b"\x1f\x8b": "compressed with gzip; unpack it first",
     b"\x08": "not a safetensors file; if it is an ONNX model, see pw.onnx.InferenceSession",
-    b"GGUF": "a GGUF file, which is not supported; get the model's safetensors",
+    b"GGUF": "a GGUF file, which only pw.pipeline loads",
 }
 INDEX = ".index.json"  # Follows the name that a single file would have.
 UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}

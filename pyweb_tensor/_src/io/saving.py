@@ -18,12 +18,13 @@ from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DTypeLike
 
 FILE_SUFFIXES = (".safetensors", ".npy", ".npz", ".json", ".onnx", ".pt", ".pth", ".bin", ".ckpt")
+FILE_SUFFIXES += (".gguf",)
 
 
 def parse(source: Any, take: Take, progress: Progress | None) -> Steps[tuple[Any, dict[str, str]]]:
     """What `take` makes of the tensors, by name unless it is a .npy file; and the metadata."""
     if isinstance(source, (str, os.PathLike)):
-        if _is_model(source):
+        if is_model(source):
             return (yield from ModelSource(source, progress=progress).parse_weights(take))
         if index := _index_of(source):
             folder, name = ModelSource.beside(index, progress)
@@ -31,7 +32,7 @@ def parse(source: Any, take: Take, progress: Progress | None) -> Steps[tuple[Any
     return (yield from with_contents(source, lambda file: _parse_file(file, take), progress))
 
 
-def _is_model(source: Any) -> bool:
+def is_model(source: Any) -> bool:
     if is_url(source):
         return str(urlsplit(source).path).endswith("/")
     has_owner = isinstance(source, str) and "/" in source and not source.endswith(FILE_SUFFIXES)

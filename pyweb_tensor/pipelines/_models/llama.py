@@ -142,5 +142,6 @@ def _inv_freq(config: Config, head_dim: int) -> Array:
         inv_freq *= kept + (1 - kept) / rope["factor"]
     elif kind == "linear":
         inv_freq /= rope["factor"]
+    inv_freq /= rope.get("frequency_factors", 1)  # How a GGUF file has any other scaling.
     result: Array = inv_freq.astype(np.float32)
     return result

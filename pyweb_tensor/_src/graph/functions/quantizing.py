@@ -13,7 +13,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import KEPT, LEFT_SHIFT, RIG
 from pyweb_tensor._src.graph.primitives.reductions import MAX, MIN, SUM
 from pyweb_tensor._src.graph.sizes import round_up
 
-BITS = {"q4": 4, "q6": 6, "q8": 8}
+BITS = {"q4": 4, "q5": 5, "q6": 6, "q8": 8}
 BLOCK = 32  # The columns that share a scale.
 TRIALS, TRIAL_STEP = 9, 0.25  # The codes that a block's extreme is tried at, around the lowest.
 
