@@ -30,6 +30,7 @@ EXAMPLE_LINKS = {
 MODEL_LINKS = {
     "Semantic search": "search.html",
     "Name a picture": "classify.html",
+    "Transcribe speech": "transcribe.html",
     "Generate text": "generate.html",
 }
 FONTS = ("instrument-sans", "jetbrains-mono")

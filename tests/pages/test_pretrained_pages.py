@@ -88,6 +88,51 @@ def test_why_a_model_did_not_load_is_in_view(visit, site_url):
         expect(page.locator("#problem")).to_be_in_viewport()
 
 
+FAKE_MICROPHONE = """() => {
+    navigator.mediaDevices.getUserMedia = async () => {
+        const context = new AudioContext();
+        const tone = context.createOscillator();
+        const microphone = context.createMediaStreamDestination();
+        tone.connect(microphone);
+        tone.start();
+        const start = MediaRecorder.prototype.start;
+        MediaRecorder.prototype.start = function () {
+            this.addEventListener("dataavailable", () => (window.parts = (window.parts ?? 0) + 1));
+            start.call(this, 100);
+        };
+        return (window.microphone = microphone.stream);
+    };
+}"""
+
+
+@pytest.mark.slow
+def test_a_file_and_the_microphone_are_transcribed(loaded, tmp_path):
+    from scipy.io import wavfile
+
+    from tests.pipelines import tiny_models as tiny
+
+    tiny.save_whisper(tmp_path)
+    wavfile.write(tmp_path / "mine.wav", 16000, tiny.sound(2))
+    reference = tiny.transformers.pipeline("automatic-speech-recognition", tmp_path, num_beams=1)
+    expected = reference(tiny.sound(2), return_timestamps=True, max_new_tokens=37)["text"]
+
+    with loaded("transcribe.html", tmp_path, in_worker=NO_JSPI) as page:
+        page.locator("#file").set_input_files(tmp_path / "config.json")
+        expect(page.locator("#problem")).to_contain_text("as sound")
+        page.locator("#file").set_input_files(tmp_path / "mine.wav")
+        expect(page.locator("#caption")).to_contain_text("mine.wav")
+        assert "".join(page.locator(".transcript span").all_text_contents()) == expected
+        assert_accessible(page)
+
+        page.evaluate(FAKE_MICROPHONE)
+        page.get_by_role("button", name="Record").click()
+        page.wait_for_function("window.parts > 3")
+        page.get_by_role("button", name="Stop").click()
+        expect(page.locator("#caption")).to_contain_text("Your recording")
+        expect(page.locator(".transcript li").first).to_be_visible()
+        assert not page.evaluate("microphone.active")
+
+
 @pytest.mark.slow
 def test_a_picture_is_named(loaded, tmp_path):
     from PIL import Image
