@@ -2,12 +2,15 @@
 
 import copy
 import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
 
 import pyweb_tensor as pw
 import pyweb_tensor.numpy as np
+from pyweb_tensor import torch
 from pyweb_tensor._src.tensor import masked
 
 DATA = numpy.random.default_rng(0).normal(size=(7, 5)).astype("float32")
@@ -109,6 +112,48 @@ def test_transforms_take_a_selection_as_any_other_tensor():
     w = pw.tensor(2.0, requires_grad=True)
     (x[x > 2] * w).sum().backward()
     assert w.grad.item() == 7
+
+
+def test_control_flow_takes_a_selection_and_vmap_returns_one():
+    x = pw.arange(5.0)
+    mask = x > 2
+    assert pw.cond(x[1] > 0, lambda a: a + 1, lambda a: a, x[mask]).tolist() == [4, 5]
+    assert pw.scan(lambda total, a: (total + a, a), pw.zeros(()), x[x > 2])[0].item() == 7
+    assert pw.while_loop(lambda a: a.sum() < 20, lambda a: a * 2, x[x > 2]).tolist() == [12, 16]
+    assert pw.vmap(lambda row: row[mask])(pw.stack([x, -x])).tolist() == [[3, 4], [-3, -4]]
+
+
+@pytest.mark.filterwarnings("ignore:astype has no GPU version")
+@pytest.mark.parametrize("dtype", [str, object, "timedelta64[s]"])
+def test_a_conversion_on_the_host_has_only_the_selected_elements(dtype):
+    x = np.arange(5) * 1
+    assert x[x > 2].astype(dtype).tolist() == numpy.arange(3, 5).astype(dtype).tolist()
+
+
+def test_another_spelling_beside_a_selection_gives_its_usual_class():
+    x = pw.arange(5.0)
+    for other in np.array(2.0), torch.tensor(2.0), torch.tensor(2.0, requires_grad=True):
+        assert repr(x[x > 2] * other) == repr(x[3:] * other)
+        assert repr(other - x[x > 2]) == repr(other - x[3:])
+
+
+def test_a_mask_that_fails_raises_only_for_its_own_selection():
+    x = pw.arange(5.0)
+    spoiled = x[(pw.sqrt(x) * 9).astype(pw.int32)]
+    selected = spoiled[spoiled > 0]
+    assert pw.jit(lambda a: a + 1)(x).tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(IndexError, match="out of range"):
+        selected.tolist()
+
+
+@pytest.mark.skipif(sys.platform == "emscripten", reason="Pyodide has no threads")
+def test_a_thread_leaves_the_selections_of_another_alone():
+    x = pw.arange(5.0)
+    selected = x[x > 2]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(pw.jit(lambda a: a + 1), x).result()
+        assert masked.is_masked(selected)
+        assert pool.submit(selected.tolist).result() == [3, 4]
 
 
 def test_a_number_beside_a_selection_stays_an_argument_of_a_replay():

@@ -5,10 +5,12 @@ through the same mask takes the selected part. Any other use reads the mask, and
 tensor is an ordinary one.
 """
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from itertools import zip_longest
 from math import prod
+from threading import get_ident
 from typing import Any
 from weakref import ref
 
@@ -65,12 +67,13 @@ live: dict[ref["Selection"], None] = {}
 class Selection(VirtualOwner):
     """The base of a masked tensor. `mask` has the axis to select from, and ones for those after."""
 
-    __slots__ = ("__weakref__", "_found", "_tensor", "full", "is_recorded", "mask", "ops")
+    __slots__ = ("__weakref__", "_found", "_tensor", "full", "is_recorded", "mask", "ops", "thread")
 
     def __init__(self, tensor: Any, full: Any, mask: Node, ops: int) -> None:
         self._base, self._tensor, self._found = None, ref(tensor), None
         self.full, self.mask, self.is_recorded = full, mask, is_recording()
         self.ops = ops  # The longest run of elementwise ops that led to it.
+        self.thread = get_ident()
         live[ref(self, lambda weak: live.pop(weak, None))] = None
 
     @property
@@ -103,10 +106,17 @@ class Selection(VirtualOwner):
 
 
 def read_masks(spared: int = 0) -> None:
-    """Make ordinary tensors of the selections from outside any recording, but for the newest."""
-    selections = [x for weak in [*live] if (x := weak()) and not x.is_recorded]
-    for selection in selections[: max(len(selections) - spared, 0)]:
-        _ = selection.owner
+    """Make ordinary tensors of the selections from outside any recording, but for the newest.
+
+    Those of another thread are left alone, since it may be writing to one.
+    """
+    waiting = [x for weak in [*live] if (x := weak()) and not x.is_recorded]
+    own = [x for x in waiting if x.thread == get_ident()]
+    for selection in own[: max(len(own) - spared, 0)]:
+        try:
+            _ = selection.owner
+        except Exception:  # A mask that cannot be read raises at a use of its own tensor.
+            live.pop(ref(selection), None)
 
 
 def _selection(x: Any) -> Selection:
@@ -164,8 +174,13 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _operator(name: str) -> Callable[..., Any]:
+    """It applies Python's operator again, which picks a side by the ordinary tensors' classes."""
+    is_reflected = not hasattr(operator, name)
+    function = getattr(operator, name.replace("__r", "__", 1) if is_reflected else name)
+
     def method(self: Any, *others: Any) -> Any:
-        return elementwise(_method(name), self, *others)
+        operands = (*others, self) if is_reflected else (self, *others)
+        return elementwise(function, *operands)
 
     return method
 
@@ -221,10 +236,14 @@ def read(tensor: Any, items: tuple[Any, ...]) -> Any:
 
 
 def _is_worth_deferring(tensor: Any, mask: Node, size: int) -> bool:
-    """Outside a recording. PyTorch's tensors have a place and a graph that others can inspect."""
-    is_array = tensor._dialect is None or hasattr(tensor, "_spelling")
+    """Outside a recording."""
     is_pinned = mask.depth >= EAGER_DEPTH  # Other code may change it.
-    return is_array and not is_pinned and size <= MAX_SIZE and tape_of(tensor) is None
+    return not is_pinned and size <= MAX_SIZE and _is_plain_array(tensor)
+
+
+def _is_plain_array(tensor: Any) -> bool:
+    """PyTorch's tensors have a place, and tracked ones a graph, that others can inspect."""
+    return (tensor._dialect is None or hasattr(tensor, "_spelling")) and tape_of(tensor) is None
 
 
 def assign(tensor: Handle, items: tuple[Any, ...], value: Any) -> bool:
@@ -261,14 +280,13 @@ def elementwise(function: Callable[..., Any], *args: Any, **options: Any) -> Any
             return x
 
         result = function(*map(full, args), **{key: full(x) for key, x in options.items()})
-        if not isinstance(result, Handle):
-            return result
         ops = 1 + max(selection.ops for selection in selections)
         for selection in selections:
             if result is selection.full:  # As from `+=`.
                 selection.ops = ops
                 return selection._tensor()
-        if result._base is None:  # A view has to be one of the operand itself.
+        # A view has to be one of the operand itself, and strings, say, cannot be masked.
+        if isinstance(result, Handle) and result._base is None:
             return _masked(result, mask, ops)
     for selection in selections:
         _ = selection.owner
@@ -280,7 +298,7 @@ def _works_at_full_length(
 ) -> bool:
     first, name = selections[0], function.__name__
     is_power = "pow" in name and all(x.full.dtype.kind in "biu" for x in selections)
-    if is_power and (name == "__rpow__" or not isinstance(given[-1], int | float)):
+    if is_power and not isinstance(given[-1], int | float):
         return False  # It could fail on an element that is left out.
     if not first.is_recorded and not _TRAPS.isdisjoint(np.geterr().values()):
         return False  # An element that is left out must not raise.
@@ -295,7 +313,7 @@ def _works_at_full_length(
             if selection.ops >= MAX_OPS and not selection.is_recorded:
                 return False
             shapes.add(selection.full.shape)
-        elif isinstance(x, Handle) and tape_of(x) and not first.is_recorded:
+        elif isinstance(x, Handle) and not (first.is_recorded or _is_plain_array(x)):
             return False
         elif type(x) is np.ndarray or isinstance(x, Handle):
             # It has to mean the same beside the full length as beside the selected part.

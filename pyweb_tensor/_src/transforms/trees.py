@@ -101,7 +101,8 @@ def _same(x: Any) -> Any:
 
 def _describe(x: Any) -> Leaf | None:
     if isinstance(x, Tensor):
-        return Leaf(type(x), not (x.shape or x._is_scalar))
+        is_array = not (x.shape or x._is_scalar)  # First: it gives a masked tensor its own class.
+        return Leaf(type(x), is_array)
     return None if x is None else Leaf(Tensor, False)
 
 
