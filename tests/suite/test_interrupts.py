@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pyweb_tensor as pw
 from pyweb_tensor import nn, optim
+from pyweb_tensor._src.graph.modes import open_recordings
 
 TRIALS = 30
 RANDOM = np.random.default_rng(0)
@@ -62,6 +63,7 @@ def assert_sound():
     with pytest.raises(KeyboardInterrupt):
         signal.getsignal(signal.SIGINT)(signal.SIGINT, None)
     assert pw.is_grad_enabled()
+    assert not open_recordings
     pw.synchronize()
 
 
@@ -238,6 +240,14 @@ def test_loops_on_the_device(wrap):
         [after] = set(state.tolist())
         assert after - before in (0, 20), at
         assert_sound()
+
+
+def test_a_trace_ends_wherever_it_is_interrupted():
+    x, negate = pw.ones(2), pw.vmap(pw.negative)
+    negate(x)
+    for at in range(run_until(lambda: negate(x))):
+        run_until(lambda: negate(x), at)
+        assert not open_recordings, at
 
 
 def test_a_while_loop_that_never_ends():

@@ -98,10 +98,10 @@ class Trace(Tracing):
             with recording_into(self):
                 return function()
         finally:
+            open_recordings.remove(self)  # First, since an interrupt can come at any Python call.
             self.end()
             # A graph's nodes are no reason to keep the tensors that they came from.
             self.outside = {key: x for key, x in self.outside.items() if x.written}
-            open_recordings.remove(self)
 
     def end(self) -> None:
         self.caller = self.outer = None
