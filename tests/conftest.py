@@ -20,9 +20,10 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption(
         "--device",
-        choices=["cpu", "wasm", "webgl", "webgpu", "webgpu-portable"],
+        choices=["cpu", "wasm", "webgl", "webgpu", "webgpu-portable", "unnamed"],
         default="webgpu",
-        help="where tests/suite computes; webgpu-portable is WebGPU at its default limits",
+        help="where tests/suite computes; webgpu-portable is WebGPU at its default limits, and "
+        "unnamed is the library's own choice, which leaves tiny graphs on the host",
     )
 
 

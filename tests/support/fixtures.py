@@ -9,6 +9,6 @@ import pyweb_tensor as pw
 
 @pytest.fixture(scope="session", autouse=True)
 def device(request):
-    """Asked for by name, so that a missing adapter fails every test."""
+    """Asked for by name, so that a missing adapter fails every test, unless it is "unnamed"."""
     kind, _, portable = request.config.getoption("--device").partition("-")
-    return asyncio.run(pw.init(kind, portable=bool(portable)))
+    return asyncio.run(pw.init(None if kind == "unnamed" else kind, portable=bool(portable)))
