@@ -65,7 +65,8 @@ async def test_a_failure_in_a_burst_reaches_every_flush_that_shared_the_submit(p
     await pw.init()
     total = pw.zeros(4, dtype=pw.int32)
     start_burst(pw, total)
-    pw.eval(*(total + k for k in range(30)))  # So that the flushes below need no new memory.
+    pw.eval(*(total + k for k in range(30)))  # So that the flushes below need no new memory,
+    pw.eval(total + 1)  # and no new shader.
     pw.synchronize()
     results = []
     for k in range(20):

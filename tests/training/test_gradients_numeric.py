@@ -40,6 +40,8 @@ EXCUSED = {
     "is only in definitions that have a rule": "real_fft accumulate_sorted accumulate_unsorted",
     "is a user's kernel, and raises GradientError": "result wgsl",
     "is tested against PyTorch with the layers": "attention masked_softmax dropped_weights",
+    "is tested in test_packed_weights.py": "packed_product packed_product_back packed_rows",
+    "is only for a language model's inference": "project attend_cached",
     "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",
     "is under a custom gradient": (
         "eliminate cholesky householder diagonalize recurrence attention_gradient"

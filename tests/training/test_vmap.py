@@ -13,8 +13,8 @@ import pyweb_tensor as pw
 from pyweb_tensor import nn
 from pyweb_tensor._src import graph
 from pyweb_tensor._src.compiler.statements import THREADS
-from pyweb_tensor._src.graph import batching, recurrence
-from pyweb_tensor._src.graph.functions import attention_gradient
+from pyweb_tensor._src.graph import batching, decoding, recurrence
+from pyweb_tensor._src.graph.functions import attention_gradient, packed
 from pyweb_tensor._src.graph.functions.views import CONCATENATE
 from pyweb_tensor._src.graph.primitives import Op, movement, routines
 from pyweb_tensor._src.runtime.eager import flatnonzero
@@ -159,8 +159,9 @@ def test_every_primitive_has_a_rule():
     ops = {x for x in values if isinstance(x, Op)} | {THREADS}
     without_sources = {movement.BUFFER, movement.CONST, movement.IOTA, movement.EMPTY}
     assert {movement.GATHER, routines.SORT} <= ops
-    only_in_plans = {recurrence.RECUR, attention_gradient.DIFFERENTIATE}
-    for op in ops - without_sources - only_in_plans - {routines.RESULT, CONCATENATE}:
+    only_in_plans = {recurrence.RECUR, attention_gradient.DIFFERENTIATE, packed.MULTIPLY_PACKED}
+    one_token = {decoding.PROJECT, decoding.ATTEND_CACHED}
+    for op in ops - without_sources - only_in_plans - one_token - {routines.RESULT, CONCATENATE}:
         assert callable(batching.rule_for(op))
     with pytest.raises(NotImplementedError, match="new has no batching rule"):
         batching.rule_for(routines.Routine("new", "scan", np.copy))
