@@ -24,15 +24,19 @@ MIN_CAPACITY = 64
 
 
 class Cache(NamedTuple):
+    tokens: str  # The input with the new ones.
     mask: str
     presents: dict[str, str]  # For each input with past keys or values, the output with all.
 
     def pad(self, feed: dict[str, Any]) -> int | None:
         """Pad the inputs if the cache has to grow, and then give the length that it will have."""
         mask, pasts = feed[self.mask], [feed[name] for name in self.presents]
-        if mask.ndim != 2 or any(x.ndim != 4 or x.shape[2] >= mask.shape[1] for x in pasts):
+        tokens = feed[self.tokens]
+        if mask.ndim != 2 or tokens.ndim < 2 or any(past.ndim != 4 for past in pasts):
             return None
         length: int = mask.shape[1]
+        if any(past.shape[2] + tokens.shape[1] != length for past in pasts):
+            return None
         capacity = max(1 << (length - 1).bit_length(), MIN_CAPACITY)
         feed[self.mask] = _with_zeros(mask, 1, capacity)
         for name, past in zip(self.presents, pasts, strict=True):
@@ -79,7 +83,8 @@ def find_cache(graph: Graph) -> Cache | None:
             return None
     totals = {layer.inputs[TOTAL] for layer in layers}
     masks = [name for name in inputs if totals <= uses.widths(name) and uses.ignores_zeros(name)]
-    return Cache(masks[0], dict(pairs)) if masks else None
+    tokens = inputs & {"input_ids", "inputs_embeds"}
+    return Cache(min(tokens), masks[0], dict(pairs)) if masks and tokens else None
 
 
 class _Uses:

@@ -65,6 +65,7 @@ class Rewriter:
             "MatMul": self._attention,
             "BatchNormalization": self._folded_batch_norm,
             "NonZero": self._counted,
+            "com.microsoft.GroupQueryAttention": self._shared_rotation,
             "com.microsoft.MatMulNBits": self._packed_product,
             "com.microsoft.GatherBlockQuantized": self._packed_table,
         }
@@ -137,6 +138,19 @@ class Rewriter:
             Operation(f"{OWN}Count", nonzero.name, nonzero.inputs, [count], {}),
             nonzero._replace(inputs=[*nonzero.inputs, count]),
         ]
+
+    def _shared_rotation(self, layer: Operation) -> list[Operation] | None:
+        """The layers of a decoder look up the same angles, so the first does that for all."""
+        if not layer.attributes.get("do_rotary") or not all(layer.inputs[7:9]):
+            return None
+        inputs = [layer.inputs[5], *layer.inputs[7:10]]
+        settings = {"interleaved": layer.attributes.get("rotary_interleaved", 0)}
+        names = [f"{OWN}{part} of {inputs} {settings}" for part in ("cos", "sin")]
+        shared = Operation(
+            f"{OWN}Rotation", layer.name, [layer.inputs[0], *inputs], names, settings
+        )
+        layer = layer._replace(inputs=[*layer.inputs[:7], *names, *layer.inputs[9:]])
+        return [shared, layer] if self._makers.setdefault(names[0], shared) is shared else [layer]
 
     def _packed_product(self, product: Operation) -> list[Operation] | None:
         x, *names = (*product.inputs, "")[:4]

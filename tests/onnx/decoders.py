@@ -26,7 +26,7 @@ def decoder(vocab_size=50, more="", results=""):
                 <num_heads={HEADS}, kv_num_heads={KEY_HEADS}, do_rotary=1>
                 (qkv{at}, "", "", {pasts}, last, total, cos, sin)
             {product(f"o{at}", f"a{at}", WIDTH)}
-            x{at + 1} = com.microsoft.SkipSimplifiedLayerNormalization(x{at}, o{at}, gain)
+            x{at + 1} = com.microsoft.SkipSimplifiedLayerNormalization(o{at}, x{at}, gain)
         """
 
     cache = f"float[batch, {KEY_HEADS}, {{}}, head_dim]"
@@ -51,7 +51,7 @@ def decoder(vocab_size=50, more="", results=""):
         }}
     """
     angles = np.outer(np.arange(POSITIONS), 0.5 ** np.arange(HEAD_DIM // 2)).astype(np.float32)
-    gain = rng.uniform(0.5, 1.5, WIDTH).astype(np.float32)
+    gain = rng.uniform(-1.5, 1.5, WIDTH).astype(np.float32)
     return model(text, 21, **weights, cos=np.cos(angles), sin=np.sin(angles), gain=gain)
 
 

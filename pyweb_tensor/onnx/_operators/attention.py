@@ -6,7 +6,7 @@ from typing import Any
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.errors import ShapeError
 from pyweb_tensor._src.tensor.tensor import Tensor
-from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
+from pyweb_tensor.onnx._operators.base import OWN, Table, converted, number, widened
 from pyweb_tensor.onnx._operators.layers import rms_norm
 from pyweb_tensor.onnx._operators.shapes import pieces
 
@@ -263,20 +263,22 @@ def group_query_attention(
         q, k, v = pieces(every, 1, [num_heads, kv_num_heads, kv_num_heads])
     else:
         q, k, v = _by_head(query, num_heads), *(_by_head(x, kv_num_heads) for x in (key, value))
-    length = q.shape[2]
-    capacity = max(number(total), 0 if past_key is None else past_key.shape[2])
-    ends = converted(last, pw.int32).reshape(len(q), 1, 1, 1) + 1
-    start = pw.maximum(ends - length, 0)  # The rows of a first prompt may end in padding.
+    length, room = q.shape[2], 0 if past_key is None else past_key.shape[2]
+    if not length <= number(total) <= room + length:
+        raise ShapeError(
+            f"{length} new tokens and a cache of {room} do not make a total length of "
+            f"{number(total)}; the attention mask needs a column for each old and new token"
+        )
+    capacity, (start, ends) = max(number(total), room), _span(last, length)
     if q_norm is not None:
         q = rms_norm(q, q_norm, epsilon=q_norm_epsilon or qk_norm_epsilon)
         k = rms_norm(k, k_norm, epsilon=k_norm_epsilon or qk_norm_epsilon)
     if do_rotary:
-        if positions is None:
-            positions = start[:, 0, 0] + pw.arange(length)
-        else:  # Of those of a first prompt, only the very first counts.
-            positions = pw.where(start.max() > 0, positions, positions[0, 0] + pw.arange(length))
-        cos, sin = cos[positions], sin[positions]
-        q, k = (_rotated(x, cos, sin, 2 * cos.shape[-1], rotary_interleaved) for x in (q, k))
+        if cos.ndim == 2:  # Or else they are the `Rotation` that the layers share.
+            cos, sin = rotation(query, last, cos, sin, positions, interleaved=rotary_interleaved)
+        if cos.shape[2] != length:
+            raise ShapeError(f"has {length} new tokens, and an earlier layer has {cos.shape[2]}")
+        q, k = (_rotated(x, cos, sin, rotary_interleaved) for x in (q, k))
     k = _appended(past_key, k, start, length, capacity)
     v = _appended(past_value, v, start, length, capacity)
 
@@ -292,16 +294,38 @@ def group_query_attention(
     return converted(_joined(result), q.dtype), k, v
 
 
-def _rotated(heads: Tensor, cos: Tensor, sin: Tensor, width: int, interleaved: int) -> Tensor:
-    """The first `width` columns turn in pairs, by the angles of `(batch, length, pairs)`."""
-    pairs, axis = ((width // 2, 2), -1) if interleaved else ((2, width // 2), -2)
-    cos, sin = (pw.expand_dims(widened(t)[:, None, :, : width // 2], axis) for t in (cos, sin))
-    turning = widened(heads)[..., :width].reshape(*heads.shape[:3], *pairs)
-    signs = pw.expand_dims(pw.arange(2) * 2 - 1, -3 - axis).astype(sin.dtype)
-    turned = (turning * cos + pw.flip(turning, axis) * (sin * signs)).reshape(
-        *heads.shape[:3], width
-    )
-    turned = converted(turned, heads.dtype)
+def _span(last: Tensor, length: int) -> tuple[Tensor, Tensor]:
+    """Where each row's new tokens start and end. Those of a first prompt may end in padding."""
+    ends = converted(last, pw.int32).reshape(-1, 1, 1, 1) + 1
+    return pw.maximum(ends - length, 0), ends
+
+
+@table.add(f"{OWN}Rotation", results=2)
+def rotation(
+    query: Tensor, last: Tensor, cos: Any, sin: Any, positions: Any = None, *, interleaved: int
+) -> Any:
+    """The factors for the new tokens of a `GroupQueryAttention`."""
+    steps, (start, _) = pw.arange(query.shape[1]), _span(last, query.shape[1])
+    if positions is None:
+        positions = start[:, 0, 0] + steps
+    else:  # Of those of a first prompt, only the very first counts.
+        positions = pw.where(start.max() > 0, positions, positions[0, 0] + steps)
+    return _factors(cos[positions], sin[positions], interleaved)
+
+
+def _factors(cos: Tensor, sin: Tensor, interleaved: int) -> tuple[Tensor, Tensor]:
+    """From `(batch, length, pairs)`, what each of a pair and its partner are multiplied by."""
+    axis = -1 if interleaved else -2
+    cos, sin = (widened(t)[:, None] for t in (cos, sin))
+    return pw.stack([cos, cos], axis), pw.stack([-sin, sin], axis)
+
+
+def _rotated(heads: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Any:
+    """The first columns turn in pairs, by the `_factors`."""
+    lead, width = heads.shape[:3], math.prod(cos.shape[3:])
+    pairs = widened(heads)[..., :width].reshape(*lead, *cos.shape[3:])
+    turned = pairs * cos + pw.flip(pairs, -1 if interleaved else -2) * sin
+    turned = converted(turned.reshape(*lead, width), heads.dtype)
     return turned if width == heads.shape[-1] else pw.concat([turned, heads[..., width:]], axis=-1)
 
 
@@ -319,8 +343,11 @@ def rotary_embedding(
     if positions is not None and positions.ndim != 2:
         raise ShapeError(f"position_ids has to be (batch, sequence), and is {positions.shape}")
     heads = _by_head(x, num_heads)
-    cos, sin = (t if positions is None else t[positions] for t in (cos, sin))
-    result = _rotated(heads, cos, sin, rotary_embedding_dim or heads.shape[-1], interleaved)
+    pairs = (rotary_embedding_dim or heads.shape[-1]) // 2
+    cos, sin = ((t if positions is None else t[positions])[..., :pairs] for t in (cos, sin))
+    if cos.shape[-1] != pairs:
+        raise ShapeError(f"{pairs} pairs have to turn, and there are cosines for {cos.shape[-1]}")
+    result = _rotated(heads, *_factors(cos, sin, interleaved), interleaved)
     return result if x.ndim == 4 else _joined(result)
 
 

@@ -25,7 +25,7 @@ class ExportedDecoder(LanguageModel):
                 "mask to logits, with its cache in GroupQueryAttention, as those of "
                 "onnxruntime-genai's builder do; run any other with pw.onnx"
             )
-        self.mask_name, self.presents = cache
+        self.mask_name, self.presents = cache.mask, cache.presents
         self.dtypes = {name: DTYPES[port.element or 0] for name, port in ports.items()}
         self.rows = [_row(ports[name].shape, config) for name in self.presents]
         self.max_length = config["max_position_embeddings"]
