@@ -16,7 +16,7 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.io.contents import Progress
 from pyweb_tensor._src.io.entries import is_possible
 from pyweb_tensor._src.io.files import MissingPartError, is_url, name_of, whole, with_contents
-from pyweb_tensor._src.io.sources import ONNX_MODELS, ModelSource
+from pyweb_tensor._src.io.sources import ONNX_MODELS, ModelSource, hub_file
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor.onnx._protobuf import DecodeError, Message, decode, message_classes
 
@@ -185,14 +185,17 @@ EXTERNAL = 1
 
 
 def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
-    """The model at a path or URL, or in bytes or an open file, unless it has been read already."""
+    """The model at a path or URL, on the Hub, or in bytes or a file, unless it has been read."""
     if isinstance(file, Model):
         return file
+    if found := hub_file(file):
+        return (yield from read_from(ModelSource(found[0], progress=progress), found[1]))
     source = None
     if isinstance(file, (str, os.PathLike)):
         if not is_url(file) and not Path(file).expanduser().is_file():
             raise FileNotFoundError(
-                f"there is no file {file}; give the path or URL of a .onnx file"
+                f"there is no file {file}; give the path or URL of a .onnx file, or name one on "
+                "the Hub as owner/model/file.onnx"
             )
         source, name = ModelSource.beside(file, progress)
         data = yield from source.with_file(name, whole)
@@ -204,15 +207,21 @@ def read_model(file: Any, progress: Progress | None = None) -> Steps[Model]:
     return (yield from reader.model(message))
 
 
+def read_from(source: ModelSource, name: str) -> Steps[Model]:
+    """One of a pretrained model's files."""
+    reader = _Reader(f"{name} of {source.name}", source.folder_of(name))
+    return (yield from reader.model(reader.parse((yield from source.with_file(name, whole)))))
+
+
 def find_model(source: ModelSource) -> Steps[Model | None]:
     """The ONNX model among a pretrained model's files, if it has one."""
     for name in ONNX_MODELS:
-        reader = _Reader(f"{name} of {source.name}", source.folder_of(name))
         try:
-            message = reader.parse((yield from source.with_file(name, whole)))
+            return (yield from read_from(source, name))
+        except MissingPartError:
+            raise
         except FileNotFoundError:
             continue
-        return (yield from reader.model(message))
     return None
 
 

@@ -103,6 +103,7 @@ class NodeArg(NamedTuple):
 class InferenceSession:
     """An ONNX model from a path, a URL or bytes, run as our own ops on the default device.
 
+    One on the Hugging Face Hub is named as `owner/model/onnx/model.onnx`.
     A model that needs something missing here raises `NotImplementedError`, which names all of it.
     `progress(file, done, total)` is told of the bytes as they arrive.
     """

@@ -15,7 +15,7 @@ from pyweb_tensor._src.io import gguf
 from pyweb_tensor._src.io.contents import CHUNK_BYTES, Contents, Progress
 from pyweb_tensor._src.io.entries import Entry, Take
 from pyweb_tensor._src.io.files import is_url, with_contents
-from pyweb_tensor._src.io.sources import ModelSource, is_name
+from pyweb_tensor._src.io.sources import ModelSource, hub_file
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
@@ -57,10 +57,9 @@ def with_gguf_contents(
     use: Callable[[Contents], Steps[T]],
 ) -> Steps[T]:
     """What `use` makes of a path, a URL, or `owner/model/file.gguf` on the Hub."""
-    parts = location.split("/", 2)
-    if len(parts) == 3 and is_name(model := "/".join(parts[:2])):
-        source = ModelSource(model, revision=revision, progress=progress)
-        return (yield from source.with_file(parts[2], use))
+    if found := hub_file(location):
+        source = ModelSource(found[0], revision=revision, progress=progress)
+        return (yield from source.with_file(found[1], use))
     if revision:
         raise ValueError(f"only a model on the Hub has revisions, and {location} is not one")
     if not is_url(location) and not Path(location).expanduser().is_file():

@@ -15,11 +15,11 @@ from pyweb_tensor._src.graph.dtypes import DType, as_dtype
 from pyweb_tensor._src.graph.errors import DTypeError
 from pyweb_tensor._src.io.contents import Contents, Progress
 from pyweb_tensor._src.io.files import is_url
-from pyweb_tensor._src.io.sources import ModelSource
+from pyweb_tensor._src.io.sources import ModelSource, hub_file
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
 from pyweb_tensor._src.tensor.typing import DTypeLike
-from pyweb_tensor.pipelines._chat import load_chat
+from pyweb_tensor.pipelines._chat import Chat, load_chat
 from pyweb_tensor.pipelines._classification import (
     ImageClassification,
     ImageFeatureExtraction,
@@ -104,6 +104,8 @@ HEADS = {
 CONFIGURABLE: dict[str, type[Task]] = {task: head.pipeline for task, head in HEADS.items()}
 CONFIGURABLE |= {SEE: ImageFeatureExtraction, TRANSCRIBE: AutomaticSpeechRecognition}
 ELSEWHERE = "For others, use transformers on pyweb_tensor.torch, after pw.torch.install()"
+GENAI_CONFIG = "genai_config.json"  # What onnxruntime-genai's builder writes for config.json.
+HAS_OWN_DTYPE = "an ONNX model, which has its own"
 UNSUPPORTED = (
     *("auto_map", "quantization_config", "pruned_heads", "add_cross_attention"),
     *("per_layer_config", "attention_chunk_size", "kv_sharing_modes", "prefix"),
@@ -210,9 +212,11 @@ def load(task: str, model: Any, options: Options) -> Steps[Any]:
     yield from devices.open_default()
     name = os.fspath(model)
     if (urlsplit(name).path if is_url(name) else name).lower().endswith(".onnx"):
-        if task != EMBED:
-            raise NotImplementedError(f"pipeline: an ONNX file does only {EMBED}; see pw.onnx")
-        return (yield from _onnx_file(name, options))
+        if task not in (EMBED, GENERATE):
+            raise NotImplementedError(
+                f"pipeline: an ONNX file does only {EMBED} and {GENERATE}; see pw.onnx"
+            )
+        return (yield from _onnx_file(task, model, options))
     if (urlsplit(name).path if is_url(name) else name).lower().endswith(".gguf"):
         return (yield from _gguf_file(task, name, options))
     source = ModelSource(model, revision=options.revision, progress=options.progress)
@@ -232,8 +236,13 @@ def _gguf_file(task: str, location: str, options: Options) -> Steps[Any]:
 
 
 def _from_source(task: str, source: ModelSource, options: Options) -> Steps[Any]:
-    config = yield from read_config(source, "config.json", required=True)
-    architecture(config, task)
+    try:
+        config = yield from read_config(source, "config.json", required=True)
+        architecture(config, task)
+    except (FileNotFoundError, NotImplementedError):
+        if task != GENERATE or (yield from source.read(GENAI_CONFIG)) is None:
+            raise
+        return (yield from _exported_generation(source, None, options))
     if (yield from read_config(source, "adapter_config.json")).values:
         raise NotImplementedError(
             f"{source.name} has an adapter (adapter_config.json), which is not supported; merge "
@@ -289,38 +298,50 @@ def _extraction(source: ModelSource, config: Config, options: Options) -> Steps[
     return FeatureExtraction(model, encode, tokenizer, recipe)
 
 
-def _onnx_file(file: str, options: Options) -> Steps[Any]:
-    """Its settings are beside it, or above it if it is in a folder named onnx, as on the Hub."""
-    from pyweb_tensor.onnx._model import read_model
+def _onnx_file(task: str, file: Any, options: Options) -> Steps[Any]:
+    """Its settings are beside it, or else above it, where a model on the Hub has them."""
+    from pyweb_tensor.onnx._model import read_from
 
-    options.refuse("an ONNX file", "revision")
-    if not is_url(file) and not Path(file).expanduser().is_file():
-        raise FileNotFoundError(f"there is no file {file}")
-    source, _ = ModelSource.beside(
-        file if is_url(file) else Path(file).expanduser().absolute(), options.progress
-    )
-    folder, _, query = source.name.partition("?") if is_url(file) else (source.name, "", "")
-    if Path(folder).name == "onnx" and (yield from source.read("tokenizer.json")) is None:
-        above = folder.removesuffix("onnx") + (query and f"?{query}")
-        source = ModelSource(above, progress=options.progress)
+    above = None
+    if found := hub_file(file):
+        above = ModelSource(found[0], revision=options.revision, progress=options.progress)
+        source, name = above.folder_of(found[1]), found[1].rpartition("/")[2]
+    else:
+        options.refuse("an ONNX file that is not on the Hub", "revision")
+        if not is_url(file) and not Path(file).expanduser().is_file():
+            raise FileNotFoundError(f"there is no file {file}")
+        source, name = ModelSource.beside(
+            file if is_url(file) else Path(file).expanduser().absolute(), options.progress
+        )
+        folder, _, query = source.name.partition("?") if is_url(file) else (source.name, "", "")
+        if Path(folder).name == "onnx":
+            parent = folder.removesuffix("onnx") + (query and f"?{query}")
+            above = ModelSource(parent, progress=options.progress)
+    reading = read_from(source, name)
+    if above and (yield from source.read("tokenizer.json")) is None:
+        source = above
+    if task == GENERATE:
+        return (yield from _exported_generation(source, reading, options))
     source = options.tokenizer_source(source)
     config = yield from read_config(source, "config.json")
     recipe = yield from _recipe(source, options)
     tokenizer = yield from load_tokenizer(source, config, recipe.lower_case)
-    model = yield from read_model(file, options.progress)
-    return _exported(model, config, tokenizer, recipe, options)
+    return _exported((yield from reading), config, tokenizer, recipe, options)
 
 
 def _exported(
     model: "Model", config: Config, tokenizer: Tokenizer, recipe: Recipe, options: Options
 ) -> FeatureExtraction:
-    options.refuse("an ONNX model, which has its own", "dtype")
+    options.refuse(HAS_OWN_DTYPE, "dtype")
     is_own_recipe = options.pooling is None and options.normalize is None
     encoder = ExportedEncoder(pw.onnx.InferenceSession(model), config, recipe, is_own_recipe)
     return FeatureExtraction(encoder, encoder, tokenizer, recipe)
 
 
-def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+def _text_settings(
+    source: ModelSource, config: Config, options: Options
+) -> Steps[tuple[Tokenizer, Chat | None, Config]]:
+    """What generating needs besides a model."""
     settings = yield from read_config(source, "generation_config.json")
     settings = settings if settings.values else config
     settings.require(**UNSUPPORTED_SETTINGS)
@@ -328,7 +349,39 @@ def _generation(source: ModelSource, config: Config, options: Options) -> Steps[
         raise settings.refusal("cache_implementation='quantized'")
     tokenizer = yield from _tokenizer(source, config, options)
     chat = yield from load_chat(options.tokenizer_source(source), tokenizer.config)
-    return TextGeneration((yield from _model(source, config, options)), tokenizer, chat, settings)
+    return tokenizer, chat, settings
+
+
+def _generation(source: ModelSource, config: Config, options: Options) -> Steps[Any]:
+    others = yield from _text_settings(source, config, options)
+    try:
+        model = yield from _model(source, config, options)
+    except FileNotFoundError:
+        from pyweb_tensor.onnx._model import find_model
+        from pyweb_tensor.pipelines._models.exported import ExportedDecoder
+
+        if (exported := (yield from find_model(source))) is None:
+            raise
+        options.refuse(HAS_OWN_DTYPE, "dtype")
+        model = ExportedDecoder(exported, config)
+    return TextGeneration(model, *others)
+
+
+def _exported_generation(
+    source: ModelSource, reading: "Steps[Model] | None", options: Options
+) -> Steps[Any]:
+    """Without a model that is to be read, it takes the one that genai_config.json names."""
+    from pyweb_tensor.onnx._model import read_from
+    from pyweb_tensor.pipelines._models.exported import ExportedDecoder, from_genai
+
+    options.refuse(HAS_OWN_DTYPE, "dtype")
+    if (genai := (yield from read_config(source, GENAI_CONFIG))).values:
+        config = from_genai(genai)
+    else:
+        config = yield from read_config(source, "config.json", required=True)
+    others = yield from _text_settings(source, config, options)
+    model = yield from reading or read_from(source, config["filename"])
+    return TextGeneration(ExportedDecoder(model, config), *others)
 
 
 def _with_head(task: str, source: ModelSource, config: Config, options: Options) -> Steps[Any]:
@@ -445,8 +498,8 @@ async def pipeline(
             `"automatic-speech-recognition"`. The result is the class of that name in
             `pw.pipelines`.
         model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
-            For feature extraction, also an `.onnx` file in such a folder. For text generation, also
-            a `.gguf` file: a path, a URL, or `owner/model/file.gguf` on the Hub.
+            For feature extraction and text generation, also an `.onnx` file in such a folder, and
+            for the latter a `.gguf` file. A file on the Hub is `owner/model/file`.
         dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q5"`,
             `"q6"` and `"q8"` pack the matrices into about so many bits a weight.
         revision: A branch, tag or commit on the Hub.

@@ -33,7 +33,7 @@ ENDPOINT = "https://huggingface.co"
 
 # Most models lack one or more of these, and a copy of a whole model has no note that it does.
 SIDE_FILES = (
-    *("adapter_config.json", "processor_config.json"),
+    *("adapter_config.json", "processor_config.json", "genai_config.json"),
     *("special_tokens_map.json", "added_tokens.json"),
 )
 T = TypeVar("T")
@@ -60,6 +60,14 @@ def is_name(text: str) -> bool:
     """Whether it reads as `name` or `owner/name`, and not as a path that lacks its file."""
     first = text.partition("/")[0]
     return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", text, re.A)) and not Path(first).exists()
+
+
+def hub_file(location: Any) -> tuple[str, str] | None:
+    """The model and its file's name, if this reads as `owner/model/file` and is no path."""
+    parts = location.split("/", 2) if isinstance(location, str) else []
+    if len(parts) == 3 and is_name(model := "/".join(parts[:2])):
+        return model, parts[2]
+    return None
 
 
 def folder_url(model: str, revision: str) -> str:

@@ -10,6 +10,15 @@ from pyweb_tensor.pipelines._config import Config
 from pyweb_tensor.pipelines._models.layers import LanguageModel, stored
 
 
+def from_genai(genai: Config) -> Config:
+    """The settings of genai_config.json, under the names that `transformers` has for them."""
+    model, search = (Config(genai.get(key, {}), genai.name) for key in ("model", "search"))
+    decoder = Config(model["decoder"], genai.name)
+    names = {"type": "model_type", "context_length": "max_position_embeddings"}
+    merged = Config(search.values | model.values | decoder.values, genai.name)
+    return merged.renamed(names | {"head_size": "head_dim"})
+
+
 class ExportedDecoder(LanguageModel):
     """The graph ends in the head, so its hidden states are the logits."""
 
@@ -69,5 +78,9 @@ def _row(shape: Any, config: Config) -> tuple[int, int]:
     _, heads, _, width = shape or [None] * 4
     return (
         heads if isinstance(heads, int) else config["num_key_value_heads"],
-        width if isinstance(width, int) else config["head_dim"],
+        width if isinstance(width, int) else _head_dim(config),
     )
+
+
+def _head_dim(config: Config) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])

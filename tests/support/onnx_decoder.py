@@ -1,20 +1,25 @@
 """A tiny 4-bit language model, laid out as onnxruntime-genai's builder does, and a loop over it."""
 
+from contextlib import contextmanager
+from unittest.mock import patch
+
 import numpy as np
-from graphs import model
+import onnx
+
+from pyweb_tensor._src.transforms.jit import Jitted
 
 WIDTH, HEADS, KEY_HEADS, HEAD_DIM, POSITIONS = 64, 4, 2, 16, 200
 PASTS = [f"past_key_values.{at}.{part}" for at in range(2) for part in ("key", "value")]
 PRESENTS = [name.replace("past_key_values", "present") for name in PASTS]
 
 
-def decoder(vocab_size=50, more="", results=""):
+def decoder(vocab_size=259, more="", results=""):
     """`more` has further nodes, and `results` declares further outputs."""
     rng, weights = np.random.default_rng(0), {}
 
-    def product(name, x, rows):
+    def product(name, x, rows, scale=0.04):
         weights[f"{name}_codes"] = rng.integers(0, 256, (rows, 2, 16), np.uint8)
-        weights[f"{name}_scales"] = rng.uniform(-0.08, 0.08, (rows, 2)).astype(np.float32)
+        weights[f"{name}_scales"] = rng.uniform(-scale, scale, (rows, 2)).astype(np.float32)
         settings = f"K={WIDTH}, N={rows}, bits=4, block_size=32"
         return f"{name} = com.microsoft.MatMulNBits<{settings}>({x}, {name}_codes, {name}_scales)"
 
@@ -25,8 +30,8 @@ def decoder(vocab_size=50, more="", results=""):
             a{at}, {presents} = com.microsoft.GroupQueryAttention
                 <num_heads={HEADS}, kv_num_heads={KEY_HEADS}, do_rotary=1>
                 (qkv{at}, "", "", {pasts}, last, total, cos, sin)
-            {product(f"o{at}", f"a{at}", WIDTH)}
-            x{at + 1} = com.microsoft.SkipSimplifiedLayerNormalization(o{at}, x{at}, gain)
+            {product(f"o{at}", f"a{at}", WIDTH, 0.005)}
+            x{at + 1} = com.microsoft.SkipSimplifiedLayerNormalization(o{at}, x{at}, gain{at})
         """
 
     cache = f"float[batch, {KEY_HEADS}, {{}}, head_dim]"
@@ -47,12 +52,17 @@ def decoder(vocab_size=50, more="", results=""):
             table = Reshape(logits_codes, rows)
             x0 = com.microsoft.GatherBlockQuantized<bits=4, block_size=32>
                 (table, input_ids, logits_scales)
-            {layer(0)} {layer(1)} {product("logits", "x2", vocab_size)} {more}
+            {layer(0)} {layer(1)} {product("mixed", "x2", WIDTH)}
+            {product("logits", "mixed", vocab_size)} {more}
         }}
     """
     angles = np.outer(np.arange(POSITIONS), 0.5 ** np.arange(HEAD_DIM // 2)).astype(np.float32)
-    gain = rng.uniform(-1.5, 1.5, WIDTH).astype(np.float32)
-    return model(text, 21, **weights, cos=np.cos(angles), sin=np.sin(angles), gain=gain)
+    weights["gain0"], weights["gain1"] = rng.uniform(-1.5, 1.5, (2, WIDTH)).astype(np.float32)
+    weights |= {"cos": np.cos(angles), "sin": np.sin(angles)}
+    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+    model = onnx.parser.parse_model(f"{header} decoder {text}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in weights.items())
+    return model.SerializeToString()
 
 
 def first_feed(ids, mask=None):
@@ -72,3 +82,16 @@ def greedy(session, feed, count, passed=lambda past: past):
         feed |= {name: passed(present) for name, present in zip(PASTS, presents, strict=True)}
         tokens.append(ids[:, 0].tolist())
     return tokens, presents
+
+
+@contextmanager
+def counting_recordings():
+    """Gives a list, which gets an item each time that `jit` records."""
+    found, record = [], Jitted._record
+
+    def counted(self, *args):
+        found.append(self)
+        return record(self, *args)
+
+    with patch.object(Jitted, "_record", counted):
+        yield found
