@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.calls import images
+from benchmarks.calls import images, scientific
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ INPUTS: dict[str, Callable[[Rng, Size], Any]] = {
     "pictures": lambda rng, s: normal(rng, s.batch, 32, 64, 64),
     "filters": lambda rng, s: normal(rng, 32, 32, 3, 3),
     **images.INPUTS,
+    **scientific.INPUTS,
 }
 
 

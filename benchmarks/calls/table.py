@@ -6,7 +6,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from benchmarks.calls import images
+from benchmarks.calls import images, scientific
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Call:
 
     @property
     def library(self) -> str:
+        if self.code in scientific.CODES:  # A sparse product does not name its library.
+            return "scipy"
         return next((name for name in ("pw", "np", "scipy") if name in self.names), "torch")
 
 
@@ -146,5 +148,6 @@ FAMILIES: dict[str, list[Call]] = {
         Call("F.scaled_dot_product_attention(heads, heads, heads)"),
     ],
     "ndimage": [Call(code) for code in images.CODES],
+    "scipy": [Call(code) for code in scientific.CODES],
 }
 CALLS = {call.code: call for calls in FAMILIES.values() for call in calls}

@@ -1,6 +1,7 @@
 """Sets up one call for one side to time, and compares the results of two sides."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.calls.inputs import INPUTS, make_input
+from benchmarks.calls.scientific import Rows
 from benchmarks.calls.table import Call
 
 SAMPLES = 24
@@ -23,6 +25,7 @@ class Library:
     download: Callable[[Any], Any]
     wait: Callable[[], object]
     start: Callable[..., object] = lambda *arrays: None
+    has_sparse_arrays: bool = True  # CuPy has only the older sparse matrices.
 
 
 def ours(name: str) -> Library:
@@ -55,7 +58,9 @@ def cuda(name: str) -> Library:
         return Library(torch, upload, torch.Tensor.cpu, torch.cuda.synchronize)
     cupy = __import__("cupy")
     module = import_module("cupyx.scipy") if name == "scipy" else cupy
-    return Library(module, cupy.array, cupy.asnumpy, cupy.cuda.Device().synchronize)
+    return Library(
+        module, cupy.array, cupy.asnumpy, cupy.cuda.Device().synchronize, has_sparse_arrays=False
+    )
 
 
 cached_input = functools.cache(make_input)
@@ -66,11 +71,17 @@ def prepare(call: Call, size: str, library: Library) -> Callable[[], tuple[Any, 
     scope = {call.library: library.module}
     if "F" in call.names:
         scope["F"] = library.module.nn.functional
-    if call.library == "scipy":  # CuPy's modules are not imported when they are first used.
-        import_module(f"{library.module.__name__}.{call.names[1]}")
+    # CuPy's modules are not imported when they are first used.
+    for path in re.findall(r"scipy\.([\w.]+)\.\w+\(", call.code):
+        import_module(f"{library.module.__name__}.{path}")
     for name in INPUTS.keys() & call.names:
         value = cached_input(name, size)
-        scope[name] = value if isinstance(value, int) else library.upload(value)
+        if isinstance(value, Rows):
+            sparse = import_module(f"{library.module.__name__}.sparse")
+            make = sparse.csr_array if library.has_sparse_arrays else sparse.csr_matrix
+            scope[name] = make(tuple(map(library.upload, value)))
+        else:
+            scope[name] = value if isinstance(value, int) else library.upload(value)
         library.start(scope[name])
     code = compile(call.code, call.code, "eval")
 
