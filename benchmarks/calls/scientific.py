@@ -17,9 +17,9 @@ class Rows(NamedTuple):
 def laplacian(side: int) -> Rows:
     """Of five points, on a square grid."""
     y, x = np.indices((side, side), np.int32).reshape(2, -1, 1)
-    y, x = y + np.int32([-1, 0, 0, 0, 1]), x + np.int32([0, -1, 0, 1, 0])
+    y, x = y + np.array([-1, 0, 0, 0, 1], "i"), x + np.array([0, -1, 0, 1, 0], "i")
     is_inside = (np.minimum(y, x) >= 0) & (np.maximum(y, x) < side)
-    data = np.broadcast_to(np.float32([-1, -1, 4, -1, -1]), y.shape)
+    data = np.broadcast_to(np.array([-1, -1, 4, -1, -1], "f"), y.shape)
     starts = np.append(0, is_inside.sum(1).cumsum()).astype(np.int32)
     return Rows(data[is_inside], (y * side + x)[is_inside], starts)
 
@@ -33,7 +33,7 @@ def links(rng: np.random.Generator, count: int) -> Rows:
 
 
 def side(size: Any) -> int:
-    return size.side // 2
+    return int(size.side) // 2
 
 
 INPUTS: dict[str, Callable[[np.random.Generator, Any], Any]] = {
@@ -43,8 +43,8 @@ INPUTS: dict[str, Callable[[np.random.Generator, Any], Any]] = {
     "fields": lambda rng, size: rng.standard_normal((side(size) ** 2, 8), np.float32),
     "shares": lambda rng, size: rng.uniform(0.01, 0.99, size.length).astype(np.float32),
     "patch": lambda rng, size: rng.standard_normal((7, 7), np.float32),
-    "zeros": lambda rng, size: np.float32([0.0675, 0.135, 0.0675]),
-    "poles": lambda rng, size: np.float32([1, -1.143, 0.413]),
+    "zeros": lambda rng, size: np.array([0.0675, 0.135, 0.0675], "f"),
+    "poles": lambda rng, size: np.array([1, -1.143, 0.413], "f"),
 }
 CODES = [
     f"scipy.{call}"
@@ -65,8 +65,6 @@ CODES = [
         "special.gammaln(shares)",
         "special.j0(x)",
         "special.logsumexp(a, 1)",
-        "spatial.distance.cdist(points, points + 1)",
-        "spatial.distance.pdist(points, 'cityblock')",
         "linalg.solve_triangular(spd, rhs)",
         "linalg.lu_factor(spd)[0]",
         "linalg.lu_solve(scipy.linalg.lu_factor(spd), rhs)",

@@ -83,15 +83,24 @@ def test_spectra(name, rng, dtype, window, data):
     same(name, x, **options)
 
 
-@given(SEEDS, DTYPES, st.integers(0, 4), st.sampled_from([1, 3, 32, 33, 700]), st.booleans())
+@given(SEEDS, DTYPES, st.integers(0, 4), st.sampled_from([1, 2, 3, 32, 33, 700]), st.booleans())
 def test_lfilter(rng, dtype, order, length, has_state):
     floats = dtype if dtype in FLOATS else "float64"
     poles = rng.uniform(-0.8, 0.8, order) * (1j ** rng.random(order) if "complex" in dtype else 1)
     a, b = np.atleast_1d(np.poly(poles) * 2).astype(floats), sample(rng, rng.integers(1, 7), floats)
-    x, axis = sample(rng, (length, 2), dtype), int(rng.integers(2))
-    zi = sample(rng, (max(len(a), len(b)) - 1, 2), floats)
+    x, axis = sample(rng, (length, rng.integers(1, 3)), dtype), int(rng.integers(2))
+    zi = sample(rng, (max(len(a), len(b)) - 1, x.shape[1]), floats)
     x, zi = (x.T, zi.T) if axis else (x, zi)
     same("lfilter", b, a, x, axis, zi if has_state and zi.size else None)
+
+
+@pytest.mark.cpu_only
+def test_every_short_pair_of_vectors():
+    rng = np.random.default_rng(0)
+    for n, k in np.ndindex(5, 5):
+        x, b = sample(rng, n + 1), sample(rng, k + 2)
+        same("convolve", x, b, "same")
+        same("lfilter", b, np.float32([2, 1]), x, zi=b[1:])
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,9 @@ def test_scipys_other_functions_and_methods_take_it():
         assert_close((ours @ ours).toarray(), (scipys @ scipys).toarray())
         assert_close(ours[1:3].toarray(), scipys[1:3].toarray())
         assert_close(sparse.linalg.spsolve(ours, b), scipy.sparse.linalg.spsolve(scipys, b))
-    assert change.host_fallbacks == 3
+        operator = scipy.sparse.linalg.aslinearoperator(scipys)
+        assert_close(cg(ours, b, M=operator)[0], scipy.sparse.linalg.cg(scipys, b, M=operator)[0])
+    assert change.host_fallbacks == 4
 
 
 @given(SEEDS, st.sampled_from(FLOATS), st.sampled_from([None, 0, 3, 11]), st.booleans())

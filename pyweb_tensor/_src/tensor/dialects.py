@@ -94,7 +94,8 @@ def _entering(kind: type[Spelled], x: Any) -> Any:
         if {*map(type, x)} - _INERT <= {list, tuple}:
             return x
         return type(x)([_entering(kind, item) for item in x])
-    is_data = isinstance(x, (type, DType)) or hasattr(x, "__array__")  # Such as a `poly1d`.
+    # Some data can be called, such as a `poly1d` or SciPy's `LinearOperator`.
+    is_data = isinstance(x, (type, DType)) or hasattr(x, "__array__") or hasattr(x, "matvec")
     return _callback(kind, x) if callable(x) and not is_data else x
 
 

@@ -36,12 +36,13 @@ def _balanced(a: Array, length: int) -> tuple[Array, Array, Array] | None:
     order, is_complex = len(a) - 1, a.dtype.kind == "c"
     step = np.eye(order, k=1, dtype=a.dtype)
     step[:, 0] = -a[1:]
-    matrices = step, step[:, :1], np.eye(1, order, dtype=a.dtype)
+    matrices: Any = step, step[:, :1], np.eye(1, order, dtype=a.dtype)
     if is_complex:  # Each number becomes a real 2 x 2 block.
         turn = np.array([[0, -1], [1, 0]])
         matrices = tuple(np.kron(m.real, np.eye(2)) + np.kron(m.imag, turn) for m in matrices)
     with localcontext(prec=_DIGITS):
-        A, B, C = map(np.frompyfunc(Decimal, 1, 1), matrices)
+        exactly: Any = np.frompyfunc(Decimal, 1, 1)
+        A, B, C = map(exactly, matrices)
         gramian, power = C.T @ C, A
         for _ in range(max(length, order).bit_length()):
             if abs(power.trace()) > _MAX_GROWTH * len(A):
@@ -50,7 +51,7 @@ def _balanced(a: Array, length: int) -> tuple[Array, Array, Array] | None:
             if abs(power).max() < 1e-30:
                 break
         # Elimination makes the Cholesky factor, and beside it the inverse of its transpose.
-        rows = np.hstack([gramian, np.eye(len(A), dtype=int).astype(object)])
+        rows: Any = np.hstack([gramian, exactly(np.eye(len(A)))])
         for k in range(len(A)):
             rows[k] /= rows[k, k].sqrt()
             rows[k + 1 :] -= np.outer(rows[k, k + 1 : len(A)], rows[k])
@@ -86,7 +87,8 @@ def levels(a: tuple[complex, ...], length: int) -> tuple[Array, tuple[int, ...]]
     ):
         return None
     A, B, C = found
-    D, size, table, sizes = np.ones((1, 1)), BLOCK, [], []
+    D, size, table = np.ones((1, 1)), BLOCK, []
+    sizes: list[int] = []
     while length > 1 or not sizes:
         level, A = _level(A, B, C, D, size)
         table += [matrix.ravel() for matrix in level]

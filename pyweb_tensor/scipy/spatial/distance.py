@@ -4,6 +4,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
+import numpy as np
+
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import ShapeError
@@ -160,6 +162,8 @@ def _above_diagonal(square: Node) -> Node:
 def _result(name: str, found: Node, out: Any) -> Tensor:
     if out is not None and (out.shape != found.shape or out.dtype != "float64"):
         raise ValueError(f"{name}: out has to be float64 of shape {found.shape}, got {out.shape}")
+    if isinstance(out, np.ndarray) and not out.flags.c_contiguous:
+        raise ValueError(f"{name}: out has strides {out.strides}, but has to be C-contiguous")
     return deliver(name, cast(found, dtypes.float64), out)
 
 

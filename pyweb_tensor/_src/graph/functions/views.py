@@ -190,17 +190,20 @@ def padded_shape(shape: Shape, widths: Widths) -> Shape:
 
 
 def pad_with_zeros(x: Node, widths: Widths) -> Node:
+    """A negative width cuts elements off."""
     shape = padded_shape(x.shape, widths)
-    if shape == x.shape:
+    if shape == x.shape and not any(map(any, widths)):
         return x
     if 0 in x.shape:
         return regardless_of(constant(0, x.dtype, shape, x.device), x)
-    margins = tuple(map(max, widths))
+    margins = tuple([max(*ends, 0) for ends in widths])
     whole = tuple(size + 2 * margin for size, margin in zip(x.shape, margins, strict=True))
     base, view = underlying(x)
     padded = Node(PAD, (base,), whole, x.dtype, x.device, x.depth + 1, Padding(view, margins))
     strides = dense(whole).strides
-    start = sum((max(ends) - ends[0]) * step for ends, step in zip(widths, strides, strict=True))
+    start = sum(
+        (max(*ends, 0) - ends[0]) * step for ends, step in zip(widths, strides, strict=True)
+    )
     return view_of(note_reader(padded, base), View(shape, strides, start))
 
 
