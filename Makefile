@@ -10,7 +10,7 @@ BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases interrupts isolation reads)
-WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise loops products reductions vectorize)
+WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise loops ndimage_devices products reductions vectorize)
 CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
 WASM_TESTS := tests/suite tests/backends/wasm
 
@@ -23,7 +23,7 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 QUICK_CHECKS := lint types suite-cpu training-cpu test-unit
 # Longest first, so that the jobs end at about the same time.
 CHECKS := test-pages test-torch suite-webgl test-faults suite-chromium test-cli suite-wgpu test-pipelines \
-	suite-wgpu-portable suite-wasm suite-node test-onnx test-benchmarks test-ecosystem test-hosts
+	suite-wgpu-portable suite-wasm suite-node test-scipy test-onnx test-benchmarks test-ecosystem test-hosts
 RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
 .PHONY: test test-all test-models demo site setup runtime wheel compiled-wheel format clean $(QUICK_CHECKS) $(CHECKS)
@@ -123,6 +123,11 @@ test-pipelines: setup
 test-torch: setup runtime
 	$(PYTEST) $(FEW_EXAMPLES) tests/torch --device cpu
 	$(PYTEST) -m "not slow" $(FEW_EXAMPLES) tests/torch --device webgpu
+
+# Its slow tests draw random arguments, each with shaders of its own.
+test-scipy: setup
+	$(PYTEST) tests/scipy --device cpu
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) tests/scipy --device webgpu
 
 test-onnx: setup
 	$(PYTEST) $(BRIEF) tests/onnx --device webgpu

@@ -23,6 +23,8 @@ from benchmarks.work import FLOAT_BYTES
 
 # These get ready sooner than pyweb_tensor, which tunes, so a worker of theirs takes twice the rows.
 QUICK = ("jax", "tfjs", "ort", CUDA)
+# An idle GPU lowers its clock to as little as a sixth, and needs this long a load to raise it.
+WAKE_MS = 400
 
 
 class Stage(Enum):
@@ -105,6 +107,8 @@ def _job(
 ) -> Job:
     specs: dict[str, RowSpec] = {}
     files: dict[str, int | None] = {}
+    needs_waking = library not in ONE_CORE and not settings.small
+    first_heavy = next((task for task in tasks if rows.group_of(task).is_tuned), tasks[0])
     for task in tasks:
         work = rows.all_rows(settings.small)[task]
         file = data.input_file(inputs, work).name
@@ -126,6 +130,7 @@ def _job(
             transfer=work.transfer,
             graph=graph,
             batch_ms=settings.batch_ms * rows.group_of(task).batch_scale,
+            wake_ms=WAKE_MS if needs_waking and task == first_heavy else 0,
         )
     return Job(
         library=library,

@@ -28,6 +28,7 @@ class RowSpec(TypedDict):
     transfer: str | None
     graph: str | None
     batch_ms: float
+    wake_ms: float
 
 
 class Job(TypedDict):

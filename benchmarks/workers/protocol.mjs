@@ -12,6 +12,7 @@
  * @property {string | null} graph A model's ONNX file.
  * @property {"upload" | "readback" | null} transfer A copy that each launch includes.
  * @property {number} batch_ms
+ * @property {number} wake_ms
  *
  * @typedef {object} Job
  * @property {string} library

@@ -92,7 +92,7 @@ async function warmUp(prepare, row, { isOnCpu }) {
   return async () => {
     const before = dispatches();
     batches.launches = 0;
-    const { ms, batchesMs } = await batches.measure();
+    const { ms, batchesMs } = await batches.measure(row.wake_ms);
     const each = (dispatches() - before) / batches.launches;
     if (each < 1 && !isOnCpu) {
       throw new Error(`work was cached or ran on the CPU: ${each} dispatches a launch`);

@@ -37,7 +37,9 @@ export class Batches {
     return this.#take(WARM_UP_BATCHES);
   }
 
-  async measure() {
+  /** @param {number} wakeMs */
+  async measure(wakeMs) {
+    for (let leftMs = wakeMs; leftMs > 0; ) leftMs -= await this.run(this.#count);
     const batchesMs = await this.#take(1 + TIMED_BATCHES);
     if (batchesMs.length > 1) batchesMs.shift();
     const sorted = batchesMs.toSorted((a, b) => a - b);

@@ -35,6 +35,7 @@ class Batches:
         self.launches = 0
         self._launch, self._wait = launch, wait
         self._least_ms, self._count = job["rows"][task]["batch_ms"], 1
+        self._wake_ms = job["rows"][task]["wake_ms"]
 
     async def run(self, count: int) -> float:
         """The milliseconds of one batch."""
@@ -50,7 +51,10 @@ class Batches:
         await self._take(WARM_UP_BATCHES)
 
     async def measure(self, samples: list[Any], **figures: float) -> Measurement:
-        """The first batch only wakes the GPU, unless it is so slow that it is the only one."""
+        """The first batch does not count, unless it is so slow that it is the only one."""
+        left_ms = self._wake_ms
+        while left_ms > 0:
+            left_ms -= await self.run(self._count)
         first, *rest = await self._take(1 + TIMED_BATCHES)
         batches_ms = rest or [first]
         figures = {"ms": statistics.median(batches_ms), **figures}

@@ -72,6 +72,24 @@ async def test_the_winner_is_used_and_remembered(start, gpu):
 
 
 @on("desktop", start=False)
+async def test_a_rising_clock_does_not_make_the_last_variant_win(start, gpu):
+    pw, races = start(), []
+    backend = await open_as_hardware(pw)
+    favour_the_last(races)
+    from pyweb_tensor._src.backends.webgpu import tuning
+
+    async def under_a_rising_clock(self, launch, repeats):
+        races.append(launch.source)
+        slowdown = 4 if len(races) < 5 else 1
+        return [slowdown * (3.0 if launch.source == races[0] else 4.0)]
+
+    tuning.Tuner._race = under_a_rising_clock
+    default = await shader_after(pw, backend, 2)
+    assert await shader_after(pw, backend, 8) == default
+    assert list(backend.tuner.choices.values()) == [""]
+
+
+@on("desktop", start=False)
 async def test_a_damaged_note_is_ignored(start, gpu):
     pw = start()
     backend = await open_as_hardware(pw)

@@ -10,7 +10,7 @@ import logging
 import zlib
 from collections import deque
 from contextlib import suppress
-from math import prod
+from math import inf, prod
 
 from pyweb_tensor._src import __version__
 from pyweb_tensor._src.backends import browser
@@ -44,6 +44,8 @@ ENOUGH_MS = 2.0  # Browsers round timestamps to 0.1 ms.
 MAX_REPEATS = 256
 NEGLIGIBLE_MS = 0.015  # Launching such a kernel takes longer than running it.
 CLEAR_WIN = 0.96
+MAX_ROUNDS = 5
+SETTLED = 0.9  # A round in which no time falls below this share of its best is the last.
 
 logger = logging.getLogger("pyweb_tensor")
 
@@ -176,15 +178,29 @@ class Tuner:
             repeats *= 4
         if times and times[0] / repeats >= NEGLIGIBLE_MS:
             launches = [await self._launch(sample, capacities, one) for one in schedules]
-            # Each runs twice and counts its better time, as a GPU's clock takes a while to rise.
-            both = [await self._race(launch, repeats) or [0.0] for launch in launches * 2]
-            times = [min(a + b) for a, b in zip(both, both[len(launches) :], strict=False)]
+            times = await self._best_times(launches, repeats)
         if times and min(times) > 0:
             best = times.index(min(times)) if min(times) < CLEAR_WIN * times[0] else 0
             self.choices[kind] = repr(schedules[best]) if best else ""
             self.timed += 1
             each = [round(time / repeats, 4) for time in times]
             logger.debug("timed %s at %s ms, and chose %s", kind, each, schedules[best])
+
+    async def _best_times(self, launches: list[Launch], repeats: int) -> list[float]:
+        """The least of several rounds, or none unless a round has confirmed those before it.
+
+        A clock that is still rising, or another program on the GPU, favours whichever runs last.
+        """
+        best = [inf] * len(launches)
+        for _ in range(MAX_ROUNDS):
+            times = [time for launch in launches for time in await self._race(launch, repeats)]
+            if len(times) < len(launches):
+                break
+            is_settled = all(new > SETTLED * old for new, old in zip(times, best, strict=True))
+            best = [*map(min, times, best)]
+            if is_settled:
+                return best
+        return []
 
     async def _adopt(self, watch: Watch) -> None:
         """Give a plan the choices that it does not have yet."""
