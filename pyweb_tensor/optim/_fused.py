@@ -32,7 +32,7 @@ from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import Spelled, in_dialect_of
-from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, write
+from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, ties, write
 from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
 from pyweb_tensor._src.transforms.effects import depends_on, each_time, unforeseen, weakly
 from pyweb_tensor.optim._optimizer import Closure, Optimizer, Params, Settings, copied
@@ -309,7 +309,7 @@ def _bits(numbers: Numbers, dtype: DType) -> tuple[int, ...]:
 
 def _assign(tensor: Tensor, value: Node) -> None:
     """`tensor[...] = value` for a node that nothing else has, without a further node."""
-    if tensor._base is None:
+    if tensor._base is None and id(tensor) not in ties:
         owner = owner_of(tensor) if open_recordings else tensor
         value.tape, owner._node = owner._node.tape, value
     else:

@@ -14,7 +14,7 @@ from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.runtime.plans import remember
 from pyweb_tensor._src.runtime.replay import Recorded
 from pyweb_tensor._src.runtime.trace import any_shared
-from pyweb_tensor._src.tensor.handle import exports
+from pyweb_tensor._src.tensor.handle import exports, ties
 from pyweb_tensor._src.tensor.tensor import Tensor
 
 # From the nodes to replace, the gradients and the scalars, the next value of each of the first.
@@ -63,11 +63,11 @@ def launched(
 
 
 def _are_plain(tensors: list[Tensor]) -> bool:
-    """Whether each owns its node, and shares its elements with no array or GPU buffer."""
+    """Whether each owns its node, and shares its elements with no tensor, array or buffer."""
     if {*map(type, map(_base, tensors))} != {type(None)}:
         return False
-    keys = {*map(id, tensors)} if exports or backlog.pinned else set()
-    return keys.isdisjoint(exports) and keys.isdisjoint(backlog.pinned)
+    keys = {*map(id, tensors)} if exports or ties or backlog.pinned else set()
+    return keys.isdisjoint(exports) and keys.isdisjoint(ties) and keys.isdisjoint(backlog.pinned)
 
 
 def _planned(update: Update, like: list[Node], count: int, scalars: int, dtype: DType) -> Any:

@@ -344,3 +344,28 @@ def test_module_paths():
 
 def test_a_scheduler_names_the_module_that_has_it():
     agree(lambda torch: (x := torch.optim.lr_scheduler).StepLR.__module__ == x.__name__)
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("shared_from", [0, 4])
+@pytest.mark.parametrize("sharing", ["each other", "one vector"])
+def test_parameters_that_share_elements_all_take_their_steps(sharing, shared_from, is_compiled):
+    def program(torch):
+        first, second = (torch.nn.Parameter(torch.tensor(START)) for _ in range(2))
+        vector, optimizer = torch.arange(24.0) / 9, torch.optim.Adam([first, second], 0.1)
+
+        def step():
+            optimizer.zero_grad()
+            (first.square() + second.sin()).sum().backward()
+            optimizer.step()
+
+        step = torch.compile(step) if is_compiled and torch is ours else step
+        for at in range(8):
+            if at == shared_from and sharing == "each other":
+                second.data = first.data
+            elif at == shared_from:
+                torch.nn.utils.vector_to_parameters(vector, [first, second])
+            step()
+        return first, second, vector
+
+    agree(program)

@@ -34,7 +34,7 @@ class Tie:
         self.part: Callable[[], Any] = ref(part, self.end)
         self.whole: Callable[[], Any] = ref(whole, self.end)
         self.view = view
-        self._keys = id(part), id(whole)
+        self.keys = id(part), id(whole)
         self._serials = part._node.serial, whole._node.serial  # Of the nodes that agree.
         self._signatures = [(x._node.size, x._node.dtype) for x in (part, whole)]
         self._is_busy = False
@@ -81,12 +81,12 @@ class Tie:
 
     def end(self, _: object = None) -> None:
         if backlog.pinned.pop(~id(self), None):
-            for key in self._keys:
+            for key in self.keys:
                 ties[key].remove(self)
                 if not ties[key]:
                     del ties[key]
         self.part = self.whole = lambda: None  # Breaks the cycle through the callbacks.
-        for key in self._keys:
+        for key in self.keys:
             if len(ties.get(key, ())) < 2:
                 _links.pop(key, None)
 

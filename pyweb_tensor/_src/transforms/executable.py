@@ -24,7 +24,14 @@ from pyweb_tensor._src.runtime.flush import backend_of, flush, supersede, try_fl
 from pyweb_tensor._src.runtime.plans import readers_of
 from pyweb_tensor._src.runtime.replay import Recorded
 from pyweb_tensor._src.runtime.trace import any_shared
-from pyweb_tensor._src.tensor.handle import Handle, VirtualOwner, exports, locked, take_host_writes
+from pyweb_tensor._src.tensor.handle import (
+    Handle,
+    VirtualOwner,
+    exports,
+    locked,
+    take_host_writes,
+    ties,
+)
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.transforms.arguments import Arguments, Same
 from pyweb_tensor._src.transforms.bindings import replace_at
@@ -97,6 +104,7 @@ class JitExecutable:
             id(x.owner) for x in inputs[count:] if self._writes and type(x.fetch) is ref
         }
         self._fetches_grads = bool(self._writes) and len(self._reached) < len(self._fetches)
+        self._ties = _ties_between([given.owner for given in inputs]) if self._writes else set()
         self._arrays = [*map(ref, recording.reads.reached(np.ndarray))]
 
     def _template(self, recording: Recording, x: Any) -> Any:
@@ -233,6 +241,8 @@ class JitExecutable:
             return None
         if locked and not locked.isdisjoint([id(owners[at]) for at, _, _ in self._writes]):
             return None
+        if self._writes and (ties or self._ties) and _ties_between(owners) != self._ties:
+            return None
         for at, weak in self._required:
             if owners[at] is not weak():
                 return None
@@ -329,6 +339,20 @@ class JitExecutable:
         if pending and (obstacle := try_flush(pending, None)):
             return flush(pending, obstacle)
         return None
+
+
+def _ties_between(owners: list[Handle]) -> set[Any]:
+    """Those that may carry a write from one of the owners to another, which a plan has to do.
+
+    Any other tie passes a write on after the replay.
+    """
+    keys = {*map(id, owners)}
+    return {
+        tie
+        for key in keys & ties.keys()
+        for tie in ties[key]
+        if all(end in keys or len(ties[end]) > 1 for end in tie.keys)
+    }
 
 
 class Frozen:
