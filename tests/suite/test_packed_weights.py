@@ -73,6 +73,35 @@ def test_half_inputs_that_are_views(dtype):
     np.testing.assert_allclose(matrix.linear(x, "float32").numpy(), inputs(96, 2).T @ weights.T)
 
 
+@pytest.mark.parametrize(
+    ("count", "rows", "padded", "numbers"),
+    [
+        (70, 2001, 48, {"scales": (16, "float16"), "minima": (16, "float16")}),
+        (130, 16700, 32, HALF),
+    ],
+)
+def test_many_inputs(count, rows, padded, numbers):
+    matrix, weights = sample(rows, padded, 4, numbers)
+    x = inputs(count, padded)
+    np.testing.assert_allclose(matrix.linear(x).numpy(), x @ weights.T, atol=1e-5)
+
+
+def test_no_floats_of_the_matrix_are_made_for_one_input_or_kept_for_many():
+    matrix, _ = sample(512, 256, 4, HALF)
+    for count in 1, 8:
+        x = pw.asarray(inputs(count, 256))
+        pw.eval(x, *matrix.buffers())
+        matrix.linear(x).numpy()
+        before = pw.stats()
+        result = matrix.linear(x)
+        result.numpy()
+        after = pw.stats()
+        assert after.live_bytes - before.live_bytes <= result.nbytes
+        assert after.host_fallbacks == before.host_fallbacks
+        if count == 1 or result.device.kind == "webgpu":
+            assert after.dispatches - before.dispatches == 1
+
+
 def test_nan_stays_in_its_row():
     matrix, _ = sample(*LAYOUTS["4 bits"])
     x = inputs(6, 96)

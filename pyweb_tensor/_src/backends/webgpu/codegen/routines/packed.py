@@ -1,8 +1,8 @@
-"""The shader for a product with packed weights, which it unpacks in registers.
+"""The shaders for a product with packed weights, which they unpack a run of 16 at a time.
 
-The threads of a thread group go along the columns, each with a run of 16 at a time. A thread
-multiplies its run of several rows of weights with that of several inputs, so that it loads and
-unpacks each only once. The thread group's sums meet at the end.
+With few inputs, the threads of a thread group go along the columns. A thread multiplies its run of
+several rows of weights with that of several inputs, and the thread group's sums meet at the end.
+With many, a workgroup unpacks a tile of weights into its memory, beside a tile of inputs.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from pyweb_tensor._src.graph.functions.packed import MULTIPLY_PACKED, RUN, Packi
 from pyweb_tensor._src.graph.sizes import ceil_div
 
 TERM_WORK, WEIGHT_WORK = 2, 8
+FEW_INPUTS = 32
 
 _UNPACKING = """
 // A field under the exponent that makes its lowest bit count as one is that power of two plus the
@@ -42,7 +43,7 @@ fn inner(a: mat4x4f, b: mat4x4f) -> f32 {
 }
 """
 
-_MAIN = """
+_ALONG_COLUMNS = """
 const LANES = ${lanes}u;
 const THREAD_GROUPS = ${thread_groups}u;
 const ROWS = ${rows}u;
@@ -52,10 +53,6 @@ const THREADS = LANES * THREAD_GROUPS;
 const PITCH = THREADS + 1u;  // So that the sums of one thread are in different banks.
 
 var<workgroup> sums: array<f32, SUMS * PITCH>;
-
-fn input_run(at: u32) -> mat4x4f {
-  $input_run
-}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
@@ -86,6 +83,73 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
 }
 """
 
+_IN_TILES = """
+const SIDE = ${side}u;
+const DEPTH = 128u / SIDE;  // In runs, so that each thread fetches one.
+
+// For each quad of columns, that of each input and then that of each row of weights.
+var<workgroup> tile: array<array<vec4f, 2u * SIDE>, 4u * DEPTH>;
+
+fn fetch(at: u32, run: u32, first_input: u32, first_row: u32) -> mat4x4f {
+  if (run >= p.runs) { return mat4x4f(); }
+  if (at < SIDE) { return input_run(min(first_input + at, p.inputs - 1u) * p.runs + run); }
+  let row = min(first_row + at - SIDE, p.rows - 1u);
+  let s = scale_and_offset(row, run);
+  let w = code_run(row * p.runs + run);
+  return mat4x4f(w[0] * s.x - s.y, w[1] * s.x - s.y, w[2] * s.x - s.y, w[3] * s.x - s.y);
+}
+
+fn plus_products(total: vec4f, x: vec4f, w: mat4x4f) -> vec4f {
+  return fma(x.wwww, w[3], fma(x.zzzz, w[2], fma(x.yyyy, w[1], fma(x.xxxx, w[0], total))));
+}
+
+// A thread's inputs are 16 apart, and so are its rows.
+fn weights_at(quad: u32, at: u32) -> mat4x4f {
+  let line = &tile[quad];
+  return transpose(mat4x4f((*line)[at], (*line)[at + 16u], (*line)[at + 32u], (*line)[at + 48u]));
+}
+
+fn store(input: u32, first: u32, sums: vec4f) {
+  for (var at = 0u; at < 4u; at++) {
+    let row = first + 16u * at;
+    if (input < p.inputs && row < p.rows) { result[input * p.rows + row] = sums[at]; }
+  }
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+  let group = group_number(id);
+  if (group >= p.groups) { return; }
+  let first_input = group % p.input_groups * SIDE;
+  let first_row = group / p.input_groups * SIDE;
+  let input = thread / 32u * 2u + thread % 2u;
+  let row = thread / 2u % 16u;
+  let at = thread % (2u * SIDE);
+  let depth = thread / (2u * SIDE);
+  $clear
+  var next = fetch(at, depth, first_input, first_row);
+  for (var run = 0u; run < p.runs; run += DEPTH) {
+    workgroupBarrier();
+    tile[4u * depth][at] = next[0];
+    tile[4u * depth + 1u][at] = next[1];
+    tile[4u * depth + 2u][at] = next[2];
+    tile[4u * depth + 3u][at] = next[3];
+    workgroupBarrier();
+    next = fetch(at, run + DEPTH + depth, first_input, first_row);
+    for (var quad = 0u; quad < 4u * DEPTH; quad++) {
+      $multiply
+    }
+  }
+  $store
+}
+"""
+
+_INPUT_RUN = """
+fn input_run(at: u32) -> mat4x4f {
+  $body
+}
+"""
+
 # Element `at` of an array, which is bound as words.
 _NUMBER = {
     float32: "bitcast<f32>({0}[{1}])",
@@ -111,9 +175,16 @@ class Share(NamedTuple):
 
 def _share(inputs: int, rows: int, runs: int) -> Share:
     if inputs > 2:
-        return Share(32, 4, 4, 4)
-    lanes = 32 if rows >= 32 * WAVE else 64 if runs <= 64 else 128
+        return Share(32, 2, 8, 4)
+    lanes = 32 if rows >= 32 * WAVE else 64 if runs <= 128 else 128 if runs < 512 else 256
     return Share(lanes, max(128 // lanes, 1), 4, inputs)
+
+
+def _side(inputs: int, rows: int) -> int:
+    """Of a tile, or zero where tiles would leave most of a GPU idle."""
+    if inputs <= FEW_INPUTS or inputs * rows < 64 * 64 * WAVE // 8:
+        return 0
+    return 128 if inputs > 64 and inputs * rows >= 128 * 128 * WAVE // 2 else 64
 
 
 class Unpacking(NamedTuple):
@@ -152,14 +223,19 @@ def _multiply(recipe: Recipe) -> None:
     packing: Packing = recipe.arg
     x, *arrays = recipe.sources
     inputs, rows, runs = x.size // packing.padded, arrays[0].shape[0], packing.padded // RUN
-    share = _share(inputs, rows, runs)
     source, has_offset, reads = unpacking(packing, arrays)
-    input_groups, height = ceil_div(inputs, share.inputs), share.rows * share.thread_groups
+    if side := _side(inputs, rows):
+        main, width, height = _in_tiles(side), side, side
+    else:
+        share = _share(inputs, rows, runs)
+        main = _along_columns(share, has_offset)
+        width, height = share.inputs, share.rows * share.thread_groups
+    input_groups = ceil_div(inputs, width)
     recipe.dispatch(
         f"packed_product_q{packing.bits}",
-        source + _main(share, x.dtype, has_offset),
+        source + fill(_INPUT_RUN, body=_input_run(x.dtype)) + main,
         input_groups * ceil_div(rows, height),
-        work=height * packing.padded * (WEIGHT_WORK + TERM_WORK * share.inputs),
+        work=height * packing.padded * (WEIGHT_WORK + TERM_WORK * width),
         writes={"result": recipe.result},
         reads={"x": Typed(x, "vec4f" if x.dtype is float32 else "vec4u"), **reads},
         inputs=inputs,
@@ -170,7 +246,27 @@ def _multiply(recipe: Recipe) -> None:
 
 
 @lru_cache(maxsize=64)
-def _main(share: Share, dtype: DType, has_offset: bool) -> str:
+def _in_tiles(side: int) -> str:
+    inputs, quads = range(side // 16), range(side // 64)
+    pairs = list(product(inputs, quads))
+    multiply = [f"let w{q} = weights_at(quad, SIDE + row + {64 * q}u);" for q in quads]
+    for i in inputs:
+        multiply.append(f"let x{i} = tile[quad][input + {16 * i}u];")
+        multiply += [f"sum{i}_{q} = plus_products(sum{i}_{q}, x{i}, w{q});" for q in quads]
+    return fill(
+        _IN_TILES,
+        side=side,
+        clear="\n".join(f"var sum{i}_{q} = vec4f();" for i, q in pairs),
+        multiply="\n".join(multiply),
+        store="\n".join(
+            f"store(first_input + input + {16 * i}u, first_row + row + {64 * q}u, sum{i}_{q});"
+            for i, q in pairs
+        ),
+    )
+
+
+@lru_cache(maxsize=64)
+def _along_columns(share: Share, has_offset: bool) -> str:
     pairs = list(product(range(share.inputs), range(share.rows)))
     multiply = []
     for i in range(share.inputs):
@@ -189,9 +285,8 @@ def _main(share: Share, dtype: DType, has_offset: bool) -> str:
             offset = f" - s{r}.y * all{i}" * has_offset
             multiply.append(f"sum{i}_{r} += s{r}.x * inner(x{i}, w{r}){offset};")
     return fill(
-        _MAIN,
+        _ALONG_COLUMNS,
         **share._asdict(),
-        input_run=_input_run(dtype),
         clear="\n".join(f"var sum{i}_{r} = 0.0;" for i, r in pairs),
         multiply="\n".join(multiply),
         tell="\n".join(
