@@ -19,7 +19,8 @@ from pyweb_tensor._src.io.sources import ModelSource, hub_file
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import synchronize
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
-from pyweb_tensor.pipelines._gguf_settings import TOKENIZER_FILES, Json, Metadata, model_config
+from pyweb_tensor.pipelines._gguf_settings import FILES, Json, Metadata, model_config
+from pyweb_tensor.pipelines._quantizing import POSITIONS
 
 T = TypeVar("T")
 
@@ -46,6 +47,21 @@ GPT2_NAMES = {
     "ffn_up": "h.{}.mlp.c_fc",
     "ffn_down": "h.{}.mlp.c_proj",
 }
+BERT_NAMES = {
+    "token_embd": "embeddings.word_embeddings",
+    "token_types": "embeddings.token_type_embeddings",
+    "position_embd": "embeddings.position_embeddings",
+    "token_embd_norm": "embeddings.LayerNorm",
+    "attn_q": "encoder.layer.{}.attention.self.query",
+    "attn_k": "encoder.layer.{}.attention.self.key",
+    "attn_v": "encoder.layer.{}.attention.self.value",
+    "attn_output": "encoder.layer.{}.attention.output.dense",
+    "attn_output_norm": "encoder.layer.{}.attention.output.LayerNorm",
+    "ffn_up": "encoder.layer.{}.intermediate.dense",
+    "ffn_down": "encoder.layer.{}.output.dense",
+    "layer_output_norm": "encoder.layer.{}.output.LayerNorm",
+}
+NAMES = {"gpt2": GPT2_NAMES, "bert": BERT_NAMES}
 NAME = re.compile(r"(?:blk\.(\d+)\.)?(\w+)\.(weight|bias)")
 ROPE_FACTORS = "rope_freqs.weight"
 
@@ -92,7 +108,7 @@ class GGUFModel(ModelSource):
     def read(self, name: str) -> Steps[bytes | None]:
         found: Json | None = self._config
         if name != "config.json":
-            make = TOKENIZER_FILES.get(name)
+            make = FILES.get(name)
             found = make(self._metadata) if make else None
         elif factors := self._rope_factors:
             if factors.dtype is not pw.float32 or factors.shape != (self._config["head_dim"] // 2,):
@@ -107,6 +123,8 @@ class GGUFModel(ModelSource):
             name, (start, end, _, dtype, shape) = self._usual_name(tensor.name), tensor
             if isinstance(dtype, gguf.Blocks):
                 weight = yield from self._packed(tensor, dtype)
+                if len(shape) != 2 or POSITIONS.fullmatch(name):
+                    weight = weight.dequantize().reshape(shape)
             else:
                 is_turned = kind == "gpt2" and name.startswith("h.") and len(shape) == 2
                 entry = Entry(start, end, name, dtype, shape[:: -1 if is_turned else 1])
@@ -120,7 +138,7 @@ class GGUFModel(ModelSource):
 
     def _usual_name(self, name: str) -> str:
         """One that no layer has stays as it is, and the model then refuses it."""
-        names = GPT2_NAMES if self._config["model_type"] == "gpt2" else LLAMA_NAMES
+        names = NAMES.get(self._config["model_type"], LLAMA_NAMES)
         match = NAME.fullmatch(name)
         if not match or match[2] not in names or bool(match[1]) != ("{}" in names[match[2]]):
             return name
@@ -139,8 +157,7 @@ class GGUFModel(ModelSource):
             pw.eval(*parts.values())
             yield from synchronize()
             bands.append(nn.PackedMatrix(bits=blocks.bits, columns=None, **parts))
-        matrix = nn.PackedMatrix.concatenate(bands)
-        return matrix if len(tensor.shape) == 2 else matrix.dequantize().reshape(tensor.shape)
+        return nn.PackedMatrix.concatenate(bands)
 
 
 def _with_halves_apart(weight: Any, head_dim: int) -> Any:

@@ -8,8 +8,11 @@ from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor.pipelines._tokenizer.tokenizer import QWEN_WORDS, SPACE_MARK
 
 Json = dict[str, Any]
+Frame = tuple[int | None, int | None]  # The tokens before and after a text.
 
-ARCHITECTURES = ("llama", "qwen2", "qwen3", "gpt2")  # Mistral's files say "llama".
+ARCHITECTURES = ("llama", "qwen2", "qwen3", "gpt2", "bert")  # Mistral's files say "llama".
+POOLINGS = {0: "mean", 1: "mean", 2: "cls"}  # 0 leaves it open.
+MODULES = {"Transformer": "", "Pooling": "pooling", "Normalize": "normalize"}
 REQUIRED: Any = object()
 
 
@@ -77,6 +80,15 @@ def model_config(metadata: Metadata, shapes: Mapping[str, Shape]) -> Json:
         "max_position_embeddings": length,
         "tie_word_embeddings": "output.weight" not in shapes,
     }
+    if kind == "bert":
+        metadata.choice("bert.attention.causal", (False,), False)
+        eps = metadata.positive("bert.attention.layer_norm_epsilon", float)
+        types = shapes.get("token_types.weight", (2,))[0]
+        return config | {
+            "intermediate_size": inner,
+            "layer_norm_eps": eps,
+            "type_vocab_size": types,
+        }
     if kind == "gpt2":
         eps = metadata.positive("gpt2.attention.layer_norm_epsilon", float)
         return config | {"n_inner": inner, "layer_norm_epsilon": eps}
@@ -129,14 +141,16 @@ SPLITS = {
 }
 
 
-def _byte_level(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, bool]:
+def _byte_level(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, Frame]:
     rule = metadata.choice(KEY + "pre", SPLITS, "default", advice=OWN_TOKENIZER)
     model = {"merges": metadata.items(KEY + "merges", str), "ignore_merges": rule in LLAMA_3}
     steps = {"type": "Sequence", "pretokenizers": SPLITS[rule]}
-    return {"pre_tokenizer": steps, "model": model, "decoder": _bytes(True)}, rule in LLAMA_3
+    return {"pre_tokenizer": steps, "model": model, "decoder": _bytes(True)}, _frame(
+        metadata, rule in LLAMA_3
+    )
 
 
-def _sentencepiece(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, bool]:
+def _sentencepiece(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, Frame]:
     """Of the neighbours that make a token, those of the one with the best score are joined."""
     scores = metadata.items(KEY + "scores", float, len(_tokens(metadata)))
     merges = [
@@ -159,22 +173,55 @@ def _sentencepiece(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, boo
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "model": model,
         "decoder": {"type": "Sequence", "decoders": decoders},
-    }, True
+    }, _frame(metadata, True)
 
 
-# Each gives its steps, and whether a text starts with a token unless the file says otherwise.
-VOCABULARIES = {"gpt2": _byte_level, "llama": _sentencepiece}
+def _wordpiece(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, Frame]:
+    """The file marks the pieces that start a word, where BERT marks the others."""
+    types = metadata.items(KEY + "token_type", int, len(_tokens(metadata)))
+    pieces = {
+        x[1:] if x.startswith(SPACE_MARK) else "##" * (types[at] == NORMAL) + x: at
+        for x, at in vocab.items()
+    }
+    model = {
+        "type": "WordPiece",
+        "vocab": pieces,
+        "unk_token": _token(metadata, "unknown") or "[UNK]",
+    }
+    model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    flags = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None}
+    flags["lowercase"] = True  # No file says, and llama.cpp always does.
+    return {
+        "normalizer": {"type": "BertNormalizer"} | flags,
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": model,
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+    }, (_id(metadata, "bos", "cls"), _id(metadata, "seperator"))  # The format's own spelling.
+
+
+def _frame(metadata: Metadata, adds_start: bool) -> Frame:
+    """`adds_start` holds unless the file says otherwise."""
+    found = []
+    for role, default in ("bos", adds_start), ("eos", False):
+        is_added = metadata.get(f"{KEY}add_{role}_token", bool, default)
+        found.append(_id(metadata, role) if is_added else None)
+        if is_added and found[-1] is None:
+            raise metadata.damaged(f"it has no {KEY}{role}_token_id")
+    return found[0], found[1]
+
+
+VOCABULARIES = {"gpt2": _byte_level, "llama": _sentencepiece, "bert": _wordpiece}
 
 
 def _tokens(metadata: Metadata) -> list[str]:
     return metadata.items(KEY + "tokens", str)
 
 
-def _id(metadata: Metadata, role: str) -> int | None:
+def _id(metadata: Metadata, role: str, *old_names: str) -> int | None:
     key = f"{KEY}{role}_token_id"
     found: int | None = metadata.get(key, int, None)
     if found in (None, -1, 2**32 - 1):
-        return None
+        return _id(metadata, *old_names) if old_names else None
     if found not in range(count := len(_tokens(metadata))):
         raise metadata.damaged(f"its {key} is {found}, but it has {count} tokens")
     return found
@@ -189,8 +236,8 @@ def _definition(metadata: Metadata) -> Json:
     tokens = _tokens(metadata)
     types = metadata.items(KEY + "token_type", int, len(tokens))
     vocab = {token: at for at, token in enumerate(tokens)}
-    steps, adds_start = VOCABULARIES[kind](metadata, vocab)
-    steps["model"] |= {"type": "BPE", "vocab": vocab}
+    steps, ends = VOCABULARIES[kind](metadata, vocab)
+    steps["model"] = {"type": "BPE", "vocab": vocab} | steps["model"]
     steps["added_tokens"] = [
         {"id": at, "content": tokens[at], "special": kind != USER_DEFINED, "normalized": False}
         for at, kind in enumerate(types)
@@ -198,10 +245,8 @@ def _definition(metadata: Metadata) -> Json:
     ]
     single: list[Json] = [{"Sequence": {"id": "A", "type_id": 0}}]
     special = {}
-    for role, place, default in ("bos", 0, adds_start), ("eos", 2, False):
-        if metadata.get(f"{KEY}add_{role}_token", bool, default):
-            if (at := _id(metadata, role)) is None:
-                raise metadata.damaged(f"it has no {KEY}{role}_token_id")
+    for role, place, at in zip(("start", "end"), (0, 2), ends, strict=True):
+        if at is not None:
             single.insert(place, {"SpecialToken": {"id": role, "type_id": 0}})
             special[role] = {"id": role, "ids": [at], "tokens": [tokens[at]]}
     frame = {"single": single, "pair": single, "special_tokens": special}
@@ -222,8 +267,20 @@ def _generation(metadata: Metadata) -> Json:
     return {"bos_token_id": _id(metadata, "bos"), "eos_token_id": sorted({*ends} - {None}, key=str)}
 
 
-TOKENIZER_FILES: dict[str, Callable[[Metadata], Json]] = {
+def _modules(metadata: Metadata) -> list[Json]:
+    """As llama.cpp does, an encoder gives vectors of length one."""
+    return [{"type": kind, "path": path} for kind, path in MODULES.items()]
+
+
+def _pooling(metadata: Metadata) -> Json:
+    return {"pooling_mode": POOLINGS[metadata.choice("bert.pooling_type", POOLINGS, 1)]}
+
+
+# The files beside config.json.
+FILES: dict[str, Callable[[Metadata], Any]] = {
     "tokenizer.json": _definition,
     "tokenizer_config.json": _settings,
     "generation_config.json": _generation,
+    "modules.json": _modules,
+    "pooling/config.json": _pooling,
 }

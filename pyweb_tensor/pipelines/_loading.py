@@ -498,8 +498,8 @@ async def pipeline(
             `"automatic-speech-recognition"`. The result is the class of that name in
             `pw.pipelines`.
         model: A name on the Hugging Face Hub, or the URL or path of a folder with the same files.
-            For feature extraction and text generation, also an `.onnx` file in such a folder, and
-            for the latter a `.gguf` file. A file on the Hub is `owner/model/file`.
+            For feature extraction and text generation, also an `.onnx` file in such a folder, or
+            a `.gguf` file. A file on the Hub is `owner/model/file`.
         dtype: Of the weights: float32 by default, or float16 or bfloat16. `"q4"`, `"q5"`,
             `"q6"` and `"q8"` pack the matrices into about so many bits a weight.
         revision: A branch, tag or commit on the Hub.

@@ -12,7 +12,7 @@ import torch
 import transformers
 from click.testing import CliRunner
 from gguf import GGMLQuantizationType as Type
-from tiny_models import LLAMA, SPECIAL, TEMPLATE, VOCAB, generated, load, reference_tokens
+from tiny_models import ENCODER, LLAMA, SPECIAL, TEMPLATE, VOCAB, generated, load, reference_tokens
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import run_blocking
@@ -104,6 +104,14 @@ def path(tmp_path):
     return tmp_path / "model.gguf"
 
 
+@pytest.fixture(params=["desktop", "browser"])
+def engine(request, monkeypatch):
+    """Each has a tokenizer of its own."""
+    monkeypatch.setattr(
+        "pyweb_tensor.pipelines._tokenizer.tokenizer.IN_PYODIDE", request.param == "browser"
+    )
+
+
 def assert_same_tokens(generate, model):
     prompt = "The quick brown fox"
     ids = generate._tokenizer.encode(prompt)
@@ -136,6 +144,30 @@ def test_the_families(path, monkeypatch, kind, types, settings):
     monkeypatch.setattr(_gguf, "CHUNK_BYTES", 40_000)
     model = save(path, kind, types, **settings)
     assert_same_tokens(load("text-generation", path, dtype="float32"), model)
+
+
+@pytest.mark.usefixtures("engine")
+def test_an_encoder(path):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(**ENCODER | {"hidden_size": 32, "initializer_range": 0.2})
+    model = transformers.BertModel(config, add_pooling_layer=False).eval().requires_grad_(False)
+    names, tensors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, 2), {}
+    for name, value in model.named_parameters():
+        kind = "Q8_0" if value.ndim > 1 else "F32"
+        data = encoded(value.add_(0.1 * torch.randn_like(value)).numpy(), kind)
+        value.numpy()[...] = gguf.dequantize(data, Type[kind])
+        tensors[names.get_name(name, try_suffixes=(".weight", ".bias"))] = data, kind
+    own = {"embedding_length": 32, "feed_forward_length": 32, "block_count": 2, "pooling_type": 2}
+    own |= {"context_length": 50, "attention.head_count": 2, "attention.layer_norm_epsilon": 1e-12}
+    words = {"model": "bert", "tokens": ["[UNK]", "[CLS]", "[SEP]", "▁cafe", "s", "▁!"]}
+    words |= {"token_type": [3, 3, 3, 1, 1, 1], "cls_token_id": 1, "seperator_token_id": 2}
+    metadata = {f"bert.{key}": value for key, value in own.items()}
+    write(
+        path, "bert", metadata | {f"tokenizer.ggml.{key}": x for key, x in words.items()}, tensors
+    )
+    vector = model(torch.tensor([[1, 3, 4, 5, 0, 2]])).last_hidden_state[0, 0]
+    found = load("feature-extraction", path, dtype="float32")("Cafés! Tea")
+    np.testing.assert_allclose(found.numpy(), vector / vector.norm(), atol=1e-5)
 
 
 def test_llama_3_has_its_rope_as_factors(path):
@@ -178,6 +210,7 @@ def test_a_hub_name_with_a_file_name(path, monkeypatch):
         ("llama-bpe", ["<s>", "Ġ", "123", "4", "</s>"]),
     ],
 )
+@pytest.mark.usefixtures("engine")
 def test_rules_for_splitting_words(path, rule, expected):
     save(path, metadata={"tokenizer.ggml.pre": rule})
     generate = load("text-generation", path)
@@ -187,6 +220,7 @@ def test_rules_for_splitting_words(path, rule, expected):
     assert generate._chat([{"role": "user", "content": "Hi"}]) == '<s>\nuser: "Hi"</s>\nassistant:'
 
 
+@pytest.mark.usefixtures("engine")
 def test_a_sentencepiece_vocabulary(path):
     pieces = {"▁": -9.0, "a": -9.0, "b": -9.0, "▁a": -2.0, "ab": -1.0, "▁b": -3.0}
     tokens = ["<s>", "<unk>", "</s>", "<0xC3>", "<0xA9>", *pieces]
