@@ -57,7 +57,7 @@ def _log_expit(x: Node) -> Node:
 
 
 def _erfcinv(y: Node) -> Node:
-    return special.NDTRI(y * 0.5) * -(0.5**0.5) + 0
+    return special.NDTRI(y * 0.5) * -(0.5**0.5)
 
 
 def _gammaln(x: Node) -> Node:
@@ -158,7 +158,7 @@ def logsumexp(
     axes = tuple(as_axes("logsumexp", axis, x.shape))
     wide = [cast(each, dtypes.working(x.dtype)) for each in (x, *weights)]
     if not weights and not return_sign:
-        return wrap(cast(exponentials.log_sum_exp(wide[0], axes, bool(keepdims)), x.dtype))
+        return wrap(cast(exponentials.precise_log_sum_exp(wide[0], axes, bool(keepdims)), x.dtype))
     scale = wide[1] if weights else wide[0].like(1)
     powers = where(scale.equals(0), -inf, wide[0])
     total, top = exponentials.shifted_sum(powers, scale, axes, bool(keepdims))

@@ -15,6 +15,7 @@ WEIGHTED = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 @given(
     SEEDS,
     st.sampled_from([*WEIGHTED, "seuclidean", "mahalanobis"]),
@@ -32,6 +33,7 @@ def test_metrics(rng, metric, dtype):
     agree(distance.pdist, scipys.pdist, a, metric, **options)
 
 
+@pytest.mark.slow
 def test_awkward_and_bad_arguments():
     x = sample(np.random.default_rng(0), (4, 3))
     for a, b in [(x[:0], x), (x[:, :0], x[:, :0]), (x, x.T), (x[0], x[0])]:

@@ -13,6 +13,7 @@ NORMS = st.sampled_from([None, "ortho", "forward"])
 
 
 @pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+@pytest.mark.slow
 @given(SEEDS, DTYPES, st.integers(1, 4), NORMS, st.sampled_from([None, True, False]))
 def test_cosine_and_sine_transforms(name, rng, dtype, kind, norm, orthogonalize):
     x = sample(rng, rng.integers(1, 20, rng.integers(1, 3)), dtype)

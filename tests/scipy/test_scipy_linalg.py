@@ -18,6 +18,7 @@ def system(rng, size, dtype):
     return a, sample(rng, (size, 3)[: rng.integers(1, 3)], dtype)
 
 
+@pytest.mark.slow
 @given(SEEDS, SIZES, DTYPES, st.sampled_from([0, 1, 2, "T"]), st.booleans(), st.booleans())
 def test_triangular_systems(rng, size, dtype, trans, lower, unit):
     a, b = system(rng, size, dtype)
@@ -26,6 +27,7 @@ def test_triangular_systems(rng, size, dtype, trans, lower, unit):
     agree(linalg.cho_solve, scipy.linalg.cho_solve, factor, b)
 
 
+@pytest.mark.slow
 @given(SEEDS, SIZES, SIZES, DTYPES, st.integers(0, 2))
 def test_lu_has_lapacks_pivots_and_solves(rng, rows, columns, dtype, trans):
     agree(linalg.lu_factor, scipy.linalg.lu_factor, sample(rng, (rows, columns), dtype))
@@ -46,6 +48,7 @@ def test_lu_of_batches_ties_and_many_rows():
         agree(linalg.lu_factor, scipy.linalg.lu_factor, a)
 
 
+@pytest.mark.slow
 @given(SEEDS, st.integers(1, 9), DTYPES, st.sampled_from([0, 1e-3, 1, 5]))
 def test_exponentials(rng, size, dtype, scale):
     agree(

@@ -23,23 +23,27 @@ def pair(rng, ndim, dtype):
 
 
 @pytest.mark.parametrize("name", ["convolve", "correlate"])
+@pytest.mark.slow
 @given(SEEDS, st.integers(1, 3), DTYPES, MODES, st.sampled_from(["auto", "direct", "fft"]))
 def test_convolutions(name, rng, ndim, dtype, mode, method):
     same(name, *pair(rng, ndim, dtype), mode, "direct" if dtype == "uint8" else method)
 
 
 @pytest.mark.parametrize("name", ["convolve2d", "correlate2d"])
+@pytest.mark.slow
 @given(SEEDS, DTYPES, MODES, st.sampled_from(["fill", "wrap", "symm"]), st.sampled_from([0, 2]))
 def test_convolutions_in_a_plane(name, rng, dtype, mode, boundary, fill):
     same(name, *pair(rng, 2, dtype), mode, boundary, fill)
 
 
+@pytest.mark.slow
 @given(SEEDS, DTYPES, MODES, st.sampled_from([None, 0, -1, (0, 2)]))
 def test_fftconvolve_along_axes(rng, dtype, mode, axes):
     a, b = pair(rng, 3, dtype)
     same("fftconvolve", a, b[:, :1] if rng.random() < 0.7 else b, mode, axes)
 
 
+@pytest.mark.slow
 def test_large_kernels():
     rng = np.random.default_rng(0)
     same("convolve", sample(rng, 5000), sample(rng, 900), "same")
@@ -55,6 +59,7 @@ WINDOWS = st.sampled_from(
 
 
 @pytest.mark.parametrize("name", ["stft", "spectrogram", "welch"])
+@pytest.mark.slow
 @given(SEEDS, st.sampled_from([*FLOATS, "int16"]), WINDOWS, st.data())
 def test_spectra(name, rng, dtype, window, data):
     def pick(*choices):
@@ -83,6 +88,7 @@ def test_spectra(name, rng, dtype, window, data):
     same(name, x, **options)
 
 
+@pytest.mark.slow
 @given(SEEDS, DTYPES, st.integers(0, 4), st.sampled_from([1, 2, 3, 32, 33, 700]), st.booleans())
 def test_lfilter(rng, dtype, order, length, has_state):
     floats = dtype if dtype in FLOATS else "float64"
@@ -113,6 +119,7 @@ def test_every_short_pair_of_vectors():
         ([1.0], [1.0, -2 * np.cos(0.01), 1.0]),
     ],
 )
+@pytest.mark.slow
 def test_ill_conditioned_filters_are_as_accurate_as_scipys(design):
     x = sample(np.random.default_rng(0), 20000, "float64")
     exact = scipy.signal.lfilter(*design, x.astype(np.longdouble))
@@ -130,6 +137,7 @@ def test_a_long_signal_takes_few_dispatches():
         assert_close(found[:9000], scipy.signal.lfilter(np.float32([1, 2]), a, x[:9000]))
 
 
+@pytest.mark.slow
 def test_lfilter_of_unstable_filters_nan_and_bad_arguments():
     x = sample(np.random.default_rng(0), 100)
     b, a = np.float32([1, 1]), np.float32([1, -0.5])

@@ -20,6 +20,7 @@ def laplacian(side, dtype="float32"):
     return scipy.sparse.csr_array(scipy.sparse.kronsum(line, line), dtype=dtype)
 
 
+@pytest.mark.slow
 @given(SEEDS, st.sampled_from([*FLOATS, "int32"]), st.sampled_from([0, 1, 20, 200]))
 def test_products_and_parts(rng, dtype, count):
     shape = tuple(rng.integers(1, 15, 2).tolist())
@@ -86,6 +87,7 @@ def test_bad_arguments(args):
             module.csr_array(*args)
 
 
+@pytest.mark.slow
 def test_scipys_other_functions_and_methods_take_it():
     scipys = laplacian(3)
     ours, b = sparse.csr_array(scipys), np.ones(9, "float32")
@@ -99,6 +101,7 @@ def test_scipys_other_functions_and_methods_take_it():
     assert change.host_fallbacks == 4
 
 
+@pytest.mark.slow
 @given(SEEDS, st.sampled_from(FLOATS), st.sampled_from([None, 0, 3, 11]), st.booleans())
 def test_cg(rng, dtype, maxiter, is_dense):
     a, b = laplacian(7, dtype), sample(rng, 49, dtype)
@@ -119,6 +122,7 @@ def test_cg_does_not_wait_at_each_turn():
     assert change.readbacks < 12
 
 
+@pytest.mark.slow
 def test_cg_with_a_callback_and_at_any_scale():
     a, b, ours, scipys = laplacian(4), np.arange(16, dtype="float32"), [], []
     x, _ = cg(a, b, callback=ours.append)

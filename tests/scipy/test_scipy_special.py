@@ -62,6 +62,7 @@ def test_other_arguments():
     np.testing.assert_allclose(out, scipy.special.erf([0, 1, 2]))
 
 
+@pytest.mark.slow
 @given(SEEDS, st.sampled_from(["float32", "float64", "int32"]), st.sampled_from([None, 0, (0, -1)]))
 def test_sums_of_exponentials(rng, dtype, axis):
     x = sample(rng, rng.integers(1, 5, 3), dtype) * 50
@@ -80,7 +81,8 @@ def test_sums_of_exponentials(rng, dtype, axis):
     )
 
 
-def test_logsumexp_of_infinities_and_of_nothing():
+def test_logsumexp_of_tiny_terms_infinities_and_nothing():
+    check_each("logsumexp", np.float32([0, -40]))
     for x in ([-np.inf, -np.inf], [np.inf, 1], [np.nan, 1], []):
         agree(special.logsumexp, scipy.special.logsumexp, np.float32(x))
     agree(special.logsumexp, scipy.special.logsumexp, np.float32([1, 1e4]), b=np.float32([1, 0]))

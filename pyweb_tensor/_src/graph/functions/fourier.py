@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.functions.creation import check_size, iota
-from pyweb_tensor._src.graph.functions.views import concatenate, view_of
+from pyweb_tensor._src.graph.functions.views import pad_with_zeros, view_of
 from pyweb_tensor._src.graph.node import (
     Composite,
     Node,
@@ -97,7 +97,7 @@ def _resized(x: Node, axis: int, n: int) -> Node:
     missing = n - x.shape[axis]
     if missing <= 0:
         return view_of(x, View(with_length(x.shape, axis, n), dense(x.shape).strides))
-    return concatenate("fft", [x, constant(0, x.dtype, with_length(x.shape, axis, missing))], axis)
+    return pad_with_zeros(x, [(0, missing * (at == axis)) for at in range(len(x.shape))])
 
 
 def _scaled(x: Node, scale: float) -> Node:
