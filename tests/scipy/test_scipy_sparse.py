@@ -1,5 +1,6 @@
 """`sparse.csr_array` and `cg` give what SciPy gives."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -130,6 +131,16 @@ def test_cg_with_a_callback_and_at_any_scale():
     assert_close(tuple(ours), tuple(scipys))
     for scale in (0, 1e-25, 1e25):
         np.testing.assert_allclose(cg(a, b * scale)[0], np.asarray(x) * scale, rtol=1e-4)
+
+
+def test_jit_tells_matrices_apart_and_pickle_keeps_them():
+    x, product = pw.arange(3.0), pw.jit(lambda a, x: a @ x)
+    dense = [np.eye(3, dtype="float32")[order] for order in ([0, 1, 2], [2, 0, 1], [1, 2, 0])]
+    matrices = [pickle.loads(pickle.dumps(sparse.csr_array(a))) for a in dense]
+    closed = pw.jit(lambda x: matrix @ x)
+    for at in (0, 0, 0, 1, 2, 1, 0, 2, 2, 2, 1):
+        matrix = matrices[at]
+        assert product(matrix, x).tolist() == closed(x).tolist() == (dense[at] @ [0, 1, 2]).tolist()
 
 
 LAPLACIAN = laplacian(3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, partial, partialmethod
 from operator import add, index, mul, sub, truediv
 from typing import Any
 
@@ -207,7 +207,7 @@ class csr_array:
             return self._with(op(self.data, other.data))
         data = pw.concatenate([self.data, other.data if op is add else -other.data])
         at = np.hstack([(x._pattern.rows, x.indices) for x in (self, other)])
-        return csr_array((data, at), self.shape)
+        return csr_array((_like(self.data, node_of(data)), at), self.shape)
 
     def __mul__(self, other: Any) -> Any:
         return self._scaled(mul, other)
@@ -226,15 +226,6 @@ class csr_array:
 
     def __neg__(self) -> csr_array:
         return self._with(-self.data)
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._in_scipy("__getitem__", key)
-
-    def __eq__(self, other: object) -> Any:
-        return self._in_scipy("__eq__", other)
-
-    def __ne__(self, other: object) -> Any:
-        return self._in_scipy("__ne__", other)
 
     __rmul__, __radd__ = __mul__, __add__
 
@@ -300,6 +291,21 @@ class csr_array:
 
         hosted = partial(run_in_scipy, f"scipy.sparse.csr_array.{name}", call)
         return with_scipys_dtypes(hosted)(self.data, self, *args, **options)
+
+    __getitem__ = partialmethod(_in_scipy, "__getitem__")
+    __abs__, __pow__ = partialmethod(_in_scipy, "__abs__"), partialmethod(_in_scipy, "__pow__")
+    __lt__, __le__ = partialmethod(_in_scipy, "__lt__"), partialmethod(_in_scipy, "__le__")
+    __gt__, __ge__ = partialmethod(_in_scipy, "__gt__"), partialmethod(_in_scipy, "__ge__")
+    __bool__ = partialmethod(_in_scipy, "__bool__")
+
+    def __eq__(self, other: object) -> Any:
+        return self._in_scipy("__eq__", other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._in_scipy("__ne__", other)
+
+    def __reduce__(self) -> Any:
+        return csr_array, ((self.data, self.indices, self.indptr), self.shape)
 
     def __getattr__(self, name: str) -> Any:
         """SciPy's other methods run on a copy on the host, unless they would change it."""
