@@ -119,7 +119,7 @@ MIN_CAPACITY = 64
 RESERVED = 256  # A new cache has room for so many new tokens. It doubles when it is full.
 # A read leaves the GPU idle, so a quick model chooses several tokens for each: as many as fit in
 # a time that nobody notices. Those after the end of the text are thrown away.
-MAX_AHEAD = 16
+MAX_AHEAD = 32
 ROUND_SECONDS = 0.04
 RING_STEP = 4  # `jit` records again for an offset that is aligned in another way.
 
@@ -134,24 +134,31 @@ class Decoder:
     """A model with its recordings, which all its generations share."""
 
     def __init__(self, model: LanguageModel) -> None:
-        self.model = model
+        # At each replay, `jit` would check every attribute of a model that it found here, which
+        # takes longer than the token. It leaves our objects' lists alone, and this model is fixed.
+        self._models = [model]
+        self.step = pw.jit(self._step)
 
-        def emit(hidden: Tensor, slot: int, state: State, *rule: Any) -> None:
-            settings, chance = rule
-            token = choose(model.logits(hidden)[0], settings, chance, state.seen)
-            state.chosen[slot, 0] = token
-            if state.seen is not None:
-                state.seen[...] = state.seen | (pw.arange(model.vocab_size) == token)
+    @property
+    def model(self) -> LanguageModel:
+        return self._models[0]
 
-        def step(position: int, slot: int, state: State, *rule: Any) -> None:
-            hidden = model(state.chosen[slot, :1], position, state.cache)
-            emit(hidden, (slot + 1) % MAX_AHEAD, state, *rule)
+    def begin(self, ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
+        """Prompts have too many shapes to repay recording. Their layers share one plan instead."""
+        hidden = self.model(pw.asarray(ids), start, state.cache)
+        self._emit(hidden[last : last + 1], 0, state, *rule)
 
-        def begin(ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
-            emit(model(pw.asarray(ids), start, state.cache)[last : last + 1], 0, state, *rule)
+    def _step(self, position: int, slot: int, state: State, *rule: Any) -> None:
+        hidden = self.model(state.chosen[slot, :1], position, state.cache)
+        self._emit(hidden, (slot + 1) % MAX_AHEAD, state, *rule)
 
-        # Prompts have too many shapes to repay recording. Their layers share one plan instead.
-        self.begin, self.step = begin, pw.jit(step)
+    def _emit(
+        self, hidden: Tensor, slot: int, state: State, settings: Sampling, chance: float
+    ) -> None:
+        token = choose(self.model.logits(hidden)[0], settings, chance, state.seen)
+        state.chosen[slot, 0] = token
+        if state.seen is not None:
+            state.seen[...] = state.seen | (pw.arange(self.model.vocab_size) == token)
 
 
 class Generation:

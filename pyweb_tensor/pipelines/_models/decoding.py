@@ -93,9 +93,10 @@ def through_layers(
     x: Tensor, layers: nn.ModuleList, cache: list[Tensor], positions: Sequence[Positions]
 ) -> Tensor:
     """Several tokens are computed a layer at a time, so that all the layers share one plan."""
+    if len(x) > 1:
+        shared = [part for own in positions for part in own if isinstance(part, Tensor)]
+        pw.eval(x, *cache, *shared)
     for layer, own_cache, own in zip(layers, cache, positions, strict=True):
-        if len(x) > 1:
-            pw.eval(x, own_cache, own.mask, *([] if own.rotation is None else [own.rotation]))
         x = layer(x, own_cache, own)
         if len(x) > 1:
             pw.eval(x, own_cache)

@@ -7,7 +7,7 @@ before it uses any.
 from functools import lru_cache
 
 from pyweb_tensor._src.backends.shader_lib.text import LANES, fill
-from pyweb_tensor._src.backends.webgpu.codegen.attention import SOFTMAX, highest_of
+from pyweb_tensor._src.backends.webgpu.codegen.attention import SOFTMAX
 from pyweb_tensor._src.backends.webgpu.codegen.launch import WAVE
 from pyweb_tensor._src.backends.webgpu.codegen.routines.packed import unpacking
 from pyweb_tensor._src.backends.webgpu.codegen.routines.recipe import Recipe, Recipes, Typed
@@ -27,6 +27,7 @@ from pyweb_tensor._src.graph.sizes import ceil_div, round_up
 
 THREADS = 256
 MAX_ROWS = 8  # That a workgroup takes of a matrix.
+SUM_PARTS = 8  # The threads that add up each row's sums.
 KEYS_IN_FLIGHT = 8
 MAX_PARTS = 32
 
@@ -75,7 +76,7 @@ const THREADS = ${threads}u;
 const ROWS = ${rows}u;
 const RESULTS = ${results}u;
 const SUMS = ROWS + 1u;  // The last is that of the vector's squares.
-const PARTS = 8u;
+const PARTS = ${parts}u;
 
 var<workgroup> own_sums: array<f32, SUMS * (THREADS + PARTS)>;
 var<workgroup> part_sums: array<f32, SUMS * PARTS>;
@@ -86,9 +87,7 @@ fn row_of(group: u32, at: u32) -> u32 {
 }
 
 fn total_of(at: u32) -> f32 {
-  var total = 0.0;
-  for (var part = 0u; part < PARTS; part++) { total += part_sums[at * PARTS + part]; }
-  return total;
+  return $total;
 }
 
 fn output_of(group: u32, at: u32) -> f32 {
@@ -116,9 +115,7 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   workgroupBarrier();
   for (var at = thread; at < SUMS * PARTS; at += THREADS) {
     let first = at / PARTS * (THREADS + PARTS) + at % PARTS;
-    var total = 0.0;
-    for (var other = 0u; other < THREADS; other += PARTS) { total += own_sums[first + other]; }
-    part_sums[at] = total;
+    part_sums[at] = $part;
   }
   workgroupBarrier();
   if (thread >= RESULTS || place >= p.results) { return; }
@@ -155,6 +152,9 @@ def _project_shader(setting: Projection, has_offset: bool, threads: int, rows: i
         threads=threads,
         rows=rows,
         results=rows // 2 if setting.is_gated else rows,
+        parts=SUM_PARTS,
+        part=" + ".join(f"own_sums[first + {at}u]" for at in range(0, threads, SUM_PARTS)),
+        total=" + ".join(f"part_sums[at * PARTS + {at}u]" for at in range(SUM_PARTS)),
         adjust="\n".join(adjust),
         residual="residual[min(place, p.results - 1u)]" if setting.has_residual else "0.0",
         declare="\n".join(f"var sum{at} = 0.0;" for at in sums),
@@ -164,6 +164,12 @@ def _project_shader(setting: Projection, has_offset: bool, threads: int, rows: i
         tell="\n".join(f"own_sums[{at}u * (THREADS + PARTS) + thread] = sum{at};" for at in sums),
         result=gated if setting.is_gated else "y",
     )
+
+
+def _share(height: int, runs: int, is_packed: bool) -> tuple[int, int]:
+    """The threads of a workgroup, and its rows."""
+    threads = round_up(ceil_div(runs, ceil_div(runs, THREADS)), 32)
+    return threads, MAX_ROWS if height >= MAX_ROWS * WAVE // 2 else MAX_ROWS // 2
 
 
 def _project(recipe: Recipe) -> None:
@@ -184,8 +190,7 @@ def _project(recipe: Recipe) -> None:
         source, has_offset = _BLOCKS[others[0].dtype] + _INNER, False
         arrays = {"matrix": Typed(others[0], "Stored")}
     height, runs = others[0].shape[0], x.size // length
-    threads = round_up(ceil_div(runs, ceil_div(runs, THREADS)), 32)
-    rows = MAX_ROWS if height >= MAX_ROWS * WAVE // 2 else MAX_ROWS // 2
+    threads, rows = _share(height, runs, setting.packing is not None)
     recipe.dispatch(
         "project",
         source + _project_shader(setting, has_offset, threads, rows),
@@ -209,7 +214,7 @@ const MEMBERS = ${members}u;  // Of a slice. Each has one block of the slice's k
 const SLICES = THREADS / MEMBERS;
 
 // In turn: each thread's terms of its slice's scores, and its weighted sums.
-var<workgroup> told: array<mat2x4f, THREADS>;
+var<workgroup> told: array<Quad, 2u * THREADS>;
 var<workgroup> tops: array<f32, SLICES>;
 var<workgroup> totals: array<f32, SLICES>;
 
@@ -263,13 +268,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
     let keys1 = keys0 + 4u * SLICES;
     let cached = min(end, p.position);
     $load
-    told[thread] = mat2x4f($terms);
+    $tell
     workgroupBarrier();
-    var scores = mat2x4f();
-    for (var other = 0u; other < BLOCKS; other++) { scores += told[slice * MEMBERS + other]; }
+    let scores0 = select(Quad(HIDDEN), $scores0, keys0 < vec4(end));
+    let scores1 = select(Quad(HIDDEN), $scores1, keys1 < vec4(end));
     workgroupBarrier();
-    let scores0 = select(Quad(HIDDEN), scores[0], keys0 < vec4(end));
-    let scores1 = select(Quad(HIDDEN), scores[1], keys1 < vec4(end));
     let best = max(scores0, scores1);
     let highest = $highest;
     let fade = weights_of(Quad(top - highest)).x;
@@ -287,24 +290,21 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) threa
   }
   if (thread % MEMBERS == 0u) { tops[slice] = top; }
   workgroupBarrier();
-  var highest = LOWEST;
-  for (var other = 0u; other < SLICES; other++) { highest = max(highest, tops[other]); }
+  let highest = $top_of_all;
   let fade = weights_of(Quad(top - highest)).x;
-  told[thread] = sum * fade;
+  told[thread] = sum[0] * fade;
+  told[THREADS + thread] = sum[1] * fade;
   if (thread % MEMBERS == 0u) { totals[slice] = total * fade; }
   workgroupBarrier();
   if (thread >= QUADS) { return; }
-  var mixed = Quad();
-  total = 0.0;
-  for (var other = 0u; other < SLICES; other++) {
-    mixed += told[other * MEMBERS + thread / 2u][thread % 2u];
-    total += totals[other];
-  }
+  let own = thread % 2u * THREADS + thread / 2u;
+  let mixed = $mixed;
+  total = $total;
   if (p.parts == 1u) {
     result[head * QUADS + thread] = mixed / total;
   } else {
-    partials[group * (QUADS + 1u) + thread] = mixed;
-    if (thread == 0u) { partials[group * (QUADS + 1u) + QUADS] = Quad(highest, total, 0.0, 0.0); }
+    result[group * (QUADS + 1u) + thread] = mixed;
+    if (thread == 0u) { result[group * (QUADS + 1u) + QUADS] = Quad(highest, total, 0.0, 0.0); }
   }
 }
 """
@@ -347,23 +347,49 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) quad:
 """
 
 
+def _folded(form: str, values: list[str]) -> str:
+    """The values combined in a tree, whose levels do not wait for each other's loads."""
+    half = len(values) // 2
+    return (
+        form.format(_folded(form, values[:half]), _folded(form, values[half:]))
+        if half
+        else values[0]
+    )
+
+
 @lru_cache(maxsize=64)
 def _attend_shader(dtype: DType, head_dim: int, rotates: bool, has_norms: bool) -> str:
     places = [(at // LANES, "xyzw"[at % LANES]) for at in range(KEYS_IN_FLIGHT)]
+    blocks = head_dim // BLOCK
+    members = max(1 << (blocks - 1).bit_length(), 8)
+    slices = range(THREADS // members)
+    terms = [f"inner(query, widened(key{at}))" for at in range(KEYS_IN_FLIGHT)]
     gain = " * select(key_gains[quad], query_gains[quad], head < p.heads)"
     main = fill(
         _ATTEND,
         threads=THREADS,
         head_dim=head_dim,
-        members=max(1 << (head_dim // BLOCK - 1).bit_length(), 2),
+        members=members,
         gain=gain if has_norms else "",
         norm=" * norm_of(head)" if has_norms else "",
         rotated=_ROTATED if rotates else "quad_of(head, quad)",
         load="\n".join(
             fill(_LOAD, at=at, key=f"keys{quad}.{lane}") for at, (quad, lane) in enumerate(places)
         ),
-        terms=", ".join(f"inner(query, widened(key{at}))" for at in range(KEYS_IN_FLIGHT)),
-        highest=highest_of(["top", "best.x", "best.y", "best.z", "best.w"]),
+        tell="\n".join(
+            f"told[{quad}u * THREADS + thread] = Quad({', '.join(terms[quad * LANES :][:LANES])});"
+            for quad in range(2)
+        ),
+        **{
+            f"scores{quad}": " + ".join(
+                f"told[slice * MEMBERS + {quad * THREADS + at}u]" for at in range(blocks)
+            )
+            for quad in range(2)
+        },
+        top_of_all=_folded("max({}, {})", [f"tops[{at}]" for at in slices]),
+        mixed=_folded("({} + {})", [f"told[own + {at * members}u]" for at in slices]),
+        total=_folded("({} + {})", [f"totals[{at}]" for at in slices]),
+        highest=_folded("max({}, {})", ["top", "best.x", "best.y", "best.z", "best.w"]),
         mix="\n".join(
             f"sum += widened(value{at}) * weights{quad}.{lane};"
             for at, (quad, lane) in enumerate(places)
@@ -390,8 +416,7 @@ def _attend(recipe: Recipe) -> None:
         work=keys / parts * 2 * head_dim * cache.dtype.itemsize * work.BYTE,
         writes={
             "cache": Typed(cache, "Stored"),
-            "result": Typed(result, "vec4f"),
-            "partials": partials,
+            "result": Typed(result, "vec4f") if parts == 1 else partials,
         },
         reads={name: Typed(array, "vec4f") for name, array in zip(names, others, strict=True)},
         heads=heads,
