@@ -12,10 +12,10 @@ from pathlib import Path
 
 from benchmarks import report, rows
 from benchmarks.plan import Settings
-from benchmarks.results import CUDA, NUMPY, OURS, PEERS
+from benchmarks.results import CUDA, NUMPY, OURS, PEERS, WLLAMA
 from benchmarks.runner import run_all
 
-LIBRARIES = [OURS, *PEERS, NUMPY, CUDA]
+LIBRARIES = [OURS, *PEERS, WLLAMA, NUMPY, CUDA]
 BROWSERS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 TASKS = list(rows.all_rows(False))
 
@@ -55,7 +55,7 @@ def missing_packages(task: str) -> list[str]:
 
 def default_libraries() -> list[str]:
     has_cuda = shutil.which("nvidia-smi") and all(map(importlib.util.find_spec, ("torch", "cupy")))
-    return LIBRARIES if has_cuda else [OURS, *PEERS, NUMPY]
+    return LIBRARIES if has_cuda else [OURS, *PEERS, WLLAMA, NUMPY]
 
 
 def parse_arguments() -> Settings:

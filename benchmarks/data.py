@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.decoding import Decoding, write_gguf
 from benchmarks.inference import Inference
 from benchmarks.training import Training, reference_losses
 from benchmarks.work import FLOAT_BYTES, Floats, Work
@@ -91,6 +92,9 @@ def samples_of(output: Any, work: Work) -> list[Any]:
 def reference_samples(path: Path, work: Work) -> list[Any]:
     if work.reference:
         return work.reference()
+    if isinstance(work, Decoding):  # Its check needs the tokens first.
+        write_gguf(work, path.parent)
+        return []
     if work.is_random:
         return []
     inputs = read_inputs(path, work)

@@ -27,6 +27,7 @@ COPIED = {
         "pyodide/python_stdlib.zip",
     ),
     "tfjs-wasm": ("@tensorflow/tfjs-backend-wasm/dist/tfjs-backend-wasm-simd.wasm",),
+    "wllama": ("@wllama/wllama/esm/index.min.js", "@wllama/wllama/esm/wasm/wllama.wasm"),
     "ort": (
         "onnxruntime-web/dist/ort.jspi.bundle.min.mjs",
         "onnxruntime-web/dist/ort-wasm-simd-threaded.jspi.*",

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from benchmarks import data, rows
+from benchmarks.decoding import Decoding
 from benchmarks.inference import Inference
 from benchmarks.protocol import Job, RowSpec
 from benchmarks.results import (
@@ -17,6 +18,7 @@ from benchmarks.results import (
     OURS,
     STARTUP,
     TITLES,
+    WLLAMA,
     family,
 )
 from benchmarks.work import FLOAT_BYTES
@@ -119,6 +121,9 @@ def _job(
             folder = work.folder(inputs).name
             graph = f"{folder}/model.onnx"
             files |= dict.fromkeys(f"{folder}/{name}" for name in work.files(family(library)))
+        elif isinstance(work, Decoding) and library == WLLAMA:
+            graph = work.files()[0]
+            files |= dict.fromkeys(work.files())
         specs[task] = RowSpec(
             op=work.op,
             file=file,

@@ -4,8 +4,10 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import product
 
 from benchmarks import rows, targets
+from benchmarks.decoding import Decoding
 from benchmarks.inference import Inference
 from benchmarks.protocol import Result
 from benchmarks.results import CUDA, NUMPY, OURS, TITLES, Run, milliseconds
@@ -13,7 +15,7 @@ from benchmarks.training import Training
 from benchmarks.work import Work
 
 STATUS = {True: "PASS", False: "MISS", None: "NOT MEASURED"}
-OWN_TABLES = ("memory", "dtypes")
+OWN_TABLES = ("memory", "dtypes", "decoding")
 
 
 def as_json(run: Run) -> str:
@@ -30,6 +32,7 @@ def as_markdown(run: Run) -> str:
             for name, group in rows.GROUPS.items()
             if name not in OWN_TABLES
         },
+        "Decoding": _decoding_table(run),
         "Working memory": _memory_table(run),
         "The cost of 64 bits": _dtype_table(run),
         "Variants (ms)": _variants(run),
@@ -94,6 +97,24 @@ def _row_table(run: Run, name: str) -> list[str]:
     return _table(table)
 
 
+def _decoding_table(run: Run) -> list[str]:
+    group, table = rows.GROUPS["decoding"], []
+    for task, library in product(group.rows(run.small), group.libraries):
+        if run.attempts(library, task):
+            record = {"Row": task, "Library": TITLES[library]}
+            if result := run.fastest(library, task):
+                figures = result["figures"]
+                record["Tokens a second"] = _number(1000 / figures["ms"])
+                record["After the long prompt"] = _number(1000 / figures["long_ms"])
+                record["Short prompt (ms)"] = _number(figures["prompt_ms"])
+                record["Long prompt (ms)"] = _number(figures["long_prompt_ms"])
+                record["Peak (MiB)"] = _cell(figures.get("peak_bytes"), 2**20)
+            else:
+                record["Tokens a second"] = _time(run, library, task)
+            table.append(record)
+    return _table(table)
+
+
 def _memory_table(run: Run) -> list[str]:
     ratios = targets.memory_ratios(run)
     return _table(
@@ -129,6 +150,8 @@ def _dtype_table(run: Run) -> list[str]:
 
 def _shapes(work: Work) -> str:
     """Those of the inputs, or of the output where there are none."""
+    if isinstance(work, Decoding):
+        return f"{work.prompt_lengths[0]} tokens"
     if isinstance(work, Training):
         batch, _labels, *weights = work.inputs
         return f"{'x'.join(map(str, batch))}, {sum(map(math.prod, weights)):,} weights"
@@ -152,7 +175,7 @@ def _ratio(other: Result | None, ours: Result | None) -> str:
 
 
 def _rate(work: Work, ms: float) -> str:
-    if work.reference:
+    if work.reference or isinstance(work, Decoding):
         return ""
     if work.op == "decode":
         return f"{_number(work.output[0] / ms * 1000)} tokens/s"

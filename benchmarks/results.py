@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from benchmarks.protocol import Result
 
 OURS, CUDA, NUMPY, ORT, COPY = "ours", "cuda", "numpy", "ort", "copy"
+WLLAMA = "wllama"  # A peer for decoding alone.
 PEERS = ("jax", "tfjs", ORT)
 # A library that is set up in another way has its name, a hyphen and the way.
 COMPILED, CANVAS, AUTO, STARTUP = "ours-compiled", "ours-canvas", "ours-auto", "ours-startup"
@@ -24,6 +25,7 @@ TITLES = {
     "tfjs": "TF.js",
     TFJS_WASM: "TF.js on Wasm",
     ORT: "ONNX Runtime Web",
+    WLLAMA: "wllama",
     NUMPY: "Pyodide NumPy",
     CUDA: "CUDA",
     COPY: "WebGPU",

@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from benchmarks import blas, inference, kernels, numeric, training, transforms, unchanged, work
+from benchmarks import (
+    blas,
+    decoding,
+    inference,
+    kernels,
+    numeric,
+    training,
+    transforms,
+    unchanged,
+    work,
+)
 from benchmarks.results import (
     AUTO,
     CANVAS,
@@ -20,11 +30,13 @@ from benchmarks.results import (
     TFJS_WASM,
     THREADS,
     WASM,
+    WLLAMA,
 )
 from benchmarks.training import Training
 from benchmarks.work import Work
 
 FIRST = "first-"  # Begins the name of a row that is another one, from a cold start.
+FIRST_TOKEN = f"{FIRST}decode-135M-float16"
 TINY_OP = "tiny-op"
 CHAIN_MEMORY = "memory-chain"
 SCALING = "scaling"
@@ -162,6 +174,17 @@ def model_rows(small: bool) -> dict[str, Work]:
     }
 
 
+def decoding_rows(small: bool) -> dict[str, Work]:
+    models = ("135M", "float16"), ("1.2B", "float16"), ("1.2B", "q4")
+    return {
+        f"decode-{name}-{dtype}": decoding.decoding(name, dtype, small) for name, dtype in models
+    }
+
+
+def first_token_rows(small: bool) -> dict[str, Work]:
+    return {FIRST_TOKEN: decoding_rows(small)[warm_name(FIRST_TOKEN)]}
+
+
 def blas_rows(small: bool) -> dict[str, Work]:
     n2048, n8192 = _size(2048, small), _size(8192, small)
     return {
@@ -292,6 +315,8 @@ GROUPS = {
     "models": Group(
         "Models", model_rows, (OURS, "jax", ORT, CUDA), per_worker=2, is_tuned=True, needs=EXPORTERS
     ),
+    "decoding": Group("Decoding", decoding_rows, (OURS, WLLAMA), per_worker=1),
+    "first-token": Group("The very first token", first_token_rows, (OURS, WLLAMA), is_cold=True),
     "first-results": Group(
         "A model's first result", _first(model_rows), (OURS, ORT), is_cold=True, needs=EXPORTERS
     ),

@@ -16,7 +16,7 @@ PAGE = b"""<!doctype html><script>
 new Worker("/workers/main.mjs", { type: "module" }).onerror = ({ message }) =>
   fetch("/next", { method: "POST", body: JSON.stringify({ died: message ?? "no script" }) });
 </script>"""
-KINDS = {".mjs": "text/javascript", ".wasm": "application/wasm"}
+KINDS = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
 
 class Server(ThreadingHTTPServer):

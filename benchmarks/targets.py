@@ -53,6 +53,9 @@ GROWTH_ALLOWANCE = 1.5  # For caches, the garbage collector and the clock.
 IMPORT_MS = 150
 FIRST_RESULT_MS = 500
 TWO_THREADS_LEAD = 1.6
+TOKENS_A_SECOND = {"decode-135M-float16": 1000, "decode-1.2B-float16": 650, "decode-1.2B-q4": 1000}
+SHARE_AFTER_LONG_PROMPT = 0.85
+MEMORY_OVER_FILE = 1.15
 LISTED = 6  # Of the rows that miss a target.
 # The most milliseconds for a library on a row.
 LIMITS_MS = {
@@ -60,6 +63,7 @@ LIMITS_MS = {
     (CANVAS, "read-short-kernel"): 3,
     (OURS, "first-torch-resnet"): 1000,
     (OURS, "first-torch-gpt"): 1000,
+    (OURS, rows.FIRST_TOKEN): 400,
 }
 
 
@@ -129,6 +133,7 @@ def judge(run: Run) -> list[Verdict]:
         *(_against_peers(run, task, VMAP_LEAD) for task in transforms.GRADIENTS),
         _flat_memory(run),
         *(_against_peers(run, task) for task in rows.model_rows(run.small)),
+        *(verdict for task in TOKENS_A_SECOND for verdict in _decoding(run, task)),
         *(_bandwidth(run, task, share) for task, share in LEAST_SHARES_OF_COPY.items()),
         _sgemm(run),
         _tiny_op(run),
@@ -285,6 +290,22 @@ def _loop(run: Run) -> list[Verdict]:
         f"{trace:.2f} ms against {short_trace:.2f}",
     )
     return [*map(Verdict, targets, are_met, measured)]
+
+
+def _decoding(run: Run, task: str) -> list[Verdict]:
+    least = TOKENS_A_SECOND[task]
+    targets = (
+        f"{task} at {least:,} tokens a second",
+        f"{task} at {SHARE_AFTER_LONG_PROMPT:.0%} of its speed after a long prompt",
+        f"{task} in {MEMORY_OVER_FILE}x its file, and its cache",
+    )
+    if not (result := run.fastest(OURS, task)):
+        return [*map(Verdict, targets)]
+    figures = result["figures"]
+    rate, share = 1000 / figures["ms"], figures["ms"] / figures["long_ms"]
+    memory = (figures["peak_bytes"] - figures["cache_bytes"]) / figures["file_bytes"]
+    are_met = rate >= least, share >= SHARE_AFTER_LONG_PROMPT, memory <= MEMORY_OVER_FILE
+    return [*map(Verdict, targets, are_met, (f"{rate:,.0f}", f"{share:.0%}", f"{memory:.2f}x"))]
 
 
 def _working_memory(run: Run) -> Verdict:

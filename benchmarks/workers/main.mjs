@@ -8,6 +8,7 @@ import { downloadFiles, exchange, job } from "./protocol.mjs";
 import { runInPyodide } from "./pyodide.mjs";
 import { serve } from "./tasks.mjs";
 import { openTfjs, openTfjsWasm } from "./tfjs.mjs";
+import { openWllama } from "./wllama.mjs";
 
 /** @type {Record<string, () => Promise<void>>} Any other is a way of setting up pyweb_tensor. */
 const WORKERS = {
@@ -18,6 +19,7 @@ const WORKERS = {
   tfjs: async () => serve(await openTfjs()),
   "tfjs-wasm": async () => serve(await openTfjsWasm()),
   ort: async () => serve(await openOrt()),
+  wllama: async () => serve(await openWllama()),
 };
 
 try {

@@ -18,6 +18,7 @@ from benchmarks.results import AUTO, OUR_CPU, THREADS, WASM
 from benchmarks.work import Work
 from benchmarks.workers import our_programs
 from benchmarks.workers.launches import launch_timer, wait, watch_memory, with_figures
+from benchmarks.workers.our_decoding import prepare_decoding
 from benchmarks.workers.our_models import prepare_model
 from benchmarks.workers.scaling import prepare_scaling
 from benchmarks.workers.tasks import Exchange, Timer, known, serve
@@ -56,6 +57,7 @@ async def prepare(job: Job, task: str) -> dict[str, Timer]:
         rows.SCALING: prepare_scaling,
         "training_loop": our_programs.prepare_training_loop,
         "simulation": our_programs.prepare_simulation,
+        "generate": prepare_decoding,
         "call": our_programs.prepare_call,
     }
     preparer = by_row.get(task) or by_op.get(work.op, prepare_row)

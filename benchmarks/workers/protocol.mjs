@@ -9,7 +9,7 @@
  * @property {number[]} positions Flat positions of the outputs to report.
  * @property {string} dtype
  * @property {Record<string, number | undefined>} options
- * @property {string | null} graph A model's ONNX file.
+ * @property {string | null} graph A model's ONNX file, or the listing of its GGUF files.
  * @property {"upload" | "readback" | null} transfer A copy that each launch includes.
  * @property {number} batch_ms
  * @property {number} wake_ms
@@ -36,6 +36,11 @@
  * @property {string} version
  * @property {boolean} [isOnCpu]
  * @property {(row: Row, inputs: Input[]) => Variants} variants
+ *
+ * @typedef {object} SelfTimed A library whose work is no series of launches.
+ * @property {string} version
+ * @property {boolean} [isOnCpu]
+ * @property {(row: Row) => Promise<() => Promise<object>>} timer Gets a row ready to be measured.
  */
 
 /** @type {Job} */

@@ -10,7 +10,7 @@ const dispatches = countDispatches();
 
 /**
  * Obeys the runner, going on after a failure.
- * @param {import("./protocol.mjs").Library} library
+ * @param {import("./protocol.mjs").Library | import("./protocol.mjs").SelfTimed} library
  */
 export async function serve(library) {
   const card = library.isOnCpu ? "the CPU" : (await requestAdapter()).info.description;
@@ -42,12 +42,15 @@ function failure(error) {
 
 /**
  * A cold start has only the first variant, as the others would find their shaders compiled.
- * @param {import("./protocol.mjs").Library} library
+ * @param {import("./protocol.mjs").Library | import("./protocol.mjs").SelfTimed} library
  * @param {string} task
  * @returns {Promise<[string, Timer][]>}
  */
 async function prepareVariants(library, task) {
   const row = /** @type {import("./protocol.mjs").Row} */ (job.rows[task]);
+  if ("timer" in library) {
+    return [["", await library.timer(row).catch((error) => () => Promise.reject(error))]];
+  }
   /** @type {[string, Timer][]} */
   const timers = [];
   for (const [variant, prepare] of Object.entries(library.variants(row, readInputs(row)))) {

@@ -163,7 +163,7 @@ def test_a_mean_is_geometric_and_cannot_pass_without_every_row():
 
 
 def test_each_library_gets_each_of_its_rows_once_and_a_cold_row_has_its_own_worker():
-    libraries = ["ours", "jax", "tfjs", "ort", "numpy", "cuda"]
+    libraries = ["ours", "jax", "tfjs", "ort", "wllama", "numpy", "cuda"]
     settings = SimpleNamespace(
         libraries=libraries,
         tasks=list(WORKS),
