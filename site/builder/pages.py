@@ -31,7 +31,7 @@ MODEL_LINKS = {
     "Semantic search": "search.html",
     "Name a picture": "classify.html",
     "Transcribe speech": "transcribe.html",
-    "Generate text": "generate.html",
+    "Chat": "generate.html",
 }
 FONTS = ("instrument-sans", "jetbrains-mono")
 

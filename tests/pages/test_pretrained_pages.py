@@ -20,8 +20,8 @@ RECORD_PROGRESS = """() => {
 }"""
 STOP_SOON = """() => {
     new MutationObserver(() => {
-        if (result.textContent.length > 20) document.getElementById("stop").click();
-    }).observe(result, { childList: true, subtree: true });
+        if (chat.lastChild?.textContent.length > 20) document.getElementById("stop").click();
+    }).observe(chat, { childList: true, subtree: true });
 }"""
 
 
@@ -157,22 +157,37 @@ def test_a_picture_is_named(loaded, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_answer_is_streamed_and_can_be_stopped(loaded, tmp_path):
+def test_a_chat_is_streamed_and_can_be_stopped_continued_and_cleared(loaded, tmp_path):
     from tests.pipelines import tiny_models as tiny
 
     model = tiny.save_model(tmp_path, tiny.transformers.AutoModelForCausalLM, "llama", tiny.LLAMA)
     tokenizer = tiny.save_tokenizer(tmp_path, chat_template=tiny.TEMPLATE)
-    chat = [{"role": "user", "content": "Why is the sky blue?"}]
-    ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
-    expected = tokenizer.decode(tiny.reference_tokens(model, ids, 256), skip_special_tokens=True)
+    chat = []
+
+    def say(page, text):
+        chat.append({"role": "user", "content": text})
+        page.get_by_label("Your message").fill(text)
+        page.get_by_label("Your message").press("Enter")
+        expect(page.locator("#chat p")).to_have_count(len(chat) + 1)
+        settle(page)
+        *_, asked, answer = page.locator("#chat p").all_text_contents()
+        ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+        tokens = tiny.reference_tokens(model, ids, 100)
+        expected = tokenizer.decode(tokens, skip_special_tokens=True)
+        assert (asked, answer[:8]) == (text, expected[:8])  # Later, rounding may part them.
+        assert 20 < len(answer) < len(expected)
+        chat.append({"role": "assistant", "content": answer})
 
     with loaded("generate.html", tmp_path, in_worker=NO_JSPI) as page:
         page.locator("#temperature").fill("0")
         page.evaluate(STOP_SOON)
-        page.get_by_role("button", name="Generate").click()
-        expect(page.locator("#text")).not_to_be_empty()
-        settle(page)
-        text = page.text_content("#text")
-        assert expected.startswith(text)
-        assert 20 < len(text) < len(expected)
+        say(page, "Why is the sky blue?")
+        say(page, "<b>Sure?</b>")
+        page.get_by_label("Your message").fill("x" * 500)
+        page.get_by_role("button", name="Send").click()
+        expect(page.locator("#problem")).to_contain_text("the prompt has")
+        expect(page.get_by_label("Your message")).to_have_value("x" * 500)
+        page.get_by_role("button", name="New chat").click()
+        chat.clear()
+        say(page, "Again")
         assert_accessible(page)
