@@ -541,6 +541,7 @@
     /** @param {GPUComputePassEncoder} pass @param {Uint32Array} words @param {Dispatch[]} dispatches */
     #encode(pass, words, dispatches) {
       const key = this.#key;
+      const offsets = new Uint32Array(1); // A plain array takes longer to convert.
       let current = -1; // A call into WebGPU costs microseconds, even one that changes nothing.
       for (const { at, slots, offset } of dispatches) {
         key[0] = words[at];
@@ -551,7 +552,8 @@
           const word = words[at + 4 + field];
           key[field] = field % 3 === 1 ? words[slots + word] : word;
         }
-        pass.setBindGroup(0, this.bindGroups.get(key, length), [offset]);
+        offsets[0] = offset;
+        pass.setBindGroup(0, this.bindGroups.get(key, length), offsets, 0, 1);
         if (words[at - 1] === DISPATCH) {
           pass.dispatchWorkgroups(words[at + 1], words[at + 2], words[at + 3]);
         } else {

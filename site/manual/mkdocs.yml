@@ -16,6 +16,7 @@ nav:
       - Training: training.md
       - Transforms: transforms.md
       - Weights: weights.md
+      - Quantized weights: quantization.md
       - Pretrained models: models.md
       - ONNX: onnx.md
       - Python kernels: kernels.md

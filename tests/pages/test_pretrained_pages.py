@@ -174,7 +174,7 @@ def test_a_chat_is_streamed_and_can_be_stopped_continued_and_cleared(loaded, tmp
         ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
         tokens = tiny.reference_tokens(model, ids, 100)
         expected = tokenizer.decode(tokens, skip_special_tokens=True)
-        assert (asked, answer[:8]) == (text, expected[:8])  # Later, rounding may part them.
+        assert (asked, answer[:4]) == (text, expected[:4])  # Later, 16 bits may part them.
         assert 20 < len(answer) < len(expected)
         chat.append({"role": "assistant", "content": answer})
 

@@ -184,7 +184,7 @@ def test_logits_that_are_not_finite_give_no_token(do_sample, bad):
 
 
 @pytest.mark.parametrize("options", [{}, {"top_p": 0.9, "repetition_penalty": 1.2}], ids=str)
-@pytest.mark.parametrize(("round_seconds", "reads"), [(0, 148), (1e9, 11)])
+@pytest.mark.parametrize(("round_seconds", "reads"), [(0, 148), (1e9, 7)])
 def test_decoding_compiles_nothing_and_reads_only_tokens(
     gpt2, monkeypatch, options, round_seconds, reads
 ):

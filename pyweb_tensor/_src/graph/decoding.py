@@ -6,10 +6,10 @@ in `pipelines/_models/decoding.py`. Vectors are `float32`, and there is no gradi
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyweb_tensor._src.graph.functions.packed import Packing
-from pyweb_tensor._src.graph.node import Node
+from pyweb_tensor._src.graph.node import Node, NodeDevice
 from pyweb_tensor._src.graph.primitives.routines import CustomCall, Routine, refuse
 
 BLOCK = 8  # The elements that a thread takes at once. Rows and heads have whole blocks.
@@ -48,10 +48,12 @@ class CachedAttention(NamedTuple):
 ATTEND_CACHED = CustomCall("attend_cached", "decoding", refuse)
 
 
-def can_decode(target: Any, arrays: Sequence[Node], others: int) -> bool:
+def can_decode(device: NodeDevice | None, arrays: Sequence[Node], others: int) -> bool:
     """Whether a back end has the routines, and can bind these arrays whole with so many others."""
+    target = device and device.target
     return (
-        "decoding" in target.fused_lowerings
+        target is not None
+        and "decoding" in target.fused_lowerings
         and len(arrays) + others <= target.max_bindings
         and not target.needs_chunks(max([x.nbytes for x in arrays]))
     )

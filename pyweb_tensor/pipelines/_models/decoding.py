@@ -5,7 +5,7 @@ does each in one dispatch instead.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyweb_tensor as pw
 from pyweb_tensor import nn
@@ -22,7 +22,7 @@ from pyweb_tensor._src.graph.decoding import (
 )
 from pyweb_tensor._src.graph.dtypes import float32, int32
 from pyweb_tensor._src.graph.node import Node, apply, cast, constant
-from pyweb_tensor._src.runtime.devices import devices
+from pyweb_tensor._src.runtime.flush import backend_of
 from pyweb_tensor._src.tensor import custom_calls
 from pyweb_tensor._src.tensor.handle import layout_of, node_of, write
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
@@ -49,10 +49,6 @@ def project(
     return _finished(layer.project(x) if isinstance(layer, Table) else layer(x), residual, gate)
 
 
-def _target(x: Node) -> Any:
-    return (x.device or devices.default).target
-
-
 def _finished(y: Tensor, residual: Tensor | None, gate: Activation | None) -> Tensor:
     if gate is not None:
         half = y.shape[1] // 2
@@ -72,7 +68,7 @@ def _project_vector(
         return None
     vectors = [x, None if norm is None else norm.weight, bias, residual]
     srcs = [cast(node_of(vector), float32) for vector in vectors if vector is not None]
-    if not can_decode(_target(arrays[0]), arrays, len(srcs) + 1):
+    if not can_decode(backend_of(arrays), arrays, len(srcs) + 1):
         return None
     eps, rows = None if norm is None else norm.eps, arrays[0].shape[0]
     setting = Projection(packing, eps, bias is not None, is_gated, residual is not None)
@@ -120,7 +116,7 @@ def attend_cached(
     heads = qkv.shape[1] // head_dim - 2 * key_heads
     scale = head_dim**-0.5 if scale is None else scale
     fits = length == 1 and head_dim % BLOCK == 0 and head_dim <= MAX_HEAD_DIM
-    if fits and can_decode(_target(node_of(qkv)), [node_of(cache)], 6):
+    if fits and can_decode(backend_of([node_of(qkv)]), [node_of(cache)], 6):
         return _attend_token(qkv, cache, positions, heads, scale, norms)
     q, k, v = pw.split(qkv.reshape(length, -1, head_dim), [heads, heads + key_heads], axis=1)
     if norms:
