@@ -172,7 +172,7 @@ def test_a_chat_is_streamed_and_can_be_stopped_continued_and_cleared(loaded, tmp
         settle(page)
         *_, asked, answer = page.locator("#chat p").all_text_contents()
         ids = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
-        tokens = tiny.reference_tokens(model, ids, 100)
+        tokens = tiny.reference_tokens(model, ids, 100, repetition_penalty=1.1)
         expected = tokenizer.decode(tokens, skip_special_tokens=True)
         assert (asked, answer[:4]) == (text, expected[:4])  # Later, 16 bits may part them.
         assert 20 < len(answer) < len(expected)
