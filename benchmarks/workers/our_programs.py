@@ -13,6 +13,8 @@ from benchmarks.workers.launches import wait, warm_batches, watch_memory
 from benchmarks.workers.tasks import Timer
 from benchmarks.workers.timing import Batches, time_once
 
+SETTLING_ROUNDS = 2
+
 
 async def prepare_training_loop(job: Job, task: str, work: Work) -> Timer:
     from pyweb_tensor import torch
@@ -44,7 +46,11 @@ async def prepare_simulation(job: Job, task: str, work: Work) -> Timer:
             pw.eval(state)
         await wait()
 
-    return _timer(await warm_batches(job, task, launch, finish), samples)
+    batches = await warm_batches(job, task, launch, finish)
+    # A batch of a new length ends in a new plan, whose making hides that the batch is too short.
+    for _ in range(0 if job["small"] else SETTLING_ROUNDS):
+        await batches.warm_up()
+    return _timer(batches, samples)
 
 
 async def prepare_call(job: Job, task: str, work: Work) -> Timer:

@@ -14,11 +14,29 @@ from typing import Any
 import numpy as np
 
 import pyweb_tensor as pw
-from pyweb_tensor._src.graph.dtypes import NUMPY, DType, bfloat16, int64, scoped_spelling
-from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.dtypes import (
+    NUMPY,
+    DType,
+    bfloat16,
+    float32,
+    float64,
+    int64,
+    scoped_spelling,
+)
+from pyweb_tensor._src.graph.modes import is_recording, open_recordings
+from pyweb_tensor._src.graph.node import binary
+from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.tensor import readback
 from pyweb_tensor._src.tensor.dialects import Spelled, add_dialect, adopted, call_in
-from pyweb_tensor._src.tensor.handle import layout_of, node_of, owner_of, root_of, to_node
+from pyweb_tensor._src.tensor.handle import (
+    layout_of,
+    node_of,
+    owner_of,
+    root_of,
+    seen_through,
+    to_node,
+)
+from pyweb_tensor._src.tensor.indexing import apply_index, is_plain
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 from pyweb_tensor._src.tensor.virtual_views import read_only
 from pyweb_tensor.numpy._conditions import decided
@@ -28,10 +46,11 @@ from pyweb_tensor.numpy._trapping import traps, try_in_numpy
 READ_AT_ONCE = 1 << 16  # Elements, in a loop over a vector.
 
 _ARITHMETIC = "add and divmod floordiv lshift matmul mod mul or pow rshift sub truediv xor"
-_OTHERS = "abs ge getitem gt invert le lt neg pos setitem"
+_OTHERS = "abs ge gt invert le lt neg pos setitem"
 # None of these returns an argument or calls one, so they need no look at their arguments.
 _OPERATORS = {f"__{form}{name}__" for name in _ARITHMETIC.split() for form in ("", "r", "i")}
 _OPERATORS |= {f"__{name}__" for name in _OTHERS.split()}
+_PRIMITIVES = {"add": ops.ADD, "mul": ops.MULTIPLY, "sub": ops.SUBTRACT, "truediv": ops.DIVIDE}
 # Those that can set a floating-point error: each one's function, and the order of its operands.
 _TRAPPED = {
     f"__{form}{name}__": (getattr(operator, name), -1 if form == "r" else 1)
@@ -109,6 +128,13 @@ class ndarray(Spelled, metaclass=_ArrayType):
         return _compared(self, other, _not_equal, True)
 
     __hash__ = None
+
+    def __getitem__(self, key: Any) -> Any:
+        """A plain key needs no spelling."""
+        if open_recordings or type(self) is not ndarray or not is_plain(key):
+            return _getitem(self, key)
+        view, is_scalar = apply_index(layout_of(self), key)
+        return scalar._wrap(seen_through(self, view)) if is_scalar else self._viewed(view)
 
     def __pow__(self, other: Any) -> Any:
         """NumPy takes `** 2` of an array for `square`, which makes `int8` of `bool`."""
@@ -255,6 +281,28 @@ def _operator(method: Callable[..., Any], name: str = "") -> Callable[..., Any]:
     return call
 
 
+def _arithmetic(name: str, op: ops.Elementwise, is_reflected: bool) -> Callable[..., Any]:
+    """An operator that enters the spelling only where there is promotion to look at."""
+    general = _operator(getattr(Tensor, name), name)
+
+    @wraps(general)
+    def method(self: ndarray, other: Any) -> Any:
+        kind = type(other)
+        is_number = kind is float or kind is int
+        if traps or not (is_number or kind is ndarray or kind is scalar):
+            return general(self, other)
+        x, y = node_of(self), other if is_number else node_of(other)
+        a, b = (y, x) if is_reflected else (x, y)
+        is_float = x.dtype is float32 or (x.dtype is float64 and not x.is_weak)
+        if is_float and (is_number or (y.dtype is x.dtype and not y.is_weak)):
+            value = binary(op, a, b)
+        else:
+            value = NUMPY.call(binary, op, a, b)
+        return (ndarray if value.shape else scalar)._wrap(value)
+
+    return method
+
+
 def spelled(function: Callable[..., Any]) -> Callable[..., Any]:
     """One of the library's functions, as this namespace has it."""
 
@@ -266,6 +314,7 @@ def spelled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _equal, _not_equal = _operator(Tensor.__eq__), _operator(Tensor.__ne__)
+_getitem = _operator(Tensor.__getitem__)
 _power = _operator(Tensor.__pow__, "__pow__")
 
 
@@ -288,6 +337,9 @@ def _spell_members() -> None:
             setattr(
                 ndarray, name, _operator(member, name) if name in _OPERATORS else spelled(member)
             )
+    for name, op in _PRIMITIVES.items():
+        for form in ("", "r"):
+            setattr(ndarray, f"__{form}{name}__", _arithmetic(f"__{form}{name}__", op, form == "r"))
     for name in _OF_SCALARS.split():
         setattr(scalar, name, property(partial(_of_numpys_scalar, name)))
 

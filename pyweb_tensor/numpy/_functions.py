@@ -52,11 +52,12 @@ def _widening(
     function: Callable[..., Any], name: str, applies: Callable[[dict[str, Any]], Any]
 ) -> Callable[..., Any]:
     """NumPy's version computes in double precision if the arguments, by name, are of some kind."""
+    bind = signature(function).bind
 
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         try:
-            bound = signature(function).bind(*args, **options)
+            bound = bind(*args, **options)
         except TypeError:
             return function(*args, **options)
         given = bound.arguments

@@ -291,11 +291,11 @@ def test_a_condition_raises_the_error_that_its_array_has():
 
 
 @pytest.mark.parametrize("op", [lambda x: x + x, lambda x: x[1:]])
-def test_the_spelling_costs_an_operator_one_call(op, monkeypatch):
+def test_the_spelling_costs_an_operator_no_call(op, monkeypatch):
     monkeypatch.setattr("pyweb_tensor.numpy._arrays.traps", set())  # An earlier test may have some.
     a, t = np.ones(3, "float32"), pw.ones(3)
     op(a), op(t)
-    assert python_calls(lambda: op(a)) == python_calls(lambda: op(t)) + 1
+    assert python_calls(lambda: op(a)) <= python_calls(lambda: op(t))
 
 
 def test_jit_and_grad():

@@ -8,6 +8,7 @@ from typing import Any
 from pyweb_tensor._src.graph import dtypes, node as graph
 from pyweb_tensor._src.graph.errors import DTypeError, ShapeError
 from pyweb_tensor._src.graph.functions import reductions, views
+from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.scans import scan
 from pyweb_tensor._src.graph.node import (
     Composite,
@@ -19,8 +20,9 @@ from pyweb_tensor._src.graph.node import (
     nominal_dtype,
     unary,
 )
+from pyweb_tensor._src.graph.notes import note_summary
 from pyweb_tensor._src.graph.primitives import elementwise as ops, elementwise_rule
-from pyweb_tensor._src.graph.shapes import as_axes, as_axis, broadcast_shapes
+from pyweb_tensor._src.graph.shapes import Shape, as_axes, as_axis, broadcast_shapes
 from pyweb_tensor._src.tensor.handle import node, operand
 from pyweb_tensor._src.tensor.pairing import beside, taken_as
 from pyweb_tensor._src.tensor.tensor import Tensor, deliver
@@ -124,6 +126,14 @@ def above_lowest(x: Node, axis: Any, mask: Node | None = None) -> Node:
     )
 
 
+@composite(1)
+def _plain_variance(x: Node, axes: Shape, keepdims: bool, ddof: float, is_root: bool) -> Node:
+    deviation = x - reductions.mean(x, axes, True)
+    freedom = builtins.max(math.prod(x.shape[dim] for dim in axes) - ddof, 0)
+    result = reductions.sum_(deviation * deviation, axes, keepdims) / freedom
+    return broadcasting(DEVIATION, (result,), x.dtype) if is_root else result
+
+
 def _variance(
     name: str, a: Any, axis: Axes, dtype: Any, out: Any, ddof: float, keepdims: bool,
     where: Any, mean: Any, correction: float | None,
@@ -139,6 +149,10 @@ def _variance(
     axes = as_axes(name, axis, x.shape)
     asked = dtypes.optional_dtype(dtype)
     dtype = dtypes.real_dtype(_mean_dtype(asked, x, out) or dtypes.floating(nominal_dtype(x)))
+    is_root = name.endswith("std")
+    if x.dtype is dtype is dtypes.float32 and not (mask or center or asked):
+        spread = _plain_variance(x, axes, bool(keepdims), ddof, is_root)
+        return deliver(name, note_summary(spread, x), out)
     part = dtypes.working(dtype)
     if dtype.kind != "f":  # As in NumPy, the mean and each square are truncated.
         center, part = center or _mean(graph.real(x), axes, True, dtype, mask), dtypes.float64
@@ -167,7 +181,7 @@ def _variance(
         result = binary(ops.DIVIDE, total, binary(ops.MAXIMUM, left, 0))
         if name.startswith("nan"):
             result = graph.where(binary(ops.LESS, 0, left), result, math.nan)
-    if name.endswith("std"):
+    if is_root:
         result = broadcasting(DEVIATION, (result,), part)
     return deliver(name, cast(result, asked or dtype), out)
 

@@ -144,6 +144,7 @@ _FLOAT32_TINY = 2.0**-126  # A GPU may flush what is smaller to zero.
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # The least that rounds to infinity.
 
 _BY_NUMPY_CODE = {(dtype.kind, dtype.itemsize): dtype for dtype in ALL if dtype is not bfloat16}
+_BY_NUMPY_CLASS: dict[type, DType] = {type(dtype.dtype): dtype for dtype in _BY_NUMPY_CODE.values()}
 _PYTHONS = frozenset((int64, float64, complex128))
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 _BY_NAME |= {"f16": float16, "bf16": bfloat16, "f32": float32, "f64": float64}
@@ -154,6 +155,8 @@ def as_dtype(spec: Any) -> DType:
     """The dtype that a NumPy dtype, a scalar type or a name stands for."""
     if isinstance(spec, DType):
         return spec
+    if known := _BY_NUMPY_CLASS.get(type(spec)):
+        return known
     if isinstance(spec, DTypeName):
         return spec._plain
     if spec is int:
@@ -413,6 +416,7 @@ def promote_weak(dtype: DType, value: Scalar) -> DType:
 
 # Values as bits: scalars on their way to a kernel, and arrays on their way to memory.
 
+_unpack_word = struct.Struct("<I").unpack
 _pack_float = struct.Struct("<f").pack
 _pack_double = struct.Struct("<d").pack
 # The NumPy dtype whose bits are those of each compute type.
@@ -431,11 +435,17 @@ def to_bits(value: Any, dtype: DType) -> int:
     if kind is SymbolicScalar:
         bits: int = derive(to_bits, value, dtype)
         return bits
-    if kind is not float and isinstance(value, complex) and dtype.kind not in "bc":
+    if (
+        kind is not float
+        and kind is not int
+        and isinstance(value, complex)
+        and dtype.kind not in "bc"
+    ):
         raise DTypeError(f"cannot store {value} in {dtype}; take its .real, or use a complex dtype")
     if dtype is float32:
         try:
-            return int.from_bytes(_pack_float(value), "little")
+            [bits] = _unpack_word(_pack_float(value))
+            return bits
         except (OverflowError, struct.error):
             return to_bits(math.inf if value > 0 else -math.inf, dtype)
     if dtype is float64:
@@ -453,7 +463,7 @@ def to_bits(value: Any, dtype: DType) -> int:
             f"{value} is out of bounds for {dtype} ({low} to {high}); "
             "convert the tensor with .astype() first"
         )
-    return whole & ((1 << 32 * words(dtype)) - 1)
+    return whole if whole >= 0 else whole + (1 << 32 * words(dtype))
 
 
 def from_bits(bits: int, dtype: DType) -> Array:

@@ -13,6 +13,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import COPY, IMAG, REAL
 from pyweb_tensor._src.graph.primitives.movement import VIEW
 
 SUMMARIZED_SIZE = 2**14
+NOTABLE_BYTES = 2**17  # Fewer, copied from the host, are no news.
 
 # To read a part of one of these is to read a part of its source.
 PASSED_THROUGH = frozenset((COPY, VIEW, REAL, IMAG))

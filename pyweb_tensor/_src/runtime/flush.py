@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -157,17 +156,18 @@ def try_flush(
         return started
     buffers, number, guards = started
     is_deep = len(nodes) > LARGE_GRAPH and any(root.depth > DEEP_GRAPH for root in pending)
-    guarded: Iterable[tuple[Guard, ...]] = repeat(())
+    guarded = None
     if plan.has_guards or guards:
         plan.reach = plan.reach or reach_of(nodes, [at for at, _ in plan.outputs])
-        guarded = guards_of_results(plan.reach, nodes)
-    for (at, slot), own in zip(plan.outputs, guarded, strict=False):
+        guarded = iter(guards_of_results(plan.reach, nodes))
+    for at, slot in plan.outputs:
         node, buffer = nodes[at], buffers[slot]
         buffer.written = number
-        node.value = Storage(None, buffer, own)
+        node.value = Storage(None, buffer, next(guarded) if guarded else ())
         node.op, node.srcs, node.arg, node.depth, node.device = BUFFER, (), None, 0, backend
-    for node in nodes:
-        if node.op is VIEW:  # It stays pending, but no longer on top of a chain.
+    for at in plan.views:  # They stay pending, but no longer on top of a chain.
+        node = nodes[at]
+        if node.op is VIEW:
             node.depth = node.srcs[0].depth
     if is_deep:
         release(nodes)

@@ -169,6 +169,7 @@ class Compiled(Launchable):
     arguments: list[tuple[int, int]]  # (record, node) for each run-time value.
     constants: dict[int, int]  # By record, the values that are part of a composite's definition.
     outputs: list[tuple[int, int]]  # (node, slot)
+    views: list[int]  # Those that may outlive the flush.
     has_guards: bool
     gaps: Gaps  # What it assumes of the offsets of views and updates.
     shared: list[int]  # The arrays that it copies to write to them, because they are held.
@@ -224,13 +225,14 @@ def compile_graph(
         _warn_of_emulation(nodes)
     graph = TracedGraph(nodes, key, backend.target, broken)
     plan = graph.plan()
-    traced = graph.positions
+    traced, lasting = graph.positions, _held(nodes, key).union(nodes[: key[2]])
     compiled = Compiled(
         *Launchable.parts(backend, plan),
         [traced[record] for record in plan.inputs],
         [(record, at) for record, at in traced.items() if record in graph.arguments],
         graph.constants,
         [(traced[record], slot) for record, slot in plan.outputs],
+        [at for at, node in enumerate(nodes) if node.op is VIEW and node in lasting],
         any(type(node.value) is Guard for node in nodes),
         graph.offsets.gaps,
         shared_arrays(nodes, key),

@@ -62,8 +62,10 @@ def call_in(
     """Call one of the library's functions under a dialect's spelling, for results in its class."""
     if scoped_spelling.get() is kind._spelling:
         return function(*args, **options)
-    if not _INERT.issuperset(map(type, args)):
-        args = tuple([_entering(kind, x) for x in args])
+    for given in args:
+        if type(given) not in _INERT:
+            args = tuple([_entering(kind, x) for x in args])
+            break
     if options and not _INERT.issuperset(map(type, options.values())):
         options = {key: _entering(kind, x) for key, x in options.items()}
     token = scoped_spelling.set(kind._spelling)
@@ -95,8 +97,10 @@ def _entering(kind: type[Spelled], x: Any) -> Any:
             return x
         return type(x)([_entering(kind, item) for item in x])
     # Some data can be called, such as a `poly1d` or SciPy's `LinearOperator`.
+    if not callable(x):
+        return x
     is_data = isinstance(x, (type, DType)) or hasattr(x, "__array__") or hasattr(x, "matvec")
-    return _callback(kind, x) if callable(x) and not is_data else x
+    return x if is_data else _callback(kind, x)
 
 
 def _seen_as(kind: type[Spelled], x: Tensor) -> Tensor:
@@ -180,8 +184,9 @@ def keeps_dialect(function: F) -> F:
 
     @wraps(function)
     def call(*args: Any, **options: Any) -> Any:
-        is_plain = not options and _PLAIN.issuperset(map(type, args))
-        if not dialects or is_plain or scoped_spelling.get() is NUMPY:
+        if not dialects or scoped_spelling.get() is NUMPY:
+            return function(*args, **options)
+        if _PLAIN.issuperset(map(type, (*args, *options.values()) if options else args)):
             return function(*args, **options)
         if kind := to_enter(*args, *options.values()):
             return call_in(kind, function, *args, **options)

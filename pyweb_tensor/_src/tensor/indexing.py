@@ -12,7 +12,12 @@ _PLAIN = frozenset((int, SymbolicScalar, slice, type(None), type(...)))
 
 def is_plain(key: Any) -> bool:
     """Whether `apply_index` can take the key as it is."""
-    return _PLAIN.issuperset(map(type, key)) if type(key) is tuple else type(key) in _PLAIN
+    if type(key) is not tuple:
+        return type(key) in _PLAIN
+    for item in key:  # noqa: SIM110  # In Pyodide, this is quicker than `all` or `map`.
+        if type(item) not in _PLAIN:
+            return False
+    return True
 
 
 def apply_index(view: View, key: Any) -> tuple[View, bool]:
@@ -40,8 +45,9 @@ def apply_index(view: View, key: Any) -> tuple[View, bool]:
                     start = derive(_start, *bounds)
                     length, step = specialized(_length_and_step, *bounds)
                 else:
-                    picked = range(size)[item]
-                    start, length, step = picked.start, len(picked), picked.step
+                    start, stop, step = item.indices(size)
+                    is_run = step == 1 and start <= stop
+                    length = stop - start if is_run else len(range(start, stop, step))
                 shape += (length,)
                 strides += (stride * step,)
                 offset += stride * start
@@ -50,8 +56,9 @@ def apply_index(view: View, key: Any) -> tuple[View, bool]:
             else:
                 offset += stride * _position(item, axis, view)
             axis += 1
-    shape += sizes[axis:]
-    return view_from((shape, strides + steps[axis:], offset)), not (shape or has_ellipsis)
+    if axis < rank:
+        shape, strides = shape + sizes[axis:], strides + steps[axis:]
+    return view_from((shape, strides, offset)), not (shape or has_ellipsis)
 
 
 def _consumed(items: tuple[Any, ...], view: View) -> int:

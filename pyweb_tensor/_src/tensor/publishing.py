@@ -59,10 +59,12 @@ def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         given = (*args, *options.values()) if options else args
         if given and not converts:
             first = given[0]
-            if (
-                not ORDINARY.issuperset(map(type, given))
-                or (gives_number and not isinstance(first, Handle))
-                or (type(first) in (list, tuple) and not ORDINARY.issuperset(map(type, first)))
+            is_unusual = gives_number and not isinstance(first, Handle)
+            for x in given:  # In Pyodide, this is quicker than `map`.
+                if type(x) not in ORDINARY:
+                    is_unusual = True
+            if is_unusual or (
+                type(first) in (list, tuple) and not ORDINARY.issuperset(map(type, first))
             ):
                 from pyweb_tensor._src.tensor import masked
                 from pyweb_tensor._src.tensor.deferring import answer

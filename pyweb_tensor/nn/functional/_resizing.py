@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,10 +74,11 @@ def _nearest(mode: str, side: int, size: int, scale: float) -> Array:
     return np.minimum(centres.astype(np.int32), side - 1)
 
 
+@lru_cache(maxsize=16)
 def _taps(
     mode: str, side: int, size: int, scale: float, corners: bool | None, antialias: bool
 ) -> tuple[Array, Array]:
-    """The places that each result reads, and their weights."""
+    """The places that each result reads, and their weights. They are not to be changed."""
     if mode.startswith("nearest"):
         return _nearest(mode, side, size, scale)[:, None], np.ones((size, 1))
     at = np.arange(size, dtype=np.float64)

@@ -434,6 +434,9 @@ def cov(
     ranked("cov", input, 0, 1, 2)
     rows = input.reshape(1, -1) if input.ndim < 2 else input
     rows = rows.to(floating(as_dtype(rows.dtype)))
+    if fweights is None and aweights is None:
+        centered = rows - rows.mean(1, True)
+        return (centered @ centered.mH / builtins.max(rows.shape[1] - correction, 0)).squeeze()
     weights = rows.new_ones(rows.shape[1])
     for given in (fweights, aweights):
         if given is not None and tuple(given.shape) != (rows.shape[1],):

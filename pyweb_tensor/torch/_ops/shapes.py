@@ -19,7 +19,7 @@ from pyweb_tensor._src.graph.node import binary
 from pyweb_tensor._src.graph.primitives.elementwise import COMPLEX
 from pyweb_tensor._src.graph.shapes import as_shape, resolve_reshape, with_length
 from pyweb_tensor._src.graph.storage import is_unknown
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.view import View, view_from
 from pyweb_tensor._src.tensor.handle import Handle, base_of, layout_of, node_of
 from pyweb_tensor._src.tensor.virtual_views import read_only
 from pyweb_tensor.torch._base import Size, TensorBase
@@ -140,7 +140,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     at = as_dim("unsqueeze", dim, len(shape) + 1)
     step = shape[at] * strides[at] if at < len(shape) else 1
     shape, strides = (*shape[:at], 1, *shape[at:]), (*strides[:at], step, *strides[at:])
-    return input._viewed(View(shape, strides, offset))
+    return input._viewed(view_from((shape, strides, offset)))
 
 
 @op

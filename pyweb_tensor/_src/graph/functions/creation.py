@@ -4,7 +4,7 @@ from math import prod
 
 from pyweb_tensor._src.graph.dtypes import Array, DType, as_dtype, int32
 from pyweb_tensor._src.graph.node import Node, NodeDevice, constant
-from pyweb_tensor._src.graph.notes import notes
+from pyweb_tensor._src.graph.notes import NOTABLE_BYTES, notes
 from pyweb_tensor._src.graph.primitives.movement import BUFFER, IOTA
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.graph.sizes import MAX_TENSOR_BYTES, check_fits
@@ -23,7 +23,8 @@ def stored(snapshot: Array, device: NodeDevice | None = None, dtype: DType | Non
     if snapshot.size == 0:
         return constant(0, dtype, snapshot.shape, device)
     notes.snapshot_bytes += snapshot.nbytes
-    notes.has_news = True
+    if notes.snapshot_bytes > NOTABLE_BYTES:
+        notes.has_news = True
     return Node(BUFFER, (), snapshot.shape, dtype, device, 0, None, Storage(snapshot, None))
 
 

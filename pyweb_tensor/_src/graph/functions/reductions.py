@@ -235,15 +235,21 @@ def is_at(x: Node, extreme: Node) -> Node:
     return binary(ops.BITWISE_OR, binary(ops.EQUAL, x, extreme), unary(ops.ISNAN, x))
 
 
+@lru_cache(maxsize=256)
+def _with_positions(shape: Shape, axes: Shape, keepdims: bool) -> tuple[ReductionSpace, Shape]:
+    """`_over_axes`, with a second source that counts the elements of a row."""
+    arg, reduced = _over_axes(shape, axes, keepdims)
+    positions = dense(arg.inner).broadcast(arg.outer + arg.inner)
+    return arg._replace(views=(*arg.views, positions)), reduced
+
+
 def _position_of_highest(name: str, key: Node, axis: int | None, keepdims: bool) -> Node:
     if axis is not None:
         axis = as_axis(name, axis, key.shape) if key.shape else None
     _check_not_empty(name, key, axis)
     if key.dtype is uint64:
         key = cast(binary(ops.EQUAL, key, max_(key, axis, True)), uint32)
-    arg, shape = _over_axes(key.shape, as_axes(name, axis, key.shape), bool(keepdims))
-    positions = dense(arg.inner).broadcast(arg.outer + arg.inner)
-    arg = arg._replace(views=(*arg.views, positions))
+    arg, shape = _with_positions(key.shape, as_axes(name, axis, key.shape), bool(keepdims))
     found = reduce_views(ARGMAX, (key, iota(arg.inner, key.device)), arg, shape, int32)
     return cast(note_summary(found, key), defaults.integer)
 

@@ -181,7 +181,7 @@ def update(base: Node, view: View, values: Node) -> Node:
 def _with_run_time_offset(view: View) -> tuple[View, int]:
     """Only the offset's alignment shapes a plan, so a loop over slices plans once."""
     shape, strides, offset = view
-    misalignment = index(offset % 4)
+    misalignment = offset % 4 if type(offset) is int else index(offset % 4)
     return view_from((shape, strides, misalignment)), offset - misalignment
 
 
