@@ -9,9 +9,10 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.api.gradients import custom_gradient
 from pyweb_tensor._src.graph import dtypes
 from pyweb_tensor._src.graph.errors import CannotBlockError, ShapeError
+from pyweb_tensor._src.graph.functions.reductions import sum_
 from pyweb_tensor._src.graph.functions.views import untracked
 from pyweb_tensor._src.graph.modes import is_recording, tracking
-from pyweb_tensor._src.graph.node import cast
+from pyweb_tensor._src.graph.node import cast, conjugate
 from pyweb_tensor._src.tensor.handle import node, node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
@@ -21,7 +22,7 @@ from pyweb_tensor.scipy.sparse._csr import csr_array, issparse, multiplied
 
 __all__ = ["cg"]
 
-TURNS_A_TEST = 8  # A test of the loop's condition costs as much as a turn of a small system.
+TURNS_A_TEST = 4  # More would take Python longer to trace than they save the device.
 
 Operator = Callable[[Tensor], Tensor]
 
@@ -44,12 +45,13 @@ def _operator(what: str, matrix: Any, size: int) -> tuple[Operator, Tensor]:
     if matrix.shape != (size, size):
         raise ShapeError(f"cg: expected a square {what} of {size} rows like b, got {matrix.shape}")
     if isinstance(matrix, csr_array):
-        return lambda x: wrap(multiplied(matrix, node_of(x))), matrix.data
+        plain = matrix._with(wrap(node_of(matrix.data)))  # A loop traces again for a dialect.
+        return lambda x: wrap(multiplied(plain, node_of(x))), plain.data
     return lambda x: matrix @ x, matrix
 
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a.conj() * b).sum()
+    return wrap(sum_(conjugate(node_of(a)) * node_of(b), None, False))
 
 
 def _iterate(
@@ -66,17 +68,18 @@ def _iterate(
     largest = pw.abs(b).max(initial=0)
     unit = pw.ldexp(pw.ones_like(largest), pw.frexp(largest)[1] - 1)
     b, (rtol, atol) = b / unit, tolerances
-    enough = pw.maximum(rtol * pw.sqrt(_dot(b, b).real), atol / unit)
+    enough = pw.maximum(rtol**2 * _dot(b, b).real, (atol / unit) ** 2)
+    enough = pw.maximum(enough, float(pw.finfo(enough.dtype).tiny))
 
     def goes_on(s: _State) -> Tensor:
-        return ~((pw.sqrt(s.square) < enough) | (s.square == 0)) & (s.turns < limit)
+        return ~(s.square < enough) & (s.turns < limit)  # A NaN is not convergence.
 
     def turn(s: _State) -> _State:
         """It changes nothing once the iteration is over."""
         is_active = goes_on(s)
         z = M(s.residual) if M else s.residual
-        rho = _dot(s.residual, z) if M else s.square.astype(b.dtype)
-        direction = z + pw.where(is_active & (s.turns > 0), rho / s.rho, 0) * s.direction
+        rho = _dot(s.residual, z) if M else wrap(cast(node_of(s.square), node_of(b).dtype))
+        direction = z + pw.where(is_active, rho / s.rho, 0) * s.direction
         image = A(direction)
         step = pw.where(is_active, rho / _dot(direction, image), 0)
         residual = s.residual - step * image
@@ -92,7 +95,7 @@ def _iterate(
     residual = b if x0 is None else b - A(x)
     square = _dot(residual, residual).real
     count = pw.zeros_like(square, dtypes.int32)
-    state = _State(x, residual, pw.zeros_like(b), square.astype(b.dtype), square, count)
+    state = _State(x, residual, pw.zeros_like(b), pw.ones_like(square, b.dtype), square, count)
     if callback is None:
         state = pw.while_loop(goes_on, turns, state)
     while callback is not None and goes_on(state):
