@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.decoding import Decoding, write_gguf
+from benchmarks.decoding import Decoding
+from benchmarks.decoding_files import write_gguf
 from benchmarks.inference import Inference
 from benchmarks.training import Training, reference_losses
 from benchmarks.work import FLOAT_BYTES, Floats, Work

@@ -29,7 +29,7 @@ async def prepare_decoding(job: Job, _task: str, work: Work) -> Timer:
 
     assert isinstance(work, Decoding)
     peak = watch_memory()
-    model, file_bytes = _model(work)
+    model, file_bytes = build_model(work)
     await wait()
     pw.reset_peak_bytes()
     decoder = Decoder(model)
@@ -71,7 +71,7 @@ async def prepare_decoding(job: Job, _task: str, work: Work) -> Timer:
     return timer
 
 
-def _model(work: Decoding) -> tuple[Any, int]:
+def build_model(work: Decoding) -> tuple[Any, int]:
     """The model, and the bytes of its weights."""
     from pyweb_tensor.pipelines._loading import build
 

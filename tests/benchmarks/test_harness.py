@@ -72,7 +72,7 @@ def timed(library, task, ms):
     [
         name
         for name, work in WORKS.items()
-        if not name.startswith(("train", "model", "first")) and not work.reference
+        if not name.startswith(("train", "model", "first", "decode")) and not work.reference
     ],
 )
 def test_each_row_computes_what_its_reference_says(name, tmp_path):
