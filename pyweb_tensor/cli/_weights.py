@@ -289,6 +289,7 @@ def _refuse_to_replace(source: str, targets: list[Path]) -> None:
 
 
 def describe(source: str, as_json: bool) -> None:
+    found: dict[str, Any]
     with byte_bars() as progress:
         if _is_onnx(source):
             model = run_blocking(read_model(source, progress))

@@ -111,10 +111,13 @@ class GGUFModel(ModelSource):
             make = FILES.get(name)
             found = make(self._metadata) if make else None
         elif factors := self._rope_factors:
-            if factors.dtype is not pw.float32 or factors.shape != (self._config["head_dim"] // 2,):
-                raise self._contents.damaged(f"{ROPE_FACTORS} is not a float32 for each pair")
-            data = yield from self._contents.read(factors.start, factors.end - factors.start)
-            self._config["rope_scaling"]["frequency_factors"] = data.view("f4").tolist()
+            values = yield from self._contents.read(factors.start, factors.end - factors.start)
+            pairs = self._config.get("head_dim", 0) // 2
+            if (factors.dtype, factors.shape) != (pw.float32, (pairs,)) or not all(
+                values.view("f4") > 0
+            ):
+                raise self._contents.damaged(f"{ROPE_FACTORS} is not {pairs} positive float32")
+            self._config["rope_scaling"]["frequency_factors"] = values.view("f4").tolist()
         return None if found is None else json.dumps(found).encode()
 
     def parse_weights(self, take: Take) -> Steps[tuple[dict[str, Any], dict[str, str]]]:

@@ -176,6 +176,9 @@ def test_llama_3_has_its_rope_as_factors(path):
     factors = {"rope_freqs.weight": ((plain / scaled).astype("f4"), "F32")}
     model = save(path, extra=factors, rope_parameters=LLAMA_3_ROPE)
     assert_same_tokens(load("text-generation", path), model)
+    save(path, extra={"rope_freqs.weight": (np.zeros(4, "f4"), "F32")})
+    with pytest.raises(pw.FormatError, match="is not 4 positive"):
+        load("text-generation", path)
 
 
 def test_weights_keep_their_type_or_are_quantized(path):
