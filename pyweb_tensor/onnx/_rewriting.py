@@ -197,7 +197,7 @@ class Rewriter:
             return None
         codes, scales, *zeros = (array.reshape(rows, -1) for array in arrays)
         arrays = [codes, scales, *(one_a_block(each, scales.shape, bits) for each in zeros)]
-        laid = [name and f"{OWN}{name} in {rows} rows of {bits} bits" for name in names]
+        laid = [name and f"{OWN}{name} for {scales.shape} at {bits} bits" for name in names]
         self._constants |= zip(laid, arrays, strict=False)
         return laid
 

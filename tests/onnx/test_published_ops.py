@@ -12,6 +12,15 @@ import pyweb_tensor as pw
 RNG = np.random.default_rng(0)
 
 
+@pytest.fixture(params=["on_numpy", pytest.param("device", marks=pytest.mark.slow)])
+def where(request):
+    """A software adapter takes long to compile so many variants."""
+    request.getfixturevalue(request.param)
+
+
+many_variants = pytest.mark.usefixtures("where")
+
+
 def single(op, inputs, outputs=(True,), stored=(), domain="com.microsoft", opset=21, **attributes):
     """A model of one node, and its feed. None leaves out an input, and False an output."""
     names = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)]
@@ -74,6 +83,7 @@ def test_fused_matmul(a, b, how):
         ("SkipSimplifiedLayerNormalization", 2),
     ],
 )
+@many_variants
 def test_skip_norms(op, vectors, skip):
     inputs = [noise(2, 3, 8), noise(*skip), *noise(vectors, 8)]
     check(op, inputs, [True] * 4, epsilon=0.01)
@@ -98,6 +108,7 @@ MASKS.append(np.tril(np.ones((2, 3, 5), np.int32), 1))
 @pytest.mark.parametrize(
     "how", [{}, {"unidirectional": 1, "scale": 0.3, "mask_filter_value": -2.0}]
 )
+@many_variants
 def test_attention_with_a_past(mask, how):
     inputs = [noise(2, 3, 6), noise(6, 24) / 2, noise(24), mask, noise(2, 2, 2, 2, 4)]
     check("Attention", inputs, [True] * 2, num_heads=2, **how)
@@ -116,6 +127,7 @@ def test_multi_head_attention():
 
 @pytest.mark.parametrize("positions", [np.array([2]), np.array([[4, 0, 1], [1, 2, 3]])])
 @pytest.mark.parametrize("how", [{}, {"interleaved": 1, "num_heads": 1, "rotary_embedding_dim": 8}])
+@many_variants
 def test_rotary_embedding(positions, how):
     check("RotaryEmbedding", [noise(2, 3, 16), positions, *noise(2, 6, 4)], **how)
 
@@ -141,6 +153,7 @@ PHASES = {
         ("", {"causal": 0}),
     ],
 )
+@many_variants
 def test_group_query_attention(phase, extra, how):
     length, room, last, total = PHASES[phase]
     batch = len(last)
@@ -175,6 +188,7 @@ def test_a_quantized_cache_is_refused():
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize("stored", [(), (1, 2, 3)])
 @pytest.mark.parametrize(("bits", "zeros"), [(4, None), (4, "codes"), (4, "floats"), (8, "codes")])
+@many_variants
 def test_matmul_nbits(bits, zeros, stored, rows):
     zeros = {None: None, "codes": codes(6 * (2 if bits == 4 else 3)), "floats": noise(18)}[zeros]
     inputs = [noise(rows, 90), codes(6, 3, 4 * bits), noise(18) / 99, zeros, None, noise(6)]
@@ -206,6 +220,7 @@ INDICES = np.array([[0, 4], [-2, 9]])
         ((32, 5, 3), (2, 5, 3), {"gather_axis": 1, "quantize_axis": 0}),
     ],
 )
+@many_variants
 def test_gather_of_4_bit_integers(shape, blocks, how, kind, has_zeros):
     zeros = nibbles(kind, *blocks) if has_zeros else None
     inputs = [nibbles(kind, *shape), INDICES, noise(*blocks), zeros]
@@ -215,6 +230,7 @@ def test_gather_of_4_bit_integers(shape, blocks, how, kind, has_zeros):
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("lead", [(5,), (5, 2)])
+@many_variants
 def test_gather_of_bytes(lead, bits, has_zeros):
     zeros = codes(*lead, 2 if bits == 4 else 3) if has_zeros else None
     inputs = [codes(*lead, 6 * bits), INDICES, noise(*lead, 3), zeros]
@@ -232,6 +248,7 @@ def test_gather_of_bytes(lead, bits, has_zeros):
         ("", 20, "linear", 3),
     ],
 )
+@many_variants
 def test_grid_sample(domain, opset, mode, sides, padding_mode):
     inputs = [normal(2, 3, *(4, 5, 3)[:sides]), normal(2, *(3, 2, 2)[:sides], sides)]
     for corners in (0, 1):
@@ -250,11 +267,27 @@ def test_grid_sample(domain, opset, mode, sides, padding_mode):
         ("LSTM", 4, {"clip": 0.5}),
     ],
 )
+@many_variants
 def test_recurrent_layers(op, gates, how, lengths):
     states = noise(2 if op == "LSTM" else 1, 2, 3, 5)
     weights = [noise(2, 5 * gates, 4) / 2, noise(2, 5 * gates, 5) / 2, noise(2, 10 * gates)]
     inputs, outputs = [noise(9, 3, 4), *weights, lengths, *states], [True] * (1 + len(states))
     check(op, inputs, outputs, domain="", direction="bidirectional", hidden_size=5, **how)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
+@many_variants
+def test_the_fused_recurrence_has_the_gradient_of_the_loop(op, gates):
+    inputs, found = [noise(7, 2, 4), *noise(2, 1, 4 * gates, 4), noise(1, 8 * gates)], []
+    how = {"hidden_size": 4} | ({"linear_before_reset": 1} if op == "GRU" else {})
+    for clip in ({}, {"clip": 1e9}):  # With a clip, it is a loop.
+        proto, feed = single(op, inputs, domain="", **how, **clip)
+        run = pw.onnx.InferenceSession(proto.SerializeToString()).run
+        feed = {name: pw.asarray(x) for name, x in feed.items()}
+        found.append(pw.grad(lambda feed, run=run: (run(None, feed)[0] ** 2).sum())(feed))
+    for name, expected in found[1].items():
+        assert abs(expected).max() > 0.01
+        np.testing.assert_allclose(found[0][name].numpy(), expected.numpy(), atol=1e-4)
 
 
 def test_a_longer_sequence_takes_no_more_dispatches(device):
@@ -268,6 +301,7 @@ def test_a_longer_sequence_takes_no_more_dispatches(device):
 
 
 @pytest.mark.parametrize("channels", [(), (20,)])
+@many_variants
 def test_dynamic_quantize_lstm(channels):
     x, bias, how = noise(7, 2, 4), noise(2, 40), {"direction": "bidirectional", "hidden_size": 5}
     w, r = (codes(2, n, 20).view(np.int8) // 2 for n in (4, 5))

@@ -11,7 +11,7 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap
-from pyweb_tensor.nn._cells import MODES, gru_cell, lstm_cell
+from pyweb_tensor.nn._cells import MODES, Mode, Parts, gru_cell, lstm_cell
 from pyweb_tensor.nn._sequences import Weights, over_sequence, over_time
 from pyweb_tensor.onnx._model import DTYPES
 from pyweb_tensor.onnx._operators.base import Table, converted, number, widened
@@ -27,8 +27,6 @@ TRAITS: dict[str, Any] = {
     "activations": ACTIVATIONS,
     "direction": ("forward", "reverse", "bidirectional"),
 }
-# Where ONNX has each gate of `pw.nn`'s layers.
-GATE_ORDERS = {"LSTM": (0, 2, 3, 1), "GRU": (1, 0, 2)}
 # From the direction, the projected input, the state's weight and bias, the activations
 # and the state, to the next state.
 Cell = Callable[..., list[Tensor]]
@@ -52,15 +50,30 @@ def _step(
     return new, new[:1]
 
 
-def _reordered(x: Tensor, order: Sequence[int]) -> Tensor:
-    """Weights or biases, with their gates in another order."""
-    return pw.take(x.reshape(len(order), -1), list(order), axis=0).reshape(x.shape)
+def _reordered(mode: Mode, order: Sequence[int]) -> Mode:
+    """The same layer, for weights that have each of its gates at another place."""
+
+    def usual(gates: Parts) -> Parts:
+        return [gates[at] for at in order]
+
+    def advance(x: Parts, h: Parts, state: Parts) -> Parts:
+        return mode.advance(usual(x), usual(h), state)
+
+    def gradient(grads: Parts, x: Parts, h: Parts, state: Parts) -> Parts:
+        found, places = mode.gradient(grads, usual(x), usual(h), state), np.argsort(order).tolist()
+        starts = range(0, len(found) - len(state), mode.gates)
+        return [found[start + at] for start in starts for at in places] + found[-len(state) :]
+
+    return mode._replace(advance=advance, gradient=gradient)
+
+
+LSTM, GRU = _reordered(MODES["LSTM"], (0, 2, 3, 1)), _reordered(MODES["GRU"], (1, 0, 2))
 
 
 def _recurrent(
     cell: Cell,
     usual: list[str],
-    modes: dict[tuple[str, ...], str],
+    modes: dict[tuple[str, ...], Mode],
     inputs: tuple[Any, ...],
     initials: list[Any],
     activations: list[str] | None = None,
@@ -69,7 +82,7 @@ def _recurrent(
     hidden_size: int = 0,  # The weights' shapes say the same.
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    """`modes` names, by their activations, the layers of `pw.nn` that do what the cell does."""
+    """`modes` has, by their activations, the layers of `pw.nn` that do what the cell does."""
     x, w, r, bias, lengths = inputs
     if layout:
         x, *initials = (t if t is None else t.swapaxes(0, 1) for t in (x, *initials))
@@ -80,19 +93,16 @@ def _recurrent(
     for way in range(len(w)):
         names = (activations or usual * len(w))[way * len(usual) :][: len(usual)]
         mode = modes.get(tuple(names)) if clip is None else None
-        arrays = [w[way], r[way], *pw.split(bias[way], 2)]
-        if mode in GATE_ORDERS:
-            arrays = [_reordered(array, GATE_ORDERS[mode]) for array in arrays]
-        input_weight, state_weight, input_bias, state_bias = arrays
+        input_bias, state_bias = pw.split(bias[way], 2)
         is_back = bool(way) or direction == "reverse"
-        rows = [*map(node, (x @ input_weight.T + input_bias, *masks))]
+        rows = [*map(node, (x @ w[way].T + input_bias, *masks))]
         start = [node(zeros if given is None else given[way]) for given in initials]
         if mode:
-            weights = Weights(node(state_weight), node(state_bias))
-            last, output = over_sequence(MODES[mode], weights, start, rows, is_back)
+            weights = Weights(node(r[way]), node(state_bias))
+            last, output = over_sequence(mode, weights, start, rows, is_back)
         else:
             functions = [partial(_activated, name, clip=clip) for name in names]
-            step = partial(_step, partial(cell, way), (state_weight.T, state_bias, functions))
+            step = partial(_step, partial(cell, way), (r[way].T, state_bias, functions))
             last, output = over_time(step, start, rows, is_back, [node(r)])
         state = [*map(wrap, last)]
         outputs.append(pw.where(masks[0], wrap(output), 0) if masks else wrap(output))
@@ -111,7 +121,7 @@ def rnn(
     def cell(way: int, x_t: Any, weight: Any, bias: Any, functions: Any, h: Any) -> list[Tensor]:
         return [functions[0](x_t + h @ weight + bias)]
 
-    modes: Any = {("Tanh",): "RNN_TANH", ("Relu",): "RNN_RELU"}
+    modes: Any = {("Tanh",): MODES["RNN_TANH"], ("Relu",): MODES["RNN_RELU"]}
     return _recurrent(cell, ["Tanh"], modes, (x, w, r, b, lengths), [h], **how)
 
 
@@ -139,7 +149,7 @@ def gru(
         return gru_cell(reset, update, candidate, h, functions)
 
     usual = ["Sigmoid", "Tanh"]
-    modes = {tuple(usual): "GRU"} if linear_before_reset else {}
+    modes = {tuple(usual): GRU} if linear_before_reset else {}
     return _recurrent(cell, usual, modes, (x, w, r, b, lengths), [h], **how)
 
 
@@ -168,7 +178,7 @@ def lstm(
         return lstm_cell((i, f, g, o), c, unclipped, (to_i, to_f, to_o))
 
     usual = ["Sigmoid", "Tanh", "Tanh"]
-    modes = {tuple(usual): "LSTM"} if peepholes is None else {}
+    modes = {tuple(usual): LSTM} if peepholes is None else {}
     return _recurrent(cell, usual, modes, (x, w, r, b, lengths), [h, c], **how)
 
 
