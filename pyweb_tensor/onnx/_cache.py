@@ -11,7 +11,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.functions.gather import known
-from pyweb_tensor._src.graph.functions.views import split_view
+from pyweb_tensor._src.graph.storage import split_view
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor, wrap

@@ -155,7 +155,7 @@ class Rewriter:
     def _packed_product(self, product: Operation) -> list[Operation] | None:
         x, *names = (*product.inputs, "")[:4]
         matrix = self._matrix(names, product.attributes["N"], product.attributes.get("bits", 4))
-        return matrix and [product._replace(inputs=[x, *matrix, *product.inputs[4:]])]
+        return [product._replace(inputs=[x, *matrix, *product.inputs[4:]])] if matrix else None
 
     def _packed_table(self, gather: Operation) -> list[Operation] | None:
         """A matrix with blocks along its rows becomes one of bytes, which is read as it is."""
