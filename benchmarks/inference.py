@@ -17,15 +17,16 @@ MINILM = {
     "intermediate_size": 1536,
 }
 RESNET_18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
+DISTILBERT, WHISPER = "DistilBertForSequenceClassification", "WhisperForConditionalGeneration"
 # ONNX Runtime's docs advise its transformer optimizer for these, so it gets that graph too.
-OPTIMIZED = {"BertModel": "bert", "GPT2LMHeadModel": "gpt2"}
+OPTIMIZED = {"BertModel": "bert", "GPT2LMHeadModel": "gpt2", DISTILBERT: "bert"}
 CLASSES = 1000
 SMALL_VOCABULARY = 99
 
 
 @dataclass(frozen=True)
 class Inference(Work):
-    """A model's forward pass; for "decode", greedy tokens from a prompt of one."""
+    """A model's forward pass; for "decode", greedy tokens from a prompt of one, or for a sound."""
 
     architecture: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)
@@ -39,7 +40,8 @@ class Inference(Work):
         if library == "ours":
             return ["config.json", "model.safetensors", *["model.onnx"] * (self.op != "decode")]
         is_optimized = library == "ort" and self.architecture in OPTIMIZED
-        return ["model.onnx", *["optimized.onnx"] * is_optimized]
+        has_encoder = self.architecture == WHISPER
+        return ["model.onnx", *["optimized.onnx"] * is_optimized, *["encoder.onnx"] * has_encoder]
 
 
 def minilm(batch: int, small: bool) -> Inference:
@@ -56,6 +58,45 @@ def minilm(batch: int, small: bool) -> Inference:
         adjust=_make_tokens,
         dtype="token",
         architecture="BertModel",
+        config=config,
+    )
+
+
+def distilbert(small: bool) -> Inference:
+    """A classifier of texts. It has many labels, so that there are enough outputs to compare."""
+    config = {"num_labels": 64}
+    if small:
+        config |= {"dim": 24, "n_layers": 1, "hidden_dim": 32, "vocab_size": SMALL_VOCABULARY}
+    return Inference(
+        "model",
+        inputs=((1, 8 if small else 128),),
+        output=(1, config["num_labels"]),
+        run=_call,
+        adjust=_make_tokens,
+        dtype="token",
+        architecture=DISTILBERT,
+        config=config,
+    )
+
+
+def whisper(small: bool) -> Inference:
+    """Whisper-tiny, from the spectrogram of 30 seconds to 64 tokens after the token 0."""
+    width, heads, bands, positions = (16, 2, 8, 10) if small else (384, 6, 80, 1500)
+    config: dict[str, Any] = {"d_model": width, "num_mel_bins": bands}
+    config |= {"max_source_positions": positions, "init_std": 0.5 if small else 0.05}
+    config |= {f"{role}_token_id": 0 for role in ("pad", "bos", "eos", "decoder_start")}
+    config["vocab_size"] = SMALL_VOCABULARY if small else 51865
+    for side in ("encoder", "decoder"):
+        config |= {f"{side}_attention_heads": heads, f"{side}_ffn_dim": 4 * width}
+        config[f"{side}_layers"] = 1 if small else 4
+    return Inference(
+        "decode",
+        inputs=((1, bands, 2 * positions),),
+        output=(6 if small else 64,),
+        run=_call,
+        tolerance=0,
+        options={"heads": heads, "headWidth": width // heads},
+        architecture=WHISPER,
         config=config,
     )
 

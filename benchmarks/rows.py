@@ -52,7 +52,9 @@ DEPTH = 128  # onnx/depthwise.txt has it too.
 # The libraries of a group that do not run one of its rows: they lack it, or take seconds a launch.
 LEFT_OUT = {
     "matmul-float16": ("tfjs",),
-    **dict.fromkeys(("model-resnet-18", "model-gpt2"), ("jax",)),
+    **dict.fromkeys(
+        ("model-resnet-18", "model-gpt2", "model-distilbert", "model-whisper"), ("jax",)
+    ),
     **dict.fromkeys(("fft", "cholesky", "normal"), ("tfjs", ORT)),
     **dict.fromkeys(("torch-resnet", "torch-gpt"), (WASM, OUR_CPU)),
     "solve": PEERS,
@@ -169,8 +171,10 @@ def model_rows(small: bool) -> dict[str, Work]:
     return {
         "model-minilm-1": inference.minilm(1, small),
         "model-minilm-32": inference.minilm(2 if small else 32, small),
+        "model-distilbert": inference.distilbert(small),
         "model-resnet-18": inference.resnet(1, small),
         "model-gpt2": inference.gpt2(small),
+        "model-whisper": inference.whisper(small),
     }
 
 

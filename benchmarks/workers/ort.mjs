@@ -45,7 +45,9 @@ export async function openOrt() {
       if (row.op === "decode") {
         return {
           "": () => prepareDecoding(ort, model, row, inputs),
-          optimized: () => prepareDecoding(ort, optimized, row, inputs),
+          ...(files.has(optimized) && {
+            optimized: () => prepareDecoding(ort, optimized, row, inputs),
+          }),
         };
       }
       const setups = {

@@ -10,7 +10,7 @@ import numpy as np
 
 import pyweb_tensor as pw
 from benchmarks import data
-from benchmarks.inference import Inference
+from benchmarks.inference import DISTILBERT, WHISPER, Inference
 from benchmarks.protocol import Job
 from benchmarks.workers.launches import launch_timer, watch_memory, with_figures
 from benchmarks.workers.tasks import Timer
@@ -78,7 +78,10 @@ def _open_architecture(work: Inference, folder: Path) -> Model:
     from pyweb_tensor.pipelines._loading import build
 
     config = json.loads((folder / "config.json").read_text("utf-8"))
-    model = build(config, pw.load(folder / "model.safetensors"))
+    task = "text-classification" if work.architecture == DISTILBERT else None
+    model = build(config, pw.load(folder / "model.safetensors"), task=task)
+    if work.architecture == WHISPER:
+        return _transcriber(model, work.output[0])
     if work.op != "decode":
         return pw.jit(lambda x: model(x))
     decoder = Decoder(model)
@@ -90,3 +93,19 @@ def _open_architecture(work: Inference, folder: Path) -> Model:
         return np.array(generation.tokens)
 
     return generate
+
+
+def _transcriber(model: Any, count: int) -> Model:
+    from pyweb_tensor._src.backends.steps import run_blocking
+    from pyweb_tensor.pipelines._models.whisper import Rules
+    from pyweb_tensor.pipelines._speech import Transcription, WindowDecoder
+
+    decoder = WindowDecoder(model)
+    listen: Model = pw.jit(lambda x: model.listen(x[0]))
+    rules = Rules(pw.asarray(np.zeros((2, model.vocab_size), bool)), pw.asarray(np.int32(1)))
+
+    def transcribe(spectrogram: Any) -> Any:
+        tokens = Transcription(decoder, [0], count, model.vocab_size, listen(spectrogram), rules)
+        return np.array(run_blocking(tokens.finished()))
+
+    return transcribe

@@ -173,7 +173,7 @@ def _filters(old: int, new: int) -> tuple[Array, Array]:
 
 
 @pw.jit
-def _filtered(block: Tensor, starts: Tensor, taps: Tensor, weights: Tensor) -> Tensor:
+def _filtered(block: Array, starts: Tensor, taps: Tensor, weights: Tensor) -> Tensor:
     return (pw.take(block, starts[:, None, None] + taps, mode="clip") * weights).sum(2)
 
 

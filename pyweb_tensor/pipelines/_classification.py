@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from numbers import Integral
 from typing import Any
 
@@ -256,7 +256,7 @@ class ImageFeatureExtraction(Task):
     """The `"image-feature-extraction"` pipeline."""
 
     def __init__(self, model: Any, preprocess: Preprocessor) -> None:
-        self._features = pw.jit(lambda pixels, pool: model(pixels, pool))
+        self._features: Callable[..., Tensor] = pw.jit(lambda pixels, pool: model(pixels, pool))
         self._preprocess = preprocess
 
     def _run(

@@ -136,7 +136,7 @@ def architecture(config: Config, task: str | None = None) -> Architecture:
             raise config.refusal(key)
     config.require(is_causal=ARCHITECTURES[kind].task == GENERATE)
     config.require(transformers_weights="model.safetensors")
-    names = tuple(map(str, config.get("architectures", [])))
+    names = [*map(str, config.get("architectures", []))]
     trained = [name for name, head in HEADS.items() if any(x.endswith(head.suffix) for x in names)]
     if task in HEADS and trained and task not in trained:
         raise NotImplementedError(f"{names[0]} is a model for {trained[0]}, and not for {task}")

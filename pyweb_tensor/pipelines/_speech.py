@@ -1,7 +1,7 @@
 """Speech to text, one window of the spectrogram after another."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,6 +100,14 @@ class Spectrogram:
         return pw.where(pw.arange(self.frames) < count, pw.maximum(levels, floor) / 4 + 1, 0)
 
 
+class WindowDecoder(Decoder):
+    """Whisper's prompts are padded to one shape, so that they too repay recording."""
+
+    def __init__(self, model: Whisper) -> None:
+        super().__init__(model)
+        self.begin = pw.jit(self.begin)
+
+
 class Transcription(Generation):
     """The tokens for one window."""
 
@@ -142,10 +150,13 @@ class AutomaticSpeechRecognition(Task):
             )
         self.sampling_rate: int = spectrogram.rate
         self._model, self._tokenizer, self._config = model, tokenizer, config
-        self._spectrogram, self._decoder = spectrogram, Decoder(model)
-        self._decoder.begin = pw.jit(self._decoder.begin)  # Its prompts have one shape.
-        self._listen = pw.jit(lambda *window: model.listen(spectrogram.scaled(*window)))
-        self._louder = pw.jit(lambda peak, *x: pw.maximum(peak, spectrogram.levels(*x).max()))
+        self._spectrogram, self._decoder = spectrogram, WindowDecoder(model)
+        self._listen: Callable[..., list[Tensor]] = pw.jit(
+            lambda *window: model.listen(spectrogram.scaled(*window))
+        )
+        self._louder: Callable[..., Tensor] = pw.jit(
+            lambda peak, *x: pw.maximum(peak, spectrogram.levels(*x).max())
+        )
         self._end: int = config["eos_token_id"]
         self._untimed: int = config["no_timestamps_token_id"]  # The timestamps follow it.
         is_multilingual = config.get("is_multilingual", True)

@@ -42,7 +42,9 @@ class TextTask(Task):
         self._encoder, self._tokenizer, self._config = model.encoder, tokenizer, config
         longest = self._encoder.max_length
         self.max_length: int = int(min(tokenizer.config.get("model_max_length", longest), longest))
-        self._forward = pw.jit(lambda inputs, *rest: model(inputs[0], inputs[1], *rest))
+        self._forward: Callable[..., Any] = pw.jit(
+            lambda inputs, *rest: model(inputs[0], inputs[1], *rest)
+        )
 
     def _listed(self, inputs: Any) -> list[Any]:
         if isinstance(inputs, (str, bytes, Mapping)) or not isinstance(inputs, Iterable):

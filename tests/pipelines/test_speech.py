@@ -139,3 +139,9 @@ def test_resampling_keeps_what_can_be_heard_and_no_more(rate):
 def test_what_cannot_work_is_refused(transcribe, audio, options, error, message):
     with pytest.raises(error, match=message):
         transcribe(audio, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "q8"])
+def test_smaller_weights_begin_the_same_text(folder, transcribe, dtype):
+    options = {"max_new_tokens": 3, "generate_kwargs": {"language": "en"}}
+    assert load(TASK, folder, dtype=dtype)(sound(1), **options) == transcribe(sound(1), **options)

@@ -120,8 +120,8 @@ class PatchFeatures(Encoder):
             self.pooler = Dense(weights, width, outputs)
 
     def forward(self, pixels: Tensor, pool: bool = False) -> Tensor:
-        x = self.hidden(pixels)
-        x = self.norm(x[:, 0] if pool else x)
+        hidden = self.hidden(pixels)
+        x: Tensor = self.norm(hidden[:, 0] if pool else hidden)
         if not pool or self.is_dino:
             return x
         if self.pooler is None:

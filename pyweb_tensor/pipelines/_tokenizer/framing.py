@@ -17,7 +17,7 @@ class Framed(NamedTuple):
 def template(spec: Any, is_pair: bool = False) -> list[Piece]:
     match spec and spec["type"]:
         case None | "ByteLevel":
-            return [(0, 0), (1, 1)][: 1 + is_pair]
+            return [(0, 0), (1, 1)] if is_pair else [(0, 0)]
         case "BertProcessing" | "RobertaProcessing" as kind:
             first, last = [spec["cls"][1]], [spec["sep"][1]]
             second: list[Piece] = [(1, 1), (last, 1)]
