@@ -233,6 +233,7 @@ class Pipeline:
         self._steps = pre_tokenizer(definition.get("pre_tokenizer"))
         self._model = MODELS[model_kind(definition["model"])](definition["model"])
         self._encode_word = lru_cache(CACHED_WORDS)(self._model.encode)
+        self._encode_rest = lru_cache(CACHED_WORDS)(self._after_first_step)
         self._definition = definition
         self._template = template(definition.get("post_processor"))
         self._decode = decoder(definition.get("decoder"))
@@ -249,12 +250,16 @@ class Pipeline:
             if isinstance(part, int):
                 ids.append(part)
                 continue
-            words = [part]
-            for step in self._steps:
-                words = [smaller for word in words for smaller in step(*word)]
-            for word, _ in words:
-                ids += self._encode_word(word)
+            for word in self._steps[0](*part) if self._steps else [part]:
+                ids += self._encode_rest(*word)
         return framed(self._template, [ids]).ids if add_special_tokens else ids
+
+    def _after_first_step(self, text: str, is_first: bool) -> list[int]:
+        """The first pre-tokenizer usually gives words, which recur, so this is what is cached."""
+        words = [(text, is_first)]
+        for step in self._steps[1:]:
+            words = [smaller for word in words for smaller in step(*word)]
+        return [at for word, _ in words for at in self._encode_word(word)]
 
     def locate(self, text: str) -> list[Token]:
         """What `encode` gives without special tokens, each with its place in the text."""
