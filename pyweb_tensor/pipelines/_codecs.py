@@ -25,6 +25,7 @@ class Track(NamedTuple):
     channels: int
     packets: list[bytes]
     description: bytes = b""
+    length: int = 0  # In samples, if the file gives it.
 
 
 def decode(data: bytes) -> Steps[tuple[Array, int]]:
@@ -69,6 +70,8 @@ def decode(data: bytes) -> Steps[tuple[Array, int]]:
         failure.destroy()
     if len(set(rates)) != 1:
         raise ValueError("its sampling rate changes" if rates else "it has no samples")
+    if sum(map(len, parts)) < track.length:
+        raise ValueError(CUT_OFF)
     return np.concatenate(parts), rates[0]
 
 
@@ -139,8 +142,8 @@ def _flac(data: bytes) -> Track:
                 starts.append(found.start())
     info = _number(data[18:21])
     packets = [data[start:end] for start, end in pairwise([*starts, len(data)])]
-    description = b"fLaC\x80" + data[5:42]
-    return Track("flac", info >> 4, (info >> 1 & 7) + 1, packets, description)
+    description, length = b"fLaC\x80" + data[5:42], _number(data[21:26]) % 2**36
+    return Track("flac", info >> 4, (info >> 1 & 7) + 1, packets, description, length)
 
 
 def _crc8(data: bytes) -> int:

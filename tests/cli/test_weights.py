@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
+import torch
 from click.testing import CliRunner
 
 from pyweb_tensor.cli import _commands as commands
@@ -101,6 +102,13 @@ def test_download_copies_a_model_from_a_url(run, tmp_path, write_files):
     assert report["files"] == {name: len(data) for name, data in files.items()}
     copies = [path for path in (tmp_path / "copy").rglob("*") if path.is_file()]
     assert {p.relative_to(tmp_path / "copy").as_posix(): p.read_bytes() for p in copies} == files
+
+
+def test_download_copies_a_model_that_has_only_a_bin_file(run, tmp_path, write_files):
+    old = write_files(tmp_path / "old", {"config.json": "{}", "vocab.txt": "[UNK]"})
+    torch.save({"w": torch.ones(3)}, old / "pytorch_model.bin")
+    run("download", "old", "-o", "copy")
+    assert files_in(tmp_path / "copy") == files_in(old)
 
 
 def files_in(folder):
