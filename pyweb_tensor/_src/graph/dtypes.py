@@ -416,7 +416,7 @@ def promote_weak(dtype: DType, value: Scalar) -> DType:
 
 # Values as bits: scalars on their way to a kernel, and arrays on their way to memory.
 
-_unpack_word = struct.Struct("<I").unpack
+_unpack_word: Callable[[bytes], tuple[int]] = struct.Struct("<I").unpack
 _pack_float = struct.Struct("<f").pack
 _pack_double = struct.Struct("<d").pack
 # The NumPy dtype whose bits are those of each compute type.
@@ -444,8 +444,7 @@ def to_bits(value: Any, dtype: DType) -> int:
         raise DTypeError(f"cannot store {value} in {dtype}; take its .real, or use a complex dtype")
     if dtype is float32:
         try:
-            [bits] = _unpack_word(_pack_float(value))
-            return bits
+            return _unpack_word(_pack_float(value))[0]
         except (OverflowError, struct.error):
             return to_bits(math.inf if value > 0 else -math.inf, dtype)
     if dtype is float64:

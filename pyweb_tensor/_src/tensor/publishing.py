@@ -35,6 +35,8 @@ def published(member: T, name: str | None = None) -> T:
     if ".transforms." in member.__module__:  # Their arguments are for the user's function.
         return member
     name = name or member.__name__
+    if name == "eval":  # It takes any tensor, and is in every loop that flushes.
+        return member
     key = member, name in _CONVERSIONS
     if key not in _published:  # Two names for one function stay that.
         _published[key] = call = _wrapped(member, name)
@@ -46,7 +48,7 @@ def published(member: T, name: str | None = None) -> T:
 
 
 def _wrapped(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    in_dialect = function if name == "eval" else keeps_dialect(function)  # That takes any tensor.
+    in_dialect = keeps_dialect(function)
     if name in _UNRELATED:
         return in_dialect
     package, *_, module = function.__module__.split(".")[1:]

@@ -11,7 +11,7 @@ from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, constan
 from pyweb_tensor._src.graph.notes import note_reader
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.graph.shapes import Shape
-from pyweb_tensor._src.graph.view import View
+from pyweb_tensor._src.graph.view import View, view_from
 
 
 def _in_range(at: Node, size: int, mode: str) -> Node:
@@ -49,7 +49,7 @@ def _shift(x: Node, mode: str, shape: Shape, shifts: dict[int, int]) -> Node:
         return x
     table, view = underlying(x)
     numbers = [constant(number, int32) for number in (view.offset, *shifts.values())]
-    arg = (mode, View(view.shape, view.strides), shape, tuple(shifts))
+    arg = (mode, view_from((view.shape, view.strides, 0)), shape, tuple(shifts))
     return note_reader(apply(SHIFTED, (table, *numbers), shape, x.dtype, arg), table)
 
 
