@@ -20,15 +20,15 @@
 
     /**
      * @param {BridgePlayer} player @param {GPUBuffer} staging @param {number} size
-     * @param {number} ticket @param {GPUBuffer[]} spare
+     * @param {number} ticket @param {GPUBuffer[]} spare @param {boolean} catchesUp
      */
-    constructor(player, staging, size, ticket, spare) {
+    constructor(player, staging, size, ticket, spare, catchesUp) {
       this.player = player;
       this.staging = staging;
       this.size = size;
       this.ticket = ticket;
       this.spare = spare;
-      this.#ready = this.#map();
+      this.#ready = this.#map(catchesUp);
     }
 
     wait() {
@@ -41,8 +41,9 @@
       this.wait().then(() => resume());
     }
 
-    async #map() {
-      const earlier = this.player.caughtUp();
+    /** @param {boolean} catchesUp */
+    async #map(catchesUp) {
+      const earlier = catchesUp && this.player.caughtUp();
       try {
         await this.staging.mapAsync(GPUMapMode.READ, 0, this.size + 4);
         this.#mapped = true;
@@ -103,8 +104,11 @@
       this.#spare.push(this.#mappable(SMALL_BYTES));
     }
 
-    /** @param {number} address Of (handle, start, size) triples. @param {number} count */
-    begin(address, count) {
+    /**
+     * @param {number} address Of (handle, start, size) triples. @param {number} count
+     * @param {boolean} catchesUp Whether it also waits for shaders and for errors' messages.
+     */
+    begin(address, count, catchesUp = true) {
       const ranges = this.player.heap.words(address, count);
       const size = totalSize(ranges);
       let staging =
@@ -115,7 +119,8 @@
         });
       }
       const target = /** @type {GPUBuffer} */ (staging);
-      return new PendingRead(this.player, target, size, this.#gather(ranges, target), this.#spare);
+      const ticket = this.#gather(ranges, target);
+      return new PendingRead(this.player, target, size, ticket, this.#spare, catchesUp);
     }
 
     /**

@@ -7,6 +7,7 @@ same step. Here there is one way, which is fused, and which `jit` can replay.
 from array import array
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar
@@ -15,7 +16,7 @@ import numpy as np
 
 from pyweb_tensor._src.api import devices
 from pyweb_tensor._src.graph.dtypes import DType, float32, real_dtype, working
-from pyweb_tensor._src.graph.errors import DTypeError, JitError
+from pyweb_tensor._src.graph.errors import DeviceError, DTypeError, JitError
 from pyweb_tensor._src.graph.modes import is_recording, open_recordings, refuse_in_jit, tracking
 from pyweb_tensor._src.graph.node import (
     Composite,
@@ -32,6 +33,7 @@ from pyweb_tensor._src.graph.primitives.movement import CONST
 from pyweb_tensor._src.graph.shapes import Shape
 from pyweb_tensor._src.runtime.backlog import backlog
 from pyweb_tensor._src.tensor.dialects import Spelled, in_dialect_of
+from pyweb_tensor._src.tensor.differentiation import MANY_PARAMETERS
 from pyweb_tensor._src.tensor.handle import base_of, layout_of, node_of, owner_of, ties, write
 from pyweb_tensor._src.tensor.tensor import Tensor, lasting, new_array, wrap
 from pyweb_tensor._src.transforms.effects import depends_on, each_time, unforeseen, weakly
@@ -194,22 +196,33 @@ class Fused(Optimizer):
             return _bits(numbers, dtype)
 
         words = each_time(weakly(tick, self))
+        if is_new and len(params) >= MANY_PARAMETERS and not open_recordings:
+            # Once the first state is stored, this update has the plan of all later ones.
+            with suppress(DeviceError, MemoryError):  # The update's own flush raises them.
+                devices.eval([self._state_of(group, param, slots) for param in params])
+            is_new = False
         is_usual = self._is_elementwise and not (is_new or open_recordings)
         if is_usual and self._launch(group, params, slots, words, dtype):
             return True
         numbers = [Node(CONST, (), (), dtype, None, 0, None, bits) for bits in words]
         for param in params:
-            state, old = self.state._get(param), node_of(param)
-            shapes = self._shapes(slots, old.shape)
-            for name in shapes:
-                if name not in state:
-                    state[name] = self._started(group, param, name, shapes[name])
-            nodes = {name: node_of(state[name]) for name in shapes}
+            state, old = self._state_of(group, param, slots), node_of(param)
+            nodes = {name: node_of(tensor) for name, tensor in state.items()}
             update = self._update_parts if old.dtype.kind == "c" else self._update
             _assign(param, update(group, old, node_of(param.grad), nodes, *numbers))
-            for name in shapes:
-                _assign(state[name], nodes[name])
+            for name, tensor in state.items():
+                _assign(tensor, nodes[name])
         return False
+
+    def _state_of(
+        self, group: Settings, param: Tensor, slots: tuple[str, ...]
+    ) -> dict[str, Tensor]:
+        """The tensors in a parameter's state, which are made if they are missing."""
+        state, shapes = self.state._get(param), self._shapes(slots, layout_of(param).shape)
+        for name in shapes:
+            if name not in state:
+                state[name] = self._started(group, param, name, shapes[name])
+        return {name: state[name] for name in shapes}
 
     def _launch(
         self,
@@ -220,7 +233,7 @@ class Fused(Optimizer):
         dtype: DType,
     ) -> bool:
         """The quick way to update a bucket. False if it does not apply."""
-        from pyweb_tensor.optim._planned import launched  # Late: a first step has no use for it.
+        from pyweb_tensor.optim._planned import launched  # Late, for a quick import.
 
         def update(olds: list[Node], grads: list[Node], numbers: list[Node]) -> list[Node]:
             news, count = [*olds], len(grads)

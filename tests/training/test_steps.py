@@ -242,3 +242,28 @@ def test_a_deep_backward_pass_keeps_few_gradients_of_activations():
     found = gradients(torch)
     assert pw.stats().peak_bytes - before < 1.25 * 150 * 1024 * 4 * 4
     np.testing.assert_allclose(found, gradients(real), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("SGD", {"momentum": 0.9, "dampening": 0.5}), ("AdamW", {})]
+)
+def test_a_large_model_is_planned_in_its_first_step_alone(name, settings, monkeypatch):
+    backend, losses = pw.default_device()._backend, {}
+    monkeypatch.setattr(backend, "plans", {})
+    for lib in torch, real:
+        layers = [lib.nn.Linear(4, 4) for _ in range(8)]
+        model = lib.nn.Sequential(*layers, lib.nn.BatchNorm1d(4))
+        for seed, layer in enumerate(layers):
+            layer.weight.data.copy_(lib.tensor(sample((4, 4), seed=seed)) / 4 + lib.eye(4))
+            lib.nn.init.zeros_(layer.bias)
+        optimizer = getattr(lib.optim, name)(model.parameters(), lr=0.01, **settings)
+        losses[lib], counts = [], []
+        for _ in range(3):
+            optimizer.zero_grad()
+            loss = (model(lib.tensor(sample((6, 4)))) - lib.tensor(sample((6, 4), seed=9))).square()
+            (loss := loss.mean()).backward()
+            optimizer.step()
+            losses[lib].append(loss.item())
+            counts.append(len(backend.plans))
+        assert counts[0] == counts[-1]
+    np.testing.assert_allclose(losses[torch], losses[real], rtol=1e-3)

@@ -7,7 +7,7 @@ from support.compare import sample
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.webgpu.codegen import schedule
-from pyweb_tensor._src.backends.webgpu.codegen.launch import describe
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Describer, describe
 from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS
 from pyweb_tensor._src.backends.webgpu.tuning import ALL_TILES, _shortened, variants
 from pyweb_tensor._src.compiler.ir import Target
@@ -148,3 +148,15 @@ def test_attention_to_more_than_a_binding_holds_is_cut_into_chunks():
         *trace([node_of(result)]), TARGET._replace(fused_lowerings=("attention",))
     ).plan()
     assert not any(kernel.is_attention for kernel in plan.kernels)
+
+
+def test_a_kernel_that_repeats_is_described_once():
+    x, other = stored(12, 8), stored(12, 8)
+    for layer in range(6):
+        source = other if layer % 3 else x  # Some kernels load one buffer twice.
+        x = (x[::-1] * (layer + 0.5) + source) @ stored(9, 8)[layer % 2 :][:8]
+    plan = TracedGraph(*trace([node_of(x)]), TARGET).plan()
+    describe_once = Describer(plan.capacities, CHUNK, frozenset(), {})
+    found = [describe_once(kernel, None) for kernel in plan.kernels]
+    assert found == [describe(k, plan.capacities, CHUNK, frozenset()) for k in plan.kernels]
+    assert len({id(launch.params) for launch in found}) < len(found) * 2 // 3

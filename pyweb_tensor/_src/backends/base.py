@@ -120,6 +120,9 @@ class Backend(ABC):
     def read_ahead(self, ranges: Sequence[Range]) -> None:  # noqa: B027
         """A hint that these will be read. That read then need not wait for any later work."""
 
+    def expect_more(self) -> None:  # noqa: B027
+        """A hint that several plans will run before the next read."""
+
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
         """The kernel times behind a list that was `self.timings`."""
         yield from ()

@@ -81,7 +81,7 @@ class Backlog:
         """Flush nodes that are going to be needed soon."""
         groups: dict[Any, list[Node]] = {}  # Made first, since a flush gives nodes a device.
         for root in roots:
-            groups.setdefault(root.device, []).append(root)
+            groups.setdefault(root.device or devices.default, []).append(root)
         for group in groups.values():
             self._flush(group, group[0])
         if self.pinned:

@@ -2,12 +2,13 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias, cast
 
 from pyweb_tensor._src.autograd.backward import gradients, reachable, seed_for
 from pyweb_tensor._src.autograd.routes import stop_on
 from pyweb_tensor._src.autograd.tape import TapeNode, watched
-from pyweb_tensor._src.graph.errors import DTypeError, GradientError, ShapeError
+from pyweb_tensor._src.graph.errors import CannotBlockError, DTypeError, GradientError, ShapeError
 from pyweb_tensor._src.graph.functions.views import copy, untracked, update, view_of
 from pyweb_tensor._src.graph.modes import (
     is_recording,
@@ -19,9 +20,11 @@ from pyweb_tensor._src.graph.modes import (
 )
 from pyweb_tensor._src.graph.node import Node
 from pyweb_tensor._src.graph.notes import notes
+from pyweb_tensor._src.graph.primitives.elementwise import COPY
 from pyweb_tensor._src.graph.pytree import leaves, map_leaves
 from pyweb_tensor._src.graph.view import View
 from pyweb_tensor._src.runtime.backlog import backlog
+from pyweb_tensor._src.runtime.flush import backend_of, flush_blocking
 from pyweb_tensor._src.runtime.reading import prefetch
 from pyweb_tensor._src.tensor.handle import (
     Handle,
@@ -35,6 +38,7 @@ from pyweb_tensor._src.tensor.handle import (
 # A `Tensor`, which cannot be named here, since its `backward` calls this module.
 AnyTensor: TypeAlias = Any
 
+MANY_PARAMETERS = 16  # From here on, a first step that is planned like the rest saves time.
 _PRODUCTS = ("dot", "convolution")
 _HOOK_IN_JIT = "a tensor's hook has to run at each backward pass; remove the hook"
 
@@ -67,8 +71,8 @@ def backward(
                         hook.function(owner)
             del g
     if notes.running and not is_recording():
-        running, notes.running = notes.running, {}
-        roots += [owner_of(x)._node for weak in running.values() if (x := weak()) is not None]
+        roots += _running_statistics()
+        notes.running = {}
     backlog.start(roots)  # Or else every activation would stay until the optimizer runs.
 
 
@@ -80,9 +84,35 @@ def _start_loss(loss: Node) -> None:
     """
     for tape_node in reachable([loss.tape]):
         if getattr(tape_node.op, "name", None) in _PRODUCTS:
+            if loss.device is None:
+                _store_model(loss)
+            _expect_more(loss)
             backlog.start([loss])
             prefetch(loss)
             return
+
+
+def _store_model(loss: Node) -> None:
+    """Store a large model's first values, so that its first step has the plans of all the rest."""
+    owners = [x.owner() for x in reachable([loss.tape]) if x.is_leaf and x.owner]
+    nodes = [owner_of(x)._node for x in owners if x is not None]
+    if len(nodes) >= MANY_PARAMETERS:
+        for statistic in _running_statistics():
+            while statistic.op is COPY:
+                statistic = statistic.srcs[0]
+            nodes += statistic.srcs[:1]  # Its value before this step.
+        _expect_more(loss)
+        with suppress(CannotBlockError):
+            flush_blocking([node for node in nodes if node.device is None])
+
+
+def _running_statistics() -> list[Node]:
+    return [owner_of(x)._node for weak in notes.running.values() if (x := weak()) is not None]
+
+
+def _expect_more(loss: Node) -> None:
+    if backend := backend_of([loss]):
+        backend.expect_more()
 
 
 def tape_node_of(name: str, x: AnyTensor) -> TapeNode:

@@ -11,7 +11,7 @@ from pyweb_tensor._src.backends.locking import lock
 from pyweb_tensor._src.backends.pool import Buffer, counters
 from pyweb_tensor._src.backends.steps import Steps
 from pyweb_tensor._src.backends.webgpu.codegen import schedule
-from pyweb_tensor._src.backends.webgpu.codegen.launch import Launch, describe
+from pyweb_tensor._src.backends.webgpu.codegen.launch import Describer, Launch
 from pyweb_tensor._src.backends.webgpu.driver import DEFAULT_LIMITS, RESERVED_READ_BYTES, Driver
 from pyweb_tensor._src.backends.webgpu.queue import Executable, Queue, Watch
 from pyweb_tensor._src.compiler.ir import Call, Kernel, Plan, Target
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 MAX_IN_FLIGHT = 1024  # Submits that may go by before one is confirmed.
 MAX_UPLOADED_BYTES = 32 * MIB  # The same for uploads, whose staging is free again by then.
+MAX_DEFERRED = 16  # Submits that may wait for their shaders while Python goes on.
 MAX_BINDINGS = 16
 RUNS_BEFORE_TUNING = 8
 MAX_UNTUNED = 64
@@ -146,11 +147,17 @@ class WebGpuBackend(Backend):
             self.queue.count - self.confirmed < MAX_IN_FLIGHT
             and self.queue.uploaded_bytes < MAX_UPLOADED_BYTES
             and self.queue.commands.shaders < 2  # They compile together while `prepare` waits.
+            and self.queue.deferred < MAX_DEFERRED
             and not self.pool.shortfall(capacities)
         )
 
     def prepare(self, capacities: tuple[int, ...]) -> Steps[list[Buffer]]:
-        return self.queue.allocate(capacities)
+        queue = self.queue
+        if queue.deferred:
+            defers = queue.deferred < MAX_DEFERRED and queue.uploaded_bytes < MAX_UPLOADED_BYTES
+        else:
+            defers = queue.expects_more and queue.commands.shaders > 0 and self.timings is None
+        return queue.allocate(capacities, defers and self.blocking_reads == "jspi")
 
     def run(
         self,
@@ -194,6 +201,9 @@ class WebGpuBackend(Backend):
         if sum(size for _, _, size in ranges) <= RESERVED_READ_BYTES:
             self.queue.read_ahead(ranges)
 
+    def expect_more(self) -> None:
+        self.queue.expects_more = IN_PYODIDE
+
     def read_timings(self, timings: list[Any]) -> Steps[list[KernelTime]]:
         return self.queue.read_times(timings)
 
@@ -224,15 +234,14 @@ class WebGpuBackend(Backend):
         self, plan: Plan, values: Mapping[int, int], drafts: Mapping[int, Launch] = {}
     ) -> Iterator[list[Launch]]:
         """The dispatches of each kernel."""
-        limit, features = self.target.max_chunk_bytes, self.features
+        describe = Describer(plan.capacities, self.target.max_chunk_bytes, self.features, values)
         for at, kernel in enumerate(plan.kernels):
             if isinstance(kernel, Call):
                 yield _recipe(kernel, values).launches
             elif at in drafts:
                 yield [drafts[at]]
             else:
-                chosen = self._choice(kernel)
-                yield [describe(kernel, plan.capacities, limit, features, chosen, values)]
+                yield [describe(kernel, self._choice(kernel))]
 
     def _choice(self, kernel: Kernel) -> schedule.Schedule | None:
         return (

@@ -3,7 +3,9 @@
 import asyncio
 import json
 from array import array
+from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -36,6 +38,7 @@ class Bursts:
         self._streak = 0
         self._last = self._deadline = 0.0
         self._is_scheduled = False
+        self.deferred: deque[Callable[[], object]] = deque()  # Calls that come before all those.
 
     def add(
         self, slots: list[int], words: "array[int]", stamp: "array[int]", number: int, amount: float
@@ -63,12 +66,27 @@ class Bursts:
 
     def release(self) -> bool:
         """Send what is held, under one stamp. Any other use of the device has to follow."""
+        while self.deferred:
+            self.deferred.popleft()()
         if not self._words:
             return True
         with lock:
             words, numbers, self._words, self._numbers = self._words, self._numbers, array("I"), []
             self._work = 0.0
             return self._send(stamped(words, self._stamp, numbers[-1], len(numbers) - 1))
+
+    def defer(self, call: Callable[[], object], ready: Any) -> None:
+        """Make a call once the promise `ready` has settled, or at the next `release`."""
+
+        def catch_up(_: object) -> None:
+            with lock:
+                while call in self.deferred:
+                    self.deferred.popleft()()
+
+        if self._words:
+            self.release()
+        self.deferred.append(call)
+        asyncio.ensure_future(ready).add_done_callback(catch_up)
 
     def _when_idle(self) -> None:
         self._is_scheduled = False
@@ -103,6 +121,21 @@ class BridgeDriver:
     def play(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
         return self._bursts.release() and self._send(words, blobs)
 
+    def defer(self, words: "array[int]", blobs: Sequence[Array]) -> None:
+        send = partial(self._send, words, [blob.copy() for blob in blobs])
+        self._bursts.defer(send, self._player.caughtUp())
+
+    def set_up(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
+        return self._send(words, blobs)
+
+    def probe(self, ranges: "array[int]", out: Array) -> "_Read":
+        if not self._bursts.deferred:
+            self._bursts.release()
+        return _Read(self._reader, ranges, out, catches_up=False)
+
+    def compiled(self) -> browser.Promised:
+        return browser.Promised(self._player.caughtUp)
+
     def _send(self, words: "array[int]", blobs: Sequence[Array] = ()) -> bool:
         length = len(words)
         for blob in blobs:
@@ -124,10 +157,14 @@ class BridgeDriver:
         return browser.bridge_extra("stopwatch", "Stopwatch").new(self._player.device)
 
     def destroy(self, handle: int) -> None:
-        self._bursts.release()
-        self._player.destroy(handle)
+        if self._bursts.deferred:
+            self._bursts.defer(partial(self._player.destroy, handle), self._player.caughtUp())
+        else:
+            self._bursts.release()
+            self._player.destroy(handle)
 
     def empty_cache(self) -> None:
+        self._bursts.release()
         self._player.staging.clear()
 
     def hurry(self) -> None:
@@ -192,15 +229,18 @@ class _Signal(asyncio.Future[None]):
 class _Read:
     """The bridge writes to `out` only during a call, so an abandoned read touches no memory."""
 
-    def __init__(self, reader: Any, ranges: "array[int]", out: Array) -> None:
+    def __init__(
+        self, reader: Any, ranges: "array[int]", out: Array, catches_up: bool = True
+    ) -> None:
         self._reader = reader
+        self._catches_up = catches_up
         self._ranges = ranges
         self._out = out
         self._pending: Any = None
 
     def start(self) -> "_Read":
         if self._pending is None:
-            self._pending = self._reader.begin(*self._ranges.buffer_info())
+            self._pending = self._reader.begin(*self._ranges.buffer_info(), self._catches_up)
         return self
 
     def close(self) -> None:

@@ -130,6 +130,22 @@ class Driver(Protocol):
         """Show a buffer of premultiplied RGBA bytes."""
 
 
+class DeferringDriver(Driver, Protocol):
+    """One that compiles in the background, so that several plans' shaders can compile together."""
+
+    def defer(self, words: "array[int]", blobs: Sequence[Array]) -> None:
+        """As `play`, once the shaders so far have compiled or the device is next used."""
+
+    def set_up(self, words: "array[int]", blobs: Sequence[Array]) -> bool:
+        """As `play`, for a list that only makes things. It goes ahead of the deferred ones."""
+
+    def probe(self, ranges: "array[int]", out: Array) -> Request:
+        """As `read`, but it waits for no shader and no deferred list."""
+
+    def compiled(self) -> Request:
+        """Wait for the shaders so far."""
+
+
 # The stamp that each submit leaves, by which a read tells results from stale data.
 # Word 0 of the status buffer is the number of the last submit in an unbroken run: it stops at the
 # first one that fails. Word 1 says whether this device's arithmetic keeps NaN and infinity.

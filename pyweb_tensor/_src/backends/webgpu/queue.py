@@ -7,8 +7,8 @@ import gc
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, cast
 from weakref import ref
 
 import numpy as np
@@ -36,6 +36,7 @@ from pyweb_tensor._src.backends.webgpu.driver import (
     STATUS_HANDLE,
     TIME,
     UPLOAD,
+    DeferringDriver,
     Driver,
     StartedRead,
     stamp_commands,
@@ -151,6 +152,10 @@ class Queue:
         self.commands = Commands()  # What the next submit begins with.
         self.count = 0
         self.uploaded_bytes = 0  # Since the last read.
+        # While shaders compile, submits can be deferred, so that Python goes on to the next plan.
+        self.expects_more = False  # Whether that is likely to pay, until the next read.
+        self._deferring: DeferringDriver | None = None  # The driver, while they are.
+        self.deferred = 0  # How many have been.
         self._ahead: list[Ahead] = []  # Oldest first.
         self._unread = MAX_AHEAD  # How many `read_ahead` has been given since one was read.
         self._pipelines: dict[str, int] = {}  # The number of each, by its source or interface.
@@ -168,7 +173,7 @@ class Queue:
             if (launch.interface or launch.source) not in self._pipelines:
                 with self._writing():
                     if count := self.commands.shaders:
-                        self._play()
+                        self._set_up()
                         self.commands.shaders = count
                     self._pipeline(
                         launch.source, launch.writable, len(launch.chunks), launch.interface
@@ -201,9 +206,19 @@ class Queue:
         backend, number, sections = self.backend, self.count, executable.sections
         slots = [SLOTS, len(buffers)] + [buffer.handle for buffer in buffers]
         try:
+            if self._deferring and uploads and not self.deferred:  # Deferring would copy them.
+                number += 1
+                self._send_alone(executable, words, range(0), slots, uploads)
+                uploads, self.uploaded_bytes = (), 0  # Counting them would end the deferring.
             for dispatches, work in sections:
                 number += 1
-                if uploads or self.commands.words or backend.timings is not None or backend.lost:
+                if (
+                    uploads
+                    or self.commands.words
+                    or self._deferring
+                    or backend.timings is not None
+                    or backend.lost
+                ):
                     self._send_alone(executable, words, dispatches, slots, uploads)
                     uploads = ()
                     continue
@@ -219,6 +234,14 @@ class Queue:
     def _play(self) -> None:
         commands, self.commands = self.commands, Commands()
         if self.backend.lost or not self.driver.play(commands.words, commands.blobs):
+            raise self.lose()
+
+    def _set_up(self) -> None:
+        """`_play` for commands that only make buffers and pipelines."""
+        if not self._deferring:
+            return self._play()
+        commands, self.commands = self.commands, Commands()
+        if self.backend.lost or not self._deferring.set_up(commands.words, commands.blobs):
             raise self.lose()
 
     @contextmanager
@@ -264,6 +287,8 @@ class Queue:
         uploads: Sequence[tuple[Buffer, Array]],
     ) -> None:
         """In a submit of its own, along with the commands that set it up."""
+        if self._deferring and self.commands.words:
+            self._set_up()
         commands, timings = self.commands, self.backend.timings
         for buffer, data in uploads:
             commands.add(UPLOAD, buffer.handle, blob=data)
@@ -275,7 +300,12 @@ class Queue:
             timings += self._add_timed(executable, words, dispatches)
         self.count += 1
         stamped(commands.words, self._stamp, self.count)
-        self._play()
+        if self._deferring and dispatches:
+            self.commands = Commands()
+            self.deferred += 1
+            self._deferring.defer(commands.words, commands.blobs)
+        else:
+            self._play()
 
     def _start_afresh(self, number: int) -> None:
         """After an error, when the device may have had all, part or none of the commands."""
@@ -318,6 +348,7 @@ class Queue:
         self.backend.plans.clear()
         self.backend.generation += 1
         self._pipelines.clear()
+        self._deferring, self.deferred, self.expects_more = None, 0, False
         self.commands.add(FORGET)
         self._stamp = stamp_commands(self._pipeline(STAMP_SHADER, 1, 1))
 
@@ -332,8 +363,9 @@ class Queue:
 
     # Buffers.
 
-    def allocate(self, capacities: tuple[int, ...]) -> Steps[list[Buffer]]:
-        buffers = yield from self._try_allocate(capacities)
+    def allocate(self, capacities: tuple[int, ...], defers: bool = False) -> Steps[list[Buffer]]:
+        """If it `defers`, it waits for no shader, and submits are deferred until the next read."""
+        buffers = yield from self._try_allocate(capacities, defers)
         if buffers is None:
             gc.collect()
             buffers = yield from self._try_allocate(capacities)
@@ -353,7 +385,9 @@ class Queue:
         self.commands.add(CREATE, handle, capacity)
         return handle
 
-    def _try_allocate(self, capacities: tuple[int, ...]) -> Steps[list[Buffer] | None]:
+    def _try_allocate(
+        self, capacities: tuple[int, ...], defers: bool = False
+    ) -> Steps[list[Buffer] | None]:
         """Buffers that are known to exist; or None, with the pool emptied.
 
         Knowing takes a round trip, so small buffers are made and checked in batches.
@@ -365,9 +399,10 @@ class Queue:
             for capacity in {buffer.capacity for buffer in new}:
                 new += self.pool.make_ahead(capacity)
             if self.commands.words:
-                self._play()
+                self._set_up()
         try:
-            if (yield from self.can_read([Range(buffer, 0, 4) for buffer in new])):
+            can_read = self._probe if defers else self.can_read
+            if (yield from can_read([Range(buffer, 0, 4) for buffer in new])):
                 return buffers
         except CannotBlockError:
             raise  # They are going to be used unchecked.
@@ -409,7 +444,7 @@ class Queue:
             if len(self._ahead) == MAX_AHEAD and (unused := self._ahead.pop(0).started):
                 unused.close()
             fetch = started = None
-            if self._unread < MAX_AHEAD and not self.backend.lost:
+            if self._unread < MAX_AHEAD and not (self.backend.lost or self._deferring):
                 triples, data = self._gathered(ranges)
                 started = self.driver.read_ahead(triples, data)
                 fetch = Fetch(started, data, self.count, self.uploaded_bytes)
@@ -428,6 +463,14 @@ class Queue:
     def can_read(self, ranges: Sequence[Range]) -> Steps[bool]:
         """Whether these buffers exist. WebGPU hands out ones that do not, and only a copy tells."""
         return (yield from self._fetch(ranges)) is not None
+
+    def _probe(self, ranges: Sequence[Range]) -> Steps[bool]:
+        """`can_read`, without waiting for shaders. It confirms no submit."""
+        self._deferring = driver = cast("DeferringDriver", self.driver)
+        outcome = (yield driver.probe(*self._gathered(ranges))) if ranges else DONE
+        if outcome == LOST:
+            raise self.lose()
+        return bool(outcome == DONE)
 
     def dismiss_error(self) -> Steps[None]:
         """Forget the error of a copy that failed, once any failed submit has been given its own."""
@@ -448,6 +491,10 @@ class Queue:
         backend = self.backend
         if backend.lost:
             raise self.lose()
+        if self._deferring:
+            with suppress(CannotBlockError):
+                yield self._deferring.compiled()
+        self._deferring, self.deferred, self.expects_more = None, 0, False
         if started:
             request, data, expected, uploaded = started
         else:

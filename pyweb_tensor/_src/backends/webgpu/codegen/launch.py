@@ -1,6 +1,6 @@
 """Describing a kernel as a shader plus the numbers that its dispatches pass to it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -39,6 +39,7 @@ from pyweb_tensor._src.compiler import work
 from pyweb_tensor._src.compiler.ir import (
     COLUMN,
     LOAD,
+    NO_BUFFER,
     NO_SHIFT,
     PARAM,
     PART,
@@ -180,6 +181,43 @@ def describe(
     source, params = write_shader(signature), [param & 0xFFFFFFFF for param in params]
     total = estimate(kernel, schedule, values or {})
     return Launch(kernel.name, source, order, signature.writable, grid, params, patches, total)
+
+
+class Describer:
+    """`describe` for one plan, where a kernel that repeats on other buffers is worked out once."""
+
+    def __init__(
+        self,
+        capacities: tuple[int, ...],
+        limit: int,
+        features: frozenset[str],
+        values: Mapping[int, int],
+    ) -> None:
+        self._device = capacities, limit, features
+        self._values = values
+        self._known: dict[Hashable, tuple[Launch, list[int], list[int]]] = {}
+
+    def __call__(self, kernel: Kernel, schedule: Schedule | None) -> Launch:
+        accesses, capacities = kernel.accesses, self._device[0]
+        slots = [access.buffer for access in accesses]
+        records = [*[access.shift for access in accesses], *kernel.scalars]
+        key = (
+            (schedule, kernel.shape, kernel.roles, kernel.code, kernel.stores),
+            *[(a.strides, a.offset, a.extent, a.shift == NO_SHIFT) for a in accesses],
+            *[slot != NO_BUFFER and capacities[slot] for slot in slots],
+            *map(slots.index, slots),  # Which of them are the same.
+            *map(records.index, records),
+        )
+        if (known := self._known.get(key)) is None:
+            launch = describe(kernel, *self._device, schedule, self._values)
+            if not calls_functions(kernel.code):  # The work of those depends on the values.
+                self._known[key] = launch, slots, records
+            return launch
+        launch, own_slots, own_records = known
+        return launch._replace(
+            chunks=tuple([Chunk(slots[own_slots.index(at)], *rest) for at, *rest in launch.chunks]),
+            patches=[(at, records[own_records.index(x)], bits) for at, x, bits in launch.patches],
+        )
 
 
 def _chunk(
