@@ -268,6 +268,10 @@ class Generation:
         for at in pieces:
             model(pw.asarray(prompt[at : at + PROMPT_PIECE], pw.int32), at, state.cache)
         rest = prompt[start:]
+        if len(rest) == 1:  # As a step, which needs no other shaders.
+            state = state._replace(chosen=pw.full(state.chosen.shape, rest[0], pw.int32))
+            decoder.step(start, MAX_AHEAD - 1, state, *self._rule())
+            return state
         # Later tokens overwrite what the padding leaves in the cache, before they can see it.
         ids = np.zeros(min(max(power_of_two(len(rest)), SHORTEST), capacity - start), np.int32)
         ids[: len(rest)] = rest

@@ -8,6 +8,7 @@ from test_generation import PROMPT, save
 from tiny_models import generated, load, reference_tokens
 
 import pyweb_tensor as pw
+from pyweb_tensor._src.backends.steps import run_blocking
 from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor.pipelines import _generation
 from pyweb_tensor.pipelines._loading import build
@@ -59,6 +60,17 @@ def test_a_layer_takes_five_dispatches_and_one_more_for_a_long_text(dtype):
     assert counts == [5, 6] if devices.default.kind == "webgpu" else counts[0] == counts[1]
 
 
+def test_a_prompt_of_one_token_is_a_step(tmp_path):
+    model, _ = save(tmp_path, "gpt2")
+    decoder = load("text-generation", tmp_path)._decoder
+    for token in (7, 40):
+        generation = _generation.Generation(decoder, [token], 5)
+        while not generation.is_done:
+            run_blocking(generation.advance())
+        assert generation.tokens == reference_tokens(model, [token], 5)
+    assert (decoder.step.recordings, decoder.step.replays) == (1, 9)
+
+
 def test_the_cache_starts_small_and_grows(tmp_path, monkeypatch):
     model, tokenizer = save(tmp_path, "llama")
     monkeypatch.setattr(_generation, "RESERVED", 8)
@@ -76,8 +88,21 @@ class Chats:
         self.model, self.tokenizer = save(folder, "llama")
         self.generate = load("text-generation", folder)
         self.starts = []
-        begin = self.generate._decoder.begin
-        self.generate._decoder.begin = lambda *args: (self.starts.append(args[1]), begin(*args))
+        chats, find = self.generate._chats, self.generate._chats.find
+
+        def noted(prompt):
+            found = find(prompt)
+            self.starts.append(len(found.tokens) if found else 0)
+            return found
+
+        chats.find = noted
+        decoder, begin = self.generate._decoder, self.generate._decoder.begin
+
+        def checked(ids, start, *others):
+            assert start == self.starts[-1]
+            begin(ids, start, *others)
+
+        decoder.begin = checked
 
     def ids(self, chat):
         return self.tokenizer.apply_chat_template(
