@@ -76,8 +76,8 @@ def test_half_inputs_that_are_views(dtype):
 @pytest.mark.parametrize(
     ("count", "rows", "padded", "numbers"),
     [
-        (70, 2001, 48, {"scales": (16, "float16"), "minima": (16, "float16")}),
-        (130, 16700, 32, HALF),
+        (70, 5201, 48, {"scales": (16, "float16"), "minima": (16, "float16")}),
+        (130, 11201, 32, HALF),
     ],
 )
 def test_many_inputs(count, rows, padded, numbers):

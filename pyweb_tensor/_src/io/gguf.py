@@ -40,14 +40,16 @@ LENGTH = struct.Struct("<Q")
 
 def _in_order(data: Array, bits: int, width: int) -> Array:
     """Words of consecutive fields, from runs of bytes whose field `f` at `i` is `f * width + i`."""
-    each, mask = 8 // bits, 2**bits - 1
-    sources = np.ascontiguousarray(data.reshape(-1, each).T)
-    result = np.zeros((each, sources.shape[1]), np.uint8)
+    each = 8 // bits
+    groups = np.ascontiguousarray(data).reshape(-1, width).view(f"u{each}")
+    result = np.empty((len(groups), each, width // each), np.uint8)
+    mask = int.from_bytes(bytes([2**bits - 1]) * each, "little")
     for field in range(each):
-        for place, source in enumerate(sources):
-            result[field] |= (source >> field * bits & mask) << place * bits
-    runs = result.reshape(each, -1, width // each).swapaxes(0, 1)
-    return np.ascontiguousarray(runs).reshape(-1).view(np.uint32)
+        fields = groups >> field * bits & mask
+        for step in range(each.bit_length() - 1):  # Neighbours join, until one byte has them all.
+            fields |= fields >> (8 - bits << step)
+        result[:, field] = fields
+    return result.reshape(-1).view(np.uint32)
 
 
 def _small_block(blocks: Array) -> dict[str, Array]:

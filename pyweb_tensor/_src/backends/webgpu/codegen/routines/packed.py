@@ -19,7 +19,6 @@ from pyweb_tensor._src.graph.functions.packed import MULTIPLY_PACKED, RUN, Packi
 from pyweb_tensor._src.graph.sizes import ceil_div
 
 TERM_WORK, WEIGHT_WORK = 2, 8
-FEW_INPUTS = 32
 
 _UNPACKING = """
 // A field under the exponent that makes its lowest bit count as one is that power of two plus the
@@ -182,9 +181,8 @@ def _share(inputs: int, rows: int, runs: int) -> Share:
 
 def _side(inputs: int, rows: int) -> int:
     """Of a tile, or zero where tiles would leave most of a GPU idle."""
-    if inputs <= FEW_INPUTS or inputs * rows < 64 * 64 * WAVE // 8:
-        return 0
-    return 128 if inputs > 64 and inputs * rows >= 128 * 128 * WAVE // 2 else 64
+    fitting = (s for s in (128, 64) if 2 * inputs > s and inputs * rows >= s * s * (WAVE // 3))
+    return next(fitting, 0)
 
 
 class Unpacking(NamedTuple):
