@@ -7,6 +7,7 @@ long runs are cut into pieces, and the pieces' sums are runs again.
 
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pyweb_tensor._src.graph.functions.grouping import composite
 from pyweb_tensor._src.graph.functions.reductions import sum_
 from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import reshape
-from pyweb_tensor._src.graph.node import Node, NodeDevice, where
+from pyweb_tensor._src.graph.node import Node, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
 from pyweb_tensor._src.tensor.handle import to_node
 
@@ -64,7 +65,7 @@ def _sparse_product(bounds: Node, values: Node, columns: Node, x: Node, width: i
 class Runs:
     """Run `i` has the terms from `bounds[i]` up to `bounds[i + 1]`. There is at least one term."""
 
-    def __init__(self, bounds: Array, device: NodeDevice | None) -> None:
+    def __init__(self, bounds: Array, device: Any) -> None:
         self._levels: list[tuple[Node, int]] = []
         while True:
             lengths = np.diff(bounds)

@@ -1,4 +1,4 @@
-"""Conjugate gradients, as one loop on the device."""
+"""Conjugate gradients, in loops on the device."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,7 +22,8 @@ from pyweb_tensor.scipy.sparse._csr import csr_array, issparse, multiplied
 
 __all__ = ["cg"]
 
-TURNS_A_TEST = 4  # More would take Python longer to trace than they save the device.
+TURNS_A_TEST = 4  # Where the device tests for the end. More would take longer to trace.
+BATCHES = 32, 128  # The fewest and the most turns between two tests by the host.
 
 Operator = Callable[[Tensor], Tensor]
 
@@ -52,6 +53,14 @@ def _operator(what: str, matrix: Any, size: int) -> tuple[Operator, Tensor]:
 
 def _dot(a: Tensor, b: Tensor) -> Tensor:
     return wrap(sum_(conjugate(node_of(a)) * node_of(b), None, False))
+
+
+def _read(x: Tensor) -> int | None:
+    """Its value, if Python can wait for it."""
+    if not is_recording():
+        with suppress(CannotBlockError):
+            return int(x)
+    return None
 
 
 def _iterate(
@@ -96,11 +105,18 @@ def _iterate(
     square = _dot(residual, residual).real
     count = pw.zeros_like(square, dtypes.int32)
     state = _State(x, residual, pw.zeros_like(b), pw.ones_like(square, b.dtype), square, count)
-    if callback is None:
-        state = pw.while_loop(goes_on, turns, state)
-    while callback is not None and goes_on(state):
-        state = turn(state)
-        callback(state.x * unit)
+    if callback is not None:
+        while goes_on(state):
+            state = turn(state)
+            callback(state.x * unit)
+    else:
+        # A browser takes far longer for a dispatch that the device may skip than for a plain one.
+        done = 0
+        while done < limit and (is_going := _read(goes_on(state))):
+            batch = min(max(done, BATCHES[0]), BATCHES[1], limit - done)
+            state, done = pw.fori_loop(0, batch, lambda _, s: turn(s), state), done + batch
+        if done < limit and is_going is None:
+            state = pw.while_loop(goes_on, turns, state)
     return state.x * unit, pw.where(state.turns < limit, 0, state.turns)
 
 
@@ -158,11 +174,7 @@ def cg(
         return x, info
 
     x, info = solved(target, start, rtol, atol, callback)
-    if not is_recording():
-        with suppress(CannotBlockError):
-            pw.eval(x, info)
-            info = int(info)
-    return x, info
+    return x, info if (code := _read(info)) is None else code
 
 
 export(globals())
