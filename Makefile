@@ -13,6 +13,8 @@ NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases int
 WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise loops ndimage_devices products reductions vectorize)
 CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
 WASM_TESTS := tests/suite tests/backends/wasm
+UNNAMED_TESTS := $(patsubst %,tests/suite/test_%.py,elementwise gradients random_programs reductions views) \
+	$(patsubst %,tests/api/test_%.py,indexing manipulation masked_selections shared_arrays sorting)
 
 BIN := .venv/bin
 NODE_BIN := PATH="$(CURDIR)/node_modules/.bin:$$PATH"
@@ -23,7 +25,7 @@ OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=target)
 QUICK_CHECKS := lint types suite-cpu training-cpu test-unit
 # Longest first, so that the jobs end at about the same time.
 CHECKS := test-pages test-torch suite-webgl test-faults suite-chromium test-cli suite-wgpu test-pipelines \
-	suite-wgpu-portable suite-wasm suite-node test-scipy test-onnx test-benchmarks test-ecosystem test-hosts
+	suite-wgpu-portable suite-wasm suite-node test-scipy test-onnx test-benchmarks test-ecosystem suite-unnamed test-hosts
 RUN_CHECKS = $(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) $(OUTPUT_SYNC)
 
 .PHONY: test test-all test-models demo site setup runtime wheel compiled-wheel format clean $(QUICK_CHECKS) $(CHECKS)
@@ -138,6 +140,10 @@ test-models: setup
 
 suite-cpu: setup
 	$(PYTEST) tests/suite tests/api tests/desktop --device cpu
+
+# With no device named, as most programs run, tiny graphs are computed on the host.
+suite-unnamed: setup
+	$(PYTEST) $(BRIEF) $(FEW_EXAMPLES) $(UNNAMED_TESTS) --device unnamed
 
 training-cpu: setup
 	$(PYTEST) tests/training tests/io --device cpu
