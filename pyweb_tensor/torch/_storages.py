@@ -90,7 +90,10 @@ class TypedStorage(UntypedStorage):
         whole = seen(self._owner)
         return whole.as_strided((len(self),), (1,), 0)
 
-    dtype = property(lambda self: self._elements().dtype)
+    @property
+    def dtype(self) -> Any:
+        """The dtype of its elements."""
+        return self._elements().dtype
 
     def __getitem__(self, index: int) -> Any:
         return self._elements()[operator.index(index)].item()
