@@ -130,7 +130,7 @@ def cho_factor(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Tensor, bool]:
     """The Cholesky factor, with zeros in its other triangle, and `lower`, for `cho_solve`."""
-    matrix = _square("cho_factor", pw.atleast_2d(*_floats(a)))
+    matrix = _square("cho_factor", pw.atleast_2d(_floats(a)[0]))
     matrix = _checked("cho_factor", matrix, _fault((matrix,) if check_finite else ()))
     return pw.linalg.cholesky(matrix, upper=not lower), lower
 

@@ -1,7 +1,7 @@
 """SciPy's special functions of real numbers, on the formulas that `torch.special` has too."""
 
 from collections.abc import Callable
-from math import inf, log, nan, pi
+from math import inf, log, nan, pi, sqrt
 from operator import index
 from typing import Any
 
@@ -57,7 +57,7 @@ def _log_expit(x: Node) -> Node:
 
 
 def _erfcinv(y: Node) -> Node:
-    return special.NDTRI(y * 0.5) * -(0.5**0.5)
+    return special.NDTRI(y * 0.5) * -sqrt(0.5)
 
 
 def _gammaln(x: Node) -> Node:
@@ -123,7 +123,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Tensor:
 
 def multigammaln(a: ArrayLike, d: int) -> Tensor:
     """The logarithm of the multivariate gamma function of dimension `d`."""
-    if not np.isscalar(d) or d != int(d):
+    if np.ndim(d) or d != int(d):
         raise ValueError(f"multigammaln: d is {d!r}, but has to be a positive integer")
     (x,), count = _reals(a), index(int(d))
 
