@@ -105,7 +105,7 @@ class WindowDecoder(Decoder):
 
     def __init__(self, model: Whisper) -> None:
         super().__init__(model)
-        self.begin = pw.jit(self.begin)
+        self.begin = pw.jit(self.begin)  # type: ignore[method-assign]
 
 
 class Transcription(Generation):
