@@ -16,10 +16,12 @@ from pyweb_tensor._src.graph.dtypes import (
     pw_spelling,
 )
 from pyweb_tensor._src.graph.functions.creation import iota
+from pyweb_tensor._src.graph.functions.scans import chunk_bytes
 from pyweb_tensor._src.graph.modes import is_recording
 from pyweb_tensor._src.graph.node import Node, cast
 from pyweb_tensor._src.graph.primitives.movement import EMPTY
 from pyweb_tensor._src.graph.shapes import Shape, with_length
+from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import Tensor, new_array
 
@@ -126,6 +128,21 @@ def places(shape: Shape, dtype: DType) -> list[Tensor]:
 def unfilled(shape: Shape, dtype: DType) -> Tensor:
     """For a kernel that writes every element. `pw.empty` would first take a pass to clear it."""
     return new_array(Node(EMPTY, (), shape, dtype, None, 0))
+
+
+def bound_count(x: Node, size: int, itemsize: int) -> int:
+    """Into how many parts to cut an array for a kernel on `x`'s device, which binds each whole.
+
+    A part gets half a binding, which leaves room for a margin.
+    """
+    limit = chunk_bytes("ndimage", x)
+    return 1 if size * itemsize <= limit else ceil_div(size * itemsize, limit // 2)
+
+
+def parts(length: int, count: int) -> list[range]:
+    """At most `count` ranges that cover an axis. All but the last are equally long."""
+    step = ceil_div(length, count)
+    return [range(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def launch(kernel: Callable[..., None], *args: Any, grid: int) -> None:

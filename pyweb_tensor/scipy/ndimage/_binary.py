@@ -18,7 +18,7 @@ from pyweb_tensor.scipy.ndimage._arguments import (
     output_dtype,
     real_input,
 )
-from pyweb_tensor.scipy.ndimage._regions import Regions, generate_binary_structure, is_connectivity
+from pyweb_tensor.scipy.ndimage._regions import generate_binary_structure, is_connectivity, touching
 from pyweb_tensor.scipy.ndimage._windows import extreme, heights_of, placed
 
 
@@ -63,7 +63,7 @@ def _repeated(
         # Whole regions of the mask change, which takes no loop.
         spreading = step(x) if grows else ~step(x)
         room = pw.ones_like(x) if mask is None else mask
-        reached = spreading | Regions(room, links).touching(spreading)
+        reached = spreading | touching(room, links, spreading)
         return reached if grows else ~reached
     last: pw.Tensor = pw.while_loop(
         lambda pair: (pair[0] != pair[1]).any(), lambda pair: (pair[1], step(pair[1])), (x, step(x))

@@ -155,7 +155,8 @@ def uniform_filter(
     settings = per_axes(len(axes), size=size, origin=origin, mode=mode)
     for axis, (length, start, ends) in zip(axes, settings, strict=True):
         if length > 1:
-            x = _mean_along(x, Window.along(axis, len(x.shape), length, start, ends, cval), dtype)
+            window = Window.along(axis, len(x.shape), int(length), start, ends, cval)
+            x = _mean_along(x, window, dtype)
     return _as_result(x, dtype, output)
 
 

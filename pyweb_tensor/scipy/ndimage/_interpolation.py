@@ -8,7 +8,7 @@ halfway between two elements.
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from operator import index
 from typing import Any
@@ -19,9 +19,11 @@ import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE, DType, real_dtype
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.gather import take_unchecked
-from pyweb_tensor._src.graph.node import cast
+from pyweb_tensor._src.graph.modes import is_recording
+from pyweb_tensor._src.graph.node import Node, cast
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.graph.shapes import Shape
+from pyweb_tensor._src.graph.sizes import ceil_div
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node, to_node
 from pyweb_tensor._src.tensor.tensor import wrap
@@ -30,21 +32,31 @@ from pyweb_tensor.scipy._names import OnlyInScipy
 from pyweb_tensor.scipy.ndimage._arguments import (
     Output,
     PerAxis,
+    bound_count,
     can_be_read,
     checked_axes,
     checked_mode,
     delivered,
     output_dtype,
+    parts,
     per_axis,
     places,
     real_input,
     unfilled,
 )
-from pyweb_tensor.scipy.ndimage._splines import MARGIN, Spline, prefiltered, spline_of
+from pyweb_tensor.scipy.ndimage._splines import (
+    MARGIN,
+    Spline,
+    prefiltered,
+    prefiltered_slab,
+    spline_of,
+)
 from pyweb_tensor.scipy.ndimage._windows import Window, float_dtype
 
 MAX_TAPS = 256
 MAX_LINE = 2**14  # The host works out the taps for an axis of up to this length.
+MIN_SLAB_BYTES = 2**22
+OVERLAP = 4  # Slices. No tap is so far from the coefficient nearest to its point.
 
 # Where to read: each gives a point from a place in the result, and from its own settings.
 
@@ -89,14 +101,75 @@ def _sample(
     locate: Any,
     settings: Any,
     layout: Any,
+    start: Any,
+    slab: Any,
     cval: Any,
     limits: Any,
 ) -> None:
+    """`out` is the flat result from `start` on. With a slab, only its points are written."""
     at = pw.global_id(0)
     steps, sizes, shape, strides = [[pw.uint32(n) for n in numbers] for numbers in layout]
-    place = [pw.float64(pw.uint32(at) // step % size) for step, size in zip(steps, sizes)]
+    flat = pw.uint32(at) + pw.uint32(start)
+    place = [pw.float64(flat // step % size) for step, size in zip(steps, sizes)]
     point = locate(at, place, len(shape), settings)
-    out[at] = _rounded(spline.at(table, point, shape, strides, spline.real(cval)), limits)
+    roll = None
+    if slab is not None:
+        first, count, roll = [pw.uint32(n) for n in slab]
+        if spline.nearest_slice(point, shape) - first >= count:
+            return
+    out[at] = _rounded(spline.at(table, point, shape, strides, spline.real(cval), roll), limits)
+
+
+def _prefiltered_all(x: Node, orders: Sequence[int], mode: str, real: DType) -> Node:
+    for axis, order in enumerate(orders):
+        x = prefiltered(x, axis, order, mode, real)
+    return x
+
+
+def _slabs(x: Node, filters: Sequence[int], spline: Spline, count: int) -> Iterator[Any]:
+    """Each slab's coefficients, and its first slice, its number of slices and its roll."""
+    axis, options = spline.slab_axis, (spline.mode, spline.real)
+    if axis is None:
+        yield _prefiltered_all(x, filters, *options), None
+        return
+    length, others = x.shape[axis], [0 if at == axis else n for at, n in enumerate(filters)]
+    height = ceil_div(length, count)
+
+    def coefficients(first: int) -> Node:
+        rows = range(first - OVERLAP, first + height + OVERLAP)
+        slab = prefiltered_slab(x, axis, rows, filters[axis], *options)
+        return _prefiltered_all(slab, others, *options)
+
+    for first in range(0, length, height):
+        yield coefficients(first), (first, height, (OVERLAP - first) % length)
+
+
+def _sampled(
+    x: pw.Tensor,
+    shape: Shape,
+    dtype: DType,
+    slabs: Iterator[Any],
+    spline: Spline,
+    locate: Callable[..., Any],
+    settings: Any,
+    *fill: Any,
+) -> pw.Tensor:
+    """The kernel, run for each slab and for each part of the result that one binding holds."""
+    size, is_listed = math.prod(shape), locate is _listed
+    width = max(dtype.itemsize, x.ndim * settings.itemsize if is_listed else 0)
+    ranges = parts(size, bound_count(node(x), size, width))
+    is_cut = is_listed and len(ranges) > 1
+    given = [settings[:, at.start : at.stop].copy() if is_cut else settings for at in ranges]
+    results = [unfilled((len(at),) if len(ranges) > 1 else shape, dtype) for at in ranges]
+    for table, slab in slabs:
+        layout = dense(shape).strides, shape, x.shape, dense(table.shape).strides
+        flat = wrap(table).ravel()
+        for out, own, at in zip(map(pw.ravel, results), given, ranges):
+            _sample(out, flat, spline, locate, own, layout, at.start, slab, *fill, grid=len(at))
+        if slab and not is_recording():
+            del table, flat  # So that each slab's memory serves the next.
+            pw.eval(*results)
+    return pw.concatenate(results).reshape(shape) if len(results) > 1 else results[0]
 
 
 @lru_cache(maxsize=16)
@@ -181,35 +254,39 @@ def _interpolated(
 ) -> pw.Tensor:
     table = node(x)
     real = float_dtype(table.dtype, dtype)
-    margins = [0] * x.ndim
-    if prefilter and max(orders) > 1:
-        if mode in ("nearest", "grid-constant"):
-            margins = [MARGIN if order else 0 for order in orders]
-            sizes = tuple([2 * margin + 1 for margin in margins])
-            table = Window.of(sizes, [0] * x.ndim, mode, cval).padded(table)
-        for axis, order in enumerate(orders):
-            if order and table.shape[axis] > 1:
-                table = prefiltered(table, axis, order, mode, real)
+    filters = tuple([order if prefilter and order > 1 else 0 for order in orders])
+    is_padded = mode in ("nearest", "grid-constant")
+    margins = tuple([MARGIN if order and is_padded else 0 for order in filters])
+    if any(margins):
+        sizes = tuple([2 * margin + 1 for margin in margins])
+        table = Window.of(sizes, [0] * x.ndim, mode, cval).padded(table)
     ends = INT_RANGE.get(dtype)
     limits = (float(ends[0]), math.nextafter(ends[1] + 1, 0)) if ends else None
     stored = pw.uint8 if dtype is pw.bool else dtype
     is_tracked = x.requires_grad or getattr(settings, "requires_grad", False)
     in_kernel = not is_tracked and x.device.kind != "webgl"
+    # The coefficients of a picture of bytes are eight times its size, so they come in slabs.
+    width = (real if any(filters) else table.dtype).itemsize
+    room = max(x.nbytes, math.prod(shape) * stored.itemsize, MIN_SLAB_BYTES)
+    count = ceil_div(x.size * width, room) if in_kernel and x.size * width > 2 * room else 1
     # A linear blend of integers often ends in a half, and then the order of its terms decides.
     is_separable = locate is _scaled and max(shape) <= MAX_LINE and not (limits and 1 in orders)
-    spline = spline_of(orders, tuple(margins), mode, real, in_kernel and not is_separable)
-    flat, strides = wrap(table).ravel(), dense(table.shape).strides
-    if is_separable:
+    if is_separable and count == 1:
+        spline = spline_of(orders, margins, mode, real, False)
+        table = _prefiltered_all(table, filters, mode, real)
         result = _axis_by_axis(wrap(table), shape, settings, spline, cval)
         is_whole = result.dtype is dtype
         result = result if is_whole else _rounded(result.astype(real), limits).astype(stored)
     elif in_kernel:
-        result = unfilled(shape, stored)
-        layout = dense(shape).strides, shape, x.shape, strides
-        _sample(
-            result.ravel(), flat, spline, locate, settings, layout, cval, limits, grid=result.size
-        )
+        count, longest = max(count, bound_count(table, table.size, width)), max(table.shape)
+        axis = table.shape.index(longest) if count > 1 and longest > 4 * OVERLAP else None
+        spline = spline_of(orders, margins, mode, real, True, axis)
+        slabs = _slabs(table, filters, spline, count)
+        result = _sampled(x, shape, stored, slabs, spline, locate, settings, cval, limits)
     else:
+        spline = spline_of(orders, margins, mode, real, False)
+        table = _prefiltered_all(table, filters, mode, real)
+        flat, strides = wrap(table).ravel(), dense(table.shape).strides
         place = places(shape, pw.float64)
         point = [
             pw.asarray(at, device=x.device) for at in locate(slice(None), place, x.ndim, settings)
@@ -348,6 +425,8 @@ def zoom(
     x = wrap(node(input))
     factors = per_axis("zoom", zoom, x.ndim)
     shape = tuple([round(size * float(by)) for size, by in zip(x.shape, factors, strict=True)])
+    if min(shape, default=0) < 0:
+        raise ValueError(f"zoom: {zoom} gives the shape {shape}; use factors of 0 or more")
     if grid_mode and mode in ("constant", "wrap"):
         message = f"with grid_mode, mode {mode} ends half an element early; use grid-{mode}"
         warnings.warn(message, stacklevel=2)
@@ -403,8 +482,7 @@ def _coefficients(input: Any, order: int, axes: PerAxis, output: Output, mode: s
     x = node(input)
     dtype, mode = output_dtype(output, x.shape, x.dtype, x.dtype.kind == "c"), checked_mode(mode)
     for axis in checked_axes(axes, len(x.shape)):
-        if order > 1 and x.shape[axis] > 1:
-            x = prefiltered(x, axis, order, mode, dtype)
+        x = prefiltered(x, axis, order, mode, dtype)
     return delivered(views.copy(cast(x, dtype)), output)
 
 

@@ -15,8 +15,10 @@ from pyweb_tensor._src.graph.dtypes import DType, working
 from pyweb_tensor._src.graph.functions import views
 from pyweb_tensor._src.graph.functions.elementwise import bitcast
 from pyweb_tensor._src.graph.functions.gather import gather
+from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.node import Composite, Node, apply, binary, cast, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
+from pyweb_tensor._src.graph.shapes import Shape, with_length
 from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
@@ -24,11 +26,13 @@ from pyweb_tensor._src.tensor.typing import ArrayLike
 from pyweb_tensor.scipy.ndimage._arguments import (
     Output,
     PerAxis,
+    bound_count,
     checked_axes,
     checked_axis,
     delivered,
     launch,
     output_dtype,
+    parts,
     per_axes,
     per_axis,
     real_input,
@@ -218,20 +222,31 @@ KEYS = Composite("keys", _keys)
 
 
 def _selected(x: Node, window: Window, footprint: Any, rank: int) -> Node:
-    padded = window.padded(x)
-    offsets = np.array(window.offsets(x.shape), np.uint32)[footprint.ravel()]
-    found = unfilled(x.shape, pw.int32)
+    """A slab at a time, if the keys are too many for one binding."""
+    padded, axis = window.padded(x), x.shape.index(max(x.shape))
+    count = bound_count(x, padded.size, max(x.dtype.itemsize, 4))
+    if count == 1:
+        return _selected_in(padded, x.shape, window, footprint, rank)
+    slabs = []
+    for at in parts(x.shape[axis], count):
+        slab = span(padded, axis, at.start, at.stop + window.shape[axis] - 1)
+        shape = with_length(x.shape, axis, len(at))
+        slabs.append(_selected_in(slab, shape, window, footprint, rank))
+    return views.concatenate("rank_filter", slabs, axis)
+
+
+def _selected_in(padded: Node, shape: Shape, window: Window, footprint: Any, rank: int) -> Node:
+    offsets = np.array(window.offsets(shape), np.uint32)[footprint.ravel()]
+    found = unfilled(shape, pw.int32)
     # Each time that a step along an axis is complete, the padding of the next axis is passed over.
     strides = dense(padded.shape).strides
-    inner = [*[size * stride for size, stride in zip(x.shape[1:], strides[1:])], 0]
-    layout = [(step, a - b) for step, a, b in zip(dense(x.shape).strides, strides, inner)]
-    unsigned, is_few = (
-        pw.uint64 if x.dtype.itemsize == 8 else pw.uint32,
-        len(offsets) <= MAX_INSERTED,
-    )
+    inner = [*[size * stride for size, stride in zip(shape[1:], strides[1:])], 0]
+    layout = [(step, a - b) for step, a, b in zip(dense(shape).strides, strides, inner)]
+    unsigned = pw.uint64 if padded.dtype.itemsize == 8 else pw.uint32
+    is_few = len(offsets) <= MAX_INSERTED
     keys = wrap(apply(KEYS, (views.untracked(padded),), padded.shape, unsigned, unsigned)).ravel()
     find = (_by_insertion, (None,) * (rank + 1)) if is_few else (_by_halving, rank)
-    launch(_select, found.ravel(), keys, offsets, *find, layout, grid=x.size)
+    launch(_select, found.ravel(), keys, offsets, *find, layout, grid=found.size)
     return gather(padded, node(found))
 
 

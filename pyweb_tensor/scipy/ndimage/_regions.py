@@ -1,5 +1,6 @@
 """Connected regions, and distances to the nearest zero."""
 
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import INT_RANGE
 from pyweb_tensor._src.graph.functions.ranges import coordinate
+from pyweb_tensor._src.graph.functions.scans import span
 from pyweb_tensor._src.graph.functions.views import with_rank
 from pyweb_tensor._src.graph.node import Composite, Node, apply, cast, where
 from pyweb_tensor._src.graph.primitives import elementwise as ops
@@ -15,13 +17,16 @@ from pyweb_tensor._src.graph.view import dense
 from pyweb_tensor._src.tensor.handle import node
 from pyweb_tensor._src.tensor.tensor import wrap
 from pyweb_tensor._src.tensor.typing import ArrayLike
+from pyweb_tensor.scipy._names import OnlyInScipy
 from pyweb_tensor.scipy.ndimage._arguments import (
     Output,
     PerAxis,
+    bound_count,
     can_be_read,
     delivered,
     launch,
     output_dtype,
+    parts,
     per_axis,
     real_input,
     unfilled,
@@ -52,6 +57,21 @@ def _root(parents: Any, at: Any) -> Any:
     return at
 
 
+def _unite(parents: Any, one: Any, other: Any) -> None:
+    a, b = _root(parents, one), _root(parents, other)
+    while a != b:
+        # Another thread may have given the later root a parent. Then that has to be joined.
+        later, b = max(a, b), min(a, b)
+        found = pw.atomic_min(parents, later, b)
+        a = b if found == later else found
+
+
+@pw.kernel(workgroup=256, turns=2)
+def _join_pairs(parents: Any, ones: Any, others: Any) -> None:
+    at = pw.global_id(0)
+    _unite(parents, ones[at], others[at])
+
+
 @pw.kernel(workgroup=256, turns=2)
 def _join(parents: Any, steps: Any, has_runs: Any) -> None:
     at = pw.global_id(0)
@@ -63,12 +83,7 @@ def _join(parents: Any, steps: Any, has_runs: Any) -> None:
             continue
         if has_runs and other > 0 and parents[at - 1] >= 0 and parents[other - 1] >= 0:
             continue  # The elements before these two join the same runs.
-        a, b = _root(parents, at), _root(parents, other)
-        while a != b:
-            # Another thread may have given the later root a parent. Then that has to be joined.
-            later, b = max(a, b), min(a, b)
-            found = pw.atomic_min(parents, later, b)
-            a = b if found == later else found
+        _unite(parents, at, other)
 
 
 @pw.kernel(workgroup=256, turns=2)
@@ -84,8 +99,8 @@ def _mark(marks: Any, parents: Any, seeds: Any) -> None:
         marks[_root(parents, at)] = 1
 
 
-class Regions:
-    """The connected parts of a mask, under a symmetric structure of 3 x ... x 3."""
+class _Forest:
+    """The connected parts of a mask that one binding holds."""
 
     def __init__(self, mask: pw.Tensor, structure: Any) -> None:
         self._shape = mask.shape
@@ -110,15 +125,61 @@ class Regions:
         return found.reshape(self._padded_shape)[tuple(map(slice, self._shape))]
 
     def numbered(self) -> tuple[pw.Tensor, pw.Tensor]:
-        """The labels, and how many there are."""
         numbers = pw.cumsum(self._parents == self._index, dtype=pw.int32)
         return self._spread(numbers), numbers[-1]
 
     def touching(self, seeds: pw.Tensor) -> pw.Tensor:
-        """The regions that have a seed."""
         marks = pw.zeros_like(self._parents)
         launch(_mark, marks, self._parents, self._flat(seeds), grid=marks.size)
         return self._spread(marks) != 0
+
+
+def _slab_count(mask: pw.Tensor) -> int:
+    return bound_count(node(mask), prod([size + 1 for size in mask.shape]), pw.int32.itemsize)
+
+
+def numbered(mask: pw.Tensor, structure: Any) -> tuple[pw.Tensor, pw.Tensor]:
+    """The labels under a symmetric structure of 3 x ... x 3, and how many there are."""
+    if (count := _slab_count(mask)) == 1:
+        return _Forest(mask, structure).numbered()
+    if len(mask) == 1:
+        labels, total = numbered(mask[0], structure[1])
+        return labels[None], total
+    # Each slab is labelled alone, with numbers that go on from the last one's. Then the numbers
+    # that meet across a seam are joined. The least of each set is that of its first element.
+    slabs, total = [], pw.zeros((), pw.int32, device=mask.device)
+    for at in parts(len(mask), count):
+        labels, found = numbered(mask[at.start : at.stop], structure)
+        slabs.append(pw.where(labels > 0, labels + total, 0))
+        total = total + found
+    if not can_be_read(total) or bound_count(node(mask), int(total) + 1, pw.int32.itemsize) > 1:
+        raise OnlyInScipy(f"the regions of {mask.shape} exceed one binding; label it in parts")
+    own = pw.arange(int(total) + 1, dtype=pw.int32, device=mask.device)
+    parents = own.copy()
+    for before, after in pairwise(slabs):
+        edge = pw.pad(before[-1], 1) if mask.ndim > 1 else before[-1]
+        for corner in np.argwhere(structure[0]).tolist():
+            other = edge[
+                tuple([slice(a, a + n) for a, n in zip(corner, mask.shape[1:], strict=True)])
+            ]
+            pairs = pw.where((other > 0) & (after[0] > 0), pw.stack([other, after[0]]), 0)
+            pairs = pairs.reshape(2, -1)
+            for at in parts(other.size, bound_count(node(mask), other.size, pw.int32.itemsize)):
+                ends = [end[at.start : at.stop].copy() for end in pairs]
+                launch(_join_pairs, parents, *ends, grid=len(at))
+    numbers, final = pw.cumsum(parents == own, dtype=pw.int32) - 1, unfilled(own.shape, pw.int32)
+    launch(_look_up, final, parents, numbers, grid=final.size)
+    return pw.concatenate([final[slab] for slab in slabs]), numbers[-1]
+
+
+def touching(mask: pw.Tensor, structure: Any, seeds: pw.Tensor) -> pw.Tensor:
+    """The regions that have a seed."""
+    if _slab_count(mask) == 1:
+        return _Forest(mask, structure).touching(seeds)
+    labels, total = numbered(mask, structure)
+    has_seed = pw.zeros(int(total) + 1, pw.bool, device=mask.device)
+    has_seed[pw.where(seeds, labels, 0)] = True
+    return has_seed[labels] & mask
 
 
 def is_connectivity(structure: Any) -> bool:
@@ -145,15 +206,11 @@ def label(input: ArrayLike, structure: ArrayLike | None = None, output: Output =
             f"label: structure has to be symmetric and 3 long on every axis: {links}"
         )
     if x.ndim and x.size:
-        labels, total = Regions(x, links).numbered()
+        labels, total = numbered(x, links)
     else:
         labels, total = x.astype(pw.int32), x.sum(dtype=pw.int32)
     most = (
-        INT_RANGE[dtype][1]
-        if dtype in INT_RANGE
-        else 2 ** (pw.finfo(dtype).nmant + 1)
-        if dtype.kind == "f"
-        else 1
+        2 ** (pw.finfo(dtype).nmant + 1) if dtype.kind == "f" else INT_RANGE.get(dtype, (0, 1))[1]
     )
     if most < x.size and int(total) > most:
         raise RuntimeError(f"label: {dtype} cannot hold {int(total)} labels; use int32")
@@ -202,6 +259,18 @@ def _squared(i: Any, j: Any, spacing: Any) -> Any:
 
 
 def _nearest_along(costs: pw.Tensor, axis: int, spacing: Any) -> tuple[pw.Tensor, pw.Tensor]:
+    """Lines are independent, so those that one binding does not hold are searched in slabs."""
+    count = bound_count(node(costs), costs.size, costs.itemsize)
+    if count > 1:
+        length, across = max(
+            [(n, at) for at, n in enumerate(costs.shape) if at != axis] or [(1, 0)]
+        )
+        if length == 1:
+            raise OnlyInScipy(f"a line of {costs.size} elements exceeds one binding; shorten it")
+        slabs = [span(node(costs), across, at.start, at.stop) for at in parts(length, count)]
+        found = [_nearest_along(wrap(slab).copy(), axis, spacing) for slab in slabs]
+        nearest, least = (pw.concatenate(each, across) for each in zip(*found, strict=True))
+        return nearest, least
     length, inner = costs.shape[axis], prod(costs.shape[axis + 1 :])
     nearest, least = unfilled(costs.shape, pw.uint32), unfilled(costs.shape, costs.dtype)
     arrays = nearest.ravel(), least.ravel(), costs.ravel()

@@ -11,8 +11,11 @@ import numpy as np
 
 import pyweb_tensor as pw
 from pyweb_tensor._src.graph.dtypes import DType, real_dtype
-from pyweb_tensor._src.graph.node import Node
-from pyweb_tensor.scipy.ndimage._windows import Window, correlated, float_dtype
+from pyweb_tensor._src.graph.functions.gather import take_unchecked
+from pyweb_tensor._src.graph.functions.scans import span
+from pyweb_tensor._src.graph.node import Node, cast
+from pyweb_tensor._src.tensor.handle import to_node
+from pyweb_tensor.scipy.ndimage._windows import PADDING, Window, correlated, float_dtype
 
 MARGIN = 12  # SciPy pads by so many elements for the modes that its prefilter does not have.
 _REACH = 8  # No spline has a tap so far from its point.
@@ -66,12 +69,30 @@ def _inverse(order: int, real: DType) -> tuple[float, ...]:
     return tuple((weights / np.sum(weights)).tolist())
 
 
+def _ends(mode: str) -> str:
+    """The mode of the prefilter."""
+    return {"reflect": "reflect", "nearest": "reflect", "grid-wrap": "wrap"}.get(mode, "mirror")
+
+
 def prefiltered(x: Node, axis: int, order: int, mode: str, dtype: DType) -> Node:
     """The coefficients of the spline along one axis."""
-    ends = {"reflect": "reflect", "nearest": "reflect", "grid-wrap": "wrap"}.get(mode, "mirror")
-    weights = _inverse(order, real_dtype(float_dtype(x.dtype, dtype)))
-    window = Window.along(axis, len(x.shape), len(weights), 0, ends, 0)
-    return correlated(x, window, weights, dtype)
+    if order < 2 or x.shape[axis] < 2:
+        return x
+    wide = float_dtype(x.dtype, dtype)
+    weights = _inverse(order, real_dtype(wide))
+    window = Window.along(axis, len(x.shape), len(weights), 0, _ends(mode), 0)
+    # Converting each of so many taps would make a kernel too long, and its parts be stored.
+    return correlated(cast(x, wide), window, weights, dtype)
+
+
+def prefiltered_slab(x: Node, axis: int, rows: range, order: int, mode: str, real: DType) -> Node:
+    """These slices of what `prefiltered` gives. They may pass the ends, where it continues."""
+    radius = len(_inverse(order, real)) // 2 if order > 1 else 0
+    reach = radius + len(rows)
+    sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), reach, PADDING[_ends(mode)])
+    sources = sources[reach + rows.start - radius : reach + rows.stop + radius]
+    slab = prefiltered(take_unchecked(x, to_node(sources), axis), axis, order, mode, real)
+    return span(slab, axis, radius, radius + len(rows))
 
 
 @dataclass(frozen=True)
@@ -87,11 +108,26 @@ class Spline:
     mode: str
     real: DType
     in_kernel: bool
+    slab_axis: int | None = None  # That along which the coefficients come a slab at a time.
 
-    def at(self, table: Any, point: Any, shape: Any, strides: Any, cval: Any) -> Any:
-        """The value at a point, from the flat coefficients of an array of this shape."""
+    def nearest_slice(self, point: Any, shape: Any) -> Any:
+        """Where along `slab_axis` the coefficient nearest to a point is."""
+        axis = self.slab_axis or 0
+        taps, _ = self.line(point[axis], shape[axis], 1, 0, self.margins[axis])
+        return taps[0][0]
+
+    def at(
+        self, table: Any, point: Any, shape: Any, strides: Any, cval: Any, roll: Any = None
+    ) -> Any:
+        """The value at a point, from the flat coefficients of an array of this shape.
+
+        A slab is the start of the coefficients once they have been rolled by `roll`.
+        """
+        rolls = [roll if axis == self.slab_axis else None for axis in range(len(self.orders))]
         lines = [
-            self.line(point[axis], shape[axis], strides[axis], order, self.margins[axis])
+            self.line(
+                point[axis], shape[axis], strides[axis], order, self.margins[axis], rolls[axis]
+            )
             for axis, order in enumerate(self.orders)
         ]
         # Only the last axis is written out, which keeps a shader short.
@@ -112,7 +148,9 @@ class Spline:
     def _as(self, x: Any, dtype: Any) -> Any:
         return dtype(x) if self.in_kernel else x.astype(dtype)
 
-    def line(self, at: Any, size: Any, stride: Any, order: int, margin: int) -> Any:
+    def line(
+        self, at: Any, size: Any, stride: Any, order: int, margin: int, roll: Any = None
+    ) -> Any:
         """Each tap's offset, weight and presence, and whether the point has a value."""
         at = self._as(at, pw.float64) if self.real is pw.float64 else at
         is_valid = (at >= 0) & (at <= self._as(size - 1, at.dtype))
@@ -130,6 +168,8 @@ class Spline:
         present = [place < size for place in places]
         if not (self.in_kernel and present[0] and present[-1]):
             places = [self._inside(place, size) for place in places]
+        if roll is not None:
+            places = [(place + roll) % size for place in places]
         taps = zip(places, basis(order, t), present)
         found = [(place * stride, weight, is_inside) for place, weight, is_inside in taps]
         return found, is_valid

@@ -27,7 +27,12 @@ from pyweb_tensor.scipy.ndimage._arguments import checked_mode, per_axis
 
 MAX_UNROLLED = 128  # Taps. With more, a float result is a reduction over windows.
 _EPSILON = 2.0**-52  # SciPy takes weights that are this close for equal.
-_PADDING = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+PADDING: dict[str, Any] = {
+    "reflect": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+    "wrap": "wrap",
+}
 
 
 class Window(NamedTuple):
@@ -63,7 +68,7 @@ class Window(NamedTuple):
 
     def padded(self, x: Node) -> Node:
         if self.mode != "constant":
-            return padding.extend(x, self.widths, _PADDING[self.mode])
+            return padding.extend(x, self.widths, PADDING[self.mode])
         result = views.pad_with_zeros(x, self.widths)
         for axis, (before, after) in enumerate(self.widths):
             if self.cval and before + after:
@@ -219,11 +224,8 @@ def _extreme(x: Node, arg: tuple[Window, Footprint, bool, DType, bool]) -> Node:
         # SciPy adds the first height in float64, and the others in the input's own dtype.
         own = dtypes.uint8 if x.dtype.kind == "b" else x.dtype
         wide = float64 if x.dtype.kind != "f" else float_dtype(x.dtype, x.dtype)
-        wide = (
-            int32
-            if x.dtype.itemsize <= 2 and _fits(first[1], dtypes.int16) and own.kind != "f"
-            else wide
-        )
+        if own.itemsize <= 2 and own.kind != "f" and _fits(first[1], dtypes.int16):
+            wide = int32
         raised = [cast(tap, own) + converted(constant(h, float64), own) for tap, h in others]
         taps = [cast(first[0], wide) + constant(first[1], wide), *[cast(t, wide) for t in raised]]
     else:
