@@ -106,7 +106,7 @@ def reference_samples(path: Path, work: Work) -> list[Any]:
 
         return samples_of(write_model(work, work.folder(path), *inputs), work)
     if work.expected is None:
-        wide = (x if x.dtype.kind == "i" else x.astype(np.result_type(x, float)) for x in inputs)
+        wide = (x if x.dtype.kind in "iu" else x.astype(np.result_type(x, float)) for x in inputs)
         return samples_of(work.run(np, *wide), work)
     return [
         work.expected(np.unravel_index(position, work.output), *inputs)

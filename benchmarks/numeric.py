@@ -1,6 +1,7 @@
 """The kinds of work from NumPy's wider surface, and the same work in other dtypes."""
 
 from dataclasses import replace
+from importlib import import_module
 from math import sqrt
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from benchmarks.work import Floats, Work, matmul
 
-TOLERANCES = {"float32": 1e-3, "float64": 1e-11, "int32": 0.0, "int64": 0.0}
+TOLERANCES = {"float32": 1e-3, "float64": 1e-11, "uint8": 0.0, "int32": 0.0, "int64": 0.0}
 
 
 def sort(n: int) -> Work:
@@ -86,6 +87,19 @@ def normal(n: int) -> Work:
         return generators[library].standard_normal(n, dtype=library.float32)
 
     return Work("normal", inputs=(), output=(n,), run=run, is_random=True)
+
+
+def image(call: str, n: int, dtype: str) -> Work:
+    """A call of `scipy.ndimage` on a square picture `a`, which gives one of the same dtype."""
+
+    def run(library: Any, a: Any) -> Any:
+        module = "scipy.ndimage" if library is np else "pyweb_tensor.scipy.ndimage"
+        return eval(f"ndimage.{call}", {"ndimage": import_module(module), "a": a})
+
+    tolerance = TOLERANCES[dtype]
+    return Work(
+        "ndimage", inputs=((n, n),), output=(n, n), run=run, dtype=dtype, tolerance=tolerance
+    )
 
 
 def add(n: int) -> Work:

@@ -126,12 +126,24 @@ def numeric_rows(small: bool, times: int = 1) -> dict[str, Work]:
     }
 
 
+def image_rows(small: bool, times: int) -> dict[str, Work]:
+    """Calls of `ndimage` on a picture with about `times` the pixels of a 4K one."""
+    side = round(_size(2880, small) * times**0.5 / 8) * 8
+    return {
+        "gaussian": numeric.image("gaussian_filter(a, 2)", side, "uint8"),
+        "median": numeric.image("median_filter(a, 5)", side, "float32"),
+        "rotate": numeric.image("rotate(a, 20, reshape=False)", side, "uint8"),
+        "label": numeric.image("label(a > 0)[0]", side, "int32"),
+        "distances": numeric.image("distance_transform_edt(a > -0.16)", side, "float64"),
+    }
+
+
 def memory_rows(small: bool) -> dict[str, Work]:
-    """The chain and the numeric rows, run once for their working memory."""
+    """The chain, the numeric rows and the pictures, run once for their working memory."""
     return {CHAIN_MEMORY: peer_rows(small)["chain"]} | {
         f"memory-{name}-{times}x": row
         for times in (1, 10)
-        for name, row in numeric_rows(small, times).items()
+        for name, row in (numeric_rows(small, times) | image_rows(small, times)).items()
     }
 
 
