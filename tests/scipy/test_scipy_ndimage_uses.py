@@ -141,6 +141,16 @@ def test_a_nan_under_a_weight_of_zero_does_not_spread(size):
     assert_allclose(ndimage.correlate(x, weights), scipy.ndimage.correlate(x, weights), atol=1e-5)
 
 
+def test_the_edges_of_a_mask():
+    mask = sample((20, 21)) > -0.3
+    assert_array_equal(ndimage.sobel(mask), scipy.ndimage.sobel(mask).view(np.uint8) != 0)
+
+
+def test_a_size_may_be_a_float():
+    wanted = scipy.ndimage.uniform_filter(PICTURE, 2.5)
+    assert_allclose(ndimage.uniform_filter(PICTURE, 2.5), wanted, atol=1e-6)
+
+
 def test_long_winding_regions_and_far_zeros():
     maze = scipy.ndimage.gaussian_filter(sample((70, 300)), 1.0) > 0
     assert_array_equal(ndimage.label(maze)[0], scipy.ndimage.label(maze)[0])
@@ -192,6 +202,7 @@ BAD = [
     "label(np.arange(600) % 2, output=np.uint8)",
     "distance_transform_edt(x, return_distances=False)",
     "zoom(x, 2, order=6)",
+    "zoom(x, -1)",
     "map_coordinates(x, [[1.0]])",
     "affine_transform(x, np.ones((3, 3)))",
     "rotate(x[0], 10)",

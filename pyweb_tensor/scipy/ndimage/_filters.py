@@ -335,11 +335,13 @@ def laplace(
 def _edges(input: Any, axis: int, output: Any, mode: Any, cval: Any, middle: float) -> Any:
     x, dtype = _operands(input, output, cval)
     axis, modes = checked_axis(axis, len(x.shape)), per_axis("mode", mode, len(x.shape))
-    x = _along(x, axis, (-1.0, 0.0, 1.0), dtype, modes[axis], cval)
+    # Between passes, SciPy keeps whole bytes in an array of bools, and those can cancel.
+    kept = pw.uint8 if dtype is pw.bool else dtype
+    x = _along(x, axis, (-1.0, 0.0, 1.0), kept, modes[axis], cval)
     for other, ends in enumerate(modes):
         if other != axis:
-            x = _along(x, other, (1.0, middle, 1.0), dtype, ends, cval)
-    return delivered(x, output)
+            x = _along(x, other, (1.0, middle, 1.0), kept, ends, cval)
+    return delivered(cast(x, dtype), output)
 
 
 def sobel(
