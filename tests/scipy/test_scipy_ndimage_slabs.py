@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.ndimage
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy_checks import check_transforms
 from support.compare import counting, resident, sample
 
 import pyweb_tensor as pw
@@ -82,3 +83,16 @@ def test_a_cubic_of_bytes_takes_a_small_multiple_of_their_memory(device, monkeyp
     assert_array_equal(found.numpy(), scipy.ndimage.zoom(picture, 1.1))
     if device.kind == "webgpu":  # "cpu" stores some of a filter's taps.
         assert pw.stats().peak_bytes - before <= 4 * (x.nbytes + found.nbytes)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n, x: n.rotate(x, 30, mode="nearest"),
+        lambda n, x: n.median_filter(x, 4),
+        lambda n, x: n.distance_transform_edt(x > -2),
+    ],
+)
+def test_slabs_under_jit_and_vmap(small_bindings, call):
+    check_transforms(call, ndimage, scipy.ndimage, np.stack([PICTURE, -PICTURE]), False)
