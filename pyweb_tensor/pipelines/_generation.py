@@ -12,6 +12,7 @@ import numpy as np
 import pyweb_tensor as pw
 from pyweb_tensor._src.backends.steps import Steps, run_async, run_blocking
 from pyweb_tensor._src.graph.dtypes import Array
+from pyweb_tensor._src.runtime.devices import devices
 from pyweb_tensor._src.runtime.reading import read
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import Tensor
@@ -115,6 +116,10 @@ def _drawn(ranked: Tensor, settings: Sampling, chance: float) -> Tensor:
 # Generating tokens: one replay for each, with the cache and the last token on the device.
 
 PROMPT_PIECE = 256  # A longer prompt goes in pieces, which bounds the activations.
+# A short prompt goes through steps, which need no other shaders and little of Python's time. Each
+# reads all the weights, though, so a larger model takes fewer tokens that way.
+MAX_STEPPED = 48
+MAX_STEPPED_WEIGHTS = 2**33
 MIN_CAPACITY = 64
 RESERVED = 256  # A new cache has room for so many new tokens. It doubles when it is full.
 # A read leaves the GPU idle, so a quick model chooses several tokens for each: as many as fit in
@@ -142,6 +147,14 @@ class Decoder:
     @property
     def model(self) -> LanguageModel:
         return self._models[0]
+
+    @property
+    def max_stepped(self) -> int:
+        """The most tokens of a prompt that are taken one at a time."""
+        device, weights = devices.default, self.model.step_weights
+        if not weights or device is None or device.kind != "webgpu" or device.is_software:
+            return 1
+        return max(min(MAX_STEPPED, MAX_STEPPED_WEIGHTS // weights), 1)
 
     def begin(self, ids: Array, start: int, last: int, state: State, *rule: Any) -> None:
         """Prompts have too many shapes to repay recording. Their layers share one plan instead."""
@@ -253,6 +266,8 @@ class Generation:
         """Run the part of the prompt that is in no cache yet, and choose the first token."""
         decoder, model, prompt = self._decoder, self._decoder.model, self._prompt
         capacity = self._capacity
+        if devices.default:
+            devices.default.expect_more()  # The shaders of all its plans compile side by side.
         if self._chats and (found := self._chats.find(prompt)):
             self._entry = found
             model.resize(found.cache, capacity)
@@ -268,15 +283,24 @@ class Generation:
         for at in pieces:
             model(pw.asarray(prompt[at : at + PROMPT_PIECE], pw.int32), at, state.cache)
         rest = prompt[start:]
-        if len(rest) == 1:  # As a step, which needs no other shaders.
-            state = state._replace(chosen=pw.full(state.chosen.shape, rest[0], pw.int32))
-            decoder.step(start, MAX_AHEAD - 1, state, *self._rule())
-            return state
+        if len(rest) <= decoder.max_stepped:
+            return self._step_through(rest, start, state)
         # Later tokens overwrite what the padding leaves in the cache, before they can see it.
         ids = np.zeros(min(max(power_of_two(len(rest)), SHORTEST), capacity - start), np.int32)
         ids[: len(rest)] = rest
         decoder.begin(ids, start, len(rest) - 1, state, *self._rule())
         return state
+
+    def _step_through(self, tokens: Sequence[int], start: int, state: State) -> State:
+        """Give each token to a step, and keep only what the last one chooses."""
+        for position, token in enumerate(tokens, start):
+            is_last = position == len(self._prompt) - 1
+            chosen = pw.asarray(np.full(state.chosen.shape, token, np.int32))
+            seen = state.seen if is_last or state.seen is None else state.seen.copy()
+            own = State(state.cache, chosen, seen)
+            rule = self._rule() if is_last else (self._settings, 0.0)
+            self._decoder.step(position, MAX_AHEAD - 1, own, *rule)
+        return own
 
 
 class TextStream:

@@ -71,6 +71,36 @@ def test_a_prompt_of_one_token_is_a_step(tmp_path):
     assert (decoder.step.recordings, decoder.step.replays) == (1, 9)
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"repetition_penalty": 3.0}, {"do_sample": True, "temperature": 2.0}]
+)
+def test_a_short_prompt_in_steps_gives_the_same_text(tmp_path, monkeypatch, settings):
+    model, tokenizer = save(tmp_path, "llama")
+    ids, texts, replays = tokenizer(PROMPT).input_ids, [], []
+    for most in (len(ids) - 1, len(ids)):
+        monkeypatch.setattr(_generation.Decoder, "max_stepped", most)
+        generate = load("text-generation", tmp_path)
+        texts.append(generated(generate, PROMPT, max_new_tokens=12, seed=1, **settings)[1])
+        assert generate._decoder.step.recordings == 1
+        replays.append(generate._decoder.step.replays)
+    assert replays[1] - replays[0] == len(ids)
+    assert texts[0] == texts[1]
+    if not settings:
+        assert texts[1] == reference_tokens(model, ids, 12)
+
+
+def test_only_a_small_model_on_a_real_gpu_steps_through_prompts(monkeypatch):
+    decoder = _generation.Decoder(random_model())
+    matrices = 2 * 96 * (160 + 96 + 3 * 160) + 67 * 96
+    found = []
+    for is_software, allowed in [(True, 10**9), (False, 10**9), (False, 5 * matrices), (False, 1)]:
+        monkeypatch.setattr(devices.default, "is_software", is_software)
+        monkeypatch.setattr(_generation, "MAX_STEPPED_WEIGHTS", allowed)
+        found.append(decoder.max_stepped)
+    is_webgpu = devices.default.kind == "webgpu"
+    assert found == ([1, _generation.MAX_STEPPED, 5, 1] if is_webgpu else [1] * 4)
+
+
 def test_the_cache_starts_small_and_grows(tmp_path, monkeypatch):
     model, tokenizer = save(tmp_path, "llama")
     monkeypatch.setattr(_generation, "RESERVED", 8)

@@ -288,6 +288,7 @@ class LanguageModel(nn.Module):
     layers: nn.ModuleList
     norm: Norm
     head: Table
+    step_weights = 0  # About how many a token is multiplied by, if `decoding.py` takes it through.
 
     @property
     def vocab_size(self) -> int:

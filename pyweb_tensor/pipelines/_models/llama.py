@@ -82,6 +82,8 @@ class Llama(LanguageModel):
             Block(config, weights, at, self.cache_row) for at in range(config["num_hidden_layers"])
         )
         self.norm = Norm(weights, "norm", width, config.get("rms_norm_eps", 1e-6), centred=False)
+        rows = 2 * (heads + self.cache_row[0]) * head_dim + 3 * config["intermediate_size"]
+        self.step_weights = (len(self.layers) * rows + count) * width
 
     def forward(self, ids: Tensor, start: int, cache: list[Tensor]) -> Tensor:
         x: Tensor = self.words(ids)
