@@ -207,7 +207,7 @@ def convert(
     if output.suffix in (".safetensors", ".npz"):
         count, sizes = _convert_weights(source, output, dtype, max_shard_size)
         where = output if len(sizes) == 1 else f"the shards of {output}{safetensors.INDEX}"
-    elif saving.is_model(source) and not output.is_file():
+    elif saving.is_model(source) and not _names_file(output):
         _refuse_to_replace(source, [output])
         with closing(_Copier(ModelSource(source), output)) as copier:
             run_blocking(copier.copy_all_but_weights(output))
@@ -225,6 +225,10 @@ def convert(
         _print_json(tensors=count, bytes=total, files=sizes)
     else:
         click.echo(f"Wrote {_count(count, 'tensor')}, {decimal(total)}, to {where}")
+
+
+def _names_file(path: Path) -> bool:
+    return path.is_file() or (not path.is_dir() and path.suffix.lower() in saving.FILE_SUFFIXES)
 
 
 def _convert_weights(
@@ -258,6 +262,8 @@ def _convert_weights(
             tensors, metadata = _parse(source, take, progress)
         if dtype and PACKED in metadata:
             raise ToolError(f"{source} is quantized already; convert the original model")
+        if output.suffix == ".npz" and PACKED in metadata:
+            raise ToolError(f"{source} is quantized, and a .npz file cannot say how to unpack it")
         if quantization:
             tensors, metadata = to_stored(tensors, metadata)
         if output.suffix == ".npz":

@@ -88,6 +88,8 @@ def _mono(sound: Array) -> Array:
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 WAV_SAMPLES = {(PCM, 1), (PCM, 2), (PCM, 3), (PCM, 4), (FLOAT, 4), (FLOAT, 8)}  # With their bytes.
 UNKNOWN_SIZES = (0, 0x7FFFFFFF, 0x7FFFF000, 0xFFFFFFFF)  # What writers to a pipe put for one.
+# ffmpeg finds faults in whole files of these kinds: tags in an MP3, and a WAV of unknown size.
+LENIENT_STARTS = (b"ID3", b"\xff", b"RIFF")
 
 
 def _decoded(data: bytes, name: str, rate: int) -> Steps[tuple[Array, int]]:
@@ -116,13 +118,13 @@ def _wav(data: bytes) -> tuple[Array, int] | None:
         [kind] = struct.unpack_from("<H", header, 24)
     if not channels or rate not in RATES:
         raise ValueError(f"it has {channels} channels at {rate} Hz")
-    if (kind, width := block // channels) not in WAV_SAMPLES:
-        return None
     left, size = len(data) - at - 8, chunk[1]
     if size in UNKNOWN_SIZES:
         size = left
     elif size > left:
         raise ValueError(f"it is cut off, with {left} of its {size} bytes of samples")
+    if (kind, width := block // channels) not in WAV_SAMPLES:
+        return None
     raw = np.frombuffer(data, np.uint8, size // block * block, at + 8)
     if width == 3:  # The lowest byte is below the noise of any recording.
         raw, width = raw.reshape(-1, 3)[:, 1:].ravel(), 2
@@ -145,13 +147,15 @@ def _by_ffmpeg(data: bytes, rate: int) -> Array:
         # Only formats that hold their own sound: a playlist could name any file or URL.
         formats = "wav,w64,aiff,au,caf,flac,mp3,aac,ogg,matroska,mov,asf,amr,avi"
         command = ["ffmpeg", "-nostdin", "-v", "error", "-format_whitelist", formats]
+        command += [] if data.startswith(LENIENT_STARTS) else ["-xerror"]  # Or it skips damage.
         command += ["-i", str(file), "-ac", "1", "-ar", str(rate), "-f", "f32le", "-"]
         try:
             result = subprocess.run(command, capture_output=True, check=False)
         except FileNotFoundError:
             raise ValueError("it is no plain WAV file, and other kinds need ffmpeg") from None
-    if result.returncode:
-        raise ValueError(f"ffmpeg says {result.stderr.decode(errors='replace').strip()[-200:]!r}")
+    errors = result.stderr.decode(errors="replace").replace(f"{file}: ", "").strip()
+    if result.returncode or "ended prematurely" in errors:  # Matroska's reader goes on.
+        raise ValueError(f"ffmpeg says {errors[-200:]!r}")
     return np.frombuffer(result.stdout, "<f4")
 
 

@@ -24,11 +24,19 @@ class Task:
         parameters = inspect.signature(cls._run).parameters.values()
         return [x.name for x in parameters if x.kind is x.KEYWORD_ONLY]
 
+    def _with_defaults(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        if unknown := options.keys() - inspect.signature(self._run).parameters.keys():
+            raise TypeError(
+                f"{type(self).__name__}: got an unexpected keyword argument {min(unknown)!r}; the "
+                f"options are {', '.join(self._options())}"
+            )
+        return {**self._defaults, **options}
+
 
 def blocking(method: Callable[Concatenate[Any, P], Steps[T]]) -> Callable[Concatenate[Any, P], T]:
     @wraps(method)
     def call(self: Any, /, *inputs: Any, **options: Any) -> T:
-        return run_blocking(method(self, *inputs, **{**self._defaults, **options}))
+        return run_blocking(method(self, *inputs, **self._with_defaults(options)))
 
     return call
 
@@ -38,7 +46,7 @@ def awaitable(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     @wraps(method)
     def call(self: Any, /, *inputs: Any, **options: Any) -> Coroutine[Any, Any, T]:
-        return run_async(method(self, *inputs, **{**self._defaults, **options}))
+        return run_async(method(self, *inputs, **self._with_defaults(options)))
 
     call.__doc__ = "Await what a call gives. This works on every host."
     return call

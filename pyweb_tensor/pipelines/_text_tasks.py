@@ -127,6 +127,7 @@ class TextClassification(TextTask):
         function_to_apply: str | None = None,
         truncation: bool | str | None = None,
         max_length: int | None = None,
+        padding: bool | str = False,
         batch_size: int = 32,
     ) -> Steps[list[Any]]:
         """A list with the likeliest class of each text, as `{"label": ..., "score": ...}`.
@@ -138,6 +139,7 @@ class TextClassification(TextTask):
             function_to_apply: `"softmax"`, `"sigmoid"` or `"none"`, in place of the model's own.
             truncation: True, `"only_first"` or `"only_second"` cuts a text that is too long.
             max_length: How many tokens to cut to. By default, as many as the model takes.
+            padding: Has no effect, since a batch is always padded and no score depends on that.
             batch_size: How many texts go through the model at once.
         """
         check_counts(self._name, top_k=None if top_k is ... else top_k)
@@ -159,7 +161,7 @@ class TextClassification(TextTask):
     def _texts(self, item: Any) -> list[Any]:
         match item:
             case {"text": first, "text_pair": second, **rest} if not rest:
-                return [first] if second is None else [first, second]
+                return [first] if second in (None, "") else [first, second]
             case {"text": first, **rest} if not rest:
                 return [first]
             case [[first, second]]:

@@ -121,7 +121,11 @@ def test_a_description_that_lies(old, new, message):
 def test_what_cannot_be_quantized(tmp_path):
     with pytest.raises(ToolError, match="quantized already"):
         convert(SAMPLE, "-o", tmp_path / "x.safetensors", "--dtype", "q8")
+    with pytest.raises(ToolError, match="cannot say how to unpack"):
+        convert(SAMPLE, "-o", tmp_path / "x.npz")
     model = saved(tmp_path / "big")
+    with pytest.raises(ToolError, match="has to end in"):
+        convert(tmp_path / "big", "-o", tmp_path / "small.gguf", "--dtype", "q4")
     with pytest.raises(ToolError, match="replace the input"):
         convert(tmp_path / "big", "-o", tmp_path / "big", "--dtype", "q4")
     model.lm_head.weight.data[7, 3] = float("nan")

@@ -70,6 +70,22 @@ def test_the_desktop_decodes_with_ffmpeg(name):
     assert_is_the_chirp(run_blocking(samples(FILES[0].with_name(name), 16000)))
 
 
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+@pytest.mark.parametrize("name", ["lossless.flac", "vorbis.webm"])
+def test_the_desktop_refuses_a_file_that_is_cut_off(name):
+    data = FILES[0].with_name(name).read_bytes()
+    assert_is_the_chirp(run_blocking(samples(data, 16000)))
+    with pytest.raises(pw.FormatError, match="as sound: ffmpeg says"):
+        run_blocking(samples(data[:-300], 16000))
+
+
+def test_a_compressed_wav_that_is_cut_off_is_refused():
+    data = bytearray(FILES[0].with_name("24-bit.wav").read_bytes()[:-300])
+    data[data.index(b"fmt ") + 8 : data.index(b"fmt ") + 10] = b"\x07\x00"  # The tag of mu-law.
+    with pytest.raises(pw.FormatError, match="it is cut off, with"):
+        run_blocking(samples(data, 16000))
+
+
 def test_without_ffmpeg_the_desktop_reads_only_wav(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert_is_the_chirp(run_blocking(samples(FILES[0].with_name("24-bit.wav"), 16000)))

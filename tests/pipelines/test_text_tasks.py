@@ -63,6 +63,8 @@ def test_texts_and_pairs_are_classified(tmp_path, kind):
         (TEXTS[0], {}),
         (TEXTS[0], {"top_k": None}),
         (pair, {}),
+        (pair | {"text_pair": ""}, {"function_to_apply": "none"}),
+        (TEXTS, {"padding": True, "truncation": True}),
         ([TEXTS[1], pair, TEXTS[0]], {"top_k": 2, "function_to_apply": "none"}),
         ([LONG, *cut], {"truncation": True, "max_length": 30, "function_to_apply": "sigmoid"}),
     ]:
@@ -124,6 +126,12 @@ def test_texts_of_like_lengths_share_a_recording(tmp_path):
     for count in range(1, 12):
         classify(["the " * count] * (3 + count % 2))
     assert classify._forward.recordings <= 2 < classify._forward.replays
+
+
+def test_an_unknown_option_is_refused_with_the_known_ones(tmp_path):
+    save(tmp_path, "fill-mask", "bert")
+    with pytest.raises(TypeError, match=r"^FillMask: .* 'topk'; the options are top_k, targets"):
+        load("fill-mask", tmp_path)("a [MASK]", topk=2)
 
 
 def test_weights_in_a_bin_file_load(tmp_path):
