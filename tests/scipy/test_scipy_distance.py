@@ -64,3 +64,12 @@ def test_the_differences_are_never_stored(metric):
 def test_jit_vmap_and_gradients(metric):
     batch = sample(np.random.default_rng(0), (3, 5, 4))
     check_transforms(lambda d, x: d.pdist(x, metric), distance, scipys, batch)
+
+
+@pytest.mark.parametrize(
+    ("scale", "options"),
+    [(1e3, {"metric": "minkowski", "p": 20}), (1e-25, {"metric": "cosine"})],
+)
+def test_powers_do_not_leave_the_range_of_float32(scale, options):
+    x = sample(np.random.default_rng(0), (4, 3)) * np.float32(scale)
+    agree(distance.pdist, scipys.pdist, x, tolerance=1e-5, **options)

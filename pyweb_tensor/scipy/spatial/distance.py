@@ -59,6 +59,8 @@ def _measured(a: Node, b: Node, w: Node | None, metric: str, p: float) -> Node:
     def unit(x: Node) -> Node:
         if metric == "correlation":
             x = x - reshape(total(x) / total(x.zeros() + 1), (x.shape[0], 1))
+        if x.size:  # So that the squares neither overflow nor vanish.
+            x = x / max_(abs(untracked(x)), -1, True)
         return x / reshape(sqrt(total(x * x)), (x.shape[0], 1))
 
     def counted(terms: Node, among: Node) -> Node:
@@ -110,6 +112,7 @@ def _distances(name: str, sets: list[Node], metric: Any, options: dict[str, Any]
     if any(dtype.kind == "c" for dtype in given):
         raise OnlyInScipy("complex numbers are not served; take the real part")
     is_narrow = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in given)
+    is_narrow &= not 2 < float(options.get("p", 2)) < inf  # Such powers soon leave its range.
     is_narrow |= given == {dtypes.bool_} and metric in ("hamming", "jaccard") and not options
     sets = [cast(x, dtypes.float32 if is_narrow else dtypes.float64) for x in sets]
     a, b, p, w = sets[0], sets[-1], float(options.get("p", 2)), None
