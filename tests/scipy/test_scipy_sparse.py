@@ -166,3 +166,35 @@ def test_jit_vmap_and_gradients(call):
     check_transforms(
         call, sparse, scipy.sparse, sample(np.random.default_rng(0), (3, 9), "float64")
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "change",
+    [
+        "A *= 2",
+        "A /= 4",
+        "A[0, 0] = 5",
+        "A[0, 2] = 5",
+        "A.setdiag(7)",
+        "A.data[1] = 0; A.eliminate_zeros()",
+        "A.resize((2, 3))",
+        "A.resize((4, 3))",
+        "A[0, 1] = 0; A.eliminate_zeros(); A[0, 2] = 9",
+    ],
+)
+def test_a_change_in_place_reaches_every_name_of_the_matrix(change):
+    dense, x = np.array([[1.0, 2, 0], [0, 0, 3], [4, 0, 5]]), np.array([1.0, 10, 100])
+    ours, scipys = sparse.csr_array(dense), scipy.sparse.csr_array(dense)
+    product = pw.jit(lambda x: ours @ x)
+    product(pw.tensor(x))
+    for matrix in ours, scipys:
+        exec(change, {"A": matrix})
+    assert ours.nnz == scipys.nnz
+    assert_close(ours.toarray(), scipys.toarray())
+    assert_close(product(pw.tensor(x)), scipys @ x)
+
+
+def test_an_edge_that_is_listed_twice_is_still_one_edge():
+    edges = [True, True, True], ([0, 0, 1], [1, 1, 0])
+    assert_close(sparse.csr_array(edges).toarray(), scipy.sparse.csr_array(edges).toarray())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import cached_property, partial, partialmethod
-from operator import add, index, mul, sub, truediv
+from operator import add, imul, index, itruediv, mul, sub, truediv
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,15 @@ from pyweb_tensor._src.tensor.tensor import Tensor, wrap
 from pyweb_tensor.scipy._names import in_scipy, run_in_scipy, with_scipys_dtypes
 from pyweb_tensor.scipy.sparse._runs import Runs
 
-_IN_PLACE = ("eliminate_zeros", "prune", "resize", "setdiag", "sort_indices", "sum_duplicates")
+_IN_PLACE = {
+    "__setitem__",
+    "eliminate_zeros",
+    "prune",
+    "resize",
+    "setdiag",
+    "sort_indices",
+    "sum_duplicates",
+}
 
 
 def issparse(x: Any) -> bool:
@@ -111,7 +119,8 @@ def _from_coordinates(data: Tensor, coordinates: Any, shape: Any) -> tuple[_Patt
     firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
     data, kept = data[order], order[firsts]
     if len(firsts) < len(order):
-        data = wrap(Runs(np.append(firsts, len(order)), device).sums(node_of(data)))
+        terms = node_of(data)
+        data = wrap(cast(Runs(np.append(firsts, len(order)), device).sums(terms), terms.dtype))
     return _Pattern(columns[kept], _bounds(rows[kept], shape[0]), shape, device), data
 
 
@@ -215,6 +224,18 @@ class csr_array:
     def __truediv__(self, other: Any) -> Any:
         return self._scaled(truediv, other)
 
+    def __imul__(self, other: Any) -> Any:
+        return self._scaled_in_place(imul, other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._scaled_in_place(itruediv, other)
+
+    def _scaled_in_place(self, op: Callable[[Any, Any], Any], other: Any) -> Any:
+        if issparse(other) or np.ndim(other):
+            return NotImplemented
+        op(self.data, other)
+        return self
+
     def __add__(self, other: Any) -> Any:
         return self._joined(add, other)
 
@@ -286,12 +307,29 @@ class csr_array:
     def _in_scipy(self, name: str, /, *args: Any, **options: Any) -> Any:
         def call(_: Any, matrix: Any, *args: Any, **options: Any) -> Any:
             found = getattr(matrix, name)(*args, **options)
+            if name in _IN_PLACE:
+                changed.append(matrix)
             is_rows = issparse(found) and found.format == "csr" and found.ndim == 2
             return csr_array(found) if is_rows else found
 
+        changed: list[Any] = []
         hosted = partial(run_in_scipy, f"scipy.sparse.csr_array.{name}", call)
-        return with_scipys_dtypes(hosted)(self.data, self, *args, **options)
+        result = with_scipys_dtypes(hosted)(self.data, self, *args, **options)
+        for matrix in changed:
+            self._become(matrix)
+        return result
 
+    def _become(self, matrix: Any) -> None:
+        """Take the contents of SciPy's array. If the places are the same, `data` is written to."""
+        values = to_node(matrix.data, node_of(self.data).dtype, node_of(self.data).device)
+        pairs = (self.indptr, matrix.indptr), (self.indices, matrix.indices)
+        if matrix.shape == self.shape and all(np.array_equal(*pair) for pair in pairs):
+            self.data[...] = wrap(values)
+        else:
+            self._pattern = _Pattern(matrix.indices, matrix.indptr, matrix.shape, values.device)
+            self.data = _like(self.data, values)
+
+    __setitem__ = partialmethod(_in_scipy, "__setitem__")
     __getitem__ = partialmethod(_in_scipy, "__getitem__")
     __abs__, __pow__ = partialmethod(_in_scipy, "__abs__"), partialmethod(_in_scipy, "__pow__")
     __lt__, __le__ = partialmethod(_in_scipy, "__lt__"), partialmethod(_in_scipy, "__le__")
@@ -308,8 +346,8 @@ class csr_array:
         return csr_array, ((self.data, self.indices, self.indptr), self.shape)
 
     def __getattr__(self, name: str) -> Any:
-        """SciPy's other methods run on a copy on the host, unless they would change it."""
-        scipys = None if name.startswith("_") or name in _IN_PLACE else in_scipy("scipy.sparse")
+        """SciPy's other methods run on a copy on the host, from which any change comes back."""
+        scipys = None if name.startswith("_") else in_scipy("scipy.sparse")
         if scipys is None or not callable(getattr(scipys.csr_array, name, None)):
             raise AttributeError(f"csr_array has no {name!r} here; .get() gives SciPy's array")
         return partial(self._in_scipy, name)
