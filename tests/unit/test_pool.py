@@ -1,5 +1,7 @@
 """What a pool keeps and frees, on a device whose buffers are only numbers."""
 
+import subprocess
+import sys
 import threading
 from itertools import count
 
@@ -106,3 +108,12 @@ def test_an_idle_pool_shrinks_with_no_further_call(monkeypatch):
     pool = pools.Pool(lambda _: 0, lambda _: freed.set())
     pool.acquire(48 * MIB)
     assert freed.wait(30)
+
+
+def test_python_exits_when_a_large_buffer_is_dropped_on_the_way():
+    """Before Python 3.12, starting the pool's timer that late would wait for ever."""
+    program = """
+from pyweb_tensor._src.backends import pool
+buffer = pool.Pool(int, id).acquire(2 * pool.IDLE_BYTES)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=20)

@@ -111,6 +111,8 @@ def call_later(seconds: float, function: Callable[[], None]) -> None:
         if hasattr(timeout, "unref"):  # In Node.
             timeout.unref()
         return
+    if sys.is_finalizing():  # Python 3.11 would wait for ever for the thread to start.
+        return
     timer = threading.Timer(seconds, function)
     timer.daemon = True
     with suppress(RuntimeError):  # No thread can start while Python is exiting.
