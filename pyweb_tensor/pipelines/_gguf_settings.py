@@ -187,8 +187,9 @@ def _wordpiece(metadata: Metadata, vocab: dict[str, int]) -> tuple[Json, Frame]:
         "type": "WordPiece",
         "vocab": pieces,
         "unk_token": _token(metadata, "unknown") or "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
     }
-    model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
     flags = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None}
     flags["lowercase"] = True  # No file says, and llama.cpp always does.
     return {

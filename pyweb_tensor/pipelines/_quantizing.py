@@ -93,7 +93,8 @@ def to_stored(
     weights: Mapping[str, Any], metadata: Mapping[str, str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The tensors and the metadata of a safetensors file."""
-    tensors, matrices = {}, {}
+    tensors: dict[str, Any] = {}
+    matrices = {}
     for name, weight in weights.items():
         if isinstance(weight, nn.PackedMatrix):
             tensors |= {f"{name}.{part}": array for part, array in weight.named_buffers()}

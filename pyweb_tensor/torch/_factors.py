@@ -35,7 +35,7 @@ def _joined(scalars: list[Tensor], A: Tensor) -> Tensor:
 def in_floats(function: Callable[..., Any], *args: Any) -> Any:
     """A function of `pw.linalg`'s own, for which half types are widened."""
     given = [x.float() if getattr(x, "itemsize", 4) < 4 else x for x in args]
-    return keeps_dialect(function)(*given).to(args[0].dtype)
+    return keeps_dialect(function)(*given).to(args[0].dtype)  # type: ignore[attr-defined]
 
 
 def lu(A: Tensor, pivot: bool) -> tuple[Tensor, Tensor]:

@@ -36,7 +36,7 @@ def save(folder, task, kind, **settings):
         words = ["<s>", "<pad>", "</s>", "<mask>", "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         words += ["the", "cat", *",.?", *string.ascii_lowercase]
         words += [f"##{x}" for x in string.ascii_lowercase]
-        (folder / "vocab.txt").write_text("\n".join(words) + "\n")
+        (folder / "vocab.txt").write_text(" \n".join(words) + "\n")  # Spaces at an end are dropped.
     edit(folder / "tokenizer_config.json", model_max_length=48)
     if task != "question-answering":
         settings.setdefault("id2label", TAGS)

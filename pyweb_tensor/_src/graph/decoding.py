@@ -50,7 +50,7 @@ ATTEND_CACHED = CustomCall("attend_cached", "decoding", refuse)
 
 def can_decode(device: NodeDevice | None, arrays: Sequence[Node], others: int) -> bool:
     """Whether a back end has the routines, and can bind these arrays whole with so many others."""
-    target = device and device.target
+    target = None if device is None else device.target
     return (
         target is not None
         and "decoding" in target.fused_lowerings

@@ -54,9 +54,9 @@ def _in_order(data: Array, bits: int, width: int) -> Array:
 
 def _small_block(blocks: Array) -> dict[str, Array]:
     arrays = {"codes": _in_order(blocks["low"], 4, 16), "scales": blocks["scale"]}
-    if "high" in blocks.dtype.fields:
+    if "high" in (blocks.dtype.names or ()):
         arrays["high"] = blocks["high"]
-    if "minimum" in blocks.dtype.fields:
+    if "minimum" in (blocks.dtype.names or ()):
         arrays["minima"] = -blocks["minimum"]
     return arrays
 
@@ -75,7 +75,7 @@ def _q4_or_q5_k(blocks: Array) -> dict[str, Array]:
         "minima": blocks["minimum"],
         "subminima": np.hstack([minima & 63, rest >> 4 | minima >> 6 << 4]),
     }
-    if "high" in blocks.dtype.fields:
+    if "high" in (blocks.dtype.names or ()):
         arrays["high"] = _in_order(blocks["high"], 1, 32)
     return arrays
 

@@ -17,8 +17,10 @@ from pyweb_tensor._src.io.sources import ModelSource, is_name, parse_weights_fil
 from pyweb_tensor._src.tensor.tensor import Tensor
 from pyweb_tensor._src.tensor.typing import DTypeLike
 
-FILE_SUFFIXES = (".safetensors", ".npy", ".npz", ".json", ".onnx", ".pt", ".pth", ".bin", ".ckpt")
-FILE_SUFFIXES += (".gguf",)
+FILE_SUFFIXES = (
+    *(".safetensors", ".npy", ".npz", ".json", ".onnx", ".gguf"),
+    *(".pt", ".pth", ".bin", ".ckpt"),
+)
 
 
 def parse(source: Any, take: Take, progress: Progress | None) -> Steps[tuple[Any, dict[str, str]]]:

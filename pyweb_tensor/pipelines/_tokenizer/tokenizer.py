@@ -388,7 +388,7 @@ def _from_vocabulary(source: ModelSource, settings: Config, model: Config) -> St
     """What tokenizer.json would hold, for an older model. Its class gives all the other steps."""
     kind = CLASSES.get(_class_name(settings, model).removesuffix("Fast"), AS_WRITTEN)
     if kind.model == "WordPiece" and (text := (yield from read_text(source, "vocab.txt"))):
-        lines = LINE_END.split(text.removesuffix("\n").removesuffix("\r"))
+        lines = [x.rstrip(" \t\r") for x in text.removesuffix("\n").split("\n")]
         return {"model": {"type": "WordPiece", "vocab": {x: at for at, x in enumerate(lines)}}}
     if kind.steps in (_gpt2, _qwen2) and (text := (yield from read_text(source, "merges.txt"))):
         merges = [x.split(" ") for x in LINE_END.split(text) if x and not x.startswith("#version")]
