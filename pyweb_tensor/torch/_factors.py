@@ -35,12 +35,13 @@ def _joined(scalars: list[Tensor], A: Tensor) -> Tensor:
 def in_floats(function: Callable[..., Any], *args: Any) -> Any:
     """A function of `pw.linalg`'s own, for which half types are widened."""
     given = [x.float() if getattr(x, "itemsize", 4) < 4 else x for x in args]
-    return keeps_dialect(function)(*given).to(args[0].dtype)  # type: ignore[attr-defined]
+    return keeps_dialect(function)(*given).to(args[0].dtype)
 
 
 def lu(A: Tensor, pivot: bool) -> tuple[Tensor, Tensor]:
     """`L` below the diagonal and `U` from it up, and the swaps, counting from 1."""
     wide = A.float() if A.itemsize < 4 else A
+    packed: Any
     packed, swaps = keeps_dialect(_triangular.lu_factor)(wide, bool(pivot))
     return packed.to(A.dtype), swaps + 1
 
