@@ -18,6 +18,7 @@ import pyweb_tensor as pw
 from pyweb_tensor import linalg
 from pyweb_tensor._src.autograd.tape import TapeNode
 from pyweb_tensor._src.graph.functions.composites import Formula
+from pyweb_tensor._src.graph.functions.distances import power_sums
 from pyweb_tensor._src.graph.node import binary, unary
 from pyweb_tensor._src.graph.primitives import Op
 from pyweb_tensor._src.graph.primitives.complex_functions import DEFINITIONS
@@ -25,6 +26,7 @@ from pyweb_tensor._src.graph.primitives.elementwise import GUARD, WHERE, Element
 from pyweb_tensor._src.graph.pytree import leaves
 from pyweb_tensor._src.tensor.handle import node_of
 from pyweb_tensor._src.tensor.tensor import wrap
+from pyweb_tensor.linalg import _triangular
 from pyweb_tensor.nn import functional as F
 
 STEP = 1e-6
@@ -44,7 +46,7 @@ EXCUSED = {
     "is only for a language model's inference": "project attend_cached",
     "has the gradient of its body; see test_loop_gradients.py": "cond while_loop subplan",
     "is under a custom gradient": (
-        "eliminate cholesky householder diagonalize recurrence attention_gradient"
+        "eliminate cholesky householder diagonalize recurrence attention_gradient lu substitute"
     ),
     "has no float64 result; see the test against PyTorch": "to_float16 to_bfloat16 to_float32",
 }
@@ -180,6 +182,13 @@ ANY = {
     "matrix norm": (lambda x: [linalg.norm(x, p) for p in ("fro", "nuc", 2, -1)], M),
     "solve": (lambda a, b: (linalg.solve(a, b), linalg.solve(a, b[:, 0])), SQUARE, M),
     "inv": (lambda a: (linalg.inv(a), linalg.cond(a, 1), linalg.matrix_power(a, -2)), SQUARE),
+    "solve_triangular": (lambda a, b: _triangular.solve_triangular(a, b, True, False), SQUARE, M),
+    "lu_factor": (lambda a: _triangular.lu_factor(a, True)[0], SQUARE),
+    "power sums": (
+        lambda a, b: [wrap(power_sums(node_of(a.real), node_of(b.real), p)) for p in (2, 3)],
+        M,
+        M,
+    ),
     "det": (lambda a: (linalg.det(a), *linalg.slogdet(a)), SQUARE),
     "cholesky": (lambda a: [linalg.cholesky(hermitian(a), upper=u) for u in (0, 1)], SQUARE),
     "eigh": (lambda a: sizes([*linalg.eigh(hermitian(a)), linalg.eigvalsh(hermitian(a))]), SQUARE),
