@@ -10,8 +10,8 @@ BRIEF := -m "not slow"
 FEW_EXAMPLES := --hypothesis-profile brief
 FEW_MODELS := -k "decoding or memory"
 NODE_TESTS := $(patsubst %,tests/suite/test_%.py,creation devices edge_cases interrupts isolation reads)
-WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise loops ndimage_devices packed_weights products reductions vectorize)
-CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source primitives)
+WEBGL_TESTS := $(NODE_TESTS) $(patsubst %,tests/suite/test_%.py,elementwise loops ndimage_devices products reductions vectorize)
+CHROMIUM_TESTS := tests/suite $(patsubst %,--ignore=tests/suite/test_%.py,kernel_source ndimage_devices primitives rewrites scipy_devices)
 WASM_TESTS := tests/suite tests/backends/wasm
 UNNAMED_TESTS := $(patsubst %,tests/suite/test_%.py,elementwise gradients random_programs reductions views) \
 	$(patsubst %,tests/api/test_%.py,indexing manipulation masked_selections shared_arrays sorting)

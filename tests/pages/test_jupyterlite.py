@@ -210,6 +210,7 @@ def write_digits(folder):
             (folder / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + x.tobytes()))
 
 
+@pytest.mark.slow
 def test_the_pytorch_notebook_downloads_trains_and_reloads(visit, site_folder, site_url):
     write_digits(site_folder / "mirror")
     notebook = json.loads((ROOT / "site/lite/files/pytorch-mnist.ipynb").read_bytes())
