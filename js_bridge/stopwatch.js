@@ -7,7 +7,7 @@
 
   /**
    * @typedef {{ code: string, grid: [number, number], params: number[] }} Runner
-   * @typedef {{ runners: Runner[], written: number[], read: number[], repeats: number }} Race
+   * @typedef {{ runner: Runner, written: number[], read: number[], repeats: number }} Race
    */
 
   /** The Cache API has URLs for keys. Nothing is ever fetched from this one. @param {string} name */
@@ -47,7 +47,7 @@
       if (!this.#pipelines.has(code)) await this.#compile(code, layout()).catch(() => {});
     }
 
-    /** Each runner's milliseconds, or none if anything failed. @param {string} json A `Race`. */
+    /** The milliseconds in a list, empty if anything failed. @param {string} json A `Race`. */
     async race(json) {
       /** @type {(GPUBuffer | GPUQuerySet)[]} */
       const made = [];
@@ -55,12 +55,12 @@
         /** @type {Race} */
         const race = JSON.parse(json);
         const layout = this.#layout(race);
-        for (const { code } of race.runners) await this.#compile(code, layout);
+        await this.#compile(race.runner.code, layout);
         const stamps = await this.#checked(() => this.#run(race, layout, made));
         await stamps.mapAsync(GPUMapMode.READ);
         const ticks = new BigInt64Array(stamps.getMappedRange().slice(0));
         stamps.unmap();
-        return race.runners.map((_, at) => Number(ticks[2 * at + 1] - ticks[2 * at]) / 1e6);
+        return [Number(ticks[1] - ticks[0]) / 1e6];
       } catch {
         return [];
       } finally {
@@ -105,7 +105,7 @@
      * @param {Race} race @param {GPUBindGroupLayout} layout
      * @param {(GPUBuffer | GPUQuerySet)[]} made
      */
-    #run({ runners, written, read, repeats }, layout, made) {
+    #run({ runner, written, read, repeats }, layout, made) {
       const { device } = this;
       const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, QUERY_RESOLVE, MAP_READ } = GPUBufferUsage;
       const create = (/** @type {number} */ size, /** @type {number} */ usage) => {
@@ -122,22 +122,20 @@
       ];
       const entries = resources.map((resource, binding) => ({ binding, resource }));
       const group = device.createBindGroup({ layout, entries });
-      const querySet = device.createQuerySet({ type: "timestamp", count: 2 * runners.length });
+      const querySet = device.createQuerySet({ type: "timestamp", count: 2 });
       made.push(querySet);
-
-      for (const [at, runner] of runners.entries()) {
-        device.queue.writeBuffer(params, 0, new Uint32Array(runner.params));
-        const encoder = device.createCommandEncoder();
-        const indices = { beginningOfPassWriteIndex: 2 * at, endOfPassWriteIndex: 2 * at + 1 };
-        const pass = encoder.beginComputePass({ timestampWrites: { querySet, ...indices } });
-        pass.setPipeline(/** @type {GPUComputePipeline} */ (this.#pipelines.get(runner.code)));
-        pass.setBindGroup(0, group, [0]);
-        for (let left = repeats; left > 0; left--) pass.dispatchWorkgroups(...runner.grid);
-        pass.end();
-        device.queue.submit([encoder.finish()]);
-      }
-      const resolved = create(16 * runners.length, QUERY_RESOLVE | COPY_SRC);
+      const resolved = create(16, QUERY_RESOLVE | COPY_SRC);
       const stamps = create(resolved.size, MAP_READ | COPY_DST);
+
+      device.queue.writeBuffer(params, 0, new Uint32Array(runner.params));
+      const timed = device.createCommandEncoder();
+      const indices = { beginningOfPassWriteIndex: 0, endOfPassWriteIndex: 1 };
+      const pass = timed.beginComputePass({ timestampWrites: { querySet, ...indices } });
+      pass.setPipeline(/** @type {GPUComputePipeline} */ (this.#pipelines.get(runner.code)));
+      pass.setBindGroup(0, group, [0]);
+      for (let left = repeats; left > 0; left--) pass.dispatchWorkgroups(...runner.grid);
+      pass.end();
+      device.queue.submit([timed.finish()]);
       const encoder = device.createCommandEncoder();
       encoder.resolveQuerySet(querySet, 0, querySet.count, resolved, 0);
       encoder.copyBufferToBuffer(resolved, 0, stamps, 0, resolved.size);

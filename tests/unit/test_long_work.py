@@ -358,7 +358,7 @@ def test_timestamps_are_in_the_queues_ticks(backend, monkeypatch):
     monkeypatch.setattr(type(driver.device.queue), "read_buffer", lambda *_: stamps.tobytes())
     [one] = dispatches(backend, zeros(4) + 1)
     runner = {"code": one.source, "grid": one.grid, "params": one.params}
-    race = {"runners": [runner], "written": [16], "read": [16], "repeats": 1}
+    race = {"runner": runner, "written": [16], "read": [16], "repeats": 1}
     assert asyncio.run(DesktopStopwatch(driver).race(json.dumps(race))) == [1.04]
 
     def read(_):

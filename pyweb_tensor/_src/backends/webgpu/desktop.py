@@ -469,12 +469,12 @@ class DesktopStopwatch:
 
     async def race(self, race: str) -> list[float]:
         with suppress(wgpu.GPUError):
-            return self._race(**json.loads(race))
+            return [self._race(**json.loads(race))]
         return []
 
     def _race(
-        self, runners: list[dict[str, Any]], written: list[int], read: list[int], repeats: int
-    ) -> list[float]:
+        self, runner: dict[str, Any], written: list[int], read: list[int], repeats: int
+    ) -> float:
         device = self._driver.device
         params = device.create_buffer(
             size=driver.PARAMS_BYTES, usage=Usage.UNIFORM | Usage.COPY_DST
@@ -489,22 +489,19 @@ class DesktopStopwatch:
         queries = device.create_query_set(type="timestamp", count=2)
         stamps = device.create_buffer(size=16, usage=Usage.QUERY_RESOLVE | Usage.COPY_SRC)
         ends = {"beginning_of_pass_write_index": 0, "end_of_pass_write_index": 1}
-        times = []
-        for runner in runners:
-            code = runner["code"]
-            if code not in self._pipelines:
-                self._pipelines[code] = self._driver.compile(code, len(written), len(entries) - 1)
-            pipeline, layout, _ = self._pipelines[code]
-            device.queue.write_buffer(params, 0, np.array(runner["params"], np.uint32))
-            encoder = device.create_command_encoder()
-            compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **ends})
-            compute.set_pipeline(pipeline)
-            compute.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries), [0])
-            for _ in range(repeats):
-                compute.dispatch_workgroups(*runner["grid"], 1)
-            compute.end()
-            encoder.resolve_query_set(queries, 0, 2, stamps, 0)
-            device.queue.submit([encoder.finish()])
-            start, end = np.frombuffer(device.queue.read_buffer(stamps), np.int64).tolist()
-            times.append((end - start) * self._driver.tick_nanoseconds / 1e6)
-        return times
+        code = runner["code"]
+        if code not in self._pipelines:
+            self._pipelines[code] = self._driver.compile(code, len(written), len(entries) - 1)
+        pipeline, layout, _ = self._pipelines[code]
+        device.queue.write_buffer(params, 0, np.array(runner["params"], np.uint32))
+        encoder = device.create_command_encoder()
+        compute = encoder.begin_compute_pass(timestamp_writes={"query_set": queries, **ends})
+        compute.set_pipeline(pipeline)
+        compute.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries), [0])
+        for _ in range(repeats):
+            compute.dispatch_workgroups(*runner["grid"], 1)
+        compute.end()
+        encoder.resolve_query_set(queries, 0, 2, stamps, 0)
+        device.queue.submit([encoder.finish()])
+        start, end = np.frombuffer(device.queue.read_buffer(stamps), np.int64).tolist()
+        return float((end - start) * self._driver.tick_nanoseconds / 1e6)

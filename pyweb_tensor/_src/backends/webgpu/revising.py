@@ -25,7 +25,7 @@ class Stopwatch(Protocol):
         """Have the device compile a shader, so that it is ready when a plan asks for it."""
 
     async def race(self, race: str) -> Any:
-        """The milliseconds of each runner, or none on a failure: see `js_bridge/stopwatch.js`."""
+        """The milliseconds in a list, empty on a failure: see `js_bridge/stopwatch.js`."""
 
     async def recall(self, name: str) -> str:
         """The note that was last kept under this name, or an empty one."""

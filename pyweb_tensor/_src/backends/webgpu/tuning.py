@@ -230,8 +230,8 @@ class Tuner:
         written, read = sizes[: launch.writable], sizes[launch.writable :]
         if sum(written) + max(read, default=0) > MAX_SCRATCH_BYTES:
             return []
-        runners = [{"code": launch.source, "grid": launch.grid, "params": launch.params}]
-        race = {"runners": runners, "written": written, "read": read, "repeats": repeats}
+        runner = {"code": launch.source, "grid": launch.grid, "params": launch.params}
+        race = {"runner": runner, "written": written, "read": read, "repeats": repeats}
         async with self._reviser.piece():
             return list(await self._stopwatch.race(json.dumps(race)))
 
